@@ -1,0 +1,31 @@
+# Needs python3 and make. Everything else, R included, is installed under .conda/.
+ENV := .conda
+BOOTSTRAP := .bootstrap
+READY := $(ENV)/.ready
+RUN := env -u R_HOME PATH="$(CURDIR)/$(ENV)/bin:$$PATH"
+
+.PHONY: demo test lint env clean
+
+demo: $(READY)
+	$(RUN) pybridge demo
+
+test: $(READY)
+	$(RUN) pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile $(ARGS)
+
+lint: $(READY)
+	$(RUN) ruff check .
+	$(RUN) ruff format --check .
+	$(RUN) mypy
+	$(RUN) lint-imports
+
+env: $(READY)
+
+$(READY): environment.yml pyproject.toml
+	@echo "Building $(ENV)/ with R and Python. The first time takes a few minutes."
+	python3 -m venv $(BOOTSTRAP)
+	$(BOOTSTRAP)/bin/python -m pip install --quiet "py-rattler>=0.22,<0.31" pyyaml
+	$(BOOTSTRAP)/bin/python tools/build_environment.py environment.yml $(ENV)
+	touch $@
+
+clean:
+	rm -rf $(ENV) $(BOOTSTRAP)

@@ -1,0 +1,14 @@
+# One environment for Python and R. `make` builds it in .conda/; conda and mamba read it too.
+name: pybridge
+channels:
+  - conda-forge
+dependencies:
+  - python=3.12
+  - pip
+  - r-base=4.3.1
+  - r-mice=3.16.0
+  - r-survival
+  - r-renv
+  - rpy2=3.5.11  # 3.6 cannot load R 4.3.1
+  - pip:
+      - --editable .[dev]

@@ -1,0 +1,1 @@
+"""What every layer shares: errors, notes, results, documents, outputs, seeds and progress."""

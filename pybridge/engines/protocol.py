@@ -1,0 +1,80 @@
+"""What an engine does: fit weighted regressions and run chained equations, on plain arrays.
+
+Engines never see a user's names or labels. Columns are known by position, categories by code.
+"""
+
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+import numpy as np
+
+Family = Literal["gaussian", "binomial"]
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A fitted regression with p design columns."""
+
+    coefficients: np.ndarray  # (p,); NaN for a column that earlier ones determine
+    covariance: np.ndarray  # (p, p), as R's vcov; NaN in the rows and columns of those
+    deviance: float  # residual sum of squares for "gaussian"; -2 log partial likelihood for Cox
+    residual_df: int
+    iterations: int
+    converged: bool
+    warnings: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Chains:
+    """A table of n rows and p columns, prepared for chained equations."""
+
+    values: np.ndarray  # (n, p); NaN where missing or absent; categories coded 0, 1, ...
+    absent: np.ndarray  # (n, p) bool; such a cell is neither imputed nor learned from
+    levels: tuple[int, ...]  # per column, the number of categories; 0 for a number
+    ordered: tuple[bool, ...]  # per column, whether the categories have an order
+    imputers: tuple[str, ...]  # per column, mice's name for the imputer; "" for none
+    predictors: np.ndarray  # (p, p) bool; [j, k] says that column k predicts column j
+
+
+@dataclass(frozen=True)
+class Event:
+    """Something that an engine did on its own while imputing."""
+
+    column: int | None
+    message: str
+    others: tuple[int, ...] = ()  # the columns that the message ends by naming
+
+
+@dataclass(frozen=True)
+class Draws:
+    """The imputed values of m tables."""
+
+    cells: dict[int, np.ndarray]  # column -> (m, its missing cells in row order)
+    events: tuple[Event, ...] = ()
+
+
+class Engine(Protocol):
+    """The R engine and the Python engine. Given the same arguments they give the same numbers."""
+
+    name: str
+
+    def glm(
+        self, x: np.ndarray, y: np.ndarray, family: Family, weights: np.ndarray | None = None
+    ) -> Fit:
+        """R's `lm` or `glm` on the design `x`, which holds its own intercept.
+
+        A weighted binomial fit is quasibinomial.
+        """
+
+    def cox(
+        self,
+        x: np.ndarray,
+        time: np.ndarray,
+        event: np.ndarray,
+        weights: np.ndarray | None = None,
+        robust: bool = False,
+    ) -> Fit:
+        """R's `coxph` with Efron's ties, on a design without an intercept."""
+
+    def impute(self, chains: Chains, m: int, iterations: int, seed: int) -> Draws:
+        """mice's chained equations."""

@@ -10,6 +10,11 @@ import numpy as np
 
 Family = Literal["gaussian", "binomial"]
 
+# A fit's warnings, worded alike on both engines. Any other warning of R's is passed on as it is.
+NOT_CONVERGED = "the fit did not converge"
+SEPARATED = "some fitted probabilities are numerically 0 or 1"
+INFINITE = "a coefficient may be infinite"
+
 
 @dataclass(frozen=True)
 class Fit:
@@ -18,7 +23,7 @@ class Fit:
     coefficients: np.ndarray  # (p,); NaN for a column that earlier ones determine
     covariance: np.ndarray  # (p, p), as R's vcov; NaN in the rows and columns of those
     deviance: float  # residual sum of squares for "gaussian"; -2 log partial likelihood for Cox
-    residual_df: int
+    residual_df: int  # rows of nonzero weight (for Cox, events) minus the rank
     iterations: int
     converged: bool
     warnings: tuple[str, ...] = ()
@@ -63,7 +68,7 @@ class Engine(Protocol):
     ) -> Fit:
         """R's `lm` or `glm` on the design `x`, which holds its own intercept.
 
-        A weighted binomial fit is quasibinomial.
+        A binomial `y` is 0 or 1. A weighted binomial fit is quasibinomial.
         """
 
     def cox(

@@ -1,0 +1,1 @@
+"""The public calls, one per command, which join the layers."""

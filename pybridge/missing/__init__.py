@@ -1,0 +1,1 @@
+"""Gaps: imposing them, modelling who is observed, weighting for them and imputing them."""

@@ -1,0 +1,1 @@
+"""A trial: its spec, its columns, its files and the bundled tables."""

@@ -1,0 +1,80 @@
+"""`Trial`: a table and its spec, which everything else takes."""
+
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pybridge.base.notes import Note
+from pybridge.base.results import Result
+from pybridge.trial.decode import decode
+from pybridge.trial.encode import encode
+from pybridge.trial.relations import learn_relations
+from pybridge.trial.schema import Schema
+from pybridge.trial.spec import Spec, parse_spec, read_spec
+
+
+class Trial(Result):
+    """A trial with one row per person, in time order: baseline, arm, visits, outcome.
+
+    Give the spec as a path, a `Spec`, or its keys: `Trial(frame, arm="group", visits=[...])`.
+    """
+
+    schema: Schema
+    values: np.ndarray  # (people, variables); NaN where missing or absent; read only
+    ids: pd.DataFrame | None = None  # the real ids, one row per person
+    sources: tuple[Path, ...] = ()  # the files it came from, which no output may replace
+
+    def __init__(
+        self, frame: pd.DataFrame, spec: Spec | str | Path | None = None, **keys: Any
+    ) -> None:
+        if spec is None:
+            spec = parse_spec(keys)
+        elif not isinstance(spec, Spec):
+            spec = read_spec(spec)
+        schema, self.values, self.ids = encode(frame, spec)
+        self.values.flags.writeable = False
+        self.schema = learn_relations(schema, self.values)
+
+    @classmethod
+    def from_values(
+        cls, schema: Schema, values: np.ndarray, notes: tuple[Note, ...] = ()
+    ) -> "Trial":
+        """A trial from an array that is already encoded. It costs nothing, and has no ids."""
+        trial = cls.__new__(cls)
+        trial.schema, trial.values, trial.notes = schema, values, notes
+        return trial
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @cached_property
+    def absent(self) -> np.ndarray:
+        """The empty cells whose value cannot exist. They are never imputed or weighted for."""
+        return np.isnan(self.values) & self.schema.impossible(self.values)
+
+    @cached_property
+    def missing(self) -> np.ndarray:
+        """The empty cells whose value exists but was not observed."""
+        return np.isnan(self.values) & ~self.absent
+
+    def to_frame(self, values: np.ndarray | None = None) -> pd.DataFrame:
+        """The trial in the user's shape, with its own ids, and with other `values` if given."""
+        return decode(self.schema, self.values if values is None else values, self.ids)
+
+    def headline(self) -> str:
+        arms = len(self.schema.variables[self.schema.arm].levels)
+        return f"A trial of {len(self):,} people in {arms} arms"
+
+    def summary(self) -> pd.DataFrame:
+        variables = self.schema.variables
+        return pd.DataFrame(
+            {
+                "variable": self.schema.names,
+                "role": [variable.role for variable in variables],
+                "type": [variable.kind for variable in variables],
+                "missing": self.missing.mean(axis=0),
+            }
+        )

@@ -1,0 +1,69 @@
+"""Fixtures that the whole suite shares."""
+
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from pybridge.base.errors import SetupError
+from pybridge.engines import get_engine
+
+settings.register_profile(
+    "quick",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=30,
+    suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
+)
+settings.load_profile("quick")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("r"):
+        try:
+            get_engine("r")
+        except SetupError as error:
+            (pytest.fail if os.environ.get("CI") else pytest.skip)(str(error))
+
+
+def outside(folder):
+    root = os.environ.get("PYBRIDGE_TEST_DATA")
+    if not root:
+        pytest.skip("PYBRIDGE_TEST_DATA is not set")
+    return Path(root) / folder
+
+
+@pytest.fixture(scope="session")
+def reference():
+    """The folder of results from the published methods' own code."""
+    return outside("reference")
+
+
+@pytest.fixture(scope="session")
+def trial_files():
+    """The folder of real trial files."""
+    return outside("trials")
+
+
+@pytest.fixture(params=["python", pytest.param("r", marks=pytest.mark.r)])
+def engine(request):
+    """The name of each engine in turn."""
+    return request.param
+
+
+@pytest.fixture
+def run(capsys):
+    """Run the command line in this process. The result has `code`, `out` and `err`."""
+    from types import SimpleNamespace
+
+    from pybridge.cli import main
+
+    def run(*arguments):
+        with pytest.raises(SystemExit) as stopped:
+            main([str(argument) for argument in arguments])
+        out, err = capsys.readouterr()
+        return SimpleNamespace(code=stopped.value.code or 0, out=out, err=err)
+
+    return run

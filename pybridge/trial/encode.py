@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from msgspec.structs import replace
 
 from pybridge.trial.schema import Layout, Role, Schema, Variable
 from pybridge.trial.spec import ColumnSpec, Spec, TimeToEvent
@@ -68,3 +69,19 @@ def encode(frame: pd.DataFrame, spec: Spec) -> tuple[Schema, np.ndarray, pd.Data
         np.column_stack(columns),
         frame[list(ids)].reset_index(drop=True) if ids else None,
     )
+
+
+def encode_like(
+    frame: pd.DataFrame, schema: Schema, spec: Spec | None
+) -> tuple[Schema, np.ndarray]:
+    """Another table's values under a trial's variables, with any levels of its own added."""
+    variables, columns = [], []
+    for variable in schema.variables:
+        cells = frame[variable.column]
+        if variable.discrete:
+            new = [x for x in cells.dropna().unique().tolist() if x not in variable.levels]
+            variable = replace(variable, levels=(*variable.levels, *new))
+            cells = cells.astype(object).map({x: k for k, x in enumerate(variable.levels)})
+        variables.append(variable)
+        columns.append(cells.to_numpy(float, na_value=np.nan))
+    return replace(schema, variables=tuple(variables)), np.column_stack(columns)

@@ -32,3 +32,8 @@ def write_table(
     """Write a table in the format that the path's suffix names, whole and never over an input."""
     with replacing(path, inputs) as scratch:
         table.to_csv(scratch, index=False)
+
+
+def read_like(path: str | Path, real: Trial) -> pd.DataFrame:
+    """A synthetic or held-out table, read with the real trial's conventions, for `align`."""
+    return read_table(path, real.spec)

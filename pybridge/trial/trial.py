@@ -24,6 +24,7 @@ class Trial(Result):
 
     schema: Schema
     values: np.ndarray  # (people, variables); NaN where missing or absent; read only
+    spec: Spec | None = None  # None for a trial made from values
     ids: pd.DataFrame | None = None  # the real ids, one row per person
     sources: tuple[Path, ...] = ()  # the files it came from, which no output may replace
 
@@ -34,6 +35,7 @@ class Trial(Result):
             spec = parse_spec(keys)
         elif not isinstance(spec, Spec):
             spec = read_spec(spec)
+        self.spec = spec
         schema, self.values, self.ids = encode(frame, spec)
         self.values.flags.writeable = False
         self.schema = learn_relations(schema, self.values)
@@ -45,6 +47,12 @@ class Trial(Result):
         """A trial from an array that is already encoded. It costs nothing, and has no ids."""
         trial = cls.__new__(cls)
         trial.schema, trial.values, trial.notes = schema, values, notes
+        return trial
+
+    def recoded(self, schema: Schema, values: np.ndarray) -> "Trial":
+        """The same people, with their ids, notes and sources, under another encoding."""
+        trial = Trial.from_values(schema, values, self.notes)
+        trial.spec, trial.ids, trial.sources = self.spec, self.ids, self.sources
         return trial
 
     def __len__(self) -> int:

@@ -1,0 +1,79 @@
+"""Another table (synthetic, held out, from any generator) in one encoding with the real trial."""
+
+import numpy as np
+import pandas as pd
+from msgspec.structs import replace
+
+from pybridge.base.errors import InputError, listing
+from pybridge.trial.encode import encode_like
+from pybridge.trial.schema import Schema, Variable
+from pybridge.trial.trial import Trial
+
+
+def align(real: Trial, other: pd.DataFrame | Trial) -> tuple[Trial, Trial]:
+    """Both trials under one schema: the real one's, with any level that only `other` has.
+
+    New levels follow the real ones, whose codes stay as they are, except that an ordinal scale of
+    numbers stays in order. Values out of bounds or off the real precision are kept.
+    """
+    if isinstance(other, pd.DataFrame):
+        other = Trial.from_values(*encode_like(other, real.schema, real.spec))
+    if other.schema is real.schema:
+        return real, other
+    theirs = {variable.name: j for j, variable in enumerate(other.schema.variables)}
+    lacking = [name for name in real.schema.names if name not in theirs]
+    if lacking:
+        raise InputError(f"The other table lacks {listing(lacking)}. Read both with one spec.")
+    variables = tuple(
+        _joined(variable, other.schema.variables[theirs[variable.name]])
+        for variable in real.schema.variables
+    )
+    if variables != real.schema.variables:
+        schema = _widened(real.schema, variables)
+        real = real.recoded(schema, _recode(real, schema))
+    return real, other.recoded(real.schema, _recode(other, real.schema))
+
+
+def _joined(ours: Variable, theirs: Variable) -> Variable:
+    if ours.discrete != theirs.discrete:
+        raise InputError(
+            f"Column {ours.column!r} is {ours.kind} in the real trial and {theirs.kind} in the "
+            "other. State its type under [columns], or pass the other table as a DataFrame."
+        )
+    known = set(ours.levels)
+    levels = (*ours.levels, *(label for label in theirs.levels if label not in known))
+    if levels == ours.levels:
+        return ours
+    if ours.kind == "ordinal" and not any(isinstance(label, str) for label in levels):
+        falling = list(ours.levels) != sorted(ours.levels)
+        levels = tuple(sorted(levels, reverse=falling))
+    kind = "categorical" if ours.kind == "binary" and len(levels) > 2 else ours.kind
+    return replace(ours, levels=levels, kind=kind)
+
+
+def _widened(schema: Schema, variables: tuple[Variable, ...]) -> Schema:
+    """The schema with these variables, less the relations that are stated in stale codes."""
+    changed = {new.name for old, new in zip(schema.variables, variables, strict=True) if new != old}
+    variables = tuple(
+        replace(v, relation=None) if v.relation and changed & {v.name, *v.relation.parents} else v
+        for v in variables
+    )
+    extra = len(variables[schema.arm].levels) - len(schema.allocation)
+    allocation = schema.allocation and schema.allocation + (0.0,) * extra
+    return replace(schema, variables=variables, allocation=allocation)
+
+
+def _recode(trial: Trial, schema: Schema) -> np.ndarray:
+    """The trial's values in the codes of `schema`: the same array, if they are already."""
+    place = {name: j for j, name in enumerate(trial.schema.names)}
+    order = [place[name] for name in schema.names]
+    values = trial.values if order == list(range(len(place))) else trial.values[:, order]
+    for j, variable in enumerate(schema.variables):
+        old = trial.schema.variables[order[j]].levels
+        if old != variable.levels[: len(old)]:
+            if values is trial.values:
+                values = values.copy()
+            code = {label: k for k, label in enumerate(variable.levels)}
+            table = np.array([*(code[label] for label in old), np.nan])
+            values[:, j] = table[np.nan_to_num(values[:, j], nan=-1).astype(int)]
+    return values

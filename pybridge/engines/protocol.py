@@ -14,6 +14,8 @@ Family = Literal["gaussian", "binomial"]
 NOT_CONVERGED = "the fit did not converge"
 SEPARATED = "some fitted probabilities are numerically 0 or 1"
 INFINITE = "a coefficient may be infinite"
+# An imputation's event, which ends by naming the predictors.
+LEFT_OUT = "left out of its model, in whole or in part, as constant or collinear there:"
 
 
 @dataclass(frozen=True)
@@ -33,8 +35,8 @@ class Fit:
 class Chains:
     """A table of n rows and p columns, prepared for chained equations."""
 
-    values: np.ndarray  # (n, p); NaN where missing or absent; categories coded 0, 1, ...
-    absent: np.ndarray  # (n, p) bool; such a cell is neither imputed nor learned from
+    values: np.ndarray  # (n, p); NaN where missing; categories coded 0, 1, ...
+    absent: np.ndarray  # (n, p) bool; a stand-in value, which its column's model does not learn
     levels: tuple[int, ...]  # per column, the number of categories; 0 for a number
     ordered: tuple[bool, ...]  # per column, whether the categories have an order
     imputers: tuple[str, ...]  # per column, mice's name for the imputer; "" for none

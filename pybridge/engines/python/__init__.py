@@ -1,19 +1,27 @@
 """The Python engine: R's fits and mice's chained equations, on R's random stream, without R."""
 
-from pybridge.engines.protocol import Chains, Draws
+import numpy as np
+
+from pybridge.engines.protocol import Chains, Draws, Family, Fit
 from pybridge.engines.python.cox import cox
-from pybridge.engines.python.glm import glm
 
 
 class PythonEngine:
-    """See `Engine`."""
+    """See `Engine`. Numba is loaded by the first call that needs it."""
 
     name = "python"
-    glm = staticmethod(glm)
     cox = staticmethod(cox)
+
+    def glm(
+        self, x: np.ndarray, y: np.ndarray, family: Family, weights: np.ndarray | None = None
+    ) -> Fit:
+        """R's `lm` or `glm` on the design `x`, which holds its own intercept."""
+        from pybridge.engines.python.glm import glm
+
+        return glm(x, y, family, weights)
 
     def impute(self, chains: Chains, m: int, iterations: int, seed: int) -> Draws:
         """mice's chained equations."""
-        from pybridge.engines.python.chained import impute  # loads numba
+        from pybridge.engines.python.chained import impute
 
         return impute(chains, m, iterations, seed)

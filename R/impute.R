@@ -1,0 +1,50 @@
+# mice on a table that pybridge has prepared. Columns are known by position, categories by code.
+
+# `contrasts` holds, for each column, NULL for a number or the contrast matrix of a factor.
+# Returns each imputed column's values, (gaps, m), and the events that mice logged.
+run_mice <- function(values, absent, contrasts, imputers, predictors, m, iterations, seed) {
+  data <- as_table(values, contrasts)
+  targets <- which(nzchar(imputers))
+  gated <- targets[colSums(absent)[targets] > 0 | rowSums(predictors)[targets] == 0]
+
+  # mice can leave out whole rows only. It also skips a row in which a predictor is missing, so a
+  # constant "gate" that is missing in a column's absent cells keeps them out of that one model.
+  # A gate also stands in where a column has no predictor, which mice would refuse.
+  for (j in gated) data[[paste0("gate", j)]] <- ifelse(absent[, j] > 0, NA, 0)
+  uses <- matrix(0, ncol(data), ncol(data), dimnames = list(names(data), names(data)))
+  uses[seq_along(imputers), seq_along(imputers)] <- predictors
+  uses[cbind(gated, length(imputers) + seq_along(gated))] <- 1
+
+  # Constant and collinear columns have been dealt with, and mice would leave their gaps. Nor may
+  # it drop a predictor for being too good, as it does from a correlation of 0.99.
+  imputed <- with_seed(seed, mice::mice(
+    data,
+    m = m, maxit = iterations, method = c(imputers, rep("", length(gated))),
+    predictorMatrix = uses, printFlag = FALSE,
+    remove.constant = FALSE, remove.collinear = FALSE, maxcor = 2, nnet.MaxNWts = 1e6
+  ))
+  events <- unique(imputed$loggedEvents[c("dep", "out")])
+  list(
+    cells = lapply(unname(imputed$imp[targets]), function(tables) vapply(
+      tables, function(cells) as.double(as.vector(cells)), double(nrow(tables))
+    )),
+    event_columns = match(events$dep, names(data)) - 1,
+    event_messages = as.character(events$out)
+  )
+}
+
+# Column j is named "v<j>_", counting from 0. A level's label is its code, padded with zeros
+# because mice sorts labels as text.
+as_table <- function(values, contrasts) {
+  columns <- lapply(seq_len(ncol(values)), function(j) {
+    cells <- ifelse(is.na(values[, j]), NA, values[, j])
+    if (is.null(contrasts[[j]])) {
+      return(cells)
+    }
+    codes <- seq_len(nrow(contrasts[[j]])) - 1
+    cells <- factor(cells, codes, sprintf("%04d", codes))
+    stats::contrasts(cells) <- contrasts[[j]]
+    cells
+  })
+  stats::setNames(list2DF(columns), paste0("v", seq_along(columns) - 1, "_"))
+}

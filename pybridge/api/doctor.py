@@ -1,0 +1,73 @@
+"""What is installed, which R is used, and the remedy for what is absent."""
+
+import platform
+import sys
+from dataclasses import dataclass
+from importlib import metadata
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from pybridge import __version__
+from pybridge.base.errors import SetupError
+from pybridge.base.notes import Note
+from pybridge.base.results import Result
+from pybridge.engines.r import REngine, session
+
+_MATCHED = {
+    "R": "4.3.1",
+    "mice": "3.16.0",
+}  # the versions that the Python engine is checked against
+
+
+class Part(NamedTuple):
+    """One thing that pybridge runs on."""
+
+    part: str
+    version: str
+    place: str = ""
+
+
+@dataclass(repr=False)
+class Checkup(Result):
+    """The parts that were found. Each problem is a note, with its remedy."""
+
+    parts: list[Part]
+    r_ready: bool
+    notes: tuple[Note, ...] = ()
+
+    def headline(self) -> str:
+        if self.r_ready:
+            return "Both engines are ready: python and r."
+        return "The python engine is ready. The r engine is not: the notes give the remedy."
+
+    def to_frame(self) -> pd.DataFrame:
+        return pd.DataFrame(self.parts)
+
+    def to_dict(self) -> dict[str, Any]:
+        return super().to_dict() | {"engines": {"python": True, "r": self.r_ready}}
+
+
+def doctor() -> Checkup:
+    """Check both engines. R is optional, so its absence is reported and not raised."""
+    parts = [Part("pybridge", __version__), Part("Python", platform.python_version(), sys.prefix)]
+    parts += [Part(name, metadata.version(name)) for name in ("numpy", "pandas", "numba")]
+    try:
+        r = REngine()
+    except SetupError as error:
+        return Checkup(parts, False, (Note("R", "", str(error)),))
+
+    parts.append(Part("R", str(r.version()), str(session.find_home())))
+    parts.append(Part("rpy2", metadata.version("rpy2")))
+    problems = []
+    for package in ("mice", "survival"):
+        try:
+            parts.append(Part(package, r.require(package)))
+        except SetupError as error:
+            problems.append(Note("R", "", str(error)))
+    cautions = [
+        Note("R", "", f"the python engine follows {name} {_MATCHED[name]}; {version} may differ")
+        for name, version, _ in parts
+        if _MATCHED.get(name, version) != version
+    ]
+    return Checkup(parts, not problems, (*problems, *cautions))

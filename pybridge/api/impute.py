@@ -1,0 +1,104 @@
+"""Multiple imputation of the real trial."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pybridge.base.errors import InputError
+from pybridge.base.results import Result, records
+from pybridge.base.seeds import settle
+from pybridge.engines import get_engine
+from pybridge.missing import imputation
+from pybridge.missing.imputers import Imputers
+from pybridge.trial.files import write_table
+from pybridge.trial.trial import Trial
+
+_NUMBER = ".imp"
+
+
+@dataclass(repr=False)
+class Imputed(Result):
+    """The completed tables. They hold the real people and their ids."""
+
+    imputations: imputation.Imputations
+    engine: str
+    iterations: int
+    seed: int
+
+    def __post_init__(self) -> None:
+        self.m, self.notes = self.imputations.m, self.imputations.notes
+
+    def table(self, number: int) -> pd.DataFrame:
+        """One completed table, numbered from 1, in the shape of the user's."""
+        if number not in range(1, self.m + 1):
+            raise InputError(f"The tables are numbered from 1 to {self.m}, not {number!r}.")
+        trial, values = self.imputations.trial, self.imputations.table(number - 1)
+        for j, variable in enumerate(trial.schema.variables):
+            if (variable.minimum, variable.maximum) != (None, None):  # `norm` can pass them
+                gaps = trial.missing[:, j]
+                values[gaps, j] = np.clip(values[gaps, j], variable.minimum, variable.maximum)
+        return trial.to_frame(values)
+
+    def to_frame(self) -> pd.DataFrame:
+        """All the tables, stacked, with their numbers in the column `.imp`."""
+        tables = {number: self.table(number) for number in range(1, self.m + 1)}
+        if _NUMBER in tables[1]:
+            raise InputError(f"The table already has a column {_NUMBER!r}. Rename it.")
+        stacked = pd.concat(tables.values(), ignore_index=True)
+        stacked.insert(0, _NUMBER, np.repeat(list(tables), [len(t) for t in tables.values()]))
+        stacked.attrs = tables[1].attrs
+        return stacked
+
+    def save(self, path: str | Path) -> None:
+        """Write the stacked tables, in the format that the path's suffix names."""
+        write_table(self.to_frame(), path, self.imputations.trial.sources)
+
+    def headline(self) -> str:
+        trial = self.imputations.trial
+        return (
+            f"{self.m} completed table{'s' * (self.m > 1)} of {len(trial):,} people, with "
+            f"{trial.missing.sum():,} gaps filled ({self.engine} engine, "
+            f"{self.iterations} iterations, seed {self.seed})"
+        )
+
+    def summary(self) -> pd.DataFrame:
+        """Per incomplete variable: its gaps, its imputer, and the mean of a number's values."""
+        trial, rows = self.imputations.trial, []
+        for j, imputer in sorted(self.imputations.imputers.items()):
+            variable, means = trial.schema.variables[j], [np.nan, np.nan]
+            if variable.kind in ("continuous", "count") and j in self.imputations.cells:
+                means = [np.nanmean(trial.values[:, j]), self.imputations.cells[j].mean()]
+            rows.append((variable.name, int(trial.missing[:, j].sum()), imputer, *means))
+        names = ["variable", "gaps", "imputer", "observed mean", "imputed mean"]
+        return pd.DataFrame(rows, columns=names)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The settings and the summary, without anybody's record."""
+        settings = {key: getattr(self, key) for key in ("m", "iterations", "seed", "engine")}
+        table = records(self.summary())
+        return {"headline": self.headline(), **settings, "table": table, "notes": self.notes}
+
+
+def impute(
+    trial: Trial,
+    *,
+    m: int | None = None,
+    iterations: int = 10,
+    imputers: Imputers = None,
+    engine: str = "python",
+    seed: int | None = None,
+) -> Imputed:
+    """Fill the trial's gaps m times by chained equations.
+
+    m defaults to the largest percentage missing in any column, and at least 5. `imputers` is one
+    of "pmm", "norm", "logreg", "polyreg" and "polr" for every column that it suits, or a mapping
+    from columns to those names; other columns get mice's default.
+    """
+    chosen, seed = get_engine(engine), settle(seed)
+    imputations = imputation.impute(
+        trial, chosen, m=m, iterations=iterations, seed=seed, imputers=imputers
+    )
+    return Imputed(imputations, chosen.name, iterations, seed)

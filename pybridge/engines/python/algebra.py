@@ -1,0 +1,127 @@
+"""Compiled linear algebra for many small regressions.
+
+A design here has one row per predictor and one column per person. With tens of predictors these
+loops take under half the time of the BLAS calls that they stand for, and they need no copies.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numba import uint64  # an unsigned index needs no test for a negative one, so loops vectorize
+
+F = TypeVar("F", bound=Callable[..., Any])
+_CHUNK = 512  # people at a time, so that the rows in use stay in the processor's nearest cache
+
+
+def compiled(function: F, fastmath: set[str] | bool = False) -> F:
+    """Compile on first use, and keep the code on disk wherever a cache can be written."""
+    dispatcher = numba.njit(error_model="numpy", fastmath=fastmath)(function)
+    with suppress(RuntimeError):
+        dispatcher.enable_caching()
+    return cast(F, dispatcher)
+
+
+def summing(function: F) -> F:
+    """As `compiled`, with leave to add terms in any order."""
+    return compiled(function, {"reassoc", "contract"})
+
+
+@summing
+def cross_products(x: np.ndarray, weights: np.ndarray, first: int, gram: np.ndarray) -> None:
+    """Set `gram` to the weighted cross-products of `x`, in the rows and columns from `first` on.
+
+    Products are summed three rows by three, as many as the processor's registers hold.
+    """
+    size, people = x.shape
+    sums = np.zeros((size + 2, size + 2))  # with a margin for the blocks that overhang
+    scaled = np.empty((3, _CHUNK))
+    for start in range(0, people, _CHUNK):
+        at, count = uint64(start), uint64(min(_CHUNK, people - start))
+        for i in range(size - 1, first - 1, -3):
+            for k in range(3):
+                row = max(i - k, 0)
+                for r in range(count):
+                    scaled[k, r] = x[row, at + r] * weights[at + r]
+            for j in range(i, -1, -3):
+                j1, j2 = max(j - 1, 0), max(j - 2, 0)
+                a0 = a1 = a2 = b0 = b1 = b2 = c0 = c1 = c2 = 0.0
+                for r in range(count):
+                    a, b, c = scaled[0, r], scaled[1, r], scaled[2, r]
+                    u, v, w = x[j, at + r], x[j1, at + r], x[j2, at + r]
+                    a0, a1, a2 = a0 + a * u, a1 + a * v, a2 + a * w
+                    b0, b1, b2 = b0 + b * u, b1 + b * v, b2 + b * w
+                    c0, c1, c2 = c0 + c * u, c1 + c * v, c2 + c * w
+                for k, block in enumerate(((a0, a1, a2), (b0, b1, b2), (c0, c1, c2))):
+                    sums[i + 2 - k, j + 2] += block[0]
+                    sums[i + 2 - k, j + 1] += block[1]
+                    sums[i + 2 - k, j] += block[2]
+    for i in range(first, size):
+        for j in range(i + 1):
+            gram[i, j] = gram[j, i] = sums[i + 2, j + 2]
+
+
+@compiled
+def predict(x: np.ndarray, rows: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
+    """The linear predictor from these rows of `x`. Unlike BLAS, it keeps equal people tied."""
+    total = np.zeros(x.shape[1])
+    whole = len(rows) - len(rows) % 4
+    for k in range(0, whole, 4):
+        a, b, c, d = coefficients[k], coefficients[k + 1], coefficients[k + 2], coefficients[k + 3]
+        s, t, u, v = x[rows[k]], x[rows[k + 1]], x[rows[k + 2]], x[rows[k + 3]]
+        for r in range(len(total)):
+            total[r] += (a * s[r] + b * t[r]) + (c * u[r] + d * v[r])
+    for k in range(whole, len(rows)):
+        a, s = coefficients[k], x[rows[k]]
+        for r in range(len(total)):
+            total[r] += a * s[r]
+    return total
+
+
+@summing
+def cholesky(gram: np.ndarray, rows: np.ndarray, share: float) -> np.ndarray:
+    """The upper triangular R with R'R = `gram` in these rows and columns.
+
+    It is empty if earlier rows leave no more than `share` of a row's sum of squares unexplained.
+    """
+    size = len(rows)
+    root = np.zeros((size, size))
+    for i in range(size):
+        for j in range(i, size):
+            root[i, j] = gram[rows[i], rows[j]]
+    for i in range(size):
+        if not root[i, i] > share * gram[rows[i], rows[i]]:
+            return np.zeros((0, 0))
+        scale = 1 / np.sqrt(root[i, i])
+        for j in range(uint64(i), uint64(size)):
+            root[i, j] *= scale
+        for k in range(i + 1, size):
+            factor = root[i, k]
+            for j in range(uint64(k), uint64(size)):
+                root[k, j] -= factor * root[i, j]
+    return root
+
+
+@summing
+def back_solve(root: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """The solution of R b = `right`."""
+    solution = np.empty(len(right))
+    for i in range(len(right) - 1, -1, -1):
+        rest = right[i]
+        for j in range(uint64(i + 1), uint64(len(right))):
+            rest -= root[i, j] * solution[j]
+        solution[i] = rest / root[i, i]
+    return solution
+
+
+@summing
+def solve(root: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """The solution of R'R b = `right`."""
+    rest = right.copy()
+    for i in range(len(right)):
+        rest[i] = value = rest[i] / root[i, i]
+        for j in range(uint64(i + 1), uint64(len(right))):
+            rest[j] -= root[i, j] * value
+    return back_solve(root, rest)

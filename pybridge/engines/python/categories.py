@@ -1,0 +1,136 @@
+"""Imputation models for categories.
+
+mice stops its multinomial and ordinal fits short of the maximum, at a point that depends on its
+optimizer. These go to the maximum, so the two engines agree in distribution, not in every cell.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from numba import uint64
+from scipy.special import expit, logit
+
+from pybridge.engines.python.algebra import compiled
+from pybridge.engines.python.stream import Stream
+from pybridge.engines.python.target import Target
+
+# Given the parameters, the design, the codes and the weights: minus the log likelihood, its slope.
+_Loss = Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray], tuple[float, np.ndarray]]
+
+
+def augmented(target: Target, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The donors' design, codes and weights, with light made-up people who prevent separation.
+
+    After White, Daniel and Royston (2010): for each predictor and category, two people who are
+    average but for half a standard deviation either way in that predictor. mice adds none where
+    only one value is missing.
+    """
+    wanted = target.x.shape[1] - len(target.donors) != 1
+    return _augmented(target.x, rows, target.donors, target.values, target.levels * wanted)
+
+
+@compiled
+def _augmented(
+    design: np.ndarray, rows: np.ndarray, donors: np.ndarray, values: np.ndarray, levels: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    real, added = len(donors), 2 * levels * (len(rows) - 1)
+    x = np.empty((len(rows), real + added))
+    y, weights = np.empty(real + added), np.empty(real + added)
+    for k in range(real):
+        y[k], weights[k] = values[k], 1.0
+    for k in range(added):
+        y[real + k], weights[real + k] = k // 2 % levels, len(rows) / added
+    for i in range(len(rows)):
+        source, row = design[rows[i]], x[i]
+        for k in range(real):
+            row[k] = source[uint64(donors[k])]
+        mean, high, low = _centre_and_steps(source)
+        for k in range(added):
+            row[real + k] = mean
+        for k in range(levels if i else 0):
+            at = real + 2 * ((i - 1) * levels + k)
+            row[at], row[at + 1] = high, low
+    return x, y, weights
+
+
+def _centre_and_steps(values: np.ndarray) -> tuple[float, float, float]:
+    """The mean, and half a standard deviation above and below it, within the values' range."""
+    total, squares, least, most = 0.0, 0.0, values[0], values[0]
+    for k in range(len(values)):
+        total += values[k]
+        least, most = np.fmin(least, values[k]), np.fmax(most, values[k])
+    mean = total / len(values)
+    for k in range(len(values)):
+        squares += (values[k] - mean) * (values[k] - mean)
+    step = np.sqrt(squares / (len(values) - 1)) / 2
+    return mean, min(mean + step, most), max(mean - step, least)
+
+
+_centre_and_steps = compiled(_centre_and_steps, {"reassoc", "contract", "nnan", "nsz"})
+
+
+def polyreg(target: Target, rows: np.ndarray, stream: Stream) -> np.ndarray:
+    """Multinomial logistic regression."""
+    start = np.zeros(len(rows) * target.levels)
+    parameters, x = _fit(target, rows, _multinomial_loss, start)
+    chances = _softmax(parameters.reshape(target.levels, -1) @ x)
+    return _draw(np.cumsum(chances, axis=0)[:-1], stream)
+
+
+def polr(target: Target, rows: np.ndarray, stream: Stream) -> np.ndarray:
+    """Proportional-odds logistic regression."""
+    counts = np.bincount(target.values.astype(int), minlength=target.levels) + 0.5
+    cuts = logit(np.cumsum(counts)[:-1] / counts.sum())
+    start = np.r_[-cuts[0], np.zeros(len(rows) - 1), np.log(np.diff(cuts))]
+    parameters, x = _fit(target, rows, _ordinal_loss, start)
+    cuts = np.r_[0, np.cumsum(np.exp(parameters[len(rows) :]))]
+    return _draw(expit(cuts[:, None] - parameters[: len(rows)] @ x), stream)
+
+
+def _draw(cumulative: np.ndarray, stream: Stream) -> np.ndarray:
+    return (stream.uniform(cumulative.shape[1]) > cumulative).sum(axis=0)
+
+
+def _fit(
+    target: Target, rows: np.ndarray, loss: _Loss, start: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The parameters, and the recipients' design, both for predictors made uncorrelated."""
+    from scipy.optimize import minimize
+
+    x, y, weights = augmented(target, rows)
+    weights /= weights.sum()
+    whiten = np.linalg.inv(np.linalg.cholesky((x * weights) @ x.T))
+    if target.start is not None and len(target.start) == len(start):
+        start = target.start
+    sample = (whiten @ x, y.astype(int), weights)
+    limits = {"gtol": 1e-5, "ftol": 1e-9, "maxiter": 100}
+    target.start = minimize(loss, start, sample, "L-BFGS-B", jac=True, options=limits).x
+    return target.start, whiten @ target.x[np.ix_(rows, target.gaps)]
+
+
+def _softmax(scores: np.ndarray) -> np.ndarray:
+    odds = np.exp(scores - scores.max(axis=0))
+    return odds / odds.sum(axis=0)
+
+
+def _multinomial_loss(
+    parameters: np.ndarray, x: np.ndarray, y: np.ndarray, weights: np.ndarray
+) -> tuple[float, np.ndarray]:
+    chances, own = _softmax(parameters.reshape(-1, len(x)) @ x), (y, np.arange(len(y)))
+    loss = -weights @ np.log(np.maximum(chances[own], 1e-300))
+    chances[own] -= 1
+    return loss, ((chances * weights) @ x.T).ravel()
+
+
+def _ordinal_loss(
+    parameters: np.ndarray, x: np.ndarray, y: np.ndarray, weights: np.ndarray
+) -> tuple[float, np.ndarray]:
+    """The parameters are the coefficients, then the log distances between cuts that start at 0."""
+    score, steps = parameters[: len(x)] @ x, np.exp(np.minimum(parameters[len(x) :], 30))
+    cuts = np.concatenate([[-np.inf, 0], np.cumsum(steps), [np.inf]])
+    upper, lower = expit(cuts[y + 1] - score), expit(cuts[y] - score)
+    chance = np.maximum(upper - lower, 1e-100)
+    rise, fall = (weights * side * (1 - side) / chance for side in (upper, lower))
+    by_cut = np.bincount(y, fall, len(cuts)) - np.bincount(y + 1, rise, len(cuts))
+    by_step = steps * np.cumsum(by_cut[-2:1:-1])[::-1]
+    return -weights @ np.log(chance), np.concatenate([x @ (rise - fall), by_step])

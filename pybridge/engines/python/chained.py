@@ -1,0 +1,146 @@
+"""Chained equations (van Buuren and Groothuis-Oudshoorn 2011), drawing in mice's order.
+
+All chains share one design matrix, and each writes its values into it in turn. A model starts from
+the cross-products of that matrix, of which only the part that imputation changes is summed again.
+"""
+
+import numpy as np
+
+from pybridge.base.progress import progress
+from pybridge.engines.predictors import MIN_EIGENVALUE, MIN_VARIANCE, contrasts, independent
+from pybridge.engines.protocol import LEFT_OUT, Chains, Draws, Event
+from pybridge.engines.python.algebra import cholesky, compiled, cross_products
+from pybridge.engines.python.imputers import IMPUTERS
+from pybridge.engines.python.stream import Stream
+from pybridge.engines.python.target import Target
+
+
+def impute(chains: Chains, m: int, iterations: int, seed: int) -> Draws:
+    """mice's chained equations."""
+    stream = Stream(seed)
+    design = _Design(chains)
+    targets = [design.target(chains, j) for j in design.incomplete]
+    cells = {}
+    for target in targets:
+        pool = chains.values[:, target.column]
+        pool = np.resize(pool[~np.isnan(pool)], max(len(pool) - len(target.gaps), 2))
+        picks = stream.sample(len(pool), m * len(target.gaps))
+        cells[target.column] = pool[picks].reshape(m, -1)
+
+    left_out = {target.column: set[int]() for target in targets}
+    with progress("Imputing", iterations * m) as advance:
+        for _ in range(iterations):
+            for chain in range(m):
+                for target in targets[1:]:  # the first is about to be drawn anew
+                    design.write(target, cells[target.column][chain])
+                for target in targets:
+                    cross_products(design.x, target.learns, design.fixed, target.gram)
+                    rows = _usable(target)
+                    if rows is not target.predictors:
+                        left_out[target.column].update(np.setdiff1d(target.predictors, rows))
+                    drawn = IMPUTERS[chains.imputers[target.column]](target, rows, stream)
+                    cells[target.column][chain] = drawn
+                    design.write(target, cells[target.column][chain])
+                advance(1)
+    events = (
+        Event(j, LEFT_OUT, tuple(sorted({design.owners[row] for row in rows})))
+        for j, rows in left_out.items()
+        if rows
+    )
+    return Draws(cells, tuple(events))
+
+
+class _Design:
+    """One row per design column: the intercept, the complete columns, then the incomplete ones."""
+
+    def __init__(self, chains: Chains) -> None:
+        gaps = np.isnan(chains.values).any(axis=0)
+        self.incomplete = [j for j, name in enumerate(chains.imputers) if name and gaps[j]]
+        complete = [j for j in range(len(gaps)) if not gaps[j] and chains.predictors[:, j].any()]
+        self.owners = [-1]  # each row's column
+        self.first: dict[int, int] = {}  # each column's first row
+        self.coding: dict[int, np.ndarray] = {}  # per category, its rows; empty for a number
+        for j in complete + self.incomplete:
+            levels = chains.levels[j]
+            coding = contrasts(levels, chains.ordered[j]) if levels else np.empty((0, 1))
+            if levels and chains.imputers[j] == "pmm":  # which regresses the codes themselves
+                coding = np.column_stack([coding, np.arange(levels)])
+            self.first[j], self.coding[j] = len(self.owners), np.ascontiguousarray(coding)
+            self.owners += [j] * coding.shape[1]
+        self.fixed = self.first[self.incomplete[0]]  # the number of rows that never change
+        self.x = np.ones((len(self.owners), len(chains.values)))
+        everyone = np.arange(len(chains.values))
+        for j, first in self.first.items():
+            _write(self.x, first, self.coding[j], everyone, np.nan_to_num(chains.values[:, j]))
+
+    def target(self, chains: Chains, j: int) -> Target:
+        """Column j, ready to be imputed."""
+        missing = np.isnan(chains.values[:, j])
+        learns = ~missing & ~chains.absent[:, j]
+        predictors = [0]
+        for k in np.flatnonzero(chains.predictors[j]).tolist():
+            predictors += range(self.first[k], self.first[k] + max(chains.levels[k] - 1, 1))
+        gram = np.empty((len(self.x), len(self.x)))
+        cross_products(self.x, learns.astype(float), 0, gram)
+        return Target(
+            column=j,
+            levels=chains.levels[j],
+            x=self.x,
+            gram=gram,
+            predictors=np.array(predictors),
+            response=self.first[j] + self.coding[j].shape[1] - 1,
+            learns=learns.astype(float),
+            donors=np.flatnonzero(learns),
+            values=chains.values[learns, j],
+            gaps=np.flatnonzero(missing),
+        )
+
+    def write(self, target: Target, values: np.ndarray) -> None:
+        """Put one chain's values in the target's gaps."""
+        _write(self.x, self.first[target.column], self.coding[target.column], target.gaps, values)
+
+
+@compiled
+def _write(
+    x: np.ndarray, first: int, coding: np.ndarray, people: np.ndarray, values: np.ndarray
+) -> None:
+    for row in range(coding.shape[1]):
+        for k in range(len(people)):
+            x[first + row, people[k]] = coding[int(values[k]), row] if len(coding) else values[k]
+
+
+def _usable(target: Target) -> np.ndarray:
+    """The target's predictors, less any that are constant or collinear among its donors."""
+    rows = target.predictors
+    if _clearly_independent(target.gram, rows):
+        return rows
+    moments = target.gram[np.ix_(rows, rows)]
+    centred = moments[1:, 1:] - np.outer(moments[0, 1:], moments[0, 1:]) / moments[0, 0]
+    kept = independent(centred / max(moments[0, 0] - 1, 1), MIN_EIGENVALUE)
+    return rows if len(kept) == len(centred) else np.r_[0, rows[1:][kept]]
+
+
+@compiled
+def _clearly_independent(gram: np.ndarray, rows: np.ndarray) -> bool:
+    """Whether `independent` would keep every predictor, shown without finding eigenvalues.
+
+    No eigenvalue exceeds a matrix's Frobenius norm, and all exceed t if subtracting t from the
+    diagonal leaves a matrix that Cholesky's method can factor.
+    """
+    size, count = len(rows) - 1, gram[0, 0]
+    means, scales = np.empty(size), np.empty(size)
+    for i in range(size):
+        means[i] = gram[0, rows[i + 1]] / count
+        squares = gram[rows[i + 1], rows[i + 1]] - count * means[i] * means[i]
+        if not squares > MIN_VARIANCE * count:
+            return False
+        scales[i] = 1 / np.sqrt(squares)
+    correlation, norm = np.empty((size, size)), 0.0
+    for i in range(size):
+        for j in range(size):
+            product = gram[rows[i + 1], rows[j + 1]] - count * means[i] * means[j]
+            correlation[i, j] = product * scales[i] * scales[j]
+            norm += correlation[i, j] * correlation[i, j]
+    for i in range(size):
+        correlation[i, i] -= MIN_EIGENVALUE * np.sqrt(norm)
+    return len(cholesky(correlation, np.arange(size), 0.0)) == size

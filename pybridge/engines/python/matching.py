@@ -1,0 +1,74 @@
+"""The choice of donors in predictive mean matching."""
+
+import numpy as np
+from numba import uint64
+
+from pybridge.engines.python.algebra import compiled
+from pybridge.engines.python.stream import Stream
+
+_NEAREST = 5
+_PLACE_BITS = 26  # of a sort key, for the donor's place; the rest hold the score
+
+
+def match(donors: np.ndarray, recipients: np.ndarray, stream: Stream) -> np.ndarray:
+    """For each recipient's score, the index of one of the five donors with the nearest scores.
+
+    Tied donors are ranked in one random order, which all recipients share.
+    """
+    shuffled = stream.sample(len(donors), len(donors), replace=False)
+    ranks = stream.sample(min(_NEAREST, len(donors)), len(recipients))
+    keys = _keys(donors, shuffled)
+    keys.sort()
+    return _nearest(keys, donors, shuffled, recipients, ranks)
+
+
+@compiled
+def _keys(scores: np.ndarray, shuffled: np.ndarray) -> np.ndarray:
+    """Integers that sort by rounded score, then by place: far quicker than a stable argsort."""
+    low = high = scores[0]
+    for score in scores:
+        low, high = min(low, score), max(high, score)
+    scale = 2.0 ** (62 - _PLACE_BITS) / max(high - low, 1e-200)
+    keys = np.empty(len(scores), dtype=np.int64)
+    for place in range(len(scores)):
+        keys[place] = int((scores[uint64(shuffled[place])] - low) * scale) << _PLACE_BITS | place
+    return keys
+
+
+@compiled
+def _nearest(
+    keys: np.ndarray,
+    scores: np.ndarray,
+    shuffled: np.ndarray,
+    recipients: np.ndarray,
+    ranks: np.ndarray,
+) -> np.ndarray:
+    """For each recipient, the donor of the given rank by distance; of two as near, the higher."""
+    count = len(keys)
+    line, donors = np.empty(count + 2), np.empty(count + 2, dtype=np.int64)
+    line[0], line[count + 1] = -np.inf, np.inf
+    for k in range(count):  # an insertion sort, which has only the keys' rounding left to undo
+        donor = shuffled[uint64(keys[k] & ((1 << _PLACE_BITS) - 1))]
+        score, at = scores[uint64(donor)], k + 1
+        while line[uint64(at - 1)] > score:
+            line[at], donors[at] = line[at - 1], donors[at - 1]
+            at -= 1
+        line[uint64(at)], donors[uint64(at)] = score, donor
+
+    below = np.zeros(len(recipients), dtype=np.int64)  # the last donor with a lower score
+    width = count + 1
+    while width > 1:  # every recipient's binary search at once, so that their waits overlap
+        half = width // 2
+        for k in range(len(recipients)):
+            below[k] += half * (line[uint64(below[k] + half)] < recipients[k])
+        width -= half
+
+    chosen = np.empty(len(recipients), dtype=np.int64)
+    for k in range(len(recipients)):
+        left, right, last = below[k], below[k] + 1, 0
+        for _ in range(ranks[k] + 1):
+            down = recipients[k] - line[uint64(left)] < line[uint64(right)] - recipients[k]
+            last = right + down * (left - right)
+            left, right = left - down, right + 1 - down
+        chosen[k] = donors[uint64(last)]
+    return chosen

@@ -1,0 +1,167 @@
+"""R's default random stream: Mersenne Twister, normals by inversion and rejection sampling."""
+
+import math
+
+import numpy as np
+from scipy.special import ndtri
+
+from pybridge.engines.python.algebra import compiled
+
+_REFILL = 2**15
+# The constants of algorithm GD in Ahrens and Dieter (1982), highest power first.
+_GD_Q = (2.424e-4, -2.4511e-4, -7.388e-5, 0.00144121, 0.00801191, 0.02083148, 0.04166669)
+_GD_A = (0.1233795, -0.1367177, 0.1423657, -0.1662921, 0.2000062, -0.250003, 0.3333333)
+_GD_LOWEST = -0.71874483771719
+
+
+class Stream:
+    """The draws that R makes after `set.seed(seed)`."""
+
+    def __init__(self, seed: int) -> None:
+        scrambled = [seed]
+        for _ in range(51 + 624):
+            scrambled.append((69069 * scrambled[-1] + 1) % 2**32)
+        self._twister = np.random.MT19937(0)
+        key = np.array(scrambled[-624:], dtype=np.uint32)
+        self._twister.state = {"bit_generator": "MT19937", "state": {"key": key, "pos": 624}}
+        self._words = np.empty(0, dtype=np.uint64)  # made, and not yet used
+
+    def _ahead(self, count: int) -> np.ndarray:
+        if len(self._words) < count:
+            self._words = np.concatenate([self._words, self._twister.random_raw(count + _REFILL)])
+        return self._words
+
+    def uniform(self, count: int) -> np.ndarray:
+        """`runif(count)`."""
+        words = self._ahead(count)
+        self._words = words[count:]
+        return _uniform(words, count)
+
+    def normal(self, count: int) -> np.ndarray:
+        """`rnorm(count)`."""
+        words = self._ahead(2 * count)
+        self._words = words[2 * count :]
+        return ndtri(_fine_uniform(words, count))
+
+    def sample(self, size: int, count: int, replace: bool = True) -> np.ndarray:
+        """`sample.int(size, count, replace) - 1`."""
+        used, room = -1, count + 16
+        while used < 0:
+            room *= 2
+            picks, used = _sample(self._ahead(room), size, count, replace)
+        self._words = self._words[used:]
+        return picks
+
+    def chi_square(self, df: int) -> float:
+        """`rchisq(1, df)`."""
+        return 2 * (self._gamma(df / 2) if df >= 2 else self._small_gamma(df / 2))
+
+    def _one(self) -> float:
+        return float(self.uniform(1)[0])
+
+    def _exponential(self) -> float:
+        """Algorithm SA of Ahrens and Dieter (1972)."""
+        whole, u = 0.0, 2 * self._one()
+        while u <= 1:
+            whole, u = whole + math.log(2), 2 * u
+        u -= 1
+        if u <= math.log(2):
+            return whole + u
+        terms, bound, least = 1, math.log(2), self._one()
+        while u > bound:
+            terms += 1
+            bound += math.log(2) ** terms / math.factorial(terms)
+            least = min(least, self._one())
+        return whole + least * math.log(2)
+
+    def _small_gamma(self, shape: float) -> float:
+        """Algorithm GS of Ahrens and Dieter (1974), for a shape under 1."""
+        top = 1 + shape / math.e
+        while True:
+            p = top * self._one()
+            x = p ** (1 / shape) if p < 1 else -math.log((top - p) / shape)
+            if self._exponential() >= (x if p < 1 else (1 - shape) * math.log(x)):
+                return x
+
+    def _gamma(self, shape: float) -> float:
+        """Algorithm GD of Ahrens and Dieter (1982): the square of a corrected normal."""
+        s = math.sqrt(shape - 0.5)
+        t = float(self.normal(1)[0])
+        if t >= 0:
+            return (s + t / 2) ** 2
+        u = self._one()
+        if (5.656854 - 12 * s) * u <= t**3 or (
+            s + t / 2 > 0 and math.log(1 - u) <= _log_quotient(shape, t)
+        ):
+            return (s + t / 2) ** 2
+
+        if shape <= 3.686:
+            centre, width, height = 0.463 + s + 0.178 * s * s, 1.235, 0.195 / s - 0.079 + 0.16 * s
+        elif shape <= 13.022:
+            centre, width, height = 1.654 + 0.0076 * s * s, 1.68 / s + 0.275, 0.062 / s + 0.024
+        else:
+            centre, width, height = 1.77, 0.75, 0.1515 / s
+        while True:  # rejection from a double exponential hat
+            e, u = self._exponential(), 2 * self._one() - 1
+            t = centre + math.copysign(width * e, u)
+            if t >= _GD_LOWEST:
+                excess = math.expm1(_log_quotient(shape, t))
+                if excess > 0 and height * abs(u) <= excess * math.exp(e - t * t / 2):
+                    return (s + t / 2) ** 2
+
+
+def _log_quotient(shape: float, t: float) -> float:
+    """The logarithm of the wanted density over the normal's, at `t`."""
+    s = math.sqrt(shape - 0.5)
+    v, base = t / (2 * s), float(np.polyval(_GD_Q, 1 / shape)) / shape
+    if abs(v) <= 0.25:
+        return base + t * t / 2 * float(np.polyval(_GD_A, v)) * v
+    return base - s * t + t * t / 4 + 2 * s * s * math.log(1 + v)
+
+
+@compiled
+def _uniform(words: np.ndarray, count: int) -> np.ndarray:
+    values = np.empty(count)
+    for k in range(count):
+        values[k] = max(np.int64(words[k]), 0.5) / 2**32  # never 0
+    return values
+
+
+@compiled
+def _fine_uniform(words: np.ndarray, count: int) -> np.ndarray:
+    """Uniforms made of two words each, which reach further into a normal's tails."""
+    coarse, values = _uniform(words, 2 * count), np.empty(count)
+    for k in range(count):
+        values[k] = (np.floor(2**27 * coarse[2 * k]) + coarse[2 * k + 1]) / 2**27
+    return values
+
+
+@compiled
+def _sample(words: np.ndarray, size: int, count: int, replace: bool) -> tuple[np.ndarray, int]:
+    """The picks and the number of words used, which is -1 if there were too few.
+
+    A try takes 16 bits from each word, keeps just enough of them, and fails if it is too large.
+    """
+    picks = np.empty(count, dtype=np.int64)
+    left, done, used, span = size, 0, 0, 1 << 31
+    while done < count:
+        while span >= 2 * left:
+            span //= 2
+        step = 2 if span >= 1 << 16 else 1
+        # Until this many are done the span holds, so the loop within needs no branch.
+        stop = count if replace else min(count, done + left - span // 2)
+        while done < stop:
+            if used + step > len(words):
+                return picks, -1
+            bits = np.int64(words[np.uint64(used)]) >> 16
+            if step == 2:
+                bits = bits << 16 | np.int64(words[np.uint64(used + 1)]) >> 16
+            picks[np.uint64(done)] = pick = bits & (span - 1)
+            fits = np.int64(pick < left)
+            used, done, left = used + step, done + fits, left - (0 if replace else fits)
+    if not replace:  # the last of the pool takes the place of each pick
+        pool = np.arange(size)
+        for k in range(count):
+            place = np.uint64(picks[k])
+            picks[k], pool[place] = pool[place], pool[size - 1 - k]
+    return picks, used

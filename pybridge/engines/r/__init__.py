@@ -1,0 +1,139 @@
+"""The R engine, which is the reference: `lm`, `glm`, `coxph` and mice, through rpy2."""
+
+import re
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from pybridge.base.errors import InputError, SetupError, suggest
+from pybridge.engines.predictors import contrasts
+from pybridge.engines.protocol import (
+    INFINITE,
+    LEFT_OUT,
+    NOT_CONVERGED,
+    SEPARATED,
+    Chains,
+    Draws,
+    Event,
+    Family,
+    Fit,
+)
+from pybridge.engines.r import session
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_WORDING = {
+    "did not converge": NOT_CONVERGED,
+    "numerically 0 or 1": SEPARATED,
+    "may be infinite": INFINITE,
+}
+
+
+class REngine:
+    """See `Engine`. Making one starts R, or raises `SetupError` with the remedy."""
+
+    name = "r"
+
+    def __init__(self) -> None:
+        session.start()
+
+    def glm(
+        self, x: np.ndarray, y: np.ndarray, family: Family, weights: np.ndarray | None = None
+    ) -> Fit:
+        """R's `lm` or `glm` on the design `x`, which holds its own intercept."""
+        return _fit(*session.call("fit_glm", x, y, family, weights))
+
+    def cox(
+        self,
+        x: np.ndarray,
+        time: np.ndarray,
+        event: np.ndarray,
+        weights: np.ndarray | None = None,
+        robust: bool = False,
+    ) -> Fit:
+        """R's `coxph` with Efron's ties, on a design without an intercept."""
+        self.require("survival")
+        return _fit(*session.call("fit_cox", x, time, event, weights, bool(robust)))
+
+    def impute(self, chains: Chains, m: int, iterations: int, seed: int) -> Draws:
+        """mice's chained equations."""
+        self.require("mice")
+        codings = [
+            contrasts(levels, ordered) if levels else None
+            for levels, ordered in zip(chains.levels, chains.ordered, strict=True)
+        ]
+        table = (chains.values, chains.absent, codings, chains.imputers, chains.predictors)
+        result, warnings = session.call("run_mice", *table, int(m), int(iterations), int(seed))
+        targets = [j for j, imputer in enumerate(chains.imputers) if imputer]
+        cells = {j: flat.reshape(m, -1) for j, flat in zip(targets, result["cells"], strict=True)}
+        said = [
+            Event(None, f"R warned: {text}") for text in warnings if "logged events" not in text
+        ]
+        return Draws(cells, (*_events(result["event_columns"], result["event_messages"]), *said))
+
+    def version(self, package: str | None = None) -> str | None:
+        """The version of R, or of a package. None if that is absent or does not load."""
+        reply = (
+            session.call("package_version_of", package) if package else session.call("r_version")
+        )
+        return reply.value[0] if reply.value else None
+
+    def require(self, package: str) -> str:
+        """Load a package and return its version, or raise `SetupError` with the remedy."""
+        version = self.version(package)
+        if version is None:
+            raise SetupError(
+                f"The R at {session.find_home()} cannot load the package {package}. In that R, "
+                f'run install.packages("{package}"). {session.WITHOUT_R}'
+            )
+        return version
+
+    def has_package(self, package: str) -> bool:
+        """Whether an R package is installed."""
+        return bool(session.call("is_installed", package).value[0])
+
+    def package_table(self, package: str, name: str) -> "pd.DataFrame":
+        """A table from an installed R package, with its names, types and missing values."""
+        from pybridge.engines.r.tables import to_frame
+
+        if not self.has_package(package):
+            raise SetupError(
+                f"The R at {session.find_home()} has no package {package!r}. Install it there."
+            )
+        items = session.call("package_items", package).value
+        files = dict(zip(items["names"], items["files"], strict=True))
+        if name not in files:
+            remedy = suggest(name, files) if files else "It holds no data."
+            raise InputError(f"The R package {package} has no data set {name!r}. {remedy}")
+        table = session.call("package_table", package, name, files[name]).value
+        if table is None:
+            raise InputError(f"{name} in the R package {package} is not a table of plain columns.")
+        return to_frame(table)
+
+
+def _fit(fit: dict[str, Any], warnings: list[str]) -> Fit:
+    size = len(fit["coefficients"])
+    worded = (next((v for k, v in _WORDING.items() if k in text), text) for text in warnings)
+    return Fit(
+        fit["coefficients"],
+        fit["covariance"].reshape(size, size),
+        float(fit["deviance"][0]),
+        int(fit["residual_df"][0]),
+        int(fit["iterations"][0]),
+        bool(fit["converged"][0]),
+        tuple(dict.fromkeys(worded)),
+    )
+
+
+def _events(columns: np.ndarray, messages: list[str]) -> list[Event]:
+    """mice's log, with the predictors that it dropped gathered by column."""
+    left_out: dict[int, set[int]] = {}
+    events = []
+    for column, message in zip(columns, messages, strict=True):
+        if named := re.findall(r"\bv(\d+)_", message):
+            left_out.setdefault(int(column), set()).update(map(int, named))
+        elif not message.startswith(("gate", "All predictors")):
+            where = None if np.isnan(column) else int(column)
+            events.append(Event(where, f"mice logged: {' '.join(message.split())}"))
+    return [Event(j, LEFT_OUT, tuple(sorted(left_out[j]))) for j in sorted(left_out)] + events

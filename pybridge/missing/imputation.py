@@ -1,0 +1,101 @@
+"""Multiple imputation of a trial by chained equations, on either engine."""
+
+import numbers
+from dataclasses import dataclass
+
+import numpy as np
+
+from pybridge.base.errors import MethodError, listing, refuse
+from pybridge.base.notes import Note, distinct
+from pybridge.base.seeds import settle
+from pybridge.engines.protocol import Engine, Event
+from pybridge.missing.imputers import Imputers
+from pybridge.missing.preparation import prepare
+from pybridge.trial.relations import fill_related
+from pybridge.trial.trial import Trial
+
+_FEWEST = 5
+_MOST = 1000  # of tables, and of iterations
+
+
+@dataclass(frozen=True)
+class Imputations:
+    """m completed tables, held as the trial and the values drawn for its gaps."""
+
+    trial: Trial
+    m: int
+    cells: dict[int, np.ndarray]  # variable -> (m, its missing cells in row order)
+    imputers: dict[int, str]  # incomplete variable -> its imputer, "constant" or "computed"
+    notes: tuple[Note, ...] = ()
+
+    def table(self, i: int) -> np.ndarray:
+        """Completed table i, counted from 0, shaped like `trial.values`. Absent cells stay NaN."""
+        trial, values = self.trial, self.trial.values.copy(order="K")
+        for j, cells in self.cells.items():
+            values[:, j][trial.missing[:, j]] = cells[i]
+        for j, variable in enumerate(trial.schema.variables):
+            if variable.after is not None:
+                _put_in_order(values, trial.missing, trial.schema.index(variable.after), j)
+        if "computed" in self.imputers.values():
+            fill_related(trial.schema, values)
+            values[trial.absent] = np.nan
+        return values
+
+
+def impute(
+    trial: Trial,
+    engine: Engine,
+    *,
+    m: int | None = None,
+    iterations: int = 10,
+    seed: int,
+    imputers: Imputers = None,
+) -> Imputations:
+    """Fill every gap m times. On an ordinary table the values are those of `mice(seed = seed)`.
+
+    m defaults to the largest percentage missing in any variable, and at least 5. `imputers` is
+    None for mice's defaults, a name for all the columns that it suits, or a name per column.
+    """
+    m = default_m(trial) if m is None else m
+    refuse(
+        [
+            f"{name} must be a whole number from 1 to {_MOST}, not {count!r}."
+            for name, count in (("m", m), ("iterations", iterations))
+            if not isinstance(count, numbers.Integral) or not 1 <= count <= _MOST
+        ]
+    )
+    prepared, seed = prepare(trial, imputers), settle(seed)
+    gaps, names, notes = trial.missing.sum(axis=0), trial.schema.names, prepared.notes
+    cells = {j: np.full((m, gaps[j]), value) for j, value in prepared.constants.items()}
+    if prepared.chains is not None:
+        draws = engine.impute(prepared.chains, m, iterations, seed)
+        for column, coding in prepared.codings.items():
+            drawn, j = draws.cells[column], coding.variable
+            if not np.isfinite(drawn).all():
+                raise MethodError(
+                    f"The {engine.name} engine left gaps in {names[j]!r}. Choose another imputer "
+                    "for it, or leave it out of the spec."
+                )
+            cells[j] = coding.decode(drawn)
+        notes += [_note(event, [names[j] for j in prepared.owners]) for event in draws.events]
+    return Imputations(trial, m, cells, prepared.imputers, distinct(notes))
+
+
+def default_m(trial: Trial) -> int:
+    """The largest percentage missing among the people for whom a variable exists; at least 5."""
+    shares = trial.missing.sum(axis=0) / np.maximum((~trial.absent).sum(axis=0), 1)
+    return max(_FEWEST, round(100 * float(shares.max())))
+
+
+def _put_in_order(values: np.ndarray, imputed: np.ndarray, start: int, end: int) -> None:
+    """Where an end comes before its start, move whichever was imputed to meet the other."""
+    wrong = values[:, end] < values[:, start]
+    late, early = wrong & imputed[:, start] & ~imputed[:, end], wrong & imputed[:, end]
+    values[late, start] = values[late, end]
+    values[early, end] = values[early, start]
+
+
+def _note(event: Event, names: list[str]) -> Note:
+    others = listing(dict.fromkeys(names[k] for k in event.others))
+    column = "" if event.column is None else names[event.column]
+    return Note("impute", column, f"{event.message} {others}".strip())

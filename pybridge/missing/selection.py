@@ -1,0 +1,108 @@
+"""Which columns predict which, in chained equations: all the others, wherever the data allow."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pybridge.base.errors import listing
+from pybridge.base.notes import Note
+from pybridge.engines.predictors import independent
+from pybridge.engines.protocol import LEFT_OUT
+from pybridge.trial.schema import Schema
+
+_COPY = 0.999  # the correlation from which mice takes one column for a copy of another
+_WITNESSES = 8  # the people with both values who must bear that out
+_PEOPLE_PER_TERM = 2
+
+
+@dataclass
+class Column:
+    """One column of the prepared table."""
+
+    variable: int  # the trial's variable that it is, or is made from
+    cells: np.ndarray
+    levels: int = 0
+    ordered: bool = False
+    imputer: str = ""
+    predicts: bool = True
+    only_for: int | None = None  # the one column that it may predict
+    marks: bool = False  # it says where its variable is absent, and is left out without a note
+
+
+def select_predictors(
+    columns: list[Column], values: np.ndarray, absent: np.ndarray, schema: Schema
+) -> tuple[np.ndarray, list[Note]]:
+    """The matrix whose [j, k] says that column k predicts column j, and a note of each omission."""
+    seen, names = ~np.isnan(values) & ~absent, schema.names
+    correlations, pairs = _pairwise(values, seen)
+    copies = _copies(columns, correlations, pairs)
+    notes = [
+        Note(
+            "impute",
+            names[columns[k].variable],
+            f"nearly copies {names[columns[original].variable]!r}, which predicts in its place",
+        )
+        for k, original in copies.items()
+    ]
+    complete = ~np.isnan(values).any(axis=0)
+    terms = np.array([max(column.levels - 1, 1) for column in columns])
+    arm = np.array([column.variable == schema.arm for column in columns])
+    predictors = np.zeros((len(columns), len(columns)), dtype=bool)
+    for j in (j for j, column in enumerate(columns) if column.imputer):
+        allowed = predictors[j]
+        allowed[:] = [column.predicts and column.only_for in (None, j) for column in columns]
+        for k, original in copies.items():  # a copy helps only where its original is missing
+            allowed[k] &= original == j and seen[~seen[:, j], k].mean() >= 0.5
+        allowed[j] = False
+
+        room = pairs[j, j] // _PEOPLE_PER_TERM
+        if terms[allowed].sum() > room:
+            strength = np.where(arm, np.inf, np.abs(correlations[j]) * np.sqrt(pairs[j]))
+            _keep_strongest(allowed, strength, terms, room)
+            message = f"has too few values for every predictor; it uses the {allowed.sum()} closest"
+            notes.append(Note("impute", names[columns[j].variable], message))
+
+        # Rounding would decide which of several dependent columns goes, differently in each engine.
+        fixed = np.flatnonzero(allowed & complete)
+        donors = values.T[fixed][:, seen[:, j]]
+        donors -= donors.mean(axis=1, keepdims=True)
+        dependent = np.delete(fixed, independent(donors @ donors.T / (pairs[j, j] - 1)))
+        allowed[dependent] = False
+        if lost := {names[columns[k].variable]: 0 for k in dependent if not columns[k].marks}:
+            notes.append(Note("impute", names[columns[j].variable], f"{LEFT_OUT} {listing(lost)}"))
+    return predictors, notes
+
+
+def _pairwise(values: np.ndarray, seen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each pair's correlation (0 where it has none) and number of people with both values."""
+    have, x = seen.astype(float), np.where(seen, values, 0)
+    pairs, sums = have.T @ have, x.T @ have
+    means = sums / np.maximum(pairs, 1)
+    squares = np.square(x).T @ have - sums * means
+    squares[squares < 1e-8 * np.maximum(pairs, 1)] = np.inf
+    return (x.T @ x - sums * means.T) / np.sqrt(squares * squares.T), pairs
+
+
+def _copies(columns: list[Column], correlations: np.ndarray, pairs: np.ndarray) -> dict[int, int]:
+    """Each column that nearly copies a better observed one, with that one."""
+    counts = pairs.diagonal()
+    enough = pairs >= np.maximum(np.minimum.outer(counts, counts) / 2, _WITNESSES)
+    eligible = np.array([c.predicts and not c.marks and c.only_for is None for c in columns])
+    alike = (np.abs(correlations) >= _COPY) & enough & np.outer(eligible, eligible)
+    np.fill_diagonal(alike, False)
+    copies: dict[int, int] = {}
+    originals: list[int] = []
+    for k in sorted(np.flatnonzero(alike.any(axis=0)).tolist(), key=lambda k: -counts[k]):
+        if earlier := [original for original in originals if alike[k, original]]:
+            copies[k] = earlier[0]
+        else:
+            originals.append(k)
+    return copies
+
+
+def _keep_strongest(
+    allowed: np.ndarray, strength: np.ndarray, terms: np.ndarray, room: int
+) -> None:
+    for k in np.argsort(-strength.round(9), kind="stable"):
+        allowed[k] &= terms[k] <= room
+        room -= terms[k] * allowed[k]

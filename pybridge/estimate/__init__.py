@@ -1,0 +1,1 @@
+"""Treatment effects and their intervals."""

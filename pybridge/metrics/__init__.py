@@ -1,0 +1,1 @@
+"""How close a synthetic trial is to the real one, and whether it gives anyone away."""

@@ -1,0 +1,58 @@
+"""The first two principal components of the scaled numeric variables."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pybridge.metrics.profile import Profile
+from pybridge.metrics.score import Measured, Metric
+
+_FEWEST_ROWS = 5
+
+
+class Components(NamedTuple):
+    """A table's own components, from its people who have all of the variables."""
+
+    centre: np.ndarray
+    scale: np.ndarray
+    loadings: np.ndarray  # (variables, 2)
+    shares: np.ndarray  # (2,), of the total variance
+
+    def project(self, table: Profile) -> np.ndarray:
+        """(people, 2): where a table's complete people fall on these components."""
+        return (_complete(table).T - self.centre) / self.scale @ self.loadings
+
+
+def component_variables(real: Profile) -> np.ndarray:
+    """The numeric variables, less the emptiest where under a quarter of people would have all."""
+    numeric = np.flatnonzero(~real.discrete & ~real.constant)
+    fullest = numeric[np.argsort(-real.seen[numeric].sum(axis=1), kind="stable")]
+    complete = np.logical_and.accumulate(real.seen[fullest]).sum(axis=1)
+    return np.sort(fullest[complete >= max(_FEWEST_ROWS, len(real) / 4)])
+
+
+def components(table: Profile) -> Components | None:
+    """None without two numeric variables that vary."""
+    x = _complete(table)
+    if len(x) < 2 or x.shape[1] < _FEWEST_ROWS or np.count_nonzero(np.ptp(x, axis=1)) < 2:
+        return None
+    centre, scale = x.mean(axis=1), np.where(np.ptp(x, axis=1) > 0, x.std(axis=1, ddof=1), 1)
+    scaled = (x - centre[:, None]) / scale[:, None]
+    variances, vectors = np.linalg.eigh(scaled @ scaled.T)
+    loadings = vectors[:, :-3:-1]
+    loadings = loadings * np.where(loadings.sum(axis=0) < 0, -1, 1)
+    return Components(centre, scale, loadings, variances[:-3:-1] / variances.sum())
+
+
+def _complete(table: Profile) -> np.ndarray:
+    kept = table.real[component_variables]
+    return table.columns[kept][:, table.seen[kept].all(axis=0)]
+
+
+def _variance_shares(real: Profile, other: Profile, seed: int) -> Measured:
+    found = other[components]
+    shares = np.full(2, np.nan) if found is None else found.shares
+    return Measured(["PC1", "PC2"], shares, "it needs two numeric variables that vary")
+
+
+VARIANCE_SHARE = Metric("pca_variance_share", _variance_shares, averaged=False)

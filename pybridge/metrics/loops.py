@@ -1,0 +1,135 @@
+"""The loops that will not vectorize, compiled. Tables are (variables, people)."""
+
+import numpy as np
+from numba import njit
+
+
+@njit(cache=True, nogil=True)
+def largest_gap(a: np.ndarray, b: np.ndarray) -> float:
+    """The Kolmogorov–Smirnov distance of two sorted samples."""
+    i = j = largest = 0
+    while i < len(a) and j < len(b):
+        at = min(a[i], b[j])
+        while i < len(a) and a[i] <= at:
+            i += 1
+        while j < len(b) and b[j] <= at:
+            j += 1
+        largest = max(largest, abs(i * len(b) - j * len(a)))
+    return largest / (len(a) * len(b))
+
+
+@njit(cache=True, nogil=True)
+def centred_ranks(
+    cells: np.ndarray, order: np.ndarray, wanted: np.ndarray, count: int, out: np.ndarray
+) -> None:
+    """Rank the `count` wanted cells among themselves, about 0 and with mean ranks for ties.
+
+    `order` sorts the cells that hold a value. Every other cell gets 0.
+    """
+    out[:] = 0
+    start = below = 0
+    while start < len(order):
+        stop, tied, value = start, 0, cells[order[start]]
+        while stop < len(order) and cells[order[stop]] == value:
+            tied += wanted[order[stop]]
+            stop += 1
+        rank = below + (tied - count) / 2
+        for at in range(start, stop):
+            out[order[at]] = rank * wanted[order[at]]
+        start, below = stop, below + tied
+
+
+@njit(cache=True, nogil=True, fastmath={"reassoc"})
+def _cosine(a: np.ndarray, b: np.ndarray) -> float:
+    ab = aa = bb = 0.0
+    for i in range(len(a)):
+        ab += a[i] * b[i]
+        aa += a[i] * a[i]
+        bb += b[i] * b[i]
+    return ab / np.sqrt(aa * bb) if aa * bb > 0 else np.nan
+
+
+@njit(cache=True, nogil=True)
+def rank_correlations(columns: np.ndarray, order: np.ndarray, seen: np.ndarray) -> np.ndarray:
+    """Spearman's matrix, each pair ranked afresh on the people who have both."""
+    p, n = columns.shape
+    own, counts = np.empty((p, n)), seen.sum(axis=1)
+    for j in range(p):
+        centred_ranks(columns[j], order[j, : counts[j]], seen[j], counts[j], own[j])
+    result, fresh = np.empty((p, p)), np.empty((2, n))
+    for j in range(p):
+        for k in range(j + 1):
+            both = 0
+            for i in range(n):
+                both += seen[j, i] & seen[k, i]
+            a, b = own[j], own[k]
+            if both < counts[j]:
+                a = fresh[0]
+                centred_ranks(columns[j], order[j, : counts[j]], seen[k], both, a)
+            if both < counts[k]:
+                b = fresh[1]
+                centred_ranks(columns[k], order[k, : counts[k]], seen[j], both, b)
+            result[j, k] = result[k, j] = _cosine(a, b)
+    return result
+
+
+@njit(cache=True, nogil=True)
+def table_distances(
+    a: np.ndarray, b: np.ndarray, sizes: np.ndarray, first: np.ndarray, second: np.ndarray
+) -> np.ndarray:
+    """Per pair of variables, the total variation distance of its two-way tables in `a` and `b`.
+
+    Variable j has codes below `sizes[j]`, and `sizes[j]` itself for an empty cell.
+    """
+    result = np.full(len(first), np.nan)
+    for pair in range(len(first)):
+        j, k = first[pair], second[pair]
+        in_a = np.zeros((sizes[j] + 1, sizes[k] + 1), np.int64)
+        in_b = np.zeros((sizes[j] + 1, sizes[k] + 1), np.int64)
+        for i in range(a.shape[1]):
+            in_a[a[j, i], a[k, i]] += 1
+        for i in range(b.shape[1]):
+            in_b[b[j, i], b[k, i]] += 1
+        n, m = in_a[:-1, :-1].sum(), in_b[:-1, :-1].sum()
+        if n and m:
+            total = 0
+            for row in range(sizes[j]):
+                for column in range(sizes[k]):
+                    total += abs(in_a[row, column] * m - in_b[row, column] * n)
+            result[pair] = total / (2 * n * m)
+    return result
+
+
+@njit(cache=True, nogil=True, fastmath={"nsz", "reassoc"})
+def capped_distances(queries: np.ndarray, pool: np.ndarray) -> np.ndarray:
+    """(queries, pool): sums of absolute differences, each at most 1. A query's NaN is skipped."""
+    result = np.zeros((queries.shape[1], pool.shape[1]), np.float32)
+    for i in range(queries.shape[1]):
+        total = result[i]
+        for j in range(len(queries)):
+            value, cells = queries[j, i], pool[j]
+            if not np.isnan(value):
+                for k in range(len(cells)):
+                    gap = abs(cells[k] - value)
+                    total[k] += gap if gap < np.float32(1) else np.float32(1)
+    return result
+
+
+@njit(cache=True, nogil=True)
+def smallest(distances: np.ndarray, rows: np.ndarray, extra: np.ndarray, k: int) -> np.ndarray:
+    """For each of `rows`, the k columns where `distances + extra` is least, in order."""
+    found = np.zeros((len(rows), k), np.int64)
+    best = np.empty(k, np.float32)
+    for i in range(len(rows)):
+        row, worst = distances[rows[i]], np.float32(np.inf)
+        best[:] = worst
+        for column in range(len(row)):
+            value = row[column] + extra[column]
+            if value < worst:
+                at = k - 1
+                while at and best[at - 1] > value:
+                    best[at], found[i, at] = best[at - 1], found[i, at - 1]
+                    at -= 1
+                best[at], found[i, at] = value, column
+                worst = best[k - 1]
+    return found

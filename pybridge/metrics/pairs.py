@@ -1,0 +1,113 @@
+"""Two variables at a time, on the people who have both: correlations and two-way tables."""
+
+import numpy as np
+
+from pybridge.metrics.loops import rank_correlations, table_distances
+from pybridge.metrics.profile import Pairs, Profile
+from pybridge.metrics.score import Measured, Metric
+
+_NO_CORRELATION = "in a table, one of the two is constant among the people who have both"
+_NO_TABLE = "in a table nobody has both, or one of the two is constant in both tables"
+
+
+def spearman(table: Profile) -> np.ndarray:
+    """The matrix of rank correlations. A variable with unordered levels has NaN."""
+    kept = np.flatnonzero(~table.real.nominal)
+    columns, seen = table.columns[kept], table.seen[kept]
+    order = np.argsort(np.where(seen, columns, np.inf))  # NaN would take the slow sort
+    matrix = np.full((len(table.columns),) * 2, np.nan)
+    matrix[np.ix_(kept, kept)] = rank_correlations(columns, order, seen)
+    return matrix
+
+
+def correlations(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Pearson's correlation of each row of `a` with each row of `b`, where neither is NaN."""
+    (x, in_x), (y, in_y) = _centred(a), _centred(b)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        n, sum_x, sum_y = in_x @ in_y.T, x @ in_y.T, in_x @ y.T
+        square_x, square_y = x**2 @ in_y.T, in_x @ (y**2).T
+        spread_x, spread_y = square_x - sum_x**2 / n, square_y - sum_y**2 / n
+        varies = (spread_x > 1e-12 * square_x) & (spread_y > 1e-12 * square_y)
+        r = (x @ y.T - sum_x * sum_y / n) / np.sqrt(spread_x * spread_y)
+    return np.where(varies, r.clip(-1, 1), np.nan)
+
+
+def _centred(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    seen = ~np.isnan(rows)
+    filled = np.where(seen, rows, 0)
+    means = filled.sum(axis=1) / np.maximum(seen.sum(axis=1), 1)
+    return (filled - means[:, None]) * seen, seen.astype(float)
+
+
+def _pearson(table: Profile) -> np.ndarray:
+    kept = np.flatnonzero(~table.real.discrete)
+    matrix = np.full((len(table.columns),) * 2, np.nan)
+    matrix[np.ix_(kept, kept)] = correlations(table.columns[kept], table.columns[kept])
+    return matrix
+
+
+def _numeric_pairs(real: Profile) -> Pairs:
+    return real.pairs(np.outer(~real.discrete, ~real.discrete))
+
+
+def _discrete_pairs(real: Profile) -> Pairs:
+    return real.pairs(~np.outer(~real.discrete, ~real.discrete))
+
+
+def _ordered_discrete_pairs(real: Profile) -> Pairs:
+    ordered = np.outer(~real.nominal, ~real.nominal)
+    return real.pairs(ordered & ~np.outer(~real.discrete, ~real.discrete))
+
+
+def _closeness(a: np.ndarray, b: np.ndarray, pairs: Pairs) -> Measured:
+    apart = a[pairs.first, pairs.second] - b[pairs.first, pairs.second]
+    return Measured(pairs.names, 1 - np.abs(apart) / 2, _NO_CORRELATION)
+
+
+def _spearman_score(real: Profile, other: Profile, seed: int) -> Measured:
+    return _closeness(real[spearman], other[spearman], real.real[_numeric_pairs])
+
+
+def _pearson_score(real: Profile, other: Profile, seed: int) -> Measured:
+    return _closeness(real[_pearson], other[_pearson], real.real[_numeric_pairs])
+
+
+def _association_score(real: Profile, other: Profile, seed: int) -> Measured:
+    return _closeness(real[spearman], other[spearman], real.real[_ordered_discrete_pairs])
+
+
+def _quartiles(real: Profile) -> list[np.ndarray | None]:
+    return [
+        None if discrete else np.unique(np.quantile(cells, [0.25, 0.5, 0.75]) if len(cells) else [])
+        for cells, discrete in zip(real.ordered, real.discrete, strict=True)
+    ]
+
+
+def _cell_counts(real: Profile) -> np.ndarray:
+    both = zip(real.schema.variables, real[_quartiles], strict=True)
+    return np.array([len(v.levels) if cuts is None else len(cuts) + 1 for v, cuts in both])
+
+
+def _cells(table: Profile) -> np.ndarray:
+    """Levels as they are, and numbers in right-closed bins at the real table's quartiles."""
+    codes, sizes = np.empty(table.columns.shape, np.uint32), table.real[_cell_counts]
+    for j, cuts in enumerate(table.real[_quartiles]):
+        cells = table.columns[j] if cuts is None else (table.columns[j] > cuts[:, None]).sum(axis=0)
+        codes[j] = np.where(table.seen[j], cells, sizes[j])
+    return codes
+
+
+def _contingency_score(real: Profile, other: Profile, seed: int) -> Measured:
+    first, second, names = real.real[_discrete_pairs]
+    apart = table_distances(real[_cells], other[_cells], real.real[_cell_counts], first, second)
+    constant = real.constant & other.constant
+    apart[constant[first] | constant[second]] = np.nan
+    return Measured(names, 1 - apart, _NO_TABLE)
+
+
+SPEARMAN = Metric("spearman_score", _spearman_score)
+PEARSON = Metric("pearson_score", _pearson_score)
+CONTINGENCY = Metric("contingency_score", _contingency_score)
+# Spearman's score for the pairs with a binary or ordinal variable, which the paper leaves to the
+# contingency score. It sees a lost association sooner, as it has one degree of freedom.
+ASSOCIATION = Metric("association_score", _association_score)

@@ -1,0 +1,52 @@
+"""The set of scores of Petrakos, Moodie and Savy (arXiv 2512.00183), for one real table."""
+
+import numpy as np
+
+from pybridge.engines import get_engine
+from pybridge.estimate.effects import endpoints, pooled_effect
+from pybridge.metrics.components import VARIANCE_SHARE
+from pybridge.metrics.detection import KNN, XGBOOST
+from pybridge.metrics.gaps import MISSING
+from pybridge.metrics.margins import KS, TVD
+from pybridge.metrics.pairs import CONTINGENCY, PEARSON, SPEARMAN
+from pybridge.metrics.profile import Profile
+from pybridge.metrics.score import Measured, Score, listed
+from pybridge.trial.trial import Trial
+
+_SHAPES = (KS, TVD, SPEARMAN, PEARSON, CONTINGENCY, VARIANCE_SHARE)
+METRICS = {"observed": (*_SHAPES, XGBOOST, KNN, MISSING), "complete": _SHAPES}
+
+
+class PaperScores:
+    """Scores many synthetic tables against one real one, whose summaries are computed once.
+
+    `complete` is the real table before its gaps, where that is known.
+    """
+
+    def __init__(self, observed: Trial, complete: Trial | None = None) -> None:
+        tables = {"observed": observed, "complete": complete}
+        self._real = {name: Profile(table) for name, table in tables.items() if table is not None}
+
+    def score(self, observed: Trial, complete: Trial | None = None, seed: int = 0) -> list[Score]:
+        """Every score of a synthetic table, with its gaps and before them, in the real encoding."""
+        scores = []
+        for comparison, table in (("observed", observed), ("complete", complete)):
+            if table is None or comparison not in self._real:
+                continue
+            real = self._real[comparison]
+            other = Profile(table, real)
+            for metric in METRICS[comparison]:
+                scores += listed(comparison, metric.name, metric(real, other, seed))
+            scores += effect_scores(comparison, table)
+        return scores
+
+
+def effect_scores(comparison: str, trial: Trial) -> list[Score]:
+    """All active arms against control, as `odds_ratio`, `odds_ratio_lower` and so on."""
+    scores = []
+    for endpoint in endpoints(trial.schema):
+        interval = pooled_effect(trial, endpoint, get_engine("python")).interval
+        for suffix, value in zip(("", "_lower", "_upper"), interval, strict=False):
+            measured = Measured([endpoint.name], np.array([value]), interval.reason)
+            scores += listed(comparison, endpoint.measure + suffix, measured)
+    return scores

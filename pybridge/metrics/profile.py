@@ -1,0 +1,91 @@
+"""One table's summaries, each computed when first needed and kept for every score that uses it."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from pybridge.trial.trial import Trial
+
+T = TypeVar("T")
+
+
+class Pairs(NamedTuple):
+    """Pairs of variables, by index and by name."""
+
+    first: np.ndarray
+    second: np.ndarray
+    names: list[str]
+
+
+class Profile:
+    """A table, seen on the grid of the real one: its quartiles, scales and common levels."""
+
+    def __init__(self, trial: Trial, real: "Profile | None" = None) -> None:
+        self.trial, self.schema = trial, trial.schema
+        self.columns = np.array(trial.values.T, dtype=float, order="C")  # (variables, people)
+        self._real = real
+        self._kept: dict[Callable[..., Any], Any] = {}
+
+    def __len__(self) -> int:
+        return self.columns.shape[1]
+
+    @property
+    def real(self) -> "Profile":
+        """The table that sets the grid."""
+        return self if self._real is None else self._real
+
+    def __getitem__(self, summary: Callable[["Profile"], T]) -> T:
+        """`summary(self)`, computed once. A score keeps what it needs of a table this way."""
+        if summary not in self._kept:
+            self._kept[summary] = summary(self)
+        return self._kept[summary]
+
+    def rows(self, rows: np.ndarray) -> "Profile":
+        """Some of its people, on the same grid."""
+        return Profile(Trial.from_values(self.schema, self.trial.values[rows]), self.real)
+
+    def at_most(self, people: int, rng: np.random.Generator) -> "Profile":
+        """Itself, or a random part of it if it has more people."""
+        if len(self) <= people:
+            return self
+        return self.rows(rng.choice(len(self), people, replace=False))
+
+    @cached_property
+    def discrete(self) -> np.ndarray:
+        """Per variable, whether it holds codes of levels."""
+        return np.array([variable.discrete for variable in self.schema.variables])
+
+    @cached_property
+    def nominal(self) -> np.ndarray:
+        """Per variable, whether it has more than two levels and no order."""
+        variables = self.schema.variables
+        return np.array([v.kind == "categorical" and len(v.levels) > 2 for v in variables])
+
+    @cached_property
+    def seen(self) -> np.ndarray:
+        """(variables, people): which cells hold a value."""
+        return ~np.isnan(self.columns)
+
+    @cached_property
+    def ordered(self) -> list[np.ndarray]:
+        """Per variable, its values in ascending order."""
+        counts = self.seen.sum(axis=1)
+        return [cells[:count] for cells, count in zip(np.sort(self.columns), counts, strict=True)]
+
+    @cached_property
+    def constant(self) -> np.ndarray:
+        """Per variable, whether it has fewer than two different values."""
+        return ~(np.fmin.reduce(self.columns, axis=1) < np.fmax.reduce(self.columns, axis=1))
+
+    def names(self, variables: Sequence[int] | np.ndarray) -> list[str]:
+        """The names of the variables with these indices."""
+        names = self.schema.names
+        return [names[j] for j in variables]
+
+    def pairs(self, wanted: np.ndarray) -> Pairs:
+        """The pairs that a square mask marks, each once, the earlier variable first."""
+        first, second = np.nonzero(np.triu(wanted, 1))
+        both = zip(self.names(first), self.names(second), strict=True)
+        return Pairs(first, second, [f"{a}:{b}" for a, b in both])

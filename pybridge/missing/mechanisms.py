@@ -9,24 +9,12 @@ import numpy as np
 from pybridge.base.errors import refuse, suggest
 from pybridge.base.notes import Note
 from pybridge.base.seeds import settle
+from pybridge.engines.python.stream import Stream
 from pybridge.missing.scenario import Assumption, Gaps, Scenario
 from pybridge.trial.schema import Schema, Variable
 from pybridge.trial.trial import Trial
 
 _LARGEST_LOG_ODDS = 700.0  # exp overflows a little beyond
-
-
-class Stream:
-    """R's uniforms after `set.seed`."""
-
-    def __init__(self, seed: int) -> None:
-        key = [seed := (69069 * seed + 1) % 2**32 for _ in range(675)][51:]
-        self.bits = np.random.MT19937()
-        self.bits.state = {"bit_generator": "MT19937", "state": {"key": np.array(key), "pos": 624}}
-
-    def uniforms(self, n: int) -> np.ndarray:
-        """The next `n`."""
-        return self.bits.random_raw(n) / 2**32
 
 
 class Mechanism:
@@ -223,6 +211,6 @@ def _bernoulli(stream: Stream, chances: np.ndarray) -> np.ndarray:
     """R's `rbinom` of size 1, in which a chance of 0 or 1 takes no draw."""
     drawn = chances == 1
     open_ = (chances > 0) & ~drawn
-    p, u = chances[open_], stream.uniforms(int(open_.sum()))
+    p, u = chances[open_], stream.uniform(int(open_.sum()))
     drawn[open_] = np.where(p > 0.5, u < p, u >= 1 - p)
     return drawn

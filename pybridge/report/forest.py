@@ -1,0 +1,59 @@
+"""Forest plots: rows of estimates with intervals, for one series or several."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pybridge.report.style import FAINT, series, shorten
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+def forest(
+    axes: "Axes",
+    rows: Sequence[str],
+    intervals: Mapping[str, ArrayLike],
+    *,
+    ratio: bool = False,
+    reference: float | None = None,
+) -> None:
+    """Draw each series' (estimate, lower, upper) per row. A NaN estimate leaves its place empty.
+
+    Ratios get a logarithmic axis. The line is at `reference`, by default that of no effect.
+    """
+    step = 0.6 / max(len(intervals), 2)
+    for k, values in enumerate(intervals.values()):
+        estimate, lower, upper = np.asarray(values, dtype=float).reshape(-1, 3).T
+        at = np.arange(len(rows)) + (k - (len(intervals) - 1) / 2) * step
+        axes.hlines(at, lower, upper, color=series(k)["color"], linewidth=1.4)
+        axes.plot(estimate, at, **marks(k))
+    axes.axvline(float(ratio) if reference is None else reference, color=FAINT, linewidth=0.8)
+    axes.set_yticks(range(len(rows)), [shorten(row) for row in rows])
+    axes.set_ylim(len(rows) - 0.5, -0.5)
+    axes.tick_params(axis="y", length=0)
+    axes.spines["left"].set_visible(False)
+    if ratio:
+        ratio_axis(axes)
+
+
+def marks(index: int) -> dict[str, object]:
+    """The keywords of a forest plot's series, for `style.legend`."""
+    return series(index) | {"linestyle": "none"}
+
+
+def ratio_axis(axes: "Axes") -> None:
+    """Make the x axis logarithmic, with round ratios written out as its ticks."""
+    from matplotlib.ticker import LogLocator, MaxNLocator
+
+    axes.set_xscale("log")
+    low, high = axes.get_xlim()
+    decades = math.log10(high / low)
+    steps = (1, 2, 3, 5, 7) if decades < 1.2 else (1, 2, 5) if decades < 2.5 else (1,)
+    locator = MaxNLocator(5) if decades < 0.6 else LogLocator(subs=steps, numticks=8)
+    ticks = [tick for tick in locator.tick_values(low, high) if low <= tick <= high]
+    axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
+    axes.minorticks_off()

@@ -1,0 +1,184 @@
+"""One self-contained, printable HTML page of text, tables and figures. All text is escaped."""
+
+import math
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+import pandas as pd
+
+from pybridge import __version__
+from pybridge.base.errors import InputError, choose
+from pybridge.base.notes import Note
+from pybridge.base.outputs import replacing
+from pybridge.report.style import FORMATS, render
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+Tone = Literal["good", "caution", "bad", "plain"]
+
+
+@dataclass(frozen=True)
+class Bullets:
+    """A list."""
+
+    items: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Callout:
+    """A finding that stands out. Its tone shows as a sign as well as a colour."""
+
+    heading: str
+    tone: Tone = "plain"
+    text: str = ""
+    items: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Table:
+    """A DataFrame without its index. Two levels of column names make two rows of headings."""
+
+    frame: pd.DataFrame
+    caption: str = ""
+    labels: int = 1  # this many columns on the left are text; the rest are set as numbers
+    digits: int = 3  # decimals of a float
+    marked: Collection[int] = ()  # the positions of rows to draw the eye to
+    indented: Collection[int] = ()  # and of rows that belong under an earlier one
+
+    def headings(self) -> list[list[tuple[str, int]]]:
+        """Per row of headings, each one's text and how many columns it spans."""
+        columns = self.frame.columns
+        last = [(str(name), 1) for name in columns.get_level_values(-1)]
+        if columns.nlevels == 1:
+            return [last]
+        groups: list[tuple[str, int]] = []
+        for name in map(str, columns.get_level_values(0)):
+            span = groups.pop()[1] if groups and groups[-1][0] == name else 0
+            groups.append((name, span + 1))
+        return [groups, last]
+
+    def rows(self) -> list[list[str]]:
+        """The cells as text."""
+        cells = self.frame.itertuples(index=False, name=None)
+        return [[self._text(value) for value in row] for row in cells]
+
+    def _text(self, value: Any) -> str:
+        if pd.isna(value):
+            return ""
+        return number(value, self.digits) if isinstance(value, float) else str(value)
+
+
+@dataclass(frozen=True)
+class Picture:
+    """A figure. `draw` makes it with `style.panels`, and is called in the style when needed."""
+
+    name: str  # of its file, when figures are saved
+    caption: str
+    draw: Callable[[], "Figure"]
+
+    def svg(self) -> str:
+        """The figure as an element of a page."""
+        text = render(self.draw, "svg").decode()
+        text = re.sub(r'<g id="[^"]*"', "<g", text[text.index("<svg") :])
+        # Ids are unique within one figure only. Users' text cannot match: its "<" is escaped.
+        own = rf"\g<1>{_slug(self.name)}-"
+        return re.sub(r"<[^>]+>", lambda tag: re.sub(r'( id="|href="#|url\(#)', own, tag[0]), text)
+
+
+@dataclass(frozen=True)
+class Folded:
+    """Detail that opens on a click."""
+
+    summary: str
+    blocks: Sequence["Block"]
+
+
+Block = str | Bullets | Callout | Table | Picture | Folded  # a string is a paragraph
+
+
+@dataclass(frozen=True)
+class Section:
+    """A heading and its blocks. A section without blocks is left out."""
+
+    title: str
+    blocks: Sequence[Block]
+
+
+@dataclass(frozen=True)
+class Page:
+    """A report. Its notes are listed at the end."""
+
+    title: str
+    subtitle: str
+    sections: Sequence[Section]
+    notes: Sequence[Note] = ()
+
+    def html(self) -> str:
+        """The whole page. It runs no script and fetches nothing."""
+        from jinja2 import Environment, PackageLoader, StrictUndefined
+
+        templates = Environment(
+            loader=PackageLoader("pybridge.report"),
+            autoescape=True,
+            undefined=StrictUndefined,
+            trim_blocks=True,
+            lstrip_blocks=True,
+        )
+        templates.filters |= {"kind": lambda block: type(block).__name__, "slug": _slug}
+        notes = [Bullets([str(note) for note in self.notes])] if self.notes else []
+        sections = [part for part in (*self.sections, Section("Notes", notes)) if part.blocks]
+        template = templates.get_template("page.html")
+        return template.render(page=self, sections=sections, version=__version__)
+
+    def save(self, path: str | Path, inputs: Iterable[str | Path | None] = ()) -> Path:
+        """Write the page, whole and never over one of the inputs."""
+        with replacing(check_page_name(path), inputs) as scratch:
+            scratch.write_text(self.html(), encoding="utf-8")
+        return Path(path)
+
+    def save_figures(self, folder: str | Path, format: str = "svg") -> list[Path]:
+        """Write each figure into a folder, as "svg" or "pdf"."""
+        format = check_figure_format(format)
+        try:
+            Path(folder).mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise InputError(f"{folder}: cannot make the folder: {error.strerror}.") from None
+        written = []
+        for picture in _pictures(block for part in self.sections for block in part.blocks):
+            written.append(Path(folder) / f"{_slug(picture.name)}.{format}")
+            with replacing(written[-1]) as scratch:
+                scratch.write_bytes(render(picture.draw, format))
+        return written
+
+
+def check_page_name(path: str | Path) -> Path:
+    """Refuse a name that a browser would not open as a page, such as that of a data file."""
+    if Path(path).suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"{path}: a report is an HTML file. Give it a name that ends in .html.")
+    return Path(path)
+
+
+def check_figure_format(format: str) -> str:
+    """The format's name in lower case, if figures can be saved in it."""
+    return choose("figure format", format.lower(), {name: name for name in FORMATS})
+
+
+def number(value: float, digits: int = 3) -> str:
+    """A number with this many decimals, a true minus sign and no negative zero."""
+    return "" if math.isnan(value) else f"{value:z,.{digits}f}".replace("-", "−")
+
+
+def _pictures(blocks: Iterable[Block]) -> Iterator[Picture]:
+    for block in blocks:
+        if isinstance(block, Picture):
+            yield block
+        elif isinstance(block, Folded):
+            yield from _pictures(block.blocks)
+
+
+def _slug(text: str) -> str:
+    return re.sub(r"\W+", "-", text.lower()).strip("-")

@@ -124,7 +124,7 @@ def _refuse_hopeless(trial: Trial, incomplete: np.ndarray) -> None:
     names, arm = trial.schema.names, trial.schema.arm
     if incomplete[arm]:
         raise MethodError(
-            f"The arm {names[arm]!r} is empty for some people, and is never imputed. Leave them out."
+            f"The arm {names[arm]!r} has gaps, and is never imputed. Leave those people out."
         )
     empty = np.flatnonzero(incomplete & np.isnan(trial.values).all(axis=0))
     if hopeless := [names[j] for j in empty if not _computable(trial, j)]:

@@ -14,11 +14,16 @@ from numba import uint64  # an unsigned index needs no test for a negative one, 
 
 F = TypeVar("F", bound=Callable[..., Any])
 _CHUNK = 512  # people at a time, so that the rows in use stay in the processor's nearest cache
+_SAFE_PIVOT = 1e-9  # the share of a row's squares that must be new for Cholesky to be accurate
 
 
 def compiled(function: F, fastmath: set[str] | bool = False) -> F:
-    """Compile on first use, and keep the code on disk wherever a cache can be written."""
-    dispatcher = numba.njit(error_model="numpy", fastmath=fastmath)(function)
+    """Compile on first use, and keep the code on disk wherever a cache can be written.
+
+    Numba renews that code when the function's own file changes, but not when a callee's does:
+    after editing this file, delete the __pycache__ folder beside it.
+    """
+    dispatcher = numba.njit(error_model="numpy", fastmath=fastmath, no_cfunc_wrapper=True)(function)
     with suppress(RuntimeError):
         dispatcher.enable_caching()
     return cast(F, dispatcher)
@@ -106,13 +111,13 @@ def cholesky(gram: np.ndarray, rows: np.ndarray, share: float) -> np.ndarray:
 
 @summing
 def back_solve(root: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """The solution of R b = `right`."""
+    """The solution of R b = `right`, with 0 where R's diagonal is 0."""
     solution = np.empty(len(right))
     for i in range(len(right) - 1, -1, -1):
         rest = right[i]
         for j in range(uint64(i + 1), uint64(len(right))):
             rest -= root[i, j] * solution[j]
-        solution[i] = rest / root[i, i]
+        solution[i] = rest / root[i, i] if root[i, i] else 0.0
     return solution
 
 
@@ -121,7 +126,65 @@ def solve(root: np.ndarray, right: np.ndarray) -> np.ndarray:
     """The solution of R'R b = `right`."""
     rest = right.copy()
     for i in range(len(right)):
-        rest[i] = value = rest[i] / root[i, i]
+        rest[i] = value = rest[i] / root[i, i] if root[i, i] else 0.0
         for j in range(uint64(i + 1), uint64(len(right))):
             rest[j] -= root[i, j] * value
     return back_solve(root, rest)
+
+
+@summing
+def least_squares(
+    x: np.ndarray, weights: np.ndarray, residuals: np.ndarray, start: np.ndarray, tolerance: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Regress `start @ x + residuals` on `x`: by Cholesky where that is safe, and else by QR.
+
+    Returns the coefficients and the triangular factor. A row whose norm earlier rows explain to
+    within `tolerance` is left out: it gets 0 as its coefficient and on the factor's diagonal.
+    """
+    size, people = x.shape
+    gram, rows = np.empty((size, size)), np.arange(size)
+    cross_products(x, weights, np.int64(0), gram)
+    root = cholesky(gram, rows, _SAFE_PIVOT)
+    if len(root):
+        weighted, score = np.empty(people), np.empty(size)
+        for r in range(people):
+            weighted[r] = weights[r] * residuals[r]
+        for i in range(size):
+            score[i] = _dot(x[i], weighted)
+        coefficients = solve(root, score)
+        for i in range(size):
+            coefficients[i] += start[i]
+        return coefficients, root
+
+    rest, response = np.empty((size, people)), predict(x, rows, start)
+    for r in range(people):
+        scale = np.sqrt(weights[r])
+        response[r] = (response[r] + residuals[r]) * scale
+        for i in range(size):
+            rest[i, r] = x[i, r] * scale
+    root, projection = np.zeros((size, size)), np.zeros(size)
+    for i in range(size):  # modified Gram-Schmidt, which takes the rows in their order
+        norm = np.sqrt(_dot(rest[i], rest[i]))
+        if norm > tolerance * np.sqrt(gram[i, i]):
+            root[i, i] = norm
+            for j in range(i + 1, size):
+                root[i, j] = _project_out(rest[i], norm, rest[j])
+            projection[i] = _project_out(rest[i], norm, response)
+    return back_solve(root, projection), root
+
+
+@summing
+def _dot(a: np.ndarray, b: np.ndarray) -> float:
+    total = 0.0
+    for r in range(len(a)):
+        total += a[r] * b[r]
+    return total
+
+
+@summing
+def _project_out(direction: np.ndarray, norm: float, vector: np.ndarray) -> float:
+    """Take from `vector` its part along `direction`, and return that part's signed length."""
+    share = _dot(direction, vector) / (norm * norm)
+    for r in range(len(vector)):
+        vector[r] -= share * direction[r]
+    return share * norm

@@ -10,7 +10,7 @@ import numpy as np
 from numba import uint64
 from scipy.special import expit, logit
 
-from pybridge.engines.python.algebra import compiled
+from pybridge.engines.python.algebra import compiled, summing
 from pybridge.engines.python.stream import Stream
 from pybridge.engines.python.target import Target
 
@@ -53,20 +53,21 @@ def _augmented(
     return x, y, weights
 
 
+@summing
 def _centre_and_steps(values: np.ndarray) -> tuple[float, float, float]:
     """The mean, and half a standard deviation above and below it, within the values' range."""
-    total, squares, least, most = 0.0, 0.0, values[0], values[0]
+    first, total, squares = values[0], 0.0, 0.0
     for k in range(len(values)):
-        total += values[k]
-        least, most = np.fmin(least, values[k]), np.fmax(most, values[k])
-    mean = total / len(values)
+        total += values[k] - first
+        squares += (values[k] - first) * (values[k] - first)
+    least = most = mean = first + total / len(values)
+    step = np.sqrt((squares - total * total / len(values)) / (len(values) - 1)) / 2
     for k in range(len(values)):
-        squares += (values[k] - mean) * (values[k] - mean)
-    step = np.sqrt(squares / (len(values) - 1)) / 2
+        if not least <= values[k] <= most:
+            least, most = min(least, values[k]), max(most, values[k])
+            if most - mean >= step and mean - least >= step:
+                break
     return mean, min(mean + step, most), max(mean - step, least)
-
-
-_centre_and_steps = compiled(_centre_and_steps, {"reassoc", "contract", "nnan", "nsz"})
 
 
 def polyreg(target: Target, rows: np.ndarray, stream: Stream) -> np.ndarray:

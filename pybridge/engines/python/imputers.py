@@ -3,8 +3,9 @@
 from collections.abc import Callable
 
 import numpy as np
+from scipy.special import expit
 
-from pybridge.engines.python.algebra import back_solve, cholesky, predict, solve
+from pybridge.engines.python.algebra import back_solve, cholesky, compiled, predict, solve
 from pybridge.engines.python.categories import augmented, polr, polyreg
 from pybridge.engines.python.glm import logistic
 from pybridge.engines.python.matching import match
@@ -35,10 +36,12 @@ def logreg(target: Target, rows: np.ndarray, stream: Stream) -> np.ndarray:
     The fit starts afresh each time: the draw depends on the weights of R's last iteration, which
     are not quite those of the maximum.
     """
-    coefficients, kept, root = logistic(*augmented(target, rows)).solution
-    noise = _noise(_reversed_root(root.T @ root, np.arange(len(kept))), stream)
-    logits = predict(target.x, rows[kept], coefficients[kept] + noise)[target.gaps]
-    return stream.uniform(len(logits)) <= 1 / (1 + np.exp(np.minimum(-logits, 700)))
+    coefficients, root, *_ = logistic(*augmented(target, rows))
+    (kept,) = root.diagonal().nonzero()
+    root = _reversed_root(root.T @ root, kept)
+    drawn = _perturbed(coefficients[kept], root, 1.0, stream.normal(len(kept)))
+    logits = predict(target.x, rows[kept], drawn)[target.gaps]
+    return stream.uniform(len(logits)) <= expit(logits)
 
 
 def sample(target: Target, rows: np.ndarray, stream: Stream) -> np.ndarray:
@@ -53,26 +56,45 @@ def _linear_draw(
     target: Target, rows: np.ndarray, stream: Stream
 ) -> tuple[np.ndarray, np.ndarray, float]:
     """The least-squares coefficients, then coefficients and a sigma drawn from the posterior."""
-    root = _reversed_root(target.gram, rows)
-    moments = target.gram[target.response][rows[::-1]]
-    fitted = solve(root, moments)
-    squares = max(target.gram[target.response, target.response] - fitted @ moments, 0.0)
-    sigma = (squares / stream.chi_square(max(len(target.donors) - len(rows), 1))) ** 0.5
-    fitted = fitted[::-1].copy()
-    return fitted, fitted + sigma * _noise(root, stream), sigma
+    chi_square = stream.chi_square(max(len(target.donors) - len(rows), 1))
+    return _posterior(target.gram, rows, target.response, chi_square, stream.normal(len(rows)))
 
 
+@compiled
+def _posterior(
+    gram: np.ndarray, rows: np.ndarray, response: int, chi_square: float, normals: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, float]:
+    root, moments = _reversed_root(gram, rows), np.empty(len(rows))
+    for k in range(len(rows)):
+        moments[k] = gram[response, rows[-1 - k]]
+    fitted, squares = solve(root, moments)[::-1].copy(), gram[response, response]
+    for k in range(len(rows)):
+        squares -= fitted[k] * moments[-1 - k]
+    sigma = np.sqrt(max(squares, 0.0) / chi_square)
+    return fitted, _perturbed(fitted, root, sigma, normals), sigma
+
+
+@compiled
 def _reversed_root(gram: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """The Cholesky factor with the rows taken last to first.
 
     Its inverse, turned back, is the lower Cholesky factor of the inverse, by which mice draws.
     """
-    rows = rows[::-1].copy()
-    root = cholesky(gram, rows, 0.0)
-    # Only rounding can make it fail, after a fit that separates; the least ridge mends that.
-    return root if len(root) else cholesky(gram + np.diag(1e-12 * gram.diagonal()), rows, 0.0)
+    root = cholesky(gram, rows[::-1].copy(), 0.0)
+    if not len(root):  # by rounding alone, after a fit that separates; the least ridge mends it
+        gram = gram.copy()
+        for row in rows:
+            gram[row, row] *= 1 + 1e-12
+        root = cholesky(gram, rows[::-1].copy(), 0.0)
+    return root
 
 
-def _noise(reversed_root: np.ndarray, stream: Stream) -> np.ndarray:
-    """A normal draw whose covariance is the inverse of the factored matrix."""
-    return back_solve(reversed_root, stream.normal(len(reversed_root))[::-1].copy())[::-1]
+@compiled
+def _perturbed(
+    centre: np.ndarray, reversed_root: np.ndarray, scale: float, normals: np.ndarray
+) -> np.ndarray:
+    """A normal draw whose covariance is `scale` squared times the factored matrix's inverse."""
+    noise, drawn = back_solve(reversed_root, normals[::-1].copy()), centre.copy()
+    for k in range(len(drawn)):
+        drawn[k] += scale * noise[-1 - k]
+    return drawn

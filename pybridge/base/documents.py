@@ -48,7 +48,7 @@ def _load(path: Path, what: str, language: str, parse: Callable[[str], Any]) -> 
 def convert(content: Mapping[str, Any], kind: type[T], source: str) -> T:
     """Check parsed content against a `Document` type, naming the key at fault."""
     try:
-        return msgspec.convert(content, kind, dec_hook=_to_array)
+        return msgspec.convert(content, kind, dec_hook=_to_array, str_keys=True)
     except msgspec.ValidationError as error:
         raise InputError(f"{source}: {_reword(str(error))}.") from None
 

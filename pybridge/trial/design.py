@@ -7,46 +7,74 @@ import numpy as np
 from pybridge.base.documents import Document
 from pybridge.trial.schema import Variable
 
+MOST_LEVELS = 30  # of one variable that get an effect each; rarer ones share the reference's
 
-class Term(Document, array_like=True):
-    """One column of a design. It is 0 wherever its variable is empty."""
+
+class Term(Document):
+    """One column of a design."""
 
     variable: int
     level: int | None = None  # the indicator of this level, instead of the value
     seen: bool = False  # the indicator that the variable is not empty, instead of the value
+    fill: float = 0.0  # stands in for the value where the variable is empty
+    within: tuple[int, int] | None = None  # an interaction: 0 unless this variable has this level
+
+    def column(self, values: np.ndarray) -> np.ndarray:
+        """The term's value for each row of a table."""
+        cells = values[:, self.variable]
+        if self.seen:
+            cells = ~np.isnan(cells)
+        elif self.level is not None:
+            cells = cells == self.level
+        else:
+            cells = np.where(np.isnan(cells), self.fill, cells)
+        if self.within is not None:
+            cells = cells * (values[:, self.within[0]] == self.within[1])
+        return cells
 
     def name(self, variables: Sequence[Variable]) -> str:
-        """As tables of coefficients show it: `age`, `arms=1` or `seen(cd420)`."""
+        """As tables of coefficients show it: `age`, `arms=1`, `seen(cd420)` or `arms=1:age`."""
         variable = variables[self.variable]
-        if self.seen:
-            return f"seen({variable.name})"
-        if self.level is None:
-            return variable.name
-        return f"{variable.name}={variable.levels[self.level]}"
+        name = f"seen({variable.name})" if self.seen else variable.name
+        if self.level is not None:
+            name += f"={variable.levels[self.level]}"
+        return name if self.within is None else f"{Term(*self.within).name(variables)}:{name}"
 
 
 def main_effects(
-    variables: Sequence[Variable], values: np.ndarray, predictors: Sequence[int]
+    variables: Sequence[Variable],
+    values: np.ndarray,
+    predictors: Sequence[int],
+    least: float = 1,
+    people: np.ndarray | None = None,
 ) -> tuple[Term, ...]:
-    """The terms for `predictors` on these rows.
+    """The terms for `predictors` on these rows, each resting on at least `least` people.
 
-    A variable V with empty cells enters as seen(V) and seen(V)·V. The reference level is the
-    lowest that these rows have, and a level that they lack gets no term.
+    A variable with empty cells also gets the indicator of being seen. A category's reference is
+    its lowest level with enough people. `people` is how much of a person each row stands for.
     """
+    people = np.ones(len(values)) if people is None else people
+    least -= 1e-9
     terms = []
     for j in predictors:
-        cells = values[:, j]
-        empty = np.isnan(cells)
-        if empty.all():
+        seen = ~np.isnan(values[:, j])
+        cells, counted = values[seen, j], people[seen]
+        if counted.sum() < least:
             continue
-        if empty.any():
+        if people.sum() - counted.sum() >= least:
             terms.append(Term(j, seen=True))
         if variables[j].discrete:
-            present = np.flatnonzero(np.bincount(cells[~empty].astype(int)))
-            terms += [Term(j, int(level)) for level in present[1:]]
-        else:
-            terms.append(Term(j))
+            terms += [Term(j, level) for level in common_levels(cells, counted, least)[1:]]
+        elif counted[cells != np.median(cells)].sum() >= least:
+            terms.append(Term(j, fill=float(cells.mean())))
     return tuple(terms)
+
+
+def common_levels(codes: np.ndarray, people: np.ndarray, least: float) -> list[int]:
+    """The commonest levels among those with at least `least` people, in the order of their codes."""
+    counts = np.bincount(codes.astype(int), people)
+    commonest = np.argsort(-counts, kind="stable")[:MOST_LEVELS]
+    return sorted(int(level) for level in commonest if counts[level] >= least)
 
 
 def design(terms: Sequence[Term], values: np.ndarray) -> np.ndarray:
@@ -54,11 +82,5 @@ def design(terms: Sequence[Term], values: np.ndarray) -> np.ndarray:
     x = np.empty((len(values), len(terms) + 1), order="F")
     x[:, 0] = 1
     for k, term in enumerate(terms, start=1):
-        cells = values[:, term.variable]
-        if term.seen:
-            x[:, k] = ~np.isnan(cells)
-        elif term.level is None:
-            x[:, k] = np.where(np.isnan(cells), 0, cells)
-        else:
-            x[:, k] = cells == term.level
+        x[:, k] = term.column(values)
     return x

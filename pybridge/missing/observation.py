@@ -1,0 +1,99 @@
+"""Models of who is observed, which give both weights and synthetic gaps.
+
+A variable's *history* is everything before it, with an incomplete V entered as seen(V) and
+seen(V)·V. Its *gates* are the earlier variables whose gap always means a gap in it too. The model
+is a logistic regression on the history, among people whose gates are all observed. Under dropout
+every earlier variable is a gate, which gives the usual conditional models; with intermittent gaps
+none is, which gives the missing-indicator models.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.special import expit
+
+from pybridge.base.documents import Document
+from pybridge.engines.regression import Regression, Regressor
+from pybridge.trial.cases import Cases
+from pybridge.trial.trial import Trial
+
+
+class Observation(Document):
+    """The chance that one variable is observed."""
+
+    variable: int
+    gates: tuple[int, ...] = ()
+    regression: Regression | None = None  # None: it is observed whenever its gates are
+
+    def open(self, missing: np.ndarray) -> np.ndarray:
+        """The people whose gates are all observed."""
+        return ~missing[:, list(self.gates)].any(axis=1)
+
+    def chance(self, values: np.ndarray) -> np.ndarray:
+        """Each person's chance of being observed, were their gates open."""
+        if self.regression is None:
+            return np.ones(len(values))
+        return expit(self.regression.predict(values))
+
+
+def fit_observation(
+    regressor: Regressor, trial: Trial, j: int, history: Sequence[int], step: str = "observe"
+) -> Observation:
+    """Model whether variable j is observed, from the variables in `history`."""
+    variables, missing = trial.schema.variables, trial.missing
+    seen = ~np.isnan(trial.values[:, j])
+    implies = missing[missing[:, j]].any(axis=0) & ~missing[seen].any(axis=0)
+    model = Observation(j, tuple(k for k in history if implies[k]))
+    rows = model.open(missing) & ~trial.absent[:, j]
+    if seen[rows].all():
+        return model
+    y = seen[rows].astype(float)
+    predictors = [k for k in history if variables[k].relation is None]
+    regression, _ = regressor.fit(
+        Cases.of(trial.values[rows]), lambda _: y, predictors, "binomial", (step, variables[j].name)
+    )
+    return Observation(j, model.gates, regression)
+
+
+def observation_order(trial: Trial) -> list[int]:
+    """The variables in the order in which their gaps arise.
+
+    That is time order. Within the baseline or a visit, the better observed come first.
+    """
+    variables, gaps = trial.schema.variables, trial.missing.sum(axis=0)
+    times = time_points(trial)
+    return sorted(
+        range(len(variables)), key=lambda j: (times[j], gaps[j], bool(variables[j].relation))
+    )
+
+
+def time_points(trial: Trial) -> np.ndarray:
+    """A number per variable that rises with time and is shared by one visit's measurements."""
+    moments = [
+        ("outcome" if v.role in ("time", "event") else v.role, v.visit)
+        for v in trial.schema.variables
+    ]
+    return np.array([moments.index(moment) for moment in moments])
+
+
+def fit_observations(regressor: Regressor, trial: Trial) -> tuple[Observation, ...]:
+    """One model for each incomplete variable, in the order in which gaps arise."""
+    order = observation_order(trial)
+    return tuple(
+        fit_observation(regressor, trial, j, sorted(order[:rank]))
+        for rank, j in enumerate(order)
+        if trial.missing[:, j].any()
+    )
+
+
+def impose(
+    models: Sequence[Observation], complete: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """A copy of a complete table with gaps drawn from the models, each seeing the gaps so far."""
+    values = complete.copy(order="F")
+    missing = np.zeros_like(values, dtype=bool)
+    for model in models:
+        kept = model.open(missing) & (rng.random(len(values)) < model.chance(values))
+        missing[:, model.variable] = ~kept & ~np.isnan(values[:, model.variable])
+        values[~kept, model.variable] = np.nan
+    return values

@@ -1,0 +1,114 @@
+"""The rows that a model is fitted on, with their weights and their imputations."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Cases:
+    """A table, or m completed versions of it that differ only in their imputed cells."""
+
+    values: np.ndarray  # (rows, variables): the first version
+    imputed: np.ndarray  # (rows, variables) bool
+    people: np.ndarray  # how much of a person each row is: 1, or 1/m once versions are stacked
+    weights: np.ndarray | None = None
+    draws: Mapping[int, np.ndarray] = field(default_factory=dict)  # variable -> (m, imputed cells)
+
+    @classmethod
+    def of(cls, values: np.ndarray) -> "Cases":
+        """Every row of a table, as it is."""
+        values = np.asfortranarray(values)
+        return cls(values, np.zeros_like(values, dtype=bool), np.ones(len(values)))
+
+    def completed(self, imputed: np.ndarray, tables: Iterable[np.ndarray]) -> "Cases":
+        """These rows with the `imputed` cells taken from each of the `tables`."""
+        rows = {int(j): np.flatnonzero(imputed[:, j]) for j in np.flatnonzero(imputed.any(axis=0))}
+        cells = [{j: table[rows[j], j] for j in rows} for table in tables]
+        draws = {j: np.array([version[j] for version in cells]) for j in rows}
+        values = self.values.copy(order="F")
+        for j in rows:
+            values[rows[j], j] = draws[j][0]
+        return replace(self, values=values, imputed=np.asfortranarray(imputed), draws=draws)
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @property
+    def m(self) -> int:
+        """The number of versions."""
+        return max(map(len, self.draws.values()), default=1)
+
+    @property
+    def mass(self) -> np.ndarray:
+        """Each row's weight in a fit."""
+        return self.people if self.weights is None else self.people * self.weights
+
+    def versions(self) -> Iterator[np.ndarray]:
+        """Each version in turn. One array is reused, so copy what must outlive the step."""
+        table = self.values.copy(order="F") if self.draws else self.values
+        for i in range(self.m):
+            for j, cells in self.draws.items():
+                table[self.imputed[:, j], j] = cells[i]
+            yield table
+
+    def column(self, j: int, version: int = 0) -> np.ndarray:
+        """One variable in one version."""
+        cells = self.values[:, j].copy()
+        if j in self.draws:
+            cells[self.imputed[:, j]] = self.draws[j][version]
+        return cells
+
+    def where(self, keep: np.ndarray) -> "Cases":
+        """The rows that a mask keeps."""
+        if keep.all():
+            return self
+        return Cases(
+            np.asfortranarray(self.values[keep]),
+            np.asfortranarray(self.imputed[keep]),
+            self.people[keep],
+            None if self.weights is None else self.weights[keep],
+            {j: cells[:, keep[self.imputed[:, j]]] for j, cells in self.draws.items()},
+        )
+
+    def only(self, j: int) -> "Cases":
+        """Variable j alone, as variable 0."""
+        draws = {0: self.draws[j]} if j in self.draws else {}
+        return replace(self, values=self.values[:, [j]], imputed=self.imputed[:, [j]], draws=draws)
+
+    def having(self, variables: Iterable[int]) -> "Cases":
+        """The rows in which none of these variables is empty."""
+        return self.where(~np.isnan(self.values[:, list(variables)]).any(axis=1))
+
+    def mapped(self, functions: Mapping[int, Callable[[np.ndarray], np.ndarray]]) -> "Cases":
+        """The same rows, with a function applied to some variables."""
+        if not functions:
+            return self
+        values = self.values.copy(order="F")
+        for j, function in functions.items():
+            values[:, j] = function(values[:, j])
+        draws = {j: functions.get(j, np.asarray)(cells) for j, cells in self.draws.items()}
+        return replace(self, values=values, draws=draws)
+
+    def first(self) -> "Cases":
+        """The first version alone."""
+        return replace(self, draws={})
+
+    def stacked(self, most_rows: int = 60_000) -> "Cases":
+        """One table in which each row with an imputed cell appears once per version.
+
+        A large table takes only as many versions as fit in `most_rows`, and two at least.
+        """
+        varying = self.imputed[:, list(self.draws)].any(axis=1)
+        if not varying.any():
+            return self.first()
+        m = min(self.m, max(2, most_rows // int(varying.sum())))
+        parts = [table[varying] for table, _ in zip(self.versions(), range(m), strict=False)]
+        rows = np.concatenate([np.flatnonzero(~varying), np.tile(np.flatnonzero(varying), m)])
+        return Cases(
+            np.asfortranarray(np.concatenate([self.values[~varying], *parts])),
+            np.asfortranarray(self.imputed[rows]),
+            np.where(varying, self.people / m, self.people)[rows],
+            None if self.weights is None else self.weights[rows],
+        )

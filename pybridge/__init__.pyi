@@ -1,8 +1,15 @@
+from .api.ampute import ampute as ampute
 from .api.data import data as data
+from .api.doctor import doctor as doctor
+from .api.impute import impute as impute
+from .api.synthesize import fit as fit
+from .api.synthesize import generate as generate
 from .base.errors import InputError as InputError
 from .base.errors import MethodError as MethodError
 from .base.errors import PybridgeError as PybridgeError
 from .base.errors import SetupError as SetupError
+from .synth.model import Model as Model
+from .synth.model import load_model as load_model
 from .trial.files import read_trial as read_trial
 from .trial.files import write_table as write_table
 from .trial.trial import Trial as Trial

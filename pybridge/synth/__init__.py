@@ -1,0 +1,1 @@
+"""Synthetic trials: the baseline, the stages, the methods and the saved model."""

@@ -1,0 +1,77 @@
+"""The start of a synthetic trial: its people's baseline, and their arms."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from pybridge.base.documents import Document
+from pybridge.engines.regression import Regressor
+from pybridge.synth.chain import Chain, ChainFitter
+from pybridge.synth.settings import Settings
+from pybridge.synth.sheet import Pilot, Sheet
+from pybridge.synth.stages.choice import Choice
+from pybridge.synth.vine import Vine, fit_vine
+from pybridge.trial.cases import Cases
+from pybridge.trial.schema import Schema
+
+PILOT_ROWS = 4000
+_VINE_WORK = 1e6  # rows × columns²; about 6 s of fitting, beyond which "auto" takes the chain
+
+
+class Baseline(Document):
+    """A vine, if one is used, then a chain for the other baseline variables and the arm."""
+
+    vine: Vine | None
+    chain: Chain
+
+    def fill(self, sheet: Sheet) -> None:
+        """Draw the baseline and the arm for every row."""
+        if self.vine is not None:
+            self.vine.fill(sheet)
+        self.chain.fill(sheet)
+
+
+def baseline_order(schema: Schema) -> list[int]:
+    """The variables drawn before the arm: categories, then numbers."""
+    variables = schema.variables
+    own = [
+        j
+        for j in schema.having("baseline")
+        if variables[j].relation is None and variables[j].arms is None
+    ]
+    return sorted(own, key=lambda j: not variables[j].discrete)
+
+
+def fit_baseline(regressor: Regressor, cases: Cases, settings: Settings) -> Baseline:
+    """Fit the baseline and the arm on cases that have all of it."""
+    schema, smooth = regressor.schema, settings.margins == "smooth"
+    order = baseline_order(schema)
+    joint = [
+        j for j in order if np.ptp(cases.values[:, j]) > 0 and schema.variables[j].after is None
+    ]
+    affordable = settings.baseline == "auto" and len(cases) * len(joint) ** 2 <= _VINE_WORK
+    if len(joint) < 2 or not (settings.baseline == "vine" or affordable):
+        joint = []
+    rest = [j for j in order if j not in joint] + [schema.arm] * (not schema.randomized)
+
+    vine = (
+        fit_vine(schema.variables, cases, joint, smooth, settings.vine == "all") if joint else None
+    )
+    chain = Chain((), {})
+    if rest:
+        pilot = Pilot(schema, Sheet.blank(schema, PILOT_ROWS), np.random.default_rng(0))
+        if vine is not None:
+            vine.fill(pilot)
+        penalized = replace(regressor, penalize=True, modifiers=())
+        chain = ChainFitter(penalized, cases, lambda *_: cases, smooth, pilot=pilot).fit(
+            joint, rest
+        )
+    if schema.randomized:
+        chain = Chain((*chain.stages, _allocation(schema, cases)), chain.scales)
+    return Baseline(vine, chain)
+
+
+def _allocation(schema: Schema, cases: Cases) -> Choice:
+    arms = len(schema.variables[schema.arm].levels)
+    observed = np.bincount(cases.values[:, schema.arm].astype(int), minlength=arms) / len(cases)
+    return Choice(schema.arm, (), tuple(range(arms)), np.array(schema.allocation or observed))

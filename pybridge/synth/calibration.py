@@ -1,0 +1,59 @@
+"""Shifting a logistic model until synthetic people have the real rate, arm by arm."""
+
+import numpy as np
+from scipy.special import expit
+
+from pybridge.engines.regression import Regression
+from pybridge.synth.sheet import Sheet
+from pybridge.trial.cases import Cases
+
+_FARTHEST = 30.0  # log odds; a shift this large makes an event certain, or rules it out
+
+
+def shift_for_rate(eta: np.ndarray, mass: np.ndarray, rate: float) -> float:
+    """The amount to add to these log odds so that their mean probability is `rate`."""
+    low, high, shift = -_FARTHEST - eta.max(), _FARTHEST - eta.min(), 0.0
+    mass = mass / mass.sum()
+    for _ in range(60):
+        p = expit(eta + shift)
+        excess = mass @ p - rate
+        if abs(excess) < 1e-6:
+            break
+        low, high = (low, shift) if excess > 0 else (shift, high)
+        shift -= excess / max(mass @ (p * (1 - p)), 1e-12)
+        if not low < shift < high:
+            shift = (low + high) / 2
+    return float(shift)
+
+
+def match_rates(
+    regression: Regression,
+    cases: Cases,
+    y: np.ndarray,
+    pilot: Sheet,
+    features: np.ndarray,
+    at_risk: np.ndarray,
+) -> Regression:
+    """Move the intercept and the arms' terms until the pilot's rates are those of `y`.
+
+    `y` is NaN for cases that do not count, and `at_risk` weighs the pilot's rows.
+    """
+    arm = pilot.schema.arm
+    slots = {
+        term.level: k
+        for k, term in enumerate(regression.terms, 1)
+        if term.variable == arm and term.within is None
+    }
+    slot_of = np.array(
+        [slots.get(level, 0) for level in range(len(pilot.schema.variables[arm].levels))]
+    )
+    real = slot_of[cases.values[:, arm].astype(int)]
+    simulated = slot_of[np.nan_to_num(pilot.values[:, arm]).astype(int)]
+    eta, shifts = regression.predict(features), np.zeros(len(regression.terms) + 1)
+    for slot in {0, *slots.values()}:
+        counted, rows = (real == slot) & ~np.isnan(y), (simulated == slot) & (at_risk > 0)
+        if counted.any() and rows.any():
+            rate = float(np.average(y[counted], weights=cases.mass[counted]))
+            shifts[slot] = shift_for_rate(eta[rows], at_risk[rows], rate)
+    shifts[list(slots.values())] -= shifts[0]
+    return Regression(regression.terms, regression.coefficients + shifts)

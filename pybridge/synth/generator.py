@@ -1,0 +1,110 @@
+"""The sequence that every method follows: baseline, arm, visits, outcome, gaps."""
+
+import numpy as np
+import pandas as pd
+from msgspec.structs import replace
+
+from pybridge import __version__
+from pybridge.base.errors import MethodError, choose
+from pybridge.base.notes import Note, distinct
+from pybridge.engines import get_engine
+from pybridge.engines.regression import Regressor
+from pybridge.synth.baseline import Baseline, baseline_order, fit_baseline
+from pybridge.synth.chain import ChainFitter
+from pybridge.synth.methods import METHODS
+from pybridge.synth.model import FORMAT, VERSION, Model, Parts
+from pybridge.synth.plan import Plan, Source
+from pybridge.synth.release import CROWD, FEWEST_PEOPLE, pull_in
+from pybridge.synth.settings import Settings
+from pybridge.trial.cases import Cases
+from pybridge.trial.trial import Trial
+
+
+class Generator:
+    """Fits any number of methods to one trial, and does only once what the seed cannot change."""
+
+    def __init__(
+        self, trial: Trial, engine: str = "python", settings: Settings | None = None
+    ) -> None:
+        self.settings = settings or Settings()
+        self._smooth = self.settings.margins == "smooth"
+        released = pull_in(trial) if self._smooth else trial
+        self._notes = released.notes if self._smooth else ()
+        self._sources = trial.sources
+        regressor = Regressor(released.schema, get_engine(engine), CROWD if self._smooth else 1)
+        self._source = Source(released, regressor, self.settings)
+        self._baselines: dict[tuple[bytes, str], tuple[Baseline, list[Note]]] = {}
+        self._models: dict[str, Model] = {}
+        self._weights: dict[str, pd.DataFrame] = {}
+
+    def fit(self, method: str, seed: int) -> Model:
+        """The model of one method."""
+        if method in self._models:
+            return self._models[method]
+        plan = choose("method", method, METHODS)(self._source, seed)
+        model = self._follow(plan, method, seed)
+        if not plan.seeded:
+            self._models[method] = model
+        if plan.weights:
+            names = model.schema.names
+            self._weights[method] = pd.DataFrame({names[j]: w for j, w in plan.weights.items()})
+        return model
+
+    def weights(self, method: str, seed: int = 0) -> pd.DataFrame:
+        """Each real person's weight in each stage: NaN outside its rows; empty without weights."""
+        self.fit(method, seed)
+        return self._weights.get(method, pd.DataFrame())
+
+    def _follow(self, plan: Plan, method: str, seed: int) -> Model:
+        trial = self._source.trial
+        schema, regressor = trial.schema, self._source.regressor.afresh()
+        baseline, baseline_notes = self._baseline(plan, method)
+        known = sorted([*baseline_order(schema), schema.arm])
+        order = [
+            j
+            for j, variable in enumerate(schema.variables)
+            if j not in known and variable.relation is None and variable.arms != ()
+        ]
+        fitter = ChainFitter(
+            regressor, self._source.everyone, plan.stage, self._smooth, plan.pooled
+        )
+        follow_up = fitter.fit(known, order)
+        notes = [*self._notes, *baseline_notes, *plan.notes, *regressor.notes]
+        parts = Parts(
+            format=FORMAT,
+            version=VERSION,
+            pybridge=__version__,
+            method=method,
+            engine=regressor.engine.name,
+            seed=seed if plan.seeded else None,
+            settings=self.settings,
+            people=len(trial),
+            schema=schema,
+            baseline=baseline,
+            follow_up=follow_up,
+            gaps=plan.gaps,
+            notes=distinct(notes),
+        )
+        return Model(parts, self._sources, plan.auxiliary)
+
+    def _baseline(self, plan: Plan, method: str) -> tuple[Baseline, list[Note]]:
+        schema = self._source.trial.schema
+        order = baseline_order(schema)
+        cases: Cases = plan.baseline.having(order)
+        arms = np.unique(cases.values[:, schema.arm])
+        if len(cases) < FEWEST_PEOPLE or len(arms) < len(schema.variables[schema.arm].levels):
+            raise MethodError(
+                f"{method} learns from people without gaps, and here there are {len(cases)}, in "
+                f"{len(arms)} of the arms. Use the method calibrated or mi, which use everyone."
+            )
+        settings = self.settings
+        if plan.calibrated and settings.baseline == "auto":
+            settings = replace(settings, baseline="chain")
+        key = (cases.values[:, [*order, schema.arm]].tobytes(), settings.baseline)
+        if key in self._baselines:
+            return self._baselines[key]
+        regressor = self._source.regressor.afresh()
+        fitted = fit_baseline(regressor, cases, settings), regressor.notes
+        if not cases.imputed[:, order].any():
+            self._baselines[key] = fitted
+        return fitted

@@ -1,0 +1,125 @@
+"""One variable's distribution, as a quantile function, overall or within another's levels."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.special import ndtr
+
+from pybridge.base.documents import Document
+from pybridge.synth.release import smooth_cells
+from pybridge.trial.cases import Cases
+from pybridge.trial.schema import Variable
+
+Range = tuple[float, float]
+
+_OWN_MARGIN = 20  # people that a level needs for a margin of its own
+_DETERMINES = 0.5  # the share of a number's rank variance that makes a category its stratum
+
+
+class Curve(Document):
+    """A rising function that is linear between its knots and flat beyond them."""
+
+    x: np.ndarray
+    y: np.ndarray
+
+    def __post_init__(self) -> None:
+        if self.x.ndim != 1 or self.x.shape != self.y.shape or not len(self.x):
+            raise ValueError("Expected as many x as y")
+
+    def __call__(self, points: np.ndarray) -> np.ndarray:
+        """The function's values. NaN stays NaN."""
+        return np.interp(points, self.x, self.y) + 0 * points
+
+
+def quantile_curve(cases: Cases, j: int, within: Range | None) -> Curve:
+    """The quantile function of variable j: smoothed and kept `within` a range, or else exact."""
+    values, which = np.unique(cases.values[:, j], return_inverse=True)
+    lower, upper, mass = values, values, np.bincount(which, cases.mass)
+    if within is not None:
+        people = np.bincount(which, cases.people)
+        own = np.bincount(which, cases.people * ~cases.imputed[:, j])
+        lower, upper, mass = smooth_cells(values, mass, people, own)
+        lower, upper = np.clip(lower, *within), np.clip(upper, *within)
+    shares = np.cumsum(np.r_[0, mass]) / mass.sum()
+    knots = np.column_stack([np.repeat(shares, 2)[1:-1], np.column_stack([lower, upper]).ravel()])
+    knots = knots[np.r_[True, np.diff(knots, axis=0).any(axis=1)]]
+    return Curve(*map(np.ascontiguousarray, knots.T))
+
+
+def normal_scores(quantiles: Curve) -> Curve:
+    """The scale on which a variable with these quantiles is about standard normal."""
+    z = np.linspace(-3, 3, 37)
+    x, which = np.unique(quantiles(ndtr(z)), return_inverse=True)
+    density = np.exp(-(z**2) / 2)
+    return Curve(x, np.bincount(which, density * z) / np.bincount(which, density))
+
+
+class Margin(Document):
+    """A variable's quantiles, within each level of the variable `by` if there is one."""
+
+    curves: tuple[Curve, ...]
+    by: int | None = None
+    curve_of_level: tuple[int, ...] = ()
+
+    def strata(self, values: np.ndarray) -> list[np.ndarray]:
+        """For each curve, the rows that it serves."""
+        if self.by is None:
+            return [np.arange(len(values))]
+        curve = np.take(self.curve_of_level, np.nan_to_num(values[:, self.by]).astype(int))
+        return [np.flatnonzero(curve == k) for k in range(len(self.curves))]
+
+    def quantile(self, shares: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """The value at each row's share of its stratum."""
+        cells = np.empty(len(values))
+        for curve, rows in zip(self.curves, self.strata(values), strict=True):
+            cells[rows] = curve(shares[rows])
+        return cells
+
+    def shares(self, cases: Cases, j: int) -> tuple[np.ndarray, np.ndarray]:
+        """For each case, the share of its stratum below its value, and up to and including it."""
+        below, through = np.empty((2, len(cases)))
+        for rows in self.strata(cases.values):
+            below[rows], through[rows] = _shares(cases.values[rows, j], cases.mass[rows])
+        return below, through
+
+
+def fit_margin(
+    variables: Sequence[Variable], cases: Cases, j: int, within: Range | None, by: int | None = None
+) -> Margin:
+    """The margin of variable j. Levels of `by` with few people share one curve."""
+    if by is not None:
+        codes = cases.values[:, by].astype(int)
+        sizes = np.bincount(codes, cases.people, len(variables[by].levels))
+        group = np.where(sizes >= _OWN_MARGIN, np.arange(len(sizes)), -1)
+        if sizes[group < 0].sum() < _OWN_MARGIN:
+            group[group < 0] = group[sizes.argmax()]
+        curve_of_level = np.unique(group, return_inverse=True)[1]
+        if count := curve_of_level.max():
+            column = cases.only(j)
+            parts = [column.where(curve_of_level[codes] == k) for k in range(count + 1)]
+            curves = tuple(quantile_curve(part, 0, within) for part in parts)
+            return Margin(curves, by, tuple(curve_of_level.tolist()))
+    return Margin((quantile_curve(cases, j, within),))
+
+
+def stratifier(
+    variables: Sequence[Variable], cases: Cases, j: int, candidates: Sequence[int]
+) -> int | None:
+    """The category that nearly fixes number j, if any does, as a stratum does days of therapy."""
+    ranks = sum(_shares(cases.values[:, j], cases.mass)) - 1
+    best, most = None, _DETERMINES * (cases.mass @ ranks**2)
+    for k in candidates:
+        cells = cases.values[:, k]
+        if variables[k].discrete and not np.isnan(cells).any():
+            codes = cells.astype(int)
+            sums, mass = np.bincount(codes, cases.mass * ranks), np.bincount(codes, cases.mass)
+            large = np.bincount(codes, cases.people) >= _OWN_MARGIN
+            if (explained := (sums[large] ** 2 / mass[large]).sum()) > most:
+                best, most = k, explained
+    return best
+
+
+def _shares(cells: np.ndarray, mass: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    which = np.unique(cells, return_inverse=True)[1]
+    edges = np.minimum(np.cumsum(np.r_[0, np.bincount(which, mass)]) / mass.sum(), 1)
+    return edges[which], edges[which + 1]

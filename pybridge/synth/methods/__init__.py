@@ -1,0 +1,19 @@
+"""The methods. Each is a function from the trial and a seed to a `Plan`."""
+
+from pybridge.synth.methods import complete_cases, imputed, weighted
+from pybridge.synth.plan import Method
+
+DEFAULT = "mi"
+
+METHODS: dict[str, Method] = {
+    method.__name__: method
+    for method in (
+        complete_cases.cc_all_stage,
+        complete_cases.cc_by_stage,
+        weighted.ipw_indicator,
+        weighted.ipw_force_monotone,
+        weighted.ipw_monotone,
+        imputed.mi,
+        imputed.mi_pooled,
+    )
+}

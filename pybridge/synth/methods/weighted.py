@@ -1,0 +1,93 @@
+"""The inverse-probability methods of Petrakos, Moodie and Savy, for any number of visits."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from pybridge.base.errors import MethodError
+from pybridge.missing.observation import fit_observation
+from pybridge.missing.weights import forced_monotone, inverse_probability, returns
+from pybridge.synth.plan import Plan, Source
+from pybridge.trial.cases import Cases
+
+# For a variable and its predictors: what a person must have to count, and their weight.
+Weigher = Callable[[int, list[int]], tuple[list[int], np.ndarray]]
+
+
+def ipw_indicator(source: Source, seed: int) -> Plan:
+    """Visits are weighted as under dropout; the outcome is fitted with missing indicators."""
+    trial, (models, _) = source.trial, source.observations
+
+    def weigh(j: int, needed: list[int]) -> tuple[list[int], np.ndarray]:
+        if trial.schema.variables[j].role != "visit":
+            needed = [k for k in needed if trial.schema.variables[k].role != "visit"]
+        return needed, inverse_probability(trial, models, needed)
+
+    return _weighted(source, seed, weigh)
+
+
+def ipw_monotone(source: Source, seed: int) -> Plan:
+    """For dropout: each stage is weighted by the chance of staying in until it."""
+    trial, (models, _) = source.trial, source.observations
+    if (back := returns(trial)).any():
+        name = trial.schema.names[int(back.any(axis=0).argmax())]
+        raise MethodError(
+            f"ipw_monotone needs dropout, in which a gap lasts to the end, but "
+            f"{back.any(axis=1).sum():,} people are observed after a gap (first in {name!r}). "
+            "Use ipw_indicator, ipw_force_monotone or mi, which suit any pattern."
+        )
+    return _weighted(
+        source, seed, lambda j, needed: (needed, inverse_probability(trial, models, needed))
+    )
+
+
+def ipw_force_monotone(source: Source, seed: int) -> Plan:
+    """Incomplete variables are blanked after a first gap, and then weighted as for dropout.
+
+    The outcome's weight also uses the complete visits that come after each incomplete one.
+    """
+    trial = forced_monotone(source.trial)
+    forced = Source(trial, source.regressor, source.settings)
+    variables, regressor = trial.schema.variables, source.regressor.afresh()
+    models, _ = forced.observations
+    whole = [k for k in trial.schema.having("visit") if not trial.missing[:, k].any()]
+    informed, auxiliary = [], {}
+    for model in models:
+        j = model.variable
+        later = [
+            k for k in whole if k > j and (variables[k].visit or 0) > (variables[j].visit or 0)
+        ]
+        if later and variables[j].role == "visit" and model.regression is not None:
+            history = {*model.gates, *(term.variable for term in model.regression.terms), *later}
+            model = fit_observation(regressor, trial, j, sorted(history))
+            given = "_".join(variables[k].name for k in later)
+            auxiliary[f"observe_{variables[j].name}_given_{given}"] = model
+        informed.append(model)
+
+    def weigh(j: int, needed: list[int]) -> tuple[list[int], np.ndarray]:
+        return needed, inverse_probability(
+            trial, models if variables[j].role == "visit" else informed, needed
+        )
+
+    plan = _weighted(forced, seed, weigh)
+    return replace(plan, auxiliary=auxiliary, notes=plan.notes + tuple(regressor.notes))
+
+
+def _weighted(source: Source, seed: int, weigh: Weigher) -> Plan:
+    """Weight each stage. Gaps at baseline are first completed by one imputation."""
+    trial, (gaps, notes) = source.trial, source.observations
+    follow_up = np.array([variable.follow_up for variable in trial.schema.variables])
+    everyone, at_baseline = source.everyone, trial.missing & ~follow_up
+    if at_baseline.any():
+        imputations = source.impute(seed, m=1)
+        everyone, notes = source.completed(imputations, at_baseline), imputations.notes + notes
+    weights = {}
+
+    def stage(j: int, predictors: Sequence[int]) -> Cases:
+        needed, weight = weigh(j, [k for k in (*predictors, j) if follow_up[k]])
+        rows = source.seen(needed)
+        weights[j] = np.where(rows & ~trial.absent[:, j], weight, np.nan)
+        return replace(everyone, weights=weight).where(rows)
+
+    return Plan(everyone, stage, gaps, seeded=bool(at_baseline.any()), notes=notes, weights=weights)

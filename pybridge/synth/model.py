@@ -1,0 +1,208 @@
+"""A fitted model: drawing from it, saving it and loading it."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pybridge.base import seeds
+from pybridge.base.documents import Document, check_version, convert, load_json, to_json
+from pybridge.base.errors import InputError
+from pybridge.base.notes import Note
+from pybridge.base.outputs import replacing
+from pybridge.base.progress import progress
+from pybridge.base.results import Result
+from pybridge.engines.regression import Regression
+from pybridge.missing.observation import Observation, impose
+from pybridge.synth.baseline import Baseline
+from pybridge.synth.chain import Chain, Stage
+from pybridge.synth.settings import Settings
+from pybridge.synth.sheet import Sheet
+from pybridge.synth.stages.choice import Choice
+from pybridge.synth.stages.ending import Ending
+from pybridge.trial.decode import decode
+from pybridge.trial.relations import fill_related
+from pybridge.trial.schema import Schema
+from pybridge.trial.trial import Trial
+
+FORMAT = "pybridge model"
+VERSION = 1
+MOST_CELLS = 500_000_000  # rows × variables of one sample; 4 GB as an array
+_BLOCK = 16_384  # rows drawn at a time, so that a block's columns stay in the processor's cache
+
+
+class Parts(Document):
+    """A model's file. docs/model-format.md describes it."""
+
+    format: str
+    version: int
+    pybridge: str
+    method: str
+    engine: str
+    seed: int | None  # None if the fit drew no random number
+    settings: Settings
+    people: int
+    schema: Schema
+    baseline: Baseline
+    follow_up: Chain
+    gaps: tuple[Observation, ...]
+    notes: tuple[Note, ...]
+
+
+@dataclass(frozen=True)
+class Draw:
+    """The same synthetic people, before and after their gaps are drawn."""
+
+    complete: Trial
+    observed: Trial
+
+
+class Model(Result):
+    """What `fit` learned. It needs neither the real data nor R."""
+
+    def __init__(
+        self,
+        parts: Parts,
+        sources: tuple[Path, ...] = (),
+        auxiliary: Mapping[str, Observation] | None = None,
+    ) -> None:
+        self.parts, self.schema, self.notes = parts, parts.schema, parts.notes
+        self.sources = sources  # the files that it came from, which no output may replace
+        self._auxiliary = auxiliary or {}
+
+    def sample(
+        self, rows: int | None = None, *, seed: int | None = None, complete: bool = False
+    ) -> pd.DataFrame:
+        """A synthetic trial of `rows` people (by default as many as the real one), in its shape.
+
+        `complete` leaves out the synthetic gaps; the same seed gives the same people either way.
+        """
+        rows = self._checked(self.parts.people if rows is None else rows)
+        values = Sheet.blank(self.schema, rows)
+        for block, whole, observed in self._blocks(rows, seeds.settle(seed), None):
+            values[block] = whole if complete else observed
+        return decode(self.schema, values)
+
+    def draw(self, rows: int, seed: int, shared: dict[Any, np.ndarray] | None = None) -> Draw:
+        """A synthetic trial in the model's encoding, with and without its gaps.
+
+        Models that have the same baseline draw it once between them, if given one `shared` dict.
+        """
+        complete, observed = (Sheet.blank(self.schema, self._checked(rows)) for _ in range(2))
+        for block, whole, gapped in self._blocks(rows, seed, shared):
+            complete[block], observed[block] = whole, gapped
+        return Draw(*(Trial.from_values(self.schema, table) for table in (complete, observed)))
+
+    def _blocks(
+        self, rows: int, seed: int, shared: dict[Any, np.ndarray] | None
+    ) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
+        parts, schema = self.parts, self.schema
+        with progress("Sampling", rows) as advance:
+            for start in range(0, rows, _BLOCK):
+                size = min(_BLOCK, rows - start)
+                people, course, gaps = (np.random.default_rng([seed, start, k]) for k in range(3))
+                drawn = {} if shared is None else shared
+                if (key := (id(parts.baseline), seed, start, size)) not in drawn:
+                    drawn[key] = Sheet.blank(schema, size)
+                    parts.baseline.fill(Sheet(schema, drawn[key], people))
+                values = drawn[key].copy(order="F")
+                parts.follow_up.fill(Sheet(schema, values, course))
+                fill_related(schema, values)
+                yield slice(start, start + size), values, impose(parts.gaps, values, gaps)
+                advance(size)
+
+    def _checked(self, rows: int) -> int:
+        most = MOST_CELLS // len(self.schema.variables)
+        if not isinstance(rows, int | np.integer) or not 1 <= rows <= most:
+            raise InputError(f"The number of rows must be from 1 to {most:,}, not {rows!r}.")
+        return int(rows)
+
+    def save(self, path: str | Path) -> None:
+        """Write the model as JSON."""
+        if self.parts.settings.margins == "raw":
+            raise InputError(
+                "A model with raw margins holds real values, so it is not saved. "
+                "Fit it with the default margins."
+            )
+        with replacing(path, self.sources) as scratch:
+            scratch.write_bytes(to_json(self.parts))
+
+    def coefficients(self) -> pd.DataFrame:
+        """Every follow-up and observation regression, by term; the mean over completed tables."""
+        variables = self.schema.variables
+        observe = {f"observe_{variables[gap.variable].name}": gap for gap in self.parts.gaps}
+        models = {name: gap.regression for name, gap in (observe | dict(self._auxiliary)).items()}
+        for stage in self.parts.follow_up.stages:
+            models |= _regressions(stage, self.schema)
+        rows = [
+            (name, term, estimate)
+            for name, regression in models.items()
+            if regression is not None
+            for term, estimate in regression.named(variables).items()
+        ]
+        return pd.DataFrame(rows, columns=["model", "term", "estimate"])
+
+    def headline(self) -> str:
+        parts = self.parts
+        ran = f"{parts.engine.title()} engine"
+        if parts.engine != "python":
+            ran += " (mice, lm and glm; all else ran in Python)"
+        return f"A model of {parts.people:,} people, by {parts.method} on the {ran}"
+
+    def to_frame(self) -> pd.DataFrame:
+        """How each variable is generated."""
+        parts, variables = self.parts, self.schema.variables
+        how = dict.fromkeys(parts.baseline.vine.variables if parts.baseline.vine else (), "vine")
+        for stage in parts.baseline.chain.stages + parts.follow_up.stages:
+            drawn = (
+                self.schema.having("event", "time")
+                if isinstance(stage, Ending)
+                else [stage.variable]
+            )
+            how |= dict.fromkeys(drawn, str(stage.__struct_config__.tag))
+        gaps = {gap.variable for gap in parts.gaps}
+        rows = [
+            (v.name, v.role, v.kind, how.get(j, "computed" if v.relation else "empty"), j in gaps)
+            for j, v in enumerate(variables)
+        ]
+        return pd.DataFrame(rows, columns=["variable", "role", "type", "model", "gaps"])
+
+    def to_dict(self) -> dict[str, Any]:
+        parts = self.parts
+        return super().to_dict() | {"method": parts.method, "engine": parts.engine}
+
+
+def _regressions(stage: Stage, schema: Schema) -> dict[str, Regression]:
+    if isinstance(stage, Ending):
+        return {f"end_from_{stage.start:g}_{level}": fit for level, fit in stage.status.steps}
+    variable = schema.variables[stage.variable]
+    name = f"generate_{variable.name}"
+    if not isinstance(stage, Choice):
+        return {name: stage.regression}
+    if len(variable.levels) == 2:
+        return {name: fit for _, fit in stage.steps}
+    return {f"{name}={variable.levels[level]}": fit for level, fit in stage.steps}
+
+
+def load_model(path: str | Path) -> Model:
+    """Read a saved model. It holds numbers and names only, so loading it runs no code."""
+    content = load_json(path, "model")
+    if content.get("format") != FORMAT:
+        raise InputError(f"{path}: this is not a pybridge model. Make one with `pybridge fit`.")
+    check_version(content, VERSION, str(path))
+    source = f"{path}: the model is damaged"
+    model = Model(convert(content, Parts, source), (Path(path),))
+    try:
+        with np.errstate(invalid="raise", over="raise"):
+            trial = model.draw(64, 0).complete
+            trial.to_frame()
+        if trial.missing.any():
+            raise ValueError("a variable has no stage")
+    except (ArithmeticError, LookupError, RuntimeError, TypeError, ValueError) as error:
+        raise InputError(
+            f"{source}: its parts do not fit together ({error}). Fit it again."
+        ) from None
+    return model

@@ -1,0 +1,86 @@
+"""A synthetic table while it is being filled in, one variable after another."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from scipy.special import ndtri
+
+from pybridge.synth.margins import Curve
+from pybridge.trial.schema import Schema
+
+
+class Sheet:
+    """The values drawn so far, the same on the predictors' scales, and the random numbers.
+
+    A stage takes one random number per row whatever the values are, so a change in the last
+    digits of a coefficient cannot shift the rest of the table.
+    """
+
+    def __init__(self, schema: Schema, values: np.ndarray, rng: np.random.Generator) -> None:
+        self.schema, self.values, self.rng = schema, values, rng
+        self.features = values
+        self.scales: Mapping[int, Curve] = {}
+
+    @staticmethod
+    def blank(schema: Schema, rows: int) -> np.ndarray:
+        """An empty table."""
+        return np.full((rows, len(schema.variables)), np.nan, order="F")
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def use(self, scales: Mapping[int, Curve]) -> None:
+        """From here on, show predictors on these scales."""
+        self.scales = scales
+        self.features = self.values.copy(order="F") if scales else self.values
+        for j, scale in scales.items():
+            self.features[:, j] = scale(self.values[:, j])
+
+    def uniform(self) -> np.ndarray:
+        """One uniform number per row."""
+        return self.rng.random(len(self))
+
+    def normal(self) -> np.ndarray:
+        """One standard normal number per row."""
+        return self.rng.standard_normal(len(self))
+
+    def which(self, fits: int) -> np.ndarray | int:
+        """For each row, one of the fits to the completed tables."""
+        return self.rng.integers(fits, size=len(self)) if fits > 1 else 0
+
+    def possible(self, j: int) -> np.ndarray:
+        """The rows in which variable j can exist."""
+        variable = self.schema.variables[j]
+        if variable.arms is None and not (self.schema.terminal and variable.visit is not None):
+            return np.ones(len(self), dtype=bool)
+        return ~self.schema.impossible(self.values)[:, j]
+
+    def put(self, j: int, cells: np.ndarray, rows: np.ndarray | None = None) -> None:
+        """Write variable j, at its precision, in these rows or wherever it can exist."""
+        rows = self.possible(j) if rows is None else rows
+        np.copyto(
+            self.values[:, j], cells.round(self.schema.variables[j].decimals) + 0.0, where=rows
+        )
+        cells = self.values[:, j]
+        self.features[:, j] = self.scales[j](cells) if j in self.scales else cells
+
+
+class Pilot(Sheet):
+    """A sheet for measuring a model with little noise, in order to calibrate it.
+
+    Its random numbers are an even grid in random order, and it holds each person `copies` times,
+    once per arm, with the same numbers. Differences between arms are then nearly exact.
+    """
+
+    def __init__(
+        self, schema: Schema, values: np.ndarray, rng: np.random.Generator, copies: int = 1
+    ) -> None:
+        super().__init__(schema, np.asfortranarray(np.tile(values, (copies, 1))), rng)
+        self.copies = copies
+        self._grid = (np.arange(len(values)) + 0.5) / len(values)
+
+    def uniform(self) -> np.ndarray:
+        return np.tile(self.rng.permutation(self._grid), self.copies)
+
+    def normal(self) -> np.ndarray:
+        return np.tile(ndtri(self.rng.permutation(self._grid)), self.copies)

@@ -1,0 +1,54 @@
+"""The paper's stage for a number: a linear prediction plus one of the model's residuals."""
+
+import numpy as np
+
+from pybridge.base.documents import Document
+from pybridge.engines.regression import Regression
+from pybridge.synth.release import smooth_residuals
+from pybridge.synth.sheet import Sheet
+from pybridge.synth.stages.task import Task
+
+_UNBOUNDED = 1e300  # JSON has no infinity
+
+
+class Linear(Document, tag="linear"):
+    """The residual is chosen uniformly among those that keep the value within its bounds."""
+
+    variable: int
+    regression: Regression
+    residuals: np.ndarray  # (fits, residuals), each row sorted
+    bounds: tuple[float, float]
+
+    def fill(self, sheet: Sheet) -> None:
+        """Draw the variable for every row."""
+        fits, count = self.residuals.shape
+        fit = sheet.which(fits)
+        mean = self.regression.predict(sheet.features, fit)
+        # Laid end to end at equal distances, all the fits' residuals take one search.
+        reach = 2 * np.abs(self.residuals).max() + 1
+        line = (self.residuals + 2 * reach * np.arange(fits)[:, None]).ravel()
+        low, high = (
+            np.clip(bound - mean, -reach, reach) + 2 * reach * fit for bound in self.bounds
+        )
+        first, last = np.searchsorted(line, low), np.searchsorted(line, high, side="right")
+        chosen = first + (sheet.uniform() * (last - first)).astype(int)
+        chosen = np.clip(chosen, fit * count, (fit + 1) * count - 1)
+        sheet.put(self.variable, np.clip(mean + self.residuals.ravel()[chosen], *self.bounds))
+
+
+def fit_linear(task: Task) -> Linear:
+    """Least squares on each completed table. Residuals are unweighted, as in the paper."""
+    regression, residuals = task.regressor.fit(
+        task.cases.mapped(task.scales),
+        lambda i: task.cases.column(task.j, i),
+        task.predictors,
+        "gaussian",
+        task.place,
+    )
+    pools = np.sort(residuals, axis=1)
+    if task.smooth:
+        pools = smooth_residuals(pools)
+    if task.pooled:
+        regression, pools = regression.pooled(), np.sort(pools.reshape(1, -1))
+    low, high = np.clip(task.bounds(), -_UNBOUNDED, _UNBOUNDED).tolist()
+    return Linear(task.j, regression, pools, (low, high))

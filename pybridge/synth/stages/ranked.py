@@ -1,0 +1,159 @@
+"""The stage for any ordered variable: a regression of its normal scores, mapped to its margin.
+
+Ties are intervals on the normal scale, so the one model is a Gaussian copula regression for a
+measurement or a date, a Tobit-like model for a count with many zeros, and an ordered probit for
+a rating. Whatever the margin's skew, spikes or floor, the draws keep them.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from pybridge.base.documents import Document
+from pybridge.engines.regression import Regression
+from pybridge.engines.shrinkage import solve_scaled
+from pybridge.synth.margins import Curve, Margin, Range, fit_margin, stratifier
+from pybridge.synth.release import safe_range
+from pybridge.synth.sheet import Sheet
+from pybridge.synth.stages.task import Task
+from pybridge.trial.cases import Cases
+from pybridge.trial.design import design
+
+_EDGE = 1e-12  # keeps normal scores finite
+_LEAST_SPREAD = 0.02
+
+
+class Ranked(Document, tag="ranked"):
+    """A value is its margin's quantile at the rank of a latent normal draw."""
+
+    variable: int
+    regression: Regression
+    spread: float  # the latent draw's SD about its prediction
+    latent: tuple[Curve, ...]  # per stratum of the margin, from latent draws to normal scores
+    margin: Margin
+    since: int | None = None  # the margin is that of the time since this variable
+
+    def cells(self, sheet: Sheet) -> np.ndarray:
+        """A value for every row."""
+        z = self.regression.predict(sheet.features) + self.spread * sheet.normal()
+        parts = zip(self.latent, self.margin.curves, self.margin.strata(sheet.values), strict=True)
+        for scores, quantiles, rows in parts:
+            z[rows] = quantiles(ndtr(scores(z[rows])))
+        return z if self.since is None else z + sheet.values[:, self.since]
+
+    def fill(self, sheet: Sheet) -> None:
+        """Draw the variable for every row."""
+        sheet.put(self.variable, self.cells(sheet))
+
+
+def fit_ranked(task: Task, by: int | None = None, pilot_rows: np.ndarray | None = None) -> Ranked:
+    """Fit on the completed tables together, with a margin per level of `by` if it is given."""
+    j, schema, pilot = task.j, task.schema, task.pilot
+    since = _start(task)
+    cases, bounds = (
+        _waits(task, since) if since is not None else (task.cases.stacked(), task.bounds())
+    )
+    if by is None:
+        by = stratifier(schema.variables, cases, j, task.predictors)
+    if by is None and pilot is not None and schema.arm in task.predictors:
+        by = schema.arm
+    smooth = task.smooth and not task.variable.discrete
+    margin = fit_margin(schema.variables, cases, j, bounds if smooth else None, by)
+    if not task.smooth and since is None:
+        curves = tuple(Curve(c.x, np.clip(c.y, *bounds)) for c in margin.curves)
+        margin = Margin(curves, margin.by, margin.curve_of_level)
+
+    low, high = (ndtri(np.clip(s, _EDGE, 1 - _EDGE)) for s in margin.shares(cases, j))
+    scaled = cases.mapped(task.scales)
+    centre = _moments(low, high)[0]
+    terms, _ = task.regressor.terms(scaled, centre, task.predictors, "gaussian", task.place)
+    beta, spread = _interval_regression(design(terms, scaled.values), low, high, cases.mass)
+    regression = Regression(terms, beta[None])
+
+    values, mass, mean = cases.values, cases.mass, regression.predict(scaled.values)
+    latent = [_latent_scores(mean[rows], mass[rows], spread) for rows in margin.strata(values)]
+    if pilot is not None:
+        mean = regression.predict(pilot.features)
+        counted = pilot.possible(j) if pilot_rows is None else pilot_rows
+        for k, rows in enumerate(margin.strata(pilot.values)):
+            if len(rows := rows[counted[rows]]) >= 50:
+                latent[k] = _latent_scores(mean[rows], np.ones(len(rows)), spread)
+    return Ranked(j, regression, spread, tuple(latent), margin, since)
+
+
+def _start(task: Task) -> int | None:
+    """The variable that this one never precedes, if every case and every draw will have it."""
+    if task.variable.after is None:
+        return None
+    k = task.schema.index(task.variable.after)
+    known = k in task.predictors and not np.isnan(task.cases.values[:, k]).any()
+    return k if known else None
+
+
+def _waits(task: Task, since: int) -> tuple[Cases, Range]:
+    """The cases with the time since another variable in place of this one, and its range."""
+
+    def waits(values: np.ndarray) -> np.ndarray:
+        return np.maximum(values[:, task.j] - values[:, since], 0)
+
+    cases = task.cases.stacked()
+    values = cases.values.copy(order="F")
+    values[:, task.j] = waits(values)
+    bounds = safe_range(waits(task.cases.values), task.variable.decimals)
+    return replace(cases, values=values), bounds
+
+
+def _moments(low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and the variance of a standard normal within each interval."""
+    flip = np.where(low + high > 0, -1.0, 1.0)  # the lower tail is computed accurately
+    a, b = np.minimum(flip * low, flip * high), np.maximum(flip * low, flip * high)
+    share = (ndtr(b) - ndtr(a)) * np.sqrt(2 * np.pi)
+    tiny = (share < 1e-200) | (b - a < 1e-6)
+    share[tiny] = 1
+    at_a, at_b = np.exp(-a * a / 2), np.exp(-b * b / 2)
+    mean = np.where(tiny, b, (at_a - at_b) / share)
+    variance = np.where(tiny, 0, 1 + (a * at_a - b * at_b) / share - mean**2)
+    return flip * mean, np.clip(variance, 0, 1)
+
+
+def _interval_regression(
+    x: np.ndarray, low: np.ndarray, high: np.ndarray, mass: np.ndarray
+) -> tuple[np.ndarray, float]:
+    """Normal regression of a value known only to lie in an interval, by EM."""
+    mass = mass / mass.sum()
+    centres = np.r_[0, mass @ x[:, 1:]]
+    x = x - centres
+    weighted = x * mass[:, None]
+    inverse = solve_scaled(weighted.T @ x, np.eye(x.shape[1]))
+    z, variance = _moments(low, high)
+    wide = np.flatnonzero(high - low > 0.15)  # within a narrow interval there is nothing to learn
+    spread = 1.0
+    for _ in range(25):
+        beta = inverse @ (z @ weighted)
+        mean = x @ beta
+        before = spread
+        spread = max(float(np.sqrt(mass @ ((z - mean) ** 2 + variance))), _LEAST_SPREAD)
+        if abs(spread - before) < 1e-3:
+            break
+        shift, left = _moments(
+            (low[wide] - mean[wide]) / spread, (high[wide] - mean[wide]) / spread
+        )
+        z[wide], variance[wide] = mean[wide] + spread * shift, spread**2 * left
+    beta[0] -= centres @ beta
+    return beta, spread
+
+
+def _latent_scores(mean: np.ndarray, mass: np.ndarray, spread: float) -> Curve:
+    """The map that makes a mixture of normals about these predictions standard normal.
+
+    The mixture is taken over 64 equal groups, so no one person's prediction is kept.
+    """
+    order = np.argsort(mean)
+    shares = np.cumsum(np.r_[0, mass[order]]) / mass.sum()
+    totals = np.cumsum(np.r_[0, (mass * mean)[order]]) / mass.sum()
+    groups = int(np.clip(len(mean) // 4, 1, 64))
+    centres = np.diff(np.interp(np.linspace(0, 1, groups + 1), shares, totals)) * groups
+    z = np.linspace(centres[0] - 4.5 * spread, centres[-1] + 4.5 * spread, 40)
+    below = ndtr((z[:, None] - centres) / spread).mean(axis=1)
+    return Curve(z, ndtri(np.clip(below, _EDGE, 1 - _EDGE)))

@@ -1,0 +1,69 @@
+"""The baseline as an R-vine copula on the variables' own margins, as in the paper."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from pybridge.base.documents import Document
+from pybridge.synth.margins import Margin, fit_margin, stratifier
+from pybridge.synth.sheet import Sheet
+from pybridge.trial.cases import Cases
+from pybridge.trial.schema import Variable
+
+_WEAK = 0.03  # a pair with a Kendall's τ below this is taken as independent
+
+
+class Vine(Document):
+    """Categories come first among the variables, as a number's margin may depend on one."""
+
+    variables: tuple[int, ...]
+    margins: tuple[Margin, ...]
+    copula: str  # pyvinecopulib's JSON
+
+    def fill(self, sheet: Sheet) -> None:
+        """Draw the variables for every row."""
+        noise = np.array([sheet.uniform() for _ in self.variables]).T
+        shares = _load(self.copula).inverse_rosenblatt(noise)
+        for k, (j, margin) in enumerate(zip(self.variables, self.margins, strict=True)):
+            sheet.put(j, margin.quantile(shares[:, k], sheet.values))
+
+
+@lru_cache(maxsize=32)
+def _load(copula: str) -> Any:
+    import pyvinecopulib as pv
+
+    return pv.Vinecop.from_json(copula)
+
+
+def fit_vine(
+    variables: Sequence[Variable], cases: Cases, order: Sequence[int], smooth: bool, every: bool
+) -> Vine:
+    """Fit the variables in `order`, none of which has a gap in these cases.
+
+    With `every`, all families are searched, as in the paper. Otherwise pairs are Gaussian or a
+    rotated Clayton, whose inverses have closed forms and so sample fast, and a number that a
+    category nearly fixes is ranked within that category's levels.
+    """
+    import pyvinecopulib as pv
+
+    margins, points, lower_limits = [], [], []
+    for j in order:
+        discrete, cells = variables[j].discrete, cases.values[:, j]
+        by = None if every or discrete else stratifier(variables, cases, j, order)
+        ends = (cells.min(), cells.max()) if smooth and not discrete else None
+        margins.append(fit_margin(variables, cases, j, ends, by))
+        below, through = margins[-1].shares(cases, j)
+        points.append(through if discrete else (below + through) / 2)
+        lower_limits += [below] * discrete
+    families = [pv.families.indep, pv.families.gaussian, pv.families.clayton]
+    controls = pv.FitControlsVinecop(
+        **({} if every else {"family_set": families, "threshold": _WEAK})
+    )
+    copula = pv.Vinecop.from_data(
+        np.array(points + lower_limits).T,
+        controls=controls,
+        var_types=["d" if variables[j].discrete else "c" for j in order],
+    )
+    return Vine(tuple(order), tuple(margins), copula.to_json())

@@ -7,8 +7,8 @@ dependencies:
   - pip
   - r-base=4.3.1
   - r-mice=3.16.0
-  - r-survival
-  - r-renv
+  - r-survival=3.8_3
+  - r-renv=1.1.5
   - rpy2=3.5.11  # 3.6 cannot load R 4.3.1
   - pip:
       - --editable .[dev]

@@ -15,7 +15,7 @@ from pybridge.trial.trial import Trial
 
 def fit(
     trial: Trial,
-    method: str = DEFAULT,
+    method: str | None = None,
     *,
     engine: str = "python",
     seed: int | None = None,
@@ -28,12 +28,12 @@ def fit(
     """
     given = {key: value for key, value in settings.items() if value is not None}
     generator = Generator(trial, engine, convert(given, Settings, "settings"))
-    return generator.fit(method.lower(), seeds.settle(seed))
+    return generator.fit((method or DEFAULT).lower(), seeds.settle(seed))
 
 
 def generate(
     trial: Trial,
-    method: str = DEFAULT,
+    method: str | None = None,
     *,
     rows: int | None = None,
     complete: bool = False,

@@ -5,7 +5,10 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from pybridge.base.errors import InputError
+
 Data = Annotated[Path, Argument(metavar="DATA", help="The trial's file.", show_default=False)]
+ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A model saved by `pybridge fit`.")]
 SpecFile = Annotated[
     Path | None,
     Option("--spec", metavar="FILE", help="The trial's spec. [default: DATA's name with .toml]"),
@@ -17,3 +20,47 @@ Seed = Annotated[int | None, Option(metavar="N", help="Without it, one is drawn 
 Engine = Annotated[str, Option(metavar="python|r", help="What fits and imputes.")]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 Quiet = Annotated[bool, Option("--quiet", help="Print no result, message or progress bar.")]
+
+Method = Annotated[
+    str | None,
+    Option(
+        metavar="NAME",
+        help="calibrated, mi, mi_pooled, aipw, ipw_indicator, ipw_force_monotone, ipw_monotone, "
+        "cc_by_stage or cc_all_stage. [default: calibrated]",
+    ),
+]
+Baseline = Annotated[
+    str | None,
+    Option(metavar="vine|chain", help="The baseline's model. [default: the method's own]"),
+]
+Vine = Annotated[
+    str | None,
+    Option(metavar="default|all", help="'all' searches every copula family, which takes minutes."),
+]
+Tables = Annotated[
+    int | None,
+    Option("--m", metavar="N", help="The number of imputations. [default: by the share missing]"),
+]
+Iterations = Annotated[int, Option(metavar="N", help="Rounds of imputation over the columns.")]
+Imputer = Annotated[
+    list[str] | None,
+    Option(
+        metavar="[COLUMN=]NAME",
+        help="pmm, norm, logreg, polyreg or polr: for every column that it suits, or for one "
+        "column, and then repeatable. [default: by the column's type, as in mice]",
+    ),
+]
+Rows = Annotated[
+    int | None, Option(metavar="N", help="How many people. [default: as in the real trial]")
+]
+Complete = Annotated[bool, Option("--complete", help="Leave out the synthetic gaps.")]
+
+
+def imputers(given: list[str] | None) -> str | dict[str, str] | None:
+    """The values of `--imputer` as the API takes them."""
+    if not given:
+        return None
+    named = {column: name for column, _, name in (text.rpartition("=") for text in given)}
+    if "" in named and len(given) > 1:
+        raise InputError("Give --imputer once with a name alone, or each time as COLUMN=NAME.")
+    return named.get("", named)

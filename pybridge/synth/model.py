@@ -182,9 +182,8 @@ def _regressions(stage: Stage, schema: Schema) -> dict[str, Regression]:
     name = f"generate_{variable.name}"
     if not isinstance(stage, Choice):
         return {name: stage.regression}
-    if len(variable.levels) == 2:
-        return {name: fit for _, fit in stage.steps}
-    return {f"{name}={variable.levels[level]}": fit for level, fit in stage.steps}
+    levels = variable.levels
+    return {name if len(levels) == 2 else f"{name}={levels[k]}": fit for k, fit in stage.steps}
 
 
 def load_model(path: str | Path) -> Model:

@@ -71,7 +71,7 @@ def main_effects(
 
 
 def common_levels(codes: np.ndarray, people: np.ndarray, least: float) -> list[int]:
-    """The commonest levels among those with at least `least` people, in the order of their codes."""
+    """The commonest levels among those with at least `least` people, in the order of codes."""
     counts = np.bincount(codes.astype(int), people)
     commonest = np.argsort(-counts, kind="stable")[:MOST_LEVELS]
     return sorted(int(level) for level in commonest if counts[level] >= least)

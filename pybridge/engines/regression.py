@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from msgspec.structs import replace
 
 from pybridge.base.documents import Document
 from pybridge.base.errors import listing
@@ -14,7 +13,7 @@ from pybridge.base.notes import Note
 from pybridge.engines.protocol import Engine, Family, Fit
 from pybridge.engines.shrinkage import penalized_logistic, strongest
 from pybridge.trial.cases import Cases
-from pybridge.trial.design import Term, design, main_effects
+from pybridge.trial.design import Term, design, interactions, main_effects
 from pybridge.trial.schema import Schema, Variable
 
 Place = tuple[str, str]  # the step and the column that a note is about
@@ -82,7 +81,9 @@ class Regressor:
         variables, arm = self.schema.variables, self.schema.arm
         terms = main_effects(variables, cases.values, predictors, self.least, cases.people)
         self._note_lost_levels(cases, predictors, terms, place)
-        terms += self._interactions(cases, terms)
+        for product in interactions(self.schema, terms, self.modifiers):
+            if cases.people @ (product.column(cases.values) != 0) >= self.least:
+                terms += (product,)
         people = cases.people.sum()
         rarer = min(cases.people @ y, cases.people @ (1 - y))
         room = people / ROWS_PER_TERM if family == "gaussian" else rarer
@@ -125,18 +126,6 @@ class Regressor:
             if family == "gaussian":
                 residuals.append(y - x @ beta)
         return Regression(terms, np.array(coefficients)), residuals
-
-    def _interactions(self, cases: Cases, terms: Sequence[Term]) -> tuple[Term, ...]:
-        arms = [(t.variable, t.level) for t in terms if t.variable == self.schema.arm]
-        products = [
-            replace(term, within=arm)
-            for term in terms
-            if term.variable in self.modifiers
-            for arm in arms
-        ]
-        return tuple(
-            t for t in products if cases.people @ (t.column(cases.values) != 0) >= self.least
-        )
 
     def _note_lost_levels(
         self, cases: Cases, predictors: Sequence[int], terms: Sequence[Term], place: Place

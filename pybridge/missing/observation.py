@@ -35,6 +35,12 @@ class Observation(Document):
             return np.ones(len(values))
         return expit(self.regression.predict(values))
 
+    def hide(self, values: np.ndarray, missing: np.ndarray, uniform: np.ndarray) -> None:
+        """Draw this variable's gaps, emptying `values` and marking `missing` in place."""
+        lost = ~self.open(missing) | (uniform >= self.chance(values))
+        missing[:, self.variable] = lost & ~np.isnan(values[:, self.variable])
+        values[lost, self.variable] = np.nan
+
 
 def fit_observation(
     regressor: Regressor, trial: Trial, j: int, history: Sequence[int], step: str = "observe"
@@ -93,7 +99,5 @@ def impose(
     values = complete.copy(order="F")
     missing = np.zeros_like(values, dtype=bool)
     for model in models:
-        kept = model.open(missing) & (rng.random(len(values)) < model.chance(values))
-        missing[:, model.variable] = ~kept & ~np.isnan(values[:, model.variable])
-        values[~kept, model.variable] = np.nan
+        model.hide(values, missing, rng.random(len(values)))
     return values

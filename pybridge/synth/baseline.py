@@ -1,5 +1,6 @@
 """The start of a synthetic trial: its people's baseline, and their arms."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -30,6 +31,21 @@ class Baseline(Document):
             self.vine.fill(sheet)
         self.chain.fill(sheet)
 
+    def pilot(self, schema: Schema, rows: int = PILOT_ROWS, arms: Sequence[int] = ()) -> Pilot:
+        """People with a baseline, each once in every one of the `arms`.
+
+        By default that is all arms of a trial, and in a cohort the one arm that they draw.
+        """
+        rng = np.random.default_rng(1)
+        people = Pilot(schema, Sheet.blank(schema, rows), rng)
+        self.fill(people)
+        if not arms and schema.randomized:
+            arms = range(len(schema.variables[schema.arm].levels))
+        pilot = Pilot(schema, people.values, rng, len(arms) or 1)
+        if arms:
+            pilot.values[:, schema.arm] = np.repeat(arms, rows)
+        return pilot
+
 
 def baseline_order(schema: Schema) -> list[int]:
     """The variables drawn before the arm: categories, then numbers."""
@@ -40,6 +56,13 @@ def baseline_order(schema: Schema) -> list[int]:
         if variables[j].relation is None and variables[j].arms is None
     ]
     return sorted(own, key=lambda j: not variables[j].discrete)
+
+
+def follow_up_order(schema: Schema) -> tuple[list[int], list[int]]:
+    """The variables that are known once the arm is drawn, and those drawn after it."""
+    known = sorted([*baseline_order(schema), schema.arm])
+    modelled = [j for j, v in enumerate(schema.variables) if v.relation is None and v.arms != ()]
+    return known, [j for j in modelled if j not in known]
 
 
 def fit_baseline(regressor: Regressor, cases: Cases, settings: Settings) -> Baseline:

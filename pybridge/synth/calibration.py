@@ -1,11 +1,17 @@
 """Shifting a logistic model until synthetic people have the real rate, arm by arm."""
 
+from collections.abc import Sequence
+
 import numpy as np
+from msgspec.structs import replace
 from scipy.special import expit
 
 from pybridge.engines.regression import Regression
+from pybridge.missing.observation import Observation
 from pybridge.synth.sheet import Sheet
 from pybridge.trial.cases import Cases
+from pybridge.trial.relations import fill_related
+from pybridge.trial.trial import Trial
 
 _FARTHEST = 30.0  # log odds; a shift this large makes an event certain, or rules it out
 
@@ -57,3 +63,21 @@ def match_rates(
             shifts[slot] = shift_for_rate(eta[rows], at_risk[rows], rate)
     shifts[list(slots.values())] -= shifts[0]
     return Regression(regression.terms, regression.coefficients + shifts)
+
+
+def match_gaps(gaps: Sequence[Observation], trial: Trial, pilot: Sheet) -> tuple[Observation, ...]:
+    """Shift each model of being observed until the pilot has the trial's share of gaps."""
+    fill_related(trial.schema, pilot.values)
+    values, missing = pilot.values.copy(order="F"), np.zeros_like(pilot.values, dtype=bool)
+    everyone, matched = Cases.of(trial.values), []
+    for model in gaps:
+        j = model.variable
+        if model.regression is not None:
+            counted = model.open(trial.missing) & ~trial.absent[:, j]
+            y = np.where(counted, ~trial.missing[:, j], np.nan)
+            at_risk = 1.0 * (model.open(missing) & ~np.isnan(values[:, j]))
+            shifted = match_rates(model.regression, everyone, y, pilot, values, at_risk)
+            model = replace(model, regression=shifted)
+        model.hide(values, missing, pilot.uniform())
+        matched.append(model)
+    return tuple(matched)

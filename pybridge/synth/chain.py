@@ -3,12 +3,11 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from pybridge.base.documents import Document
 from pybridge.base.errors import MethodError
 from pybridge.base.progress import progress
 from pybridge.engines.regression import Regressor
+from pybridge.missing.stabilized import has_spike
 from pybridge.synth.margins import Curve, normal_scores, quantile_curve
 from pybridge.synth.release import CROWD
 from pybridge.synth.sheet import Sheet
@@ -20,8 +19,6 @@ from pybridge.synth.stages.task import Task
 from pybridge.trial.cases import Cases
 
 Stage = Linear | Choice | Ranked | Ending
-
-_SPIKE = 0.15  # a linear stage would flatten a value that this share of people have
 
 
 class Chain(Document):
@@ -112,9 +109,7 @@ class ChainFitter:
         variable = self.regressor.schema.variables[j]
         if self.pilot is not None or variable.kind != "continuous" or variable.after is not None:
             return True
-        cells = self.table.values[~self.table.imputed[:, j], j]
-        counts = np.unique(cells[~np.isnan(cells)], return_counts=True)[1]
-        return bool(counts.max() > _SPIKE * counts.sum())
+        return has_spike(self.table.values[~self.table.imputed[:, j], j])
 
     def _scaled(self, j: int) -> bool:
         variable = self.regressor.schema.variables[j]

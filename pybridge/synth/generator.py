@@ -9,14 +9,14 @@ from pybridge.base.errors import MethodError, choose
 from pybridge.base.notes import Note, distinct
 from pybridge.engines import get_engine
 from pybridge.engines.regression import Regressor
-from pybridge.synth.baseline import Baseline, baseline_order, fit_baseline
+from pybridge.synth.baseline import Baseline, baseline_order, fit_baseline, follow_up_order
+from pybridge.synth.calibration import match_gaps
 from pybridge.synth.chain import ChainFitter
 from pybridge.synth.methods import METHODS
 from pybridge.synth.model import FORMAT, VERSION, Model, Parts
 from pybridge.synth.plan import Plan, Source
 from pybridge.synth.release import CROWD, FEWEST_PEOPLE, pull_in
 from pybridge.synth.settings import Settings
-from pybridge.trial.cases import Cases
 from pybridge.trial.trial import Trial
 
 
@@ -31,7 +31,8 @@ class Generator:
         released = pull_in(trial) if self._smooth else trial
         self._notes = released.notes if self._smooth else ()
         self._sources = trial.sources
-        regressor = Regressor(released.schema, get_engine(engine), CROWD if self._smooth else 1)
+        least = CROWD if self._smooth else 1
+        regressor = Regressor(released.schema, get_engine(engine), least)
         self._source = Source(released, regressor, self.settings)
         self._baselines: dict[tuple[bytes, str], tuple[Baseline, list[Note]]] = {}
         self._models: dict[str, Model] = {}
@@ -59,16 +60,14 @@ class Generator:
         trial = self._source.trial
         schema, regressor = trial.schema, self._source.regressor.afresh()
         baseline, baseline_notes = self._baseline(plan, method)
-        known = sorted([*baseline_order(schema), schema.arm])
-        order = [
-            j
-            for j, variable in enumerate(schema.variables)
-            if j not in known and variable.relation is None and variable.arms != ()
-        ]
-        fitter = ChainFitter(
-            regressor, self._source.everyone, plan.stage, self._smooth, plan.pooled
-        )
-        follow_up = fitter.fit(known, order)
+        pilot, table, gaps = None, self._source.everyone, plan.gaps
+        if plan.calibrated:
+            pilot, table = baseline.pilot(schema), plan.baseline
+            regressor = regressor.afresh(penalize=True, modifiers=schema.modifiers)
+        fitter = ChainFitter(regressor, table, plan.stage, self._smooth, plan.pooled, pilot)
+        follow_up = fitter.fit(*follow_up_order(schema))
+        if pilot is not None:
+            gaps = match_gaps(gaps, trial, pilot)
         notes = [*self._notes, *baseline_notes, *plan.notes, *regressor.notes]
         parts = Parts(
             format=FORMAT,
@@ -82,7 +81,7 @@ class Generator:
             schema=schema,
             baseline=baseline,
             follow_up=follow_up,
-            gaps=plan.gaps,
+            gaps=gaps,
             notes=distinct(notes),
         )
         return Model(parts, self._sources, plan.auxiliary)
@@ -90,7 +89,7 @@ class Generator:
     def _baseline(self, plan: Plan, method: str) -> tuple[Baseline, list[Note]]:
         schema = self._source.trial.schema
         order = baseline_order(schema)
-        cases: Cases = plan.baseline.having(order)
+        cases = plan.baseline.first().having(order)
         arms = np.unique(cases.values[:, schema.arm])
         if len(cases) < FEWEST_PEOPLE or len(arms) < len(schema.variables[schema.arm].levels):
             raise MethodError(

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 
 import numpy as np
+from msgspec.structs import replace
 
 from pybridge.base.documents import Document
-from pybridge.trial.schema import Variable
+from pybridge.trial.schema import Schema, Variable
 
 MOST_LEVELS = 30  # of one variable that get an effect each; rarer ones share the reference's
 
@@ -68,6 +69,13 @@ def main_effects(
         elif counted[cells != np.median(cells)].sum() >= least:
             terms.append(Term(j, fill=float(cells.mean())))
     return tuple(terms)
+
+
+def interactions(schema: Schema, terms: Sequence[Term], modifiers: Sequence[int]) -> list[Term]:
+    """The products of the arm's terms with the modifiers' terms."""
+    arms = [(term.variable, term.level) for term in terms if term.variable == schema.arm]
+    modifying = [term for term in terms if term.variable in modifiers and not term.seen]
+    return [replace(term, within=arm) for term in modifying for arm in arms]
 
 
 def common_levels(codes: np.ndarray, people: np.ndarray, least: float) -> list[int]:

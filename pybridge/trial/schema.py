@@ -74,6 +74,7 @@ class Schema(Document):
     # The labels of the "event" variable, or of a binary outcome, that mean an event.
     events: tuple[Label, ...] = ()
     terminal: bool = False
+    modifiers: tuple[int, ...] = ()  # the baseline variables whose effects differ by arm
 
     @property
     def names(self) -> list[str]:

@@ -1,13 +1,14 @@
 """The methods. Each is a function from the trial and a seed to a `Plan`."""
 
-from pybridge.synth.methods import complete_cases, imputed, weighted
+from pybridge.synth.methods import calibrated, complete_cases, imputed, weighted
 from pybridge.synth.plan import Method
 
-DEFAULT = "mi"
+DEFAULT = "calibrated"
 
 METHODS: dict[str, Method] = {
     method.__name__: method
     for method in (
+        calibrated.calibrated,
         complete_cases.cc_all_stage,
         complete_cases.cc_by_stage,
         weighted.ipw_indicator,

@@ -11,7 +11,7 @@ def mi(source: Source, seed: int) -> Plan:
     cases = source.completed(imputations)
     gaps, notes = source.observations
     return Plan(
-        cases.first(),
+        cases,
         lambda j, predictors: cases,
         gaps,
         seeded=True,

@@ -1,0 +1,29 @@
+"""The default method: stages fitted to well-completed tables, and calibrated to them by arm."""
+
+from pybridge.missing.stabilized import impute_stabilized
+from pybridge.synth.plan import Plan, Source
+from pybridge.trial.design import interactions, main_effects
+
+_TABLES = 20
+_ROWS = 100_000  # a large trial needs fewer tables: as many as make up this many rows
+
+
+def calibrated(source: Source, seed: int) -> Plan:
+    """Impute on stabilized scales, then give each arm the completed tables' margins."""
+    trial, settings = source.trial, source.settings
+    schema = trial.schema
+    cases, (gaps, notes) = source.everyone, source.observations
+    if seeded := bool(trial.missing.any()):
+        effects = main_effects(schema.variables, trial.values, [*schema.modifiers, schema.arm])
+        imputations = impute_stabilized(
+            trial,
+            m=settings.m or max(5, min(_TABLES, _ROWS // len(trial))),
+            iterations=settings.iterations,
+            seed=seed,
+            imputers=settings.imputers,
+            products=interactions(schema, effects, schema.modifiers),
+        )
+        cases, notes = source.completed(imputations), imputations.notes + notes
+    return Plan(
+        cases, lambda j, predictors: cases, gaps, calibrated=True, seeded=seeded, notes=notes
+    )

@@ -15,6 +15,7 @@ from scipy.special import expit
 from pybridge.base.documents import Document
 from pybridge.engines.regression import Regression, Regressor
 from pybridge.trial.cases import Cases
+from pybridge.trial.schema import Schema
 from pybridge.trial.trial import Trial
 
 
@@ -67,17 +68,16 @@ def observation_order(trial: Trial) -> list[int]:
     That is time order. Within the baseline or a visit, the better observed come first.
     """
     variables, gaps = trial.schema.variables, trial.missing.sum(axis=0)
-    times = time_points(trial)
+    times = time_points(trial.schema)
     return sorted(
         range(len(variables)), key=lambda j: (times[j], gaps[j], bool(variables[j].relation))
     )
 
 
-def time_points(trial: Trial) -> np.ndarray:
+def time_points(schema: Schema) -> np.ndarray:
     """A number per variable that rises with time and is shared by one visit's measurements."""
     moments = [
-        ("outcome" if v.role in ("time", "event") else v.role, v.visit)
-        for v in trial.schema.variables
+        ("outcome" if v.role in ("time", "event") else v.role, v.visit) for v in schema.variables
     ]
     return np.array([moments.index(moment) for moment in moments])
 

@@ -24,7 +24,7 @@ def inverse_probability(
 
 def after_a_gap(trial: Trial) -> np.ndarray:
     """The cells that come at a later time than one of the person's gaps in follow-up."""
-    times = time_points(trial)
+    times = time_points(trial.schema)
     follow_up = np.array([variable.follow_up for variable in trial.schema.variables])
     first_gap = np.where(trial.missing & follow_up, times, np.inf).min(axis=1)
     return times > first_gap[:, None]

@@ -41,7 +41,8 @@ class Baseline(Document):
         self.fill(people)
         if not arms and schema.randomized:
             arms = range(len(schema.variables[schema.arm].levels))
-        pilot = Pilot(schema, people.values, rng, len(arms) or 1)
+        copies = len(arms) or 1
+        pilot = Pilot(schema, np.tile(people.values.T, copies).T, rng, copies)
         if arms:
             pilot.values[:, schema.arm] = np.repeat(arms, rows)
         return pilot

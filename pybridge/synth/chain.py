@@ -11,6 +11,7 @@ from pybridge.missing.stabilized import has_spike
 from pybridge.synth.margins import Curve, normal_scores, quantile_curve
 from pybridge.synth.release import CROWD
 from pybridge.synth.sheet import Sheet
+from pybridge.synth.stages.blocks import Blocks
 from pybridge.synth.stages.choice import Choice, fit_choice
 from pybridge.synth.stages.ending import Ending, fit_ending
 from pybridge.synth.stages.linear import Linear, fit_linear
@@ -18,7 +19,7 @@ from pybridge.synth.stages.ranked import Ranked, fit_ranked
 from pybridge.synth.stages.task import Task
 from pybridge.trial.cases import Cases
 
-Stage = Linear | Choice | Ranked | Ending
+Stage = Linear | Choice | Ranked | Ending | Blocks
 
 
 class Chain(Document):

@@ -13,7 +13,8 @@ from pybridge.synth.baseline import Baseline, baseline_order, fit_baseline, foll
 from pybridge.synth.calibration import match_gaps
 from pybridge.synth.chain import ChainFitter
 from pybridge.synth.methods import METHODS
-from pybridge.synth.model import FORMAT, VERSION, Model, Parts
+from pybridge.synth.model import Model
+from pybridge.synth.parts import FORMAT, VERSION, Parts
 from pybridge.synth.plan import Plan, Source
 from pybridge.synth.release import CROWD, FEWEST_PEOPLE, pull_in
 from pybridge.synth.settings import Settings

@@ -9,47 +9,25 @@ import numpy as np
 import pandas as pd
 
 from pybridge.base import seeds
-from pybridge.base.documents import Document, check_version, convert, load_json, to_json
+from pybridge.base.documents import check_version, convert, load_json, to_json
 from pybridge.base.errors import InputError
-from pybridge.base.notes import Note
 from pybridge.base.outputs import replacing
 from pybridge.base.progress import progress
 from pybridge.base.results import Result
 from pybridge.engines.regression import Regression
-from pybridge.missing.observation import Observation, impose
-from pybridge.synth.baseline import Baseline
-from pybridge.synth.chain import Chain, Stage
-from pybridge.synth.settings import Settings
+from pybridge.missing.observation import Observation
+from pybridge.synth.chain import Stage
+from pybridge.synth.parts import FORMAT, VERSION, Parts
 from pybridge.synth.sheet import Sheet
+from pybridge.synth.stages.blocks import Blocks
 from pybridge.synth.stages.choice import Choice
 from pybridge.synth.stages.ending import Ending
 from pybridge.trial.decode import decode
-from pybridge.trial.relations import fill_related
 from pybridge.trial.schema import Schema
 from pybridge.trial.trial import Trial
 
-FORMAT = "pybridge model"
-VERSION = 1
 MOST_CELLS = 500_000_000  # rows × variables of one sample; 4 GB as an array
 _BLOCK = 16_384  # rows drawn at a time, so that a block's columns stay in the processor's cache
-
-
-class Parts(Document):
-    """A model's file. docs/model-format.md describes it."""
-
-    format: str
-    version: int
-    pybridge: str
-    method: str
-    engine: str
-    seed: int | None  # None if the fit drew no random number
-    settings: Settings
-    people: int
-    schema: Schema
-    baseline: Baseline
-    follow_up: Chain
-    gaps: tuple[Observation, ...]
-    notes: tuple[Note, ...]
 
 
 @dataclass(frozen=True)
@@ -99,20 +77,27 @@ class Model(Result):
     def _blocks(
         self, rows: int, seed: int, shared: dict[Any, np.ndarray] | None
     ) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
-        parts, schema = self.parts, self.schema
         with progress("Sampling", rows) as advance:
-            for start in range(0, rows, _BLOCK):
-                size = min(_BLOCK, rows - start)
-                people, course, gaps = (np.random.default_rng([seed, start, k]) for k in range(3))
-                drawn = {} if shared is None else shared
-                if (key := (id(parts.baseline), seed, start, size)) not in drawn:
-                    drawn[key] = Sheet.blank(schema, size)
-                    parts.baseline.fill(Sheet(schema, drawn[key], people))
-                values = drawn[key].copy(order="F")
-                parts.follow_up.fill(Sheet(schema, values, course))
-                fill_related(schema, values)
-                yield slice(start, start + size), values, impose(parts.gaps, values, gaps)
+            for first in range(0, rows, _BLOCK):
+                size, drawn = min(_BLOCK, rows - first), {} if shared is None else shared
+                if (key := (id(self.parts.baseline), seed, first, size)) not in drawn:
+                    drawn[key] = self.parts.started(size, (seed, first))
+                yield slice(first, first + size), *self.parts.continued(drawn[key], (seed, first))
                 advance(size)
+
+    def what_if(self, **changes: Any) -> "Model":
+        """This model with another design, effect or dropout. docs/planning.md has the details.
+
+        - `allocation`: ratios by arm; `block` and `strata` randomize in stratified blocks.
+        - `effect` on the outcome, as a difference or a log ratio; one number, or one by arm.
+          Zero removes every path from the arm to the values.
+        - `dropout`: the share of people lost by the end.
+        - `delta`: the shift of the hidden values, for the outcome or by column, in `delta_arms`.
+        """
+        from pybridge.synth.what_if import WhatIf, apply
+
+        stated = {key: value for key, value in changes.items() if value is not None}
+        return Model(apply(self.parts, convert(stated, WhatIf, "what if")), self.sources)
 
     def _checked(self, rows: int) -> int:
         most = MOST_CELLS // len(self.schema.variables)
@@ -176,6 +161,8 @@ class Model(Result):
 
 
 def _regressions(stage: Stage, schema: Schema) -> dict[str, Regression]:
+    if isinstance(stage, Blocks):
+        return {}
     if isinstance(stage, Ending):
         return {f"end_from_{stage.start:g}_{level}": fit for level, fit in stage.status.steps}
     variable = schema.variables[stage.variable]

@@ -20,6 +20,8 @@ class Sheet:
         self.schema, self.values, self.rng = schema, values, rng
         self.features = values
         self.scales: Mapping[int, Curve] = {}
+        # Added to a variable's linear predictor, per row: in log odds, or on a scale of about one SD.
+        self.offsets: dict[int, np.ndarray] = {}
 
     @staticmethod
     def blank(schema: Schema, rows: int) -> np.ndarray:
@@ -75,9 +77,9 @@ class Pilot(Sheet):
     def __init__(
         self, schema: Schema, values: np.ndarray, rng: np.random.Generator, copies: int = 1
     ) -> None:
-        super().__init__(schema, np.asfortranarray(np.tile(values, (copies, 1))), rng)
-        self.copies = copies
-        self._grid = (np.arange(len(values)) + 0.5) / len(values)
+        super().__init__(schema, values, rng)
+        self.copies, people = copies, len(values) // copies
+        self._grid = (np.arange(people) + 0.5) / people
 
     def uniform(self) -> np.ndarray:
         return np.tile(self.rng.permutation(self._grid), self.copies)

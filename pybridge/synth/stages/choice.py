@@ -4,7 +4,7 @@ The highest level is decided first, then the next among those who remain, and so
 levels that is one logistic regression.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
@@ -16,6 +16,7 @@ from pybridge.synth.calibration import match_rates
 from pybridge.synth.sheet import Sheet
 from pybridge.synth.stages.task import Task
 from pybridge.trial.design import common_levels
+from pybridge.trial.schema import Schema
 
 
 class Choice(Document, tag="choice"):
@@ -26,20 +27,30 @@ class Choice(Document, tag="choice"):
     rest: tuple[int, ...]
     shares: np.ndarray  # of the rest
 
-    def codes(self, sheet: Sheet) -> np.ndarray:
-        """A level for every row."""
+    def codes(self, sheet: Sheet, events: Sequence[int]) -> np.ndarray:
+        """A level for every row. The sheet's offset raises the odds of the levels in `events`."""
+        offset = sheet.offsets.get(self.variable, 0)
         fit = sheet.which(max((len(r.coefficients) for _, r in self.steps), default=1))
         cuts = np.cumsum(self.shares)[:-1]
         codes = np.full(len(sheet), float(self.rest[0]))
         if len(cuts):
             codes[:] = np.take(self.rest, np.searchsorted(cuts, sheet.uniform()))
         for level, regression in reversed(self.steps):
-            codes[sheet.uniform() < expit(regression.predict(sheet.features, fit))] = level
+            eta = regression.predict(sheet.features, fit)
+            eta += offset * ((level in events) - (self.rest[0] in events))
+            codes[sheet.uniform() < expit(eta)] = level
         return codes
 
     def fill(self, sheet: Sheet) -> None:
         """Draw the variable for every row."""
-        sheet.put(self.variable, self.codes(sheet))
+        sheet.put(self.variable, self.codes(sheet, event_codes(sheet.schema, self.variable)))
+
+
+def event_codes(schema: Schema, j: int) -> list[int]:
+    """The levels of a variable that count as an event: the stated ones, or else the second."""
+    variable = schema.variables[j]
+    stated = schema.events if variable.role in ("event", "outcome") else ()
+    return [k for k, label in enumerate(variable.levels) if label in stated] or [1]
 
 
 def fit_choice(

@@ -11,7 +11,7 @@ import numpy as np
 from pybridge.base.documents import Document
 from pybridge.synth.release import CROWD
 from pybridge.synth.sheet import Sheet
-from pybridge.synth.stages.choice import Choice, fit_choice
+from pybridge.synth.stages.choice import Choice, event_codes, fit_choice
 from pybridge.synth.stages.ranked import Ranked, fit_ranked
 from pybridge.synth.stages.task import Task
 
@@ -26,10 +26,10 @@ class Ending(Document, tag="ending"):
 
     def fill(self, sheet: Sheet) -> None:
         """Draw the flag and the time of those whose follow-up ends in this interval."""
-        ends = _flag(self.status, sheet)
-        self._time(sheet, ends)
+        self.fill_time(sheet, _flag(self.status, sheet))
 
-    def _time(self, sheet: Sheet, ends: np.ndarray) -> None:
+    def fill_time(self, sheet: Sheet, ends: np.ndarray) -> None:
+        """Draw the time in the rows whose flag has just been drawn."""
         (j,) = sheet.schema.having("time")
         step = 10.0 ** -sheet.schema.variables[j].decimals
         if self.time is None:
@@ -41,7 +41,7 @@ class Ending(Document, tag="ending"):
 
 
 def _flag(status: Choice, sheet: Sheet) -> np.ndarray:
-    codes = status.codes(sheet)
+    codes = status.codes(sheet, [k + 1 for k in event_codes(sheet.schema, status.variable)])
     ends = np.isnan(sheet.values[:, status.variable]) & (codes > 0)
     sheet.put(status.variable, codes - 1, ends)
     return ends
@@ -66,5 +66,5 @@ def fit_ending(task: Task, start: float, end: float | None) -> Ending | None:
         ranked = fit_ranked(timing, task.j, ends)
     ending = Ending(start, end, status, ranked)
     if pilot is not None and ends is not None:
-        ending._time(pilot, ends)
+        ending.fill_time(pilot, ends)
     return ending

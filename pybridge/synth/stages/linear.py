@@ -24,6 +24,8 @@ class Linear(Document, tag="linear"):
         fits, count = self.residuals.shape
         fit = sheet.which(fits)
         mean = self.regression.predict(sheet.features, fit)
+        if self.variable in sheet.offsets:
+            mean += sheet.offsets[self.variable] * self.residuals.std()
         # Laid end to end at equal distances, all the fits' residuals take one search.
         reach = 2 * np.abs(self.residuals).max() + 1
         line = (self.residuals + 2 * reach * np.arange(fits)[:, None]).ravel()

@@ -37,6 +37,7 @@ class Ranked(Document, tag="ranked"):
     def cells(self, sheet: Sheet) -> np.ndarray:
         """A value for every row."""
         z = self.regression.predict(sheet.features) + self.spread * sheet.normal()
+        z += sheet.offsets.get(self.variable, 0)
         parts = zip(self.latent, self.margin.curves, self.margin.strata(sheet.values), strict=True)
         for scores, quantiles, rows in parts:
             z[rows] = quantiles(ndtr(scores(z[rows])))

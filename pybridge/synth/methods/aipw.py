@@ -1,0 +1,146 @@
+"""The doubly robust method: `calibrated`, with each margin set to its augmented IPW estimate.
+
+Take the variables in time order, and count a person as gone from their first gap. With R_k = 1
+for those still there at variable k and π_k the chance of that, the estimate of Y's distribution
+(Robins, Rotnitzky and Zhao 1994) gives each observed Y the weight R/π, and for each earlier k gives
+a draw of Y from the history before k the weight R_(k-1)/π_(k-1) - R_k/π_k. It is right if either
+the models of being observed or the stages that make those draws are.
+
+Weights are capped at √n·log(n)/5 for arms of n people. The cap fades as trials grow, and keeps one
+person from standing for most of an arm.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from pybridge.base.seeds import derive
+from pybridge.missing.observation import fit_observation
+from pybridge.missing.weights import inverse_probability
+from pybridge.synth.baseline import follow_up_order
+from pybridge.synth.chain import Chain, ChainFitter
+from pybridge.synth.methods.calibrated import calibrated
+from pybridge.synth.plan import Plan, Source
+from pybridge.synth.sheet import Sheet
+from pybridge.synth.stages.ending import Ending
+from pybridge.trial.cases import Cases
+from pybridge.trial.trial import Trial
+
+_DRAWN_ROWS = 20_000  # each person is drawn forward as often as it takes to fill this many
+_PEOPLE_PER_BIN = 25
+_MOST_BINS = 40
+
+
+def aipw(source: Source, seed: int) -> Plan:
+    """Reweight the completed tables until each arm has the doubly robust margins."""
+    plan, schema = calibrated(source, seed), source.trial.schema
+    known, order = follow_up_order(schema)
+    # Which visits exist depends on a terminal event, so that is never counted as lost.
+    order = [j for j in order if not (schema.terminal and j in schema.having("event", "time"))]
+    incomplete = [j for j in order if source.trial.missing[:, j].any()]
+    if not incomplete:
+        return plan
+    values = source.trial.values.copy(order="F")
+    values[:, known] = plan.baseline.values[:, known]
+    lost = np.logical_or.accumulate(source.trial.missing[:, order], axis=1)
+    values[:, order] = np.where(lost, np.nan, values[:, order])
+    monotone = Source(Trial.from_values(schema, values), source.regressor.afresh(), source.settings)
+
+    cases = plan.baseline.stacked()
+    targets = {j: _Bins(cases, j, schema.arm, schema.variables[j].discrete) for j in incomplete}
+    rng = np.random.default_rng(derive(seed, "aipw"))
+    for table, weight, variables in _signed_samples(monotone, known, order, rng):
+        for j in set(variables) & set(incomplete):
+            targets[j].add(table, weight)
+    weights = {j: bins.weights(cases) for j, bins in targets.items()}
+    return replace(
+        plan,
+        stage=lambda j, predictors: (
+            replace(cases, weights=weights[j]) if j in weights else plan.baseline
+        ),
+        notes=plan.notes + tuple(monotone.regressor.notes),
+    )
+
+
+def _signed_samples(
+    source: Source, known: list[int], order: list[int], rng: np.random.Generator
+) -> Iterator[tuple[np.ndarray, np.ndarray, Sequence[int]]]:
+    """The estimator's terms: a table, its rows' weights, and the variables that it informs."""
+    trial, regressor = source.trial, source.regressor
+    fitter = ChainFitter(
+        regressor,
+        source.everyone,
+        lambda j, predictors: source.everyone.where(source.seen(predictors)),
+        smooth=False,
+    )
+    chain = fitter.fit(*follow_up_order(trial.schema))
+    copies = -(-_DRAWN_ROWS // len(trial))
+    per_arm = len(trial) / len(trial.schema.variables[trial.schema.arm].levels)
+    heaviest = max(np.sqrt(per_arm) * np.log(per_arm) / 5, 2)
+    before = np.ones(len(trial))
+    for rank, j in enumerate(order):
+        model = fit_observation(regressor, trial, j, sorted(known + order[:rank]))
+        after = before * ~trial.missing[:, j] * inverse_probability(trial, [model], [j])
+        after = np.minimum(after, heaviest)
+        yield trial.values, after, [j]
+        if (rows := before != after).any():
+            drawn = _drawn_from(trial, chain, j, np.tile(trial.values[rows], (copies, 1)), rng)
+            yield drawn, np.tile((before - after)[rows], copies) / copies, order[rank:]
+        before = after
+
+
+def _drawn_from(
+    trial: Trial, chain: Chain, j: int, values: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """These real histories, with variable j and all that follows it drawn anew."""
+    schema = trial.schema
+    first = next(
+        k for k, s in enumerate(chain.stages) if not isinstance(s, Ending) and s.variable == j
+    )
+    values = np.asfortranarray(values)
+    for stage in chain.stages[first:]:
+        if isinstance(stage, Ending):
+            later = ~(values[:, schema.having("time")[0]] < stage.start)
+            values[np.ix_(later, schema.having("event", "time"))] = np.nan
+        else:
+            values[:, stage.variable] = np.nan
+    Chain(chain.stages[first:], chain.scales).fill(Sheet(schema, values, rng))
+    return values
+
+
+class _Bins:
+    """One variable's estimated distribution in each arm, over its levels or quantile bins."""
+
+    def __init__(self, cases: Cases, j: int, arm: int, discrete: bool) -> None:
+        self.j, self.arm = j, arm
+        seen = cases.having([j])
+        arms = int(cases.values[:, arm].max()) + 1
+        count = int(np.clip(seen.people.sum() / arms / _PEOPLE_PER_BIN, 2, _MOST_BINS))
+        cells, shares = seen.values[:, j], np.linspace(0, 1, count + 1)[1:-1]
+        cuts = (
+            cells
+            if discrete
+            else np.quantile(cells, shares, weights=seen.people, method="inverted_cdf")
+        )
+        self.cuts = np.unique(cuts)
+        self.mass = np.zeros((arms, len(self.cuts) + 1))
+
+    def _cells(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return values[:, self.arm].astype(int), np.searchsorted(self.cuts, values[:, self.j])
+
+    def add(self, values: np.ndarray, weight: np.ndarray) -> None:
+        np.add.at(self.mass, self._cells(values), weight * ~np.isnan(values[:, self.j]))
+
+    def weights(self, cases: Cases) -> np.ndarray:
+        """The weights under which the cases have this distribution."""
+        cells, have = self._cells(cases.values), np.zeros_like(self.mass)
+        np.add.at(have, cells, cases.people * ~np.isnan(cases.values[:, self.j]))
+        # Negative weights can make the estimated distribution function dip; it is evened out.
+        rising = np.sort(np.cumsum(self.mass, axis=1), axis=1)
+        rising = np.clip(rising, 0, np.abs(self.mass.sum(axis=1, keepdims=True)))
+        want = np.diff(rising, axis=1, prepend=0) + 1e-3 * have
+        want *= have.sum(axis=1, keepdims=True) / np.maximum(
+            want.sum(axis=1, keepdims=True), 1e-300
+        )
+        return np.divide(want, have, out=np.ones_like(have), where=have > 0)[cells]

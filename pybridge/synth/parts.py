@@ -1,0 +1,58 @@
+"""A model's file, and drawing a block of people from it."""
+
+from functools import partial
+
+import numpy as np
+
+from pybridge.base.documents import Document
+from pybridge.base.notes import Note
+from pybridge.missing.observation import Observation, impose
+from pybridge.synth.adjustments import Adjustments
+from pybridge.synth.baseline import Baseline
+from pybridge.synth.chain import Chain
+from pybridge.synth.settings import Settings
+from pybridge.synth.sheet import Sheet
+from pybridge.trial.schema import Schema
+
+FORMAT = "pybridge model"
+VERSION = 1
+
+
+class Parts(Document):
+    """Everything that a saved model holds. docs/models.md describes it."""
+
+    format: str
+    version: int
+    pybridge: str
+    method: str
+    engine: str
+    seed: int | None  # None if the fit drew no random number
+    settings: Settings
+    people: int
+    schema: Schema
+    baseline: Baseline
+    follow_up: Chain
+    gaps: tuple[Observation, ...]
+    notes: tuple[Note, ...]
+    adjustments: Adjustments = Adjustments()
+
+    def started(self, rows: int, seed: tuple[int, ...]) -> np.ndarray:
+        """A table of people who have a baseline and an arm, and nothing else yet."""
+        sheet = Sheet(
+            self.schema, Sheet.blank(self.schema, rows), np.random.default_rng([*seed, 0])
+        )
+        self.baseline.fill(sheet)
+        return sheet.values
+
+    def continued(self, start: np.ndarray, seed: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+        """The complete and the observed table of those people."""
+        schema, adjustments = self.schema, self.adjustments
+
+        def sheet_of(values: np.ndarray) -> Sheet:
+            return Sheet(schema, values, np.random.default_rng([*seed, 1]))
+
+        follow = partial(adjustments.follow, schema, self.follow_up, start, sheet_of)
+        complete, rng = follow(), np.random.default_rng([*seed, 2])
+        observed = impose(self.gaps, complete, rng)
+        adjustments.shift_hidden(schema, complete, observed, follow, rng)
+        return complete, observed

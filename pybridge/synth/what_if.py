@@ -1,0 +1,229 @@
+"""Turning what-if settings, in the user's terms, into a changed model."""
+
+import math
+from collections.abc import Mapping, Sequence
+from fractions import Fraction
+from typing import Annotated
+
+import numpy as np
+from msgspec import Meta
+from msgspec.structs import replace
+
+from pybridge.base.documents import Document
+from pybridge.base.errors import InputError, MethodError, choose
+from pybridge.base.notes import Note
+from pybridge.engines import get_engine
+from pybridge.engines.regression import Regression
+from pybridge.estimate.effects import Endpoint, arm_effects, endpoints
+from pybridge.missing.observation import Observation, impose, time_points
+from pybridge.synth.adjustments import Adjustments
+from pybridge.synth.baseline import baseline_order
+from pybridge.synth.calibration import shift_for_rate
+from pybridge.synth.parts import Parts
+from pybridge.synth.sheet import Pilot
+from pybridge.synth.stages.blocks import Blocks
+from pybridge.synth.stages.choice import Choice
+from pybridge.trial.schema import Schema
+from pybridge.trial.trial import Trial
+
+_ROWS = 20_000  # per arm, on which a setting is solved for
+
+
+class WhatIf(Document):
+    """Changes to a fitted model, for planning a trial. What is not stated stays as fitted."""
+
+    allocation: dict[str, float] | None = None  # arm -> its ratio
+    block: Annotated[int, Meta(ge=2, le=1000)] | None = None  # randomize in blocks of this size
+    strata: tuple[str, ...] = ()  # within the levels of these baseline columns
+    # On the outcome: a difference, or the logarithm of a ratio. One for all active arms, or by arm.
+    effect: float | dict[str, float] | None = None
+    dropout: Annotated[float, Meta(ge=0, lt=1)] | None = None  # the share lost by the end
+    delta: float | dict[str, float] | None = None  # for the outcome, or by column
+    delta_arms: tuple[str, ...] = ()  # by default all
+
+
+def apply(parts: Parts, changes: WhatIf) -> Parts:
+    """The model with these changes. They apply in time order: arms, effect, dropout, δ."""
+    if changes.allocation or changes.block or changes.strata:
+        parts = _allocate(parts, changes)
+    if changes.effect is not None:
+        parts = _set_effect(parts, changes.effect)
+    if changes.dropout is not None:
+        parts = _set_dropout(parts, changes.dropout)
+    if changes.delta is not None:
+        parts = _set_delta(parts, changes.delta, changes.delta_arms)
+    stated = {key: getattr(changes, key) for key in changes.__struct_fields__}
+    said = [Note("what if", "", f"{k} = {v}") for k, v in stated.items() if v not in (None, ())]
+    return replace(parts, notes=parts.notes + tuple(said))
+
+
+def _arms(schema: Schema) -> dict[str, int]:
+    return {str(label): k for k, label in enumerate(schema.variables[schema.arm].levels)}
+
+
+def _allocate(parts: Parts, changes: WhatIf) -> Parts:
+    schema, arms, chain = parts.schema, _arms(parts.schema), parts.baseline.chain
+    ratios = np.zeros(len(arms))
+    for label, ratio in (changes.allocation or {}).items():
+        ratios[choose("arm", label, arms)] = ratio
+    if not changes.allocation:
+        ratios[:] = schema.allocation or 1
+    if not (np.isfinite(ratios).all() and ratios.min() >= 0 and ratios.sum() > 0):
+        raise InputError("An allocation takes ratios of 0 or more, such as 1 and 2.")
+    shares = ratios / ratios.sum()
+    stage: Choice | Blocks = Choice(schema.arm, (), tuple(arms.values()), shares)
+    if changes.block or changes.strata:
+        smallest = math.lcm(*(Fraction(s).limit_denominator(100).denominator for s in shares))
+        size = changes.block or 2 * smallest
+        if size % smallest or size > 1000:
+            raise InputError(
+                f"Blocks of {size} cannot hold this allocation. Use a multiple of {smallest}, "
+                "or an allocation in small whole numbers."
+            )
+        baseline = {
+            schema.names[j]: j for j in baseline_order(schema) if schema.variables[j].discrete
+        }
+        strata = tuple(choose("baseline category", name, baseline) for name in changes.strata)
+        block = np.repeat(np.arange(len(arms)), np.round(shares * size).astype(int))
+        stage = Blocks(schema.arm, tuple(block.tolist()), strata)
+    return replace(
+        parts,
+        schema=replace(schema, allocation=tuple(shares.tolist()), randomized=True),
+        baseline=replace(parts.baseline, chain=replace(chain, stages=(*chain.stages[:-1], stage))),
+    )
+
+
+def _endpoint(schema: Schema) -> Endpoint:
+    found = endpoints(schema)
+    if not found or schema.variables[found[0].variable].kind == "categorical":
+        raise MethodError(
+            "This needs an outcome that is a number, binary, ordinal or a time to an event. "
+            "Name one in the spec, and fit the model again."
+        )
+    return found[0]
+
+
+def _set_effect(parts: Parts, effect: float | Mapping[str, float]) -> Parts:
+    schema, arms = parts.schema, _arms(parts.schema)
+    if isinstance(effect, Mapping):
+        active = {label: k for label, k in arms.items() if k != schema.control}
+        wanted = {choose("active arm", label, active): size for label, size in effect.items()}
+    else:
+        wanted = {k: effect for k in arms.values() if k != schema.control}
+    generated_as = tuple(schema.control if wanted.get(k) == 0 else k for k in arms.values())
+    adjustments = replace(parts.adjustments, generated_as=generated_as, endpoint=None, offsets=())
+    if any(wanted.values()):
+        endpoint = _endpoint(schema)
+        lever = schema.having("event")[0] if schema.having("event") else endpoint.variable
+        if relation := schema.variables[lever].relation:  # a change moves with its latest part
+            lever = max(map(schema.index, relation.parents))
+        adjustments = replace(adjustments, endpoint=lever, offsets=(0.0,) * len(arms))
+        offsets = [
+            _solve_offset(parts, adjustments, endpoint, k, wanted[k]) if wanted.get(k) else 0.0
+            for k in arms.values()
+        ]
+        adjustments = replace(adjustments, offsets=tuple(offsets))
+    return replace(parts, adjustments=adjustments)
+
+
+def _solve_offset(
+    parts: Parts, adjustments: Adjustments, endpoint: Endpoint, arm: int, effect: float
+) -> float:
+    """The offset at which the same people, in this arm and in control, differ by `effect`."""
+    from scipy.optimize import brentq
+
+    schema = parts.schema
+    start = parts.baseline.pilot(schema, _ROWS, [schema.control, arm]).values
+
+    def pilot_of(values: np.ndarray) -> Pilot:
+        return Pilot(schema, values, np.random.default_rng(2), copies=2)
+
+    def excess(offset: float) -> float:
+        moved = replace(
+            adjustments, offsets=tuple(offset * (k == arm) for k in _arms(schema).values())
+        )
+        trial = Trial.from_values(schema, moved.follow(schema, parts.follow_up, start, pilot_of))
+        (found,) = (e for e in arm_effects(trial, endpoint, get_engine("python")) if e.arm == arm)
+        size = found.interval.estimate
+        return (math.log(size) if endpoint.ratio else size) - effect
+
+    at_zero = excess(0.0)
+    for reach in (0.5, -0.5, 2.0, -2.0, 5.0, -5.0):
+        if at_zero * excess(reach) <= 0:
+            return float(brentq(excess, 0.0, reach, xtol=1e-4))
+    scale = f"log {endpoint.measure}" if endpoint.ratio else endpoint.measure
+    raise MethodError(
+        f"An effect of {effect:g} on {endpoint.name!r} is out of this model's reach. It is a "
+        f"{scale.replace('_', ' ')}, and the fitted one is {at_zero + effect:.3g}."
+    )
+
+
+def _set_dropout(parts: Parts, share: float) -> Parts:
+    """Scale all gaps in follow-up alike, so that the last incomplete variable misses this share."""
+    schema = parts.schema
+    early = tuple(gap for gap in parts.gaps if not schema.variables[gap.variable].follow_up)
+    if share == 0:
+        return replace(parts, gaps=early)
+    later = parts.gaps[len(early) :] or _steady_dropout(schema)
+    if not later:
+        raise MethodError("The trial has no visit or outcome to drop out from.")
+    parts = replace(parts, gaps=early + later)
+    complete, observed = parts.continued(parts.started(_ROWS, (0,)), (0,))
+    exists, rng = ~np.isnan(complete), np.random.default_rng(3)
+    fitted = ((np.isnan(observed) & exists).sum(axis=0) + 0.5) / (exists.sum(axis=0) + 0.5)
+    wanted = np.minimum(fitted * share / fitted[later[-1].variable], max(share, 0.95))
+
+    values, scaled = impose(early, complete, rng), []
+    missing = np.isnan(values) & exists
+    for gap in later:
+        j = gap.variable
+        rows = gap.open(missing) & exists[:, j]
+        if gap.regression is not None and rows.any():
+            rate = min((1 - wanted[j]) * exists[:, j].sum() / rows.sum(), 1)
+            coefficients = gap.regression.coefficients.copy()
+            eta = gap.regression.predict(values[rows])
+            coefficients[:, 0] += shift_for_rate(eta, np.ones(len(eta)), rate)
+            gap = replace(gap, regression=replace(gap.regression, coefficients=coefficients))
+        gap.hide(values, missing, rng.random(_ROWS))
+        scaled.append(gap)
+    return replace(parts, gaps=early + tuple(scaled))
+
+
+def _steady_dropout(schema: Schema) -> tuple[Observation, ...]:
+    """For a trial without gaps: the same chance of leaving before each visit and the outcome."""
+    later = [j for j, variable in enumerate(schema.variables) if variable.follow_up]
+    times = time_points(schema)
+    even = Regression((), np.full((1, 1), 3.0))
+    return tuple(
+        Observation(j, tuple(later[:rank]), even if times[j] == j else None)
+        for rank, j in enumerate(later)
+    )
+
+
+def _set_delta(parts: Parts, delta: float | Mapping[str, float], labels: Sequence[str]) -> Parts:
+    schema, arms = parts.schema, _arms(parts.schema)
+    if not isinstance(delta, Mapping):
+        delta = {schema.names[_endpoint(schema).variable]: delta}
+    columns: dict[str, list[int]] = {}
+    for j, variable in enumerate(schema.variables):
+        if variable.follow_up:
+            for name in {variable.name, variable.column}:
+                columns.setdefault(name, []).append(j)
+    shifts = {
+        j: size for name, size in delta.items() for j in choose("visit or outcome", name, columns)
+    }
+    for j, size in shifts.items():
+        variable = schema.variables[j]
+        if (
+            variable.kind == "categorical"
+            or variable.relation
+            or variable.role in ("time", "event")
+        ):
+            raise MethodError(
+                f"δ cannot shift {variable.name!r}. It takes a visit or an outcome that is a "
+                "number, binary or ordinal, and is not computed from other columns."
+            )
+        if not math.isfinite(size):
+            raise InputError(f"δ must be a finite number, not {size}.")
+    chosen = tuple(choose("arm", label, arms) for label in labels or arms)
+    return replace(parts, adjustments=replace(parts.adjustments, delta=shifts, delta_arms=chosen))

@@ -99,7 +99,7 @@ def prepare(trial: Trial, imputers: Imputers) -> Prepared:
         for k in codings:
             if columns[k] is not factor:
                 columns += _level_scores(factor, columns[k], k, trial.absent)
-    patterns = {trial.absent[:, j].tobytes(): j for j in np.flatnonzero(trial.absent.any(axis=0))}
+    patterns = {cells.tobytes(): j for j, cells in enumerate(trial.absent.T) if cells.any()}
     columns += [Column(j, trial.absent[:, j].astype(float), marks=True) for j in patterns.values()]
 
     values = np.array([column.cells for column in columns]).T
@@ -126,7 +126,7 @@ def _refuse_hopeless(trial: Trial, incomplete: np.ndarray) -> None:
         raise MethodError(
             f"The arm {names[arm]!r} has gaps, and is never imputed. Leave those people out."
         )
-    empty = np.flatnonzero(incomplete & np.isnan(trial.values).all(axis=0))
+    empty = np.flatnonzero(incomplete & np.isnan(trial.values).all(axis=0)).tolist()
     if hopeless := [names[j] for j in empty if not _computable(trial, j)]:
         raise MethodError(
             f"Nobody has a value in {listing(hopeless)}, so there is nothing to impute from. "

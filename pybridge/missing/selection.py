@@ -68,7 +68,9 @@ def select_predictors(
         donors -= donors.mean(axis=1, keepdims=True)
         dependent = np.delete(fixed, independent(donors @ donors.T / (pairs[j, j] - 1)))
         allowed[dependent] = False
-        if lost := {names[columns[k].variable]: 0 for k in dependent if not columns[k].marks}:
+        expected = arm & (schema.variables[columns[j].variable].arms is not None)
+        worth_a_note = [k for k in dependent if not columns[k].marks and not expected[k]]
+        if lost := dict.fromkeys(names[columns[k].variable] for k in worth_a_note):
             notes.append(Note("impute", names[columns[j].variable], f"{LEFT_OUT} {listing(lost)}"))
     return predictors, notes
 

@@ -10,7 +10,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba import uint64  # an unsigned index needs no test for a negative one, so loops vectorize
+from numba import int64, uint64  # an unsigned index is never negative, so its loop vectorizes
 
 F = TypeVar("F", bound=Callable[..., Any])
 _CHUNK = 512  # people at a time, so that the rows in use stay in the processor's nearest cache
@@ -23,7 +23,7 @@ def compiled(function: F, fastmath: set[str] | bool = False) -> F:
     Numba renews that code when the function's own file changes, but not when a callee's does:
     after editing this file, delete the __pycache__ folder beside it.
     """
-    dispatcher = numba.njit(error_model="numpy", fastmath=fastmath, no_cfunc_wrapper=True)(function)
+    dispatcher = numba.njit(error_model="numpy", fastmath=fastmath)(function)
     with suppress(RuntimeError):
         dispatcher.enable_caching()
     return cast(F, dispatcher)
@@ -143,7 +143,7 @@ def least_squares(
     """
     size, people = x.shape
     gram, rows = np.empty((size, size)), np.arange(size)
-    cross_products(x, weights, np.int64(0), gram)
+    cross_products(x, weights, int(int64(0)), gram)  # a plain 0 would be compiled as a new case
     root = cholesky(gram, rows, _SAFE_PIVOT)
     if len(root):
         weighted, score = np.empty(people), np.empty(size)

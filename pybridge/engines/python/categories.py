@@ -14,6 +14,7 @@ from pybridge.engines.python.algebra import compiled, summing
 from pybridge.engines.python.stream import Stream
 from pybridge.engines.python.target import Target
 
+_CLOSE_ENOUGH = 0.003  # a slope, at which the maximum is about 0.02 standard errors away
 # Given the parameters, the design, the codes and the weights: minus the log likelihood, its slope.
 _Loss = Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray], tuple[float, np.ndarray]]
 
@@ -73,7 +74,7 @@ def _centre_and_steps(values: np.ndarray) -> tuple[float, float, float]:
 def polyreg(target: Target, rows: np.ndarray, stream: Stream) -> np.ndarray:
     """Multinomial logistic regression."""
     start = np.zeros(len(rows) * target.levels)
-    parameters, x = _fit(target, rows, _multinomial_loss, start)
+    parameters, x = _fit(target, rows, _multinomial_loss, start, target.levels)
     chances = _softmax(parameters.reshape(target.levels, -1) @ x)
     return _draw(np.cumsum(chances, axis=0)[:-1], stream)
 
@@ -83,7 +84,7 @@ def polr(target: Target, rows: np.ndarray, stream: Stream) -> np.ndarray:
     counts = np.bincount(target.values.astype(int), minlength=target.levels) + 0.5
     cuts = logit(np.cumsum(counts)[:-1] / counts.sum())
     start = np.r_[-cuts[0], np.zeros(len(rows) - 1), np.log(np.diff(cuts))]
-    parameters, x = _fit(target, rows, _ordinal_loss, start)
+    parameters, x = _fit(target, rows, _ordinal_loss, start, 1)
     cuts = np.r_[0, np.cumsum(np.exp(parameters[len(rows) :]))]
     return _draw(expit(cuts[:, None] - parameters[: len(rows)] @ x), stream)
 
@@ -93,20 +94,32 @@ def _draw(cumulative: np.ndarray, stream: Stream) -> np.ndarray:
 
 
 def _fit(
-    target: Target, rows: np.ndarray, loss: _Loss, start: np.ndarray
+    target: Target, rows: np.ndarray, loss: _Loss, start: np.ndarray, blocks: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The parameters, and the recipients' design, both for predictors made uncorrelated."""
+    """The parameters, and the recipients' design.
+
+    The parameters are `blocks` sets of coefficients, then any others. The search is in units of
+    about a standard error, along uncorrelated predictors, and goes on from the column's last fit.
+    """
     from scipy.optimize import minimize
 
     x, y, weights = augmented(target, rows)
-    weights /= weights.sum()
-    whiten = np.linalg.inv(np.linalg.cholesky((x * weights) @ x.T))
+    whiten = np.linalg.inv(np.linalg.cholesky(target.gram[np.ix_(rows, rows)]))
     if target.start is not None and len(target.start) == len(start):
         start = target.start
-    sample = (whiten @ x, y.astype(int), weights)
-    limits = {"gtol": 1e-5, "ftol": 1e-9, "maxiter": 100}
-    target.start = minimize(loss, start, sample, "L-BFGS-B", jac=True, options=limits).x
-    return target.start, whiten @ target.x[np.ix_(rows, target.gaps)]
+
+    def scaled(vector: np.ndarray, by: np.ndarray) -> np.ndarray:
+        coefficients, others = vector[: blocks * len(x)], vector[blocks * len(x) :]
+        return np.append(coefficients.reshape(blocks, -1) @ by, others / np.sqrt(len(y)))
+
+    def objective(move: np.ndarray) -> tuple[float, np.ndarray]:
+        value, slope = loss(start + scaled(move, whiten), x, y.astype(int), weights)
+        return value, scaled(slope, whiten.T)
+
+    limits = {"gtol": _CLOSE_ENOUGH, "ftol": 0, "maxiter": 200}
+    best = minimize(objective, np.zeros(len(start)), method="L-BFGS-B", jac=True, options=limits)
+    target.start = start + scaled(best.x, whiten)
+    return target.start, target.x[np.ix_(rows, target.gaps)]
 
 
 def _softmax(scores: np.ndarray) -> np.ndarray:

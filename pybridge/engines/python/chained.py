@@ -14,6 +14,8 @@ from pybridge.engines.python.imputers import IMPUTERS
 from pybridge.engines.python.stream import Stream
 from pybridge.engines.python.target import Target
 
+_MANY_ROWS = 16  # of incomplete columns, from which it pays to keep totals over everyone
+
 
 def impute(chains: Chains, m: int, iterations: int, seed: int) -> Draws:
     """mice's chained equations."""
@@ -34,7 +36,7 @@ def impute(chains: Chains, m: int, iterations: int, seed: int) -> Draws:
                 for target in targets[1:]:  # the first is about to be drawn anew
                     design.write(target, cells[target.column][chain])
                 for target in targets:
-                    cross_products(design.x, target.learns, design.fixed, target.gram)
+                    design.sum_donors(target)
                     rows = _usable(target)
                     if rows is not target.predictors:
                         left_out[target.column].update(np.setdiff1d(target.predictors, rows))
@@ -42,11 +44,12 @@ def impute(chains: Chains, m: int, iterations: int, seed: int) -> Draws:
                     cells[target.column][chain] = drawn
                     design.write(target, cells[target.column][chain])
                 advance(1)
-    events = (
+    events = [
         Event(j, LEFT_OUT, tuple(sorted({design.owners[row] for row in rows})))
         for j, rows in left_out.items()
         if rows
-    )
+    ]
+    events += [Event(t.column, warning) for t in targets for warning in sorted(t.warnings)]
     return Draws(cells, tuple(events))
 
 
@@ -72,6 +75,7 @@ class _Design:
         everyone = np.arange(len(chains.values))
         for j, first in self.first.items():
             _write(self.x, first, self.coding[j], everyone, np.nan_to_num(chains.values[:, j]))
+        self.totals = self.x @ self.x.T if len(self.x) - self.fixed >= _MANY_ROWS else None
 
     def target(self, chains: Chains, j: int) -> Target:
         """Column j, ready to be imputed."""
@@ -97,7 +101,19 @@ class _Design:
 
     def write(self, target: Target, values: np.ndarray) -> None:
         """Put one chain's values in the target's gaps."""
-        _write(self.x, self.first[target.column], self.coding[target.column], target.gaps, values)
+        first, coding = self.first[target.column], self.coding[target.column]
+        _write(self.x, first, coding, target.gaps, values)
+        if self.totals is not None:
+            for row in range(first, first + coding.shape[1]):
+                self.totals[row] = self.totals[:, row] = self.x @ self.x[row]
+
+    def sum_donors(self, target: Target) -> None:
+        """Bring the target's cross-products up to date, by the shorter of two ways."""
+        if self.totals is None or 3 * len(target.donors) < 2 * self.x.shape[1]:
+            cross_products(self.x, target.learns, self.fixed, target.gram)
+        else:
+            others = self.x.compress(target.learns == 0, axis=1)
+            np.subtract(self.totals, others @ others.T, out=target.gram)
 
 
 @compiled

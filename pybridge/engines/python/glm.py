@@ -39,7 +39,7 @@ def glm(x: np.ndarray, y: np.ndarray, family: Family, weights: np.ndarray | None
     prior = np.ones(len(y)) if weights is None else np.array(weights, dtype=float)
     if not prior.all():
         x, y, prior = x[prior > 0], y[prior > 0], prior[prior > 0]
-    x = np.require(np.transpose(x), float, "CW")
+    x = np.require(np.transpose(x), float, ["C", "W"])
     if family == "gaussian":
         return _linear(x, y, prior)
 

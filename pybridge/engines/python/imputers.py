@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.special import expit
 
+from pybridge.engines.protocol import NOT_CONVERGED
 from pybridge.engines.python.algebra import back_solve, cholesky, compiled, predict, solve
 from pybridge.engines.python.categories import augmented, polr, polyreg
 from pybridge.engines.python.glm import logistic
@@ -36,7 +37,9 @@ def logreg(target: Target, rows: np.ndarray, stream: Stream) -> np.ndarray:
     The fit starts afresh each time: the draw depends on the weights of R's last iteration, which
     are not quite those of the maximum.
     """
-    coefficients, root, *_ = logistic(*augmented(target, rows))
+    coefficients, root, _, _, converged, *_ = logistic(*augmented(target, rows))
+    if not converged:
+        target.warnings.add(NOT_CONVERGED)
     (kept,) = root.diagonal().nonzero()
     root = _reversed_root(root.T @ root, kept)
     drawn = _perturbed(coefficients[kept], root, 1.0, stream.normal(len(kept)))

@@ -123,7 +123,7 @@ def _log_quotient(shape: float, t: float) -> float:
 def _uniform(words: np.ndarray, count: int) -> np.ndarray:
     values = np.empty(count)
     for k in range(count):
-        values[k] = max(np.int64(words[k]), 0.5) / 2**32  # never 0
+        values[k] = max(float(words[k]), 0.5) / 2**32  # never 0
     return values
 
 
@@ -157,7 +157,7 @@ def _sample(words: np.ndarray, size: int, count: int, replace: bool) -> tuple[np
             if step == 2:
                 bits = bits << 16 | np.int64(words[np.uint64(used + 1)]) >> 16
             picks[np.uint64(done)] = pick = bits & (span - 1)
-            fits = np.int64(pick < left)
+            fits = int(pick < left)
             used, done, left = used + step, done + fits, left - (0 if replace else fits)
     if not replace:  # the last of the pool takes the place of each pick
         pool = np.arange(size)

@@ -1,6 +1,6 @@
 """What every imputer is given."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -20,3 +20,4 @@ class Target:
     values: np.ndarray  # those values
     gaps: np.ndarray  # the people to impute
     start: np.ndarray | None = None  # the last fit, for an imputer that may go on from it
+    warnings: set[str] = field(default_factory=set)  # what its imputer has to report

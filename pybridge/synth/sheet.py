@@ -20,7 +20,7 @@ class Sheet:
         self.schema, self.values, self.rng = schema, values, rng
         self.features = values
         self.scales: Mapping[int, Curve] = {}
-        # Added to a variable's linear predictor, per row: in log odds, or on a scale of about one SD.
+        # Added to a variable's linear predictor, per row: in log odds, or in about one SD.
         self.offsets: dict[int, np.ndarray] = {}
 
     @staticmethod

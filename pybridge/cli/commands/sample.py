@@ -1,5 +1,5 @@
 from pybridge.base.outputs import check_output
-from pybridge.cli import options
+from pybridge.cli import options, what_if
 from pybridge.cli.console import Console
 
 
@@ -8,6 +8,13 @@ def command(
     out: options.Out,
     rows: options.Rows = None,
     complete: options.Complete = False,
+    allocation: what_if.Allocation = None,
+    block: what_if.Block = None,
+    strata: what_if.Strata = None,
+    effect: what_if.Effect = None,
+    dropout: what_if.Dropout = None,
+    delta: what_if.Delta = None,
+    delta_arms: what_if.DeltaArms = None,
     seed: options.Seed = None,
     json: options.Json = False,
     quiet: options.Quiet = False,
@@ -19,8 +26,17 @@ def command(
     from pybridge import load_model, write_table
 
     console = Console(json, quiet)
-    fitted = load_model(model)
     check_output(out, [model])
+    changes = what_if.changes(
+        allocation=allocation,
+        block=block,
+        strata=strata,
+        effect=effect,
+        dropout=dropout,
+        delta=delta,
+        delta_arms=delta_arms,
+    )
+    fitted = load_model(model).what_if(**changes)
     seed = console.seed(seed)
     write_table(fitted.sample(rows, seed=seed, complete=complete), out, [model])
     console.show(fitted, out=out, seed=seed)

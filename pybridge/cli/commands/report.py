@@ -1,0 +1,34 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from pybridge.cli.console import Console
+from pybridge.cli.options import Json, Quiet
+
+
+def command(
+    folders: Annotated[
+        list[Path], Argument(metavar="DIR...", help="A study's results. Several are merged.")
+    ],
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="Where to write. [default: the first DIR]")
+    ] = None,
+    only: Annotated[
+        str | None, Option(metavar="1A,1B", help="Draw figures for just these scenarios.")
+    ] = None,
+    json: Json = False,
+    quiet: Quiet = False,
+) -> None:
+    """Summarize a study in summary.csv and report.html.
+
+    Example: pybridge report results
+    """
+    from pybridge.api.report import report
+
+    console = Console(json, quiet)
+    result, folder = report(*folders, only=only), out or folders[0]
+    result.save(folder)
+    summary, page = folder / "summary.csv", folder / "report.html"
+    console.show(result, summary=summary, page=page)
+    console.say(f"Wrote {summary} and {page}")

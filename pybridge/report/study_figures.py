@@ -1,0 +1,104 @@
+"""Figures drawn from rows of a study's summary."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from pybridge.report.forest import marks
+from pybridge.report.page import number
+from pybridge.report.style import COLOURS, FAINT, INK, legend, panels, shorten
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+BOXES = "Boxes span the middle half of the replicates, and lines all of them."
+
+
+class Panel(NamedTuple):
+    """One measure: per series, its summary rows, one for each method."""
+
+    title: str
+    series: Mapping[str, pd.DataFrame]
+    reference: float | None = None
+
+
+def select(summary: pd.DataFrame, comparison: str, metric: str, variable: str) -> pd.DataFrame:
+    """The rows of one measure."""
+    rows = summary[summary.metric == metric]
+    return rows[(rows.comparison == comparison) & (rows.variable == variable)]
+
+
+def with_error(rows: pd.DataFrame) -> list[str]:
+    """Each row's mean, and its Monte Carlo error in brackets."""
+    return [
+        number(mean) + (f" ({number(error, 4)})" if error > 0 else "")
+        for mean, error in zip(rows["mean"], rows.mc_error, strict=True)
+    ]
+
+
+def box_panels(methods: Sequence[str], shown: Sequence[Panel], columns: int = 4) -> "Figure":
+    """Box plots over replicates: a panel per measure, and a row per method."""
+    names = list(shown[0].series)
+    height = 0.55 + len(methods) * (0.12 + 0.1 * len(names))
+    columns = min(columns, max(len(shown), 2))
+    figure, grid = panels(len(shown), columns, height)
+    for k, (axes, panel) in enumerate(zip(grid, shown, strict=True)):
+        for s, rows in enumerate(panel.series.values()):
+            at = np.arange(len(methods)) + (s - (len(names) - 1) / 2) * 0.8 / len(names)
+            _boxes(axes, rows.set_index("method").reindex(methods), at, 0.3 / len(names), s)
+        if panel.reference is not None:
+            axes.axvline(panel.reference, color=INK, linewidth=0.8, linestyle="--")
+        axes.set_title(shorten(panel.title))
+        axes.locator_params(axis="x", nbins=4)
+        _rows(axes, methods, labelled=k % columns == 0)
+    if len(names) > 1:
+        legend(figure, [(name, _swatch(s)) for s, name in enumerate(names)])
+    return figure
+
+
+def dots(figure: "Figure", grid: Sequence["Axes"], measures: Sequence[pd.DataFrame]) -> None:
+    """Per panel, each method's mean with its 95% Monte Carlo interval, in a row per scenario."""
+    every = pd.concat(measures)
+    scenarios, methods = list(every.scenario.unique()), list(every.method.unique())
+    for axes, rows in zip(grid, measures, strict=True):
+        for k, method in enumerate(methods):
+            own = rows[rows.method == method].set_index("scenario").reindex(scenarios)
+            at = np.arange(len(scenarios)) + (k - (len(methods) - 1) / 2) * 0.6 / len(methods)
+            mean, reach = own["mean"], 1.96 * own.mc_error
+            axes.hlines(at, mean - reach, mean + reach, color=str(marks(k)["color"]), linewidth=1)
+            axes.plot(mean, at, **marks(k), markersize=4)  # type: ignore[arg-type]
+        for k in range(0, len(scenarios), 2):
+            axes.axhspan(k - 0.5, k + 0.5, color="#F2F3F5", linewidth=0, zorder=0)
+        axes.locator_params(axis="x", nbins=5)
+        _rows(axes, scenarios, labelled=True)
+    legend(figure, [(method, marks(k)) for k, method in enumerate(methods)])
+
+
+def _boxes(axes: "Axes", rows: pd.DataFrame, at: np.ndarray, half: float, series: int) -> None:
+    from matplotlib.collections import PolyCollection
+
+    low, q1, median, q3, high = rows[["min", "q1", "median", "q3", "max"]].to_numpy(float).T
+    colour = COLOURS[series]
+    axes.hlines(at, low, high, color=FAINT, linewidth=0.8, zorder=1)
+    corners = np.array([[q1, at - half], [q3, at - half], [q3, at + half], [q1, at + half]])
+    boxes = corners.transpose(2, 0, 1)[np.isfinite(q1 + q3)]
+    face = "white" if series else "#CFE4F1"
+    axes.add_collection(PolyCollection(list(boxes), facecolor=face, edgecolor=colour, zorder=2))
+    axes.vlines(median, at - half, at + half, color=colour, linewidth=1.6, zorder=3)
+
+
+def _swatch(series: int) -> dict[str, object]:
+    face = "white" if series else "#CFE4F1"
+    return {"color": COLOURS[series], "marker": "s", "mfc": face, "ms": 8, "linestyle": "none"}
+
+
+def _rows(axes: "Axes", names: Sequence[str], labelled: bool) -> None:
+    shown = [shorten(name) for name in names] if labelled else []
+    axes.set_yticks(range(len(shown)), shown)
+    axes.set_ylim(len(names) - 0.5, -0.5)
+    axes.tick_params(axis="y", length=0)
+    axes.spines["left"].set_visible(False)
+    axes.grid(axis="x")

@@ -1,0 +1,142 @@
+"""What a kind of study supplies, and the keys that every study's file has."""
+
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Any, Literal, NamedTuple, Protocol
+
+from msgspec import Meta
+
+from pybridge.base.documents import Document, to_json
+from pybridge.base.errors import InputError, suggest
+from pybridge.base.notes import Note
+from pybridge.metrics.score import Score
+from pybridge.missing.scenario import Scenario, read_scenario
+from pybridge.trial.bundled import BUNDLED, bundled_trial
+from pybridge.trial.files import read_trial
+from pybridge.trial.trial import Trial
+
+VERSION = 1
+MOST_REPLICATES = 1_000_000
+
+
+@dataclass(frozen=True)
+class Replicate:
+    """One repetition. All of its scenarios and methods get the same one, so they are paired."""
+
+    number: int  # from 1
+    seed: int
+    shared: dict[Any, Any] = field(default_factory=dict)  # for work that they have in common
+
+
+class Outcome(NamedTuple):
+    """What one method gave in one replicate."""
+
+    scores: Sequence[Score]
+    notes: Sequence[Note] = ()
+    exhibit: Any = None  # plain values for the report's pictures; never a participant's record
+
+
+class Source(Protocol):
+    """Where a scenario's complete tables come from."""
+
+    @property
+    def fixed(self) -> bool:
+        """Whether every replicate gets the same table."""
+
+    def draw(self, seed: int) -> Trial:
+        """One replicate's table."""
+
+    def identity(self) -> Any:
+        """Plain values that change whenever the tables would."""
+
+
+class Analysis(Protocol):
+    """The methods and the measures, on one table. Where the table is fixed it is made once."""
+
+    def prepare(self, method: str) -> None:
+        """Do the part of a method's work that no replicate changes."""
+
+    def run(self, method: str, replicate: Replicate) -> Outcome:
+        """Apply a method and measure what it gives. An exception is a counted failure."""
+
+
+class Analyst(Protocol):
+    """A `Document` of whatever settings change the results of the methods and measures."""
+
+    def analysis(self, complete: Trial, observed: Trial, engine: str) -> Analysis:
+        """Get ready for a table, known before and after its gaps."""
+
+
+@dataclass(frozen=True)
+class Case:
+    """One scenario of a study. It is sent to the workers, so its parts must pickle."""
+
+    name: str
+    source: Source
+    scenario: Scenario
+    fresh_gaps: bool  # drawn in every replicate, and not once
+    methods: tuple[str, ...]
+    analyst: Analyst
+
+
+class Group(Document):
+    """Scenario files that run the same methods. Without files, the table is taken as it is."""
+
+    methods: Annotated[tuple[str, ...], Meta(min_length=1)]
+    files: tuple[str, ...] = ()
+
+    def read(self, folder: Path) -> Iterator[tuple[str, Scenario]]:
+        """Each scenario, named after its file. A path is relative to `folder`."""
+        if not self.files:
+            yield "as-is", Scenario(about="no gaps imposed")
+        for name in self.files:
+            beside = folder / name
+            # A name without a suffix may be a bundled scenario's.
+            yield beside.stem, read_scenario(beside if beside.suffix or beside.exists() else name)
+
+
+class Study(Document, kw_only=True):
+    """The keys of every study's file. A kind adds its own, and turns them into cases."""
+
+    version: int = VERSION
+    kind: str = "generation"
+    about: str = ""
+    seed: int | None = None
+    replicates: Annotated[int, Meta(ge=1, le=MOST_REPLICATES)] = 100
+    engine: Literal["python", "r"] = "python"
+
+    def cases(self, folder: Path) -> Iterator[Case]:
+        """The scenarios. `folder` holds the study's file."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Table:
+    """The source that gives one real table every time."""
+
+    trial: Trial
+    fixed = True
+
+    @classmethod
+    def read(cls, data: str, spec: str | None, folder: Path) -> "Table":
+        """A file relative to `folder`, or a bundled table."""
+        if data in BUNDLED and spec is None:
+            trial = bundled_trial(data)
+        elif Path(data).suffix or spec:
+            trial = read_trial(folder / data, folder / spec if spec else None)
+        else:
+            raise InputError(
+                f"`data`: there is no bundled table {data!r}. {suggest(data, BUNDLED)}"
+            )
+        return cls(Trial.from_values(trial.schema, trial.values, trial.notes))  # without its ids
+
+    def draw(self, seed: int) -> Trial:
+        """The table."""
+        return self.trial
+
+    def identity(self) -> Mapping[str, Any]:
+        """The hash of the table's values and encoding, whichever format its file has."""
+        digest = hashlib.sha256(to_json([self.trial.schema, self.trial.values]))
+        return {"people": len(self.trial), "sha256": digest.hexdigest()}

@@ -1,0 +1,144 @@
+"""Generation studies: how close each method's synthetic trials come to a real one with gaps."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+import numpy as np
+from msgspec import Meta
+
+from pybridge.base.documents import Document, convert
+from pybridge.base.errors import choose, refuse
+from pybridge.base.seeds import derive
+from pybridge.metrics.components import VARIANCE_SHARE, components
+from pybridge.metrics.gaps import MISSING
+from pybridge.metrics.paper import PaperScores, effect_scores
+from pybridge.metrics.profile import Profile
+from pybridge.metrics.score import listed
+from pybridge.missing.imputers import choose_imputers
+from pybridge.study.design import Case, Group, Outcome, Replicate, Study, Table
+from pybridge.synth.generator import Generator
+from pybridge.synth.methods import METHODS
+from pybridge.synth.settings import Settings
+from pybridge.trial.align import align
+from pybridge.trial.trial import Trial
+
+REAL = "real"  # listed like a method: the real table's own effect and missing shares
+REACH, _BINS = 5.0, 40  # of the grid on which the principal components' density is kept
+_CROWD = 5  # people; a thinner place on that grid is left empty, as it could point at one
+
+
+class Recipe(Document):
+    """A method and its settings."""
+
+    method: str
+    settings: Settings
+
+
+class Generation(Document):
+    """Fits each recipe, draws a synthetic trial and scores it as the paper does."""
+
+    recipes: dict[str, Recipe]
+    rows: int | None
+
+    def analysis(self, complete: Trial, observed: Trial, engine: str) -> "Bench":
+        """See `Analyst`."""
+        return Bench(self, complete, observed, engine)
+
+
+class GenerationStudy(Study, kw_only=True):
+    """The file of a generation study."""
+
+    data: str  # a file, or a bundled table
+    scenarios: Annotated[tuple[Group, ...], Meta(min_length=1)]
+    spec: str | None = None
+    masks: Literal["once", "each"] = "once"  # gaps are drawn once, or in each replicate
+    rows: Annotated[int, Meta(ge=1)] | None = None  # by default, as many as the real table has
+    settings: Settings = Settings()
+    # A name for a method with some settings changed: `method`, and keys of `settings`.
+    variants: dict[str, dict[str, Any]] = {}  # noqa: RUF012
+
+    def cases(self, folder: Path) -> Iterator[Case]:
+        source = Table.read(self.data, self.spec, folder)
+        known = {name: Recipe(name, self.settings) for name in METHODS}
+        known |= {name: self._variant(name) for name in self.variants}
+        for group in self.scenarios:
+            recipes = {name: choose("method", name, known) for name in group.methods}
+            for recipe in recipes.values():
+                choose_imputers(source.trial.schema.variables, recipe.settings.imputers)
+            analyst, methods = Generation(recipes, self.rows), (*group.methods, REAL)
+            for name, scenario in group.read(folder):
+                yield Case(name, source, scenario, self.masks == "each", methods, analyst)
+
+    def _variant(self, name: str) -> Recipe:
+        changes, source = dict(self.variants[name]), f"[variants.{name}]"
+        method = changes.pop("method", None)
+        problems = ["it needs a `method`."] * (not isinstance(method, str))
+        problems += ["that name is taken. Choose another."] * (name in (*METHODS, REAL))
+        refuse(problems, source)
+        choose("method", method, METHODS)
+        return Recipe(
+            method, convert(msgspec.to_builtins(self.settings) | changes, Settings, source)
+        )
+
+
+class Bench:
+    """The generators and the real side of the scores, for one table."""
+
+    def __init__(self, design: Generation, complete: Trial, observed: Trial, engine: str) -> None:
+        self.design, self.observed, self.engine = design, observed, engine
+        # Nobody knows the complete table of a trial that had gaps of its own.
+        self.complete = None if complete.missing.any() else complete
+        self.scores = PaperScores(observed, self.complete)
+        self._generators: list[Generator] = []
+
+    def prepare(self, method: str) -> None:
+        """See `Analysis`."""
+        if method != REAL:
+            recipe = self.design.recipes[method]
+            self._generator(recipe.settings).fit(recipe.method, 0)
+
+    def run(self, method: str, replicate: Replicate) -> Outcome:
+        """See `Analysis`."""
+        pictured = replicate.number == 1
+        if method == REAL:
+            return self._real._replace(exhibit=self._density(self.observed) if pictured else None)
+        recipe, seed = self.design.recipes[method], replicate.seed
+        model = self._generator(recipe.settings).fit(recipe.method, derive(seed, "fit"))
+        rows = self.design.rows or len(self.observed)
+        drawn = model.draw(rows, derive(seed, "draw"), replicate.shared)
+        observed, complete = (align(self.observed, t)[1] for t in (drawn.observed, drawn.complete))
+        scores = self.scores.score(observed, complete, derive(seed, "score"))
+        return Outcome(scores, model.notes, self._density(observed) if pictured else None)
+
+    def _generator(self, settings: Settings) -> Generator:
+        for generator in self._generators:
+            if generator.settings == settings:
+                return generator
+        self._generators.append(Generator(self.observed, self.engine, settings))
+        return self._generators[-1]
+
+    @cached_property
+    def _real(self) -> Outcome:
+        real = Profile(self.observed)
+        scores = effect_scores("observed", self.observed)
+        scores += listed("observed", MISSING.name, MISSING(real, real, 0))
+        scores += listed("observed", VARIANCE_SHARE.name, VARIANCE_SHARE(real, real, 0))
+        if self.complete is not None:
+            scores += effect_scores("complete", self.complete)
+        return Outcome(scores, self.observed.notes)
+
+    def _density(self, table: Trial) -> list[list[int]] | None:
+        """A table on the real one's first two components, smoothed, in parts per 100,000."""
+        from scipy.ndimage import gaussian_filter, uniform_filter
+
+        real = Profile(self.observed)
+        if (axes := components(real)) is None:
+            return None
+        points = axes.project(Profile(table, real))
+        counts = np.histogram2d(*points.T, _BINS, [(-REACH, REACH)] * 2)[0]
+        counts[uniform_filter(counts, 5, mode="constant") * 25 < _CROWD - 0.5] = 0
+        smooth = gaussian_filter(counts, 1.5, mode="constant") / max(len(points), 1)
+        return np.rint(1e5 * smooth).astype(int).tolist()

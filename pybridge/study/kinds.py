@@ -1,0 +1,36 @@
+"""The kinds of study, and reading a study's file."""
+
+from collections import Counter
+from pathlib import Path
+
+from pybridge.base.documents import check_version, convert, load_toml
+from pybridge.base.errors import choose, refuse
+from pybridge.missing.scenario import locate
+from pybridge.study.design import VERSION, Case, Study
+from pybridge.study.generation import GenerationStudy
+
+KINDS: dict[str, type[Study]] = {"generation": GenerationStudy}
+
+
+def read_study(name: str | Path) -> tuple[Study, list[Case]]:
+    """A study and its scenarios, from a file, a folder with a study.toml or a bundled name."""
+    path = locate(name, "study")
+    content = load_toml(path, "study")
+    check_version(content, VERSION, str(path))
+    if "gaps" in content:
+        refuse(["this is a scenario. Name a study's file that lists it."], str(path))
+    kind = choose("kind of study", str(content.get("kind", "generation")), KINDS)
+    study = convert(content, kind, str(path))
+    cases = list(study.cases(path.parent))
+    problems = [
+        f"two scenarios are called {name!r}. Rename one of the files."
+        for name, count in Counter(case.name for case in cases).items()
+        if count > 1
+    ]
+    problems += [
+        f"scenario {case.name!r} lists a method twice."
+        for case in cases
+        if len(set(case.methods)) < len(case.methods)
+    ]
+    refuse(problems, str(path))
+    return study, cases

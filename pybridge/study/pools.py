@@ -1,0 +1,157 @@
+"""Where tasks run: in this process, on the local cores, or on a Dask cluster."""
+
+import os
+import signal
+import threading
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from concurrent.futures import BrokenExecutor, Future
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import Any
+
+from pybridge.base.errors import InputError, SetupError
+
+_CONNECT_SECONDS = 10
+_WORKER_SECONDS = 600  # a queue may be slow to start a cluster's workers
+_ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
+
+
+class Pool:
+    """Runs each task at once, in this process. The others subclass it."""
+
+    deaths: tuple[type[BaseException], ...] = ()  # what a task raises when its worker has died
+
+    def room(self) -> int:
+        """How many tasks to keep submitted."""
+        return 1
+
+    def submit(self, task: Callable[..., Any], *arguments: Any) -> "Future[Any]":
+        """Start a task."""
+        future: Future[Any] = Future()
+        future.set_result(task(*arguments))
+        return future
+
+    def check(self) -> None:
+        """Raise if no task can ever finish."""
+
+    def close(self, forget: Callable[[], None]) -> None:
+        """Abandon the tasks in flight. A worker that lives on calls `forget`."""
+        forget()
+
+
+class LocalPool(Pool):
+    """Fresh processes, since forked ones would inherit R. A dead one is replaced."""
+
+    deaths = (BrokenExecutor,)
+
+    def __init__(self, jobs: int) -> None:
+        self.jobs = jobs
+        self._executor = self._start()
+
+    def _start(self) -> Any:
+        from loky import ProcessPoolExecutor
+
+        return ProcessPoolExecutor(
+            self.jobs, initializer=_serve, initargs=(os.getpid(),), env=_ONE_THREAD
+        )
+
+    def room(self) -> int:
+        return self.jobs + 1  # so that no worker waits while a part is saved
+
+    def submit(self, task: Callable[..., Any], *arguments: Any) -> "Future[Any]":
+        try:
+            return self._executor.submit(task, *arguments)
+        except BrokenExecutor:
+            self._executor.shutdown(kill_workers=True)
+            self._executor = self._start()
+            return self.submit(task, *arguments)
+
+    def close(self, forget: Callable[[], None]) -> None:
+        self._executor.shutdown(kill_workers=True)
+
+
+def _serve(parent: int) -> None:
+    """Leave Ctrl-C to the parent, and end with it even if it is killed."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    if os.name == "posix":
+        threading.Thread(target=watch, daemon=True).start()
+
+
+class DaskPool(Pool):
+    """A running Dask cluster. Data and results travel over its network; no disk is shared."""
+
+    def __init__(self, address: str) -> None:
+        try:
+            from distributed import Client, KilledWorker
+        except ImportError:
+            raise SetupError(
+                "A scheduler needs Dask. Install it: pip install 'pybridge-trials[dask]'"
+            ) from None
+        try:
+            self._client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+        except (OSError, ValueError, TypeError) as error:
+            raise SetupError(
+                f"No Dask scheduler answers at {address}: {error}. Start one with "
+                "`dask scheduler`, and give the address that it prints."
+            ) from None
+        self.deaths = (KilledWorker,)
+        self._address, self._executor = address, self._client.get_executor(pure=False)
+        self._workers, self._staffed = 0, time.monotonic()
+        self.check()
+
+    def room(self) -> int:
+        return max(1, 2 * self._workers)
+
+    def submit(self, task: Callable[..., Any], *arguments: Any) -> "Future[Any]":
+        with self._connected(), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sending large graph")  # once per worker
+            return self._executor.submit(partial(task, *arguments))
+
+    def check(self) -> None:
+        with self._connected():
+            self._workers = len(self._client.nthreads())
+        if self._workers:
+            self._staffed = time.monotonic()
+        elif time.monotonic() - self._staffed > _WORKER_SECONDS:
+            raise SetupError(
+                f"The scheduler at {self._address} has had no worker for {_WORKER_SECONDS} s. "
+                "Start some with `dask worker`, and run the study again to resume."
+            )
+
+    @contextmanager
+    def _connected(self) -> Iterator[None]:
+        try:
+            if self._client.status != "running":
+                raise ConnectionError
+            yield
+        except OSError:
+            raise SetupError(
+                f"The scheduler at {self._address} has gone. Run the study again to resume."
+            ) from None
+
+    def close(self, forget: Callable[[], None]) -> None:
+        with suppress(SetupError), self._connected():
+            self._client.run(forget, on_error="ignore")
+        self._client.close(timeout=_CONNECT_SECONDS)
+
+
+def open_pool(jobs: int | None, scheduler: str | None, tasks: int) -> Pool:
+    """A cluster if one is named, or else `jobs` local workers: by default, one per core."""
+    from loky import cpu_count
+
+    if jobs is not None and (scheduler is not None or jobs < 1):
+        raise InputError(
+            "Give either a number of jobs, of 1 or more, or a scheduler, whose workers are used."
+        )
+    if scheduler is not None:
+        return DaskPool(scheduler)
+    jobs = min(jobs or cpu_count(), tasks)
+    return LocalPool(jobs) if jobs > 1 else Pool()

@@ -1,0 +1,167 @@
+"""What a worker does: get a scenario ready, and run replicates."""
+
+import pickle
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from threadpoolctl import threadpool_limits
+
+from pybridge.base.errors import MethodError, PybridgeError, SetupError
+from pybridge.base.progress import wanted
+from pybridge.base.seeds import derive
+from pybridge.missing.mechanisms import Mechanism
+from pybridge.study.design import Analysis, Case, Outcome, Replicate
+from pybridge.study.manifest import decisive, differences, versions
+from pybridge.study.parts import Part, Unit
+
+T = TypeVar("T")
+
+_ONE_AT_A_TIME = threading.Lock()  # a Dask worker may have several threads, and R has one
+_held: dict[str, "Plan"] = {}
+
+
+class Ready:
+    """A scenario, with all that does not vary between replicates done."""
+
+    def __init__(self, case: Case, engine: str, seed: int, digest: str) -> None:
+        self.case, self.engine, self.digest = case, engine, digest
+        self.mechanism: Mechanism | None = None
+        self.fixed: Analysis | None = None
+        self.refused: dict[str, str] = {}
+        stated = case.scenario.seed
+        # A first table shows a fault of the scenario or the settings before any replicate runs.
+        mechanism = self._mechanism(seed)
+        first = self._analysis(mechanism, derive(seed, case.name) if stated is None else stated)
+        if case.source.fixed:
+            self.mechanism = mechanism
+            self.fixed = None if case.fresh_gaps else first
+        for method in case.methods if self.fixed else ():
+            try:
+                first.prepare(method)
+            except MethodError as error:
+                self.refused[method] = str(error)
+
+    def analysis(self, replicate: Replicate) -> Analysis:
+        """The analysis of this replicate's table."""
+        if self.fixed is not None:
+            return self.fixed
+        mechanism = self.mechanism or self._mechanism(derive(replicate.seed, "source"))
+        return self._analysis(mechanism, derive(replicate.seed, "gaps", self.case.name))
+
+    def _mechanism(self, seed: int) -> Mechanism:
+        case = self.case
+        return Mechanism(case.scenario, case.source.draw(seed), f"scenario {case.name}")
+
+    def _analysis(self, mechanism: Mechanism, seed: int) -> Analysis:
+        return self.case.analyst.analysis(mechanism.trial, mechanism.impose(seed), self.engine)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """All that a worker needs. It gets it once, and keeps it."""
+
+    seed: int
+    engine: str
+    versions: dict[str, str]
+    scenarios: dict[str, Ready]
+
+
+def replicate_seed(seed: int, number: int) -> int:
+    """A replicate's seed, from the study's seed and its own number alone."""
+    return derive(seed, "replicate", number)
+
+
+def prepare(case: Case, engine: str, seed: int, digest: str, expected: dict[str, str]) -> Ready:
+    """Get a scenario ready."""
+    with _working():
+        _check_versions(engine, expected)
+        return Ready(case, engine, seed, digest)
+
+
+def run(key: str, units: Sequence[Unit], plan: bytes | None) -> tuple[bytes, float] | None:
+    """The results of `units` as a Parquet file, and the seconds that they took.
+
+    None says that this worker does not hold the plan called `key` yet, and must be sent it.
+    """
+    with _working():
+        if key not in _held:
+            if plan is None:
+                return None
+            loaded = pickle.loads(plan)  # made by this run's own process; never read from a file
+            _check_versions(loaded.engine, loaded.versions)
+            _held.clear()
+            _held[key] = loaded
+        start = time.perf_counter()
+        return _run(_held[key], units).to_bytes(), time.perf_counter() - start
+
+
+def forget(key: str) -> None:
+    """Drop a plan, and the data in it, from a worker that outlives the run."""
+    _held.pop(key, None)
+
+
+def lost(plan: Plan, units: Iterable[Unit], cause: str) -> bytes:
+    """The Parquet file that records every method of `units` as failed."""
+    part = Part()
+    for name, number in units:
+        ready = plan.scenarios[name]
+        part.start(name, ready.digest, number, replicate_seed(plan.seed, number))
+        for method in ready.case.methods:
+            part.add(method, cause, None)
+    return part.to_bytes()
+
+
+def _run(plan: Plan, units: Sequence[Unit]) -> Part:
+    part, replicate = Part(), None
+    for name, number in units:
+        if replicate is None or replicate.number != number:
+            replicate = Replicate(number, replicate_seed(plan.seed, number))
+        ready = plan.scenarios[name]
+        part.start(name, ready.digest, number, replicate.seed)
+        analysis = _attempt(ready.analysis, replicate)
+        for method in ready.case.methods:
+            start = time.process_time()
+            outcome: Outcome | str
+            if isinstance(analysis, str):
+                outcome = analysis
+            else:
+                outcome = ready.refused.get(method) or _attempt(analysis.run, method, replicate)
+            part.add(method, outcome, time.process_time() - start)
+    return part
+
+
+def _attempt(step: Callable[..., T], *arguments: Any) -> T | str:
+    """What `step` returns, or why it failed. A fault of the machine stops the run instead."""
+    try:
+        return step(*arguments)
+    except (SetupError, MemoryError, OSError, ImportError):
+        raise
+    except PybridgeError as error:
+        return str(error)
+    except Exception as error:
+        return f"{type(error).__name__}: {error}"
+
+
+@contextmanager
+def _working() -> Iterator[None]:
+    """One task at a time, on one thread, so that every machine adds up numbers in one order."""
+    import scipy.linalg  # noqa: F401  its BLAS must be loaded to be limited
+
+    token = wanted.set(False)
+    try:
+        with _ONE_AT_A_TIME, threadpool_limits(1):
+            yield
+    finally:
+        wanted.reset(token)
+
+
+def _check_versions(engine: str, expected: dict[str, str]) -> None:
+    if changed := list(differences(decisive(expected), decisive(versions(engine)))):
+        raise SetupError(
+            f"A worker has other software than this command: {'; '.join(changed)}. Install the "
+            "same versions everywhere, for example by using the image."
+        )

@@ -1,0 +1,182 @@
+"""Runs the replicates that a folder lacks, and saves each batch as it ends."""
+
+import pickle
+import secrets
+from collections import Counter, deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, wait
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from pybridge.base.errors import InputError, SetupError
+from pybridge.base.progress import progress
+from pybridge.base.seeds import settle
+from pybridge.study import replicates
+from pybridge.study.design import Case, Study
+from pybridge.study.manifest import Manifest, describe
+from pybridge.study.parts import Unit
+from pybridge.study.pools import Pool, open_pool
+from pybridge.study.replicates import Plan
+from pybridge.study.store import Shard, Store, Writer, writing
+
+_BATCH_SECONDS = 4.0  # long enough to make a batch's overhead small, short enough to lose
+_MOST_UNITS = 2000  # in a batch
+_POLL_SECONDS = 2.0
+# A unit that was in flight when a worker died this often is run with nothing beside it, so
+# that the next deaths are its own. After two of those it is recorded as failed.
+_SUSPECT, _GUILTY = 2, 4
+_DIED = "its worker died each time that it was tried"
+
+
+def run_study(
+    study: Study,
+    cases: Sequence[Case],
+    root: Path,
+    *,
+    only: Sequence[str],
+    shard: Shard,
+    jobs: int | None,
+    scheduler: str | None,
+) -> int:
+    """Bring the scenarios in `only` up to the study's replicates. Returns the units run."""
+    if study.seed is None and shard.parts > 1:
+        raise InputError("Shards must share a seed. Put `seed` in the study's file, or give one.")
+    with writing(root, shard) as writer:
+        store = Store([root])
+        earlier = next((manifest.seed for manifest in store.manifests.values()), None)
+        seed = settle(earlier if study.seed is None else study.seed)
+        manifest = store.join(
+            describe(study, cases, seed, dict.fromkeys(only, study.replicates)),
+            "Restore those settings, or choose another folder.",
+        )
+        units = deque(
+            unit
+            for number in range(shard.first, study.replicates + 1, shard.parts)
+            for name in only
+            if (unit := Unit(name, number)) not in store.done
+        )
+        count = len(units)
+        if not units:
+            writer.begin(manifest)
+            return 0
+        needed = {unit.scenario for unit in units}
+        pool, key = open_pool(jobs, scheduler, count), secrets.token_hex(8)
+        try:
+            plan = _prepare(pool, [case for case in cases if case.name in needed], manifest)
+            writer.begin(manifest)
+            with progress("Replicates", count) as advance:
+                _Batches(pool, plan, key, units, writer, advance).run()
+        finally:
+            pool.close(partial(replicates.forget, key))
+        return count
+
+
+def _prepare(pool: Pool, cases: Sequence[Case], manifest: Manifest) -> Plan:
+    """Do each scenario's unchanging work once, on whichever worker is free."""
+    seed, engine, versions = manifest.seed, manifest.engine, manifest.versions
+    waiting, ready = deque(cases), {}
+    flying: dict[Future[Any], Case] = {}
+    deaths: Counter[str] = Counter()
+    with progress("Preparing scenarios", len(cases)) as advance:
+        while waiting or flying:
+            while waiting and len(flying) < pool.room():
+                case = waiting.popleft()
+                arguments = case, engine, seed, manifest.digest(case.name), versions
+                flying[pool.submit(replicates.prepare, *arguments)] = case
+            for case, result in _finished(pool, flying):
+                if result is not _DIED:
+                    ready[case.name] = result
+                    advance(1)
+                    continue
+                deaths[case.name] += 1
+                if deaths[case.name] == _GUILTY:
+                    raise SetupError(
+                        f"Workers keep dying while they prepare scenario {case.name}. They may be "
+                        "short of memory: use fewer jobs."
+                    )
+                waiting.append(case)
+    return Plan(seed, engine, versions, ready)
+
+
+def _finished(pool: Pool, flying: dict["Future[Any]", Any]) -> Iterator[tuple[Any, Any]]:
+    """Wait a while, and take each finished task out of `flying`, with its result or `_DIED`."""
+    done, _ = wait(flying, _POLL_SECONDS, FIRST_COMPLETED)
+    for future in done:
+        try:
+            result = future.result()
+        except (*pool.deaths, CancelledError):
+            result = _DIED
+        except MemoryError:
+            raise SetupError(
+                "A worker ran out of memory. Run the study again with fewer jobs, to resume."
+            ) from None
+        yield flying.pop(future), result
+    pool.check()
+
+
+class _Batches:
+    """Cuts the units into batches of a few seconds, and sees each one saved."""
+
+    def __init__(
+        self,
+        pool: Pool,
+        plan: Plan,
+        key: str,
+        units: deque[Unit],
+        writer: Writer,
+        advance: Callable[[int], None],
+    ) -> None:
+        self.pool, self.plan, self.key, self.writer = pool, plan, key, writer
+        self.waiting, self.advance = units, advance
+        self.payload = pickle.dumps(plan)
+        self.flying: dict[Future[Any], list[Unit]] = {}
+        self.suspects: deque[Unit] = deque()
+        self.deaths: Counter[Unit] = Counter()
+        self.size = 1
+
+    def run(self) -> None:
+        while self.waiting or self.suspects or self.flying:
+            if self.suspects:
+                if not self.flying:
+                    self._submit([self.suspects[0]], self.payload)
+            else:
+                while self.waiting and len(self.flying) < self.pool.room():
+                    self._submit(self._batch(), None)
+            for batch, result in _finished(self.pool, self.flying):
+                if result is None:
+                    self._submit(batch, self.payload)
+                elif result is _DIED:
+                    self._retry(batch)
+                else:
+                    content, seconds = result
+                    fitting = int(_BATCH_SECONDS * len(batch) / max(seconds, 1e-6))
+                    self.size = max(1, min(fitting, _MOST_UNITS))
+                    self._save(batch, content)
+
+    def _batch(self) -> list[Unit]:
+        """Whole replicates, whose scenarios share work, and no more than a fair share."""
+        waiting, batch = self.waiting, [self.waiting.popleft()]
+        size = min(self.size, len(waiting) // self.pool.room())
+        while waiting and (len(batch) < size or waiting[0].replicate == batch[-1].replicate):
+            batch.append(waiting.popleft())
+        return batch
+
+    def _submit(self, batch: list[Unit], payload: bytes | None) -> None:
+        self.flying[self.pool.submit(replicates.run, self.key, batch, payload)] = batch
+
+    def _retry(self, batch: list[Unit]) -> None:
+        self.deaths.update(batch)
+        for unit in reversed(batch):
+            if self.deaths[unit] < _SUSPECT:
+                self.waiting.appendleft(unit)
+            elif self.deaths[unit] == _SUSPECT:
+                self.suspects.append(unit)
+            elif self.deaths[unit] == _GUILTY:
+                self._save([unit], replicates.lost(self.plan, [unit], _DIED))
+
+    def _save(self, batch: list[Unit], content: bytes) -> None:
+        self.writer.add(batch[0], content)
+        if self.suspects and batch == [self.suspects[0]]:
+            self.suspects.popleft()
+        self.advance(len(batch))

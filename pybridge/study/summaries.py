@@ -1,0 +1,216 @@
+"""Results as a matrix of measures by replicates, and their means with Monte Carlo errors."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from pybridge.base.errors import InputError
+from pybridge.base.notes import Note
+from pybridge.base.progress import progress
+from pybridge.study.parts import FAILED, KEYS, Cell, Unit, read_rows
+from pybridge.study.store import Store
+
+_CHUNK = 2**20  # values summarized at a time
+_QUANTILES = {"min": 0, "q1": 0.25, "median": 0.5, "q3": 0.75, "max": 1}
+
+
+class Results:
+    """The results in one or more folders. Nothing depends on how they were cut into parts."""
+
+    def __init__(self, roots: Sequence[Path]) -> None:
+        for root in roots:
+            if not root.is_dir():
+                raise InputError(f"{root} is not a folder. Name the one that `study` wrote.")
+        self.store = Store(roots)
+        for root in roots:
+            if not any(root in (folder, folder.parent) for folder in self.store.manifests):
+                raise InputError(f"{root} holds no results. Make some with `pybridge study`.")
+        first = next(iter(self.store.manifests.values()))
+        self.manifest = self.store.join(first, "Report them separately.")
+        self.counts = Counter(unit.scenario for unit in self.store.done)
+        self.scenarios = [name for name in self.manifest.scenarios if name in self.counts]
+
+    def rows(self) -> pd.DataFrame:
+        """One row per replicate and measure."""
+        frame = pa.concat_tables(self._tables()).to_pandas()
+        order = np.lexsort((frame.replicate, self._ranks(frame)))
+        for name in (*KEYS, "reason"):
+            frame[name] = frame[name].cat.set_categories(sorted(frame[name].cat.categories))
+        return frame.iloc[order].reset_index(drop=True)
+
+    def summary(self) -> pd.DataFrame:
+        """Per measure: the mean, its Monte Carlo error, the spread and the counts behind them.
+
+        `n` replicates gave a value, and in `failed` the method failed. In any others it worked,
+        but the measure could not be computed.
+        """
+        return self._summary.copy()
+
+    @cached_property
+    def _summary(self) -> pd.DataFrame:
+        keys, values = self._matrix()
+        step = max(1, _CHUNK // values.shape[1])
+        pieces = [_describe(values[at : at + step]) for at in range(0, len(keys), step)]
+        table = pd.concat([keys, pd.concat(pieces, ignore_index=True)], axis=1)
+        # A method that never worked keeps its row, so that it cannot be overlooked.
+        worked = table.groupby(["scenario", "method"]).metric.transform("size") > 1
+        table = table[(table.metric != FAILED) | ~worked]
+        failed = self.cells.set_index(["scenario", "method"]).failed
+        at = pd.MultiIndex.from_frame(table[["scenario", "method"]])
+        table.insert(len(KEYS) + 1, "failed", failed.loc[at].to_numpy())
+        table.insert(len(KEYS), "replicates", table.scenario.map(self.counts))
+        return table.iloc[np.argsort(self._ranks(table))].reset_index(drop=True)
+
+    @cached_property
+    def cells(self) -> pd.DataFrame:
+        """Per scenario and method: replicates, failures and the mean CPU seconds of one."""
+        failed: Counter[tuple[str, str]] = Counter()
+        seconds = defaultdict(list)
+        for name, method, number, position, cell in self._entries():
+            failed[name, method] += number in cell.causes
+            seconds[name, method].append(cell.seconds[position])
+        return pd.DataFrame(
+            [
+                (
+                    name,
+                    method,
+                    self.counts[name],
+                    failed[name, method],
+                    _mean(seconds[name, method]),
+                )
+                for name in self.scenarios
+                for method in self.manifest.scenarios[name].methods
+            ],
+            columns=["scenario", "method", "replicates", "failed", "seconds"],
+        )
+
+    def failures(self) -> pd.DataFrame:
+        """Each cause of failure, with how often it struck and the first replicate that it did."""
+        rows = [
+            (name, method, cell.causes[number], number)
+            for name, method, number, _, cell in self._entries()
+            if number in cell.causes
+        ]
+        table = pd.DataFrame(rows, columns=["scenario", "method", "cause", "replicate"])
+        grouped = table.groupby(["scenario", "method", "cause"], as_index=False)
+        return grouped.agg(replicates=("replicate", "size"), first=("replicate", "min"))
+
+    def notes(self) -> pd.DataFrame:
+        """What the methods decided on their own, and in how many replicates."""
+        counts: Counter[tuple[str, str, tuple[Note, ...]]] = Counter()
+        for name, method, _, position, cell in self._entries():
+            counts[name, method, cell.notes[cell.noted[position]]] += 1
+        rows = [(*cell, str(note), n) for (*cell, notes), n in counts.items() for note in notes]
+        table = pd.DataFrame(rows, columns=["scenario", "method", "note", "replicates"])
+        return table.groupby(["scenario", "method", "note"], as_index=False).sum()
+
+    def exhibits(self, scenario: str) -> dict[str, Any]:
+        """Per method, what its first replicate with a picture left for the report."""
+        found = {}
+        for blocks in self.store.parts.values():
+            for method, cell in blocks[scenario].cells.items() if scenario in blocks else ():
+                found |= {(number, method): shown for number, shown in cell.exhibits.items()}
+        return {method: found[number, method] for number, method in sorted(found, reverse=True)}
+
+    def _entries(self) -> Iterator[tuple[str, str, int, int, Cell]]:
+        """Per method and unit: scenario, method, replicate, its place in its block, its cell."""
+        for path, blocks in self.store.parts.items():
+            for name, block in blocks.items():
+                for position, number in enumerate(block.replicates):
+                    if self.store.done[Unit(name, number)] is path:
+                        for method, cell in block.cells.items():
+                            yield name, method, number, position, cell
+
+    def _tables(self) -> Iterator[pa.Table]:
+        """Each part's rows, less the units that another part also holds."""
+        with progress("Reading results", len(self.store.parts)) as advance:
+            for path, blocks in self.store.parts.items():
+                table = read_rows(path)
+                for name, block in blocks.items():
+                    spare = [n for n in block.replicates if self.store.done[Unit(name, n)] != path]
+                    if spare:
+                        import pyarrow.compute as pc
+
+                        twice = (pc.field("scenario") == name) & pc.field("replicate").isin(spare)
+                        table = table.filter(~twice)
+                if len(table):
+                    yield table
+                advance(1)
+
+    def _matrix(self) -> tuple[pd.DataFrame, np.ndarray]:
+        """The measures, and their values by replicate: NaN where there is none."""
+        numbers = np.unique([unit.replicate for unit in self.store.done])
+        measures, values = _Measures(), np.empty((0, len(numbers)))
+        for table in self._tables():
+            at = measures.find(table)
+            if (lacking := len(measures.keys) - len(values)) > 0:
+                more = np.full((lacking + len(measures.keys) // 20, len(numbers)), np.nan)
+                values = np.concatenate([values, more]) if len(values) else more
+            column = np.searchsorted(numbers, table["replicate"].to_numpy())
+            values[at, column] = table["value"].to_numpy()
+        return pd.DataFrame(list(measures.keys), columns=list(KEYS)), values[: len(measures.keys)]
+
+    def _ranks(self, table: pd.DataFrame) -> np.ndarray:
+        """Each row's place: scenarios and methods as the study lists them, measures by name."""
+        grouped = table.groupby(list(KEYS), observed=True, sort=False)
+        keys = list(grouped.size().index)
+        cells = {
+            cell: k
+            for k, cell in enumerate(zip(self.cells.scenario, self.cells.method, strict=True))
+        }
+        order = sorted(range(len(keys)), key=lambda k: (cells[keys[k][:2]], keys[k][2:]))
+        return np.argsort(order)[grouped.ngroup().to_numpy()]
+
+
+class _Measures:
+    """Numbers the distinct keys of many tables, touching the text of each key only once."""
+
+    def __init__(self) -> None:
+        self.keys: list[tuple[str, ...]] = []
+        self._labels: list[dict[str, int]] = [{} for _ in KEYS]
+        # After each column, the distinct beginnings of keys: one code and the next, in a number.
+        self._seen = [pd.Index([], dtype=np.int64) for _ in KEYS]
+
+    def find(self, table: pa.Table) -> np.ndarray:
+        """Each row's position in `keys`."""
+        at = np.zeros(len(table), dtype=np.int64)
+        for k, (name, labels) in enumerate(zip(KEYS, self._labels, strict=True)):
+            column = table[name].chunk(0)
+            codes = [labels.setdefault(text, len(labels)) for text in column.dictionary.to_pylist()]
+            joined = at << 32 | np.array(codes)[column.indices.to_numpy()]
+            at = self._seen[k].get_indexer(joined)
+            if (at < 0).any():
+                self._seen[k] = self._seen[k].append(pd.Index(np.unique(joined[at < 0])))
+                at = self._seen[k].get_indexer(joined)
+        new = np.flatnonzero(at >= len(self.keys))
+        firsts = new[np.unique(at[new], return_index=True)[1]]
+        self.keys += zip(*(table[name].take(firsts).to_pylist() for name in KEYS), strict=True)
+        return at
+
+
+def _describe(values: np.ndarray) -> pd.DataFrame:
+    ordered, n = np.sort(values, axis=1), (~np.isnan(values)).sum(axis=1)  # NaN sorts last
+    rows = np.arange(len(values))
+    with np.errstate(invalid="ignore", divide="ignore"):
+        # Running sums, so that the empty places of other scenarios' replicates change no digit.
+        mean = np.nancumsum(ordered, axis=1)[:, -1] / n
+        mean = np.where(ordered[:, 0] == ordered[rows, n - 1], ordered[:, 0], mean)
+        squares = np.nancumsum((ordered - mean[:, None]) ** 2, axis=1)[:, -1]
+        sd = np.where((n > 1) & np.isfinite(mean), np.sqrt(squares / (n - 1)), np.nan)
+        table = {"n": n, "mean": mean, "mc_error": sd / np.sqrt(n), "sd": sd}
+        for name, share in _QUANTILES.items():
+            place = share * np.maximum(n - 1, 0)
+            low, high = (ordered[rows, side(place).astype(int)] for side in (np.floor, np.ceil))
+            table[name] = np.where(low == high, low, low + (high - low) * (place % 1))
+    return pd.DataFrame(table)
+
+
+def _mean(seconds: Sequence[float | None]) -> float:
+    known = [value for value in seconds if value is not None]
+    return sum(known) / len(known) if known else np.nan

@@ -1,0 +1,53 @@
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from pybridge.study.kinds import KINDS
+
+
+@pytest.fixture
+def toy(tmp_path, monkeypatch):
+    """Writes the file of a toy study, with more keys if given. Other processes can import it."""
+    monkeypatch.syspath_prepend(Path(__file__).parent)
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent))
+    from toy_study import ToyStudy
+
+    monkeypatch.setitem(KINDS, "toy", ToyStudy)
+
+    def write(more="seed = 7"):
+        path = tmp_path / "toy.toml"
+        path.write_text(f'kind = "toy"\nreplicates = 12\n{more}')
+        return path
+
+    return write
+
+
+@pytest.fixture
+def spawn():
+    """Starts Python with some arguments, and ends the process after the test."""
+    started = []
+
+    def start(*arguments, **options):
+        started.append(subprocess.Popen([sys.executable, *map(str, arguments)], **options))
+        return started[-1]
+
+    yield start
+    for process in started:
+        process.kill()
+        process.wait()
+
+
+@pytest.fixture
+def until():
+    """Waits for a condition."""
+
+    def wait(condition):
+        deadline = time.monotonic() + 120
+        while not condition():
+            assert time.monotonic() < deadline
+            time.sleep(0.02)
+
+    return wait

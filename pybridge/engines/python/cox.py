@@ -113,6 +113,15 @@ def cox(
     return Fit(coefficients, covariance, -2 * point.loglik, df, iterations, converged, warnings)
 
 
+def score_residuals(
+    x: np.ndarray, time: np.ndarray, event: np.ndarray, weights: np.ndarray, at: np.ndarray
+) -> np.ndarray:
+    """Each row's weighted share of the score, at these coefficients."""
+    sets, shares = _RiskSets(x - x.mean(axis=0), time, event, weights), np.empty(x.shape)
+    shares[np.argsort(time, kind="stable")] = sets.scores(sets.at(at))
+    return shares
+
+
 def _maximize(sets: _RiskSets) -> tuple[np.ndarray, _Point, int, bool]:
     """Newton's method from 0, which shortens a step that does not raise the likelihood."""
     coefficients = np.zeros(sets.x.shape[1])

@@ -1,0 +1,141 @@
+"""What is asked of a trial, and what passes between a missing-data method and an estimator."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Annotated, NamedTuple
+
+import numpy as np
+from msgspec import Meta
+from msgspec.structs import replace
+
+from pybridge.base.documents import Document
+from pybridge.base.errors import InputError, MethodError, choose
+from pybridge.base.notes import Note
+from pybridge.engines.protocol import Engine
+from pybridge.estimate.effects import Endpoint, endpoints
+from pybridge.trial.schema import Schema
+from pybridge.trial.trial import Trial
+
+
+class Approach(Document):
+    """How to analyse a trial, in the user's terms."""
+
+    estimator: str | None = None  # by default, the one that suits the outcome
+    missing: str = "mi"
+    outcome: str | None = None  # the outcome or a visit's variable; by default the spec's outcome
+    adjust: bool | tuple[str, ...] = True  # for every baseline variable, none, or these
+    auxiliary: bool = True  # weights and imputations also draw on the variables outside the model
+    use_outcome: bool = True  # and, for a covariate's gaps, on the outcome
+    m: Annotated[int, Meta(ge=2, le=1000)] | None = None
+    iterations: Annotated[int, Meta(ge=1, le=1000)] = 10
+    imputers: str | dict[str, str] | None = None
+
+
+@dataclass
+class Question:
+    """An approach, set to one trial. Those who work on it add their notes."""
+
+    trial: Trial
+    approach: Approach
+    engine: Engine
+    seed: int
+    notes: list[Note] = field(default_factory=list)
+
+    @cached_property
+    def endpoint(self) -> Endpoint:
+        """What the effect is measured on."""
+        return choose_endpoint(self.trial.schema, self.approach.outcome)
+
+    @cached_property
+    def outcomes(self) -> list[int]:
+        """The endpoint's variables."""
+        timed = self.endpoint.measure == "hazard_ratio"
+        return self.trial.schema.having("time", "event") if timed else [self.endpoint.variable]
+
+    @cached_property
+    def covariates(self) -> list[int]:
+        """The variables to adjust for."""
+        schema, adjust = self.trial.schema, self.approach.adjust
+        baseline = {schema.variables[j].name: j for j in schema.having("baseline")}
+        if isinstance(adjust, bool):
+            return list(baseline.values()) if adjust else []
+        return sorted({choose("baseline column", name, baseline) for name in adjust})
+
+    @property
+    def needed(self) -> list[int]:
+        """The variables of the analysis, apart from the arm."""
+        return self.covariates + self.outcomes
+
+    @cached_property
+    def arms(self) -> list[int]:
+        """The codes of the arms that have people and are compared with control."""
+        schema = self.trial.schema
+        cells = self.trial.values[:, schema.arm]
+        present = np.flatnonzero(np.bincount(cells[~np.isnan(cells)].astype(int))).tolist()
+        if schema.control not in present or len(present) < 2:
+            raise MethodError("An effect needs people in the control arm and in another.")
+        return [k for k in present if k != schema.control]
+
+    def note(self, message: str, column: str = "") -> None:
+        """Record a decision."""
+        self.notes.append(Note("estimate", column, message))
+
+
+@dataclass(frozen=True)
+class Sample:
+    """A table whose gaps have been dealt with: the people that one fit is made on."""
+
+    rows: np.ndarray  # per person of the trial, whether they are in it
+    values: np.ndarray  # (people, variables)
+    arm: np.ndarray  # codes
+    outcome: np.ndarray  # (1, people), or the time and the event
+    covariates: np.ndarray  # (people, 1 + terms); the intercept comes first
+    weights: np.ndarray | None = None
+    # Of estimated weights: (everyone in the trial, terms), the scores of the models behind them.
+    scores: np.ndarray | None = None
+
+
+class Estimates(NamedTuple):
+    """One fit's effects, in the order of `Question.arms`. A ratio is given as its logarithm."""
+
+    effects: np.ndarray  # NaN for one that these data cannot give
+    variances: np.ndarray
+    df: float  # the residual degrees of freedom
+    student: bool  # whether one fit's interval uses them, or else the normal distribution
+
+
+@dataclass(frozen=True)
+class Estimator:
+    """A way to get effects from a sample."""
+
+    fit: Callable[[Question, Sample], Estimates]
+    # What it estimates on an endpoint of this measure (see `Endpoint`), for those that it takes.
+    measures: dict[str, str]
+    assumes: str
+
+
+@dataclass(frozen=True)
+class Remedy:
+    """A missing-data method: one sample, or several whose estimates are pooled."""
+
+    samples: Callable[[Question], Iterable[Sample]]
+    label: str
+    assumes: str
+
+
+def choose_endpoint(schema: Schema, name: str | None) -> Endpoint:
+    """The endpoint called `name`, or else the trial's only one."""
+    found = endpoints(schema)
+    if name is None and len(found) == 1:
+        return found[0]
+    if not found:
+        raise InputError("There is no outcome or visit to estimate on. Name one in the spec.")
+    known = {endpoint.name: endpoint for endpoint in found}
+    for j in schema.having("visit"):
+        alone = replace(schema, variables=(replace(schema.variables[j], visit=0),))
+        known |= {e.name: Endpoint(e.name, e.measure, j, e.levels) for e in endpoints(alone)}
+    if name is None:
+        choices = ", ".join(repr(endpoint.name) for endpoint in found)
+        raise InputError(f"This trial has several endpoints. Give one as the outcome: {choices}.")
+    return choose("outcome", name, known)

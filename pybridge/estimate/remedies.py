@@ -1,0 +1,164 @@
+"""The missing-data methods. Each turns a question into the samples that any estimator takes."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from pybridge.base.errors import MethodError
+from pybridge.engines.regression import Regressor
+from pybridge.estimate.question import Question, Remedy, Sample
+from pybridge.missing.evidence import evidence
+from pybridge.missing.imputation import Imputations, default_m, impute
+from pybridge.missing.observation import Observation, fit_observation, observation_order
+from pybridge.missing.weights import inverse_probability
+from pybridge.trial.design import MOST_LEVELS, design, main_effects
+from pybridge.trial.trial import Trial
+
+_FEWEST_TABLES = 20  # by default; fewer, and the seed would show in a p-value
+_HEAVY = 10  # times the mean weight
+
+
+def samples(question: Question, tables: Iterable[np.ndarray], rows: np.ndarray) -> Iterator[Sample]:
+    """These rows of each table. A covariate's empty cells get its mean and an indicator."""
+    trial, schema = question.trial, question.trial.schema
+    rows = rows & ~trial.absent[:, question.outcomes].any(axis=1)
+    rows &= ~np.isnan(trial.values[:, schema.arm])
+    if not rows.any():
+        raise MethodError("Nobody has every value that this analysis needs.")
+    terms = None
+    for table in tables:
+        values = table if rows.all() else np.asfortranarray(table[rows])
+        if terms is None:
+            terms = main_effects(schema.variables, values, question.covariates)
+        outcome = question.endpoint.columns(Trial.from_values(schema, values))
+        arm = values[:, schema.arm].astype(int)
+        yield Sample(rows, values, arm, outcome, design(terms, values))
+    for variable in (schema.variables[j] for j in question.covariates):
+        if len(variable.levels) > MOST_LEVELS:
+            question.note(f"only its {MOST_LEVELS} commonest levels are told apart", variable.name)
+
+
+def complete_cases(question: Question) -> Iterator[Sample]:
+    """The people who have every variable of the analysis."""
+    trial = question.trial
+    return samples(question, [trial.values], ~trial.missing[:, question.needed].any(axis=1))
+
+
+def indicator(question: Question) -> Iterator[Sample]:
+    """The people who have the outcome, with an indicator for each incomplete covariate."""
+    trial = question.trial
+    return samples(question, [trial.values], ~trial.missing[:, question.outcomes].any(axis=1))
+
+
+def ipw(question: Question) -> Iterator[Sample]:
+    """The complete cases, each weighted by one over their chance of being one."""
+    (sample,) = complete_cases(question)
+    seen = shown(question)
+    models = _observation_models(question, seen)
+    weights = inverse_probability(seen, models, [model.variable for model in models])[sample.rows]
+    if weights.max() > _HEAVY * weights.mean():
+        question.note(f"a weight is over {_HEAVY} times the mean; the interval may be too narrow")
+    scores = [_scores(seen, model) for model in models if model.regression is not None]
+    yield replace(sample, weights=weights, scores=np.hstack(scores)) if scores else sample
+
+
+def imputed(question: Question, imputer: str | None = None) -> Iterator[Sample]:
+    """Everyone, in each of m completed tables."""
+    return completed(question, imputations(question, imputer))
+
+
+def imputations(question: Question, imputer: str | None) -> Imputations:
+    """Chained equations on what the question shows of the trial."""
+    approach, seen = question.approach, shown(question)
+    drawn = impute(
+        seen,
+        question.engine,
+        m=approach.m or max(default_m(seen), _FEWEST_TABLES),
+        iterations=approach.iterations,
+        seed=question.seed,
+        imputers=imputer or approach.imputers,
+    )
+    question.notes += drawn.notes
+    return replace(drawn, trial=question.trial)
+
+
+def completed(question: Question, drawn: Imputations) -> Iterator[Sample]:
+    """The samples of completed tables. An outcome that the imputers did not see is not filled."""
+    rows = ~np.isnan(drawn.table(0)[:, question.outcomes]).any(axis=1)
+    return samples(question, map(drawn.table, range(drawn.m)), rows)
+
+
+def shown(question: Question) -> Trial:
+    """What weights and imputations may draw on."""
+    trial, approach, schema = question.trial, question.approach, question.trial.schema
+    empty = np.isnan(trial.values).all(axis=0)
+    variables = {schema.arm, *question.needed}
+    if approach.auxiliary:
+        variables |= set(np.flatnonzero(~empty).tolist())
+    if not approach.use_outcome:
+        variables -= {j for j in variables if schema.variables[j].follow_up}
+    return evidence(trial, variables)
+
+
+def _observation_models(question: Question, seen: Trial) -> list[Observation]:
+    """The models of the analysis's incomplete variables, and of the gaps that imply theirs.
+
+    Each sees the variables that everybody has, and those whose gaps arise before its own.
+    """
+    incomplete, regressor = seen.missing.any(axis=0), Regressor(seen.schema, question.engine)
+    if (question.trial.missing.any(axis=0) & ~incomplete)[question.outcomes].any():
+        raise MethodError("The outcome has gaps, so the weights must use the outcome.")
+    order = sorted(observation_order(seen), key=lambda j: incomplete[j])
+    wanted, models = set(question.needed), []
+    for rank, j in reversed(list(enumerate(order))):
+        if j in wanted and incomplete[j]:
+            history = [k for k in sorted(order[:rank]) if not _constant(seen.values[:, k])]
+            models.append(fit_observation(regressor, seen, j, history, "weights"))
+            wanted |= set(models[-1].gates)
+    question.notes += regressor.notes
+    return models
+
+
+def _constant(cells: np.ndarray) -> bool:
+    return bool((cells == cells[0]).all())
+
+
+def _scores(trial: Trial, model: Observation) -> np.ndarray:
+    """Each person's share of a model's score."""
+    assert model.regression is not None
+    asked = model.open(trial.missing) & ~trial.absent[:, model.variable]
+    residuals = asked * (~trial.missing[:, model.variable] - model.chance(trial.values))
+    x = design(model.regression.terms, trial.values)
+    x[:, 1:] -= x[asked, 1:].mean(axis=0)
+    return x * residuals[:, None]
+
+
+_AT_RANDOM = "given what was observed, a gap does not depend on the value behind it (MAR)"
+
+REMEDIES = {
+    "complete_cases": Remedy(
+        complete_cases,
+        "complete cases",
+        "given the arm and the covariates, having a gap does not depend on the outcome",
+    ),
+    "indicator": Remedy(
+        indicator,
+        "missing indicator",
+        "the arm is randomized, or a covariate confounds only where it was observed; people "
+        "without the outcome are left out, as in complete cases",
+    ),
+    "ipw": Remedy(
+        ipw,
+        "inverse-probability weights",
+        "a gap depends only on what everybody has and on earlier observed values, as a logistic "
+        "model has it, and everybody could have been observed",
+    ),
+    "mi": Remedy(imputed, "multiple imputation", f"{_AT_RANDOM}, and main effects predict it"),
+    "mi_norm": Remedy(
+        partial(imputed, imputer="norm"),
+        "multiple imputation, normal",
+        f"{_AT_RANDOM}, and numbers are normal around a linear prediction",
+    ),
+}

@@ -1,0 +1,42 @@
+"""What the models behind weights and imputations get to see of a trial."""
+
+from collections.abc import Collection
+
+import numpy as np
+from msgspec.structs import replace
+
+from pybridge.trial.trial import Trial
+
+
+def evidence(trial: Trial, shown: Collection[int]) -> Trial:
+    """The trial with only the variables `shown`. The others keep their places, as constants.
+
+    A complete time to an event becomes its cumulative hazard, which with the status is how a Cox
+    outcome bears on a covariate (White and Royston 2009).
+    """
+    schema, values = trial.schema, trial.values.copy(order="F")
+    hidden = [j for j in range(len(schema.variables)) if j not in shown]
+    values[:, hidden] = 0
+    changed = {schema.names[j] for j in hidden}
+    for j in schema.having("time"):
+        time, event = trial.values[:, j], schema.happened(trial.values)
+        if j in shown and not np.isnan(time + event).any():
+            values[:, j] = nelson_aalen(time, event)
+            changed.add(schema.names[j])
+
+    variables = []
+    for variable in schema.variables:
+        parents = variable.relation.parents if variable.relation else ()
+        if changed & {variable.name, *parents}:
+            variable = replace(variable, relation=None)
+        variables.append(variable)
+    seen = Trial.from_values(replace(schema, variables=tuple(variables)), values)
+    seen.absent = trial.absent & np.isnan(values)  # the changed times no longer say so
+    return seen
+
+
+def nelson_aalen(time: np.ndarray, event: np.ndarray) -> np.ndarray:
+    """The cumulative hazard at each person's own time."""
+    _, at, leaving = np.unique(time, return_inverse=True, return_counts=True)
+    at_risk = np.cumsum(leaving[::-1])[::-1]
+    return np.cumsum(np.bincount(at, event) / at_risk)[at]

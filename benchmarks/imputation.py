@@ -6,23 +6,28 @@ default imputers. `--large` adds the Python engine on 2,000 and 20,000 people.
 """
 
 import argparse
+import os
 import resource
 import statistics
+import subprocess
+import tempfile
 import time
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
 import pybridge
+from pybridge.engines.r.session import find_home
 
 M, ITERATIONS = 25, 10
 
 
-def ours(engine: str, trial: pybridge.Trial, m: int) -> None:
-    pybridge.impute(trial, m=m, iterations=ITERATIONS, seed=1, engine=engine)
+def ours(trial: pybridge.Trial, m: int) -> None:
+    pybridge.impute(trial, m=m, iterations=ITERATIONS, seed=1)
 
 
 def table(trial: pybridge.Trial) -> pd.DataFrame:
@@ -43,16 +48,28 @@ def statsmodels(trial: pybridge.Trial, m: int) -> None:
     frame = table(trial)
     factors = [v.name for v in trial.schema.variables if len(v.levels) > 2]
     frame = pd.get_dummies(frame, columns=factors, drop_first=True, prefix_sep="_").astype(float)
-    frame.columns = [name.replace(".", "_") for name in frame.columns]
+    frame.columns = [name.replace(".", "_") for name in frame.columns]  # they go into formulas
     for _ in range(m):
         MICEData(frame).update_all(ITERATIONS)
 
 
-def seconds(work: Callable[[], object]) -> float:
+def seconds(tool: Callable[[pybridge.Trial, int], None], trial: pybridge.Trial, m: int) -> float:
+    tool(trial, 1)
     with threadpool_limits(1):
         start = time.process_time()
-        work()
+        tool(trial, m)
         return time.process_time() - start
+
+
+def mice_seconds(trial: pybridge.Trial, m: int) -> float:
+    """The time that R itself reports for the call, without its start or the file's reading."""
+    factors = [variable.name for variable in trial.schema.variables if variable.discrete]
+    with tempfile.TemporaryDirectory() as folder:
+        table(trial).to_csv(file := Path(folder, "trial.csv"), index=False)
+        script = [find_home() / "bin" / "Rscript", Path(__file__).with_name("mice.R"), file]
+        command = [*map(str, (*script, m, ITERATIONS)), *factors]
+        one_thread = os.environ | {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
+        return float(subprocess.check_output(command, env=one_thread))
 
 
 def dropout_trial(people: int) -> pybridge.Trial:
@@ -79,20 +96,19 @@ def main() -> None:
 
     trial = pybridge.ampute(pybridge.data("actg175-complete"), "actg175/1A").trial
     tools = {  # with the number of runs whose median is taken
-        "pybridge, python engine": (partial(ours, "python"), 9),
-        "mice, through the r engine": (partial(ours, "r"), 3),
-        "miceforest": (miceforest, 1),
-        "statsmodels MICE": (statsmodels, 1),
+        "pybridge": (partial(seconds, ours), 9),
+        "mice": (mice_seconds, 3),
+        "miceforest": (partial(seconds, miceforest), 1),
+        "statsmodels MICE": (partial(seconds, statsmodels), 1),
     }
     times = []
-    print(f"{'':28}{'CPU s':>8}{'times pybridge':>16}")
+    print(f"{'':18}{'CPU s':>8}{'times pybridge':>16}")
     for name, (tool, runs) in tools.items():
-        tool(trial, 1)
-        times.append(statistics.median(seconds(partial(tool, trial, M)) for _ in range(runs)))
-        print(f"{name:28}{times[-1]:8.3f}{times[-1] / times[0]:16.1f}", flush=True)
+        times.append(statistics.median(tool(trial, M) for _ in range(runs)))
+        print(f"{name:18}{times[-1]:8.3f}{times[-1] / times[0]:16.1f}", flush=True)
 
     for people in (2_000, 20_000) if large else ():
-        taken = seconds(partial(ours, "python", dropout_trial(people), 40))
+        taken = seconds(ours, dropout_trial(people), 40)
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
         print(f"{people:,} people, 71 columns, m = 40: {taken:.1f} s; process peak {peak:.0f} MB")
 

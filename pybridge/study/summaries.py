@@ -14,6 +14,7 @@ from pybridge.base.errors import InputError
 from pybridge.base.notes import Note
 from pybridge.base.progress import progress
 from pybridge.study.parts import FAILED, KEYS, Cell, Unit, read_rows
+from pybridge.study.performance import with_spread
 from pybridge.study.store import Store
 
 _CHUNK = 2**20  # values summarized at a time
@@ -57,7 +58,7 @@ class Results:
         keys, values = self._matrix()
         step = max(1, _CHUNK // values.shape[1])
         pieces = [_describe(values[at : at + step]) for at in range(0, len(keys), step)]
-        table = pd.concat([keys, pd.concat(pieces, ignore_index=True)], axis=1)
+        table = with_spread(pd.concat([keys, pd.concat(pieces, ignore_index=True)], axis=1))
         # A method that never worked keeps its row, so that it cannot be overlooked.
         worked = table.groupby(["scenario", "method"]).metric.transform("size") > 1
         table = table[(table.metric != FAILED) | ~worked]

@@ -16,25 +16,26 @@ def strongest(
     (Foster and George's risk inflation criterion). Column 0 is the intercept.
     """
     table = np.column_stack([x, y])
-    table -= np.average(table, axis=0, weights=mass)
+    table -= mass @ table / mass.sum()
     table *= np.sqrt(mass)[:, None]
-    total = np.einsum("ij,ij->j", table, table)
+    gram = table.T @ table  # of what the chosen columns leave unexplained
+    total = gram.diagonal().copy()
     threshold = max(2 * np.log(x.shape[1]), 2)
     chosen, waiting = [0], [k for k in kept if k]
     while len(chosen) < len(kept) + most:
-        left = np.einsum("ij,ij->j", table, table)
+        left = gram.diagonal()
         usable = left > 1e-10 * total
         if waiting:
             best = waiting.pop(0)
         else:
-            gain = (table[:, -1] @ table[:, :-1]) ** 2 / np.where(usable, left, np.inf)[:-1]
+            gain = gram[-1, :-1] ** 2 / np.where(usable, left, np.inf)[:-1]
             best = int(gain.argmax())
             spare = people - len(chosen) - 1
             if not usable[-1] or gain[best] * spare <= threshold * max(left[-1] - gain[best], 0):
                 break
         chosen.append(best)
         if usable[best]:
-            table -= np.outer(table[:, best], table[:, best] @ table / left[best])
+            gram = gram - np.outer(gram[best], gram[best] / left[best])
     return sorted({*chosen, *kept})
 
 

@@ -31,8 +31,12 @@ def after_a_gap(trial: Trial) -> np.ndarray:
 
 
 def returns(trial: Trial) -> np.ndarray:
-    """The cells that are observed after a gap. Under dropout there are none."""
-    return after_a_gap(trial) & ~np.isnan(trial.values)
+    """The cells that are observed after a gap. Under dropout there are none.
+
+    The time of an event, or of censoring, is known of those who drop out too.
+    """
+    attended = [variable.role not in ("time", "event") for variable in trial.schema.variables]
+    return after_a_gap(trial) & ~np.isnan(trial.values) & attended
 
 
 def forced_monotone(trial: Trial) -> Trial:

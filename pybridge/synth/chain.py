@@ -83,7 +83,15 @@ class ChainFitter:
         if self.pilot is not None and variable.discrete:
             cases = cases.stacked()
         return Task(
-            self.regressor, j, cases, [*known], scales, self.smooth, self.pooled, self.pilot
+            self.regressor,
+            self.table,
+            j,
+            cases,
+            [*known],
+            scales,
+            self.smooth,
+            self.pooled,
+            self.pilot,
         )
 
     def _ending(self, task: Task, start: float, end: float | None) -> Ending | None:

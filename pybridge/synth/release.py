@@ -10,12 +10,16 @@ from msgspec.structs import replace
 
 from pybridge.base.errors import MethodError, listing
 from pybridge.base.notes import Note
+from pybridge.missing.stabilized import SPIKE
 from pybridge.trial.schema import Variable
 from pybridge.trial.trial import Trial
 
 CROWD = 3  # what fewer people than this have is never released
 FEWEST_PEOPLE = 12
 _MOST_PIECES = 200  # of a smoothed margin or a pool of residuals
+_NARROWED = 45  # normal values from fewer people lose over a tenth of their SD
+_HEAP = 8  # people who must share a value for a margin to keep it as it is, unless it is a spike
+_CELL = 15  # people per smoothed cell, where there are enough for several cells
 
 
 def pull_in(trial: Trial) -> Trial:
@@ -43,7 +47,23 @@ def pull_in(trial: Trial) -> Trial:
     flags = [variables[j].levels for j in schema.having("event", "outcome")]
     events = tuple(label for label in schema.events if any(label in levels for levels in flags))
     schema = replace(schema, variables=tuple(variables), events=events)
+    notes += _narrowed(trial, values)
     return Trial.from_values(schema, values, tuple(notes))
+
+
+def _narrowed(trial: Trial, values: np.ndarray) -> list[Note]:
+    """Say where the two extremes on each side are a large share of the people."""
+    counts = (~np.isnan(values)).sum(axis=0)
+    few = [
+        variable.name
+        for variable, count in zip(trial.schema.variables, counts, strict=True)
+        if not variable.discrete and 0 < count < _NARROWED
+    ]
+    message = (
+        f"under {_NARROWED} people have {listing(few)}, so pulling in the extremes makes the "
+        "synthetic SD too small, by a tenth or more"
+    )
+    return [Note("release", "", message)] * bool(few)
 
 
 def _check_size(trial: Trial) -> None:
@@ -103,16 +123,21 @@ def smooth_cells(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Reduce a distribution to cells of several people each: lower edges, upper edges, masses.
 
-    `values` are distinct and sorted. One that three people have as their `own`, not by
+    `values` are distinct and sorted. One that many people have as their `own`, not by
     imputation, stays as it is. The others are grouped, and spread evenly over their cell.
     """
-    common = own >= CROWD - 1e-9
+    common = own >= np.clip(SPIKE * own.sum(), CROWD, _HEAP) - 1e-9
     run = np.cumsum(common | np.r_[True, common[:-1]]) - 1
     before = np.cumsum(people) - people
     before -= before[np.searchsorted(run, run)]
-    size = max(CROWD + 1, people.sum() / _MOST_PIECES)  # + 1, as two people can share a value
+    size = max(CROWD + 1, min(people.sum() / 8, _CELL), people.sum() / _MOST_PIECES)
     piece = np.minimum(before // size, np.maximum(np.bincount(run, people) // size - 1, 0)[run])
     starts = np.flatnonzero(np.r_[True, (np.diff(run) > 0) | (np.diff(piece) > 0)])
+    # A value that several people share can leave the piece after it too few: that joins it.
+    thin = (np.add.reduceat(people, starts) < CROWD - 1e-9) & np.r_[
+        False, np.diff(run[starts]) == 0
+    ]
+    starts = starts[~thin]
     ends = np.r_[starts[1:], len(values)] - 1
     masses = np.add.reduceat(mass, starts)
     means = np.add.reduceat(people * values, starts) / np.add.reduceat(people, starts)

@@ -110,6 +110,8 @@ def _set_effect(parts: Parts, effect: float | Mapping[str, float]) -> Parts:
         wanted = {choose("active arm", label, active): size for label, size in effect.items()}
     else:
         wanted = {k: effect for k in arms.values() if k != schema.control}
+    if not np.isfinite(list(wanted.values())).all():
+        raise InputError(f"The effect must be a finite number, not {effect}.")
     generated_as = tuple(schema.control if wanted.get(k) == 0 else k for k in arms.values())
     adjustments = replace(parts.adjustments, generated_as=generated_as, endpoint=None, offsets=())
     if any(wanted.values()):

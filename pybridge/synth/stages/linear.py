@@ -8,16 +8,15 @@ from pybridge.synth.release import smooth_residuals
 from pybridge.synth.sheet import Sheet
 from pybridge.synth.stages.task import Task
 
-_UNBOUNDED = 1e300  # JSON has no infinity
-
 
 class Linear(Document, tag="linear"):
-    """The residual is chosen uniformly among those that keep the value within its bounds."""
+    """The residual is chosen uniformly among those that keep the value admissible."""
 
     variable: int
     regression: Regression
     residuals: np.ndarray  # (fits, residuals), each row sorted
-    bounds: tuple[float, float]
+    admissible: tuple[float, float]
+    bounds: tuple[float, float]  # of what is released; a value beyond them is pulled in
 
     def fill(self, sheet: Sheet) -> None:
         """Draw the variable for every row."""
@@ -30,7 +29,7 @@ class Linear(Document, tag="linear"):
         reach = 2 * np.abs(self.residuals).max() + 1
         line = (self.residuals + 2 * reach * np.arange(fits)[:, None]).ravel()
         low, high = (
-            np.clip(bound - mean, -reach, reach) + 2 * reach * fit for bound in self.bounds
+            np.clip(bound - mean, -reach, reach) + 2 * reach * fit for bound in self.admissible
         )
         first, last = np.searchsorted(line, low), np.searchsorted(line, high, side="right")
         chosen = first + (sheet.uniform() * (last - first)).astype(int)
@@ -52,5 +51,4 @@ def fit_linear(task: Task) -> Linear:
         pools = smooth_residuals(pools)
     if task.pooled:
         regression, pools = regression.pooled(), np.sort(pools.reshape(1, -1))
-    low, high = np.clip(task.bounds(), -_UNBOUNDED, _UNBOUNDED).tolist()
-    return Linear(task.j, regression, pools, (low, high))
+    return Linear(task.j, regression, pools, task.stated_bounds(), task.bounds())

@@ -12,12 +12,15 @@ from pybridge.synth.sheet import Sheet
 from pybridge.trial.cases import Cases
 from pybridge.trial.schema import Schema, Variable
 
+_UNBOUNDED = 1e300  # JSON has no infinity
+
 
 @dataclass(frozen=True)
 class Task:
     """Variable j, the cases and predictors to learn it from, and how."""
 
     regressor: Regressor
+    table: Cases  # everyone
     j: int
     cases: Cases
     predictors: Sequence[int]
@@ -43,11 +46,16 @@ class Task:
         """Where notes on this stage belong."""
         return ("generate", self.variable.name)
 
-    def bounds(self) -> Range:
-        """The least and the greatest value that the stage may draw."""
+    def stated_bounds(self) -> Range:
+        """The least and the greatest value that the spec admits."""
         low, high = self.variable.minimum, self.variable.maximum
-        stated = (-np.inf if low is None else low, np.inf if high is None else high)
+        return (-_UNBOUNDED if low is None else low, _UNBOUNDED if high is None else high)
+
+    def bounds(self) -> Range:
+        """The least and the greatest value that the stage may release."""
         if not self.smooth or self.variable.discrete:
-            return stated
-        low, high = np.clip(safe_range(self.cases.column(self.j), self.variable.decimals), *stated)
-        return float(low), float(high)
+            return self.stated_bounds()
+        cells = self.table.values[:, self.j]
+        ends = safe_range(cells[~np.isnan(cells)], self.variable.decimals)
+        low, high = np.clip(ends, *self.stated_bounds()).tolist()
+        return low, high

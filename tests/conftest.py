@@ -1,12 +1,16 @@
 """Fixtures that the whole suite shares."""
 
+import functools
 import os
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+import pybridge
 from pybridge.base.errors import SetupError
+from pybridge.cli import main
 from pybridge.engines import get_engine
 
 settings.register_profile(
@@ -47,6 +51,13 @@ def trial_files():
     return outside("trials")
 
 
+@pytest.fixture(scope="session")
+def masked():
+    """A function from a published scenario's name, such as "1A", to ACTG 175 with its gaps."""
+    complete = pybridge.data("actg175-complete")
+    return functools.cache(lambda name: pybridge.ampute(complete, f"actg175/{name}").trial)
+
+
 @pytest.fixture(params=["python", pytest.param("r", marks=pytest.mark.r)])
 def engine(request):
     """The name of each engine in turn."""
@@ -56,9 +67,6 @@ def engine(request):
 @pytest.fixture
 def run(capsys):
     """Run the command line in this process. The result has `code`, `out` and `err`."""
-    from types import SimpleNamespace
-
-    from pybridge.cli import main
 
     def run(*arguments):
         with pytest.raises(SystemExit) as stopped:

@@ -1,0 +1,126 @@
+"""Nothing that fewer than three people have reaches a model or a sample."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import pybridge
+from pybridge import InputError, MethodError
+from pybridge.synth.release import safe_range, smooth_cells, smooth_residuals
+
+
+def numbers(content):
+    if isinstance(content, dict):
+        content = list(content.values())
+    if isinstance(content, list):
+        return [number for part in content for number in numbers(part)]
+    return [content] if isinstance(content, float) else []
+
+
+@pytest.mark.parametrize("baseline", ["vine", "chain"])
+@pytest.mark.parametrize("n", [30, 300])
+def test_planted_secrets_stay_out(people, drop_out, as_trial, tmp_path, method, n, baseline):
+    """The model is the same whatever the secrets are, so it cannot hold them in any form."""
+
+    def model_with(age, value, label):
+        table = drop_out(people(n, seed=4), seed=2)
+        table["id"], table["note"] = [f"{label}-{k}" for k in range(n)], label
+        first, second = table.dropna().index[:2]
+        table.loc[first, ["age", "sex"]] = [age, label]
+        table.loc[[first, second], "second"] = [value, value + 10]
+        trial = as_trial(table, id="id", columns={"sex": {"type": "categorical"}})
+        model = pybridge.fit(trial, method, seed=1, baseline=baseline)
+        model.save(tmp_path / "model.json")
+        return table, model, (tmp_path / "model.json").read_text()
+
+    table, model, text = model_with(117, 987.6, "Zanzibar")
+    assert text == model_with(104, 543.2, "Yokohama")[2]
+    synthetic = model.sample(5000, seed=1, complete=True)
+    assert list(synthetic) == ["age", "sex", "arm", "first", "second", "event", "id"]
+    assert set(synthetic.sex) == {"F", "M"}
+    assert not set(synthetic.id) & set(table.id)
+    assert synthetic.age.max() <= table.age.nlargest(3).min()
+    assert synthetic.second.max() < 120
+
+
+def test_a_model_holds_no_value_of_one_person(people, as_trial, tmp_path, method):
+    table = people(200)
+    rng = np.random.default_rng(1)
+    table[["age", "first", "second"]] += rng.random((200, 3)).round(6)
+    table.loc[::5, ["second", "event"]] = np.nan
+    pybridge.fit(as_trial(table), method, seed=1).save(tmp_path / "model.json")
+    held = np.array(numbers(json.loads((tmp_path / "model.json").read_text())))
+    real = table[["age", "first", "second"]].stack().dropna().to_numpy()
+    assert len(held) > 100
+    assert np.abs(held[:, None] - real).min() > 1e-9
+
+
+@pytest.mark.parametrize("n", [24, 200])
+def test_training_rows_are_copied_no_more_often_than_others(people, as_trial, method, n):
+    """Ten releases of the real size, of a table so coarse that rows can agree by chance."""
+    copies = np.zeros(2)
+    for seed in range(10):
+        table = people(2 * n, seed).round()
+        synthetic = pybridge.generate(as_trial(table[:n]), method, seed=seed, baseline="chain")
+        rows = pd.MultiIndex.from_frame(synthetic.astype(table.dtypes))
+        copies += [
+            pd.MultiIndex.from_frame(half).isin(rows).sum() for half in (table[:n], table[n:])
+        ]
+    assert copies[0] - copies[1] <= 2 * np.sqrt(copies.sum() + 1)
+
+
+def test_a_column_of_rare_labels_is_left_empty(people, as_trial):
+    table = people(40).assign(sex=[f"town {k // 2}" for k in range(40)])
+    model = pybridge.fit(as_trial(table, columns={"sex": {"type": "categorical"}}), seed=1)
+    assert model.sample(seed=1).sex.isna().all()
+    assert "town" not in repr(model)
+
+
+def test_tiny_trials_and_arms_are_refused(people, as_trial):
+    with pytest.raises(MethodError, match="8 people"):
+        pybridge.fit(as_trial(people(8, seed=1)))
+    table = people(40)
+    table.loc[:1, "arm"] = "rescue"
+    with pytest.raises(MethodError, match="'rescue'"):
+        pybridge.fit(as_trial(table))
+
+
+def test_raw_margins_are_never_saved(people, as_trial, tmp_path):
+    model = pybridge.fit(as_trial(people()), "cc_by_stage", margins="raw")
+    with pytest.raises(InputError, match="holds real values"):
+        model.save(tmp_path / "model.json")
+    assert not list(tmp_path.iterdir())
+
+
+samples = st.lists(st.integers(-50, 50), min_size=7, max_size=80).map(lambda v: np.array(v, float))
+
+
+@given(samples)
+def test_three_people_reach_each_end_of_the_safe_range(cells):
+    low, high = safe_range(cells, 0)
+    assert low <= high
+    if low < high:
+        assert min((cells <= low).sum(), (cells >= high).sum()) >= 3
+
+
+@given(samples)
+def test_smoothed_cells_rise_and_keep_common_values(cells):
+    values, counts = np.unique(cells, return_counts=True)
+    lower, upper, mass = smooth_cells(values, *[1.0 * counts] * 3)
+    assert mass.sum() == len(cells)
+    assert (np.diff(np.column_stack([lower, upper]).ravel()) >= 0).all()
+    assert (mass[1:-1] >= 3).all() or (lower == upper).any()  # only between common values
+    points = set(zip(lower[lower == upper], mass[lower == upper], strict=True))
+    assert set(zip(values[counts >= 8], counts[counts >= 8], strict=True)) <= points
+
+
+@given(samples)
+def test_smoothed_residuals_keep_their_mean_and_lose_their_extremes(cells):
+    cells.sort()
+    (pool,) = smooth_residuals(cells[None])
+    assert pool.mean() == pytest.approx(cells.mean(), abs=1e-9)
+    assert pool[-1] <= cells[-3:].mean() + 1e-9

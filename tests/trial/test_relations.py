@@ -1,0 +1,37 @@
+import numpy as np
+import pandas as pd
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pybridge import Trial
+
+
+def relations(table):
+    trial = Trial(table, arm="arm", baseline=[name for name in table if name != "arm"])
+    return {v.name: v.relation for v in trial.schema.variables if v.relation}
+
+
+def noise(rows, columns, seed=0):
+    rng = np.random.default_rng(seed)
+    table = pd.DataFrame(rng.integers(5, 90, (rows, columns))).add_prefix("x")
+    return table.assign(arm=np.arange(rows) % 2)
+
+
+def test_the_difference_is_the_one_computed_wherever_it_stands():
+    table = noise(60, 5)
+    table.insert(0, "change", table.x3 - table.x1)
+    (relation,) = relations(table).values()
+    assert list(relations(table)) == ["change"]
+    assert (relation.parents, relation.numbers) == (("x1", "x3"), (0, -1, 1))
+
+
+def test_one_exception_in_many_rows_breaks_a_relation():
+    table = noise(3000, 2).assign(total=lambda t: t.x0 + t.x1)
+    assert list(relations(table)) == ["total"]
+    table.loc[1234, "total"] += 1
+    assert not relations(table)
+
+
+@given(st.integers(12, 40), st.integers(1, 60), st.integers(0, 99))
+def test_noise_has_no_relations_even_with_more_columns_than_rows(rows, columns, seed):
+    assert not relations(noise(rows, columns, seed))

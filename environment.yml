@@ -9,6 +9,7 @@ dependencies:
   - r-mice=3.16.0
   - r-survival=3.8_3
   - r-renv=1.1.5
+  - r-ranger=0.17.0  # for mice's forest imputer
   - rpy2=3.5.11  # 3.6 cannot load R 4.3.1
   - pip:
       - --editable .[dev]

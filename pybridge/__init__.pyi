@@ -1,7 +1,10 @@
 from .api.ampute import ampute as ampute
 from .api.data import data as data
+from .api.diagnose import diagnose as diagnose
 from .api.doctor import doctor as doctor
 from .api.impute import impute as impute
+from .api.report import report_study as report_study
+from .api.study import run_study as run_study
 from .api.synthesize import fit as fit
 from .api.synthesize import generate as generate
 from .base.errors import InputError as InputError

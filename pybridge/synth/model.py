@@ -1,7 +1,9 @@
 """A fitted model: drawing from it, saving it and loading it."""
 
+import hashlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +19,7 @@ from pybridge.base.results import Result
 from pybridge.engines.regression import Regression
 from pybridge.missing.observation import Observation
 from pybridge.synth.chain import Stage
+from pybridge.synth.ode.stages import Course, Origin
 from pybridge.synth.parts import FORMAT, VERSION, Parts
 from pybridge.synth.sheet import Sheet
 from pybridge.synth.stages.blocks import Blocks
@@ -80,10 +83,17 @@ class Model(Result):
         with progress("Sampling", rows) as advance:
             for first in range(0, rows, _BLOCK):
                 size, drawn = min(_BLOCK, rows - first), {} if shared is None else shared
-                if (key := (id(self.parts.baseline), seed, first, size)) not in drawn:
+                if (
+                    key := (None if shared is None else self._start, seed, first, size)
+                ) not in drawn:
                     drawn[key] = self.parts.started(size, (seed, first))
                 yield slice(first, first + size), *self.parts.continued(drawn[key], (seed, first))
                 advance(size)
+
+    @cached_property
+    def _start(self) -> bytes:
+        """Equal for two models that draw the same people from the same seed."""
+        return hashlib.sha256(to_json((self.schema, self.parts.baseline))).digest()
 
     def what_if(self, **changes: Any) -> "Model":
         """This model with another design, effect or dropout. docs/planning.md has the details.
@@ -142,11 +152,12 @@ class Model(Result):
         parts, variables = self.parts, self.schema.variables
         how = dict.fromkeys(parts.baseline.vine.variables if parts.baseline.vine else (), "vine")
         for stage in parts.baseline.chain.stages + parts.follow_up.stages:
-            drawn = (
-                self.schema.having("event", "time")
-                if isinstance(stage, Ending)
-                else [stage.variable]
-            )
+            if isinstance(stage, Ending):
+                drawn = self.schema.having("event", "time")
+            else:
+                drawn = (
+                    [*stage.variables] if isinstance(stage, Origin | Course) else [stage.variable]
+                )
             how |= dict.fromkeys(drawn, str(stage.__struct_config__.tag))
         gaps = {gap.variable for gap in parts.gaps}
         rows = [
@@ -161,7 +172,7 @@ class Model(Result):
 
 
 def _regressions(stage: Stage, schema: Schema) -> dict[str, Regression]:
-    if isinstance(stage, Blocks):
+    if isinstance(stage, Blocks | Origin | Course):
         return {}
     if isinstance(stage, Ending):
         return {f"end_from_{stage.start:g}_{level}": fit for level, fit in stage.status.steps}

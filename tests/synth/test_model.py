@@ -85,3 +85,12 @@ def test_any_damage_gives_a_working_model_or_a_clear_error(saved, data):
         assert "damaged.json" in str(error)
     else:
         assert len(model.sample(20, seed=1)) == 20
+
+
+def test_a_shared_draw_is_reused_only_by_models_with_the_same_baseline(people, as_trial):
+    shared = {}
+    for seed in (1, 2, 1, 3):
+        model = pybridge.fit(as_trial(people(60, seed)), seed=1)
+        together, alone = model.draw(20, 1, shared), model.draw(20, 1)
+        assert (together.complete.values == alone.complete.values).all()
+    assert len(shared) == 3

@@ -1,0 +1,127 @@
+"""Whether having a gap predicts the outcome, crudely and given the other columns."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import stdtr, stdtrit
+
+from pybridge.diagnostics.groups import FEWEST, Groups
+from pybridge.engines.protocol import Engine
+from pybridge.engines.shrinkage import strongest
+from pybridge.estimate.effects import Endpoint, endpoints
+from pybridge.missing.observation import time_points
+from pybridge.trial.design import design
+from pybridge.trial.trial import Trial
+
+_PER_TERM = 5  # with fewer people or events per term, only the strongest terms are adjusted for
+_DIVERGED = 20  # a log ratio's standard error, per standard deviation of its column
+_MEASURES = {"hazard_ratio": "log hazard ratio", "odds_ratio": "log odds ratio"}
+
+
+class Association(NamedTuple):
+    """A coefficient with its Wald interval: a difference, or the logarithm of a ratio."""
+
+    estimate: float = math.nan
+    standard_error: float = math.nan
+    lower: float = math.nan
+    upper: float = math.nan
+    p: float = math.nan
+    reason: str = ""  # why there is none
+
+    @property
+    def z(self) -> float:
+        """The estimate in standard errors."""
+        return self.estimate / self.standard_error
+
+
+class Prognosis(NamedTuple):
+    """How the outcome differs in the people with a gap."""
+
+    outcome: str = ""
+    measure: str = ""
+    crude: Association = Association()
+    adjusted: Association = Association()
+    simplified: bool = False  # whether it is adjusted for only the strongest columns
+
+    @classmethod
+    def untested(cls, reason: str, outcome: str = "", measure: str = "") -> "Prognosis":
+        """No association, for this reason."""
+        return cls(outcome, measure, Association(reason=reason), Association(reason=reason))
+
+
+class OutcomeModel:
+    """Linear, logistic or Cox regressions of the outcome among one column's groups."""
+
+    def __init__(self, groups: Groups, endpoint: Endpoint, engine: Engine) -> None:
+        self.groups, self.endpoint, self.engine = groups, endpoint, engine
+        self.y = endpoint.columns(Trial.from_values(groups.schema, groups.values))
+        self.known = ~np.isnan(self.y).any(axis=0)
+        self.ratio = endpoint.measure in _MEASURES
+
+    def prognosis(self) -> Prognosis:
+        """The gap's crude and adjusted coefficients."""
+        names = self.endpoint.name, _MEASURES.get(self.endpoint.measure, "mean difference")
+        gap = self.groups.gap
+        for kind, who in ((gap, "with"), (~gap, "without")):
+            if (self.known & kind).sum() < FEWEST:
+                reason = f"under {FEWEST} of the people {who} the gap have the outcome"
+                return Prognosis.untested(reason, *names)
+        crude = self._last(np.ones((self.known.sum(), 1)), gap[self.known], self.known)
+        return Prognosis(*names, crude, *self.adjusted(gap, self.known))
+
+    def adjusted(self, column: np.ndarray, rows: np.ndarray) -> tuple[Association, bool]:
+        """A column's coefficient given the earlier ones, and whether some had to be given up."""
+        groups, rows = self.groups, rows & self.known
+        x, column = design(groups.terms(groups.before, rows), groups.values[rows]), column[rows]
+        room = int(self._information(rows) / _PER_TERM)
+        if thin := x.shape[1] > max(room, 1):
+            # What predicts either side is kept (Belloni, Chernozhukov and Hansen 2014).
+            sides, mass = [column, *self.y[:, rows]], np.ones(len(x))
+            picks = [strongest(x, side, mass, [0], len(x), room // len(sides)) for side in sides]
+            x = x[:, sorted(set().union(*picks))]
+        return self._last(x, column, rows), thin
+
+    def _information(self, rows: np.ndarray) -> float:
+        """The people of a linear model, and the events or the rarer outcome of the others."""
+        flags = self.y[-1, rows]
+        if self.endpoint.measure == "odds_ratio":
+            return float(min(flags.sum(), len(flags) - flags.sum()))
+        return float(flags.sum() if self.ratio else len(flags))
+
+    def _last(self, x: np.ndarray, column: np.ndarray, rows: np.ndarray) -> Association:
+        """The column goes last, so that it is what is dropped if the others determine it."""
+        x, y = np.column_stack([x, column]), self.y[:, rows]
+        if self._information(rows) < FEWEST or np.ptp(y, axis=1).max() == 0:
+            return Association(reason="too few people differ in the outcome")
+        if len(y) == 2:
+            fit = self.engine.cox(x[:, 1:], y[0], y[1])
+        else:
+            fit = self.engine.glm(x, y[0], "binomial" if self.ratio else "gaussian")
+        estimate, variance = float(fit.coefficients[-1]), float(fit.covariance[-1, -1])
+        if math.isnan(estimate):
+            return Association(reason="the other columns determine the gap")
+        if not fit.converged or (self.ratio and variance * x[:, -1].var() > _DIVERGED**2):
+            return Association(reason="the model does not converge, as it separates the outcome")
+        if not variance > 0 or (not self.ratio and fit.deviance < 1e-20 * len(x) * y.var()):
+            return Association(reason="the other columns determine the outcome")
+        error, df = math.sqrt(variance), math.inf if self.ratio else fit.residual_df
+        reach = float(stdtrit(df, 0.975)) * error
+        p = 2 * float(stdtr(df, -abs(estimate) / error))
+        return Association(estimate, error, estimate - reach, estimate + reach, p)
+
+
+def later_endpoint(groups: Groups) -> Endpoint | None:
+    """The trial's endpoint, if it comes after the column.
+
+    Of several, the column's own series comes first, and of a category its commonest level.
+    """
+    variables, times = groups.schema.variables, time_points(groups.schema)
+
+    def preference(endpoint: Endpoint) -> tuple[bool, int, int]:
+        j = endpoint.variable
+        own = variables[j].column == variables[groups.variable].column
+        return own, -j, int(np.isin(groups.values[:, j], endpoint.levels).sum())
+
+    later = [e for e in endpoints(groups.schema) if times[e.variable] > times[groups.variable]]
+    return max(later, key=preference, default=None)

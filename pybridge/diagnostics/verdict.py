@@ -1,0 +1,114 @@
+"""Which mechanism a column's gaps resemble. Data can suggest one, and never prove it.
+
+Three questions are put. Do the gaps depend on recorded values? Do they predict the outcome beyond
+those? And could the column's own value explain both? If gaps depended on that value alone, the
+people who have it would show without bias how every other column moves with it, and the people
+with gaps would differ from them in just that direction. So one shift must fit all the differences.
+"""
+
+import math
+from typing import Literal, NamedTuple
+
+import numpy as np
+from scipy.special import chdtrc, ndtr
+
+from pybridge.diagnostics.forest import Prediction
+from pybridge.diagnostics.groups import Groups
+from pybridge.diagnostics.multivariate import hotelling, whitened
+from pybridge.diagnostics.outcome import Association, OutcomeModel
+
+Verdict = Literal["MCAR", "MAR", "MNAR-unmeasured", "MNAR-value", "undetermined"]
+
+ALARM = 0.025  # the level of each of the first two questions, so that about 5% of MCAR is missed
+_FITS = 0.05  # a shift with a smaller p-value does not fit
+_LARGEST_SHIFT = 2.0  # in standard deviations
+_CLEAR_AUC = 4.5  # times `Prediction.chance`; people who share trees are not independent
+
+
+class Evidence(NamedTuple):
+    """What a verdict rests on."""
+
+    recorded_p: float = math.nan  # that the gaps are unrelated to the values measured no later
+    outcome_p: float = math.nan  # that they are unrelated to the outcome, given those
+    own_value_p: float = math.nan  # that one shift in the column's own value fits the differences
+    shift: float = math.nan  # the best such shift of a number or a binary, in SD
+    echoed: bool = False  # whether the outcome differs in the direction that the shift foretells
+    curved: bool = False  # whether the forest finds what the differences in means do not
+
+    @property
+    def own_value(self) -> bool:
+        """Whether gaps that depend on the column's own value would look like these."""
+        return self.own_value_p > _FITS
+
+    @property
+    def verdict(self) -> Verdict:
+        """MNAR is named only if the outcome shows something that the other columns cannot."""
+        recorded = self.recorded_p < ALARM
+        if self.outcome_p < ALARM or (recorded and self.echoed and self.own_value):
+            return "MNAR-value" if self.own_value else "MNAR-unmeasured"
+        if recorded or self.curved:
+            return "MAR"
+        return "undetermined" if math.isnan(self.recorded_p) else "MCAR"
+
+
+def weigh(
+    groups: Groups, model: OutcomeModel | None, adjusted: Association, forest: Prediction | None
+) -> Evidence:
+    """Gather the evidence. `forest` is given only if it leans on values measured no later."""
+    x = groups.measured(groups.before)
+    white = whitened(x)
+    recorded = _recorded_p(x, white, groups.gap)
+    curved = forest is not None and forest.auc > 0.5 + _CLEAR_AUC * forest.chance
+    found = Evidence(recorded, adjusted.p, curved=curved and not recorded < ALARM)
+    seen = ~groups.gap
+    own = whitened(groups.measured((groups.variable,))[seen])
+    if not own.shape[1] or 2 * white.shape[1] > seen.sum():
+        return found
+    if own.shape[1] == 1:  # whitening leaves the sign open
+        own *= np.sign(own[:, 0] @ groups.values[seen, groups.variable])
+    # Both in standard errors: how the groups differ, and how each column moves with this one.
+    differences, slopes = _z(white, groups.gap), white[seen].T @ own / math.sqrt(len(own))
+    echoed = False
+    if model is not None and not math.isnan(adjusted.p):
+        foretold = _outcome_slopes(model, own, slopes)
+        direction = np.sign(foretold @ np.linalg.lstsq(slopes, differences)[0])
+        echoed = bool(ndtr(-direction * adjusted.z) < _FITS and foretold @ foretold > 4)
+        differences, slopes = np.append(differences, adjusted.z), np.vstack([slopes, foretold])
+    p, shift = _one_shift(differences, slopes, math.sqrt(groups.gap.mean()))
+    return found._replace(own_value_p=p, shift=shift, echoed=echoed)
+
+
+def _z(standardized: np.ndarray, gap: np.ndarray) -> np.ndarray:
+    return (gap - gap.mean()) @ standardized / (gap.std() * math.sqrt(len(gap)))
+
+
+def _recorded_p(x: np.ndarray, white: np.ndarray, gap: np.ndarray) -> float:
+    """Hotelling's test finds many small differences, and the largest z one among many columns."""
+    x = x[:, np.ptp(x, axis=0) > 0]
+    if not x.shape[1]:
+        return math.nan
+    largest = np.abs(_z((x - x.mean(axis=0)) / x.std(axis=0), gap)).max()
+    single = x.shape[1] * 2 * float(ndtr(-largest))
+    return float(min(1.0, 2 * np.fmin(single, hotelling(white, gap).p)))
+
+
+def _outcome_slopes(model: OutcomeModel, own: np.ndarray, slopes: np.ndarray) -> np.ndarray:
+    """How the part of the outcome that earlier columns leave over moves with this column."""
+    seen, column, found = ~model.groups.gap, np.zeros(len(model.groups.gap)), []
+    for cells, explained in zip(own.T, np.sum(slopes**2, axis=0) / len(own), strict=True):
+        column[seen] = cells
+        found.append(model.adjusted(column, seen)[0].z * math.sqrt(max(1 - explained, 0)))
+    return np.nan_to_num(found)
+
+
+def _one_shift(differences: np.ndarray, slopes: np.ndarray, unit: float) -> tuple[float, float]:
+    """Fit differences = slopes × shift × unit by total least squares, as both sides have errors."""
+    count, size = slopes.shape
+    if count <= size:
+        return math.nan, math.nan
+    both = np.column_stack([differences, slopes])
+    weakest = np.linalg.eigh(both.T @ both)[1][:, 0]
+    reach = max(abs(weakest[0]), np.linalg.norm(weakest[1:]) / (_LARGEST_SHIFT * unit))
+    theta = -weakest[1:] / math.copysign(reach, weakest[0])
+    misfit = np.sum((differences - slopes @ theta) ** 2) / (1 + theta @ theta)
+    return float(chdtrc(count - size, misfit)), float(theta[0] / unit) if size == 1 else math.nan

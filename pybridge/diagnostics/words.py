@@ -1,0 +1,146 @@
+"""A column's diagnosis in plain words: what it resembles, why, and what to do."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from pybridge.base.errors import listing
+from pybridge.diagnostics.columns import Column
+from pybridge.diagnostics.multivariate import Little
+from pybridge.diagnostics.verdict import ALARM
+from pybridge.estimate.balance import IMBALANCE
+
+RESEMBLES = {
+    "MCAR": "looks missing completely at random (MCAR)",
+    "MAR": "looks missing at random (MAR): its gaps depend on recorded values",
+    "MNAR-unmeasured": "looks missing not at random (MNAR): its gaps depend on something "
+    "unrecorded, or on the outcome",
+    "MNAR-value": "looks missing not at random (MNAR): its gaps depend on its own value",
+    "undetermined": "cannot be diagnosed",
+}
+UNKNOWABLE = (
+    "No test on observed data can show that values are missing at random: gaps that depend on the "
+    "unseen values can look just the same. A verdict names the simplest mechanism that fits, and a "
+    "small table hides all but strong dependence. Weigh it with what you know of how the data "
+    "were collected, and see how far the conclusion rests on it with `pybridge estimate --tipping`."
+)
+_NEARLY_DETERMINED = 0.9  # an AUC
+
+
+class Explanation(NamedTuple):
+    """What the user reads about one column."""
+
+    finding: str
+    reasons: tuple[str, ...]
+    method: str  # a value of `estimate --missing`; empty if no method applies
+    advice: str
+
+
+def explain(column: Column, randomized: bool) -> Explanation:
+    """Put a column's diagnosis into words."""
+    finding = RESEMBLES[column.evidence.verdict]
+    if column.reason:
+        finding += f": {column.reason}"
+    reasons = () if column.reason else tuple(_reasons(column))
+    return Explanation(f"{column.variable.name} {finding}.", reasons, *_advice(column, randomized))
+
+
+def little_in_words(test: Little) -> str:
+    """Little's test in one line."""
+    if test.reason:
+        return f"Little's test cannot be made: {test.reason}."
+    found = "evidence" if test.p < 0.05 else "no clear evidence"
+    return (
+        f"Little's test: χ² = {test.statistic:,.1f} on {test.df:,} df, p {p_value(test.p)}; "
+        f"{found} against MCAR overall."
+    )
+
+
+def p_value(p: float) -> str:
+    """A p-value as a journal prints it, with its sign: "= 0.04" or "< 0.001"."""
+    return "< 0.001" if p < 0.001 else f"= {p:.3f}" if p < 0.1 else f"= {p:.2f}"
+
+
+def _reasons(column: Column) -> Iterator[str]:
+    evidence, prognosis = column.evidence, column.prognosis
+    if column.compared[0] < column.missing:
+        yield (
+            f"This concerns the {column.compared[0]:,} people with the gap who were seen at the "
+            "visit before."
+        )
+    yield _recorded(column)
+    if column.auc > _NEARLY_DETERMINED:
+        yield (
+            f"The gaps are nearly determined, most of all by {next(iter(column.importance))} (AUC "
+            f"{column.auc:.2f}). If the column does not apply to some people, they are not gaps."
+        )
+    if column.together:
+        yield f"It goes missing together with {listing(column.together, 4)}, set aside here."
+    p = f"(p {p_value(evidence.outcome_p)})"
+    if prognosis.adjusted.reason:
+        yield f"Whether the gaps predict the outcome is untested: {prognosis.adjusted.reason}."
+    elif evidence.outcome_p < ALARM:
+        yield f"Having a gap predicts {prognosis.outcome} beyond the other columns {p}."
+    elif evidence.verdict == "MNAR-value":
+        yield f"{prognosis.outcome} differs in the direction that this would cause {p}."
+    else:
+        yield f"Given the other columns, having a gap does not clearly predict the outcome {p}."
+    if evidence.own_value and evidence.verdict in ("MAR", "MNAR-value"):
+        alone = "alone would explain" if evidence.verdict != "MAR" else "would explain just as well"
+        shift = ""
+        if not math.isnan(evidence.shift):
+            side = "lower" if evidence.shift < 0 else "higher"
+            shift = f", with the missing values about {abs(evidence.shift):.1f} SD {side}"
+        yield f"Dependence on its own value {alone} what is seen{shift}."
+
+
+def _recorded(column: Column) -> str:
+    evidence = column.evidence
+    others = "earlier values" if column.variable.follow_up else "the other baseline values or arm"
+    if evidence.curved:
+        return (
+            f"The means of {others} are alike, but a forest predicts the gaps from "
+            f"{next(iter(column.importance))} (AUC {column.auc:.2f})."
+        )
+    if math.isnan(evidence.recorded_p):
+        return "No column that it could be compared on varies enough."
+    p = f"(p {p_value(evidence.recorded_p)})"
+    if not evidence.recorded_p < ALARM:
+        return f"People with a gap do not clearly differ in {others} {p}."
+    sizes = {name: abs(column.differences.get(name, 0)) for name in column.earlier}
+    most = sorted((n for n in sizes if sizes[n] > IMBALANCE), key=lambda name: -sizes[name])[:3]
+    leading = ", most in " + ", ".join(f"{n} ({sizes[n]:.2f} SD)" for n in most) if most else ""
+    return f"People with a gap differ in {others} {p}{leading}."
+
+
+def _advice(column: Column, randomized: bool) -> tuple[str, str]:
+    verdict = column.evidence.verdict
+    if column.missing == column.people:
+        return "", "Leave it out of the spec: no method can fill it."
+    method = "mi_rf" if column.evidence.curved else "mi"
+    use = f"Use multiple imputation{' by forests' * column.evidence.curved} (--missing {method})"
+    if verdict == "undetermined":
+        return method, f"{use}, which assumes less than dropping these people does."
+    if column.variable.follow_up:
+        return method, {
+            "MCAR": f"{use}: complete cases would be unbiased, but less precise.",
+            "MAR": f"{use}, with weights (ipw) as a check. Complete cases may be biased.",
+        }.get(verdict, f"{use}, and report a tipping-point analysis: every method may be biased.")
+    if randomized:
+        return method, (
+            f"{use}, or an indicator. If it was due before randomization, its gaps cannot bias "
+            "the comparison of arms so long as nobody is dropped for them."
+        )
+    if verdict == "MNAR-value":
+        return "complete_cases", (
+            "Use complete cases (--missing complete_cases), which stay unbiased in a model that "
+            "adjusts for it. Imputation does not: give it a tipping-point analysis."
+        )
+    return method, {
+        "MCAR": f"{use}: complete cases would be unbiased, but less precise.",
+        "MAR": f"{use}. Avoid the indicator, which leaves confounding.",
+    }.get(
+        verdict,
+        f"{use}, and report a tipping-point analysis. If the cause is also a confounder, no "
+        "method removes its bias: look for a column that stands in for it.",
+    )

@@ -1,0 +1,32 @@
+"""Standardized differences between two groups (Austin 2009; Yang and Dalton 2012)."""
+
+import math
+
+import numpy as np
+
+IMBALANCE = 0.1  # by convention, a larger absolute difference matters
+
+
+def standardized_difference(first: np.ndarray, second: np.ndarray, discrete: bool) -> float:
+    """The first group's mean less the second's, over the root of their average variance.
+
+    Of a category's codes it is the Mahalanobis distance between the groups' shares, which has a
+    sign only where there are two levels. Groups without spread that differ are infinitely apart.
+    """
+    if discrete:
+        return _between_shares(first.astype(int), second.astype(int))
+    if np.ptp(first) == 0 and np.ptp(second) == 0:
+        return 0.0 if first[0] == second[0] else math.copysign(math.inf, first[0] - second[0])
+    spread = math.sqrt((first.var(ddof=1) + second.var(ddof=1)) / 2)
+    return float(first.mean() - second.mean()) / spread
+
+
+def _between_shares(first: np.ndarray, second: np.ndarray) -> float:
+    """With S = diag(mean) - PP'/2 for the shares P, d'S⁺d has a closed form in any many levels."""
+    levels = max(first.max(), second.max()) + 1
+    p, q = (np.bincount(codes, minlength=levels) / len(codes) for codes in (first, second))
+    held = p + q > 0
+    difference = (p - q)[held]
+    apart = float(np.sum(difference**2 / (p + q)[held])) / 2  # 1 where no level is shared
+    distance = 2 * math.sqrt(apart / (1 - apart)) if (p * q).any() else math.inf
+    return math.copysign(distance, difference[-1]) if len(difference) == 2 else distance

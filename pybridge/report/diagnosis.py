@@ -1,0 +1,188 @@
+"""The page of a diagnosis. It shows no participant's value and no category's label."""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+
+import pandas as pd
+
+from pybridge.base.notes import Note
+from pybridge.diagnostics.columns import Column
+from pybridge.diagnostics.multivariate import Little
+from pybridge.diagnostics.outcome import Association
+from pybridge.diagnostics.words import UNKNOWABLE, explain, little_in_words, p_value
+from pybridge.estimate.balance import IMBALANCE
+from pybridge.report import diagnosis_figures as figures
+from pybridge.report.page import Block, Callout, Folded, Page, Picture, Section, Table, Tone, number
+from pybridge.trial.trial import Trial
+
+_MOST_SHOWN = 12  # columns with their own text and panels; the tables have all
+_TONES: dict[str, Tone] = {"MCAR": "good", "MAR": "plain", "undetermined": "plain"}
+
+
+def overview(columns: Sequence[Column]) -> pd.DataFrame:
+    """The main figures of each column, rounded for reading."""
+    rows = [
+        {
+            "variable": column.variable.name,
+            "resembles": column.evidence.verdict,
+            "missing": f"{column.missing:,} ({_percent(column.missing / column.people)})",
+            "ASMD (max)": _with(column.asmd[0], column.asmd[2], digits=2),
+            "Hotelling p": _p(column.hotelling.p),
+            "AUC": number(column.auc, 2),
+            "crude (SE)": _with(*column.prognosis.crude[:2]),
+            "adjusted (SE)": _with(*column.prognosis.adjusted[:2]),
+        }
+        for column in columns
+    ]
+    return pd.DataFrame(rows)
+
+
+def diagnosis_page(
+    trial: Trial, columns: Sequence[Column], little: Little, subtitle: str, notes: Sequence[Note]
+) -> Page:
+    """The verdicts, and then the pattern and the three groups of diagnostics."""
+    title = "Why are values missing?"
+    if not columns:
+        return Page(title, subtitle, [Section("Findings", [Callout("No gaps", "good")])])
+    judged = [column for column in columns if not column.reason]
+    most = sorted(judged, key=lambda column: -column.compared[0])[:_MOST_SHOWN]
+    shown = [column for column in judged if any(column is one for one in most)]
+    sections = [
+        Section("Findings", _findings(columns, shown, trial.schema.randomized)),
+        Section("Pattern", [little_in_words(little), *_pattern(trial)]),
+        Section("Balance", _balance(judged, shown)),
+        Section("Prediction", _prediction(judged, shown)),
+        Section("Outcome", _outcome(judged)),
+    ]
+    return Page(title, subtitle, sections, notes)
+
+
+def _findings(columns: Sequence[Column], shown: Sequence[Column], randomized: bool) -> list[Block]:
+    first: list[Block] = []
+    rest: list[Block] = []
+    for column in columns:
+        finding, reasons, _, advice = explain(column, randomized)
+        tone = _TONES.get(column.evidence.verdict, "caution")
+        leading = len(columns) <= _MOST_SHOWN or any(column is one for one in shown)
+        (first if leading else rest).append(Callout(finding, tone, advice, reasons))
+    table = Table(
+        overview(columns),
+        "ASMD is the median absolute standardized difference between people with and without the "
+        "gap, AUC is a forest's skill in telling them apart, and the last two columns are the "
+        "gap's coefficient in a model of the outcome.",
+        labels=2,
+    )
+    folded = [Folded(f"The other {len(rest)} columns", rest)] if rest else []
+    return [table, *first, *folded, Callout("What cannot be known", "plain", UNKNOWABLE)]
+
+
+def _pattern(trial: Trial) -> list[Block]:
+    return []
+
+
+def _balance(judged: Sequence[Column], shown: Sequence[Column]) -> list[Block]:
+    if not (shown := [column for column in shown if column.differences]):
+        return []
+    rows = [
+        (c.variable.name, *c.compared, *c.asmd, number(t2, 1), _df(df1, df2), _p(p))
+        for c in judged
+        for t2, df1, df2, p, _ in [c.hotelling]
+    ]
+    headings = [("", "variable"), ("People", "with a gap"), ("People", "without")]
+    headings += [("ASMD", name) for name in ("median", "min", "max")]
+    headings += [("Hotelling's test", name) for name in ("T²", "df", "p")]
+    caption = (
+        "The largest standardized differences: people with the gap less people without. The band "
+        f"marks ±{IMBALANCE}, within which a difference is usually ignored. A category of over "
+        "two levels has no direction, and is drawn to the right."
+    )
+    return [
+        "Do people with a gap differ from the others? A baseline column is compared on all other "
+        "columns. A later one is compared on what was known before it, among the people seen at "
+        "the visit before.",
+        Picture("balance", caption, partial(figures.balance, shown)),
+        Table(pd.DataFrame(rows, columns=pd.MultiIndex.from_tuples(headings))),
+    ]
+
+
+def _prediction(judged: Sequence[Column], shown: Sequence[Column]) -> list[Block]:
+    if not (shown := [column for column in shown if column.importance]):
+        return []
+    rows = [(c.variable.name, c.auc, c.class_auc) for c in judged]
+    caption = (
+        "What each forest draws on: each predictor's part in how much higher it scores people "
+        "with the gap. Noise gets about 0, and where the AUC is near 0.5 the order means nothing."
+    )
+    table = Table(pd.DataFrame(rows, columns=["variable", "AUC", "AUC of predicted classes"]))
+    return [
+        "Can a gap be predicted? Each person is scored by the trees of a random forest that were "
+        "grown without them. An AUC of 0.5 is guessing.",
+        Picture("prediction", caption, partial(figures.importance, shown)),
+        Folded("Every forest's AUC", [table]),
+    ]
+
+
+def _outcome(judged: Sequence[Column]) -> list[Block]:
+    tested: dict[tuple[str, str], list[Column]] = {}
+    for column in judged:
+        if not column.prognosis.crude.reason:
+            tested.setdefault(column.prognosis[:2], []).append(column)
+    blocks: list[Block] = []
+    for (outcome, measure), columns in tested.items():
+        ratio, name = measure.startswith("log "), measure.removeprefix("log ")
+        rows = [
+            (
+                c.variable.name,
+                *_shown(c.prognosis.crude, ratio),
+                *_shown(c.prognosis.adjusted, ratio),
+            )
+            for c in columns
+        ]
+        parts = [
+            (kind, part) for kind in ("Crude", "Adjusted") for part in (f"{name} (95% CI)", "p")
+        ]
+        headings = pd.MultiIndex.from_tuples([("", "gap in"), *parts])
+        caption = f"The {name} of {outcome}, with a gap against without, and its 95% interval."
+        blocks += [
+            Picture(f"outcome {outcome}", caption, partial(figures.outcome, columns, name, ratio)),
+            Table(pd.DataFrame(rows, columns=headings)),
+        ]
+    lead = (
+        "Does having a gap predict the outcome? An association that adjustment removes runs "
+        "through recorded values, as under MAR. One that stays points to something unrecorded."
+    )
+    return [lead, *blocks] if blocks else []
+
+
+def _shown(found: Association, ratio: bool) -> tuple[str, str]:
+    if found.reason:
+        return "not estimable", ""
+    values = (found.estimate, found.lower, found.upper)
+    digits = 2 if ratio else _digits(found.standard_error)
+    estimate, lower, upper = (number(math.exp(x) if ratio else x, digits) for x in values)
+    return f"{estimate} ({lower} to {upper})", _p(found.p)
+
+
+def _with(value: float, other: float, digits: int | None = None) -> str:
+    if math.isnan(value):
+        return ""
+    digits = _digits(other) if digits is None else digits
+    return f"{number(value, digits)} ({number(other, digits)})"
+
+
+def _digits(error: float) -> int:
+    """The decimals that show two digits of a standard error."""
+    return max(0, 1 - math.floor(math.log10(error)))
+
+
+def _p(p: float) -> str:
+    return "" if math.isnan(p) else p_value(p).removeprefix("= ")
+
+
+def _df(first: int | None, second: int | None) -> str:
+    return "" if first is None else f"{first}, {second}"
+
+
+def _percent(share: float) -> str:
+    return f"{share:.0%}" if 0.01 <= share <= 0.99 or share == 1 else f"{share:.1%}"

@@ -1,0 +1,80 @@
+"""The figures of a diagnosis: balance, what the forests draw on, and the outcome."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from pybridge.diagnostics.columns import Column
+from pybridge.estimate.balance import IMBALANCE
+from pybridge.report.forest import forest, marks
+from pybridge.report.style import COLOURS, FAINT, WIDTH, legend, panels, shorten
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+_MOST_DIFFERENCES, _MOST_PREDICTORS = 12, 6  # rows of a panel
+_FARTHEST = 3.0  # a larger standardized difference is drawn here, with an arrow
+
+
+def balance(columns: Sequence[Column]) -> "Figure":
+    """A panel per incomplete column, with its largest standardized differences."""
+    rows = min(_MOST_DIFFERENCES, max(len(column.differences) for column in columns))
+    figure, grid = _grid(len(columns), rows)
+    for axes, column in zip(grid, columns, strict=True):
+        names = sorted(column.differences, key=lambda name: -abs(column.differences[name]))[:rows]
+        sizes = np.array([column.differences[name] for name in names])
+        at, drawn = np.arange(len(names)), sizes.clip(-_FARTHEST, _FARTHEST)
+        axes.axvspan(-IMBALANCE, IMBALANCE, color="#ECEEF1", linewidth=0)
+        axes.hlines(at, 0, drawn, color=FAINT, linewidth=0.8)
+        within, beyond = np.abs(sizes) <= IMBALANCE, sizes != drawn
+        axes.plot(drawn[within], at[within], "o", color=FAINT, markerfacecolor="white")
+        for marker, marked in (("o", ~beyond), ("<", sizes < drawn), (">", sizes > drawn)):
+            axes.plot(drawn[marked & ~within], at[marked & ~within], marker, color=COLOURS[0])
+        _label(axes, f"Gap in {shorten(column.variable.name, 22)}", names, rows)
+    figure.supxlabel("Standardized difference", fontsize="medium")
+    return figure
+
+
+def importance(columns: Sequence[Column]) -> "Figure":
+    """A panel per incomplete column, with its forest's leading predictors."""
+    rows = min(_MOST_PREDICTORS, max(len(column.importance) for column in columns))
+    figure, grid = _grid(len(columns), rows)
+    for axes, column in zip(grid, columns, strict=True):
+        names = list(column.importance)[:rows]
+        axes.barh(range(len(names)), [column.importance[n] for n in names], 0.6, color=COLOURS[0])
+        _label(axes, f"{shorten(column.variable.name, 18)}: AUC {column.auc:.2f}", names, rows)
+    figure.supxlabel("Part of the difference in predicted probability", fontsize="medium")
+    return figure
+
+
+def outcome(columns: Sequence[Column], measure: str, ratio: bool) -> "Figure":
+    """A forest plot of each gap's crude and adjusted association with one outcome."""
+    intervals = {}
+    for kind in ("crude", "adjusted"):
+        found = [getattr(column.prognosis, kind) for column in columns]
+        limits = np.array([(one.estimate, one.lower, one.upper) for one in found])
+        intervals[kind] = np.exp(limits) if ratio else limits
+    figure, (axes,) = panels(height=0.7 + 0.34 * len(columns), width=0.75 * WIDTH)
+    forest(axes, [column.variable.name for column in columns], intervals, ratio=ratio)
+    axes.set_xlabel(measure.capitalize())
+    legend(figure, [(kind, marks(k)) for k, kind in enumerate(intervals)])
+    return figure
+
+
+def _grid(count: int, rows: int) -> tuple["Figure", list["Axes"]]:
+    across = 2 if count == 4 else min(count, 3)
+    width = WIDTH if across > 1 else 0.6 * WIDTH
+    return panels(count, across, 0.6 + 0.18 * rows, width, sharex=True)
+
+
+def _label(axes: "Axes", title: str, names: Sequence[str], rows: int) -> None:
+    axes.axvline(0, color=FAINT, linewidth=0.8, zorder=1)
+    axes.set_title(title, fontweight="bold")
+    axes.set_yticks(range(len(names)), [shorten(name, 20) for name in names])
+    axes.set_ylim(rows - 0.5, -0.5)
+    axes.tick_params(axis="y", length=0)
+    axes.tick_params(axis="x", labelbottom=True)
+    axes.locator_params(axis="x", nbins=4)
+    axes.spines["left"].set_visible(False)

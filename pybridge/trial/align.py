@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from pybridge.base.errors import InputError, listing
 from pybridge.trial.encode import encode_like
+from pybridge.trial.findings import Findings
 from pybridge.trial.schema import Schema, Variable
 from pybridge.trial.trial import Trial
 
@@ -17,7 +18,9 @@ def align(real: Trial, other: pd.DataFrame | Trial) -> tuple[Trial, Trial]:
     numbers stays in order. Values out of bounds or off the real precision are kept.
     """
     if isinstance(other, pd.DataFrame):
-        other = Trial.from_values(*encode_like(other, real.schema, real.spec))
+        findings = Findings("The other table")
+        schema, values = encode_like(other, real.schema, real.spec, findings)
+        other = Trial.from_values(schema, values, tuple(findings.notes))
     if other.schema is real.schema:
         return real, other
     theirs = {variable.name: j for j, variable in enumerate(other.schema.variables)}
@@ -47,8 +50,7 @@ def _joined(ours: Variable, theirs: Variable) -> Variable:
     if ours.kind == "ordinal" and not any(isinstance(label, str) for label in levels):
         falling = list(ours.levels) != sorted(ours.levels)
         levels = tuple(sorted(levels, reverse=falling))
-    kind = "categorical" if ours.kind == "binary" and len(levels) > 2 else ours.kind
-    return replace(ours, levels=levels, kind=kind)
+    return ours.with_levels(levels)
 
 
 def _widened(schema: Schema, variables: tuple[Variable, ...]) -> Schema:
@@ -69,11 +71,9 @@ def _recode(trial: Trial, schema: Schema) -> np.ndarray:
     order = [place[name] for name in schema.names]
     values = trial.values if order == list(range(len(place))) else trial.values[:, order]
     for j, variable in enumerate(schema.variables):
-        old = trial.schema.variables[order[j]].levels
-        if old != variable.levels[: len(old)]:
-            if values is trial.values:
-                values = values.copy()
-            code = {label: k for k, label in enumerate(variable.levels)}
-            table = np.array([*(code[label] for label in old), np.nan])
-            values[:, j] = table[np.nan_to_num(values[:, j], nan=-1).astype(int)]
+        cells = values[:, j]
+        recoded = variable.adopt(trial.schema.variables[order[j]], cells)
+        if recoded is not cells:
+            values = values.copy() if values is trial.values else values
+            values[:, j] = recoded
     return values

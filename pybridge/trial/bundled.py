@@ -63,6 +63,13 @@ BUNDLED = {
             "ACTG175",
             complete_in="cd496",
         ),
+        Bundled(
+            "pbcseq",
+            "The Mayo Clinic's liver trial: 312 people, 1,945 visits at irregular times, and death",
+            "pbcseq.csv",
+            "survival",
+            "pbcseq",
+        ),
     )
 }
 

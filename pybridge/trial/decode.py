@@ -1,22 +1,116 @@
 """From an array back to a table with the user's names, order, labels, precision and shape."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from pybridge.trial.schema import Schema
+from pybridge.trial.kinds import to_precision
+from pybridge.trial.schema import Schema, Variable
+from pybridge.trial.spec import Label
+from pybridge.trial.spellings import TEXT
+
+_MARK = "SYN"  # starts every id that pybridge issues
 
 
 def decode(schema: Schema, values: np.ndarray, ids: pd.DataFrame | None = None) -> pd.DataFrame:
-    """The table of these values. Without `ids`, fresh ones are issued."""
-    columns = {}
-    for name in schema.layout.id:
-        columns[name] = np.arange(1, len(values) + 1) if ids is None else ids[name].array
-    for j, variable in enumerate(schema.variables):
-        cells = values[:, j]
-        if variable.discrete:
-            codes = np.nan_to_num(cells, nan=-1).astype(int)
-            columns[variable.column] = pd.array(variable.levels).take(codes, allow_fill=True)
+    """The table of these values. Without `ids`, fresh ones are issued.
+
+    Its `attrs` hold the variable `labels` and the `codes` of value labels, for `write_table`.
+    """
+    layout, long = schema.layout, schema.layout.long
+    columns: dict[str, Any] = {}
+    codes: dict[str, dict[Label, float]] = {}
+    person: Any = slice(None)
+    by_variable = _transposed(values)
+    if long:
+        person, slot = _rows(schema, values)
+        columns[long.column] = _labelled(long.schedule, slot, ordered=True)
+        codes[long.column] = dict(zip(long.schedule, layout.visit_codes, strict=False))
+    for name in dict.fromkeys(variable.column for variable in schema.variables):
+        indices = schema.of_column(name)
+        variable = _merged([schema.variables[j] for j in indices])
+        if variable.slot is None:
+            cells = by_variable[indices[0]][person]
         else:
-            cells = cells.round(variable.decimals)
-            columns[variable.column] = cells if variable.decimals else pd.array(cells, "Int64")
-    return pd.DataFrame({name: columns[name] for name in schema.layout.columns})
+            grid = np.full((len(long.schedule) if long else 0, len(values)), np.nan)
+            for j in indices:
+                grid[schema.variables[j].slot] = variable.adopt(schema.variables[j], by_variable[j])
+            cells = grid[slot, person]
+        columns[name] = _column(variable, cells)
+        codes[name] = dict(zip(variable.levels, variable.codes, strict=False))
+    unmodelled = [name for name in layout.id if name not in columns]
+    for name in unmodelled:
+        issued = _fresh(len(values), name == unmodelled[-1]) if ids is None else ids[name].array
+        columns[name] = issued[person]
+    table = pd.DataFrame({name: columns[name] for name in layout.columns}, copy=False)
+    kept = {"labels": dict(layout.labels), "codes": {k: v for k, v in codes.items() if v}}
+    table.attrs = {name: content for name, content in kept.items() if content}
+    return table
+
+
+def _transposed(values: np.ndarray) -> np.ndarray:
+    """A copy with a row per variable, made in blocks that stay in the processor's cache."""
+    copy = np.empty(values.shape[::-1])
+    for start in range(0, len(values), 2048):
+        copy[:, start : start + 2048] = values[start : start + 2048].T
+    return copy
+
+
+def _rows(schema: Schema, values: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The person and visit of each row. Somebody who came to no visit keeps an empty first row."""
+    seen, possible = schema.attendance(values)
+    rows = seen | possible if schema.layout.empty_rows else seen
+    rows[:, 0] |= ~rows.any(axis=1)
+    return np.nonzero(rows)
+
+
+def _merged(visits: list[Variable]) -> Variable:
+    """One variable with the levels of all, in an order that agrees with each where one can."""
+    levels: list[Label] = list(visits[0].levels)
+    for variable in visits[1:]:
+        at = len(levels)
+        for label in reversed(variable.levels):
+            if label in levels:
+                at = levels.index(label)
+            else:
+                levels.insert(at, label)
+    stored = {x: code for v in visits for x, code in zip(v.levels, v.codes, strict=False)}
+    return visits[0].with_levels(tuple(levels), stored)
+
+
+def _column(variable: Variable, cells: np.ndarray) -> Any:
+    gaps = np.isnan(cells)
+    if variable.discrete:
+        codes = np.where(gaps, -1, cells).astype(np.int32)
+        return _labelled(variable.levels, codes, variable.kind == "ordinal")
+    if variable.kind == "date":
+        seconds = np.rint(np.where(gaps, 0, cells).round(variable.decimals) * 86400)
+        return np.where(gaps, np.datetime64("NaT", "s"), seconds.astype("int64").view("M8[s]"))
+    if variable.decimals:
+        return to_precision(cells, variable.decimals)
+    whole = np.rint(cells)
+    if (np.abs(whole) > 2**53).any():
+        return whole
+    whole[gaps] = 0
+    return pd.arrays.IntegerArray(whole.astype(np.int64), gaps)
+
+
+def _labelled(levels: Sequence[Label], codes: np.ndarray, ordered: bool) -> Any:
+    if any(isinstance(label, str) for label in levels):
+        return pd.Categorical.from_codes(codes, list(levels), ordered)
+    if any(isinstance(label, float) for label in levels):
+        return np.array([*levels, np.nan])[codes]
+    gaps, cells = codes < 0, np.array(levels or [0])[codes]
+    return (pd.arrays.BooleanArray if cells.dtype == bool else pd.arrays.IntegerArray)(cells, gaps)
+
+
+def _fresh(people: int, numbered: bool) -> Any:
+    """SYN001, SYN002, ...; or SYN alone, for the other unmodelled parts of a compound id."""
+    if not numbered:
+        return pd.array(pa.repeat(_MARK, people), TEXT)
+    numbers = pa.array(np.arange(1, people + 1) + 10 ** len(str(people))).cast(pa.string())
+    return pd.array(pc.binary_replace_slice(numbers, 0, 1, _MARK), TEXT)

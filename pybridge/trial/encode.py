@@ -4,84 +4,188 @@ import numpy as np
 import pandas as pd
 from msgspec.structs import replace
 
+from pybridge.base.errors import InputError, refuse
+from pybridge.trial.cells import levels_of, numbers_of
+from pybridge.trial.findings import Findings
+from pybridge.trial.kinds import describe
+from pybridge.trial.labels import matcher
+from pybridge.trial.limits import check_limit
+from pybridge.trial.people import People
+from pybridge.trial.protocol import with_protocol
 from pybridge.trial.schema import Layout, Role, Schema, Variable
-from pybridge.trial.spec import ColumnSpec, Spec, TimeToEvent
+from pybridge.trial.spec import ColumnSpec, Spec, TimeToEvent, contradictions, several
+
+Encoded = tuple[Variable, np.ndarray]
+_TIME_ORDER: list[Role] = ["baseline", "arm", "visit", "outcome", "event", "time"]
 
 
-def encode(frame: pd.DataFrame, spec: Spec) -> tuple[Schema, np.ndarray, pd.DataFrame | None]:
-    """The schema, the values and the ids of a wide table."""
-    parts: list[tuple[str, Role, int | None]] = [(name, "baseline", None) for name in spec.baseline]
-    parts.append((spec.arm, "arm", None))
-    for k, visit in enumerate(spec.visits):
-        parts += [(name, "visit", k) for name in ((visit,) if isinstance(visit, str) else visit)]
-    if isinstance(spec.outcome, TimeToEvent):
-        parts += [(spec.outcome.event, "event", None), (spec.outcome.time, "time", None)]
-    elif spec.outcome:
-        parts.append((spec.outcome, "outcome", None))
-    variables, columns = [], []
-    for name, role, number in parts:
-        stated, cells = spec.columns.get(name, ColumnSpec()), frame[name]
-        levels = sorted(cells.dropna().convert_dtypes().unique().tolist())
-        numeric = role != "arm" and pd.api.types.is_numeric_dtype(cells)
-        guess = "binary" if len(levels) == 2 else "continuous" if numeric else "categorical"
-        kind = stated.type or guess
-        decimals = 0
-        if kind in ("continuous", "count"):
-            values = cells.to_numpy(float, na_value=np.nan)
-            decimals = next(
-                (d for d in range(12) if np.allclose(levels, np.round(levels, d), 0, 1e-12)), 12
+def encode(
+    table: pd.DataFrame, spec: Spec, findings: Findings
+) -> tuple[Schema, np.ndarray, pd.DataFrame | None]:
+    """The schema, the values and the ids of a table. Every problem is raised at once."""
+    refuse(list(contradictions(spec)), "spec")
+    people = People(table, spec, findings, real=True)
+    count = len(spec.modelled) + len(spec.measured) * max(len(people.schedule) - 1, 0)
+    check_limit("variables", count, "Name fewer columns or visits.", "The spec")
+    check_limit("visits", 0 if spec.long else len(spec.visits), "Name fewer.", "The spec")
+    parts: list[Encoded] = []
+    for name in (name for name in spec.modelled if name in people.table):
+        with findings.checking():
+            parts += _variables(people, name)
+    findings.settle()
+    parts.sort(key=lambda part: (_TIME_ORDER.index(part[0].role), part[0].visit or 0))
+    values = np.column_stack([cells for _, cells in parts])
+    schema = Schema(_positioned([v for v, _ in parts]), _layout(people), 0, spec.randomized)
+    modifiers = tuple(schema.of_column(name)[0] for name in spec.interactions)
+    schema = with_protocol(replace(schema, modifiers=modifiers), values, spec, findings)
+    if spec.long:
+        schema = replace(schema, layout=_with_empty_rows(schema, values, people))
+    return schema, values, people.ids
+
+
+def _variables(people: People, name: str) -> list[Encoded]:
+    """The variables of one column: one, or one per visit."""
+    spec = people.spec
+    role = _role(spec, name)
+    cells = people.cells(name, stated := _stated(spec, name, role))
+    if role in ("arm", "event") and stated.type is None:
+        distinct = cells.nunique()
+        stated = replace(stated, type="binary" if distinct == 2 else "categorical")
+        if role == "arm":
+            check_limit("arms", distinct, "Is this the arm?", f"Column {name!r}")
+    variable, values = describe(cells, stated, people.cleaner.attrs.get("codes", {}).get(name, {}))
+    variable = replace(variable, role=role, position=people.table.columns.get_loc(name))
+    if people.repeated(name):
+        return _per_visit(people, variable, values)
+    visit = next((k for k, names in enumerate(spec.visits) if name in several(names)), None)
+    return [(replace(variable, visit=visit), people.once(name, values))]
+
+
+def _role(spec: Spec, name: str) -> Role:
+    if isinstance(spec.outcome, TimeToEvent) and name in spec.outcomes:
+        return "time" if name == spec.outcome.time else "event"
+    if name in (spec.outcome, spec.arm):
+        return "arm" if name == spec.arm else "outcome"
+    return "visit" if name in spec.measured else "baseline"
+
+
+def _stated(spec: Spec, name: str, role: Role) -> ColumnSpec:
+    """What the user states about a column, with what its role implies."""
+    stated = spec.column(name)
+    if role in ("arm", "event") and stated.type in ("continuous", "count", "date"):
+        raise InputError(f"Column {name!r} is the {role}, so it cannot be {stated.type}.")
+    if role == "time":
+        if stated.type not in (None, "continuous", "count"):
+            raise InputError(
+                f"Column {name!r} is the time to the event, so it cannot be {stated.type}. "
+                "Give it as a number, such as days since randomization."
             )
-            levels = []
+        return replace(stated, type="continuous", min=max(stated.bounds[0] or 0.0, 0.0))
+    if name in spec.ids and stated.type is None:
+        return replace(stated, type="categorical")
+    return stated
+
+
+def _per_visit(people: People, column: Variable, values: np.ndarray) -> list[Encoded]:
+    """A repeated column at each visit that measured it. At the last, it may be the outcome."""
+    spec, parts = people.spec, []
+    starts_at_baseline = bool(set(spec.baseline) & set(spec.measured))
+    for slot, label in enumerate(people.schedule):
+        cells, visit = people.at(values, slot), slot - starts_at_baseline
+        if np.isnan(cells).all():
+            people.findings.note(column.name, f"nobody has it at visit {label}, so it stays empty")
+            continue
+        variable = replace(column, name=f"{column.name}@{label}", slot=slot)
+        if visit < 0:
+            parts.append((replace(variable, role="baseline"), cells))
         else:
-            values = cells.map({label: k for k, label in enumerate(levels)}).to_numpy(float)
-        position = list(frame.columns).index(name)
-        variables.append(
-            Variable(
-                name,
-                name,
-                position,
-                role,
-                kind,
-                number,
-                tuple(levels),
-                stated.min,
-                stated.max,
-                decimals,
-            )
-        )
-        columns.append(values)
-    ids = (spec.id,) if isinstance(spec.id, str) else spec.id
-    named = {*ids, *(name for name, _, _ in parts)}
-    arms = variables[len(spec.baseline)].levels
-    ratios = [spec.allocation[str(arm)] for arm in arms] if spec.allocation else []
-    schema = Schema(
-        tuple(variables),
-        Layout(tuple(name for name in frame.columns if name in named), ids),
-        control=0 if spec.control is None else arms.index(spec.control),
-        randomized=spec.randomized,
-        allocation=tuple(ratio / sum(ratios) for ratio in ratios),
-        visit_times=spec.visit_times,
-        events=variables[-2 if isinstance(spec.outcome, TimeToEvent) else -1].levels[-1:],
-        terminal=isinstance(spec.outcome, TimeToEvent) and spec.outcome.terminal,
-    )
-    return (
-        schema,
-        np.column_stack(columns),
-        frame[list(ids)].reset_index(drop=True) if ids else None,
-    )
+            parts.append((replace(variable, role="visit", visit=visit), cells))
+    if column.role == "outcome":
+        last, cells = parts[-1]
+        if last.role == "baseline":
+            raise InputError(f"The outcome {column.name!r} has no value after the first visit.")
+        parts[-1] = replace(last, role="outcome"), cells
+    return parts
+
+
+def _positioned(variables: list[Variable]) -> tuple[Variable, ...]:
+    """The variables with their ranks in the table: the visits of a long one follow each other."""
+    places = [(-1 if v.slot is None else v.slot, v.position) for v in variables]
+    rank = {place: k for k, place in enumerate(sorted(places))}
+    return tuple(replace(v, position=rank[at]) for v, at in zip(variables, places, strict=True))
+
+
+def _layout(people: People) -> Layout:
+    spec = people.spec
+    columns = tuple(name for name in people.table.columns if name in spec.named)
+    labels = people.cleaner.attrs.get("labels", {})
+    layout = Layout(columns, spec.ids, {name: labels[name] for name in columns if labels.get(name)})
+    if spec.long is None:
+        return layout
+    codes = people.cleaner.codes(spec.long.column, people.schedule)
+    long = replace(spec.long, schedule=people.schedule)
+    return replace(layout, long=long, visit_codes=tuple(codes))
+
+
+def _with_empty_rows(schema: Schema, values: np.ndarray, people: People) -> Layout:
+    """The layout, which keeps a row for a missed visit if the table does so for most of them."""
+    seen, possible = schema.attendance(values)
+    has_row = people.row_at >= 0
+    # Somebody who came to no visit has an empty row in any table.
+    missed = possible & ~seen & seen.any(axis=1, keepdims=True)
+    return replace(schema.layout, empty_rows=bool(has_row[missed].sum() > missed.sum() / 2))
 
 
 def encode_like(
-    frame: pd.DataFrame, schema: Schema, spec: Spec | None
+    table: pd.DataFrame, schema: Schema, spec: Spec | None, findings: Findings
 ) -> tuple[Schema, np.ndarray]:
-    """Another table's values under a trial's variables, with any levels of its own added."""
-    variables, columns = [], []
-    for variable in schema.variables:
-        cells = frame[variable.column]
-        if variable.discrete:
-            new = [x for x in cells.dropna().unique().tolist() if x not in variable.levels]
-            variable = replace(variable, levels=(*variable.levels, *new))
-            cells = cells.astype(object).map({x: k for k, x in enumerate(variable.levels)})
-        variables.append(variable)
-        columns.append(cells.to_numpy(float, na_value=np.nan))
-    return replace(schema, variables=tuple(variables)), np.column_stack(columns)
+    """Another table's values under a trial's variables, with any levels of its own added.
+
+    Nothing is inferred and no bound is checked. `spec` gives the missing codes and the filter.
+    """
+    spec = spec_like(schema, spec)
+    people = People(table, spec, findings, real=False)
+    variables, values = list(schema.variables), np.empty((len(people), len(schema.variables)))
+    for name in (name for name in spec.modelled if name in people.table):
+        with findings.checking():
+            cells = people.cells(name, spec.columns[name])
+            for j in schema.of_column(name):
+                variables[j], rows = _like(variables[j], cells)
+                slot = variables[j].slot
+                values[:, j] = people.once(name, rows) if slot is None else people.at(rows, slot)
+    findings.settle()
+    return replace(schema, variables=tuple(variables)), values
+
+
+def spec_like(schema: Schema, spec: Spec | None) -> Spec:
+    """The spec that reads another table as the trial with this schema, and spec, was read."""
+    arm = schema.variables[schema.arm].column
+    spec, long, columns = spec or Spec(arm), schema.layout.long, {}
+    for v in schema.variables:
+        codes = spec.column(v.column).missing_codes
+        columns[v.column] = ColumnSpec(v.kind, levels=v.levels or None, missing_codes=codes)
+    repeated = dict.fromkeys(v.column for v in schema.variables if v.slot is not None)
+    return replace(
+        spec,
+        id=schema.layout.id if long else (),
+        baseline=tuple(name for name in columns if name != arm and name not in repeated),
+        visits=tuple(repeated),
+        outcome=None,
+        columns=columns,
+        long=long,
+    )
+
+
+def _like(variable: Variable, cells: pd.Series) -> Encoded:
+    if not variable.discrete:
+        return variable, numbers_of(cells)
+    found, ranks = levels_of(cells)
+    find, levels, codes = matcher(variable.levels, variable.codes), list(variable.levels), []
+    for label in found:
+        if (code := find(label)) is None:
+            code = len(levels)
+            levels.append(label)
+        codes.append(code)
+    remedy = f"The real column is {variable.kind}."
+    check_limit("levels", len(levels), remedy, f"Column {variable.column!r}")
+    return variable.with_levels(tuple(levels)), np.append(codes, np.nan)[ranks]

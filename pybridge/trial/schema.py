@@ -4,13 +4,14 @@ Whatever its file looked like, a trial is one array with a row per person and a 
 variable, in time order. Categories are coded 0, 1, ... and dates as days since 1970.
 """
 
+from collections.abc import Mapping
 from typing import Literal
 
 import msgspec
 import numpy as np
 
 from pybridge.base.documents import Document
-from pybridge.trial.spec import Kind, Label
+from pybridge.trial.spec import DISCRETE, Kind, Label, Long
 
 Role = Literal["baseline", "arm", "visit", "outcome", "time", "event"]
 
@@ -39,11 +40,13 @@ class Variable(Document):
     arms: tuple[int, ...] | None = None  # exists in these arms only
     after: str | None = None  # never less than this earlier variable
     relation: Relation | None = None
+    slot: int | None = None  # of a long table's repeated column: its place in the schedule
+    codes: tuple[float, ...] = ()  # what a Stata or SPSS file stores for each level
 
     @property
     def discrete(self) -> bool:
         """Whether its values are codes of `levels`."""
-        return self.kind in ("binary", "categorical", "ordinal")
+        return self.kind in DISCRETE
 
     @property
     def follow_up(self) -> bool:
@@ -52,7 +55,24 @@ class Variable(Document):
 
     def keeping(self, codes: np.ndarray) -> "Variable":
         """This variable with only the levels that have these codes, and no trace of the others."""
-        return msgspec.structs.replace(self, levels=tuple(self.levels[code] for code in codes))
+        return self.with_levels(tuple(self.levels[code] for code in codes))
+
+    def with_levels(
+        self, levels: tuple[Label, ...], stored: Mapping[Label, float] | None = None
+    ) -> "Variable":
+        """This variable with other levels. It keeps its `codes` if each of them has one."""
+        stored = stored or dict(zip(self.levels, self.codes, strict=False))
+        codes = tuple(stored[x] for x in levels) if set(levels) <= set(stored) else ()
+        kind = "categorical" if self.kind == "binary" and len(levels) > 2 else self.kind
+        return msgspec.structs.replace(self, levels=levels, codes=codes, kind=kind)
+
+    def adopt(self, other: "Variable", cells: np.ndarray) -> np.ndarray:
+        """The cells of a variable whose levels are among this one's, in this one's codes."""
+        if other.levels == self.levels[: len(other.levels)]:
+            return cells
+        code = {label: k for k, label in enumerate(self.levels)}
+        table = np.array([*(code[label] for label in other.levels), np.nan])
+        return table[np.nan_to_num(cells, nan=-1).astype(int)]
 
 
 class Layout(Document):
@@ -60,6 +80,10 @@ class Layout(Document):
 
     columns: tuple[str, ...]  # the named columns, in the table's order
     id: tuple[str, ...] = ()
+    labels: dict[str, str] = {}  # noqa: RUF012  the columns' descriptions in a SAS, Stata or SPSS file
+    long: Long | None = None  # with its whole schedule
+    visit_codes: tuple[float, ...] = ()  # what a Stata or SPSS file stores for each visit
+    empty_rows: bool = False  # a missed visit has a row
 
 
 class Schema(Document):
@@ -94,20 +118,40 @@ class Schema(Document):
         """The indices of the variables with these roles."""
         return [j for j, variable in enumerate(self.variables) if variable.role in roles]
 
+    def of_column(self, name: str) -> list[int]:
+        """The indices of a column's variables: one, or in a long table one per visit."""
+        return [j for j, variable in enumerate(self.variables) if variable.column == name]
+
     def happened(self, values: np.ndarray) -> np.ndarray:
         """Per person, 1 for an event, 0 for none and NaN for unknown."""
         (j,) = self.having("event", "outcome")
         codes = [k for k, label in enumerate(self.variables[j].levels) if label in self.events]
         return np.where(np.isnan(values[:, j]), np.nan, np.isin(values[:, j], codes))
 
-    def impossible(self, values: np.ndarray) -> np.ndarray:
-        """The cells that cannot exist: in another arm's column, or after follow-up has ended."""
-        cells = np.zeros(values.shape, dtype=bool)
-        arm = values[:, self.arm]
-        end = values[:, self.having("time")[0]] if self.terminal else None
+    def impossible(self, values: np.ndarray, j: int | None = None) -> np.ndarray:
+        """The cells that cannot exist: in another arm's column, or after follow-up has ended.
+
+        With `j`, only that variable's.
+        """
+        if j is None:
+            cells = np.zeros(values.shape, dtype=bool)
+            for k, variable in enumerate(self.variables):
+                if variable.arms is not None or self.terminal:
+                    cells[:, k] = self.impossible(values, k)
+            return cells
+        variable, rows = self.variables[j], np.zeros(len(values), dtype=bool)
+        if variable.arms is not None:
+            rows |= ~np.isin(values[:, self.arm], variable.arms)
+        if self.terminal and variable.visit is not None:
+            rows |= values[:, self.having("time")[0]] < self.visit_times[variable.visit]
+        return rows
+
+    def attendance(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Per person and visit of a long table: whether it has a value, and whether it could."""
+        visits = len(self.layout.long.schedule) if self.layout.long else 0
+        seen, possible = np.zeros((2, len(values), visits), dtype=bool)
         for j, variable in enumerate(self.variables):
-            if variable.arms is not None:
-                cells[:, j] = ~np.isin(arm, variable.arms)
-            if end is not None and variable.visit is not None:
-                cells[:, j] |= end < self.visit_times[variable.visit]
-        return cells
+            if variable.slot is not None:
+                seen[:, variable.slot] |= ~np.isnan(values[:, j])
+                possible[:, variable.slot] |= ~self.impossible(values, j)
+        return seen, possible

@@ -1,14 +1,19 @@
 """The spec: which column plays which part in a trial, as the user states it."""
 
-from collections.abc import Mapping
+import math
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from datetime import date
 from pathlib import Path
 from typing import Any, Literal
 
 from pybridge.base.documents import Document, check_version, convert, load_toml
+from pybridge.base.errors import refuse, suggest
 
 VERSION = 1
 
 Kind = Literal["continuous", "count", "binary", "categorical", "ordinal", "date"]
+DISCRETE = ("binary", "categorical", "ordinal")
 Label = str | bool | int | float
 
 
@@ -16,12 +21,22 @@ class ColumnSpec(Document):
     """What the user states about one column. The rest is inferred."""
 
     type: Kind | None = None
-    min: float | None = None
-    max: float | None = None
+    min: float | date | None = None
+    max: float | date | None = None
     decimals: int | None = None
-    levels: tuple[Label, ...] | None = None  # in their order
+    levels: tuple[Label, ...] | None = None  # in their order; with "", a blank is a level
     arms: tuple[Label, ...] | None = None  # the column exists in these arms only
     after: str | None = None  # never earlier, or less, than that column
+    missing_codes: tuple[Label, ...] = ()  # beside those of the whole table
+
+    @property
+    def bounds(self) -> tuple[float | None, float | None]:
+        """`min` and `max`, with dates as days since 1970."""
+        low, high = (
+            float((x - date(1970, 1, 1)).days) if isinstance(x, date) else x
+            for x in (self.min, self.max)
+        )
+        return low, high
 
 
 class TimeToEvent(Document):
@@ -29,7 +44,7 @@ class TimeToEvent(Document):
 
     time: str
     event: str
-    event_value: Label | tuple[Label, ...] = 1  # the flag's values that mean an event
+    event_value: Label | tuple[Label, ...] | None = None  # the flag's values that mean an event
     terminal: bool = False  # follow-up ends at this time, so no visit exists after it
 
 
@@ -38,6 +53,23 @@ class Long(Document):
 
     visit: str | None = None
     time: str | None = None
+    schedule: tuple[Label, ...] = ()  # the visits in time order, or the times to map rows to
+    window: float | None = None  # how far from a scheduled time a row may be
+
+    @property
+    def column(self) -> str:
+        """The column that places a row."""
+        return self.visit or self.time or ""
+
+
+class FileOptions(Document):
+    """What a file does not say about itself."""
+
+    sheet: str | None = None  # of a workbook, or the object in an .rda file
+    encoding: str | None = None
+    header_row: int | None = None  # counted from 1
+    decimal: Literal[".", ","] | None = None
+    date_format: str | None = None
 
 
 class Spec(Document):
@@ -50,20 +82,142 @@ class Spec(Document):
     baseline: tuple[str, ...] = ()
     visits: tuple[str | tuple[str, ...], ...] = ()
     outcome: str | TimeToEvent | None = None
+    event_value: Label | None = None  # the level of a binary outcome that is the event
     missing_codes: tuple[Label, ...] = ()
     visit_times: tuple[float, ...] = ()
     randomized: bool = True
+    interactions: tuple[str, ...] = ()  # the baseline columns whose effects differ by arm
     allocation: dict[str, float] = {}  # noqa: RUF012  arm label -> planned ratio
     columns: dict[str, ColumnSpec] = {}  # noqa: RUF012
+    filter: dict[str, Label | tuple[Label, ...]] = {}  # noqa: RUF012  column -> values to keep
     long: Long | None = None
+    file: FileOptions = FileOptions()
+
+    @property
+    def ids(self) -> tuple[str, ...]:
+        """The id's columns."""
+        return several(self.id)
+
+    @property
+    def measured(self) -> tuple[str, ...]:
+        """The columns of all visits. Beside a scheduled visit, its actual time is one of them."""
+        names = [name for visit in self.visits for name in several(visit)]
+        if self.long and self.long.visit and self.long.time and self.long.time not in names:
+            names.insert(0, self.long.time)
+        return tuple(names)
+
+    @property
+    def outcomes(self) -> tuple[str, ...]:
+        """The outcome's columns: none, one, or the event and its time."""
+        if isinstance(self.outcome, TimeToEvent):
+            return self.outcome.event, self.outcome.time
+        return (self.outcome,) if self.outcome else ()
+
+    @property
+    def modelled(self) -> tuple[str, ...]:
+        """The columns that become variables, each once, in time order."""
+        return tuple(dict.fromkeys((*self.baseline, self.arm, *self.measured, *self.outcomes)))
+
+    @property
+    def named(self) -> tuple[str, ...]:
+        """The columns that reach the output."""
+        placing = (self.long.column,) if self.long else ()
+        return tuple(dict.fromkeys((*self.ids, *placing, *self.modelled)))
+
+    def column(self, name: str) -> ColumnSpec:
+        """What is stated about a column, which may be nothing."""
+        return self.columns.get(name, ColumnSpec())
+
+
+def several(value: Any) -> tuple[Any, ...]:
+    """The values of a key that takes one value or a list."""
+    return tuple(value) if isinstance(value, tuple | list) else (value,)
 
 
 def parse_spec(content: Mapping[str, Any], source: str = "spec") -> Spec:
     """Check the keys of a spec, from a file or from keyword arguments."""
     check_version(content, VERSION, source)
-    return convert(content, Spec, source)
+    spec = convert(content, Spec, source)
+    refuse(list(contradictions(spec)), source)
+    return spec
 
 
 def read_spec(path: str | Path) -> Spec:
     """Read a spec from its TOML file."""
     return parse_spec(load_toml(path, "spec"), str(path))
+
+
+def contradictions(spec: Spec) -> Iterator[str]:
+    """What is wrong with a spec whatever the table."""
+    yield from _role_problems(spec)
+    yield from _time_problems(spec)
+    for name, stated in spec.columns.items():
+        yield from (f"[columns] {name}: {problem}" for problem in _column_problems(stated, spec))
+    if not all(0 < ratio < math.inf for ratio in spec.allocation.values()):
+        yield "Each ratio in `allocation` must be above 0."
+    if spec.file.header_row is not None and spec.file.header_row < 1:
+        yield "`header_row` counts from 1."
+
+
+def _role_problems(spec: Spec) -> Iterator[str]:
+    parts = Counter((*spec.baseline, spec.arm, *spec.measured, *spec.outcomes))
+    if spec.long:
+        parts[spec.long.column] += 1
+        parts.subtract(set(spec.baseline) & set(spec.measured))
+    last = spec.measured if spec.long else several(spec.visits[-1]) if spec.visits else ()
+    if spec.outcome in last:
+        parts[str(spec.outcome)] -= 1
+    for name, count in parts.items():
+        if count > 1:
+            yield f"Column {name!r} is named {count} times. Give it one part in the trial."
+    if spec.ids and all(name in parts for name in spec.ids):
+        yield f"The id {spec.ids[-1]!r} is never modelled. Name it only in `id`."
+    if any(not visit for visit in spec.visits):
+        yield "A visit in `visits` names no column."
+    for name in (name for name in spec.interactions if name not in spec.baseline):
+        yield f"`interactions` names {name!r}, which is not in `baseline`."
+    if len(parts) == 1:
+        yield "Only the arm is named. Add `baseline`, `visits` or `outcome`."
+
+
+def _time_problems(spec: Spec) -> Iterator[str]:
+    long, times = spec.long, spec.visit_times
+    if not _rising(times):
+        yield "`visit_times` must be numbers that rise."
+    if long is None:
+        if times and len(times) != len(spec.visits):
+            yield f"`visit_times` has {len(times)} times for {len(spec.visits)} visits."
+    elif not (long.column and spec.ids and spec.visits):
+        yield "A long table needs `id`, `visits`, and `visit` or `time` under [long]."
+    elif not long.visit and not _rising(long.schedule):
+        yield "With `time`, the `schedule` must be numbers that rise."
+    elif len(set(long.schedule)) < len(long.schedule):
+        yield "The `schedule` names a visit twice."
+    elif long.window is not None and (long.visit or not long.window >= 0):
+        yield "`window` must be 0 or more, and goes with `time` alone."
+    terminal = isinstance(spec.outcome, TimeToEvent) and spec.outcome.terminal
+    if terminal and spec.visits and not times and (long is None or long.visit):
+        yield "A terminal outcome needs `visit_times`, in the units of the outcome's time."
+
+
+def _rising(times: tuple[Any, ...]) -> bool:
+    numbers = all(not isinstance(time, str) and math.isfinite(time) for time in times)
+    return numbers and list(times) == sorted(set(times))
+
+
+def _column_problems(stated: ColumnSpec, spec: Spec) -> Iterator[str]:
+    low, high = stated.bounds
+    if not all(bound is None or math.isfinite(bound) for bound in (low, high)):
+        yield "`min` and `max` must be finite. Leave out a bound that does not exist."
+    if low is not None and high is not None and low > high:
+        yield "`min` is above `max`."
+    if stated.decimals is not None and not 0 <= stated.decimals <= 30:
+        yield "`decimals` must be from 0 to 30."
+    if stated.levels is not None and stated.type not in (None, *DISCRETE):
+        yield f"a {stated.type} column has no `levels`."
+    if stated.levels is not None and len(set(stated.levels)) < len(stated.levels):
+        yield "`levels` names a level twice."
+    if stated.arms is not None and not stated.arms:
+        yield "`arms` names no arm."
+    if stated.after is not None and stated.after not in spec.modelled:
+        yield f"`after` names no modelled column. {suggest(stated.after, spec.modelled)}"

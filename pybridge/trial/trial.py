@@ -1,5 +1,6 @@
 """`Trial`: a table and its spec, which everything else takes."""
 
+from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -7,10 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pybridge.base.notes import Note
-from pybridge.base.results import Result
+from pybridge.base.errors import InputError, listing
+from pybridge.base.notes import Note, distinct
+from pybridge.base.results import Result, records
 from pybridge.trial.decode import decode
 from pybridge.trial.encode import encode
+from pybridge.trial.findings import Findings, counted
 from pybridge.trial.relations import learn_relations
 from pybridge.trial.schema import Schema
 from pybridge.trial.spec import Spec, parse_spec, read_spec
@@ -29,14 +32,21 @@ class Trial(Result):
     sources: tuple[Path, ...] = ()  # the files it came from, which no output may replace
 
     def __init__(
-        self, frame: pd.DataFrame, spec: Spec | str | Path | None = None, **keys: Any
+        self,
+        frame: pd.DataFrame,
+        spec: Spec | Mapping[str, Any] | str | Path | None = None,
+        **keys: Any,
     ) -> None:
-        if spec is None:
-            spec = parse_spec(keys)
+        if spec is not None and keys:
+            raise InputError(f"Give a spec or its keys ({listing(keys)}), not both.")
+        if spec is None or isinstance(spec, Mapping):
+            spec = parse_spec(keys if spec is None else spec)
         elif not isinstance(spec, Spec):
+            self.sources = (Path(spec),)
             spec = read_spec(spec)
-        self.spec = spec
-        schema, self.values, self.ids = encode(frame, spec)
+        findings = Findings()
+        schema, self.values, self.ids = encode(frame, spec, findings)
+        self.spec, self.notes = spec, distinct(findings.notes)
         self.values.flags.writeable = False
         self.schema = learn_relations(schema, self.values)
 
@@ -73,8 +83,18 @@ class Trial(Result):
         return decode(self.schema, self.values if values is None else values, self.ids)
 
     def headline(self) -> str:
-        arms = len(self.schema.variables[self.schema.arm].levels)
-        return f"A trial of {len(self):,} people in {arms} arms"
+        schema = self.schema
+        arm = schema.variables[schema.arm]
+        lines = [
+            f"A {'trial' if schema.randomized else 'cohort'} of "
+            f"{counted(len(self), 'person', 'people')} in {counted(len(arm.levels), 'arm')}",
+            f"Control: {arm.name} = {arm.levels[schema.control]}",
+        ]
+        if schema.events:
+            flag = schema.variables[schema.having("event", "outcome")[0]]
+            events = counted(int(np.nansum(schema.happened(self.values))), "event")
+            lines.append(f"Event: {flag.name} = {' or '.join(map(str, schema.events))} ({events})")
+        return "\n".join(lines)
 
     def summary(self) -> pd.DataFrame:
         variables = self.schema.variables
@@ -83,6 +103,11 @@ class Trial(Result):
                 "variable": self.schema.names,
                 "role": [variable.role for variable in variables],
                 "type": [variable.kind for variable in variables],
+                "levels": pd.array([len(v.levels) or None for v in variables], "Int64"),
                 "missing": self.missing.mean(axis=0),
             }
         )
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `--json` prints: the variables, and no participant's row."""
+        return {"headline": self.headline(), "table": records(self.summary()), "notes": self.notes}

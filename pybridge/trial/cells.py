@@ -1,0 +1,265 @@
+"""From a column as it was saved to clean numbers, dates or labels.
+
+A clean column is float, datetime or categorical. The work is done on a column's distinct values,
+so its cost hardly grows with the rows.
+"""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+from pybridge.base.errors import InputError
+from pybridge.trial import spellings
+from pybridge.trial.findings import Findings, offending
+from pybridge.trial.labels import as_number, key, plain
+from pybridge.trial.spec import DISCRETE, ColumnSpec, Label, Spec
+from pybridge.trial.spellings import TEXT, matching
+
+_NOT_A_NUMBER = r"(?i:na|nan|#?n/a|<na>)"
+_PADDING = " \t\r\n\0\u00a0\u200b\u3000\ufeff"
+
+
+class Cleaner:
+    """Cleans the columns of one table, whose habits (decimal mark, `NA`) they share.
+
+    Readers leave what they know in the table's `attrs`: `typeless` where text may well be numbers,
+    the `separator` of a text file, variable `labels`, and the stored `codes` of value labels.
+    """
+
+    def __init__(self, table: pd.DataFrame, spec: Spec, findings: Findings) -> None:
+        self.table, self.spec, self.findings = table, spec, findings
+        self.attrs = table.attrs
+
+    def codes(self, name: str, levels: Sequence[Label]) -> list[float]:
+        """What the file stores for these value labels of a column, if they all are such."""
+        stored = self.attrs.get("codes", {}).get(name, {})
+        return [float(stored[label]) for label in levels] if set(levels) <= set(stored) else []
+
+    def clean(self, cells: pd.Series, stated: ColumnSpec, naming: bool = False) -> pd.Series:
+        """One column, cleaned. The cells of a `naming` column (id, arm) are labels at heart."""
+        missing = (*self.spec.missing_codes, *stated.missing_codes)
+        if cells.name in self.spec.ids and cells.name not in self.spec.baseline:
+            missing = ()
+        stored = self.attrs.get("codes", {}).get(cells.name, {})
+        missing += tuple(label for label, code in stored.items() if code in missing)
+        values: Any
+        if types.is_datetime64_any_dtype(cells) and stated.type in (None, "date"):
+            values = pd.DatetimeIndex(cells).tz_localize(None).to_numpy("datetime64[s]")
+        elif types.is_any_real_numeric_dtype(cells) and stated.type != "date":
+            values = _without(cells.to_numpy(float, na_value=np.nan), missing)
+            if naming and np.nanmax(np.abs(values), initial=0) > 2**53:
+                return self.clean(cells.astype(TEXT), stated, naming)
+        else:
+            values = self._from_distinct(_Distinct(cells, missing), stated, naming)
+        if values.dtype == float and np.isinf(values).any():
+            raise InputError(f"{offending(cells, np.isinf(values))}. Correct or empty the cell.")
+        return pd.Series(values, index=cells.index, name=cells.name, copy=False)
+
+    def _from_distinct(self, column: "_Distinct", stated: ColumnSpec, naming: bool) -> Any:
+        texts, name = column.texts, column.cells.name
+        if stated.type == "date":
+            return self._dates(column)
+        if stated.type and stated.type not in DISCRETE:
+            if column.factor and (codes := self.codes(str(name), column.originals)):
+                return column.spread(np.array(codes), np.nan)
+            return self._numbers(column)
+        typed = not self.attrs.get("typeless")
+        if column.factor or (typed and column.digits) or "" in (stated.levels or ()):
+            return self._labels(column, stated)
+        known = ~matching(texts, _NOT_A_NUMBER)
+        naming = naming or stated.type is not None or stated.levels is not None
+        if not naming and column.share(spellings.date_like(texts), known) > 0.5:
+            return self._dates(column)
+        numeric = spellings.number_like(texts) | matching(texts, r"−[\d.,]+")
+        if spellings.code_like(texts).any() and not matching(texts, r"-?\d*[.,]\d+").any():
+            return self._labels(column, stated)
+        if naming and matching(texts[known], r"-?\d+(\.0+|\.\d*[1-9])?").all() and known.any():
+            return self._numbers(column)
+        if not naming and (column.share(numeric, known) >= 0.5 or not known.any()):
+            return self._numbers(column)
+        return self._labels(column, stated)
+
+    def _numbers(self, column: "_Distinct") -> np.ndarray:
+        texts = column.texts
+        gaps = matching(texts, _NOT_A_NUMBER)
+        numbers = spellings.to_numbers(texts, self._mark(column))
+        bad = np.isnan(numbers) & ~gaps
+        if bad.any():
+            raise InputError(
+                f"{column.offending(bad)}, where a number is expected. Correct the cell, list it "
+                'in `missing_codes`, or state type = "categorical" under [columns].'
+            )
+        return column.spread(_without(numbers, column.missing), np.nan)
+
+    def _mark(self, column: "_Distinct") -> str:
+        """The column's decimal mark: as stated, as its cells prove, or as the table's others do."""
+        if self.spec.file.decimal:
+            return self.spec.file.decimal
+        texts = column.texts
+        open_to_both = matching(texts, r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
+        proved = spellings.decimal_marks(texts.str.removeprefix("−"))
+        if proved or not open_to_both.any():
+            return "," if proved == {","} else "."
+        mark = "," if "," in texts[open_to_both].iloc[0] else "."
+        usual = "," if self.attrs.get("separator") == ";" else "."
+        others = self._habits & {".", ","}
+        if (others or {usual}) == {mark} or (mark == usual and mark in others):
+            return mark
+        if others == {"."} and usual == ".":
+            return "."
+        raise InputError(
+            f"{column.offending(open_to_both)}, where {mark!r} could mark decimals or thousands. "
+            'State decimal = "." or decimal = "," under [file].'
+        )
+
+    @cached_property
+    def _habits(self) -> set[str]:
+        """The decimal marks that the table's columns of numbers use, and "NA" if one has it."""
+        habits: set[str] = set()
+        for _, cells in self.table.items():
+            if types.is_string_dtype(cells.dtype):
+                column = _Distinct(cells[:5000], ())
+                gaps = (column.texts == "NA").to_numpy(bool)
+                if column.share(spellings.number_like(column.texts), ~gaps) > 0.9:
+                    habits |= spellings.decimal_marks(column.texts)
+                    habits |= {"NA"} if gaps.any() else set()
+        return habits
+
+    def _dates(self, column: "_Distinct") -> np.ndarray:
+        column.drop(matching(column.texts, _NOT_A_NUMBER + "|NaT"))
+        remedy = 'State the format under [file], as in date_format = "%d/%m/%Y"'
+        try:
+            readings = spellings.to_dates(column.texts, self.spec.file.date_format)
+        except (ValueError, re.error) as error:
+            raise InputError(f"`date_format` is not a format: {error}. {remedy}.") from None
+        dates, *others = readings.values()
+        if np.isnat(dates).any():
+            raise InputError(
+                f"{column.offending(np.isnat(dates))}, where a date such as 2024-01-31 is "
+                f"expected. {remedy}, correct the cell, or list it in `missing_codes`."
+            )
+        if others:
+            raise InputError(
+                f"{column.offending(dates != others[0])}, where the day or the month could come "
+                f"first. {remedy}."
+            )
+        return column.spread(dates, np.datetime64("NaT", "s"))
+
+    def _labels(self, column: "_Distinct", stated: ColumnSpec) -> pd.Categorical:
+        name, levels = str(column.cells.name), stated.levels or ()
+        unclear = (column.texts == "NA").to_numpy(bool)
+        if unclear.any() and "NA" not in levels and self.attrs.get("typeless"):
+            if "NA" not in self._habits:
+                raise InputError(
+                    f"{column.offending(unclear)}, which could be a label or a missing value. "
+                    "List it in `missing_codes`, or in the column's `levels`."
+                )
+            column.drop(unclear)
+            self.findings.note(name, "NA is read as missing, as in the columns of numbers")
+        labels: list[Any] = [unicodedata.normalize("NFC", text) for text in column.texts.tolist()]
+        if all(isinstance(x, bool | int | float) for x in column.originals):
+            labels = column.originals
+        merged = _one_spelling(labels, column.counts, levels)
+        if merged != labels:
+            self.findings.note(name, "labels that differ only in case or spacing are read as one")
+        order = list(dict.fromkeys(merged))
+        if not column.factor:
+            order.sort(key=lambda label: (str(label).casefold(), str(label)))
+        blank = "" in levels
+        rank = {label: k for k, label in enumerate([""] * blank + order)}
+        codes = column.spread(np.array([rank[label] for label in merged], int), blank - 1)
+        ordered = column.factor and column.cells.cat.ordered
+        return pd.Categorical.from_codes(codes, pd.Index(list(rank), dtype=object), ordered)
+
+
+class _Distinct:
+    """A column's distinct values as trimmed text, less the blanks and the missing codes."""
+
+    def __init__(self, cells: pd.Series, missing: tuple[Label, ...]) -> None:
+        self.cells, self.missing = cells, missing
+        self.factor = isinstance(cells.dtype, pd.CategoricalDtype)
+        try:
+            self.codes, values = pd.factorize(cells, sort=self.factor)
+        except TypeError:
+            raise InputError(f"Column {cells.name!r} holds lists. Leave it out.") from None
+        self.values = pd.Series(values)
+        words = isinstance(values.dtype, pd.StringDtype)
+        texts = pd.Series(values if words else [str(plain(x)) for x in values], dtype=TEXT)
+        self.texts = texts.str.strip(_PADDING)
+        if matching(self.texts, r".*[０-９].*").any():
+            self.texts = self.texts.str.translate({0xFF10 + k: 48 + k for k in range(10)})
+        self.counts = np.bincount(self.codes + 1, minlength=len(values) + 1)[1:]
+        self.drop((self.texts == "").to_numpy(bool))
+        self.digits = matching(self.texts, r"\d+").all() and all(
+            isinstance(x, str) for x in self.values[:100]
+        )
+        if missing:
+            spelled = [str(plain(code)).strip().lower() for code in missing]
+            self.drop(self.texts.str.lower().isin(spelled).to_numpy(bool))
+
+    @property
+    def originals(self) -> list[Label]:
+        """The values as the table has them."""
+        return [plain(value) for value in self.values.tolist()]
+
+    def drop(self, gone: np.ndarray) -> None:
+        """Make these values gaps."""
+        if gone.any():
+            self.codes = self.spread(np.where(gone, -1, np.cumsum(~gone) - 1), -1)
+            self.values, self.texts = self.values[~gone], self.texts[~gone]
+            self.counts = self.counts[~gone]
+
+    def spread(self, per_value: np.ndarray, gap: Any) -> np.ndarray:
+        """One entry per row, from one per distinct value."""
+        return np.append(per_value, gap)[self.codes]
+
+    def share(self, these: np.ndarray, among: np.ndarray) -> float:
+        """The share of the cells with a value `among` some that have one of `these`."""
+        return self.counts[these & among].sum() / max(self.counts[among].sum(), 1)
+
+    def offending(self, bad: np.ndarray) -> str:
+        """The start of a message about these values."""
+        return offending(self.cells, self.spread(bad, False))
+
+
+def _without(numbers: np.ndarray, missing: tuple[Label, ...]) -> np.ndarray:
+    codes = [number for number in map(as_number, missing) if number is not None]
+    return np.where(np.isin(numbers, codes), np.nan, numbers) if codes else numbers
+
+
+def _one_spelling(
+    labels: list[Label], counts: np.ndarray, stated: tuple[Label, ...]
+) -> list[Label]:
+    """Each label in its stated spelling, or else its commonest. Stated spellings stay apart."""
+    groups: dict[str, list[int]] = defaultdict(list)
+    for k, label in enumerate(labels):
+        groups[key(label)].append(k)
+    merged = list(labels)
+    for group in groups.values():
+        if len(group) > 1:
+            best = max(group, key=lambda k: (labels[k] in stated, counts[k], -len(str(labels[k]))))
+            for k in group:
+                merged[k] = labels[k] if labels[k] in stated else labels[best]
+    return merged
+
+
+def levels_of(cells: pd.Series) -> tuple[list[Label], np.ndarray]:
+    """A clean column's distinct values in their order, and each row's rank (-1 for a gap)."""
+    codes, values = pd.factorize(cells, sort=True)
+    if types.is_datetime64_any_dtype(cells):
+        values = values.astype(str)
+    return [plain(value) for value in values.tolist()], codes
+
+
+def numbers_of(cells: pd.Series) -> np.ndarray:
+    """A clean column of numbers, or of dates as days since 1970."""
+    if types.is_datetime64_any_dtype(cells):
+        return (cells.to_numpy() - np.datetime64(0, "s")) / np.timedelta64(1, "D")
+    return cells.to_numpy(float)

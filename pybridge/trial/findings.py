@@ -1,0 +1,48 @@
+"""What reading a table turns up, gathered so that the user hears of every problem at once."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import pandas as pd
+
+from pybridge.base.errors import InputError, listing, refuse
+from pybridge.base.notes import Note
+
+
+class Findings:
+    """The problems that stop the reading, and the notes that do not."""
+
+    def __init__(self, source: str = "") -> None:
+        self.source = source
+        self.problems: list[str] = []
+        self.notes: list[Note] = []
+
+    def note(self, column: str, message: str) -> None:
+        """Record a decision. It is saved with models, so it must quote no participant's value."""
+        self.notes.append(Note("data", column, message))
+
+    @contextmanager
+    def checking(self) -> Iterator[None]:
+        """Record an `InputError` that the block raises, and go on after the block."""
+        try:
+            yield
+        except InputError as error:
+            self.problems.append(str(error))
+
+    def settle(self) -> None:
+        """Raise the problems found so far, if there are any."""
+        refuse(list(dict.fromkeys(self.problems)), self.source)
+
+
+def counted(count: int, one: str, many: str = "") -> str:
+    """A count with its noun: "1 row", "1,200 rows"."""
+    return f"{count:,} {one if count == 1 else many or one + 's'}"
+
+
+def offending(cells: pd.Series, bad: np.ndarray) -> str:
+    """The start of a message about these cells: their column, their values and the first row."""
+    found = cells[bad]
+    shown = [f"{x:.15g}" if isinstance(x, float) else str(x)[:60] for x in found.unique()]
+    more = f" and {counted(len(found) - 1, 'other')}" if len(found) > 1 else ""
+    return f"Column {cells.name!r} has {listing(shown, 4)} in row {found.index[0]}{more}"

@@ -1,0 +1,152 @@
+"""A table's rows gathered into people and visits, whether it is wide or long."""
+
+import numpy as np
+import pandas as pd
+
+from pybridge.base.errors import InputError
+from pybridge.trial.cells import Cleaner
+from pybridge.trial.findings import Findings, counted
+from pybridge.trial.limits import check_limit
+from pybridge.trial.rows import filtered, first_values, number_people, select, who
+from pybridge.trial.schedule import place_rows
+from pybridge.trial.spec import ColumnSpec, Label, Spec
+
+
+class People:
+    """The people who have an arm, and the row of each at each visit.
+
+    The `real` table must have all that its spec names. Another may lack the filter's columns.
+    """
+
+    schedule: tuple[Label, ...] = ()
+    row_at: np.ndarray  # of a long table: (people, visits), with -1 for no row
+
+    def __init__(self, table: pd.DataFrame, spec: Spec, findings: Findings, real: bool) -> None:
+        self.spec, self.findings = spec, findings
+        self.table = select(table, spec, findings, real)
+        self.cleaner = Cleaner(table, spec, findings)
+        placing = (spec.long.column,) if spec.long else ()
+        if not len(table) or not {*spec.ids, spec.arm, *placing} <= set(self.table.columns):
+            findings.settle()
+        known = len(findings.problems)
+        with findings.checking():
+            self.table = filtered(self.table, spec, self.cleaner)
+            self._gather()
+            if spec.long:
+                self.schedule, slot = place_rows(
+                    self.table[spec.long.column], self.person, spec.long, self.cleaner
+                )
+                self._place(slot)
+        if len(findings.problems) > known:
+            findings.settle()
+        with findings.checking():
+            self._check_one_row_each()
+
+    def __len__(self) -> int:
+        return int(self.person.max()) + 1
+
+    @property
+    def ids(self) -> pd.DataFrame | None:
+        """The ids, one row per person."""
+        if not self.spec.ids:
+            return None
+        first = np.unique(self.person, return_index=True)[1]
+        return self._ids.iloc[first].reset_index(drop=True).convert_dtypes()
+
+    def repeated(self, name: str) -> bool:
+        """Whether this is a long table's column with a value per visit."""
+        return bool(self.spec.long) and name in self.spec.measured
+
+    def cells(self, name: str, stated: ColumnSpec) -> pd.Series:
+        """A clean column. A repeated one is empty in the rows that are at no visit."""
+        cells = self.table[name]
+        naming = name == self.spec.arm
+        if not self.repeated(name) or self._placed.all():
+            return self.cleaner.clean(cells, stated, naming)
+        clean = self.cleaner.clean(cells[self._placed], stated)
+        rows = np.where(self._placed, np.cumsum(self._placed) - 1, -1)
+        return pd.Series(clean.array.take(rows, allow_fill=True), cells.index, name=name)
+
+    def at(self, values: np.ndarray, slot: int) -> np.ndarray:
+        """Each person's value at one visit, from a value per row."""
+        rows = self.row_at[:, slot]
+        return np.where(rows >= 0, values[rows], np.nan)
+
+    def once(self, name: str, values: np.ndarray) -> np.ndarray:
+        """Each person's value of a column that is not repeated, from a value per row."""
+        if not self.spec.long:
+            return values
+        first, differing = first_values(values, self.person)
+        if not len(differing):
+            return first
+        changing = len(np.unique(self.person[differing]))
+        if name in self.spec.baseline and changing > len(self) / 10:
+            self.findings.note(name, "it changes between visits; the first visit's is the baseline")
+            return self.at(values, 0)
+        raise InputError(
+            f"Column {name!r} changes within {self._whom(differing)}. Correct the cells, or name "
+            "it in `visits` if it is measured at each visit."
+        )
+
+    def _gather(self) -> None:
+        spec, table, clean = self.spec, self.table, self.cleaner.clean
+        arm = pd.factorize(clean(table[spec.arm], spec.column(spec.arm), naming=True))[0]
+        ids = pd.DataFrame(index=table.index)
+        for name in spec.ids:
+            ids[name] = clean(table[name], ColumnSpec(levels=("NA",)), naming=True).array
+            if (blank := ids[name].isna().to_numpy() & (arm >= 0)).any():
+                raise InputError(
+                    f"The id {name!r} is empty in {counted(int(blank.sum()), 'row')}, first in "
+                    f"row {table.index[blank][0]}. Fill it in, or remove the row."
+                )
+        self._ids = ids
+        self.person = number_people(ids) if spec.long else np.arange(len(table))
+        given, changing = first_values(np.where(arm < 0, np.nan, arm), self.person)
+        if len(changing):
+            raise InputError(
+                f"The arm {spec.arm!r} changes within {self._whom(changing)}. A time-varying "
+                "treatment is not supported: name the arm that was assigned. If ids restart at "
+                "each site, list both columns in `id`."
+            )
+        if np.isnan(given).all():
+            raise InputError(f"Nobody has an arm: column {spec.arm!r} is empty.")
+        if lacking := int(np.isnan(given).sum()):
+            message = f"left out {counted(lacking, 'person', 'people')} without an arm"
+            self.findings.note(spec.arm, message)
+            keep = ~np.isnan(given)[self.person]
+            self.table, self._ids = table[keep], ids[keep]
+            self.person = pd.factorize(self.person[keep])[0]
+
+    def _place(self, slot: np.ndarray) -> None:
+        cells = len(self) * len(self.schedule) * len(self.spec.measured)
+        check_limit("cells", cells, "State a coarser `schedule` under [long].")
+        self._slot, self._placed = slot, slot >= 0
+        self.row_at = np.full((len(self), len(self.schedule)), -1)
+        rows = np.flatnonzero(self._placed)
+        self.row_at[self.person[rows], slot[rows]] = rows
+
+    def _check_one_row_each(self) -> None:
+        spec = self.spec
+        if spec.long:
+            rows = np.flatnonzero(self._placed)
+            cell = self.person[rows] * len(self.schedule) + self._slot[rows]
+            what, remedy = "id and visit", "keep one parameter or record with [filter]"
+        elif spec.ids:
+            rows, cell = np.arange(len(self)), number_people(self._ids)
+            what, remedy = "id", "add [long] if there is a row per visit"
+        else:
+            return
+        again = np.flatnonzero(pd.Series(cell).duplicated())
+        if len(again):
+            first, second = rows[cell == cell[again[0]]][:2]
+            visit = f" at visit {self.schedule[self._slot[first]]}" if spec.long else ""
+            raise InputError(
+                f"Rows {self.table.index[first]} and {self.table.index[second]} are both "
+                f"{who(self._ids, first)}{visit} ({counted(len(again), 'row')} with a duplicate "
+                f"{what}). Remove the duplicates, {remedy}, or list more columns in `id` if ids "
+                "restart at each site."
+            )
+
+    def _whom(self, rows: np.ndarray) -> str:
+        people = counted(len(np.unique(self.person[rows])), "person", "people")
+        return f"{people}, first {who(self._ids, rows[0])} in row {self.table.index[rows[0]]}"

@@ -1,0 +1,158 @@
+"""What the spec says of the trial's design, checked against the data and put on the schema."""
+
+import numpy as np
+from msgspec.structs import replace
+
+from pybridge.base.errors import InputError, listing
+from pybridge.trial.findings import Findings, counted
+from pybridge.trial.labels import code_of, key, likely_control, matcher, means_yes, words
+from pybridge.trial.schema import Schema, Variable
+from pybridge.trial.spec import Label, Spec, TimeToEvent, several
+
+_ARM_SIZE = 10  # a column that a smaller arm lacks is taken to be missing there
+_CHANCE = 1e-6  # ... as is one that the arm could lack by more than this chance
+
+
+def with_protocol(schema: Schema, values: np.ndarray, spec: Spec, findings: Findings) -> Schema:
+    """The schema with its control, allocation, event, visit times and columns' rules."""
+    arm = schema.variables[schema.arm]
+    with findings.checking():
+        schema = replace(schema, control=_control(arm, spec, findings))
+    with findings.checking():
+        schema = replace(schema, allocation=_allocation(arm, spec))
+    with findings.checking():
+        schema = replace(schema, events=_events(schema, spec, findings))
+    with findings.checking():
+        schema = replace(schema, visit_times=_visit_times(schema, spec))
+    variables = list(schema.variables)
+    for j, variable in enumerate(variables):
+        with findings.checking():
+            arms, after = _arms(schema, values, j, spec, findings), _after(schema, values, j, spec)
+            variables[j] = replace(variable, arms=arms, after=after)
+    if len(set(schema.names)) < len(variables):
+        findings.problems.append(
+            "A column has the name of another's visit (name@visit). Rename it."
+        )
+    findings.settle()
+    terminal = isinstance(spec.outcome, TimeToEvent) and spec.outcome.terminal
+    schema = replace(schema, variables=tuple(variables), terminal=terminal)
+    if late := int((schema.impossible(values) & ~np.isnan(values)).any(axis=1).sum()):
+        people = counted(late, "person", "people")
+        findings.note("", f"kept the visits of {people} whose follow-up ended before they were due")
+    return schema
+
+
+def _control(arm: Variable, spec: Spec, findings: Findings) -> int:
+    if spec.control is not None:
+        return code_of(spec.control, arm.levels, arm.codes, "`control`")
+    code = likely_control(arm.levels)
+    findings.note(arm.name, "the control arm is a guess; state it as `control`")
+    return code
+
+
+def _allocation(arm: Variable, spec: Spec) -> tuple[float, ...]:
+    ratios = {
+        code_of(label, arm.levels, arm.codes, "`allocation`"): ratio
+        for label, ratio in spec.allocation.items()
+    }
+    lacking = [label for code, label in enumerate(arm.levels) if code not in ratios]
+    if ratios and lacking:
+        raise InputError(f"`allocation` gives no ratio for the arm {listing(lacking)}.")
+    return tuple(ratios[code] / sum(ratios.values()) for code in sorted(ratios))
+
+
+def _events(schema: Schema, spec: Spec, findings: Findings) -> tuple[Label, ...]:
+    flag = next((schema.variables[j] for j in schema.having("event", "outcome")), None)
+    stated = spec.outcome.event_value if isinstance(spec.outcome, TimeToEvent) else None
+    stated = spec.event_value if stated is None else stated
+    if flag is None or not (flag.role == "event" or (flag.discrete and len(flag.levels) == 2)):
+        if stated is not None:
+            raise InputError("`event_value` needs an outcome that is binary or a time to an event.")
+        return ()
+    if stated is not None:
+        codes = [code_of(x, flag.levels, flag.codes, "`event_value`") for x in several(stated)]
+        return tuple(flag.levels[code] for code in codes)
+    events = plain_events(flag.column, flag.levels)
+    if events is None and flag.role == "event":
+        raise InputError(
+            f"Column {flag.column!r} has {listing(flag.levels)}, and it is not plain which means "
+            "an event and which censoring. State `event_value` in `outcome`."
+        )
+    if events is None:
+        findings.note(flag.column, "its last level is taken as the event; state `event_value`")
+    elif key(flag.column) == "cnsr":
+        findings.note(flag.column, "0 is taken as the event and the rest as censored, as in ADaM")
+    return events or flag.levels[-1:]
+
+
+def plain_events(name: str, levels: tuple[Label, ...]) -> tuple[Label, ...] | None:
+    """The level of a flag that means an event, where its name and labels leave no doubt."""
+    zero = matcher(levels)(0)
+    if key(name) == "cnsr":
+        return None if zero is None else (levels[zero],)
+    yes = tuple(label for label in levels if means_yes(label))
+    inverted = {"censor", "censored", "censoring", "cnsr", "alive"} & set(words(name))
+    one_and_two = matcher(levels)(2) is not None
+    return yes if len(yes) == 1 and len(levels) <= 2 and not (inverted or one_and_two) else None
+
+
+def _visit_times(schema: Schema, spec: Spec) -> tuple[float, ...]:
+    long = schema.layout.long
+    if long is None:
+        return spec.visit_times
+    times = spec.visit_times or (() if long.visit else tuple(map(float, long.schedule)))
+    visits = len(long.schedule) - bool(set(spec.baseline) & set(spec.measured))
+    if times and len(times) not in (visits, len(long.schedule)):
+        raise InputError(
+            f"`visit_times` has {len(times)} times for the visits {listing(long.schedule)}."
+        )
+    return times[len(times) - visits :] if times else ()
+
+
+def _arms(
+    schema: Schema, values: np.ndarray, j: int, spec: Spec, findings: Findings
+) -> tuple[int, ...] | None:
+    """The arms in which a variable exists, if not all."""
+    variable, arm = schema.variables[j], schema.variables[schema.arm]
+    stated, gaps = spec.column(variable.column).arms, np.isnan(values[:, j])
+    if stated is None and (not gaps.any() or variable.role in ("event", "time")):
+        return None
+    given = values[:, schema.arm].astype(int)
+    sizes, seen = np.bincount(given), np.bincount(given, ~gaps)
+    if stated is not None:
+        where = f"[columns] {variable.column}: `arms`"
+        arms = sorted({code_of(label, arm.levels, arm.codes, where) for label in stated})
+        if beyond := [arm.levels[code] for code in np.flatnonzero(seen) if code not in arms]:
+            raise InputError(f"{where} leaves out {listing(beyond)}, where the column has values.")
+        return tuple(arms)
+    gap_rate = 1 - seen.sum() / sizes[seen > 0].sum()
+    lacking = (seen == 0) & (sizes >= _ARM_SIZE) & (gap_rate**sizes < _CHANCE)
+    if not lacking.any():
+        return None
+    empty = listing(arm.levels[code] for code in np.flatnonzero(lacking))
+    findings.note(variable.name, f"nobody in arm {empty} has it, so it stays empty there")
+    return tuple(np.flatnonzero(~lacking).tolist())
+
+
+def _after(schema: Schema, values: np.ndarray, j: int, spec: Spec) -> str | None:
+    """The variable that this one is never below: as stated, or the previous visit's actual time."""
+    variable = schema.variables[j]
+    stated = spec.column(variable.column).after
+    clock = spec.long and variable.column == spec.long.time and not variable.discrete
+    if stated is None and not clock:
+        return None
+    earlier = [k for k in schema.of_column(stated or variable.column) if k < j]
+    if not earlier and stated in (None, variable.column):
+        return None
+    if not earlier or variable.discrete or schema.variables[earlier[-1]].discrete:
+        raise InputError(
+            f"[columns] {variable.column}: `after` needs two columns of numbers or dates, with "
+            f"{stated!r} named earlier in the spec."
+        )
+    wrong = int((values[:, j] < values[:, earlier[-1]]).sum())
+    if wrong and stated:
+        raise InputError(
+            f"Column {variable.column!r} is before {stated!r} for "
+            f"{counted(wrong, 'person', 'people')}. Correct the cells, or remove `after`."
+        )
+    return None if wrong else schema.variables[earlier[-1]].name

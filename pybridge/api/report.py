@@ -55,7 +55,7 @@ class StudyReport(Result):
         self.page().save(folder / "report.html")
 
 
-def report(
+def report_study(
     folder: str | Path, *more: str | Path, only: str | Sequence[str] | None = None
 ) -> StudyReport:
     """Summarize the results in a folder and its shards, merged with those in `more` folders.

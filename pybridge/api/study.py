@@ -10,9 +10,9 @@ from msgspec.structs import replace
 from pybridge.base.errors import InputError, choose
 from pybridge.base.notes import Note
 from pybridge.base.results import Result
+from pybridge.study import runner
 from pybridge.study.design import MOST_REPLICATES
 from pybridge.study.kinds import read_study
-from pybridge.study.runner import run_study
 from pybridge.study.store import Shard
 from pybridge.study.summaries import Results
 
@@ -62,7 +62,7 @@ def failure_notes(results: Results) -> tuple[Note, ...]:
     return tuple(notes)
 
 
-def study(
+def run_study(
     file: str | Path,
     out: str | Path,
     *,
@@ -95,7 +95,7 @@ def study(
             f"Shard {shard} would be empty, with {design.replicates} replicates. Use fewer shards."
         )
     names = chosen(only, [case.name for case in cases])
-    ran = run_study(
+    ran = runner.run_study(
         design, cases, Path(out), only=names, shard=share, jobs=jobs, scheduler=scheduler
     )
     return StudyRun(share.folder(Path(out)) if ran else Path(out), ran)

@@ -16,7 +16,6 @@ from pybridge.metrics.components import VARIANCE_SHARE, components
 from pybridge.metrics.gaps import MISSING
 from pybridge.metrics.paper import PaperScores, effect_scores
 from pybridge.metrics.profile import Profile
-from pybridge.metrics.score import listed
 from pybridge.missing.imputers import choose_imputers
 from pybridge.study.design import Case, Group, Outcome, Replicate, Study, Table
 from pybridge.synth.generator import Generator
@@ -124,8 +123,8 @@ class Bench:
     def _real(self) -> Outcome:
         real = Profile(self.observed)
         scores = effect_scores("observed", self.observed)
-        scores += listed("observed", MISSING.name, MISSING(real, real, 0))
-        scores += listed("observed", VARIANCE_SHARE.name, VARIANCE_SHARE(real, real, 0))
+        scores += MISSING.scores("observed", real, real, 0)
+        scores += VARIANCE_SHARE.scores("observed", real, real, 0)
         if self.complete is not None:
             scores += effect_scores("complete", self.complete)
         return Outcome(scores, self.observed.notes)

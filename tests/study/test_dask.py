@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from pybridge.api.report import report
-from pybridge.api.study import study
+from pybridge.api.report import report_study
+from pybridge.api.study import run_study
 from pybridge.base.errors import SetupError
 from pybridge.study import pools, runner
 
@@ -37,22 +37,22 @@ def test_a_cluster_gives_the_same_results_though_its_processes_are_killed(
 
     with distributed.Client(address) as client, ThreadPoolExecutor(1) as thread:
         client.wait_for_workers(2)
-        running = thread.submit(study, file, out, replicates=20, scheduler=address)
+        running = thread.submit(run_study, file, out, replicates=20, scheduler=address)
         until(lambda: saved() >= 4 or running.done())
         assert all(client.processing().values())  # so the one that is killed has work in hand
         workers[0].kill()
         assert running.result().ran == 40
         assert len(client.nthreads()) == 1
-    serial = study(file, tmp_path / "serial", replicates=20, jobs=1).folder
-    assert report(out).rows().equals(report(serial).rows())
+    serial = run_study(file, tmp_path / "serial", replicates=20, jobs=1).folder
+    assert report_study(out).rows().equals(report_study(serial).rows())
 
     with ThreadPoolExecutor(1) as thread:
-        running = thread.submit(study, file, out, replicates=500, scheduler=address)
+        running = thread.submit(run_study, file, out, replicates=500, scheduler=address)
         until(lambda: saved() > 20 or running.done())
         scheduler.kill()
         with pytest.raises(SetupError, match="has gone"):
             running.result()
-    assert 40 < report(out).results.counts.total() < 1000
+    assert 40 < report_study(out).results.counts.total() < 1000
 
 
 def test_an_address_without_a_scheduler_is_explained(toy, tmp_path, monkeypatch):
@@ -60,4 +60,4 @@ def test_an_address_without_a_scheduler_is_explained(toy, tmp_path, monkeypatch)
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         with pytest.raises(SetupError, match="No Dask scheduler answers"):
-            study(toy(), tmp_path / "out", scheduler=f"127.0.0.1:{closed.getsockname()[1]}")
+            run_study(toy(), tmp_path / "out", scheduler=f"127.0.0.1:{closed.getsockname()[1]}")

@@ -8,8 +8,8 @@ import pandas as pd
 import psutil
 import pytest
 
-from pybridge.api.report import report
-from pybridge.api.study import study
+from pybridge.api.report import report_study
+from pybridge.api.study import run_study
 from pybridge.base.errors import InputError
 from pybridge.study import runner
 from pybridge.study.store import Shard, writing
@@ -22,19 +22,19 @@ def parts(folder):
 
 
 def assert_same(*folders, as_in):
-    ours, theirs = report(*folders), report(as_in)
+    ours, theirs = report_study(*folders), report_study(as_in)
     pd.testing.assert_frame_equal(ours.rows(), theirs.rows(), check_exact=True)
     assert ours.to_frame().to_csv() == theirs.to_frame().to_csv()
 
 
 @pytest.fixture
 def serial(toy, tmp_path):
-    return study(toy(), tmp_path / "serial", jobs=1).folder
+    return run_study(toy(), tmp_path / "serial", jobs=1).folder
 
 
 def test_a_known_bias_and_coverage_are_found(toy, tmp_path):
-    study(toy(), tmp_path / "out", replicates=600, jobs=1)
-    summary = report(tmp_path / "out").to_frame().set_index(["scenario", "method", "metric"])
+    run_study(toy(), tmp_path / "out", replicates=600, jobs=1)
+    summary = report_study(tmp_path / "out").to_frame().set_index(["scenario", "method", "metric"])
     # Those seen with chance expit(2x) have E[x] = 2 E[x expit(2x)] = 0.6057.
     for cell, truth in {
         ("mcar", "cases"): 0,
@@ -49,9 +49,9 @@ def test_a_known_bias_and_coverage_are_found(toy, tmp_path):
 
 def test_replicates_and_scenarios_can_be_added(toy, serial, tmp_path):
     out = tmp_path / "out"
-    assert study(toy(), out, replicates=5, only="mar", jobs=1).ran == 5
-    assert study(toy(), out, jobs=1).ran == 19
-    assert study(toy(), out, jobs=1).ran == 0
+    assert run_study(toy(), out, replicates=5, only="mar", jobs=1).ran == 5
+    assert run_study(toy(), out, jobs=1).ran == 19
+    assert run_study(toy(), out, jobs=1).ran == 0
     assert_same(out, as_in=serial)
     assert len(pd.read_parquet(out / "results")) == 12 * 2 * 2 * 2
 
@@ -60,14 +60,14 @@ def test_two_workers_give_the_same_though_one_dies(toy, serial, tmp_path, monkey
     trigger = tmp_path / "die"
     trigger.touch()
     monkeypatch.setenv("TOY_DIE_ONCE", str(trigger))
-    study(toy(), tmp_path / "out", jobs=2)
+    run_study(toy(), tmp_path / "out", jobs=2)
     assert not trigger.exists()
     assert_same(tmp_path / "out", as_in=serial)
 
 
 def test_a_replicate_that_always_kills_its_worker_is_a_failure(toy, tmp_path):
     file = toy("seed = 7\nfaults.dies = [2]")
-    result = study(file, tmp_path / "out", replicates=4, only="mar", jobs=2)
+    result = run_study(file, tmp_path / "out", replicates=4, only="mar", jobs=2)
     assert result.results.failures().values.tolist() == [
         ["mar", method, "its worker died each time that it was tried", 1, 2]
         for method in ("cases", "whole")
@@ -80,11 +80,11 @@ def test_a_failure_is_counted_and_never_replaced(toy, serial, tmp_path, run):
     assert (
         "failed in 2 of 12 replicates: no luck" in run("study", file, "--out", out, "--jobs", 1).out
     )
-    assert study(file, out, jobs=1).ran == 0
-    summary = report(out).to_frame()
+    assert run_study(file, out, jobs=1).ran == 0
+    summary = report_study(out).to_frame()
     counts = summary.groupby("method")[["replicates", "n", "failed"]].agg(set)
     assert counts.values.tolist() == [[{12}, {10}, {2}], [{12}, {12}, {0}]]
-    rows, clean = report(out).rows(), report(serial).rows()
+    rows, clean = report_study(out).rows(), report_study(serial).rows()
     assert set(rows[rows.metric == "failed"].reason) == {"no luck"}
     kept = ~(clean.replicate.isin([2, 5]) & (clean.method == "cases"))
     assert rows[rows.metric != "failed"].value.tolist() == clean[kept].value.tolist()
@@ -110,7 +110,7 @@ def test_a_killed_run_leaves_no_worker_and_resumes(toy, serial, tmp_path, spawn,
 
     until(lambda: all(map(gone, workers)))
     (out / "results" / ".0.partial.parquet").write_bytes(b"PAR1 half written")
-    assert 0 < study(toy(), out, jobs=1).ran < 24
+    assert 0 < run_study(toy(), out, jobs=1).ran < 24
     assert_same(out, as_in=serial)
     assert sorted((out / "results").iterdir()) == parts(out)
 
@@ -128,19 +128,19 @@ def test_a_full_disk_stops_the_run_and_damages_nothing(toy, serial, tmp_path, mo
         patch.setattr(Path, "write_bytes", fill)
         patch.setattr(runner, "_BATCH_SECONDS", 0)
         with pytest.raises(InputError, match="No space left"):
-            study(toy(), out, jobs=1)
-    assert "4 of 24 replicates" in report(out).headline()
-    assert study(toy(), out, jobs=1).ran == 20
+            run_study(toy(), out, jobs=1)
+    assert "4 of 24 replicates" in report_study(out).headline()
+    assert run_study(toy(), out, jobs=1).ran == 20
     assert_same(out, as_in=serial)
 
 
 def test_shards_merge_from_one_folder_or_several(toy, serial, tmp_path):
     one, two = tmp_path / "one", tmp_path / "two"
     for shard, out in (("1/3", one), ("3/3", one), ("2/3", two)):
-        assert study(toy(), out, shard=shard, jobs=1).ran == 8
+        assert run_study(toy(), out, shard=shard, jobs=1).ran == 8
     assert_same(two, one, as_in=serial)
     assert_same(one, two, serial, as_in=serial)  # a replicate that is there twice counts once
-    assert study(toy(), one, jobs=1).ran == 8
+    assert run_study(toy(), one, jobs=1).ran == 8
     assert_same(one, as_in=serial)
 
 
@@ -156,37 +156,37 @@ def test_changed_settings_are_never_mixed(toy, serial, tmp_path, keys, message):
     before = (serial / "manifest.json").read_bytes(), parts(serial)
     for shard in (None, "1/2"):
         with pytest.raises(InputError, match=message):
-            study(toy(keys), serial, replicates=20, jobs=1, shard=shard)
+            run_study(toy(keys), serial, replicates=20, jobs=1, shard=shard)
     assert ((serial / "manifest.json").read_bytes(), parts(serial)) == before
-    other = study(toy(keys), tmp_path / "other", jobs=1).folder
+    other = run_study(toy(keys), tmp_path / "other", jobs=1).folder
     with pytest.raises(InputError, match="other settings"):
-        report(serial, other)
+        report_study(serial, other)
     shutil.copy(parts(other)[0], serial / "results")
     with pytest.raises(InputError, match="was not made with the settings"):
-        report(serial)
+        report_study(serial)
 
 
 def test_another_release_does_not_add_to_results(toy, serial, monkeypatch):
     monkeypatch.setattr("pybridge.__version__", "99")
     with pytest.raises(InputError, match=r"versions\.pybridge"):
-        study(toy(), serial, jobs=1)
+        run_study(toy(), serial, jobs=1)
 
 
 def test_a_drawn_seed_is_kept_for_the_resume(toy, tmp_path):
-    seed = study(toy(""), tmp_path / "a", replicates=3, jobs=1).results.manifest.seed
-    study(toy(""), tmp_path / "a", jobs=1)
-    assert_same(tmp_path / "a", as_in=study(toy(""), tmp_path / "b", seed=seed, jobs=1).folder)
+    seed = run_study(toy(""), tmp_path / "a", replicates=3, jobs=1).results.manifest.seed
+    run_study(toy(""), tmp_path / "a", jobs=1)
+    assert_same(tmp_path / "a", as_in=run_study(toy(""), tmp_path / "b", seed=seed, jobs=1).folder)
     with pytest.raises(InputError, match="Shards must share a seed"):
-        study(toy(""), tmp_path / "c", shard="1/2")
+        run_study(toy(""), tmp_path / "c", shard="1/2")
 
 
 def test_only_the_shards_of_one_split_run_in_a_folder_at_once(toy, tmp_path, monkeypatch):
     monkeypatch.setattr("pybridge.study.store._PATIENCE", 0)
     with writing(tmp_path / "out", Shard(1, 2)):
-        assert study(toy(), tmp_path / "out", shard="2/2", jobs=1).ran == 12
+        assert run_study(toy(), tmp_path / "out", shard="2/2", jobs=1).ran == 12
         for shard in (None, "1/2", "1/3"):
             with pytest.raises(InputError, match="Another run"):
-                study(toy(), tmp_path / "out", shard=shard, jobs=1)
+                run_study(toy(), tmp_path / "out", shard=shard, jobs=1)
 
 
 @pytest.mark.parametrize(
@@ -197,16 +197,16 @@ def test_a_damaged_part_is_named_and_can_be_redone(toy, serial, tmp_path, damage
     part = parts(out)[0]
     part.write_bytes(damage(part.read_bytes()))
     with pytest.raises(InputError, match=part.name):
-        report(out).to_frame()
+        report_study(out).to_frame()
     part.unlink()
-    study(toy(), out, jobs=1)
+    run_study(toy(), out, jobs=1)
     assert_same(out, as_in=serial)
 
 
 def test_another_programs_manifest_is_left_alone(toy, tmp_path):
     (tmp_path / "manifest.json").write_text(json.dumps({"name": "site"}))
     with pytest.raises(InputError, match=r"manifest\.json"):
-        study(toy(), tmp_path, jobs=1)
+        run_study(toy(), tmp_path, jobs=1)
     assert json.loads((tmp_path / "manifest.json").read_text()) == {"name": "site"}
 
 

@@ -24,10 +24,10 @@ def command(
 
     Example: pybridge report results
     """
-    from pybridge.api.report import report
+    from pybridge.api.report import report_study
 
     console = Console(json, quiet)
-    result, folder = report(*folders, only=only), out or folders[0]
+    result, folder = report_study(*folders, only=only), out or folders[0]
     result.save(folder)
     summary, page = folder / "summary.csv", folder / "report.html"
     console.show(result, summary=summary, page=page)

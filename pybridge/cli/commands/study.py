@@ -34,11 +34,11 @@ def command(
 
     Example: pybridge study actg175 --out results --only 1A,1B --replicates 20
     """
-    from pybridge.api.study import study
+    from pybridge.api.study import run_study
 
     console = Console(json, quiet)
     try:
-        result = study(
+        result = run_study(
             file,
             out,
             replicates=replicates,

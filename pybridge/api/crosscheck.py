@@ -1,0 +1,138 @@
+"""The two engines side by side, or either against the published implementation."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import pandas as pd
+from msgspec.structs import replace
+
+from pybridge.api.study import chosen
+from pybridge.base.documents import convert
+from pybridge.base.errors import MethodError, refuse
+from pybridge.base.notes import Note, distinct
+from pybridge.base.progress import progress
+from pybridge.base.resources import shipped
+from pybridge.base.results import Result
+from pybridge.base.seeds import settle
+from pybridge.engines import get_engine
+from pybridge.missing.imputers import Imputers
+from pybridge.study.checks import Check
+from pybridge.study.design import MOST_REPLICATES, Case, Study
+from pybridge.study.generation import REAL
+from pybridge.study.kinds import read_study
+from pybridge.study.published import check_fits, check_scores, masked
+from pybridge.study.twins import compare_engines
+from pybridge.synth.settings import Settings
+from pybridge.trial.trial import Trial
+
+_ON_A_USERS_TRIAL = (
+    "calibrated",
+    "aipw",
+    "mi",
+    "ipw_indicator",
+    "ipw_force_monotone",
+    "ipw_monotone",
+    "cc_by_stage",
+    "cc_all_stage",
+)
+
+
+class Crosscheck(Result):
+    """The largest difference in each thing compared. `agrees` says whether all are in bounds."""
+
+    def __init__(self, subject: str, found: Iterable[Check | Note]) -> None:
+        found = list(found)
+        self.subject = subject
+        self.checks = [item for item in found if isinstance(item, Check)]
+        self.notes = distinct(item for item in found if isinstance(item, Note))
+        if not self.checks:
+            raise MethodError("\n  ".join(["There is nothing to compare.", *map(str, self.notes)]))
+        self.agrees = all(check.agrees for check in self.checks)
+
+    def headline(self) -> str:
+        differing = sum(not check.agrees for check in self.checks)
+        verdict = f"{differing} of {len(self.checks)} checks DIFFER"
+        return f"{self.subject}\n{verdict if differing else f'All {len(self.checks)} checks agree'}"
+
+    def to_frame(self) -> pd.DataFrame:
+        """Every check."""
+        return pd.DataFrame(self.checks).assign(agrees=[check.agrees for check in self.checks])
+
+    def summary(self) -> pd.DataFrame:
+        """The checks that differ, or else the largest difference of each kind."""
+        table = self.to_frame()
+        if self.agrees:
+            kinds = table.groupby("what", sort=False)
+            totals = kinds["values"].transform("sum")
+            table = table.assign(values=totals).loc[kinds.difference.idxmax()]
+            table.loc[table.difference == 0, ["scenario", "method"]] = ""
+        else:
+            table = table[~table.agrees]
+        return table[
+            ["what", "values", "difference", "limit", "unit", "scenario", "method", "where"]
+        ]
+
+    def to_dict(self) -> dict[str, Any]:
+        return super().to_dict() | {"agrees": self.agrees}
+
+
+def crosscheck(
+    trial: Trial | None = None,
+    *,
+    only: str | Sequence[str] | None = None,
+    seed: int | None = None,
+    m: int = 5,
+    iterations: int = 10,
+    imputers: Imputers = None,
+) -> Crosscheck:
+    """Compare the Python engine with R on a trial, or on the twelve published scenarios."""
+    get_engine("r")
+    seed = settle(seed)
+    # The baseline's model is the same code on both engines, and the chain is the quicker.
+    keys = {"baseline": "chain", "m": m, "iterations": iterations, "imputers": imputers}
+    settings = convert(keys, Settings, "crosscheck")
+    if trial is None:
+        cases, settings = _published_study(only)[1], replace(settings, margins="raw")
+        tables = [(c.name, masked(c), [m for m in c.methods if m != REAL]) for c in cases]
+    else:
+        refuse(["`only` names published scenarios. Leave it out with a trial."] * bool(only))
+        tables = [("trial", trial, list(_ON_A_USERS_TRIAL))]
+    found: list[Check | Note] = []
+    with progress("Comparing", len(tables)) as advance:
+        for name, table, methods in tables:
+            found += compare_engines(name, table, methods, settings, seed)
+            advance(1)
+    return Crosscheck(f"The Python engine against R, with seed {seed}", found)
+
+
+def crosscheck_published(
+    engine: str = "python",
+    *,
+    only: str | Sequence[str] | None = None,
+    replicates: int = 10,
+    seed: int | None = None,
+    jobs: int | None = None,
+) -> Crosscheck:
+    """Compare an engine with the figures of Petrakos, Moodie and Savy's own script.
+
+    Mean scores take `replicates` replicates, with the published study's seed unless one is given.
+    With 0 they are left out.
+    """
+    if not 0 <= replicates <= MOST_REPLICATES:
+        refuse([f"Replicates must be from 0 to {MOST_REPLICATES:,}, not {replicates}."])
+    engine = get_engine(engine).name
+    study, cases = _published_study(only)
+    seed = settle(study.seed if seed is None else seed)
+    found: list[Check | Note] = [check for case in cases for check in check_fits(case, engine)]
+    if replicates:
+        study = replace(study, engine=engine, replicates=replicates, seed=seed)
+        found += check_scores(study, cases, jobs)
+    else:
+        found.append(Note("crosscheck", "", "mean scores were not compared"))
+    return Crosscheck(f"The {engine.title()} engine against the published implementation", found)
+
+
+def _published_study(only: str | Sequence[str] | None) -> tuple[Study, list[Case]]:
+    study, cases = read_study(shipped("scenarios") / "actg175")
+    names = chosen(only, [case.name for case in cases])
+    return study, [case for case in cases if case.name in names]

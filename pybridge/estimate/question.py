@@ -28,7 +28,7 @@ class Approach(Document):
     auxiliary: bool = True  # weights and imputations also draw on the variables outside the model
     use_outcome: bool = True  # and, for a covariate's gaps, on the outcome
     m: Annotated[int, Meta(ge=2, le=1000)] | None = None
-    iterations: Annotated[int, Meta(ge=1, le=1000)] = 10
+    iterations: Annotated[int, Meta(ge=1, le=1000)] | None = None
     imputers: str | dict[str, str] | None = None
 
 
@@ -94,6 +94,12 @@ class Sample:
     weights: np.ndarray | None = None
     # Of estimated weights: (everyone in the trial, terms), the scores of the models behind them.
     scores: np.ndarray | None = None
+
+    def weighted(self, weights: np.ndarray, scores: np.ndarray | None = None) -> "Sample":
+        """The same people, with these weights."""
+        return Sample(
+            self.rows, self.values, self.arm, self.outcome, self.covariates, weights, scores
+        )
 
 
 class Estimates(NamedTuple):

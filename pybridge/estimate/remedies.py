@@ -17,7 +17,9 @@ from pybridge.trial.design import MOST_LEVELS, design, main_effects
 from pybridge.trial.trial import Trial
 
 _FEWEST_TABLES = 20  # by default; fewer, and the seed would show in a p-value
+_ITERATIONS = 10
 _HEAVY = 10  # times the mean weight
+_HOPELESS, _MANY = 20, 0.05
 
 
 def samples(question: Question, tables: Iterable[np.ndarray], rows: np.ndarray) -> Iterator[Sample]:
@@ -57,11 +59,17 @@ def ipw(question: Question) -> Iterator[Sample]:
     (sample,) = complete_cases(question)
     seen = shown(question)
     models = _observation_models(question, seen)
-    weights = inverse_probability(seen, models, [model.variable for model in models])[sample.rows]
-    if weights.max() > _HEAVY * weights.mean():
+    weights = inverse_probability(seen, models, [model.variable for model in models])
+    if np.mean(weights > _HOPELESS) > _MANY:
+        question.note(
+            f"over {_MANY:.0%} of people had under one chance in {_HOPELESS} of being observed; "
+            "weights cannot stand in for them, so expect bias"
+        )
+    weights = weights[sample.rows] / weights[sample.rows].mean()
+    if weights.max() > _HEAVY:
         question.note(f"a weight is over {_HEAVY} times the mean; the interval may be too narrow")
     scores = [_scores(seen, model) for model in models if model.regression is not None]
-    yield replace(sample, weights=weights, scores=np.hstack(scores)) if scores else sample
+    yield sample.weighted(weights, np.hstack(scores)) if scores else sample
 
 
 def imputed(question: Question, imputer: str | None = None) -> Iterator[Sample]:
@@ -72,11 +80,12 @@ def imputed(question: Question, imputer: str | None = None) -> Iterator[Sample]:
 def imputations(question: Question, imputer: str | None) -> Imputations:
     """Chained equations on what the question shows of the trial."""
     approach, seen = question.approach, shown(question)
+    alone = seen.missing.any(axis=0).sum() == 1  # then no round depends on the one before
     drawn = impute(
         seen,
         question.engine,
         m=approach.m or max(default_m(seen), _FEWEST_TABLES),
-        iterations=approach.iterations,
+        iterations=approach.iterations or (1 if alone else _ITERATIONS),
         seed=question.seed,
         imputers=imputer or approach.imputers,
     )
@@ -105,9 +114,11 @@ def shown(question: Question) -> Trial:
 def _observation_models(question: Question, seen: Trial) -> list[Observation]:
     """The models of the analysis's incomplete variables, and of the gaps that imply theirs.
 
-    Each sees the variables that everybody has, and those whose gaps arise before its own.
+    Each sees the variables that everybody has, and those whose gaps arise before its own. A weak
+    prior keeps the weights finite where those separate the observed from the rest.
     """
-    incomplete, regressor = seen.missing.any(axis=0), Regressor(seen.schema, question.engine)
+    incomplete = seen.missing.any(axis=0)
+    regressor = Regressor(seen.schema, question.engine, penalize=True)
     if (question.trial.missing.any(axis=0) & ~incomplete)[question.outcomes].any():
         raise MethodError("The outcome has gaps, so the weights must use the outcome.")
     order = sorted(observation_order(seen), key=lambda j: incomplete[j])

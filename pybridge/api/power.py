@@ -1,0 +1,163 @@
+"""Power, type I error, bias and coverage by sample size, under a model's own dropout."""
+
+import tempfile
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from msgspec import to_builtins
+from msgspec.structs import replace
+
+from pybridge.api.study import failure_notes
+from pybridge.base.documents import convert
+from pybridge.base.errors import InputError, MethodError
+from pybridge.base.notes import Note
+from pybridge.base.results import Result, records
+from pybridge.base.seeds import settle
+from pybridge.engines import get_engine
+from pybridge.estimate.question import Question
+from pybridge.estimate.wording import estimand, measure_of
+from pybridge.report.page import Bullets, Page, Section
+from pybridge.report.power import power_sections, readable
+from pybridge.study.power import DEFAULT_MISSING, NULL, PLANNED, PowerStudy
+from pybridge.study.power_table import power_table, rows_for
+from pybridge.study.runner import run_study
+from pybridge.study.store import Shard
+from pybridge.study.summaries import Results
+from pybridge.synth.model import Model
+
+_FEWEST_EACH = 10  # replicates of a refit
+_INFLATED = 3  # Monte Carlo errors above the level
+
+
+class Power(Result):
+    """How each analysis fares at each size."""
+
+    def __init__(self, model: Model, study: PowerStudy, results: Results, target: float) -> None:
+        self.study, self.target, self.sources = study, target, model.sources
+        self.seed, self.replicates = results.manifest.seed, results.counts[PLANNED]
+        question = Question(model.draw(1000, 0).complete, study.analysis, get_engine("python"), 0)
+        self.estimand, self.measure = estimand(question), measure_of(question)
+        failures = failure_notes(results)
+        self._table = power_table(study, results)
+        if self._table.empty:
+            raise MethodError(f"No simulated trial could be analysed. {failures[0]}")
+        self.notes = (*self._warnings(model), *failures)
+
+    def to_frame(self) -> pd.DataFrame:
+        """A row per arm, method and size. Each `_mc` column is a Monte Carlo error."""
+        return self._table.copy()
+
+    def summary(self) -> pd.DataFrame:
+        return readable(self._table)
+
+    def sizes(self) -> pd.DataFrame:
+        """Per arm and method, the people in all arms that the target power takes.
+
+        It is NaN unless one size tried falls short and a larger one does not.
+        """
+        table = self._table
+        curves = table.groupby(["arm", "missing"], sort=False) if "power" in table else ()
+        rows = [(*key, rows_for(self.target, c.rows.values, c.power.values)) for key, c in curves]
+        return pd.DataFrame(rows, columns=["arm", "missing", "rows"])
+
+    def headline(self) -> str:
+        study, truths = self.study, self._table.groupby("arm", sort=False).truth.first()
+        scale = "log " * self.measure.endswith("ratio") + self.measure
+        lines = [
+            f"{self.replicates:,} simulated trials per size, tested two-sided at {study.alpha:g} "
+            f"({study.engine} engine, seed {self.seed}); Monte Carlo errors in brackets",
+            self.estimand,
+            f"True {scale}: " + ", ".join(f"{v:.3f} in arm {arm}" for arm, v in truths.items()),
+        ]
+        for arm, found in self.sizes().dropna().groupby("arm", sort=False):
+            each = (
+                f"{n:,.0f} by {name}" for name, n in zip(found.missing, found.rows, strict=True)
+            )
+            lines.append(
+                f"People for {self.target:.0%} power in arm {arm}: about {', '.join(each)}"
+            )
+        return "\n".join(lines)
+
+    def to_dict(self) -> dict[str, Any]:
+        settings = {key: getattr(self, key) for key in ("seed", "replicates", "measure", "target")}
+        return super().to_dict() | settings | {"sizes": records(self.sizes())}
+
+    def page(self) -> Page:
+        """The page, whose `save_figures` writes each plot as a file."""
+        subtitle, *found = self.headline().splitlines()
+        sections = power_sections(self._table, self.study.alpha, self.target)
+        return Page("Power", subtitle, [Section("Plan", [Bullets(found)]), *sections], self.notes)
+
+    def save(self, path: str | Path) -> None:
+        """Write the page, with its plots, as HTML."""
+        self.page().save(path, self.sources)
+
+    def _warnings(self, model: Model) -> Iterable[Note]:
+        yield from (note for note in model.notes if note.step == "what if")
+        for key, value in to_builtins(self.study.what_if).items():
+            yield Note("what if", "", f"{key} = {value}")
+        alpha, table = self.study.alpha, self._table
+        limit = alpha + _INFLATED * np.sqrt(alpha * (1 - alpha) / self.replicates)
+        for name in table.missing[table.type_i_error > limit].unique():
+            yield Note("power", name, "rejects too often with no effect, so its power misleads")
+
+
+def power(
+    model: Model,
+    rows: int | Sequence[int],
+    *,
+    missing: str | Sequence[str] = DEFAULT_MISSING,
+    what_if: Mapping[str, Any] | None = None,
+    replicates: int = 1000,
+    refits: int = 0,
+    alpha: float = 0.05,
+    target: float = 0.8,
+    engine: str = "python",
+    seed: int | None = None,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    folder: str | Path | None = None,
+    **analysis: Any,
+) -> Power:
+    """Simulate trials of each size in `rows`, and analyse them under each `missing` method.
+
+    `what_if` holds keywords of `Model.what_if`. `analysis` holds those of `estimate`, such as
+    `outcome` and `m`; here the defaults are no adjustment, m = 20 and 5 iterations.
+    `refits` carries the model's own
+    uncertainty, by fitting it again that many times. With a `folder`, results stay there and a
+    stopped run resumes.
+    """
+    if not 0 < target < 1:
+        raise InputError(f"The target power must be between 0 and 1, such as 0.8, not {target}.")
+    sizes = np.unique(np.atleast_1d(rows)).tolist()
+    given = {key: value for key, value in analysis.items() if value is not None}
+    content = {
+        "kind": "power",
+        "about": "Power by sample size",
+        "model": "",
+        "rows": sizes,
+        "missing": list(dict.fromkeys([missing] if isinstance(missing, str) else missing)),
+        "analysis": given,
+        "what_if": dict(what_if or {}),
+        "replicates": replicates,
+        "refits": refits,
+        "alpha": alpha,
+        "engine": engine.lower(),
+        "seed": None if seed is None else settle(seed),
+    }
+    study = convert(content, PowerStudy, "power")
+    cases = list(study.cases_of(model.parts))
+    main = [case.name for case in cases if case.name in (PLANNED, NULL)]
+    each = max(-(-replicates // (refits or 1)), _FEWEST_EACH)
+    with tempfile.TemporaryDirectory(prefix="pybridge-") as scratch:
+        root = Path(folder or scratch)
+        for only, count in ((main, replicates), ([c.name for c in cases[len(main) :]], each)):
+            if only:
+                design = replace(study, replicates=count)
+                run_study(
+                    design, cases, root, only=only, shard=Shard(), jobs=jobs, scheduler=scheduler
+                )
+        return Power(model, study, Results([root]), target)

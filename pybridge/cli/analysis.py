@@ -1,0 +1,59 @@
+"""The options that `estimate` and `power` share."""
+
+from pathlib import Path
+from typing import Annotated, TypeVar
+
+from typer import Option
+
+from pybridge.base.errors import InputError
+
+T = TypeVar("T", int, float)
+
+Estimator = Annotated[
+    str | None, Option(metavar="NAME", help="linear, logistic or cox. [default: by the outcome]")
+]
+Missing = Annotated[
+    str,
+    Option(
+        metavar="METHOD,...",
+        help="complete_cases, indicator, ipw, missforest, mi, mi_norm, mi_cart or mi_rf.",
+    ),
+]
+Outcome = Annotated[
+    str | None,
+    Option(metavar="COLUMN", help="The outcome, or a visit to use instead. [default: the spec's]"),
+]
+Adjust = Annotated[
+    str, Option(metavar="all|none|COLUMN,...", help="The baseline columns to adjust for.")
+]
+Alpha = Annotated[float, Option(metavar="LEVEL", help="Of the two-sided tests and the intervals.")]
+Tables = Annotated[
+    int | None,
+    Option("--m", metavar="N", help="Imputations. [default: the percentage missing; at least 20]"),
+]
+PageFile = Annotated[
+    Path | None, Option("--out", metavar="FILE", help="Also write an HTML page, with the plots.")
+]
+
+
+def names(text: str) -> list[str]:
+    """The items between commas."""
+    return [name.strip() for name in text.split(",") if name.strip()]
+
+
+def methods(text: str) -> list[str]:
+    """The value of `--missing` as the API takes it."""
+    return names(text.lower().replace("-", "_"))
+
+
+def covariates(text: str) -> bool | list[str]:
+    """The value of `--adjust` as the API takes it."""
+    return {"all": True, "none": False}.get(text.strip(), names(text))
+
+
+def numbers(option: str, text: str, kind: type[T], example: str) -> list[T]:
+    """The numbers between commas."""
+    try:
+        return [kind(item) for item in names(text)]
+    except ValueError:
+        raise InputError(f"{option}: cannot read {text!r}. Write it like {example}.") from None

@@ -1,0 +1,93 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from pybridge.base.outputs import check_output
+from pybridge.cli import analysis, options, what_if
+from pybridge.cli.console import Console
+
+
+def command(
+    model: options.ModelFile,
+    rows: Annotated[
+        str, Option(metavar="N,...", help="The sizes to try: people in all arms, before dropout.")
+    ],
+    out: analysis.PageFile = None,
+    missing: analysis.Missing = "no_gaps,complete_cases,ipw,mi",
+    estimator: analysis.Estimator = None,
+    outcome: analysis.Outcome = None,
+    adjust: analysis.Adjust = "none",
+    alpha: analysis.Alpha = 0.05,
+    target: Annotated[float, Option(metavar="POWER", help="The power to find a size for.")] = 0.8,
+    replicates: Annotated[int, Option(metavar="N", help="Simulated trials per size.")] = 1000,
+    refits: Annotated[
+        int, Option(metavar="N", help="Carry the model's own uncertainty, by N refits such as 50.")
+    ] = 0,
+    allocation: what_if.Allocation = None,
+    block: what_if.Block = None,
+    strata: what_if.Strata = None,
+    effect: what_if.Effect = None,
+    dropout: what_if.Dropout = None,
+    delta: what_if.Delta = None,
+    delta_arms: what_if.DeltaArms = None,
+    m: Annotated[int, Option("--m", metavar="N", help="The number of imputations.")] = 20,
+    iterations: options.Iterations = 5,
+    imputer: options.Imputer = None,
+    folder: Annotated[
+        Path | None, Option(metavar="DIR", help="Keep the replicates here, to resume or add more.")
+    ] = None,
+    jobs: Annotated[
+        int | None, Option(metavar="N", help="Local processes. [default: one per core]")
+    ] = None,
+    seed: options.Seed = None,
+    engine: options.Engine = "python",
+    json: options.Json = False,
+    quiet: options.Quiet = False,
+) -> None:
+    """Power, type I error, bias and coverage by sample size, under the trial's own dropout.
+
+    The method no_gaps analyses the same trials as if nobody had dropped out.
+
+    Example: pybridge power model.json --rows 200,400,800 --dropout 0.2 --out power.html
+    """
+    from pybridge import load_model
+    from pybridge.api.power import power
+    from pybridge.report.page import check_page_name
+
+    console = Console(json, quiet)
+    if out:
+        check_output(check_page_name(out), [model])
+    changes = what_if.changes(
+        allocation=allocation,
+        block=block,
+        strata=strata,
+        effect=effect,
+        dropout=dropout,
+        delta=delta,
+        delta_arms=delta_arms,
+    )
+    result = power(
+        load_model(model),
+        analysis.numbers("--rows", rows, int, "200,400,1000"),
+        missing=analysis.methods(missing),
+        what_if=changes,
+        replicates=replicates,
+        refits=refits,
+        alpha=alpha,
+        target=target,
+        engine=engine,
+        seed=seed if folder else console.seed(seed),  # a folder remembers its own
+        jobs=jobs,
+        folder=folder,
+        estimator=estimator,
+        outcome=outcome,
+        adjust=analysis.covariates(adjust),
+        m=m,
+        iterations=iterations,
+        imputers=options.imputers(imputer),
+    )
+    console.show(result, out=out)
+    if out:
+        result.save(out)
+        console.say(f"Wrote {out}")

@@ -1,0 +1,72 @@
+"""The page of a power study."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from pybridge.estimate.measures import Z
+from pybridge.report.page import Block, Picture, Section, Table
+from pybridge.report.style import FAINT, legend, panels, series, shorten
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+TITLES = {
+    "power": "Power",
+    "expected_power": "Expected power",
+    "type_i_error": "Type I error",
+    "bias": "Bias",
+    "coverage": "Coverage",
+}
+
+
+def readable(table: pd.DataFrame) -> pd.DataFrame:
+    """Each main measure with its Monte Carlo error in brackets."""
+    shown = table[["arm", "missing", "rows"]].copy()
+    for name in (name for name in TITLES if name in table):
+        shown[name.replace("_i_", "_I_").replace("_", " ")] = [
+            "" if pd.isna(value) else f"{value:z.3f} ({error:.3f})"
+            for value, error in zip(table[name], table[f"{name}_mc"], strict=True)
+        ]
+    return shown.assign(failed=table.failed)
+
+
+def power_sections(table: pd.DataFrame, alpha: float, target: float) -> Sequence[Section]:
+    """Per arm, the plot and the table."""
+    lines = {"type_i_error": alpha, "bias": 0.0, "coverage": 1 - alpha}
+    lines = {"power": target, "expected_power": target} | lines
+    sections = []
+    for number, (arm, rows) in enumerate(table.groupby("arm", sort=False), 1):
+        blocks: list[Block] = [
+            Picture(
+                f"power-{number}",
+                "Bars are 95% Monte Carlo intervals, and grey lines the targets.",
+                partial(_curves, rows, {k: v for k, v in lines.items() if k in table}),
+            ),
+            Table(readable(rows).drop(columns="arm"), "Monte Carlo errors are in brackets."),
+        ]
+        sections.append(Section(f"Arm {shorten(arm)} against control", blocks))
+    return sections
+
+
+def _curves(table: pd.DataFrame, lines: dict[str, float]) -> "Figure":
+    figure, grid = panels(len(lines), 2 if len(lines) == 4 else 3)
+    methods, sizes = list(table.missing.unique()), table.rows.unique()
+    step = 0.008 * (sizes.max() - sizes.min())  # so that the methods' bars do not hide each other
+    for axes, (name, line) in zip(grid, lines.items(), strict=True):
+        for k, method in enumerate(methods):
+            rows = table[table.missing == method]
+            at = rows.rows + (k - (len(methods) - 1) / 2) * step
+            axes.errorbar(at, rows[name], Z * rows[f"{name}_mc"], elinewidth=0.8, **series(k))
+        axes.axhline(line, color=FAINT, linewidth=0.8, zorder=0)
+        axes.set(title=TITLES[name], xlabel="People in all arms")
+        if len(sizes) <= 4:
+            axes.set_xticks(sizes)
+        if name.endswith("power"):
+            axes.set_ylim(0, 1.02)
+        elif name == "type_i_error":
+            axes.set_ylim(bottom=0)
+    legend(figure, [(method, series(k)) for k, method in enumerate(methods)])
+    return figure

@@ -1,0 +1,204 @@
+"""Power studies: how analyses fare on a model's trials, with its dropout, by sample size.
+
+Each scenario is one world: the model as planned, the same with no effect, or a refit of it. Its
+methods are the pairs of an analysis and a size.
+"""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+from msgspec import Meta
+from msgspec.structs import replace
+
+from pybridge.base.documents import Document, to_json
+from pybridge.base.errors import InputError, choose
+from pybridge.base.seeds import derive
+from pybridge.engines import get_engine
+from pybridge.estimate.analysis import analyse, conclude, estimator_of
+from pybridge.estimate.question import Approach, Question
+from pybridge.estimate.remedies import REMEDIES, complete_cases
+from pybridge.metrics.score import Score
+from pybridge.missing.imputers import choose_imputers
+from pybridge.missing.scenario import Scenario
+from pybridge.study.design import Case, Outcome, Replicate, Study
+from pybridge.study.performance import performance
+from pybridge.synth.generator import Generator
+from pybridge.synth.model import Model, load_model
+from pybridge.synth.parts import Parts
+from pybridge.synth.what_if import WhatIf, apply
+from pybridge.trial.trial import Trial
+
+NO_GAPS = "no_gaps"  # listed like a missing-data method: the analysis had nobody dropped out
+PLANNED, NULL = "planned", "no-effect"
+DEFAULT_MISSING = (NO_GAPS, "complete_cases", "ipw", "mi")
+Size = Annotated[int, Meta(ge=4, le=1_000_000)]
+
+_TRUTH_PEOPLE = 20_000  # in a batch; each is followed in every arm
+_BATCHES, _REFIT_BATCHES = 12, 2
+
+
+def method_name(missing: str, rows: int) -> str:
+    """What the runner calls one analysis at one size."""
+    return f"{missing} at {rows}"
+
+
+def refit_name(number: int) -> str:
+    """The scenario of a refit, counted from 1."""
+    return f"refit-{number}"
+
+
+@dataclass(frozen=True)
+class Rerun:
+    """The source that gives the model's own trial again: new people, as many as the real."""
+
+    parts: Parts
+    world: str
+    fixed = True
+
+    def draw(self, seed: int) -> Trial:
+        """The trial, with its gaps."""
+        return Model(self.parts).draw(self.parts.people, derive(seed, self.world)).observed
+
+    def identity(self) -> dict[str, Any]:
+        """The hash of the model."""
+        return {"sha256": hashlib.sha256(to_json(self.parts)).hexdigest(), "world": self.world}
+
+
+class PlannedApproach(Approach):
+    """An approach whose defaults suit thousands of trials, and a marginal effect."""
+
+    adjust: bool | tuple[str, ...] = False
+    m: Annotated[int, Meta(ge=2, le=1000)] | None = 20
+    iterations: Annotated[int, Meta(ge=1, le=1000)] | None = 5
+
+
+class Planning(Document):
+    """Draws trials from one world, and analyses them."""
+
+    world: str
+    model: Parts
+    refit: WhatIf | None  # if given, the model is fitted again to the table, and changed so
+    approach: Approach
+    runs: dict[str, tuple[str, int]]  # method -> its missing-data method and its size
+    alpha: float
+
+    def analysis(self, complete: Trial, observed: Trial, engine: str) -> "World":
+        """See `Analyst`."""
+        return World(self, observed, engine)
+
+
+class PowerStudy(Study, kw_only=True):
+    """The file of a power study."""
+
+    model: str  # a saved model
+    rows: Annotated[tuple[Size, ...], Meta(min_length=1, max_length=50)]
+    missing: Annotated[tuple[str, ...], Meta(min_length=1)] = DEFAULT_MISSING
+    analysis: PlannedApproach = PlannedApproach()
+    what_if: WhatIf = WhatIf()
+    alpha: Annotated[float, Meta(gt=0, lt=1)] = 0.05
+    refits: Annotated[int, Meta(ge=0, le=1000)] = 0
+
+    def cases(self, folder: Path) -> Iterator[Case]:
+        return self.cases_of(load_model(folder / self.model).parts)
+
+    def cases_of(self, parts: Parts) -> Iterator[Case]:
+        """The scenarios of a model that is at hand."""
+        self._check(parts)
+        runs = {method_name(name, n): (name, n) for n in self.rows for name in self.missing}
+
+        def case(name: str, about: str, model: Parts, refit: WhatIf | None = None) -> Case:
+            analyst = Planning(name, model, refit, self.analysis, runs, self.alpha)
+            return Case(name, Rerun(parts, name), Scenario(about=about), False, (*runs,), analyst)
+
+        yield case(PLANNED, "the model as planned", apply(parts, self.what_if))
+        if self.what_if.effect != 0:
+            none = replace(self.what_if, effect=0.0, delta=None, delta_arms=())
+            yield case(NULL, "the same with no effect", apply(parts, none))
+        for number in range(1, self.refits + 1):
+            about = "the model fitted again, to a synthetic trial of the real size"
+            yield case(refit_name(number), about, parts, self.what_if)
+
+    def _check(self, parts: Parts) -> None:
+        for name in self.missing:
+            choose("missing-data method", name, {NO_GAPS: None, **REMEDIES})
+        if self.refits == 1:
+            raise InputError("One refit shows no spread. Ask for 2 or more, such as 50.")
+        choose_imputers(parts.schema.variables, self.analysis.imputers)
+        question = Question(
+            Model(parts).draw(2, 0).complete, self.analysis, get_engine("python"), 0
+        )
+        estimator_of(question)
+        question.needed  # noqa: B018  refuses an unknown covariate
+
+
+class World:
+    """A model, and the effects that are true in it."""
+
+    def __init__(self, design: Planning, table: Trial, engine: str) -> None:
+        self.design, self.table, self.engine = design, table, get_engine(engine)
+
+    @cached_property
+    def model(self) -> Model:
+        """What the trials are drawn from."""
+        parts, changes = self.design.model, self.design.refit
+        if changes is not None:
+            generator = Generator(self.table, self.engine.name, parts.settings)
+            parts = apply(generator.fit(parts.method, self._seed("fit")).parts, changes)
+        return Model(parts)
+
+    @cached_property
+    def truth(self) -> dict[str, tuple[float, float]]:
+        """Per arm, what the analysis tends to on complete data, with its Monte Carlo error."""
+        count = _BATCHES if self.design.refit is None else _REFIT_BATCHES
+        batches = [self._true_effects(self._seed(f"truth {k}")) for k in range(count)]
+        effects = {arm: [batch.get(arm, np.nan) for batch in batches] for arm in batches[0]}
+        return {
+            arm: (float(np.mean(found)), float(np.std(found, ddof=1) / np.sqrt(count)))
+            for arm, found in effects.items()
+        }
+
+    def prepare(self, method: str) -> None:
+        """See `Analysis`."""
+        self.truth  # noqa: B018  worked out once, before it is sent to the workers
+
+    def run(self, method: str, replicate: Replicate) -> Outcome:
+        """See `Analysis`."""
+        design, (missing, rows) = self.design, self.design.runs[method]
+        seed = derive(replicate.seed, design.world, rows)
+        if (design.world, rows) not in replicate.shared:
+            replicate.shared[design.world, rows] = self.model.draw(rows, seed)
+        drawn = replicate.shared[design.world, rows]
+        trial, remedy = (drawn.complete, "mi") if missing == NO_GAPS else (drawn.observed, missing)
+        finding = analyse(trial, replace(design.approach, missing=remedy), self.engine, seed)
+        scores = []
+        for found in finding.contrasts:
+            truth, error = self.truth[found.arm]
+            scores += performance(found, truth, design.alpha)
+            scores += [
+                Score("", "truth", found.arm, truth),
+                Score("", "truth_mc", found.arm, error),
+            ]
+        return Outcome(scores, finding.notes)
+
+    def _seed(self, part: str) -> int:
+        return derive(0, self.design.world, part)
+
+    def _true_effects(self, seed: int) -> dict[str, float]:
+        """The effects among the same people, with the same luck, in every arm."""
+        parts, j = self.model.parts, self.model.schema.arm
+        start = parts.started(_TRUTH_PEOPLE, (seed,))
+        shares = np.bincount(start[:, j].astype(int)) / len(start)
+        tables = []
+        for arm in np.flatnonzero(shares):
+            start[:, j] = arm
+            tables.append(parts.continued(start, (seed,))[0])
+        everyone = Trial.from_values(parts.schema, np.concatenate(tables))
+        question = Question(everyone, self.design.approach, get_engine("python"), seed)
+        (sample,) = complete_cases(question)
+        finding = conclude(question, [sample.weighted(shares[sample.arm])])
+        return {found.arm: round(found.estimate, 10) + 0.0 for found in finding.contrasts}

@@ -10,3 +10,4 @@ save_table <- function(table, name) {
 load(commandArgs(trailingOnly = TRUE)[1])
 save_table(ACTG175, "actg175")
 save_table(survival::pbcseq, "pbcseq")
+save_table(survival::rotterdam, "rotterdam")

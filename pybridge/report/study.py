@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import pandas as pd
 
-from pybridge.report import study_generation
+from pybridge.report import study_generation, study_plasmode
 from pybridge.report.page import Block, Callout, Folded, Page, Picture, Section, Table
 from pybridge.report.study_figures import dots, with_error
 from pybridge.report.style import panels
@@ -35,7 +35,8 @@ _PLAIN = View(_labelled, lambda summary: [], lambda results, name, summary: [])
 _VIEWS = {
     "generation": View(
         study_generation.headline, study_generation.overview, study_generation.scenario
-    )
+    ),
+    "plasmode": View(study_plasmode.headline, study_plasmode.overview, _PLAIN.scenario),
 }
 
 

@@ -8,9 +8,14 @@ from pybridge.base.errors import choose, refuse
 from pybridge.missing.scenario import locate
 from pybridge.study.design import VERSION, Case, Study
 from pybridge.study.generation import GenerationStudy
+from pybridge.study.plasmode import PlasmodeStudy
 from pybridge.study.power import PowerStudy
 
-KINDS: dict[str, type[Study]] = {"generation": GenerationStudy, "power": PowerStudy}
+KINDS: dict[str, type[Study]] = {
+    "generation": GenerationStudy,
+    "plasmode": PlasmodeStudy,
+    "power": PowerStudy,
+}
 
 
 def read_study(name: str | Path) -> tuple[Study, list[Case]]:

@@ -70,6 +70,13 @@ BUNDLED = {
             "survival",
             "pbcseq",
         ),
+        Bundled(
+            "rotterdam",
+            "The Rotterdam cohort: 2,982 people with breast cancer, hormonal treatment, and death",
+            "rotterdam.csv",
+            "survival",
+            "rotterdam",
+        ),
     )
 }
 

@@ -7,7 +7,9 @@ from pybridge.cli.options import Engine, Json, Out, Quiet
 
 
 def command(
-    name: Annotated[str, Argument(metavar="NAME", help="actg175, actg175-complete or pbcseq.")],
+    name: Annotated[
+        str, Argument(metavar="NAME", help="actg175, actg175-complete, pbcseq or rotterdam.")
+    ],
     out: Out,
     engine: Engine = "python",
     json: Json = False,

@@ -1,0 +1,130 @@
+"""Plasmodes (Franklin et al. 2014): a real cohort's people, with outcomes from Cox models."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+
+from pybridge.base.errors import MethodError
+from pybridge.engines.python.cox import cox
+from pybridge.study.design import Table
+from pybridge.trial.design import design, main_effects
+from pybridge.trial.trial import Trial
+
+_CALIBRATION_DRAWS = 50_000  # censoring times, over which the share of events is matched
+
+
+class Hazard(NamedTuple):
+    """A Cox model on the cohort, with Breslow's baseline."""
+
+    times: np.ndarray  # the distinct times, in order
+    cumulative: np.ndarray  # the baseline hazard up to each
+    risk: np.ndarray  # per person
+
+    def draw(self, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Each person's place in `times`, which is past its end if nothing happens."""
+        return np.searchsorted(self.cumulative, rng.exponential(size=len(rows)) / self.risk[rows])
+
+
+@dataclass(frozen=True)
+class Plasmode:
+    """The source that resamples a cohort, in which the exposure has no effect of its own."""
+
+    cohort: Trial
+    events: Hazard
+    censoring: Hazard
+    strata: np.ndarray  # per person; each stratum keeps its share of every table
+    people: int
+    settings: dict[str, Any]
+    fixed = False
+
+    def draw(self, seed: int) -> Trial:
+        """People drawn with replacement, with new outcomes. A tie counts as an event."""
+        rng, schema = np.random.default_rng(seed), self.cohort.schema
+        order = np.argsort(self.strata, kind="stable")
+        ranked = self.strata[order]
+        spaced = (np.arange(self.people) + rng.random()) * len(order) / self.people
+        chosen = ranked[spaced.astype(int)]
+        ends = (np.searchsorted(ranked, chosen, side) for side in ("left", "right"))
+        rows = rng.permutation(order[rng.integers(*ends)])
+        event = self.events.draw(rows, rng)
+        censored = np.minimum(self.censoring.draw(rows, rng), len(self.events.times) - 1)
+        values = np.asfortranarray(self.cohort.values[rows])
+        values[:, schema.having("time")[0]] = self.events.times[np.minimum(event, censored)]
+        values[:, schema.having("event")[0]] = event <= censored
+        return Trial.from_values(schema, values)
+
+    def identity(self) -> dict[str, Any]:
+        """See `Source`."""
+        return {"cohort": Table(self.cohort).identity(), "people": self.people} | self.settings
+
+
+def plasmode(
+    cohort: Trial, confounder: int, covariates: list[int], people: int, modification: float
+) -> Plasmode:
+    """Fit a `usable` cohort's events and censoring on the exposure and the covariates.
+
+    Exposure multiplies the simulated hazard by exp(modification × the standardized confounder),
+    and the baseline is scaled so that the share of events stays the cohort's.
+    """
+    from scipy.optimize import brentq
+
+    schema, values = cohort.schema, cohort.values
+    terms = main_effects(schema.variables, values, [schema.arm, *covariates])
+    x, exposure = design(terms, values)[:, 1:], np.array([t.variable == schema.arm for t in terms])
+    x -= x.mean(axis=0)
+    time, event = values[:, schema.having("time")[0]], schema.happened(values)
+    events, beta = _fit(x, time, event, "events")
+    censoring = _fit(x, time, 1 - event, "censoring")[0]
+
+    cells, exposed = values[:, confounder], values[:, schema.arm] != schema.control
+    modified = modification * exposed * (cells - cells.mean()) / cells.std(ddof=1)
+    risk = np.exp(x @ np.where(exposure, 0, beta) + modified)
+    rows = np.tile(np.arange(len(x)), -(-_CALIBRATION_DRAWS // len(x)))
+    reached = events.cumulative.take(censoring.draw(rows, np.random.default_rng(0)), mode="clip")
+    dose = reached * risk[rows]
+    share = min(event.mean(), 0.999 * (dose > 0).mean())
+    scale = brentq(lambda log: -np.expm1(-np.exp(log) * dose).mean() - share, -50, 50)
+
+    strata = np.zeros(len(x), dtype=int)
+    if schema.variables[confounder].discrete:
+        strata = np.unique(values[:, [schema.arm, confounder]], axis=0, return_inverse=True)[1]
+    settings = {"covariates": covariates, "confounder": confounder, "modification": modification}
+    events = events._replace(risk=risk * np.exp(scale))
+    return Plasmode(cohort, events, censoring, strata.ravel(), people, settings)
+
+
+def usable(trial: Trial) -> Trial:
+    """The baseline, exposure and 0/1 outcome of the people who have them all."""
+    kept = only(trial, trial.schema.having("baseline", "arm", "time", "event"))
+    schema, (flag,) = kept.schema, kept.schema.having("event")
+    values = kept.values.copy()
+    values[:, flag] = schema.happened(values)
+    variables = list(schema.variables)
+    variables[flag] = replace(variables[flag], kind="binary", levels=(0, 1))
+    schema = replace(schema, variables=tuple(variables), events=(1,), randomized=False)
+    return Trial.from_values(schema, values[~np.isnan(values).any(axis=1)])
+
+
+def only(trial: Trial, kept: Collection[int]) -> Trial:
+    """The trial with just these variables, none of which is taken to follow from another."""
+    kept = sorted(kept)
+    variables = tuple(replace(trial.schema.variables[j], relation=None, after=None) for j in kept)
+    schema = replace(trial.schema, variables=variables, modifiers=(), terminal=False)
+    return Trial.from_values(schema, trial.values[:, kept])
+
+
+def _fit(x: np.ndarray, time: np.ndarray, flag: np.ndarray, what: str) -> tuple[Hazard, np.ndarray]:
+    fit = cox(x, time, flag)
+    if not fit.converged:
+        raise MethodError(
+            f"The cohort's Cox model of {what} did not converge. List its rare covariates as "
+            "`auxiliary`, or leave them out of the spec."
+        )
+    beta = np.nan_to_num(fit.coefficients)
+    risk = np.exp(x @ beta)
+    times, at = np.unique(time, return_inverse=True)
+    at_risk = np.cumsum(np.bincount(at, risk)[::-1])[::-1]
+    return Hazard(times, np.cumsum(np.bincount(at, flag) / at_risk), risk), beta

@@ -26,7 +26,7 @@ Method = Annotated[
     Option(
         metavar="NAME",
         help="calibrated, mi, mi_pooled, aipw, ipw_indicator, ipw_force_monotone, ipw_monotone, "
-        "cc_by_stage or cc_all_stage. [default: calibrated]",
+        "cc_by_stage, cc_all_stage or neural_ode. [default: calibrated]",
     ),
 ]
 Baseline = Annotated[
@@ -46,10 +46,15 @@ Imputer = Annotated[
     list[str] | None,
     Option(
         metavar="[COLUMN=]NAME",
-        help="pmm, norm, logreg, polyreg or polr: for every column that it suits, or for one "
-        "column, and then repeatable. [default: by the column's type, as in mice]",
+        help="pmm, norm, logreg, polyreg, polr, cart or rf: for every column that it suits, or "
+        "for one column, and then repeatable. [default: by the column's type, as in mice]",
     ),
 ]
+Epochs = Annotated[
+    int | None,
+    Option(metavar="N", help="neural_ode's passes over the trial. [default: by its size]"),
+]
+LearningRate = Annotated[float | None, Option(metavar="X", help="neural_ode's step size.")]
 Rows = Annotated[
     int | None, Option(metavar="N", help="How many people. [default: as in the real trial]")
 ]
@@ -64,3 +69,9 @@ def imputers(given: list[str] | None) -> str | dict[str, str] | None:
     if "" in named and len(given) > 1:
         raise InputError("Give --imputer once with a name alone, or each time as COLUMN=NAME.")
     return named.get("", named)
+
+
+def network(epochs: int | None, learning_rate: float | None) -> dict[str, float] | None:
+    """The options of neural_ode as the API takes them."""
+    given = {"epochs": epochs, "learning_rate": learning_rate}
+    return {key: value for key, value in given.items() if value is not None} or None

@@ -10,11 +10,13 @@ from pybridge.study.design import VERSION, Case, Study
 from pybridge.study.generation import GenerationStudy
 from pybridge.study.plasmode import PlasmodeStudy
 from pybridge.study.power import PowerStudy
+from pybridge.study.trajectories import TrajectoryStudy
 
 KINDS: dict[str, type[Study]] = {
     "generation": GenerationStudy,
     "plasmode": PlasmodeStudy,
     "power": PowerStudy,
+    "trajectories": TrajectoryStudy,
 }
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from pybridge.base.documents import Document
 from pybridge.engines.regression import Regressor
 from pybridge.synth.chain import Chain, ChainFitter
+from pybridge.synth.ode.stages import Origin
 from pybridge.synth.settings import Settings
 from pybridge.synth.sheet import Pilot, Sheet
 from pybridge.synth.stages.choice import Choice
@@ -66,8 +67,10 @@ def follow_up_order(schema: Schema) -> tuple[list[int], list[int]]:
     return known, [j for j in modelled if j not in known]
 
 
-def fit_baseline(regressor: Regressor, cases: Cases, settings: Settings) -> Baseline:
-    """Fit the baseline and the arm on cases that have all of it."""
+def fit_baseline(
+    regressor: Regressor, cases: Cases, settings: Settings, origin: Origin | None = None
+) -> Baseline:
+    """Fit the baseline and the arm on cases that have all of it, or what `origin` leaves of it."""
     schema, smooth = regressor.schema, settings.margins == "smooth"
     order = baseline_order(schema)
     joint = [
@@ -76,7 +79,8 @@ def fit_baseline(regressor: Regressor, cases: Cases, settings: Settings) -> Base
     affordable = settings.baseline == "auto" and len(cases) * len(joint) ** 2 <= _VINE_WORK
     if len(joint) < 2 or not (settings.baseline == "vine" or affordable):
         joint = []
-    rest = [j for j in order if j not in joint] + [schema.arm] * (not schema.randomized)
+    known = joint if origin is None else origin.variables
+    rest = [j for j in order if j not in known] + [schema.arm] * (not schema.randomized)
 
     vine = (
         fit_vine(schema.variables, cases, joint, smooth, settings.vine == "all") if joint else None
@@ -84,12 +88,14 @@ def fit_baseline(regressor: Regressor, cases: Cases, settings: Settings) -> Base
     chain = Chain((), {})
     if rest:
         pilot = Pilot(schema, Sheet.blank(schema, PILOT_ROWS), np.random.default_rng(0))
-        if vine is not None:
-            vine.fill(pilot)
+        if (first := vine or origin) is not None:
+            first.fill(pilot)
         penalized = replace(regressor, penalize=True, modifiers=())
         chain = ChainFitter(penalized, cases, lambda *_: cases, smooth, pilot=pilot).fit(
-            joint, rest
+            known, rest
         )
+    if origin is not None:
+        chain = Chain((origin, *chain.stages), chain.scales)
     if schema.randomized:
         chain = Chain((*chain.stages, _allocation(schema, cases)), chain.scales)
     return Baseline(vine, chain)

@@ -9,6 +9,7 @@ from pybridge.base.progress import progress
 from pybridge.engines.regression import Regressor
 from pybridge.missing.stabilized import has_spike
 from pybridge.synth.margins import Curve, normal_scores, quantile_curve
+from pybridge.synth.ode.stages import Course, Origin
 from pybridge.synth.release import CROWD
 from pybridge.synth.sheet import Sheet
 from pybridge.synth.stages.blocks import Blocks
@@ -19,7 +20,7 @@ from pybridge.synth.stages.ranked import Ranked, fit_ranked
 from pybridge.synth.stages.task import Task
 from pybridge.trial.cases import Cases
 
-Stage = Linear | Choice | Ranked | Ending | Blocks
+Stage = Linear | Choice | Ranked | Ending | Blocks | Origin | Course
 
 
 class Chain(Document):
@@ -45,6 +46,7 @@ class ChainFitter:
     smooth: bool
     pooled: bool = False
     pilot: Sheet | None = None  # with one, every number is ranked, and every stage calibrated
+    drawn: Sequence[int] = ()  # variables in the order that an earlier stage has already drawn
 
     def fit(self, known: Sequence[int], order: Sequence[int]) -> Chain:
         """The chain that draws the variables in `order`, once the `known` ones are drawn."""
@@ -64,7 +66,8 @@ class ChainFitter:
                         stages.append(self._ending(task, followed_until, until))
                         followed_until = until or 0.0
                 if not (schema.terminal and variable.role in ("event", "time")):
-                    stages.append(self._stage(self._task(j, known, scales)))
+                    if j not in self.drawn:
+                        stages.append(self._stage(self._task(j, known, scales)))
                     known.append(j)
                 advance(1)
         return Chain(tuple(stage for stage in stages if stage is not None), scales)

@@ -9,9 +9,10 @@ from pybridge.base.errors import MethodError, choose
 from pybridge.base.notes import Note, distinct
 from pybridge.engines import get_engine
 from pybridge.engines.regression import Regressor
+from pybridge.missing.observation import Observation
 from pybridge.synth.baseline import Baseline, baseline_order, fit_baseline, follow_up_order
 from pybridge.synth.calibration import match_gaps
-from pybridge.synth.chain import ChainFitter
+from pybridge.synth.chain import Chain, ChainFitter
 from pybridge.synth.methods import METHODS
 from pybridge.synth.model import Model
 from pybridge.synth.parts import FORMAT, VERSION, Parts
@@ -57,7 +58,11 @@ class Generator:
         self.fit(method, seed)
         return self._weights.get(method, pd.DataFrame())
 
-    def _follow(self, plan: Plan, method: str, seed: int) -> Model:
+    def _stages(
+        self, plan: Plan, method: str
+    ) -> tuple[Baseline, Chain, tuple[Observation, ...], list[Note]]:
+        if plan.stages is not None:
+            return *plan.stages, plan.gaps, [*plan.notes]
         trial = self._source.trial
         schema, regressor = trial.schema, self._source.regressor.afresh()
         baseline, baseline_notes = self._baseline(plan, method)
@@ -69,21 +74,25 @@ class Generator:
         follow_up = fitter.fit(*follow_up_order(schema))
         if pilot is not None:
             gaps = match_gaps(gaps, trial, pilot)
-        notes = [*self._notes, *baseline_notes, *plan.notes, *regressor.notes]
+        return baseline, follow_up, gaps, [*baseline_notes, *plan.notes, *regressor.notes]
+
+    def _follow(self, plan: Plan, method: str, seed: int) -> Model:
+        trial = self._source.trial
+        baseline, follow_up, gaps, notes = self._stages(plan, method)
         parts = Parts(
             format=FORMAT,
             version=VERSION,
             pybridge=__version__,
             method=method,
-            engine=regressor.engine.name,
+            engine=self._source.regressor.engine.name,
             seed=seed if plan.seeded else None,
             settings=self.settings,
             people=len(trial),
-            schema=schema,
+            schema=trial.schema,
             baseline=baseline,
             follow_up=follow_up,
             gaps=gaps,
-            notes=distinct(notes),
+            notes=distinct([*self._notes, *notes]),
         )
         return Model(parts, self._sources, plan.auxiliary)
 

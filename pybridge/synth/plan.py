@@ -10,6 +10,8 @@ from pybridge.base.notes import Note
 from pybridge.engines.regression import Regressor
 from pybridge.missing.imputation import Imputations, impute
 from pybridge.missing.observation import Observation, fit_observations
+from pybridge.synth.baseline import Baseline
+from pybridge.synth.chain import Chain
 from pybridge.synth.settings import Settings
 from pybridge.trial.cases import Cases
 from pybridge.trial.trial import Trial
@@ -28,6 +30,7 @@ class Plan:
     notes: tuple[Note, ...] = ()
     weights: Mapping[int, np.ndarray] = field(default_factory=dict)  # NaN outside the stage's rows
     auxiliary: Mapping[str, Observation] = field(default_factory=dict)  # used in weights alone
+    stages: tuple[Baseline, Chain] | None = None  # of a method that fits them, and its gaps, itself
 
 
 @dataclass

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from pybridge.base.documents import Document
+from pybridge.synth.ode.options import NetworkOptions
 
 
 class Settings(Document):
@@ -18,3 +19,4 @@ class Settings(Document):
     imputers: str | dict[str, str] | None = None  # one for all columns, or by column
     m: Annotated[int, Meta(ge=1, le=1000)] | None = None
     iterations: Annotated[int, Meta(ge=1, le=1000)] = 10
+    network: NetworkOptions = NetworkOptions()  # of neural_ode

@@ -38,6 +38,17 @@ class Sheet:
         for j, scale in scales.items():
             self.features[:, j] = scale(self.values[:, j])
 
+    def carry(self, hidden: np.ndarray) -> None:
+        """Keep numbers about each person, as further columns, until a later stage takes them."""
+        self.values = np.asfortranarray(np.column_stack([self.values, hidden]))
+        self.use(self.scales)
+
+    def take(self) -> np.ndarray:
+        """Remove the columns that were carried, and return them."""
+        self.values, hidden = np.split(self.values, [len(self.schema.variables)], axis=1)
+        self.use(self.scales)
+        return hidden
+
     def uniform(self) -> np.ndarray:
         """One uniform number per row."""
         return self.rng.random(len(self))

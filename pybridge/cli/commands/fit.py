@@ -18,6 +18,8 @@ def command(
     m: options.Tables = None,
     iterations: options.Iterations = 10,
     imputer: options.Imputer = None,
+    epochs: options.Epochs = None,
+    learning_rate: options.LearningRate = None,
     seed: options.Seed = None,
     engine: options.Engine = "python",
     json: options.Json = False,
@@ -43,6 +45,7 @@ def command(
         m=m,
         iterations=iterations,
         imputers=options.imputers(imputer),
+        network=options.network(epochs, learning_rate),
     )
     model.save(out)
     console.show(model, out=out, seed=seed, data_notes=trial.notes)

@@ -1,6 +1,6 @@
 """The methods. Each is a function from the trial and a seed to a `Plan`."""
 
-from pybridge.synth.methods import aipw, calibrated, complete_cases, imputed, weighted
+from pybridge.synth.methods import aipw, calibrated, complete_cases, imputed, neural_ode, weighted
 from pybridge.synth.plan import Method
 
 DEFAULT = "calibrated"
@@ -17,5 +17,6 @@ METHODS: dict[str, Method] = {
         imputed.mi,
         imputed.mi_pooled,
         aipw.aipw,
+        neural_ode.neural_ode,
     )
 }

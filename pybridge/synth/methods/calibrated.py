@@ -1,7 +1,9 @@
 """The default method: stages fitted to well-completed tables, and calibrated to them by arm."""
 
+from pybridge.base.notes import Note
 from pybridge.missing.stabilized import impute_stabilized
 from pybridge.synth.plan import Plan, Source
+from pybridge.trial.cases import Cases
 from pybridge.trial.design import interactions, main_effects
 
 _TABLES = 20
@@ -10,10 +12,18 @@ _ROWS = 100_000  # a large trial needs fewer tables: as many as make up this man
 
 def calibrated(source: Source, seed: int) -> Plan:
     """Impute on stabilized scales, then give each arm the completed tables' margins."""
+    (gaps, observing), (cases, imputing) = source.observations, completed(source, seed)
+    seeded, notes = bool(source.trial.missing.any()), imputing + observing
+    return Plan(
+        cases, lambda j, predictors: cases, gaps, calibrated=True, seeded=seeded, notes=notes
+    )
+
+
+def completed(source: Source, seed: int) -> tuple[Cases, tuple[Note, ...]]:
+    """Everyone, with the gaps imputed on stabilized scales, and the notes on that."""
     trial, settings = source.trial, source.settings
     schema = trial.schema
-    cases, (gaps, notes) = source.everyone, source.observations
-    if seeded := bool(trial.missing.any()):
+    if trial.missing.any():
         effects = main_effects(schema.variables, trial.values, [*schema.modifiers, schema.arm])
         imputations = impute_stabilized(
             trial,
@@ -23,7 +33,5 @@ def calibrated(source: Source, seed: int) -> Plan:
             imputers=settings.imputers,
             products=interactions(schema, effects, schema.modifiers),
         )
-        cases, notes = source.completed(imputations), imputations.notes + notes
-    return Plan(
-        cases, lambda j, predictors: cases, gaps, calibrated=True, seeded=seeded, notes=notes
-    )
+        return source.completed(imputations), imputations.notes
+    return source.everyone, ()

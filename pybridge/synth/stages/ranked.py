@@ -73,13 +73,13 @@ def fit_ranked(task: Task, by: int | None = None, pilot_rows: np.ndarray | None 
     regression = Regression(terms, beta[None])
 
     values, mass, mean = cases.values, cases.mass, regression.predict(scaled.values)
-    latent = [_latent_scores(mean[rows], mass[rows], spread) for rows in margin.strata(values)]
+    latent = [latent_scores(mean[rows], mass[rows], spread) for rows in margin.strata(values)]
     if pilot is not None:
         mean = regression.predict(pilot.features)
         counted = pilot.possible(j) if pilot_rows is None else pilot_rows
         for k, rows in enumerate(margin.strata(pilot.values)):
             if len(rows := rows[counted[rows]]) >= 50:
-                latent[k] = _latent_scores(mean[rows], np.ones(len(rows)), spread)
+                latent[k] = latent_scores(mean[rows], np.ones(len(rows)), spread)
     return Ranked(j, regression, spread, tuple(latent), margin, since)
 
 
@@ -145,7 +145,7 @@ def _interval_regression(
     return beta, spread
 
 
-def _latent_scores(mean: np.ndarray, mass: np.ndarray, spread: float) -> Curve:
+def latent_scores(mean: np.ndarray, mass: np.ndarray, spread: float) -> Curve:
     """The map that makes a mixture of normals about these predictions standard normal.
 
     The mixture is taken over 64 equal groups, so no one person's prediction is kept.

@@ -1,0 +1,186 @@
+"""Trajectory studies: whole courses over time, and counterfactuals where the truth is known."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+from msgspec import Meta
+from msgspec.structs import replace
+
+from pybridge.base.documents import Document
+from pybridge.base.errors import choose, refuse
+from pybridge.base.seeds import derive
+from pybridge.metrics.score import ALL, Score
+from pybridge.metrics.trajectories import correlation_error, jensen_shannon, repeated
+from pybridge.missing.scenario import Scenario
+from pybridge.study.design import Case, Outcome, Replicate, Study, Table
+from pybridge.study.progression import DAYS, simulate
+from pybridge.synth.generator import Generator
+from pybridge.synth.methods import METHODS
+from pybridge.synth.model import Model
+from pybridge.synth.ode.counterfactuals import predict, quantities
+from pybridge.synth.ode.fitting import ode_stages, whole
+from pybridge.synth.ode.learned import Runner
+from pybridge.synth.settings import Settings
+from pybridge.synth.sheet import Sheet
+from pybridge.trial.align import align
+from pybridge.trial.trial import Trial
+
+_NEW_PATIENTS = 2000  # on whom counterfactuals are checked
+_LARGE = 20_000  # synthetic people, among whom a model's effect is measured
+
+
+class Simulated(Document):
+    """The source that simulates the progressive disease afresh in each replicate."""
+
+    people: Annotated[int, Meta(ge=20, le=1_000_000)] = 600
+    slowing: Annotated[float, Meta(ge=-1, le=1)] = 0.4  # the share of the decay that is prevented
+
+    @property
+    def fixed(self) -> bool:
+        """See `Source`."""
+        return False
+
+    def draw(self, seed: int) -> Trial:
+        """See `Source`."""
+        return simulate(self.people, self.slowing, seed).trial()
+
+    def identity(self) -> Any:
+        """See `Source`."""
+        return {"people": self.people, "slowing": self.slowing}
+
+
+class Data(Document):
+    """One scenario: a simulated trial, or a file or a bundled table."""
+
+    about: str = ""
+    simulate: Simulated | None = None
+    data: str | None = None
+    spec: str | None = None
+    outcome: bool = True  # false leaves it out; visits after a terminal event then count as gaps
+
+
+class Trajectories(Document):
+    """Fits each method and measures its synthetic trials and its counterfactuals."""
+
+    settings: Settings
+    slowing: float | None  # of a simulated trial
+
+    def analysis(self, complete: Trial, observed: Trial, engine: str) -> "Bench":
+        """See `Analyst`."""
+        return Bench(observed, Generator(observed, engine, self.settings), self.slowing)
+
+
+class TrajectoryStudy(Study, kw_only=True):
+    """The file of a trajectory study."""
+
+    scenarios: Annotated[dict[str, Data], Meta(min_length=1)]
+    methods: Annotated[tuple[str, ...], Meta(min_length=1)] = ("neural_ode", "calibrated")
+    settings: Settings = Settings()
+
+    def cases(self, folder: Path) -> Iterator[Case]:
+        for method in self.methods:
+            choose("method", method, METHODS)
+        for name, stated in self.scenarios.items():
+            place = f"[scenarios.{name}]"
+            if (stated.simulate is None) == (stated.data is None):
+                refuse(["it needs either `simulate` or `data`, and not both."], place)
+            source = stated.simulate or _table(stated, folder, place)
+            analyst = Trajectories(self.settings, stated.simulate and stated.simulate.slowing)
+            yield Case(name, source, Scenario(about=stated.about), False, self.methods, analyst)
+
+
+def _table(stated: Data, folder: Path, place: str) -> Table:
+    table = Table.read(stated.data or "", stated.spec, folder)
+    schema = table.trial.schema
+    if not repeated(schema):
+        refuse(["its spec names no `visits`."], place)
+    if stated.outcome:
+        return table
+    count = 1 + max(repeated(schema))
+    schema = replace(schema, variables=schema.variables[:count], events=(), terminal=False)
+    return Table(Trial.from_values(schema, table.trial.values[:, :count]))
+
+
+class Bench:
+    """The methods and the measures, on one trial."""
+
+    def __init__(self, trial: Trial, generator: Generator, slowing: float | None) -> None:
+        self.trial, self.generator, self.slowing = trial, generator, slowing
+
+    def prepare(self, method: str) -> None:
+        """See `Analysis`. All of the work depends on the seed."""
+
+    def run(self, method: str, replicate: Replicate) -> Outcome:
+        """See `Analysis`."""
+        model = self.generator.fit(method, derive(replicate.seed, "fit"))
+        seed, networked = derive(replicate.seed, "draw"), method == "neural_ode"
+        drawn = model.draw(len(self.trial), seed)
+        scores = self._likeness("observed", drawn.observed)
+        if not self.trial.schema.terminal:  # with one, a synthetic person has an end of their own
+            scores += self._likeness("masked", drawn.complete, masked=True)
+            if networked:
+                scores += self._likeness("posterior", self._posterior(model, seed), masked=True)
+        if self.slowing is not None:
+            scores.append(_synthetic_effect(model, seed))
+            if networked:
+                scores += _counterfactuals(model, self.slowing, derive(replicate.seed, "new"))
+        return Outcome(scores, model.notes)
+
+    def _likeness(self, comparison: str, other: Trial, masked: bool = False) -> list[Score]:
+        """`masked` copies the real gaps onto the other table, row for row."""
+        real, other = align(self.trial, other)
+        if masked:
+            other = other.recoded(other.schema, np.where(real.missing, np.nan, other.values))
+        return [
+            Score(comparison, measure.__name__, ALL, measure(real, other))
+            for measure in (correlation_error, jensen_shannon)
+        ]
+
+    def _posterior(self, model: Model, seed: int) -> Trial:
+        """Each real person drawn anew from their own latent. It is measured and never kept."""
+        schema, rng, runner = model.schema, np.random.default_rng(seed), Runner(whole(model.parts))
+        origin, course = ode_stages(model.parts)
+        sheet = Sheet(schema, Sheet.blank(schema, len(self.trial)), rng)
+        origin.fill(sheet, runner.from_posterior(runner.coding.tensors(self.trial), rng))
+        sheet.put(schema.arm, self.trial.values[:, schema.arm])
+        course.fill(sheet)
+        return Trial.from_values(schema, sheet.values)
+
+
+def _synthetic_effect(model: Model, seed: int) -> Score:
+    """The arms' difference in the last FVC, before gaps, with the same people in both."""
+    schema, parts = model.schema, model.parts
+    start, last = parts.started(_LARGE, (seed,)), schema.index(f"fvc@{DAYS[-1]}")
+    means = []
+    for arm in (0, 1):
+        start[:, schema.arm] = arm
+        means.append(parts.continued(start, (seed,))[0][:, last].mean())
+    return Score("complete", "effect", "fvc", float(means[1] - means[0]))
+
+
+def _counterfactuals(model: Model, slowing: float, seed: int) -> list[Score]:
+    """The last FVC of new patients in the arm that they were not in, against the truth."""
+    runner, new = Runner(whole(model.parts)), simulate(_NEW_PATIENTS, slowing, seed)
+    people = runner.coding.tensors(new.trial())
+    wanted = [quantity for quantity in quantities(runner.coding) if quantity.name == "fvc"]
+    truth = np.column_stack([new.true_fvc(arm, DAYS[-1:]) for arm in (0, 1)])
+    measured = new.measure_fvc(truth, np.random.default_rng([seed, 1]))
+    other, scores = people.arm == 0, []
+    for comparison, known in (("full", people), ("baseline", people.at_baseline())):
+        found = predict(runner, known, DAYS[-1:], wanted, seed)
+        effects = found.effect[:, 1, 0, 0]
+        inside = (found.lower[..., 0, 0] <= measured) & (measured <= found.upper[..., 0, 0])
+        values = {
+            "effect": effects.mean(),
+            "rmse": _root_mean_square((found.estimate[..., 0, 0] - truth)[other]),
+            "effect_rmse": _root_mean_square(effects - (truth[:, 1] - truth[:, 0])),
+            "interval_coverage": inside[other].mean(),
+        }
+        scores += [Score(comparison, name, "fvc", float(x)) for name, x in values.items()]
+    return scores
+
+
+def _root_mean_square(errors: np.ndarray) -> float:
+    return float(np.sqrt(np.mean(errors**2)))

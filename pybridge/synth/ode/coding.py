@@ -1,0 +1,223 @@
+"""A trial as the network sees it: static channels, and repeated ones on a grid of times."""
+
+import re
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from pybridge.base.documents import Document
+from pybridge.base.errors import MethodError
+from pybridge.base.notes import Note
+from pybridge.trial.schema import Schema, Variable
+from pybridge.trial.spec import Label
+from pybridge.trial.trial import Trial
+
+_FARTHEST = 8.0  # SDs; a value further out is read as this
+_LOG_GAIN = 0.02  # per value, in log likelihood: what a log scale must add to be used
+
+
+class Channel(Document):
+    """One column: a standardized number, or a category with a feature per level."""
+
+    name: str
+    variables: tuple[int, ...]  # in time order
+    steps: tuple[int, ...]  # where each of them is on the grid
+    levels: tuple[Label, ...] = ()
+    centre: float = 0.0
+    scale: float = 1.0
+    shift: float | None = None  # if given, the number is log(value + shift)
+
+    def standardized(self, cells: np.ndarray) -> np.ndarray:
+        """Numbers on the network's scale."""
+        if self.shift is not None:
+            cells = np.log(np.maximum(cells + self.shift, 1e-300))
+        return np.clip((cells - self.centre) / self.scale, -_FARTHEST, _FARTHEST)
+
+    def natural(self, scores: np.ndarray) -> np.ndarray:
+        """Numbers in the column's own units."""
+        cells = self.centre + self.scale * scores.astype(float)
+        return cells if self.shift is None else np.exp(cells) - self.shift
+
+    def places(self, variable: Variable) -> np.ndarray:
+        """For each of a variable's levels, its place among the channel's, or -1."""
+        place = {label: k for k, label in enumerate(self.levels)}
+        return np.array([place.get(label, -1) for label in variable.levels], dtype=int)
+
+
+class Tensors(NamedTuple):
+    """People as arrays. A gap is 0 in the features, and 0 in the mask of its channel."""
+
+    static: np.ndarray  # (people, features)
+    static_seen: np.ndarray  # (people, channels)
+    repeated: np.ndarray  # (people, times, features)
+    repeated_seen: np.ndarray  # (people, times, channels)
+    arm: np.ndarray  # (people, arms): a 1 for the arm
+
+    def rows(self, rows: np.ndarray | slice) -> "Tensors":
+        """Some of the people."""
+        return Tensors(*(part[rows] for part in self))
+
+    def at_baseline(self) -> "Tensors":
+        """The same people without their follow-up."""
+        first = (np.arange(self.repeated.shape[1]) == 0)[:, None]
+        return self._replace(
+            repeated=self.repeated * first, repeated_seen=self.repeated_seen * first
+        )
+
+
+class Coding(Document):
+    """The channels, numbers before categories, and the times of the baseline and the visits."""
+
+    static: tuple[Channel, ...]
+    repeated: tuple[Channel, ...]
+    times: tuple[float, ...]
+    arms: int
+    control: int
+
+    @property
+    def variables(self) -> list[int]:
+        """Every variable that the network generates."""
+        return sorted(j for channel in self.static + self.repeated for j in channel.variables)
+
+    def scaled(self, times: Sequence[float]) -> np.ndarray:
+        """Times on the network's clock, on which the trial runs from 0 to 1."""
+        return (np.array(times, dtype=float) - self.times[0]) / (self.times[-1] - self.times[0])
+
+    def tensors(self, trial: Trial) -> Tensors:
+        """Any table with the trial's variables. A label that the network lacks counts as a gap."""
+        static, static_seen = _features(self.static, 1, trial)
+        arm = trial.values[:, [trial.schema.arm]] == np.arange(self.arms)
+        repeated = _features(self.repeated, len(self.times), trial)
+        return Tensors(static[:, 0], static_seen[:, 0], *repeated, arm.astype(np.float32))
+
+
+def spans(channels: Sequence[Channel]) -> list[slice]:
+    """Where each channel's features are."""
+    ends = list(accumulate((len(channel.levels) or 1 for channel in channels), initial=0))
+    return [slice(*pair) for pair in pairwise(ends)]
+
+
+def _features(
+    channels: Sequence[Channel], times: int, trial: Trial
+) -> tuple[np.ndarray, np.ndarray]:
+    places = spans(channels)
+    features = np.zeros((len(trial), times, places[-1].stop if places else 0), np.float32)
+    seen = np.zeros((len(trial), times, len(channels)), np.float32)
+    for k, (channel, span) in enumerate(zip(channels, places, strict=True)):
+        for j, step in zip(channel.variables, channel.steps, strict=True):
+            rows = np.flatnonzero(~np.isnan(trial.values[:, j]))
+            cells = trial.values[rows, j]
+            if channel.levels:
+                codes = channel.places(trial.schema.variables[j])[cells.astype(int)]
+                rows = rows[codes >= 0]
+                features[rows, step, span.start + codes[codes >= 0]] = 1
+            else:
+                features[rows, step, span.start] = channel.standardized(cells)
+            seen[rows, step, k] = 1
+    return features, seen
+
+
+def learn_coding(trial: Trial) -> tuple[Coding, list[Note]]:
+    """The coding of a trial's baseline and visits.
+
+    A column that is computed from others, kept to some arms or bound to follow another is left
+    to the ordinary stages, as an outcome is unless it is the last value of a repeated column.
+    """
+    schema = trial.schema
+    free = [
+        j
+        for j, v in enumerate(schema.variables)
+        if (v.role == "baseline" or v.visit is not None)
+        and (v.relation, v.arms, v.after) == (None, None, None)
+    ]
+    visits = [schema.variables[j].visit for j in free]
+    if all(visit is None for visit in visits):
+        raise MethodError(
+            "neural_ode models repeated measurements, and this trial has none. Name them in the "
+            "spec's `visits`, or use the method calibrated."
+        )
+    times, first, notes = _times(schema)
+    series = _series(schema, free, notes)
+    repeated = {j for members in series.values() for j in members}
+
+    def channels(groups: dict[str, list[int]]) -> tuple[Channel, ...]:
+        found = [_channel(trial, name, members, first) for name, members in groups.items()]
+        return tuple(sorted(found, key=lambda channel: bool(channel.levels)))
+
+    static = channels({schema.variables[j].name: [j] for j in free if j not in repeated})
+    arms = len(schema.variables[schema.arm].levels)
+    return Coding(static, channels(series), times, arms, schema.control), notes
+
+
+def _times(schema: Schema) -> tuple[tuple[float, ...], int, list[Note]]:
+    """The grid, and the first visit's step on it: 0 if that visit is at the very start."""
+    count = 1 + max(v.visit for v in schema.variables if v.visit is not None)
+    long = schema.layout.long
+    labels = long.schedule if long else ()
+    numbers = [float(x) for x in labels if not isinstance(x, str)]
+    if len(numbers) < len(labels) or numbers != sorted(numbers):
+        numbers = []
+    at_baseline = any(v.slot is not None and v.role == "baseline" for v in schema.variables)
+    visits, notes = list(schema.visit_times or numbers[at_baseline:])[:count], []
+    if not visits:
+        visits = [float(k + 1) for k in range(count)]
+        message = "the spec gives no `visit_times`, so the visits are taken to be at 1, 2, …"
+        notes.append(Note("network", "", message))
+    start = numbers[0] if at_baseline and numbers[1 : count + 1] == visits else 0.0
+    if visits[0] > start:
+        return (start, *visits), 1, notes
+    if at_baseline or count == 1:
+        return (visits[0] - min(np.diff(visits), default=1.0), *visits), 1, notes
+    return tuple(visits), 0, notes
+
+
+def _series(schema: Schema, free: list[int], notes: list[Note]) -> dict[str, list[int]]:
+    """The variables of each repeated column.
+
+    In a wide table, columns of one type whose names differ only in their digits are one series,
+    as long as no two of them are at one visit.
+    """
+    variables = schema.variables
+    alike: dict[tuple[str, str], list[int]] = {}
+    for j in free:
+        v = variables[j]
+        stem = v.column if schema.layout.long else re.sub(r"\d+", "#", v.column)
+        alike.setdefault((stem, "category" if v.discrete else v.kind), []).append(j)
+    series: dict[str, list[int]] = {}
+    for (stem, _), members in alike.items():
+        later = [j for j in members if variables[j].visit is not None]
+        if len(members) - len(later) > 1:
+            members = later
+        if schema.layout.long:
+            series |= {stem: members} if later else {}
+        elif later and 1 < len(members) == len({variables[j].visit for j in members}):
+            name = f"{variables[members[0]].name}…{variables[members[-1]].name}"
+            series[name] = members
+            notes.append(Note("network", name, f"took these {len(members)} columns as one series"))
+        else:
+            series |= {variables[j].name: [j] for j in later}
+    return series
+
+
+def _channel(trial: Trial, name: str, members: list[int], first: int) -> Channel:
+    variables = [trial.schema.variables[j] for j in members]
+    where = tuple(members), tuple(0 if v.visit is None else v.visit + first for v in variables)
+    if variables[0].discrete:
+        fullest = sorted(variables, key=lambda v: -len(v.levels))
+        return Channel(name, *where, tuple(dict.fromkeys(x for v in fullest for x in v.levels)))
+    cells = trial.values[:, members].ravel()
+    cells = cells[~np.isnan(cells)]
+    shift = _log_shift(cells)
+    cells = cells if shift is None else np.log(cells + shift)
+    return Channel(name, *where, (), float(cells.mean()), float(cells.std()) or 1.0, shift)
+
+
+def _log_shift(cells: np.ndarray) -> float | None:
+    """What to add before taking logarithms, if those are clearly nearer to normal."""
+    if cells.min() < 0 or cells.min() == cells.max():
+        return None
+    shift = 0.0 if cells.min() > 0 else float(cells.mean()) / 10
+    logs = np.log(cells + shift)
+    return shift if np.log(cells.std() / logs.std()) - logs.mean() > _LOG_GAIN else None

@@ -1,0 +1,91 @@
+"""People from outside the trial: reading their baseline, and how well the trial covers them."""
+
+import numpy as np
+import pandas as pd
+from msgspec.structs import replace
+
+from pybridge.base.errors import MethodError
+from pybridge.base.notes import Note
+from pybridge.engines import get_engine
+from pybridge.engines.regression import Regressor
+from pybridge.estimate.balance import standardized_difference
+from pybridge.estimate.propensity import match, propensity_logits
+from pybridge.trial.align import align
+from pybridge.trial.encode import encode_like, spec_like
+from pybridge.trial.findings import Findings, counted
+from pybridge.trial.people import People
+from pybridge.trial.rows import find_columns
+from pybridge.trial.trial import Trial
+
+POOR_OVERLAP = 0.25  # a standardized difference beyond this leaves the network extrapolating
+
+
+def read_cohort(table: pd.DataFrame, trial: Trial) -> Trial:
+    """The cohort's baseline, in the trial's encoding. It needs no arm, follow-up or id."""
+    schema, long, findings = trial.schema, trial.schema.layout.long, Findings("The cohort")
+    ids, arm = schema.layout.id, schema.variables[schema.arm]
+    found = find_columns(table, schema.layout.columns)
+    needed = {schema.variables[j].column for j in schema.having("baseline")}
+    added: dict[str, object] = {
+        name: np.nan for name in found if not found[name] and name not in {*needed, *ids}
+    }
+    if long and long.column in added:  # one row per person
+        added[long.column] = long.schedule[0]
+    if not long or long.column in added:
+        added |= {name: np.arange(1, len(table) + 1) for name in ids if not found[name]}
+    table = table.drop(columns=table.columns[found[arm.column]])
+    table = table.assign(**added | {arm.column: arm.levels[schema.control]})
+    spec = replace(spec_like(schema, trial.spec), filter={})
+    theirs, values = encode_like(table, schema, spec, findings)
+    later = [j for j, variable in enumerate(schema.variables) if variable.follow_up]
+    if not np.isnan(values[:, later]).all():
+        findings.note("", "the cohort's follow-up is not used: it is predicted from baseline alone")
+    values[:, later] = np.nan
+    cohort = Trial.from_values(theirs, values, tuple(findings.notes))
+    cohort.ids = People(table, replace(spec, id=ids), findings, real=False).ids
+    findings.settle()
+    return cohort
+
+
+def overlap(trial: Trial, cohort: Trial) -> pd.DataFrame:
+    """Per baseline variable: the standardized difference, and the share outside the trial's range.
+
+    Outside a category's range is a label that nobody in the trial has.
+    """
+    trial, cohort = align(trial, cohort)
+    rows = []
+    for j in trial.schema.having("baseline"):
+        variable = trial.schema.variables[j]
+        ours, theirs = (t.values[~np.isnan(t.values[:, j]), j] for t in (trial, cohort))
+        difference = outside = np.nan
+        if len(ours) and len(theirs):
+            known = np.clip(theirs, ours.min(), ours.max()) == theirs
+            outside = 1 - (np.isin(theirs, ours) if variable.discrete else known).mean()
+        if min(len(ours), len(theirs)) > 1:
+            difference = standardized_difference(theirs, ours, variable.discrete)
+        rows.append((variable.name, difference, outside, 1 - len(theirs) / len(cohort)))
+    return pd.DataFrame(rows, columns=["variable", "difference", "outside", "missing"])
+
+
+def matched(trial: Trial, cohort: Trial) -> Trial:
+    """The cohort's people who have a partner in the trial, by the chance of being in the trial."""
+    trial, aligned = align(trial, cohort)
+    values = np.concatenate([trial.values, aligned.values])
+    covariates = [j for j in trial.schema.having("baseline") if not cohort.missing[:, j].all()]
+    inside = np.arange(len(values)) < len(trial)
+    regressor = Regressor(trial.schema, get_engine("python"), penalize=True)
+    logits = propensity_logits(regressor, values, inside, covariates)
+    # The smaller group chooses, from those of its people who are hardest to match.
+    choosing = inside if len(trial) <= len(cohort) else ~inside
+    rows = np.sort(match(logits if choosing[0] else -logits, choosing).max(axis=1)) - len(trial)
+    if not len(rows):
+        raise MethodError(
+            "Nobody in the cohort is like anybody in the trial, so none can be matched. Check "
+            "that its columns have the trial's units and labels."
+        )
+    left = counted(len(cohort) - len(rows), "person", "people")
+    note = Note("overlap", "", f"matching left out {left} of the cohort's {len(cohort):,}")
+    kept = Trial.from_values(cohort.schema, cohort.values[rows], (*cohort.notes, note))
+    numbered = pd.DataFrame({"row": np.arange(1, len(cohort) + 1)})
+    kept.ids = (numbered if cohort.ids is None else cohort.ids).iloc[rows].reset_index(drop=True)
+    return kept

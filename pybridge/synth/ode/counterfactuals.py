@@ -1,0 +1,147 @@
+"""What known people would show in each arm: encode them as they were, and solve under every arm."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit, logit, ndtri, stdtrit
+
+from pybridge.base.progress import progress
+from pybridge.synth.ode.coding import Channel, Coding, Tensors, spans
+from pybridge.synth.ode.learned import Runner
+from pybridge.trial.spec import Label
+from pybridge.trial.trial import Trial
+
+DRAWS = 40  # of each person's start
+_UPPER = 0.975
+
+
+class Quantity(NamedTuple):
+    """What is predicted: a number, or the chance of one level of a category."""
+
+    channel: Channel
+    rank: int  # the channel's
+    feature: int
+    level: Label | None
+
+    @property
+    def name(self) -> str:
+        """As tables show it."""
+        return self.channel.name + ("" if self.level is None else f"={self.level}")
+
+    def values(self, trial: Trial, coding: Coding) -> np.ndarray:
+        """What a table holds, by person and time of the grid: the number, or 1 for the level."""
+        found = np.full((len(trial), len(coding.times)), np.nan)
+        for j, step in zip(self.channel.variables, self.channel.steps, strict=True):
+            cells = trial.values[:, j]
+            if self.level is not None:
+                levels = trial.schema.variables[j].levels
+                code = levels.index(self.level) if self.level in levels else -1
+                cells = np.where(np.isnan(cells), np.nan, cells == code)
+            found[:, step] = cells
+        return found
+
+
+def quantities(coding: Coding) -> list[Quantity]:
+    """Each repeated number, the second of two levels, and each of more."""
+    return [
+        Quantity(channel, rank, span.start + k, level)
+        for rank, (channel, span) in enumerate(
+            zip(coding.repeated, spans(coding.repeated), strict=True)
+        )
+        for k, level in enumerate(channel.levels or [None])
+        if k or len(channel.levels) != 2
+    ]
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """Arrays by person, arm, time and quantity. Intervals are 95%."""
+
+    estimate: np.ndarray  # the expected value
+    lower: np.ndarray  # of a number, for its measurement; of a level, for its chance
+    upper: np.ndarray
+    effect: np.ndarray  # the estimate less that in the control arm
+    # Half the width of an effect's interval: each person's, and the mean's. They need refits,
+    # since most of an effect's error is the network's own, which one fit cannot show.
+    effect_reach: np.ndarray | None
+    mean_effect_reach: np.ndarray | None
+
+
+class _Moments:
+    """The mean and variance of arrays that come one at a time."""
+
+    def __init__(self) -> None:
+        self.count, self.mean, self._squares = 0, np.zeros(()), np.zeros(())
+
+    def add(self, values: np.ndarray) -> None:
+        self.count += 1
+        step = values - self.mean
+        self.mean = self.mean + step / self.count
+        self._squares = self._squares + step * (values - self.mean)
+
+    @property
+    def variance(self) -> np.ndarray:
+        return self._squares / max(self.count - 1, 1)
+
+
+def predict(
+    runner: Runner,
+    people: Tensors,
+    times: Sequence[float],
+    wanted: Sequence[Quantity],
+    seed: int,
+    refits: Sequence[Runner] = (),
+) -> Prediction:
+    """Everyone in every arm. `refits` are networks trained on bootstrap samples of the trial."""
+    with progress("Predicting", 1 + len(refits)) as advance:
+        linked, expected, effect = _draws(runner, people, times, wanted, seed)
+        between, effects, means = _Moments(), _Moments(), _Moments()
+        for refit in refits:
+            advance(1)
+            theirs, _, their_effect = _draws(refit, people, times, wanted, seed)
+            between.add(theirs.mean)
+            effects.add(their_effect.mean)
+            means.add(their_effect.mean.mean(axis=0))
+    reach = ndtri(_UPPER) * np.sqrt(
+        linked.variance + between.variance + _spreads(runner, wanted) ** 2
+    )
+    lower, upper = (_natural(linked.mean + sign * reach, wanted) for sign in (-1, 1))
+    if not refits:
+        return Prediction(expected.mean, lower, upper, effect.mean, None, None)
+    t = stdtrit(len(refits) - 1, _UPPER)
+    own = np.sqrt(t**2 * effects.variance + ndtri(_UPPER) ** 2 * effect.variance)
+    return Prediction(expected.mean, lower, upper, effect.mean, own, t * np.sqrt(means.variance))
+
+
+def _draws(
+    runner: Runner, people: Tensors, times: Sequence[float], wanted: Sequence[Quantity], seed: int
+) -> tuple[_Moments, _Moments, _Moments]:
+    """Over draws of the start, which all arms share: scores or log odds, values, and effects."""
+    coding, rng = runner.coding, np.random.default_rng([seed, 3])
+    features = [quantity.feature for quantity in wanted]
+    chance = np.array([quantity.level is not None for quantity in wanted])
+    # The mean of a log-normal measurement lies above its median.
+    logged = np.array([q.channel.scale * (q.channel.shift is not None) for q in wanted])
+    lift = logged * _spreads(runner, wanted) ** 2 / 2
+    linked, expected, effect = _Moments(), _Moments(), _Moments()
+    for _ in range(DRAWS):
+        start = runner.from_posterior(people, rng)
+        arms = [runner.over_time(start, arm, times)[..., features] for arm in range(coding.arms)]
+        scores = np.stack(arms, axis=1).astype(float)
+        scores[..., chance] = logit(np.clip(scores[..., chance], 1e-7, 1 - 1e-7))
+        linked.add(scores)
+        values = _natural(scores + lift, wanted)
+        expected.add(values)
+        effect.add(values - values[:, [coding.control]])
+    return linked, expected, effect
+
+
+def _spreads(runner: Runner, wanted: Sequence[Quantity]) -> np.ndarray:
+    return np.array([runner.repeated_spread[q.rank] if q.level is None else 0 for q in wanted])
+
+
+def _natural(scores: np.ndarray, wanted: Sequence[Quantity]) -> np.ndarray:
+    links = [q.channel.natural if q.level is None else expit for q in wanted]
+    return np.stack([link(scores[..., k]) for k, link in enumerate(links)], axis=-1)

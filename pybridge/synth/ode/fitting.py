@@ -1,0 +1,86 @@
+"""From a trial to a trained network, and from that to the stages that a model saves."""
+
+from collections.abc import Iterable
+
+import numpy as np
+from msgspec.structs import replace
+
+from pybridge.base.errors import InputError, choose
+from pybridge.engines.regression import Regressor
+from pybridge.synth.margins import quantile_curve
+from pybridge.synth.ode import require_jax
+from pybridge.synth.ode.coding import Coding, Tensors
+from pybridge.synth.ode.learned import Learned, Runner
+from pybridge.synth.ode.options import NetworkOptions
+from pybridge.synth.ode.stages import Course, Expectation, Origin, Outlet, after_arm, before_arm
+from pybridge.synth.parts import Parts
+from pybridge.synth.stages.ranked import latent_scores
+from pybridge.synth.stages.task import Task
+from pybridge.trial.cases import Cases
+from pybridge.trial.trial import Trial
+
+_DECIMALS = 6  # of a saved weight
+
+
+def learn(coding: Coding, options: NetworkOptions, people: Tensors, seed: int) -> Learned:
+    """Train a network on these people."""
+    require_jax()
+    from pybridge.synth.ode.training import train
+
+    names = {channel.name: channel for channel in coding.static + coding.repeated}
+    for name in (name for group in options.encoders for name in group):
+        choose("column for an encoder", name, names)
+    options = replace(options, width=options.width or (32 if len(names) <= 32 else 64))
+    weights = train(coding, options, people, seed)
+    return Learned(
+        coding, options, {k: w.astype(float).round(_DECIMALS) for k, w in weights.items()}
+    )
+
+
+def stages_of(
+    learned: Learned, trial: Trial, regressor: Regressor, smooth: bool, seed: int
+) -> tuple[Origin, Course]:
+    """The network's stages, with each number's draws mapped to its released margin.
+
+    The map takes what the network expects of the people who were observed to what was observed.
+    So it restores skew, spikes and range, and leaves the correction for dropout as it is.
+    """
+    runner, schema, everyone = Runner(learned), trial.schema, Cases.of(trial.values)
+    start = runner.from_posterior(learned.coding.tensors(trial), np.random.default_rng([seed, 2]))
+
+    def outlets(expectations: Iterable[Expectation]) -> tuple[tuple[int, ...], dict[int, Outlet]]:
+        variables, found = [], {}
+        for j, channel, features, spread in expectations:
+            variables.append(j)
+            if not channel.levels:
+                means = features[~np.isnan(trial.values[:, j]), 0].astype(float)
+                bounds = Task(regressor, everyone, j, everyone, (), {}, smooth).bounds()
+                seen = Cases.of(trial.values[:, [j]]).having([0])
+                found[j] = Outlet(
+                    latent_scores(means, np.ones(len(means)), spread),
+                    quantile_curve(seen, 0, bounds if smooth else None),
+                )
+        return tuple(sorted(variables)), found
+
+    early = learned.only(*(name for name in learned.weights if name != "field"))
+    return (
+        Origin(early, *outlets(before_arm(runner, schema, start))),
+        Course(
+            learned.only("field", "visits"),
+            *outlets(after_arm(runner, schema, start, trial.values)),
+        ),
+    )
+
+
+def ode_stages(parts: Parts) -> tuple[Origin, Course]:
+    """The network's stages in a model of neural_ode."""
+    origin, course = parts.baseline.chain.stages[0], parts.follow_up.stages[0]
+    if not (isinstance(origin, Origin) and isinstance(course, Course)):
+        raise InputError(f"The model was fitted by {parts.method}. This needs neural_ode.")
+    return origin, course
+
+
+def whole(parts: Parts) -> Learned:
+    """The network that those stages hold between them."""
+    origin, course = ode_stages(parts)
+    return replace(origin.learned, weights=origin.learned.weights | course.learned.weights)

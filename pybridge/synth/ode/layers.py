@@ -1,0 +1,192 @@
+"""The network's building blocks. Each takes a whole batch, with people on the last axis but one.
+
+Weights start as NumPy arrays from the caller's generator, so that making them compiles nothing.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from numpy.random import Generator
+
+from pybridge.synth.ode.coding import Channel
+
+CLASSES, STATIC_LATENT = 4, 4  # of a static encoder's mixture
+_LEAST_SPREAD = 0.01
+_SUREST = 25.0  # log odds
+
+
+class Dense(eqx.Module):
+    """A linear map. A `gain` of 0 starts it at zero."""
+
+    weight: Any
+    bias: Any
+
+    def __init__(self, inputs: int, outputs: int, rng: Generator, gain: float = 1.0) -> None:
+        reach = gain * np.sqrt(3 / max(inputs, 1))
+        self.weight = rng.uniform(-reach, reach, (inputs, outputs)).astype(np.float32)
+        self.bias = np.zeros(outputs, np.float32)
+
+    def __call__(self, x: Array) -> Array:
+        return x @ self.weight + self.bias
+
+
+class Perceptron(eqx.Module):
+    """One tanh layer, beside a linear path that needs no data to bend it straight."""
+
+    hidden: Dense
+    out: Dense
+    direct: Dense
+
+    def __init__(self, inputs: int, width: int, outputs: int, rng: Generator) -> None:
+        self.hidden = Dense(inputs, width, rng, 0.7)
+        self.out = Dense(width, outputs, rng, 0.2)
+        self.direct = Dense(inputs, outputs, rng, 0.5)
+
+    def __call__(self, x: Array) -> Array:
+        return self.direct(x) + self.out(jnp.tanh(self.hidden(x)))
+
+
+class Field(eqx.Module):
+    """dh/dt = f0(h) + Σ a·f(h) over the active arms. Each arm's term starts at zero."""
+
+    hidden: Dense
+    out: Dense
+    push: Any  # (arms, state): each term's bias
+    control: int = eqx.field(static=True)
+
+    def __init__(self, state: int, width: int, arms: int, control: int, rng: Generator) -> None:
+        self.hidden = Dense(state, arms * width, rng, 0.7)
+        self.out = Dense(arms * width, state, rng, 0.3)
+        self.out.weight[np.repeat(np.arange(arms) != control, width)] = 0
+        self.push, self.control = np.zeros((arms, state), np.float32), control
+
+    def under(self, arm: Array) -> Any:
+        """The right-hand side for people in these arms."""
+        terms = jnp.maximum(arm, np.arange(len(self.push)) == self.control)
+        gate = jnp.repeat(terms, len(self.out.weight) // len(self.push), axis=-1)
+        push = terms @ self.push
+        return lambda state: self.out(gate * jnp.tanh(self.hidden(state))) + push
+
+
+class Decoder(eqx.Module):
+    """From a state to each number's mean and each level's log odds."""
+
+    net: Perceptron
+    noise: Any
+    levels: tuple[int, ...] = eqx.field(static=True)  # how many each category has
+
+    def __init__(self, state: int, width: int, channels: Sequence[Channel], rng: Generator) -> None:
+        self.levels = tuple(len(channel.levels) for channel in channels if channel.levels)
+        self.noise = np.zeros(len(channels) - len(self.levels), np.float32)
+        self.net = Perceptron(state, width, len(self.noise) + sum(self.levels), rng)
+
+    def spread(self, arrays: Any = jnp) -> Any:
+        """Each number's SD about its mean, worked out by JAX or by NumPy."""
+        return arrays.logaddexp(0, 3 * self.noise) + _LEAST_SPREAD
+
+    def _by_category(self) -> np.ndarray:
+        return np.repeat(np.eye(len(self.levels), dtype=np.float32), self.levels, axis=0)
+
+    def _parts(self, state: Array) -> tuple[Array, Array, Array]:
+        means, logits = jnp.split(self.net(state), [len(self.noise)], axis=-1)
+        logits = jnp.clip(logits, -_SUREST, _SUREST)
+        return means, logits, jnp.log(jnp.exp(logits) @ self._by_category())
+
+    def __call__(self, state: Array) -> Array:
+        """What the features are expected to be: means, then chances."""
+        means, logits, totals = self._parts(state)
+        return jnp.concatenate([means, jnp.exp(logits - totals @ self._by_category().T)], axis=-1)
+
+    def loss(self, state: Array, x: Array, seen: Array, squared: bool) -> Array:
+        """Minus the log likelihood of what was seen; or, for numbers, the `squared` error."""
+        count = len(self.noise)
+        means, logits, totals = self._parts(state)
+        errors = (x[..., :count] - means) ** 2
+        spread, fixed = self.spread(), jax.lax.stop_gradient
+        normal = (fixed(errors) if squared else errors) / (2 * spread**2)
+        normal += jnp.log(spread * np.sqrt(2 * np.pi))
+        # The squared error has no SD, which draws need: that is learned beside it, at no cost.
+        errors = errors + normal - fixed(normal) if squared else normal
+        labels = (seen[..., count:] * totals).sum() - (x[..., count:] * logits).sum()
+        return (seen[..., :count] * errors).sum() + labels
+
+
+class Group(eqx.Module):
+    """Some of the channels, as an encoder's input: their features and their masks."""
+
+    features: tuple[int, ...] = eqx.field(static=True)
+    channels: tuple[int, ...] = eqx.field(static=True)
+
+    def __len__(self) -> int:
+        return len(self.features) + len(self.channels)
+
+    def __call__(self, x: Array, seen: Array) -> tuple[Array, Array]:
+        if len(self.channels) == seen.shape[-1]:
+            return x, seen
+        return x[..., np.array(self.features)], seen[..., np.array(self.channels)]
+
+
+class StaticEncoder(eqx.Module):
+    """The HI-VAE encoder of Nazabal et al. (2020): a class, then a normal within it."""
+
+    group: Group
+    classify: Dense
+    locate: Dense
+
+    def __init__(self, group: Group, rng: Generator) -> None:
+        self.group = group
+        self.classify = Dense(len(group), CLASSES, rng, 0.3)
+        self.locate = Dense(len(group) + CLASSES, 2 * STATIC_LATENT, rng, 0.3)
+
+    def __call__(
+        self, x: Array, seen: Array, gumbel: Array, temperature: Any
+    ) -> tuple[Array, Array, Array]:
+        """The classes' log chances, a soft draw of one, and the normal's mean and log variance."""
+        x, seen = self.group(x, seen)
+        x = jnp.concatenate([x, 1 - seen], axis=-1)
+        chances = jax.nn.log_softmax(self.classify(x))
+        drawn = jax.nn.softmax((chances + gumbel) / temperature)
+        return chances, drawn, self.locate(jnp.concatenate([x, drawn], axis=-1))
+
+
+class VisitEncoder(eqx.Module):
+    """A GRU that reads the visits from last to first, passing over those that were missed.
+
+    It sees the arm at every visit after the start, so that it can tell the patient from the
+    treatment. Someone with a baseline alone is thus encoded alike in every arm.
+    """
+
+    group: Group
+    read: Dense
+    recur: Dense
+    locate: Dense
+
+    def __init__(
+        self, group: Group, arms: int, context: int, width: int, latent: int, rng: Generator
+    ) -> None:
+        self.group = group
+        self.read = Dense(len(group) + arms + 1, 3 * width, rng)
+        self.recur = Dense(width, 3 * width, rng, 0.7)
+        self.locate = Dense(width + context, 2 * latent, rng, 0.3)
+
+    def __call__(self, x: Array, seen: Array, arm: Array, grid: Any, context: Array) -> Array:
+        """The latent's mean and log variance. Time is the first axis of `x` and `seen`."""
+        x, seen = self.group(x, seen)
+        clock = jnp.broadcast_to(grid[:, None, None], (*x.shape[:2], 1))
+        inputs = jnp.concatenate([x, seen, 2 * clock - 1, (clock > 0) * arm], axis=-1)
+
+        def step(memory: Array, visit: tuple[Array, Array]) -> tuple[Array, None]:
+            read, came = visit
+            new, old = jnp.split(read, 3, axis=-1), jnp.split(self.recur(memory), 3, axis=-1)
+            reset, update = (0.5 + 0.5 * jnp.tanh(new[k] + old[k]) for k in range(2))
+            return memory + came * update * (jnp.tanh(new[2] + reset * old[2]) - memory), None
+
+        blank = jnp.zeros((x.shape[1], len(self.recur.weight)))
+        visits = self.read(inputs), seen.max(axis=-1, keepdims=True)
+        memory = jax.lax.scan(step, blank, visits, reverse=True)[0]
+        return self.locate(jnp.concatenate([memory, context], axis=-1))

@@ -1,0 +1,93 @@
+"""A trained network as a model's file holds it, and running it on NumPy arrays."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from msgspec.structs import replace
+
+from pybridge.base.documents import Document
+from pybridge.synth.ode import require_jax
+from pybridge.synth.ode.coding import Coding, Tensors
+from pybridge.synth.ode.options import NetworkOptions
+
+if TYPE_CHECKING:
+    from pybridge.synth.ode.network import Network
+
+_CHUNK = 512  # people per call; every call has this shape, so that it is compiled once
+
+
+class Learned(Document):
+    """The weights of some or all of a network's parts, and what it takes to rebuild it."""
+
+    coding: Coding
+    options: NetworkOptions
+    weights: dict[str, np.ndarray]
+
+    def only(self, *parts: str) -> "Learned":
+        """The same network, with the weights of these parts alone."""
+        return replace(self, weights={name: self.weights[name] for name in parts})
+
+    def network(self) -> "Network":
+        """The network. A part whose weights are not here is untrained."""
+        require_jax()
+        from pybridge.synth.ode.network import Network
+
+        weights = {name: vector.astype(np.float32) for name, vector in self.weights.items()}
+        return Network(self.coding, self.options).holding(weights)
+
+
+class Runner:
+    """Runs a network on any number of people. A start is a row per person of the ODE's state."""
+
+    def __init__(self, learned: Learned) -> None:
+        self.coding, self.network = learned.coding, learned.network()
+        from pybridge.synth.ode import network
+
+        self._compiled = network
+        self.static_spread = self.network.statics.spread(np)
+        self.repeated_spread = self.network.visits.spread(np)
+
+    def from_prior(
+        self, uniform: Callable[[], np.ndarray], normal: Callable[[], np.ndarray]
+    ) -> np.ndarray:
+        """The starts of new people, from functions that give one random number per person."""
+        normals = np.column_stack([normal() for _ in range(self.network.latents)])
+        uniforms = np.column_stack([normals[:, :0], *(uniform() for _ in self.network.centres)])
+        return _chunked(partial(self._compiled.from_prior, self.network), uniforms, normals)
+
+    def from_posterior(self, people: Tensors, rng: np.random.Generator) -> np.ndarray:
+        """One draw of the start of each of these people."""
+        noise = self.network.noise(len(people.arm), rng)
+        return _chunked(partial(self._compiled.from_posterior, self.network), *noise, *people)
+
+    def statics(self, start: np.ndarray) -> np.ndarray:
+        """The expected static features."""
+        return _chunked(partial(self._compiled.decoded, self.network.statics), start)
+
+    def at_baseline(self, start: np.ndarray) -> np.ndarray:
+        """The expected repeated features at the start, which no arm has touched."""
+        return _chunked(partial(self._compiled.decoded, self.network.visits), start)
+
+    def over_time(
+        self, start: np.ndarray, arms: np.ndarray | int, times: Sequence[float] = ()
+    ) -> np.ndarray:
+        """The expected repeated features by person and time: by default, the grid's times.
+
+        Past the last visit the steps go on at the size of the longest one.
+        """
+        coding = self.coding
+        grid, wanted = coding.scaled(coding.times), coding.scaled(times or coding.times)
+        step = np.diff(grid).max()
+        beyond = 1 + step * np.arange(1, np.ceil((wanted.max() - 1) / step - 1e-9) + 1)
+        solved = partial(self._compiled.over_time, self.network, np.r_[grid, beyond], wanted)
+        return _chunked(solved, start, np.eye(coding.arms)[np.broadcast_to(arms, len(start))])
+
+
+def _chunked(function: Callable[..., Any], *arrays: np.ndarray) -> np.ndarray:
+    people, results = len(arrays[0]), []
+    for first in range(0, people, _CHUNK):
+        rows = np.minimum(np.arange(first, first + _CHUNK), people - 1)
+        results.append(function(*(array[rows].astype(np.float32) for array in arrays)))
+    return np.concatenate(results)[:people]

@@ -1,0 +1,63 @@
+"""Solving the ODE: one classical Runge–Kutta step per interval of the grid."""
+
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import diffrax
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+
+class RungeKutta4(diffrax.AbstractSolver):
+    """The classical method, which Diffrax lacks, with a cubic between the ends of a step."""
+
+    term_structure: ClassVar = diffrax.ODETerm
+    interpolation_cls: ClassVar = diffrax.ThirdOrderHermitePolynomialInterpolation
+
+    def order(self, terms: Any) -> int:
+        return 4
+
+    def init(self, terms: Any, t0: Any, t1: Any, y0: Any, args: Any) -> None:
+        return None
+
+    def func(self, terms: Any, t0: Any, y0: Any, args: Any) -> Any:
+        return terms.vf(t0, y0, args)
+
+    def step(
+        self, terms: Any, t0: Any, t1: Any, y0: Any, args: Any, solver_state: None, made_jump: Any
+    ) -> Any:
+        size = terms.contr(t0, t1)
+        k1 = terms.vf_prod(t0, y0, args, size)
+        k2 = terms.vf_prod(t0 + size / 2, y0 + k1 / 2, args, size)
+        k3 = terms.vf_prod(t0 + size / 2, y0 + k2 / 2, args, size)
+        k4 = terms.vf_prod(t1, y0 + k3, args, size)
+        y1 = y0 + (k1 + 2 * (k2 + k3) + k4) / 6
+        return y1, None, {"y0": y0, "y1": y1, "k0": k1, "k1": k4}, None, diffrax.RESULTS.successful
+
+
+def solve(
+    field: Callable[[Array], Array], start: Array, grid: Any, times: Array | None = None
+) -> Array:
+    """The states at `times`, by default the grid's own, with time as the first axis.
+
+    The steps are the grid's whatever the times are, as the network was trained with those. They
+    are taken in a scan, which trains faster than `diffeqsolve` and gives the same states.
+    """
+    term, solver = diffrax.ODETerm(lambda t, state, args: field(state)), RungeKutta4()
+    grid = jnp.asarray(grid, start.dtype)
+
+    def step(state: Array, ends: tuple[Array, Array]) -> tuple[Array, dict[str, Array]]:
+        state, _, piece, _, _ = solver.step(term, *ends, state, None, None, False)
+        return state, piece
+
+    pieces = jax.lax.scan(step, start, (grid[:-1], grid[1:]))[1]
+    if times is None:
+        return jnp.concatenate([start[None], pieces["y1"]])
+
+    def at(time: Array) -> Array:
+        k = jnp.clip((grid < time).sum() - 1, 0, len(grid) - 2)
+        piece = {name: values[k] for name, values in pieces.items()}
+        return solver.interpolation_cls(t0=grid[k], t1=grid[k + 1], **piece).evaluate(time)
+
+    return jax.vmap(at)(times)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 
 import pandas as pd
@@ -57,7 +58,7 @@ def read_like(path: str | Path, real: Trial) -> pd.DataFrame:
         places = find_columns(
             table, [name for name in spec.columns if not spec.columns[name].levels]
         )
-        return _cleaned(table, replace(spec, file=options), sum(places.values(), []), strict=True)
+        return _cleaned(table, replace(spec, file=options), chain(*places.values()), strict=True)
 
     formats.check_input(Path(path))
     with about(path):

@@ -57,7 +57,8 @@ def _count_like(x: np.ndarray) -> bool:
     mean, spread = x.mean(), x.std()
     skew = np.mean(((x - mean) / spread) ** 3)
     near_zero = x.min() == 0 and mean < 10 and skew > 0.3
-    return bool(np.mean(x == 0) >= 0.15 or near_zero or (skew >= 1 and spread >= 0.75 * mean))
+    tailed = spread >= (0.75 if skew >= 1 else 0.9) * mean
+    return bool(np.mean(x == 0) >= 0.15 or near_zero or tailed)
 
 
 def precision(x: np.ndarray) -> int:

@@ -1,0 +1,61 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from pybridge.cli.console import Console
+from pybridge.cli.options import Data, Json, Quiet
+
+
+def command(
+    data: Data,
+    arm: Annotated[str, Option(metavar="COLUMN", help="The column of the assigned treatment.")],
+    out: Annotated[
+        Path | None, Option(metavar="FILE", help="The spec to write. [default: DATA with .toml]")
+    ] = None,
+    id: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="The id. Repeat it for a compound one.")
+    ] = None,
+    outcome: Annotated[str | None, Option(metavar="COLUMN", help="The outcome.")] = None,
+    sheet: Annotated[
+        str | None, Option(metavar="NAME", help="A workbook's sheet, or an .rda file's object.")
+    ] = None,
+    encoding: Annotated[
+        str | None, Option(metavar="NAME", help="Such as cp1252, for text that is not UTF-8.")
+    ] = None,
+    header_row: Annotated[
+        int | None, Option(metavar="N", min=1, help="The row with the columns' names.")
+    ] = None,
+    decimal: Annotated[
+        str | None, Option(metavar=".|,", help="The decimal mark, where 1,234 is unclear.")
+    ] = None,
+    date_format: Annotated[
+        str | None, Option(metavar="FORMAT", help="Such as %d/%m/%Y, where 01/02/2024 is unclear.")
+    ] = None,
+    force: Annotated[bool, Option("--force", help="Replace a spec that exists.")] = False,
+    json: Json = False,
+    quiet: Quiet = False,
+) -> None:
+    """Draft a commented spec for your own trial. What you do not state is guessed, and marked.
+
+    Example: pybridge init trial.csv --arm treatment --out trial.toml
+    """
+    from pybridge.api.init import init
+
+    console = Console(json, quiet)
+    out = out or data.parent / f"{data.stem}.toml"
+    draft = init(
+        data,
+        arm,
+        out,
+        id=id or (),
+        outcome=outcome,
+        force=force,
+        sheet=sheet,
+        encoding=encoding,
+        header_row=header_row,
+        decimal=decimal,
+        date_format=date_format,
+    )
+    console.show(draft, out=out)
+    console.say(f"Wrote {out}. Check its guesses before you generate.")

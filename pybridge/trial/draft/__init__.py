@@ -1,0 +1,1 @@
+"""Guessing a spec from a table, for `pybridge init`."""

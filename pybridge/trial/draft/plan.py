@@ -1,0 +1,70 @@
+"""A spec while it is being drafted."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+import pandas as pd
+
+from pybridge.trial.labels import words
+from pybridge.trial.spec import Spec, parse_spec, several
+
+
+@dataclass
+class Plan:
+    """The keys decided so far, the reasons for the guesses, and the columns still in play."""
+
+    keys: dict[str, Any]  # as in the TOML file
+    labels: dict[str, str]  # the file's descriptions of its columns
+    clean: dict[str, pd.Series] = field(default_factory=dict)
+    guesses: dict[str, str] = field(default_factory=dict)  # "outcome", "columns.age" -> why
+    left_out: dict[str, str] = field(default_factory=dict)  # column -> why
+
+    @property
+    def arm(self) -> str:
+        """The arm's column."""
+        return str(self.keys["arm"])
+
+    @property
+    def ids(self) -> tuple[str, ...]:
+        """The id's columns."""
+        return several(self.keys.get("id", ()))
+
+    def guess(self, key: str, value: Any, why: str) -> None:
+        """Set a key, such as "outcome" or "long.visit", and say why."""
+        section, _, name = key.partition(".")
+        if name:
+            self.keys.setdefault(section, {})[name] = value
+        else:
+            self.keys[key] = value
+        self.guesses[key] = why
+
+    def state(self, name: str, why: str = "", **stated: Any) -> None:
+        """Add to a column's line under [columns]."""
+        self.keys.setdefault("columns", {}).setdefault(name, {}).update(stated)
+        if why:
+            earlier = self.guesses.get(f"columns.{name}")
+            self.guesses[f"columns.{name}"] = f"{earlier}; {why}" if earlier else why
+
+    def stated(self, name: str) -> dict[str, Any]:
+        """A column's line under [columns]."""
+        return dict(self.keys.get("columns", {}).get(name, {}))
+
+    def leave_out(self, name: str, why: str) -> None:
+        """Take a column out of play."""
+        self.clean.pop(name, None)
+        self.left_out[name] = why
+
+    def called(self, pattern: str, described: bool = False) -> list[str]:
+        """The columns in play with a word that matches, in their name or also their description."""
+
+        def matches(name: str) -> bool:
+            about = words(self.labels.get(name) or "") if described else []
+            parts = [name.casefold(), *words(name), *about]
+            return any(re.fullmatch(pattern, part) for part in parts)
+
+        return [name for name in self.clean if name != self.arm and matches(name)]
+
+    def spec(self) -> Spec:
+        """The spec that the keys make."""
+        return parse_spec(self.keys, "The draft")

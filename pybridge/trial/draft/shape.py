@@ -1,0 +1,149 @@
+"""Guesses about a table's rows: which count, whose they are, and whether it is long."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from pybridge.trial.cells import levels_of
+from pybridge.trial.draft.plan import Plan
+from pybridge.trial.draft.values import SITE
+from pybridge.trial.labels import in_time_order, moment, plain
+from pybridge.trial.rows import carried_forward, number_people
+
+ID = r"u?subj(ect)?(id|no)?|p(at)?(id|no)(num)?|ptid|(id|randno|mrn)(num|no)?"
+_PERSON = r"(patient|participant|subject|person|record|study|case|pt)[\W_]?(id|no|num|number|#)?"
+_VISIT = r"a?visit(n|no|num)?|vis|weeks?|wk|months?|days?|years?|time(point)?|period|wave|occasion"
+CLOCK = r"(rel|study)?days?|ady|time|weeks?|months?|years?|a?visit(n|num)?"
+
+
+def guess_filter(plan: Plan) -> None:
+    """Keep one observed record per visit of one parameter, by ADaM's conventions."""
+    columns = {name.upper(): name for name in plan.clean}
+
+    def keep(name: str, label: object, why: str) -> None:
+        cells = plan.clean[name]
+        rows = cells.isna() if label == "" else cells == label
+        if rows.any() and not rows.all():
+            plan.guess(f"filter.{name}", label, why)
+            plan.clean = {other: values[rows.to_numpy()] for other, values in plan.clean.items()}
+            plan.leave_out(name, "used by the filter")
+
+    if name := columns.get("PARAMCD"):
+        sizes = plan.clean[name].value_counts(sort=False)
+        others = ", ".join(map(str, sizes.index[:12]))
+        keep(name, plain(sizes.idxmax()), f"one parameter of those stacked here: {others}")
+    if (name := columns.get("DTYPE")) and carried_forward(plan.clean[name]).any():
+        keep(name, "", "the other rows were carried forward, and would hide the dropout")
+    if name := columns.get("ANL01FL"):
+        keep(name, "Y", "the record chosen for analysis")
+
+
+def guess_shape(plan: Plan) -> None:
+    """Find the id and, if people have several rows, the column that tells them apart."""
+    keys = [list(plan.ids)] if plan.ids else _possible_ids(plan)
+    for key in keys:
+        if any(plan.clean[name][plan.clean[plan.arm].notna()].hasnans for name in key):
+            continue
+        person = people(plan, key)
+        arms = plan.clean[plan.arm].groupby(person, observed=True).nunique()
+        one_row = person.max() + 1 == len(person)
+        if one_row or (arms.max() <= 1 and _guess_visit(plan, person, key)):
+            if not plan.ids:
+                why = "ids restart at each site" if len(key) > 1 else "it tells people apart"
+                plan.guess("id", key if len(key) > 1 else key[0], why)
+            return
+    named = [key[0] for key in keys if plan.ids or key[0] in plan.called(f"{ID}|{_PERSON}")]
+    if named and not plan.ids:
+        # Leaving it out would pass a person's rows off as several people.
+        plan.guess("id", named[0], "it repeats, and no column was found to be the visit")
+
+
+def people(plan: Plan, key: list[str] | tuple[str, ...]) -> np.ndarray:
+    """Each row's person. Without a key, each row is one."""
+    if not key:
+        return np.arange(len(plan.clean[plan.arm]))
+    return number_people(pd.DataFrame({name: plan.clean[name].array for name in key}))
+
+
+def first_rows(plan: Plan) -> np.ndarray:
+    """Which rows are the first of their person."""
+    return ~pd.Series(people(plan, plan.ids)).duplicated().to_numpy()
+
+
+def identifiers(plan: Plan) -> list[str]:
+    """The columns that are named like a person's id and have enough values to be one."""
+    sites, rows = plan.called(SITE), len(plan.clean[plan.arm])
+    names = plan.called(ID) + [n for n in plan.called(_PERSON) if _whole_name(n)]
+    return [
+        name
+        for name in dict.fromkeys(names)
+        if name not in sites and plan.clean[name].nunique() >= min(rows, 5) and _id_like(plan, name)
+    ]
+
+
+def _whole_name(name: str) -> bool:
+    return bool(re.fullmatch(_PERSON, name.casefold()))
+
+
+def _id_like(plan: Plan, name: str) -> bool:
+    cells = plan.clean[name]
+    return cells.dtype.kind != "M" and (cells.dtype != float or (cells.dropna() % 1 == 0).all())
+
+
+def _possible_ids(plan: Plan) -> list[list[str]]:
+    names = sorted(identifiers(plan), key=lambda name: -plan.clean[name].nunique())
+    first = next(iter(plan.clean))
+    cells = plan.clean[first]
+    counts_up = cells.dtype != float or cells.is_monotonic_increasing
+    if not names and first != plan.arm and _id_like(plan, first) and counts_up:
+        names = [first] if cells.nunique() >= max(len(cells) / 50, 5) else []
+    sites = [site for site in plan.called(SITE) if site not in names]
+    return [[name] for name in names] + [[site, name] for name in names for site in sites]
+
+
+def _guess_visit(plan: Plan, person: np.ndarray, key: list[str]) -> bool:
+    def once_each(name: str) -> bool:
+        codes = pd.factorize(plan.clean[name])[0]
+        pairs = pd.DataFrame({"person": person, "visit": codes})[codes >= 0]
+        return len(pairs) > len(person) / 2 and pairs.duplicated().mean() < 0.02
+
+    names = [name for name in plan.called(_VISIT) if name not in key and once_each(name)]
+    names = [name for name in names if plan.clean[name].dtype.kind != "M"]
+    if not names:
+        return False
+    name = min(names, key=lambda n: (plan.clean[n].nunique(), plan.clean[n].dtype != float))
+    cells = plan.clean[name]
+    found, ranks = levels_of(cells)
+    sizes = np.bincount(ranks + 1)[1:]
+    if cells.dtype == float and len(found) > 2 * np.bincount(person).max():
+        plan.guess("long.time", name, "actual times; each row goes to the nearest scheduled one")
+        plan.guess("long.schedule", _usual_times(cells, person), "put the planned times here")
+        return True
+    plan.guess("long.visit", name, "a person has one row for each of its values")
+    planned = [label for label, size in zip(found, sizes, strict=True) if size >= sizes.max() / 20]
+    planned = [label for label in planned if sizes[found.index(label)] >= min(3, sizes.max())]
+    place = pd.Series(person).groupby(person).cumcount().groupby(ranks).mean()
+    ordered = in_time_order(planned) or sorted(planned, key=lambda x: place[found.index(x)])
+    rest = "; rows at other visits are left out" if len(planned) < len(found) else ""
+    plan.guess("long.schedule", ordered, f"the visits, first to last{rest}")
+    return True
+
+
+def _usual_times(times: pd.Series, person: np.ndarray) -> list[object]:
+    """The median time of people's first rows, of their second, and so on while many have one."""
+    nth = times.groupby(person).rank(method="first").to_numpy()
+    usual = times.groupby(nth).agg(["median", "size"])
+    medians = usual["median"][usual["size"] >= usual["size"].max() / 4]
+    return [plain(time) for time in sorted({float(f"{time:.3g}") for time in medians})]
+
+
+def starts_at_baseline(plan: Plan) -> bool:
+    """Whether a long table's first visit is at time 0, by its label or by any clock."""
+    long = plan.keys["long"]
+    first = long["schedule"][0]
+    if (found := moment(first)) and found[1] <= 0:
+        return True
+    rows = (plan.clean[long.get("visit") or long["time"]] == first).to_numpy()
+    clocks = [plan.clean[name] for name in plan.called(CLOCK) if plan.clean[name].dtype == float]
+    return any(cells[rows].max() <= 0 < cells.max() for cells in clocks)

@@ -1,0 +1,84 @@
+"""A plan as commented TOML."""
+
+import json
+import re
+from typing import Any
+
+from pybridge.trial.draft.plan import Plan
+
+_WIDTH = 100
+_KEYS = (
+    *("id", "arm", "control", "randomized", "baseline", "visits"),
+    *("outcome", "event_value", "missing_codes"),
+)
+_SECTIONS = {
+    "file": "",
+    "filter": "Only the rows with these values are read.",
+    "long": "One row per person and visit. A visit without a row was missed.",
+    "columns": "All guessed from the values. Add the `max` of a scale. Types: continuous, count,\n"
+    "binary, categorical, ordinal, date.",
+}
+
+
+def as_toml(plan: Plan, source: str) -> str:
+    """The spec's file, with each guess marked and the reason for each column left out."""
+    lines = [
+        _comment(f"A draft spec for {source}, from pybridge init. Check each guess."),
+        _comment("Only the columns named here are modelled, and only they reach the output."),
+    ]
+    for key in (key for key in _KEYS if key in plan.keys):
+        lines += _entry(key, plan.keys[key], plan.guesses.get(key))
+    if "outcome" not in plan.keys:
+        lines.append('# outcome = "COLUMN"  # none was found; or { time = "...", event = "..." }')
+    for section, about in _SECTIONS.items():
+        if plan.keys.get(section):
+            lines += ["", f"[{section}]", *map(_comment, about.splitlines())]
+            for key, value in plan.keys[section].items():
+                lines += _entry(key, value, plan.guesses.get(f"{section}.{key}"))
+    if plan.left_out:
+        lines += ["", "# Left out"]
+        lines += [_comment(f"  {_value(name)}: {why}") for name, why in plan.left_out.items()]
+    return "\n".join(lines) + "\n"
+
+
+def _entry(key: str, value: Any, why: str | None) -> list[str]:
+    line, remark = f"{_key(key)} = {_value(value)}", _comment(f"guess: {why}") if why else ""
+    if len(line) + len(remark) + 2 <= _WIDTH:
+        return [f"{line}  {remark}".rstrip()]
+    above = [remark] if remark else []
+    if len(line) <= _WIDTH or not isinstance(value, list):
+        return [*above, line]
+    return [*above, f"{_key(key)} = [", *_filled(value, "    "), "]"]
+
+
+def _filled(items: list[Any], indent: str) -> list[str]:
+    """A list's items, as many to a line as fit, with each inner list on lines of its own."""
+    lines: list[str] = []
+    room = False
+    for item in items:
+        text = f"{_value(item)},"
+        if isinstance(item, list) and len(indent + text) > _WIDTH:
+            lines += [f"{indent}[", *_filled(item, indent * 2), f"{indent}],"]
+        elif room and not isinstance(item, list) and len(lines[-1] + text) < _WIDTH:
+            lines[-1] += f" {text}"
+        else:
+            lines.append(indent + text)
+        room = not isinstance(item, list)
+    return lines
+
+
+def _value(value: Any) -> str:
+    if isinstance(value, dict):
+        return f"{{ {', '.join(f'{_key(k)} = {_value(v)}' for k, v in value.items())} }}"
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(_value, value))}]"
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+
+
+def _key(name: str) -> str:
+    return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else _value(name)
+
+
+def _comment(text: str) -> str:
+    """One line, whatever the user's names and labels in it hold."""
+    return "# " + "".join(letter if letter.isprintable() else " " for letter in text)

@@ -1,0 +1,185 @@
+"""Guesses about when each column was measured: at baseline, at a visit, or as the outcome."""
+
+import re
+from collections import defaultdict
+
+import numpy as np
+import pandas as pd
+
+from pybridge.trial.cells import levels_of
+from pybridge.trial.draft.plan import Plan
+from pybridge.trial.draft.shape import CLOCK, first_rows, people
+from pybridge.trial.labels import moment, words
+from pybridge.trial.protocol import plain_events
+
+Timing = dict[str, tuple[str, float]]  # column -> its measurement, and its visit (0 is baseline)
+
+_OUTCOME = r"aval|outcome|endpoint|response|primary"
+_EVENT = r"cnsr|cens(or|ored)?|event|status|dead|death|died"
+_TIME = r"aval|(fu|surv|os|pfs|event)?time|days|tte|months|years"
+_BASELINE = r"bl|base(line|val)?|screening|age|sex|gender|race|ethnic(ity)?|.*bl"
+# Words of a name or description, and ADaM's names, that tell of what follows randomization.
+_LATER = (
+    r"end(ed)?|last|final|complet(ed|ers?|ion)|discontinu\w*|withdr[ae]w\w*|dropout|died|death|"
+    r"cumulative|adverse|sae|reason|outcome|population|off(trt|study)|"
+    r"trtdur|trtedt|avgdd|dc(decod|reas\w*)|adt|ady|src(dom|var|seq)|evntdesc"
+)
+_BOOKKEEPING = r"aw(tdiff|target|range|lo|hi|u)|[a-z]{0,2}seq|anl\d\dfl|ablfl"
+_UNIT = r"weeks?|wks?|months?|mos?|days?|years?|yrs?|[wmd]"
+_STAMP = re.compile(rf"(?:^| )((?:{_UNIT}|visit|vis|v|t|time|fu) \d+|\d+ (?:{_UNIT}|y|h))(?= |$)")
+_MOSTLY = 0.6  # empty
+
+
+def wide_timing(plan: Plan) -> Timing:
+    """The columns whose names give a visit, such as `bdi.2m`, `V3.score` or `cd420`."""
+    stamped = {}
+    for name, cells in plan.clean.items():
+        text = " ".join(words(name))
+        stamp = _STAMP.search(text)
+        if stamp and name not in (plan.arm, *plan.ids) and cells.dtype.kind != "M":
+            stamped[name] = (text.replace(stamp[1], "").strip(), moment(stamp[1]))
+    scales = [found[0] for _, found in stamped.values() if found]
+    usual = max(scales, key=scales.count, default="")
+    timing = {n: (stem, at[1]) for n, (stem, at) in stamped.items() if at and at[0] == usual}
+    stems = {stem for stem, _ in timing.values()}
+    for name in plan.clean:
+        rest = [word for word in words(name) if not re.fullmatch("bl|base(line)?|pre", word)]
+        if name not in timing and " ".join(rest) in stems and len(rest) < len(words(name)):
+            timing[name] = (" ".join(rest), 0)
+    return timing or _numbered(plan)
+
+
+def _numbered(plan: Plan) -> Timing:
+    """Names that end in a bare number, where the values bear out that they are visits."""
+    names = [name for name in plan.clean if name not in (plan.arm, *plan.ids)]
+    zeros = sorted((name[:-1] for name in names if name.endswith("0")), key=len)
+    families: dict[str, dict[str, float]] = defaultdict(dict)
+    for name in names:
+        stem = next((s for s in zeros if re.fullmatch(re.escape(s) + r"(0|[1-9]\d*)", name)), None)
+        stem = stem or name.rstrip("0123456789")
+        if stem and stem != name:
+            families[stem][name] = float(name[len(stem) :])
+    timing: Timing = {}
+    for stem, family in families.items():
+        series = [plan.clean[name] for name in sorted(family, key=family.__getitem__)]
+        if len(series) > 1 and (min(family.values()) == 0 or _evolves(series)):
+            timing |= {name: (stem, at) for name, at in family.items()}
+    return timing
+
+
+def _evolves(series: list[pd.Series]) -> bool:
+    """Whether later columns have more gaps, or measurements follow each other closely."""
+    if series[-1].isna().mean() > series[0].isna().mean() + 0.02:
+        return True
+    measured = all(cells.dtype == float and cells.nunique() > 7 for cells in series)
+    return measured and np.nanmin(np.diag(pd.concat(series, axis=1).corr(), 1), initial=1) > 0.5
+
+
+def long_measurements(plan: Plan) -> list[str]:
+    """The columns that vary within people, less those that only say when a visit took place."""
+    person, long = people(plan, plan.ids), plan.keys["long"]
+    placing = long.get("visit") or long["time"]
+    measured, clocks, bookkeeping = [], plan.called(CLOCK), plan.called(_BOOKKEEPING)
+    visit = pd.factorize(plan.clean[placing])[0]
+    for name, cells in list(plan.clean.items()):
+        if name in (placing, plan.arm, *plan.ids):
+            continue
+        codes = pd.Series(pd.factorize(cells)[0]).where(cells.notna().to_numpy())
+        if (codes.groupby(person).nunique() > 1).mean() <= 0.02:
+            continue
+        if codes.groupby(visit).nunique().max() <= 1:
+            plan.leave_out(name, f"restates the visit, {placing}")
+        elif name in clocks or cells.dtype.kind == "M":
+            plan.leave_out(name, "when the visit took place; to keep it, add it to `visits`")
+        elif name in bookkeeping:
+            plan.leave_out(name, "describes the record, not the person")
+        else:
+            measured.append(name)
+    return measured
+
+
+def guess_outcome(plan: Plan, last_visit: list[str], repeated: list[str]) -> None:
+    """A time with its flag, a column named like an outcome, or the last visit's measurement."""
+    single = [name for name in plan.clean if name not in (*repeated, *plan.ids)]
+    flags = [n for n in plan.called(_EVENT) if n in single and plan.clean[n].nunique() <= 4]
+    times = [n for n in plan.called(_TIME) if n in single and _duration(plan.clean[n])]
+    named = [name for name in plan.called(_OUTCOME) if name in single or name in last_visit]
+    if flags and times:
+        levels = tuple(levels_of(plan.clean[flags[0]])[0])
+        event = (plain_events(flags[0], levels) or levels[-1:])[0]
+        outcome = {"time": times[0], "event": flags[0], "event_value": event}
+        clock = plan.keys.get("long", {}).get("time")
+        if clock and not (plan.clean[clock] > plan.clean[times[0]]).any():
+            outcome["terminal"] = True
+        plan.guess("outcome", outcome, "by their names; check which value means an event")
+    elif named:
+        plan.guess("outcome", min(named, key=len), "by its name")
+    elif last_visit:
+        plan.guess("outcome", last_visit[-1], "its value at the last visit")
+
+
+def guess_event(plan: Plan) -> None:
+    """Which level of a binary outcome is the event."""
+    name = plan.keys.get("outcome")
+    if isinstance(name, str) and plan.stated(name).get("type") == "binary":
+        levels = tuple(plan.stated(name).get("levels") or levels_of(plan.clean[name])[0])
+        event = (plain_events(name, levels) or levels[-1:])[0]
+        plan.guess("event_value", event, f"the event, of {levels[0]} and {levels[1]}")
+
+
+def in_date_order(plan: Plan, names: list[str]) -> list[str]:
+    """The names with the dates among them from first to last, so that their order is learned."""
+    dates = [name for name in names if plan.clean[name].dtype.kind == "M"]
+    ordered = iter(sorted(dates, key=lambda name: plan.clean[name].median()))
+    return [next(ordered) if name in dates else name for name in names]
+
+
+def _duration(cells: pd.Series) -> bool:
+    return cells.dtype == float and cells.min() >= 0 and cells.nunique() > 7 and not cells.hasnans
+
+
+def drop_later(plan: Plan, names: list[str], after: int | None) -> None:
+    """Leave out, of the would-be baseline columns, those that seem to follow randomization.
+
+    As predictors they would carry the treatment's effect. `after` is the first visit's position.
+    """
+    early, later = plan.called(_BASELINE, described=True), plan.called(_LATER, described=True)
+    position = {name: k for k, name in enumerate(plan.clean)}
+    remedy = "if it was known at baseline, add it there"
+    person, first = people(plan, plan.ids), first_rows(plan)
+    arm = plan.clean[plan.arm][first]
+    unbalanced = []
+    for name in names:
+        cells = plan.clean[name]
+        seen = cells.notna().groupby(plan.clean[plan.arm], observed=True).sum()
+        known = cells.notna().groupby(person).any()
+        if seen.min() == 0 and seen.max() >= 10:
+            plan.leave_out(name, "exists in some arms only; to keep it, add it to `visits`")
+        elif name in later and name not in early:
+            plan.leave_out(name, f"seems to follow randomization; {remedy}")
+        elif after is not None and position[name] > after and name not in early:
+            plan.leave_out(name, f"stands among the follow-up columns; {remedy}")
+        elif known.mean() < 1 - _MOSTLY:
+            plan.leave_out(
+                name, f"{1 - known.mean():.0%} empty, so perhaps it applies to few people"
+            )
+        elif name not in early and _differs_by_arm(cells[first], arm):
+            unbalanced.append(name)
+    if len(unbalanced) > max(len(names) / 4, 1):
+        plan.guess("randomized", False, "the arms differ at baseline far more than by chance")
+        return
+    for name in unbalanced:
+        plan.leave_out(name, "differs by arm far more than randomization allows at baseline")
+
+
+def _differs_by_arm(cells: pd.Series, arm: pd.Series) -> bool:
+    from scipy.special import chdtrc
+
+    if not isinstance(cells.dtype, pd.CategoricalDtype) and cells.nunique() > 4:
+        cells = np.ceil(4 * cells.rank(pct=True))
+    counts = pd.crosstab(cells.to_numpy(), arm.to_numpy()).to_numpy()
+    if min(counts.shape) < 2:
+        return False
+    expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / counts.sum()
+    statistic = ((counts - expected) ** 2 / expected).sum()
+    return bool(chdtrc((len(counts) - 1) * (counts.shape[1] - 1), statistic) < 1e-6)

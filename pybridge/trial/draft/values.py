@@ -1,0 +1,135 @@
+"""Guesses about single columns: missing codes, types and bounds."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+from pybridge.base.documents import convert
+from pybridge.base.errors import InputError
+from pybridge.trial.cells import Cleaner, levels_of
+from pybridge.trial.draft.plan import Plan
+from pybridge.trial.findings import Findings
+from pybridge.trial.kinds import identifying, infer_kind
+from pybridge.trial.labels import in_rank_order, means_yes, plain
+from pybridge.trial.limits import most
+from pybridge.trial.spec import DISCRETE, ColumnSpec, Spec
+from pybridge.trial.spellings import TEXT, matching, number_like
+
+SITE = r"(study)?site(id|no|gr\d*)?|cent(er|re)|clinic|hospital|country|region|(pool)?inv(id)?"
+_NOTHING = r"\.|\?+|NA(_NA)?|#?N/A|NaN|NULL|<NA>"  # in any column
+_NO_NUMBER = r"[-–—*_]+|\.[a-zA-Z]|(?i:n\.?[ad]\.?|missing|unk(nown)?|not done|null|none)"
+_SENTINELS = (-9999, -999, -99, -9, 99, 999, 9999, 99999)
+_FEW = 12  # labels, in a column that mixes them with numbers
+
+
+def clean_columns(plan: Plan, table: pd.DataFrame) -> None:
+    """Guess the missing codes, and put in play each column that can then be read."""
+    codes = _missing_codes(plan, table)
+    if codes:
+        plan.guess("missing_codes", codes, "these look like spellings of a missing value")
+    spec = convert({k: v for k, v in plan.keys.items() if k != "columns"}, Spec, "The draft")
+    cleaner = Cleaner(table, spec, Findings())
+    for name in table.columns:
+        stated = convert(plan.stated(name), ColumnSpec, name)
+        try:
+            plan.clean[name] = cleaner.clean(table[name], stated, naming=name == plan.arm)
+        except InputError as error:
+            if name == plan.arm:
+                raise
+            if table[name].astype(str).nunique() <= _FEW and "number is expected" in str(error):
+                plan.state(name, "it mixes numbers and text", type="categorical")
+                plan.clean[name] = cleaner.clean(table[name], ColumnSpec("categorical"))
+            else:
+                plan.left_out[name] = str(error).rstrip(".")
+
+
+def _missing_codes(plan: Plan, table: pd.DataFrame) -> list[str]:
+    """The codes for the whole table. One that could be a label elsewhere goes to its column."""
+    everywhere: set[str] = set()
+    for name in table.columns:
+        if types.is_numeric_dtype(table[name]) or table[name].dtype.kind == "M":
+            continue
+        counts = table[name].astype(TEXT).value_counts()
+        texts, sizes = pd.Series(counts.index).str.strip(), counts.to_numpy(int)
+        nothing, blank = matching(texts, _NOTHING), matching(texts, "")
+        everywhere |= set(texts[nothing])
+        words, numbers = matching(texts, _NO_NUMBER) & ~nothing, number_like(texts)
+        rest = sizes[~(words | numbers | nothing | blank)].sum()
+        if words.any() and numbers.sum() > 2 and rest < sizes[numbers].sum() / 10:
+            plan.state(name, "text among numbers", missing_codes=sorted(set(texts[words])))
+    return sorted(everywhere)
+
+
+def drop_unusable(plan: Plan, keep: Sequence[str]) -> None:
+    """Leave out the columns that are empty or constant, and free text."""
+    for name, cells in list(plan.clean.items()):
+        distinct, labels = cells.nunique(), isinstance(cells.dtype, pd.CategoricalDtype)
+        if name in keep:
+            continue
+        if distinct == 0:
+            plan.leave_out(name, "empty")
+        elif distinct == 1 and labels and cells.hasnans and means_yes(levels_of(cells)[0][0]):
+            levels = ["", *levels_of(cells)[0]]
+            plan.state(name, "a flag, whose blank means no", type="binary", levels=levels)
+            plan.clean[name] = cells.cat.add_categories("").fillna("")
+        elif distinct == 1:
+            plan.leave_out(name, "constant")
+        elif labels and (identifying(cells) or distinct > most("levels") or _own(cells)):
+            plan.leave_out(name, "an identifier or free text")
+
+
+def _own(cells: pd.Series) -> bool:
+    return cells.nunique() == cells.count() > 5
+
+
+def state_types(plan: Plan, families: Sequence[Sequence[str]]) -> None:
+    """Give each column a type and a bound. The columns of one measurement get the same type."""
+    sites = plan.called(SITE)
+    for family in families:
+        for name in family:
+            _sentinel(plan, name, sites)
+        kinds = {name: _kind(plan, name, sites) for name in family}
+        numbers = [name for name in family if plan.clean[name].dtype == float]
+        votes = Counter(kinds[name] for name in numbers if kinds[name] not in DISCRETE)
+        if votes:
+            kind = "count" if votes["count"] >= votes["continuous"] else "continuous"
+            whole = all((plan.clean[name].dropna() % 1 == 0).all() for name in numbers)
+            signed = any(plan.clean[name].min() < 0 for name in numbers)
+            kinds |= dict.fromkeys(numbers, kind if whole and not signed else "continuous")
+        for name in family:
+            plan.state(name, type=kinds[name])
+            if kinds[name] == "continuous" and not any(plan.clean[n].min() < 0 for n in numbers):
+                plan.state(name, min=0)
+
+
+def _kind(plan: Plan, name: str, sites: list[str]) -> str:
+    cells = plan.clean[name]
+    kind = plan.stated(name).get("type") or infer_kind(cells, ColumnSpec())
+    if name in sites and kind != "binary" and not identifying(cells):
+        return "categorical"
+    if kind == "categorical" and cells.dtype != float:
+        levels = levels_of(cells)[0]
+        numbered = not any(str(level).isdigit() for level in levels) and in_rank_order(levels)
+        return "ordinal" if numbered and len(levels) > 2 else kind
+    return str(kind)
+
+
+def _sentinel(plan: Plan, name: str, sites: list[str]) -> None:
+    """Take 999 or -9 for a missing code where it lies far outside a measurement's other values."""
+    cells = plan.clean[name]
+    if cells.dtype != float or name in sites or name in plan.called(r".*(id|code|cd|no)"):
+        return
+    odd = cells.isin(_SENTINELS)
+    rest = cells[~odd].dropna()
+    if not odd.any() or rest.nunique() <= _FEW:
+        return
+    low, high = rest.min(), rest.max()
+    far = [x for x in np.unique(cells[odd]) if x > 3 * high - 2 * low or x < min(0, 2 * low - high)]
+    far += [x for x in np.unique(cells[odd]) if x < 0 <= low and x not in far]
+    if far:
+        codes = [*plan.stated(name).get("missing_codes", []), *map(plain, far)]
+        plan.state(name, "far outside the other values, so perhaps missing", missing_codes=codes)
+        plan.clean[name] = cells.mask(cells.isin(far))

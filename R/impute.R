@@ -1,8 +1,10 @@
 # mice on a table that pybridge has prepared. Columns are known by position, categories by code.
 
 # `contrasts` holds, for each column, NULL for a number or the contrast matrix of a factor.
+# `shifts` holds, for each column, NULL or every row's departure from missing at random.
 # Returns each imputed column's values, (gaps, m), and the events that mice logged.
-run_mice <- function(values, absent, contrasts, imputers, predictors, m, iterations, seed) {
+run_mice <- function(values, absent, contrasts, imputers, predictors, shifts,
+                     m, iterations, seed) {
   data <- as_table(values, contrasts)
   targets <- which(nzchar(imputers))
   gated <- targets[colSums(absent)[targets] > 0 | rowSums(predictors)[targets] == 0]
@@ -15,12 +17,17 @@ run_mice <- function(values, absent, contrasts, imputers, predictors, m, iterati
   uses[seq_along(imputers), seq_along(imputers)] <- predictors
   uses[cbind(gated, length(imputers) + seq_along(gated))] <- 1
 
+  shifted <- which(lengths(shifts) > 0)
+  imputers[shifted] <- paste0("mnar.", imputers[shifted])
+  blots <- lapply(shifts[shifted], function(by) list(ums = "0+1*shift", umx = cbind(shift = by)))
+
   # Constant and collinear columns have been dealt with, and mice would leave their gaps. Nor may
   # it drop a predictor for being too good, as it does from a correlation of 0.99.
   imputed <- with_seed(seed, mice::mice(
     data,
     m = m, maxit = iterations, method = c(imputers, rep("", length(gated))),
     predictorMatrix = uses, printFlag = FALSE,
+    blots = if (length(shifted)) stats::setNames(blots, names(data)[shifted]),
     remove.constant = FALSE, remove.collinear = FALSE, maxcor = 2, nnet.MaxNWts = 1e6
   ))
   events <- unique(imputed$loggedEvents[c("dep", "out")])

@@ -23,14 +23,7 @@ Outcome = Annotated[
     str | None,
     Option(metavar="COLUMN", help="The outcome, or a visit to use instead. [default: the spec's]"),
 ]
-Adjust = Annotated[
-    str, Option(metavar="all|none|COLUMN,...", help="The baseline columns to adjust for.")
-]
 Alpha = Annotated[float, Option(metavar="LEVEL", help="Of the two-sided tests and the intervals.")]
-Tables = Annotated[
-    int | None,
-    Option("--m", metavar="N", help="Imputations. [default: the percentage missing; at least 20]"),
-]
 PageFile = Annotated[
     Path | None, Option("--out", metavar="FILE", help="Also write an HTML page, with the plots.")
 ]

@@ -3,7 +3,7 @@
 Engines never see a user's names or labels. Columns are known by position, categories by code.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
 import numpy as np
@@ -41,6 +41,8 @@ class Chains:
     ordered: tuple[bool, ...]  # per column, whether the categories have an order
     imputers: tuple[str, ...]  # per column, mice's name for the imputer; "" for none
     predictors: np.ndarray  # (p, p) bool; [j, k] says that column k predicts column j
+    # Column -> (n,), added to each draw of "norm" or to the logit of "logreg", as by mice's mnar.*
+    shifts: dict[int, np.ndarray] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,7 @@ class Approach(Document):
     auxiliary: bool = True  # weights and imputations also draw on the variables outside the model
     use_outcome: bool = True  # and, for a covariate's gaps, on the outcome
     m: Annotated[int, Meta(ge=2, le=1000)] | None = None
-    iterations: Annotated[int, Meta(ge=1, le=1000)] | None = None
+    iterations: Annotated[int, Meta(ge=1, le=1000)] = 10
     imputers: str | dict[str, str] | None = None
 
 

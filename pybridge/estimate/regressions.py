@@ -8,6 +8,7 @@ from pybridge.engines.protocol import Fit
 from pybridge.engines.python.cox import score_residuals
 from pybridge.estimate.question import Estimates, Question, Sample
 from pybridge.estimate.sandwich import glm_influence, robust_variances
+from pybridge.trial.design import main_effects
 
 _DIVERGED = 20  # with one event in each arm a log ratio's error is 1.4; a diverging fit's is 1000s
 _EVENTS_PER_TERM = 5
@@ -95,6 +96,16 @@ def _checked(question: Question, fit: Fit) -> Fit:
     for warning in fit.warnings:
         question.note(warning)
     return fit
+
+
+def bears_covariates(question: Question) -> bool:
+    """Whether the trial has enough events, or people, for each term. It is blind to the arms."""
+    trial, outcome = question.trial, question.endpoint.columns(question.trial)
+    y = outcome[-1, ~np.isnan(outcome).any(axis=0)]
+    rarer = {"hazard_ratio": y.sum(), "odds_ratio": min(y.sum(), len(y) - y.sum())}
+    terms = main_effects(trial.schema.variables, trial.values, question.covariates)
+    size = sum(not term.seen for term in terms) + len(question.arms)
+    return bool(rarer.get(question.endpoint.measure, len(y)) >= _EVENTS_PER_TERM * size)
 
 
 def _note_sparse(question: Question, events: float, terms: int) -> None:

@@ -1,9 +1,10 @@
 """The missing-data methods. Each turns a question into the samples that any estimator takes."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 
+import msgspec
 import numpy as np
 
 from pybridge.base.errors import MethodError
@@ -11,13 +12,13 @@ from pybridge.engines.regression import Regressor
 from pybridge.estimate.question import Question, Remedy, Sample
 from pybridge.missing.evidence import evidence
 from pybridge.missing.imputation import Imputations, default_m, impute
+from pybridge.missing.imputers import Imputers
 from pybridge.missing.observation import Observation, fit_observation, observation_order
 from pybridge.missing.weights import inverse_probability
 from pybridge.trial.design import MOST_LEVELS, design, main_effects
 from pybridge.trial.trial import Trial
 
 _FEWEST_TABLES = 20  # by default; fewer, and the seed would show in a p-value
-_ITERATIONS = 10
 _HEAVY = 10  # times the mean weight
 _HOPELESS, _MANY = 20, 0.05
 
@@ -77,7 +78,17 @@ def imputed(question: Question, imputer: str | None = None) -> Iterator[Sample]:
     return completed(question, imputations(question, imputer))
 
 
-def imputations(question: Question, imputer: str | None) -> Imputations:
+def missforest(question: Question) -> Iterator[Sample]:
+    """Everyone, in one table of random forests' predictions."""
+    from pybridge.missing.missforest import MissForest
+
+    approach = msgspec.structs.replace(question.approach, m=1, imputers=None)
+    return imputed(replace(question, approach=approach, engine=MissForest()))
+
+
+def imputations(
+    question: Question, imputers: Imputers, shifts: Mapping[int, float] | None = None
+) -> Imputations:
     """Chained equations on what the question shows of the trial."""
     approach, seen = question.approach, shown(question)
     alone = seen.missing.any(axis=0).sum() == 1  # then no round depends on the one before
@@ -85,9 +96,10 @@ def imputations(question: Question, imputer: str | None) -> Imputations:
         seen,
         question.engine,
         m=approach.m or max(default_m(seen), _FEWEST_TABLES),
-        iterations=approach.iterations or (1 if alone else _ITERATIONS),
+        iterations=1 if alone else approach.iterations,
         seed=question.seed,
-        imputers=imputer or approach.imputers,
+        imputers=imputers or approach.imputers,
+        shifts=shifts,
     )
     question.notes += drawn.notes
     return replace(drawn, trial=question.trial)
@@ -147,6 +159,7 @@ def _scores(trial: Trial, model: Observation) -> np.ndarray:
 
 
 _AT_RANDOM = "given what was observed, a gap does not depend on the value behind it (MAR)"
+_BY_TREES = f"{_AT_RANDOM}, and trees capture it; they weaken small and linear effects"
 
 REMEDIES = {
     "complete_cases": Remedy(
@@ -171,5 +184,12 @@ REMEDIES = {
         partial(imputed, imputer="norm"),
         "multiple imputation, normal",
         f"{_AT_RANDOM}, and numbers are normal around a linear prediction",
+    ),
+    "mi_cart": Remedy(partial(imputed, imputer="cart"), "multiple imputation, CART", _BY_TREES),
+    "mi_rf": Remedy(partial(imputed, imputer="rf"), "multiple imputation, forest", _BY_TREES),
+    "missforest": Remedy(
+        missforest,
+        "missForest",
+        f"{_AT_RANDOM}, and its one guess is right, so the interval is too narrow",
     ),
 }

@@ -23,8 +23,8 @@ def robust_variances(sample: Sample, influence: np.ndarray) -> np.ndarray:
     """The variances of estimates, from the (people, estimates) influence on them.
 
     Estimated weights correct for chance imbalance, so the part of the influence that their models'
-    scores explain is taken out (Robins, Rotnitzky and Zhao 1994). Each person's part is predicted
-    from the other people, or else a model with many terms would explain noise.
+    scores explain is taken out (Robins, Rotnitzky and Zhao 1994). What is left is scaled up by
+    its leverage, since a model with many terms also explains noise.
     """
     if sample.scores is None:
         return np.square(influence).sum(axis=0)
@@ -32,5 +32,4 @@ def robust_variances(sample: Sample, influence: np.ndarray) -> np.ndarray:
     everyone[sample.rows] = influence
     pulls = solve_scaled(scores.T @ scores, scores.T).T
     leverage = np.minimum(np.einsum("ij,ij->i", pulls, scores), _MOST_LEVERAGE)
-    left = (everyone - pulls @ (scores.T @ everyone)) / (1 - leverage)[:, None]
-    return np.square(left).sum(axis=0)
+    return 1 / (1 - leverage) @ np.square(everyone - pulls @ (scores.T @ everyone))

@@ -1,7 +1,8 @@
 """Multiple imputation of a trial by chained equations, on either engine."""
 
 import numbers
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from pybridge.base.notes import Note, distinct
 from pybridge.base.seeds import settle
 from pybridge.engines.protocol import Engine, Event
 from pybridge.missing.imputers import Imputers
-from pybridge.missing.preparation import prepare
+from pybridge.missing.preparation import Prepared, prepare
 from pybridge.trial.relations import fill_related
 from pybridge.trial.trial import Trial
 
@@ -50,11 +51,14 @@ def impute(
     iterations: int = 10,
     seed: int,
     imputers: Imputers = None,
+    shifts: Mapping[int, np.ndarray | float] | None = None,
 ) -> Imputations:
     """Fill every gap m times. On an ordinary table the values are those of `mice(seed = seed)`.
 
     m defaults to the largest percentage missing in any variable, and at least 5. `imputers` is
     None for mice's defaults, a name for all the columns that it suits, or a name per column.
+    `shifts` moves a variable's draws by a δ, or a δ per person: in its units under "norm", and in
+    the log odds of its second level under "logreg".
     """
     m = default_m(trial) if m is None else m
     refuse(
@@ -67,8 +71,9 @@ def impute(
     prepared, seed = prepare(trial, imputers), settle(seed)
     gaps, names, notes = trial.missing.sum(axis=0), trial.schema.names, prepared.notes
     cells = {j: np.full((m, gaps[j]), value) for j, value in prepared.constants.items()}
+    moved = _coded_shifts(trial, prepared, shifts or {})
     if prepared.chains is not None:
-        draws = engine.impute(prepared.chains, m, iterations, seed)
+        draws = engine.impute(replace(prepared.chains, shifts=moved), m, iterations, seed)
         for column, coding in prepared.codings.items():
             drawn, j = draws.cells[column], coding.variable
             if not np.isfinite(drawn).all():
@@ -85,6 +90,23 @@ def default_m(trial: Trial) -> int:
     """The largest percentage missing among the people for whom a variable exists; at least 5."""
     shares = trial.missing.sum(axis=0) / np.maximum((~trial.absent).sum(axis=0), 1)
     return max(_FEWEST, round(100 * float(shares.max())))
+
+
+def _coded_shifts(
+    trial: Trial, prepared: Prepared, shifts: Mapping[int, np.ndarray | float]
+) -> dict[int, np.ndarray]:
+    """The shifts by prepared column, on the engines' scales."""
+    for j in shifts:
+        if prepared.imputers.get(j) not in ("norm", "logreg"):
+            raise MethodError(
+                f"δ cannot shift {trial.schema.names[j]!r}, which is not imputed by a regression: "
+                "it is constant, follows from other columns or has nothing to predict it."
+            )
+    return {
+        column: np.full(len(trial), shifts[coding.variable] / np.diff(coding.decode(np.arange(2))))
+        for column, coding in prepared.codings.items()
+        if coding.variable in shifts
+    }
 
 
 def _put_in_order(values: np.ndarray, imputed: np.ndarray, start: int, end: int) -> None:

@@ -16,6 +16,8 @@ _SUITS = {
     "logreg": ("binary",),
     "polyreg": _CATEGORIES,
     "polr": ("binary", "ordinal"),
+    "cart": _NUMBERS + _CATEGORIES,
+    "rf": _NUMBERS + _CATEGORIES,
 }
 _DEFAULTS = {"binary": "logreg", "categorical": "polyreg", "ordinal": "polr"}
 

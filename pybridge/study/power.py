@@ -74,7 +74,7 @@ class PlannedApproach(Approach):
 
     adjust: bool | tuple[str, ...] = False
     m: Annotated[int, Meta(ge=2, le=1000)] | None = 20
-    iterations: Annotated[int, Meta(ge=1, le=1000)] | None = 5
+    iterations: Annotated[int, Meta(ge=1, le=1000)] = 5
 
 
 class Planning(Document):

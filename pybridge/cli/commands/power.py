@@ -17,7 +17,9 @@ def command(
     missing: analysis.Missing = "no_gaps,complete_cases,ipw,mi",
     estimator: analysis.Estimator = None,
     outcome: analysis.Outcome = None,
-    adjust: analysis.Adjust = "none",
+    adjust: Annotated[
+        str, Option(metavar="all|none|COLUMN,...", help="The baseline columns to adjust for.")
+    ] = "none",
     alpha: analysis.Alpha = 0.05,
     target: Annotated[float, Option(metavar="POWER", help="The power to find a size for.")] = 0.8,
     replicates: Annotated[int, Option(metavar="N", help="Simulated trials per size.")] = 1000,

@@ -97,6 +97,7 @@ class _Design:
             donors=np.flatnonzero(learns),
             values=chains.values[learns, j],
             gaps=np.flatnonzero(missing),
+            shift=chains.shifts[j][missing] if j in chains.shifts else 0.0,
         )
 
     def write(self, target: Target, values: np.ndarray) -> None:

@@ -12,6 +12,7 @@ from pybridge.engines.python.glm import logistic
 from pybridge.engines.python.matching import match
 from pybridge.engines.python.stream import Stream
 from pybridge.engines.python.target import Target
+from pybridge.engines.python.tree_imputers import cart, rf
 
 # The target, the rows of its design that are in use, and the stream to draw from.
 Imputer = Callable[[Target, np.ndarray, Stream], np.ndarray]
@@ -28,7 +29,8 @@ def pmm(target: Target, rows: np.ndarray, stream: Stream) -> np.ndarray:
 def norm(target: Target, rows: np.ndarray, stream: Stream) -> np.ndarray:
     """Bayesian linear regression."""
     _, drawn, sigma = _linear_draw(target, rows, stream)
-    return predict(target.x, rows, drawn)[target.gaps] + sigma * stream.normal(len(target.gaps))
+    means = predict(target.x, rows, drawn)[target.gaps] + target.shift
+    return means + sigma * stream.normal(len(target.gaps))
 
 
 def logreg(target: Target, rows: np.ndarray, stream: Stream) -> np.ndarray:
@@ -43,7 +45,7 @@ def logreg(target: Target, rows: np.ndarray, stream: Stream) -> np.ndarray:
     (kept,) = root.diagonal().nonzero()
     root = _reversed_root(root.T @ root, kept)
     drawn = _perturbed(coefficients[kept], root, 1.0, stream.normal(len(kept)))
-    logits = predict(target.x, rows[kept], drawn)[target.gaps]
+    logits = predict(target.x, rows[kept], drawn)[target.gaps] + target.shift
     return stream.uniform(len(logits)) <= expit(logits)
 
 
@@ -52,7 +54,9 @@ def sample(target: Target, rows: np.ndarray, stream: Stream) -> np.ndarray:
     return target.values[stream.sample(len(target.values), len(target.gaps))]
 
 
-IMPUTERS: dict[str, Imputer] = {f.__name__: f for f in (pmm, norm, logreg, polyreg, polr, sample)}
+IMPUTERS: dict[str, Imputer] = {
+    f.__name__: f for f in (pmm, norm, logreg, polyreg, polr, sample, cart, rf)
+}
 
 
 def _linear_draw(

@@ -19,5 +19,6 @@ class Target:
     donors: np.ndarray  # the people whose values the model learns from
     values: np.ndarray  # those values
     gaps: np.ndarray  # the people to impute
+    shift: np.ndarray | float = 0.0  # for each of them, the departure from missing at random
     start: np.ndarray | None = None  # the last fit, for an imputer that may go on from it
     warnings: set[str] = field(default_factory=set)  # what its imputer has to report

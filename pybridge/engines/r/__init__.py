@@ -28,6 +28,7 @@ _WORDING = {
     "numerically 0 or 1": SEPARATED,
     "may be infinite": INFINITE,
 }
+_NEEDS = {"cart": "rpart", "rf": "ranger"}  # the packages behind mice's imputers
 
 
 class REngine:
@@ -58,13 +59,16 @@ class REngine:
 
     def impute(self, chains: Chains, m: int, iterations: int, seed: int) -> Draws:
         """mice's chained equations."""
-        self.require("mice")
+        for package in ("mice", *(_NEEDS[name] for name in _NEEDS if name in chains.imputers)):
+            self.require(package)
         codings = [
             contrasts(levels, ordered) if levels else None
             for levels, ordered in zip(chains.levels, chains.ordered, strict=True)
         ]
         table = (chains.values, chains.absent, codings, chains.imputers, chains.predictors)
-        result, warnings = session.call("run_mice", *table, int(m), int(iterations), int(seed))
+        shifts = [chains.shifts.get(j) for j in range(len(codings))]
+        settings = int(m), int(iterations), int(seed)
+        result, warnings = session.call("run_mice", *table, shifts, *settings)
         targets = [j for j, imputer in enumerate(chains.imputers) if imputer]
         cells = {j: flat.reshape(m, -1) for j, flat in zip(targets, result["cells"], strict=True)}
         said = [

@@ -1,0 +1,98 @@
+from typing import Annotated
+
+from typer import Option
+
+from pybridge.base.errors import InputError
+from pybridge.base.outputs import check_output
+from pybridge.cli import analysis, options
+from pybridge.cli.console import Console
+
+_MOST_STEPS = 10_000
+
+
+def command(
+    data: options.Data,
+    spec: options.SpecFile = None,
+    out: analysis.PageFile = None,
+    estimator: analysis.Estimator = None,
+    missing: analysis.Missing = "mi",
+    outcome: analysis.Outcome = None,
+    adjust: Annotated[
+        str | None,
+        Option(
+            metavar="all|none|COLUMN,...",
+            help="The baseline columns to adjust for. [default: all, unless the trial is small]",
+        ),
+    ] = None,
+    auxiliary: Annotated[
+        bool, Option(help="Let weights and imputations use the columns outside the model.")
+    ] = True,
+    use_outcome: Annotated[bool, Option(help="Let them use the outcome and the visits.")] = True,
+    tipping: Annotated[
+        str | None,
+        Option(
+            metavar="COLUMN",
+            help="Shift this column's imputed values, to find where the conclusion changes. The "
+            "outcome is shifted by arm.",
+        ),
+    ] = None,
+    deltas: Annotated[
+        str | None,
+        Option(metavar="FROM:TO:STEP|N,...", help="The shifts. [default: ±2.5 SD, or log odds]"),
+    ] = None,
+    alpha: analysis.Alpha = 0.05,
+    m: Annotated[
+        int | None,
+        Option("--m", metavar="N", help="Imputations. [default: the percent missing; at least 20]"),
+    ] = None,
+    iterations: options.Iterations = 10,
+    imputer: options.Imputer = None,
+    seed: options.Seed = None,
+    engine: options.Engine = "python",
+    json: options.Json = False,
+    quiet: options.Quiet = False,
+) -> None:
+    """Estimate each arm's effect against control, under one missing-data method or several.
+
+    Example: pybridge estimate actg175.csv --outcome cd496 --missing complete_cases,ipw,mi
+    """
+    from pybridge.api.estimate import estimate_effects
+    from pybridge.report.page import check_page_name
+    from pybridge.trial.files import read_trial
+
+    console = Console(json, quiet)
+    trial = read_trial(data, spec)
+    if out:
+        check_output(check_page_name(out), trial.sources)
+    result = estimate_effects(
+        trial,
+        estimator=estimator,
+        missing=analysis.methods(missing),
+        outcome=outcome,
+        adjust=None if adjust is None else analysis.covariates(adjust),
+        auxiliary=auxiliary,
+        use_outcome=use_outcome,
+        m=m,
+        iterations=iterations,
+        imputers=options.imputers(imputer),
+        tipping=tipping,
+        deltas=None if deltas is None else _deltas(deltas),
+        alpha=alpha,
+        engine=engine,
+        seed=console.seed(seed),
+    )
+    console.show(result, out=out)
+    if out:
+        result.save(out)
+        console.say(f"Wrote {out}")
+
+
+def _deltas(text: str) -> list[float]:
+    example = "-10:10:2.5 or -5,0,5"
+    numbers = analysis.numbers("--deltas", text.replace(":", ","), float, example)
+    if ":" not in text:
+        return numbers
+    first, last, step = numbers if len(numbers) == 3 else (0, 0, 0)
+    if not (step > 0 and 0 < (last - first) / step < _MOST_STEPS):
+        raise InputError(f"--deltas: cannot use {text!r}. Write it like {example}.")
+    return [round(first + k * step, 12) for k in range(int((last - first) / step + 1e-9) + 1)]

@@ -1,0 +1,79 @@
+"""The plots of `estimate`: the methods side by side, and the tipping points."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from pybridge.report.forest import forest
+from pybridge.report.style import COLOURS, FAINT, INK, panels, shorten
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+_MOST_LABELLED = 13  # values of δ per arm, up to which each cell shows its p-value
+
+
+def methods_plot(table: pd.DataFrame, measure: str) -> "Figure":
+    """A forest plot per arm, with a row per missing-data method."""
+    arms = dict(iter(table.groupby("arm", sort=False)))
+    height = 0.8 + 0.28 * table.missing.nunique()
+    figure, grid = panels(len(arms), min(len(arms), 3), height, sharex=True, sharey=True)
+    ratio = measure.endswith("ratio")
+    for axes, (arm, rows) in zip(grid, arms.items(), strict=True):
+        forest(axes, list(rows.missing), {"": rows[["estimate", "lower", "upper"]]}, ratio=ratio)
+        axes.set(title=_against(arm), xlabel=measure.capitalize())
+    return figure
+
+
+def curve_plot(table: pd.DataFrame, label: str, measure: str, alpha: float) -> "Figure":
+    """Per arm, the estimate and its interval over δ. Points are filled where p is under alpha."""
+    arms = dict(iter(table.groupby("arm", sort=False)))
+    figure, grid = panels(len(arms), min(len(arms), 3), 3.0, sharey=True)
+    for axes, (arm, rows) in zip(grid, arms.items(), strict=True):
+        axes.fill_between(rows.delta, rows.lower, rows.upper, color=COLOURS[0], alpha=0.15, lw=0)
+        axes.plot(rows.delta, rows.estimate, "o-", color=COLOURS[0], markerfacecolor="white")
+        clear = rows[rows.p < alpha]
+        axes.plot(clear.delta, clear.estimate, "o", color=COLOURS[0])
+        axes.axhline(float(measure.endswith("ratio")), color=INK, linewidth=0.8)
+        axes.axvline(0, color=FAINT, linewidth=0.8, linestyle=":")
+        axes.set(title=_against(arm), xlabel=label)
+    grid[0].set_ylabel(measure.capitalize())
+    return figure
+
+
+def grid_plot(table: pd.DataFrame, null: float, alpha: float) -> "Figure":
+    """Per arm, the p-value at each pair of δ, shaded by the side on which the interval lies."""
+    arms = dict(iter(table.groupby("arm", sort=False)))
+    figure, grid = panels(len(arms), 2, 4.0)
+    for axes, (arm, rows) in zip(grid, arms.items(), strict=True):
+        rows = rows.assign(side=np.sign(rows.estimate - null) * (rows.p < alpha))
+        _cells(axes, rows.pivot(index="delta", columns="delta_control", values=["p", "side"]))
+        axes.set(title=_against(arm), xlabel="δ in control", ylabel=f"δ in arm {shorten(arm)}")
+    return figure
+
+
+def _cells(axes: "Axes", wide: pd.DataFrame) -> None:
+    from matplotlib.colors import ListedColormap
+
+    deltas, p = wide.index.to_numpy(), wide["p"].to_numpy()
+    places, zero = np.arange(len(deltas)), int(np.flatnonzero(deltas == 0)[0])
+    shades = ListedColormap(["#8FC1E3", "#F7F7F8", "#F8D3B0"])
+    axes.pcolormesh(places, places, wide["side"], cmap=shades, vmin=-1, vmax=1, ec="white", lw=0.5)
+    corners = zero + np.array([[-1, 1, 1, -1, -1], [-1, -1, 1, 1, -1]]) / 2
+    axes.plot(*corners, color=INK, linewidth=1.2)
+    if len(deltas) <= _MOST_LABELLED:
+        for (row, column), value in np.ndenumerate(p):
+            text = (
+                "" if np.isnan(value) else "<.001" if value < 0.001 else f"{value:.3f}".lstrip("0")
+            )
+            axes.text(column, row, text, ha="center", va="center", fontsize=6)
+    step = -(-len(deltas) // 11)
+    ticks = places[zero % step :: step]
+    for set_ticks in (axes.set_xticks, axes.set_yticks):
+        set_ticks(ticks, [f"{delta:g}".replace("-", "−") for delta in deltas[ticks]])
+
+
+def _against(arm: object) -> str:
+    return f"Arm {shorten(arm, 22)} against control"

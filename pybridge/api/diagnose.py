@@ -14,11 +14,11 @@ from pybridge.base.notes import Note
 from pybridge.base.progress import progress
 from pybridge.base.results import Result, records
 from pybridge.base.seeds import settle
-from pybridge.diagnostics.columns import Column, diagnose_column, little_test
+from pybridge.diagnostics.columns import Column, clusters, diagnose_column, little_test, prominent
 from pybridge.diagnostics.multivariate import Little
 from pybridge.diagnostics.words import UNKNOWABLE, Explanation, explain, little_in_words
 from pybridge.engines import get_engine
-from pybridge.report.diagnosis import diagnosis_page, overview
+from pybridge.report.diagnosis import diagnosis_page, key, overview
 from pybridge.report.page import Page
 from pybridge.trial.trial import Trial
 
@@ -27,7 +27,6 @@ _FEWEST_TREES, _TREES_IN_ALL = (
     200,
     10_000,
 )  # by default, a table with many gaps gets smaller forests
-_MOST_EXPLAINED = 12  # columns, in a terminal
 
 
 @dataclass(repr=False)
@@ -43,6 +42,7 @@ class Diagnosis(Result):
 
     def __post_init__(self) -> None:
         self.notes = tuple(self._notes())
+        self._clusters = clusters(self.trial, self.columns.values())
 
     def explain(self, name: str) -> Explanation:
         """A column's verdict, its grounds and the advice, in plain words."""
@@ -65,7 +65,7 @@ class Diagnosis(Result):
         return pd.DataFrame([self._row(column) for column in self.columns.values()])
 
     def summary(self) -> pd.DataFrame:
-        return overview(list(self.columns.values()))
+        return overview(self._clusters)
 
     def differences(self) -> pd.DataFrame:
         """Per incomplete column and other column: the standardized difference and importance."""
@@ -78,7 +78,7 @@ class Diagnosis(Result):
         return table.astype({"difference": float, "importance": float})
 
     def to_dict(self) -> dict[str, Any]:
-        settings = {key: getattr(self, key) for key in ("trees", "seed", "engine")}
+        settings = {name: getattr(self, name) for name in ("trees", "seed", "engine")}
         return super().to_dict() | {
             **settings,
             "little": self.little._asdict(),
@@ -90,8 +90,7 @@ class Diagnosis(Result):
     def page(self) -> Page:
         """The page, whose `save_figures` writes each figure as a file."""
         subtitle = self.headline().splitlines()[0]
-        columns = list(self.columns.values())
-        return diagnosis_page(self.trial, columns, self.little, subtitle, self.notes)
+        return diagnosis_page(self.trial, self._clusters, self.little, subtitle, self.notes)
 
     def save(self, path: str | Path) -> None:
         """Write the HTML page."""
@@ -105,16 +104,16 @@ class Diagnosis(Result):
         return super()._repr_html_() + words.to_html(index=False).replace("\\n", "<br>")
 
     def _paragraphs(self) -> Iterator[list[str]]:
-        """The columns with the most gaps, in time order."""
-        ranked = sorted(self.columns, key=lambda name: -self.columns[name].compared[0])
-        for name in self.columns:
-            if name in ranked[:_MOST_EXPLAINED]:
-                finding, reasons, _, advice = self.explain(name)
-                yield [finding, *reasons, advice]
-        if rest := ranked[_MOST_EXPLAINED:]:
-            yield [f"The page and the JSON also explain {listing(rest, 3)}."]
-        if self.columns:
-            yield ["What cannot be known", UNKNOWABLE]
+        if not self.columns:
+            return
+        yield ["Key", key(self._clusters)]
+        shown = prominent(self._clusters)
+        for first, *alike in shown:
+            finding, reasons, _, advice = explain(first, self.trial.schema.randomized, alike)
+            yield [finding, *reasons, advice]
+        if len(shown) < len(self._clusters):
+            yield ["The page (--out) and the JSON also explain the columns with fewer gaps."]
+        yield ["What cannot be known", UNKNOWABLE]
 
     def _row(self, column: Column) -> dict[str, Any]:
         prognosis, evidence, name = column.prognosis, column.evidence, column.variable.name
@@ -127,17 +126,19 @@ class Diagnosis(Result):
         row |= {"outcome": prognosis.outcome, "measure": prognosis.measure}
         parts = {"hotelling": column.hotelling, "crude": prognosis.crude}
         for part, numbers in (parts | {"adjusted": prognosis.adjusted}).items():
-            row |= {f"{part}_{key}": value for key, value in numbers._asdict().items()}
-        row |= {key: getattr(evidence, key) for key in ("recorded_p", "own_value_p", "shift")}
+            row |= {f"{part}_{what}": value for what, value in numbers._asdict().items()}
+        row |= {what: getattr(evidence, what) for what in ("recorded_p", "own_value_p", "shift")}
         return row | {"reason": column.reason}
 
     def _notes(self) -> Iterator[Note]:
         for name, column in self.columns.items():
             if column.hotelling.reason:
                 yield Note("diagnose", name, f"no Hotelling test: {column.hotelling.reason}")
+        if not self.little.reason and self.trial.absent.any():
+            yield Note("diagnose", "", "Little's test leaves out columns that not all can have")
         if thin := [name for name, c in self.columns.items() if c.prognosis.simplified]:
             message = "too few people or events to adjust for all columns; the strongest were used"
-            yield Note("diagnose", "", f"for {listing(thin)}, {message}")
+            yield Note("diagnose", "", f"for {listing(thin, 3)}, {message}")
 
 
 def _wrapped(lines: list[str]) -> str:

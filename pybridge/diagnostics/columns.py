@@ -1,6 +1,7 @@
 """The three groups of diagnostics for one column, and Little's test for the table."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -12,11 +13,15 @@ from pybridge.diagnostics.outcome import OutcomeModel, Prognosis, later_endpoint
 from pybridge.diagnostics.verdict import Evidence, weigh
 from pybridge.engines.protocol import Engine
 from pybridge.estimate.balance import standardized_difference
+from pybridge.estimate.measures import Z
+from pybridge.missing.observation import time_points
 from pybridge.trial.design import Term, design, main_effects
 from pybridge.trial.schema import Variable
 from pybridge.trial.trial import Trial
 
 _MOST_COLUMNS = 120  # of Little's test, whose work grows with their cube
+_SAME_GAPS = 0.8  # of the people with a gap in either of two columns, the share with both
+_MOST_SHOWN = 12
 
 
 @dataclass(frozen=True)
@@ -29,7 +34,6 @@ class Column:
     compared: tuple[int, int]  # with and without a gap, among those seen at the visit before
     reason: str = ""  # why there are no diagnostics
     together: tuple[str, ...] = ()  # the columns that go missing with it
-    earlier: tuple[str, ...] = ()  # the columns compared that are not measured after it
     differences: dict[str, float] = field(default_factory=dict)  # with the gap less without
     hotelling: Hotelling = field(default_factory=Hotelling)
     auc: float = math.nan
@@ -43,6 +47,11 @@ class Column:
         """The median, least and greatest absolute standardized difference."""
         sizes = np.abs([*self.differences.values()] or [math.nan])
         return float(np.median(sizes)), float(sizes.min()), float(sizes.max())
+
+    @property
+    def noise(self) -> float:
+        """The standardized difference that chance stays within 95% of the time."""
+        return Z * math.sqrt(sum(1 / people for people in self.compared))
 
 
 def diagnose_column(trial: Trial, j: int, engine: Engine, trees: int, seed: int) -> Column:
@@ -60,7 +69,6 @@ def diagnose_column(trial: Trial, j: int, engine: Engine, trees: int, seed: int)
     column = replace(
         column,
         together=tuple(names[k] for k in groups.together),
-        earlier=tuple(names[k] for k in groups.before),
         differences=_differences(groups),
         hotelling=hotelling(whitened(design(terms, groups.values)), groups.gap),
         prognosis=prognosis,
@@ -76,6 +84,31 @@ def diagnose_column(trial: Trial, j: int, engine: Engine, trees: int, seed: int)
         if best.variable in groups.before and not _tells_by_its_gaps(groups, best):
             telling = forest
     return replace(column, evidence=weigh(groups, model, prognosis.adjusted, telling))
+
+
+def clusters(trial: Trial, columns: Iterable[Column]) -> list[list[Column]]:
+    """The columns in time order, with those of one time, verdict and set of gaps in one list."""
+    times, found = time_points(trial.schema), dict[int, list[Column]]()
+    for column in columns:
+        j, verdict = trial.schema.index(column.variable.name), column.evidence.verdict
+        for k, (first, *_) in found.items():
+            if (times[k], first.evidence.verdict, first.reason) == (
+                times[j],
+                verdict,
+                column.reason,
+            ):
+                both = trial.missing[:, [j, k]]
+                if both.all(axis=1).sum() >= _SAME_GAPS * both.any(axis=1).sum():
+                    j = k
+                    break
+        found.setdefault(j, []).append(column)
+    return list(found.values())
+
+
+def prominent(found: list[list[Column]]) -> list[list[Column]]:
+    """The clusters that a reader is shown first: the dozen with the most gaps, in time order."""
+    ranks = np.argsort([-first.compared[0] for first, *_ in found], kind="stable")
+    return [found[k] for k in sorted(ranks[:_MOST_SHOWN])]
 
 
 def little_test(trial: Trial) -> Little:
@@ -109,7 +142,7 @@ def _differences(groups: Groups) -> dict[str, float]:
         if min(len(first), len(second)) >= FEWEST and np.ptp(cells[seen]) > 0:
             # As in smdi, an exposure and an event flag of two values count as numbers.
             flag = variable.role in ("arm", "event") and len(variable.levels) == 2
-            discrete = variable.discrete and not flag
+            discrete = variable.kind in ("binary", "categorical") and not flag
             found[variable.name] = standardized_difference(first, second, discrete)
     return found
 

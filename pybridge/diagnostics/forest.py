@@ -1,7 +1,8 @@
 """How well a random forest (Breiman 2001) predicts who has a gap, and from what.
 
-Each person is scored by the trees that were grown without them. Those people pass down a tree as
-it grows, so no tree is stored and no branch is grown that none of them reaches.
+A third of the people is held out at a time, and scored by a third of the trees. They pass down a
+tree as it grows, so no tree is stored and no branch is grown that none of them reaches. Scores out
+of bag would be too low: where people are alike, they rank those with a gap last.
 """
 
 import math
@@ -11,8 +12,8 @@ import numpy as np
 
 from pybridge.engines.python.algebra import compiled
 
-MOST_PEOPLE = 4000  # of each kind; more would add time and little precision
-_DRAWN = 0.7  # the size of a tree's bootstrap sample, as a share of the people
+_MOST_PEOPLE, _KEPT = 4000, 500  # a larger table is sampled, down to this many of a rare kind
+_FOLDS = 3
 _BINS = 64  # a number is split at these many quantiles at most
 
 
@@ -35,32 +36,31 @@ def predict_gaps(
     """
     rng = np.random.default_rng(seed)
     kinds = [rng.permutation(np.flatnonzero(gap == kind)) for kind in (False, True)]
-    # Both kinds shrink alike, so that the classes keep their shares, while the rarer can spare it.
-    share = min(1.0, MOST_PEOPLE / len(gap))
-    kinds = [rows[: max(round(share * len(rows)), 500)][:MOST_PEOPLE] for rows in kinds]
-    rows, without = np.concatenate(kinds), len(kinds[0])
+    share = min(1.0, _MOST_PEOPLE / len(gap))
+    rows = np.concatenate([kind[: max(round(share * len(kind)), _KEPT)] for kind in kinds])
     codes = np.array([_binned(c[rows], kind) for c, kind in zip(columns, nominal, strict=True)])
-    votes, voters, importance = np.zeros(len(rows)), np.zeros(len(rows)), np.zeros(len(codes))
-    y = gap[rows].astype(np.int64)
-    for _ in range(trees):
-        # Each kind is drawn apart, or leaving a person out would tilt the tree against their kind.
-        drawn = [rng.integers(0, len(kind), math.ceil(_DRAWN * len(kind))) for kind in kinds]
-        weight = np.bincount(np.concatenate([drawn[0], without + drawn[1]]), minlength=len(rows))
-        ordered = _levels_by_risk(codes, nominal, y, weight) if nominal.any() else codes
-        inside, outside = np.flatnonzero(weight), np.flatnonzero(weight == 0)
-        _grow(ordered, y, weight, inside, outside, rng.integers(2**31), votes, importance)
-        voters[outside] += 1
-    scores = np.divide(votes, voters, out=np.full(len(rows), y.mean()), where=voters > 0)
-    chance = math.sqrt((len(rows) + 1) / (12 * without * (len(rows) - without)))
-    importance /= voters.sum() * y.var()
-    return Prediction(_auc(scores, without), _auc(scores > 0.5, without), chance, importance)
+    y, folds = gap[rows].astype(np.int64), np.arange(len(rows)) % _FOLDS
+    votes, importance, aucs = np.zeros(len(rows)), np.zeros(len(codes)), []
+    each = math.ceil(trees / _FOLDS)
+    for fold in range(_FOLDS):
+        train, test = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
+        for _ in range(each):
+            weight = np.bincount(train[rng.integers(0, len(train), len(train))], minlength=len(y))
+            ordered = _levels_by_risk(codes, nominal, y, weight) if nominal.any() else codes
+            state = rng.integers(2**31)
+            _grow(ordered, y, weight, np.flatnonzero(weight), test, state, votes, importance)
+        scores = votes[test] / each
+        aucs.append([_auc(called, y[test] == 1) for called in (scores, scores > 0.5)])
+    auc, class_auc = np.mean(aucs, axis=0).tolist()
+    chance = math.sqrt(1 / (12 * len(y) * y.var()))
+    return Prediction(auc, class_auc, chance, importance / (each * len(y) * y.var()))
 
 
-def _auc(scores: np.ndarray, without: int) -> float:
-    """The chance that a person with a gap scores above one of the first `without`."""
+def _auc(scores: np.ndarray, gap: np.ndarray) -> float:
+    """The chance that a person with a gap scores above one without."""
     _, codes, ties = np.unique(scores, return_inverse=True, return_counts=True)
-    ranks = (np.cumsum(ties) - ties / 2)[codes[without:]]
-    return float(ranks.mean() - len(ranks) / 2) / without
+    ranks = (np.cumsum(ties) - ties / 2)[codes[gap]]
+    return float((ranks.mean() - len(ranks) / 2) / (~gap).sum())
 
 
 def _binned(cells: np.ndarray, nominal: bool) -> np.ndarray:

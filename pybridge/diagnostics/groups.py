@@ -45,16 +45,21 @@ class Groups:
         sparse = np.isnan(self.values).mean(axis=0) >= _SPARSE
         return [term for term in terms if term.seen or not sparse[term.variable]]
 
-    def measured(self, variables: tuple[int, ...]) -> np.ndarray:
-        """The variables' values without their gaps' indicators, with the mean in an empty cell."""
-        terms = main_effects(self.schema.variables, self.values, variables, FEWEST)
-        return mean_filled([term for term in terms if not term.seen], self.values)
+    def measured(self, variables: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+        """The columns that vary, with the mean in an empty cell, and the variable of each.
 
-
-def mean_filled(terms: list[Term], values: np.ndarray) -> np.ndarray:
-    """The terms' columns, in which an empty cell says nothing of its own."""
-    x = with_gaps(terms, values)
-    return np.where(np.isnan(x), np.nanmean(x, axis=0), x)
+        No column indicates a gap, and ordered levels count as their ranks.
+        """
+        known, terms = self.schema.variables, []
+        for term in main_effects(known, self.values, variables, FEWEST):
+            if not term.seen:
+                terms.append(
+                    Term(term.variable) if known[term.variable].kind == "ordinal" else term
+                )
+        terms = list(dict.fromkeys(terms))
+        x = with_gaps(terms, self.values)
+        owners = np.array([term.variable for term in terms], dtype=int)
+        return np.where(np.isnan(x), np.nanmean(x, axis=0), x), owners
 
 
 def with_gaps(terms: list[Term], values: np.ndarray) -> np.ndarray:

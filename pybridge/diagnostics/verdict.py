@@ -16,13 +16,15 @@ from pybridge.diagnostics.forest import Prediction
 from pybridge.diagnostics.groups import Groups
 from pybridge.diagnostics.multivariate import hotelling, whitened
 from pybridge.diagnostics.outcome import Association, OutcomeModel
+from pybridge.missing.observation import time_points
 
 Verdict = Literal["MCAR", "MAR", "MNAR-unmeasured", "MNAR-value", "undetermined"]
 
 ALARM = 0.025  # the level of each of the first two questions, so that about 5% of MCAR is missed
 _FITS = 0.05  # a shift with a smaller p-value does not fit
 _LARGEST_SHIFT = 2.0  # in standard deviations
-_CLEAR_AUC = 4.5  # times `Prediction.chance`; people who share trees are not independent
+_CLEAR_AUC = 4.5  # times `Prediction.chance`, which folds that train on each other exceed
+_FEW, _DRAWS = 200, 2000  # the tests of a smaller group are checked against random groups
 
 
 class Evidence(NamedTuple):
@@ -34,6 +36,7 @@ class Evidence(NamedTuple):
     shift: float = math.nan  # the best such shift of a number or a binary, in SD
     echoed: bool = False  # whether the outcome differs in the direction that the shift foretells
     curved: bool = False  # whether the forest finds what the differences in means do not
+    leaders: tuple[str, ...] = ()  # the earlier variables that differ, the clearest first
 
     @property
     def own_value(self) -> bool:
@@ -55,13 +58,13 @@ def weigh(
     groups: Groups, model: OutcomeModel | None, adjusted: Association, forest: Prediction | None
 ) -> Evidence:
     """Gather the evidence. `forest` is given only if it leans on values measured no later."""
-    x = groups.measured(groups.before)
+    x, owners = groups.measured(groups.before)
     white = whitened(x)
-    recorded = _recorded_p(x, white, groups.gap)
+    recorded, leaders = _recorded(groups, x, owners, white)
     curved = forest is not None and forest.auc > 0.5 + _CLEAR_AUC * forest.chance
-    found = Evidence(recorded, adjusted.p, curved=curved and not recorded < ALARM)
+    found = Evidence(recorded, adjusted.p, curved=curved and not recorded < ALARM, leaders=leaders)
     seen = ~groups.gap
-    own = whitened(groups.measured((groups.variable,))[seen])
+    own = whitened(groups.measured((groups.variable,))[0][seen])
     if not own.shape[1] or 2 * white.shape[1] > seen.sum():
         return found
     if own.shape[1] == 1:  # whitening leaves the sign open
@@ -82,14 +85,37 @@ def _z(standardized: np.ndarray, gap: np.ndarray) -> np.ndarray:
     return (gap - gap.mean()) @ standardized / (gap.std() * math.sqrt(len(gap)))
 
 
-def _recorded_p(x: np.ndarray, white: np.ndarray, gap: np.ndarray) -> float:
-    """Hotelling's test finds many small differences, and the largest z one among many columns."""
-    x = x[:, np.ptp(x, axis=0) > 0]
+def _recorded(
+    groups: Groups, x: np.ndarray, owners: np.ndarray, white: np.ndarray
+) -> tuple[float, tuple[str, ...]]:
+    """The p-value for any dependence on the columns, and the variables that stand out.
+
+    Hotelling's test finds many small differences, and the largest z one among many columns.
+    Dropout often follows the latest visit or the arm, so they also get a test of their own.
+    """
     if not x.shape[1]:
-        return math.nan
-    largest = np.abs(_z((x - x.mean(axis=0)) / x.std(axis=0), gap)).max()
-    single = x.shape[1] * 2 * float(ndtr(-largest))
-    return float(min(1.0, 2 * np.fmin(single, hotelling(white, gap).p)))
+        return math.nan, ()
+    x, gap = (x - x.mean(axis=0)) / x.std(axis=0), groups.gap
+    z, times = np.abs(_z(x, gap)), time_points(groups.schema)[owners]
+    families = [np.ones(len(z), dtype=bool)]
+    if groups.schema.variables[groups.variable].follow_up:
+        families.append((times == times.max()) | (owners == groups.schema.arm))
+    tests = [2 * family.sum() * ndtr(-z[family].max()) for family in families]
+    tests.append(hotelling(white, gap).p)
+    if (fewer := min(gap.sum(), (~gap).sum())) < _FEW:
+        # Rare levels and skewed numbers make large statistics likelier than the formulas say.
+        both, sums = np.column_stack([x, white]), np.zeros((_DRAWS, len(z) + white.shape[1]))
+        for rows in np.random.default_rng(0).integers(0, len(x), (fewer, _DRAWS)):
+            sums += both[rows]
+        single, joint = np.split(np.abs(sums) / math.sqrt(fewer), [len(z)], axis=1)
+        drawn = [np.mean(single[:, family].max(axis=1) >= z[family].max()) for family in families]
+        drawn.append(np.mean(np.sum(joint**2, axis=1) >= np.sum(_z(white, gap) ** 2)))
+        tests = list(np.fmax(tests, drawn))
+    alone = 2 * ndtr(-z) * np.bincount(owners)[owners]
+    leaders = dict.fromkeys(owners[k] for k in np.lexsort((-z, alone)) if alone[k] < _FITS)
+    return min(1.0, len(tests) * float(np.nanmin(tests))), tuple(
+        groups.schema.names[j] for j in leaders
+    )
 
 
 def _outcome_slopes(model: OutcomeModel, own: np.ndarray, slopes: np.ndarray) -> np.ndarray:

@@ -1,14 +1,13 @@
 """A column's diagnosis in plain words: what it resembles, why, and what to do."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from pybridge.base.errors import listing
 from pybridge.diagnostics.columns import Column
 from pybridge.diagnostics.multivariate import Little
 from pybridge.diagnostics.verdict import ALARM
-from pybridge.estimate.balance import IMBALANCE
 
 RESEMBLES = {
     "MCAR": "looks missing completely at random (MCAR)",
@@ -22,9 +21,11 @@ UNKNOWABLE = (
     "No test on observed data can show that values are missing at random: gaps that depend on the "
     "unseen values can look just the same. A verdict names the simplest mechanism that fits, and a "
     "small table hides all but strong dependence. Weigh it with what you know of how the data "
-    "were collected, and see how far the conclusion rests on it with `pybridge estimate --tipping`."
+    "were collected, and see how far the conclusion rests on it with a "
+    "tipping-point analysis in `pybridge estimate`."
 )
 _NEARLY_DETERMINED = 0.9  # an AUC
+_LARGE = 0.5  # a standardized difference
 
 
 class Explanation(NamedTuple):
@@ -36,12 +37,15 @@ class Explanation(NamedTuple):
     advice: str
 
 
-def explain(column: Column, randomized: bool) -> Explanation:
-    """Put a column's diagnosis into words."""
+def explain(column: Column, randomized: bool, alike: Sequence[Column] = ()) -> Explanation:
+    """Put a column's diagnosis into words. It also speaks for the columns `alike`."""
     finding = RESEMBLES[column.evidence.verdict]
     if column.reason:
         finding += f": {column.reason}"
     reasons = () if column.reason else tuple(_reasons(column))
+    if alike:
+        names = listing((one.variable.name for one in alike), 4)
+        reasons = (f"The same holds for {names}, with nearly the same gaps.", *reasons)
     return Explanation(f"{column.variable.name} {finding}.", reasons, *_advice(column, randomized))
 
 
@@ -69,34 +73,41 @@ def _reasons(column: Column) -> Iterator[str]:
             "visit before."
         )
     yield _recorded(column)
+    if evidence.verdict == "MCAR" and (hidden := 2 * column.noise) > _LARGE:
+        yield f"With so few people, a difference of up to {hidden:.1f} SD could go unnoticed."
+    if evidence.verdict == "MCAR" and column.hotelling.p < ALARM:
+        yield (
+            "Hotelling's test alone finds a difference. It also counts other columns' gaps, which "
+            "can come together by chance, and overstates rare levels."
+        )
     if column.auc > _NEARLY_DETERMINED:
         yield (
             f"The gaps are nearly determined, most of all by {next(iter(column.importance))} (AUC "
             f"{column.auc:.2f}). If the column does not apply to some people, they are not gaps."
         )
     if column.together:
-        yield f"It goes missing together with {listing(column.together, 4)}, set aside here."
+        yield f"It is not compared on {listing(column.together, 4)}, whose gaps come with its own."
     p = f"(p {p_value(evidence.outcome_p)})"
     if prognosis.adjusted.reason:
         yield f"Whether the gaps predict the outcome is untested: {prognosis.adjusted.reason}."
     elif evidence.outcome_p < ALARM:
         yield f"Having a gap predicts {prognosis.outcome} beyond the other columns {p}."
     elif evidence.verdict == "MNAR-value":
-        yield f"{prognosis.outcome} differs in the direction that this would cause {p}."
+        yield f"Given the other columns, having a gap weakly predicts {prognosis.outcome} {p}."
     else:
         yield f"Given the other columns, having a gap does not clearly predict the outcome {p}."
     if evidence.own_value and evidence.verdict in ("MAR", "MNAR-value"):
-        alone = "alone would explain" if evidence.verdict != "MAR" else "would explain just as well"
+        alone = "would also" if evidence.verdict == "MAR" else "alone would"
         shift = ""
         if not math.isnan(evidence.shift):
             side = "lower" if evidence.shift < 0 else "higher"
             shift = f", with the missing values about {abs(evidence.shift):.1f} SD {side}"
-        yield f"Dependence on its own value {alone} what is seen{shift}."
+        yield f"Dependence on its own value {alone} explain these differences{shift}."
 
 
 def _recorded(column: Column) -> str:
     evidence = column.evidence
-    others = "earlier values" if column.variable.follow_up else "the other baseline values or arm"
+    others = "earlier values" if column.variable.follow_up else "the arm or baseline"
     if evidence.curved:
         return (
             f"The means of {others} are alike, but a forest predicts the gaps from "
@@ -107,9 +118,9 @@ def _recorded(column: Column) -> str:
     p = f"(p {p_value(evidence.recorded_p)})"
     if not evidence.recorded_p < ALARM:
         return f"People with a gap do not clearly differ in {others} {p}."
-    sizes = {name: abs(column.differences.get(name, 0)) for name in column.earlier}
-    most = sorted((n for n in sizes if sizes[n] > IMBALANCE), key=lambda name: -sizes[name])[:3]
-    leading = ", most in " + ", ".join(f"{n} ({sizes[n]:.2f} SD)" for n in most) if most else ""
+    sizes = column.differences
+    most = [f"{name} ({abs(sizes[name]):.2f} SD)" for name in evidence.leaders if name in sizes]
+    leading = f", most clearly in {', '.join(most[:3])}" if most else ""
     return f"People with a gap differ in {others} {p}{leading}."
 
 
@@ -123,8 +134,9 @@ def _advice(column: Column, randomized: bool) -> tuple[str, str]:
         return method, f"{use}, which assumes less than dropping these people does."
     if column.variable.follow_up:
         return method, {
-            "MCAR": f"{use}: complete cases would be unbiased, but less precise.",
-            "MAR": f"{use}, with weights (ipw) as a check. Complete cases may be biased.",
+            "MCAR": f"{use}, and report a tipping-point analysis, as MNAR can look like this.",
+            "MAR": f"{use}, not complete cases. Check it with weights (ipw), and report a "
+            "tipping-point analysis, as MNAR can look like this.",
         }.get(verdict, f"{use}, and report a tipping-point analysis: every method may be biased.")
     if randomized:
         return method, (
@@ -137,7 +149,7 @@ def _advice(column: Column, randomized: bool) -> tuple[str, str]:
             "adjusts for it. Imputation does not: give it a tipping-point analysis."
         )
     return method, {
-        "MCAR": f"{use}: complete cases would be unbiased, but less precise.",
+        "MCAR": f"{use}. Complete cases are unbiased if it is MCAR, but less precise.",
         "MAR": f"{use}. Avoid the indicator, which leaves confounding.",
     }.get(
         verdict,

@@ -7,7 +7,7 @@ from functools import partial
 import pandas as pd
 
 from pybridge.base.notes import Note
-from pybridge.diagnostics.columns import Column
+from pybridge.diagnostics.columns import Column, prominent
 from pybridge.diagnostics.multivariate import Little
 from pybridge.diagnostics.outcome import Association
 from pybridge.diagnostics.words import UNKNOWABLE, explain, little_in_words, p_value
@@ -16,15 +16,14 @@ from pybridge.report import diagnosis_figures as figures
 from pybridge.report.page import Block, Callout, Folded, Page, Picture, Section, Table, Tone, number
 from pybridge.trial.trial import Trial
 
-_MOST_SHOWN = 12  # columns with their own text and panels; the tables have all
 _TONES: dict[str, Tone] = {"MCAR": "good", "MAR": "plain", "undetermined": "plain"}
 
 
-def overview(columns: Sequence[Column]) -> pd.DataFrame:
-    """The main figures of each column, rounded for reading."""
+def overview(clusters: Sequence[Sequence[Column]]) -> pd.DataFrame:
+    """The main figures of each cluster's first column, rounded for reading."""
     rows = [
         {
-            "variable": column.variable.name,
+            "variable": column.variable.name + (f" +{len(alike)}" if alike else ""),
             "resembles": column.evidence.verdict,
             "missing": f"{column.missing:,} ({_percent(column.missing / column.people)})",
             "ASMD (max)": _with(column.asmd[0], column.asmd[2], digits=2),
@@ -33,23 +32,37 @@ def overview(columns: Sequence[Column]) -> pd.DataFrame:
             "crude (SE)": _with(*column.prognosis.crude[:2]),
             "adjusted (SE)": _with(*column.prognosis.adjusted[:2]),
         }
-        for column in columns
+        for column, *alike in clusters
     ]
-    return pd.DataFrame(rows)
+    table = pd.DataFrame(rows)
+    return table.loc[:, (table != "").any()]
+
+
+def key(clusters: Sequence[Sequence[Column]]) -> str:
+    """What the overview's columns are."""
+    models = {c.prognosis[:2] for c, *_ in clusters if not c.prognosis.crude.reason}
+    text = (
+        "ASMD is the median absolute standardized difference between people with and without the "
+        "gap, and AUC is a forest's skill in telling them apart (0.5 is none)."
+    )
+    if measures := " or ".join(sorted({measure for _, measure in models})):
+        text += f" Crude and adjusted are the gap's {measures} in the outcome."
+    if any(len(cluster) > 1 for cluster in clusters):
+        text += " “+N” counts more columns with nearly the same gaps and the same verdict."
+    return text
 
 
 def diagnosis_page(
-    trial: Trial, columns: Sequence[Column], little: Little, subtitle: str, notes: Sequence[Note]
+    trial: Trial, clusters: list[list[Column]], little: Little, subtitle: str, notes: Sequence[Note]
 ) -> Page:
     """The verdicts, and then the pattern and the three groups of diagnostics."""
     title = "Why are values missing?"
-    if not columns:
+    if not clusters:
         return Page(title, subtitle, [Section("Findings", [Callout("No gaps", "good")])])
-    judged = [column for column in columns if not column.reason]
-    most = sorted(judged, key=lambda column: -column.compared[0])[:_MOST_SHOWN]
-    shown = [column for column in judged if any(column is one for one in most)]
+    judged = [first for first, *_ in clusters if not first.reason]
+    shown = [first for first, *_ in prominent(clusters) if not first.reason]
     sections = [
-        Section("Findings", _findings(columns, shown, trial.schema.randomized)),
+        Section("Findings", _findings(clusters, trial.schema.randomized)),
         Section("Pattern", [little_in_words(little), *_pattern(trial)]),
         Section("Balance", _balance(judged, shown)),
         Section("Prediction", _prediction(judged, shown)),
@@ -58,23 +71,20 @@ def diagnosis_page(
     return Page(title, subtitle, sections, notes)
 
 
-def _findings(columns: Sequence[Column], shown: Sequence[Column], randomized: bool) -> list[Block]:
-    first: list[Block] = []
-    rest: list[Block] = []
-    for column in columns:
-        finding, reasons, _, advice = explain(column, randomized)
-        tone = _TONES.get(column.evidence.verdict, "caution")
-        leading = len(columns) <= _MOST_SHOWN or any(column is one for one in shown)
-        (first if leading else rest).append(Callout(finding, tone, advice, reasons))
-    table = Table(
-        overview(columns),
-        "ASMD is the median absolute standardized difference between people with and without the "
-        "gap, AUC is a forest's skill in telling them apart, and the last two columns are the "
-        "gap's coefficient in a model of the outcome.",
-        labels=2,
-    )
-    folded = [Folded(f"The other {len(rest)} columns", rest)] if rest else []
-    return [table, *first, *folded, Callout("What cannot be known", "plain", UNKNOWABLE)]
+def _findings(clusters: list[list[Column]], randomized: bool) -> list[Block]:
+    callouts = {}
+    for first, *alike in clusters:
+        finding, reasons, _, advice = explain(first, randomized, alike)
+        tone = _TONES.get(first.evidence.verdict, "caution")
+        callouts[first.variable.name] = Callout(finding, tone, advice, reasons)
+    blocks: list[Block] = [Table(overview(clusters), key(clusters), labels=2)]
+    every = [[column] for cluster in clusters for column in cluster]
+    if len(every) > len(clusters):
+        blocks.append(Folded("Every column apart", [Table(overview(every), labels=2)]))
+    blocks += [callouts.pop(first.variable.name) for first, *_ in prominent(clusters)]
+    if callouts:
+        blocks.append(Folded("The columns with fewer gaps", list(callouts.values())))
+    return [*blocks, Callout("What cannot be known", "plain", UNKNOWABLE.replace("`", ""))]
 
 
 def _pattern(trial: Trial) -> list[Block]:
@@ -94,8 +104,9 @@ def _balance(judged: Sequence[Column], shown: Sequence[Column]) -> list[Block]:
     headings += [("Hotelling's test", name) for name in ("T²", "df", "p")]
     caption = (
         "The largest standardized differences: people with the gap less people without. The band "
-        f"marks ±{IMBALANCE}, within which a difference is usually ignored. A category of over "
-        "two levels has no direction, and is drawn to the right."
+        f"marks ±{IMBALANCE}, within which a difference is usually ignored, and chance "
+        "alone seldom passes the dotted lines. An unordered category of over two levels has no "
+        "direction, is drawn to the right, and is larger by chance."
     )
     return [
         "Do people with a gap differ from the others? A baseline column is compared on all other "
@@ -116,8 +127,8 @@ def _prediction(judged: Sequence[Column], shown: Sequence[Column]) -> list[Block
     )
     table = Table(pd.DataFrame(rows, columns=["variable", "AUC", "AUC of predicted classes"]))
     return [
-        "Can a gap be predicted? Each person is scored by the trees of a random forest that were "
-        "grown without them. An AUC of 0.5 is guessing.",
+        "Can a gap be predicted? A random forest is scored on people that it was not grown on, "
+        "a third at a time. An AUC of 0.5 is guessing.",
         Picture("prediction", caption, partial(figures.importance, shown)),
         Folded("Every forest's AUC", [table]),
     ]

@@ -28,7 +28,9 @@ def balance(columns: Sequence[Column]) -> "Figure":
         at, drawn = np.arange(len(names)), sizes.clip(-_FARTHEST, _FARTHEST)
         axes.axvspan(-IMBALANCE, IMBALANCE, color="#ECEEF1", linewidth=0)
         axes.hlines(at, 0, drawn, color=FAINT, linewidth=0.8)
-        within, beyond = np.abs(sizes) <= IMBALANCE, sizes != drawn
+        for reach in (-column.noise, column.noise):
+            axes.axvline(reach, color=FAINT, linewidth=0.8, linestyle=":")
+        within, beyond = np.abs(sizes) <= max(IMBALANCE, column.noise), sizes != drawn
         axes.plot(drawn[within], at[within], "o", color=FAINT, markerfacecolor="white")
         for marker, marked in (("o", ~beyond), ("<", sizes < drawn), (">", sizes > drawn)):
             axes.plot(drawn[marked & ~within], at[marked & ~within], marker, color=COLOURS[0])

@@ -46,6 +46,13 @@ class Remedies(Document):
         """See `Analyst`."""
         return Dataset(self, complete, observed, engine)
 
+    def shown(self, trial: Trial, auxiliary: bool) -> Trial:
+        """What a method gets to see of a table."""
+        assert isinstance(self.approach.adjust, tuple)
+        names = {*self.approach.adjust, *(self.auxiliary if auxiliary else ())}
+        variables = enumerate(trial.schema.variables)
+        return only(trial, [j for j, v in variables if v.role != "baseline" or v.name in names])
+
 
 class PlasmodeStudy(Study, kw_only=True):
     """The file of a plasmode study. Baseline columns that it does not name are prognostic."""
@@ -161,11 +168,7 @@ class Dataset:
         """See `Analysis`. As published, the weights are not told the outcome."""
         design, name = self.design, method.removesuffix(WITH_AUXILIARY)
         engine, seed = get_engine(self.engine), derive(replicate.seed, "analysis")
-        trial = self.complete if name == FULL_DATA else self.observed
-        assert isinstance(design.approach.adjust, tuple)
-        shown = {*design.approach.adjust, *(design.auxiliary if name != method else ())}
-        variables = enumerate(trial.schema.variables)
-        trial = only(trial, [j for j, v in variables if v.role != "baseline" or v.name in shown])
+        trial = design.shown(self.complete if name == FULL_DATA else self.observed, name != method)
         if name == DIAGNOSTICS:
             return Outcome(list(self._diagnostics(trial, seed)))
         missing = "complete_cases" if name == FULL_DATA else name

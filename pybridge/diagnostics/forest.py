@@ -1,8 +1,7 @@
 """How well a random forest (Breiman 2001) predicts who has a gap, and from what.
 
-A third of the people is held out at a time, and scored by a third of the trees. They pass down a
-tree as it grows, so no tree is stored and no branch is grown that none of them reaches. Scores out
-of bag would be too low: where people are alike, they rank those with a gap last.
+A third of the people is held out at a time, and scored by a third of the trees. Scores out of bag
+would be too low: among people who are alike, they rank those with a gap last.
 """
 
 import math
@@ -10,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pybridge.engines.python.algebra import compiled
+from pybridge.engines.python.trees import Grove
 
 _MOST_PEOPLE, _KEPT = 4000, 500  # a larger table is sampled, down to this many of a rare kind
-_FOLDS = 3
-_BINS = 64  # a number is split at these many quantiles at most
+_FOLDS, _BINS = 3, 32
+_SHUFFLED_TREES, _SHUFFLED_ROWS = 50, 12_000  # per fold, the most that go into the importance
 
 
 class Prediction(NamedTuple):
@@ -23,37 +22,60 @@ class Prediction(NamedTuple):
     auc: float  # of the predicted probabilities
     class_auc: float  # of the predicted classes: the mean of sensitivity and specificity
     chance: float  # the standard deviation of `auc` for scores that are pure noise
-    importance: np.ndarray  # per column, its part of the predictions' covariance with the gap
+    # Per column, how much shuffling it narrows the lead in mean score of the people with a gap.
+    importance: np.ndarray
 
 
 def predict_gaps(
     columns: np.ndarray, nominal: np.ndarray, gap: np.ndarray, trees: int, seed: int
 ) -> Prediction:
-    """Grow full trees on `columns` (variables, people), trying √variables of them per split.
-
-    NaN counts as a value below all others. Importance is that of Li et al. (2019), which has no
-    bias towards columns with many values.
-    """
+    """Grow full trees on `columns` (variables, people). NaN counts as below all other values."""
     rng = np.random.default_rng(seed)
     kinds = [rng.permutation(np.flatnonzero(gap == kind)) for kind in (False, True)]
     share = min(1.0, _MOST_PEOPLE / len(gap))
     rows = np.concatenate([kind[: max(round(share * len(kind)), _KEPT)] for kind in kinds])
-    codes = np.array([_binned(c[rows], kind) for c, kind in zip(columns, nominal, strict=True)])
-    y, folds = gap[rows].astype(np.int64), np.arange(len(rows)) % _FOLDS
-    votes, importance, aucs = np.zeros(len(rows)), np.zeros(len(codes)), []
-    each = math.ceil(trees / _FOLDS)
-    for fold in range(_FOLDS):
-        train, test = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
-        for _ in range(each):
-            weight = np.bincount(train[rng.integers(0, len(train), len(train))], minlength=len(y))
-            ordered = _levels_by_risk(codes, nominal, y, weight) if nominal.any() else codes
-            state = rng.integers(2**31)
-            _grow(ordered, y, weight, np.flatnonzero(weight), test, state, votes, importance)
-        scores = votes[test] / each
-        aucs.append([_auc(called, y[test] == 1) for called in (scores, scores > 0.5)])
+    x = np.array([_binned(c[rows], kind) for c, kind in zip(columns, nominal, strict=True)])
+    gap = gap[rows]
+    folds, each = np.arange(len(rows)) % _FOLDS, math.ceil(trees / _FOLDS)
+    aucs, importance = [], []
+    for test in (folds == fold for fold in range(_FOLDS)):
+        ordered = _levels_by_risk(x, nominal, gap, ~test)
+        known, asked = (ordered[:, ~test], gap[~test]), ordered[:, test]
+        scores = _scores(*known, asked, each, rng)
+        aucs.append([_auc(called, gap[test]) for called in (scores, scores > 0.5)])
+        importance.append(_importance(known, asked, gap[test], min(each, _SHUFFLED_TREES), rng))
     auc, class_auc = np.mean(aucs, axis=0).tolist()
-    chance = math.sqrt(1 / (12 * len(y) * y.var()))
-    return Prediction(auc, class_auc, chance, importance / (each * len(y) * y.var()))
+    return Prediction(auc, class_auc, (12 * len(gap) * gap.var()) ** -0.5, np.mean(importance, 0))
+
+
+def _scores(
+    x: np.ndarray, gap: np.ndarray, asked: np.ndarray, trees: int, rng: np.random.Generator
+) -> np.ndarray:
+    """For each person `asked`, the mean share of gaps in their leaves."""
+    grove, total = Grove(np.hstack([x, asked]), np.arange(len(gap)), gap, 2), 0.0
+    for leaves, counts in grove.forest(trees, rng):
+        home = leaves[: len(gap)]
+        shares = np.bincount(home, counts * gap) / np.maximum(np.bincount(home, counts), 1)
+        total += shares[leaves[len(gap) :]]
+    return np.asarray(total) / trees
+
+
+def _importance(
+    known: tuple[np.ndarray, np.ndarray],
+    asked: np.ndarray,
+    gap: np.ndarray,
+    trees: int,
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """Score one copy of the people per shuffled column, and a last one as it is."""
+    size = len(asked)
+    most = max(_SHUFFLED_ROWS // (2 * size), 10)
+    rows = np.concatenate([np.flatnonzero(gap == kind)[:most] for kind in (False, True)])
+    copies, gap = np.repeat(asked[:, None, rows], size + 1, axis=1), gap[rows]
+    copies[range(size), range(size)] = rng.permuted(asked, axis=1)[:, rows]
+    scores = _scores(*known, copies.reshape(size, -1), trees, rng).reshape(size + 1, -1)
+    lead = scores[:, gap].mean(axis=1) - scores[:, ~gap].mean(axis=1)
+    return lead[-1] - lead[:-1]
 
 
 def _auc(scores: np.ndarray, gap: np.ndarray) -> float:
@@ -64,113 +86,21 @@ def _auc(scores: np.ndarray, gap: np.ndarray) -> float:
 
 
 def _binned(cells: np.ndarray, nominal: bool) -> np.ndarray:
-    """Codes below `_BINS`: ranks of a number, or a category's levels with the rarest merged."""
+    """The ranks of the distinct values or, of a number with many, the quantile that each is in."""
     cells = np.nan_to_num(cells, nan=-np.inf)
-    distinct, codes, counts = np.unique(cells, return_inverse=True, return_counts=True)
-    if len(distinct) > _BINS:
-        if nominal:
-            codes = np.minimum(np.argsort(np.argsort(-counts, kind="stable")), _BINS - 1)[codes]
-        else:
-            codes = ((np.cumsum(counts) - counts / 2) * _BINS // len(cells))[codes]
-    return codes.astype(np.uint8)
+    _, codes, counts = np.unique(cells, return_inverse=True, return_counts=True)
+    if len(counts) > _BINS and not nominal:
+        return ((np.cumsum(counts) - counts / 2) * _BINS // len(cells))[codes]
+    return codes.astype(float)
 
 
 def _levels_by_risk(
-    codes: np.ndarray, nominal: np.ndarray, y: np.ndarray, weight: np.ndarray
+    x: np.ndarray, nominal: np.ndarray, gap: np.ndarray, train: np.ndarray
 ) -> np.ndarray:
-    """The codes with each category's levels in the order of their gaps in the tree's sample."""
-    codes = codes.copy()
+    """The columns with unordered levels ranked by their gaps among the people trained on."""
+    x = x.copy()
     for j in np.flatnonzero(nominal):
-        risk = (np.bincount(codes[j], weight * y) + y.mean()) / (np.bincount(codes[j], weight) + 1)
-        codes[j] = risk.argsort().argsort().take(codes[j])
-    return codes
-
-
-@compiled
-def _grow(
-    codes: np.ndarray,
-    y: np.ndarray,
-    weight: np.ndarray,
-    inside: np.ndarray,
-    outside: np.ndarray,
-    state: int,
-    votes: np.ndarray,
-    importance: np.ndarray,
-) -> None:
-    """Grow one tree on the people `inside`, and add its prediction to those `outside`."""
-    size, centre = len(codes), 0.0
-    for i in outside:
-        centre += y[i] / len(outside)
-    candidates, counts = np.arange(size), np.zeros(2 * _BINS, np.int64)
-    # A node is a stretch of `inside` and one of `outside`, with its parent's split and share.
-    waiting = [(0, len(inside), 0, len(outside), -1, 0.0)]
-    while waiting:
-        start, stop, first, last, split, before = waiting.pop()
-        node, people, gaps, surplus = inside[start:stop], 0, 0, 0.0
-        for i in node:
-            people += weight[i]
-            gaps += weight[i] * y[i]
-        for i in outside[first:last]:
-            surplus += y[i] - centre
-        share = gaps / people
-        if split >= 0:
-            importance[split] += (share - before) * surplus
-        best, column, cut = 0.0, -1, 0
-        for k in range(int(math.sqrt(size)) if 0 < gaps < people and first < last else 0):
-            state = state * 48271 % 2147483647 or 1  # Park and Miller's generator
-            at = k + state % (size - k)
-            candidates[k], candidates[at] = candidates[at], candidates[k]
-            purity, at = _best_cut(codes[candidates[k]], y, weight, node, people, gaps, counts)
-            if purity > best:
-                best, column, cut = purity, candidates[k], at
-        if column < 0:
-            for i in outside[first:last]:
-                votes[i] += share
-        else:
-            middle = start + _partition(node, codes[column], cut)
-            between = first + _partition(outside[first:last], codes[column], cut)
-            waiting.append((start, middle, first, between, column, share))
-            waiting.append((middle, stop, between, last, column, share))
-
-
-@compiled
-def _best_cut(
-    codes: np.ndarray,
-    y: np.ndarray,
-    weight: np.ndarray,
-    node: np.ndarray,
-    people: int,
-    gaps: int,
-    counts: np.ndarray,
-) -> tuple[float, int]:
-    """The purest split by Gini's measure, and the last code on its left. `counts` is left at 0."""
-    low, high = np.int64(_BINS), np.int64(0)
-    for i in node:
-        code = np.int64(codes[i])
-        counts[2 * code + y[i]] += weight[i]
-        low, high = min(low, code), max(high, code)
-    best, cut, left, left_gaps, previous = 0.0, 0, 0, 0, low
-    for step in range(low, high + 1):
-        here = counts[2 * step] + counts[2 * step + 1]
-        if here == 0:
-            continue
-        if left > 0:
-            right_gaps = gaps - left_gaps
-            purity = left_gaps * left_gaps / left + right_gaps * right_gaps / (people - left)
-            if purity > best:
-                best, cut = purity, (previous + step - 1) // 2
-        left += here
-        left_gaps += counts[2 * step + 1]
-        counts[2 * step], counts[2 * step + 1], previous = 0, 0, step
-    return best, cut
-
-
-@compiled
-def _partition(rows: np.ndarray, codes: np.ndarray, cut: int) -> int:
-    """Move the rows with a code up to `cut` to the front, and count them."""
-    left = 0
-    for k in range(len(rows)):
-        row = rows[k]
-        rows[k], rows[left] = rows[left], row
-        left += codes[row] <= cut
-    return left
+        codes = x[j].astype(int)
+        gaps, people = np.bincount(codes, train & gap), np.bincount(codes, train)
+        x[j] = ((gaps + gap.mean()) / (people + 1)).argsort().argsort()[codes]
+    return x

@@ -122,8 +122,8 @@ def _prediction(judged: Sequence[Column], shown: Sequence[Column]) -> list[Block
         return []
     rows = [(c.variable.name, c.auc, c.class_auc) for c in judged]
     caption = (
-        "What each forest draws on: each predictor's part in how much higher it scores people "
-        "with the gap. Noise gets about 0, and where the AUC is near 0.5 the order means nothing."
+        "What each forest draws on: how much shuffling a predictor narrows the lead in mean score of "
+        "the people with the gap. Noise gets about 0, and where the AUC is near 0.5 the order means nothing."
     )
     table = Table(pd.DataFrame(rows, columns=["variable", "AUC", "AUC of predicted classes"]))
     return [

@@ -47,7 +47,7 @@ def importance(columns: Sequence[Column]) -> "Figure":
         names = list(column.importance)[:rows]
         axes.barh(range(len(names)), [column.importance[n] for n in names], 0.6, color=COLOURS[0])
         _label(axes, f"{shorten(column.variable.name, 18)}: AUC {column.auc:.2f}", names, rows)
-    figure.supxlabel("Part of the difference in predicted probability", fontsize="medium")
+    figure.supxlabel("Permutation importance", fontsize="medium")
     return figure
 
 

@@ -12,7 +12,7 @@ from pybridge import __version__
 from pybridge.base.errors import SetupError
 from pybridge.base.notes import Note
 from pybridge.base.results import Result
-from pybridge.engines.r import REngine, session
+from pybridge.engines.r import IMPUTER_PACKAGES, REngine, session
 
 _MATCHED = {
     "R": "4.3.1",
@@ -59,13 +59,18 @@ def doctor() -> Checkup:
 
     parts.append(Part("R", str(r.version()), str(session.find_home())))
     parts.append(Part("rpy2", metadata.version("rpy2")))
-    problems = []
-    for package in ("mice", "survival"):
+    problems: list[Note] = []
+    cautions: list[Note] = []
+    optional = {package: imputer for imputer, package in IMPUTER_PACKAGES.items()}
+    for package in ("mice", "survival", *optional):
         try:
             parts.append(Part(package, r.require(package)))
         except SetupError as error:
-            problems.append(Note("R", "", str(error)))
-    cautions = [
+            if package in optional:
+                cautions.append(Note("R", "", f"for the imputer {optional[package]} only: {error}"))
+            else:
+                problems.append(Note("R", "", str(error)))
+    cautions += [
         Note("R", "", f"the python engine follows {name} {_MATCHED[name]}; {version} may differ")
         for name, version, _ in parts
         if _MATCHED.get(name, version) != version

@@ -94,8 +94,8 @@ def impute(
     """Fill the trial's gaps m times by chained equations.
 
     m defaults to the largest percentage missing in any column, and at least 5. `imputers` is one
-    of "pmm", "norm", "logreg", "polyreg" and "polr" for every column that it suits, or a mapping
-    from columns to those names; other columns get mice's default.
+    of "pmm", "norm", "logreg", "polyreg", "polr", "cart" and "rf" for every column that it suits,
+    or a mapping from columns to those names; other columns get mice's default.
     """
     chosen, seed = get_engine(engine), settle(seed)
     imputations = imputation.impute(

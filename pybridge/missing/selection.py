@@ -8,11 +8,13 @@ from pybridge.base.errors import listing
 from pybridge.base.notes import Note
 from pybridge.engines.predictors import independent
 from pybridge.engines.protocol import LEFT_OUT
+from pybridge.engines.shrinkage import strongest
 from pybridge.trial.schema import Schema
 
 _COPY = 0.999  # the correlation from which mice takes one column for a copy of another
+_DONORS_PER_TERM = 10  # that a sparing model asks for
+_EVENTS_PER_TERM = 2  # and as many people outside a category's commonest level
 _WITNESSES = 8  # the people with both values who must bear that out
-_PEOPLE_PER_TERM = 2
 
 
 @dataclass
@@ -30,7 +32,7 @@ class Column:
 
 
 def select_predictors(
-    columns: list[Column], values: np.ndarray, absent: np.ndarray, schema: Schema
+    columns: list[Column], values: np.ndarray, absent: np.ndarray, schema: Schema, sparing: bool
 ) -> tuple[np.ndarray, list[Note]]:
     """The matrix whose [j, k] says that column k predicts column j, and a note of each omission."""
     seen, names = ~np.isnan(values) & ~absent, schema.names
@@ -55,7 +57,10 @@ def select_predictors(
             allowed[k] &= original == j and seen[~seen[:, j], k].mean() >= 0.5
         allowed[j] = False
 
-        room = pairs[j, j] // _PEOPLE_PER_TERM
+        if sparing and _keep_clear(allowed, columns, j, values, seen, arm):
+            message = "has too few values for every predictor; it uses those that clearly help"
+            notes.append(Note("impute", names[columns[j].variable], message))
+        room = _room(int(pairs[j, j]), terms[allowed].sum())
         if terms[allowed].sum() > room:
             strength = np.where(arm, np.inf, np.abs(correlations[j]) * np.sqrt(pairs[j]))
             _keep_strongest(allowed, strength, terms, room)
@@ -73,6 +78,42 @@ def select_predictors(
         if lost := dict.fromkeys(names[columns[k].variable] for k in worth_a_note):
             notes.append(Note("impute", names[columns[j].variable], f"{LEFT_OUT} {listing(lost)}"))
     return predictors, notes
+
+
+def _keep_clear(
+    allowed: np.ndarray,
+    columns: list[Column],
+    j: int,
+    values: np.ndarray,
+    seen: np.ndarray,
+    arm: np.ndarray,
+) -> bool:
+    """Where a full model would be noisy, keep the arm and what forward selection finds."""
+    donors, candidates = values[seen[:, j]], np.flatnonzero(allowed)
+    y = donors[:, j]
+    room = len(y) / _DONORS_PER_TERM
+    if columns[j].levels:
+        room = min(room, (len(y) - np.bincount(y.astype(int)).max()) / _EVENTS_PER_TERM)
+    if sum(max(columns[k].levels - 1, 1) for k in candidates) <= room:
+        return False
+    x = donors[:, candidates]
+    x = np.column_stack(
+        [np.ones(len(y)), np.where(np.isnan(x), np.nanmean(values[:, candidates], axis=0), x)]
+    )
+    kept = [0, *(np.flatnonzero(arm[candidates]) + 1).tolist()]
+    chosen = strongest(x, y, np.ones(len(y)), kept, len(y), max(int(room), 1))
+    allowed[np.delete(candidates, np.array(chosen[1:], dtype=int) - 1)] = False
+    return True
+
+
+def _room(donors: int, wanted: int) -> int:
+    """How many design columns a model may have.
+
+    Each needs two donors. A model of over 100, with under ten donors for each, is also slow and
+    nearly collinear, so it is cut to 40, or one per twenty donors.
+    """
+    wide = wanted > max(100, donors // 10)
+    return min(donors // 2, max(40, donors // 20) if wide else wanted)
 
 
 def _pairwise(values: np.ndarray, seen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import pybridge
 from pybridge.base.errors import InputError, MethodError, SetupError
 from pybridge.engines import get_engine
 from pybridge.engines.r import session
@@ -125,3 +126,15 @@ def test_a_mice_that_cannot_load_gets_its_remedy(tmp_path):
     shutil.copytree(installed, tmp_path / "mice", ignore=shutil.ignore_patterns("*.so", "help"))
     printed = python(DOCTOR, R_HOME=str(session.find_home()), R_LIBS=str(tmp_path))
     assert 'run install.packages("mice")' in printed
+
+
+def test_imputing_leaves_the_sessions_random_stream_alone():
+    trial, _ = pybridge.data("actg175"), get_engine("r")
+    from rpy2.rinterface import baseenv, globalenv
+
+    baseenv["set.seed"](3, "Wichmann-Hill")
+    before = list(globalenv[".Random.seed"])
+    ours, theirs = (pybridge.impute(trial, m=1, seed=1, engine=e).table(1) for e in ("python", "r"))
+    assert list(globalenv[".Random.seed"]) == before
+    assert ours.equals(theirs)
+    baseenv["RNGkind"]("default")

@@ -77,6 +77,7 @@ AWKWARD = {
         x, gappy(y), np.isnan(gappy(y, share=0.02)) == 0, v3=categories(2, "binary")
     ),
     "more columns than rows": lambda: build(x[:40], gappy(y[:40]), *normal(7, (60, 40))),
+    "wide": lambda: build(x, gappy(y), gappy(x + normal(6), 1), *normal(7, (110, N))),
     "300 sites": lambda: build(site, gappy(by_site), v1=categories(300)),
     "300 sites with gaps": lambda: build(gappy(site, 1, 0.03), gappy(by_site), v1=categories(300)),
     "predictor in one arm": lambda: build(x, gappy(y), in_one_arm + normal(6), v3={"arms": (0,)}),

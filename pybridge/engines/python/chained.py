@@ -75,7 +75,8 @@ class _Design:
         everyone = np.arange(len(chains.values))
         for j, first in self.first.items():
             _write(self.x, first, self.coding[j], everyone, np.nan_to_num(chains.values[:, j]))
-        self.totals = self.x @ self.x.T if len(self.x) - self.fixed >= _MANY_ROWS else None
+        self.scratch = np.empty((len(self.x), len(self.x)))  # shared by the narrow models
+        self.totals: np.ndarray | None = None
 
     def target(self, chains: Chains, j: int) -> Target:
         """Column j, ready to be imputed."""
@@ -84,8 +85,12 @@ class _Design:
         predictors = [0]
         for k in np.flatnonzero(chains.predictors[j]).tolist():
             predictors += range(self.first[k], self.first[k] + max(chains.levels[k] - 1, 1))
-        gram = np.empty((len(self.x), len(self.x)))
-        cross_products(self.x, learns.astype(float), 0, gram)
+        gram = self.scratch
+        if 2 * len(predictors) > len(self.x):  # or else it is narrow, and sums its own rows afresh
+            gram = np.empty_like(gram)
+            cross_products(self.x, learns.astype(float), 0, gram)
+            if self.totals is None and len(self.x) - self.fixed >= _MANY_ROWS:
+                self.totals = self.x @ self.x.T
         return Target(
             column=j,
             levels=chains.levels[j],
@@ -109,8 +114,13 @@ class _Design:
                 self.totals[row] = self.totals[:, row] = self.x @ self.x[row]
 
     def sum_donors(self, target: Target) -> None:
-        """Bring the target's cross-products up to date, by the shorter of two ways."""
-        if self.totals is None or 3 * len(target.donors) < 2 * self.x.shape[1]:
+        """Bring the target's cross-products up to date, by the shortest way."""
+        if target.gram is self.scratch:
+            rows = np.append(target.predictors, target.response)
+            sums = np.empty((len(rows), len(rows)))
+            cross_products(self.x[rows], target.learns, 0, sums)
+            target.gram[np.ix_(rows, rows)] = sums
+        elif self.totals is None or 3 * len(target.donors) < 2 * self.x.shape[1]:
             cross_products(self.x, target.learns, self.fixed, target.gram)
         else:
             others = self.x.compress(target.learns == 0, axis=1)

@@ -12,7 +12,7 @@ class Target:
     column: int
     levels: int  # 0 for a number
     x: np.ndarray  # the whole design, (rows, people); row 0 is the intercept
-    gram: np.ndarray  # its cross-products over the donors
+    gram: np.ndarray  # its cross-products over the donors, for the predictors and the response
     predictors: np.ndarray  # the rows that may predict the column, in mice's order, 0 first
     response: int  # the row that holds the column itself, where it is regressed as a number
     learns: np.ndarray  # per person, 1 for a donor and else 0

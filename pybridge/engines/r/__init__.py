@@ -28,7 +28,7 @@ _WORDING = {
     "numerically 0 or 1": SEPARATED,
     "may be infinite": INFINITE,
 }
-_NEEDS = {"cart": "rpart", "rf": "ranger"}  # the packages behind mice's imputers
+IMPUTER_PACKAGES = {"cart": "rpart", "rf": "ranger"}  # what mice calls for these
 
 
 class REngine:
@@ -59,7 +59,10 @@ class REngine:
 
     def impute(self, chains: Chains, m: int, iterations: int, seed: int) -> Draws:
         """mice's chained equations."""
-        for package in ("mice", *(_NEEDS[name] for name in _NEEDS if name in chains.imputers)):
+        for package in (
+            "mice",
+            *(IMPUTER_PACKAGES[name] for name in IMPUTER_PACKAGES if name in chains.imputers),
+        ):
             self.require(package)
         codings = [
             contrasts(levels, ordered) if levels else None

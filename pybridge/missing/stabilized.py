@@ -79,6 +79,7 @@ def impute_stabilized(
 
     chosen = dict(zip(schema.names, choose_imputers(variables, imputers), strict=True))
     if imputers is None:
+        chosen |= {v.name: "pmm" for v in variables if v.kind == "ordinal"}
         chosen |= {variables[j].name: "norm" for j in numbers if not has_spike(values[:, j])}
     # Relations and order hold in the original units, so they are restored afterwards.
     plain = [replace(v, after=None) for v in variables]
@@ -89,7 +90,13 @@ def impute_stabilized(
     table = np.column_stack([values, *(term.column(values) for term in products)])
     scaled = Trial.from_values(replace(schema, variables=(*plain, *extra)), table)
     draws = impute(
-        scaled, get_engine("python"), m=m, iterations=iterations, seed=seed, imputers=chosen
+        scaled,
+        get_engine("python"),
+        m=m,
+        iterations=iterations,
+        seed=seed,
+        imputers=chosen,
+        sparing=True,
     )
     cells = {
         j: _restore(variables[j], powers[j], trial.values[:, j], drawn) if j in powers else drawn

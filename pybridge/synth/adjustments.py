@@ -6,7 +6,7 @@ import numpy as np
 
 from pybridge.base.documents import Document
 from pybridge.synth.chain import Chain
-from pybridge.synth.sheet import Sheet
+from pybridge.synth.sheet import Sheet, in_steps
 from pybridge.trial.relations import fill_related
 from pybridge.trial.schema import Schema
 
@@ -70,8 +70,7 @@ class Adjustments(Document):
             if variable.kind == "binary":
                 cells = redraw((j, delta * rows))[:, j]
             else:
-                step = 10.0**-variable.decimals  # rounded at random, so the mean moves by δ exactly
-                cells = complete[:, j] + step * np.floor(delta / step + rng.random(len(rows)))
+                cells = complete[:, j] + in_steps(variable, delta, rng.random(len(rows)))
                 ends = (
                     (0, len(variable.levels) - 1)
                     if variable.discrete

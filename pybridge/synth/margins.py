@@ -1,5 +1,6 @@
 """One variable's distribution, as a quantile function, overall or within another's levels."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -55,17 +56,17 @@ def normal_scores(quantiles: Curve) -> Curve:
 
 
 class Margin(Document):
-    """A variable's quantiles, within each level of the variable `by` if there is one."""
+    """A variable's quantiles, within each combination of levels of the categories `by`."""
 
     curves: tuple[Curve, ...]
-    by: int | None = None
-    curve_of_level: tuple[int, ...] = ()
+    by: tuple[tuple[int, int], ...] = ()  # each category, with its number of levels
+    curve_of_group: tuple[int, ...] = (0,)
 
     def strata(self, values: np.ndarray) -> list[np.ndarray]:
         """For each curve, the rows that it serves."""
-        if self.by is None:
+        if not self.by:
             return [np.arange(len(values))]
-        curve = np.take(self.curve_of_level, np.nan_to_num(values[:, self.by]).astype(int))
+        curve = np.take(self.curve_of_group, _groups(self.by, values))
         return [np.flatnonzero(curve == k) for k in range(len(self.curves))]
 
     def quantile(self, shares: np.ndarray, values: np.ndarray) -> np.ndarray:
@@ -84,30 +85,50 @@ class Margin(Document):
 
 
 def fit_margin(
-    variables: Sequence[Variable], cases: Cases, j: int, within: Range | None, by: int | None = None
+    variables: Sequence[Variable],
+    cases: Cases,
+    j: int,
+    within: Range | None,
+    by: Sequence[int] = (),
 ) -> Margin:
-    """The margin of variable j. Levels of `by` with few people share one curve."""
-    if by is not None:
-        codes = cases.values[:, by].astype(int)
-        sizes = np.bincount(codes, cases.people, len(variables[by].levels))
-        group = np.where(sizes >= _OWN_MARGIN, np.arange(len(sizes)), -1)
-        if sizes[group < 0].sum() < _OWN_MARGIN:
-            group[group < 0] = group[sizes.argmax()]
-        curve_of_level = np.unique(group, return_inverse=True)[1]
-        if count := curve_of_level.max():
-            column = cases.only(j)
-            parts = [column.where(curve_of_level[codes] == k) for k in range(count + 1)]
-            curves = tuple(quantile_curve(part, 0, within) for part in parts)
-            return Margin(curves, by, tuple(curve_of_level.tolist()))
-    return Margin((quantile_curve(cases, j, within),))
+    """The margin of variable j, within the levels of the first of `by`.
+
+    Levels with few people share one curve. The second of `by` divides the levels further, if that
+    leaves no group with few people.
+    """
+    categories = tuple((k, len(variables[k].levels)) for k in by)
+    codes = _groups(categories, cases.values)
+    sizes = np.bincount(codes, cases.people, math.prod(levels for _, levels in categories))
+    if len(by) > 1 and sizes[sizes > 0].min() < _OWN_MARGIN:
+        return fit_margin(variables, cases, j, within, by[:-1])
+    group = np.where(sizes >= _OWN_MARGIN, np.arange(len(sizes)), -1)
+    if sizes[group < 0].sum() < _OWN_MARGIN:
+        group[group < 0] = group[sizes.argmax()]
+    groups, curve_of_group = np.unique(group, return_inverse=True)
+    column = cases.only(j)
+    parts = (column.where(curve_of_group[codes] == k) for k in range(len(groups)))
+    curves = tuple(quantile_curve(part, 0, within) for part in parts)
+    return (
+        Margin(curves, categories, tuple(curve_of_group.tolist()))
+        if len(curves) > 1
+        else Margin(curves)
+    )
+
+
+def _groups(by: Sequence[tuple[int, int]], values: np.ndarray) -> np.ndarray:
+    codes = np.zeros(len(values), dtype=int)
+    for k, levels in by:
+        codes = codes * levels + np.fmax(values[:, k], 0).astype(int)
+    return codes
 
 
 def stratifier(
     variables: Sequence[Variable], cases: Cases, j: int, candidates: Sequence[int]
-) -> int | None:
+) -> list[int]:
     """The category that nearly fixes number j, if any does, as a stratum does days of therapy."""
     ranks = sum(_shares(cases.values[:, j], cases.mass)) - 1
-    best, most = None, _DETERMINES * (cases.mass @ ranks**2)
+    best: list[int] = []
+    most = _DETERMINES * (cases.mass @ ranks**2)
     for k in candidates:
         cells = cases.values[:, k]
         if variables[k].discrete and not np.isnan(cells).any():
@@ -115,7 +136,7 @@ def stratifier(
             sums, mass = np.bincount(codes, cases.mass * ranks), np.bincount(codes, cases.mass)
             large = np.bincount(codes, cases.people) >= _OWN_MARGIN
             if (explained := (sums[large] ** 2 / mass[large]).sum()) > most:
-                best, most = k, explained
+                best, most = [k], explained
     return best
 
 

@@ -6,7 +6,13 @@ import numpy as np
 from scipy.special import ndtri
 
 from pybridge.synth.margins import Curve
-from pybridge.trial.schema import Schema
+from pybridge.trial.schema import Schema, Variable
+
+
+def in_steps(variable: Variable, shift: np.ndarray | float, uniform: np.ndarray) -> np.ndarray:
+    """A shift at the variable's precision, rounded at random so that its mean is exact."""
+    step = 10.0**-variable.decimals
+    return step * np.floor(shift / step + uniform)
 
 
 class Sheet:
@@ -63,14 +69,13 @@ class Sheet:
 
     def possible(self, j: int) -> np.ndarray:
         """The rows in which variable j can exist."""
-        variable = self.schema.variables[j]
-        if variable.arms is None and not (self.schema.terminal and variable.visit is not None):
-            return np.ones(len(self), dtype=bool)
-        return ~self.schema.impossible(self.values)[:, j]
+        return ~self.schema.impossible(self.values, j)
 
     def put(self, j: int, cells: np.ndarray, rows: np.ndarray | None = None) -> None:
         """Write variable j, at its precision, in these rows or wherever it can exist."""
         rows = self.possible(j) if rows is None else rows
+        if (start := self.schema.variables[j].after) is not None:
+            cells = np.fmax(cells, self.values[:, self.schema.index(start)])
         np.copyto(
             self.values[:, j], cells.round(self.schema.variables[j].decimals) + 0.0, where=rows
         )

@@ -51,7 +51,7 @@ def fit_vine(
     margins, points, lower_limits = [], [], []
     for j in order:
         discrete, cells = variables[j].discrete, cases.values[:, j]
-        by = None if every or discrete else stratifier(variables, cases, j, order)
+        by = [] if every or discrete else stratifier(variables, cases, j, order)
         ends = (cells.min(), cells.max()) if smooth and not discrete else None
         margins.append(fit_margin(variables, cases, j, ends, by))
         below, through = margins[-1].shares(cases, j)

@@ -195,3 +195,23 @@ def test_constant_and_doubled_columns_are_filled(people, as_trial, method):
     synthetic = generated(trial, method, complete=True)
     assert (synthetic.dose == 5).all()
     np.testing.assert_allclose(synthetic.twice, 2 * synthetic.second)
+
+
+def test_a_date_long_after_a_widely_spread_one_stays_in_its_own_range(method):
+    rng, n = np.random.default_rng(1), 200
+    entry = pd.Timestamp("2020-01-01") + pd.to_timedelta(rng.integers(300, size=n), "D")
+    onset = entry - pd.to_timedelta(rng.exponential(900, n).round(), "D")
+    table = pd.DataFrame({"onset": onset, "entry": entry, "arm": rng.integers(2, size=n)})
+    synthetic = generated(Trial(table, arm="arm", baseline=["onset", "entry"]), method)
+    assert synthetic.entry.between(entry.min(), entry.max()).all()
+    assert (synthetic.entry >= synthetic.onset).all()
+
+
+def test_an_imbalance_at_baseline_is_not_turned_into_an_effect_on_the_change(method):
+    rng, n = np.random.default_rng(1), 600
+    arm = rng.integers(2, size=n)
+    before, change = (rng.normal(50 + 3 * arm, 8)).round(), rng.normal(-2 * arm, 2).round()
+    table = pd.DataFrame({"before": before, "arm": arm, "now": before + change, "change": change})
+    trial = Trial(table, arm="arm", baseline=["before"], visits=["now"], outcome="change")
+    means = generated(trial, method, rows=20_000).groupby("arm").change.mean()
+    assert means[1] - means[0] == pytest.approx(-2, abs=0.5)

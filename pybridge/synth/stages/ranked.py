@@ -15,7 +15,7 @@ from pybridge.engines.regression import Regression
 from pybridge.engines.shrinkage import solve_scaled
 from pybridge.synth.margins import Curve, Margin, Range, fit_margin, stratifier
 from pybridge.synth.release import safe_range
-from pybridge.synth.sheet import Sheet
+from pybridge.synth.sheet import Sheet, in_steps
 from pybridge.synth.stages.task import Task
 from pybridge.trial.cases import Cases
 from pybridge.trial.design import design
@@ -32,7 +32,9 @@ class Ranked(Document, tag="ranked"):
     spread: float  # the latent draw's SD about its prediction
     latent: tuple[Curve, ...]  # per stratum of the margin, from latent draws to normal scores
     margin: Margin
+    bounds: tuple[float, float]
     since: int | None = None  # the margin is that of the time since this variable
+    shifts: tuple[float, ...] = ()  # added to the values, per arm
 
     def cells(self, sheet: Sheet) -> np.ndarray:
         """A value for every row."""
@@ -41,7 +43,10 @@ class Ranked(Document, tag="ranked"):
         parts = zip(self.latent, self.margin.curves, self.margin.strata(sheet.values), strict=True)
         for scores, quantiles, rows in parts:
             z[rows] = quantiles(ndtr(scores(z[rows])))
-        return z if self.since is None else z + sheet.values[:, self.since]
+        if self.shifts:
+            shifts = np.take(self.shifts, sheet.values[:, sheet.schema.arm].astype(int))
+            z += in_steps(sheet.schema.variables[self.variable], shifts, sheet.uniform())
+        return np.clip(z if self.since is None else z + sheet.values[:, self.since], *self.bounds)
 
     def fill(self, sheet: Sheet) -> None:
         """Draw the variable for every row."""
@@ -55,15 +60,11 @@ def fit_ranked(task: Task, by: int | None = None, pilot_rows: np.ndarray | None 
     cases, bounds = (
         _waits(task, since) if since is not None else (task.cases.stacked(), task.bounds())
     )
-    if by is None:
-        by = stratifier(schema.variables, cases, j, task.predictors)
-    if by is None and pilot is not None and schema.arm in task.predictors:
-        by = schema.arm
+    strata = stratifier(schema.variables, cases, j, task.predictors) if by is None else [by]
+    if pilot is not None and schema.arm in task.predictors:
+        strata = list(dict.fromkeys([*strata, schema.arm]))
     smooth = task.smooth and not task.variable.discrete
-    margin = fit_margin(schema.variables, cases, j, bounds if smooth else None, by)
-    if not task.smooth and since is None:
-        curves = tuple(Curve(c.x, np.clip(c.y, *bounds)) for c in margin.curves)
-        margin = Margin(curves, margin.by, margin.curve_of_level)
+    margin = fit_margin(schema.variables, cases, j, bounds if smooth else None, strata)
 
     low, high = (ndtri(np.clip(s, _EDGE, 1 - _EDGE)) for s in margin.shares(cases, j))
     scaled = cases.mapped(task.scales)
@@ -80,16 +81,39 @@ def fit_ranked(task: Task, by: int | None = None, pilot_rows: np.ndarray | None 
         for k, rows in enumerate(margin.strata(pilot.values)):
             if len(rows := rows[counted[rows]]) >= 50:
                 latent[k] = latent_scores(mean[rows], np.ones(len(rows)), spread)
-    return Ranked(j, regression, spread, tuple(latent), margin, since)
+    own = schema.randomized and not task.variable.discrete and schema.arm in dict(margin.by)
+    shifts = _imbalance(task) if own and pilot is not None else ()
+    return Ranked(j, regression, spread, tuple(latent), margin, task.bounds(), since, shifts)
+
+
+def _imbalance(task: Task) -> tuple[float, ...]:
+    """Per arm, what to add to this variable where the outcome is its change from baseline.
+
+    Synthetic arms are balanced at baseline. With each arm's own margin, a chance imbalance in the
+    real ones would otherwise turn into a false effect on the change.
+    """
+    schema, name, values = task.schema, task.variable.name, task.table.values
+    outcomes = [schema.variables[k].column for k in schema.having("outcome")]
+    for variable in schema.variables:
+        relation = variable.relation
+        if relation and name in relation.parents and variable.column in outcomes:
+            slopes = dict(
+                zip(map(schema.index, relation.parents), relation.numbers[1:], strict=True)
+            )
+            start = [k for k in slopes if not schema.variables[k].follow_up]
+            part = np.nan_to_num(values[:, start]) @ [slopes[k] / slopes[task.j] for k in start]
+            arm = values[:, schema.arm].astype(int)
+            return tuple((np.bincount(arm, part) / np.bincount(arm) - part.mean()).tolist())
+    return ()
 
 
 def _start(task: Task) -> int | None:
-    """The variable that this one never precedes, if every case and every draw will have it."""
+    """The variable that this one never precedes, if the time since it is the steadier to model."""
     if task.variable.after is None:
         return None
-    k = task.schema.index(task.variable.after)
-    known = k in task.predictors and not np.isnan(task.cases.values[:, k]).any()
-    return k if known else None
+    k, values = task.schema.index(task.variable.after), task.cases.values
+    steadier = np.std(values[:, task.j] - values[:, k]) < np.std(values[:, task.j])
+    return k if k in task.predictors and steadier else None
 
 
 def _waits(task: Task, since: int) -> tuple[Cases, Range]:

@@ -1,10 +1,13 @@
 from .api.ampute import ampute as ampute
 from .api.counterfactual import counterfactual as counterfactual
+from .api.crosscheck import crosscheck as crosscheck
+from .api.crosscheck import crosscheck_published as crosscheck_published
 from .api.data import data as data
 from .api.diagnose import diagnose as diagnose
 from .api.doctor import doctor as doctor
 from .api.estimate import estimate_effects as estimate_effects
 from .api.impute import impute as impute
+from .api.init import init as init
 from .api.power import power as power
 from .api.report import report_study as report_study
 from .api.study import run_study as run_study

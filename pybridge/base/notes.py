@@ -4,6 +4,8 @@ from collections.abc import Iterable
 
 import msgspec
 
+_NAMED = 4  # columns named in one line
+
 
 class Note(msgspec.Struct, frozen=True):
     """One decision or warning, such as a dropped predictor or a fit that did not converge.
@@ -19,6 +21,22 @@ class Note(msgspec.Struct, frozen=True):
     def __str__(self) -> str:
         place = f"{self.step}, {self.column}" if self.column else self.step
         return f"{place}: {self.message}"
+
+
+def brief(notes: Iterable[Note], most: int | None = None) -> list[str]:
+    """The notes as lines, one for all the columns with the same message, and `most` at most."""
+    columns: dict[tuple[str, str], list[str]] = {}
+    for note in notes:
+        columns.setdefault((note.step, note.message), []).append(note.column)
+    groups = list(columns.items())
+    if most is not None and len(groups) > most:
+        groups.sort(key=lambda group: (group[0][0] not in ("data", "release"), -len(group[1])))
+    lines = []
+    for (step, message), names in groups[:most]:
+        more = f" and {len(names) - _NAMED} more" if len(names) > _NAMED else ""
+        lines.append(str(Note(step, ", ".join(filter(None, names[:_NAMED])) + more, message)))
+    rest = len(groups) - len(lines)
+    return lines + [f"and {rest} more, which --json and `.notes` list"] * bool(rest)
 
 
 def distinct(notes: Iterable[Note]) -> tuple[Note, ...]:

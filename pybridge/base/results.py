@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from pybridge.base.notes import Note
+from pybridge.base.notes import Note, brief
 
 
 class Result(ABC):
@@ -34,12 +34,12 @@ class Result(ABC):
         table = self._shown()
         parts = [self.headline(), "" if table.empty else table.to_string(index=False)]
         if self.notes:
-            parts.append("\n".join(["Notes", *(f"  {note}" for note in self.notes)]))
+            parts.append("\n".join(["Notes", *(f"  {note}" for note in brief(self.notes, 15))]))
         return "\n\n".join(part for part in parts if part)
 
     def _repr_html_(self) -> str:
         lines = "<br>".join(html.escape(line) for line in self.headline().splitlines())
-        notes = "".join(f"<li>{html.escape(str(note))}</li>" for note in self.notes)
+        notes = "".join(f"<li>{html.escape(note)}</li>" for note in brief(self.notes, 15))
         return f"<p>{lines}</p>{self._shown().to_html(index=False)}<ul>{notes}</ul>"
 
     def _shown(self) -> pd.DataFrame:

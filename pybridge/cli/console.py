@@ -1,12 +1,14 @@
 """What a command prints: its result on standard output, messages on standard error."""
 
 import sys
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pybridge.base import progress, seeds
 
 if TYPE_CHECKING:
     from pybridge.base.results import Result
+    from pybridge.trial.trial import Trial
 
 
 class Console:
@@ -20,6 +22,16 @@ class Console:
         """Print a message."""
         if not self.quiet:
             print(message, file=sys.stderr)
+
+    def trial(self, data: Path, spec: Path | None) -> "Trial":
+        """Read a trial, and say what was decided in reading it."""
+        from pybridge.base.notes import brief
+        from pybridge.trial.files import read_trial
+
+        trial = read_trial(data, spec)
+        for line in brief(trial.notes):
+            self.say(f"Note: {line}")
+        return trial
 
     def seed(self, given: int | None) -> int:
         """The user's seed, or a new one. That is printed even under `--quiet`, or it is lost."""

@@ -9,7 +9,7 @@ import pandas as pd
 from msgspec.structs import replace
 
 from pybridge.base.errors import InputError, listing
-from pybridge.base.outputs import replacing
+from pybridge.base.outputs import check_output, replacing
 from pybridge.trial import formats
 from pybridge.trial.cells import Cleaner
 from pybridge.trial.encode import spec_like
@@ -66,6 +66,13 @@ def read_like(path: str | Path, real: Trial) -> pd.DataFrame:
             with suppress(InputError):
                 return read(FileOptions())
         return read(spec.file)
+
+
+def check_table_output(path: str | Path, inputs: Iterable[str | Path | None] = ()) -> None:
+    """Refuse, before any long work, a name that `write_table` would refuse."""
+    check_output(path, inputs)
+    with about(path):
+        formats.check_writable(path)
 
 
 def write_table(

@@ -29,10 +29,10 @@ def command(
 
     Example: pybridge fit actg175.csv --out model.json --seed 1
     """
-    from pybridge import fit, read_trial
+    from pybridge import fit
 
     console = Console(json, quiet)
-    trial = read_trial(data, spec)
+    trial = console.trial(data, spec)
     check_output(out, trial.sources)
     seed = console.seed(seed)
     model = fit(

@@ -1,4 +1,3 @@
-from pybridge.base.outputs import check_output
 from pybridge.cli import options
 from pybridge.cli.console import Console
 
@@ -26,11 +25,12 @@ def command(
 
     Example: pybridge generate actg175.csv --out synthetic.csv --seed 1
     """
-    from pybridge import fit, read_trial, write_table
+    from pybridge import fit
+    from pybridge.trial.files import check_table_output, write_table
 
     console = Console(json, quiet)
-    trial = read_trial(data, spec)
-    check_output(out, trial.sources)
+    trial = console.trial(data, spec)
+    check_table_output(out, trial.sources)
     seed = console.seed(seed)
     model = fit(
         trial,

@@ -1,4 +1,3 @@
-from pybridge.base.outputs import check_output
 from pybridge.cli import options, what_if
 from pybridge.cli.console import Console
 
@@ -23,10 +22,11 @@ def command(
 
     Example: pybridge sample model.json --out synthetic.csv --rows 5000 --seed 2
     """
-    from pybridge import load_model, write_table
+    from pybridge import load_model
+    from pybridge.trial.files import check_table_output, write_table
 
     console = Console(json, quiet)
-    check_output(out, [model])
+    check_table_output(out, [model])
     changes = what_if.changes(
         allocation=allocation,
         block=block,

@@ -137,7 +137,7 @@ class Bench:
         if (axes := components(real)) is None:
             return None
         points = axes.project(Profile(table, real))
-        counts = np.histogram2d(*points.T, _BINS, [(-REACH, REACH)] * 2)[0]
+        counts = np.histogramdd(points, _BINS, [(-REACH, REACH)] * 2)[0]
         counts[uniform_filter(counts, 5, mode="constant") * 25 < _CROWD - 0.5] = 0
         smooth = gaussian_filter(counts, 1.5, mode="constant") / max(len(points), 1)
         return np.rint(1e5 * smooth).astype(int).tolist()

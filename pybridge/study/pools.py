@@ -6,7 +6,7 @@ import threading
 import time
 import warnings
 from collections.abc import Callable, Iterator
-from concurrent.futures import BrokenExecutor, Future
+from concurrent.futures import BrokenExecutor, CancelledError, Future
 from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
@@ -30,7 +30,10 @@ class Pool:
     def submit(self, task: Callable[..., Any], *arguments: Any) -> "Future[Any]":
         """Start a task."""
         future: Future[Any] = Future()
-        future.set_result(task(*arguments))
+        try:
+            future.set_result(task(*arguments))
+        except Exception as error:
+            future.set_exception(error)
         return future
 
     def check(self) -> None:
@@ -102,7 +105,7 @@ class DaskPool(Pool):
                 f"No Dask scheduler answers at {address}: {error}. Start one with "
                 "`dask scheduler`, and give the address that it prints."
             ) from None
-        self.deaths = (KilledWorker,)
+        self.deaths = (KilledWorker, CancelledError)
         self._address, self._executor = address, self._client.get_executor(pure=False)
         self._workers, self._staffed = 0, time.monotonic()
         self.check()

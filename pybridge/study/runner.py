@@ -4,7 +4,7 @@ import pickle
 import secrets
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, wait
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -105,8 +105,12 @@ def _finished(pool: Pool, flying: dict["Future[Any]", Any]) -> Iterator[tuple[An
     for future in done:
         try:
             result = future.result()
-        except (*pool.deaths, CancelledError):
+        except pool.deaths:
             result = _DIED
+        except (ImportError, OSError) as error:
+            raise SetupError(
+                f"A worker could not go on: {error}. Mend that, and run the study again to resume."
+            ) from None
         except MemoryError:
             raise SetupError(
                 "A worker ran out of memory. Run the study again with fewer jobs, to resume."

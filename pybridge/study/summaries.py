@@ -113,7 +113,7 @@ class Results:
 
     def exhibits(self, scenario: str) -> dict[str, Any]:
         """Per method, what its first replicate with a picture left for the report."""
-        found = {}
+        found: dict[tuple[int, str], Any] = {}
         for blocks in self.store.parts.values():
             for method, cell in blocks[scenario].cells.items() if scenario in blocks else ():
                 found |= {(number, method): shown for number, shown in cell.exhibits.items()}

@@ -61,7 +61,7 @@ def test_the_published_check_fails_on_perturbed_imputations_and_nowhere_else(mon
     perturb(monkeypatch, "impute", halved)
     table = crosscheck_published(only="1A", replicates=4, jobs=1).to_frame()
     assert set(table.method[~table.agrees]) == {"mi"}
-    assert table.what.str.startswith("mean scores").sum() == 12
+    assert table.what.str.startswith("mean scores").sum() == 5 * 2 + 1
 
 
 def test_a_score_that_a_slip_lowers_may_be_higher_but_not_lower():

@@ -1,10 +1,11 @@
 """The loops that will not vectorize, compiled. Tables are (variables, people)."""
 
 import numpy as np
-from numba import njit
+
+from pybridge.engines.python.algebra import compiled, summing
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def largest_gap(a: np.ndarray, b: np.ndarray) -> float:
     """The Kolmogorov–Smirnov distance of two sorted samples."""
     i = j = largest = 0
@@ -18,7 +19,7 @@ def largest_gap(a: np.ndarray, b: np.ndarray) -> float:
     return largest / (len(a) * len(b))
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def centred_ranks(
     cells: np.ndarray, order: np.ndarray, wanted: np.ndarray, count: int, out: np.ndarray
 ) -> None:
@@ -39,7 +40,7 @@ def centred_ranks(
         start, below = stop, below + tied
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc"})
+@summing
 def _cosine(a: np.ndarray, b: np.ndarray) -> float:
     ab = aa = bb = 0.0
     for i in range(len(a)):
@@ -49,7 +50,7 @@ def _cosine(a: np.ndarray, b: np.ndarray) -> float:
     return ab / np.sqrt(aa * bb) if aa * bb > 0 else np.nan
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def rank_correlations(columns: np.ndarray, order: np.ndarray, seen: np.ndarray) -> np.ndarray:
     """Spearman's matrix, each pair ranked afresh on the people who have both."""
     p, n = columns.shape
@@ -73,17 +74,17 @@ def rank_correlations(columns: np.ndarray, order: np.ndarray, seen: np.ndarray) 
     return result
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def table_distances(
-    a: np.ndarray, b: np.ndarray, sizes: np.ndarray, first: np.ndarray, second: np.ndarray
+    a: np.ndarray, b: np.ndarray, sizes: np.ndarray, pairs: np.ndarray
 ) -> np.ndarray:
     """Per pair of variables, the total variation distance of its two-way tables in `a` and `b`.
 
     Variable j has codes below `sizes[j]`, and `sizes[j]` itself for an empty cell.
     """
-    result = np.full(len(first), np.nan)
-    for pair in range(len(first)):
-        j, k = first[pair], second[pair]
+    result = np.full(len(pairs), np.nan)
+    for pair in range(len(pairs)):
+        j, k = pairs[pair]
         in_a = np.zeros((sizes[j] + 1, sizes[k] + 1), np.int64)
         in_b = np.zeros((sizes[j] + 1, sizes[k] + 1), np.int64)
         for i in range(a.shape[1]):
@@ -100,7 +101,7 @@ def table_distances(
     return result
 
 
-@njit(cache=True, nogil=True, fastmath={"nsz", "reassoc"})
+@compiled
 def capped_distances(queries: np.ndarray, pool: np.ndarray) -> np.ndarray:
     """(queries, pool): sums of absolute differences, each at most 1. A query's NaN is skipped."""
     result = np.zeros((queries.shape[1], pool.shape[1]), np.float32)
@@ -115,7 +116,7 @@ def capped_distances(queries: np.ndarray, pool: np.ndarray) -> np.ndarray:
     return result
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def smallest(distances: np.ndarray, rows: np.ndarray, extra: np.ndarray, k: int) -> np.ndarray:
     """For each of `rows`, the k columns where `distances + extra` is least, in order."""
     found = np.zeros((len(rows), k), np.int64)

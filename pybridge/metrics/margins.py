@@ -23,7 +23,7 @@ def _complement(real: Profile, other: Profile, variables: np.ndarray) -> Measure
         a, b = real.ordered[j], other.ordered[j]
         if len(a) and len(b) and not a[0] == a[-1] == b[0] == b[-1]:
             values[at] = 1 - (_total_variation(a, b) if real.discrete[j] else largest_gap(a, b))
-    return Measured(real.names(variables), values, _NOTHING)
+    return Measured(real.names(variables), values, _NOTHING, variables[:, None])
 
 
 def _total_variation(a: np.ndarray, b: np.ndarray) -> float:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pybridge.metrics.loops import rank_correlations, table_distances
+from pybridge.metrics.loops import centred_ranks, rank_correlations, table_distances
 from pybridge.metrics.profile import Pairs, Profile
 from pybridge.metrics.score import Measured, Metric
 
@@ -10,11 +10,23 @@ _NO_CORRELATION = "in a table, one of the two is constant among the people who h
 _NO_TABLE = "in a table nobody has both, or one of the two is constant in both tables"
 
 
+def _order(table: Profile) -> np.ndarray:
+    return np.argsort(np.where(table.seen, table.columns, np.inf))  # NaN would take the slow sort
+
+
+def ranks(table: Profile) -> np.ndarray:
+    """The columns as ranks, which keep their gaps. Unordered levels stay as their codes."""
+    ranked, counts = table.columns.copy(), table.seen.sum(axis=1)
+    for j in np.flatnonzero(~table.real.nominal):
+        order = table[_order][j, : counts[j]]
+        centred_ranks(table.columns[j], order, table.seen[j], counts[j], ranked[j])
+    return np.where(table.seen, ranked, np.nan)
+
+
 def spearman(table: Profile) -> np.ndarray:
     """The matrix of rank correlations. A variable with unordered levels has NaN."""
-    kept = np.flatnonzero(~table.real.nominal)
-    columns, seen = table.columns[kept], table.seen[kept]
-    order = np.argsort(np.where(seen, columns, np.inf))  # NaN would take the slow sort
+    kept = np.flatnonzero(~table.real.nominal & table.real.paired)
+    columns, order, seen = table.columns[kept], table[_order][kept], table.seen[kept]
     matrix = np.full((len(table.columns),) * 2, np.nan)
     matrix[np.ix_(kept, kept)] = rank_correlations(columns, order, seen)
     return matrix
@@ -40,40 +52,43 @@ def _centred(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _pearson(table: Profile) -> np.ndarray:
-    kept = np.flatnonzero(~table.real.discrete)
+    kept = np.flatnonzero(~table.real.discrete & table.real.paired)
     matrix = np.full((len(table.columns),) * 2, np.nan)
     matrix[np.ix_(kept, kept)] = correlations(table.columns[kept], table.columns[kept])
     return matrix
 
 
 def _numeric_pairs(real: Profile) -> Pairs:
-    return real.pairs(np.outer(~real.discrete, ~real.discrete))
+    return real.pairs(np.triu(np.outer(~real.discrete, ~real.discrete), 1))
 
 
 def _discrete_pairs(real: Profile) -> Pairs:
-    return real.pairs(~np.outer(~real.discrete, ~real.discrete))
+    return real.pairs(np.triu(~np.outer(~real.discrete, ~real.discrete), 1))
 
 
 def _ordered_discrete_pairs(real: Profile) -> Pairs:
     ordered = np.outer(~real.nominal, ~real.nominal)
-    return real.pairs(ordered & ~np.outer(~real.discrete, ~real.discrete))
+    return real.pairs(np.triu(ordered & ~np.outer(~real.discrete, ~real.discrete), 1))
 
 
-def _closeness(a: np.ndarray, b: np.ndarray, pairs: Pairs) -> Measured:
-    apart = a[pairs.first, pairs.second] - b[pairs.first, pairs.second]
-    return Measured(pairs.names, 1 - np.abs(apart) / 2, _NO_CORRELATION)
+def closeness(
+    a: np.ndarray, b: np.ndarray, pairs: Pairs, reason: str = _NO_CORRELATION
+) -> Measured:
+    """One minus half the difference of two matrices of correlations, at these pairs."""
+    at = tuple(pairs.indices.T)
+    return Measured(pairs.names, 1 - np.abs(a[at] - b[at]) / 2, reason, pairs.indices)
 
 
 def _spearman_score(real: Profile, other: Profile, seed: int) -> Measured:
-    return _closeness(real[spearman], other[spearman], real.real[_numeric_pairs])
+    return closeness(real[spearman], other[spearman], real.real[_numeric_pairs])
 
 
 def _pearson_score(real: Profile, other: Profile, seed: int) -> Measured:
-    return _closeness(real[_pearson], other[_pearson], real.real[_numeric_pairs])
+    return closeness(real[_pearson], other[_pearson], real.real[_numeric_pairs])
 
 
 def _association_score(real: Profile, other: Profile, seed: int) -> Measured:
-    return _closeness(real[spearman], other[spearman], real.real[_ordered_discrete_pairs])
+    return closeness(real[spearman], other[spearman], real.real[_ordered_discrete_pairs])
 
 
 def _quartiles(real: Profile) -> list[np.ndarray | None]:
@@ -98,11 +113,10 @@ def _cells(table: Profile) -> np.ndarray:
 
 
 def _contingency_score(real: Profile, other: Profile, seed: int) -> Measured:
-    first, second, names = real.real[_discrete_pairs]
-    apart = table_distances(real[_cells], other[_cells], real.real[_cell_counts], first, second)
-    constant = real.constant & other.constant
-    apart[constant[first] | constant[second]] = np.nan
-    return Measured(names, 1 - apart, _NO_TABLE)
+    pairs, names = real.real[_discrete_pairs]
+    apart = table_distances(real[_cells], other[_cells], real.real[_cell_counts], pairs)
+    apart[(real.constant & other.constant)[pairs].any(axis=1)] = np.nan
+    return Measured(names, 1 - apart, _NO_TABLE, pairs)
 
 
 SPEARMAN = Metric("spearman_score", _spearman_score)

@@ -1,16 +1,15 @@
 """The set of scores of Petrakos, Moodie and Savy (arXiv 2512.00183), for one real table."""
 
-import numpy as np
-
 from pybridge.engines import get_engine
 from pybridge.estimate.effects import endpoints, pooled_effect
 from pybridge.metrics.components import VARIANCE_SHARE
 from pybridge.metrics.detection import KNN, XGBOOST
 from pybridge.metrics.gaps import MISSING
+from pybridge.metrics.inference import SUFFIXES
 from pybridge.metrics.margins import KS, TVD
 from pybridge.metrics.pairs import CONTINGENCY, PEARSON, SPEARMAN
 from pybridge.metrics.profile import Profile
-from pybridge.metrics.score import Measured, Score, listed
+from pybridge.metrics.score import Score
 from pybridge.trial.trial import Trial
 
 _SHAPES = (KS, TVD, SPEARMAN, PEARSON, CONTINGENCY, VARIANCE_SHARE)
@@ -36,7 +35,7 @@ class PaperScores:
             real = self._real[comparison]
             other = Profile(table, real)
             for metric in METRICS[comparison]:
-                scores += listed(comparison, metric.name, metric(real, other, seed))
+                scores += metric.scores(comparison, real, other, seed)
             scores += effect_scores(comparison, table)
         return scores
 
@@ -46,7 +45,7 @@ def effect_scores(comparison: str, trial: Trial) -> list[Score]:
     scores = []
     for endpoint in endpoints(trial.schema):
         interval = pooled_effect(trial, endpoint, get_engine("python")).interval
-        for suffix, value in zip(("", "_lower", "_upper"), interval, strict=False):
-            measured = Measured([endpoint.name], np.array([value]), interval.reason)
-            scores += listed(comparison, endpoint.measure + suffix, measured)
+        for suffix, value in zip(SUFFIXES, interval, strict=False):
+            metric = endpoint.measure + suffix
+            scores.append(Score(comparison, metric, endpoint.name, float(value), interval.reason))
     return scores

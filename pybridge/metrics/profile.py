@@ -9,13 +9,13 @@ import numpy as np
 from pybridge.trial.trial import Trial
 
 T = TypeVar("T")
+MOST_PAIRED = 250  # variables; their pairs already number 31,125
 
 
 class Pairs(NamedTuple):
     """Pairs of variables, by index and by name."""
 
-    first: np.ndarray
-    second: np.ndarray
+    indices: np.ndarray  # (pairs, 2)
     names: list[str]
 
 
@@ -64,6 +64,15 @@ class Profile:
         return np.array([v.kind == "categorical" and len(v.levels) > 2 for v in variables])
 
     @cached_property
+    def paired(self) -> np.ndarray:
+        """Per variable, whether it is scored in pairs. A very wide table has an even spread."""
+        count = len(self.columns)
+        chosen = np.zeros(count, dtype=bool)
+        chosen[np.linspace(0, count - 1, min(count, MOST_PAIRED)).round().astype(int)] = True
+        chosen[self.schema.having("arm", "outcome", "time", "event")] = True
+        return chosen
+
+    @cached_property
     def seen(self) -> np.ndarray:
         """(variables, people): which cells hold a value."""
         return ~np.isnan(self.columns)
@@ -85,7 +94,6 @@ class Profile:
         return [names[j] for j in variables]
 
     def pairs(self, wanted: np.ndarray) -> Pairs:
-        """The pairs that a square mask marks, each once, the earlier variable first."""
-        first, second = np.nonzero(np.triu(wanted, 1))
-        both = zip(self.names(first), self.names(second), strict=True)
-        return Pairs(first, second, [f"{a}:{b}" for a, b in both])
+        """The pairs that a square mask marks, among the variables that are `paired`."""
+        indices, names = np.argwhere(wanted & np.outer(self.paired, self.paired)), self.schema.names
+        return Pairs(indices, [f"{names[j]}:{names[k]}" for j, k in indices.tolist()])

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import msgspec
 import numpy as np
@@ -11,6 +11,7 @@ import numpy as np
 from pybridge.metrics.profile import Profile
 
 ALL = "all"
+Flag = Literal["", "minor", "serious"]
 
 
 class Score(msgspec.Struct, frozen=True):
@@ -23,12 +24,29 @@ class Score(msgspec.Struct, frozen=True):
     reason: str = ""  # why it cannot
 
 
+class Reading(Score, frozen=True):
+    """A score beside what a second real sample of the same size would get."""
+
+    yardstick: float = math.nan
+    limit: float = math.nan  # beyond it, the score is flagged; NaN for one that is not judged
+    flag: Flag = ""
+    involves: tuple[int, ...] = ()  # the variables behind it
+
+    @property
+    def excess(self) -> float:
+        """How far it is on the way from the yardstick (0) to the limit (1), or past it."""
+        room = self.limit - self.yardstick
+        way = (self.value - self.yardstick) / room if room else math.nan
+        return 0.0 if math.isnan(way) else way
+
+
 class Measured(NamedTuple):
     """A metric's values, before they are listed as scores."""
 
     subjects: Sequence[str]
     values: np.ndarray
     reason: str = ""  # for the values that are NaN
+    involves: np.ndarray | None = None  # (subjects, 1 or 2): the variables behind each value
 
 
 @dataclass(frozen=True)
@@ -37,20 +55,25 @@ class Metric:
 
     name: str
     measure: Callable[[Profile, Profile, int], Measured]
-    averaged: bool = True  # whether "all" is added, as the mean of the values that exist
+    averaged: bool = True  # whether it has an "all"
 
-    def __call__(self, real: Profile, other: Profile, seed: int) -> Measured:
-        subjects, values, reason = self.measure(real, other, seed)
-        if not (self.averaged and len(values)):
-            return Measured(subjects, values, reason)
-        known = values[~np.isnan(values)]
-        mean = known.mean() if len(known) else math.nan
-        return Measured([*subjects, ALL], np.append(values, mean), reason)
+    def scores(self, comparison: str, real: Profile, other: Profile, seed: int) -> list[Score]:
+        """One score per subject, and "all" as the mean of those that exist."""
+        subjects, values, reason, _ = self.measure(real, other, seed)
+        if self.averaged and len(values):
+            subjects, values = [*subjects, ALL], np.append(values, known_mean(values))
+        return [
+            Score(comparison, self.name, subject, value, reason if math.isnan(value) else "")
+            for subject, value in zip(subjects, values.tolist(), strict=True)
+        ]
 
 
-def listed(comparison: str, metric: str, measured: Measured) -> list[Score]:
-    """One score per value."""
-    return [
-        Score(comparison, metric, subject, value, measured.reason if math.isnan(value) else "")
-        for subject, value in zip(measured.subjects, measured.values.tolist(), strict=True)
-    ]
+def known_mean(values: np.ndarray) -> float:
+    """The mean of the values that are not NaN, or NaN."""
+    known = values[~np.isnan(values)]
+    return float(known.mean()) if len(known) else math.nan
+
+
+def grade(beyond_limit: bool, large: bool) -> Flag:
+    """The flag of a score, from whether it is past its limit and whether it is far off."""
+    return "" if not beyond_limit else "serious" if large else "minor"

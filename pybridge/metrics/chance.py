@@ -1,0 +1,134 @@
+"""What chance alone would do: the yardsticks, and the limits past which a score is flagged.
+
+A score is flagged only if it is both beyond chance and further off than a stated margin. Without
+the first a small trial would raise false alarms, and without the second a large one would.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import betaln, erf, erfinv, gammainccinv, gammaln
+
+from pybridge.metrics.profile import Profile
+from pybridge.metrics.score import ALL, Reading, grade
+from pybridge.trial.trial import Trial
+
+ALPHA = 0.002  # the chance of a false alarm from one metric, shared among all of its subjects
+MARGIN = 0.05
+_BUDGET = 1_500_000  # people times pairs in one side of a split
+_SIDE = (300, 1500)  # but never fewer, or more, people than these
+
+
+class Split(NamedTuple):
+    """Two disjoint samples, and the factor from their sampling error to that of the real sizes."""
+
+    first: Profile
+    second: Profile
+    factor: float
+
+
+def splits(real: Profile, other: Profile, count: int, seed: int, pooled: bool) -> Iterator[Split]:
+    """Random halves of the real table or, if `pooled`, random deals of both tables' people.
+
+    The first says what a second sample would get. The second is a permutation test, which stays
+    true for a level or an event so rare that halves of the real table say little about it.
+    """
+    rng = np.random.default_rng(seed)
+    values, sizes = real.trial.values, np.array([len(real) // 2, (len(real) + 1) // 2])
+    if pooled:
+        values, sizes = (
+            np.concatenate([values, other.trial.values]),
+            np.array([len(real), len(other)]),
+        )
+    sizes = np.minimum(sizes, np.clip(2 * _BUDGET // real.paired.sum() ** 2, *_SIDE))
+    factor = np.sqrt((1 / len(real) + 1 / len(other)) / (1 / sizes).sum())
+    for _ in range(count):
+        rows = np.split(rng.choice(len(values), sizes.sum(), replace=False), sizes[:1])
+        first, second = (Profile(Trial.from_values(real.schema, values[r]), real) for r in rows)
+        yield Split(first, second, factor)
+
+
+def resized(distances: np.ndarray, factor: float) -> np.ndarray:
+    """Distances between samples, carried to other sizes.
+
+    A small one is proportional to the sampling error. One near 1, as of 300 sites, hardly moves.
+    The distance between two shifted normal curves, erf, does both.
+    """
+    return erf(erfinv(distances.clip(0, 1)) * factor)
+
+
+class Moments:
+    """The running mean and spread of each subject's distance over splits, skipping NaN."""
+
+    def __init__(self, subjects: int) -> None:
+        self._count, self._sum, self._squares, self._largest = np.zeros((4, subjects))
+
+    def add(self, distances: np.ndarray) -> None:
+        """Take in one split."""
+        known = np.nan_to_num(distances)
+        self._count += ~np.isnan(distances)
+        self._sum += known
+        self._squares += known**2
+        self._largest = np.maximum(self._largest, known)
+
+    def mean(self) -> np.ndarray:
+        """NaN for a subject that no split could score."""
+        with np.errstate(invalid="ignore"):
+            return self._sum / self._count
+
+    def upper(self, alpha: float) -> np.ndarray:
+        """The distance passed with chance `alpha`, taking its square as a scaled chi-square."""
+        with np.errstate(invalid="ignore", divide="ignore"):
+            # The mean square is itself estimated, so it is raised by its standard error.
+            square = self._squares / self._count
+            spread = np.maximum(1 - self.mean() ** 2 / square, 1e-9)
+            square *= 1 + 2 * np.sqrt(spread / self._count)
+            shape = np.maximum(np.interp(spread, *_SHAPES), 0.5)
+            tail = np.sqrt(gammainccinv(shape, alpha) * square / shape)
+        return np.where(self._count >= 10, np.fmax(tail, self._largest), np.nan)
+
+
+def _shapes() -> tuple[np.ndarray, np.ndarray]:
+    """Nakagami's distribution: its variance over its mean square, and the shape that gives it."""
+    shape = np.geomspace(1e4, 0.5, 200)
+    return 1 - np.exp(2 * (gammaln(shape + 0.5) - gammaln(shape))) / shape, shape
+
+
+_SHAPES = _shapes()
+
+
+def most_by_chance(hits: float, misses: float, draws: int, alpha: float = ALPHA) -> int:
+    """The most hits that `draws` new people plausibly have, after these among the real ones.
+
+    It is a beta-binomial quantile. With `hits` one above the count, it is Fisher's exact test.
+    """
+    k = np.arange(draws + 1)
+    log = betaln(k + hits, draws - k + max(misses, 1e-9)) - betaln(k + 1, draws - k + 1)
+    mass = np.exp(log - log.max())
+    at_least = np.cumsum(mass[::-1])[::-1] / mass.sum()
+    return int(np.count_nonzero(at_least >= alpha)) - 1
+
+
+def share_reading(
+    metric: str,
+    ours: tuple[int, int],
+    theirs: tuple[int, int],
+    *,
+    variable: str = ALL,
+    involves: tuple[int, ...] = (),
+    alpha: float = ALPHA,
+) -> Reading:
+    """The synthetic share of people (count, total), judged on either side of the real one."""
+    (x, n), (k, m) = ours, theirs
+    if not (n and m):
+        return Reading("observed", metric, variable, np.nan, "in a table it applies to nobody")
+    expected, value = x / n, k / m
+    if value >= expected:
+        limit = max(most_by_chance(x + 1, n - x, m, alpha / 2) / m, expected + MARGIN)
+    else:
+        limit = min(1 - most_by_chance(n - x + 1, x, m, alpha / 2) / m, expected - MARGIN)
+    apart = abs(value - expected)
+    flag = grade(apart > abs(limit - expected) + 1e-12, apart > 2 * MARGIN)
+    limit = float(np.clip(limit, 0, 1))
+    return Reading("observed", metric, variable, value, "", expected, limit, flag, involves)

@@ -1,0 +1,168 @@
+"""Whether the synthetic table repeats real people, their unique values or their near likeness.
+
+These detect memorization. They are no formal guarantee of privacy.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtri
+
+from pybridge.metrics.chance import ALPHA, MARGIN, most_by_chance
+from pybridge.metrics.detection import MOST_PEOPLE
+from pybridge.metrics.gaps import row_keys
+from pybridge.metrics.neighbours import gower_nearest
+from pybridge.metrics.profile import Profile
+from pybridge.metrics.score import ALL, Reading, grade
+
+_CLOSE = 0.05  # the share of real people who count as close to another
+_DEALS = 60
+
+
+class Distances(NamedTuple):
+    """Gower's distance to the nearest real row."""
+
+    synthetic: np.ndarray
+    reference: np.ndarray  # of held-out people or, without them, of each real person to another
+    held_out: bool
+
+
+def _keys(table: Profile, leaving: tuple[int, ...] = ()) -> np.ndarray:
+    """Rows as comparable values. Extra decimals, a sign of zero or a kind of NaN do not count."""
+    variables = table.schema.variables
+    kept = [j for j, v in enumerate(variables) if j not in leaving and v.relation is None]
+    cells = np.array([table.columns[j].round(min(variables[j].decimals, 9)) for j in kept])
+    return row_keys(np.where(np.isnan(cells), np.inf, cells + 0.0).T)
+
+
+def _tallies(ours: np.ndarray, theirs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """How often each distinct value occurs in each of two samples."""
+    distinct, which = np.unique(np.concatenate([ours, theirs]), return_inverse=True)
+    a, b = (np.bincount(part, minlength=len(distinct)) for part in np.split(which, [len(ours)]))
+    return a, b
+
+
+def _pairs_expected(real: Profile) -> float:
+    """Where no two real rows are equal, roughly how many pairs could have been.
+
+    It is the pairs that agree but for the most distinctive variables, plus one, times the chance
+    of agreeing on those as well.
+    """
+    agree = [
+        np.sum((np.unique(cells, return_counts=True)[1] / len(real)) ** 2) for cells in real.columns
+    ]
+    free = [j for j in np.argsort(agree).tolist() if real.schema.variables[j].relation is None]
+    expected = 1.0
+    for leaving in (tuple(free[:1]), tuple(free[:2]))[: len(free) - 1]:
+        near = len(real) - len(np.unique(_keys(real, leaving)))
+        expected = min((near + 1) * math.prod(agree[j] for j in leaving), 1)
+        if near:
+            break
+    return expected
+
+
+def _unique_hits(a: np.ndarray, b: np.ndarray, prior: float, alpha: float) -> tuple[float, ...]:
+    """The share of `b` on values that occur once in `a`, a second sample's, and its most.
+
+    By Good and Turing, a new person lands on such a value as often as a real one has one twin.
+    """
+    n, m, twins = a.sum(), int(b.sum()), np.count_nonzero(a == 2)
+    most = most_by_chance(twins + prior, n / 2 - twins, m, alpha) if (a == 1).any() else m
+    return float(b[a == 1].sum() / m), float(2 * twins / n), most / m
+
+
+def copies(real: Profile, other: Profile, seed: int) -> list[Reading]:
+    """Rows equal to a real row, to one that a single person has, and matched one to one."""
+    a, b = _tallies(_keys(real), _keys(other))
+    share, expected = float(b[a > 0].sum() / len(other)), float(a[a > 1].sum() / len(real))
+    prior = 1.0 if (a > 1).any() else _pairs_expected(real)
+    unique, yardstick, limit = _unique_hits(a, b, prior, ALPHA)
+    flag = grade(unique > limit, not yardstick or unique > 2 * yardstick)
+    return [
+        Reading("observed", "copied_rows", ALL, share, "", expected),
+        Reading("observed", "copied_unique_rows", ALL, unique, "", yardstick, limit, flag),
+        _matched(a, b, seed),
+    ]
+
+
+def _matched(a: np.ndarray, b: np.ndarray, seed: int) -> Reading:
+    """The share of the smaller table with a partner of its own. It finds a copy of coarse data."""
+    rng, smaller = np.random.default_rng(seed), min(a.sum(), b.sum())
+    pooled = (a + b)[a + b > 1]
+    pooled = np.append(pooled, a.sum() + b.sum() - pooled.sum())  # and those who match nobody
+    dealt = rng.multivariate_hypergeometric(pooled, a.sum(), _DEALS, method="marginals")
+    chance = np.minimum(dealt, pooled - dealt)[:, :-1].sum(axis=1) / smaller
+    value, yardstick = float(np.minimum(a, b).sum() / smaller), float(chance.mean())
+    limit = min(yardstick + max(-float(ndtri(ALPHA)) * float(chance.std()), MARGIN), 1)
+    flag = grade(value > limit, True)
+    return Reading("observed", "matched_rows", ALL, value, "", yardstick, limit, flag)
+
+
+def unique_values(real: Profile, other: Profile) -> list[Reading]:
+    """Per variable, the share of synthetic values that exactly one real person has."""
+    tallies = {}
+    for j, variable in enumerate(real.schema.variables):
+        ours, theirs = (
+            table.ordered[j].round(min(variable.decimals, 9)) for table in (real, other)
+        )
+        a, b = _tallies(ours, theirs)
+        if (a == 1).any() and b.any():
+            tallies[j] = a, b
+    readings = []
+    for j, (a, b) in tallies.items():
+        value, yardstick, most = _unique_hits(a, b, 1, ALPHA / len(tallies))
+        limit = min(max(most, yardstick + MARGIN), 1)
+        score = ("observed", "unique_values", real.schema.variables[j].name, value, "")
+        readings.append(Reading(*score, yardstick, limit, grade(value > limit, False), (j,)))
+    if readings:
+        value, yardstick = np.mean([(r.value, r.yardstick) for r in readings], axis=0).tolist()
+        readings.append(Reading("observed", "unique_values", ALL, value, "", yardstick))
+    return readings
+
+
+def nearness(
+    real: Profile, other: Profile, holdout: Profile | None, seed: int
+) -> tuple[list[Reading], Distances]:
+    """How near synthetic rows come to real ones, against how near other real people come."""
+    rng = np.random.default_rng(seed)
+    asked = other.at_most(MOST_PEOPLE, rng)
+    found = gower_nearest(asked, real)[:, 0]
+    if holdout is None:  # the nearest of all is oneself
+        reference = gower_nearest(real.at_most(MOST_PEOPLE, rng), real, 2)[:, 1]
+    else:
+        reference = gower_nearest(holdout.at_most(MOST_PEOPLE, rng), real)[:, 0]
+    medians = (float(np.median(distances)) for distances in (found, reference))
+    median = Reading("observed", "nearest_distance", ALL, next(medians), "", next(medians))
+    readings = [median, _close_rows(found, reference, paired=holdout is None)]
+    if holdout is not None:
+        readings.append(_holdout_share(found, gower_nearest(asked, holdout)[:, 0], real, holdout))
+    return readings, Distances(found, reference, holdout is not None)
+
+
+def _close_rows(found: np.ndarray, reference: np.ndarray, paired: bool) -> Reading:
+    """The share of synthetic rows nearer to a real one than all but 5% of the reference are."""
+    near = np.quantile(reference, _CLOSE, method="higher")
+    if near == 0:
+        reason = "many real people have a twin, so nothing can be nearer"
+        return Reading("observed", "close_rows", ALL, math.nan, reason)
+    value, yardstick = float(np.mean(found < near)), float(np.mean(reference < near))
+    people = len(reference) / (2 if paired else 1)  # the nearest people are each other's nearest
+    most = most_by_chance(yardstick * people + 1, (1 - yardstick) * people, len(found)) / len(found)
+    limit = max(most, yardstick + MARGIN)
+    flag = grade(value > limit, value > yardstick + 4 * MARGIN)
+    return Reading("observed", "close_rows", ALL, value, "", yardstick, limit, flag)
+
+
+def _holdout_share(
+    to_real: np.ndarray, to_holdout: np.ndarray, real: Profile, holdout: Profile
+) -> Reading:
+    """The share of synthetic rows whose nearest real person is one that the generator saw."""
+    people = len(real) + len(holdout)
+    fair = len(real) / people
+    value = float(np.mean(to_real < to_holdout) + fair * np.mean(to_real == to_holdout))
+    # Chance enters twice: in the synthetic rows, and in which people were held out.
+    error = math.sqrt(fair * (1 - fair) * (1 / len(to_real) + 1 / people))
+    limit = min(fair + max(-float(ndtri(ALPHA)) * error, (1 - fair) / 5), 1)
+    flag = grade(value > limit, value > (1 + fair) / 2)
+    return Reading("observed", "holdout_share", ALL, value, "", fair, limit, flag)

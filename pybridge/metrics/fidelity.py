@@ -1,0 +1,126 @@
+"""The scores of likeness, each beside its yardstick. To add one, put its `Metric` in a list here."""
+
+import math
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+from msgspec.structs import astuple
+
+from pybridge.base.seeds import derive
+from pybridge.metrics import gaps
+from pybridge.metrics.chance import ALPHA, MARGIN, Moments, resized, share_reading, splits
+from pybridge.metrics.components import VARIANCE_SHARE
+from pybridge.metrics.detection import KNN, XGBOOST
+from pybridge.metrics.margins import KS, TVD
+from pybridge.metrics.pairs import ASSOCIATION, CONTINGENCY, PEARSON, SPEARMAN
+from pybridge.metrics.profile import Profile
+from pybridge.metrics.rare import unreleased_shares
+from pybridge.metrics.score import ALL, Measured, Metric, Reading, grade, known_mean
+
+# Each is 1 for equal tables. Pearson's is not judged, as one outlier can decide it.
+OF_VALUES = (KS, TVD, SPEARMAN, PEARSON, ASSOCIATION, CONTINGENCY)
+OF_GAPS = (gaps.PATTERN, gaps.GAP_DEPENDENCE, gaps.DROPOUT)
+_NOT_JUDGED = (PEARSON,)
+_HALVINGS, _DEALS, _DETECTION_HALVINGS = 40, 80, 6
+
+
+def likeness(real: Profile, other: Profile, seed: int, comparison: str) -> list[Reading]:
+    """The scores of margins, pairs and components, and of gaps if the tables have theirs."""
+    metrics = OF_VALUES + OF_GAPS * (comparison == "observed")
+    measured = {metric: metric.measure(real, other, seed) for metric in metrics}
+    judged = {metric: found for metric, found in measured.items() if metric not in _NOT_JUDGED}
+    halves = _chance(measured, real, other, _HALVINGS, derive(seed, "halves"), pooled=False)
+    deals = _chance(judged, real, other, _DEALS, derive(seed, "deals"), pooled=True)
+    readings = []
+    for metric, found in measured.items():
+        if len(found.values):
+            expected, most = halves[metric].mean(), np.full(len(found.values), np.nan)
+            if metric in deals:
+                expected = np.where(np.isnan(expected), deals[metric].mean(), expected)
+                most = deals[metric].upper(ALPHA / len(most))
+            readings += _readings(comparison, metric, found, expected, most, real)
+    own = VARIANCE_SHARE.measure(real, real, seed).values
+    return readings + _beside(VARIANCE_SHARE, comparison, real, other, seed, own)
+
+
+def _chance(
+    measured: dict[Metric, Measured],
+    real: Profile,
+    other: Profile,
+    count: int,
+    seed: int,
+    pooled: bool,
+) -> dict[Metric, Moments]:
+    moments = {m: Moments(len(found.values)) for m, found in measured.items() if len(found.values)}
+    for first, second, factor in splits(real, other, count, seed, pooled):
+        for metric, so_far in moments.items():
+            so_far.add(resized(1 - metric.measure(first, second, seed).values, factor))
+    return moments
+
+
+def _readings(
+    comparison: str,
+    metric: Metric,
+    found: Measured,
+    expected: np.ndarray,
+    most: np.ndarray,
+    real: Profile,
+) -> list[Reading]:
+    """`expected` and `most` are a second sample's mean and largest plausible distances."""
+    involves = np.empty((len(most), 0), int) if found.involves is None else found.involves
+    excused = real[unreleased_shares][involves].sum(axis=1)
+    limits = (1 - np.maximum(most, expected + MARGIN) - excused).clip(0)
+    large = 1 - found.values > expected + 2 * MARGIN + excused
+    columns = (found.values, 1 - expected, limits, large, involves)
+    rows = zip(found.subjects, *(column.tolist() for column in columns), strict=True)
+    readings = []
+    for subject, value, yardstick, limit, far, variables in rows:
+        reason, flag = found.reason * math.isnan(value), grade(value < limit - 1e-9, far)
+        score = (comparison, metric.name, subject, value, reason)
+        readings.append(Reading(*score, yardstick, limit, flag, tuple(variables)))
+    if metric.averaged:
+        value = known_mean(found.values)
+        yardstick = 1 - known_mean(expected[~np.isnan(found.values)])
+        reason = found.reason * math.isnan(value)
+        readings.append(Reading(comparison, metric.name, ALL, value, reason, yardstick))
+    return readings
+
+
+def _beside(
+    metric: Metric, comparison: str, real: Profile, other: Profile, seed: int, own: Iterable[float]
+) -> list[Reading]:
+    """A metric that is not judged, with these yardsticks."""
+    both = zip(metric.scores(comparison, real, other, seed), own, strict=True)
+    return [Reading(*astuple(score), float(yardstick)) for score, yardstick in both]  # type: ignore[call-arg, misc]
+
+
+def paper_detection(real: Profile, other: Profile, seed: int) -> list[Reading]:
+    """The paper's two classifiers. Their scores on alike tables do not depend on the size."""
+    halves = list(splits(real, other, _DETECTION_HALVINGS, derive(seed, "halves"), pooled=False))
+    readings = []
+    for metric in (XGBOOST, KNN):
+        values = [metric.measure(a, b, seed + k).values for k, (a, b, _) in enumerate(halves)]
+        own = map(known_mean, np.array(values).T)
+        readings += _beside(metric, "observed", real, other, seed, own)
+    return readings
+
+
+def gap_shares(real: Profile, other: Profile) -> Sequence[Reading]:
+    """The share missing of each incomplete variable, and of people who break a dropout pattern."""
+    ours, theirs = (np.array(table[gaps.gap_counts]).T.tolist() for table in (real, other))
+    incomplete = np.flatnonzero(real[gaps.gap_counts][0] + other[gaps.gap_counts][0]).tolist()
+    readings = [
+        share_reading(
+            gaps.MISSING.name,
+            ours[j],
+            theirs[j],
+            variable=real.schema.variables[j].name,
+            involves=(j,),
+            alpha=ALPHA / len(incomplete),
+        )
+        for j in incomplete
+    ]
+    if incomplete:
+        counts = [(gaps.broken_dropout(table), len(table)) for table in (real, other)]
+        readings.append(share_reading("broken_dropout", *counts))
+    return readings

@@ -1,0 +1,80 @@
+"""Values that cannot occur: by the spec, or by a rule that every real person keeps."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from pybridge.metrics.chance import ALPHA, most_by_chance
+from pybridge.metrics.profile import Profile
+from pybridge.metrics.score import ALL, Reading, grade
+from pybridge.trial.relations import fill_related
+
+_LARGE = 0.01  # the share of people from which a broken rule is serious
+_MOST_DECIMALS = 6  # beyond these, a column was never rounded
+
+
+class _Rule(NamedTuple):
+    metric: str
+    variable: int
+    broken: np.ndarray  # per person
+    stated: bool = True  # if not, it was learned from the real table, and chance could break it
+
+
+def _rules(table: Profile) -> Iterator[_Rule]:
+    schema, real = table.schema, table.real
+    cannot_exist = schema.impossible(table.trial.values).T
+    yield _Rule("without_arm", schema.arm, ~table.seen[schema.arm])
+    for j, variable in enumerate(schema.variables):
+        cells = table.columns[j]
+        if variable.arms is not None or (schema.terminal and variable.visit is not None):
+            yield _Rule("cannot_exist", j, cannot_exist[j] & table.seen[j], variable.arms is None)
+        if variable.relation is not None:
+            yield _Rule("breaks_relation", j, _breaks_relation(table, j), stated=False)
+        if variable.discrete:
+            continue
+        low = -np.inf if variable.minimum is None else variable.minimum
+        high = np.inf if variable.maximum is None else variable.maximum
+        yield _Rule("out_of_bounds", j, (cells < low) | (cells > high))
+        if low < 0 and not (real.columns[j] < 0).any():
+            yield _Rule("negative", j, cells < 0, stated=False)
+        if variable.decimals < _MOST_DECIMALS:
+            off = np.abs(cells - cells.round(variable.decimals)) > 10.0**-variable.decimals / 1000
+            yield _Rule("off_precision", j, off, stated=False)
+        if variable.after is not None:
+            earlier = table.columns[schema.index(variable.after)]
+            yield _Rule("out_of_order", j, cells < earlier, stated=False)
+
+
+def _breaks_relation(table: Profile, j: int) -> np.ndarray:
+    return np.abs(table[_implied][:, j] - table.columns[j]) > 0.51 * 10.0 ** -min(
+        table.schema.variables[j].decimals, _MOST_DECIMALS
+    )
+
+
+def _implied(table: Profile) -> np.ndarray:
+    values = table.trial.values.copy()
+    values[:, [variable.relation is not None for variable in table.schema.variables]] = np.nan
+    fill_related(table.schema, values)
+    return values
+
+
+def impossible_values(real: Profile, other: Profile) -> list[Reading]:
+    """The share of people who break any rule, and a reading for each rule that some break."""
+    n, m = len(real), len(other)
+    readings, anyone = [], np.zeros(m, dtype=bool)
+    rules = list(zip(_rules(real), _rules(other), strict=True))
+    for ours, (metric, j, broken, stated) in rules:
+        if not broken.any():
+            continue
+        x, share = int(ours.broken.sum()), float(broken.mean())
+        limit = 0 if stated and not x else most_by_chance(x + 1, n - x, m, ALPHA / 5) / m
+        cosmetic = metric == "off_precision"
+        flag = grade(share > limit, share >= _LARGE and not cosmetic)
+        score = ("observed", metric, real.schema.variables[j].name, share, "")
+        readings.append(Reading(*score, x / n, limit, flag, (j,)))
+        if not cosmetic:
+            anyone |= broken
+    own = np.any([ours.broken for ours, _ in rules if ours.metric != "off_precision"], axis=0)
+    total = Reading("observed", "impossible_rows", ALL, float(anyone.mean()), "", float(own.mean()))
+    return [total, *readings]

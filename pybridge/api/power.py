@@ -124,11 +124,10 @@ def power(
 ) -> Power:
     """Simulate trials of each size in `rows`, and analyse them under each `missing` method.
 
-    `what_if` holds keywords of `Model.what_if`. `analysis` holds those of `estimate_effects`, such as
-    `outcome` and `m`; here the defaults are no adjustment, m = 20 and 5 iterations.
-    `refits` carries the model's own
-    uncertainty, by fitting it again that many times. With a `folder`, results stay there and a
-    stopped run resumes.
+    `what_if` holds keywords of `Model.what_if`. `analysis` holds those of `estimate_effects`, such
+    as `outcome`; here the defaults are no adjustment, m = 20 and 5 iterations. `refits` carries the
+    model's own uncertainty, by fitting it again that many times. With a `folder`, the replicates
+    stay there, and a stopped run resumes.
     """
     if not 0 < target < 1:
         raise InputError(f"The target power must be between 0 and 1, such as 0.8, not {target}.")

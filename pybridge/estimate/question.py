@@ -58,8 +58,8 @@ class Question:
         """The variables to adjust for."""
         schema, adjust = self.trial.schema, self.approach.adjust
         baseline = {schema.variables[j].name: j for j in schema.having("baseline")}
-        if isinstance(adjust, bool):
-            return list(baseline.values()) if adjust else []
+        if isinstance(adjust, bool):  # a column that some arms lack would stand in for the arm
+            return [j for j in baseline.values() if adjust and schema.variables[j].arms is None]
         return sorted({choose("baseline column", name, baseline) for name in adjust})
 
     @property

@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 import numpy as np
 from msgspec.structs import replace
+from scipy.special import digamma
 
 from pybridge.trial.trial import Trial
 
@@ -36,7 +37,7 @@ def evidence(trial: Trial, shown: Collection[int]) -> Trial:
 
 
 def nelson_aalen(time: np.ndarray, event: np.ndarray) -> np.ndarray:
-    """The cumulative hazard at each person's own time."""
+    """The cumulative hazard at each person's own time. As in mice, tied events leave one by one."""
     _, at, leaving = np.unique(time, return_inverse=True, return_counts=True)
     at_risk = np.cumsum(leaving[::-1])[::-1]
-    return np.cumsum(np.bincount(at, event) / at_risk)[at]
+    return np.cumsum(digamma(at_risk + 1) - digamma(at_risk + 1 - np.bincount(at, event)))[at]

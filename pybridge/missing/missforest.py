@@ -69,5 +69,8 @@ def _movement(
     moved = np.zeros(2)
     for j in targets:
         change = after[:, j] - before[:, j]
-        moved += (0, np.count_nonzero(change)) if chains.levels[j] else (change @ change, 0)
+        if chains.levels[j]:
+            moved[1] += np.count_nonzero(change)
+        else:
+            moved[0] += change @ change
     return moved

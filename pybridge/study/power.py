@@ -35,7 +35,7 @@ from pybridge.trial.trial import Trial
 
 NO_GAPS = "no_gaps"  # listed like a missing-data method: the analysis had nobody dropped out
 PLANNED, NULL = "planned", "no-effect"
-DEFAULT_MISSING = (NO_GAPS, "complete_cases", "ipw", "mi")
+DEFAULT_MISSING: tuple[str, ...] = (NO_GAPS, "complete_cases", "ipw", "mi")
 Size = Annotated[int, Meta(ge=4, le=1_000_000)]
 
 _TRUTH_PEOPLE = 20_000  # in a batch; each is followed in every arm

@@ -1,4 +1,4 @@
-"""mice's imputers by trees (Doove, van Buuren and Dusseldorp 2014). They match it in distribution."""
+"""mice's imputers by trees (Doove, van Buuren and Dusseldorp 2014). They agree in distribution."""
 
 import numpy as np
 

@@ -12,6 +12,7 @@ import numpy as np
 from pybridge.engines.python.algebra import compiled
 
 _FEW = 64  # ranks that are sorted by insertion
+_DECIMALS = 12  # a factor's contrasts differ by rounding beyond these, which is nothing to split on
 
 
 class Growth(NamedTuple):
@@ -28,7 +29,8 @@ class Grove:
 
     def __init__(self, x: np.ndarray, donors: np.ndarray, values: np.ndarray, levels: int) -> None:
         """`x` is (predictors, people). `values` are the donors', as codes if there are `levels`."""
-        self.x, self.donors, self.levels = np.ascontiguousarray(x), donors, levels
+        self.x = np.ascontiguousarray(x).round(_DECIMALS)
+        self.donors, self.levels = donors, levels
         known = self.x.take(donors, axis=1)
         self._ranks, self._distinct = _ranked(known, np.argsort(known, axis=1))
         self._slots = (values if levels else np.zeros(len(values))).astype(np.uint32)
@@ -37,7 +39,7 @@ class Grove:
     def leaves(self, growth: Growth, counts: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Each person's leaf, in a tree on which each donor counts this many times."""
         target = self._slots, self._amounts, max(self.levels, 1)
-        tree = _grow(self._ranks, self._distinct, *target, counts, *growth, rng)
+        tree = _grow(self._ranks, self._distinct, *target, counts, growth, rng)
         return _descend(self.x, *tree)
 
     def forest(
@@ -73,16 +75,14 @@ def _grow(
     amounts: np.ndarray,
     width: int,
     counts: np.ndarray,
-    tried: int,
-    least_split: int,
-    least_leaf: int,
-    complexity: float,
+    growth: Growth,
     rng: np.random.Generator,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Per node: its predictor, its cut, and its left child (0 for a leaf). The right is the next.
 
     Donor i adds `amounts[i]` to place `slots[i]` of a node's `width` sums.
     """
+    tried, least_split, least_leaf, complexity = growth
     people, weighed = np.flatnonzero(counts).astype(np.uint32), counts * amounts
     most = 2 * len(people)
     features, cuts, children = np.zeros(most, np.int64), np.zeros(most), np.zeros(most, np.int64)
@@ -91,7 +91,8 @@ def _grow(
     sums, sizes = np.zeros((len(counts), width)), np.zeros(len(counts))
     present = np.empty(len(counts) + 1, np.uint32)
     spans[0, 1], node, nodes = len(people), -1, 1
-    while (node := node + 1) < nodes:
+    while node + 1 < nodes:
+        node += 1
         start, end = spans[node, 0], spans[node, 1]
         totals[:], size, squares = 0.0, 0.0, 0.0
         for k in range(start, end):
@@ -142,7 +143,8 @@ def _grow(
             people[k], people[middle] = people[middle], i
             middle += ranks[chosen, i] <= below
         features[node], children[node] = chosen, nodes
-        cuts[node] = (distinct[chosen, below] + distinct[chosen, above]) / 2
+        low, high = distinct[chosen, below], distinct[chosen, above]
+        cuts[node] = max((low + high) / 2, np.nextafter(low, high))
         spans[nodes, 0], spans[nodes, 1] = start, middle
         spans[nodes + 1, 0], spans[nodes + 1, 1] = middle, end
         nodes += 2

@@ -2,7 +2,8 @@
 
 # `contrasts` holds, for each column, NULL for a number or the contrast matrix of a factor.
 # `shifts` holds, for each column, NULL or every row's departure from missing at random.
-# Returns each imputed column's values, (gaps, m), and the events that mice logged.
+# Returns each imputed column's values, (gaps, m), the predictors that its model left out, and
+# the events that mice logged.
 run_mice <- function(values, absent, contrasts, imputers, predictors, shifts,
                      m, iterations, seed) {
   data <- as_table(values, contrasts)
@@ -17,24 +18,35 @@ run_mice <- function(values, absent, contrasts, imputers, predictors, shifts,
   uses[seq_along(imputers), seq_along(imputers)] <- predictors
   uses[cbind(gated, length(imputers) + seq_along(gated))] <- 1
 
-  shifted <- which(lengths(shifts) > 0)
-  imputers[shifted] <- paste0("mnar.", imputers[shifted])
-  blots <- lapply(shifts[shifted], function(by) list(ums = "0+1*shift", umx = cbind(shift = by)))
+  blots <- lapply(targets, function(j) {
+    if (is.null(shifts[[j]])) {
+      return(list(column = names(data)[j], imputer = imputers[j]))
+    }
+    list(
+      column = names(data)[j], imputer = paste0("mnar.", imputers[j]),
+      ums = "0+1*shift", umx = cbind(shift = shifts[[j]])
+    )
+  })
+  left_out <- new.env()
+  # mice finds an imputer by its name, on the search path.
+  attach(list(mice.impute.screened = screened_imputer(left_out)), name = "pybridge")
+  on.exit(detach("pybridge"))
 
-  # Constant and collinear columns have been dealt with, and mice would leave their gaps. Nor may
-  # it drop a predictor for being too good, as it does from a correlation of 0.99.
+  # Constant and collinear columns have been dealt with, and mice would leave their gaps.
+  # `eps = 0` turns off its own choice of predictors.
   imputed <- with_seed(seed, mice::mice(
     data,
-    m = m, maxit = iterations, method = c(imputers, rep("", length(gated))),
-    predictorMatrix = uses, printFlag = FALSE,
-    blots = if (length(shifted)) stats::setNames(blots, names(data)[shifted]),
-    remove.constant = FALSE, remove.collinear = FALSE, maxcor = 2, nnet.MaxNWts = 1e6
+    m = m, maxit = iterations, method = ifelse(seq_along(data) %in% targets, "screened", ""),
+    predictorMatrix = uses, blots = stats::setNames(blots, names(data)[targets]),
+    printFlag = FALSE, remove.constant = FALSE, remove.collinear = FALSE, eps = 0,
+    nnet.MaxNWts = 1e6, polr.to.loggedEvents = TRUE
   ))
   events <- unique(imputed$loggedEvents[c("dep", "out")])
   list(
     cells = lapply(unname(imputed$imp[targets]), function(tables) vapply(
       tables, function(cells) as.double(as.vector(cells)), double(nrow(tables))
     )),
+    left_out = lapply(names(data)[targets], function(name) as.character(left_out[[name]])),
     event_columns = match(events$dep, names(data)) - 1,
     event_messages = as.character(events$out)
   )

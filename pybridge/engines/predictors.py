@@ -20,7 +20,8 @@ def independent(covariance: np.ndarray, share: float = _ROUNDING) -> np.ndarray:
     """The indices of the predictors that vary, and that together are not collinear.
 
     While the smallest eigenvalue of their correlations is under `share` of the largest, the one
-    that weighs most in its direction goes, and of equals the last.
+    that weighs most in its direction goes, and of equals the last. R/predictors.R applies
+    the same rule within mice.
     """
     kept = np.flatnonzero(covariance.diagonal() > MIN_VARIANCE)
     while len(kept) > 1:

@@ -226,3 +226,13 @@ def test_a_gap_that_an_engine_leaves_is_an_error():
 def test_a_wrong_setting_is_named(settings, message):
     with pytest.raises(InputError, match=message):
         run(build(x, gappy(y)), **settings)
+
+
+@pytest.mark.r
+def test_the_engines_agree_where_several_incomplete_predictors_are_collinear():
+    # Two levels occur only where the target is missing, so two of the contrasts must go.
+    grade = np.where(np.isnan(gappy(y)), np.arange(N) % 6, 1 + np.arange(N) // 2 % 4)
+    trial = build(x, gappy(y), gappy(grade, 1, 0.02), v3=categories(6, "ordinal"))
+    ours, theirs = (run(trial, engine, m=8, imputers="pmm") for engine in ("python", "r"))
+    np.testing.assert_equal(ours.cells, theirs.cells)
+    assert ours.notes == theirs.notes != ()

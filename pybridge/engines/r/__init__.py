@@ -77,7 +77,7 @@ class REngine:
         said = [
             Event(None, f"R warned: {text}") for text in warnings if "logged events" not in text
         ]
-        return Draws(cells, (*_events(result["event_columns"], result["event_messages"]), *said))
+        return Draws(cells, (*_events(targets, result), *said))
 
     def version(self, package: str | None = None) -> str | None:
         """The version of R, or of a package. None if that is absent or does not load."""
@@ -133,14 +133,13 @@ def _fit(fit: dict[str, Any], warnings: list[str]) -> Fit:
     )
 
 
-def _events(columns: np.ndarray, messages: list[str]) -> list[Event]:
-    """mice's log, with the predictors that it dropped gathered by column."""
-    left_out: dict[int, set[int]] = {}
+def _events(targets: list[int], result: dict[str, Any]) -> list[Event]:
+    """The predictors that each target's model left out, then whatever mice logged."""
     events = []
-    for column, message in zip(columns, messages, strict=True):
-        if named := re.findall(r"\bv(\d+)_", message):
-            left_out.setdefault(int(column), set()).update(map(int, named))
-        elif not message.startswith(("gate", "All predictors")):
-            where = None if np.isnan(column) else int(column)
-            events.append(Event(where, f"mice logged: {' '.join(message.split())}"))
-    return [Event(j, LEFT_OUT, tuple(sorted(left_out[j]))) for j in sorted(left_out)] + events
+    for j, names in zip(targets, result["left_out"], strict=True):
+        if others := {int(k) for k in re.findall(r"\bv(\d+)_", " ".join(names))}:
+            events.append(Event(j, LEFT_OUT, tuple(sorted(others))))
+    for column, message in zip(result["event_columns"], result["event_messages"], strict=True):
+        where = None if np.isnan(column) else int(column)
+        events.append(Event(where, f"mice logged: {' '.join(message.split())}"))
+    return events

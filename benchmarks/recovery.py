@@ -104,7 +104,9 @@ def compare(truth: Trial, masks: Iterator[Trial]) -> pd.DataFrame:
 
 
 def main() -> None:
-    tables = {"ACTG 175": published(), "pbcseq": pbcseq()} | {"opt": opt(p) for p in sys.argv[1:]}
+    tables = {"ACTG 175": published(), "pbcseq": pbcseq()}
+    if len(sys.argv) > 1:
+        tables["opt"] = opt(sys.argv[1])
     for name, (truth, masks) in tables.items():
         print(f"\n{name}, {len(truth):,} people\n{compare(truth, masks).round(3)}", flush=True)
 

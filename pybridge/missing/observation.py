@@ -82,13 +82,21 @@ def time_points(schema: Schema) -> np.ndarray:
     return np.array([moments.index(moment) for moment in moments])
 
 
-def fit_observations(regressor: Regressor, trial: Trial) -> tuple[Observation, ...]:
-    """One model for each incomplete variable, in the order in which gaps arise."""
-    order = observation_order(trial)
+def fit_observations(
+    regressor: Regressor, trial: Trial, hindsight: bool = False
+) -> tuple[Observation, ...]:
+    """One model for each incomplete variable, in the order in which gaps arise.
+
+    With `hindsight`, later variables that nobody misses join the history: a visit is often missed
+    because of an outcome that is known for everyone.
+    """
+    order, incomplete = observation_order(trial), trial.missing.any(axis=0)
+    variables = trial.schema.variables
+    whole = {k for k in order if hindsight and variables[k].follow_up and not incomplete[k]}
     return tuple(
-        fit_observation(regressor, trial, j, sorted(order[:rank]))
+        fit_observation(regressor, trial, j, sorted({*order[:rank], *whole}))
         for rank, j in enumerate(order)
-        if trial.missing[:, j].any()
+        if incomplete[j]
     )
 
 

@@ -142,3 +142,14 @@ def test_a_level_without_follow_up_has_no_effect_and_is_listed(people, as_trial)
     synthetic = model.sample(5000, seed=1)
     assert synthetic.loc[synthetic.sex == "X", "first"].between(20, 90).sum() > 30
     assert any("'sex'" in note.message and note.column == "first" for note in model.notes)
+
+
+def test_calibrated_gaps_follow_an_outcome_that_everyone_has(people, as_trial):
+    table = people(2000)
+    table["second"] = table["second"].mask(
+        np.random.default_rng(1).random(2000) < 0.1 + 0.5 * table.event
+    )
+    synthetic = pybridge.generate(as_trial(table), rows=20_000, seed=1)
+    shares = synthetic["second"].isna().groupby(synthetic.event).mean()
+    np.testing.assert_allclose(shares, [0.1, 0.6], atol=0.04)
+    assert synthetic["second"].mean() == pytest.approx(table["second"].mean(), abs=0.25)

@@ -1,6 +1,7 @@
 """The default method: stages fitted to well-completed tables, and calibrated to them by arm."""
 
 from pybridge.base.notes import Note
+from pybridge.missing.observation import fit_observations
 from pybridge.missing.stabilized import impute_stabilized
 from pybridge.synth.plan import Plan, Source
 from pybridge.trial.cases import Cases
@@ -12,8 +13,9 @@ _ROWS = 100_000  # a large trial needs fewer tables: as many as make up this man
 
 def calibrated(source: Source, seed: int) -> Plan:
     """Impute on stabilized scales, then give each arm the completed tables' margins."""
-    (gaps, observing), (cases, imputing) = source.observations, completed(source, seed)
-    seeded, notes = bool(source.trial.missing.any()), imputing + observing
+    (cases, imputing), regressor = completed(source, seed), source.regressor.afresh()
+    gaps = fit_observations(regressor, source.trial, hindsight=True)
+    seeded, notes = bool(gaps), (*imputing, *regressor.notes)
     return Plan(
         cases, lambda j, predictors: cases, gaps, calibrated=True, seeded=seeded, notes=notes
     )

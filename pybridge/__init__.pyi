@@ -3,6 +3,7 @@ from .api.counterfactual import counterfactual as counterfactual
 from .api.crosscheck import crosscheck as crosscheck
 from .api.crosscheck import crosscheck_published as crosscheck_published
 from .api.data import data as data
+from .api.demo import demo as demo
 from .api.diagnose import diagnose as diagnose
 from .api.doctor import doctor as doctor
 from .api.estimate import estimate_effects as estimate_effects

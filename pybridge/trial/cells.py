@@ -77,14 +77,25 @@ class Cleaner:
         naming = naming or stated.type is not None or stated.levels is not None
         if not naming and column.share(spellings.date_like(texts), known) > 0.5:
             return self._dates(column)
-        numeric = spellings.number_like(texts) | matching(texts, r"−[\d.,]+")
         if spellings.code_like(texts).any() and not matching(texts, r"-?\d*[.,]\d+").any():
             return self._labels(column, stated)
-        if naming and matching(texts[known], r"-?\d+(\.0+|\.\d*[1-9])?").all() and known.any():
-            return self._numbers(column)
-        if not naming and (column.share(numeric, known) >= 0.5 or not known.any()):
+        if naming:
+            numbers = self._numbered_labels(column, known)
+            return self._labels(column, stated) if numbers is None else numbers
+        if column.share(spellings.number_like(texts), known) >= 0.5 or not known.any():
             return self._numbers(column)
         return self._labels(column, stated)
+
+    def _numbered_labels(self, column: "_Distinct", known: np.ndarray) -> np.ndarray | None:
+        """Labels as numbers, unless that would merge 1.1 with 1.10 or make 1.2 of the list 1,2."""
+        texts = column.texts[known]
+        commas = self.spec.file.decimal == "," or self.attrs.get("separator") == ";"
+        readings = (spellings.to_numbers(texts, mark) for mark in (".," if commas else "."))
+        numbers = next((x for x in readings if len(x) and not np.isnan(x).any()), None)
+        if numbers is None or matching(texts, r"0\d.*").any():
+            return None
+        fractions = numbers[numbers % 1 > 0]
+        return None if len(set(fractions)) < len(fractions) else self._numbers(column)
 
     def _numbers(self, column: "_Distinct") -> np.ndarray:
         texts = column.texts
@@ -104,7 +115,7 @@ class Cleaner:
             return self.spec.file.decimal
         texts = column.texts
         open_to_both = matching(texts, r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
-        proved = spellings.decimal_marks(texts.str.removeprefix("−"))
+        proved = spellings.decimal_marks(texts)
         if proved or not open_to_both.any():
             return "," if proved == {","} else "."
         mark = "," if "," in texts[open_to_both].iloc[0] else "."
@@ -193,8 +204,8 @@ class _Distinct:
         words = isinstance(values.dtype, pd.StringDtype)
         texts = pd.Series(values if words else [str(plain(x)) for x in values], dtype=TEXT)
         self.texts = texts.str.strip(_PADDING)
-        if matching(self.texts, r".*[０-９].*").any():
-            self.texts = self.texts.str.translate({0xFF10 + k: 48 + k for k in range(10)})
+        if matching(self.texts, r"[０-９．－]+").any():
+            self.texts = self.texts.str.normalize("NFKC")
         self.counts = np.bincount(self.codes + 1, minlength=len(values) + 1)[1:]
         self.drop((self.texts == "").to_numpy(bool))
         self.digits = matching(self.texts, r"\d+").all() and all(
@@ -231,7 +242,8 @@ class _Distinct:
 
 def _without(numbers: np.ndarray, missing: tuple[Label, ...]) -> np.ndarray:
     codes = [number for number in map(as_number, missing) if number is not None]
-    return np.where(np.isin(numbers, codes), np.nan, numbers) if codes else numbers
+    # R's NA is a signalling NaN, about which NumPy would warn at every step.
+    return np.where(np.isnan(numbers) | np.isin(numbers, codes), np.nan, numbers)
 
 
 def _one_spelling(

@@ -101,8 +101,11 @@ def _baseline(plan: Plan, later: list[str], marked: list[str], after: int | None
 def _wide_roles(plan: Plan) -> dict[str, str]:
     timing = timeline.wide_timing(plan)
     by_time = defaultdict(list)
+    end = timing.get(plan.keys.get("outcome", ""), ("", float("inf")))[1]
     for name, (_, at) in timing.items():
-        if at > 0:
+        if at > end:
+            plan.leave_out(name, "measured after the outcome")
+        elif at > 0:
             by_time[at].append(name)
     visits = [by_time[at] for at in sorted(by_time)]
     repeated = [name for visit in visits for name in visit]

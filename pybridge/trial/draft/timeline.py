@@ -89,13 +89,21 @@ def long_measurements(plan: Plan) -> list[str]:
             continue
         if codes.groupby(visit).nunique().max() <= 1:
             plan.leave_out(name, f"restates the visit, {placing}")
-        elif name in clocks or cells.dtype.kind == "M":
+        elif cells.dtype.kind == "M" or (name in clocks and _moves_on(cells, person)):
             plan.leave_out(name, "when the visit took place; to keep it, add it to `visits`")
         elif name in bookkeeping:
             plan.leave_out(name, "describes the record, not the person")
         else:
             measured.append(name)
     return measured
+
+
+def _moves_on(cells: pd.Series, person: np.ndarray) -> bool:
+    """Whether it runs one way within people, as a clock does and "drinks per week" does not."""
+    if cells.dtype != float:
+        return True
+    steps = cells.groupby(person).diff().dropna()
+    return bool(max((steps > 0).mean(), (steps < 0).mean()) > 0.9)
 
 
 def guess_outcome(plan: Plan, last_visit: list[str], repeated: list[str]) -> None:

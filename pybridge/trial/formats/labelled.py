@@ -63,7 +63,7 @@ def write(table: pd.DataFrame, path: Path, name: str) -> None:
     labels = {
         c: label for c, label in table.attrs.get("labels", {}).items() if c in table and label
     }
-    values = {c: {plain(code): str(label) for label, code in codes[c].items()} for c in codes}
+    values: Any = {c: {plain(code): str(label) for label, code in codes[c].items()} for c in codes}
     try:
         if suffix == ".xpt":
             member = re.sub(r"^(?=\d)|[^A-Za-z0-9]", "_", name).upper()[:8]

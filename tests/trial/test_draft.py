@@ -1,0 +1,114 @@
+"""`pybridge init`."""
+
+import json
+import tomllib
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from pybridge import read_trial
+from pybridge.api.init import init
+
+
+@pytest.fixture
+def wide():
+    rng = np.random.default_rng(5)
+    age, score = rng.integers(40, 80, 80), rng.normal(20, 5, (3, 80)).round(1)
+    return pd.DataFrame(
+        {
+            "patient_id": np.arange(80) + 500,
+            "name": [f"Person {k}" for k in range(80)],
+            "study": "X1",
+            "group": ["Active", "Placebo"] * 40,
+            "group_n": [1, 0] * 40,
+            "site": rng.choice([101, 102, 999], 80),
+            "age": age,
+            "older": np.where(age > 60, "yes", "no"),
+            "weight": np.r_[999, rng.normal(75, 9, 79).round(1)],
+            "smoker": rng.choice(["Y", ""], 80),
+            "score_week12": [".", *score[2, 1:]],
+            "score_week4": score[1],
+            "score_baseline": score[0],
+        }
+    )
+
+
+def test_a_wide_table(wide):
+    draft = init(wide, "group")
+    spec = draft.spec
+    assert (spec.id, spec.control, spec.missing_codes) == ("patient_id", "Placebo", (".",))
+    assert spec.baseline == ("site", "age", "weight", "smoker", "score_baseline")
+    assert (spec.visits, spec.outcome) == (("score_week4",), "score_week12")
+    assert draft.left_out == {
+        "name": "an identifier or free text",
+        "study": "constant",
+        "group_n": "restates group",
+        "older": "restates age in bands",
+    }
+    assert dict(zip(draft.trial.schema.names, draft.trial.missing.sum(axis=0), strict=True)) == {
+        **dict.fromkeys(draft.trial.schema.names, 0),
+        "weight": 1,
+        "score_week12": 1,
+    }
+    assert draft.trial.schema.variables[0].levels == (101, 102, 999)
+
+
+def test_a_long_adam_table():
+    rng = np.random.default_rng(6)
+    person, visit = np.repeat(np.arange(40), 3), np.tile([0, 1, 2], 40)
+    frame = pd.DataFrame(
+        {
+            "USUBJID": [f"01-{k}" for k in person],
+            "TRTP": person % 2,
+            "PARAMCD": "SBP",
+            "AVISIT": np.array(["Week 2", "Week 10", "Month 6"])[visit],
+            "ADY": np.array([14, 70, 180])[visit] + rng.integers(-3, 4, 120),
+            "BASE": rng.normal(140, 9, 40).round()[person],
+            "drinks_per_week": rng.integers(0, 30, 120),
+            "AVAL": rng.normal(135, 9, 120).round(),
+            "DTYPE": np.where((visit == 2) & (person < 10), "LOCF", ""),
+        }
+    ).assign(CHG=lambda f: f["AVAL"] - f["BASE"])
+    draft = init(pd.concat([frame, frame[:30].assign(PARAMCD="DBP")]), "TRTP")
+    spec = draft.spec
+    assert spec.filter == {"PARAMCD": "SBP", "DTYPE": ""}
+    assert spec.long.schedule == ("Week 2", "Week 10", "Month 6")
+    assert (spec.visits, spec.outcome) == (("drinks_per_week", "AVAL", "CHG"), "AVAL")
+    assert draft.trial.missing[:, -1].sum() == 10
+    assert "follows from BASE, AVAL" in draft.text
+
+
+def test_rows_that_repeat_a_person_are_never_passed_off_as_people(wide):
+    draft = init(pd.concat([wide, wide[:3]], ignore_index=True), "group")
+    assert draft.trial is None
+    assert "duplicate id" in draft.headline()
+
+
+def test_users_text_stays_text_in_the_spec(wide):
+    name = 'a"b\n[long] # \\'
+    wide = wide.rename(columns={"age": name, "study": f"{name}\nx = 1"})
+    draft = init(wide.replace("Active", "A\nrandomized = false"), "group")
+    content = tomllib.loads(draft.text)
+    assert name in content["baseline"]
+    assert not {"long", "x", "randomized"} & set(content)
+
+
+def test_the_command(wide, tmp_path, run):
+    data, spec = tmp_path / "t.csv", tmp_path / "t.toml"
+    wide.to_csv(data, index=False)
+    done = run("init", data, "--arm", "GROUP", "--outcome", "score_week4", "--json")
+    assert json.loads(done.out)["spec"]["outcome"] == "score_week4"
+    assert len(read_trial(data)) == 80
+
+    spec.write_text("# my corrections")
+    for arguments, cause in (
+        (["--arm", "group"], "--force"),
+        (["--arm", "grup", "--force"], "Did you mean 'group'"),
+        (["--arm", "group", "--out", data, "--force"], "is an input"),
+    ):
+        refused = run("init", data, *arguments)
+        assert (refused.code, cause in refused.err) == (2, True)
+    assert spec.read_text() == "# my corrections"
+    assert run("init", data, "--arm", "group", "--force").code == 0
+    assert "# guess:" in spec.read_text()

@@ -164,7 +164,7 @@ def main() -> None:
     parser.add_argument("what", choices=["speed", "verdicts"], nargs="?", default="speed")
     parser.add_argument("files", nargs="*")
     parser.add_argument("--large", action="store_true")
-    parser.add_argument("--datasets", type=int, default=200)
+    parser.add_argument("--datasets", type=int, default=100)
     parser.add_argument("--trees", type=int, default=50)
     parser.add_argument("--seed", type=int, default=2)
     given = parser.parse_args()

@@ -13,7 +13,7 @@ from pybridge.engines.python.trees import Grove
 
 _MOST_PEOPLE, _KEPT = 4000, 500  # a larger table is sampled, down to this many of a rare kind
 _FOLDS, _BINS = 3, 32
-_SHUFFLED_TREES, _SHUFFLED_ROWS = 50, 12_000  # per fold, the most that go into the importance
+_SHUFFLED_ROWS = 12_000  # per fold, scored for the importance by a sixth as many further trees
 
 
 class Prediction(NamedTuple):
@@ -43,9 +43,10 @@ def predict_gaps(
         known, asked = (ordered[:, ~test], gap[~test]), ordered[:, test]
         scores = _scores(*known, asked, each, rng)
         aucs.append([_auc(called, gap[test]) for called in (scores, scores > 0.5)])
-        importance.append(_importance(known, asked, gap[test], min(each, _SHUFFLED_TREES), rng))
+        importance.append(_importance(known, asked, gap[test], max(each // 6, 5), rng))
     auc, class_auc = np.mean(aucs, axis=0).tolist()
-    return Prediction(auc, class_auc, (12 * len(gap) * gap.var()) ** -0.5, np.mean(importance, 0))
+    chance = 1 / math.sqrt(12 * len(gap) * gap.var())
+    return Prediction(auc, class_auc, chance, np.mean(importance, axis=0))
 
 
 def _scores(

@@ -4,10 +4,10 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import stdtr, stdtrit
+from scipy.special import chdtrc, stdtr, stdtrit
 
 from pybridge.diagnostics.groups import FEWEST, Groups
-from pybridge.engines.protocol import Engine
+from pybridge.engines.protocol import Engine, Fit
 from pybridge.engines.shrinkage import strongest
 from pybridge.estimate.effects import Endpoint, endpoints
 from pybridge.missing.observation import time_points
@@ -89,20 +89,26 @@ class OutcomeModel:
             return float(min(flags.sum(), len(flags) - flags.sum()))
         return float(flags.sum() if self.ratio else len(flags))
 
+    def _fit(self, x: np.ndarray, y: np.ndarray) -> Fit:
+        if len(y) == 2:
+            return self.engine.cox(x[:, 1:] if x.shape[1] > 1 else x, y[0], y[1])
+        return self.engine.glm(x, y[0], "binomial" if self.ratio else "gaussian")
+
     def _last(self, x: np.ndarray, column: np.ndarray, rows: np.ndarray) -> Association:
         """The column goes last, so that it is what is dropped if the others determine it."""
         x, y = np.column_stack([x, column]), self.y[:, rows]
         if self._information(rows) < FEWEST or np.ptp(y, axis=1).max() == 0:
             return Association(reason="too few people differ in the outcome")
-        if len(y) == 2:
-            fit = self.engine.cox(x[:, 1:], y[0], y[1])
-        else:
-            fit = self.engine.glm(x, y[0], "binomial" if self.ratio else "gaussian")
+        fit = self._fit(x, y)
         estimate, variance = float(fit.coefficients[-1]), float(fit.covariance[-1, -1])
         if math.isnan(estimate):
             return Association(reason="the other columns determine the gap")
-        if not fit.converged or (self.ratio and variance * x[:, -1].var() > _DIVERGED**2):
-            return Association(reason="the model does not converge, as it separates the outcome")
+        if self.ratio and variance * x[:, -1].var() > _DIVERGED**2:
+            # Wald's test fails here, where the likelihood ratio can be the clearest evidence.
+            p = float(chdtrc(1, max(self._fit(x[:, :-1], y).deviance - fit.deviance, 0)))
+            return Association(p=p, reason="its coefficient is infinite: it separates the outcome")
+        if not fit.converged:
+            return Association(reason="the model does not converge")
         if not variance > 0 or (not self.ratio and fit.deviance < 1e-20 * len(x) * y.var()):
             return Association(reason="the other columns determine the outcome")
         error, df = math.sqrt(variance), math.inf if self.ratio else fit.residual_df

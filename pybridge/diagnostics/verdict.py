@@ -62,17 +62,20 @@ def weigh(
     white = whitened(x)
     recorded, leaders = _recorded(groups, x, owners, white)
     curved = forest is not None and forest.auc > 0.5 + _CLEAR_AUC * forest.chance
-    found = Evidence(recorded, adjusted.p, curved=curved and not recorded < ALARM, leaders=leaders)
+    found = Evidence(
+        recorded, adjusted.p, curved=bool(curved) and not recorded < ALARM, leaders=leaders
+    )
     seen = ~groups.gap
     own = whitened(groups.measured((groups.variable,))[0][seen])
-    if not own.shape[1] or 2 * white.shape[1] > seen.sum():
+    separated = bool(adjusted.reason) and adjusted.p < ALARM
+    if separated or not own.shape[1] or 2 * white.shape[1] > seen.sum():
         return found
     if own.shape[1] == 1:  # whitening leaves the sign open
         own *= np.sign(own[:, 0] @ groups.values[seen, groups.variable])
     # Both in standard errors: how the groups differ, and how each column moves with this one.
     differences, slopes = _z(white, groups.gap), white[seen].T @ own / math.sqrt(len(own))
     echoed = False
-    if model is not None and not math.isnan(adjusted.p):
+    if model is not None and not adjusted.reason:
         foretold = _outcome_slopes(model, own, slopes)
         direction = np.sign(foretold @ np.linalg.lstsq(slopes, differences)[0])
         echoed = bool(ndtr(-direction * adjusted.z) < _FITS and foretold @ foretold > 4)

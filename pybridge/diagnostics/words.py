@@ -22,7 +22,7 @@ UNKNOWABLE = (
     "unseen values can look just the same. A verdict names the simplest mechanism that fits, and a "
     "small table hides all but strong dependence. Weigh it with what you know of how the data "
     "were collected, and see how far the conclusion rests on it with a "
-    "tipping-point analysis in `pybridge estimate`."
+    "tipping-point analysis (pybridge estimate --tipping COLUMN)."
 )
 _NEARLY_DETERMINED = 0.9  # an AUC
 _LARGE = 0.5  # a standardized difference
@@ -88,7 +88,7 @@ def _reasons(column: Column) -> Iterator[str]:
     if column.together:
         yield f"It is not compared on {listing(column.together, 4)}, whose gaps come with its own."
     p = f"(p {p_value(evidence.outcome_p)})"
-    if prognosis.adjusted.reason:
+    if math.isnan(evidence.outcome_p):
         yield f"Whether the gaps predict the outcome is untested: {prognosis.adjusted.reason}."
     elif evidence.outcome_p < ALARM:
         yield f"Having a gap predicts {prognosis.outcome} beyond the other columns {p}."

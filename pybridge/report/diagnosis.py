@@ -84,7 +84,7 @@ def _findings(clusters: list[list[Column]], randomized: bool) -> list[Block]:
     blocks += [callouts.pop(first.variable.name) for first, *_ in prominent(clusters)]
     if callouts:
         blocks.append(Folded("The columns with fewer gaps", list(callouts.values())))
-    return [*blocks, Callout("What cannot be known", "plain", UNKNOWABLE.replace("`", ""))]
+    return [*blocks, Callout("What cannot be known", "plain", UNKNOWABLE)]
 
 
 def _pattern(trial: Trial) -> list[Block]:
@@ -122,8 +122,8 @@ def _prediction(judged: Sequence[Column], shown: Sequence[Column]) -> list[Block
         return []
     rows = [(c.variable.name, c.auc, c.class_auc) for c in judged]
     caption = (
-        "What each forest draws on: how much shuffling a predictor narrows the lead in mean score of "
-        "the people with the gap. Noise gets about 0, and where the AUC is near 0.5 the order means nothing."
+        "What each forest draws on: how much shuffling a predictor narrows the lead in mean score "
+        "of the people with the gap. Where the AUC is near 0.5, the order means nothing."
     )
     table = Table(pd.DataFrame(rows, columns=["variable", "AUC", "AUC of predicted classes"]))
     return [
@@ -168,7 +168,7 @@ def _outcome(judged: Sequence[Column]) -> list[Block]:
 
 def _shown(found: Association, ratio: bool) -> tuple[str, str]:
     if found.reason:
-        return "not estimable", ""
+        return "not estimable", _p(found.p)
     values = (found.estimate, found.lower, found.upper)
     digits = 2 if ratio else _digits(found.standard_error)
     estimate, lower, upper = (number(math.exp(x) if ratio else x, digits) for x in values)

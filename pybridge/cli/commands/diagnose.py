@@ -31,10 +31,9 @@ def command(
     """
     from pybridge.api.diagnose import diagnose
     from pybridge.report.page import check_page_name
-    from pybridge.trial.files import read_trial
 
     console = Console(json, quiet)
-    trial = read_trial(data, spec)
+    trial = console.trial(data, spec)
     if out is not None:
         check_page_name(check_output(out, trial.sources))
     result = diagnose(trial, trees=trees, engine=engine, seed=console.seed(seed))

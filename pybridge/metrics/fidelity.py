@@ -1,4 +1,4 @@
-"""The scores of likeness, each beside its yardstick. To add one, put its `Metric` in a list here."""
+"""The scores of likeness, each beside its yardstick. A new `Metric` joins a list here."""
 
 import math
 from collections.abc import Iterable, Sequence

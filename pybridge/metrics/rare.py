@@ -17,7 +17,7 @@ def level_counts(table: Profile) -> list[np.ndarray]:
 
 
 def unreleased_shares(real: Profile) -> np.ndarray:
-    """Per variable, the share of values that are a rare label. A generator should leave them out."""
+    """Per variable, the share of values that are a rare label. A generator may omit them."""
     return np.array([n[n < CROWD].sum() / max(n.sum(), 1) for n in real[level_counts]])
 
 

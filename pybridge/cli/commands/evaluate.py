@@ -1,0 +1,64 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from pybridge.cli.console import Console
+from pybridge.cli.options import Data, Engine, Json, Quiet, SpecFile
+
+
+def command(
+    data: Data,
+    synthetic: Annotated[
+        Path, Argument(metavar="SYNTHETIC", help="The synthetic table, from any generator.")
+    ],
+    spec: SpecFile = None,
+    out: Annotated[Path | None, Option(metavar="FILE.html", help="Write the report.")] = None,
+    holdout: Annotated[
+        Path | None, Option(metavar="FILE", help="Real people whom the generator never saw.")
+    ] = None,
+    real_complete: Annotated[
+        Path | None, Option(metavar="FILE", help="The real table before its gaps, if known.")
+    ] = None,
+    synthetic_complete: Annotated[
+        Path | None, Option(metavar="FILE", help="The synthetic table before its gaps.")
+    ] = None,
+    figures: Annotated[
+        Path | None, Option(metavar="DIR", help="Also write each figure into this folder.")
+    ] = None,
+    figure_format: Annotated[str, Option(metavar="svg|pdf", help="The figures' format.")] = "svg",
+    seed: Annotated[int, Option(metavar="N", help="Sets the random splits.")] = 0,
+    engine: Engine = "python",
+    json: Json = False,
+    quiet: Quiet = False,
+) -> None:
+    """Say whether a synthetic trial can stand in for the real one, and is safe to share.
+
+    Example: pybridge evaluate actg175.csv synthetic.csv --out report.html
+    """
+    from pybridge.api.evaluate import evaluate
+    from pybridge.base.outputs import check_output
+    from pybridge.report.page import check_figure_format, check_page_name
+    from pybridge.trial.files import read_trial
+
+    console = Console(json, quiet)
+    check_figure_format(figure_format)
+    if out is not None:
+        inputs = (data, synthetic, spec, holdout, real_complete, synthetic_complete)
+        check_page_name(check_output(out, inputs))
+    result = evaluate(
+        read_trial(data, spec),
+        synthetic,
+        holdout=holdout,
+        real_complete=real_complete,
+        synthetic_complete=synthetic_complete,
+        engine=engine,
+        seed=seed,
+    )
+    if out is not None:
+        result.save(out)
+    written = [] if figures is None else result.save_figures(figures, figure_format)
+    console.show(result, out=out, figures=written)
+    if written:
+        console.say(f"Wrote {len(written)} figures into {figures}")
+    console.say("For the report, add --out report.html" if out is None else f"Wrote {out}")

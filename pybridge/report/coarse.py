@@ -1,0 +1,106 @@
+"""Summaries in which nothing rests on one or two people. All that a report shows of data is here.
+
+They are applied to the synthetic table too, since it may be a copy of the real one.
+"""
+
+import numpy as np
+
+from pybridge.estimate.survival import kaplan_meier
+from pybridge.metrics.profile import Profile
+from pybridge.metrics.rare import level_counts
+from pybridge.synth.release import CROWD
+
+FEW, HIDDEN = f"<{CROWD}", "·"
+_FEWEST_AVERAGED = 5  # the mean and SD of fewer would nearly give each value
+
+
+def round_steps(low: float, high: float, count: int, whole: bool = False) -> np.ndarray:
+    """Evenly spaced round numbers from at most `low` to at least `high`."""
+    from matplotlib.ticker import MaxNLocator
+
+    locator = MaxNLocator(count, steps=[1, 2, 5, 10], integer=whole, min_n_ticks=1)
+    return np.asarray(locator.tick_values(low, high if high > low else low + 1))
+
+
+def bins(cells: np.ndarray, whole: bool = False) -> np.ndarray | None:
+    """Round edges with three or more of the values in every bin, once the tails are clipped in."""
+    if len(cells) < 2 * CROWD:
+        return None
+    ordered, tail = np.sort(cells), max(CROWD, len(cells) // 200)
+    count = int(np.clip(np.sqrt(len(cells)), 5, 28))
+    edges = round_steps(ordered[tail - 1], ordered[-tail], count, whole)
+    if whole:
+        edges = np.append(edges, 2 * edges[-1] - edges[-2]) - 0.5
+    totals = np.cumsum(binned(cells, edges))
+    first, last = np.count_nonzero(totals == 0), int(totals.searchsorted(len(cells)))
+    kept, so_far = [first], 0
+    for at in range(first, last):
+        if totals[at] - so_far >= CROWD and len(cells) - totals[at] >= CROWD:
+            kept.append(at + 1)
+            so_far = totals[at]
+    return edges[[*kept, last + 1]]
+
+
+def binned(cells: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    """The count in each bin. The outer two also hold what lies beyond them."""
+    return np.bincount(edges[1:-1].searchsorted(cells, "right"), minlength=len(edges) - 1)
+
+
+def telling(cells: np.ndarray) -> bool:
+    """Whether a summary would tell of a person: too few values, or all but one or two equal."""
+    if len(cells) < _FEWEST_AVERAGED:
+        return True
+    return 0 < len(cells) - np.unique(cells, return_counts=True)[1].max() < CROWD
+
+
+def mean_and_sd(cells: np.ndarray) -> tuple[float, float]:
+    """Of the values present; NaN where they would be `telling`."""
+    cells = cells[~np.isnan(cells)]
+    return (np.nan, np.nan) if telling(cells) else (cells.mean(), cells.std(ddof=1))
+
+
+def count_texts(counts: np.ndarray) -> list[str]:
+    """Counts as "n (%)". One or two is hidden, with another cell if the total would give it."""
+    few = (counts > 0) & (counts < CROWD)
+    texts = [
+        FEW if f else f"{n:,} ({n / max(counts.sum(), 1):.0%})"
+        for n, f in zip(counts, few, strict=True)
+    ]
+    others = np.flatnonzero(counts >= CROWD)
+    if few.sum() == 1 and len(others):
+        texts[others[counts[others].argmin()]] = HIDDEN
+    return texts
+
+
+def level_groups(real: Profile, j: int, most: int) -> tuple[list[str], np.ndarray]:
+    """The labels to show, and each level's place among them. Rare and surplus ones are "other"."""
+    counts, levels = real[level_counts][j], real.schema.variables[j].levels
+    shown = np.sort(np.argsort(-counts, kind="stable")[: min(most, (counts >= CROWD).sum())])
+    place = np.full(len(levels), len(shown))
+    place[shown] = np.arange(len(shown))
+    return [str(levels[k]) for k in shown] + ["(other)"] * (len(shown) < len(levels)), place
+
+
+def shown_arms(real: Profile) -> list[tuple[int, str]]:
+    """The code and label of each arm of three or more real people, control first."""
+    schema = real.schema
+    labels = schema.variables[schema.arm].levels
+    codes = np.flatnonzero(real[level_counts][schema.arm] >= CROWD).tolist()
+    return [(k, str(labels[k])) for k in sorted(codes, key=lambda k: k != schema.control)]
+
+
+def survival(
+    time: np.ndarray, event: np.ndarray, grid: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The curve at those round times between which it falls by three events or more, or none."""
+    events = np.sort(time[event == 1]).searchsorted(grid, "right")
+    at_risk = len(time) - np.sort(time).searchsorted(grid, "right")
+    kept, so_far = [], 0
+    for at in np.flatnonzero(at_risk >= CROWD):
+        if events[at] - so_far >= CROWD:
+            kept.append(at)
+            so_far = events[at]
+    level = np.flatnonzero((events == so_far) & (at_risk >= CROWD))
+    if len(level) and events[-1] == so_far:  # nothing more happens, so the curve runs on flat
+        kept.append(level[-1])
+    return np.r_[grid[0], grid[kept]], np.r_[1, kaplan_meier(time, event, grid[kept])]

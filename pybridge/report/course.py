@@ -1,0 +1,178 @@
+"""Figures of the trial's course, real against synthetic: visits, survival, gaps and effects."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from pybridge.metrics.gaps import gap_counts, gap_dependence, pattern_counts
+from pybridge.metrics.inference import EffectPair
+from pybridge.metrics.measurements import Measurement
+from pybridge.metrics.profile import Profile
+from pybridge.metrics.rare import level_counts
+from pybridge.metrics.titles import title
+from pybridge.report import coarse
+from pybridge.report.forest import forest, marks
+from pybridge.report.shapes import LINES, SIDES, dots
+from pybridge.report.style import COLOURS, legend, panels, series, shorten
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+MOST_ARMS = 8
+_MOST_ROWS, _MOST_COLUMNS = 10, 30
+_MARKS = [(side, marks(k)) for k, side in enumerate(SIDES)]
+
+
+def _arm_title(real: Profile, label: str) -> str:
+    return shorten(f"{real.schema.variables[real.schema.arm].name}: {label}", 30)
+
+
+def trajectories(real: Profile, other: Profile, measured: Sequence[Measurement]) -> "Figure":
+    """A row of panels per measurement, a panel per arm: means with 95% intervals."""
+    arms = coarse.shown_arms(real)[:MOST_ARMS]
+    figure, grid = panels(len(measured) * len(arms), len(arms), 1.9, sharey="row")
+    for row, measurement in enumerate(measured):
+        variables = [j for j in (measurement.baseline, *measurement.visits) if j is not None]
+        label, (ours, theirs) = _averaged(real, other, variables)
+        grid[row * len(arms)].set_ylabel(f"{shorten(measurement.name, 24)}\n{label}")
+        for axes, (code, arm) in zip(grid[row * len(arms) :], arms, strict=False):
+            at = _time_axis(axes, real, variables, 16 // len(arms))
+            for side, (table, cells) in enumerate(((real, ours), (other, theirs))):
+                _mean_line(axes, at, cells[:, table.columns[real.schema.arm] == code], side)
+            axes.set_title("" if row else _arm_title(real, arm))
+            axes.locator_params(axis="y", nbins=4)
+            axes.grid(axis="y")
+    legend(figure, LINES)
+    return figure
+
+
+def _averaged(real: Profile, other: Profile, variables: list[int]) -> tuple[str, list[np.ndarray]]:
+    """What is averaged, in words, and its cells in each table. Of levels, it is one's share."""
+    cells = [table.columns[variables] for table in (real, other)]
+    last = real.schema.variables[variables[-1]]
+    if not last.discrete:
+        return "mean" + ", days since 1970" * (last.kind == "date"), cells
+    counts = real[level_counts][variables[-1]]
+    if not len(counts):
+        return "", cells
+    label = last.levels[1 if len(counts) == 2 and counts[1] >= coarse.CROWD else counts.argmax()]
+    levels = [real.schema.variables[j].levels for j in variables]
+    codes = np.array([own.index(label) if label in own else np.nan for own in levels])[:, None]
+    shares = [np.where(np.isnan(x + codes), np.nan, x == codes) for x in cells]
+    return f"share {shorten(label, 16)}", shares
+
+
+def _time_axis(axes: "Axes", real: Profile, variables: list[int], most: int) -> np.ndarray:
+    """Label the axis, with times where the spec has them, and return each variable's place."""
+    schema = real.schema
+    visits = [schema.variables[j].visit for j in variables]
+    if schema.visit_times and (None not in visits or schema.visit_times[0] > 0):
+        axes.locator_params(axis="x", nbins=max(most, 3))
+        axes.set_xlabel("Time")
+        return np.array([0 if k is None else schema.visit_times[k] for k in visits])
+    at = np.arange(len(variables))
+    ticks = at[:: -(-len(at) // most)]
+    names = [shorten(name, 12) for name in real.names([variables[k] for k in ticks])]
+    axes.set_xticks(ticks, names, rotation=30, ha="right", rotation_mode="anchor")
+    return at
+
+
+def _mean_line(axes: "Axes", at: np.ndarray, cells: np.ndarray, side: int) -> None:
+    means, spreads = np.array([coarse.mean_and_sd(row) for row in cells]).T
+    reach = 1.96 * spreads / np.sqrt(np.maximum((~np.isnan(cells)).sum(axis=1), 1))
+    shown = ~np.isnan(means)
+    at, means, reach = at[shown], means[shown], reach[shown]
+    axes.fill_between(at, means - reach, means + reach, color=COLOURS[side], alpha=0.13, lw=0)
+    axes.plot(at, means, **series(side), markersize=3.5)
+
+
+def survival_curves(real: Profile, other: Profile) -> "Figure":
+    """Kaplan–Meier curves by arm, real beside synthetic."""
+    schema, arms = real.schema, coarse.shown_arms(real)[:MOST_ARMS]
+    (j,) = schema.having("time")
+    times = real.ordered[j]
+    grid = coarse.round_steps(0, times[-coarse.CROWD :][0] if len(times) else 1, 60)
+    figure, both = panels(2, 2, 3.0, sharex=True, sharey=True)
+    for axes, table, side in zip(both, (real, other), SIDES, strict=True):
+        event = schema.happened(table.trial.values)
+        for k, (code, _) in enumerate(arms):
+            rows = (table.columns[schema.arm] == code) & table.seen[j] & ~np.isnan(event)
+            curve = coarse.survival(table.columns[j, rows], event[rows], grid)
+            axes.plot(*curve, **series(k + 2) | {"markevery": 0.15})
+            if table is real:
+                both[1].plot(*curve, color=series(k + 2)["color"], linewidth=4, alpha=0.2)
+        axes.set(title=side, xlabel=shorten(schema.variables[j].name))
+        axes.grid(axis="y")
+    both[0].set_ylabel("Share without the event")
+    both[1].set_title("Synthetic, over the real curves in pale")
+    legend(figure, [(_arm_title(real, label), series(k + 2)) for k, (_, label) in enumerate(arms)])
+    return figure
+
+
+def gap_patterns(real: Profile, other: Profile) -> "Figure":
+    """The commonest patterns of gaps, and the share of each table that has them."""
+    patterns, counts = pattern_counts(real, other)
+    shares = counts / counts.sum(axis=1, keepdims=True)
+    common = (counts[0] >= coarse.CROWD) | ((counts[0] == 0) & (counts[1] >= coarse.CROWD))
+    top = [k for k in np.argsort(-shares.max(axis=0), kind="stable") if common[k]][:_MOST_ROWS]
+    columns = np.flatnonzero(patterns.any(axis=0))
+    columns = np.sort(
+        columns[np.argsort(-patterns[top][:, columns].sum(axis=0), kind="stable")][:_MOST_COLUMNS]
+    )
+    rows = [f"{n} missing" if n else "complete" for n in patterns[top].sum(axis=1)]
+    shown = shares[:, top]
+    if counts[0].sum() - counts[0, top].sum() >= coarse.CROWD or not top:
+        rows, shown = [*rows, "all others"], np.c_[shown, 1 - shown.sum(axis=1)]
+    ratios = [min(0.3 + 0.08 * len(columns), 1.8), 1]
+    figure, (grid, bars) = panels(2, 2, 0.9 + 0.24 * len(rows), sharey=True, width_ratios=ratios)
+    dots(bars, rows, *(100 * shown))
+    bars.xaxis.set_major_formatter("{x:g}%")
+    bars.set_xlabel("People")
+    for missing, colour in ((False, "#DDE1E6"), (True, "#222222")):
+        y, x = np.nonzero(patterns[top][:, columns] == missing)
+        grid.plot(x, y, "s", color=colour, markersize=8)
+    names = [shorten(name, 16) for name in real.names(columns)]
+    grid.set_xticks(range(len(columns)), names, rotation=90 if len(names) > 4 else 0)
+    grid.set_xlim(-0.6, len(columns) - 0.4)
+    grid.tick_params(length=0)
+    grid.spines[:].set_visible(False)
+    legend(figure, [("Missing", {"marker": "s", "color": "#222222", "linestyle": "none"}), *_MARKS])
+    return figure
+
+
+def gap_drivers(real: Profile, other: Profile, pairs: np.ndarray) -> "Figure":
+    """The largest shares missing, and the strongest correlations of a gap with a variable."""
+    shares = [missing / np.maximum(n, 1) for missing, n in (real[gap_counts], other[gap_counts])]
+    largest = np.maximum(*shares)
+    top = np.sort(np.argsort(-largest, kind="stable")[: min(_MOST_ROWS, np.count_nonzero(largest))])
+    matrices = gap_dependence(real, other)[:, pairs[:, 0], pairs[:, 1]]
+    strong = np.argsort(-np.fmax(*np.abs(matrices)), kind="stable")[:_MOST_ROWS]
+    height = 0.7 + 0.24 * max(len(top), len(strong))
+    figure, grid = panels(1 + bool(len(strong)), 2, height)
+    dots(grid[0], real.names(top), *(100 * share[top] for share in shares))
+    grid[0].set_title("Share missing")
+    grid[0].xaxis.set_major_formatter("{x:g}%")
+    if len(strong):
+        rows = [", ".join(shorten(n, 15) for n in real.names(pair)) for pair in pairs[strong]]
+        dots(grid[1], rows, *matrices[:, strong])
+        grid[1].set_title("Gap in the first, against the second")
+        grid[1].set_xlabel("Correlation")
+    legend(figure, _MARKS)
+    return figure
+
+
+def effect_forest(groups: Sequence[Sequence[EffectPair]]) -> "Figure":
+    """A forest plot for each endpoint's contrasts."""
+    height = 0.75 + 0.36 * max(map(len, groups))
+    figure, grid = panels(len(groups), min(len(groups), 2), height)
+    for axes, pairs in zip(grid, groups, strict=True):
+        endpoint = pairs[0].real.endpoint
+        intervals = {side: [p[k].interval[:3] for p in pairs] for k, side in enumerate(SIDES)}  # type: ignore[attr-defined]
+        forest(axes, [pair.real.contrast for pair in pairs], intervals, ratio=endpoint.ratio)
+        before_gaps = ", before gaps" * (pairs[0].overlap.comparison == "complete")
+        axes.set_title(shorten(endpoint.name) + before_gaps)
+        axes.set_xlabel(f"{title(endpoint.measure)} against control")
+    legend(figure, _MARKS)
+    return figure

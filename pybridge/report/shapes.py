@@ -1,0 +1,168 @@
+"""Figures of distributions, correlations, components and distances, real against synthetic."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from pybridge.metrics.components import Components, component_variables
+from pybridge.metrics.disclosure import Distances
+from pybridge.metrics.pairs import spearman
+from pybridge.metrics.profile import Profile
+from pybridge.report import coarse
+from pybridge.report.forest import forest
+from pybridge.report.style import COLOURS, FAINT, legend, panels, series, shorten
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+SIDES = ("Real", "Synthetic")
+LINES = [(side, series(k)) for k, side in enumerate(SIDES)]
+_FILL = "#A9CDE6"
+_AREA: dict[str, Any] = {"color": _FILL, "linewidth": 7, "solid_capstyle": "butt"}
+_OUTLINE: dict[str, Any] = {"color": COLOURS[1], "linewidth": 1.3}
+_MOST_LEVELS = 7
+_ENCLOSED = (0.85, 0.55, 0.25)  # the shares of people inside the contours
+
+
+def distributions(real: Profile, other: Profile, titles: dict[int, str]) -> "Figure":
+    """A panel for each of these variables."""
+    figure, grid = panels(len(titles), min(4, max(len(titles), 3)), 1.4)
+    for axes, (j, text) in zip(grid, titles.items(), strict=True):
+        axes.set_title(text)
+        variable = real.schema.variables[j]
+        if variable.discrete:
+            _bars(axes, real, other, j)
+        else:
+            _histograms(axes, real.ordered[j], other.ordered[j], variable.decimals == 0)
+        if variable.kind == "date":
+            low, high = axes.get_xlim()
+            ticks = [round(low + (high - low) * part) for part in (0.25, 0.75)]
+            axes.set_xticks(ticks, [str(np.datetime64(tick, "D")) for tick in ticks])
+    legend(figure, [(SIDES[0], _AREA), (SIDES[1], _OUTLINE)])
+    return figure
+
+
+def _nothing(axes: "Axes") -> None:
+    axes.set_axis_off()
+    axes.text(
+        0.5, 0.5, "too few values to show", ha="center", color=FAINT, transform=axes.transAxes
+    )
+
+
+def _histograms(
+    axes: "Axes", ours: np.ndarray, theirs: np.ndarray, whole: bool = False, start: float = np.inf
+) -> None:
+    edges = coarse.bins(ours, whole)
+    if edges is None:
+        return _nothing(axes)
+    edges = np.unique(np.r_[min(start, edges[0]), edges])
+    a, b = (coarse.binned(x, edges) / max(len(x), 1) / np.diff(edges) for x in (ours, theirs))
+    axes.stairs(a, edges, fill=True, color=_FILL)
+    axes.stairs(b, edges, **_OUTLINE)
+    axes.set_yticks([])
+    axes.locator_params(axis="x", nbins=4, integer=whole)
+    axes.spines["left"].set_visible(False)
+    return None
+
+
+def _bars(axes: "Axes", real: Profile, other: Profile, j: int) -> None:
+    labels, place = coarse.level_groups(real, j, _MOST_LEVELS)
+    a, b = (
+        np.bincount(place[t.ordered[j].astype(int)], minlength=len(labels)) for t in (real, other)
+    )
+    shown = a >= coarse.CROWD
+    shown |= (a == 0) & (b >= coarse.CROWD)
+    if not shown.any():
+        return _nothing(axes)
+    at = np.arange(shown.sum())
+    axes.barh(at, 100 * a[shown] / max(a[shown].sum(), 1), 0.7, color=_FILL)
+    shares = 100 * b[shown] / max(b[shown].sum(), 1)
+    axes.barh(at, shares, 0.7, fill=False, edgecolor=COLOURS[1], linewidth=1.3)
+    axes.set_yticks(at, [shorten(labels[k], 13) for k in np.flatnonzero(shown)])
+    axes.invert_yaxis()
+    axes.tick_params(axis="y", length=0)
+    axes.locator_params(axis="x", nbins=3)
+    axes.xaxis.set_major_formatter("{x:g}%")
+    return None
+
+
+def correlation_maps(real: Profile, other: Profile, variables: Sequence[int]) -> "Figure":
+    """Spearman's matrices, real below the diagonal and synthetic above, and their difference."""
+    figure, grid = panels(2, 2, min(4.2, 1.9 + 0.16 * len(variables)), sharey=True)
+    a, b = (table[spearman][np.ix_(variables, variables)] for table in (real, other))
+    below = np.tri(len(variables), k=-1, dtype=bool)
+    maps = [
+        (
+            "Real below the diagonal, synthetic above",
+            np.where(below, a, np.where(below.T, b, np.nan)),
+            1,
+        ),
+        ("Synthetic minus real", np.where(below, b - a, np.nan), 0.5),
+    ]
+    names = [shorten(name, 18) for name in real.names(variables)]
+    size = 8 if len(names) <= 20 else 6.5
+    for axes, (text, matrix, reach) in zip(grid, maps, strict=True):
+        image = axes.imshow(matrix, cmap="PuOr", vmin=-reach, vmax=reach, interpolation="none")
+        axes.set_title(text)
+        axes.set_xticks(range(len(names)), names, rotation=90)
+        axes.set_yticks(range(len(names)), names)
+        axes.tick_params(length=0, labelsize=size)
+        axes.spines[:].set_visible(False)
+        figure.colorbar(image, shrink=0.6, ticks=[-reach, 0, reach]).outline.set_visible(False)  # type: ignore[operator]
+    return figure
+
+
+def component_maps(real: Profile, other: Profile, ours: Components, theirs: Components) -> "Figure":
+    """Both tables' densities on the real components, and the largest loadings of each."""
+    figure, (plane, first, second) = panels(3, 3, 3.1, width_ratios=[2, 1, 1])
+    reach = 3.2 * np.sqrt(ours.shares * len(ours.centre)).clip(0.1)
+    for k, table in enumerate((real, other)):
+        _contours(plane, ours.project(table), reach, k)
+    plane.set(xlabel=f"PC1 ({ours.shares[0]:.0%})", ylabel=f"PC2 ({ours.shares[1]:.0%})")
+    largest = np.sort(np.argsort(-np.abs(ours.loadings).max(axis=1))[:12])
+    names = [shorten(name, 18) for name in real.names(real[component_variables][largest])]
+    turned = theirs.loadings * np.where((ours.loadings * theirs.loadings).sum(axis=0) < 0, -1, 1)
+    for k, axes in enumerate((first, second)):
+        dots(axes, names, ours.loadings[largest, k], turned[largest, k])
+        axes.set(
+            title=f"PC{k + 1}: {ours.shares[k]:.0%} and {theirs.shares[k]:.0%}", xlabel="Loading"
+        )
+    second.tick_params(labelleft=False)
+    legend(figure, LINES)
+    return figure
+
+
+def _contours(axes: "Axes", points: np.ndarray, reach: np.ndarray, side: int) -> None:
+    """Lines of smoothed density. None is so low that one or two people could raise it."""
+    axes.set(xlim=(-reach[0], reach[0]), ylim=(-reach[1], reach[1]))
+    x, y = (np.linspace(-r, r, 60) for r in reach)
+    width = reach / 3.2 * max(len(points), 1) ** (-1 / 6)
+    across, up = (
+        np.exp(-(((g[:, None] - points[:, k]) / width[k]) ** 2) / 2) for k, g in enumerate((x, y))
+    )
+    density = up @ across.T  # in people: one person adds at most 1
+    falling = np.sort(density.ravel())[::-1]
+    levels = falling[np.cumsum(falling).searchsorted(np.array(_ENCLOSED) * falling.sum())]
+    levels = np.unique(levels[levels > coarse.CROWD - 1])
+    if len(levels):
+        style = series(side)
+        axes.contour(x, y, density, levels, colors=style["color"], linestyles=style["linestyle"])
+
+
+def dots(axes: "Axes", rows: Sequence[str], ours: np.ndarray, theirs: np.ndarray) -> None:
+    """A real and a synthetic value per row."""
+    both = zip(SIDES, (ours, theirs), strict=True)
+    forest(axes, rows, {side: np.repeat(values, 3) for side, values in both})
+    axes.grid(axis="x")
+
+
+def nearest_distances(distances: Distances) -> "Figure":
+    """How far synthetic rows, and other real people, lie from the nearest real row."""
+    figure, (axes,) = panels(height=1.9)
+    _histograms(axes, distances.reference, distances.synthetic, start=0)
+    axes.set_xlabel("Gower's distance to the nearest real row")
+    people = "Held-out people" if distances.held_out else "Real, to another real row"
+    legend(figure, [(people, _AREA), (SIDES[1], _OUTLINE)])
+    return figure

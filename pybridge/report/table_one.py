@@ -1,0 +1,75 @@
+"""Table 1: each variable by arm, real beside synthetic."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from pybridge.metrics.profile import Profile
+from pybridge.report import coarse
+from pybridge.report.page import Table, number
+
+_ARMS_ACROSS, _MOST_ARMS, _MOST_LEVELS = 4, 24, 8
+
+
+def tables_by_arm(real: Profile, other: Profile, variables: Sequence[int]) -> list[Table]:
+    """One table for every four arms."""
+    arms = coarse.shown_arms(real)[:_MOST_ARMS]
+    groups = [arms[at : at + _ARMS_ACROSS] for at in range(0, len(arms), _ARMS_ACROSS)]
+    return [_table(real, other, variables, group) for group in groups]
+
+
+def _table(
+    real: Profile, other: Profile, variables: Sequence[int], arms: Sequence[tuple[int, str]]
+) -> Table:
+    schema = real.schema
+    parts = [(t, t.columns[schema.arm] == code) for code, _ in arms for t in (real, other)]
+    rows, indented = [["People", *(_count(people.sum()) for _, people in parts)]], set()
+    for j in variables:
+        cells = [table.columns[j, people] for table, people in parts]
+        block = (_levels if real.discrete[j] else _numbers)(real, j, cells)
+        gaps = [table.trial.missing[people, j] for table, people in parts]
+        if any(gap.any() for gap in gaps):
+            block.append(
+                ["missing", *(coarse.count_texts(np.bincount(g, minlength=2))[1] for g in gaps)]
+            )
+        indented |= set(range(len(rows) + 1, len(rows) + len(block)))
+        rows += block
+    name = schema.variables[schema.arm].name
+    headings = [
+        (f"{name}: {label}" + " (control)" * (code == schema.control), side)
+        for code, label in arms
+        for side in ("Real", "Synthetic")
+    ]
+    frame = pd.DataFrame(rows, columns=pd.MultiIndex.from_tuples([("", ""), *headings]))
+    return Table(frame, indented=indented)
+
+
+def _count(people: int) -> str:
+    return coarse.FEW if 0 < people < coarse.CROWD else f"{people:,}"
+
+
+def _levels(real: Profile, j: int, cells: list[np.ndarray]) -> list[list[str]]:
+    name = real.schema.variables[j].name
+    labels, place = coarse.level_groups(real, j, _MOST_LEVELS)
+    counts = [np.bincount(place[c[~np.isnan(c)].astype(int)], minlength=len(labels)) for c in cells]
+    rows = [list(row) for row in zip(labels, *map(coarse.count_texts, counts), strict=True)]
+    if len(place) == 2 == len(rows):  # one level says it all
+        label, *texts = rows[labels[1] != "(other)"]
+        return [[f"{name} = {label}", *texts]]
+    return [[name, *[""] * len(cells)], *rows]
+
+
+def _numbers(real: Profile, j: int, cells: list[np.ndarray]) -> list[list[str]]:
+    variable, spread = real.schema.variables[j], coarse.mean_and_sd(real.columns[j])[1]
+    digits = int(np.clip(1 - math.floor(math.log10(spread)), 0, 8)) if spread > 0 else 1
+    texts = []
+    for mean, sd in map(coarse.mean_and_sd, cells):
+        if math.isnan(mean):
+            texts.append(coarse.HIDDEN)
+        elif variable.kind == "date":
+            texts.append(f"{np.datetime64(round(mean), 'D')} ({sd:,.0f} d)")
+        else:
+            texts.append(f"{number(mean, digits)} ({number(sd, digits)})")
+    return [[variable.name, *texts]]

@@ -15,9 +15,11 @@ import time
 import numpy as np
 import pandas as pd
 from scipy import stats
+from sklearn.ensemble import RandomForestRegressor
 from threadpoolctl import threadpool_limits
 
 import pybridge
+from pybridge.engines.python.trees import Grove
 
 DROPOUT = {
     "pattern": "dropout",
@@ -47,6 +49,19 @@ def speed() -> None:
     for missing in ("mi", "mi_norm", "mi_cart", "mi_rf"):
         ours, theirs = seconds(trial, missing, "python", 3), seconds(trial, missing, "r", 1)
         print(f"{missing:10}{ours:8.3f}{theirs:8.2f}{theirs / ours:8.1f}", flush=True)
+    ours, theirs = forests(pybridge.data("rotterdam"))
+    print(f"100 trees: {ours:.3f} s, scikit-learn {theirs:.2f} s, ratio {theirs / ours:.1f}")
+
+
+def forests(trial: pybridge.Trial) -> tuple[float, float]:
+    """One column's forest in missForest: grown on 70% of the people, and asked about them all."""
+    j, donors = trial.schema.index("pgr"), np.arange(int(0.7 * len(trial)))
+    x, y = np.delete(trial.values, j, axis=1), trial.values[donors, j]
+    start = time.process_time()
+    list(Grove(x.T, donors, y, 0).forest(100, np.random.default_rng(1)))
+    middle = time.process_time()
+    RandomForestRegressor(min_samples_split=6, max_features="sqrt").fit(x[donors], y).apply(x)
+    return middle - start, time.process_time() - middle
 
 
 def level(replicates: int) -> None:

@@ -22,13 +22,14 @@ from pybridge.estimate.wording import estimand, measure_of
 from pybridge.report.page import Bullets, Page, Section
 from pybridge.report.power import power_sections, readable
 from pybridge.study.power import DEFAULT_MISSING, NULL, PLANNED, PowerStudy
-from pybridge.study.power_table import power_table, rows_for
+from pybridge.study.power_table import power_table, refitted, rows_for
 from pybridge.study.runner import run_study
 from pybridge.study.store import Shard
 from pybridge.study.summaries import Results
 from pybridge.synth.model import Model
 
 _FEWEST_EACH = 10  # replicates of a refit
+_OFTEN = 0.25  # of the trials, for an analysis's own note to be passed on
 _INFLATED = 3  # Monte Carlo errors above the level
 
 
@@ -40,11 +41,11 @@ class Power(Result):
         self.seed, self.replicates = results.manifest.seed, results.counts[PLANNED]
         question = Question(model.draw(1000, 0).complete, study.analysis, get_engine("python"), 0)
         self.estimand, self.measure = estimand(question), measure_of(question)
-        failures = failure_notes(results)
+        failures = [note for note in failure_notes(results) if note.step in (PLANNED, NULL)]
         self._table = power_table(study, results)
         if self._table.empty:
             raise MethodError(f"No simulated trial could be analysed. {failures[0]}")
-        self.notes = (*self._warnings(model), *failures)
+        self.notes = (*self._warnings(model, results), *failures)
 
     def to_frame(self) -> pd.DataFrame:
         """A row per arm, method and size. Each `_mc` column is a Monte Carlo error."""
@@ -70,7 +71,7 @@ class Power(Result):
             f"{self.replicates:,} simulated trials per size, tested two-sided at {study.alpha:g} "
             f"({study.engine} engine, seed {self.seed}); Monte Carlo errors in brackets",
             self.estimand,
-            f"True {scale}: " + ", ".join(f"{v:.3f} in arm {arm}" for arm, v in truths.items()),
+            f"True {scale}: " + ", ".join(f"{v:z.3f} in arm {arm}" for arm, v in truths.items()),
         ]
         for arm, found in self.sizes().dropna().groupby("arm", sort=False):
             each = (
@@ -95,7 +96,7 @@ class Power(Result):
         """Write the page, with its plots, as HTML."""
         self.page().save(path, self.sources)
 
-    def _warnings(self, model: Model) -> Iterable[Note]:
+    def _warnings(self, model: Model, results: Results) -> Iterable[Note]:
         yield from (note for note in model.notes if note.step == "what if")
         for key, value in to_builtins(self.study.what_if).items():
             yield Note("what if", "", f"{key} = {value}")
@@ -103,6 +104,13 @@ class Power(Result):
         limit = alpha + _INFLATED * np.sqrt(alpha * (1 - alpha) / self.replicates)
         for name in table.missing[table.type_i_error > limit].unique():
             yield Note("power", name, "rejects too often with no effect, so its power misleads")
+        if lost := self.study.refits - len(refitted(self.study, results)):
+            yield Note("power", "", f"{lost} of the refits failed, and are left out")
+        said = results.notes()
+        said = said[(said.scenario == PLANNED) & (said.replicates > _OFTEN * self.replicates)]
+        for method, text in zip(said.method, said.note, strict=True):
+            if text.startswith("estimate"):
+                yield Note("often", method, text.partition(": ")[2])
 
 
 def power(

@@ -6,12 +6,13 @@ from functools import partial
 
 import msgspec
 import numpy as np
+import pandas as pd
 
 from pybridge.base.errors import MethodError
 from pybridge.engines.regression import Regressor
 from pybridge.estimate.question import Question, Remedy, Sample
 from pybridge.missing.evidence import evidence
-from pybridge.missing.imputation import Imputations, default_m, impute
+from pybridge.missing.imputation import Imputations, impute
 from pybridge.missing.imputers import Imputers
 from pybridge.missing.observation import Observation, fit_observation, observation_order
 from pybridge.missing.weights import inverse_probability
@@ -19,6 +20,7 @@ from pybridge.trial.design import MOST_LEVELS, design, main_effects
 from pybridge.trial.trial import Trial
 
 _FEWEST_TABLES = 20  # by default; fewer, and the seed would show in a p-value
+_MOST_AUXILIARY = 20
 _HEAVY = 10  # times the mean weight
 _HOPELESS, _MANY = 20, 0.05
 
@@ -58,7 +60,7 @@ def indicator(question: Question) -> Iterator[Sample]:
 def ipw(question: Question) -> Iterator[Sample]:
     """The complete cases, each weighted by one over their chance of being one."""
     (sample,) = complete_cases(question)
-    seen = shown(question)
+    seen = evidence(question.trial, _allowed(question))
     models = _observation_models(question, seen)
     weights = inverse_probability(seen, models, [model.variable for model in models])
     if np.mean(weights > _HOPELESS) > _MANY:
@@ -90,12 +92,12 @@ def imputations(
     question: Question, imputers: Imputers, shifts: Mapping[int, float] | None = None
 ) -> Imputations:
     """Chained equations on what the question shows of the trial."""
-    approach, seen = question.approach, shown(question)
+    approach, seen = question.approach, shown_to_imputers(question, shifts or ())
     alone = seen.missing.any(axis=0).sum() == 1  # then no round depends on the one before
     drawn = impute(
         seen,
         question.engine,
-        m=approach.m or max(default_m(seen), _FEWEST_TABLES),
+        m=tables_wanted(question, seen),
         iterations=1 if alone else approach.iterations,
         seed=question.seed,
         imputers=imputers or approach.imputers,
@@ -105,14 +107,46 @@ def imputations(
     return replace(drawn, trial=question.trial)
 
 
+def tables_wanted(question: Question, seen: Trial) -> int:
+    """How many tables to impute."""
+    incomplete = float(seen.missing[:, question.needed].any(axis=1).mean())
+    return question.approach.m or max(round(100 * incomplete), _FEWEST_TABLES)
+
+
+def flagged(question: Question, filled: Iterable[Sample]) -> Iterator[Sample]:
+    """Completed samples, with an indicator of the gaps that each covariate had."""
+    gaps = question.trial.missing[:, question.covariates].T
+    gaps = gaps[gaps.any(axis=1)]
+    for sample in filled:
+        yield replace(sample, covariates=np.vstack([sample.covariates.T, gaps[:, sample.rows]]).T)
+
+
 def completed(question: Question, drawn: Imputations) -> Iterator[Sample]:
     """The samples of completed tables. An outcome that the imputers did not see is not filled."""
     rows = ~np.isnan(drawn.table(0)[:, question.outcomes]).any(axis=1)
     return samples(question, map(drawn.table, range(drawn.m)), rows)
 
 
-def shown(question: Question) -> Trial:
-    """What weights and imputations may draw on."""
+def shown_to_imputers(question: Question, also: Iterable[int] = ()) -> Trial:
+    """Of many auxiliary variables, only the closest to what must be imputed, and those in `also`.
+
+    With all of a long table's visits, chained equations are slow and impute mostly noise.
+    """
+    trial, variables = question.trial, _allowed(question)
+    spare = sorted(variables - {trial.schema.arm, *question.needed, *also})
+    if len(spare) > _MOST_AUXILIARY:
+        table = pd.DataFrame(trial.values)
+        targets = [j for j in question.needed if trial.missing[:, j].any()]
+        closeness = table.corr(min_periods=10).loc[spare, targets].abs().max(axis=1).fillna(0)
+        variables -= set(spare) - set(closeness.nlargest(_MOST_AUXILIARY).index)
+        question.note(
+            f"of the columns outside the model, imputed from the {_MOST_AUXILIARY} closest"
+        )
+    return evidence(trial, variables)
+
+
+def _allowed(question: Question) -> set[int]:
+    """The variables that weights and imputations may draw on."""
     trial, approach, schema = question.trial, question.approach, question.trial.schema
     empty = np.isnan(trial.values).all(axis=0)
     variables = {schema.arm, *question.needed}
@@ -120,7 +154,7 @@ def shown(question: Question) -> Trial:
         variables |= set(np.flatnonzero(~empty).tolist())
     if not approach.use_outcome:
         variables -= {j for j in variables if schema.variables[j].follow_up}
-    return evidence(trial, variables)
+    return variables
 
 
 def _observation_models(question: Question, seen: Trial) -> list[Observation]:
@@ -180,6 +214,11 @@ REMEDIES = {
         "model has it, and everybody could have been observed",
     ),
     "mi": Remedy(imputed, "multiple imputation", f"{_AT_RANDOM}, and main effects predict it"),
+    "mi_indicator": Remedy(
+        lambda question: flagged(question, imputed(question)),
+        "multiple imputation, with indicators",
+        f"{_AT_RANDOM}, or a covariate's gaps shift it by a constant",
+    ),
     "mi_norm": Remedy(
         partial(imputed, imputer="norm"),
         "multiple imputation, normal",

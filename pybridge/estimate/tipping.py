@@ -11,7 +11,7 @@ from pybridge.base.progress import progress
 from pybridge.base.seeds import derive
 from pybridge.estimate.analysis import Contrast, conclude
 from pybridge.estimate.question import Question, Sample
-from pybridge.estimate.remedies import completed, imputations, shown
+from pybridge.estimate.remedies import completed, imputations, shown_to_imputers
 from pybridge.missing.imputation import impute
 from pybridge.missing.imputers import choose_imputers
 from pybridge.trial.trial import Trial
@@ -39,12 +39,13 @@ class Curve:
         return {"this arm": [(0.0, d) for d in deltas], "control": [(d, 0.0) for d in deltas]}
 
     def tips(self, path: str, arm: int, alpha: float) -> tuple[float, float]:
-        """Below 0 and above it, the nearest δ that changes whether the interval holds no effect.
+        """Below 0 and above it, the nearest δ at which the interval lies otherwise to no effect.
 
         NaN says that none in the range does. `arm` counts the contrasts from 0.
         """
-        p = np.array([self.contrasts[point][arm].p for point in self.paths()[path]])
-        changed = self.deltas[((p < alpha) != (p[self.deltas == 0] < alpha)) & ~np.isnan(p)]
+        along = [self.contrasts[point][arm] for point in self.paths()[path]]
+        sides = np.array([np.sign(found.estimate) * (found.p < alpha) for found in along])
+        changed = self.deltas[np.abs(sides - sides[self.deltas == 0]) > 0]
         below, above = changed[changed < 0], changed[changed > 0]
         return max(below, default=np.nan), min(above, default=np.nan)
 
@@ -77,7 +78,7 @@ def tipping(question: Question, column: str, deltas: Sequence[float] | None = No
                 contrasts[point] = tuple(Contrast(str(labels[k]), *none) for k in question.arms)
             advance(1)
     level = question.endpoint.levels[0] if per_arm and binary else 1
-    unit = f"log odds of {variable.levels[level]}" if binary else "its own units"
+    unit = f"log odds of {variable.levels[level]}" if binary else f"units of {column}"
     return Curve(column, unit, per_arm, grid, contrasts)
 
 
@@ -130,7 +131,7 @@ def _outcome_shifter(question: Question, j: int) -> Shifter:
 
     Within the rounds it would reach the person's other gaps and come back, and so grow.
     """
-    trial, seen = question.trial, shown(question)
+    trial, seen = question.trial, shown_to_imputers(question)
     drawn = imputations(question, None)
     samples = list(completed(question, drawn))
     rows, control = samples[0].rows, samples[0].arm == trial.schema.control

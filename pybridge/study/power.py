@@ -173,8 +173,10 @@ class World:
         if (design.world, rows) not in replicate.shared:
             replicate.shared[design.world, rows] = self.model.draw(rows, seed)
         drawn = replicate.shared[design.world, rows]
-        trial, remedy = (drawn.complete, "mi") if missing == NO_GAPS else (drawn.observed, missing)
-        finding = analyse(trial, replace(design.approach, missing=remedy), self.engine, seed)
+        trial, missing = (
+            (drawn.complete, "complete_cases") if missing == NO_GAPS else (drawn.observed, missing)
+        )
+        finding = analyse(trial, replace(design.approach, missing=missing), self.engine, seed)
         scores = []
         for found in finding.contrasts:
             truth, error = self.truth[found.arm]
@@ -183,7 +185,7 @@ class World:
                 Score("", "truth", found.arm, truth),
                 Score("", "truth_mc", found.arm, error),
             ]
-        return Outcome(scores, finding.notes)
+        return Outcome(scores, finding.notes if trial.missing.any() else ())
 
     def _seed(self, part: str) -> int:
         return derive(0, self.design.world, part)

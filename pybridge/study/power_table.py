@@ -35,8 +35,7 @@ def power_table(study: PowerStudy, results: Results) -> pd.DataFrame:
     table["truth"] = measure(PLANNED, "truth")["mean"].groupby(table.arm).transform("first")
     if study.what_if.effect != 0:
         table["power"], table["power_mc"] = rejections(PLANNED)
-    if study.refits:
-        worlds = [refit_name(number + 1) for number in range(study.refits)]
+    if worlds := refitted(study, results):
         powers = pd.concat([rejections(world)[0] for world in worlds], axis=1)
         table["expected_power"], table["expected_power_mc"] = (
             powers.mean(axis=1),
@@ -54,6 +53,13 @@ def power_table(study: PowerStudy, results: Results) -> pd.DataFrame:
     table["model_se"] = measure(PLANNED, "standard_error")["mean"]
     table["failed"] = results.counts[PLANNED] - bias.n.fillna(0).astype(int)
     return table
+
+
+def refitted(study: PowerStudy, results: Results) -> list[str]:
+    """The refits that gave a model in which some trial could be analysed."""
+    cells = results.cells
+    working = set(cells.scenario[cells.failed < cells.replicates])
+    return [name for k in range(study.refits) if (name := refit_name(k + 1)) in working]
 
 
 def rows_for(target: float, rows: np.ndarray, power: np.ndarray) -> float:

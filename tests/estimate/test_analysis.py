@@ -15,8 +15,8 @@ from pybridge import InputError, MethodError, Trial, estimate_effects
 from pybridge.engines import get_engine
 from pybridge.engines.python.cox import score_residuals
 from pybridge.estimate.analysis import analyse
-from pybridge.estimate.question import Approach
-from pybridge.estimate.remedies import REMEDIES
+from pybridge.estimate.question import Approach, Question
+from pybridge.estimate.remedies import REMEDIES, shown_to_imputers
 from pybridge.missing.evidence import nelson_aalen
 from pybridge.missing.pooling import pool
 
@@ -133,6 +133,14 @@ def test_without_auxiliaries_other_columns_change_nothing(people, trial_of):
     assert not hidden.equals(estimate_effects(trial_of("cox"), **settings).to_frame())
 
 
+def test_of_many_auxiliaries_imputers_keep_the_useful(people, trial_of):
+    noise = pd.DataFrame(np.random.default_rng(1).normal(size=(300, 90))).add_prefix("n")
+    trial = trial_of("linear", people.join(noise), baseline=[*noise, "z"])
+    seen = shown_to_imputers(Question(trial, Approach(adjust=False), PYTHON, 1))
+    kept = np.array(trial.schema.names)[seen.values.any(axis=0)]
+    assert len(kept) == 22 and {"z", "arm", "y"} < set(kept)
+
+
 def test_values_after_death_are_not_imputed(people):
     frame = people.assign(y=people.y.mask(people.time < 5))
     outcome = {"time": "time", "event": "status", "terminal": True}
@@ -188,6 +196,12 @@ def test_outcome_shift_moves_the_effect_by_the_shares_missing(people, trial_of):
     np.testing.assert_allclose(grid.estimate, expected)
     along = grid[(grid.delta_control == 0) & (grid.p > 0.05)]
     assert found.tipping_points().above[0] == along.delta.min()
+
+
+def test_a_step_that_reverses_the_effect_is_a_tipping_point(trial_of):
+    found = estimate_effects(trial_of("linear"), tipping="y", deltas=[500], **QUICK)
+    assert (found.tipping().p < 0.05)[found.tipping().delta_control == 0].all()
+    assert found.tipping_points().above[0] == 500
 
 
 @pytest.mark.parametrize("labels", [(0, 1), ("well", "ill")])

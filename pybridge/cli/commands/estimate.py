@@ -43,7 +43,7 @@ def command(
     alpha: analysis.Alpha = 0.05,
     m: Annotated[
         int | None,
-        Option("--m", metavar="N", help="Imputations. [default: the percent missing; at least 20]"),
+        Option("--m", metavar="N", help="Imputations. [default: % with a gap; at least 20]"),
     ] = None,
     iterations: options.Iterations = 10,
     imputer: options.Imputer = None,
@@ -58,10 +58,9 @@ def command(
     """
     from pybridge.api.estimate import estimate_effects
     from pybridge.report.page import check_page_name
-    from pybridge.trial.files import read_trial
 
     console = Console(json, quiet)
-    trial = read_trial(data, spec)
+    trial = console.trial(data, spec)
     if out:
         check_output(check_page_name(out), trial.sources)
     result = estimate_effects(

@@ -22,6 +22,7 @@ from pybridge.trial.labels import as_number, key, plain
 from pybridge.trial.spec import DISCRETE, ColumnSpec, Label, Spec
 from pybridge.trial.spellings import TEXT, matching
 
+SECOND_DECIMALS = 6  # of a day
 _NOT_A_NUMBER = r"(?i:na|nan|#?n/a|<na>)"
 _PADDING = " \t\r\n\0\u00a0\u200b\u3000\ufeff"
 
@@ -271,7 +272,8 @@ def levels_of(cells: pd.Series) -> tuple[list[Label], np.ndarray]:
 
 
 def numbers_of(cells: pd.Series) -> np.ndarray:
-    """A clean column of numbers, or of dates as days since 1970."""
+    """A clean column of numbers, or of dates as days since 1970, to the second."""
     if types.is_datetime64_any_dtype(cells):
-        return (cells.to_numpy() - np.datetime64(0, "s")) / np.timedelta64(1, "D")
+        days = (cells.to_numpy() - np.datetime64(0, "s")) / np.timedelta64(1, "D")
+        return days.round(SECOND_DECIMALS)
     return cells.to_numpy(float)

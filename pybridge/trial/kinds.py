@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from pandas.api import types
 
 from pybridge.base.errors import InputError, listing
-from pybridge.trial.cells import levels_of, numbers_of
+from pybridge.trial.cells import SECOND_DECIMALS, levels_of, numbers_of
 from pybridge.trial.findings import offending
 from pybridge.trial.labels import in_rank_order, matcher
 from pybridge.trial.limits import check_limit
@@ -92,7 +92,7 @@ def _numeric(
         raise InputError(f"{offending(cells, np.abs(values) > 1e100)}, too large to be a measure.")
     decimals = precision(values[~np.isnan(values)])
     if variable.kind == "date":
-        decimals = 6 if np.nanmax(values % 1) else 0  # six decimals of a day keep the second
+        decimals = SECOND_DECIMALS if np.nanmax(values % 1) else 0
     values = to_precision(values, decimals)
     low, high = stated.bounds
     if variable.kind == "count":

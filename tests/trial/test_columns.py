@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pybridge import InputError, Trial, read_trial
+from pybridge.trial.align import align
 from pybridge.trial.kinds import precision
 from pybridge.trial.spec import parse_spec
 
@@ -110,6 +111,7 @@ def test_timestamps_become_days_and_dates_keep_their_order():
     trial = Trial(frame, arm="arm", baseline=["start"], outcome="end")
     assert trial.values[0, 0] == pytest.approx(18322.354, abs=1e-3)
     assert list(trial.to_frame()["end"]) == list(end)
+    assert (align(trial, frame)[1].values == trial.values).all()
     assert trial.schema.variables[2].after == "start"
     with pytest.raises(InputError, match="'start' is before 'end' for 11 people"):
         Trial(frame, arm="arm", baseline=["end", "start"], columns={"start": {"after": "end"}})

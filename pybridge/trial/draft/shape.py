@@ -29,7 +29,7 @@ def guess_filter(plan: Plan) -> None:
             plan.clean = {other: values[rows.to_numpy()] for other, values in plan.clean.items()}
             plan.leave_out(name, "used by the filter")
 
-    if name := columns.get("PARAMCD"):
+    if (name := columns.get("PARAMCD")) and plan.clean[name].count():
         sizes = plan.clean[name].value_counts(sort=False)
         others = ", ".join(map(str, sizes.index[:12]))
         keep(name, plain(sizes.idxmax()), f"one parameter of those stacked here: {others}")

@@ -14,7 +14,14 @@ from pybridge.base.notes import Note
 from pybridge.base.progress import progress
 from pybridge.base.results import Result, records
 from pybridge.base.seeds import settle
-from pybridge.diagnostics.columns import Column, clusters, diagnose_column, little_test, prominent
+from pybridge.diagnostics.columns import (
+    Column,
+    Forests,
+    clusters,
+    diagnose_column,
+    little_test,
+    prominent,
+)
 from pybridge.diagnostics.multivariate import Little
 from pybridge.diagnostics.words import UNKNOWABLE, Explanation, explain, little_in_words
 from pybridge.engines import get_engine
@@ -163,9 +170,9 @@ def diagnose(
         trees = min(TREES, max(_FEWEST_TREES, _TREES_IN_ALL // max(len(incomplete), 1)))
     elif not isinstance(trees, int | np.integer) or not 50 <= trees <= MOST_TREES:
         raise InputError(f"The number of trees must be from 50 to {MOST_TREES:,}, not {trees!r}.")
-    columns = {}
+    columns, grown = {}, Forests()
     with progress("Diagnosing", len(incomplete)) as advance:
         for j in incomplete:
-            columns[trial.schema.names[j]] = diagnose_column(trial, j, chosen, trees, seed)
+            columns[trial.schema.names[j]] = diagnose_column(trial, j, chosen, trees, seed, grown)
             advance(1)
     return Diagnosis(trial, columns, little_test(trial), trees, chosen.name, seed)

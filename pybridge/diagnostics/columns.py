@@ -23,6 +23,8 @@ _MOST_COLUMNS = 120  # of Little's test, whose work grows with their cube
 _SAME_GAPS = 0.8  # of the people with a gap in either of two columns, the share with both
 _MOST_SHOWN = 12
 
+Forests = dict[object, tuple[list[Term], Prediction]]
+
 
 @dataclass(frozen=True)
 class Column:
@@ -54,8 +56,13 @@ class Column:
         return Z * math.sqrt(sum(1 / people for people in self.compared))
 
 
-def diagnose_column(trial: Trial, j: int, engine: Engine, trees: int, seed: int) -> Column:
-    """Diagnose variable j. With no trees there is no forest."""
+def diagnose_column(
+    trial: Trial, j: int, engine: Engine, trees: int, seed: int, grown: Forests | None = None
+) -> Column:
+    """Diagnose variable j. With no trees there is no forest.
+
+    A trial's columns with the very same gaps share a forest, through `grown`.
+    """
     groups, names = split(trial, j), trial.schema.names
     gaps, missing = int(groups.gap.sum()), int(trial.missing[:, j].sum())
     people = len(trial) - int(trial.absent[:, j].sum())
@@ -75,7 +82,11 @@ def diagnose_column(trial: Trial, j: int, engine: Engine, trees: int, seed: int)
     )
     telling = None
     if trees and terms:
-        features, forest = _forest(groups, terms, trees, seed)
+        grown = {} if grown is None else grown
+        key = tuple(terms), groups.gap.tobytes(), trial.absent[:, j].tobytes()
+        if key not in grown:
+            grown[key] = _forest(groups, terms, trees, seed)
+        features, forest = grown[key]
         order = np.argsort(-forest.importance, kind="stable")
         labels = [f"gap in {names[t.variable]}" if t.seen else names[t.variable] for t in features]
         importance = {labels[k]: float(forest.importance[k]) for k in order}

@@ -45,8 +45,8 @@ def hotelling(white: np.ndarray, gap: np.ndarray) -> Hotelling:
         return Hotelling(reason="no other column varies")
     if n - k - 1 < 1:
         return Hotelling(reason="there are more columns than people")
-    explained = min(float(np.sum((_standardized(gap) @ white / n) ** 2)), 1 - 1e-15)
-    t2 = (n - 2) * explained / (1 - explained)
+    explained = float(np.sum((_standardized(gap) @ white / n) ** 2))
+    t2 = (n - 2) * explained / (1 - explained) if explained < 1 - _NEW else math.inf
     return Hotelling(t2, k, n - k - 1, float(fdtrc(k, n - k - 1, t2 * (n - k - 1) / k / (n - 2))))
 
 

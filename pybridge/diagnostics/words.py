@@ -81,9 +81,11 @@ def _reasons(column: Column) -> Iterator[str]:
             "can come together by chance, and overstates rare levels."
         )
     if column.auc > _NEARLY_DETERMINED:
-        yield (
-            f"The gaps are nearly determined, most of all by {next(iter(column.importance))} (AUC "
-            f"{column.auc:.2f}). If the column does not apply to some people, they are not gaps."
+        best = next(iter(column.importance))
+        yield f"The gaps are nearly determined, most by {best} (AUC {column.auc:.2f}). " + (
+            "Check that it applies to everyone: a value that cannot exist is not missing."
+            if best in evidence.leaders
+            else "That suggests a monotone pattern, in which one gap brings another."
         )
     if column.together:
         yield f"It is not compared on {listing(column.together, 4)}, whose gaps come with its own."
@@ -119,9 +121,13 @@ def _recorded(column: Column) -> str:
     if not evidence.recorded_p < ALARM:
         return f"People with a gap do not clearly differ in {others} {p}."
     sizes = column.differences
-    most = [f"{name} ({abs(sizes[name]):.2f} SD)" for name in evidence.leaders if name in sizes]
+    most = [f"{name} ({_size(sizes[name])})" for name in evidence.leaders if name in sizes]
     leading = f", most clearly in {', '.join(most[:3])}" if most else ""
     return f"People with a gap differ in {others} {p}{leading}."
+
+
+def _size(difference: float) -> str:
+    return "no overlap" if math.isinf(difference) else f"{abs(difference):.2f} SD"
 
 
 def _advice(column: Column, randomized: bool) -> tuple[str, str]:
@@ -140,7 +146,7 @@ def _advice(column: Column, randomized: bool) -> tuple[str, str]:
         }.get(verdict, f"{use}, and report a tipping-point analysis: every method may be biased.")
     if randomized:
         return method, (
-            f"{use}, or an indicator. If it was due before randomization, its gaps cannot bias "
+            f"{use}, or an indicator. If it precedes randomization, its gaps cannot bias "
             "the comparison of arms so long as nobody is dropped for them."
         )
     if verdict == "MNAR-value":

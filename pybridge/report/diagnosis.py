@@ -16,8 +16,6 @@ from pybridge.report import diagnosis_figures as figures
 from pybridge.report.page import Block, Callout, Folded, Page, Picture, Section, Table, Tone, number
 from pybridge.trial.trial import Trial
 
-_TONES: dict[str, Tone] = {"MCAR": "good", "MAR": "plain", "undetermined": "plain"}
-
 
 def overview(clusters: Sequence[Sequence[Column]]) -> pd.DataFrame:
     """The main figures of each cluster's first column, rounded for reading."""
@@ -40,7 +38,7 @@ def overview(clusters: Sequence[Sequence[Column]]) -> pd.DataFrame:
 
 def key(clusters: Sequence[Sequence[Column]]) -> str:
     """What the overview's columns are."""
-    models = {c.prognosis[:2] for c, *_ in clusters if not c.prognosis.crude.reason}
+    models = {c.prognosis[:2] for c, *_ in clusters if not (c.reason or c.prognosis.crude.reason)}
     text = (
         "ASMD is the median absolute standardized difference between people with and without the "
         "gap, and AUC is a forest's skill in telling them apart (0.5 is none)."
@@ -63,7 +61,7 @@ def diagnosis_page(
     shown = [first for first, *_ in prominent(clusters) if not first.reason]
     sections = [
         Section("Findings", _findings(clusters, trial.schema.randomized)),
-        Section("Pattern", [little_in_words(little), *_pattern(trial)]),
+        Section("Pattern", [little_in_words(little), _pattern(trial)]),
         Section("Balance", _balance(judged, shown)),
         Section("Prediction", _prediction(judged, shown)),
         Section("Outcome", _outcome(judged)),
@@ -75,7 +73,7 @@ def _findings(clusters: list[list[Column]], randomized: bool) -> list[Block]:
     callouts = {}
     for first, *alike in clusters:
         finding, reasons, _, advice = explain(first, randomized, alike)
-        tone = _TONES.get(first.evidence.verdict, "caution")
+        tone: Tone = "caution" if first.evidence.verdict.startswith("MNAR") else "plain"
         callouts[first.variable.name] = Callout(finding, tone, advice, reasons)
     blocks: list[Block] = [Table(overview(clusters), key(clusters), labels=2)]
     every = [[column] for cluster in clusters for column in cluster]
@@ -87,8 +85,12 @@ def _findings(clusters: list[list[Column]], randomized: bool) -> list[Block]:
     return [*blocks, Callout("What cannot be known", "plain", UNKNOWABLE)]
 
 
-def _pattern(trial: Trial) -> list[Block]:
-    return []
+def _pattern(trial: Trial) -> Picture:
+    caption = (
+        "The commonest patterns of gaps, in which a dark square is missing. Those of under three "
+        "people are not drawn, and a value that cannot exist is not a gap."
+    )
+    return Picture("pattern", caption, partial(figures.pattern, trial))
 
 
 def _balance(judged: Sequence[Column], shown: Sequence[Column]) -> list[Block]:
@@ -123,7 +125,7 @@ def _prediction(judged: Sequence[Column], shown: Sequence[Column]) -> list[Block
     rows = [(c.variable.name, c.auc, c.class_auc) for c in judged]
     caption = (
         "What each forest draws on: how much shuffling a predictor narrows the lead in mean score "
-        "of the people with the gap. Where the AUC is near 0.5, the order means nothing."
+        "of the people with the gap. Grey bars belong to an AUC within chance, and mean little."
     )
     table = Table(pd.DataFrame(rows, columns=["variable", "AUC", "AUC of predicted classes"]))
     return [

@@ -1,4 +1,4 @@
-"""The figures of a diagnosis: balance, what the forests draw on, and the outcome."""
+"""The figures of a diagnosis: the pattern, balance, what the forests draw on, and the outcome."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -7,15 +7,32 @@ import numpy as np
 
 from pybridge.diagnostics.columns import Column
 from pybridge.estimate.balance import IMBALANCE
+from pybridge.metrics.profile import Profile
+from pybridge.report.course import gap_patterns
 from pybridge.report.forest import forest, marks
 from pybridge.report.style import COLOURS, FAINT, WIDTH, legend, panels, shorten
+from pybridge.trial.trial import Trial
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 _MOST_DIFFERENCES, _MOST_PREDICTORS = 12, 6  # rows of a panel
-_FARTHEST = 3.0  # a larger standardized difference is drawn here, with an arrow
+_FARTHEST = 1.5  # a larger standardized difference is drawn here, with an arrow
+
+
+def pattern(trial: Trial) -> "Figure":
+    """The commonest patterns of gaps: an evaluation's figure, with bars for its one table."""
+    table = Profile(trial)
+    figure = gap_patterns(table, table)
+    bars = figure.axes[-1]
+    shares = np.asarray(bars.lines[0].get_xdata())
+    for artist in (*bars.lines, *bars.collections, *figure.legends):
+        artist.remove()
+    drawn = bars.barh(range(len(shares)), shares, 0.6, color=COLOURS[0])
+    bars.bar_label(drawn, fmt="{:.1f}%", padding=3)
+    bars.set_xlim(0, 1.15 * shares.max())
+    return figure
 
 
 def balance(columns: Sequence[Column]) -> "Figure":
@@ -45,7 +62,9 @@ def importance(columns: Sequence[Column]) -> "Figure":
     figure, grid = _grid(len(columns), rows)
     for axes, column in zip(grid, columns, strict=True):
         names = list(column.importance)[:rows]
-        axes.barh(range(len(names)), [column.importance[n] for n in names], 0.6, color=COLOURS[0])
+        # By chance, an AUC varies by 1/√12 of a standardized difference, and up to √2 times that.
+        colour = COLOURS[0] if column.auc > 0.5 + column.noise / 6**0.5 else FAINT
+        axes.barh(range(len(names)), [column.importance[n] for n in names], 0.6, color=colour)
         _label(axes, f"{shorten(column.variable.name, 18)}: AUC {column.auc:.2f}", names, rows)
     figure.supxlabel("Permutation importance", fontsize="medium")
     return figure

@@ -151,8 +151,8 @@ class Estimate(Result):
         for arm, shifted, *tips in self.tipping_points().itertuples(index=False):
             if not np.isnan(at_zero[arm]):
                 state = "significant" if at_zero[arm] < self.alpha else "not significant"
-                found = " and at ".join(f"δ = {tip:g}" for tip in tips if not np.isnan(tip))
-                change = f"changes at {found}" if found else "holds over the whole range"
+                found = ", and ".join(curve.step_to(tip) for tip in tips if not np.isnan(tip))
+                change = f"changes {found}" if found else "holds over the whole range"
                 yield f"Arm {arm} is {state} at δ = 0. Shifting {shifted}, that {change}."
 
     def _tipping_blocks(self) -> list[Block]:

@@ -49,6 +49,11 @@ class Curve:
         below, above = changed[changed < 0], changed[changed > 0]
         return max(below, default=np.nan), min(above, default=np.nan)
 
+    def step_to(self, tip: float) -> str:
+        """In words, the step of the grid that ends at a tipping point, and holds the change."""
+        before = self.deltas[np.searchsorted(self.deltas, tip) - int(np.sign(tip))]
+        return f"between δ = {before:g} and {tip:g}"
+
 
 def tipping(question: Question, column: str, deltas: Sequence[float] | None = None) -> Curve:
     """Shift a column's imputed values by each δ. The outcome gets one δ for control, one elsewhere.

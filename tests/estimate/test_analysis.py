@@ -201,7 +201,7 @@ def test_outcome_shift_moves_the_effect_by_the_shares_missing(people, trial_of):
 def test_a_step_that_reverses_the_effect_is_a_tipping_point(trial_of):
     found = estimate_effects(trial_of("linear"), tipping="y", deltas=[500], **QUICK)
     assert (found.tipping().p < 0.05)[found.tipping().delta_control == 0].all()
-    assert found.tipping_points().above[0] == 500
+    assert found.tipping_points().above[0] == 500 and "between δ = 0 and 500" in str(found)
 
 
 @pytest.mark.parametrize("labels", [(0, 1), ("well", "ill")])

@@ -56,7 +56,7 @@ def compare_effects(
 ) -> list[EffectPair]:
     """Each contrast in both tables. One that would rest on under three real people is withheld."""
     both = zip(effects(real.trial, engine), effects(other.trial, engine), strict=True)
-    pairs = [(_withheld(real, ours), theirs) for ours, theirs in both if _common(real, ours)]
+    pairs = [(_withheld(real, a), _withheld(other, b)) for a, b in both if _common(real, a)]
     alpha = _ALPHA / max(len(pairs), 1)
     sizes = len(real) / len(other)
     return [EffectPair(a, b, _overlap_reading(comparison, a, b, sizes, alpha)) for a, b in pairs]
@@ -72,9 +72,9 @@ def _common(real: Profile, effect: Effect) -> bool:
     return bool(counts[endpoint.variable][endpoint.levels] >= CROWD)
 
 
-def _withheld(real: Profile, effect: Effect) -> Effect:
-    arm = real.columns[real.schema.arm, real.seen[effect.endpoint.variable]]
-    controls = np.count_nonzero(arm == real.schema.control)
+def _withheld(table: Profile, effect: Effect) -> Effect:
+    arm = table.columns[table.schema.arm, table.seen[effect.endpoint.variable]]
+    controls = np.count_nonzero(arm == table.schema.control)
     if effect.interval.reason or min(controls, effect.people - controls) >= CROWD:
         return effect
     return replace(effect, interval=Interval(reason="under 3 people in an arm have the outcome"))

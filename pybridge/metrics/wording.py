@@ -127,7 +127,7 @@ class Words:
             for r in readings
         ]
         return (
-            "Gaps do not depend on what the real ones depend on, as when they are made completely "
+            "The gaps depend on other things than the real ones do, or are missing completely "
             f"at random: {_some(parts)}."
         )
 

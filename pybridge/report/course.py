@@ -70,7 +70,7 @@ def _time_axis(axes: "Axes", real: Profile, variables: list[int], most: int) -> 
     visits = [schema.variables[j].visit for j in variables]
     if schema.visit_times and (None not in visits or schema.visit_times[0] > 0):
         axes.locator_params(axis="x", nbins=max(most, 3))
-        axes.set_xlabel("Time")
+        axes.set_xlabel("Visit time")
         return np.array([0 if k is None else schema.visit_times[k] for k in visits])
     at = np.arange(len(variables))
     ticks = at[:: -(-len(at) // most)]
@@ -117,10 +117,7 @@ def gap_patterns(real: Profile, other: Profile) -> "Figure":
     shares = counts / counts.sum(axis=1, keepdims=True)
     common = (counts[0] >= coarse.CROWD) | ((counts[0] == 0) & (counts[1] >= coarse.CROWD))
     top = [k for k in np.argsort(-shares.max(axis=0), kind="stable") if common[k]][:_MOST_ROWS]
-    columns = np.flatnonzero(patterns.any(axis=0))
-    columns = np.sort(
-        columns[np.argsort(-patterns[top][:, columns].sum(axis=0), kind="stable")][:_MOST_COLUMNS]
-    )
+    columns, names = _pattern_columns(real, patterns[top], np.flatnonzero(patterns.any(axis=0)))
     rows = [f"{n} missing" if n else "complete" for n in patterns[top].sum(axis=1)]
     shown = shares[:, top]
     if counts[0].sum() - counts[0, top].sum() >= coarse.CROWD or not top:
@@ -133,7 +130,6 @@ def gap_patterns(real: Profile, other: Profile) -> "Figure":
     for missing, colour in ((False, "#DDE1E6"), (True, "#222222")):
         y, x = np.nonzero(patterns[top][:, columns] == missing)
         grid.plot(x, y, "s", color=colour, markersize=8)
-    names = [shorten(name, 16) for name in real.names(columns)]
     grid.set_xticks(range(len(columns)), names, rotation=90 if len(names) > 4 else 0)
     grid.set_xlim(-0.6, len(columns) - 0.4)
     grid.tick_params(length=0)
@@ -142,13 +138,36 @@ def gap_patterns(real: Profile, other: Profile) -> "Figure":
     return figure
 
 
+def _step(real: Profile, j: int) -> object:
+    """What a variable's gaps mostly go with: its visit or, without one, itself."""
+    variable = real.schema.variables[j]
+    return variable.name if variable.visit is None else variable.visit
+
+
+def _pattern_columns(
+    real: Profile, patterns: np.ndarray, incomplete: np.ndarray
+) -> tuple[list[int], list[str]]:
+    """The variables to draw and their labels. Those of a visit that go together are one column."""
+    groups: dict[tuple[object, bytes], list[int]] = {}
+    for j in incomplete:
+        groups.setdefault((_step(real, j), patterns[:, j].tobytes()), []).append(j)
+    drawn = sorted(sorted(groups.values(), key=lambda g: -patterns[:, g[0]].sum())[:_MOST_COLUMNS])
+    names = [
+        shorten(real.schema.names[j], 16) + f" +{len(more)}" * bool(more) for j, *more in drawn
+    ]
+    return [group[0] for group in drawn], names
+
+
 def gap_drivers(real: Profile, other: Profile, pairs: np.ndarray) -> "Figure":
     """The largest shares missing, and the strongest correlations of a gap with a variable."""
     shares = [missing / np.maximum(n, 1) for missing, n in (real[gap_counts], other[gap_counts])]
     largest = np.maximum(*shares)
     top = np.sort(np.argsort(-largest, kind="stable")[: min(_MOST_ROWS, np.count_nonzero(largest))])
     matrices = gap_dependence(real, other)[:, pairs[:, 0], pairs[:, 1]]
-    strong = np.argsort(-np.fmax(*np.abs(matrices)), kind="stable")[:_MOST_ROWS]
+    strongest: dict[tuple[object, int], int] = {}
+    for at in np.argsort(-np.fmax(*np.abs(matrices)), kind="stable"):
+        strongest.setdefault((_step(real, pairs[at, 0]), pairs[at, 1]), at)
+    strong = list(strongest.values())[:_MOST_ROWS]
     height = 0.7 + 0.24 * max(len(top), len(strong))
     figure, grid = panels(1 + bool(len(strong)), 2, height)
     dots(grid[0], real.names(top), *(100 * share[top] for share in shares))

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -40,7 +40,7 @@ def forest(
         ratio_axis(axes)
 
 
-def marks(index: int) -> dict[str, object]:
+def marks(index: int) -> dict[str, Any]:
     """The keywords of a forest plot's series, for `style.legend`."""
     return series(index) | {"linestyle": "none"}
 
@@ -52,8 +52,12 @@ def ratio_axis(axes: "Axes") -> None:
     axes.set_xscale("log")
     low, high = axes.get_xlim()
     decades = math.log10(high / low)
-    steps = (1, 2, 3, 5, 7) if decades < 1.2 else (1, 2, 5) if decades < 2.5 else (1,)
-    locator = MaxNLocator(5) if decades < 0.6 else LogLocator(subs=steps, numticks=8)
+    steps = (1, 1.5, 2, 3, 5, 7) if decades < 1.2 else (1, 2, 5) if decades < 2.5 else (1,)
+    locator = (
+        MaxNLocator(5, steps=[1, 2, 5, 10])
+        if decades < 0.35
+        else LogLocator(subs=steps, numticks=8)
+    )
     ticks = [tick for tick in locator.tick_values(low, high) if low <= tick <= high]
     axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
     axes.minorticks_off()

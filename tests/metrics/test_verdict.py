@@ -1,0 +1,144 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+from pybridge import Trial, data
+from pybridge.api.evaluate import evaluate
+from pybridge.metrics.chance import most_by_chance
+from pybridge.metrics.fidelity import OF_VALUES, likeness
+from pybridge.metrics.inference import overlap
+from pybridge.metrics.profile import Profile
+
+SPEC = {"arm": "arm", "baseline": ["x", "z", "site"], "visits": ["v1", "v2"], "outcome": "y"}
+
+
+def sample(people, seed, effect=1.0):
+    rng = np.random.default_rng(seed)
+    x, arm = rng.normal(size=people), rng.permutation(np.arange(people) % 2)
+    v1 = x + rng.normal(size=people)
+    gone = rng.random(people) < 1 / (1 + np.exp(1 - 2 * x))
+    columns = {
+        "x": 50 + 5 * x,
+        "z": np.exp(x + rng.normal(size=people)),
+        "site": rng.choice(list("ABCD"), people),
+        "arm": arm,
+        "v1": np.where(gone, np.nan, v1),
+        "v2": np.where(gone | (rng.random(people) < 0.2), np.nan, v1 + rng.normal(size=people)),
+        "y": effect * arm + x + rng.normal(size=people),
+    }
+    return pd.DataFrame(columns).round(2)
+
+
+@pytest.fixture(scope="module")
+def real():
+    return Trial(sample(400, 0), **SPEC)
+
+
+def findings(*tables, **more):
+    verdict = evaluate(*tables, **more).verdict
+    return {f.kind: f for f in verdict.fidelity.findings + verdict.disclosure.findings}
+
+
+@pytest.mark.parametrize(("people", "others"), [(22, 22), (400, 400), (60, 600)])
+def test_a_second_sample_passes(people, others):
+    real = Trial(sample(people, 1), **SPEC)
+    assert not findings(real, sample(others, 2), holdout=sample(people, 3))
+
+
+def test_a_shuffled_column_is_named(real):
+    other = sample(400, 1)
+    found = findings(real, other.assign(z=np.random.default_rng(0).permutation(other.z)))
+    assert found["association"].columns == ("z",)
+    assert found["association"].flag == "serious"
+
+
+def test_completely_random_gaps_are_named(real):
+    other, rng = sample(400, 1), np.random.default_rng(0)
+    gaps = rng.permutation(other[["v1", "v2"]].isna().to_numpy())
+    v1 = (other.x - 50) / 5 + rng.normal(size=400)
+    other[["v1", "v2"]] = np.where(gaps, np.nan, np.c_[v1, v1 + rng.normal(size=400)].round(2))
+    found = findings(real, other)
+    assert "v1 on x" in found["gap_dependence"].text
+    assert "missing" not in found
+
+
+def test_an_arm_that_depends_on_baseline_is_named(real):
+    other = sample(400, 1)
+    other["arm"] = 1 * (other.x + np.random.default_rng(0).normal(0, 8, 400) > 50)
+    assert "x" in findings(real, other)["randomization"].columns
+
+
+def test_a_lost_effect_impossible_values_and_broken_dropout_are_named(real):
+    other = sample(400, 1, effect=0)
+    other.loc[:30, "z"] = -1
+    other["v2"] = other.v2.to_numpy()[::-1]
+    found = findings(real, other)
+    assert found["effect"].columns == ("y",)
+    assert found["impossible"].columns == ("z",)
+    assert "return after a missed visit" in found["gap_patterns"].text
+
+
+def test_one_copied_row_is_found(real):
+    other = pd.concat([sample(399, 1), sample(400, 0)[:1]])
+    assert findings(real, other)["copies"].text.startswith("1 synthetic row is a copy")
+
+
+def test_a_copy_with_noise_is_found(real):
+    other = sample(400, 0).eval("x = x + 0.02")
+    result = evaluate(real, other, holdout=sample(400, 1))
+    assert result.verdict.disclosure.flag == "serious"
+    assert (result.score("copied_rows"), result.score("holdout_share")) == (0, 1)
+
+
+def test_coarse_data_match_by_chance_but_a_copy_is_still_found():
+    rng = np.random.default_rng(0)
+    first, second = (
+        pd.DataFrame(rng.integers(0, 2, (200, 6)), columns=list("abcdef")) for _ in "12"
+    )
+    real = Trial(first, arm="a", visits=list("bcdef"))
+    assert not findings(real, second)
+    assert findings(real, first)["copies"].flag == "serious"
+
+
+def test_leaving_out_rare_labels_is_not_held_against_a_table():
+    first = sample(400, 0)
+    first.loc[:99, "site"] = [f"own {k}" for k in range(100)]
+    real = Trial(first, **SPEC, columns={"site": {"type": "categorical"}})
+    assert not findings(real, sample(400, 1))
+
+
+@pytest.mark.parametrize("others", [150, 1500])
+def test_yardsticks_are_what_second_samples_score(others):
+    whole = Trial(sample(400 + 30 * others, 5), **SPEC)
+    everyone = Profile(whole)
+    real = Profile(everyone.rows(np.arange(400)).trial)
+    second = Profile(everyone.rows(np.arange(400, 400 + others)).trial, real)
+    yardsticks = {
+        r.metric: r.yardstick for r in likeness(real, second, 0, "observed") if r.variable == "all"
+    }
+
+    rng = np.random.default_rng(0)
+    pairs = [np.split(rng.permutation(len(whole))[: 400 + others], [400]) for _ in range(60)]
+    for metric in OF_VALUES:
+        scores = [metric.measure(*map(everyone.rows, rows), 0).values.mean() for rows in pairs]
+        assert 1 - yardsticks[metric.name] == pytest.approx(1 - np.mean(scores), rel=0.2)
+
+
+def test_the_limit_of_a_count_is_fishers():
+    most = most_by_chance(7 + 1, 50 - 7, 80, 0.01)
+    p = [stats.fisher_exact([[k, 80 - k], [7, 43]], "greater").pvalue for k in (most, most + 1)]
+    assert p[0] >= 0.01 > p[1]
+
+
+def test_overlap():
+    assert overlap(np.array([0, 4]), np.array([2, 4])) == 0.75
+    assert overlap(np.array([0, 1]), np.array([2, 3])) == -1
+
+
+def test_halves_of_a_real_trial_pass():
+    trial = data("actg175")
+    rows = np.random.default_rng(0).permutation(len(trial))
+    assert not findings(
+        *(Trial.from_values(trial.schema, trial.values[rows[k::2]]) for k in (0, 1))
+    )

@@ -1,0 +1,147 @@
+import json
+import os
+import re
+import shutil
+import subprocess
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+
+from pybridge import Trial
+from pybridge.api.evaluate import evaluate
+from pybridge.report import coarse
+
+ODD = '$x$ <b>"&'
+SPEC = {
+    "arm": "arm",
+    "baseline": [ODD, "site", "start", "same"],
+    "visits": [["n1", "g1"], ["n2", "g2"]],
+    "outcome": {"time": "days", "event": "died", "terminal": True},
+    "visit_times": [10, 20],
+    "columns": {"site": {"type": "categorical"}, "start": {"type": "date"}},
+}
+
+
+def sample(people, seed):
+    rng = np.random.default_rng(seed)
+    days = rng.integers(1, 200, people)
+    frame = pd.DataFrame(
+        {
+            ODD: rng.normal(50, 5, people).round(1),
+            "site": rng.choice(["<i>North", "東京", "South"], people),
+            "start": np.datetime64("2020-01-01") + rng.integers(0, 900, people),
+            "same": 1.5,
+            "arm": np.resize(["placebo", "low", "high"], people),
+            "days": days,
+            "died": rng.integers(0, 2, people),
+        }
+    )
+    for k in (1, 2):
+        seen = (days >= 10 * k) & (rng.random(people) < 0.8)
+        frame[f"n{k}"] = np.where(seen, rng.poisson(4, people), np.nan)
+        frame[f"g{k}"] = pd.Series(rng.choice(list("abc"), people)).where(seen)
+    return frame
+
+
+@pytest.fixture(scope="module")
+def copied(tmp_path_factory):
+    """The report on a copy of a trial in which one person stands out."""
+    frame = sample(150, 0)
+    frame.loc[0, [ODD, "site", "days"]] = 987.6, "Lonely Isle", 7654
+    result = evaluate(Trial(frame, **SPEC), frame)
+    return result, result.save(tmp_path_factory.mktemp("report") / "report.html")
+
+
+def test_nothing_shows_a_rare_label_or_an_extreme(copied):
+    result, path = copied
+    page = path.read_text(encoding="utf-8")
+    words = re.sub(r"<style.*?</style>|<[^>]+>", " ", page, flags=re.S)
+    assert "Lonely" not in page + repr(result) + str(result.to_dict())
+    assert not re.search(r"987\.6|7,?654", words)
+    ticks = re.findall(r"<text[^>]*>(\d+)</text>", page)
+    assert 100 < max(map(int, ticks)) <= 250
+
+
+def test_chromium_shows_the_page_with_names_as_text(copied, tmp_path):
+    browser = shutil.which("chromium") or shutil.which("chromium-browser")
+    if not browser:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not installed")
+    off = ["gpu", "quic", "background-networking", "component-update", "sync"]
+    flags = ["--headless", "--no-first-run", *(f"--disable-{part}" for part in off)]
+    flags += ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
+    command = [browser, *flags, f"--user-data-dir={tmp_path}", "--dump-dom", copied[1].as_uri()]
+    dom = subprocess.run(command, capture_output=True, check=True, encoding="utf-8").stdout
+    assert re.findall(r"<h2>(.*?)</h2>", dom) == [
+        *("Verdict", "Table 1", "Distributions", "Trajectories", "Survival", "Gaps"),
+        *("Correlations", "Components", "Treatment effect", "Disclosure", "All scores", "Notes"),
+    ]
+    assert "Do not share it" in dom
+    assert dom.count("<svg") == dom.count("<figure") == 9
+    assert re.search(r'<text[^>]*>\$x\$ &lt;b&gt;"&amp;', dom)
+    assert not re.search(r"<(b|i|script|link)[ >]|(src|href)=\"(?!#|data:)", dom)
+
+
+@pytest.mark.parametrize(
+    ("people", "spec"),
+    [
+        (22, {"visits": ["n1", "n2"], "columns": {"n2": {"type": "count"}}}),
+        (8, {"baseline": ["same"], "outcome": "site"}),
+    ],
+)
+def test_small_and_bare_trials_get_a_report(people, spec, tmp_path):
+    result = evaluate(Trial(sample(people, 0), arm="arm", **spec), sample(people, 1))
+    scores = result.to_frame()
+    assert (scores.value.isna() == scores.reason.astype(bool)).all()
+    assert ">nan" not in result.save(tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+@pytest.fixture
+def files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    sample(40, 0).to_csv("real.csv", index=False)
+    sample(40, 1).to_csv("other.csv", index=False)
+    (tmp_path / "real.toml").write_text('arm = "arm"\noutcome = "days"\n')
+    return "evaluate", "real.csv", "other.csv"
+
+
+def test_the_command_prints_json_and_writes_figures(run, files, tmp_path):
+    done = run(*files, "--json", "--figures", "figures", "--figure-format", "pdf")
+    result = json.loads(done.out)
+    assert result["verdict"]["disclosure"]["flag"] == ""
+    assert {"metric", "value", "yardstick"} <= set(result["table"][0])
+    assert (tmp_path / "figures" / "effects.pdf").read_bytes().startswith(b"%PDF")
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (["--out", "real.csv"], "is an input"),
+        (["--out", "scores.csv"], "ends in .html"),
+        (["--figure-format", "png"], "no figure format"),
+        (["--real-complete", "real.csv"], "Give both"),
+        (["--holdout", "absent.csv"], "absent.csv"),
+    ],
+)
+def test_bad_options_are_refused(run, files, options, cause):
+    done = run(*files, *options)
+    assert (done.code, cause in done.err) == (2, True)
+
+
+@given(arrays(float, st.integers(6, 80), elements=st.integers(-50, 900)), st.booleans())
+def test_every_bin_holds_three_people(cells, whole):
+    assert coarse.binned(cells, coarse.bins(cells, whole)).min() >= 3
+
+
+@given(arrays(float, st.integers(1, 60), elements=st.integers(1, 100)))
+def test_a_survival_curve_falls_by_three_events_or_none(time):
+    at, _ = coarse.survival(time, np.ones(len(time)), np.arange(0.0, 105, 5))
+    assert not {1, 2} & set(np.diff(np.sort(time).searchsorted(at, "right")))
+
+
+def test_a_small_cell_cannot_be_had_from_the_total():
+    assert coarse.count_texts(np.array([1, 9, 40, 0])) == ["<3", "·", "40 (80%)", "0 (0%)"]
+    assert np.isnan(coarse.mean_and_sd(np.r_[np.zeros(50), 7.0])).all()

@@ -165,8 +165,10 @@ def counterfactual(
     people, overlap, notes = trial, None, [*trial.notes]
     if cohort is not None:
         sources += [] if isinstance(cohort, pd.DataFrame) else [Path(cohort)]
-        people = _cohort(cohort, trial, match)
-        overlap = outside.overlap(trial, people)
+        people, partners = _cohort(cohort, trial), None
+        if match:
+            people, partners = outside.matched(trial, people)
+        overlap = outside.overlap(trial, people, partners)
         notes += [*people.notes, *_overlap_notes(overlap, match)]
     elif match:
         raise InputError("Matching is for an outside cohort. Give one, or leave matching out.")
@@ -196,14 +198,12 @@ def _check_model(model: Model, trial: Trial, settings: dict[str, Any]) -> None:
         raise InputError("The model is already trained, so it takes no training settings.")
 
 
-def _cohort(cohort: pd.DataFrame | str | Path, trial: Trial, match: bool) -> Trial:
+def _cohort(cohort: pd.DataFrame | str | Path, trial: Trial) -> Trial:
     if isinstance(cohort, pd.DataFrame):
-        people = outside.read_cohort(cohort, trial)
-    else:
-        table = read_like(cohort, trial)
-        with about(cohort):
-            people = outside.read_cohort(table, trial)
-    return outside.matched(trial, people) if match else people
+        return outside.read_cohort(cohort, trial)
+    table = read_like(cohort, trial)
+    with about(cohort):
+        return outside.read_cohort(table, trial)
 
 
 def _poor(overlap: pd.DataFrame) -> list[str]:
@@ -261,7 +261,9 @@ def _refits(learned: Learned, trial: Trial, count: int, seed: int) -> list[Runne
         for k in range(count):
             rng = np.random.default_rng(own := seeds.derive(seed, "refit", k))
             sample = people.rows(np.concatenate([rng.choice(rows, len(rows)) for rows in arms]))
-            runners.append(Runner(learn(learned.coding, learned.options, sample, own)))
+            runners.append(
+                Runner(learn(learned.coding, learned.options, sample, own, rehearse=False))
+            )
             advance(1)
     return runners
 

@@ -52,7 +52,7 @@ Imputer = Annotated[
 ]
 Epochs = Annotated[
     int | None,
-    Option(metavar="N", help="neural_ode's passes over the trial. [default: by its size]"),
+    Option(metavar="N", help="neural_ode's most passes over the trial. [default: by its size]"),
 ]
 LearningRate = Annotated[float | None, Option(metavar="X", help="neural_ode's step size.")]
 Rows = Annotated[

@@ -1,6 +1,5 @@
 """The propensity score (Rosenbaum and Rubin 1983), and matching on it."""
 
-from bisect import bisect_left
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,6 +8,8 @@ from pybridge.engines.regression import Regressor
 from pybridge.trial.cases import Cases
 
 CALIPER = 0.1  # SDs of the score's logit
+EXTREME = np.log(99)  # the logit of a score outside 0.01 to 0.99
+_SHARED = 0.1  # of one group at least, that must have scores within the other's range
 
 
 def propensity_logits(
@@ -26,15 +27,15 @@ def match(logits: np.ndarray, treated: np.ndarray, caliper: float = CALIPER) -> 
     The treated choose in turn from the highest score down, each the nearest control that is left
     within `caliper` SDs of the logits.
     """
+    from pybridge.estimate.pairs import greedy_pairs
+
     order = np.argsort(logits, kind="stable")
-    controls = order[~treated[order]].tolist()
-    scores, reach, pairs = logits[controls].tolist(), caliper * logits.std(ddof=1), []
-    for row in order[treated[order]][::-1]:
-        above = bisect_left(scores, logits[row])
-        near = [
-            (abs(scores[k] - logits[row]), k) for k in (above - 1, above) if 0 <= k < len(scores)
-        ]
-        if near and min(near)[0] <= reach:
-            del scores[k := min(near)[1]]
-            pairs.append((row, controls.pop(k)))
-    return np.array(pairs, dtype=int).reshape(-1, 2)
+    choosers, controls = order.compress(treated[order])[::-1], order.compress(~treated[order])
+    return greedy_pairs(logits, choosers.copy(), controls, caliper * logits.std(ddof=1))
+
+
+def overlapping(logits: np.ndarray, treated: np.ndarray) -> bool:
+    """Whether the groups share enough of a range of scores for either to stand in for the other."""
+    first, second = logits.compress(treated), logits.compress(~treated)
+    inside = first <= second.max(), second >= first.min()
+    return any(np.count_nonzero(group) >= _SHARED * len(group) for group in inside)

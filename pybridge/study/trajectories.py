@@ -28,7 +28,7 @@ from pybridge.trial.align import align
 from pybridge.trial.trial import Trial
 
 _NEW_PATIENTS = 2000  # on whom counterfactuals are checked
-_LARGE = 20_000  # synthetic people, among whom a model's effect is measured
+_LARGE = 8000  # synthetic people, among whom a model's effect is measured
 
 
 class Simulated(Document):

@@ -26,6 +26,7 @@ def neural_ode(source: Source, seed: int) -> Plan:
     regressor = source.regressor.afresh(penalize=True, modifiers=schema.modifiers)
     coding, notes = learn_coding(trial)
     learned = learn(coding, settings.network, coding.tensors(trial), seed)
+    notes.append(Note("network", "", f"trained for {learned.options.epochs} epochs"))
     origin, course = stages_of(learned, trial, regressor, smooth, seed)
 
     known, order = follow_up_order(schema)

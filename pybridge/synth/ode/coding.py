@@ -139,7 +139,7 @@ def learn_coding(trial: Trial) -> tuple[Coding, list[Note]]:
             "spec's `visits`, or use the method calibrated."
         )
     times, first, notes = _times(schema)
-    series = _series(schema, free, notes)
+    series = _series(schema, free, first, notes)
     repeated = {j for members in series.values() for j in members}
 
     def channels(groups: dict[str, list[int]]) -> tuple[Channel, ...]:
@@ -173,7 +173,7 @@ def _times(schema: Schema) -> tuple[tuple[float, ...], int, list[Note]]:
     return tuple(visits), 0, notes
 
 
-def _series(schema: Schema, free: list[int], notes: list[Note]) -> dict[str, list[int]]:
+def _series(schema: Schema, free: list[int], first: int, notes: list[Note]) -> dict[str, list[int]]:
     """The variables of each repeated column.
 
     In a wide table, columns of one type whose names differ only in their digits are one series,
@@ -188,7 +188,7 @@ def _series(schema: Schema, free: list[int], notes: list[Note]) -> dict[str, lis
     series: dict[str, list[int]] = {}
     for (stem, _), members in alike.items():
         later = [j for j in members if variables[j].visit is not None]
-        if len(members) - len(later) > 1:
+        if len(members) - len(later) > first:  # the baseline has one place, or none of its own
             members = later
         if schema.layout.long:
             series |= {stem: members} if later else {}

@@ -47,10 +47,11 @@ def read_cohort(table: pd.DataFrame, trial: Trial) -> Trial:
     return cohort
 
 
-def overlap(trial: Trial, cohort: Trial) -> pd.DataFrame:
+def overlap(trial: Trial, cohort: Trial, partners: np.ndarray | None = None) -> pd.DataFrame:
     """Per baseline variable: the standardized difference, and the share outside the trial's range.
 
-    Outside a category's range is a label that nobody in the trial has.
+    Outside a category's range is a label that nobody in the trial has. After matching, the
+    difference is from the `partners`, who are rows of the trial.
     """
     trial, cohort = align(trial, cohort)
     rows = []
@@ -61,14 +62,16 @@ def overlap(trial: Trial, cohort: Trial) -> pd.DataFrame:
         if len(ours) and len(theirs):
             known = np.clip(theirs, ours.min(), ours.max()) == theirs
             outside = 1 - (np.isin(theirs, ours) if variable.discrete else known).mean()
+        if partners is not None:
+            ours = trial.values[partners, j][~np.isnan(trial.values[partners, j])]
         if min(len(ours), len(theirs)) > 1:
             difference = standardized_difference(theirs, ours, variable.discrete)
         rows.append((variable.name, difference, outside, 1 - len(theirs) / len(cohort)))
     return pd.DataFrame(rows, columns=["variable", "difference", "outside", "missing"])
 
 
-def matched(trial: Trial, cohort: Trial) -> Trial:
-    """The cohort's people who have a partner in the trial, by the chance of being in the trial."""
+def matched(trial: Trial, cohort: Trial) -> tuple[Trial, np.ndarray]:
+    """The cohort's people who have a partner, by the chance of being in the trial; and its rows."""
     trial, aligned = align(trial, cohort)
     values = np.concatenate([trial.values, aligned.values])
     covariates = [j for j in trial.schema.having("baseline") if not cohort.missing[:, j].all()]
@@ -77,15 +80,17 @@ def matched(trial: Trial, cohort: Trial) -> Trial:
     logits = propensity_logits(regressor, values, inside, covariates)
     # The smaller group chooses, from those of its people who are hardest to match.
     choosing = inside if len(trial) <= len(cohort) else ~inside
-    rows = np.sort(match(logits if choosing[0] else -logits, choosing).max(axis=1)) - len(trial)
+    pairs = match(logits if choosing[0] else -logits, choosing)
+    rows = np.sort(pairs.max(axis=1)) - len(trial)
     if not len(rows):
         raise MethodError(
             "Nobody in the cohort is like anybody in the trial, so none can be matched. Check "
             "that its columns have the trial's units and labels."
         )
     left = counted(len(cohort) - len(rows), "person", "people")
-    note = Note("overlap", "", f"matching left out {left} of the cohort's {len(cohort):,}")
+    against = "differences are from their partners in the trial"
+    note = Note("overlap", "", f"matching left out {left} of {len(cohort):,}; {against}")
     kept = Trial.from_values(cohort.schema, cohort.values[rows], (*cohort.notes, note))
     numbered = pd.DataFrame({"row": np.arange(1, len(cohort) + 1)})
     kept.ids = (numbered if cohort.ids is None else cohort.ids).iloc[rows].reset_index(drop=True)
-    return kept
+    return kept, pairs.min(axis=1)

@@ -105,13 +105,13 @@ def predict(
             effects.add(their_effect.mean)
             means.add(their_effect.mean.mean(axis=0))
     reach = ndtri(_UPPER) * np.sqrt(
-        linked.variance + between.variance + _spreads(runner, wanted) ** 2
+        runner.widening * linked.variance + between.variance + _spreads(runner, wanted) ** 2
     )
     lower, upper = (_natural(linked.mean + sign * reach, wanted) for sign in (-1, 1))
     if not refits:
         return Prediction(expected.mean, lower, upper, effect.mean, None, None)
     t = stdtrit(len(refits) - 1, _UPPER)
-    own = np.sqrt(t**2 * effects.variance + ndtri(_UPPER) ** 2 * effect.variance)
+    own = np.sqrt(t**2 * effects.variance + ndtri(_UPPER) ** 2 * runner.widening * effect.variance)
     return Prediction(expected.mean, lower, upper, effect.mean, own, t * np.sqrt(means.variance))
 
 

@@ -10,7 +10,7 @@ from pybridge.engines.regression import Regressor
 from pybridge.synth.margins import quantile_curve
 from pybridge.synth.ode import require_jax
 from pybridge.synth.ode.coding import Coding, Tensors
-from pybridge.synth.ode.learned import Learned, Runner
+from pybridge.synth.ode.learned import CHUNK, Learned, Runner
 from pybridge.synth.ode.options import NetworkOptions
 from pybridge.synth.ode.stages import Course, Expectation, Origin, Outlet, after_arm, before_arm
 from pybridge.synth.parts import Parts
@@ -20,10 +20,13 @@ from pybridge.trial.cases import Cases
 from pybridge.trial.trial import Trial
 
 _DECIMALS = 6  # of a saved weight
+_DRAWS, _WIDEST = 16, 25.0
 
 
-def learn(coding: Coding, options: NetworkOptions, people: Tensors, seed: int) -> Learned:
-    """Train a network on these people."""
+def learn(
+    coding: Coding, options: NetworkOptions, people: Tensors, seed: int, rehearse: bool = True
+) -> Learned:
+    """Train a network on these people: for `options.epochs` exactly, unless it may `rehearse`."""
     require_jax()
     from pybridge.synth.ode.training import train
 
@@ -31,10 +34,29 @@ def learn(coding: Coding, options: NetworkOptions, people: Tensors, seed: int) -
     for name in (name for group in options.encoders for name in group):
         choose("column for an encoder", name, names)
     options = replace(options, width=options.width or (32 if len(names) <= 32 else 64))
-    weights = train(coding, options, people, seed)
-    return Learned(
-        coding, options, {k: w.astype(float).round(_DECIMALS) for k, w in weights.items()}
+    weights, epochs = train(coding, options, people, seed, rehearse)
+    rounded = {name: vector.astype(float).round(_DECIMALS) for name, vector in weights.items()}
+    learned = Learned(coding, replace(options, epochs=epochs), rounded)
+    return replace(learned, widening=_widening(Runner(learned), people, seed))
+
+
+def _widening(runner: Runner, people: Tensors, seed: int) -> float:
+    """How far the encoders understate their doubt, as variational posteriors do.
+
+    The trial's follow-up is predicted from baseline alone. This is the factor on the predictions'
+    variance that, with the noise of measurement, accounts for the errors in its numbers.
+    """
+    rng, numbers = np.random.default_rng([seed, 4]), len(runner.repeated_spread)
+    people = people.rows(rng.permutation(len(people.arm))[:CHUNK])
+    starts = (runner.from_posterior(people.at_baseline(), rng) for _ in range(_DRAWS))
+    draws = np.array(
+        [runner.over_time(s, people.arm.argmax(axis=1))[:, 1:, :numbers] for s in starts]
     )
+    variance, noise = draws.var(axis=0, ddof=1), runner.repeated_spread**2
+    excess = (people.repeated[:, 1:, :numbers] - draws.mean(axis=0)) ** 2 - noise
+    weights = people.repeated_seen[:, 1:, :numbers] / (variance.mean(axis=0) + noise)
+    factor = (weights * excess).sum() / max((weights * variance).sum(), 1e-9) - 1 / _DRAWS
+    return round(float(np.clip(factor, 1, _WIDEST)), 2)
 
 
 def stages_of(

@@ -172,7 +172,7 @@ class VisitEncoder(eqx.Module):
         self.group = group
         self.read = Dense(len(group) + arms + 1, 3 * width, rng)
         self.recur = Dense(width, 3 * width, rng, 0.7)
-        self.locate = Dense(width + context, 2 * latent, rng, 0.3)
+        self.locate = Dense(width + 2 * context, 2 * latent, rng, 0.3)
 
     def __call__(self, x: Array, seen: Array, arm: Array, grid: Any, context: Array) -> Array:
         """The latent's mean and log variance. Time is the first axis of `x` and `seen`."""
@@ -189,4 +189,6 @@ class VisitEncoder(eqx.Module):
         blank = jnp.zeros((x.shape[1], len(self.recur.weight)))
         visits = self.read(inputs), seen.max(axis=-1, keepdims=True)
         memory = jax.lax.scan(step, blank, visits, reverse=True)[0]
-        return self.locate(jnp.concatenate([memory, context], axis=-1))
+        # The static columns say most about the course of someone who has no follow-up to show it.
+        unfollowed = 1 - visits[1][1:].max(axis=0)
+        return self.locate(jnp.concatenate([memory, context, unfollowed * context], axis=-1))

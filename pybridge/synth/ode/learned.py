@@ -15,7 +15,7 @@ from pybridge.synth.ode.options import NetworkOptions
 if TYPE_CHECKING:
     from pybridge.synth.ode.network import Network
 
-_CHUNK = 512  # people per call; every call has this shape, so that it is compiled once
+CHUNK = 512  # people per call; every call has this shape, so that it is compiled once
 
 
 class Learned(Document):
@@ -24,10 +24,16 @@ class Learned(Document):
     coding: Coding
     options: NetworkOptions
     weights: dict[str, np.ndarray]
+    widening: float = 1.0  # of the variance of a person's predictions, over draws of their start
 
     def only(self, *parts: str) -> "Learned":
         """The same network, with the weights of these parts alone."""
         return replace(self, weights={name: self.weights[name] for name in parts})
+
+    def require(self, parts: set[str]) -> None:
+        """Refuse a file that lacks one of these parts, which would otherwise run untrained."""
+        if parts - {*self.weights}:
+            raise ValueError("Expected the weights of every part of the network")
 
     def network(self) -> "Network":
         """The network. A part whose weights are not here is untrained."""
@@ -43,6 +49,7 @@ class Runner:
 
     def __init__(self, learned: Learned) -> None:
         self.coding, self.network = learned.coding, learned.network()
+        self.widening = learned.widening
         from pybridge.synth.ode import network
 
         self._compiled = network
@@ -87,7 +94,7 @@ class Runner:
 
 def _chunked(function: Callable[..., Any], *arrays: np.ndarray) -> np.ndarray:
     people, results = len(arrays[0]), []
-    for first in range(0, people, _CHUNK):
-        rows = np.minimum(np.arange(first, first + _CHUNK), people - 1)
+    for first in range(0, people, CHUNK):
+        rows = np.minimum(np.arange(first, first + CHUNK), people - 1)
         results.append(function(*(array[rows].astype(np.float32) for array in arrays)))
     return np.concatenate(results)[:people]

@@ -21,10 +21,8 @@ from pybridge.synth.ode.layers import (
     StaticEncoder,
     VisitEncoder,
 )
-from pybridge.synth.ode.options import NetworkOptions
+from pybridge.synth.ode.options import PARTS, NetworkOptions
 from pybridge.synth.ode.solver import solve
-
-PARTS = ("static_encoders", "visit_encoders", "centres", "initial", "statics", "field", "visits")
 
 
 class Posterior(NamedTuple):
@@ -155,7 +153,7 @@ def from_prior(network: Network, uniform: Array, normal: Array) -> Array:
 
 
 @jax.jit
-def from_posterior(network: Network, gumbel: Array, normal: Array, *people: Array) -> Array:
+def from_posterior(network: Network, gumbel: Array, normal: Array, *people: Any) -> Array:
     """A draw of each known person's initial state. `people` are the fields of `Tensors`."""
     return network.initial(network.encode(Tensors(*people), gumbel, 1e-3).draw(normal))
 

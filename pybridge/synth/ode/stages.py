@@ -10,6 +10,7 @@ from pybridge.base.documents import Document
 from pybridge.synth.margins import Curve
 from pybridge.synth.ode.coding import Channel, spans
 from pybridge.synth.ode.learned import Learned, Runner
+from pybridge.synth.ode.options import PARTS
 from pybridge.synth.sheet import Sheet
 from pybridge.synth.stages.choice import event_codes
 from pybridge.trial.schema import Schema
@@ -80,6 +81,9 @@ class Origin(Document, tag="ode start"):
     variables: tuple[int, ...]
     outlets: dict[int, Outlet]
 
+    def __post_init__(self) -> None:
+        self.learned.require({*PARTS} - {"field"})
+
     def fill(self, sheet: Sheet, start: np.ndarray | None = None) -> None:
         """Draw the baseline, and leave each person's start with the sheet for `Course`."""
         runner = Runner(self.learned)
@@ -96,6 +100,9 @@ class Course(Document, tag="ode"):
     learned: Learned
     variables: tuple[int, ...]
     outlets: dict[int, Outlet]
+
+    def __post_init__(self) -> None:
+        self.learned.require({"field", "visits"})
 
     def fill(self, sheet: Sheet) -> None:
         """Draw every visit. Those after a terminal event are emptied once it is drawn."""

@@ -20,65 +20,102 @@ from pybridge.synth.ode.solver import solve
 _BATCH = 128
 _EPOCHS, _MOST_STEPS = 300, 4000  # by default; a large trial needs fewer passes
 _HIDDEN = 0.25  # of a batch shows its baseline alone, so that such people can be encoded
-_WARM = 0.02  # the share of training over which the KL terms come in
-_DECAY = 0.0  # of the weights, per person: a small trial gets a plainer network
-_CHECKED = 25  # steps between looks at the loss
+_WARM = 30  # steps over which the learning rate and the KL terms come in
+_CHECKED = 10  # steps between looks at the loss
 _ADAM = optax.chain(optax.clip_by_global_norm(5.0), optax.scale_by_adam(b2=0.99))
+
+_ROOMY = 25  # weights per person, above which a network could learn people by heart
+_HELD_OUT = 0.2
+_PATIENCE = 6  # looks without a gain on the people held out
 
 
 class Step(NamedTuple):
     """All that changes from one update to the next."""
 
-    rows: np.ndarray
-    followed: np.ndarray  # per row, whether its follow-up is shown
-    gumbel: np.ndarray
-    normal: np.ndarray
-    dials: np.ndarray  # the learning rate, the weights' decay, the KL's weight, the temperature
+    rows: Any
+    followed: Any  # per row, whether its follow-up is shown
+    gumbel: Any
+    normal: Any
+    dials: Any  # the learning rate, the weight of the KL terms, and the classes' temperature
 
 
 def train(
-    coding: Coding, options: NetworkOptions, people: Tensors, seed: int
-) -> dict[str, np.ndarray]:
-    """The trained weights, by part."""
-    blank, count = Network(coding, options, seed), len(people.arm)
-    per_epoch = count / min(_BATCH, count)
-    total = round(options.epochs * per_epoch if options.epochs else _EPOCHS * per_epoch)
+    coding: Coding, options: NetworkOptions, people: Tensors, seed: int, rehearse: bool
+) -> tuple[dict[str, np.ndarray], int]:
+    """The trained weights by part, and the number of epochs that they got.
+
+    Where the network could memorize, a rehearsal on some of the people first finds how long it
+    goes on learning what also holds for the rest. Training on everyone then lasts that long.
+    """
+    trainer, count = _Trainer(Network(coding, options, seed), options, people), len(people.arm)
+    rng, per_epoch = np.random.default_rng([seed, 1]), count / trainer.size
+    total = round((options.epochs or _EPOCHS) * per_epoch)
     total = total if options.epochs else min(total, _MOST_STEPS)
-    weights = blank.flat()
-    state = jax.tree.map(
-        lambda like: np.zeros(like.shape, like.dtype), jax.eval_shape(_ADAM.init, weights)
-    )
-    steps = _steps(blank, count, total, options.learning_rate, np.random.default_rng([seed, 1]))
-    weights, state, blank, people = jax.device_put((weights, state, blank, people))
-    losses = options.loss == "published", options.static_loss == "squared"
+    weights = sum(vector.size for vector in trainer.start.values())
+    if rehearse and (weights > _ROOMY * count or total > _EPOCHS * per_epoch + 1):
+        total = min(total, trainer.useful_steps(rng.permutation(count), total, rng))
     with progress("Training", total) as advance:
-        for done, step in enumerate(steps, 1):
-            weights, state, loss = _update(weights, state, blank, people, step, losses)
+        for _ in trainer.run(np.arange(count), total, rng):
             advance(1)
+    return jax.device_get(trainer.weights), max(1, round(total / per_epoch))
+
+
+class _Trainer:
+    """Runs of Adam from one start. Every batch has one size, so one compiled step serves all."""
+
+    def __init__(self, blank: Network, options: NetworkOptions, people: Tensors) -> None:
+        self.options, self.size = options, min(_BATCH, len(people.arm))
+        self.start = blank.flat()
+        self.blank, self.people = jax.device_put((blank, people))
+        like = jax.eval_shape(_ADAM.init, self.start)
+        self.at_rest = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), like)
+        self.weights, self.at_rest = jax.device_put((self.start, self.at_rest))
+
+    def run(self, rows: np.ndarray, total: int, rng: np.random.Generator) -> Iterator[int]:
+        """Train on these people under a cosine decay of the rate, yielding after each step."""
+        self.weights, state, waiting = jax.device_put(self.start), self.at_rest, rows[:0]
+        for done in range(1, total + 1):
+            while len(waiting) < self.size:
+                waiting = np.append(waiting, rng.permutation(rows))
+            batch, waiting = np.split(waiting, [self.size])
+            share, warmth = (done - 1) / total, min(1, done / _WARM)
+            rate = self.options.learning_rate * warmth * (1 + np.cos(np.pi * share)) / 2
+            step = self._step(batch, _HIDDEN, (rate, warmth, max(1 - 1.2 * share, 1e-3)), rng)
+            self.weights, state, loss = self._update(state, step)
             if (done % _CHECKED == 0 or done == total) and not np.isfinite(loss):
                 raise MethodError(
-                    f"Training stopped in epoch {int(done / per_epoch) + 1}, as the loss is no "
-                    f"longer finite. Use a learning rate below {options.learning_rate:g}"
-                    + ", or the default loss" * losses[0]
+                    f"Training stopped at step {done} of {total}, as the loss is no longer finite. "
+                    f"Use a learning rate below {self.options.learning_rate:g}"
+                    + ", the default loss" * (self.options.loss == "published")
                     + ", or the method calibrated."
                 )
-    return jax.device_get(weights)
+            yield done
 
+    def useful_steps(self, order: np.ndarray, total: int, rng: np.random.Generator) -> int:
+        """The length of a run that ends about where the loss of people held out is least."""
+        held, rest = np.split(order, [max(3, min(int(_HELD_OUT * len(order)), self.size))])
+        test = self._step(np.resize(held, self.size), 0, (0, 1, 1), rng)
+        losses: list[float] = []
+        with progress("Rehearsing", total) as advance:
+            for done in self.run(rest, total, rng):
+                advance(1)
+                if done % _CHECKED == 0:
+                    losses.append(float(self._update(self.at_rest, test)[2]))
+                    best = int(np.argmin(losses)) + 1
+                    if len(losses) - best >= max(_PATIENCE, best // 2):
+                        # A whole run moves half as far as its first steps would, at their rate.
+                        return 2 * best * _CHECKED
+        return total
 
-def _steps(
-    network: Network, people: int, total: int, rate: float, rng: np.random.Generator
-) -> Iterator[Step]:
-    """Equal batches from one shuffle after another, under a cosine decay of the rate."""
-    size, waiting = min(_BATCH, people), np.zeros(0, np.int32)
-    for k in range(total):
-        if len(waiting) < size:
-            waiting = np.append(waiting, rng.permutation(people).astype(np.int32))
-        rows, waiting = np.split(waiting, [size])
-        done = k / total
-        now = rate * min(1, (k + 1) / 20) * (1 + np.cos(np.pi * done)) / 2
-        dials = [now, _DECAY / people, min(1, done / _WARM), max(1 - 1.2 * done, 1e-3)]
-        followed = rng.random(size) >= _HIDDEN
-        yield Step(rows, followed, *network.noise(size, rng), np.array(dials, np.float32))
+    def _step(
+        self, rows: np.ndarray, hidden: float, dials: tuple[float, ...], rng: np.random.Generator
+    ) -> Step:
+        followed, noise = rng.random(self.size) >= hidden, self.blank.noise(self.size, rng)
+        return Step(rows.astype(np.int32), followed, *noise, np.array(dials, np.float32))
+
+    def _update(self, state: Any, step: Step) -> tuple[Any, Any, Array]:
+        losses = self.options.loss == "published", self.options.static_loss == "squared"
+        return _update(self.weights, state, self.blank, self.people, step, losses)
 
 
 @partial(jax.jit, static_argnames="losses")
@@ -94,15 +131,14 @@ def _update(
         weights
     )
     change, state = _ADAM.update(slope, state)
-    rate, decay = step.dials[:2]
-    weights = jax.tree.map(lambda w, c: w - rate * (c + decay * w), weights, change)
+    weights = jax.tree.map(lambda w, c: w - step.dials[0] * c, weights, change)
     # A slope that is not finite spoils the weights, even where the loss itself still is.
     return weights, state, loss + 0 * sum(vector.sum() for vector in weights.values())
 
 
 def _loss(network: Network, people: Any, step: Step, published: bool, squared: bool) -> Array:
     """Minus the evidence lower bound per person, or else the loss of Wendland et al."""
-    warmth, temperature = step.dials[2:]
+    warmth, temperature = step.dials[1:]
     posterior = network.encode(people, step.gumbel, temperature)
     start = network.initial(posterior.draw(step.normal))
     states = solve(network.field.under(people.arm), start, network.grid)

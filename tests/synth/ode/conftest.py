@@ -1,0 +1,28 @@
+import pytest
+
+import pybridge
+from pybridge.study.progression import simulate
+
+
+@pytest.fixture(scope="session")
+def patients():
+    """The simulated trial. Compiling is most of a fit, so tests keep to its shape."""
+    return simulate(600, 0.4, 1)
+
+
+@pytest.fixture(scope="session")
+def trial(patients):
+    return patients.trial()
+
+
+@pytest.fixture(scope="session")
+def model(trial):
+    pytest.importorskip("diffrax")
+    return pybridge.fit(trial, "neural_ode", seed=1, network={"epochs": 130})
+
+
+@pytest.fixture(scope="session")
+def saved(model, tmp_path_factory):
+    path = tmp_path_factory.mktemp("ode") / "model.json"
+    model.save(path)
+    return path

@@ -1,0 +1,108 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import pybridge
+from pybridge import InputError, counterfactual
+from pybridge.study.progression import simulate
+
+
+@pytest.fixture(scope="module")
+def newcomers():
+    return simulate(400, 0.4, 7)
+
+
+@pytest.fixture(scope="module")
+def cohort(newcomers):
+    return newcomers.table.query("day == 0").drop(columns=["arm", "day"])
+
+
+def fvc(trial, model, **keys):
+    return counterfactual(trial, model, times=[500], columns=["fvc"], seed=1, **keys)
+
+
+def test_each_patient_in_each_arm_at_any_time(patients, trial, model):
+    times = [0, 15, 123.5, 360, 400, 475, 500, 550, 600, 610]
+    result = counterfactual(trial, model, times=times, seed=1)
+    table = result.to_frame()
+    rows = table.query("quantity == 'fvc'")
+    truth = np.stack([patients.true_fvc(arm, times) for arm in (0, 1)], axis=1).ravel()
+    errors = (rows.estimate - truth).groupby(rows.time).agg(lambda e: np.sqrt(np.mean(e**2)))
+    assert errors.max() < 8 and errors[123.5] < 3.5
+    assert (table.query("time == 0 or arm == 0").effect == 0).all()
+    assert ((rows.lower < rows.estimate) & (rows.estimate < rows.upper)).all()
+    items = table[table.quantity.str.startswith("item=")]
+    assert np.allclose(items.groupby(["patient", "arm", "time"], observed=True).estimate.sum(), 1)
+    real = patients.table.query("day == 360").dropna(subset="fvc")[["patient", "arm", "fvc"]]
+    shown = rows.query("time == 360").dropna(subset="observed")[["patient", "arm", "observed"]]
+    assert (real.to_numpy(float) == shown.to_numpy(float)).all()
+    assert "real people" in repr(result) and "synthetic" not in repr(result).lower()
+    assert "beyond the trial" in repr(result)
+
+
+def test_a_cohort_is_predicted_from_baseline_whatever_else_it_has(trial, model, newcomers, cohort):
+    result = fvc(trial, model, cohort=cohort)
+    rows = result.to_frame().query("arm == 1")
+    assert list(rows.patient) == list(cohort.patient) and "Poor" not in result.headline()
+    assert np.corrcoef(rows.estimate, newcomers.true_fvc(1, [500])[:, 0])[0, 1] > 0.7
+    followed = fvc(trial, model, cohort=newcomers.table)
+    assert followed.to_frame().equals(result.to_frame())
+    assert "follow-up is not used" in repr(followed)
+
+
+def test_poor_overlap_is_reported_and_matching_mends_it(trial, model, cohort):
+    older = cohort.assign(age=cohort.age + 12)
+    plain, matched = (fvc(trial, model, cohort=older, match=match) for match in (False, True))
+    assert "Poor overlap with the trial in 'age'" in plain.headline() and "--match" in repr(plain)
+    before, after = (r.overlap.set_index("variable").difference["age"] for r in (plain, matched))
+    assert before == pytest.approx(12 / 11, abs=0.2) and abs(after) < 0.1
+    kept = older.set_index("patient").age[matched.to_frame().patient.unique()]
+    assert 100 < len(kept) < 400 and kept.mean() < older.age.mean() - 3
+
+
+def test_refits_give_the_effects_intervals(trial, model):
+    result = fvc(trial, None, refits=3, network={"epochs": 8})
+    mean, people = result.means().iloc[1], result.to_frame().query("arm == 1")
+    assert mean.effect_lower < mean.effect < mean.effect_upper
+    assert (people.effect_upper - people.effect).mean() > mean.effect_upper - mean.effect
+    assert "effect_lower" not in fvc(trial, model).to_frame()
+
+
+def test_bad_requests(trial, model, cohort):
+    for keys, message in [
+        ({"times": [-1]}, "from 0, the start, to 1000"),
+        ({"times": [np.nan]}, "not a number"),
+        ({"columns": ["fcv"]}, "no repeated column 'fcv'"),
+        ({"match": True}, "outside cohort"),
+        ({"refits": 1}, "Refits must be"),
+        ({"times": np.linspace(0, 500, 5000)}, "the limit is"),
+        ({"cohort": cohort.drop(columns="age")}, "no column 'age'"),
+        ({"network": {"epochs": 3}}, "already trained"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            counterfactual(trial, model, **keys)
+    with pytest.raises(InputError, match="fitted by cc_by_stage"):
+        small = pybridge.Trial(cohort, arm="bulbar", baseline=["age"], visits=["fvc"])
+        counterfactual(small, pybridge.fit(small, "cc_by_stage", baseline="chain"))
+    with pytest.raises(InputError, match="other columns"):
+        counterfactual(small, model)
+
+
+def test_the_command(run, patients, trial, saved, cohort, tmp_path):
+    import msgspec
+    import tomli_w
+
+    data, outside, out, page = (tmp_path / name for name in ("t.csv", "c.csv", "o.csv", "r.html"))
+    patients.table.to_csv(data, index=False)
+    cohort.to_csv(outside, index=False)
+    data.with_suffix(".toml").write_text(tomli_w.dumps(msgspec.to_builtins(trial.spec)))
+    common = ["counterfactual", data, "--model", saved, "--cohort", outside, "--seed", 1]
+    done = run(*common, "--times", 500, "--column", "fvc", "--out", out, "--report", page, "--json")
+    assert json.loads(done.out)["table"][1]["effect"] == pytest.approx(13.5, abs=3)
+    assert len(pd.read_csv(out)) == 2 * len(cohort)
+    for word in ("observed", "reconstructed", "counterfactual", "synthetic"):
+        assert f">{word}</text>" in page.read_text()
+    assert "is an input" in run(*common, "--out", outside).err
+    assert run(*common, "--out", out, "--times", "soon").code == 2

@@ -12,13 +12,15 @@ from pybridge.trial.schema import Relation, Schema, Variable
 # The people who must bear a relation out, beyond those that fitting it uses up.
 _WITNESSES = 8
 _PER_LEVEL = 3
-_TRIAL_ROWS = 200  # spare rows on which a relation is looked for before all rows check it
+_SPARE_ROWS = 200  # on which a relation is looked for before all rows check it
 
 
 def learn_relations(schema: Schema, values: np.ndarray) -> Schema:
     """The schema with each variable's `relation` and `after` filled in from the data."""
     variables = list(schema.variables)
+    values = np.asfortranarray(values)
     gaps = np.isnan(values)
+    some = gaps.any(axis=0)
     # Of a related group, the last in this order is the one computed: the least observed, and
     # then a difference rather than the measurement, which has bounds to keep.
     order = sorted(
@@ -27,12 +29,12 @@ def learn_relations(schema: Schema, values: np.ndarray) -> Schema:
     )
     free: list[int] = []
     for j in order:
-        seen = ~gaps[:, j]
         relation = None
         if not _essential(variables[j]):
-            blocked = gaps[seen].any(axis=0)
-            parents = [k for k in free if not blocked[k]]
-            relation = _find(variables, j, parents, values[seen])
+            seen = np.flatnonzero(~gaps[:, j])
+            spare = seen[:: max(len(seen) // (len(variables) + _SPARE_ROWS), 1)]
+            parents = [k for k in free if not (some[k] and gaps[seen, k].any())]
+            relation = _find(variables, j, parents, values, spare, seen)
         if relation is None:
             free.append(j)
         else:
@@ -64,56 +66,65 @@ def _essential(variable: Variable) -> bool:
     return variable.role in ("arm", "time", "event")
 
 
-def _find(variables: list[Variable], j: int, parents: list[int], x: np.ndarray) -> Relation | None:
-    y = x[:, j]
+def _find(
+    variables: list[Variable],
+    j: int,
+    parents: list[int],
+    values: np.ndarray,
+    spare: np.ndarray,
+    seen: np.ndarray,
+) -> Relation | None:
+    """Look for a relation on the `spare` rows, and check it on all those `seen`."""
+    few, y = values[spare], values[seen, j]
     if len(y) < _WITNESSES or y.min() == y.max():
         return None
     for k in parents:
         parent = variables[k]
         # An outcome that the arm happens to separate is a result, not a restatement.
-        if parent.discrete and not (parent.role == "arm" and variables[j].role == "outcome"):
-            table = _lookup(x[:, k].astype(int), len(parent.levels), y)
-            if table is not None:
-                return Relation((parent.name,), tuple(table.tolist()))
+        if not parent.discrete or (parent.role == "arm" and variables[j].role == "outcome"):
+            continue
+        levels = len(parent.levels)
+        if _lookup(few[:, k], levels, few[:, j]) is None or len(y) < levels + _WITNESSES:
+            continue
+        codes = values[seen, k]
+        table = _lookup(codes, levels, y)
+        if table is not None and np.bincount(codes.astype(int), None, levels).min() >= _PER_LEVEL:
+            return Relation((parent.name,), tuple(table.tolist()))
     numeric = [k for k in parents if not variables[k].discrete]
     if variables[j].discrete or not numeric:
         return None
-    numbers = _linear(x[:, numeric], y)
-    if numbers is None:
+    slopes = _slopes(few[:, numeric], few[:, j])
+    used = [k for k, slope in zip(numeric, slopes, strict=True) if slope]
+    if not used:
         return None
-    used = np.flatnonzero(numbers[1:])
-    names = tuple(variables[numeric[k]].name for k in used)
-    return Relation(names, (float(numbers[0]), *numbers[1:][used].tolist()))
+    slopes = slopes[slopes != 0]
+    rest = y - values[np.ix_(seen, used)] @ slopes
+    varying = len(y) - np.unique(y, return_counts=True)[1].max()
+    if np.ptp(rest) > 1e-8 * y.std() or varying < len(used) + _WITNESSES:
+        return None
+    numbers = (float(np.round(np.median(rest), 9)), *slopes.tolist())
+    return Relation(tuple(variables[k].name for k in used), numbers)
 
 
 def _lookup(codes: np.ndarray, levels: int, y: np.ndarray) -> np.ndarray | None:
-    table = np.zeros(levels)
+    """Each level's value of y, if it has only one."""
+    table, codes = np.zeros(levels), codes.astype(int)
     table[codes] = y
-    if len(y) < levels + _WITNESSES or (table[codes] != y).any():
-        return None
-    return table if np.bincount(codes, minlength=levels).min() >= _PER_LEVEL else None
+    return table if (table[codes] == y).all() else None
 
 
-def _linear(x: np.ndarray, y: np.ndarray) -> np.ndarray | None:
-    """The intercept and slopes that give `y` exactly, if there are any."""
-    rows = np.unique(np.linspace(0, len(y) - 1, x.shape[1] + _TRIAL_ROWS).astype(int))
-    part, target = x[rows] - x[rows].mean(axis=0), y[rows] - y[rows].mean()
-    spread = np.linalg.norm(part, axis=0)
-    part /= np.where(spread > 0, spread, 1)
-    room = len(rows) - _WITNESSES - 1
-    chosen = np.argsort(-np.abs(target @ part), kind="stable")[: max(room, 0)]
-    scaled = np.linalg.lstsq(part[:, chosen], target, rcond=None)[0]
-    size = np.linalg.norm(target)
-    if np.linalg.norm(target - part[:, chosen] @ scaled) > 1e-9 * size:
-        return None
-    real = np.abs(scaled) > 1e-7 * size
+def _slopes(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """The slopes that give `y` exactly, but for a constant; all 0 if there are none."""
+    x, y = x - x.mean(axis=0), y - y.mean()
+    spread, size = np.linalg.norm(x, axis=0), np.linalg.norm(y)
+    x /= np.where(spread > 0, spread, 1)
+    chosen = np.argsort(-np.abs(y @ x), kind="stable")[: max(len(y) - _WITNESSES - 1, 0)]
+    scaled = np.linalg.lstsq(x[:, chosen], y, rcond=None)[0]
     slopes = np.zeros(x.shape[1])
-    slopes[chosen[real]] = [float(f"{s:.11g}") for s in scaled[real] / spread[chosen[real]]]
-    rest = y - x @ slopes
-    varying = len(y) - np.unique(y, return_counts=True)[1].max()
-    if np.ptp(rest) > 1e-8 * y.std() or varying < real.sum() + _WITNESSES or not real.any():
-        return None
-    return np.array([np.round(np.median(rest), 9), *slopes])
+    if np.linalg.norm(y - x[:, chosen] @ scaled) <= 1e-9 * size:
+        real = np.abs(scaled) > 1e-7 * size
+        slopes[chosen[real]] = [float(f"{s:.11g}") for s in scaled[real] / spread[chosen[real]]]
+    return slopes
 
 
 def _latest_before(values: np.ndarray, j: int, earlier: list[int]) -> int | None:

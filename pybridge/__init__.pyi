@@ -7,6 +7,8 @@ from .api.demo import demo as demo
 from .api.diagnose import diagnose as diagnose
 from .api.doctor import doctor as doctor
 from .api.estimate import estimate_effects as estimate_effects
+from .api.evaluate import Evaluation as Evaluation
+from .api.evaluate import evaluate as evaluate
 from .api.impute import impute as impute
 from .api.init import init as init
 from .api.power import power as power
@@ -20,6 +22,7 @@ from .base.errors import PybridgeError as PybridgeError
 from .base.errors import SetupError as SetupError
 from .synth.model import Model as Model
 from .synth.model import load_model as load_model
+from .trial.files import read_table as read_table
 from .trial.files import read_trial as read_trial
 from .trial.files import write_table as write_table
 from .trial.trial import Trial as Trial

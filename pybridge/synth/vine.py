@@ -58,9 +58,9 @@ def fit_vine(
         points.append(through if discrete else (below + through) / 2)
         lower_limits += [below] * discrete
     families = [pv.families.indep, pv.families.gaussian, pv.families.clayton]
-    controls = pv.FitControlsVinecop(
-        **({} if every else {"family_set": families, "threshold": _WEAK})
-    )
+    controls = pv.FitControlsVinecop()
+    if not every:
+        controls.family_set, controls.threshold = families, _WEAK
     copula = pv.Vinecop.from_data(
         np.array(points + lower_limits).T,
         controls=controls,

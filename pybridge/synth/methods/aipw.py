@@ -95,16 +95,15 @@ def _drawn_from(
 ) -> np.ndarray:
     """These real histories, with variable j and all that follows it drawn anew."""
     schema = trial.schema
-    first = next(
-        k for k, s in enumerate(chain.stages) if not isinstance(s, Ending) and s.variable == j
-    )
+    drawn = [getattr(stage, "variable", None) for stage in chain.stages]
+    first = drawn.index(j)
     values = np.asfortranarray(values)
-    for stage in chain.stages[first:]:
+    for stage, k in zip(chain.stages[first:], drawn[first:], strict=True):
         if isinstance(stage, Ending):
             later = ~(values[:, schema.having("time")[0]] < stage.start)
             values[np.ix_(later, schema.having("event", "time"))] = np.nan
         else:
-            values[:, stage.variable] = np.nan
+            values[:, k] = np.nan
     Chain(chain.stages[first:], chain.scales).fill(Sheet(schema, values, rng))
     return values
 

@@ -22,7 +22,9 @@ class Blocks(Document, tag="blocks"):
             stratum = np.unique(codes, return_inverse=True)[1]
         people = np.bincount(stratum)
         blocks = -(-people // size)
-        arms = sheet.rng.permuted(np.tile(self.block, (blocks.sum(), 1)), axis=1).ravel()
+        arms = sheet.rng.permuted(
+            np.tile(np.array(self.block), (int(blocks.sum()), 1)), axis=1
+        ).ravel()
         unused = np.cumsum(blocks * size - people) - (blocks * size - people)
         order, cells = np.argsort(stratum, kind="stable"), np.empty(len(sheet))
         cells[order] = arms[np.arange(len(sheet)) + unused[stratum[order]]]

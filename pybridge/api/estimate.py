@@ -12,18 +12,27 @@ import pandas as pd
 from msgspec.structs import replace
 
 from pybridge.base.documents import convert
-from pybridge.base.errors import InputError, MethodError, choose
+from pybridge.base.errors import InputError, MethodError
 from pybridge.base.notes import Note, distinct
 from pybridge.base.results import Result, records
 from pybridge.base.seeds import settle
 from pybridge.engines import get_engine
 from pybridge.estimate import tipping as tipping_points
-from pybridge.estimate.analysis import ESTIMATORS, Contrast, Finding, analyse, check, estimator_of
+from pybridge.estimate.analysis import (
+    ESTIMATORS,
+    Contrast,
+    Finding,
+    analyse,
+    check,
+    estimator_of,
+    remedy_of,
+)
+from pybridge.estimate.bootstrap import bootstrapped, resamples_for
 from pybridge.estimate.question import Approach, Question
 from pybridge.estimate.regressions import bears_covariates
-from pybridge.estimate.remedies import REMEDIES
-from pybridge.estimate.wording import estimand, measure_of
+from pybridge.estimate.wording import estimand, label_of, measure_of
 from pybridge.missing.imputers import Imputers, choose_imputers
+from pybridge.report import causal
 from pybridge.report import estimate as plots
 from pybridge.report.page import Block, Bullets, Page, Picture, Section, Table
 from pybridge.trial.trial import Trial
@@ -41,7 +50,9 @@ class Estimate(Result):
         findings: Mapping[str, Finding],
         curve: tipping_points.Curve | None,
         alpha: float,
+        resamples: int,
     ) -> None:
+        self.resamples = resamples
         self.question, self.findings, self.curve, self.alpha = question, findings, curve, alpha
         self.estimator, self.measure = estimator_of(question), measure_of(question)
         self.estimand, self.seed = estimand(question), question.seed
@@ -51,12 +62,19 @@ class Estimate(Result):
         """A row per method and arm. A ratio's standard and Monte Carlo errors are its log's."""
         return pd.DataFrame(
             {"missing": name, **self._row(contrast), "people": found.people, "m": found.tables}
+            | (found.checks[k].columns() if found.checks else {})
             for name, found in self.findings.items()
-            for contrast in found.contrasts
+            for k, contrast in enumerate(found.contrasts)
         )
 
     def summary(self) -> pd.DataFrame:
-        return self.to_frame()[_SHOWN]
+        table = self.to_frame()
+        shown = ["visit" if name == "arm" and "visit" in table else name for name in _SHOWN]
+        return table[shown + [name for name in causal.WEIGHTS if name in table]]
+
+    def balance(self) -> pd.DataFrame:
+        """Under a propensity score, each term's standardized difference before and after."""
+        return causal.balance_table(self.findings)
 
     def tipping(self) -> pd.DataFrame:
         """A row per δ and arm. On the outcome, `delta` is the arm's, beside `delta_control`."""
@@ -80,20 +98,23 @@ class Estimate(Result):
     def assumptions(self) -> list[str]:
         """What must hold, for the model and then for each method."""
         question = self.question
-        model = f"{self.estimator.title()} regression: {ESTIMATORS[self.estimator].assumes}"
-        lines = [model] if question.covariates or self.estimator == "cox" else []
-        if not question.trial.schema.randomized:
+        model = f"{label_of(self.estimator)}: {ESTIMATORS[self.estimator].assumes}"
+        lines = [model] if question.covariates or self.estimator in ("cox", "msm") else []
+        if not question.trial.schema.randomized or question.trial.schema.time_varying:
             lines.append("A causal reading: nothing outside the covariates confounds the arm")
         if question.trial.missing[:, question.needed].any():
-            lines += [f"{name}: {REMEDIES[name].assumes}" for name in self.findings]
+            lines += [
+                f"{name}: {remedy_of(self.estimator, name).assumes}" for name in self.findings
+            ]
         return [f"{line}." for line in lines]
 
     def headline(self) -> str:
         question = self.question
+        source = f" from {self.resamples:,} resamples" if self.resamples else ""
         return (
-            f"{self.estimand}\n{self.estimator.title()} regression on {len(question.trial):,} "
-            f"people, with {100 * (1 - self.alpha):g}% intervals ({question.engine.name} engine, "
-            f"seed {self.seed})"
+            f"{self.estimand}\n{label_of(self.estimator)} on {len(question.trial):,} "
+            f"people, with {100 * (1 - self.alpha):g}% intervals{source} "
+            f"({question.engine.name} engine, seed {self.seed})"
         )
 
     def __repr__(self) -> str:
@@ -109,6 +130,8 @@ class Estimate(Result):
         keys = ("estimand", "estimator", "measure", "alpha", "seed")
         content = super().to_dict() | {key: getattr(self, key) for key in keys}
         content["assumptions"] = self.assumptions()
+        if len(balance := self.balance()):
+            content["balance"] = records(balance)
         if self.curve is not None:
             content["tipping"] = records(self.tipping())
             content["tipping_points"] = records(self.tipping_points())
@@ -120,11 +143,14 @@ class Estimate(Result):
         methods = Picture(
             "effects",
             "The effect under each missing-data method, with its interval.",
-            partial(plots.methods_plot, table, self.measure),
+            partial(
+                causal.visits_plot if "visit" in table else plots.methods_plot, table, self.measure
+            ),
         )
         p = [f"{p:.3f}" if p >= 0.001 else "<0.001" if p >= 0 else "" for p in table.p]
         sections = [
             Section("Effects", [self.estimand, methods, Table(table.assign(p=p), labels=2)]),
+            Section("Balance and overlap", causal.balance_blocks(self.findings)),
             Section("Assumptions", [Bullets(lines)] if (lines := self.assumptions()) else []),
             Section("Tipping point", self._tipping_blocks()),
         ]
@@ -194,6 +220,8 @@ def estimate_effects(
     imputers: Imputers = None,
     tipping: str | None = None,
     deltas: Sequence[float] | None = None,
+    bootstrap: int | None = None,
+    loss_weights: Sequence[float] = (1, 1, 1),
     alpha: float = 0.05,
     engine: str = "python",
     seed: int | None = None,
@@ -205,14 +233,16 @@ def estimate_effects(
     default all, or none in a randomized trial too small for that. Weights and imputations also draw
     on the other columns, unless `auxiliary` is False, and on the outcome, unless `use_outcome` is.
     `tipping` names a column whose imputed values are shifted by `deltas`.
+
+    docs/causal.md has the estimators weighting, weighted_regression, matching and msm, and the
+    methods mi_indicator, mi_past and mtnn, which takes `loss_weights`. `bootstrap` is the number
+    of resamples behind the intervals: by default 500 for msm, and otherwise none.
     """
     names = list(dict.fromkeys([missing] if isinstance(missing, str) else missing))
     if not names or not 0 < alpha < 1:
         raise InputError("Give at least one missing-data method, and an alpha between 0 and 1.")
     if deltas is not None and tipping is None:
         raise InputError("The values of δ need a column to shift. Name one for the tipping point.")
-    for name in names:
-        choose("missing-data method", name, REMEDIES)
     choose_imputers(trial.schema.variables, imputers)
     settings = {
         "estimator": estimator and estimator.lower(),
@@ -223,11 +253,18 @@ def estimate_effects(
         "m": m,
         "iterations": iterations,
         "imputers": imputers,
+        "loss_weights": list(loss_weights),
     }
     approach = convert(settings, Approach, "estimate")
     question = Question(trial, approach, get_engine(engine), settle(seed))
+    for name in names:
+        remedy_of(estimator_of(question), name)
+    resamples = resamples_for(question, bootstrap)
+    if tipping is not None and (resamples or trial.schema.time_varying):
+        raise InputError("A tipping point cannot be combined with the bootstrap, or with msm.")
     if (
         adjust is None
+        and ESTIMATORS[estimator_of(question)].remedies is None  # the others exist to adjust
         and trial.schema.randomized
         and question.covariates
         and not bears_covariates(question)
@@ -240,16 +277,17 @@ def estimate_effects(
     if tipping is not None:
         many = replace_field(question, approach=replace(approach, m=m or _TIPPING_TABLES))
         curve = tipping_points.tipping(many, tipping, deltas)
-    return Estimate(question, _findings(question, names), curve, alpha)
+    return Estimate(question, _findings(question, names, resamples), curve, alpha, resamples)
 
 
-def _findings(question: Question, names: Sequence[str]) -> dict[str, Finding]:
+def _findings(question: Question, names: Sequence[str], resamples: int) -> dict[str, Finding]:
     """The methods that work. One that fails is noted, unless they all do."""
     findings, failures = {}, {}
     for name in names:
-        approach = replace(question.approach, missing=name)
+        own = replace_field(question, approach=replace(question.approach, missing=name))
         try:
-            findings[name] = analyse(question.trial, approach, question.engine, question.seed)
+            found = analyse(own.trial, own.approach, own.engine, own.seed, checked=True)
+            findings[name] = bootstrapped(own, found, resamples) if resamples else found
         except MethodError as error:
             failures[name] = error
     if not findings:

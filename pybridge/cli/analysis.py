@@ -10,13 +10,19 @@ from pybridge.base.errors import InputError
 T = TypeVar("T", int, float)
 
 Estimator = Annotated[
-    str | None, Option(metavar="NAME", help="linear, logistic or cox. [default: by the outcome]")
+    str | None,
+    Option(
+        metavar="NAME",
+        help="linear, logistic, cox; weighting, weighted_regression, matching; or msm, for a "
+        "treatment that changes over time. [default: by the outcome]",
+    ),
 ]
 Missing = Annotated[
     str,
     Option(
         metavar="METHOD,...",
-        help="complete_cases, indicator, ipw, missforest, mi, mi_norm, mi_cart or mi_rf.",
+        help="complete_cases, indicator, ipw, missforest, mi, mi_indicator, mi_norm, mi_cart or "
+        "mi_rf; with a propensity score also mtnn, and with msm mi_past.",
     ),
 ]
 Outcome = Annotated[

@@ -10,11 +10,30 @@ from scipy.special import stdtr, stdtrit
 from pybridge.base.errors import InputError, MethodError, choose, listing
 from pybridge.base.notes import Note, distinct
 from pybridge.engines.protocol import Engine
-from pybridge.estimate import regressions
+from pybridge.estimate import adjusted, regressions
+from pybridge.estimate.checks import Check, averaged
+from pybridge.estimate.msm import MSM_REMEDIES, msm
+from pybridge.estimate.network import multitask
 from pybridge.estimate.question import Approach, Estimator, Question, Remedy, Sample
 from pybridge.estimate.remedies import REMEDIES, complete_cases
 from pybridge.missing.pooling import pool
 from pybridge.trial.trial import Trial
+
+_DIFFERENCES = {
+    "mean_difference": "mean difference",
+    "rate_ratio": "mean difference",
+    "win_odds": "difference in mean level",
+    "odds_ratio": "risk difference",
+}
+_SCORE = "the log odds of the arm are linear in the covariates"
+_WITH_NETWORK = REMEDIES | {
+    "mtnn": Remedy(
+        multitask,
+        "multi-task network",
+        "a network that never sees the outcome recovers the covariates and the propensity score; "
+        "its one guess makes the interval too narrow",
+    )
+}
 
 # An outcome's default is the first that takes it.
 ESTIMATORS = {
@@ -26,15 +45,32 @@ ESTIMATORS = {
         {"hazard_ratio": "hazard ratio"},
         "hazards are proportional, and censoring is independent given its terms",
     ),
-    "linear": Estimator(
-        regressions.linear,
-        {
-            "mean_difference": "mean difference",
-            "rate_ratio": "mean difference",
-            "win_odds": "difference in mean level",
-            "odds_ratio": "risk difference",
-        },
-        "the mean is linear in its terms",
+    "linear": Estimator(regressions.linear, _DIFFERENCES, "the mean is linear in its terms"),
+    "weighting": Estimator(
+        adjusted.weighting, _DIFFERENCES, _SCORE, "Propensity weighting", _WITH_NETWORK
+    ),
+    "weighted_regression": Estimator(
+        adjusted.weighted_regression,
+        _DIFFERENCES,
+        f"{_SCORE}, or else the outcome's mean is",
+        "Propensity-weighted regression",
+        _WITH_NETWORK,
+    ),
+    "matching": Estimator(
+        adjusted.matching,
+        _DIFFERENCES,
+        _SCORE,
+        "Propensity matching",
+        {name: remedy for name, remedy in _WITH_NETWORK.items() if name != "ipw"},
+    ),
+    "msm": Estimator(
+        msm,
+        _DIFFERENCES,
+        "a visit's treatment follows its measurements, and depends only on them, the last "
+        "treatment and the baseline; the visits' effects add up",
+        "A marginal structural model",
+        MSM_REMEDIES,
+        time_varying=True,
     ),
 }
 
@@ -70,6 +106,7 @@ class Finding:
     people: int  # analysed
     tables: int
     notes: tuple[Note, ...]
+    checks: tuple[Check, ...] = ()  # per contrast, of the estimators that weight or match
 
     @property
     def ratio(self) -> bool:
@@ -77,9 +114,11 @@ class Finding:
         return self.measure.endswith("ratio")
 
 
-def analyse(trial: Trial, approach: Approach, engine: Engine, seed: int) -> Finding:
+def analyse(
+    trial: Trial, approach: Approach, engine: Engine, seed: int, checked: bool = False
+) -> Finding:
     """Each arm's effect against control. Raises `MethodError` where the data cannot give one."""
-    question = Question(trial, approach, engine, seed)
+    question = Question(trial, approach, engine, seed, checks=[] if checked else None)
     remedy = check(question)
     gaps = trial.missing[:, question.needed].any()
     if not gaps:
@@ -89,11 +128,7 @@ def analyse(trial: Trial, approach: Approach, engine: Engine, seed: int) -> Find
 
 def check(question: Question) -> Remedy:
     """Refuse a question that no method could answer. Returns its missing-data method."""
-    trial, remedy = (
-        question.trial,
-        choose("missing-data method", question.approach.missing, REMEDIES),
-    )
-    estimator_of(question)
+    trial, remedy = question.trial, remedy_of(estimator_of(question), question.approach.missing)
     if empty := [j for j in question.needed if np.isnan(trial.values[:, j]).all()]:
         raise MethodError(
             f"Nobody has a value in {listing(trial.schema.names[j] for j in empty)}. Leave it out "
@@ -102,12 +137,29 @@ def check(question: Question) -> Remedy:
     return remedy
 
 
+def remedy_of(estimator: str, name: str) -> Remedy:
+    """A missing-data method, as an estimator uses it."""
+    able = ESTIMATORS[estimator].remedies or REMEDIES
+    if name not in able and name in _WITH_NETWORK | MSM_REMEDIES:
+        raise InputError(f"The {estimator} estimator does not take {name}. Use {', '.join(able)}.")
+    return choose("missing-data method", name, able)
+
+
 def estimator_of(question: Question) -> str:
     """The name of the estimator asked for, or of the outcome's default."""
     endpoint, name = question.endpoint, question.approach.estimator
     able = [key for key, estimator in ESTIMATORS.items() if endpoint.measure in estimator.measures]
+    varying = question.trial.schema.time_varying
+    able = [key for key in able if ESTIMATORS[key].time_varying == varying]
+    if not able:
+        question.trial.require_fixed_arm("an analysis of a time to an event")
     if name is not None and name not in able:
-        choose("estimator", name, ESTIMATORS)
+        if choose("estimator", name, ESTIMATORS).time_varying and not varying:
+            raise InputError(
+                "The msm estimator needs a long table whose arm changes within people. Here it "
+                f"never does: use {' or '.join(able)}."
+            )
+        question.trial.require_fixed_arm(f"the {name} estimator")
         raise InputError(
             f"The {name} estimator does not suit {endpoint.name!r}. Use {' or '.join(able)}."
         )
@@ -130,6 +182,11 @@ def conclude(question: Question, samples: Iterable[Sample]) -> Finding:
     numbers = np.array([estimate, np.sqrt(variance), *rest])
     numbers[:, np.isnan(estimate)] = np.nan
     labels = [str(schema.variables[schema.arm].levels[k]) for k in question.arms]
+    labels *= len(estimate) // len(labels)  # a time-varying treatment has a contrast per visit
+    each = question.checks or []
+    checks = tuple(averaged(each[k :: len(labels)]) for k in range(len(labels)) if each)
+    for one in checks:
+        adjusted.note_imbalance(question, one)
     contrasts = tuple(Contrast(a, *row) for a, row in zip(labels, numbers.T.tolist(), strict=True))
     measure = estimator.measures[question.endpoint.measure]
-    return Finding(contrasts, name, measure, people, len(fits), distinct(question.notes))
+    return Finding(contrasts, name, measure, people, len(fits), distinct(question.notes), checks)

@@ -21,6 +21,16 @@ def standardized_difference(first: np.ndarray, second: np.ndarray, discrete: boo
     return float(first.mean() - second.mean()) / spread
 
 
+def weighted_differences(x: np.ndarray, first: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Per row of `x`, the weighted mean of the `first` people less the others'.
+
+    The scale is that of the unweighted difference, so that only a change in the means shows.
+    """
+    means = [np.average(x[:, group], 1, weights[group]) for group in (first, ~first)]
+    spread = np.sqrt((x[:, first].var(axis=1, ddof=1) + x[:, ~first].var(axis=1, ddof=1)) / 2)
+    return (means[0] - means[1]) / np.where(spread > 1e-12 * np.abs(means[0]), spread, np.inf)
+
+
 def _between_shares(first: np.ndarray, second: np.ndarray) -> float:
     """With S = diag(mean) - PP'/2 for the shares P, d'S⁺d has a closed form in any many levels."""
     levels = max(first.max(), second.max()) + 1

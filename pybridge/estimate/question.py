@@ -1,9 +1,9 @@
 """What is asked of a trial, and what passes between a missing-data method and an estimator."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 from msgspec import Meta
@@ -13,9 +13,12 @@ from pybridge.base.documents import Document
 from pybridge.base.errors import InputError, MethodError, choose
 from pybridge.base.notes import Note
 from pybridge.engines.protocol import Engine
+from pybridge.estimate.checks import Check
 from pybridge.estimate.effects import Endpoint, endpoints
 from pybridge.trial.schema import Schema
 from pybridge.trial.trial import Trial
+
+LossWeight = Annotated[float, Meta(ge=0, le=1e9)]
 
 
 class Approach(Document):
@@ -30,6 +33,8 @@ class Approach(Document):
     m: Annotated[int, Meta(ge=2, le=1000)] | None = None
     iterations: Annotated[int, Meta(ge=1, le=1000)] = 10
     imputers: str | dict[str, str] | None = None
+    # Of the multi-task network: for the covariates, the arm and the gaps.
+    loss_weights: tuple[LossWeight, LossWeight, LossWeight] = (1.0, 1.0, 1.0)
 
 
 @dataclass
@@ -41,6 +46,8 @@ class Question:
     engine: Engine
     seed: int
     notes: list[Note] = field(default_factory=list)
+    checks: list[Check] | None = None  # where wanted, an estimator adds one per contrast and sample
+    memo: dict[str, Any] = field(default_factory=dict, init=False)  # what its samples share
 
     @cached_property
     def endpoint(self) -> Endpoint:
@@ -58,20 +65,39 @@ class Question:
         """The variables to adjust for."""
         schema, adjust = self.trial.schema, self.approach.adjust
         baseline = {schema.variables[j].name: j for j in schema.having("baseline")}
+        if schema.time_varying and adjust is True:  # the first visit is part of the course
+            return [j for j in baseline.values() if schema.variables[j].slot is None]
         if isinstance(adjust, bool):  # a column that some arms lack would stand in for the arm
             return [j for j in baseline.values() if adjust and schema.variables[j].arms is None]
         return sorted({choose("baseline column", name, baseline) for name in adjust})
 
+    @cached_property
+    def repeated(self) -> list[int]:
+        """Under a time-varying treatment, the treatments and measurements up to the outcome."""
+        schema, long = self.trial.schema, self.trial.schema.layout.long
+        if long is None or not schema.time_varying:
+            return []
+        end, arm = (
+            schema.variables[self.endpoint.variable].slot,
+            schema.variables[schema.arm].column,
+        )
+        return [
+            j
+            for j, v in enumerate(schema.variables)
+            if v.slot is not None and v.column != long.time and j != schema.arm
+            if end is None or v.slot + (v.column == arm) <= end
+        ]
+
     @property
     def needed(self) -> list[int]:
         """The variables of the analysis, apart from the arm."""
-        return self.covariates + self.outcomes
+        return list(dict.fromkeys(self.covariates + self.repeated + self.outcomes))
 
     @cached_property
     def arms(self) -> list[int]:
         """The codes of the arms that have people and are compared with control."""
         schema = self.trial.schema
-        cells = self.trial.values[:, schema.arm]
+        cells = self.trial.values[:, schema.of_column(schema.variables[schema.arm].column)]
         present = np.flatnonzero(np.bincount(cells[~np.isnan(cells)].astype(int))).tolist()
         if schema.control not in present or len(present) < 2:
             raise MethodError("An effect needs people in the control arm and in another.")
@@ -94,6 +120,8 @@ class Sample:
     weights: np.ndarray | None = None
     # Of estimated weights: (everyone in the trial, terms), the scores of the models behind them.
     scores: np.ndarray | None = None
+    # Per arm, once known, the logit of the propensity score of its people and control's.
+    logits: dict[int, np.ndarray] = field(default_factory=dict, init=False)
 
     def weighted(self, weights: np.ndarray, scores: np.ndarray | None = None) -> "Sample":
         """The same people, with these weights."""
@@ -119,6 +147,9 @@ class Estimator:
     # What it estimates on an endpoint of this measure (see `Endpoint`), for those that it takes.
     measures: dict[str, str]
     assumes: str
+    label: str = ""  # where it is not "NAME regression"
+    remedies: Mapping[str, "Remedy"] | None = None  # where they are not the usual ones
+    time_varying: bool = False  # it takes a treatment that changes within people, and no other
 
 
 @dataclass(frozen=True)

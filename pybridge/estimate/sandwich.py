@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from pybridge.base.errors import MethodError
+from pybridge.engines.protocol import Engine
 from pybridge.engines.shrinkage import solve_scaled
 from pybridge.estimate.question import Sample
 
@@ -17,6 +19,25 @@ def glm_influence(x: np.ndarray, curvature: np.ndarray, scores: np.ndarray) -> n
     pulls = solve_scaled((x.T * curvature) @ x, x.T).T
     leverage = curvature * np.einsum("ij,ij->i", pulls, x)
     return pulls * (scores / (1 - np.minimum(leverage, _MOST_LEVERAGE)))[:, None]
+
+
+def weighted_sum(
+    engine: Engine, x: np.ndarray, y: np.ndarray, weights: np.ndarray, last: int
+) -> tuple[float, float, float]:
+    """The sum of a weighted regression's `last` coefficients, its HC0 variance and the df.
+
+    The weights are taken as known. Earlier columns that others determine are left out.
+    """
+    fit = engine.glm(x, y, "gaussian", weights)
+    aliased = np.isnan(fit.coefficients)
+    if aliased[-last:].any():
+        raise MethodError("The design is singular: its other terms determine the treatment.")
+    if fit.residual_df < 1 or fit.deviance <= 1e-20 * (weights @ y**2):
+        raise MethodError("The model fits the outcome exactly. Adjust for fewer columns.")
+    pull = fit.covariance[-last:].sum(axis=0) * (fit.residual_df / fit.deviance)
+    pull, beta = np.where(aliased, 0, (pull, fit.coefficients))
+    influence = (x @ pull) * weights * (y - x @ beta)
+    return fit.coefficients[-last:].sum(), influence @ influence, fit.residual_df
 
 
 def robust_variances(sample: Sample, influence: np.ndarray) -> np.ndarray:

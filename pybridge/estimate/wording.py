@@ -10,6 +10,11 @@ def measure_of(question: Question) -> str:
     return ESTIMATORS[estimator_of(question)].measures[question.endpoint.measure]
 
 
+def label_of(estimator: str) -> str:
+    """Such as "Cox regression"."""
+    return ESTIMATORS[estimator].label or f"{estimator.title()} regression"
+
+
 def estimand(question: Question) -> str:
     """One sentence: the measure, the endpoint, the comparison and the people."""
     schema, endpoint = question.trial.schema, question.endpoint
@@ -23,6 +28,14 @@ def estimand(question: Question) -> str:
     people = "had everyone been observed"
     if question.trial.absent[:, question.outcomes].any():
         people = f"among those for whom it exists, {people}"
+    if estimator_of(question) == "matching":
+        people = f"among the treated who have a match, {people}"
+    if schema.time_varying:
+        return (
+            f"The {measure_of(question)} for {what.replace(variable.name, variable.column, 1)} at "
+            f"each visit, had {arm.column!r} always been {str(arm.levels[question.arms[0]])!r} "
+            f"against always {str(arm.levels[schema.control])!r}, and {people}."
+        )
     return (
         f"The {measure_of(question)} for {what}, each {arm.name!r} against "
         f"{str(arm.levels[schema.control])!r}, {adjusted}, {people}."

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import pandas as pd
 
-from pybridge.report import study_generation, study_plasmode
+from pybridge.report import study_generation, study_msm, study_plasmode, study_propensity
 from pybridge.report.page import Block, Callout, Folded, Page, Picture, Section, Table
 from pybridge.report.study_figures import dots, with_error
 from pybridge.report.style import panels
@@ -36,6 +36,8 @@ _VIEWS = {
     "generation": View(
         study_generation.headline, study_generation.overview, study_generation.scenario
     ),
+    "msm": View(study_msm.headline, study_msm.overview, study_msm.scenario),
+    "propensity": View(study_propensity.headline, study_propensity.overview, _PLAIN.scenario),
     "plasmode": View(study_plasmode.headline, study_plasmode.overview, _PLAIN.scenario),
 }
 

@@ -27,8 +27,8 @@ DIAGNOSTICS = {
 
 def headline(summary: pd.DataFrame) -> pd.DataFrame:
     """The methods' performance or, in a study without any, the diagnostics."""
-    rows = _labelled(summary, PERFORMANCE)
-    return rows if len(rows) else _labelled(summary, DIAGNOSTICS)
+    rows = labelled(summary, PERFORMANCE)
+    return rows if len(rows) else labelled(summary, DIAGNOSTICS)
 
 
 def overview(summary: pd.DataFrame) -> list[Block]:
@@ -49,18 +49,18 @@ def overview(summary: pd.DataFrame) -> list[Block]:
 
 def _overview(summary: pd.DataFrame, name: str) -> list[Block]:
     blocks: list[Block] = []
-    if len(rows := _labelled(summary, PERFORMANCE)):
+    if len(rows := labelled(summary, PERFORMANCE)):
         first = rows[rows.variable == rows.variable.iloc[0]]
         caption = "Bias and RMSE by the share missing, with 95% Monte Carlo intervals."
         if first.method.str.endswith(WITH_AUXILIARY).any():
             caption += " A method that was also run with auxiliary columns is shown with them."
         rmse = _pooled(first[first.metric == "rmse"], ["mechanism", "method"])
         blocks += [
-            Picture(f"{name} rates", caption, partial(_by_rate, first)),
+            Picture(f"{name} rates", caption, partial(by_rate, first)),
             Picture(f"{name} ranking", "The methods by their mean RMSE.", partial(_ranking, rmse)),
             _table(rows, "The methods' performance."),
         ]
-    if len(rows := _labelled(summary, DIAGNOSTICS)):
+    if len(rows := labelled(summary, DIAGNOSTICS)):
         verdicts = summary[summary.metric == "verdict"]
         verdicts = pd.concat(verdicts[verdicts.variable == c].assign(label=c) for c in CAUSES)
         blocks += [
@@ -70,7 +70,7 @@ def _overview(summary: pd.DataFrame, name: str) -> list[Block]:
     return blocks
 
 
-def _labelled(summary: pd.DataFrame, labels: Mapping[str, str]) -> pd.DataFrame:
+def labelled(summary: pd.DataFrame, labels: Mapping[str, str]) -> pd.DataFrame:
     """These metrics' rows. A label names the exposure if there are several."""
     rows = pd.concat(summary[summary.metric == m].assign(label=labels[m]) for m in labels)
     if rows.variable.nunique() > 1:
@@ -93,7 +93,8 @@ def _table(rows: pd.DataFrame, caption: str) -> Table:
     return Table(table, caption, labels=2)
 
 
-def _by_rate(rows: pd.DataFrame) -> "Figure":
+def by_rate(rows: pd.DataFrame) -> "Figure":
+    """Bias and RMSE against the `rate`, with a column per `mechanism` and a line per method."""
     causes, run = list(rows.mechanism.unique()), list(rows.method.unique())
     methods = [m for m in run if m + WITH_AUXILIARY not in run and m != FULL_DATA]
     styles = {method: series(k) for k, method in enumerate(methods)}

@@ -8,14 +8,18 @@ from pybridge.base.errors import choose, refuse
 from pybridge.missing.scenario import locate
 from pybridge.study.design import VERSION, Case, Study
 from pybridge.study.generation import GenerationStudy
+from pybridge.study.msm import MsmStudy
 from pybridge.study.plasmode import PlasmodeStudy
 from pybridge.study.power import PowerStudy
+from pybridge.study.propensity import PropensityStudy
 from pybridge.study.trajectories import TrajectoryStudy
 
 KINDS: dict[str, type[Study]] = {
     "generation": GenerationStudy,
+    "msm": MsmStudy,
     "plasmode": PlasmodeStudy,
     "power": PowerStudy,
+    "propensity": PropensityStudy,
     "trajectories": TrajectoryStudy,
 }
 

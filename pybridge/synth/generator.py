@@ -28,6 +28,7 @@ class Generator:
     def __init__(
         self, trial: Trial, engine: str = "python", settings: Settings | None = None
     ) -> None:
+        trial.require_fixed_arm("a generator")
         self.settings = settings or Settings()
         self._smooth = self.settings.margins == "smooth"
         released = pull_in(trial) if self._smooth else trial

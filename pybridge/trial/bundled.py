@@ -34,7 +34,7 @@ class Bundled:
 
     def whole(self) -> pd.DataFrame:
         """The table as its R package has it."""
-        return pd.read_csv(_FOLDER / self.file, float_precision="round_trip").convert_dtypes()
+        return pd.read_csv(_FOLDER / self.file, engine="pyarrow").convert_dtypes()
 
     def part(self, whole: pd.DataFrame) -> pd.DataFrame:
         """The rows and columns of `whole` that this name stands for."""
@@ -76,6 +76,13 @@ BUNDLED = {
             "rotterdam.csv",
             "survival",
             "rotterdam",
+        ),
+        Bundled(
+            "lalonde",
+            "LaLonde's job training data: 185 trainees, 429 survey controls, and later earnings",
+            "lalonde.csv",
+            "MatchIt",
+            "lalonde",
         ),
     )
 }

@@ -96,7 +96,9 @@ def _per_visit(people: People, column: Variable, values: np.ndarray) -> list[Enc
             people.findings.note(column.name, f"nobody has it at visit {label}, so it stays empty")
             continue
         variable = replace(column, name=f"{column.name}@{label}", slot=slot)
-        if visit < 0:
+        if column.role == "arm" and not parts:
+            parts.append((variable, cells))
+        elif visit < 0:
             parts.append((replace(variable, role="baseline"), cells))
         else:
             parts.append((replace(variable, role="visit", visit=visit), cells))

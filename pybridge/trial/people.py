@@ -19,6 +19,7 @@ class People:
     """
 
     schedule: tuple[Label, ...] = ()
+    varying = False  # the arm changes within people, and so is a treatment per visit
     row_at: np.ndarray  # of a long table: (people, visits), with -1 for no row
 
     def __init__(self, table: pd.DataFrame, spec: Spec, findings: Findings, real: bool) -> None:
@@ -31,12 +32,14 @@ class People:
         known = len(findings.problems)
         with findings.checking():
             self.table = filtered(self.table, spec, self.cleaner)
-            self._gather()
+            self._gather(real)
             if spec.long:
                 self.schedule, slot = place_rows(
                     self.table[spec.long.column], self.person, spec.long, self.cleaner
                 )
                 self._place(slot)
+                if self.varying:
+                    self._start_treated()
         if len(findings.problems) > known:
             findings.settle()
         with findings.checking():
@@ -55,6 +58,8 @@ class People:
 
     def repeated(self, name: str) -> bool:
         """Whether this is a long table's column with a value per visit."""
+        if name == self.spec.arm:
+            return self.varying
         return bool(self.spec.long) and name in self.spec.measured
 
     def cells(self, name: str, stated: ColumnSpec) -> pd.Series:
@@ -63,7 +68,7 @@ class People:
         naming = name == self.spec.arm
         if not self.repeated(name) or self._placed.all():
             return self.cleaner.clean(cells, stated, naming)
-        clean = self.cleaner.clean(cells[self._placed], stated)
+        clean = self.cleaner.clean(cells[self._placed], stated, naming)
         rows = np.where(self._placed, np.cumsum(self._placed) - 1, -1)
         return pd.Series(clean.array.take(rows, allow_fill=True), cells.index, name=name)
 
@@ -88,7 +93,7 @@ class People:
             "it in `visits` if it is measured at each visit."
         )
 
-    def _gather(self) -> None:
+    def _gather(self, real: bool) -> None:
         spec, table, clean = self.spec, self.table, self.cleaner.clean
         arm = pd.factorize(clean(table[spec.arm], spec.column(spec.arm), naming=True))[0]
         ids = pd.DataFrame(index=table.index)
@@ -102,20 +107,35 @@ class People:
         self._ids = ids
         self.person = number_people(ids) if spec.long else np.arange(len(table))
         given, changing = first_values(np.where(arm < 0, np.nan, arm), self.person)
-        if len(changing):
+        self.varying = bool(len(changing))
+        if self.varying and not real:
             raise InputError(
                 f"The arm {spec.arm!r} changes within {self._whom(changing)}. A time-varying "
-                "treatment is not supported: name the arm that was assigned. If ids restart at "
-                "each site, list both columns in `id`."
+                "treatment cannot be compared: name the arm that was assigned."
             )
+        if self.varying:
+            people = counted(len(np.unique(self.person[changing])), "person", "people")
+            self.findings.note(spec.arm, f"it changes within {people}: a time-varying treatment")
         if np.isnan(given).all():
             raise InputError(f"Nobody has an arm: column {spec.arm!r} is empty.")
-        if lacking := int(np.isnan(given).sum()):
-            message = f"left out {counted(lacking, 'person', 'people')} without an arm"
-            self.findings.note(spec.arm, message)
-            keep = ~np.isnan(given)[self.person]
-            self.table, self._ids = table[keep], ids[keep]
+        self._leave_out(np.isnan(given), "an arm")
+
+    def _leave_out(self, lacking: np.ndarray, what: str) -> np.ndarray:
+        """Drop the people who lack something. Returns the rows that stay."""
+        keep = ~lacking[self.person]
+        if lacking.any():
+            people = counted(int(lacking.sum()), "person", "people")
+            self.findings.note(self.spec.arm, f"left out {people} without {what}")
+            self.table, self._ids = self.table[keep], self._ids[keep]
             self.person = pd.factorize(self.person[keep])[0]
+        return keep
+
+    def _start_treated(self) -> None:
+        """The first visit's treatment stands for the arm, so everyone must have one."""
+        given = self.cells(self.spec.arm, self.spec.column(self.spec.arm)).notna().to_numpy()
+        known = (self.row_at >= 0) & given[self.row_at]
+        first = known[:, known.any(axis=0).argmax()]
+        self._place(self._slot[self._leave_out(~first, "a treatment at the first visit")])
 
     def _place(self, slot: np.ndarray) -> None:
         cells = len(self) * len(self.schedule) * len(self.spec.measured)

@@ -110,6 +110,11 @@ class Schema(Document):
         """The arm's index among the variables."""
         return self.having("arm")[0]
 
+    @property
+    def time_varying(self) -> bool:
+        """Whether the arm changes within people. It is then the first visit's treatment."""
+        return self.variables[self.arm].slot is not None
+
     def index(self, name: str) -> int:
         """A variable's index, from its name."""
         return self.names.index(name)

@@ -15,6 +15,7 @@ from pybridge.trial.decode import decode
 from pybridge.trial.encode import encode
 from pybridge.trial.findings import Findings, counted
 from pybridge.trial.relations import learn_relations
+from pybridge.trial.rows import who
 from pybridge.trial.schema import Schema
 from pybridge.trial.spec import Spec, parse_spec, read_spec
 
@@ -78,6 +79,22 @@ class Trial(Result):
         """The empty cells whose value exists but was not observed."""
         return np.isnan(self.values) & ~self.absent
 
+    def require_fixed_arm(self, what: str) -> None:
+        """Refuse a treatment that changes within people, which `what` cannot take."""
+        if not self.schema.time_varying:
+            return
+        name = self.schema.variables[self.schema.arm].column
+        given = self.values[:, self.schema.of_column(name)]
+        changing = np.flatnonzero(np.nanmin(given, axis=1) < np.nanmax(given, axis=1))
+        whom = counted(len(changing), "person", "people")
+        if self.ids is not None and len(changing):
+            whom += f", first {who(self.ids, changing[0])}"
+        raise InputError(
+            f"The arm {name!r} changes within {whom}, and {what} cannot take a time-varying "
+            "treatment. Name the arm that was assigned, or estimate its effect with the msm "
+            "estimator."
+        )
+
     def to_frame(self, values: np.ndarray | None = None) -> pd.DataFrame:
         """The trial in the user's shape, with its own ids, and with other `values` if given."""
         return decode(self.schema, self.values if values is None else values, self.ids)
@@ -88,7 +105,7 @@ class Trial(Result):
         lines = [
             f"A {'trial' if schema.randomized else 'cohort'} of "
             f"{counted(len(self), 'person', 'people')} in {counted(len(arm.levels), 'arm')}",
-            f"Control: {arm.name} = {arm.levels[schema.control]}",
+            f"Control: {arm.column} = {arm.levels[schema.control]}",
         ]
         if schema.events:
             flag = schema.variables[schema.having("event", "outcome")[0]]

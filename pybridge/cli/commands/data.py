@@ -8,7 +8,8 @@ from pybridge.cli.options import Engine, Json, Out, Quiet
 
 def command(
     name: Annotated[
-        str, Argument(metavar="NAME", help="actg175, actg175-complete, pbcseq or rotterdam.")
+        str,
+        Argument(metavar="NAME", help="actg175, actg175-complete, pbcseq, rotterdam or lalonde."),
     ],
     out: Out,
     engine: Engine = "python",

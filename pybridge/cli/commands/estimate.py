@@ -40,6 +40,13 @@ def command(
         str | None,
         Option(metavar="FROM:TO:STEP|N,...", help="The shifts. [default: ±2.5 SD, or log odds]"),
     ] = None,
+    bootstrap: Annotated[
+        int | None,
+        Option(metavar="N", help="Resamples behind the intervals. [default: 500 for msm, else 0]"),
+    ] = None,
+    loss_weights: Annotated[
+        str, Option(metavar="X,X,X", help="Of mtnn's tasks: the covariates, the arm, the gaps.")
+    ] = "1,1,1",
     alpha: analysis.Alpha = 0.05,
     m: Annotated[
         int | None,
@@ -76,6 +83,8 @@ def command(
         imputers=options.imputers(imputer),
         tipping=tipping,
         deltas=None if deltas is None else _deltas(deltas),
+        bootstrap=bootstrap,
+        loss_weights=analysis.numbers("--loss-weights", loss_weights, float, "1,1000,1"),
         alpha=alpha,
         engine=engine,
         seed=console.seed(seed),

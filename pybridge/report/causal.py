@@ -1,0 +1,114 @@
+"""What `estimate` shows of weights and matches: balance, overlap, and the effect at each visit."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from pybridge.estimate.analysis import Finding
+from pybridge.estimate.balance import IMBALANCE
+from pybridge.estimate.checks import BINS, Check
+from pybridge.report.forest import marks
+from pybridge.report.page import Block, Folded, Picture, Table
+from pybridge.report.style import COLOURS, FAINT, INK, legend, panels, series, shorten
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+WEIGHTS = ["mean_weight", "max_weight", "effective_size"]
+_MOST_TERMS = 40  # in a balance plot
+_BEFORE = {"color": FAINT, "marker": "o", "mfc": "white", "linestyle": "none"}
+
+
+def balance_table(findings: Mapping[str, Finding]) -> pd.DataFrame:
+    """Per method, arm and term, the standardized difference before and after adjusting."""
+    rows = [
+        (name, arm, term, *differences)
+        for (name, arm), check in _scored(findings).items()
+        for term, differences in zip(check.terms, check.balance.T, strict=True)
+    ]
+    return pd.DataFrame(rows, columns=["missing", "arm", "term", "before", "after"])
+
+
+def balance_blocks(findings: Mapping[str, Finding]) -> list[Block]:
+    """The plots of a propensity-score estimator; nothing for another."""
+    if not (checks := _scored(findings)):
+        return []
+    table = balance_table(findings)
+    balance = (
+        "The treated's mean less the controls', in unweighted SDs, before and after weighting or "
+        f"matching. The band is ±{IMBALANCE}. Imputed tables are averaged."
+    )
+    if table.term.nunique() > _MOST_TERMS:
+        balance += f" Only the {_MOST_TERMS} terms furthest apart afterwards are drawn."
+    overlap = (
+        "Propensity scores of the treated (above) and the controls (below), as shares of each."
+    )
+    return [
+        Picture("balance", balance, partial(_balance, table)),
+        Picture("overlap", overlap, partial(_overlap, checks)),
+        Folded("The standardized differences", [Table(table, labels=3)]),
+    ]
+
+
+def visits_plot(table: pd.DataFrame, measure: str) -> "Figure":
+    """The effect of always against never treating at each visit, with a series per method."""
+    figure, (axes,) = panels(height=3.2)
+    methods, visits = list(table.missing.unique()), list(table.visit.unique())
+    for k, method in enumerate(methods):
+        own = table[table.missing == method]
+        at = own.visit.map(visits.index) + (k - (len(methods) - 1) / 2) * 0.3 / len(methods)
+        axes.vlines(at, own.lower, own.upper, color=series(k)["color"], linewidth=1)
+        axes.plot(at, own.estimate, **series(k), linewidth=1)
+    axes.axhline(0, color=INK, linewidth=0.8)
+    step = -(-len(visits) // 12)
+    axes.set_xticks(range(0, len(visits), step), [shorten(v, 12) for v in visits[::step]])
+    axes.set(xlabel="Visit", ylabel=measure.capitalize())
+    legend(figure, [(method, series(k)) for k, method in enumerate(methods)])
+    return figure
+
+
+def _scored(findings: Mapping[str, Finding]) -> dict[tuple[str, str], Check]:
+    return {
+        (name, contrast.arm): check
+        for name, found in findings.items()
+        for contrast, check in zip(found.contrasts, found.checks, strict=False)
+        if check.terms
+    }
+
+
+def _title(name: object, arm: object, arms: int) -> str:
+    return f"{name}, arm {shorten(arm, 14)}" if arms > 1 else str(name)
+
+
+def _balance(table: pd.DataFrame) -> "Figure":
+    worst = table.after.abs().groupby(table.term, sort=False).max().nlargest(_MOST_TERMS)
+    terms = [term for term in table.term.unique() if term in worst]
+    groups = table.groupby(["missing", "arm"], sort=False)
+    height = 0.7 + 0.2 * len(terms)
+    figure, grid = panels(len(groups), min(len(groups), 3), height, sharex=True, sharey=True)
+    for axes, ((name, arm), rows) in zip(grid, groups, strict=True):
+        rows, at = rows.set_index("term").reindex(terms), np.arange(len(terms))
+        axes.axvspan(-IMBALANCE, IMBALANCE, color="#F2F3F5", linewidth=0)
+        axes.axvline(0, color=INK, linewidth=0.8)
+        axes.plot(rows.before, at, **_BEFORE)  # type: ignore[arg-type]
+        axes.plot(rows.after, at, **marks(0))  # type: ignore[arg-type]
+        axes.set_yticks(at, [shorten(term) for term in terms])
+        axes.set(title=_title(name, arm, table.arm.nunique()), ylim=(len(terms) - 0.5, -0.5))
+        axes.set_xlabel("Standardized difference")
+    legend(figure, [("before", _BEFORE), ("after", marks(0))])
+    return figure
+
+
+def _overlap(checks: Mapping[tuple[str, str], Check]) -> "Figure":
+    figure, grid = panels(len(checks), min(len(checks), 3), 2.2, sharex=True, sharey=True)
+    edges, arms = np.linspace(0, 1, BINS + 1), len({arm for _, arm in checks})
+    for axes, (key, check) in zip(grid, checks.items(), strict=True):
+        control, treated = check.scores / check.scores.sum(axis=1, keepdims=True)
+        axes.stairs(treated, edges, fill=True, color=COLOURS[0])
+        axes.stairs(-control, edges, fill=True, color=FAINT)
+        axes.yaxis.set_major_formatter(lambda share, _: f"{abs(share):.0%}")
+        axes.set(title=_title(*key, arms), xlabel="Propensity score", xlim=(0, 1))
+    return figure

@@ -131,7 +131,7 @@ class Diagnosis(Result):
         row |= {"auc": column.auc, "class_auc": column.class_auc}
         row |= {"top_predictor": next(iter(column.importance), None)}
         row |= {"outcome": prognosis.outcome, "measure": prognosis.measure}
-        parts = {"hotelling": column.hotelling, "crude": prognosis.crude}
+        parts: dict[str, Any] = {"hotelling": column.hotelling, "crude": prognosis.crude}
         for part, numbers in (parts | {"adjusted": prognosis.adjusted}).items():
             row |= {f"{part}_{what}": value for what, value in numbers._asdict().items()}
         row |= {what: getattr(evidence, what) for what in ("recorded_p", "own_value_p", "shift")}

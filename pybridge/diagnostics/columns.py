@@ -71,7 +71,7 @@ def diagnose_column(
         return replace(column, reason=_too_few(column))
     terms = groups.terms(groups.others)
     endpoint = later_endpoint(groups)
-    model = endpoint and OutcomeModel(groups, endpoint, engine)
+    model = None if endpoint is None else OutcomeModel(groups, endpoint, engine)
     prognosis = model.prognosis() if model else Prognosis.untested("no outcome comes after it")
     column = replace(
         column,

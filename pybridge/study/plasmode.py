@@ -73,6 +73,7 @@ class PlasmodeStudy(Study, kw_only=True):
 
     def cases(self, folder: Path) -> Iterator[Case]:
         trial = Table.read(self.data, self.spec, folder).trial
+        trial.require_fixed_arm("a plasmode study")
         refuse(list(self._problems(trial)), "the plasmode study")
         cohort = self._cohort(trial)
         names = cohort.schema.names

@@ -124,6 +124,7 @@ def evaluate(
 
 def _aligned(real: Trial, given: dict[str, Table]) -> tuple[Trial, dict[str, Trial]]:
     """All of the tables in one encoding."""
+    real.require_fixed_arm("an evaluation")
     tables = {}
     for what, table in given.items():
         content = read_like(table, real) if isinstance(table, str | Path) else table

@@ -83,8 +83,7 @@ def _pair(question: Question, groups: Groups) -> Effect:
 def _each_arm(
     question: Question, sample: Sample, estimate: Callable[[Groups], Effect], student: bool = False
 ) -> Estimates:
-    if not question.covariates:
-        raise InputError("A propensity score needs baseline columns to adjust for. Name some.")
+    _check_covariates(question)
     found = []
     for arm in question.arms:
         rows: slice | np.ndarray = slice(None)
@@ -94,9 +93,20 @@ def _each_arm(
         *effect, weights = estimate(groups)
         found.append(effect)
         if question.checks is not None:
-            question.checks.append(_check(question, sample.values[rows], groups, weights))
+            question.checks.append(_inspect(question, sample.values[rows], groups, weights))
     effects, variances, dfs = np.array(found).T
     return Estimates(effects, variances, dfs.min(), student)
+
+
+def _check_covariates(question: Question) -> None:
+    baseline = (v for v in question.trial.schema.variables if v.role == "baseline")
+    if question.approach.adjust is True and (apart := [v.name for v in baseline if v.arms]):
+        raise MethodError(
+            f"Nobody in an arm has {listing(apart)}, so the arms cannot be balanced on it. If it "
+            "is no confounder, name the columns to adjust for."
+        )
+    if not question.covariates:
+        raise InputError("A propensity score needs baseline columns to adjust for. Name some.")
 
 
 def _groups(question: Question, sample: Sample, arm: int, rows: slice | np.ndarray) -> Groups:
@@ -124,7 +134,7 @@ def _groups(question: Question, sample: Sample, arm: int, rows: slice | np.ndarr
     return Groups(treated, y, x, sample.logits[arm], weights)
 
 
-def _check(question: Question, values: np.ndarray, groups: Groups, weights: np.ndarray) -> Check:
+def _inspect(question: Question, values: np.ndarray, groups: Groups, weights: np.ndarray) -> Check:
     variables = question.trial.schema.variables
     if "terms" not in question.memo:  # the same for every arm and table
         question.memo["terms"] = _shown_terms(question, values)

@@ -94,7 +94,7 @@ def _balance(table: pd.DataFrame) -> "Figure":
         axes.axvspan(-IMBALANCE, IMBALANCE, color="#F2F3F5", linewidth=0)
         axes.axvline(0, color=INK, linewidth=0.8)
         axes.plot(rows.before, at, **_BEFORE)  # type: ignore[arg-type]
-        axes.plot(rows.after, at, **marks(0))  # type: ignore[arg-type]
+        axes.plot(rows.after, at, **marks(0))
         axes.set_yticks(at, [shorten(term) for term in terms])
         axes.set(title=_title(name, arm, table.arm.nunique()), ylim=(len(terms) - 0.5, -0.5))
         axes.set_xlabel("Standardized difference")

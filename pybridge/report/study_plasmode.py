@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from functools import partial
 from typing import TYPE_CHECKING
 
+import numpy as np
 import pandas as pd
 
 from pybridge.report.page import Block, Folded, Picture, Table
@@ -94,19 +95,24 @@ def _table(rows: pd.DataFrame, caption: str) -> Table:
 
 
 def by_rate(rows: pd.DataFrame) -> "Figure":
-    """Bias and RMSE against the `rate`, with a column per `mechanism` and a line per method."""
+    """Bias and RMSE against the `rate`, in a column per `mechanism` and a line per method."""
     causes, run = list(rows.mechanism.unique()), list(rows.method.unique())
     methods = [m for m in run if m + WITH_AUXILIARY not in run and m != FULL_DATA]
     styles = {method: series(k) for k, method in enumerate(methods)}
-    styles |= {FULL_DATA: {"color": INK, "linestyle": ":"}} if FULL_DATA in run else {}
+    styles |= (
+        {FULL_DATA: {"color": INK, "linestyle": ":", "marker": "_"}} if FULL_DATA in run else {}
+    )
+    rates = np.unique(rows.rate)
+    dodges = np.linspace(-0.2, 0.2, len(styles) + 2)[1:-1] * np.diff(rates).min(initial=10)
     figure, grid = panels(2 * len(causes), len(causes), 2.1, sharex=True)
     for k, axes in enumerate(grid):
         metric, cause = ("bias", "rmse")[k // len(causes)], causes[k % len(causes)]
         panel = rows[(rows.metric == metric) & (rows.mechanism == cause)].sort_values("rate")
-        for method, style in styles.items():
+        for aside, (method, style) in zip(dodges, styles.items(), strict=True):
             own = panel[panel.method == method]
-            reach = 1.96 * own.mc_error
-            axes.errorbar(own.rate, own["mean"], reach, lw=1, ms=3.5, elinewidth=0.5, **style)
+            at, reach = own.rate + aside, 1.96 * own.mc_error
+            axes.errorbar(at, own["mean"], reach, lw=1, ms=3.5, elinewidth=0.5, **style)
+        axes.set_xticks(rates)
         axes.grid(axis="y")
         axes.set_ylabel("" if k % len(causes) else PERFORMANCE[metric])
         axes.set(**({"title": cause} if metric == "bias" else {"xlabel": "% missing"}))

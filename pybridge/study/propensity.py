@@ -116,8 +116,8 @@ class PropensityStudy(Study, kw_only=True):
         if self.data is None:
             refuse(list(self._problems(_schema())), "the propensity study")
             for effect in self.effects:
-                truths = dict.fromkeys(self.estimators, (effect,))
-                yield f"-effect{effect:g}", Simulated(self.people, effect), truths
+                source = Simulated(self.people, effect)
+                yield f"-effect{effect:g}", source, dict.fromkeys(self.estimators, (effect,))
             return
         table = Table.read(self.data, self.spec, folder)
         problems = list(self._problems(table.trial.schema))

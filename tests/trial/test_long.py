@@ -90,7 +90,6 @@ def test_visits_may_end_with_different_levels():
             lambda f: pd.concat([f, f[4:5]], ignore_index=True),
             "Rows 4 and 36 are both site = 1, id",
         ),
-        (lambda f: f.assign(arm=f["arm"].mask(f.index == 2, "b")), "time-varying treatment"),
         (lambda f: f.assign(id=f["id"].mask(f.index == 2)), "'id' is empty in 1 row"),
         (lambda f: f.assign(week=f["week"] + f.index / 50), "fewer than 3 rows"),
         (lambda f: f.assign(week=["early", "mid", "late"] * 12), "do not show their order"),
@@ -100,6 +99,17 @@ def test_visits_may_end_with_different_levels():
 def test_faults_of_long_tables_are_named(change, cause):
     with pytest.raises(InputError, match=cause):
         Trial(change(table()), **KEYS)
+
+
+def test_an_arm_that_changes_is_a_treatment_per_visit():
+    frame = table()
+    frame.loc[2, "arm"] = "b"
+    trial = Trial(frame, **KEYS)
+    assert trial.schema.time_varying and list(trial.to_frame().arm) == list(frame.arm)
+    with pytest.raises(InputError, match=r"'arm' changes within 1 person.*time-varying treatment"):
+        trial.require_fixed_arm("a generator")
+    with pytest.raises(InputError, match="time-varying treatment"):
+        align(Trial(table(), **KEYS), frame)
 
 
 def test_the_filter_uncovers_dropout():

@@ -1,6 +1,7 @@
 """Guesses about a table's rows: which count, whose they are, and whether it is long."""
 
 import re
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -42,13 +43,14 @@ def guess_filter(plan: Plan) -> None:
 def guess_shape(plan: Plan) -> None:
     """Find the id and, if people have several rows, the column that tells them apart."""
     keys = [list(plan.ids)] if plan.ids else _possible_ids(plan)
-    for key in keys:
+    # Only if no id keeps the arm fixed is it taken for a treatment that changes over time.
+    for changing, key in product((False, True), keys):
         if any(plan.clean[name][plan.clean[plan.arm].notna()].hasnans for name in key):
             continue
         person = people(plan, key)
         arms = plan.clean[plan.arm].groupby(person, observed=True).nunique()
         one_row = person.max() + 1 == len(person)
-        if one_row or (arms.max() <= 1 and _guess_visit(plan, person, key)):
+        if one_row or ((changing or arms.max() <= 1) and _guess_visit(plan, person, key)):
             if not plan.ids:
                 why = "ids restart at each site" if len(key) > 1 else "it tells people apart"
                 plan.guess("id", key if len(key) > 1 else key[0], why)

@@ -130,15 +130,24 @@ def test_a_wrong_file_is_refused_by_name(tmp_path, keys, message):
 
 
 def test_the_study_on_smdis_cohort_matches_an_independent_run(reference, tmp_path):
-    """A tenth of that run's size, with the noise that methods share taken out by `full_data`."""
-    data = reference / "smdi_data_complete.csv"
-    baseline = [name for name in pd.read_csv(data) if name.endswith(("_cat", "_num"))]
+    """A tenth of that run's size, with the noise that methods share taken out by `full_data`.
+
+    Its median ASMDs are those of a table in which `ses_cat` is two indicators.
+    """
+    frame, data = pd.read_csv(reference / "smdi_data_complete.csv"), tmp_path / "cohort.csv"
+    frame = pd.get_dummies(frame, columns=["ses_cat"], drop_first=True, dtype=int)
+    frame.to_csv(data, index=False)
+    baseline = list(frame.filter(regex="_cat|_num"))
     outcome = {"time": "eventtime", "event": "status"}
     spec = {"arm": "exposure", "baseline": baseline, "outcome": outcome}
     (tmp_path / "spec.toml").write_text(tomli_w.dumps(spec))
     methods = ["complete_cases", "indicator", "ipw", "mi+auxiliary"]
     keys = {"data": str(data), "spec": "spec.toml", "confounder": "pdl1_num", "trees": 0}
-    keys |= {"unmeasured": "age_num", "auxiliary": ["copd_cat", "ses_cat"], "rates": [0.2, 0.4]}
+    keys |= {
+        "unmeasured": "age_num",
+        "auxiliary": list(frame.filter(regex="copd|ses")),
+        "rates": [0.2, 0.4],
+    }
     summary = ran(tmp_path, 30, methods=[*methods, "full_data", "diagnostics+auxiliary"], **keys)
     summary = summary.to_frame().assign(cause=lambda rows: rows.scenario.str[:-3])
     means = summary.groupby(["cause", "metric", "method"])["mean"].mean()

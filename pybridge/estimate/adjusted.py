@@ -86,9 +86,7 @@ def _each_arm(
     _check_covariates(question)
     found = []
     for arm in question.arms:
-        rows: slice | np.ndarray = slice(None)
-        if len(question.arms) > 1:
-            rows = (sample.arm == arm) | (sample.arm == question.trial.schema.control)
+        rows = compared(question, sample, arm)
         groups = _groups(question, sample, arm, rows)
         *effect, weights = estimate(groups)
         found.append(effect)
@@ -109,29 +107,43 @@ def _check_covariates(question: Question) -> None:
         raise InputError("A propensity score needs baseline columns to adjust for. Name some.")
 
 
-def _groups(question: Question, sample: Sample, arm: int, rows: slice | np.ndarray) -> Groups:
-    schema = question.trial.schema
-    treated, y, x = sample.arm[rows] == arm, sample.outcome[0, rows], sample.covariates[rows]
-    weights = None if sample.weights is None else sample.weights[rows]
+def compared(question: Question, sample: Sample, arm: int) -> slice | np.ndarray:
+    """The sample's rows in this arm or control."""
+    if len(question.arms) == 1:
+        return slice(None)
+    return (sample.arm == arm) | (sample.arm == question.trial.schema.control)
+
+
+def fit_score(question: Question, sample: Sample, arm: int) -> np.ndarray:
+    """Those rows' log odds of this arm. Arms that are nearly empty, or apart, are refused."""
+    schema, rows = question.trial.schema, compared(question, sample, arm)
+    treated, x = sample.arm[rows] == arm, sample.covariates[rows]
     count = np.count_nonzero(treated)
-    for code, people in ((arm, count), (schema.control, len(y) - count)):
+    for code, people in ((arm, count), (schema.control, len(x) - count)):
         if people < 2:
             label = str(schema.variables[schema.arm].levels[code])
             raise MethodError(f"There is no estimate, as arm {label!r} has under two people left.")
+    weights = None if sample.weights is None else sample.weights[rows]
+    fit = question.engine.glm(x, treated.astype(float), "binomial", weights)
+    logits = x @ np.where(np.isnan(fit.coefficients), 0, fit.coefficients)
+    if not overlapping(logits, treated):
+        raise MethodError(
+            "The arms do not overlap: the covariates all but determine who is treated. Leave out "
+            "a column that restates the arm, or keep the people who could have had either."
+        )
+    return logits
+
+
+def _groups(question: Question, sample: Sample, arm: int, rows: slice | np.ndarray) -> Groups:
+    if arm not in sample.logits:
+        sample.logits[arm] = fit_score(question, sample, arm)
+    logits, y = sample.logits[arm], sample.outcome[0, rows]
     if np.ptp(y) == 0:
         raise MethodError(f"{question.endpoint.name!r} does not vary among the people analysed.")
-    if arm not in sample.logits:
-        fit = question.engine.glm(x, treated.astype(float), "binomial", weights)
-        logits = x @ np.where(np.isnan(fit.coefficients), 0, fit.coefficients)
-        if not overlapping(logits, treated):
-            raise MethodError(
-                "The arms do not overlap: the covariates all but determine who is treated. Leave "
-                "out a column that restates the arm, or keep the people who could have had either."
-            )
-        sample.logits[arm] = logits
-    if np.abs(sample.logits[arm]).max() > EXTREME:
+    if np.abs(logits).max() > EXTREME:
         question.note("some propensity scores lie outside 0.01 to 0.99, so overlap is poor there")
-    return Groups(treated, y, x, sample.logits[arm], weights)
+    weights = None if sample.weights is None else sample.weights[rows]
+    return Groups(sample.arm[rows] == arm, y, sample.covariates[rows], logits, weights)
 
 
 def _inspect(question: Question, values: np.ndarray, groups: Groups, weights: np.ndarray) -> Check:

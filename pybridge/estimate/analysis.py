@@ -152,7 +152,10 @@ def estimator_of(question: Question) -> str:
     varying = question.trial.schema.time_varying
     able = [key for key in able if ESTIMATORS[key].time_varying == varying]
     if not able:
-        question.trial.require_fixed_arm("an analysis of a time to an event")
+        raise InputError(
+            "No estimator takes a time to an event under a time-varying treatment. Give a visit as "
+            "the outcome, or name the arm that was assigned."
+        )
     if name is not None and name not in able:
         if choose("estimator", name, ESTIMATORS).time_varying and not varying:
             raise InputError(

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.special import expit
 
+from pybridge.estimate.adjusted import compared, fit_score
 from pybridge.estimate.question import Question, Sample
 from pybridge.estimate.remedies import samples
 
@@ -24,13 +25,13 @@ def multitask(question: Question) -> Iterator[Sample]:
     span = np.nanmax(cells, axis=1, keepdims=True) - low + 1e-6
     scaled = (np.where(gaps, np.nanmean(cells, axis=1, keepdims=True), cells) - low) / span
     treated = arm == np.array(arms)[:, None]
-    compared = treated | (arm == trial.schema.control)
+    asked = treated | (arm == trial.schema.control)
 
     # As published, the two cross-entropies are means that are then divided again.
     of_values, of_arm, of_gaps = question.approach.loss_weights
     shares = [
         2 * of_values * ~gaps / gaps.size,
-        of_arm * compared / len(arm) ** 2,
+        of_arm * asked / len(arm) ** 2,
         np.full(gaps.shape, of_gaps) / gaps.size**2,
     ]
     heads = [scaled, treated, gaps]
@@ -42,8 +43,9 @@ def multitask(question: Question) -> Iterator[Sample]:
             guess = np.clip(guess.round(), 0, len(levels) - 1)
         values[trial.missing[:, j], j] = guess[trial.missing[:, j]]
     (sample,) = samples(question, [values], ~trial.missing[:, question.outcomes].any(axis=1))
-    for code, logits, rows in zip(arms, outputs[len(columns) :], compared, strict=False):
-        sample.logits[code] = logits[rows & sample.rows]
+    for code, logits in zip(arms, outputs[len(columns) :], strict=False):
+        fit_score(question, sample, code)  # the network's smooth score would hide a lack of overlap
+        sample.logits[code] = logits[sample.rows][compared(question, sample, code)]
     yield sample
 
 

@@ -69,7 +69,8 @@ def _densities(results: Results, name: str, truth: float) -> "Figure":
 
     figure, (axes,) = panels(height=2.4)
     rows, entries = _estimates(results).query("scenario == @name"), []
-    for k, method in enumerate(results.manifest.scenarios[name].methods):
+    methods = sorted(results.manifest.scenarios[name].methods, key=UNWEIGHTED.__eq__)
+    for k, method in enumerate(methods):  # in the overview's colours
         values, style = rows.value[rows.method == method].to_numpy(), series(k)
         if len(np.unique(values)) > 2:
             at = np.linspace(values.min() - values.std(), values.max() + values.std(), 200)

@@ -134,6 +134,9 @@ class PropensityStudy(Study, kw_only=True):
         for key, names in (("incomplete", self.incomplete), ("drivers", drivers)):
             for name in (name for name in names if name not in baseline):
                 yield f"`{key}`: there is no baseline column {name!r}. {suggest(name, baseline)}"
+        for name in (*drivers, *self.incomplete * ("MNAR" in self.mechanisms)):
+            if name in baseline and len(baseline[name].levels) > 2:
+                yield f"{name!r} cannot drive gaps: that takes a number, or two levels."
         for method in self.methods:
             for estimator in self.estimators:
                 known = ESTIMATORS[estimator].remedies or {}

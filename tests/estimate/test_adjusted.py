@@ -170,6 +170,13 @@ def test_the_network_learns_a_score_that_balances():
     assert (balance.before > 0.4).all() and (balance.after.abs() < 0.2).all()
 
 
+def test_the_network_does_not_hide_a_lack_of_overlap():
+    frame = Simulated(40, 0.0).draw(1).to_frame()
+    frame = frame.assign(treated=1 * (frame.x1 > 0), x2=frame.x2.mask(frame.index < 5))
+    with pytest.raises(MethodError, match="do not overlap"):
+        first(cohort(frame), "weighted_regression", missing="mtnn")
+
+
 def test_the_command_shows_balance_and_overlap(gapped, run, tmp_path):
     data, page = tmp_path / "lalonde.csv", tmp_path / "page.html"
     assert run("data", "lalonde", "--out", data).code == 0

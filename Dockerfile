@@ -33,6 +33,7 @@ FROM ${BASE}
 COPY --from=build /opt/pybridge /opt/pybridge
 ENV PATH=/opt/pybridge/bin:$PATH \
     LANG=C.UTF-8 \
+    XDG_CACHE_HOME=/var/cache/pybridge \
     NUMBA_CACHE_DIR=/var/cache/pybridge/numba \
     MPLCONFIGDIR=/var/cache/pybridge/matplotlib
 # One replicate compiles the inner loops, so that no container has to. Any `--user` may add to them.

@@ -1,6 +1,8 @@
 """Refresh the figures and tables of docs/published-study.md from a run of the published study.
 
-Usage: published_figures.py RESULTS
+Usage: published_figures.py RESULTS [VARIANTS]
+
+VARIANTS is a run of actg175/variants. Without it, that table stays as it is.
 
 Each table replaces what stands between `<!-- name -->` and `<!-- end -->`. The prose is left
 alone, so read it against the new tables.
@@ -15,8 +17,8 @@ from pathlib import Path
 import pandas as pd
 
 import pybridge
-from pybridge.report.study_figures import select
-from pybridge.report.study_generation import DETECTORS, SIMILARITY, across_scenarios
+from pybridge.report.study_figures import select, with_error
+from pybridge.report.study_generation import DETECTORS, SIMILARITY, across_scenarios, headline
 from pybridge.report.style import render
 from pybridge.study.published import STANDARD_ERRORS, compare_means
 
@@ -115,9 +117,28 @@ def agreement(summary: pd.DataFrame) -> str:
     return markdown(header, lines)
 
 
-def main(folder: str) -> None:
+def variants(folder: str) -> str:
+    report = pybridge.report_study(folder)
+    summary = report.to_frame().query("method != 'real'")
+    rows = pd.concat(
+        [
+            headline(summary),
+            select(summary, "complete", "tvd_complement", "cens").assign(
+                label="1 − TVD, complete cens"
+            ),
+        ]
+    )
+    lines = [[label, *with_error(own)] for label, own in rows.groupby("label", sort=False)]
+    table = markdown(["Score", *(f"`{name}`" for name in rows.method.unique())], lines)
+    count = summary.replicates.max()
+    return f"{table}\n\nMeans of {count:,} replicates, with Monte Carlo errors in brackets."
+
+
+def main(folder: str, variants_folder: str | None = None) -> None:
     report = pybridge.report_study(folder)
     summary = report.to_frame().sort_values("scenario", kind="stable")
+    # Last, so that each method has one colour in all the figures.
+    summary = summary.sort_values("method", key=lambda method: method == "real", kind="stable")
     observed, complete = (partial(select, summary, name) for name in ("observed", "complete"))
     similar = {label: observed(metric, "all") for metric, label in SIMILARITY.items()}
     detected = {label: observed(metric, "accuracy") for metric, label in DETECTORS.items()}
@@ -133,10 +154,12 @@ def main(folder: str) -> None:
         "detection": detection(detected),
         "agreement": agreement(summary),
     }
+    if variants_folder:
+        tables["variants"] = variants(variants_folder)
     PAGE.write_text(
         re.sub(
             r"(<!-- (\w+) -->\n).*?(<!-- end -->)",
-            lambda found: f"{found[1]}{tables[found[2]]}\n{found[3]}",
+            lambda at: f"{at[1]}{tables[at[2]]}\n{at[3]}" if at[2] in tables else at[0],
             PAGE.read_text(encoding="utf-8"),
             flags=re.DOTALL,
         ),
@@ -155,4 +178,4 @@ def main(folder: str) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(*sys.argv[1:])

@@ -118,7 +118,7 @@ def _box_figures(summary: pd.DataFrame) -> Iterator[tuple[str, str, list[Panel]]
     known = _COMPARISONS if (summary.comparison == "complete").any() else _COMPARISONS[:1]
     yield (
         "margins",
-        "Similarity of each variable that has gaps.",
+        f"Similarity of the variables with the most gaps, up to {_MOST_PANELS} of them.",
         [
             Panel(
                 f"{SIMILARITY[metric]}, {variable}",

@@ -19,7 +19,7 @@ from pybridge.synth.generator import Generator
 from pybridge.synth.settings import Settings
 from pybridge.trial.trial import Trial
 
-# Some 200 means are compared at once, so 2 standard errors would raise a false alarm every time.
+# Some 300 means are compared at once, so 2 standard errors would raise a false alarm every time.
 STANDARD_ERRORS = 4.0
 _DATA = Path(__file__).parent / "data"
 

@@ -45,28 +45,34 @@ def paper_set() -> None:
 
 
 def against_sdmetrics(rows: int) -> None:
-    """Column shapes and pair trends from two DataFrames, with nothing prepared on either side."""
-    from sdmetrics.reports.single_table import QualityReport
+    """Column shapes and pair trends, with no summary of either table prepared."""
+    from sdmetrics.reports import QualityReport
 
     source = pybridge.data("actg175-complete")
     model = pybridge.fit(source, seed=1)
     real, synthetic = (model.sample(rows, seed=seed) for seed in (1, 2))
     kinds = {v.name: "categorical" if v.discrete else "numerical" for v in source.schema.variables}
-    metadata = {"columns": {name: {"sdtype": kind} for name, kind in kinds.items()}}
-    plain = [table[list(kinds)].astype(float) for table in (real, synthetic)]
+    columns = {name: {"sdtype": kind} for name, kind in kinds.items()}
+    metadata = {"tables": {"trial": {"columns": columns}}}
+    plain = [{"trial": table[list(kinds)].astype(float)} for table in (real, synthetic)]
 
-    def ours() -> None:
-        a, b = align(pybridge.Trial(real, source.spec), synthetic)
+    def encoded() -> tuple[pybridge.Trial, pybridge.Trial]:
+        return align(pybridge.Trial(real, source.spec), synthetic)
+
+    def scored() -> None:
         first = Profile(a)
         second = Profile(b, first)
         for metric in (KS, TVD, PEARSON, CONTINGENCY):
             metric.scores("observed", first, second, 0)
 
-    ours()
-    repeats = 3 if rows < 10_000 else 1
-    own = cpu_seconds(ours, 3)
-    peer = cpu_seconds(lambda: QualityReport().generate(*plain, metadata, verbose=False), repeats)
-    print(f"{rows:,} rows: {own:.3f} s, SDMetrics {peer:.3f} s, {peer / own:.0f} times as fast")
+    a, b = encoded()
+    own, reading = cpu_seconds(scored, 3), cpu_seconds(encoded, 3)
+    peer = cpu_seconds(lambda: QualityReport().generate(*plain, metadata, verbose=False), 1)
+    print(
+        f"{rows:,} rows: {own:.3f} s, SDMetrics {peer:.3f} s, {peer / own:.1f} times as fast; "
+        f"{peer / (own + reading):.1f} times with the checking and encoding of both DataFrames",
+        flush=True,
+    )
 
 
 def simulated(people: int, rng: np.random.Generator) -> pd.DataFrame:

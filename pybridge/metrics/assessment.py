@@ -67,7 +67,7 @@ class Assessment:
                 "synthetic table is not held against it"
             )
         if failed := sum(bool(reading.reason) for reading in self.readings):
-            messages.append(f"{failed:,} scores cannot be computed, and are in no average")
+            messages.append(f"scores that cannot be computed, and are in no average: {failed:,}")
         return tuple(Note("evaluate", "", message) for message in messages)
 
 

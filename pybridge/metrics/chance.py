@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import betaln, erf, erfinv, gammainccinv, gammaln
+from scipy.special import betaln, erf, erfinv, ndtri
 
 from pybridge.metrics.profile import Profile
 from pybridge.metrics.score import ALL, Reading, grade
@@ -78,24 +78,18 @@ class Moments:
             return self._sum / self._count
 
     def upper(self, alpha: float) -> np.ndarray:
-        """The distance passed with chance `alpha`, taking its square as a scaled chi-square."""
+        """The distance that is passed with a chance of at most about `alpha`.
+
+        Its tail is taken to be a half-normal's, as for one difference. That also fits the KS
+        distance, and errs on the safe side for a sum over many cells.
+        """
+        half_mean = np.sqrt(2 / np.pi)
+        deviations = (-ndtri(alpha / 2) - half_mean) / np.sqrt(1 - half_mean**2)
         with np.errstate(invalid="ignore", divide="ignore"):
-            # The mean square is itself estimated, so it is raised by its standard error.
-            square = self._squares / self._count
-            spread = np.maximum(1 - self.mean() ** 2 / square, 1e-9)
-            square *= 1 + 2 * np.sqrt(spread / self._count)
-            shape = np.maximum(np.interp(spread, *_SHAPES), 0.5)
-            tail = np.sqrt(gammainccinv(shape, alpha) * square / shape)
-        return np.where(self._count >= 10, np.fmax(tail, self._largest), np.nan)
-
-
-def _shapes() -> tuple[np.ndarray, np.ndarray]:
-    """Nakagami's distribution: its variance over its mean square, and the shape that gives it."""
-    shape = np.geomspace(1e4, 0.5, 200)
-    return 1 - np.exp(2 * (gammaln(shape + 0.5) - gammaln(shape))) / shape, shape
-
-
-_SHAPES = _shapes()
+            spread = np.sqrt(np.maximum(self._squares / self._count - self.mean() ** 2, 0))
+            spread *= 1 + 0.7 / np.sqrt(self._count)  # as it is itself an estimate
+        tail = np.fmax(self.mean() + deviations * spread, self._largest)
+        return np.where(self._count >= 10, tail, np.nan)
 
 
 def most_by_chance(hits: float, misses: float, draws: int, alpha: float = ALPHA) -> int:

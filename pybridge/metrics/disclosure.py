@@ -68,8 +68,11 @@ def _unique_hits(a: np.ndarray, b: np.ndarray, prior: float, alpha: float) -> tu
     By Good and Turing, a new person lands on such a value as often as a real one has one twin.
     """
     n, m, twins = a.sum(), int(b.sum()), np.count_nonzero(a == 2)
-    most = most_by_chance(twins + prior, n / 2 - twins, m, alpha) if (a == 1).any() else m
-    return float(b[a == 1].sum() / m), float(2 * twins / n), most / m
+    # Several new people can land on one value, which spreads the count as if they were fewer.
+    clump = 1 + 3 * m * np.count_nonzero(a == 3) / ((n + 2 * m) * (twins + 1))
+    draws = max(round(m / clump), 1)
+    most = most_by_chance(twins / clump + prior, (n / 2 - twins) / clump, draws, alpha) / draws
+    return float(b[a == 1].sum() / m), float(2 * twins / n), most if (a == 1).any() else 1.0
 
 
 def copies(real: Profile, other: Profile, seed: int) -> list[Reading]:

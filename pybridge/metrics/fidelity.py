@@ -91,7 +91,7 @@ def _beside(
 ) -> list[Reading]:
     """A metric that is not judged, with these yardsticks."""
     both = zip(metric.scores(comparison, real, other, seed), own, strict=True)
-    return [Reading(*astuple(score), float(yardstick)) for score, yardstick in both]  # type: ignore[call-arg, misc]
+    return [Reading(*astuple(score), float(yardstick)) for score, yardstick in both]  # type: ignore[call-arg]
 
 
 def paper_detection(real: Profile, other: Profile, seed: int) -> list[Reading]:

@@ -32,7 +32,7 @@ class EffectPair(NamedTuple):
         """The synthetic estimate and limits, each with the real one as its yardstick."""
         comparison, subject = self.overlap.comparison, self.overlap.variable
         measure, reason = self.real.endpoint.measure, self.synthetic.interval.reason
-        parts = zip(SUFFIXES, self.synthetic.interval, self.real.interval, strict=False)
+        parts = zip(SUFFIXES, self.synthetic.interval[:3], self.real.interval[:3], strict=True)
         return [
             *(
                 Reading(comparison, measure + s, subject, float(v), reason, float(y))

@@ -34,7 +34,8 @@ def spearman(table: Profile) -> np.ndarray:
 
 def correlations(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """Pearson's correlation of each row of `a` with each row of `b`, where neither is NaN."""
-    (x, in_x), (y, in_y) = _centred(a), _centred(b)
+    x, in_x = _centred(a)
+    y, in_y = (x, in_x) if b is a else _centred(b)
     with np.errstate(invalid="ignore", divide="ignore"):
         n, sum_x, sum_y = in_x @ in_y.T, x @ in_y.T, in_x @ y.T
         square_x, square_y = x**2 @ in_y.T, in_x @ (y**2).T
@@ -54,7 +55,8 @@ def _centred(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def _pearson(table: Profile) -> np.ndarray:
     kept = np.flatnonzero(~table.real.discrete & table.real.paired)
     matrix = np.full((len(table.columns),) * 2, np.nan)
-    matrix[np.ix_(kept, kept)] = correlations(table.columns[kept], table.columns[kept])
+    columns = table.columns[kept]
+    matrix[np.ix_(kept, kept)] = correlations(columns, columns)
     return matrix
 
 

@@ -45,7 +45,7 @@ def effect_scores(comparison: str, trial: Trial) -> list[Score]:
     scores = []
     for endpoint in endpoints(trial.schema):
         interval = pooled_effect(trial, endpoint, get_engine("python")).interval
-        for suffix, value in zip(SUFFIXES, interval, strict=False):
+        for suffix, value in zip(SUFFIXES, interval[:3], strict=True):
             metric = endpoint.measure + suffix
             scores.append(Score(comparison, metric, endpoint.name, float(value), interval.reason))
     return scores

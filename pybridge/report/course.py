@@ -100,7 +100,7 @@ def survival_curves(real: Profile, other: Profile) -> "Figure":
         for k, (code, _) in enumerate(arms):
             rows = (table.columns[schema.arm] == code) & table.seen[j] & ~np.isnan(event)
             curve = coarse.survival(table.columns[j, rows], event[rows], grid)
-            axes.plot(*curve, **series(k + 2) | {"markevery": 0.15})
+            axes.plot(*curve, **series(k + 2), markevery=0.15)
             if table is real:
                 both[1].plot(*curve, color=series(k + 2)["color"], linewidth=4, alpha=0.2)
         axes.set(title=side, xlabel=shorten(schema.variables[j].name))
@@ -188,7 +188,7 @@ def effect_forest(groups: Sequence[Sequence[EffectPair]]) -> "Figure":
     figure, grid = panels(len(groups), min(len(groups), 2), height)
     for axes, pairs in zip(grid, groups, strict=True):
         endpoint = pairs[0].real.endpoint
-        intervals = {side: [p[k].interval[:3] for p in pairs] for k, side in enumerate(SIDES)}  # type: ignore[attr-defined]
+        intervals = {side: [p[:2][k].interval[:3] for p in pairs] for k, side in enumerate(SIDES)}
         forest(axes, [pair.real.contrast for pair in pairs], intervals, ratio=endpoint.ratio)
         before_gaps = ", before gaps" * (pairs[0].overlap.comparison == "complete")
         axes.set_title(shorten(endpoint.name) + before_gaps)

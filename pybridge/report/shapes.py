@@ -77,8 +77,8 @@ def _bars(axes: "Axes", real: Profile, other: Profile, j: int) -> None:
     if not shown.any():
         return _nothing(axes)
     at = np.arange(shown.sum())
-    axes.barh(at, 100 * a[shown] / max(a[shown].sum(), 1), 0.7, color=_FILL)
-    shares = 100 * b[shown] / max(b[shown].sum(), 1)
+    axes.barh(at, 100 * a[shown] / max(int(a[shown].sum()), 1), 0.7, color=_FILL)
+    shares = 100 * b[shown] / max(int(b[shown].sum()), 1)
     axes.barh(at, shares, 0.7, fill=False, edgecolor=COLOURS[1], linewidth=1.3)
     axes.set_yticks(at, [shorten(labels[k], 13) for k in np.flatnonzero(shown)])
     axes.invert_yaxis()
@@ -110,7 +110,7 @@ def correlation_maps(real: Profile, other: Profile, variables: Sequence[int]) ->
         axes.set_yticks(range(len(names)), names)
         axes.tick_params(length=0, labelsize=size)
         axes.spines[:].set_visible(False)
-        figure.colorbar(image, shrink=0.6, ticks=[-reach, 0, reach]).outline.set_visible(False)  # type: ignore[operator]
+        figure.colorbar(image, shrink=0.6, ticks=[-reach, 0, reach]).outline.set_visible(False)
     return figure
 
 

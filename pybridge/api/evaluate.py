@@ -2,7 +2,7 @@
 
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import pandas as pd
 from threadpoolctl import threadpool_limits
@@ -22,7 +22,7 @@ from pybridge.trial.trial import Trial
 if TYPE_CHECKING:
     from pybridge.report.page import Page
 
-Table = pd.DataFrame | Trial | str | Path
+Table: TypeAlias = pd.DataFrame | Trial | str | Path
 _FEWEST_PEOPLE = 6
 _COLUMNS = ["comparison", "metric", "variable", "value", "yardstick", "limit", "flag", "reason"]
 

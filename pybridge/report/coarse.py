@@ -32,7 +32,7 @@ def bins(cells: np.ndarray, whole: bool = False) -> np.ndarray | None:
     if whole:
         edges = np.append(edges, 2 * edges[-1] - edges[-2]) - 0.5
     totals = np.cumsum(binned(cells, edges))
-    first, last = np.count_nonzero(totals == 0), int(totals.searchsorted(len(cells)))
+    first, last = int(np.count_nonzero(totals == 0)), int(totals.searchsorted(len(cells)))
     kept, so_far = [first], 0
     for at in range(first, last):
         if totals[at] - so_far >= CROWD and len(cells) - totals[at] >= CROWD:
@@ -50,7 +50,7 @@ def telling(cells: np.ndarray) -> bool:
     """Whether a summary would tell of a person: too few values, or all but one or two equal."""
     if len(cells) < _FEWEST_AVERAGED:
         return True
-    return 0 < len(cells) - np.unique(cells, return_counts=True)[1].max() < CROWD
+    return 0 < len(cells) - int(np.unique(cells, return_counts=True)[1].max()) < CROWD
 
 
 def mean_and_sd(cells: np.ndarray) -> tuple[float, float]:

@@ -104,14 +104,15 @@ def predict(
             between.add(theirs.mean)
             effects.add(their_effect.mean)
             means.add(their_effect.mean.mean(axis=0))
+    widening = np.interp(times, runner.coding.times, runner.widening)[:, None]
     reach = ndtri(_UPPER) * np.sqrt(
-        runner.widening * linked.variance + between.variance + _spreads(runner, wanted) ** 2
+        widening * linked.variance + between.variance + _spreads(runner, wanted) ** 2
     )
     lower, upper = (_natural(linked.mean + sign * reach, wanted) for sign in (-1, 1))
     if not refits:
         return Prediction(expected.mean, lower, upper, effect.mean, None, None)
     t = stdtrit(len(refits) - 1, _UPPER)
-    own = np.sqrt(t**2 * effects.variance + ndtri(_UPPER) ** 2 * runner.widening * effect.variance)
+    own = np.sqrt(t**2 * effects.variance + ndtri(_UPPER) ** 2 * widening * effect.variance)
     return Prediction(expected.mean, lower, upper, effect.mean, own, t * np.sqrt(means.variance))
 
 

@@ -40,11 +40,11 @@ def learn(
     return replace(learned, widening=_widening(Runner(learned), people, seed))
 
 
-def _widening(runner: Runner, people: Tensors, seed: int) -> float:
+def _widening(runner: Runner, people: Tensors, seed: int) -> tuple[float, ...]:
     """How far the encoders understate their doubt, as variational posteriors do.
 
-    The trial's follow-up is predicted from baseline alone. This is the factor on the predictions'
-    variance that, with the noise of measurement, accounts for the errors in its numbers.
+    The trial's follow-up is predicted from baseline alone. At each time, this is the factor on the
+    predictions' variance that, with the noise of measurement, accounts for the numbers' errors.
     """
     rng, numbers = np.random.default_rng([seed, 4]), len(runner.repeated_spread)
     people = people.rows(rng.permutation(len(people.arm))[:CHUNK])
@@ -54,9 +54,11 @@ def _widening(runner: Runner, people: Tensors, seed: int) -> float:
     )
     variance, noise = draws.var(axis=0, ddof=1), runner.repeated_spread**2
     excess = (people.repeated[:, 1:, :numbers] - draws.mean(axis=0)) ** 2 - noise
-    weights = people.repeated_seen[:, 1:, :numbers] / (variance.mean(axis=0) + noise)
-    factor = (weights * excess).sum() / max((weights * variance).sum(), 1e-9) - 1 / _DRAWS
-    return round(float(np.clip(factor, 1, _WIDEST)), 2)
+    typical = variance.mean(axis=0)
+    weights = people.repeated_seen[:, 1:, :numbers] * typical / (typical + noise) ** 2
+    errors, stated = ((weights * part).sum(axis=(0, 2)) for part in (excess, variance))
+    factors = np.clip(errors / np.maximum(stated, 1e-9) - 1 / _DRAWS, 1, _WIDEST)
+    return (1.0, *factors.astype(float).round(2).tolist())
 
 
 def stages_of(

@@ -24,7 +24,7 @@ class Learned(Document):
     coding: Coding
     options: NetworkOptions
     weights: dict[str, np.ndarray]
-    widening: float = 1.0  # of the variance of a person's predictions, over draws of their start
+    widening: tuple[float, ...] = ()  # per time of the grid, of the variance of a prediction
 
     def only(self, *parts: str) -> "Learned":
         """The same network, with the weights of these parts alone."""

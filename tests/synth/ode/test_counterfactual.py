@@ -63,7 +63,7 @@ def test_poor_overlap_is_reported_and_matching_mends_it(trial, model, cohort):
 
 
 def test_refits_give_the_effects_intervals(trial, model):
-    result = fvc(trial, None, refits=3, network={"epochs": 8})
+    result = fvc(trial, None, refits=3, network={"epochs": 2})
     mean, people = result.means().iloc[1], result.to_frame().query("arm == 1")
     assert mean.effect_lower < mean.effect < mean.effect_upper
     assert (people.effect_upper - people.effect).mean() > mean.effect_upper - mean.effect

@@ -82,6 +82,10 @@ def test_a_model_with_a_weight_missing_is_refused(saved, tmp_path):
         pybridge.load_model(tmp_path / "m.json")
 
 
+def test_a_small_trial_is_not_trained_until_it_is_known_by_heart(awkward):
+    assert whole(awkward[1].parts).options.epochs < 1000
+
+
 def test_no_effect_can_be_asked_for(model):
     assert last_effect(model) > 10
     assert last_effect(model.what_if(effect=0)) == pytest.approx(0, abs=1.3)
@@ -98,7 +102,8 @@ def test_a_loss_that_is_not_finite_stops_training(trial, model):
         pybridge.fit(trial, "neural_ode", seed=1, network={"learning_rate": 1e30})
 
 
-def test_an_awkward_trial(tmp_path):
+@pytest.fixture(scope="module")
+def awkward():
     """Wide, three arms by choice, nothing static, death, and columns that the network leaves."""
     pytest.importorskip("diffrax")
     rng, n = np.random.default_rng(0), 150
@@ -127,8 +132,13 @@ def test_an_awkward_trial(tmp_path):
         outcome={"time": "days", "event": "died", "terminal": True},
         columns={"dose": {"arms": ["c"]}},
     )
-    network = {"epochs": 250, "width": 8, "encoders": [["mood"]], "loss": "published"}
-    pybridge.fit(trial, "neural_ode", seed=1, m=2, network=network).save(tmp_path / "m.json")
+    network = {"epochs": 1000, "width": 8, "encoders": [["mood"]], "loss": "published"}
+    return table, pybridge.fit(trial, "neural_ode", seed=1, m=2, network=network)
+
+
+def test_an_awkward_trial(awkward, tmp_path):
+    table, model = awkward
+    model.save(tmp_path / "m.json")
     made = pybridge.load_model(tmp_path / "m.json").sample(2000, seed=1, complete=True)
     assert (made.y2.isna() == (made.days < 20)).all() and (
         made.mood.isna() == (made.days < 10)

@@ -111,7 +111,7 @@ def holdout_shares(trial: Trial, people: int, method: str, seed: int) -> np.ndar
 def holdout() -> None:
     simulated, pbcseq = simulate(1200, 0.4, 1).trial(), bundled_trial("pbcseq")
     for name, trial, sizes in (
-        ("simulated", simulated, (20, 60, 600)),
+        ("simulated", simulated, (20, 600)),
         ("pbcseq", pbcseq, (40, 156)),
     ):
         for people in sizes:

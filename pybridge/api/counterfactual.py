@@ -1,7 +1,5 @@
 """What each real patient would show in each arm."""
 
-import math
-import numbers
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -155,6 +153,7 @@ def counterfactual(
     `cohort`, its people are predicted instead, from their baseline, and `match` keeps those who
     match someone in the trial. `refits` on bootstrap samples give the effects intervals.
     """
+    trial.require_fixed_arm("a counterfactual")
     seed, sources = seeds.settle(seed), [*trial.sources]
     if isinstance(model, str | Path):
         model = load_model(model)
@@ -238,7 +237,7 @@ def _times(coding: Coding, times: Sequence[float] | None) -> tuple[float, ...]:
         f"The time {time!r} is not a number from {first:g}, the start, to {last:g}, twice the "
         "trial's follow-up."
         for time in asked
-        if not (isinstance(time, numbers.Real) and math.isfinite(time) and first <= time <= last)
+        if not (isinstance(time, int | float) and first <= time <= last)
     ]
     refuse(problems if asked else ["Give at least one time."])
     return tuple(sorted(set(map(float, asked))))

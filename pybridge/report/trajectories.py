@@ -176,7 +176,8 @@ class _Curves:
 
     def _band(self, axes: "Axes", arm: int, *curves: np.ndarray, **look: Any) -> None:
         middle, low, high = curves
-        axes.plot(self.times, middle, **series(arm) | {"marker": ""} | look)
+        line: dict[str, Any] = series(arm) | {"marker": ""} | look
+        axes.plot(self.times, middle, **line)
         axes.fill_between(self.times, low, high, color=series(arm)["color"], alpha=0.13, lw=0)
 
 

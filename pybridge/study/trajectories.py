@@ -87,7 +87,8 @@ class TrajectoryStudy(Study, kw_only=True):
             if (stated.simulate is None) == (stated.data is None):
                 refuse(["it needs either `simulate` or `data`, and not both."], place)
             source = stated.simulate or _table(stated, folder, place)
-            analyst = Trajectories(self.settings, stated.simulate and stated.simulate.slowing)
+            slowing = stated.simulate.slowing if stated.simulate else None
+            analyst = Trajectories(self.settings, slowing)
             yield Case(name, source, Scenario(about=stated.about), False, self.methods, analyst)
 
 

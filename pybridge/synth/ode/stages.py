@@ -41,7 +41,7 @@ class Expectation(NamedTuple):
         variable = sheet.schema.variables[j]
         tilt = np.arange(len(variable.levels))
         if variable.kind != "ordinal":
-            tilt = np.isin(tilt, event_codes(sheet.schema, j))
+            tilt = 1 * np.isin(tilt, event_codes(sheet.schema, j))
         odds = self.features[:, self.channel.places(variable)] * np.exp(np.outer(offset, tilt))
         shares = np.cumsum(odds, axis=1)
         sheet.put(j, 1.0 * (shares[:, :-1] < sheet.uniform()[:, None] * shares[:, -1:]).sum(axis=1))

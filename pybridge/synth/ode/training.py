@@ -110,8 +110,9 @@ class _Trainer:
     def _step(
         self, rows: np.ndarray, hidden: float, dials: tuple[float, ...], rng: np.random.Generator
     ) -> Step:
-        followed, noise = rng.random(self.size) >= hidden, self.blank.noise(self.size, rng)
-        return Step(rows.astype(np.int32), followed, *noise, np.array(dials, np.float32))
+        followed = rng.random(self.size) >= hidden
+        gumbel, normal = self.blank.noise(self.size, rng)
+        return Step(rows.astype(np.int32), followed, gumbel, normal, np.array(dials, np.float32))
 
     def _update(self, state: Any, step: Step) -> tuple[Any, Any, Array]:
         losses = self.options.loss == "published", self.options.static_loss == "squared"

@@ -97,6 +97,7 @@ def impute(
     of "pmm", "norm", "logreg", "polyreg", "polr", "cart" and "rf" for every column that it suits,
     or a mapping from columns to those names; other columns get mice's default.
     """
+    trial.require_fixed_arm("imputation")
     chosen, seed = get_engine(engine), settle(seed)
     imputations = imputation.impute(
         trial, chosen, m=m, iterations=iterations, seed=seed, imputers=imputers

@@ -24,6 +24,7 @@ from pybridge.trial.spellings import TEXT, matching
 
 SECOND_DECIMALS = 6  # of a day
 _NOT_A_NUMBER = r"(?i:na|nan|#?n/a|<na>)"
+_PLAIN_IDS = [rf"\d*[{letters}_-][{letters}\d_-]*" for letters in ("A-Z", "a-z")]
 _PADDING = " \t\r\n\0\u00a0\u200b\u3000\ufeff"
 
 
@@ -62,6 +63,14 @@ class Cleaner:
         if values.dtype == float and np.isinf(values).any():
             raise InputError(f"{offending(cells, np.isinf(values))}. Correct or empty the cell.")
         return pd.Series(values, index=cells.index, name=cells.name, copy=False)
+
+    def ids(self, cells: pd.Series) -> pd.Series:
+        """A column of ids. Codes such as P-001, which have one spelling, need no cleaning."""
+        if types.is_string_dtype(cells) and not isinstance(cells.dtype, pd.CategoricalDtype):
+            texts = cells.astype(TEXT)
+            if any(matching(texts, pattern).all() for pattern in _PLAIN_IDS):
+                return texts
+        return self.clean(cells, ColumnSpec(levels=("NA",)), naming=True)
 
     def _from_distinct(self, column: "_Distinct", stated: ColumnSpec, naming: bool) -> Any:
         texts, name = column.texts, column.cells.name

@@ -147,7 +147,8 @@ def encode_like(
     """
     spec = spec_like(schema, spec)
     people = People(table, spec, findings, real=False)
-    variables, values = list(schema.variables), np.empty((len(people), len(schema.variables)))
+    variables = list(schema.variables)
+    values = np.empty((len(people), len(variables)), order="F")
     for name in (name for name in spec.modelled if name in people.table):
         with findings.checking():
             cells = people.cells(name, spec.columns[name])

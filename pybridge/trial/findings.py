@@ -17,18 +17,21 @@ class Findings:
         self.source = source
         self.problems: list[str] = []
         self.notes: list[Note] = []
+        self.arm_changes = ""  # within whom; it names a participant, and so is no note
 
     def note(self, column: str, message: str) -> None:
         """Record a decision. It is saved with models, so it must quote no participant's value."""
         self.notes.append(Note("data", column, message))
 
     @contextmanager
-    def checking(self) -> Iterator[None]:
-        """Record an `InputError` that the block raises, and go on after the block."""
+    def checking(self, stop: bool = False) -> Iterator[None]:
+        """Record an `InputError` that the block raises. Then go on, or `stop` with all found."""
         try:
             yield
         except InputError as error:
             self.problems.append(str(error))
+            if stop:
+                self.settle()
 
     def settle(self) -> None:
         """Raise the problems found so far, if there are any."""

@@ -15,6 +15,7 @@ from pybridge.trial.spec import DISCRETE, ColumnSpec, Kind, Label
 
 _SCALE_POINTS = 7  # numbers with no more distinct values than this are a scale
 _PER_POINT = 5  # ... if there are this many cells for each
+_FEW_LABELS = 20  # single nobody out, however small the trial
 _DIGITS = 15  # that a float always gives back
 
 
@@ -35,7 +36,9 @@ def infer_kind(cells: pd.Series, stated: ColumnSpec) -> Kind:
     """The kind that a clean column's values suggest."""
     if types.is_datetime64_any_dtype(cells):
         return "date"
-    seen, distinct = cells.dropna(), cells.nunique()
+    seen = cells.dropna() if cells.hasnans else cells
+    many = seen.iloc[:200].nunique() > _SCALE_POINTS  # which spares counting them all
+    distinct = np.inf if many else seen.nunique()
     labels = isinstance(cells.dtype, pd.CategoricalDtype)
     if labels or stated.levels:
         ordered = cells.cat.ordered if labels else True
@@ -118,11 +121,13 @@ def _discrete(
     variable: Variable, cells: pd.Series, stated: ColumnSpec, codes: dict[Label, float]
 ) -> tuple[Variable, np.ndarray]:
     name = variable.name
-    if cells.dtype == float:
-        cells = cells.round(precision(cells.dropna().unique()))
     found, ranks = levels_of(cells)
+    if cells.dtype == float and any(isinstance(label, float) for label in found):
+        cells = cells.round(precision(np.array(found, float)))
+        found, ranks = levels_of(cells)
     check_limit("levels", len(found), "Group them, or leave it out.", f"Column {name!r}")
-    if stated.type not in DISCRETE and not stated.levels and identifying(cells):
+    unstated = stated.type not in DISCRETE and not stated.levels
+    if unstated and len(found) > _FEW_LABELS and identifying(cells):
         raise InputError(
             f"Column {name!r} has {len(found):,} different labels in {cells.count():,} cells, such "
             f"as {listing(found[:2])}, like an identifier or free text. Leave it out, or state "
@@ -146,7 +151,7 @@ def _discrete(
 
 def identifying(cells: pd.Series) -> bool:
     """Whether a column of labels has so many that they single people out."""
-    return cells.nunique() > max(20, cells.count() / 2)
+    return cells.nunique() > max(_FEW_LABELS, cells.count() / 2)
 
 
 def _order(

@@ -18,7 +18,9 @@ _UNITS = {
 }
 _BEFORE = {"screening": -2e9, **dict.fromkeys(["baseline", "base", "bl", "pre"], -1e9)}
 _YES = {"1", "true", "t", "yes", "y", "event", "dead", "died", "death", "deceased"}
-_CONTROL = re.compile(r"placebo|control|sham|usual|standard|vehicle|^(c|ctl|ctrl|pbo|tau|soc)$")
+_CONTROL = re.compile(
+    r"placebo|control|sham|usual|standard|vehicle|wait|^(c|ctl|ctrl|pbo|tau|soc)$"
+)
 
 
 def plain(value: Any) -> Label:
@@ -90,7 +92,7 @@ def moment(label: Label) -> tuple[str, float] | None:
 
     Screening and baseline have the scale "", and come before all else on any scale.
     """
-    text = key(label)
+    text = re.sub(r"_arm_\d+$", "", key(label))  # as REDCap ends the names of its events
     if text in _BEFORE:
         return "", _BEFORE[text]
     numbers = re.findall(r"(?:(?<!\w)-)?\d+(?:\.\d+)?", text)

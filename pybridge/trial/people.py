@@ -29,8 +29,7 @@ class People:
         placing = (spec.long.column,) if spec.long else ()
         if not len(table) or not {*spec.ids, spec.arm, *placing} <= set(self.table.columns):
             findings.settle()
-        known = len(findings.problems)
-        with findings.checking():
+        with findings.checking(stop=True):
             self.table = filtered(self.table, spec, self.cleaner)
             self._gather(real)
             if spec.long:
@@ -40,10 +39,8 @@ class People:
                 self._place(slot)
                 if self.varying:
                     self._start_treated()
-        if len(findings.problems) > known:
-            findings.settle()
-        with findings.checking():
-            self._check_one_row_each()
+                with findings.checking():
+                    self._check_one_row_each()
 
     def __len__(self) -> int:
         return int(self.person.max()) + 1
@@ -53,7 +50,7 @@ class People:
         """The ids, one row per person."""
         if not self.spec.ids:
             return None
-        first = np.unique(self.person, return_index=True)[1]
+        first = ~pd.Series(self.person).duplicated().to_numpy()
         return self._ids.iloc[first].reset_index(drop=True).convert_dtypes()
 
     def repeated(self, name: str) -> bool:
@@ -94,11 +91,11 @@ class People:
         )
 
     def _gather(self, real: bool) -> None:
-        spec, table, clean = self.spec, self.table, self.cleaner.clean
-        arm = pd.factorize(clean(table[spec.arm], spec.column(spec.arm), naming=True))[0]
+        spec, table, cleaner = self.spec, self.table, self.cleaner
+        arm = pd.factorize(cleaner.clean(table[spec.arm], spec.column(spec.arm), naming=True))[0]
         ids = pd.DataFrame(index=table.index)
         for name in spec.ids:
-            ids[name] = clean(table[name], ColumnSpec(levels=("NA",)), naming=True).array
+            ids[name] = cleaner.ids(table[name]).array
             if (blank := ids[name].isna().to_numpy() & (arm >= 0)).any():
                 raise InputError(
                     f"The id {name!r} is empty in {counted(int(blank.sum()), 'row')}, first in "
@@ -108,16 +105,20 @@ class People:
         self.person = number_people(ids) if spec.long else np.arange(len(table))
         given, changing = first_values(np.where(arm < 0, np.nan, arm), self.person)
         self.varying = bool(len(changing))
-        if self.varying and not real:
-            raise InputError(
-                f"The arm {spec.arm!r} changes within {self._whom(changing)}. A time-varying "
-                "treatment cannot be compared: name the arm that was assigned."
-            )
         if self.varying:
+            self.findings.arm_changes = self._whom(changing)
+            if not real:
+                raise InputError(
+                    f"The arm {spec.arm!r} changes within {self._whom(changing)}. A time-varying "
+                    "treatment cannot be compared: name the arm that was assigned."
+                )
             people = counted(len(np.unique(self.person[changing])), "person", "people")
             self.findings.note(spec.arm, f"it changes within {people}: a time-varying treatment")
         if np.isnan(given).all():
             raise InputError(f"Nobody has an arm: column {spec.arm!r} is empty.")
+        if not spec.long:  # first, as a long table may have the arm on a person's first row only
+            with self.findings.checking():
+                self._check_one_row_each()
         self._leave_out(np.isnan(given), "an arm")
 
     def _leave_out(self, lacking: np.ndarray, what: str) -> np.ndarray:
@@ -152,7 +153,8 @@ class People:
             cell = self.person[rows] * len(self.schedule) + self._slot[rows]
             what, remedy = "id and visit", "keep one parameter or record with [filter]"
         elif spec.ids:
-            rows, cell = np.arange(len(self)), number_people(self._ids)
+            rows = np.flatnonzero(self._ids.notna().all(axis=1))
+            cell = number_people(self._ids)[rows]
             what, remedy = "id", "add [long] if there is a row per visit"
         else:
             return

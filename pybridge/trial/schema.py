@@ -37,6 +37,7 @@ class Variable(Document):
     minimum: float | None = None  # as stated or implied by the kind; never a participant's value
     maximum: float | None = None
     decimals: int = 0
+    step: int = 1  # of a released number: its values are multiples of this many last decimals
     arms: tuple[int, ...] | None = None  # exists in these arms only
     after: str | None = None  # never less than this earlier variable
     relation: Relation | None = None

@@ -15,7 +15,6 @@ from pybridge.trial.decode import decode
 from pybridge.trial.encode import encode
 from pybridge.trial.findings import Findings, counted
 from pybridge.trial.relations import learn_relations
-from pybridge.trial.rows import who
 from pybridge.trial.schema import Schema
 from pybridge.trial.spec import Spec, parse_spec, read_spec
 
@@ -31,6 +30,7 @@ class Trial(Result):
     spec: Spec | None = None  # None for a trial made from values
     ids: pd.DataFrame | None = None  # the real ids, one row per person
     sources: tuple[Path, ...] = ()  # the files it came from, which no output may replace
+    _arm_changes = "people"
 
     def __init__(
         self,
@@ -48,6 +48,7 @@ class Trial(Result):
         findings = Findings()
         schema, self.values, self.ids = encode(frame, spec, findings)
         self.spec, self.notes = spec, distinct(findings.notes)
+        self._arm_changes = findings.arm_changes
         self.values.flags.writeable = False
         self.schema = learn_relations(schema, self.values)
 
@@ -84,15 +85,10 @@ class Trial(Result):
         if not self.schema.time_varying:
             return
         name = self.schema.variables[self.schema.arm].column
-        given = self.values[:, self.schema.of_column(name)]
-        changing = np.flatnonzero(np.nanmin(given, axis=1) < np.nanmax(given, axis=1))
-        whom = counted(len(changing), "person", "people")
-        if self.ids is not None and len(changing):
-            whom += f", first {who(self.ids, changing[0])}"
         raise InputError(
-            f"The arm {name!r} changes within {whom}, and {what} cannot take a time-varying "
-            "treatment. Name the arm that was assigned, or estimate its effect with the msm "
-            "estimator."
+            f"The arm {name!r} changes within {self._arm_changes}, and {what} cannot take a "
+            "time-varying treatment. Correct the cells, name the arm that was assigned, or "
+            "estimate its effect with the msm estimator."
         )
 
     def to_frame(self, values: np.ndarray | None = None) -> pd.DataFrame:

@@ -1,4 +1,3 @@
-from pybridge.base.outputs import check_output
 from pybridge.cli.console import Console
 from pybridge.cli.options import (
     Data,
@@ -34,11 +33,11 @@ def command(
     Example: pybridge impute actg175.csv --out completed.csv --m 20 --seed 1
     """
     from pybridge.api.impute import impute
-    from pybridge.trial.files import read_trial
+    from pybridge.trial.files import check_table_output
 
     console = Console(json, quiet)
-    trial, chosen = read_trial(data, spec), imputers(imputer)
-    check_output(out, trial.sources)
+    trial, chosen = console.trial(data, spec), imputers(imputer)
+    check_table_output(out, trial.sources)
     seed = console.seed(seed)
     result = impute(trial, m=m, iterations=iterations, imputers=chosen, engine=engine, seed=seed)
     result.save(out)

@@ -8,13 +8,16 @@ import pandas as pd
 
 from pybridge.trial.cells import levels_of
 from pybridge.trial.draft.plan import Plan
-from pybridge.trial.draft.values import SITE
 from pybridge.trial.labels import in_time_order, moment, plain
 from pybridge.trial.rows import carried_forward, number_people
 
+SITE = r"(study)?site(id|no|gr\d*)?|cent(er|re)|clinic|hospital|country|region|(pool)?inv(id)?"
 ID = r"u?subj(ect)?(id|no)?|p(at)?(id|no)(num)?|ptid|(id|randno|mrn)(num|no)?"
 _PERSON = r"(patient|participant|subject|person|record|study|case|pt)[\W_]?(id|no|num|number|#)?"
-_VISIT = r"a?visit(n|no|num)?|vis|weeks?|wk|months?|days?|years?|time(point)?|period|wave|occasion"
+_VISIT = (
+    r"a?visit(n|no|num)?|vis|weeks?|wk|months?|days?|years?|time(point)?|period|wave|occasion|"
+    r"session|cycle|assessment|redcap_event_name"
+)
 CLOCK = r"(rel|study)?days?|ady|time|weeks?|months?|years?|a?visit(n|num)?"
 
 

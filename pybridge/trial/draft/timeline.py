@@ -1,7 +1,7 @@
 """Guesses about when each column was measured: at baseline, at a visit, or as the outcome."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 import numpy as np
 import pandas as pd
@@ -15,18 +15,29 @@ from pybridge.trial.protocol import plain_events
 Timing = dict[str, tuple[str, float]]  # column -> its measurement, and its visit (0 is baseline)
 
 _OUTCOME = r"aval|outcome|endpoint|response|primary"
-_EVENT = r"cnsr|cens(or|ored)?|event|status|dead|death|died"
-_TIME = r"aval|(fu|surv|os|pfs|event)?time|days|tte|months|years"
+_EVENT = r"cnsr|cens(or|ored)?|event|dead|death|died"
+_TIME = r"aval|(fu|surv|os|pfs|event)?time|days|weeks|tte|months|years"
+# The other words of OS_STATUS and days_to_death, but not of HER2_STATUS or smoking_years.
+_SURVIVAL = (
+    r"os|[pdre]fs|overall|surv(ival)?|vital|status|fu|follow(up)?|up|obs(erved)?|last|contact|"
+    r"to|of|in|on|until|study|total|at|risk"
+)
 _BASELINE = r"bl|base(line|val)?|screening|age|sex|gender|race|ethnic(ity)?|.*bl"
 # Words of a name or description, and ADaM's names, that tell of what follows randomization.
 _LATER = (
     r"end(ed)?|last|final|complet(ed|ers?|ion)|discontinu\w*|withdr[ae]w\w*|dropout|died|death|"
-    r"cumulative|adverse|sae|reason|outcome|population|off(trt|study)|"
+    r"cumulative|adverse|sae|reason|outcome|population|off(trt|study)|response|os|[pdre]fs|"
     r"trtdur|trtedt|avgdd|dc(decod|reas\w*)|adt|ady|src(dom|var|seq)|evntdesc"
 )
-_BOOKKEEPING = r"aw(tdiff|target|range|lo|hi|u)|[a-z]{0,2}seq|anl\d\dfl|ablfl"
+_BOOKKEEPING = r"aw(tdiff|target|range|lo|hi|u)|[a-z]{0,2}seq|anl\d\dfl|ablfl|\w+_complete"
+_RATIO = r"pchg|r2base"
 _UNIT = r"weeks?|wks?|months?|mos?|days?|years?|yrs?|[wmd]"
 _STAMP = re.compile(rf"(?:^| )((?:{_UNIT}|visit|vis|v|t|time|fu) \d+|\d+ (?:{_UNIT}|y|h))(?= |$)")
+_NO_VISIT = re.compile(r"\b(past|last|previous|prior) \d+|\b(kg|mg|73) m 2\b")
+_PHASES = {
+    **dict.fromkeys(["bl", "base", "baseline", "pre", "pretest", "before"], 0),
+    **{"mid": 1, "post": 2, "posttest": 2, "after": 2, "fu": 3, "followup": 3, "final": 4},
+}
 _MOSTLY = 0.6  # empty
 
 
@@ -35,18 +46,29 @@ def wide_timing(plan: Plan) -> Timing:
     stamped = {}
     for name, cells in plan.clean.items():
         text = " ".join(words(name))
-        stamp = _STAMP.search(text)
+        stamp = None if _NO_VISIT.search(text) else _STAMP.search(text)
         if stamp and name not in (plan.arm, *plan.ids) and cells.dtype.kind != "M":
             stamped[name] = (text.replace(stamp[1], "").strip(), moment(stamp[1]))
     scales = [found[0] for _, found in stamped.values() if found]
     usual = max(scales, key=scales.count, default="")
     timing = {n: (stem, at[1]) for n, (stem, at) in stamped.items() if at and at[0] == usual}
-    stems = {stem for stem, _ in timing.values()}
-    for name in plan.clean:
-        rest = [word for word in words(name) if not re.fullmatch("bl|base(line)?|pre", word)]
-        if name not in timing and " ".join(rest) in stems and len(rest) < len(words(name)):
-            timing[name] = (" ".join(rest), 0)
-    return timing or _numbered(plan)
+    if len(timing) == 1 and usual != "day":  # T2DM is no second visit
+        timing = {}
+    stems, phased = {stem for stem, _ in timing.values()}, _phased(plan)
+    if timing:
+        return timing | {n: at for n, at in phased.items() if at[0] in stems and not at[1]}
+    sizes = Counter(stem for stem, _ in phased.values())
+    return _numbered(plan) or {name: at for name, at in phased.items() if sizes[at[0]] > 1}
+
+
+def _phased(plan: Plan) -> Timing:
+    """The columns with a word such as pre, post or follow-up in their names."""
+    timing: Timing = {}
+    for name in (name for name in plan.clean if name not in (plan.arm, *plan.ids)):
+        parts = " ".join(words(name)).replace("follow up", "followup").split()
+        if phases := [_PHASES[word] for word in parts if word in _PHASES]:
+            timing[name] = (" ".join(word for word in parts if word not in _PHASES), phases[0])
+    return timing
 
 
 def _numbered(plan: Plan) -> Timing:
@@ -93,6 +115,8 @@ def long_measurements(plan: Plan) -> list[str]:
             plan.leave_out(name, "when the visit took place; to keep it, add it to `visits`")
         elif name in bookkeeping:
             plan.leave_out(name, "describes the record, not the person")
+        elif name in plan.called(_RATIO):
+            plan.leave_out(name, "a ratio of other columns; compute it from the synthetic ones")
         else:
             measured.append(name)
     return measured
@@ -109,21 +133,32 @@ def _moves_on(cells: pd.Series, person: np.ndarray) -> bool:
 def guess_outcome(plan: Plan, last_visit: list[str], repeated: list[str]) -> None:
     """A time with its flag, a column named like an outcome, or the last visit's measurement."""
     single = [name for name in plan.clean if name not in (*repeated, *plan.ids)]
-    flags = [n for n in plan.called(_EVENT) if n in single and plan.clean[n].nunique() <= 4]
+    flags = [*plan.called(_EVENT), *(n for n in plan.called("status") if _of_survival(n))]
+    flags = [name for name in flags if name in single and plan.clean[name].nunique() <= 4]
     times = [n for n in plan.called(_TIME) if n in single and _duration(plan.clean[n])]
+    pairs = [(flag, time) for flag in flags for time in times if _of_survival(time, flag)]
     named = [name for name in plan.called(_OUTCOME) if name in single or name in last_visit]
-    if flags and times:
-        levels = tuple(levels_of(plan.clean[flags[0]])[0])
-        event = (plain_events(flags[0], levels) or levels[-1:])[0]
-        outcome = {"time": times[0], "event": flags[0], "event_value": event}
+    if pairs:
+        flag, time = max(pairs, key=lambda pair: len(set(words(pair[0])) & set(words(pair[1]))))
+        levels = tuple(levels_of(plan.clean[flag])[0])
+        event = (plain_events(flag, levels) or levels[-1:])[0]
+        outcome = {"time": time, "event": flag, "event_value": event}
         clock = plan.keys.get("long", {}).get("time")
-        if clock and not (plan.clean[clock] > plan.clean[times[0]]).any():
+        if clock and not (plan.clean[clock] > plan.clean[time]).any():
             outcome["terminal"] = True
         plan.guess("outcome", outcome, "by their names; check which value means an event")
     elif named:
         plan.guess("outcome", min(named, key=len), "by its name")
     elif last_visit:
         plan.guess("outcome", last_visit[-1], "its value at the last visit")
+    elif flags:
+        plan.guess("outcome", flags[0], "by its name")
+
+
+def _of_survival(name: str, flag: str = "") -> bool:
+    """Whether a name speaks of nothing but follow-up, or of what the event's `flag` does."""
+    own = [word for word in words(name) if word not in words(flag)]
+    return all(re.fullmatch(f"{_EVENT}|{_TIME}|{_SURVIVAL}", word) for word in own)
 
 
 def guess_event(plan: Plan) -> None:

@@ -11,6 +11,7 @@ from pybridge.base.documents import convert
 from pybridge.base.errors import InputError
 from pybridge.trial.cells import Cleaner, levels_of
 from pybridge.trial.draft.plan import Plan
+from pybridge.trial.draft.shape import SITE, people
 from pybridge.trial.findings import Findings
 from pybridge.trial.kinds import identifying, infer_kind
 from pybridge.trial.labels import in_rank_order, means_yes, plain
@@ -18,7 +19,6 @@ from pybridge.trial.limits import most
 from pybridge.trial.spec import DISCRETE, ColumnSpec, Spec
 from pybridge.trial.spellings import TEXT, matching, number_like
 
-SITE = r"(study)?site(id|no|gr\d*)?|cent(er|re)|clinic|hospital|country|region|(pool)?inv(id)?"
 _NOTHING = r"\.|\?+|NA(_NA)?|#?N/A|NaN|NULL|<NA>"  # in any column
 _NO_NUMBER = r"[-–—*_]+|\.[a-zA-Z]|(?i:n\.?[ad]\.?|missing|unk(nown)?|not done|null|none)"
 _SENTINELS = (-9999, -999, -99, -9, 99, 999, 9999, 99999)
@@ -65,6 +65,7 @@ def _missing_codes(plan: Plan, table: pd.DataFrame) -> list[str]:
 
 def drop_unusable(plan: Plan, keep: Sequence[str]) -> None:
     """Leave out the columns that are empty or constant, and free text."""
+    person = people(plan, plan.ids)
     for name, cells in list(plan.clean.items()):
         distinct, labels = cells.nunique(), isinstance(cells.dtype, pd.CategoricalDtype)
         if name in keep:
@@ -77,12 +78,15 @@ def drop_unusable(plan: Plan, keep: Sequence[str]) -> None:
             plan.clean[name] = cells.cat.add_categories("").fillna("")
         elif distinct == 1:
             plan.leave_out(name, "constant")
-        elif labels and (identifying(cells) or distinct > most("levels") or _own(cells)):
+        elif labels and (distinct > most("levels") or _personal(cells, person)):
             plan.leave_out(name, "an identifier or free text")
 
 
-def _own(cells: pd.Series) -> bool:
-    return cells.nunique() == cells.count() > 5
+def _personal(cells: pd.Series, person: np.ndarray) -> bool:
+    """Whether the labels single people out, however many rows a person has."""
+    pairs = pd.DataFrame({"person": person, "label": cells.cat.codes.to_numpy()})
+    cells = cells[~pairs.duplicated().to_numpy()]
+    return identifying(cells) or cells.nunique() == cells.count() > 5
 
 
 def state_types(plan: Plan, families: Sequence[Sequence[str]]) -> None:

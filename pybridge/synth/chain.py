@@ -10,7 +10,7 @@ from pybridge.engines.regression import Regressor
 from pybridge.missing.stabilized import has_spike
 from pybridge.synth.margins import Curve, normal_scores, quantile_curve
 from pybridge.synth.ode.stages import Course, Origin
-from pybridge.synth.release import CROWD
+from pybridge.synth.release import CROWD, safe_range
 from pybridge.synth.sheet import Sheet
 from pybridge.synth.stages.blocks import Blocks
 from pybridge.synth.stages.choice import Choice, fit_choice
@@ -129,5 +129,5 @@ class ChainFitter:
 
     def _scale(self, j: int) -> Curve:
         column = self.table.only(j).having([0]).stacked()
-        ends = (column.values.min(), column.values.max())
+        ends = safe_range(column.values[:, 0], self.regressor.schema.variables[j])
         return normal_scores(quantile_curve(column, 0, ends))

@@ -26,29 +26,43 @@ def pull_in(trial: Trial) -> Trial:
     """The trial without any label or extreme value that fewer than three people have."""
     schema, values = trial.schema, trial.values.copy(order="F")
     _check_size(trial)
-    variables, merged, emptied = list(schema.variables), [], []
+    variables, notes = list(schema.variables), []
     for j, variable in enumerate(schema.variables):
         seen = ~np.isnan(values[:, j])
         cells = values[seen, j]
         counts = np.unique(cells, return_counts=True)[1]
         if (counts.max(initial=0) if variable.discrete else counts.sum()) < CROWD:
-            variables[j] = replace(variable, levels=(), arms=(), relation=None, after=None)
+            variables[j] = replace(
+                variable, levels=(), codes=(), arms=(), relation=None, after=None
+            )
             values[:, j] = np.nan
-            emptied.append(variable.name)
+            notes.append(Note("release", variable.name, "left empty: no value is common enough"))
         elif variable.discrete:
             variables[j], values[seen, j] = _merge_rare(variable, cells.astype(int))
-            merged += [variable.name] * bool(counts.min() < CROWD)
+            if counts.min() < CROWD:
+                notes.append(Note("release", variable.name, _merged(variables[j])))
         elif variable.relation is None:
-            values[seen, j] = np.clip(cells, *safe_range(cells, variable.decimals))
-    notes = [
-        Note("release", name, "labels that under 3 people have were merged") for name in merged
-    ]
-    notes += [Note("release", name, "left empty: no value is common enough") for name in emptied]
+            variables[j] = replace(variable, step=_step(cells, variable.decimals))
+            values[seen, j] = np.clip(cells, *safe_range(cells, variables[j]))
     flags = [variables[j].levels for j in schema.having("event", "outcome")]
     events = tuple(label for label in schema.events if any(label in levels for levels in flags))
     schema = replace(schema, variables=tuple(variables), events=events)
     notes += _narrowed(trial, values)
     return Trial.from_values(schema, values, tuple(notes))
+
+
+def _merged(variable: Variable) -> str:
+    if len(variable.levels) == 1:
+        return "under 3 people differ from the rest, so every synthetic person gets one value"
+    return "labels that under 3 people have were merged"
+
+
+def _step(cells: np.ndarray, decimals: int) -> int:
+    """The grid that the values keep to, such as halves or fives, in units of the last decimal."""
+    whole = np.round(cells * 10.0**decimals)
+    if np.count_nonzero(whole) < FEWEST_PEOPLE or np.abs(whole).max() > 2**52:
+        return 1
+    return int(np.gcd.reduce(whole.astype(np.int64)))
 
 
 def _narrowed(trial: Trial, values: np.ndarray) -> list[Note]:
@@ -98,14 +112,14 @@ def _merge_rare(variable: Variable, codes: np.ndarray) -> tuple[Variable, np.nda
     return variable, merged
 
 
-def safe_range(cells: np.ndarray, decimals: int) -> tuple[float, float]:
+def safe_range(cells: np.ndarray, variable: Variable) -> tuple[float, float]:
     """The widest range whose ends give away neither of the two extreme values on each side."""
-    low, high = -_safe_top(-cells, decimals) + 0.0, _safe_top(cells, decimals)
-    middle = float(np.round(cells.mean(), decimals))
+    low, high = -_safe_top(-cells, variable) + 0.0, _safe_top(cells, variable)
+    middle = float(on_grid(cells.mean(), variable))
     return (low, high) if low <= high else (middle, middle)
 
 
-def _safe_top(cells: np.ndarray, decimals: int) -> float:
+def _safe_top(cells: np.ndarray, variable: Variable) -> float:
     """The third largest value if three people share it, or else a point just below it."""
     if len(cells) < CROWD:
         return -np.inf
@@ -115,7 +129,19 @@ def _safe_top(cells: np.ndarray, decimals: int) -> float:
     below = cells[cells < third]
     if not len(below):
         return -np.inf
-    return float(np.round((third + below.max()) / 2 - 0.25 * 10.0**-decimals, decimals))
+    return float(on_grid((third + below.max()) / 2 - unit(variable) / 4, variable))
+
+
+def unit(variable: Variable) -> float:
+    """The least difference between two released values."""
+    return variable.step * 10.0**-variable.decimals
+
+
+def on_grid(cells: np.ndarray, variable: Variable) -> np.ndarray:
+    """The nearest values that the variable's precision allows."""
+    if variable.step > 1:
+        cells = np.round(cells / unit(variable)) * unit(variable)
+    return np.round(cells, variable.decimals) + 0.0
 
 
 def smooth_cells(

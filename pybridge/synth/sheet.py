@@ -6,12 +6,13 @@ import numpy as np
 from scipy.special import ndtri
 
 from pybridge.synth.margins import Curve
+from pybridge.synth.release import on_grid, unit
 from pybridge.trial.schema import Schema, Variable
 
 
 def in_steps(variable: Variable, shift: np.ndarray | float, uniform: np.ndarray) -> np.ndarray:
     """A shift at the variable's precision, rounded at random so that its mean is exact."""
-    step = 10.0**-variable.decimals
+    step = unit(variable)
     return step * np.floor(shift / step + uniform)
 
 
@@ -74,13 +75,29 @@ class Sheet:
     def put(self, j: int, cells: np.ndarray, rows: np.ndarray | None = None) -> None:
         """Write variable j, at its precision, in these rows or wherever it can exist."""
         rows = self.possible(j) if rows is None else rows
-        if (start := self.schema.variables[j].after) is not None:
-            cells = np.fmax(cells, self.values[:, self.schema.index(start)])
-        np.copyto(
-            self.values[:, j], cells.round(self.schema.variables[j].decimals) + 0.0, where=rows
-        )
+        cells = on_grid(self._admissible(j, cells), self.schema.variables[j])
+        np.copyto(self.values[:, j], cells, where=rows)
         cells = self.values[:, j]
         self.features[:, j] = self.scales[j](cells) if j in self.scales else cells
+
+    def _admissible(self, j: int, cells: np.ndarray) -> np.ndarray:
+        """The cells, moved as far as it takes to keep dates in order and sums within bounds."""
+        schema, variable = self.schema, self.schema.variables[j]
+        if variable.after is not None:
+            cells = np.fmax(cells, self.values[:, schema.index(variable.after)])
+        for child in () if variable.discrete else schema.variables:
+            if child.relation is None or variable.name not in child.relation.parents:
+                continue
+            intercept, *numbers = child.relation.numbers
+            slopes = dict(zip(map(schema.index, child.relation.parents), numbers, strict=True))
+            slope = slopes.pop(j)
+            # NaN, and so without effect, until the other parents are drawn.
+            rest = intercept + self.values[:, list(slopes)] @ list(slopes.values())
+            for bound, side in ((child.minimum, 1), (child.maximum, -1)):
+                if bound is not None:
+                    limit = np.fmax if side * slope > 0 else np.fmin
+                    cells = limit(cells, (bound - rest) / slope)
+        return cells
 
 
 class Pilot(Sheet):

@@ -19,6 +19,7 @@ from pybridge.missing.observation import Observation, impose, time_points
 from pybridge.synth.adjustments import Adjustments
 from pybridge.synth.baseline import baseline_order
 from pybridge.synth.calibration import shift_for_rate
+from pybridge.synth.chain import Stage
 from pybridge.synth.parts import Parts
 from pybridge.synth.sheet import Pilot
 from pybridge.synth.stages.blocks import Blocks
@@ -67,7 +68,9 @@ def _allocate(parts: Parts, changes: WhatIf) -> Parts:
     for label, ratio in (changes.allocation or {}).items():
         ratios[choose("arm", label, arms)] = ratio
     if not changes.allocation:
-        ratios[:] = schema.allocation or 1
+        ratios[:] = schema.allocation or _planned(chain.stages[-1], len(arms))
+    elif len(changes.allocation) < 2:
+        raise InputError("An allocation names two arms or more. Those that it omits get nobody.")
     if not (np.isfinite(ratios).all() and ratios.min() >= 0 and ratios.sum() > 0):
         raise InputError("An allocation takes ratios of 0 or more, such as 1 and 2.")
     shares = ratios / ratios.sum()
@@ -90,6 +93,16 @@ def _allocate(parts: Parts, changes: WhatIf) -> Parts:
         parts,
         schema=replace(schema, allocation=tuple(shares.tolist()), randomized=True),
         baseline=replace(parts.baseline, chain=replace(chain, stages=(*chain.stages[:-1], stage))),
+    )
+
+
+def _planned(stage: Stage, arms: int) -> np.ndarray:
+    """The simplest ratios that are near the observed shares: 1 and 2 for 35% and 65%."""
+    if not isinstance(stage, Choice) or stage.steps:
+        return np.ones(arms)
+    candidates = [np.maximum(np.round(stage.shares * size), 1) for size in range(arms, 101)]
+    return next(
+        (r for r in candidates if np.abs(r / r.sum() - stage.shares).max() < 0.06), candidates[-1]
     )
 
 
@@ -149,7 +162,10 @@ def _solve_offset(
         size = found.interval.estimate
         return (math.log(size) if endpoint.ratio else size) - effect
 
-    at_zero = excess(0.0)
+    if np.isnan(at_zero := excess(0.0)):
+        raise MethodError(
+            f"{endpoint.name!r} hardly varies in this model, so it can have no effect."
+        )
     for reach in (0.5, -0.5, 2.0, -2.0, 5.0, -5.0):
         if at_zero * excess(reach) <= 0:
             return float(brentq(excess, 0.0, reach, xtol=1e-4))

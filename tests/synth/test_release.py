@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 import pybridge
 from pybridge import InputError, MethodError
 from pybridge.synth.release import safe_range, smooth_cells, smooth_residuals
+from pybridge.trial.schema import Variable
 
 
 def numbers(content):
@@ -101,7 +102,7 @@ samples = st.lists(st.integers(-50, 50), min_size=7, max_size=80).map(lambda v: 
 
 @given(samples)
 def test_three_people_reach_each_end_of_the_safe_range(cells):
-    low, high = safe_range(cells, 0)
+    low, high = safe_range(cells, Variable("x", "x", 0, "baseline", "continuous"))
     assert low <= high
     if low < high:
         assert min((cells <= low).sum(), (cells >= high).sum()) >= 3
@@ -124,3 +125,26 @@ def test_smoothed_residuals_keep_their_mean_and_lose_their_extremes(cells):
     (pool,) = smooth_residuals(cells[None])
     assert pool.mean() == pytest.approx(cells.mean(), abs=1e-9)
     assert pool[-1] <= cells[-3:].mean() + 1e-9
+
+
+@pytest.mark.parametrize("site", ["A", "Z"], ids=["the reference level", "another level"])
+@pytest.mark.parametrize("method", ["calibrated", "aipw", "mi", "ipw_indicator"])
+def test_the_one_observed_person_of_a_site_does_not_set_its_values(people, as_trial, method, site):
+    def site_mean(value):
+        table = people(200)
+        table.loc[:5, ["sex", "first"]] = [site, np.nan]
+        table.loc[0, "first"] = value
+        trial = as_trial(table, visits=["first"], outcome=None)
+        synthetic = pybridge.generate(
+            trial, method, rows=20_000, seed=1, complete=True, baseline="chain"
+        )
+        return synthetic["first"][synthetic.sex == site].mean()
+
+    assert site_mean(64) - site_mean(40) < 24 / 3
+
+
+def test_the_extremes_of_the_complete_cases_are_pulled_in_too(people, as_trial):
+    table = people(200).assign(age=np.random.default_rng(1).normal(60, 8, 200).round(3))
+    table.loc[table.age.nlargest(20).index, "second"] = np.nan
+    synthetic = pybridge.generate(as_trial(table), "cc_all_stage", rows=20_000, seed=1)
+    assert synthetic.age.max() < table.dropna().age.nlargest(3).min()

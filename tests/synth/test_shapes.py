@@ -215,3 +215,31 @@ def test_an_imbalance_at_baseline_is_not_turned_into_an_effect_on_the_change(met
     trial = Trial(table, arm="arm", baseline=["before"], visits=["now"], outcome="change")
     means = generated(trial, method, rows=20_000).groupby("arm").change.mean()
     assert means[1] - means[0] == pytest.approx(-2, abs=0.5)
+
+
+def test_a_computed_column_keeps_its_bounds_and_a_grid_is_kept(method):
+    rng, n = np.random.default_rng(1), 300
+    start = rng.integers(2, 60, n) / 2
+    left = np.round(start * rng.beta(0.6, 1.5, n) * 2) / 2
+    table = pd.DataFrame(
+        {"start": start, "arm": np.arange(n) % 2, "fall": start - left, "left": left}
+    )
+    columns = {"fall": {"min": 0}, "left": {"min": 0}}
+    trial = Trial(table, arm="arm", baseline=["start"], visits=["fall", "left"], columns=columns)
+    synthetic = generated(trial, method).astype(float)
+    assert (synthetic.left == synthetic.start - synthetic.fall).all()
+    assert (synthetic >= 0).all(axis=None)
+    assert (synthetic % 0.5 == 0).all(axis=None)
+
+
+def test_columns_that_go_missing_together_keep_their_link_to_the_rest():
+    rng, n = np.random.default_rng(1), 400
+    x = rng.normal(size=n)
+    block = (x + rng.normal(size=n))[:, None] + rng.normal(0, 0.15, (n, 5))
+    block[rng.random(n) < 0.6] = np.nan
+    table = (
+        pd.DataFrame(block.round(2)).add_prefix("lab").assign(x=x.round(2), arm=np.arange(n) % 2)
+    )
+    trial = Trial(table, arm="arm", baseline=["x"], visits=[list(table)[:5]])
+    synthetic = pybridge.generate(trial, rows=10_000, seed=1)
+    assert synthetic.x.corr(synthetic.lab4) == pytest.approx(table.x.corr(table.lab4), abs=0.05)

@@ -31,7 +31,7 @@ def test_no_effect_makes_values_the_same_in_either_arm(fitted, method):
 
     def everyone_on(arm, model):
         return (
-            model.what_if(allocation={arm: 1})
+            model.what_if(allocation={"drug": 0, "placebo": 0, arm: 1})
             .sample(500, seed=1, complete=True)
             .drop(columns="arm")
         )
@@ -104,7 +104,8 @@ def test_blocks_balance_every_stratum_all_along(fitted, tmp_path):
     ("changes", "message"),
     [
         ({"allocation": {"drg": 1}}, "Did you mean 'drug'"),
-        ({"allocation": {"drug": -1}}, "0 or more"),
+        ({"allocation": {"drug": -1, "placebo": 1}}, "0 or more"),
+        ({"allocation": {"drug": 2}}, "two arms or more"),
         ({"block": 5}, "multiple of 2"),
         ({"strata": ["age"]}, "no baseline category 'age'"),
         ({"effect": {"placebo": 1}}, "no active arm"),
@@ -116,3 +117,9 @@ def test_blocks_balance_every_stratum_all_along(fitted, tmp_path):
 def test_a_wrong_setting_is_named(fitted, changes, message):
     with pytest.raises(InputError, match=message):
         fitted().what_if(**changes)
+
+
+def test_blocks_keep_an_unequal_allocation_that_was_only_observed(people, as_trial):
+    table = people(300).assign(arm=np.resize(["placebo", "drug", "drug"], 300)).iloc[:-1]
+    synthetic = pybridge.fit(as_trial(table), seed=1).what_if(block=6).sample(600, seed=1)
+    assert (synthetic.arm == "drug").sum() == 400

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from pybridge.base.documents import Document
-from pybridge.synth.release import CROWD
+from pybridge.synth.release import CROWD, unit
 from pybridge.synth.sheet import Sheet
 from pybridge.synth.stages.choice import Choice, event_codes, fit_choice
 from pybridge.synth.stages.ranked import Ranked, fit_ranked
@@ -31,7 +31,7 @@ class Ending(Document, tag="ending"):
     def fill_time(self, sheet: Sheet, ends: np.ndarray) -> None:
         """Draw the time in the rows whose flag has just been drawn."""
         (j,) = sheet.schema.having("time")
-        step = 10.0 ** -sheet.schema.variables[j].decimals
+        step = unit(sheet.schema.variables[j])
         if self.time is None:
             cells = self.start + sheet.uniform() * ((self.end or self.start) - self.start)
         else:

@@ -125,7 +125,7 @@ def _waits(task: Task, since: int) -> tuple[Cases, Range]:
     cases = task.cases.stacked()
     values = cases.values.copy(order="F")
     values[:, task.j] = waits(values)
-    bounds = safe_range(waits(task.cases.values), task.variable.decimals)
+    bounds = safe_range(waits(task.cases.values), task.variable)
     return replace(cases, values=values), bounds
 
 

@@ -56,6 +56,6 @@ class Task:
         if not self.smooth or self.variable.discrete:
             return self.stated_bounds()
         cells = self.table.values[:, self.j]
-        ends = safe_range(cells[~np.isnan(cells)], self.variable.decimals)
+        ends = safe_range(cells[~np.isnan(cells)], self.variable)
         low, high = np.clip(ends, *self.stated_bounds()).tolist()
         return low, high

@@ -12,15 +12,14 @@ def strongest(
 ) -> list[int]:
     """The columns `kept`, and up to `most` others that clearly predict y, by forward selection.
 
-    A column enters when its t² passes 2 log p, which the best of p noise columns seldom does
-    (Foster and George's risk inflation criterion). Column 0 is the intercept.
+    The first quarter of them enter on Akaike's criterion, a t² of 2. The rest need 2 log p, which
+    the best of p noise columns seldom reaches. Column 0 is the intercept.
     """
     table = np.column_stack([x, y])
     table -= mass @ table / mass.sum()
     table *= np.sqrt(mass)[:, None]
     gram = table.T @ table  # of what the chosen columns leave unexplained
     total = gram.diagonal().copy()
-    threshold = max(2 * np.log(x.shape[1]), 2)
     chosen, waiting = [0], [k for k in kept if k]
     while len(chosen) < len(kept) + most:
         left = gram.diagonal()
@@ -31,6 +30,7 @@ def strongest(
             gain = gram[-1, :-1] ** 2 / np.where(usable, left, np.inf)[:-1]
             best = int(gain.argmax())
             spare = people - len(chosen) - 1
+            threshold = 2 if len(chosen) < len(kept) + most // 4 else max(2 * np.log(x.shape[1]), 2)
             if not usable[-1] or gain[best] * spare <= threshold * max(left[-1] - gain[best], 0):
                 break
         chosen.append(best)

@@ -53,6 +53,7 @@ def impute(
     imputers: Imputers = None,
     shifts: Mapping[int, np.ndarray | float] | None = None,
     sparing: bool = False,
+    guarded: bool = False,
 ) -> Imputations:
     """Fill every gap m times. On an ordinary table the values are those of `mice(seed = seed)`.
 
@@ -60,7 +61,7 @@ def impute(
     None for mice's defaults, a name for all the columns that it suits, or a name per column.
     `shifts` moves a variable's draws by a δ, or a δ per person: in its units under "norm", and in
     the log odds of its second level under "logreg". `sparing` drops the predictors that the
-    data cannot bear, where mice would keep them.
+    data cannot bear, and `guarded` those that rest on one or two people.
     """
     m = default_m(trial) if m is None else m
     refuse(
@@ -70,7 +71,7 @@ def impute(
             if not isinstance(count, numbers.Integral) or not 1 <= count <= _MOST
         ]
     )
-    prepared, seed = prepare(trial, imputers, sparing), settle(seed)
+    prepared, seed = prepare(trial, imputers, sparing, guarded), settle(seed)
     gaps, names, notes = trial.missing.sum(axis=0), trial.schema.names, prepared.notes
     cells = {j: np.full((m, gaps[j]), value) for j, value in prepared.constants.items()}
     moved = _coded_shifts(trial, prepared, shifts or {})

@@ -58,7 +58,9 @@ class Prepared:
     notes: list[Note]
 
 
-def prepare(trial: Trial, imputers: Imputers, sparing: bool = False) -> Prepared:
+def prepare(
+    trial: Trial, imputers: Imputers, sparing: bool = False, guarded: bool = False
+) -> Prepared:
     """Prepare a trial for chained equations, or refuse it by the name of the column at fault."""
     variables, names = trial.schema.variables, trial.schema.names
     chosen = choose_imputers(variables, imputers)
@@ -104,7 +106,7 @@ def prepare(trial: Trial, imputers: Imputers, sparing: bool = False) -> Prepared
 
     values = np.array([column.cells for column in columns]).T
     absent = np.array([trial.absent[:, c.variable] & bool(c.imputer) for c in columns]).T
-    predictors, choices = select_predictors(columns, values, absent, trial.schema, sparing)
+    predictors, choices = select_predictors(columns, values, absent, trial.schema, sparing, guarded)
     for k in codings:
         if not predictors[k].any():  # matching on equal scores would use five donors for all
             columns[k].imputer = used[columns[k].variable] = "sample"

@@ -8,12 +8,10 @@ from pybridge.base.errors import listing
 from pybridge.base.notes import Note
 from pybridge.engines.predictors import independent
 from pybridge.engines.protocol import LEFT_OUT
-from pybridge.engines.shrinkage import strongest
+from pybridge.missing import restraint
 from pybridge.trial.schema import Schema
 
 _COPY = 0.999  # the correlation from which mice takes one column for a copy of another
-_DONORS_PER_TERM = 10  # that a sparing model asks for
-_EVENTS_PER_TERM = 2  # and as many people outside a category's commonest level
 _WITNESSES = 8  # the people with both values who must bear that out
 
 
@@ -32,7 +30,12 @@ class Column:
 
 
 def select_predictors(
-    columns: list[Column], values: np.ndarray, absent: np.ndarray, schema: Schema, sparing: bool
+    columns: list[Column],
+    values: np.ndarray,
+    absent: np.ndarray,
+    schema: Schema,
+    sparing: bool,
+    guarded: bool,
 ) -> tuple[np.ndarray, list[Note]]:
     """The matrix whose [j, k] says that column k predicts column j, and a note of each omission."""
     seen, names = ~np.isnan(values) & ~absent, schema.names
@@ -49,6 +52,8 @@ def select_predictors(
     complete = ~np.isnan(values).any(axis=0)
     terms = np.array([max(column.levels - 1, 1) for column in columns])
     arm = np.array([column.variable == schema.arm for column in columns])
+    levels = np.array([column.levels for column in columns])
+    rank = np.lexsort(([c.variable for c in columns], -pairs.diagonal())).argsort()
     predictors = np.zeros((len(columns), len(columns)), dtype=bool)
     for j in (j for j, column in enumerate(columns) if column.imputer):
         allowed = predictors[j]
@@ -57,15 +62,20 @@ def select_predictors(
             allowed[k] &= original == j and seen[~seen[:, j], k].mean() >= 0.5
         allowed[j] = False
 
-        if sparing and _keep_clear(allowed, columns, j, values, seen, arm):
-            message = "has too few values for every predictor; it uses those that clearly help"
-            notes.append(Note("impute", names[columns[j].variable], message))
+        name, donors = names[columns[j].variable], values[seen[:, j]]
+        if sparing:
+            restraint.drop_later_companions(allowed, j, seen, rank)
+            if restraint.keep_clear(allowed, j, donors, terms, arm, columns[j].levels):
+                message = "has too few values for every predictor; it uses those that clearly help"
+                notes.append(Note("impute", name, message))
         room = _room(int(pairs[j, j]), terms[allowed].sum())
         if terms[allowed].sum() > room:
             strength = np.where(arm, np.inf, np.abs(correlations[j]) * np.sqrt(pairs[j]))
             _keep_strongest(allowed, strength, terms, room)
             message = f"has too few values for every predictor; it uses the {allowed.sum()} closest"
-            notes.append(Note("impute", names[columns[j].variable], message))
+            notes.append(Note("impute", name, message))
+        if guarded and restraint.drop_telling(allowed, donors, levels, arm):
+            notes.append(Note("impute", name, "left out predictors that rest on one or two people"))
 
         # Rounding would decide which of several dependent columns goes, differently in each engine.
         fixed = np.flatnonzero(allowed & complete)
@@ -76,34 +86,8 @@ def select_predictors(
         expected = arm & (schema.variables[columns[j].variable].arms is not None)
         worth_a_note = [k for k in dependent if not columns[k].marks and not expected[k]]
         if lost := dict.fromkeys(names[columns[k].variable] for k in worth_a_note):
-            notes.append(Note("impute", names[columns[j].variable], f"{LEFT_OUT} {listing(lost)}"))
+            notes.append(Note("impute", name, f"{LEFT_OUT} {listing(lost)}"))
     return predictors, notes
-
-
-def _keep_clear(
-    allowed: np.ndarray,
-    columns: list[Column],
-    j: int,
-    values: np.ndarray,
-    seen: np.ndarray,
-    arm: np.ndarray,
-) -> bool:
-    """Where a full model would be noisy, keep the arm and what forward selection finds."""
-    donors, candidates = values[seen[:, j]], np.flatnonzero(allowed)
-    y = donors[:, j]
-    room = len(y) / _DONORS_PER_TERM
-    if columns[j].levels:
-        room = min(room, (len(y) - np.bincount(y.astype(int)).max()) / _EVENTS_PER_TERM)
-    if sum(max(columns[k].levels - 1, 1) for k in candidates) <= room:
-        return False
-    x = donors[:, candidates]
-    x = np.column_stack(
-        [np.ones(len(y)), np.where(np.isnan(x), np.nanmean(values[:, candidates], axis=0), x)]
-    )
-    kept = [0, *(np.flatnonzero(arm[candidates]) + 1).tolist()]
-    chosen = strongest(x, y, np.ones(len(y)), kept, len(y), max(int(room), 1))
-    allowed[np.delete(candidates, np.array(chosen[1:], dtype=int) - 1)] = False
-    return True
 
 
 def _room(donors: int, wanted: int) -> int:

@@ -97,6 +97,7 @@ def impute_stabilized(
         seed=seed,
         imputers=chosen,
         sparing=True,
+        guarded=True,
     )
     cells = {
         j: _restore(variables[j], powers[j], trial.values[:, j], drawn) if j in powers else drawn

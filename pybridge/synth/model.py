@@ -144,7 +144,9 @@ class Model(Result):
         parts = self.parts
         ran = f"{parts.engine.title()} engine"
         if parts.engine != "python":
-            ran += " (mice, lm and glm; all else ran in Python)"
+            paper = parts.method.startswith(("cc_", "ipw_", "mi"))
+            work = "mice and the unpenalized fits" if paper else "the unpenalized fits"
+            ran += f" (for {work}; all else ran in Python)"
         return f"A model of {parts.people:,} people, by {parts.method} on the {ran}"
 
     def to_frame(self) -> pd.DataFrame:

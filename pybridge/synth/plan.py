@@ -66,6 +66,7 @@ class Source:
             iterations=settings.iterations,
             seed=seed,
             imputers=settings.imputers,
+            guarded=settings.margins == "smooth",
         )
 
     def completed(self, imputations: Imputations, cells: np.ndarray | None = None) -> Cases:

@@ -13,7 +13,7 @@ _ROWS = 100_000  # a large trial needs fewer tables: as many as make up this man
 
 def calibrated(source: Source, seed: int) -> Plan:
     """Impute on stabilized scales, then give each arm the completed tables' margins."""
-    (cases, imputing), regressor = completed(source, seed), source.regressor.afresh()
+    (cases, imputing), regressor = completed(source, seed), source.regressor.afresh(cautious=True)
     gaps = fit_observations(regressor, source.trial, hindsight=True)
     seeded, notes = bool(gaps), (*imputing, *regressor.notes)
     return Plan(

@@ -4,11 +4,13 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from pybridge.metrics.chance import ALPHA, most_by_chance
 from pybridge.metrics.profile import Profile
 from pybridge.metrics.score import ALL, Reading, grade
 from pybridge.trial.relations import fill_related
+from pybridge.trial.schema import Schema
 
 _LARGE = 0.01  # the share of people from which a broken rule is serious
 _MOST_DECIMALS = 6  # beyond these, a column was never rounded
@@ -21,9 +23,22 @@ class _Rule(NamedTuple):
     stated: bool = True  # if not, it was learned from the real table, and chance could break it
 
 
+def _as_attended(real: Profile) -> Schema:
+    """The schema, with each visit at the earliest time at which it can be attended.
+
+    Where real people have a visit that was due after their follow-up ended, they came early, and
+    so can anyone: by up to half of the time since the visit before.
+    """
+    schema, times = real.schema, np.array(real.schema.visit_times)
+    other_arm = replace(schema, terminal=False).impossible(real.trial.values)
+    if not (schema.impossible(real.trial.values) & ~other_arm & real.seen.T).any():
+        return schema
+    return replace(schema, visit_times=tuple(times - np.diff(times, prepend=0) / 2))
+
+
 def _rules(table: Profile) -> Iterator[_Rule]:
     schema, real = table.schema, table.real
-    cannot_exist = schema.impossible(table.trial.values).T
+    cannot_exist = real[_as_attended].impossible(table.trial.values).T
     yield _Rule("without_arm", schema.arm, ~table.seen[schema.arm])
     for j, variable in enumerate(schema.variables):
         cells = table.columns[j]

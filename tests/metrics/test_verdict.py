@@ -7,6 +7,7 @@ from pybridge import Trial, data
 from pybridge.api.evaluate import evaluate
 from pybridge.metrics.chance import most_by_chance
 from pybridge.metrics.fidelity import OF_VALUES, likeness
+from pybridge.metrics.impossible import impossible_values
 from pybridge.metrics.inference import overlap
 from pybridge.metrics.profile import Profile
 
@@ -123,6 +124,17 @@ def test_yardsticks_are_what_second_samples_score(others):
     for metric in OF_VALUES:
         scores = [metric.measure(*map(everyone.rows, rows), 0).values.mean() for rows in pairs]
         assert 1 - yardsticks[metric.name] == pytest.approx(1 - np.mean(scores), rel=0.2)
+
+
+def test_a_visit_attended_early_is_possible_and_one_long_after_death_is_not():
+    trial = data("pbcseq")
+    real, values = Profile(trial), trial.values.copy()
+    assert (trial.schema.impossible(values) & ~np.isnan(values)).any()
+    assert impossible_values(real, real)[0].value == 0
+    values[:, trial.schema.having("time")] = 50
+    other = Profile(Trial.from_values(trial.schema, values), real)
+    total, *rules = impossible_values(real, other)
+    assert (total.value > 0.8, total.yardstick, rules[0].flag) == (True, 0, "serious")
 
 
 def test_the_limit_of_a_count_is_fishers():

@@ -25,15 +25,15 @@ from pybridge.diagnostics.columns import (
 from pybridge.diagnostics.multivariate import Little
 from pybridge.diagnostics.words import UNKNOWABLE, Explanation, explain, little_in_words
 from pybridge.engines import get_engine
+from pybridge.metrics.profile import Profile
+from pybridge.metrics.rare import without_extremes, without_rare_labels
 from pybridge.report.diagnosis import diagnosis_page, key, overview
 from pybridge.report.page import Page
 from pybridge.trial.trial import Trial
 
 TREES, MOST_TREES = 1000, 20_000
-_FEWEST_TREES, _TREES_IN_ALL = (
-    200,
-    10_000,
-)  # by default, a table with many gaps gets smaller forests
+# By default, a table with many gaps gets smaller forests.
+_FEWEST_TREES, _TREES_IN_ALL = 200, 10_000
 
 
 @dataclass(repr=False)
@@ -46,9 +46,10 @@ class Diagnosis(Result):
     trees: int
     engine: str
     seed: int
+    notes: tuple[Note, ...] = ()
 
     def __post_init__(self) -> None:
-        self.notes = tuple(self._notes())
+        self.notes += tuple(self._notes())
         self._clusters = clusters(self.trial, self.columns.values())
 
     def explain(self, name: str) -> Explanation:
@@ -170,9 +171,11 @@ def diagnose(
         trees = min(TREES, max(_FEWEST_TREES, _TREES_IN_ALL // max(len(incomplete), 1)))
     elif not isinstance(trees, int | np.integer) or not 50 <= trees <= MOST_TREES:
         raise InputError(f"The number of trees must be from 50 to {MOST_TREES:,}, not {trees!r}.")
+    plain = without_extremes(trial, "diagnose")
+    trial = trial.recoded(without_rare_labels(Profile(trial)), plain.values)
     columns, grown = {}, Forests()
     with progress("Diagnosing", len(incomplete)) as advance:
         for j in incomplete:
             columns[trial.schema.names[j]] = diagnose_column(trial, j, chosen, trees, seed, grown)
             advance(1)
-    return Diagnosis(trial, columns, little_test(trial), trees, chosen.name, seed)
+    return Diagnosis(trial, columns, little_test(trial), trees, chosen.name, seed, plain.notes)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from pybridge.base.notes import Note
+from pybridge.base.notes import Note, distinct
 from pybridge.base.progress import progress
 from pybridge.base.seeds import derive
 from pybridge.engines.protocol import Engine
@@ -12,7 +12,7 @@ from pybridge.metrics.detection import MOST_PEOPLE
 from pybridge.metrics.impossible import impossible_values
 from pybridge.metrics.inference import EffectPair, compare_effects
 from pybridge.metrics.profile import Profile
-from pybridge.metrics.rare import unreleased_shares, without_rare_labels
+from pybridge.metrics.rare import unreleased_shares, without_extremes, without_rare_labels
 from pybridge.metrics.score import ALL, Reading
 from pybridge.trial.trial import Trial
 
@@ -42,6 +42,7 @@ class Assessment:
     readings: Sequence[Reading]
     effects: Sequence[EffectPair]
     distances: disclosure.Distances
+    averaged: tuple[Profile, Profile]  # both tables without lone extremes, for means
 
     def of(self, *metrics: str, comparison: str = "observed") -> list[Reading]:
         """The readings of these metrics."""
@@ -68,7 +69,8 @@ class Assessment:
             )
         if failed := sum(bool(reading.reason) for reading in self.readings):
             messages.append(f"scores that cannot be computed, and are in no average: {failed:,}")
-        return tuple(Note("evaluate", "", message) for message in messages)
+        pulled_in = (note for table in self.averaged for note in table.trial.notes)
+        return distinct([*(Note("evaluate", "", message) for message in messages), *pulled_in])
 
 
 def assess(
@@ -85,9 +87,14 @@ def assess(
     def profile(trial: Trial, grid: Profile | None = None) -> Profile:
         return Profile(Trial.from_values(schema, trial.values), grid)
 
+    def averaged(first: Profile, second: Profile) -> tuple[Profile, Profile]:
+        grid = Profile(without_extremes(first.trial, "evaluate"))
+        return grid, Profile(without_extremes(second.trial, "evaluate"), grid)
+
     ours = profile(real)
     theirs = profile(synthetic, ours)
-    effects = compare_effects(ours, theirs, engine, "observed")
+    for_means = averaged(ours, theirs)
+    effects = compare_effects(*for_means, engine, "observed")
     held_out = None if holdout is None else profile(holdout, ours)
     near, distances = disclosure.nearness(ours, theirs, held_out, derive(seed, "nearness"))
     steps: list[Callable[[], Iterable[Reading]]] = [
@@ -104,11 +111,11 @@ def assess(
     if complete is not None:
         whole = profile(complete[0])
         other_whole = profile(complete[1], whole)
-        effects += compare_effects(whole, other_whole, engine, "complete")
+        effects += compare_effects(*averaged(whole, other_whole), engine, "complete")
         steps.append(lambda: fidelity.likeness(whole, other_whole, seed, "complete"))
     readings = [reading for pair in effects for reading in pair.readings()]
     with progress("Scoring", len(steps)) as advance:
         for step in steps:
             readings += step()
             advance(1)
-    return Assessment(ours, theirs, readings, effects, distances)
+    return Assessment(ours, theirs, readings, effects, distances, for_means)

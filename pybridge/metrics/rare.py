@@ -2,10 +2,16 @@
 
 import numpy as np
 from msgspec.structs import replace
+from scipy.special import stdtrit
 
+from pybridge.base.notes import Note
 from pybridge.metrics.profile import Profile
 from pybridge.synth.release import CROWD
 from pybridge.trial.schema import Schema
+from pybridge.trial.trial import Trial
+
+_FAR = 6  # standard deviations of the other values
+_BY_CHANCE = 1e-4  # that a normal value lies so far from a handful of others
 
 
 def level_counts(table: Profile) -> list[np.ndarray]:
@@ -32,3 +38,38 @@ def without_rare_labels(real: Profile) -> Schema:
             events = tuple(new for old, new in renamed if old in schema.events)
         variables.append(replace(variable, levels=levels))
     return replace(schema, variables=tuple(variables), events=events)
+
+
+def without_extremes(trial: Trial, step: str) -> Trial:
+    """The trial with any lone extreme moved to the nearest other value.
+
+    One or two values far from the rest of their arm decide its mean and SD, from which a reader
+    could work them out. The notes name the variables.
+    """
+    schema, values, notes = trial.schema, trial.values.copy(), []
+    arm = values[:, schema.arm]
+    groups = [np.arange(len(arm)), *(np.flatnonzero(arm == k) for k in np.unique(arm))]
+    for j in np.flatnonzero([not variable.discrete for variable in schema.variables]):
+        variable, cells = schema.variables[j], values[:, j]
+        for people in groups:
+            seen = people[~np.isnan(cells[people])]
+            cells[seen] = _pulled_in(cells[seen], 10.0**-variable.decimals)
+        if not np.array_equal(cells, trial.values[:, j], equal_nan=True):
+            message = "in means and effects, a lone extreme counts as the nearest other value"
+            notes.append(Note(step, variable.name, message))
+    return Trial.from_values(schema, values, tuple(notes))
+
+
+def _pulled_in(cells: np.ndarray, unit: float) -> np.ndarray:
+    if len(cells) <= CROWD:
+        return cells
+    by_distance = cells[np.argsort(np.abs(cells - np.median(cells)))]
+    for count in range(min(CROWD - 1, len(cells) - CROWD), 0, -1):
+        rest, far = by_distance[:-count], by_distance[-count:]
+        # The last is the distance at which one value adds a quarter to the variance.
+        reach = max(_FAR, -stdtrit(len(rest) - 1, _BY_CHANCE), np.sqrt(len(rest)) / 2)
+        pulled = far.clip(rest.min(), rest.max())
+        decisive = np.abs(far - rest.mean()) > reach * max(rest.std(ddof=1), unit)
+        if (decisive & (np.abs(far - pulled) > np.ptp(rest))).all():  # and not just a long tail
+            return cells.clip(rest.min(), rest.max())
+    return cells

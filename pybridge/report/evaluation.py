@@ -85,7 +85,7 @@ def _verdict(found: Assessment, verdict: Verdict, worst: list[tuple[str, Reading
 
 
 def _table_one(found: Assessment) -> list[Block]:
-    schema, by_arm = found.real.schema, partial(tables_by_arm, found.real, found.synthetic)
+    schema, by_arm = found.real.schema, partial(tables_by_arm, *found.averaged)
     baseline, later = schema.having("baseline"), schema.having("visit", "outcome", "time", "event")
     shown, rest = (baseline or later)[:_MOST_ROWS], (baseline + later)
     rest = rest[len(shown) :][: 10 * _MOST_ROWS]
@@ -131,7 +131,7 @@ def _trajectories(found: Assessment, ranked: list[int]) -> list[Block]:
         "Means of the people seen at each visit, by arm, with 95% intervals. A mean that would "
         "tell of one or two people is left out."
     ) + _of_all(len(worst), len(every), "measurements")
-    draw = partial(course.trajectories, found.real, found.synthetic, sorted(worst, key=every.index))
+    draw = partial(course.trajectories, *found.averaged, sorted(worst, key=every.index))
     return [Picture("trajectories", caption, draw)]
 
 

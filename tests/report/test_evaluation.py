@@ -11,9 +11,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from pybridge import Trial
+from pybridge import Trial, data
+from pybridge.api.diagnose import diagnose
 from pybridge.api.evaluate import evaluate
+from pybridge.metrics.rare import without_extremes
 from pybridge.report import coarse
+from pybridge.report.page import Page
 
 ODD = '$x$ <b>"&'
 SPEC = {
@@ -64,6 +67,35 @@ def test_nothing_shows_a_rare_label_or_an_extreme(copied):
     assert not re.search(r"987\.6|7,?654", words)
     ticks = re.findall(r"<text[^>]*>(\d+)</text>", page)
     assert 100 < max(map(int, ticks)) <= 250
+
+
+def test_no_mean_or_interval_depends_on_how_extreme_a_lone_person_is():
+    """So nothing can be worked back, from a number, a coordinate or an axis."""
+    people = 21
+
+    def outputs(extreme, label):
+        frame = sample(people, 0).assign(y=lambda f: f.days / 10, stage="early")
+        frame["n1"] = frame.days % 7.0
+        frame.loc[: people // 3, ODD] = np.nan
+        frame.loc[people - 3 :, ["n1", "y"]] = extreme  # one in each arm
+        frame.loc[people - 1, ["stage", ODD]] = label, -extreme
+        columns = {"n1": {"type": "continuous"}, "stage": {"type": "categorical"}}
+        spec = {"baseline": [ODD, "stage"], "visits": ["n1", "n2"], "outcome": "y"}
+        trial = Trial(frame, arm="arm", columns=columns, **spec)
+        scored, diagnosed = evaluate(trial, frame), diagnose(trial, trees=50, seed=0)
+        assert label not in str([scored.to_dict(), diagnosed.to_dict()])
+        effects = scored.to_frame().query("metric.str.startswith('mean_difference')")
+        titles = "Table 1", "Trajectories", "Treatment effect", "Outcome"
+        every = [*scored._page.sections, *diagnosed.page().sections]
+        page = Page("", "", [part for part in every if part.title in titles]).html()
+        assert (page.count("<h2>"), label in page) == (4, False)
+        return re.sub(r'(id="|#)[\w-]+', "", page).splitlines(), effects.yardstick.tolist()
+
+    assert outputs(9000, "Lonely") == outputs(70000, "Only one")
+
+
+def test_a_long_tail_is_left_as_it_is():
+    assert not without_extremes(data("rotterdam"), "").notes
 
 
 def test_chromium_shows_the_page_with_names_as_text(copied, tmp_path):

@@ -111,9 +111,9 @@ def survival_curves(real: Profile, other: Profile) -> "Figure":
     return figure
 
 
-def gap_patterns(real: Profile, other: Profile) -> "Figure":
-    """The commonest patterns of gaps, and the share of each table that has them."""
-    patterns, counts = pattern_counts(real, other)
+def gap_patterns(real: Profile, other: Profile | None = None) -> "Figure":
+    """The commonest patterns of gaps, and the share of one table, or of two, that has them."""
+    patterns, counts = pattern_counts(real, real if other is None else other)
     shares = counts / counts.sum(axis=1, keepdims=True)
     common = (counts[0] >= coarse.CROWD) | ((counts[0] == 0) & (counts[1] >= coarse.CROWD))
     top = [k for k in np.argsort(-shares.max(axis=0), kind="stable") if common[k]][:_MOST_ROWS]
@@ -124,7 +124,16 @@ def gap_patterns(real: Profile, other: Profile) -> "Figure":
         rows, shown = [*rows, "all others"], np.c_[shown, 1 - shown.sum(axis=1)]
     ratios = [min(0.3 + 0.08 * len(columns), 1.8), 1]
     figure, (grid, bars) = panels(2, 2, 0.9 + 0.24 * len(rows), sharey=True, width_ratios=ratios)
-    dots(bars, rows, *(100 * shown))
+    if other is None:
+        drawn = bars.barh(range(len(rows)), 100 * shown[0], 0.6, color=COLOURS[0])
+        bars.bar_label(drawn, fmt="{:.1f}%", padding=3)
+        bars.set_yticks(range(len(rows)), rows)
+        bars.set(xlim=(0, 115 * shown.max()), ylim=(len(rows) - 0.5, -0.5))
+        bars.tick_params(axis="y", length=0)
+    else:
+        dots(bars, rows, *(100 * shown))
+        square = {"marker": "s", "color": "#222222", "linestyle": "none"}
+        legend(figure, [("Missing", square), *_MARKS])
     bars.xaxis.set_major_formatter("{x:g}%")
     bars.set_xlabel("People")
     for missing, colour in ((False, "#DDE1E6"), (True, "#222222")):
@@ -134,7 +143,6 @@ def gap_patterns(real: Profile, other: Profile) -> "Figure":
     grid.set_xlim(-0.6, len(columns) - 0.4)
     grid.tick_params(length=0)
     grid.spines[:].set_visible(False)
-    legend(figure, [("Missing", {"marker": "s", "color": "#222222", "linestyle": "none"}), *_MARKS])
     return figure
 
 

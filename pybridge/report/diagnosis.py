@@ -12,7 +12,9 @@ from pybridge.diagnostics.multivariate import Little
 from pybridge.diagnostics.outcome import Association
 from pybridge.diagnostics.words import UNKNOWABLE, explain, little_in_words, p_value
 from pybridge.estimate.balance import IMBALANCE
+from pybridge.metrics.profile import Profile
 from pybridge.report import diagnosis_figures as figures
+from pybridge.report.course import gap_patterns
 from pybridge.report.page import Block, Callout, Folded, Page, Picture, Section, Table, Tone, number
 from pybridge.trial.trial import Trial
 
@@ -90,7 +92,7 @@ def _pattern(trial: Trial) -> Picture:
         "The commonest patterns of gaps, in which a dark square is missing. Those of under three "
         "people are not drawn, and a value that cannot exist is not a gap."
     )
-    return Picture("pattern", caption, partial(figures.pattern, trial))
+    return Picture("pattern", caption, partial(gap_patterns, Profile(trial)))
 
 
 def _balance(judged: Sequence[Column], shown: Sequence[Column]) -> list[Block]:

@@ -1,4 +1,4 @@
-"""The figures of a diagnosis: the pattern, balance, what the forests draw on, and the outcome."""
+"""The figures of a diagnosis: balance, what the forests draw on, and the outcome."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -7,11 +7,8 @@ import numpy as np
 
 from pybridge.diagnostics.columns import Column
 from pybridge.estimate.balance import IMBALANCE
-from pybridge.metrics.profile import Profile
-from pybridge.report.course import gap_patterns
 from pybridge.report.forest import forest, marks
 from pybridge.report.style import COLOURS, FAINT, WIDTH, legend, panels, shorten
-from pybridge.trial.trial import Trial
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -19,20 +16,6 @@ if TYPE_CHECKING:
 
 _MOST_DIFFERENCES, _MOST_PREDICTORS = 12, 6  # rows of a panel
 _FARTHEST = 1.5  # a larger standardized difference is drawn here, with an arrow
-
-
-def pattern(trial: Trial) -> "Figure":
-    """The commonest patterns of gaps: an evaluation's figure, with bars for its one table."""
-    table = Profile(trial)
-    figure = gap_patterns(table, table)
-    bars = figure.axes[-1]
-    shares = np.asarray(bars.lines[0].get_xdata())
-    for artist in (*bars.lines, *bars.collections, *figure.legends):
-        artist.remove()
-    drawn = bars.barh(range(len(shares)), shares, 0.6, color=COLOURS[0])
-    bars.bar_label(drawn, fmt="{:.1f}%", padding=3)
-    bars.set_xlim(0, 1.15 * shares.max())
-    return figure
 
 
 def balance(columns: Sequence[Column]) -> "Figure":

@@ -11,7 +11,7 @@ import pandas as pd
 
 from pybridge import __version__
 from pybridge.base.errors import InputError, choose
-from pybridge.base.notes import Note
+from pybridge.base.notes import Note, brief
 from pybridge.base.outputs import replacing
 from pybridge.report.style import FORMATS, render
 
@@ -129,7 +129,7 @@ class Page:
             lstrip_blocks=True,
         )
         templates.filters |= {"kind": lambda block: type(block).__name__, "slug": _slug}
-        notes = [Bullets([str(note) for note in self.notes])] if self.notes else []
+        notes = [Bullets(brief(self.notes))] if self.notes else []
         sections = [part for part in (*self.sections, Section("Notes", notes)) if part.blocks]
         template = templates.get_template("page.html")
         return template.render(page=self, sections=sections, version=__version__)

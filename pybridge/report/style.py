@@ -94,10 +94,14 @@ def shorten(label: object, most: int = 32) -> str:
 def render(draw: Callable[[], "Figure"], format: str) -> bytes:
     """Draw a figure in the style, whatever the user's own settings, as "svg" or "pdf"."""
     import matplotlib.style
+    from matplotlib.backends.backend_svg import FigureCanvasSVG
 
     out = io.BytesIO()
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         # The reader's browser sets SVG text, in a font that has the letters.
         warnings.filterwarnings("ignore", "Glyph .* missing from")
-        draw().savefig(out, format=format, metadata=_NO_DATES[format])
+        if format == "svg":  # `savefig` would draw everything twice
+            FigureCanvasSVG(draw()).print_svg(out, metadata=_NO_DATES[format])
+        else:
+            draw().savefig(out, format=format, metadata=_NO_DATES[format])
     return out.getvalue()

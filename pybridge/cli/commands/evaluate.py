@@ -39,7 +39,6 @@ def command(
     from pybridge.api.evaluate import evaluate
     from pybridge.base.outputs import check_output
     from pybridge.report.page import check_figure_format, check_page_name
-    from pybridge.trial.files import read_trial
 
     console = Console(json, quiet)
     check_figure_format(figure_format)
@@ -47,7 +46,7 @@ def command(
         inputs = (data, synthetic, spec, holdout, real_complete, synthetic_complete)
         check_page_name(check_output(out, inputs))
     result = evaluate(
-        read_trial(data, spec),
+        console.trial(data, spec),
         synthetic,
         holdout=holdout,
         real_complete=real_complete,

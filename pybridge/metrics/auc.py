@@ -17,6 +17,7 @@ from pybridge.metrics.score import ALL, Reading, grade
 _FOLDS = 5
 _DEPENDENCE = math.sqrt(2)  # folds train on each other, which can double the variance of an AUC
 _AUC_MARGIN, _PLAINLY_APART = 0.1, 0.75
+_QUANTILES = (np.arange(50) + 0.5) / 50
 _FEWEST_EXPECTED = 5  # people off a feature's commonest value in the smallest arm
 
 
@@ -127,7 +128,10 @@ def arm_imbalance(real: Profile, other: Profile) -> list[Reading]:
     (ours, n), (theirs, m) = _imbalance(real), _imbalance(other)
     critical = chdtri(degrees, ALPHA / len(owners))
     tied = ours > np.sqrt(chdtri(degrees, 0.05 / len(owners)) / (n - 1))  # as by unequal strata
-    yardstick = np.where(tied, ours, np.sqrt(degrees / (m - 1)))
+    # A variable stands as the largest of its features, whose mean is taken over even quantiles.
+    largest = _QUANTILES ** (1 / np.bincount(owners)[owners, None])
+    by_chance = np.sqrt(chdtri(degrees, 1 - largest)).mean(axis=1) / np.sqrt(m - 1)
+    yardstick = np.where(tied, ours, by_chance)
     reach = np.sqrt(critical * (1 / (m - 1) + tied / (n - 1))) + np.where(tied, ours, 0)
     limit = np.maximum(reach, yardstick + 2 * MARGIN)
     readings = []

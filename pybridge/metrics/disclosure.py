@@ -12,7 +12,7 @@ from scipy.special import ndtri
 from pybridge.metrics.chance import ALPHA, MARGIN, most_by_chance
 from pybridge.metrics.detection import MOST_PEOPLE
 from pybridge.metrics.gaps import row_keys
-from pybridge.metrics.neighbours import gower_nearest
+from pybridge.metrics.neighbours import gower_nearest, share_nearest
 from pybridge.metrics.profile import Profile
 from pybridge.metrics.score import ALL, Reading, grade
 
@@ -139,7 +139,7 @@ def nearness(
     median = Reading("observed", "nearest_distance", ALL, next(medians), "", next(medians))
     readings = [median, _close_rows(found, reference, paired=holdout is None)]
     if holdout is not None:
-        readings.append(_holdout_share(found, gower_nearest(asked, holdout)[:, 0], real, holdout))
+        readings.append(_holdout_share(asked, real, holdout))
     return readings, Distances(found, reference, holdout is not None)
 
 
@@ -149,23 +149,22 @@ def _close_rows(found: np.ndarray, reference: np.ndarray, paired: bool) -> Readi
     if near == 0:
         reason = "many real people have a twin, so nothing can be nearer"
         return Reading("observed", "close_rows", ALL, math.nan, reason)
-    value, yardstick = float(np.mean(found < near)), float(np.mean(reference < near))
+    value, share = float(np.mean(found < near)), float(np.mean(reference < near))
     people = len(reference) / (2 if paired else 1)  # the nearest people are each other's nearest
-    most = most_by_chance(yardstick * people + 1, (1 - yardstick) * people, len(found)) / len(found)
-    limit = max(most, yardstick + MARGIN)
-    flag = grade(value > limit, value > yardstick + 4 * MARGIN)
+    most = most_by_chance(share * people + 1, (1 - share) * people, len(found)) / len(found)
+    limit = max(most, share + MARGIN)
+    flag = grade(value > limit, value > share + 4 * MARGIN)
+    yardstick = (share * people + 1) / (people + 1)  # the mean share below an order statistic
     return Reading("observed", "close_rows", ALL, value, "", yardstick, limit, flag)
 
 
-def _holdout_share(
-    to_real: np.ndarray, to_holdout: np.ndarray, real: Profile, holdout: Profile
-) -> Reading:
+def _holdout_share(other: Profile, real: Profile, holdout: Profile) -> Reading:
     """The share of synthetic rows whose nearest real person is one that the generator saw."""
     people = len(real) + len(holdout)
     fair = len(real) / people
-    value = float(np.mean(to_real < to_holdout) + fair * np.mean(to_real == to_holdout))
+    value = float(share_nearest(other, real, holdout).mean())
     # Chance enters twice: in the synthetic rows, and in which people were held out.
-    error = math.sqrt(fair * (1 - fair) * (1 / len(to_real) + 1 / people))
+    error = math.sqrt(fair * (1 - fair) * (1 / len(other) + 1 / people))
     limit = min(fair + max(-float(ndtri(ALPHA)) * error, (1 - fair) / 5), 1)
     flag = grade(value > limit, value > (1 + fair) / 2)
     return Reading("observed", "holdout_share", ALL, value, "", fair, limit, flag)

@@ -45,6 +45,17 @@ def gower_nearest(queries: Profile, pool: Profile, k: int = 1) -> np.ndarray:
     return result / len(known)
 
 
+def share_nearest(queries: Profile, first: Profile, second: Profile) -> np.ndarray:
+    """Per query, the share of its nearest rows, of both tables together, that are in the first."""
+    asked, known = queries[_unit_columns], np.hstack([first[_unit_columns], second[_unit_columns]])
+    shares = np.empty(len(queries))
+    for block in _blocks(len(queries), known.shape[1]):
+        distances = capped_distances(np.ascontiguousarray(asked[:, block]), known)
+        nearest = distances == distances.min(axis=1, keepdims=True)
+        shares[block] = nearest[:, : len(first)].sum(axis=1) / nearest.sum(axis=1)
+    return shares
+
+
 def euclidean_nearest(queries: np.ndarray, pool: np.ndarray, k: int) -> np.ndarray:
     """(queries, k): the indices of the k nearest rows of the pool."""
     norms, opposite = np.einsum("ij,ij->i", pool, pool), np.ascontiguousarray(-2 * pool.T)

@@ -5,12 +5,16 @@ from scipy import stats
 
 from pybridge import Trial, data
 from pybridge.api.evaluate import evaluate
+from pybridge.engines import get_engine
+from pybridge.metrics.auc import arm_imbalance
 from pybridge.metrics.chance import most_by_chance
+from pybridge.metrics.disclosure import copies, nearness, unique_values
 from pybridge.metrics.fidelity import OF_VALUES, likeness
 from pybridge.metrics.impossible import impossible_values
-from pybridge.metrics.inference import overlap
+from pybridge.metrics.inference import compare_effects, overlap
 from pybridge.metrics.profile import Profile
 
+ENGINE = get_engine("python")
 SPEC = {"arm": "arm", "baseline": ["x", "z", "site"], "visits": ["v1", "v2"], "outcome": "y"}
 
 
@@ -124,6 +128,30 @@ def test_yardsticks_are_what_second_samples_score(others):
     for metric in OF_VALUES:
         scores = [metric.measure(*map(everyone.rows, rows), 0).values.mean() for rows in pairs]
         assert 1 - yardsticks[metric.name] == pytest.approx(1 - np.mean(scores), rel=0.2)
+
+
+@pytest.mark.parametrize("decimals", [-1, 0, 2])
+def test_yardsticks_from_formulas_are_what_second_samples_score(decimals):
+    """Rounded to tens, most people have a twin, and ties decide the distances."""
+    frame = sample(8000, 5).round({"x": decimals})
+    whole = Trial(frame, arm="arm", baseline=["x", "site"], outcome="y")
+    if decimals < 2:
+        whole = Trial(frame.assign(y=frame.y > 0), whole.spec)
+    rng, found = np.random.default_rng(0), {}
+    for seed in range(80):
+        parts = np.split(rng.permutation(len(whole))[:500], [160, 200])
+        real, held, other = (Trial.from_values(whole.schema, whole.values[k]) for k in parts)
+        real = Profile(real)
+        held, other = Profile(held, real), Profile(other, real)
+        readings = copies(real, other, seed) + unique_values(real, other)[-1:]
+        readings += nearness(real, other, None, seed)[0] + nearness(real, other, held, seed)[0][2:]
+        readings += arm_imbalance(real, other)
+        readings += [pair.overlap for pair in compare_effects(real, other, ENGINE, "observed")]
+        for r in (r for r in readings if not r.reason):
+            found.setdefault((r.metric, r.variable), []).append(r.value - r.yardstick)
+    assert len(found) >= 8
+    for name, errors in found.items():
+        assert abs(np.mean(errors)) < max(3 * np.std(errors) / len(errors) ** 0.5, 0.003), name
 
 
 def test_a_visit_attended_early_is_possible_and_one_long_after_death_is_not():

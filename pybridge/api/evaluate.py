@@ -1,5 +1,6 @@
 """Scoring a synthetic trial, from any generator, against the real one."""
 
+from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -9,6 +10,7 @@ from threadpoolctl import threadpool_limits
 
 from pybridge.base import seeds
 from pybridge.base.errors import InputError, choose
+from pybridge.base.notes import Note
 from pybridge.base.results import Result
 from pybridge.engines import get_engine
 from pybridge.metrics.assessment import Assessment, assess
@@ -33,10 +35,12 @@ class Evaluation(Result):
     What it prints, saves and converts to holds no participant's row, extreme value or rare label.
     """
 
-    def __init__(self, assessment: Assessment, seed: int, sources: tuple[Path, ...]) -> None:
+    def __init__(
+        self, assessment: Assessment, seed: int, sources: tuple[Path, ...], notes: Iterable[Note]
+    ) -> None:
         self._assessment, self._sources, self.seed = assessment, sources, seed
         self.verdict = verdict(assessment)
-        self.notes = assessment.notes()
+        self.notes = (*notes, *assessment.notes())
 
     def headline(self) -> str:
         lines = []
@@ -119,7 +123,13 @@ def evaluate(
         found = assess(real, tables["synthetic"], fitter, seed, tables.get("held-out"), complete)
     sources = [Path(t) for t in given.values() if isinstance(t, str | Path)]
     sources += [source for t in (trial, *tables.values()) for source in t.sources]
-    return Evaluation(found, seed, tuple(sources))
+    notes = [  # of the tables that were read here
+        Note(f"{what} table", note.column, note.message)
+        for what, table in tables.items()
+        if not isinstance(given[what], Trial)
+        for note in table.notes
+    ]
+    return Evaluation(found, seed, tuple(sources), notes)
 
 
 def _aligned(real: Trial, given: dict[str, Table]) -> tuple[Trial, dict[str, Trial]]:

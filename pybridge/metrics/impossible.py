@@ -39,7 +39,6 @@ def _as_attended(real: Profile) -> Schema:
 def _rules(table: Profile) -> Iterator[_Rule]:
     schema, real = table.schema, table.real
     cannot_exist = real[_as_attended].impossible(table.trial.values).T
-    yield _Rule("without_arm", schema.arm, ~table.seen[schema.arm])
     for j, variable in enumerate(schema.variables):
         cells = table.columns[j]
         if variable.arms is not None or (schema.terminal and variable.visit is not None):

@@ -22,7 +22,6 @@ TITLES = {
     "arm_imbalance": "Imbalance between arms",
     "interval_overlap": "Overlap of effect intervals",
     "impossible_rows": "Rows with an impossible value",
-    "without_arm": "No arm",
     "cannot_exist": "A value where none can exist",
     "breaks_relation": "Breaks its exact relation to other columns",
     "out_of_bounds": "Out of bounds",
@@ -38,7 +37,6 @@ TITLES = {
     "holdout_share": "Rows nearer the real table than the holdout",
 }
 RULES = (
-    "without_arm",
     "cannot_exist",
     "breaks_relation",
     "out_of_bounds",

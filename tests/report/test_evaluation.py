@@ -135,7 +135,8 @@ def test_small_and_bare_trials_get_a_report(people, spec, tmp_path):
 def files(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     sample(40, 0).to_csv("real.csv", index=False)
-    sample(40, 1).to_csv("other.csv", index=False)
+    other = sample(40, 1)
+    other.assign(arm=other.arm[4:]).to_csv("other.csv", index=False)
     (tmp_path / "real.toml").write_text('arm = "arm"\noutcome = "days"\n')
     return "evaluate", "real.csv", "other.csv"
 
@@ -144,6 +145,8 @@ def test_the_command_prints_json_and_writes_figures(run, files, tmp_path):
     done = run(*files, "--json", "--figures", "figures", "--figure-format", "pdf")
     result = json.loads(done.out)
     assert result["verdict"]["disclosure"]["flag"] == ""
+    assert {"step": "synthetic table", "column": "arm"}.items() < result["notes"][0].items()
+    assert "left out 4 people" in result["notes"][0]["message"]
     assert {"metric", "value", "yardstick"} <= set(result["table"][0])
     assert (tmp_path / "figures" / "effects.pdf").read_bytes().startswith(b"%PDF")
 

@@ -165,6 +165,7 @@ def diagnose(
     Each forest has 1,000 `trees`, or by default as few as 200 if many columns have gaps. The
     outcome's models run on the `engine`, and all else in Python.
     """
+    trial.require_fixed_arm("a diagnosis")
     chosen, seed = get_engine(engine), settle(seed)
     incomplete = np.flatnonzero(trial.missing.any(axis=0)).tolist()
     if trees is None:

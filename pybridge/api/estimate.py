@@ -38,6 +38,7 @@ from pybridge.report.page import Block, Bullets, Page, Picture, Section, Table
 from pybridge.trial.trial import Trial
 
 _TIPPING_TABLES = 50
+_SELDOM = 0.1
 _SHOWN = ["missing", "arm", "estimate", "lower", "upper", "p", "people"]
 
 
@@ -173,13 +174,14 @@ class Estimate(Result):
             f"The imputed values of {curve.column!r} are shifted by δ from {curve.deltas[0]:g} to "
             f"{curve.deltas[-1]:g}, in {curve.unit}."
         )
-        at_zero = {contrast.arm: contrast.p for contrast in curve.contrasts[0, 0]}
-        for arm, shifted, *tips in self.tipping_points().itertuples(index=False):
-            if not np.isnan(at_zero[arm]):
-                state = "significant" if at_zero[arm] < self.alpha else "not significant"
-                found = ", and ".join(curve.step_to(tip) for tip in tips if not np.isnan(tip))
+        for k, at_zero in enumerate(curve.contrasts[0, 0]):
+            if np.isnan(at_zero.p):
+                continue
+            state = "significant" if at_zero.p < self.alpha else "not significant"
+            for path in curve.paths():
+                found = ", and ".join(curve.changes(path, k, self.alpha))
                 change = f"changes {found}" if found else "holds over the whole range"
-                yield f"Arm {arm} is {state} at δ = 0. Shifting {shifted}, that {change}."
+                yield f"Arm {at_zero.arm} is {state} at δ = 0. Shifting {path}, that {change}."
 
     def _tipping_blocks(self) -> list[Block]:
         if (curve := self.curve) is None:
@@ -244,6 +246,8 @@ def estimate_effects(
     if deltas is not None and tipping is None:
         raise InputError("The values of δ need a column to shift. Name one for the tipping point.")
     choose_imputers(trial.schema.variables, imputers)
+    if estimator is None and _seldom_changes_arm(trial):
+        trial.require_fixed_arm("the default estimator")
     settings = {
         "estimator": estimator and estimator.lower(),
         "outcome": outcome,
@@ -278,6 +282,13 @@ def estimate_effects(
         many = replace_field(question, approach=replace(approach, m=m or _TIPPING_TABLES))
         curve = tipping_points.tipping(many, tipping, deltas)
     return Estimate(question, _findings(question, names, resamples), curve, alpha, resamples)
+
+
+def _seldom_changes_arm(trial: Trial) -> bool:
+    """Whether so few change arm that a mistyped cell is likelier than a treatment that varies."""
+    schema = trial.schema
+    given = trial.values[:, schema.of_column(schema.variables[schema.arm].column)]
+    return bool(np.mean(np.fmin.reduce(given, axis=1) < np.fmax.reduce(given, axis=1)) < _SELDOM)
 
 
 def _findings(question: Question, names: Sequence[str], resamples: int) -> dict[str, Finding]:

@@ -49,10 +49,24 @@ class Curve:
         below, above = changed[changed < 0], changed[changed > 0]
         return max(below, default=np.nan), min(above, default=np.nan)
 
-    def step_to(self, tip: float) -> str:
-        """In words, the step of the grid that ends at a tipping point, and holds the change."""
-        before = self.deltas[np.searchsorted(self.deltas, tip) - int(np.sign(tip))]
-        return f"between δ = {before:g} and {tip:g}"
+    def changes(self, path: str, arm: int, alpha: float) -> Iterator[str]:
+        """In words, each step of the grid that ends at a tipping point, and where in it that lies.
+
+        The place is where a limit of the interval, drawn straight across the step, meets no effect.
+        """
+        for tip in (tip for tip in self.tips(path, arm, alpha) if not np.isnan(tip)):
+            last = int(np.searchsorted(self.deltas, tip))
+            ends = (last - int(np.sign(tip)), last)
+            a, b = (
+                np.array(self.contrasts[self.paths()[path][k]][arm].limits(alpha)) for k in ends
+            )
+            before, crossed = self.deltas[ends[0]], a * b <= 0
+            text = f"between δ = {before:g} and {tip:g}"
+            if crossed.any():
+                near = before + (tip - before) * (a[crossed] / (a - b)[crossed]).min()
+                digits = int(np.ceil(1 - np.log10(abs(tip - before))))
+                text += f", near {round(near, digits):zg}"
+            yield text
 
 
 def tipping(question: Question, column: str, deltas: Sequence[float] | None = None) -> Curve:

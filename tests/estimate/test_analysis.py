@@ -1,6 +1,7 @@
 """Estimators and missing-data methods, against closed forms and known truths."""
 
 import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -196,6 +197,15 @@ def test_outcome_shift_moves_the_effect_by_the_shares_missing(people, trial_of):
     np.testing.assert_allclose(grid.estimate, expected)
     along = grid[(grid.delta_control == 0) & (grid.p > 0.05)]
     assert found.tipping_points().above[0] == along.delta.min()
+
+
+def test_the_words_place_a_tipping_point_within_its_step(trial_of):
+    def shifted(deltas):
+        return estimate_effects(trial_of("linear"), tipping="y", deltas=deltas, **QUICK)
+
+    near = float(re.search(r"between δ = 0 and 3, near ([\d.]+)\.", str(shifted([3])))[1])
+    grid = shifted([near - 0.2, near + 0.2]).tipping().query("delta_control == 0")
+    assert (grid.p < 0.05).tolist() == [True, True, False]
 
 
 def test_a_step_that_reverses_the_effect_is_a_tipping_point(trial_of):

@@ -27,7 +27,7 @@ class Mechanism:
         self.gaps = {
             j: scenario.gaps[name] for j, name in enumerate(schema.names) if name in scenario.gaps
         }
-        self.hides = {j: _hidden_with(j, schema, scenario.pattern) for j in self.gaps}
+        self.hides = {j: _hides(j, schema, scenario.pattern) for j in self.gaps}
         refuse(list(self._label_problems()), source)
 
         self.chances: dict[int, np.ndarray] = {}  # of being observed, for those still there
@@ -97,8 +97,8 @@ class Mechanism:
             left = staying[held].mean()
             if 1 - gaps.rate > left + 1e-9:
                 problem = (
-                    f"`gaps.{name}.rate` is {gaps.rate:g}, but {1 - left:.3g} of the people have "
-                    "dropped out before. Under dropout a rate includes them: raise it."
+                    f"`gaps.{name}.rate` is {gaps.rate:g}, but earlier gaps already hide "
+                    f"{1 - left:.3g} of it. A rate includes those: raise it."
                 )
                 refuse([problem], source)
             offset = sum(terms, np.zeros(len(held)))
@@ -161,8 +161,26 @@ def _codes(variable: Variable) -> dict[str, int]:
     return {str(label): code for code, label in enumerate(variable.levels)}
 
 
+def _hides(j: int, schema: Schema, pattern: str) -> list[int]:
+    """The variables that a gap in `j` hides, with the computed ones that would give it away.
+
+    A change from baseline goes with either of its parts, and takes the later one with it.
+    """
+    hidden = set(_hidden_with(j, schema, pattern))
+    if relation := schema.variables[j].relation:
+        latest = max(map(schema.index, relation.parents))
+        if not schema.variables[latest].discrete:
+            hidden.update(_hidden_with(latest, schema, pattern))
+    names = {schema.names[k] for k in hidden}
+    return [
+        k
+        for k, variable in enumerate(schema.variables)
+        if k in hidden or (variable.relation and names.intersection(variable.relation.parents))
+    ]
+
+
 def _hidden_with(j: int, schema: Schema, pattern: str) -> list[int]:
-    """The variables that a gap in `j` hides.
+    """The variables that are not measured if `j` is not.
 
     Dropout takes the rest of the visit, later visits and the outcome. It leaves a time to an
     event, which has its own censoring. That time and its flag are hidden together.
@@ -202,9 +220,11 @@ def _solve(offset: np.ndarray, weights: np.ndarray, share: float) -> float:
     if share > 1 - 1e-9:
         return math.inf
     reach = np.abs(offset).max() + 50
-    return brentq(
-        lambda intercept: np.mean(weights * expit(intercept + offset)) - share, -reach, reach
-    )
+
+    def excess(intercept: float) -> float:
+        return float(np.mean(weights * expit(intercept + offset))) - share
+
+    return brentq(excess, -reach, reach, maxiter=1000)
 
 
 def _bernoulli(stream: Stream, chances: np.ndarray) -> np.ndarray:

@@ -1,6 +1,5 @@
 """The scenario format: what each column's gaps depend on, as the user states it."""
 
-import math
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, Literal
@@ -11,6 +10,7 @@ from pybridge.base.resources import shipped
 from pybridge.base.seeds import LIMIT
 
 VERSION = 1
+_LARGEST = 1e9  # of an effect; far above any that differs from a sharp threshold
 
 Assumption = Literal["MCAR", "MAR", "MNAR"]
 
@@ -50,8 +50,11 @@ class Scenario(Document):
             numbers = [gaps.intercept or 0]
             for effect in gaps.observed.values():
                 numbers += effect.values() if isinstance(effect, dict) else [effect]
-            if not all(map(math.isfinite, numbers)):
-                yield f"`gaps.{name}` has an effect or intercept that is not a finite number."
+            if not all(abs(number) <= _LARGEST for number in numbers):
+                yield (
+                    f"`gaps.{name}` has an effect or intercept that is not a number within "
+                    f"±{_LARGEST:g}. They are log odds."
+                )
 
 
 def parse_scenario(content: Mapping[str, Any], source: str = "scenario") -> Scenario:

@@ -115,6 +115,17 @@ def test_dropout_takes_the_whole_visit_and_all_that_follows(trial):
     assert all(table[name].isna().equals(table.c.isna()) for name in "bdy")
 
 
+@pytest.mark.parametrize(
+    ("name", "others"), [("x", ["change"]), ("a", ["change"]), ("change", ["a"]), ("b", [])]
+)
+def test_a_hidden_value_cannot_be_worked_out_from_a_change(trial, name, others):
+    frame = trial.to_frame()[:300].assign(change=lambda table: (table.a - table.x).round(2))
+    related = Trial(frame, arm="arm", baseline=["x"], visits=[["a", "b"]], outcome="change")
+    gaps = ampute(related, {"gaps": {name: {"rate": 0.3}}}, seed=1).to_frame().isna()
+    assert set(gaps.columns[gaps.any()]) == {name, *others}
+    assert all(gaps[other].equals(gaps[name]) for other in others)
+
+
 def test_gaps_already_there_stay_and_are_noted():
     real = bundled_trial("actg175")
     result = ampute(real, {"gaps": {"cd496": {"rate": 0.2, "observed": {"cd496": 1}}}}, seed=1)
@@ -131,7 +142,8 @@ def test_gaps_already_there_stay_and_are_noted():
         ({"version": 2}, "version 2"),
         ({"gaps": {"a": {"rate": 25}}}, "write 0.25 for 25%"),
         ({"gaps": {"a": {}}}, "either a `rate` or an `intercept`"),
-        ({"gaps": {"a": {"intercept": float("nan")}}}, "not a finite number"),
+        ({"gaps": {"a": {"intercept": float("nan")}}}, "not a number within"),
+        ({"gaps": {"a": {"rate": 0.1, "observed": {"site": {"east": 1e200}}}}}, "log odds"),
         ({"gaps": {"sit": {"rate": 0.1}}}, "Did you mean 'site'"),
         ({"gaps": {"arm": {"rate": 0.1}}}, "the arm cannot have gaps"),
         ({"gaps": {"a": {"rate": 0.1, "observed": {"site": 1}}}}, "an effect per level"),

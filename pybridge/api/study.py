@@ -15,6 +15,7 @@ from pybridge.study.design import MOST_REPLICATES
 from pybridge.study.kinds import read_study
 from pybridge.study.store import Shard
 from pybridge.study.summaries import Results
+from pybridge.trial.findings import counted
 
 
 class StudyRun(Result):
@@ -26,7 +27,7 @@ class StudyRun(Result):
         self.notes = failure_notes(self.results)
 
     def headline(self) -> str:
-        return f"{progress_line(self.results)}\n{self.ran:,} of them were run now"
+        return f"{progress_line(self.results)}\nRun now: {self.ran:,}"
 
     def to_frame(self) -> pd.DataFrame:
         """Per scenario and method: replicates, failures and the mean CPU seconds of one."""
@@ -42,12 +43,12 @@ def progress_line(results: Results) -> str:
     """The study, and how much of it is done."""
     manifest, done = results.manifest, results.counts.total()
     asked = max(done, sum(manifest.asked.values()))
-    share = f"{done:,}" if done == asked else f"{done:,} of {asked:,}"
-    scenarios = f"{len(results.scenarios)} scenario{'s' * (len(results.scenarios) > 1)}"
+    share = f"{done:,} of " * (done < asked) + counted(asked, "replicate")
+    scenarios = counted(len(results.scenarios), "scenario")
     return (
-        f"{manifest.about or 'A study'}\n{share} replicates over {scenarios}, with seed "
+        f"{manifest.about or 'A study'}\n{share} over {scenarios}, with seed "
         f"{manifest.seed} on the {manifest.engine.title()} engine; "
-        f"{results.cells.failed.sum():,} failures"
+        f"{counted(results.cells.failed.sum(), 'failure')}"
     )
 
 
@@ -56,9 +57,9 @@ def failure_notes(results: Results) -> tuple[Note, ...]:
     notes = []
     for (name, method), causes in results.failures().groupby(["scenario", "method"]):
         cause = causes.cause[causes.replicates.idxmax()]
-        count = f"{causes.replicates.sum():,} of {results.counts[name]:,}"
+        count = f"{causes.replicates.sum():,} of {counted(results.counts[name], 'replicate')}"
         lead = ", most often" * (len(causes) > 1)
-        notes.append(Note(name, method, f"failed in {count} replicates{lead}: {cause}"))
+        notes.append(Note(name, method, f"failed in {count}{lead}: {cause}"))
     return tuple(notes)
 
 
@@ -92,7 +93,8 @@ def run_study(
     share = Shard() if shard is None else Shard.parse(shard)
     if share.first > design.replicates:
         raise InputError(
-            f"Shard {shard} would be empty, with {design.replicates} replicates. Use fewer shards."
+            f"Shard {shard} would be empty, with {counted(design.replicates, 'replicate')}. "
+            "Use fewer shards."
         )
     names = chosen(only, [case.name for case in cases])
     ran = runner.run_study(

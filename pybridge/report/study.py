@@ -11,6 +11,7 @@ from pybridge.report.page import Block, Callout, Folded, Page, Picture, Section,
 from pybridge.report.study_figures import dots, with_error
 from pybridge.report.style import panels
 from pybridge.study.summaries import Results
+from pybridge.trial.findings import counted
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -62,7 +63,8 @@ def study_page(results: Results, subtitle: str, scenarios: Sequence[str]) -> Pag
         own = means.loc[name].T.dropna(how="all").head(_MOST_ROWS)
         table = Table(
             own.rename_axis(index="measure", columns=None).reset_index(allow_duplicates=True),
-            f"Means of {results.counts[name]:,} replicates, with Monte Carlo errors in brackets.",
+            f"Means of {counted(results.counts[name], 'replicate')}, with Monte Carlo errors in "
+            "brackets.",
         )
         blocks = view.scenario(results, name, summary[summary.scenario == name])
         sections.append(Section(name, [*([about] if about else []), table, *blocks]))
@@ -82,7 +84,7 @@ def _failures(results: Results) -> list[Block]:
         return []
     return [
         Callout(
-            f"Methods failed {failures.replicates.sum():,} times",
+            f"Methods had {counted(failures.replicates.sum(), 'failure')}",
             "caution",
             "No failed replicate is replaced. A method's means are over those in which it "
             "worked, which may be the easier ones.",

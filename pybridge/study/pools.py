@@ -65,14 +65,29 @@ class LocalPool(Pool):
 
     def submit(self, task: Callable[..., Any], *arguments: Any) -> "Future[Any]":
         try:
-            return self._executor.submit(task, *arguments)
+            with on_signal(signal.SIGINT, signal.SIG_IGN):  # a worker that starts inherits this
+                return self._executor.submit(task, *arguments)
         except BrokenExecutor:
             self._executor.shutdown(kill_workers=True)
             self._executor = self._start()
             return self.submit(task, *arguments)
 
     def close(self, forget: Callable[[], None]) -> None:
-        self._executor.shutdown(kill_workers=True)
+        with on_signal(signal.SIGINT, signal.SIG_IGN):  # a second Ctrl-C would leave semaphores
+            self._executor.shutdown(kill_workers=True)
+
+
+@contextmanager
+def on_signal(number: int, handler: Any) -> Iterator[None]:
+    """Handle a signal in another way for a while. Only the main thread can."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = signal.signal(number, handler)
+    try:
+        yield
+    finally:
+        signal.signal(number, before or signal.SIG_DFL)
 
 
 def _serve(parent: int) -> None:

@@ -10,16 +10,17 @@ from typing import Any, TypeVar
 
 from threadpoolctl import threadpool_limits
 
-from pybridge.base.errors import MethodError, PybridgeError, SetupError
+from pybridge.base.errors import InputError, PybridgeError, SetupError
 from pybridge.base.progress import wanted
 from pybridge.base.seeds import derive
 from pybridge.missing.mechanisms import Mechanism
-from pybridge.study.design import Analysis, Case, Outcome, Replicate
+from pybridge.study.design import Analysis, Case, Replicate
 from pybridge.study.manifest import decisive, differences, versions
 from pybridge.study.parts import Part, Unit
 
 T = TypeVar("T")
 
+_MACHINE = (SetupError, MemoryError, OSError, ImportError)  # faults that are not a method's
 _ONE_AT_A_TIME = threading.Lock()  # a Dask worker may have several threads, and R has one
 _held: dict[str, "Plan"] = {}
 
@@ -31,7 +32,6 @@ class Ready:
         self.case, self.engine, self.digest = case, engine, digest
         self.mechanism: Mechanism | None = None
         self.fixed: Analysis | None = None
-        self.refused: dict[str, str] = {}
         stated = case.scenario.seed
         # A first table shows a fault of the scenario or the settings before any replicate runs.
         mechanism = self._mechanism(seed)
@@ -40,10 +40,8 @@ class Ready:
             self.mechanism = mechanism
             self.fixed = None if case.fresh_gaps else first
         for method in case.methods if self.fixed else ():
-            try:
-                first.prepare(method)
-            except MethodError as error:
-                self.refused[method] = str(error)
+            # A method that fails here is tried again in each replicate, and counted there.
+            _attempt(first.prepare, method, fatal=(*_MACHINE, InputError))
 
     def analysis(self, replicate: Replicate) -> Analysis:
         """The analysis of this replicate's table."""
@@ -125,20 +123,20 @@ def _run(plan: Plan, units: Sequence[Unit]) -> Part:
         analysis = _attempt(ready.analysis, replicate)
         for method in ready.case.methods:
             start = time.process_time()
-            outcome: Outcome | str
-            if isinstance(analysis, str):
-                outcome = analysis
-            else:
-                outcome = ready.refused.get(method) or _attempt(analysis.run, method, replicate)
+            outcome = (
+                analysis if isinstance(analysis, str) else _attempt(analysis.run, method, replicate)
+            )
             part.add(method, outcome, time.process_time() - start)
     return part
 
 
-def _attempt(step: Callable[..., T], *arguments: Any) -> T | str:
-    """What `step` returns, or why it failed. A fault of the machine stops the run instead."""
+def _attempt(
+    step: Callable[..., T], *arguments: Any, fatal: tuple[type[Exception], ...] = _MACHINE
+) -> T | str:
+    """What `step` returns, or why it failed. A `fatal` error stops the run instead."""
     try:
         return step(*arguments)
-    except (SetupError, MemoryError, OSError, ImportError):
+    except fatal:
         raise
     except PybridgeError as error:
         return str(error)

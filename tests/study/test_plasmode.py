@@ -110,7 +110,7 @@ def test_a_rare_exposure_gives_counted_failures(tmp_path):
     report = ran(tmp_path, 12, methods=["complete_cases", "diagnostics"], **keys)
     failures = report.results.failures()
     assert failures.replicates.sum() > 3 and not failures.cause.str.contains("Error").any()
-    assert "Methods failed" in report.page().html()
+    assert "Methods had" in report.page().html()
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,10 @@ import errno
 import json
 import os
 import shutil
+import signal
+import subprocess
+import time
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -89,7 +93,7 @@ def test_a_failure_is_counted_and_never_replaced(toy, serial, tmp_path, run):
     kept = ~(clean.replicate.isin([2, 5]) & (clean.method == "cases"))
     assert rows[rows.metric != "failed"].value.tolist() == clean[kept].value.tolist()
     assert run("report", out).code == 0
-    assert "Methods failed 4 times" in (out / "report.html").read_text()
+    assert "Methods had 4 failures" in (out / "report.html").read_text()
 
 
 def test_a_killed_run_leaves_no_worker_and_resumes(toy, serial, tmp_path, spawn, until):
@@ -113,6 +117,53 @@ def test_a_killed_run_leaves_no_worker_and_resumes(toy, serial, tmp_path, spawn,
     assert 0 < run_study(toy(), out, jobs=1).ran < 24
     assert_same(out, as_in=serial)
     assert sorted((out / "results").iterdir()) == parts(out)
+
+
+@pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGTERM])
+def test_a_run_that_is_stopped_says_only_that(toy, tmp_path, spawn, until, sent):
+    """The signal reaches all its processes, as Ctrl-C does, while the workers are starting."""
+    process = spawn(
+        *(*COMMAND, toy(), "--out", tmp_path / "out", "--jobs", 2, "--replicates", 100_000),
+        stderr=subprocess.PIPE,
+        start_new_session=True,
+    )
+
+    def started():
+        children = psutil.Process(process.pid).children()
+        return sum("LokyProcess" in " ".join(child.cmdline()) for child in children) == 2
+
+    until(lambda: started() or process.poll() is not None)
+    time.sleep(0.1)
+    os.killpg(process.pid, sent)
+    (line,) = process.communicate(timeout=120)[1].decode().splitlines()
+    assert (line.partition(".")[0], process.returncode) == ("Stopped", 130)
+
+
+def test_a_fault_in_one_methods_preparation_is_counted(toy, tmp_path, monkeypatch):
+    file = toy()
+    import toy_study
+
+    def prepare(self, method):
+        if method == "cases":
+            raise ZeroDivisionError("no luck")
+
+    real_run, real_cases = toy_study.Means.run, toy_study.ToyStudy.cases
+    monkeypatch.setattr(toy_study.Normal, "fixed", True)
+    monkeypatch.setattr(toy_study.Means, "prepare", prepare)
+    monkeypatch.setattr(
+        toy_study.Means, "run", lambda self, m, r: prepare(self, m) or real_run(self, m, r)
+    )
+    monkeypatch.setattr(
+        toy_study.ToyStudy,
+        "cases",
+        lambda *given: (replace(case, fresh_gaps=False) for case in real_cases(*given)),
+    )
+    result = run_study(file, tmp_path / "out", only="mar", replicates=1, jobs=1)
+    assert result.results.failures().values.tolist() == [
+        ["mar", "cases", "ZeroDivisionError: no luck", 1, 1]
+    ]
+    assert "1 replicate over 1 scenario" in result.headline()
+    assert "; 1 failure\n" in result.headline()
 
 
 def test_a_full_disk_stops_the_run_and_damages_nothing(toy, serial, tmp_path, monkeypatch):

@@ -86,5 +86,6 @@ def main():
     from pybridge import cli
     from pybridge.study.kinds import KINDS
 
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits none
     KINDS["toy"] = ToyStudy
     cli.main(sys.argv[1:])

@@ -1,5 +1,7 @@
 """A clean column's kind, levels and precision: as stated, or else inferred."""
 
+from datetime import date
+
 import numpy as np
 import pandas as pd
 from msgspec.structs import replace
@@ -11,7 +13,7 @@ from pybridge.trial.findings import offending
 from pybridge.trial.labels import in_rank_order, matcher
 from pybridge.trial.limits import check_limit
 from pybridge.trial.schema import Variable
-from pybridge.trial.spec import DISCRETE, ColumnSpec, Kind, Label
+from pybridge.trial.spec import DISCRETE, LARGEST, ColumnSpec, Kind, Label
 
 _SCALE_POINTS = 7  # numbers with no more distinct values than this are a scale
 _PER_POINT = 5  # ... if there are this many cells for each
@@ -91,10 +93,14 @@ def _numeric(
     variable: Variable, cells: pd.Series, stated: ColumnSpec
 ) -> tuple[Variable, np.ndarray]:
     values = numbers_of(cells)
-    if (np.abs(values) > 1e100).any():
-        raise InputError(f"{offending(cells, np.abs(values) > 1e100)}, too large to be a measure.")
+    if (huge := np.abs(values) > LARGEST).any():
+        raise InputError(f"{offending(cells, huge)}, too large to be a measure.")
+    dated = variable.kind == "date"
+    if any(isinstance(x, date) != dated for x in (stated.min, stated.max) if x is not None):
+        wanted = "dates, as in min = 2020-01-31" if dated else "numbers"
+        raise InputError(f"[columns] {variable.name}: `min` and `max` must be {wanted}.")
     decimals = precision(values[~np.isnan(values)])
-    if variable.kind == "date":
+    if dated:
         decimals = SECOND_DECIMALS if np.nanmax(values % 1) else 0
     values = to_precision(values, decimals)
     low, high = stated.bounds
@@ -107,7 +113,7 @@ def _numeric(
             )
     for bound, sign, word in ((low, -1, "below its minimum"), (high, 1, "above its maximum")):
         if bound is not None and (bad := sign * values > sign * bound).any():
-            shown = np.datetime64(int(bound), "D") if variable.kind == "date" else f"{bound:g}"
+            shown = np.datetime64(int(bound), "D") if dated else f"{bound:g}"
             raise InputError(
                 f"{offending(cells, bad)}, {word} of {shown}. Correct the cell or the bound, or "
                 "list the value in `missing_codes`."

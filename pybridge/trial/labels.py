@@ -41,7 +41,7 @@ def as_number(label: Label) -> float | None:
     """The number that a label spells, if any."""
     try:
         return float({"true": 1, "false": 0}.get(key(label), label))
-    except ValueError:
+    except (ValueError, OverflowError):
         return None
 
 

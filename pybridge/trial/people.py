@@ -39,8 +39,8 @@ class People:
                 self._place(slot)
                 if self.varying:
                     self._start_treated()
-                with findings.checking():
-                    self._check_one_row_each()
+                rows = np.flatnonzero(self._placed)
+                self._check_once(rows, self.person[rows] * len(self.schedule) + self._slot[rows])
 
     def __len__(self) -> int:
         return int(self.person.max()) + 1
@@ -116,9 +116,10 @@ class People:
             self.findings.note(spec.arm, f"it changes within {people}: a time-varying treatment")
         if np.isnan(given).all():
             raise InputError(f"Nobody has an arm: column {spec.arm!r} is empty.")
-        if not spec.long:  # first, as a long table may have the arm on a person's first row only
-            with self.findings.checking():
-                self._check_one_row_each()
+        if spec.ids and not spec.long:  # a row without an arm may be somebody's later visit
+            owner = number_people(ids)
+            rows = np.flatnonzero(np.bincount(owner, arm >= 0)[owner])
+            self._check_once(rows, owner[rows])
         self._leave_out(np.isnan(given), "an arm")
 
     def _leave_out(self, lacking: np.ndarray, what: str) -> np.ndarray:
@@ -146,28 +147,22 @@ class People:
         rows = np.flatnonzero(self._placed)
         self.row_at[self.person[rows], slot[rows]] = rows
 
-    def _check_one_row_each(self) -> None:
-        spec = self.spec
-        if spec.long:
-            rows = np.flatnonzero(self._placed)
-            cell = self.person[rows] * len(self.schedule) + self._slot[rows]
-            what, remedy = "id and visit", "keep one parameter or record with [filter]"
-        elif spec.ids:
-            rows = np.flatnonzero(self._ids.notna().all(axis=1))
-            cell = number_people(self._ids)[rows]
-            what, remedy = "id", "add [long] if there is a row per visit"
-        else:
-            return
+    def _check_once(self, rows: np.ndarray, cell: np.ndarray) -> None:
+        """Report any of these rows that share a `cell`: a person, or a person's visit."""
         again = np.flatnonzero(pd.Series(cell).duplicated())
-        if len(again):
-            first, second = rows[cell == cell[again[0]]][:2]
-            visit = f" at visit {self.schedule[self._slot[first]]}" if spec.long else ""
-            raise InputError(
-                f"Rows {self.table.index[first]} and {self.table.index[second]} are both "
-                f"{who(self._ids, first)}{visit} ({counted(len(again), 'row')} with a duplicate "
-                f"{what}). Remove the duplicates, {remedy}, or list more columns in `id` if ids "
-                "restart at each site."
-            )
+        if not len(again):
+            return
+        first, second = rows[cell == cell[again[0]]][:2]
+        visit, what, remedy = "", "id", "add [long] if there is a row per visit"
+        if self.spec.long:
+            visit = f" at visit {self.schedule[self._slot[first]]}"
+            what, remedy = "id and visit", "keep one parameter or record with [filter]"
+        self.findings.problems.append(
+            f"Rows {self.table.index[first]} and {self.table.index[second]} are both "
+            f"{who(self._ids, first)}{visit} ({counted(len(again), 'row')} with a duplicate "
+            f"{what}). Remove the duplicates, {remedy}, or list more columns in `id` if ids "
+            "restart at each site."
+        )
 
     def _whom(self, rows: np.ndarray) -> str:
         people = counted(len(np.unique(self.person[rows])), "person", "people")

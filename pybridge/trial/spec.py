@@ -1,6 +1,5 @@
 """The spec: which column plays which part in a trial, as the user states it."""
 
-import math
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from datetime import date
@@ -11,6 +10,7 @@ from pybridge.base.documents import Document, check_version, convert, load_toml
 from pybridge.base.errors import refuse, suggest
 
 VERSION = 1
+LARGEST = 1e100  # no measure is as large, and its square is still finite
 
 Kind = Literal["continuous", "count", "binary", "categorical", "ordinal", "date"]
 DISCRETE = ("binary", "categorical", "ordinal")
@@ -153,7 +153,7 @@ def contradictions(spec: Spec) -> Iterator[str]:
     yield from _time_problems(spec)
     for name, stated in spec.columns.items():
         yield from (f"[columns] {name}: {problem}" for problem in _column_problems(stated, spec))
-    if not all(0 < ratio < math.inf for ratio in spec.allocation.values()):
+    if not all(0 < ratio < LARGEST for ratio in spec.allocation.values()):
         yield "Each ratio in `allocation` must be above 0."
     if spec.file.header_row is not None and spec.file.header_row < 1:
         yield "`header_row` counts from 1."
@@ -201,13 +201,13 @@ def _time_problems(spec: Spec) -> Iterator[str]:
 
 
 def _rising(times: tuple[Any, ...]) -> bool:
-    numbers = all(not isinstance(time, str) and math.isfinite(time) for time in times)
+    numbers = all(not isinstance(time, str) and abs(time) < LARGEST for time in times)
     return numbers and list(times) == sorted(set(times))
 
 
 def _column_problems(stated: ColumnSpec, spec: Spec) -> Iterator[str]:
     low, high = stated.bounds
-    if not all(bound is None or math.isfinite(bound) for bound in (low, high)):
+    if not all(bound is None or abs(bound) < LARGEST for bound in (low, high)):
         yield "`min` and `max` must be finite. Leave out a bound that does not exist."
     if low is not None and high is not None and low > high:
         yield "`min` is above `max`."

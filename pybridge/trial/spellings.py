@@ -2,6 +2,8 @@
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 TEXT = pd.StringDtype("pyarrow")
 
@@ -31,7 +33,8 @@ _DATE_FORMATS = [
 
 def matching(texts: pd.Series, pattern: str) -> np.ndarray:
     """Which texts match a pattern from end to end."""
-    return texts.str.fullmatch(f"(?:{pattern})").to_numpy(bool, na_value=False)
+    found = pc.match_substring_regex(pa.array(texts, pa.large_string()), f"^(?:{pattern})$")
+    return np.array(found.fill_null(False), bool)
 
 
 def to_numbers(texts: pd.Series, mark: str) -> np.ndarray:

@@ -2,6 +2,7 @@ import os
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,19 +13,30 @@ import pybridge
 from pybridge.base.errors import InputError, MethodError, SetupError
 from pybridge.engines import get_engine
 from pybridge.engines.r import session
+from pybridge.trial.bundled import BUNDLED
 
 pytestmark = pytest.mark.r
 
 
 @pytest.fixture(scope="module")
-def r(tmp_path_factory):
-    """The R engine, with the package in tinytrial/ installed in a library of its own."""
+def library(tmp_path_factory):
+    """A library with the package in tinytrial/, and a speff2trial that holds a table as text."""
+    library, sources = tmp_path_factory.mktemp("library"), tmp_path_factory.mktemp("sources")
+    tiny = shutil.copytree(Path(__file__).with_name("tinytrial"), sources / "tinytrial")
+    speff = shutil.copytree(tiny, sources / "speff2trial")
+    about = (tiny / "DESCRIPTION").read_text()
+    (speff / "DESCRIPTION").write_text(about.replace("tinytrial", "speff2trial"))
+    BUNDLED["actg175"].whole().to_csv(speff / "data" / "ACTG175.csv", sep=";", index=False)
+    install = [session.find_home() / "bin" / "R", "CMD", "INSTALL", "--no-test-load", "-l", library]
+    subprocess.run([*install, tiny, speff], check=True, capture_output=True)
+    return library
+
+
+@pytest.fixture(scope="module")
+def r(library):
+    """The R engine, with that library."""
     from rpy2.rinterface import baseenv
 
-    library = tmp_path_factory.mktemp("library")
-    source = shutil.copytree(Path(__file__).with_name("tinytrial"), library.parent / "tinytrial")
-    install = [session.find_home() / "bin" / "R", "CMD", "INSTALL", "--no-test-load", "-l", library]
-    subprocess.run([*install, source], check=True, capture_output=True)
     engine, before = get_engine("r"), baseenv[".libPaths"]()
     baseenv[".libPaths"](str(library))
     yield engine
@@ -50,6 +62,51 @@ def test_a_package_table_keeps_its_names_types_and_gaps(r):
 
 def test_a_table_is_found_in_a_file_of_another_name(r):
     assert r.package_table("survival", "pbcseq").shape == (1945, 19)
+
+
+@pytest.mark.parametrize("name", ["actg175", "actg175-complete"])
+def test_data_takes_a_table_from_its_r_package(r, run, tmp_path, name):
+    done = run("data", name, "--out", tmp_path / "r.csv", "--engine", "r")
+    assert "taken from the R package speff2trial" in done.out
+    assert run("data", name, "--out", tmp_path / "python.csv").code == 0
+    assert (tmp_path / "r.csv").read_bytes() == (tmp_path / "python.csv").read_bytes()
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda table: table.assign(wtkg=table.wtkg + 1e-4 * (table.index == 5)),
+        lambda table: table.assign(age=table.age + 0.4 * (table.index == 5)),
+        lambda table: table.fillna({"cd496": 0}),
+        lambda table: table.drop(columns="cd496"),
+        lambda table: table[1:],
+    ],
+)
+def test_data_refuses_a_package_table_that_differs(r, library, run, tmp_path, change):
+    (file,) = (library / "speff2trial" / "data").glob("ACTG175.csv*")
+    before = file.read_bytes()
+    change(BUNDLED["actg175"].whole()).to_csv(file, sep=";", index=False)
+    done = run("data", "actg175", "--out", tmp_path / "r.csv", "--engine", "r")
+    file.write_bytes(before)
+    assert (done.code, "differs from the bundled copy" in done.err) == (2, True)
+    assert not list(tmp_path.iterdir())
+
+
+def test_data_says_where_the_package_is_absent(r, monkeypatch):
+    monkeypatch.setitem(BUNDLED, "actg175", replace(BUNDLED["actg175"], package="absent"))
+    assert "this is the bundled copy" in str(pybridge.data("actg175", engine="r"))
+
+
+def test_of_two_installs_the_one_beside_python_is_used(monkeypatch, tmp_path):
+    for name in ("own", "other"):
+        (tmp_path / name / "lib" / "R" / "library" / "base").mkdir(parents=True)
+    (program := tmp_path / "R").write_text(f"#!/bin/sh\necho '{tmp_path}/other/lib/R'\n")
+    program.chmod(0o755)
+    monkeypatch.delenv("R_HOME")
+    monkeypatch.setenv("PATH", str(tmp_path))
+    for prefix, found in (("own", "own"), ("none", "other")):
+        monkeypatch.setattr(sys, "prefix", str(tmp_path / prefix))
+        assert session.find_home() == tmp_path / found / "lib" / "R"
 
 
 def test_what_is_not_there_is_named(r):

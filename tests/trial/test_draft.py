@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pybridge import read_trial
+from pybridge import Trial, read_trial
 from pybridge.api.init import init
 
 
@@ -83,6 +83,18 @@ def test_rows_that_repeat_a_person_are_never_passed_off_as_people(wide):
     draft = init(pd.concat([wide, wide[:3]], ignore_index=True), "group")
     assert draft.trial is None
     assert "duplicate id" in draft.headline()
+
+
+def test_no_identifier_is_modelled_whatever_its_type_or_its_place_in_the_id(wide):
+    rng = np.random.default_rng(7)
+    wide = wide.assign(X=np.arange(80) + 1, home_phone=rng.integers(10**9, 10**10, 80))
+    draft = init(wide, "group", id=["patient_id", "site"])
+    assert draft.spec.baseline == ("site", "age", "weight", "smoker", "score_baseline")
+
+
+def test_people_without_an_arm_may_share_an_id(wide):
+    wide.loc[:1, ["patient_id", "group"]] = [0, None]
+    assert len(Trial(wide, id="patient_id", arm="group", baseline=["age"])) == 78
 
 
 def test_users_text_stays_text_in_the_spec(wide):

@@ -28,7 +28,7 @@ def draft(table: pd.DataFrame, given: dict[str, Any]) -> tuple[Plan, Trial | Inp
     shape.guess_filter(plan)
     _guess_control(plan)
     shape.guess_shape(plan)
-    for name in shape.identifiers(plan):
+    for name in (*shape.identifiers(plan), *plan.called(shape.PERSONAL)):
         if name not in _essential(plan):
             plan.leave_out(name, "an identifier")
     values.drop_unusable(plan, _essential(plan))
@@ -94,7 +94,8 @@ def _baseline(plan: Plan, later: list[str], marked: list[str], after: int | None
     essential = [name for name in _essential(plan) if name not in plan.ids]
     repeats.drop_copies(plan, list(dict.fromkeys([*essential, *later])), rest())
     timeline.drop_later(plan, [name for name in rest() if name not in marked], after)
-    sites = [name for name in plan.ids[:-1] if plan.clean[name].nunique() > 1]
+    sites = [n for n in plan.called(shape.SITE) if n in plan.ids and plan.clean[n].nunique() > 1]
+    sites = sites[: len(plan.ids) - 1]
     return sites + timeline.in_date_order(plan, rest())
 
 

@@ -13,6 +13,7 @@ from pybridge.trial.rows import carried_forward, number_people
 
 SITE = r"(study)?site(id|no|gr\d*)?|cent(er|re)|clinic|hospital|country|region|(pool)?inv(id)?"
 ID = r"u?subj(ect)?(id|no)?|p(at)?(id|no)(num)?|ptid|(id|randno|mrn)(num|no)?"
+PERSONAL = r"(tele)?phone|ssn|zip(code)?|post(al)?.?code|dob|brthdtc?|birth.?date|date.?of.?birth"
 _PERSON = r"(patient|participant|subject|person|record|study|case|pt)[\W_]?(id|no|num|number|#)?"
 _VISIT = (
     r"a?visit(n|no|num)?|vis|weeks?|wk|months?|days?|years?|time(point)?|period|wave|occasion|"

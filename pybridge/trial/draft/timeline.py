@@ -26,7 +26,8 @@ _BASELINE = r"bl|base(line|val)?|screening|age|sex|gender|race|ethnic(ity)?|.*bl
 # Words of a name or description, and ADaM's names, that tell of what follows randomization.
 _LATER = (
     r"end(ed)?|last|final|complet(ed|ers?|ion)|discontinu\w*|withdr[ae]w\w*|dropout|died|death|"
-    r"cumulative|adverse|sae|reason|outcome|population|off(trt|study)|response|os|[pdre]fs|"
+    r"cumulative|adverse|sae|reason|outcome|population|off(trt|study)|response|"
+    r"(os|[pdre]fs)[\W_]?(status|event|cens\w*|time|days|months|years)|"
     r"trtdur|trtedt|avgdd|dc(decod|reas\w*)|adt|ady|src(dom|var|seq)|evntdesc"
 )
 _BOOKKEEPING = r"aw(tdiff|target|range|lo|hi|u)|[a-z]{0,2}seq|anl\d\dfl|ablfl|\w+_complete"

@@ -64,7 +64,7 @@ def _missing_codes(plan: Plan, table: pd.DataFrame) -> list[str]:
 
 
 def drop_unusable(plan: Plan, keep: Sequence[str]) -> None:
-    """Leave out the columns that are empty or constant, and free text."""
+    """Leave out the columns that are empty or constant, free text and row numbers."""
     person = people(plan, plan.ids)
     for name, cells in list(plan.clean.items()):
         distinct, labels = cells.nunique(), isinstance(cells.dtype, pd.CategoricalDtype)
@@ -80,6 +80,8 @@ def drop_unusable(plan: Plan, keep: Sequence[str]) -> None:
             plan.leave_out(name, "constant")
         elif labels and (distinct > most("levels") or _personal(cells, person)):
             plan.leave_out(name, "an identifier or free text")
+        elif cells.dtype == float and distinct == len(cells) > _FEW and cells.diff().median() == 1:
+            plan.leave_out(name, "it numbers the rows")
 
 
 def _personal(cells: pd.Series, person: np.ndarray) -> bool:

@@ -4,6 +4,8 @@ A variable that follows from others is not modelled or imputed. It is computed f
 relation holds in every table that pybridge writes.
 """
 
+from typing import Any
+
 import numpy as np
 from msgspec.structs import replace
 
@@ -21,19 +23,14 @@ def learn_relations(schema: Schema, values: np.ndarray) -> Schema:
     values = np.asfortranarray(values)
     gaps = np.isnan(values)
     some = gaps.any(axis=0)
-    # Of a related group, the last in this order is the one computed: the least observed, and
-    # then a difference rather than the measurement, which has bounds to keep.
-    order = sorted(
-        range(len(variables)),
-        key=lambda j: (not _essential(variables[j]), gaps[:, j].sum(), (values[:, j] < 0).any(), j),
-    )
+    order = sorted(range(len(variables)), key=lambda j: _precedence(variables[j], values[:, j]))
     free: list[int] = []
     for j in order:
         relation = None
         if not _essential(variables[j]):
             seen = np.flatnonzero(~gaps[:, j])
             spare = seen[:: max(len(seen) // (len(variables) + _SPARE_ROWS), 1)]
-            parents = [k for k in free if not (some[k] and gaps[seen, k].any())]
+            parents = [k for k in sorted(free) if not (some[k] and gaps[seen, k].any())]
             relation = _find(variables, j, parents, values, spare, seen)
         if relation is None:
             free.append(j)
@@ -60,6 +57,17 @@ def fill_related(schema: Schema, values: np.ndarray) -> None:
             values[rows, j] = numbers[known[:, 0].astype(int)]
         else:
             values[rows, j] = np.round(numbers[0] + known @ numbers[1:], variable.decimals)
+
+
+def _precedence(variable: Variable, cells: np.ndarray) -> tuple[Any, ...]:
+    """Of a related group, the last by this key is the one computed.
+
+    That is the least observed; then a difference, as the measurement has bounds to keep; then the
+    latest; then a total, as a part computed from it could fall below zero.
+    """
+    time = variable.follow_up, np.inf if variable.visit is None else variable.visit
+    size = 0 if variable.discrete else np.fmax.reduce(cells, initial=0)
+    return not _essential(variable), np.isnan(cells).sum(), (cells < 0).any(), time, size
 
 
 def _essential(variable: Variable) -> bool:

@@ -3,7 +3,7 @@ import pandas as pd
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pybridge import Trial
+from pybridge import Trial, impute
 
 
 def relations(table):
@@ -35,3 +35,14 @@ def test_one_exception_in_many_rows_breaks_a_relation():
 @given(st.integers(12, 40), st.integers(1, 60), st.integers(0, 99))
 def test_noise_has_no_relations_even_with_more_columns_than_rows(rows, columns, seed):
     assert not relations(noise(rows, columns, seed))
+
+
+def test_a_total_is_computed_from_its_parts_so_that_no_imputed_part_is_negative():
+    rng = np.random.default_rng(1)
+    mild, severe = rng.poisson([[6], [0.5]], (2, 200))
+    table = pd.DataFrame({"total": mild + severe, "mild": mild, "severe": severe})
+    table = table.mask(pd.Series(rng.random(200) < 0.4), axis=0).assign(arm=np.arange(200) % 2)
+    columns = {"severe": {"type": "count"}}
+    trial = Trial(table, arm="arm", visits=[["total", "mild", "severe"]], columns=columns)
+    filled = impute(trial, m=5, iterations=2, seed=1).to_frame()
+    assert (filled.total == filled.mild + filled.severe).all() and filled.severe.min() == 0

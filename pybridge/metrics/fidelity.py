@@ -21,6 +21,7 @@ from pybridge.metrics.score import ALL, Measured, Metric, Reading, grade, known_
 OF_VALUES = (KS, TVD, SPEARMAN, PEARSON, ASSOCIATION, CONTINGENCY)
 OF_GAPS = (gaps.PATTERN, gaps.GAP_DEPENDENCE, gaps.DROPOUT)
 _NOT_JUDGED = (PEARSON,)
+_MEAN_MARGIN = 0.02
 _HALVINGS, _DEALS, _DETECTION_HALVINGS = 40, 80, 6
 
 
@@ -34,10 +35,11 @@ def likeness(real: Profile, other: Profile, seed: int, comparison: str) -> list[
     readings = []
     for metric, found in measured.items():
         if len(found.values):
-            expected, most = halves[metric].mean(), np.full(len(found.values), np.nan)
+            expected, most = halves[metric].mean()[:-1], np.full(len(found.values) + 1, np.nan)
             if metric in deals:
-                expected = np.where(np.isnan(expected), deals[metric].mean(), expected)
-                most = deals[metric].upper(ALPHA / len(most))
+                expected = np.where(np.isnan(expected), deals[metric].mean()[:-1], expected)
+                most = deals[metric].upper(ALPHA / len(expected))
+                most[-1] = deals[metric].upper(ALPHA)[-1]
             readings += _readings(comparison, metric, found, expected, most, real)
     own = VARIANCE_SHARE.measure(real, real, seed).values
     return readings + _beside(VARIANCE_SHARE, comparison, real, other, seed, own)
@@ -51,10 +53,12 @@ def _chance(
     seed: int,
     pooled: bool,
 ) -> dict[Metric, Moments]:
-    moments = {m: Moments(len(found.values)) for m, found in measured.items() if len(found.values)}
+    """Per metric, the distances of its subjects, and last their mean."""
+    moments = {m: Moments(len(f.values) + 1) for m, f in measured.items() if len(f.values)}
     for first, second, factor in splits(real, other, count, seed, pooled):
         for metric, so_far in moments.items():
-            so_far.add(resized(1 - metric.measure(first, second, seed).values, factor))
+            apart = resized(1 - metric.measure(first, second, seed).values, factor)
+            so_far.add(np.append(apart, known_mean(apart[~np.isnan(measured[metric].values)])))
     return moments
 
 
@@ -66,10 +70,13 @@ def _readings(
     most: np.ndarray,
     real: Profile,
 ) -> list[Reading]:
-    """`expected` and `most` are a second sample's mean and largest plausible distances."""
-    involves = np.empty((len(most), 0), int) if found.involves is None else found.involves
+    """`expected` and `most` are a second sample's mean and largest plausible distances.
+
+    The last of `most` is for the mean over subjects, which shows many small faults together.
+    """
+    involves = np.empty((len(expected), 0), int) if found.involves is None else found.involves
     excused = real[unreleased_shares][involves].sum(axis=1)
-    limits = (1 - np.maximum(most, expected + MARGIN) - excused).clip(0)
+    limits = (1 - np.maximum(most[:-1], expected + MARGIN) - excused).clip(0)
     large = 1 - found.values > expected + 2 * MARGIN + excused
     columns = (found.values, 1 - expected, limits, large, involves)
     rows = zip(found.subjects, *(column.tolist() for column in columns), strict=True)
@@ -81,8 +88,9 @@ def _readings(
     if metric.averaged:
         value = known_mean(found.values)
         yardstick = 1 - known_mean(expected[~np.isnan(found.values)])
-        reason = found.reason * math.isnan(value)
-        readings.append(Reading(comparison, metric.name, ALL, value, reason, yardstick))
+        limit = float(np.minimum(1 - most[-1], yardstick - _MEAN_MARGIN) - excused.mean())
+        score = (comparison, metric.name, ALL, value, found.reason * math.isnan(value))
+        readings.append(Reading(*score, yardstick, limit, grade(value < limit, False)))
     return readings
 
 

@@ -9,6 +9,7 @@ from pybridge.metrics.score import Reading
 from pybridge.metrics.titles import RULES, described, title
 
 _PAIRS = ("spearman_score", "association_score", "contingency_score")
+_AVERAGED = ("ks_complement", "tvd_complement", "gap_dependence_score", *_PAIRS)
 _MOST_NAMED = 6
 
 
@@ -71,11 +72,18 @@ class Words:
         """The flagged readings by kind and comparison, less those that another one explains."""
         readings = [reading for reading in self.assessment.readings if reading.flag]
         readings.sort(key=lambda reading: -reading.excess)
+        means = [r for r in readings if r.metric in _AVERAGED and not r.involves]
+        readings = [r for r in readings if r.involves or r.metric not in _AVERAGED]
         shifted = {r.involves[0] for r in readings if _KINDS.get(r.metric) == "distribution"}
         kinds: dict[tuple[str, str], list[Reading]] = {}
         for r in readings:
             if r.metric != "contingency_score" or not shifted.intersection(r.involves):
                 kinds.setdefault((_KINDS.get(r.metric, r.metric), r.comparison), []).append(r)
+        serious = {(_KINDS.get(r.metric), r.comparison) for r in readings if r.flag == "serious"}
+        for r in means:
+            explains = {_KINDS[r.metric]} | ({"distribution"} if r.metric in _PAIRS else set())
+            if not any((kind, r.comparison) in serious for kind in explains):
+                kinds.setdefault(("overall", r.comparison), []).append(r)
         if any(r.flag == "serious" for r in kinds.get(("copies", "observed"), [])):
             kinds.pop(("unique_values", "observed"), None)
         return kinds
@@ -112,6 +120,10 @@ class Words:
             more = f" and {len(named) - 3} more" * (len(named) > 3)
             parts.append(f"{column} (with {', '.join(named[:3])}{more})")
         return f"Associations between columns are lost or changed: {_some(parts)}."
+
+    def overall(self, readings: Sequence[Reading]) -> str:
+        parts = [f"{title(r.metric)} averages {_against(r)}" for r in readings]
+        return f"Many columns are a little off: {_some(parts)}."
 
     def missing(self, readings: Sequence[Reading]) -> str:
         parts = [
@@ -184,6 +196,7 @@ WORDING: dict[str, Callable[[Words, Sequence[Reading]], str]] = {
     "randomization": Words.randomization,
     "distribution": Words.distribution,
     "association": Words.association,
+    "overall": Words.overall,
     "missing": Words.missing,
     "gap_dependence": Words.dependence,
     "gap_patterns": Words.patterns,

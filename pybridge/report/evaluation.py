@@ -80,7 +80,7 @@ def _verdict(found: Assessment, verdict: Verdict, worst: list[tuple[str, Reading
         _scores(found.key_readings(), "The main scores. The first ones are 1 for equal tables."),
         "“Second sample” is what another real trial of the synthetic one's size would score. A "
         "score is flagged past its limit: there it is beyond chance, given how many are looked "
-        "at, and also far enough off to matter. Means over columns have no limit of their own.",
+        "at, and also far enough off to matter.",
     ]
 
 

@@ -58,6 +58,18 @@ def test_a_shuffled_column_is_named(real):
     assert found["association"].flag == "serious"
 
 
+def test_many_slightly_weakened_correlations_are_found_together():
+    def visits(seed, shared):
+        rng = np.random.default_rng(seed)
+        cells = shared**0.5 * rng.normal(size=(900, 1))
+        cells = cells + (1 - shared) ** 0.5 * rng.normal(size=(900, 6))
+        return pd.DataFrame(cells, columns=list("abcdef")).round(2).assign(arm=np.arange(900) % 2)
+
+    found = findings(Trial(visits(0, 0.85), arm="arm", visits=list("abcdef")), visits(1, 0.77))
+    assert found["overall"].flag == "minor"
+    assert "Spearman score averages" in found["overall"].text
+
+
 def test_completely_random_gaps_are_named(real):
     other, rng = sample(400, 1), np.random.default_rng(0)
     gaps = rng.permutation(other[["v1", "v2"]].isna().to_numpy())

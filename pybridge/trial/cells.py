@@ -32,7 +32,8 @@ class Cleaner:
     """Cleans the columns of one table, whose habits (decimal mark, `NA`) they share.
 
     Readers leave what they know in the table's `attrs`: `typeless` where text may well be numbers,
-    the `separator` of a text file, variable `labels`, and the stored `codes` of value labels.
+    the `separator` of a text file, variable `labels`, the stored `codes` of columns that are read
+    as their value labels, and the `meanings` of all labelled codes.
     """
 
     def __init__(self, table: pd.DataFrame, spec: Spec, findings: Findings) -> None:

@@ -5,6 +5,7 @@ import tomllib
 
 import numpy as np
 import pandas as pd
+import pyreadstat
 import pytest
 
 from pybridge import Trial, read_trial
@@ -95,6 +96,26 @@ def test_no_identifier_is_modelled_whatever_its_type_or_its_place_in_the_id(wide
 def test_people_without_an_arm_may_share_an_id(wide):
     wide.loc[:1, ["patient_id", "group"]] = [0, None]
     assert len(Trial(wide, id="patient_id", arm="group", baseline=["age"])) == 78
+
+
+def test_codes_for_no_answer_and_no_arm_are_missing(wide, tmp_path):
+    wide = wide.assign(drinks=np.resize([0, 2, 5, 88, 14], 80), grade=np.resize([1, 2, 3, -99], 80))
+    wide["grade"], wide.loc[:2, "group"] = np.sort(wide.grade), "Screen Failure"
+    labels = {"drinks": {0: "never", 88: "Refused"}}
+    columns = ["group", "age", "drinks", "grade"]
+    pyreadstat.write_dta(wide[columns], tmp_path / "t.dta", variable_value_labels=labels)
+    table = init(tmp_path / "t.dta", "group").trial.to_frame()
+    assert (len(table), table.drinks.max(), table.grade.min()) == (77, 14, 1)
+
+
+def test_an_id_of_any_name_is_found_and_baseline_is_never_a_follow_up_visit(wide):
+    visits = {"Screening": "age", "Baseline": "score_baseline", "Week 4": "score_week4"}
+    rows = [
+        wide[["group"]].assign(child=wide.patient_id, visit=visit, y=wide[column])
+        for visit, column in visits.items()
+    ]
+    trial = init(pd.concat(rows), "group").trial
+    assert (len(trial), trial.schema.names) == (80, ["y@Baseline", "group", "y@Week 4"])
 
 
 def test_users_text_stays_text_in_the_spec(wide):

@@ -63,6 +63,21 @@ def guess_shape(plan: Plan) -> None:
     if named and not plan.ids:
         # Leaving it out would pass a person's rows off as several people.
         plan.guess("id", named[0], "it repeats, and no column was found to be the visit")
+    elif not named and plan.called(_VISIT):
+        _guess_unnamed_id(plan)
+
+
+def _guess_unnamed_id(plan: Plan) -> None:
+    """Find a long table's id by its values: each has one arm, and one row at each visit."""
+    arm = plan.clean[plan.arm]
+    for name, cells in plan.clean.items():
+        if cells.hasnans or not _id_like(plan, name) or not 5 <= cells.nunique() < len(cells) / 1.5:
+            continue
+        person = people(plan, [name])
+        fixed = arm.groupby(person, observed=True).nunique().max() <= 1
+        if fixed and name != plan.arm and _guess_visit(plan, person, [name], timed=False):
+            plan.guess("id", name, "it tells people apart")
+            return
 
 
 def people(plan: Plan, key: list[str] | tuple[str, ...]) -> np.ndarray:
@@ -108,7 +123,7 @@ def _possible_ids(plan: Plan) -> list[list[str]]:
     return [[name] for name in names] + [[site, name] for name in names for site in sites]
 
 
-def _guess_visit(plan: Plan, person: np.ndarray, key: list[str]) -> bool:
+def _guess_visit(plan: Plan, person: np.ndarray, key: list[str], timed: bool = True) -> bool:
     def once_each(name: str) -> bool:
         codes = pd.factorize(plan.clean[name])[0]
         pairs = pd.DataFrame({"person": person, "visit": codes})[codes >= 0]
@@ -123,6 +138,8 @@ def _guess_visit(plan: Plan, person: np.ndarray, key: list[str]) -> bool:
     found, ranks = levels_of(cells)
     sizes = np.bincount(ranks + 1)[1:]
     if cells.dtype == float and len(found) > 2 * np.bincount(person).max():
+        if not timed:
+            return False
         plan.guess("long.time", name, "actual times; each row goes to the nearest scheduled one")
         plan.guess("long.schedule", _usual_times(cells, person), "put the planned times here")
         return True
@@ -131,7 +148,11 @@ def _guess_visit(plan: Plan, person: np.ndarray, key: list[str]) -> bool:
     planned = [label for label in planned if sizes[found.index(label)] >= min(3, sizes.max())]
     place = pd.Series(person).groupby(person).cumcount().groupby(ranks).mean()
     ordered = in_time_order(planned) or sorted(planned, key=lambda x: place[found.index(x)])
-    rest = "; rows at other visits are left out" if len(planned) < len(found) else ""
+    # Only the first visit can be the baseline, so screening would push it past randomization.
+    early = [label for label in ordered if (at := moment(label)) and at[1] <= 0]
+    if len(early) < len(ordered):
+        ordered = [label for label in ordered if label not in early[:-1]]
+    rest = "; rows at other visits are left out" if len(ordered) < len(found) else ""
     plan.guess("long.schedule", ordered, f"the visits, first to last{rest}")
     return True
 

@@ -1,5 +1,6 @@
 """Guesses about single columns: missing codes, types and bounds."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 
@@ -21,6 +22,8 @@ from pybridge.trial.spellings import TEXT, matching, number_like
 
 _NOTHING = r"\.|\?+|NA(_NA)?|#?N/A|NaN|NULL|<NA>"  # in any column
 _NO_NUMBER = r"[-–—*_]+|\.[a-zA-Z]|(?i:n\.?[ad]\.?|missing|unk(nown)?|not done|null|none)"
+_NO_ANSWER = r"(?i)refused|declined|do(n.?t| not) know|unknown|missing|no answer|not (done|asked)"
+_NO_ARM = r"(?i:screen(ing)? ?fail\w*|scrnfail|notassgn|not (assigned|randomi[sz]ed))"
 _SENTINELS = (-9999, -999, -99, -9, 99, 999, 9999, 99999)
 _FEW = 12  # labels, in a column that mixes them with numbers
 
@@ -50,12 +53,18 @@ def _missing_codes(plan: Plan, table: pd.DataFrame) -> list[str]:
     """The codes for the whole table. One that could be a label elsewhere goes to its column."""
     everywhere: set[str] = set()
     for name in table.columns:
+        meanings = table.attrs.get("meanings", {}).get(name, {})
+        unanswered = [code for code in meanings if re.fullmatch(_NO_ANSWER, meanings[code])]
+        if unanswered and types.is_numeric_dtype(table[name]):
+            plan.state(name, "their labels say that they are no values", missing_codes=unanswered)
         if types.is_numeric_dtype(table[name]) or table[name].dtype.kind == "M":
             continue
         counts = table[name].astype(TEXT).value_counts()
         texts, sizes = pd.Series(counts.index).str.strip(), counts.to_numpy(int)
         nothing, blank = matching(texts, _NOTHING), matching(texts, "")
         everywhere |= set(texts[nothing])
+        if name == plan.arm and (unassigned := matching(texts, _NO_ARM)).any():
+            plan.state(name, "these people have no arm", missing_codes=sorted(texts[unassigned]))
         words, numbers = matching(texts, _NO_NUMBER) & ~nothing, number_like(texts)
         rest = sizes[~(words | numbers | nothing | blank)].sum()
         if words.any() and numbers.sum() > 2 and rest < sizes[numbers].sum() / 10:
@@ -130,10 +139,11 @@ def _sentinel(plan: Plan, name: str, sites: list[str]) -> None:
         return
     odd = cells.isin(_SENTINELS)
     rest = cells[~odd].dropna()
-    if not odd.any() or rest.nunique() <= _FEW:
+    if not odd.any() or rest.empty:
         return
     low, high = rest.min(), rest.max()
     far = [x for x in np.unique(cells[odd]) if x > 3 * high - 2 * low or x < min(0, 2 * low - high)]
+    far *= rest.nunique() > _FEW  # among a few codes, 999 may be one more
     far += [x for x in np.unique(cells[odd]) if x < 0 <= low and x not in far]
     if far:
         codes = [*plan.stated(name).get("missing_codes", []), *map(plain, far)]

@@ -33,18 +33,19 @@ def read(path: Path, options: FileOptions) -> dict[str, pd.DataFrame]:
     about = reader(path, metadataonly=True, encoding=options.encoding)[1]
     check_shape(about.number_rows or 0, about.number_columns)
     table, about = reader(path, encoding=options.encoding, dates_as_pandas_datetime=True)
-    codes = {}
+    codes, meanings = {}, {}
     for name in table.columns:
         cells = table[name] = table[name].infer_objects()
         labels = {plain(k): v.strip() for k, v in about.variable_value_labels.get(name, {}).items()}
         used = sorted(map(plain, cells.dropna().unique())) if labels else []
+        meanings[name] = {code: labels[code] for code in used if code in labels}
         if used and all(labels.get(code) and not isinstance(code, str) for code in used):
             stored = {labels[code]: code for code in used}
             if len(stored) == len(used):
                 table[name] = pd.Categorical(cells, used).rename_categories(list(stored))
                 codes[name] = stored
     table = numbered(table)
-    table.attrs = {"labels": about.column_names_to_labels, "codes": codes}
+    table.attrs = {"labels": about.column_names_to_labels, "codes": codes, "meanings": meanings}
     return {"": table}
 
 

@@ -67,6 +67,7 @@ def ampute(
 
     Without `seed`, the scenario's own is used, or else one is drawn.
     """
+    trial.require_fixed_arm("amputation")
     source = "scenario"
     if isinstance(scenario, str | Path):
         source, scenario = str(scenario), read_scenario(scenario)

@@ -90,6 +90,7 @@ class Bench:
         self.design, self.observed, self.engine = design, observed, engine
         # Nobody knows the complete table of a trial that had gaps of its own.
         self.complete = None if complete.missing.any() else complete
+        self.notes = complete.notes + observed.notes  # on reading the table, and on its gaps
         self.scores = PaperScores(observed, self.complete)
         self._generators: list[Generator] = []
 
@@ -127,7 +128,7 @@ class Bench:
         scores += VARIANCE_SHARE.scores("observed", real, real, 0)
         if self.complete is not None:
             scores += effect_scores("complete", self.complete)
-        return Outcome(scores, self.observed.notes)
+        return Outcome(scores, self.notes)
 
     def _density(self, table: Trial) -> list[list[int]] | None:
         """A table on the real one's first two components, smoothed, in parts per 100,000."""

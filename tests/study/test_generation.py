@@ -109,6 +109,13 @@ def test_both_engines_give_the_same_results(folder):
     np.testing.assert_allclose(python.rows().value, r.rows().value, rtol=1e-6)
 
 
+def test_what_reading_the_table_decided_is_on_record(folder):
+    table = pd.read_csv(folder / "trial.csv")
+    table.assign(group=table.group.mask(table.index < 7)).to_csv(folder / "trial.csv", index=False)
+    notes = run_study(folder, folder / "out", replicates=1, only="leave", jobs=1).results.notes()
+    assert notes.query("method == 'real'").note.str.contains("7 people").any()
+
+
 def test_changed_data_is_refused(folder, run):
     run_study(folder, folder / "out", replicates=1, only="leave", jobs=1)
     table = pd.read_csv(folder / "trial.csv")

@@ -93,8 +93,9 @@ def scenario(results: Results, name: str, summary: pd.DataFrame) -> list[Block]:
     if REAL in grids and len(grids) > 1:
         caption = (
             "The first synthetic table of each method, on the real table's first two principal "
-            "components. Contours enclose half and nine tenths of the people. The percentages "
-            "are the mean shares of variance that a table's own first two components carry."
+            "components. Places with under five people are left out, and contours enclose half and "
+            "nine tenths of the rest. The percentages are the mean shares of variance that a "
+            "table's own first two components carry."
         )
         draw = partial(_components, summary, [m for m in methods if m in grids], grids)
         blocks.append(Picture(f"{name} components", caption, draw))

@@ -93,7 +93,10 @@ def test_an_arm_stored_twice_and_a_change_hold_in_the_output():
     np.testing.assert_allclose(synthetic.change, synthetic.y - synthetic.x, atol=1e-9)
 
 
-def test_four_workers_give_the_replicates_of_one(engine, tmp_path):
+@pytest.mark.parametrize(
+    ("engine", "workers"), [("python", 4), pytest.param("r", 2, marks=pytest.mark.r)]
+)
+def test_workers_give_the_distinct_replicates_of_one_process(engine, workers, tmp_path):
     """On the R engine, R has been seeded in this process before the workers start."""
     wide().to_csv(tmp_path / "t.csv", index=False)
     files = {
@@ -105,10 +108,11 @@ def test_four_workers_give_the_replicates_of_one(engine, tmp_path):
     for name, text in files.items():
         (tmp_path / f"{name}.toml").write_text(text)
     rows = []
-    for jobs in (1, 4):
+    for jobs in (1, workers):
         pybridge.run_study(tmp_path / "study.toml", tmp_path / str(jobs), jobs=jobs, engine=engine)
         rows.append(Results([tmp_path / str(jobs)]).rows())
     pd.testing.assert_frame_equal(*rows)
+    assert rows[0].query("method == 'mi'").groupby("replicate").value.sum().nunique() == 4
 
 
 CALLS = {

@@ -53,7 +53,7 @@ def select_predictors(
     terms = np.array([max(column.levels - 1, 1) for column in columns])
     arm = np.array([column.variable == schema.arm for column in columns])
     levels = np.array([column.levels for column in columns])
-    rank = np.lexsort(([c.variable for c in columns], -pairs.diagonal())).argsort()
+    rank = np.lexsort((np.array([c.variable for c in columns]), -pairs.diagonal())).argsort()
     predictors = np.zeros((len(columns), len(columns)), dtype=bool)
     for j in (j for j, column in enumerate(columns) if column.imputer):
         allowed = predictors[j]

@@ -88,7 +88,8 @@ def _stated(spec: Spec, name: str, role: Role) -> ColumnSpec:
 
 def _per_visit(people: People, column: Variable, values: np.ndarray) -> list[Encoded]:
     """A repeated column at each visit that measured it. At the last, it may be the outcome."""
-    spec, parts = people.spec, []
+    spec = people.spec
+    parts: list[Encoded] = []
     starts_at_baseline = bool(set(spec.baseline) & set(spec.measured))
     for slot, label in enumerate(people.schedule):
         cells, visit = people.at(values, slot), slot - starts_at_baseline

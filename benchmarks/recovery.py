@@ -1,8 +1,8 @@
 """How near each method comes to the complete data, when it sees the table with gaps.
 
 Run `python benchmarks/recovery.py [OPT.csv]`. Each figure is a mean absolute error over the
-masks, from 40,000 synthetic people. The default method was developed on ACTG 175 alone. The other
-tables are pbcseq and, if its file is given, `opt` from the R package medicaldata.
+masks, from 40,000 synthetic people. Beside ACTG 175, the tables are pbcseq, rotterdam
+and, if its file is given, `opt` from the R package medicaldata.
 """
 
 import sys
@@ -60,6 +60,14 @@ def pbcseq() -> tuple[Trial, Iterator[Trial]]:
     return trial, other_masks(trial, "bili")
 
 
+def rotterdam() -> tuple[Trial, Iterator[Trial]]:
+    """Two receptor levels, skewed and often zero, in the place of visits; and death."""
+    table = BUNDLED["rotterdam"].whole()
+    baseline = ["meno", "size", "grade", "age"]
+    trial = Trial(table, arm="hormon", baseline=baseline, visits=["er", "pgr"], outcome="death")
+    return trial, other_masks(trial, "age")
+
+
 def opt(path: str) -> tuple[Trial, Iterator[Trial]]:
     """Probing depth at two visits, and preterm birth, among those who have all three."""
     baseline, visits = ["Clinic", "Age", "BL..BOP", "BL.PD.avg"], ["V3.PD.avg", "V5.PD.avg"]
@@ -104,7 +112,7 @@ def compare(truth: Trial, masks: Iterator[Trial]) -> pd.DataFrame:
 
 
 def main() -> None:
-    tables = {"ACTG 175": published(), "pbcseq": pbcseq()}
+    tables = {"ACTG 175": published(), "pbcseq": pbcseq(), "rotterdam": rotterdam()}
     if len(sys.argv) > 1:
         tables["opt"] = opt(sys.argv[1])
     for name, (truth, masks) in tables.items():

@@ -19,7 +19,7 @@ from pybridge.trial.schema import Schema, Variable
 Place = tuple[str, str]  # the step and the column that a note is about
 
 ROWS_PER_TERM = 5  # fewer people than this per term, and a linear model is simplified
-_CAUTION = 4  # a penalizing regressor asks this many times more, so that it memorizes less
+_CAUTION = 4  # a cautious regressor asks this many times more, so that it memorizes less
 
 
 class Regression(Document):
@@ -68,6 +68,7 @@ class Regressor:
     engine: Engine
     least: int = 1  # no term rests on fewer people than this
     penalize: bool = False  # give every logistic fit a weak prior, and simplify sooner
+    cautious: bool = False  # simplify as soon, but leave a full model exact
     modifiers: tuple[int, ...] = ()  # the variables that interact with the arm
     notes: list[Note] = field(default_factory=list)
 
@@ -88,7 +89,9 @@ class Regressor:
         people = cases.people.sum()
         rarer = min(cases.people @ y, cases.people @ (1 - y))
         room = people / ROWS_PER_TERM if family == "gaussian" else rarer
-        if not terms or room >= (len(terms) + 1) * (_CAUTION if self.penalize else 1):
+        if not terms or room >= (len(terms) + 1) * (
+            _CAUTION if self.penalize or self.cautious else 1
+        ):
             return terms, False
         kept = [0] + [k for k, t in enumerate(terms, 1) if t.variable == arm or t.within]
         most = int(room if family == "gaussian" else room / 3)

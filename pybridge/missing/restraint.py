@@ -8,7 +8,7 @@ import numpy as np
 from pybridge.engines.shrinkage import solve_scaled, strongest
 
 _DONORS_PER_TERM = 10
-_EVENTS_PER_TERM = 2  # people outside a category's commonest level
+_EVENTS_PER_TERM = 10  # people outside a category's commonest level
 _SELDOM = 0.1
 _TELLING = 0.499  # the leverage of one of two people who share an effect
 

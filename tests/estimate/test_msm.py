@@ -152,7 +152,7 @@ def test_what_cannot_be_estimated_is_refused(long):
     with pytest.raises(MethodError, match="nobody's treatment differs"):
         table(Trial(long.assign(a=1 * (long.visit > 1)), SPEC))
     with pytest.raises(MethodError, match="singular"):
-        table(Trial(long.assign(a=long.s * (long.visit > 0)), SPEC))
+        table(Trial(long.assign(a=long.s * (long.visit > 0)), SPEC), estimator="msm")
     with pytest.raises(InputError, match="two levels"):
         table(Trial(long.assign(a=long.a + long.s), SPEC))
     with pytest.raises(InputError, match="linear estimator cannot take a time-varying"):

@@ -23,7 +23,7 @@ def test_dropout_is_corrected_for_and_given_back(people, drop_out, as_trial, met
     pd.testing.assert_frame_equal(observed, complete.mask(observed.isna()), check_dtype=False)
     error = complete["second"].mean() - truth["second"].mean()
     assert error > 1.2 if method == "cc_all_stage" else abs(error) < 0.5
-    means = complete.groupby("arm")["second"].mean()
+    means = complete.groupby("arm", observed=True)["second"].mean()
     if method != "cc_all_stage":
         assert means["drug"] - means["placebo"] == pytest.approx(0.8 * 4 + 2, abs=0.8)
     assert abs(complete["age"].corr(complete["arm"] == "drug")) < 0.02
@@ -93,7 +93,12 @@ def test_an_interaction_is_kept_where_the_spec_names_it(people, as_trial, named)
     table.loc[::3, "first"] = np.nan
     trial = as_trial(table, visits=["first"], outcome=None, interactions=["sex"] * named)
     synthetic = pybridge.generate(trial, rows=40_000, seed=1, complete=True)
-    effects = synthetic.groupby(["sex", "arm"])["first"].mean().unstack().eval("drug - placebo")
+    effects = (
+        synthetic.groupby(["sex", "arm"], observed=True)["first"]
+        .mean()
+        .unstack()
+        .eval("drug - placebo")
+    )
     assert effects["F"] - effects["M"] == pytest.approx(6 * named, abs=1.5)
 
 

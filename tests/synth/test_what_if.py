@@ -22,7 +22,7 @@ def fitted(people, drop_out, as_trial):
 
 
 def contrast(table, column, scale=float):
-    means = table.groupby("arm")[column].mean()
+    means = table.groupby("arm", observed=True)[column].mean()
     return scale(means["drug"]) - scale(means["placebo"])
 
 
@@ -94,7 +94,7 @@ def test_blocks_balance_every_stratum_all_along(fitted, tmp_path):
         tmp_path / "m.json"
     )
     synthetic = pybridge.load_model(tmp_path / "m.json").sample(1000, seed=1)
-    for _, stratum in synthetic.groupby("sex"):
+    for _, stratum in synthetic.groupby("sex", observed=True):
         blocks = (stratum.arm == "drug").to_numpy(int)[: len(stratum) // 6 * 6].reshape(-1, 6)
         assert (blocks.sum(axis=1) == 4).all()
         assert len(np.unique(blocks, axis=0)) > 10

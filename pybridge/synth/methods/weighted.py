@@ -10,6 +10,7 @@ from pybridge.missing.observation import fit_observation
 from pybridge.missing.weights import forced_monotone, inverse_probability, returns
 from pybridge.synth.plan import Plan, Source
 from pybridge.trial.cases import Cases
+from pybridge.trial.findings import counted
 
 # For a variable and its predictors: what a person must have to count, and their weight.
 Weigher = Callable[[int, list[int]], tuple[list[int], np.ndarray]]
@@ -34,7 +35,7 @@ def ipw_monotone(source: Source, seed: int) -> Plan:
         name = trial.schema.names[int(back.any(axis=0).argmax())]
         raise MethodError(
             f"ipw_monotone needs dropout, in which a gap lasts to the end, but "
-            f"{back.any(axis=1).sum():,} people are observed after a gap (first in {name!r}). "
+            f"{counted(int(back.any(axis=1).sum()), 'person is', 'people are')} observed after a gap (first in {name!r}). "
             "Use ipw_indicator, ipw_force_monotone or mi, which suit any pattern."
         )
     return _weighted(

@@ -102,7 +102,7 @@ def _ratios(
 def _history(sample: Sample, step: Step) -> Iterator[np.ndarray | None]:
     yield from sample.covariates.T[1:]
     for term in (step.previous, *step.confounders):
-        yield term and term.column(sample.values)
+        yield None if term is None else term.column(sample.values)
 
 
 def _logits(question: Question, x: np.ndarray, y: np.ndarray) -> np.ndarray:

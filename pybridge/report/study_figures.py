@@ -69,7 +69,7 @@ def dots(figure: "Figure", grid: Sequence["Axes"], measures: Sequence[pd.DataFra
             at = np.arange(len(scenarios)) + (k - (len(methods) - 1) / 2) * 0.6 / len(methods)
             mean, reach = own["mean"], 1.96 * own.mc_error
             axes.hlines(at, mean - reach, mean + reach, color=str(marks(k)["color"]), linewidth=1)
-            axes.plot(mean, at, **marks(k), markersize=4)  # type: ignore[arg-type]
+            axes.plot(mean, at, **marks(k), markersize=4)
         for k in range(0, len(scenarios), 2):
             axes.axhspan(k - 0.5, k + 0.5, color="#F2F3F5", linewidth=0, zorder=0)
         axes.locator_params(axis="x", nbins=5)

@@ -33,9 +33,10 @@ def ipw_monotone(source: Source, seed: int) -> Plan:
     trial, (models, _) = source.trial, source.observations
     if (back := returns(trial)).any():
         name = trial.schema.names[int(back.any(axis=0).argmax())]
+        people = counted(int(back.any(axis=1).sum()), "person is", "people are")
         raise MethodError(
-            f"ipw_monotone needs dropout, in which a gap lasts to the end, but "
-            f"{counted(int(back.any(axis=1).sum()), 'person is', 'people are')} observed after a gap (first in {name!r}). "
+            f"ipw_monotone needs dropout, in which a gap lasts to the end, but {people} observed "
+            f"after a gap (first in {name!r}). "
             "Use ipw_indicator, ipw_force_monotone or mi, which suit any pattern."
         )
     return _weighted(

@@ -4,6 +4,7 @@ Run `python benchmarks/generation.py` with the `benchmarks` extra. Each job runs
 process, on one thread, and reports its CPU seconds and that process's peak memory.
 """
 
+import os
 import resource
 import statistics
 import time
@@ -35,6 +36,7 @@ def million(method: str) -> Callable[[], object]:
 
 
 def sdv(name: str) -> Callable[[], object]:
+    os.environ["JOBLIB_MULTIPROCESSING"] = "0"  # or CTGAN works in processes that are not timed
     from sdv import single_table
     from sdv.metadata import Metadata
 

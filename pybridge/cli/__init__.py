@@ -43,6 +43,6 @@ def main(arguments: Sequence[str] | None = None) -> None:
         app.command(module.name)(import_module(f"{commands.__name__}.{module.name}").command)
     try:
         app(arguments, prog_name="pybridge")
-    except PybridgeError as error:
+    except (PybridgeError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2)

@@ -126,3 +126,8 @@ def test_help_imports_nothing_heavy():
     )
     assert child.returncode == 0
     assert not re.findall(r"\| +(numpy|pandas|numba|scipy)$", child.stderr, re.MULTILINE)
+
+
+def test_a_name_that_the_system_refuses_is_no_traceback(folder, run):
+    said = run("generate", "trial.csv", "--out", "x" * 300 + ".csv")
+    assert (said.code, "too long" in said.err) == (2, True)

@@ -45,7 +45,7 @@ class Demo(Result):
         return super().to_dict() | {"differing_cells": self.differing_cells, "files": files}
 
 
-def demo(out: str | Path = "pybridge-demo", *, engine: str | None = None, seed: int = 1) -> Demo:
+def demo(out: str | Path = "pybridge-demo", *, engine: str | None = None, seed: int = 0) -> Demo:
     """Write ACTG 175, a model of it, a synthetic version and its report into the folder `out`.
 
     It fits on the R engine where R is present, and then compares the Python engine's tables.

@@ -11,7 +11,7 @@ def command(
     out: Annotated[Path, Option(metavar="DIR", help="The folder to write.")] = Path(
         "pybridge-demo"
     ),
-    seed: Annotated[int, Option(metavar="N", help="The seed.")] = 1,
+    seed: Annotated[int, Option(metavar="N", help="The seed.")] = 0,
     engine: Annotated[
         str | None, Option(metavar="python|r", help="What fits. [default: r, where R is present]")
     ] = None,

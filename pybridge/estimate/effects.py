@@ -69,9 +69,7 @@ def endpoints(schema: Schema) -> list[Endpoint]:
         variable = schema.variables[j]
         codes = dict(enumerate(variable.levels))
         if variable.kind == "binary":
-            named = schema.events if variable.role == "outcome" else ()
-            events = tuple(k for k, label in codes.items() if label in named)
-            found.append(Endpoint(variable.name, "odds_ratio", j, events or (1,)))
+            found.append(Endpoint(variable.name, "odds_ratio", j, schema.event_codes(j)))
         elif variable.kind == "categorical":
             found += [
                 Endpoint(f"{variable.name}={label}", "odds_ratio", j, (k,))

@@ -128,6 +128,12 @@ class Schema(Document):
         """The indices of a column's variables: one, or in a long table one per visit."""
         return [j for j, variable in enumerate(self.variables) if variable.column == name]
 
+    def event_codes(self, j: int) -> tuple[int, ...]:
+        """The levels of variable j that count as an event: the stated ones, or else the second."""
+        variable = self.variables[j]
+        stated = self.events if variable.role in ("event", "outcome") else ()
+        return tuple(k for k, label in enumerate(variable.levels) if label in stated) or (1,)
+
     def happened(self, values: np.ndarray) -> np.ndarray:
         """Per person, 1 for an event, 0 for none and NaN for unknown."""
         (j,) = self.having("event", "outcome")

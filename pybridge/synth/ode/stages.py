@@ -12,7 +12,6 @@ from pybridge.synth.ode.coding import Channel, spans
 from pybridge.synth.ode.learned import Learned, Runner
 from pybridge.synth.ode.options import PARTS
 from pybridge.synth.sheet import Sheet
-from pybridge.synth.stages.choice import event_codes
 from pybridge.trial.schema import Schema
 
 
@@ -41,7 +40,7 @@ class Expectation(NamedTuple):
         variable = sheet.schema.variables[j]
         tilt = np.arange(len(variable.levels))
         if variable.kind != "ordinal":
-            tilt = 1 * np.isin(tilt, event_codes(sheet.schema, j))
+            tilt = 1 * np.isin(tilt, sheet.schema.event_codes(j))
         odds = self.features[:, self.channel.places(variable)] * np.exp(np.outer(offset, tilt))
         shares = np.cumsum(odds, axis=1)
         sheet.put(j, 1.0 * (shares[:, :-1] < sheet.uniform()[:, None] * shares[:, -1:]).sum(axis=1))

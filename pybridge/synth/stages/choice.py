@@ -16,7 +16,6 @@ from pybridge.synth.calibration import match_rates
 from pybridge.synth.sheet import Sheet
 from pybridge.synth.stages.task import Task
 from pybridge.trial.design import common_levels
-from pybridge.trial.schema import Schema
 
 
 class Choice(Document, tag="choice"):
@@ -43,14 +42,7 @@ class Choice(Document, tag="choice"):
 
     def fill(self, sheet: Sheet) -> None:
         """Draw the variable for every row."""
-        sheet.put(self.variable, self.codes(sheet, event_codes(sheet.schema, self.variable)))
-
-
-def event_codes(schema: Schema, j: int) -> list[int]:
-    """The levels of a variable that count as an event: the stated ones, or else the second."""
-    variable = schema.variables[j]
-    stated = schema.events if variable.role in ("event", "outcome") else ()
-    return [k for k, label in enumerate(variable.levels) if label in stated] or [1]
+        sheet.put(self.variable, self.codes(sheet, sheet.schema.event_codes(self.variable)))
 
 
 def fit_choice(

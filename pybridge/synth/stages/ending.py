@@ -11,7 +11,7 @@ import numpy as np
 from pybridge.base.documents import Document
 from pybridge.synth.release import CROWD, unit
 from pybridge.synth.sheet import Sheet
-from pybridge.synth.stages.choice import Choice, event_codes, fit_choice
+from pybridge.synth.stages.choice import Choice, fit_choice
 from pybridge.synth.stages.ranked import Ranked, fit_ranked
 from pybridge.synth.stages.task import Task
 
@@ -41,7 +41,7 @@ class Ending(Document, tag="ending"):
 
 
 def _flag(status: Choice, sheet: Sheet) -> np.ndarray:
-    codes = status.codes(sheet, [k + 1 for k in event_codes(sheet.schema, status.variable)])
+    codes = status.codes(sheet, [k + 1 for k in sheet.schema.event_codes(status.variable)])
     ends = np.isnan(sheet.values[:, status.variable]) & (codes > 0)
     sheet.put(status.variable, codes - 1, ends)
     return ends

@@ -1,4 +1,4 @@
-"""Counts, shares, p-values and lists, as messages and reports write them."""
+"""Counts, sizes, shares, p-values and lists, as messages and reports write them."""
 
 import math
 from collections.abc import Iterable
@@ -26,6 +26,11 @@ def percent(share: float) -> str:
 def p_value(p: float) -> str:
     """A p-value as a journal prints it, with its sign: "= 0.04" or "< 0.001"."""
     return "< 0.001" if p < 0.001 else f"= {p:.3f}" if p < 0.1 else f"= {p:.2f}"
+
+
+def size(count: float) -> str:
+    """A number of bytes: "350 MB", "2.4 GB"."""
+    return f"{count / 1e6:,.0f} MB" if count < 1e9 else f"{count / 1e9:,.1f} GB"
 
 
 def some(items: Iterable[str], most: int, between: str = ", ") -> str:

@@ -13,6 +13,11 @@ from pybridge.base.errors import PybridgeError
 from pybridge.cli import commands
 from pybridge.cli.groups import with_groups
 
+_OUT_OF_MEMORY = (
+    "The memory ran out. Ask for fewer rows, imputations or workers, keep only the columns "
+    "that you need, or give the job more memory."
+)
+
 
 def _print_version(asked: bool) -> None:
     if asked:
@@ -56,4 +61,7 @@ def run(arguments: Sequence[str]) -> None:
         program(*arguments[:1])(arguments, prog_name="pybridge")
     except (PybridgeError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2)
+    except MemoryError:
+        print(f"Error: {_OUT_OF_MEMORY}", file=sys.stderr)
         sys.exit(2)

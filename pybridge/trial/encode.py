@@ -7,13 +7,14 @@ from msgspec.structs import replace
 from pybridge.base.errors import InputError, refuse
 from pybridge.trial.cells import levels_of, numbers_of
 from pybridge.trial.findings import Findings
+from pybridge.trial.formula import check_analysis
 from pybridge.trial.kinds import describe
 from pybridge.trial.labels import matcher
 from pybridge.trial.limits import check_limit
 from pybridge.trial.people import People
 from pybridge.trial.protocol import with_protocol
 from pybridge.trial.schema import Layout, Role, Schema, Variable
-from pybridge.trial.spec import ColumnSpec, Spec, TimeToEvent, contradictions, several
+from pybridge.trial.spec import UNPLANNED, ColumnSpec, Spec, TimeToEvent, contradictions, several
 
 Encoded = tuple[Variable, np.ndarray]
 _TIME_ORDER: list[Role] = ["baseline", "arm", "visit", "outcome", "event", "time"]
@@ -37,7 +38,9 @@ def encode(
     values = np.column_stack([cells for _, cells in parts])
     schema = Schema(_positioned([v for v, _ in parts]), _layout(people), 0, spec.randomized)
     modifiers = tuple(schema.of_column(name)[0] for name in spec.interactions)
-    schema = with_protocol(replace(schema, modifiers=modifiers), values, spec, findings)
+    schema = replace(schema, modifiers=modifiers, analysis=spec.analysis)
+    schema = with_protocol(schema, values, spec, findings)
+    check_analysis(schema)
     if spec.long:
         schema = replace(schema, layout=_with_empty_rows(schema, values, people))
     return schema, values, people
@@ -175,6 +178,8 @@ def spec_like(schema: Schema, spec: Spec | None) -> Spec:
         baseline=tuple(name for name in columns if name != arm and name not in repeated),
         visits=tuple(repeated),
         outcome=None,
+        interactions=(),
+        analysis=UNPLANNED,
         columns=columns,
         long=long,
     )

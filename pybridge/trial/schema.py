@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 
 from pybridge.base.documents import Document
-from pybridge.trial.spec import DISCRETE, Kind, Label, Long
+from pybridge.trial.spec import DISCRETE, UNPLANNED, AnalysisSpec, Kind, Label, Long
 
 Role = Literal["baseline", "arm", "visit", "outcome", "time", "event"]
 
@@ -53,6 +53,17 @@ class Variable(Document):
     def follow_up(self) -> bool:
         """Whether it is measured after the arm is given."""
         return self.role not in ("baseline", "arm")
+
+    @property
+    def numbered(self) -> bool:
+        """Whether it has levels, and they are numbers."""
+        return bool(self.levels) and not any(isinstance(label, str) for label in self.levels)
+
+    def numbers(self, cells: np.ndarray) -> np.ndarray:
+        """Its cells as numbers: a level is its label if labels are numbers, or else its code."""
+        if not self.numbered:
+            return cells
+        return np.array([*self.levels, np.nan], float)[np.nan_to_num(cells, nan=-1).astype(int)]
 
     def keeping(self, codes: np.ndarray) -> "Variable":
         """This variable with only the levels that have these codes, and no trace of the others."""
@@ -100,6 +111,7 @@ class Schema(Document):
     events: tuple[Label, ...] = ()
     terminal: bool = False
     modifiers: tuple[int, ...] = ()  # the baseline variables whose effects differ by arm
+    analysis: AnalysisSpec = UNPLANNED
 
     @property
     def names(self) -> list[str]:

@@ -72,6 +72,17 @@ class FileOptions(Document):
     date_format: str | None = None
 
 
+class AnalysisSpec(Document):
+    """The trial's planned analyses: the default of estimate, power, evaluate and the replica."""
+
+    adjust: tuple[str, ...] | None = None  # baseline columns; None leaves it to each command
+    subgroups: tuple[str, ...] = ()  # baseline columns within whose levels the effect is wanted
+    formulas: tuple[str, ...] = ()  # further regressions, such as "change ~ arm * base + age"
+
+
+UNPLANNED = AnalysisSpec()  # one object, so that documents leave it out as their default
+
+
 class Spec(Document):
     """A trial's columns in time order: baseline, arm, visits, outcome."""
 
@@ -92,6 +103,7 @@ class Spec(Document):
     filter: dict[str, Label | tuple[Label, ...]] = {}  # noqa: RUF012  column -> values to keep
     long: Long | None = None
     file: FileOptions = FileOptions()
+    analysis: AnalysisSpec = UNPLANNED
 
     @property
     def ids(self) -> tuple[str, ...]:
@@ -174,8 +186,13 @@ def _role_problems(spec: Spec) -> Iterator[str]:
         yield f"The id {spec.ids[-1]!r} is never modelled. Name it only in `id`."
     if any(not visit for visit in spec.visits):
         yield "A visit in `visits` names no column."
-    for name in (name for name in spec.interactions if name not in spec.baseline):
-        yield f"`interactions` names {name!r}, which is not in `baseline`."
+    for key, names in (
+        ("`interactions`", spec.interactions),
+        ("[analysis] `adjust`", spec.analysis.adjust or ()),
+        ("[analysis] `subgroups`", spec.analysis.subgroups),
+    ):
+        for name in (name for name in names if name not in spec.baseline):
+            yield f"{key} names {name!r}, which is not in `baseline`."
     if len(parts) == 1:
         yield "Only the arm is named. Add `baseline`, `visits` or `outcome`."
 

@@ -33,13 +33,14 @@ run_mice <- function(values, absent, contrasts, imputers, predictors, shifts,
   on.exit(detach("pybridge"))
 
   # Constant and collinear columns have been dealt with, and mice would leave their gaps.
-  # `eps = 0` turns off its own choice of predictors.
+  # `eps = 0` turns off its own choice of predictors. From 3.17, mice matches a factor on canonical
+  # scores unless `quantify = FALSE` keeps it to the levels' codes; older versions ignore that.
   imputed <- with_seed(seed, mice::mice(
     data,
     m = m, maxit = iterations, method = ifelse(seq_along(data) %in% targets, "screened", ""),
     predictorMatrix = uses, blots = stats::setNames(blots, names(data)[targets]),
     printFlag = FALSE, remove.constant = FALSE, remove.collinear = FALSE, eps = 0,
-    nnet.MaxNWts = 1e6, polr.to.loggedEvents = TRUE
+    nnet.MaxNWts = 1e6, polr.to.loggedEvents = TRUE, quantify = FALSE
   ))
   events <- unique(imputed$loggedEvents[c("dep", "out")])
   list(

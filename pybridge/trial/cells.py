@@ -1,12 +1,14 @@
 """From a column as it was saved to clean numbers, dates or labels.
 
-A clean column is float, datetime or categorical.
+A clean column is float, datetime, timedelta (a time of day) or categorical.
 """
 
 import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -15,16 +17,33 @@ import pandas as pd
 from pandas.api import types
 
 from pybridge.base.errors import InputError
-from pybridge.trial import spellings
-from pybridge.trial.distinct import Distinct
-from pybridge.trial.findings import Findings, offending
+from pybridge.base.words import counted
+from pybridge.trial import censoring, dates, spellings
+from pybridge.trial.distinct import FEW_LABELS, SCALE_POINTS, Distinct, scale_like
+from pybridge.trial.findings import CellError, Findings
 from pybridge.trial.labels import as_number, key, plain
-from pybridge.trial.spec import DISCRETE, ColumnSpec, Label, Spec
+from pybridge.trial.limits import check_limit
+from pybridge.trial.spec import DISCRETE, ColumnSpec, ColumnType, Label, Spec
 from pybridge.trial.spellings import TEXT, matching
 
 SECOND_DECIMALS = 6  # of a day
 _NOT_A_NUMBER = r"(?i:na|nan|#?n/a|<na>)"
 _PLAIN_IDS = [rf"\d*[{letters}_-][{letters}\d_-]*" for letters in ("A-Z", "a-z")]
+_PADDED = r"0\d+(\.\d+)?"
+_NO_TIME = (
+    ", where a time of day such as 08:30 is expected. Correct the cell, or list it in "
+    "`missing_codes`."
+)
+_MOSTLY = 0.9  # of a column's cells: the rest are then slips, and are refused
+
+
+@dataclass(frozen=True)
+class Spelling:
+    """What a column's cells showed that its clean values no longer do."""
+
+    type: ColumnType | None = None
+    notation: dates.Notation | None = None
+    limits: tuple[censoring.DetectionLimit, ...] = ()
 
 
 class Cleaner:
@@ -38,6 +57,7 @@ class Cleaner:
     def __init__(self, table: pd.DataFrame, spec: Spec, findings: Findings) -> None:
         self.table, self.spec, self.findings = table, spec, findings
         self.attrs = table.attrs
+        self.spellings: dict[Any, Spelling] = defaultdict(Spelling)  # of the columns cleaned
 
     def codes(self, name: str, levels: Sequence[Label]) -> list[float]:
         """What the file stores for these value labels of a column, if they all are such."""
@@ -51,10 +71,13 @@ class Cleaner:
             missing = ()
         stored = self.attrs.get("codes", {}).get(cells.name, {})
         missing += tuple(label for label, code in stored.items() if code in missing)
+        self.spellings.pop(cells.name, None)
         values: Any
-        if types.is_datetime64_any_dtype(cells) and stated.type in (None, "date"):
+        if types.is_datetime64_any_dtype(cells) and stated.type in (None, "date", "time"):
             values = pd.DatetimeIndex(cells).tz_localize(None).to_numpy("datetime64[s]")
-        elif types.is_any_real_numeric_dtype(cells) and stated.type != "date":
+        elif cells.dtype.kind == "m":
+            values = cells.to_numpy("timedelta64[s]")
+        elif types.is_any_real_numeric_dtype(cells) and stated.type not in ("date", "time"):
             values = _without(cells.to_numpy(float, na_value=np.nan), missing)
             if naming and np.nanmax(np.abs(values), initial=0) > 2**53:
                 return self.clean(cells.astype(TEXT), stated, naming)
@@ -62,8 +85,19 @@ class Cleaner:
             values = _without(numbers, missing)
         else:
             values = self._from_distinct(Distinct(cells, missing), stated, naming)
-        if values.dtype == float and np.isinf(values).any():
-            raise InputError(f"{offending(cells, np.isinf(values))}. Correct or empty the cell.")
+        if values.dtype == float:
+            if np.isinf(values).any():
+                raise CellError(cells, np.isinf(values), ". Correct or empty the cell.")
+            if not naming and _may_be_packed(values, stated):
+                column = Distinct(pd.Series(values, cells.index, name=cells.name), ())
+                values = self._dates(column, stated) if self._packed(column) else values
+        if values.dtype.kind == "M" and missing:
+            codes = pd.Series([str(code) for code in missing if "-" in str(code)[1:]], dtype=TEXT)
+            values = np.where(np.isin(values, dates.parse(codes, "ISO8601")), dates.NO_DATE, values)
+        if values.dtype.kind in "Mm":
+            values = _on_the_clock(cells, values, stated)
+            if values.dtype.kind == "m":
+                self.spellings[cells.name] = Spelling("time")
         return pd.Series(values, index=cells.index, name=cells.name, copy=False)
 
     def ids(self, cells: pd.Series) -> pd.Series:
@@ -78,7 +112,7 @@ class Cleaner:
         """The usual column of a text file, at a tenth of the cost. None for any other."""
         if cells.dtype != TEXT or not self.attrs.get("typeless"):
             return None
-        if stated.type == "date" or "" in (stated.levels or ()):
+        if stated.type in ("date", "time") or "" in (stated.levels or ()):
             return None
         labels = naming or stated.type in DISCRETE or stated.levels is not None
         return spellings.plain_numbers(cells, whole=labels or self.spec.file.decimal == ",")
@@ -86,25 +120,44 @@ class Cleaner:
     def _from_distinct(self, column: Distinct, stated: ColumnSpec, naming: bool) -> Any:
         texts, name = column.texts, column.cells.name
         if stated.type == "date":
-            return self._dates(column)
+            return self._dates(column, stated)
+        if stated.type == "time":
+            return self._times(column)
         if stated.type and stated.type not in DISCRETE:
             if column.factor and (codes := self.codes(str(name), column.originals)):
                 return column.spread(np.array(codes), np.nan)
-            return self._numbers(column)
+            return self._numbers(column, stated)
+        known = ~matching(texts, _NOT_A_NUMBER)
+        numeric, censored = spellings.number_like(texts), matching(texts, censoring.CENSORED)
+        labelled = naming or stated.levels is not None or name in self.attrs.get("codes", {})
+        if censored.any() and not labelled and (numeric | censored | ~known).all():
+            scale = scale_like(numeric.sum(), column.counts[numeric].sum())
+            if scale or (stated.type and numeric.sum() <= FEW_LABELS):
+                return self._labels(column, stated)
+            return self._numbers(column, stated)
+        if not labelled and stated.type is None:
+            if self._packed(column):
+                return self._dates(column, stated)
+            timed = dates.time_like(texts)
+            few = scale_like(known.sum(), column.counts[known].sum())
+            if not few and column.share(timed, known) > 0.5 and _clock_times(column, known):
+                return self._times(column)
         typed = not self.attrs.get("typeless")
         if column.factor or (typed and column.digits) or "" in (stated.levels or ()):
             return self._labels(column, stated)
-        known = ~matching(texts, _NOT_A_NUMBER)
         naming = naming or stated.type is not None or stated.levels is not None
-        if not naming and column.share(spellings.date_like(texts), known) > 0.5:
-            return self._dates(column)
-        if spellings.code_like(texts).any() and not matching(texts, r"-?\d*[.,]\d+").any():
+        if not naming and column.share(dates.date_like(texts), known) > 0.5:
+            return self._dates(column, stated)
+        if _codes(column, known, naming):
             return self._labels(column, stated)
         if naming:
             numbers = self._numbered_labels(column, known)
             return self._labels(column, stated) if numbers is None else numbers
-        if column.share(spellings.number_like(texts), known) >= 0.5 or not known.any():
-            return self._numbers(column)
+        # However many cells say "not detected", many distinct numbers beside them are measured.
+        measured = numeric.sum() > max(FEW_LABELS, 3 * (known & ~numeric).sum())
+        share = column.share(numeric | (censored & (numeric.sum() > SCALE_POINTS)), known)
+        if measured or share >= 0.5 or not known.any():
+            return self._numbers(column, stated)
         return self._labels(column, stated)
 
     def _numbered_labels(self, column: Distinct, known: np.ndarray) -> np.ndarray | None:
@@ -113,28 +166,48 @@ class Cleaner:
         commas = self.spec.file.decimal == "," or self.attrs.get("separator") == ";"
         readings = (spellings.to_numbers(texts, mark) for mark in (".," if commas else "."))
         numbers = next((x for x in readings if len(x) and not np.isnan(x).any()), None)
-        if numbers is None or matching(texts, r"0\d.*").any():
+        if numbers is None or matching(texts, r"0\d.*").any() or _merging(texts, numbers):
             return None
-        fractions = numbers[numbers % 1 > 0]
-        return None if len(set(fractions)) < len(fractions) else self._numbers(column)
+        return self._numbers(column, ColumnSpec())
 
-    def _numbers(self, column: Distinct) -> np.ndarray:
-        texts = column.texts
-        gaps = matching(texts, _NOT_A_NUMBER)
-        numbers = spellings.to_numbers(texts, self._mark(column))
-        bad = np.isnan(numbers) & ~gaps
+    def _numbers(self, column: Distinct, stated: ColumnSpec) -> np.ndarray:
+        censored = matching(column.texts, censoring.CENSORED)
+        texts = censoring.without_signs(column.texts) if censored.any() else column.texts
+        numbers = spellings.to_numbers(texts, self._mark(column, texts))
+        named = censored & ~matching(texts, r".*\d.*")
+        bad = np.isnan(numbers) & ~matching(texts, _NOT_A_NUMBER) & ~named
         if bad.any():
-            raise InputError(
-                f"{column.offending(bad)}, where a number is expected. Correct the cell, list it "
-                'in `missing_codes`, or state type = "categorical" under [columns].'
+            raise column.refusal(
+                bad,
+                ", where a number is expected. Correct the cell, list it in `missing_codes`, or "
+                'state type = "categorical" under [columns].',
             )
-        return column.spread(_without(numbers, column.missing), np.nan)
+        numbers = np.where(censored, numbers, _without(numbers, column.missing))
+        if censored.any():
+            numbers = self._censored(column, numbers, censored, stated)
+        return column.spread(numbers, np.nan)
 
-    def _mark(self, column: Distinct) -> str:
+    def _censored(
+        self, column: Distinct, numbers: np.ndarray, censored: np.ndarray, stated: ColumnSpec
+    ) -> np.ndarray:
+        name = str(column.cells.name)
+        check_limit("levels", censored.sum(), "Leave it out.", f"Beyond limits, column {name!r}")
+        numbers, limits = censoring.substitute(
+            column.texts.tolist(), numbers, column.counts, censored, stated
+        )
+        kind: ColumnType = "count" if stated.type == "count" else "continuous"
+        self.spellings[column.cells.name] = Spelling(kind, limits=limits)
+        cells = counted(int(column.counts[censored].sum()), "cell")
+        message = f"read as censored, with a substitute value in {cells} beyond a detection limit"
+        if stated.type in DISCRETE:
+            message += "; to keep them as labels, state its `levels`"
+        self.findings.note(name, message)
+        return numbers
+
+    def _mark(self, column: Distinct, texts: pd.Series) -> str:
         """The column's decimal mark: as stated, as its cells prove, or as the table's others do."""
         if self.spec.file.decimal:
             return self.spec.file.decimal
-        texts = column.texts
         open_to_both = matching(texts, r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
         proved = spellings.decimal_marks(texts)
         if proved or not open_to_both.any():
@@ -146,9 +219,9 @@ class Cleaner:
             return mark
         if others == {"."} and usual == ".":
             return "."
-        raise InputError(
-            f"{column.offending(open_to_both)}, where {mark!r} could mark decimals or thousands. "
-            'State decimal = "." or decimal = "," under [file].'
+        remedy = 'State decimal = "." or decimal = "," under [file].'
+        raise column.refusal(
+            open_to_both, f", where {mark!r} could mark decimals or thousands. {remedy}"
         )
 
     @cached_property
@@ -156,7 +229,9 @@ class Cleaner:
         """The decimal marks that the table's columns of numbers use, and "NA" if one has it."""
         habits: set[str] = set()
         for _, cells in self.table.items():
-            if types.is_string_dtype(cells.dtype):
+            if not types.is_string_dtype(cells.dtype):
+                continue
+            with suppress(InputError):  # of a column that cannot be read, and may not be needed
                 column = Distinct(cells[:5000], ())
                 gaps = (column.texts == "NA").to_numpy(bool)
                 if column.share(spellings.number_like(column.texts), ~gaps) > 0.9:
@@ -164,34 +239,58 @@ class Cleaner:
                     habits |= {"NA"} if gaps.any() else set()
         return habits
 
-    def _dates(self, column: Distinct) -> np.ndarray:
+    def _packed(self, column: Distinct) -> bool:
+        """Whether nearly all cells are dates such as 20210920, as numbers are not by chance."""
+        known = ~matching(column.texts, _NOT_A_NUMBER)
+        if column.share(dates.packed_like(column.texts), known) < _MOSTLY:
+            return False
+        form, read = dates.to_packed_dates(column.texts, self.spec.file.date_format).popitem()
+        # Round numbers such as 1012000 can look as if they began with the day.
+        enough = (~np.isnat(read)).sum() >= (1 if form.startswith("%Y") else 5)
+        return bool(enough and column.share(~np.isnat(read), known) >= _MOSTLY)
+
+    def _dates(self, column: Distinct, stated: ColumnSpec) -> np.ndarray:
         column.drop(matching(column.texts, _NOT_A_NUMBER + "|NaT"))
         remedy = 'State the format under [file], as in date_format = "%d/%m/%Y"'
+        form = self.spec.file.date_format
         try:
-            readings = spellings.to_dates(column.texts, self.spec.file.date_format)
+            readings = dates.to_dates(column.texts, form)
         except (ValueError, re.error) as error:
             raise InputError(f"`date_format` is not a format: {error}. {remedy}.") from None
-        dates, *others = readings.values()
-        if np.isnat(dates).any():
-            raise InputError(
-                f"{column.offending(np.isnat(dates))}, where a date such as 2024-01-31 is "
-                f"expected. {remedy}, correct the cell, or list it in `missing_codes`."
+        if stated.type != "date" and self._packed(column):  # beside dates in the stated format
+            readings = dates.to_packed_dates(column.texts, form)
+        (form, read), *others = readings.items()
+        if np.isnat(read).any():
+            raise column.refusal(
+                np.isnat(read),
+                f", where a date such as 2024-01-31 is expected. {remedy}, correct the cell, or "
+                "list it in `missing_codes`.",
             )
         if others:
-            raise InputError(
-                f"{column.offending(dates != others[0])}, where the day or the month could come "
-                f"first. {remedy}."
+            raise column.refusal(
+                read != others[0][1], f", where the day or the month could come first. {remedy}."
             )
-        return column.spread(dates, np.datetime64("NaT", "s"))
+        if notation := dates.notation_of(form):
+            self.spellings[column.cells.name] = Spelling("date", notation)
+            if stated.type != "date":
+                self.findings.note(str(column.cells.name), "its digits are read as dates")
+        return column.spread(read, dates.NO_DATE)
+
+    def _times(self, column: Distinct) -> np.ndarray:
+        column.drop(matching(column.texts, _NOT_A_NUMBER + "|NaT"))
+        times = dates.to_times(column.texts)
+        if np.isnat(times).any():
+            raise column.refusal(np.isnat(times), _NO_TIME)
+        return column.spread(times, np.timedelta64("NaT", "s"))
 
     def _labels(self, column: Distinct, stated: ColumnSpec) -> pd.Categorical:
         name, levels = str(column.cells.name), stated.levels or ()
         unclear = (column.texts == "NA").to_numpy(bool)
         if unclear.any() and "NA" not in levels and self.attrs.get("typeless"):
             if "NA" not in self._habits:
-                raise InputError(
-                    f"{column.offending(unclear)}, which could be a label or a missing value. "
-                    "List it in `missing_codes`, or in the column's `levels`."
+                remedy = "List it in `missing_codes`, or in the column's `levels`."
+                raise column.refusal(
+                    unclear, f", which could be a label or a missing value. {remedy}"
                 )
             column.drop(unclear)
             self.findings.note(name, "NA is read as missing, as in the columns of numbers")
@@ -213,8 +312,64 @@ class Cleaner:
 
 def _without(numbers: np.ndarray, missing: tuple[Label, ...]) -> np.ndarray:
     codes = [number for number in map(as_number, missing) if number is not None]
+    codes += np.array(codes).clip(-1e38, 1e38).astype(np.float32).tolist()  # as Stata stores them
     # R's NA is a signalling NaN, about which NumPy would warn at every step.
     return np.where(np.isnan(numbers) | np.isin(numbers, codes), np.nan, numbers)
+
+
+def _may_be_packed(numbers: np.ndarray, stated: ColumnSpec) -> bool:
+    """Whether numbers have the size of 20210920, and nothing is stated that a date would break."""
+    if stated.type not in (None, "continuous") or stated.min or stated.max or stated.levels:
+        return False
+    large = numbers[numbers >= 1e6]
+    return bool(len(large) > _MOSTLY * (~np.isnan(numbers)).sum() and not (large % 1).any())
+
+
+def _clock_times(column: Distinct, known: np.ndarray) -> bool:
+    """Whether texts with a colon are times, and not ratios such as the titres 1:20 and 1:160."""
+    pairs = matching(column.texts, r"\d+:\d+") & known
+    titres = matching(column.texts, r"1:\d+")[known].all()
+    return not titres and column.share(pairs & np.isnat(dates.to_times(column.texts)), known) < 0.1
+
+
+def _on_the_clock(cells: pd.Series, values: np.ndarray, stated: ColumnSpec) -> np.ndarray:
+    """Times that came as dates of a day zero are times of day. Longer durations are days."""
+    if values.dtype.kind == "M":
+        times = dates.without_day(values)
+        if times is None and stated.type == "time":
+            raise CellError(cells, ~np.isnat(values), _NO_TIME)
+        return values if times is None else times
+    days = values / np.timedelta64(1, "D")
+    outside = (days < 0) | (days >= 1)
+    if stated.type == "time" and outside.any():
+        raise CellError(cells, outside, _NO_TIME)
+    return days if outside.any() or stated.type not in (None, "time") else values
+
+
+def _codes(column: Distinct, known: np.ndarray, naming: bool) -> bool:
+    """Whether texts that look like numbers are codes, as 006 and 008.45 are."""
+    texts = column.texts[known]
+    if not matching(texts, r"-?\d*[.,]\d+").any():
+        return bool(spellings.code_like(texts).any())
+    padded = matching(column.texts, _PADDED)
+    if not padded.any():
+        return False
+    numbers = spellings.to_numbers(texts, ".")
+    if naming or len(texts) <= FEW_LABELS or _merging(texts, numbers):
+        return True
+    width = len(column.texts[padded].iloc[0].partition(".")[0])
+    if matching(texts, rf"\w{{{width}}}(\.\d+)?|[A-Z]\d+(\.\d+)?").all():
+        if np.isnan(numbers).any():
+            return True
+        remedy = 'State type = "categorical" or type = "continuous" under [columns].'
+        raise column.refusal(padded, f", which could be a code or a padded number. {remedy}")
+    return False
+
+
+def _merging(texts: pd.Series, numbers: np.ndarray) -> bool:
+    """Whether two texts with decimals, such as 250.0 and 250.00, are one number."""
+    fractions = numbers[matching(texts, r".*[.,]\d+") & ~np.isnan(numbers)]
+    return len(set(fractions)) < len(fractions)
 
 
 def _one_spelling(
@@ -236,13 +391,15 @@ def _one_spelling(
 def levels_of(cells: pd.Series) -> tuple[list[Label], np.ndarray]:
     """A clean column's distinct values in their order, and each row's rank (-1 for a gap)."""
     codes, values = pd.factorize(cells, sort=True)
-    if types.is_datetime64_any_dtype(cells):
+    if cells.dtype.kind in "Mm":
         values = values.astype(str)
     return [plain(value) for value in values.tolist()], codes
 
 
 def numbers_of(cells: pd.Series) -> np.ndarray:
-    """A clean column of numbers, or of dates as days since 1970, to the second."""
+    """A clean column as numbers: dates as days since 1970 and times as minutes, to the second."""
+    if cells.dtype.kind == "m":
+        return cells.to_numpy() / np.timedelta64(1, "m")
     if types.is_datetime64_any_dtype(cells):
         days = (cells.to_numpy() - np.datetime64(0, "s")) / np.timedelta64(1, "D")
         return days.round(SECOND_DECIMALS)

@@ -7,8 +7,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from msgspec.structs import replace
 
-from pybridge.trial.kinds import to_precision
+from pybridge.trial.dates import DAY_MINUTES, TIMES, from_seconds
+from pybridge.trial.precision import to_precision
 from pybridge.trial.schema import Schema, Variable
 from pybridge.trial.spec import Label
 from pybridge.trial.spellings import TEXT
@@ -79,7 +81,8 @@ def _merged(visits: list[Variable]) -> Variable:
             else:
                 levels.insert(at, label)
     stored = {x: code for v in visits for x, code in zip(v.levels, v.codes, strict=False)}
-    return visits[0].with_levels(tuple(levels), stored)
+    limits = tuple(dict.fromkeys(limit for variable in visits for limit in variable.limits))
+    return replace(visits[0].with_levels(tuple(levels), stored), limits=limits)
 
 
 def _column(variable: Variable, cells: np.ndarray) -> Any:
@@ -88,10 +91,30 @@ def _column(variable: Variable, cells: np.ndarray) -> Any:
         codes = np.where(gaps, -1, cells).astype(np.int32)
         return _labelled(variable.levels, codes, variable.kind == "ordinal")
     if variable.kind == "date":
-        seconds = np.rint(np.where(gaps, 0, cells).round(variable.decimals) * 86400)
-        return np.where(gaps, np.datetime64("NaT", "s"), seconds.astype("int64").view("M8[s]"))
-    if variable.decimals:
-        return to_precision(cells, variable.decimals)
+        dates = np.datetime64(0, "s") + from_seconds(cells.round(variable.decimals) * 86400)
+        if variable.notation is None:
+            return dates
+        digits = _formatted(dates, variable.notation)
+        return digits.astype("Int64") if variable.notation.startswith("%Y") else digits
+    if variable.notation in TIMES:
+        minutes = cells.round(variable.decimals) % DAY_MINUTES
+        return _formatted(np.datetime64(0, "s") + from_seconds(minutes * 60), variable.notation)
+    if variable.limits:
+        texts = pa.array(_numbers(cells, variable.decimals), from_pandas=True).cast(pa.string())
+        for limit in variable.limits:
+            texts = pc.if_else(cells == limit.substitute, limit.label, texts)
+        return pd.array(texts, TEXT)
+    return _numbers(cells, variable.decimals)
+
+
+def _formatted(dates: np.ndarray, notation: str) -> Any:
+    return pd.array(pc.strftime(pa.array(dates, from_pandas=True), notation), TEXT)
+
+
+def _numbers(cells: np.ndarray, decimals: int) -> Any:
+    if decimals:
+        return to_precision(cells, decimals)
+    gaps = np.isnan(cells)
     whole = np.rint(cells)
     if (np.abs(whole) > 2**53).any():
         return whole

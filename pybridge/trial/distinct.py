@@ -1,17 +1,37 @@
 """A column reduced to its distinct values, so that cleaning hardly costs more for more rows."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from pybridge.base.errors import InputError
-from pybridge.trial.findings import offending
+from pybridge.trial.findings import CellError
 from pybridge.trial.labels import plain
 from pybridge.trial.spec import Label
 from pybridge.trial.spellings import TEXT, matching
 
+SCALE_POINTS = 7  # no more distinct values than this are a scale
+PER_POINT = 5  # ... if there are this many cells for each
+FEW_LABELS = 20  # single nobody out, however small the trial
 _PADDING = " \t\r\n\0\u00a0\u200b\u3000\ufeff"
+
+
+@dataclass(frozen=True)
+class Unreadable:
+    """Stands in a cell that a reader can give no value for. It is refused only if it is used."""
+
+    what: str  # such as "a list"
+    remedy: str
+
+    def __str__(self) -> str:
+        return self.what
+
+
+def scale_like(distinct: float, cells: float) -> bool:
+    """Whether so few distinct values in so many cells are the points of a scale."""
+    return distinct <= min(SCALE_POINTS, cells / PER_POINT)
 
 
 class Distinct:
@@ -26,6 +46,12 @@ class Distinct:
             raise InputError(f"Column {cells.name!r} holds lists. Leave it out.") from None
         self.values = pd.Series(values)
         words = isinstance(values.dtype, pd.StringDtype)
+        if values.dtype == object:
+            unread = np.array([isinstance(value, Unreadable) for value in values], bool)
+            if unread.any():
+                first = values[unread.argmax()]
+                place = f"in row {cells.index[self.spread(unread, False)][0]}"
+                raise InputError(f"Column {cells.name!r} has {first} {place}. {first.remedy}")
         texts = pd.Series(values if words else [str(plain(x)) for x in values], dtype=TEXT)
         self.texts = texts.str.strip(_PADDING)
         if matching(self.texts, r"[０-９．－]+").any():
@@ -59,6 +85,6 @@ class Distinct:
         """The share of the cells with a value `among` some that have one of `these`."""
         return self.counts[these & among].sum() / max(self.counts[among].sum(), 1)
 
-    def offending(self, bad: np.ndarray) -> str:
-        """The start of a message about these values."""
-        return offending(self.cells, self.spread(bad, False))
+    def refusal(self, bad: np.ndarray, complaint: str) -> CellError:
+        """The error about the cells with these values."""
+        return CellError(self.cells, self.spread(bad, False), complaint)

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from pybridge.base.errors import InputError, refuse
 from pybridge.trial.cells import levels_of, numbers_of
+from pybridge.trial.dates import TIMES
 from pybridge.trial.findings import Findings
 from pybridge.trial.formula import check_analysis
 from pybridge.trial.kinds import describe
@@ -56,7 +57,8 @@ def _variables(people: People, name: str) -> list[Encoded]:
         stated = replace(stated, type="binary" if distinct == 2 else "categorical")
         if role == "arm":
             check_limit("arms", distinct, "Is this the arm?", f"Column {name!r}")
-    variable, values = describe(cells, stated, people.cleaner.attrs.get("codes", {}).get(name, {}))
+    codes = people.cleaner.attrs.get("codes", {}).get(name, {})
+    variable, values = describe(cells, stated, codes, people.cleaner.spellings[name])
     variable = replace(variable, role=role, position=people.table.columns.get_loc(name))
     if people.repeated(name):
         return _per_visit(people, variable, values)
@@ -75,7 +77,7 @@ def _role(spec: Spec, name: str) -> Role:
 def _stated(spec: Spec, name: str, role: Role) -> ColumnSpec:
     """What the user states about a column, with what its role implies."""
     stated = spec.column(name)
-    if role in ("arm", "event") and stated.type in ("continuous", "count", "date"):
+    if role in ("arm", "event") and stated.type in ("continuous", "count", "date", "time"):
         raise InputError(f"Column {name!r} is the {role}, so it cannot be {stated.type}.")
     if role == "time":
         if stated.type not in (None, "continuous", "count"):
@@ -169,8 +171,12 @@ def spec_like(schema: Schema, spec: Spec | None) -> Spec:
     arm = schema.variables[schema.arm].column
     spec, long, columns = spec or Spec(arm), schema.layout.long, {}
     for v in schema.variables:
-        codes = spec.column(v.column).missing_codes
-        columns[v.column] = ColumnSpec(v.kind, levels=v.levels or None, missing_codes=codes)
+        columns[v.column] = ColumnSpec(
+            "time" if v.notation in TIMES else v.kind,
+            levels=v.levels or None,
+            missing_codes=spec.column(v.column).missing_codes,
+            substitutes={limit.label: limit.substitute for limit in v.limits},
+        )
     repeated = dict.fromkeys(v.column for v in schema.variables if v.slot is not None)
     return replace(
         spec,
@@ -186,6 +192,8 @@ def spec_like(schema: Schema, spec: Spec | None) -> Spec:
 
 
 def _like(variable: Variable, cells: pd.Series) -> Encoded:
+    if variable.notation in TIMES:
+        return variable, variable.on_clock(numbers_of(cells)).round(2)
     if not variable.discrete:
         return variable, numbers_of(cells)
     found, ranks = levels_of(cells)

@@ -121,7 +121,10 @@ def _cleaned(table: pd.DataFrame, spec: Spec, places: Iterable[int], strict: boo
     for place in places:
         cells = table.iloc[:, place]
         with findings.checking():
-            clean.isetitem(place, cleaner.clean(cells, spec.column(cells.name)))
+            values = cleaner.clean(cells, spec.column(cells.name))
+            # The substitutes of `read_like` are the real trial's. Others would mean nothing.
+            if strict or not cleaner.spellings[cells.name].limits:
+                clean.isetitem(place, values)
     if strict:
         findings.settle()
         return clean

@@ -39,9 +39,19 @@ class Findings:
         refuse(list(dict.fromkeys(self.problems)), self.source)
 
 
-def offending(cells: pd.Series, bad: np.ndarray) -> str:
-    """The start of a message about these cells: their column, their values and the first row."""
-    found = cells[bad]
-    shown = [f"{x:.15g}" if isinstance(x, float) else str(x)[:60] for x in found.unique()]
-    more = f" and {counted(len(found) - 1, 'other')}" if len(found) > 1 else ""
-    return f"Column {cells.name!r} has {listing(shown, 4)} in row {found.index[0]}{more}"
+class CellError(InputError):
+    """A message about some cells of a column: their values, their first row, and the `complaint`.
+
+    `discreet` says the same without the values, for what is stored or passed on.
+    """
+
+    def __init__(self, cells: pd.Series, bad: np.ndarray, complaint: str) -> None:
+        found = cells[bad]
+        shown = [f"{x:.15g}" if isinstance(x, float) else str(x)[:60] for x in found.unique()]
+        more = f" and {counted(len(found) - 1, 'other')}" if len(found) > 1 else ""
+        where = f"in row {found.index[0]}{more}{complaint}"
+        super().__init__(f"Column {cells.name!r} has {listing(shown, 4)} {where}")
+        self.discreet = f"it has a cell {where}"
+
+    def __reduce__(self) -> tuple[type, tuple[str]]:
+        return InputError, (str(self),)  # the cells stay in their process

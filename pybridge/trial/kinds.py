@@ -8,39 +8,47 @@ from msgspec.structs import replace
 from pandas.api import types
 
 from pybridge.base.errors import InputError, listing
-from pybridge.trial.cells import SECOND_DECIMALS, levels_of, numbers_of
-from pybridge.trial.findings import offending
+from pybridge.trial.cells import SECOND_DECIMALS, Spelling, levels_of, numbers_of
+from pybridge.trial.dates import DAY_MINUTES
+from pybridge.trial.distinct import FEW_LABELS, PER_POINT, SCALE_POINTS, scale_like
+from pybridge.trial.findings import CellError
 from pybridge.trial.labels import in_rank_order, matcher
 from pybridge.trial.limits import check_limit
+from pybridge.trial.precision import precision, to_precision
 from pybridge.trial.schema import Variable
-from pybridge.trial.spec import DISCRETE, LARGEST, ColumnSpec, Kind, Label
-
-_SCALE_POINTS = 7  # numbers with no more distinct values than this are a scale
-_PER_POINT = 5  # ... if there are this many cells for each
-_FEW_LABELS = 20  # single nobody out, however small the trial
-_DIGITS = 15  # that a float always gives back
+from pybridge.trial.spec import DISCRETE, LARGEST, ColumnSpec, ColumnType, Label
 
 
 def describe(
-    cells: pd.Series, stated: ColumnSpec, codes: dict[Label, float]
+    cells: pd.Series, stated: ColumnSpec, codes: dict[Label, float], spelling: Spelling
 ) -> tuple[Variable, np.ndarray]:
     """A column as a baseline variable, and its rows as numbers. `codes` are of value labels."""
     name = str(cells.name)
     if pd.isna(cells.array).all():
         raise InputError(f"Column {name!r} is empty. Leave it out of the spec.")
-    variable = Variable(name, name, 0, "baseline", stated.type or infer_kind(cells, stated))
+    if spelling.type is not None and spelling.type != stated.type:
+        dated = spelling.type == "date"
+        stated = replace(stated, type=spelling.type, min=None if dated else stated.min)
+    kind = stated.type or infer_kind(cells, stated)
+    if kind == "time":
+        return _time_of_day(Variable(name, name, 0, "baseline", "continuous"), cells, stated)
+    variable = Variable(name, name, 0, "baseline", kind, notation=spelling.notation)
     if variable.discrete:
         return _discrete(variable, cells, stated, codes)
+    if spelling.limits:
+        variable = replace(variable, limits=spelling.limits)
     return _numeric(variable, cells, stated)
 
 
-def infer_kind(cells: pd.Series, stated: ColumnSpec) -> Kind:
+def infer_kind(cells: pd.Series, stated: ColumnSpec) -> ColumnType:
     """The kind that a clean column's values suggest."""
     if types.is_datetime64_any_dtype(cells):
         return "date"
+    if cells.dtype.kind == "m":
+        return "time"
     labels = isinstance(cells.dtype, pd.CategoricalDtype)
     seen = np.asarray(cells.cat.codes if labels else cells)[~pd.isna(cells.array)]
-    many = len(pd.unique(seen[:200])) > _SCALE_POINTS  # which spares counting them all
+    many = len(pd.unique(seen[:200])) > SCALE_POINTS  # which spares counting them all
     distinct = np.inf if many else len(pd.unique(seen))
     if labels or stated.levels:
         ordered = cells.cat.ordered if labels else True
@@ -48,9 +56,9 @@ def infer_kind(cells: pd.Series, stated: ColumnSpec) -> Kind:
     if (stated.min, stated.max, stated.decimals, stated.after) == (None,) * 4:
         if distinct == 1:
             return "categorical"
-        if distinct == 2 and (len(seen) >= 2 * _PER_POINT or np.isin(seen, [0, 1, 2]).all()):
+        if distinct == 2 and (len(seen) >= 2 * PER_POINT or np.isin(seen, [0, 1, 2]).all()):
             return "binary"
-        if distinct <= min(_SCALE_POINTS, len(seen) / _PER_POINT):
+        if scale_like(distinct, len(seen)):
             return "ordinal"
     return "count" if _count_like(seen) and not stated.decimals else "continuous"
 
@@ -66,35 +74,12 @@ def _count_like(x: np.ndarray) -> bool:
     return bool(np.mean(x == 0) >= 0.15 or near_zero or tailed)
 
 
-def precision(x: np.ndarray) -> int:
-    """The decimals that numbers were recorded to, seen through the noise of 87.9999999."""
-    size = np.abs(x)
-    if not size.any():
-        return 0
-    full = min(max(_DIGITS + 2 - int(np.log10(size.max())), 0), 300)
-    first = max(-int(np.log10(size.max())) - 1, 0)
-    for decimals in range(first, full - 2):
-        if all(_rounded(part, decimals) for part in (x[:50], x)):
-            return decimals
-    return full
-
-
-def _rounded(x: np.ndarray, decimals: int) -> bool:
-    noise = np.minimum(2e-7 * np.abs(x), 1e-3 * 10.0**-decimals) + 1e-12 * 10.0**-decimals
-    return bool((np.abs(x - x.round(decimals)) <= noise).all())
-
-
-def to_precision(x: np.ndarray, decimals: int) -> np.ndarray:
-    """Numbers rounded, except where the decimals are more than a float holds."""
-    return np.where(np.abs(x) < 10.0 ** (_DIGITS - decimals), x.round(decimals) + 0.0, x)
-
-
 def _numeric(
     variable: Variable, cells: pd.Series, stated: ColumnSpec
 ) -> tuple[Variable, np.ndarray]:
     values = numbers_of(cells)
     if (huge := np.abs(values) > LARGEST).any():
-        raise InputError(f"{offending(cells, huge)}, too large to be a measure.")
+        raise CellError(cells, huge, ", too large to be a measure.")
     dated = variable.kind == "date"
     if any(isinstance(x, date) != dated for x in (stated.min, stated.max) if x is not None):
         wanted = "dates, as in min = 2020-01-31" if dated else "numbers"
@@ -103,24 +88,42 @@ def _numeric(
     if dated:
         decimals = SECOND_DECIMALS if np.nanmax(values % 1) else 0
     values = to_precision(values, decimals)
+    if variable.limits:  # a substitute says nothing of the precision
+        known = values[~np.isnan(values) & ~variable.censored(values)]
+        decimals = precision(np.append(known, [limit.value for limit in variable.limits]))
     low, high = stated.bounds
     if variable.kind == "count":
         low = max(low or 0.0, 0.0)
         if decimals:
-            raise InputError(
-                f"{offending(cells, values % 1 > 0)}, but a count is whole. Correct the cell, or "
-                'state type = "continuous".'
-            )
+            remedy = 'Correct the cell, or state type = "continuous".'
+            raise CellError(cells, values % 1 > 0, f", but a count is whole. {remedy}")
     for bound, sign, word in ((low, -1, "below its minimum"), (high, 1, "above its maximum")):
         if bound is not None and (bad := sign * values > sign * bound).any():
             shown = np.datetime64(int(bound), "D") if dated else f"{bound:g}"
-            raise InputError(
-                f"{offending(cells, bad)}, {word} of {shown}. Correct the cell or the bound, or "
-                "list the value in `missing_codes`."
-            )
+            remedy = "Correct the cell or the bound, or list the value in `missing_codes`."
+            raise CellError(cells, bad, f", {word} of {shown}. {remedy}")
     if stated.decimals is not None and variable.kind == "continuous":
         decimals = stated.decimals
     return replace(variable, minimum=low, maximum=high, decimals=decimals), values
+
+
+def _time_of_day(
+    variable: Variable, cells: pd.Series, stated: ColumnSpec
+) -> tuple[Variable, np.ndarray]:
+    """Minutes since midnight. Times around midnight, such as bedtimes, run on past it."""
+    minutes = numbers_of(cells)
+    seconds = bool(np.nanmax(minutes % 1))
+    last = DAY_MINUTES - (0.02 if seconds else 1)
+    night = replace(variable, maximum=last + DAY_MINUTES / 2)
+    low, high = stated.bounds
+    if high is None:
+        overnight = low is None and np.nanstd(night.on_clock(minutes)) < np.nanstd(minutes) / 2
+        high = night.maximum if overnight else last
+    if high is not None and high > DAY_MINUTES:
+        minutes, low = night.on_clock(minutes), low or DAY_MINUTES / 2
+    variable = replace(variable, notation="%H:%M:%S" if seconds else "%H:%M")
+    bounded = replace(stated, min=low or 0.0, max=high)
+    return _numeric(variable, pd.Series(minutes.round(2), cells.index, name=cells.name), bounded)
 
 
 def _discrete(
@@ -133,7 +136,7 @@ def _discrete(
         found, ranks = levels_of(cells)
     check_limit("levels", len(found), "Group them, or leave it out.", f"Column {name!r}")
     unstated = stated.type not in DISCRETE and not stated.levels
-    if unstated and len(found) > _FEW_LABELS and identifying(cells):
+    if unstated and len(found) > FEW_LABELS and identifying(cells):
         raise InputError(
             f"Column {name!r} has {len(found):,} different labels in {cells.count():,} cells, such "
             f"as {listing(found[:2])}, like an identifier or free text. Leave it out, or state "
@@ -157,7 +160,7 @@ def _discrete(
 
 def identifying(cells: pd.Series) -> bool:
     """Whether a column of labels has so many that they single people out."""
-    return cells.nunique() > max(_FEW_LABELS, cells.count() / 2)
+    return cells.nunique() > max(FEW_LABELS, cells.count() / 2)
 
 
 def _order(
@@ -183,8 +186,7 @@ def _order(
     named = map(matcher(found, stored), levels)
     order = list(dict.fromkeys(k for k in named if k is not None))
     if len(order) < len(found):
-        raise InputError(
-            f"{offending(cells, (ranks >= 0) & ~np.isin(ranks, order))}, outside its `levels`. "
-            "Add it there or to `missing_codes`, or correct the cell."
-        )
+        remedy = "Add it there or to `missing_codes`, or correct the cell."
+        outside = (ranks >= 0) & ~np.isin(ranks, order)
+        raise CellError(cells, outside, f", outside its `levels`. {remedy}")
     return order

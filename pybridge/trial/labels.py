@@ -118,7 +118,11 @@ def in_time_order(visits: Sequence[Label]) -> list[Label] | None:
 
 
 def in_rank_order(levels: Sequence[Label]) -> list[Label] | None:
-    """Labels such as `1_mild` and `2_severe` by their leading numbers, if each has its own."""
-    starts = [re.match(r"-?\d+(\.\d+)?", str(level)) for level in levels]
-    ranks = {float(start[0]): level for start, level in zip(starts, levels, strict=True) if start}
+    """Labels such as `1_mild` and `>2` by their leading numbers, if each has its own."""
+    starts = [re.match(r"(?:([<≤])|([>≥]))?=? *(-?\d+(\.\d+)?)", str(level)) for level in levels]
+    ranks = {
+        (float(start[3]), bool(start[2]) - bool(start[1])): level
+        for start, level in zip(starts, levels, strict=True)
+        if start
+    }
     return [ranks[rank] for rank in sorted(ranks)] if len(ranks) == len(levels) else None

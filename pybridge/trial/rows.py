@@ -1,7 +1,8 @@
 """Which rows count, and whose they are: the spec's columns, its filter, the ids and the arm."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,13 +10,14 @@ import pandas as pd
 from pybridge.base.errors import InputError, listing, suggest
 from pybridge.base.words import counted
 from pybridge.trial.cells import Cleaner, levels_of
-from pybridge.trial.findings import Findings, offending
+from pybridge.trial.findings import CellError, Findings
 from pybridge.trial.labels import key, matcher
 from pybridge.trial.limits import check_shape
 from pybridge.trial.spec import ColumnSpec, Spec, several
 
 _DERIVATION = "DTYPE"  # ADaM's mark on a row that was not observed
-_CARRIED = r"(?i)\s*([A-Z]OCF|[A-Z]OV|WC|BC)\s*"
+_ADAM = ("USUBJID", "PARAMCD", "AVAL", "AVISIT")
+_BLANKS = ("NA", "N/A", "NaN", "<NA>", "NULL", ".")  # as other programs write an empty cell
 
 
 def find_columns(table: pd.DataFrame, names: Sequence[str]) -> dict[str, list[int]]:
@@ -37,7 +39,8 @@ def select(table: pd.DataFrame, spec: Spec, findings: Findings, real: bool) -> p
         )
     check_shape(*table.shape)
     needed = [*spec.named, *spec.filter, *spec.columns] if real else spec.named
-    found = find_columns(table, list(dict.fromkeys([*needed, *spec.filter, _DERIVATION])))
+    marks = [_DERIVATION] if derivation_column(table.columns) not in (None, *spec.filter) else []
+    found = find_columns(table, list(dict.fromkeys([*needed, *spec.filter, *marks])))
     for name, positions in found.items():
         if not positions and name in needed:
             findings.problems.append(f"There is no column {name!r}. {suggest(name, table.columns)}")
@@ -60,7 +63,8 @@ def filtered(table: pd.DataFrame, spec: Spec, cleaner: Cleaner) -> pd.DataFrame:
     keep = np.ones(len(table), bool)
     for name in (name for name in spec.filter if name in table):
         wanted = several(spec.filter[name])
-        stated = ColumnSpec(levels=tuple(label for label in wanted if label != ""))
+        blanks = _BLANKS if name.upper() == _DERIVATION else ()
+        stated = ColumnSpec(levels=tuple(x for x in wanted if x != ""), missing_codes=blanks)
         levels, ranks = levels_of(cleaner.clean(table[name], stated, naming=True))
         find = matcher(levels, cleaner.codes(name, levels))
         passing = [-1 if label == "" else find(label) for label in wanted]
@@ -70,12 +74,14 @@ def filtered(table: pd.DataFrame, spec: Spec, cleaner: Cleaner) -> pd.DataFrame:
                 f"No row passes [filter] once {name!r} must be {listing(wanted)}. "
                 f"That column has {listing(levels) or 'only blanks'}."
             )
-    if _DERIVATION in table and _DERIVATION not in spec.filter:
-        carried = keep & carried_forward(table[_DERIVATION])
-        if carried.any():
-            raise InputError(
-                f"{offending(table[_DERIVATION], carried)}: these values were carried forward, "
-                f'not observed, and hide the dropout. Add {_DERIVATION} = "" under [filter].'
+    if _DERIVATION in table and _DERIVATION not in (*spec.filter, *spec.baseline):
+        marks = cleaner.clean(table[_DERIVATION], ColumnSpec(missing_codes=_BLANKS), naming=True)
+        if (derived := keep & marks.notna().to_numpy()).any():
+            raise CellError(
+                table[_DERIVATION],
+                derived,
+                ": these rows were derived (carried forward, averaged or imputed), not observed, "
+                f'and hide the dropout. Add {_DERIVATION} = "" under [filter].',
             )
     if keep.all():
         return table
@@ -88,9 +94,11 @@ def filtered(table: pd.DataFrame, spec: Spec, cleaner: Cleaner) -> pd.DataFrame:
     return table[keep]
 
 
-def carried_forward(cells: pd.Series) -> np.ndarray:
-    """The rows that a column marks as LOCF or the like."""
-    return cells.astype(str).str.fullmatch(_CARRIED).to_numpy(bool, na_value=False)
+def derivation_column(columns: Iterable[Any]) -> str | None:
+    """ADaM's DTYPE, in which any text marks a derived row. Lower case counts only in ADaM."""
+    names = {str(name).strip().upper(): str(name) for name in columns}
+    name = names.get(_DERIVATION)
+    return name if name and (name.isupper() or set(_ADAM) & set(names)) else None
 
 
 def number_people(ids: pd.DataFrame) -> np.ndarray:

@@ -11,6 +11,8 @@ import msgspec
 import numpy as np
 
 from pybridge.base.documents import Document
+from pybridge.trial.censoring import DetectionLimit
+from pybridge.trial.dates import DAY_MINUTES, Notation
 from pybridge.trial.spec import DISCRETE, UNPLANNED, AnalysisSpec, Kind, Label, Long
 
 Role = Literal["baseline", "arm", "visit", "outcome", "time", "event"]
@@ -43,6 +45,8 @@ class Variable(Document):
     relation: Relation | None = None
     slot: int | None = None  # of a long table's repeated column: its place in the schedule
     codes: tuple[float, ...] = ()  # what a Stata or SPSS file stores for each level
+    limits: tuple[DetectionLimit, ...] = ()  # on each side, the outermost first
+    notation: Notation | None = None  # of dates without separators, and of times of day
 
     @property
     def discrete(self) -> bool:
@@ -64,6 +68,26 @@ class Variable(Document):
         if not self.numbered:
             return cells
         return np.array([*self.levels, np.nan], float)[np.nan_to_num(cells, nan=-1).astype(int)]
+
+    def censored(self, values: np.ndarray) -> np.ndarray:
+        """Which values are substitutes for a detection limit."""
+        return np.isin(values, [limit.substitute for limit in self.limits])
+
+    def censor(self, values: np.ndarray) -> np.ndarray:
+        """Drawn values, with those beyond a detection limit moved to its substitute.
+
+        Call it after rounding. Without limits, it returns the array that it was given.
+        """
+        for limit in self.limits:
+            if not limit.partial:
+                moved = limit.beyond(values) & ~self.censored(values)
+                values = np.where(moved, limit.substitute, values)
+        return values
+
+    def on_clock(self, minutes: np.ndarray) -> np.ndarray:
+        """Times of day on this variable's clock, which may run from noon to noon."""
+        overnight = (self.maximum or 0) > DAY_MINUTES
+        return minutes + DAY_MINUTES * (overnight & (minutes < DAY_MINUTES / 2))
 
     def keeping(self, codes: np.ndarray) -> "Variable":
         """This variable with only the levels that have these codes, and no trace of the others."""

@@ -13,6 +13,7 @@ VERSION = 1
 LARGEST = 1e100  # no measure is as large, and its square is still finite
 
 Kind = Literal["continuous", "count", "binary", "categorical", "ordinal", "date"]
+ColumnType = Literal[Kind, "time"]  # a time of day is continuous, in minutes
 DISCRETE = ("binary", "categorical", "ordinal")
 Label = str | bool | int | float
 
@@ -20,7 +21,7 @@ Label = str | bool | int | float
 class ColumnSpec(Document):
     """What the user states about one column. The rest is inferred."""
 
-    type: Kind | None = None
+    type: ColumnType | None = None
     min: float | date | None = None
     max: float | date | None = None
     decimals: int | None = None
@@ -28,6 +29,7 @@ class ColumnSpec(Document):
     arms: tuple[Label, ...] | None = None  # the column exists in these arms only
     after: str | None = None  # never earlier, or less, than that column
     missing_codes: tuple[Label, ...] = ()  # beside those of the whole table
+    substitutes: dict[str, float] = {}  # noqa: RUF012  a detection limit, such as "<50" -> its value
 
     @property
     def bounds(self) -> tuple[float | None, float | None]:
@@ -234,6 +236,8 @@ def _column_problems(stated: ColumnSpec, spec: Spec) -> Iterator[str]:
         yield f"a {stated.type} column has no `levels`."
     if stated.levels is not None and len(set(stated.levels)) < len(stated.levels):
         yield "`levels` names a level twice."
+    if not all(abs(value) < LARGEST for value in stated.substitutes.values()):
+        yield "`substitutes` must be finite."
     if stated.arms is not None and not stated.arms:
         yield "`arms` names no arm."
     if stated.after is not None and stated.after not in spec.modelled:

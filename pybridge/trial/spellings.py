@@ -1,4 +1,4 @@
-"""Numbers and dates as people type them. Each function takes a column's distinct texts."""
+"""Numbers as people type them. Each function takes a column's distinct texts."""
 
 import numpy as np
 import pandas as pd
@@ -15,21 +15,6 @@ _NUMBER = {
 }
 _PLAIN_WHOLE, _PLAIN = (rf"^(?:-?(?:0|[1-9]\d{{0,14}}){end}|NA|)$" for end in ("", r"(?:\.\d+)?"))
 _DECORATED = r"\([\d.,]+\)|[\d.,]+ ?[-%]|[$€£] ?[\d.,]+"
-_CLOCK = r"(?:[ T:]\d{1,2}:\d\d.*)?"
-_DATE = (
-    r"(?:\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d"
-    r"|\d\d?[-/ ]?(?:MONTH)[-/ ,]*\d{2,4}|(?:MONTH) \d\d?,? \d{4})"
-).replace("MONTH", "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-zA-Z]*")
-_DAY_FORMATS = [
-    *(f"%d{mark}%m{mark}%Y" for mark in "/.-"),
-    *(f"%m{mark}%d{mark}%Y" for mark in "/-"),
-    *(f"%Y{mark}%m{mark}%d" for mark in "/."),
-    *(f"%d{mark}{month}{mark}%Y" for mark in ("", " ", "-", "/") for month in ("%b", "%B")),
-    *(f"{month} %d{comma} %Y" for comma in (",", "") for month in ("%b", "%B")),
-]
-_DATE_FORMATS = [
-    day + clock for clock in ("", " %H:%M", " %H:%M:%S", ":%H:%M:%S") for day in _DAY_FORMATS
-]
 
 
 def matching(texts: pd.Series, pattern: str) -> np.ndarray:
@@ -81,33 +66,3 @@ def number_like(texts: pd.Series) -> np.ndarray:
 def code_like(texts: pd.Series) -> np.ndarray:
     """The texts that a number would not give back: 006, and digits past a float's precision."""
     return matching(texts, r"0\d+|\d{16,}")
-
-
-def date_like(texts: pd.Series) -> np.ndarray:
-    """The texts that have the shape of a date."""
-    return matching(texts, _DATE + _CLOCK)
-
-
-def to_dates(texts: pd.Series, stated: str | None) -> dict[str, np.ndarray]:
-    """The readings, by format, that make dates of the most texts. Two or more are an ambiguity."""
-    iso = matching(texts, r"\d{4}-\d\d?-\d\d?" + _CLOCK)
-    if iso.all() or (iso.any() and not stated):
-        local = texts.where(iso).str.replace(
-            r"(:\d\d(?:\.\d+)?) ?(?:Z|[-+][\d:]+)$", r"\1", regex=True
-        )
-        return {"ISO8601": _parse(local, "ISO8601")}
-    sample = texts[date_like(texts)][:5]
-    formats = [stated] if stated else [f for f in _DATE_FORMATS if _found(_parse(sample, f))]
-    readings = {form: _parse(texts, form) for form in formats or _DATE_FORMATS[:1]}
-    best = max(map(_found, readings.values()))
-    distinct = {dates.tobytes(): form for form, dates in readings.items() if _found(dates) == best}
-    return {form: readings[form] for form in distinct.values()}
-
-
-def _parse(texts: pd.Series, form: str) -> np.ndarray:
-    dates = pd.to_datetime(texts.astype(object), format=form, errors="coerce", utc=True)
-    return dates.dt.tz_localize(None).to_numpy("datetime64[s]")
-
-
-def _found(dates: np.ndarray) -> int:
-    return int((~np.isnat(dates)).sum())

@@ -8,28 +8,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pybridge import InputError, Trial, read_trial
+from pybridge import InputError, Trial
 from pybridge.trial.align import align
 from pybridge.trial.cells import Cleaner
 from pybridge.trial.findings import Findings
-from pybridge.trial.kinds import precision
-from pybridge.trial.spec import ColumnSpec, FileOptions, Spec, parse_spec
+from pybridge.trial.precision import precision
+from pybridge.trial.spec import ColumnSpec, FileOptions, Spec
 from pybridge.trial.spellings import TEXT
-
-
-@pytest.fixture
-def column(tmp_path):
-    """Read these cells as the CSV column x. The result is the trial and the column written back."""
-
-    def read(cells, separator=",", stated=None, **keys):
-        rows = [f'{"AB"[k % 2]}{separator}"{cell}"' for k, cell in enumerate(cells)]
-        path = tmp_path / "t.csv"
-        path.write_text("\n".join([f"arm{separator}x", *rows]), encoding="utf-8")
-        spec = {"arm": "arm", "control": "A", "baseline": ["x"], "columns": {"x": stated or {}}}
-        trial = read_trial(path, parse_spec(spec | keys))
-        return trial, [None if pd.isna(x) else x for x in trial.to_frame()["x"]]
-
-    return read
 
 
 @pytest.mark.parametrize(
@@ -57,7 +42,7 @@ def test_cells_come_back_as_meant(column, cells, expected):
     ("cells", "stated", "cause"),
     [
         (["1", "2", ".", "4"], {}, r"'x' has '\.' in row 4.*missing_codes"),
-        (["1", "2", "<0.5", "4"], {}, "'<0.5' in row 4"),
+        (["1", "2", "~0.5", "4"], {}, "'~0.5' in row 4"),
         (["(1)", "(2)", "(3)", "4"], {}, "where a number is expected"),
         (["1,234", "2,345", "12"], {}, "decimals or thousands"),
         (["EU", "NA", "EU"], {}, "a label or a missing value"),

@@ -24,7 +24,9 @@ def draft(table: pd.DataFrame, given: dict[str, Any]) -> tuple[Plan, Trial | Inp
     for name in table.columns[table.columns.duplicated() | (table.columns == "")]:
         plan.left_out[name] = "several columns have this name" if name else "a column with no name"
     values.clean_columns(plan, table.drop(columns=list(plan.left_out)))
-    refuse([plan.left_out[name] for name in _essential(plan) if name in plan.left_out])
+    refuse(
+        [f"{name!r}: {plan.left_out[name]}." for name in _essential(plan) if name in plan.left_out]
+    )
     shape.guess_filter(plan)
     _guess_control(plan)
     shape.guess_shape(plan)

@@ -9,8 +9,8 @@ import pandas as pd
 from pybridge.base.words import some
 from pybridge.trial.cells import levels_of
 from pybridge.trial.draft.plan import Plan
-from pybridge.trial.labels import in_time_order, moment, plain
-from pybridge.trial.rows import carried_forward, first_values, number_people
+from pybridge.trial.labels import in_time_order, moment, plain, words
+from pybridge.trial.rows import derivation_column, first_values, number_people
 
 SITE = r"(study)?site(id|no|gr\d*)?|cent(er|re)|clinic|hospital|country|region|(pool)?inv(id)?"
 ID = r"u?subj(ect)?(id|no)?|p(at)?(id|no)(num)?|ptid|(id|randno|mrn)(num|no)?"
@@ -40,8 +40,8 @@ def guess_filter(plan: Plan) -> None:
         sizes = plan.clean[name].value_counts(sort=False)
         others = some((str(plain(label)) for label in sizes.index), 12)
         keep(name, plain(sizes.idxmax()), f"one parameter of those stacked here: {others}")
-    if (name := columns.get("DTYPE")) and carried_forward(plan.clean[name]).any():
-        keep(name, "", "the other rows were carried forward, and would hide the dropout")
+    if name := derivation_column(plan.clean):
+        keep(name, "", "the other rows were derived, not observed, and would hide the dropout")
     if name := columns.get("ANL01FL"):
         keep(name, "Y", "the record chosen for analysis")
 
@@ -116,13 +116,18 @@ def identifiers(plan: Plan) -> list[str]:
     ]
 
 
+def named_like_id(name: str) -> bool:
+    """Whether a column's name ends as an id's does, so that 20210101 in it is no date."""
+    return _whole_name(name) or bool(re.fullmatch(ID, (words(name) or [""])[-1]))
+
+
 def _whole_name(name: str) -> bool:
     return bool(re.fullmatch(_PERSON, name.casefold()))
 
 
 def _id_like(plan: Plan, name: str) -> bool:
     cells = plan.clean[name]
-    return cells.dtype.kind != "M" and (cells.dtype != float or is_whole(cells))
+    return cells.dtype.kind not in "Mm" and (cells.dtype != float or is_whole(cells))
 
 
 def is_whole(numbers: pd.Series) -> bool:
@@ -149,7 +154,7 @@ def _guess_visit(plan: Plan, person: np.ndarray, key: list[str], timed: bool = T
         return len(pairs) > len(person) / 2 and pairs.duplicated().mean() < 0.02
 
     names = [name for name in plan.called(_VISIT) if name not in key and once_each(name)]
-    names = [name for name in names if plan.clean[name].dtype.kind != "M"]
+    names = [name for name in names if plan.clean[name].dtype.kind not in "Mm"]
     if not names:
         return False
     name = min(names, key=lambda n: (plan.clean[n].nunique(), plan.clean[n].dtype != float))

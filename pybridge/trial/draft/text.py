@@ -16,7 +16,7 @@ _SECTIONS = {
     "filter": "Only the rows with these values are read.",
     "long": "One row per person and visit. A visit without a row was missed.",
     "columns": "All guessed from the values. Add the `max` of a scale. Types: continuous, count,\n"
-    "binary, categorical, ordinal, date.",
+    "binary, categorical, ordinal, date, time.",
 }
 
 

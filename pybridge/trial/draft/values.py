@@ -11,9 +11,11 @@ from pandas.api import types
 from pybridge.base.documents import convert
 from pybridge.base.errors import InputError
 from pybridge.trial.cells import Cleaner, levels_of
+from pybridge.trial.censoring import CENSORED
+from pybridge.trial.dates import time_like
 from pybridge.trial.draft.plan import Plan
-from pybridge.trial.draft.shape import SITE, is_whole, people
-from pybridge.trial.findings import Findings
+from pybridge.trial.draft.shape import SITE, is_whole, named_like_id, people
+from pybridge.trial.findings import CellError, Findings
 from pybridge.trial.kinds import identifying, infer_kind
 from pybridge.trial.labels import in_rank_order, means_yes, plain
 from pybridge.trial.limits import most
@@ -24,7 +26,9 @@ _NOTHING = r"\.|\?+|NA(_NA)?|#?N/A|NaN|NULL|<NA>"  # in any column
 _NO_NUMBER = r"[-–—*_]+|\.[a-zA-Z]|(?i:n\.?[ad]\.?|missing|unk(nown)?|not done|null|none)"
 _NO_ANSWER = r"(?i)refused|declined|do(n.?t| not) know|unknown|missing|no answer|not (done|asked)"
 _NO_ARM = r"(?i:screen(ing)? ?fail\w*|scrnfail|notassgn|not (assigned|randomi[sz]ed))"
-_SENTINELS = (-9999, -999, -99, -9, 99, 999, 9999, 99999)
+_NINES = [float(f"{'9' * whole}.{'9' * part}") for whole in range(2, 6) for part in range(3)]
+_SENTINELS = np.array([-9, -9.9, *_NINES, *(-nines for nines in _NINES)])
+_OPEN_END = np.datetime64("2900-01-01")  # a later date means "not yet" or "unknown"
 _FEW = 12  # labels, in a column that mixes them with numbers
 
 
@@ -38,15 +42,19 @@ def clean_columns(plan: Plan, table: pd.DataFrame) -> None:
     for name in table.columns:
         stated = convert(plan.stated(name), ColumnSpec, name)
         try:
-            plan.clean[name] = cleaner.clean(table[name], stated, naming=name == plan.arm)
+            naming = name == plan.arm or name in plan.ids or named_like_id(name)
+            plan.clean[name] = cleaner.clean(table[name], stated, naming)
+            if cleaner.spellings[name].limits:
+                plan.state(name, "it has a detection limit", type="continuous")
         except InputError as error:
-            if name == plan.arm:
+            if name in (plan.arm, plan.keys.get("outcome"), *plan.ids):
                 raise
             if table[name].astype(str).nunique() <= _FEW and "number is expected" in str(error):
                 plan.state(name, "it mixes numbers and text", type="categorical")
                 plan.clean[name] = cleaner.clean(table[name], ColumnSpec("categorical"))
             else:
-                plan.left_out[name] = str(error).rstrip(".")
+                why = error.discreet if isinstance(error, CellError) else str(error)
+                plan.left_out[name] = why.rstrip(".")
 
 
 def _missing_codes(plan: Plan, table: pd.DataFrame) -> list[str]:
@@ -57,7 +65,7 @@ def _missing_codes(plan: Plan, table: pd.DataFrame) -> list[str]:
         unanswered = [code for code in meanings if re.fullmatch(_NO_ANSWER, meanings[code])]
         if unanswered and types.is_numeric_dtype(table[name]):
             plan.state(name, "their labels say that they are no values", missing_codes=unanswered)
-        if types.is_numeric_dtype(table[name]) or table[name].dtype.kind == "M":
+        if types.is_numeric_dtype(table[name]) or table[name].dtype.kind in "Mm":
             continue
         cells = table[name].astype(TEXT)
         if plain_numbers(cells, whole=False) is not None:
@@ -69,7 +77,8 @@ def _missing_codes(plan: Plan, table: pd.DataFrame) -> list[str]:
         everywhere |= set(texts[nothing])
         if name == plan.arm and (unassigned := matching(texts, _NO_ARM)).any():
             plan.state(name, "these people have no arm", missing_codes=sorted(texts[unassigned]))
-        words, numbers = matching(texts, _NO_NUMBER) & ~nothing, number_like(texts)
+        words = matching(texts, _NO_NUMBER) & ~nothing
+        numbers = number_like(texts) | matching(texts, CENSORED) | time_like(texts)
         rest = sizes[~(words | numbers | nothing | blank)].sum()
         if words.any() and numbers.sum() > 2 and rest < sizes[numbers].sum() / 10:
             plan.state(name, "text among numbers", missing_codes=sorted(set(texts[words])))
@@ -116,7 +125,7 @@ def state_types(plan: Plan, families: Sequence[Sequence[str]]) -> None:
         signed = any((plan.clean[name].to_numpy() < 0).any() for name in numbers)
         if votes:
             kind = "count" if votes["count"] >= votes["continuous"] else "continuous"
-            whole = all(is_whole(plan.clean[name]) for name in numbers)
+            whole = all(is_whole(plan.clean[n]) and not plan.stated(n).get("type") for n in numbers)
             kinds |= dict.fromkeys(numbers, kind if whole and not signed else "continuous")
         for name in family:
             plan.state(name, type=kinds[name])
@@ -139,8 +148,17 @@ def _kind(plan: Plan, name: str, sites: list[str]) -> str:
 def _sentinel(plan: Plan, name: str, sites: list[str]) -> None:
     """Take 999 or -9 for a missing code where it lies far outside a measurement's other values."""
     cells = plan.clean[name]
-    if cells.dtype != float or not (odd := np.isin(cells.to_numpy(), _SENTINELS)).any():
+    if cells.dtype.kind == "M" and (late := cells > _OPEN_END).any():
+        ends = np.datetime_as_string(np.unique(cells[late]), "auto").tolist()
+        if len(ends) == 1 and not late.all():
+            plan.state(name, "no real date, so perhaps missing", missing_codes=ends)
+            plan.clean[name] = cells.mask(late)
+    if cells.dtype != float:
         return
+    single = cells.to_numpy().clip(-1e38, 1e38).astype(np.float32)
+    if not (odd := np.isin(single, _SENTINELS.astype(np.float32))).any():
+        return
+    cells = cells.mask(odd, cells.round(2))
     rest = cells[~odd].dropna()
     if rest.empty or name in sites or name in plan.called(r".*(id|code|cd|no)"):
         return

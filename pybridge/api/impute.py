@@ -43,11 +43,11 @@ class Imputed(Result):
         return trial.to_frame(values)
 
     def to_frame(self) -> pd.DataFrame:
-        """All the tables, stacked, with their numbers in the column `.imp`."""
+        """All the tables, each under the user's index, stacked and numbered in `.imp`."""
         tables = {number: self.table(number) for number in range(1, self.m + 1)}
         if _NUMBER in tables[1]:
             raise InputError(f"The table already has a column {_NUMBER!r}. Rename it.")
-        stacked = pd.concat(tables.values(), ignore_index=True)
+        stacked = pd.concat(tables.values())
         stacked.insert(0, _NUMBER, np.repeat(list(tables), [len(t) for t in tables.values()]))
         stacked.attrs = tables[1].attrs
         return stacked

@@ -51,9 +51,8 @@ class Mechanism:
         for j, chances in self.chances.items():
             values[np.ix_(~_bernoulli(stream, chances), self.hides[j])] = np.nan
         values.flags.writeable = False
-        masked = Trial.from_values(self.trial.schema, values, tuple(self._notes()))
-        masked.ids, masked.sources = self.trial.ids, self.trial.sources
-        masked.absent, masked.times = self.trial.absent, self.trial.times
+        masked = self.trial.recoded(self.trial.schema, values)
+        masked.absent, masked.notes = self.trial.absent, tuple(self._notes())
         return masked
 
     def assumption(self, j: int) -> Assumption:

@@ -29,7 +29,7 @@ def decode(schema: Schema, values: np.ndarray, ids: pd.DataFrame | None = None) 
     person: Any = slice(None)
     by_variable = _transposed(values)
     if long:
-        person, slot = _rows(schema, values)
+        person, slot = visit_rows(schema, values)
         columns[long.column] = _labelled(long.schedule, slot, ordered=True)
         codes[long.column] = dict(zip(long.schedule, layout.visit_codes, strict=False))
     for name in dict.fromkeys(variable.column for variable in schema.variables):
@@ -62,7 +62,7 @@ def _transposed(values: np.ndarray) -> np.ndarray:
     return copy
 
 
-def _rows(schema: Schema, values: np.ndarray) -> tuple[np.ndarray, ...]:
+def visit_rows(schema: Schema, values: np.ndarray) -> tuple[np.ndarray, ...]:
     """The person and visit of each row. Somebody who came to no visit keeps an empty first row."""
     seen, possible = schema.attendance(values)
     rows = seen | possible if schema.layout.empty_rows else seen

@@ -33,7 +33,7 @@ def read_trial(path: str | Path, spec: Spec | str | Path | None = None) -> Trial
         spec = read_spec(sources[-1])
     with about(path):
         trial = Trial(_the_table(Path(path), spec.file, spec.named), spec)
-    trial.sources = tuple(sources)
+    trial.sources, trial.origin = tuple(sources), trial.origin and trial.origin.numbered()
     return trial
 
 

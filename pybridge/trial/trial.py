@@ -12,9 +12,10 @@ from pybridge.base.errors import InputError, listing
 from pybridge.base.notes import Note, distinct
 from pybridge.base.results import Result, records
 from pybridge.base.words import counted
-from pybridge.trial.decode import decode
+from pybridge.trial.decode import decode, visit_rows
 from pybridge.trial.encode import encode
 from pybridge.trial.findings import Findings
+from pybridge.trial.origin import Origin, uniquely_indexed
 from pybridge.trial.relations import learn_relations
 from pybridge.trial.schema import Schema
 from pybridge.trial.spec import Spec, parse_spec, read_spec
@@ -31,6 +32,7 @@ class Trial(Result):
     spec: Spec | None = None  # None for a trial made from values
     ids: pd.DataFrame | None = None  # the real ids, one row per person
     times: np.ndarray | None = None  # (people, schedule): rows' actual times, under [long] `time`
+    origin: Origin | None = None  # its rows in the user's table
     sources: tuple[Path, ...] = ()  # the files it came from, which no output may replace
     _arm_changes = "people"
 
@@ -48,8 +50,8 @@ class Trial(Result):
             self.sources = (Path(spec),)
             spec = read_spec(spec)
         findings = Findings()
-        schema, self.values, people = encode(frame, spec, findings)
-        self.ids, self.times = people.ids, people.times
+        schema, self.values, people = encode(uniquely_indexed(frame), spec, findings)
+        self.ids, self.times, self.origin = people.ids, people.times, Origin.of(frame, people)
         self.spec, self.notes = spec, distinct(findings.notes)
         self._arm_changes = findings.arm_changes
         self.values.flags.writeable = False
@@ -68,7 +70,7 @@ class Trial(Result):
         """The same people, with their ids, times, notes and sources, under another encoding."""
         trial = Trial.from_values(schema, values, self.notes)
         trial.spec, trial.ids, trial.sources = self.spec, self.ids, self.sources
-        trial.times = self.times
+        trial.times, trial.origin = self.times, self.origin
         return trial
 
     def __len__(self) -> int:
@@ -96,8 +98,14 @@ class Trial(Result):
         )
 
     def to_frame(self, values: np.ndarray | None = None) -> pd.DataFrame:
-        """The trial in the user's shape, with its own ids, and with other `values` if given."""
-        return decode(self.schema, self.values if values is None else values, self.ids)
+        """The trial in the user's shape, order and index, with other `values` if given."""
+        values = self.values if values is None else values
+        table = decode(self.schema, values, self.ids)
+        if self.origin is None:
+            return table
+        if self.schema.layout.long:
+            return self.origin.long(table, *visit_rows(self.schema, values))
+        return self.origin.wide(table)
 
     def headline(self) -> str:
         schema = self.schema

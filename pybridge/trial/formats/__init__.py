@@ -63,7 +63,7 @@ def read(path: Path, options: FileOptions) -> dict[str, pd.DataFrame]:
 def write(table: pd.DataFrame, path: Path, name: str) -> None:
     """Write a table. `name` is its name inside the file, where the format has one."""
     check_writable(path)
-    _module(path).write(table.rename(columns=str), path, name)
+    _module(path).write(table.rename(columns=str).reset_index(drop=True), path, name)
 
 
 def chosen(sheets: list[str], options: FileOptions) -> list[str]:

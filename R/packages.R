@@ -1,11 +1,15 @@
 # Installed packages and their tables.
 
-# The version of a package that loads, or else nothing.
-package_version_of <- function(package) {
-  if (requireNamespace(package, quietly = TRUE)) unname(getNamespaceVersion(package))
+# The version of an installed package, or else nothing. Its code is not run.
+installed_version <- function(package) {
+  if (isNamespaceLoaded(package)) {
+    unname(getNamespaceVersion(package))
+  } else if (is_installed(package)) {
+    utils::packageDescription(package, fields = "Version")
+  }
 }
 
-# Why an installed package does not load, in R's words.
+# Load a package. Returns "", or why it does not load, in R's words.
 load_failure <- function(package) {
   tryCatch(
     {

@@ -71,7 +71,8 @@ def _demo(folder: Path, engine: str | None, seed: int) -> Demo:
                 generate(trial, method, engine=name, seed=seed, baseline="chain")
                 for name in ("r", "python")
             )
-            differing[method] = int((r.astype(str) != python.astype(str)).to_numpy().sum())
+            ours, theirs = (table.astype(str).fillna("") for table in (python, r))
+            differing[method] = int((ours != theirs).to_numpy().sum())
             lines.append(
                 f"R and Python engines, {method}, seed {seed}: {differing[method]:,} of "
                 f"{r.size:,} cells differ."

@@ -12,12 +12,11 @@ from pybridge import __version__
 from pybridge.base.errors import SetupError
 from pybridge.base.notes import Note
 from pybridge.base.results import Result
-from pybridge.engines.r import IMPUTER_PACKAGES, REngine, session
+from pybridge.engines.r import IMPUTER_PACKAGES, REngine
+from pybridge.engines.r.install import find_home, release
 
-_MATCHED = {
-    "R": "4.3.1",
-    "mice": "3.16.0",
-}  # the versions that the Python engine is checked against
+# The oldest and newest releases that the Python engine is checked against.
+_CHECKED = {"R": ("4.3", "4.5"), "mice": ("3.16", "3.19")}
 
 
 class Part(NamedTuple):
@@ -57,7 +56,7 @@ def doctor() -> Checkup:
     except SetupError as error:
         return Checkup(parts, False, (Note("R", "", str(error)),))
 
-    parts.append(Part("R", str(r.version()), str(session.find_home())))
+    parts.append(Part("R", str(r.version()), str(find_home())))
     parts.append(Part("rpy2", metadata.version("rpy2")))
     problems: list[Note] = []
     cautions: list[Note] = []
@@ -70,9 +69,9 @@ def doctor() -> Checkup:
                 cautions.append(Note("R", "", f"for the imputer {optional[package]} only: {error}"))
             else:
                 problems.append(Note("R", "", str(error)))
-    cautions += [
-        Note("R", "", f"the python engine follows {name} {_MATCHED[name]}; {version} may differ")
-        for name, version, _ in parts
-        if _MATCHED.get(name, version) != version
-    ]
+    for name, version, _ in (part for part in parts if part.part in _CHECKED):
+        oldest, newest = _CHECKED[name]
+        if not release(oldest) <= release(version) <= release(newest):
+            checked = f"the python engine is checked against {name} {oldest} to {newest}"
+            cautions.append(Note("R", "", f"{checked}; for {version}, run `pybridge crosscheck`"))
     return Checkup(parts, not problems, (*problems, *cautions))

@@ -7,6 +7,14 @@ from typing import TypeVar
 from pybridge.base.words import some
 
 T = TypeVar("T")
+_NO_MEMORY = (
+    "bad_alloc",  # C++, as in XGBoost
+    "RESOURCE_EXHAUSTED",  # JAX
+    "cannot allocate vector",  # R
+    "cannot allocate memory",  # R, and the loader
+    "failed to map segment",  # the loader, at an import
+    "can't start new thread",  # Python
+)
 
 
 class PybridgeError(Exception):
@@ -17,12 +25,21 @@ class InputError(PybridgeError, ValueError):
     """A file, spec, model or option is wrong. The message says where, and the remedy."""
 
 
+class MemoryLimitError(InputError):
+    """A job was refused because it would not fit in this machine's memory."""
+
+
 class MethodError(PybridgeError):
     """The input is well formed, but the chosen method cannot be applied to it."""
 
 
 class SetupError(PybridgeError):
     """R, an R package or an optional extra is absent or broken."""
+
+
+def out_of_memory(error: BaseException) -> bool:
+    """Whether an allocation failed. Compiled libraries say so by errors of their own."""
+    return isinstance(error, MemoryError) or any(sign in str(error) for sign in _NO_MEMORY)
 
 
 def refuse(problems: Sequence[str], source: str = "") -> None:

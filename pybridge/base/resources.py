@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
-from pybridge.base.errors import InputError, suggest
+from pybridge.base.errors import InputError, MemoryLimitError, suggest
 from pybridge.base.words import size
 
 _PACKAGE = Path(__file__).resolve().parent.parent
@@ -54,7 +54,7 @@ def require_memory(needed: float, what: str, remedy: str) -> None:
     if needed > _SMALL:
         available, limit = available_memory()
         if needed > available:
-            raise InputError(
+            raise MemoryLimitError(
                 f"{what} needs about {size(needed)} of memory, and {size(available)} is "
                 f"available {limit}. {remedy}"
             )

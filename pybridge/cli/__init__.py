@@ -6,6 +6,8 @@ import signal
 import sys
 from collections.abc import Sequence
 
+_CRASHED = 70  # EX_SOFTWARE; Python's own 1 would read as a check that failed
+
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run one command, as the whole of this process."""
@@ -16,7 +18,11 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
     gc.set_threshold(50_000)  # libraries make many objects as they load, and few are garbage
     atexit.register(gc.freeze)  # nor need they be searched again on the way out
-    with stoppable():
-        from pybridge.cli.app import run
+    try:
+        with stoppable():
+            from pybridge.cli.app import run
 
-        run(sys.argv[1:] if arguments is None else arguments)
+            run(sys.argv[1:] if arguments is None else arguments)
+    except Exception:
+        sys.excepthook(*sys.exc_info())
+        sys.exit(_CRASHED)

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from pybridge import __version__
-from pybridge.base.errors import PybridgeError
+from pybridge.base.errors import PybridgeError, out_of_memory
 from pybridge.cli import commands
 from pybridge.cli.groups import with_groups
 
@@ -59,9 +59,9 @@ def run(arguments: Sequence[str]) -> None:
     """Run one command. A failure that the user can mend exits with 2, without a traceback."""
     try:
         program(*arguments[:1])(arguments, prog_name="pybridge")
-    except (PybridgeError, OSError) as error:
-        print(f"Error: {error}", file=sys.stderr)
-        sys.exit(2)
-    except MemoryError:
-        print(f"Error: {_OUT_OF_MEMORY}", file=sys.stderr)
+    except Exception as error:
+        short = out_of_memory(error)
+        if not (short or isinstance(error, PybridgeError | OSError)):
+            raise
+        print(f"Error: {_OUT_OF_MEMORY if short else error}", file=sys.stderr)
         sys.exit(2)

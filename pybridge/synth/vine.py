@@ -1,5 +1,6 @@
 """The baseline as an R-vine copula on the variables' own margins, as in the paper."""
 
+import atexit
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
@@ -36,6 +37,9 @@ def _load(copula: str) -> Any:
     import pyvinecopulib as pv
 
     return pv.Vinecop.from_json(copula)
+
+
+atexit.register(_load.cache_clear)  # pyvinecopulib reports any object that outlives it as a leak
 
 
 def fit_vine(

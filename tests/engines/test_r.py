@@ -12,7 +12,7 @@ import pytest
 import pybridge
 from pybridge.base.errors import InputError, MethodError, SetupError
 from pybridge.engines import get_engine
-from pybridge.engines.r import session
+from pybridge.engines.r import install
 from pybridge.trial.bundled import BUNDLED
 
 pytestmark = pytest.mark.r
@@ -27,8 +27,8 @@ def library(tmp_path_factory):
     about = (tiny / "DESCRIPTION").read_text()
     (speff / "DESCRIPTION").write_text(about.replace("tinytrial", "speff2trial"))
     BUNDLED["actg175"].whole().to_csv(speff / "data" / "ACTG175.csv", sep=";", index=False)
-    install = [session.find_home() / "bin" / "R", "CMD", "INSTALL", "--no-test-load", "-l", library]
-    subprocess.run([*install, tiny, speff], check=True, capture_output=True)
+    command = [install.find_home() / "bin" / "R", "CMD", "INSTALL", "--no-test-load", "-l", library]
+    subprocess.run([*command, tiny, speff], check=True, capture_output=True)
     return library
 
 
@@ -105,16 +105,21 @@ def test_data_says_where_the_package_is_absent(r, monkeypatch):
     assert "this is the bundled copy" in str(pybridge.data("actg175", engine="r"))
 
 
+def pretend_r(home, version="4.4.0"):
+    (home / "library" / "base").mkdir(parents=True)
+    (home / "library" / "base" / "DESCRIPTION").write_text(f"Package: base\nVersion: {version}\n")
+
+
 def test_of_two_installs_the_one_beside_python_is_used(monkeypatch, tmp_path):
     for name in ("own", "other"):
-        (tmp_path / name / "lib" / "R" / "library" / "base").mkdir(parents=True)
+        pretend_r(tmp_path / name / "lib" / "R")
     (program := tmp_path / "R").write_text(f"#!/bin/sh\necho '{tmp_path}/other/lib/R'\n")
     program.chmod(0o755)
     monkeypatch.delenv("R_HOME")
     monkeypatch.setenv("PATH", str(tmp_path))
     for prefix, found in (("own", "own"), ("none", "other")):
         monkeypatch.setattr(sys, "prefix", str(tmp_path / prefix))
-        assert session.find_home() == tmp_path / found / "lib" / "R"
+        assert install.find_home() == tmp_path / found / "lib" / "R"
 
 
 def test_what_is_not_there_is_named(r):
@@ -159,7 +164,7 @@ DOCTOR = "import pybridge; print(pybridge.doctor())"
 
 
 def test_r_starts_in_a_second_thread_and_serves_several():
-    assert python(THREADS, R_HOME=str(session.find_home())) == f"{list(range(12))} 20\n"
+    assert python(THREADS, R_HOME=str(install.find_home())) == f"{list(range(12))} 20\n"
 
 
 def test_a_wrong_r_home_gets_its_remedy(tmp_path):
@@ -167,13 +172,29 @@ def test_a_wrong_r_home_gets_its_remedy(tmp_path):
 
 
 def test_a_broken_r_does_not_kill_python(tmp_path):
-    (tmp_path / "library" / "base").mkdir(parents=True)
-    assert "does not start from Python" in python(DOCTOR, R_HOME=str(tmp_path))
+    pretend_r(tmp_path)
+    assert f"R 4.4.0 at {tmp_path} does not start from" in python(DOCTOR, R_HOME=str(tmp_path))
+
+
+def test_one_rs_packages_are_never_run_on_anothers_library(tmp_path, monkeypatch):
+    """R_HOME names a folder that says it is R 9.9.9, and whose library is this R's."""
+    home, other = install.find_home(), tmp_path / "R"
+    shutil.copytree(home, other, copy_function=os.symlink, ignore=shutil.ignore_patterns("library"))
+    shutil.copytree(home / "library" / "base", other / "library" / "base")
+    for package in {*os.listdir(home / "library")} - {"base"}:  # noqa: PTH208
+        (other / "library" / package).symlink_to(home / "library" / package)
+    (other / "library" / "base" / "DESCRIPTION").write_text("Package: base\nVersion: 9.9.9\n")
+    pretend_r(tmp_path / "own" / "lib" / "R")
+    monkeypatch.setattr(sys, "prefix", str(tmp_path / "own"))
+    with pytest.raises(SetupError, match=r"R 9\.9\.9 at .* Unset R_HOME, to use the R 4\.4\.0 "):
+        install.working_settings(other)
+    with pytest.raises(SetupError, match=r"already loaded R 4\.3\.1, but .* holds R 9\.9\.9"):
+        install.check_embedded(other, "4.3.1")
 
 
 def test_no_rpy2_gets_its_remedy():
     code = f"import sys; sys.modules['rpy2'] = None; {DOCTOR}"
-    assert "pip install 'rpy2" in python(code, R_HOME=str(session.find_home()))
+    assert "pip install 'rpy2" in python(code, R_HOME=str(install.find_home()))
 
 
 def test_no_r_gets_its_remedy(monkeypatch, tmp_path):
@@ -181,7 +202,7 @@ def test_no_r_gets_its_remedy(monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.setattr(sys, "prefix", str(tmp_path))
     with pytest.raises(SetupError, match="R was not found"):
-        session.find_home()
+        install.find_home()
 
 
 def test_a_mice_that_cannot_load_gets_its_remedy(tmp_path):
@@ -189,7 +210,7 @@ def test_a_mice_that_cannot_load_gets_its_remedy(tmp_path):
 
     installed = baseenv["find.package"]("mice")[0]
     shutil.copytree(installed, tmp_path / "mice", ignore=shutil.ignore_patterns("*.so", "help"))
-    printed = python(DOCTOR, R_HOME=str(session.find_home()), R_LIBS=str(tmp_path))
+    printed = python(DOCTOR, R_HOME=str(install.find_home()), R_LIBS=str(tmp_path))
     assert 'run install.packages("mice")' in printed
 
 

@@ -14,7 +14,8 @@ for (file in list.files(arguments[1], "csv$", full.names = TRUE)) {
   if (startsWith(basename(file), "norm")) method[method == "pmm"] <- "norm"
   imputed <- mice::mice(
     data, settings[1], method,
-    maxit = settings[2], seed = settings[3], printFlag = FALSE
+    maxit = settings[2], seed = settings[3], printFlag = FALSE,
+    quantify = FALSE # PMM matches a factor on its codes, as it always did before mice 3.17
   )
   write.csv(mice::complete(imputed, "long")[names(data)], paste0(file, ".out"), row.names = FALSE)
 }

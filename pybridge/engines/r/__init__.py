@@ -19,6 +19,7 @@ from pybridge.engines.protocol import (
     Fit,
 )
 from pybridge.engines.r import session
+from pybridge.engines.r.install import WITHOUT_R, advice, find_home
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -80,24 +81,20 @@ class REngine:
         return Draws(cells, (*_events(targets, result), *said))
 
     def version(self, package: str | None = None) -> str | None:
-        """The version of R, or of a package. None if that is absent or does not load."""
-        reply = (
-            session.call("package_version_of", package) if package else session.call("r_version")
-        )
+        """The version of R, or of a package. None if that is not installed."""
+        reply = session.call("installed_version", package) if package else session.call("r_version")
         return reply.value[0] if reply.value else None
 
     def require(self, package: str) -> str:
         """Load a package and return its version, or raise `SetupError` with the remedy."""
-        version = self.version(package)
+        version, why = self.version(package), ""
         if version is not None:
-            return version
-        why = ""
-        if self.has_package(package):
-            reason = " ".join(session.call("load_failure", package).value[0].split())
+            if not (reason := " ".join(session.call("load_failure", package).value[0].split())):
+                return version
             why = f" It is installed, but R says: {reason}. An R from conda needs conda's Python."
         raise SetupError(
-            f"The R at {session.find_home()} cannot load the package {package}.{why} In that R, "
-            f'run install.packages("{package}"). {session.WITHOUT_R}'
+            f"The R at {find_home()} cannot load the package {package}.{why} In that R, "
+            f'run install.packages("{package}"). {advice(find_home())}{WITHOUT_R}'
         )
 
     def has_package(self, package: str) -> bool:
@@ -110,7 +107,7 @@ class REngine:
 
         if not self.has_package(package):
             raise SetupError(
-                f"The R at {session.find_home()} has no package {package!r}. Install it there."
+                f"The R at {find_home()} has no package {package!r}. Install it there."
             )
         items = session.call("package_items", package).value
         files = dict(zip(items["names"], items["files"], strict=True))

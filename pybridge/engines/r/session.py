@@ -1,33 +1,26 @@
-"""One embedded R per process: finding it, starting it safely, and calling the functions in R/.
+"""One embedded R per process: starting it, and calling the functions in R/.
 
 Only rpy2's low-level interface is used. Its converters lose missing values and belong to one
 thread, so the few types that cross are converted here.
 """
 
-import importlib.util
+import logging
 import os
-import shutil
 import signal
-import subprocess
-import sys
 import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from pybridge.base.errors import MethodError, SetupError
+from pybridge.base.errors import MethodError
 from pybridge.base.resources import shipped
+from pybridge.engines.r.install import OPTIONS, check_embedded, find_home, working_settings
 
-WITHOUT_R = "The default engine, python, needs no R."
 _LOCK = threading.RLock()  # R is not thread-safe
-_OPTIONS = ("pybridge", "--quiet", "--no-save", "--no-restore", "--no-init-file")
-_TRIAL_START = f"import rpy2.rinterface as r; r.embedded.set_initoptions({_OPTIONS}); r.initr()"
-_PATIENCE = 120  # seconds
 
 
 class Reply(NamedTuple):
@@ -35,27 +28,6 @@ class Reply(NamedTuple):
 
     value: Any
     warnings: list[str]
-
-
-def find_home() -> Path:
-    """R's folder: the one in R_HOME, else the one in Python's environment, else that on PATH."""
-    if stated := os.environ.get("R_HOME"):
-        if not _holds_r(Path(stated)):
-            raise SetupError(
-                f"R_HOME is {stated}, which holds no R. Unset R_HOME, or set it to the folder "
-                f"that `R RHOME` prints. {WITHOUT_R}"
-            )
-        return Path(stated)
-    if _holds_r(beside := Path(sys.prefix, "lib", "R")):
-        return beside
-    if program := shutil.which("R"):
-        printed = _run(program, "RHOME").stdout.strip().splitlines()
-        if printed and _holds_r(Path(printed[-1])):
-            return Path(printed[-1])
-    raise SetupError(
-        "R was not found. Install R 4.3 with the packages mice and survival, and put it on PATH or "
-        f"set R_HOME; in a clone of pybridge, `make demo` installs them all. {WITHOUT_R}"
-    )
 
 
 def start() -> None:
@@ -104,43 +76,13 @@ def _interruptible() -> Iterator[None]:
             signal.raise_signal(received[0])
 
 
-def _holds_r(home: Path) -> bool:
-    return (home / "library" / "base").is_dir()
-
-
-def _run(*command: str, **environment: str) -> "subprocess.CompletedProcess[str]":
-    try:
-        return subprocess.run(
-            command,
-            env=os.environ | environment,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            errors="replace",
-            timeout=_PATIENCE,
-        )
-    except (OSError, subprocess.TimeoutExpired) as error:
-        return subprocess.CompletedProcess(command, 1, "", str(error))
-
-
 @cache
 def _functions() -> Any:
     """The R environment that holds the functions in R/."""
     home = find_home()
-    if importlib.util.find_spec("rpy2") is None:
-        raise SetupError(
-            f"R is at {home}, but Python lacks rpy2, which calls it. Run "
-            f"`pip install 'rpy2>=3.5.11,<3.6'`. {WITHOUT_R}"
-        )
-    # An R that cannot start ends the process that embeds it, so another process tries first.
-    trial = _run(sys.executable, "-P", "-c", _TRIAL_START, R_HOME=str(home))
-    if trial.returncode:
-        said = (trial.stderr + trial.stdout).strip().splitlines() or ["it gave no reason"]
-        raise SetupError(
-            f"The R at {home} does not start from Python ({said[-1].strip()}). Set R_HOME to an R "
-            f"that works, and reinstall rpy2 against it. {WITHOUT_R}"
-        )
-    os.environ["R_HOME"] = str(home)
+    os.environ.update(working_settings(home))
+    # rpy2 3.6 warns on import if it has no compiled binding, though it works as well without.
+    logging.getLogger("rpy2.rinterface_lib.openrlib").setLevel(logging.ERROR)
     from rpy2 import rinterface
 
     if not rinterface.embedded.isinitialized():
@@ -148,12 +90,13 @@ def _functions() -> Any:
     functions = rinterface.baseenv["new.env"](parent=rinterface.baseenv)
     for source in sorted(shipped("R").glob("*.R")):
         rinterface.baseenv["sys.source"](str(source), envir=functions)
+    check_embedded(home, functions["r_version"]()[0])
     return functions
 
 
 def _embed(rinterface: Any) -> None:
     handler = signal.getsignal(signal.SIGINT)
-    rinterface.embedded.set_initoptions(_OPTIONS)
+    rinterface.embedded.set_initoptions(OPTIONS)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # of the variables that R sets, and of a second thread
         rinterface.initr()

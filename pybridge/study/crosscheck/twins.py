@@ -32,9 +32,9 @@ def compare_engines(
     if trial.missing.any():
         first = _impute(trial, "python", settings, seed)
         exact = set(first.imputers.values()) <= _EXACT_IMPUTERS
-        if exact:
+        if exact and first.cells:  # or else every gap is computed, and no engine runs
             yield _same_cells(name, first, _impute(trial, "r", settings, seed))
-        else:
+        elif not exact:
             many = replace(settings, m=max(first.m, _TABLES))
             yield _same_distributions(name, *(_impute(trial, e, many, seed) for e in _ENGINES))
 
@@ -115,7 +115,7 @@ def _same_models(
     cell: tuple[str, str], ours: Model, theirs: Model, rows: int, seed: int
 ) -> Iterator[Check | Note]:
     first, second = by_term(ours.coefficients()).align(by_term(theirs.coefficients()))
-    apart = pd.Series(relative(first.to_numpy(), second.to_numpy()), first.index)
+    apart = pd.Series(relative(first.to_numpy(float), second.to_numpy(float)), first.index)
     noise = apart.index.isin(_infinite(ours) & _infinite(theirs)) & (apart > EXACT)
     for fit, count in Counter(label.partition(": ")[0] for label in apart.index[noise]).items():
         yield Note(cell[0], fit, f"{count} terms have no finite estimate, and are not compared")
@@ -134,6 +134,8 @@ def _infinite(model: Model) -> set[str]:
     compared, in the weights and the cells.
     """
     table = model.coefficients()
+    if table.empty:  # as with a baseline alone
+        return set()
     fits = tuple(f"{note.step}_{note.column}" for note in model.notes if "separate" in note.message)
     far = table.model.str.startswith(fits) & (table.estimate.abs() > _INFINITE)
     # A category's levels run off together, with the intercept, if its reference level is to blame.

@@ -22,9 +22,11 @@ from pybridge.study.crosscheck.twins import compare_engines
 from pybridge.study.design import MOST_REPLICATES, Case, Study
 from pybridge.study.kinds import read_study
 from pybridge.study.kinds.generation import REAL
+from pybridge.study.versions import versions
 from pybridge.synth.settings import Settings
 from pybridge.trial.trial import Trial, check_trial
 
+_NAMED = ("pybridge", "numpy", "scipy", "R", "mice", "survival")  # whose versions are printed
 _ON_A_USERS_TRIAL = (
     "calibrated",
     "aipw",
@@ -40,9 +42,10 @@ _ON_A_USERS_TRIAL = (
 class Crosscheck(Result):
     """The largest difference in each thing compared. `agrees` says whether all are in bounds."""
 
-    def __init__(self, subject: str, found: Iterable[Check | Note]) -> None:
+    def __init__(self, subject: str, engine: str, found: Iterable[Check | Note]) -> None:
         found = list(found)
         self.subject = subject
+        self.versions = {name: v for name, v in versions(engine).items() if name in _NAMED}
         self.checks = [item for item in found if isinstance(item, Check)]
         self.notes = distinct(item for item in found if isinstance(item, Note))
         if not self.checks:
@@ -52,7 +55,9 @@ class Crosscheck(Result):
     def headline(self) -> str:
         differing = sum(not check.agrees for check in self.checks)
         verdict = f"{differing} of {len(self.checks)} checks DIFFER"
-        return f"{self.subject}\n{verdict if differing else f'All {len(self.checks)} checks agree'}"
+        software = ", ".join(f"{name} {version}" for name, version in self.versions.items())
+        verdict = verdict if differing else f"All {len(self.checks)} checks agree"
+        return f"{self.subject}\n{software}\n{verdict}"
 
     def to_frame(self) -> pd.DataFrame:
         """Every check."""
@@ -73,7 +78,7 @@ class Crosscheck(Result):
         ]
 
     def to_dict(self) -> dict[str, Any]:
-        return super().to_dict() | {"agrees": self.agrees}
+        return super().to_dict() | {"agrees": self.agrees, "versions": self.versions}
 
 
 def crosscheck(
@@ -103,7 +108,7 @@ def crosscheck(
         for name, table, methods in tables:
             found += compare_engines(name, table, methods, settings, seed)
             advance(1)
-    return Crosscheck(f"The Python engine against R, with seed {seed}", found)
+    return Crosscheck(f"The Python engine against R, with seed {seed}", "r", found)
 
 
 def crosscheck_published(
@@ -130,7 +135,8 @@ def crosscheck_published(
         found += check_scores(study, cases, jobs)
     else:
         found.append(Note("crosscheck", "", "mean scores were not compared"))
-    return Crosscheck(f"The {engine.title()} engine against the published implementation", found)
+    subject = f"The {engine.title()} engine against the published implementation"
+    return Crosscheck(subject, engine, found)
 
 
 def _published_study(only: str | Sequence[str] | None) -> tuple[Study, list[Case]]:

@@ -1,7 +1,7 @@
 """Running a simulation study."""
 
 import numbers
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -24,7 +24,7 @@ class StudyRun(Result):
     def __init__(self, folder: Path, ran: int) -> None:
         self.folder, self.ran = folder, ran
         self.results = Results([folder])
-        self.notes = failure_notes(self.results)
+        self.notes = (*_version_notes(self.results), *failure_notes(self.results))
 
     def headline(self) -> str:
         return f"{progress_line(self.results)}\nRun now: {self.ran:,}"
@@ -50,6 +50,12 @@ def progress_line(results: Results) -> str:
         f"{manifest.seed} on the {manifest.engine.title()} engine; "
         f"{counted(results.cells.failed.sum(), 'failure')}"
     )
+
+
+def _version_notes(results: Results) -> Iterator[Note]:
+    if unchecked := results.manifest.unchecked:
+        message = f"the earliest results do not record their version of {', '.join(unchecked)}"
+        yield Note("study", "", f"{message}; if it has changed since, use a new folder")
 
 
 def failure_notes(results: Results) -> tuple[Note, ...]:

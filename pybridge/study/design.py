@@ -13,6 +13,7 @@ from pybridge.base.errors import InputError, suggest
 from pybridge.base.notes import Note
 from pybridge.metrics.score import Score
 from pybridge.missing.scenario import Scenario, read_scenario
+from pybridge.study.versions import DETECTION, NEURAL_ODE
 from pybridge.trial.bundled import BUNDLED, bundled_trial
 from pybridge.trial.files import read_trial
 from pybridge.trial.trial import Trial
@@ -113,6 +114,10 @@ class Study(Document, kw_only=True):
     def cases(self, folder: Path) -> Iterator[Case]:
         """The scenarios. `folder` holds the study's file."""
         raise NotImplementedError
+
+    def libraries(self) -> tuple[str, ...]:
+        """Of the libraries that only some studies use, those that this one may."""
+        return (*DETECTION, *NEURAL_ODE)
 
 
 @dataclass(frozen=True)

@@ -1,25 +1,21 @@
 """What a folder of results was made from, and whether other results may join it."""
 
 import hashlib
-import platform
 from collections.abc import Iterator, Sequence
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-import pybridge
 from pybridge.base.documents import Document, check_version, convert, load_json, to_json
 from pybridge.base.outputs import replacing
-from pybridge.engines import get_engine
 from pybridge.study.design import Case, Study
+from pybridge.study.versions import DETECTION, NEURAL_ODE, versions
 
-VERSION = 1
+VERSION = 2
 
-# Another release of one of these may draw other numbers from the same seed.
-_DECISIVE = ("pybridge", "numpy", "pyvinecopulib", "R", "mice")
-_RECORDED = ("numpy", "pyvinecopulib", "scipy", "numba", "pandas", "pyarrow")
+# The versions that enter a digest. Stored parts carry theirs, so this list cannot change.
+_DIGESTED = ("pybridge", "numpy", "pyvinecopulib", "R", "mice")
 _LONGEST = 120  # characters of a value that a message quotes; a model's part has thousands
 
 
@@ -42,11 +38,12 @@ class Manifest(Document):
     versions: dict[str, str]
     scenarios: dict[str, Entry]  # all of the study's, whether run or not
     asked: dict[str, int]  # the replicates asked for, per scenario
+    unchecked: tuple[str, ...] = ()  # the libraries whose version some results did not record
 
     def decisive(self, name: str) -> dict[str, Any]:
-        """All that decides the results of a scenario."""
+        """The settings that decide the results of a scenario."""
         common = {"kind": self.kind, "seed": self.seed, "engine": self.engine}
-        common |= {"versions": decisive(self.versions)}
+        common |= {"versions": {k: v for k, v in self.versions.items() if k in _DIGESTED}}
         entry = self.scenarios[name]
         return common | entry.settings | {"methods": sorted(entry.methods)}
 
@@ -70,7 +67,8 @@ def read_manifest(path: Path) -> Manifest:
 
 def describe(study: Study, cases: Sequence[Case], seed: int, asked: dict[str, int]) -> Manifest:
     """The manifest of a run that is about to start."""
-    found = versions(study.engine)
+    unused = {*DETECTION, *NEURAL_ODE} - {*study.libraries()}
+    found = {k: v for k, v in versions(study.engine).items() if k not in unused}
     scenarios = {}
     for case in cases:
         settings = {
@@ -82,23 +80,6 @@ def describe(study: Study, cases: Sequence[Case], seed: int, asked: dict[str, in
         plain = msgspec.json.decode(to_json(settings))
         scenarios[case.name] = Entry(case.scenario.about, case.methods, plain)
     return Manifest(VERSION, study.kind, study.about, seed, study.engine, found, scenarios, asked)
-
-
-def versions(engine: str) -> dict[str, str]:
-    """The software in this process. Raises `SetupError` if the engine cannot run."""
-    found = {"pybridge": pybridge.__version__, "python": platform.python_version()}
-    found |= {name: version(name) for name in _RECORDED}
-    get_engine(engine)
-    if engine == "r":
-        from pybridge.engines.r import REngine
-
-        found |= {"R": str(REngine().version()), "mice": str(REngine().version("mice"))}
-    return found
-
-
-def decisive(found: dict[str, str]) -> dict[str, str]:
-    """The versions that must be the same wherever a study's replicates are run."""
-    return {name: found[name] for name in _DECISIVE if name in found}
 
 
 def differences(before: Any, now: Any, key: str = "") -> Iterator[str]:

@@ -4,17 +4,15 @@ import os
 import signal
 import threading
 import time
-import warnings
 from collections.abc import Callable, Iterator
-from concurrent.futures import BrokenExecutor, CancelledError, Future
-from contextlib import contextmanager, suppress
-from functools import partial
+from concurrent.futures import BrokenExecutor, Future
+from contextlib import contextmanager
 from typing import Any
 
-from pybridge.base.errors import InputError, SetupError
+from pybridge.base.errors import InputError
+from pybridge.base.resources import available_memory
 
-_CONNECT_SECONDS = 10
-_WORKER_SECONDS = 600  # a queue may be slow to start a cluster's workers
+_WORKER_BYTES = 500e6  # about what a local worker holds, with its libraries loaded
 _ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
 # loky restarts a worker that grows by 300 MB, as one does that loads R or JAX.
 _ROOM = {"LOKY_MAX_MEMORY_LEAK_SIZE": "4e9"}
@@ -107,66 +105,11 @@ def _serve(parent: int) -> None:
         threading.Thread(target=watch, daemon=True).start()
 
 
-class DaskPool(Pool):
-    """A running Dask cluster. Data and results travel over its network; no disk is shared."""
-
-    def __init__(self, address: str) -> None:
-        try:
-            from distributed import Client, KilledWorker
-        except ImportError:
-            raise SetupError(
-                "A scheduler needs Dask. Install it: pip install 'pybridge-trials[dask]'"
-            ) from None
-        try:
-            self._client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
-        except (OSError, ValueError, TypeError) as error:
-            raise SetupError(
-                f"No Dask scheduler answers at {address}: {error}. Start one with "
-                "`dask scheduler`, and give the address that it prints."
-            ) from None
-        self.deaths = (KilledWorker, CancelledError)
-        self._address, self._executor = address, self._client.get_executor(pure=False)
-        self._workers, self._staffed = 0, time.monotonic()
-        self.check()
-
-    def room(self) -> int:
-        return max(1, 2 * self._workers)
-
-    def submit(self, task: Callable[..., Any], *arguments: Any) -> "Future[Any]":
-        with self._connected(), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Sending large graph")  # once per worker
-            return self._executor.submit(partial(task, *arguments))
-
-    def check(self) -> None:
-        with self._connected():
-            self._workers = len(self._client.nthreads())
-        if self._workers:
-            self._staffed = time.monotonic()
-        elif time.monotonic() - self._staffed > _WORKER_SECONDS:
-            raise SetupError(
-                f"The scheduler at {self._address} has had no worker for {_WORKER_SECONDS} s. "
-                "Start some with `dask worker`, and run the study again to resume."
-            )
-
-    @contextmanager
-    def _connected(self) -> Iterator[None]:
-        try:
-            if self._client.status != "running":
-                raise ConnectionError
-            yield
-        except OSError:
-            raise SetupError(
-                f"The scheduler at {self._address} has gone. Run the study again to resume."
-            ) from None
-
-    def close(self, forget: Callable[[], None]) -> None:
-        with suppress(SetupError), self._connected():
-            self._client.run(forget, on_error="ignore")
-        self._client.close(timeout=_CONNECT_SECONDS)
-
-
 def open_pool(jobs: int | None, scheduler: str | None, tasks: int) -> Pool:
-    """A cluster if one is named, or else `jobs` local workers: by default, one per core."""
+    """A cluster if one is named, or else `jobs` local workers: by default, one per core.
+
+    There are fewer by default where the memory would not hold that many.
+    """
     from loky import cpu_count
 
     if jobs is not None and (scheduler is not None or jobs < 1):
@@ -174,6 +117,8 @@ def open_pool(jobs: int | None, scheduler: str | None, tasks: int) -> Pool:
             "Give either a number of jobs, of 1 or more, or a scheduler, whose workers are used."
         )
     if scheduler is not None:
+        from pybridge.study.cluster import DaskPool
+
         return DaskPool(scheduler)
-    jobs = min(jobs or cpu_count(), tasks)
+    jobs = min(jobs or min(cpu_count(), int(available_memory()[0] / _WORKER_BYTES)), tasks)
     return LocalPool(jobs) if jobs > 1 else Pool()

@@ -10,17 +10,24 @@ from typing import Any, TypeVar
 
 from threadpoolctl import threadpool_limits
 
-from pybridge.base.errors import InputError, PybridgeError, SetupError
+from pybridge.base.errors import (
+    InputError,
+    MemoryLimitError,
+    PybridgeError,
+    SetupError,
+    out_of_memory,
+)
 from pybridge.base.progress import wanted
 from pybridge.base.seeds import derive
 from pybridge.missing.mechanisms import Mechanism
 from pybridge.study.design import Analysis, Case, Replicate
-from pybridge.study.manifest import decisive, differences, versions
 from pybridge.study.parts import Part, Unit
+from pybridge.study.versions import changes, versions
 
 T = TypeVar("T")
 
-_MACHINE = (SetupError, MemoryError, OSError, ImportError)  # faults that are not a method's
+# Faults that are not a method's.
+_MACHINE = (SetupError, MemoryLimitError, MemoryError, OSError, ImportError)
 _ONE_AT_A_TIME = threading.Lock()  # a Dask worker may have several threads, and R has one
 _held: dict[str, "Plan"] = {}
 
@@ -139,10 +146,12 @@ def _attempt(
         return step(*arguments)
     except fatal:
         raise
-    except PybridgeError as error:
-        return str(error)
     except Exception as error:
-        return f"{type(error).__name__}: {error}"
+        if out_of_memory(error):
+            raise MemoryError from error
+        return (
+            str(error) if isinstance(error, PybridgeError) else f"{type(error).__name__}: {error}"
+        )
 
 
 @contextmanager
@@ -159,7 +168,7 @@ def _working() -> Iterator[None]:
 
 
 def _check_versions(engine: str, expected: dict[str, str]) -> None:
-    if changed := list(differences(decisive(expected), decisive(versions(engine)))):
+    if changed := list(changes(expected, versions(engine))):
         raise SetupError(
             f"A worker has other software than this command: {'; '.join(changed)}. Install the "
             "same versions everywhere, for example by using the image."

@@ -4,7 +4,7 @@ import pickle
 import secrets
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, wait
+from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, wait
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -48,7 +48,7 @@ def run_study(
         seed = settle(earlier if study.seed is None else study.seed)
         manifest = store.join(
             describe(study, cases, seed, dict.fromkeys(only, study.replicates)),
-            "Restore those settings, or choose another folder.",
+            "Restore what has changed, or choose another folder.",
         )
         units = deque(
             unit
@@ -85,11 +85,11 @@ def _prepare(pool: Pool, cases: Sequence[Case], manifest: Manifest) -> Plan:
                 arguments = case, engine, seed, manifest.digest(case.name), versions
                 flying[pool.submit(replicates.prepare, *arguments)] = case
             for case, result in _finished(pool, flying):
-                if result is not _DIED:
+                if isinstance(result, replicates.Ready):
                     ready[case.name] = result
                     advance(1)
                     continue
-                deaths[case.name] += 1
+                deaths[case.name] += result is _DIED
                 if deaths[case.name] == _GUILTY:
                     raise SetupError(
                         f"Workers keep dying while they prepare scenario {case.name}. They may be "
@@ -100,11 +100,16 @@ def _prepare(pool: Pool, cases: Sequence[Case], manifest: Manifest) -> Plan:
 
 
 def _finished(pool: Pool, flying: dict["Future[Any]", Any]) -> Iterator[tuple[Any, Any]]:
-    """Wait a while, and take each finished task out of `flying`, with its result or `_DIED`."""
+    """Wait a while, and take each finished task out of `flying`, with its result.
+
+    That is `_DIED` if its worker died, and None if it has only to be sent again.
+    """
     done, _ = wait(flying, _POLL_SECONDS, FIRST_COMPLETED)
-    for future in done:
+    for future in done | {future for future in flying if future.cancelled()}:
         try:
             result = future.result()
+        except CancelledError:
+            result = None
         except pool.deaths:
             result = _DIED
         except (ImportError, OSError) as error:

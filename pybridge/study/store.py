@@ -10,17 +10,17 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from filelock import BaseFileLock, FileLock, Timeout
+from filelock import BaseFileLock
 from msgspec.structs import replace
 
 from pybridge.base.errors import InputError
 from pybridge.base.outputs import replacing
+from pybridge.study import locks
 from pybridge.study.manifest import Manifest, differences, read_manifest
 from pybridge.study.parts import Block, Unit, read_blocks
+from pybridge.study.versions import changes, decisive
 
 _MANIFEST = "manifest.json"
-_LOCK = ".lock"
-_PATIENCE = 1.0  # seconds; a lock may be held for a moment by a run that only looks at it
 
 
 class Shard(NamedTuple):
@@ -77,8 +77,14 @@ class Store:
     def join(self, manifest: Manifest, remedy: str) -> Manifest:
         """`manifest` with what the folders add to it. Results from other settings are refused."""
         scenarios, asked = dict(manifest.scenarios), dict(manifest.asked)
-        manifest = replace(manifest, scenarios=scenarios, asked=asked)
+        versions = dict(manifest.versions)
+        manifest = replace(manifest, scenarios=scenarios, asked=asked, versions=versions)
         for folder, theirs in self.manifests.items():
+            if changed := list(changes(theirs.versions, versions)):
+                raise InputError(
+                    f"{folder} holds results from other software: {'; '.join(changed)}. {remedy}"
+                )
+            versions |= theirs.versions | versions
             for name in self._held[folder]:
                 scenarios.setdefault(name, theirs.scenarios[name])
                 asked[name] = max(asked.get(name, 0), theirs.asked.get(name, 0))
@@ -87,14 +93,18 @@ class Store:
                         f"{folder} holds results from other settings. In scenario {name}, "
                         f"{'; '.join(changed[:4])}. {remedy}"
                     )
-        return manifest
+        unchecked = {name for theirs in self.manifests.values() for name in theirs.unchecked}
+        for theirs in self.manifests.values():
+            if theirs.version == 1:  # which recorded only some of the libraries
+                unchecked |= {*decisive(versions)} - {*theirs.versions}
+        return replace(manifest, unchecked=tuple(sorted(unchecked)))
 
 
 class Writer:
     """Adds to the folder of one run."""
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, folder: Path, lock: BaseFileLock) -> None:
+        self.folder, self._lock = folder, lock
 
     def begin(self, manifest: Manifest) -> None:
         """Save the manifest, which must come before the first part."""
@@ -102,6 +112,7 @@ class Writer:
 
     def add(self, first: Unit, content: bytes) -> None:
         """Save a part."""
+        locks.check_held(self._lock)
         name = f"part-{first.replicate:07d}-{secrets.token_hex(4)}.parquet"
         with replacing(self.folder / "results" / name) as scratch:
             scratch.write_bytes(content)
@@ -109,37 +120,26 @@ class Writer:
 
 @contextmanager
 def writing(root: Path, shard: Shard) -> Iterator[Writer]:
-    """Hold a run's folder. The system releases the lock if the run is killed."""
+    """Hold a run's folder."""
     folder = shard.folder(root)
     if (folder / _MANIFEST).exists():
         read_manifest(folder / _MANIFEST)  # some other program's file must not be replaced
     try:
         (folder / "results").mkdir(parents=True, exist_ok=True)
-        lock = _lock(folder)
+        lock = locks.lock(folder)
     except OSError as error:
         raise InputError(f"{folder}: cannot write results there: {error.strerror}.") from None
     try:
         for other in _folders(root):
             # Shards of one split have no replicate in common. Any other two runs would.
             beside = other != root and other.name.endswith(f"-of-{shard.parts}")
-            if other != folder and not beside and (other / _LOCK).exists():
-                _lock(other).release()
+            if other != folder and not beside:
+                locks.check_free(other)
         for unfinished in (folder / "results").glob(".*.partial.parquet"):
             unfinished.unlink()
-        yield Writer(folder)
+        yield Writer(folder, lock)
     finally:
         lock.release()
-
-
-def _lock(folder: Path) -> BaseFileLock:
-    lock = FileLock(folder / _LOCK)
-    try:
-        lock.acquire(timeout=_PATIENCE)
-    except Timeout:
-        raise InputError(
-            f"Another run is writing to {folder}. Wait for it, stop it, or choose another folder."
-        ) from None
-    return lock
 
 
 def _folders(root: Path) -> list[Path]:

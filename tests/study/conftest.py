@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 import time
@@ -12,7 +13,7 @@ from pybridge.study.kinds import KINDS
 def toy(tmp_path, monkeypatch):
     """Writes the file of a toy study, with more keys if given. Other processes can import it."""
     monkeypatch.syspath_prepend(Path(__file__).parent)
-    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent))
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent), prepend=os.pathsep)
     monkeypatch.setitem(KINDS, "toy", "toy_study")
 
     def write(more="seed = 7"):

@@ -7,6 +7,7 @@ import pytest
 
 from pybridge.api.crosscheck import crosscheck, crosscheck_published
 from pybridge.engines.python import PythonEngine
+from pybridge.engines.r import REngine
 from pybridge.study.crosscheck.published import compare_means, published
 from pybridge.trial.trial import Trial
 
@@ -105,6 +106,14 @@ def test_approximate_imputers_are_compared_in_distribution(trial, monkeypatch):
         monkeypatch, "impute", lambda d: replace(d, cells={j: c // 2 for j, c in d.cells.items()})
     )
     assert "imputations, in distribution" in differing(crosscheck(trial, seed=1, iterations=2))
+
+
+@pytest.mark.r
+def test_a_trial_with_only_a_baseline_is_compared_and_the_versions_are_named(trial):
+    result = crosscheck(Trial(trial.to_frame(), arm="arm", baseline=["x", "y"]), seed=1, m=2)
+    assert result.agrees
+    assert {check.what for check in result.checks} >= {"imputations", "synthetic cells"}
+    assert f"R {REngine().version()}, mice {REngine().version('mice')}" in result.headline()
 
 
 @pytest.mark.parametrize(

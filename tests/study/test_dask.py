@@ -1,7 +1,10 @@
+import importlib
 import json
+import logging
 import os
 import socket
 import subprocess
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -9,18 +12,20 @@ import pytest
 from pybridge.api.report import report_study
 from pybridge.api.study import run_study
 from pybridge.base.errors import SetupError
-from pybridge.study import pools, runner
+from pybridge.study import cluster, runner
 
+dask = pytest.importorskip("dask")
 distributed = pytest.importorskip("distributed")
 LOOPBACK = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")
 SILENT = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
 
 
 def test_a_cluster_gives_the_same_results_though_its_processes_are_killed(
-    toy, tmp_path, spawn, until, monkeypatch
+    toy, tmp_path, spawn, until, monkeypatch, caplog
 ):
     monkeypatch.setattr(runner, "_BATCH_SECONDS", 0)
-    monkeypatch.setattr(pools, "_CONNECT_SECONDS", 3)
+    monkeypatch.setattr(cluster, "_CONNECT_SECONDS", 3)
+    monkeypatch.setattr(logging.getLogger("distributed"), "propagate", True)
     card, out, file = tmp_path / "scheduler.json", tmp_path / "out", toy()
     arguments = ("-m", "dask", "scheduler", *LOOPBACK, "--port", 0, "--scheduler-file", card)
     scheduler = spawn(*arguments, **SILENT)
@@ -53,10 +58,44 @@ def test_a_cluster_gives_the_same_results_though_its_processes_are_killed(
         with pytest.raises(SetupError, match="has gone"):
             running.result()
     assert 40 < report_study(out).results.counts.total() < 1000
+    assert "Traceback" not in caplog.text
+
+
+def test_a_paused_workers_tasks_go_to_another_and_the_last_pause_is_an_error(
+    toy, tmp_path, monkeypatch, until
+):
+    def pause(worker):
+        worker.status = distributed.core.Status.paused  # as its memory monitor does
+
+    def run(self, method, replicate):
+        if (worker := distributed.get_worker()).name == 0:
+            worker.loop.add_callback(pause, worker)
+        time.sleep(0.01)
+        return real_run(self, method, replicate)
+
+    file, out = toy(), tmp_path / "out"
+    real_run = importlib.import_module("toy_study").Means.run
+    monkeypatch.setattr("toy_study.Means.run", run)
+    monkeypatch.setattr(cluster, "_PAUSE_SECONDS", 0)
+    monkeypatch.setattr(runner, "_POLL_SECONDS", 0.1)
+    settings = {"distributed.scheduler.work-stealing": False}
+    settings["distributed.worker.memory.pause"] = False  # or the monitor would resume them
+    options = {"processes": False, "protocol": "inproc", "dashboard_address": "127.0.0.1:0"}
+    with (
+        dask.config.set(settings),
+        distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as local,
+    ):
+        result = run_study(file, out, scheduler=local.scheduler_address)
+        assert (result.ran, result.to_frame().failed.sum()) == (24, 0)
+        assert local.workers[0].status.name == "paused"
+        local.loop.add_callback(pause, local.workers[1])
+        until(lambda: not local.scheduler.running)
+        with pytest.raises(SetupError, match=r"Every Dask worker has paused.*--memory-limit"):
+            run_study(file, out, replicates=20, scheduler=local.scheduler_address)
 
 
 def test_an_address_without_a_scheduler_is_explained(toy, tmp_path, monkeypatch):
-    monkeypatch.setattr(pools, "_CONNECT_SECONDS", 0.2)
+    monkeypatch.setattr(cluster, "_CONNECT_SECONDS", 0.2)
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         with pytest.raises(SetupError, match="No Dask scheduler answers"):

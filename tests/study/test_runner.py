@@ -14,7 +14,7 @@ import pytest
 
 from pybridge.api.report import report_study
 from pybridge.api.study import run_study
-from pybridge.base.errors import InputError
+from pybridge.base.errors import InputError, MemoryLimitError, MethodError, SetupError
 from pybridge.study import runner
 from pybridge.study.store import Shard, writing
 
@@ -166,6 +166,29 @@ def test_a_fault_in_one_methods_preparation_is_counted(toy, tmp_path, monkeypatc
     assert "; 1 failure\n" in result.headline()
 
 
+@pytest.mark.parametrize(
+    "error",
+    [
+        MemoryError(),
+        MemoryLimitError("It needs more memory."),
+        MethodError("R stopped in run_mice: cannot allocate vector of size 2.1 Gb"),
+        ValueError("std::bad_alloc"),
+    ],
+)
+def test_a_lack_of_memory_stops_the_run_and_is_no_methods_failure(
+    toy, serial, tmp_path, monkeypatch, error
+):
+    def run(*arguments):
+        raise error
+
+    with monkeypatch.context() as patch:
+        patch.setattr("toy_study.Means.run", run)
+        with pytest.raises((SetupError, MemoryLimitError), match="memory"):
+            run_study(toy(), tmp_path / "out", jobs=1)
+    assert run_study(toy(), tmp_path / "out", jobs=1).ran == 24
+    assert_same(tmp_path / "out", as_in=serial)
+
+
 def test_a_full_disk_stops_the_run_and_damages_nothing(toy, serial, tmp_path, monkeypatch):
     out, write = tmp_path / "out", Path.write_bytes
 
@@ -232,7 +255,7 @@ def test_a_drawn_seed_is_kept_for_the_resume(toy, tmp_path):
 
 
 def test_only_the_shards_of_one_split_run_in_a_folder_at_once(toy, tmp_path, monkeypatch):
-    monkeypatch.setattr("pybridge.study.store._PATIENCE", 0)
+    monkeypatch.setattr("pybridge.study.locks._PATIENCE", 0)
     with writing(tmp_path / "out", Shard(1, 2)):
         assert run_study(toy(), tmp_path / "out", shard="2/2", jobs=1).ran == 12
         for shard in (None, "1/2", "1/3"):

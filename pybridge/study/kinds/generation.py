@@ -20,6 +20,7 @@ from pybridge.metrics.profile import Profile
 from pybridge.metrics.similarity.gaps import MISSING
 from pybridge.missing.imputers import choose_imputers
 from pybridge.study.design import REAL, Case, Group, Outcome, Replicate, Study, Table
+from pybridge.study.versions import DETECTION, NEURAL_ODE
 from pybridge.synth.generator import Generator
 from pybridge.synth.methods import METHODS
 from pybridge.synth.settings import Settings
@@ -62,6 +63,11 @@ class GenerationStudy(Study, kw_only=True):
     settings: Settings = Settings()
     # A name for a method with some settings changed: `method`, and keys of `settings`.
     variants: dict[str, dict[str, Any]] = {}  # noqa: RUF012
+
+    def libraries(self) -> tuple[str, ...]:
+        names = {name for group in self.scenarios for name in group.methods}
+        methods = {self.variants.get(name, {}).get("method", name) for name in names}
+        return (*DETECTION, *(NEURAL_ODE if "neural_ode" in methods else ()))
 
     def cases(self, folder: Path) -> Iterator[Case]:
         source = Table.read(self.data, self.spec, folder)

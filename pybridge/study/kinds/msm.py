@@ -76,6 +76,9 @@ class MsmStudy(Study, kw_only=True):
     m: Annotated[int, Meta(ge=2, le=1000)] = 50
     iterations: Annotated[int, Meta(ge=1, le=1000)] = 5
 
+    def libraries(self) -> tuple[str, ...]:
+        return ()
+
     def cases(self, folder: Path) -> Iterator[Case]:
         approach = Approach("msm", m=self.m, iterations=self.iterations)
         for grid in self.grid:

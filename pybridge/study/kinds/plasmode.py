@@ -71,6 +71,9 @@ class PlasmodeStudy(Study, kw_only=True):
     iterations: Annotated[int, Meta(ge=1, le=1000)] = 5
     trees: Annotated[int, Meta(ge=0, le=20_000)] = 300  # of the diagnostics' forest
 
+    def libraries(self) -> tuple[str, ...]:
+        return ()
+
     def cases(self, folder: Path) -> Iterator[Case]:
         trial = Table.read(self.data, self.spec, folder).trial
         trial.require_fixed_arm("a plasmode study")

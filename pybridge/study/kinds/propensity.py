@@ -101,6 +101,9 @@ class PropensityStudy(Study, kw_only=True):
     iterations: Annotated[int, Meta(ge=1, le=1000)] = 5
     loss_weights: LossWeights = PUBLISHED_LOSS  # one network serves all the estimators
 
+    def libraries(self) -> tuple[str, ...]:
+        return ()
+
     def cases(self, folder: Path) -> Iterator[Case]:
         approach = Approach(m=self.m, iterations=self.iterations, loss_weights=self.loss_weights)
         for ending, source, truths in self._sources(folder):

@@ -90,6 +90,8 @@ def init(
 def _of_file(path: Path, options: FileOptions, given: dict[str, Any]) -> Draft:
     (sheet, table), *others = tables_with(path, options, [given["arm"]]).items()
     plan, result = draft(table, given)
+    if isinstance(result, Trial) and result.origin:
+        result.origin = result.origin.numbered()
     if others:
         names = listing(name for name, _ in others)
         plan.guess("file.sheet", sheet, f"the first with the arm; so have {names}")

@@ -73,9 +73,13 @@ def replacing(path: str | Path, inputs: Iterable[str | Path | None] = ()) -> Ite
     scratch = path.with_name(f".{secrets.token_hex(6)}.partial{path.suffix}")
     with together() as batch, _writing(path):
         batch.scratch.append(scratch)
-        yield scratch
-        with scratch.open("rb+") as written:
-            os.fsync(written.fileno())
+        try:
+            yield scratch
+        except Exception:
+            if scratch.exists():
+                _confirm(scratch)  # a full disk is then the cause, whatever the writer calls it
+            raise
+        _confirm(scratch)
         batch.written[scratch] = path
 
 
@@ -88,6 +92,20 @@ def filling(folder: str | Path) -> Iterator[Path]:
         with _writing(folder):
             folder.mkdir(parents=True, exist_ok=True)
         yield folder
+
+
+def _confirm(scratch: Path) -> None:
+    """Raise an `OSError` if the file may have been cut short, whatever its writer reported.
+
+    A write that met a full disk, a quota or `ulimit -f` filled all the room that there was. So a
+    file that can take one more byte was not stopped by any of them.
+    """
+    with scratch.open("rb+", buffering=0) as file:
+        size = file.seek(0, os.SEEK_END)
+        file.write(b"\0")
+        os.fsync(file.fileno())  # a network drive reports a full disk only now
+        file.truncate(size)
+        os.fsync(file.fileno())
 
 
 @contextmanager

@@ -84,7 +84,8 @@ class Cleaner:
         elif (numbers := self._plain_numbers(cells, stated, naming)) is not None:
             values = _without(numbers, missing)
         else:
-            values = self._from_distinct(Distinct(cells, missing), stated, naming)
+            column = Distinct(cells, missing, self.spec.file.encoding)
+            values = self._from_distinct(column, stated, naming)
         if values.dtype == float:
             if np.isinf(values).any():
                 raise CellError(cells, np.isinf(values), ". Correct or empty the cell.")

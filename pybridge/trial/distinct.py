@@ -29,6 +29,11 @@ class Unreadable:
         return self.what
 
 
+NOT_TEXT = Unreadable(
+    "text that is not UTF-8", 'State encoding = "cp1252" or the like under [file], or leave it out.'
+)
+
+
 def scale_like(distinct: float, cells: float) -> bool:
     """Whether so few distinct values in so many cells are the points of a scale."""
     return distinct <= min(SCALE_POINTS, cells / PER_POINT)
@@ -37,13 +42,19 @@ def scale_like(distinct: float, cells: float) -> bool:
 class Distinct:
     """A column's distinct values as trimmed text, less the blanks and the missing codes."""
 
-    def __init__(self, cells: pd.Series, missing: tuple[Label, ...]) -> None:
+    def __init__(
+        self, cells: pd.Series, missing: tuple[Label, ...], encoding: str | None = None
+    ) -> None:
         self.cells, self.missing = cells, missing
         self.factor = isinstance(cells.dtype, pd.CategoricalDtype)
         try:
             self.codes, values = pd.factorize(cells, sort=self.factor)
         except TypeError:
             raise InputError(f"Column {cells.name!r} holds lists. Leave it out.") from None
+        if self.factor:
+            values = pd.Index(np.asarray(values))
+        if values.dtype == object:
+            values = pd.Index([_decoded(value, encoding) for value in values], dtype=object)
         self.values = pd.Series(values)
         words = isinstance(values.dtype, pd.StringDtype)
         if values.dtype == object:
@@ -88,3 +99,11 @@ class Distinct:
     def refusal(self, bad: np.ndarray, complaint: str) -> CellError:
         """The error about the cells with these values."""
         return CellError(self.cells, self.spread(bad, False), complaint)
+
+
+def _decoded(value: Any, encoding: str | None) -> Any:
+    """Bytes as text. Parquet files from some programs, and `pandas.read_sas`, give text so."""
+    try:
+        return value.decode(encoding or "utf-8") if isinstance(value, bytes) else value
+    except (UnicodeDecodeError, LookupError):
+        return NOT_TEXT

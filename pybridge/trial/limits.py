@@ -1,6 +1,7 @@
 """The largest input that pybridge takes. docs/files.md states the same figures."""
 
 from pybridge.base.errors import InputError
+from pybridge.base.resources import require_memory
 
 _LIMITS = {
     "bytes": 2_000_000_000,
@@ -12,6 +13,8 @@ _LIMITS = {
     "arms": 50,
     "levels": 1_000,
 }
+_CELL_BYTES = 32  # of memory at the peak of reading, beside the length of any text
+_SMALLER = "Save the part that you need as its own file."
 
 
 def most(what: str) -> int:
@@ -26,6 +29,13 @@ def check_limit(what: str, count: int, remedy: str, holder: str = "The table") -
 
 
 def check_shape(rows: int, columns: int) -> None:
-    """Refuse a table that is too large."""
+    """Refuse a table that is past a limit, or that the memory could not hold."""
     for what, count in (("rows", rows), ("columns", columns), ("cells", rows * columns)):
-        check_limit(what, count, "Save the part that you need as its own file.")
+        check_limit(what, count, _SMALLER)
+    require_memory(rows * columns * _CELL_BYTES, f"Reading {rows * columns:,} cells", _SMALLER)
+
+
+def check_unpacked(size: int, memory: float) -> None:
+    """Refuse a file that unpacks to `size` bytes or more, and takes this much more `memory`."""
+    check_limit("bytes", size, _SMALLER, "Unpacked, it")
+    require_memory(memory, "Reading it", _SMALLER)

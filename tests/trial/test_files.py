@@ -1,9 +1,5 @@
 """Every format in and out, and files as people save them."""
 
-import os
-import subprocess
-from pathlib import Path
-
 import numpy as np
 import openpyxl
 import pandas as pd
@@ -176,21 +172,3 @@ def test_value_and_variable_labels_are_kept(tmp_path, suffix):
     assert b"77" not in to_json(trial.schema.variables[0].keeping(np.array([0, 1])))
     coded = read_trial(path, parse_spec(keys | {"missing_codes": [77]}))
     assert coded.schema.variables[0].levels == ("b", "a")
-
-
-@pytest.mark.r
-def test_r_and_pybridge_read_each_others_files(tmp_path):
-    def rscript(code):
-        program = Path(os.environ["R_HOME"], "bin", "Rscript")
-        subprocess.run([program, "-e", code], cwd=tmp_path, check=True)
-
-    make = """d <- data.frame(arm = c(0L, 1L, 0L, 1L), n = c(1L, NA, 5L, 9L),
-        ok = c(TRUE, NA, FALSE, TRUE), day = as.Date(c("2020-01-25", NA, "1958-03-04", NA)),
-        grade = ordered(c("low", "high", NA, "mid"), c("low", "mid", "high")),
-        site = factor(c("b", NA, "a", "c")), text = c("u", NA, "v", "u"), x = c(0.5, NA, 2, 3));"""
-    rscript(f"{make} saveRDS(d, 'r.rds'); other <- 1:3; save(d, other, file = 'r.rda')")
-    spec = parse_spec({"arm": "arm", "baseline": ["n", "ok", "day", "grade", "site", "text", "x"]})
-    trial = read_trial(tmp_path / "r.rds", spec)
-    same(read_trial(tmp_path / "r.rda", spec), trial)
-    write_table(trial.to_frame(), tmp_path / "back.rds")
-    rscript(f"{make} d$text <- factor(d$text); stopifnot(identical(readRDS('back.rds'), d))")

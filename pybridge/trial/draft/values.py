@@ -13,6 +13,7 @@ from pybridge.base.errors import InputError
 from pybridge.trial.cells import Cleaner, levels_of
 from pybridge.trial.censoring import CENSORED
 from pybridge.trial.dates import time_like
+from pybridge.trial.distinct import Distinct
 from pybridge.trial.draft.plan import Plan
 from pybridge.trial.draft.shape import SITE, is_whole, named_like_id, people
 from pybridge.trial.findings import CellError, Findings
@@ -49,7 +50,7 @@ def clean_columns(plan: Plan, table: pd.DataFrame) -> None:
         except InputError as error:
             if name in (plan.arm, plan.keys.get("outcome"), *plan.ids):
                 raise
-            if table[name].astype(str).nunique() <= _FEW and "number is expected" in str(error):
+            if "number is expected" in str(error) and table[name].nunique() <= _FEW:
                 plan.state(name, "it mixes numbers and text", type="categorical")
                 plan.clean[name] = cleaner.clean(table[name], ColumnSpec("categorical"))
             else:
@@ -67,19 +68,22 @@ def _missing_codes(plan: Plan, table: pd.DataFrame) -> list[str]:
             plan.state(name, "their labels say that they are no values", missing_codes=unanswered)
         if types.is_numeric_dtype(table[name]) or table[name].dtype.kind in "Mm":
             continue
-        cells = table[name].astype(TEXT)
-        if plain_numbers(cells, whole=False) is not None:
+        cells = table[name]
+        if cells.dtype == TEXT and plain_numbers(cells, whole=False) is not None:
             everywhere |= {"NA"} if (cells.array == "NA").any() else set()
             continue
-        counts = cells.value_counts()
-        texts, sizes = pd.Series(counts.index).str.strip(), counts.to_numpy(int)
-        nothing, blank = matching(texts, _NOTHING), matching(texts, "")
+        try:
+            column = Distinct(cells, (), plan.keys.get("file", {}).get("encoding"))
+        except InputError:
+            continue  # and is left out when it is cleaned
+        texts, sizes = column.texts, column.counts
+        nothing = matching(texts, _NOTHING)
         everywhere |= set(texts[nothing])
         if name == plan.arm and (unassigned := matching(texts, _NO_ARM)).any():
             plan.state(name, "these people have no arm", missing_codes=sorted(texts[unassigned]))
         words = matching(texts, _NO_NUMBER) & ~nothing
         numbers = number_like(texts) | matching(texts, CENSORED) | time_like(texts)
-        rest = sizes[~(words | numbers | nothing | blank)].sum()
+        rest = sizes[~(words | numbers | nothing)].sum()
         if words.any() and numbers.sum() > 2 and rest < sizes[numbers].sum() / 10:
             plan.state(name, "text among numbers", missing_codes=sorted(set(texts[words])))
     return sorted(everywhere)

@@ -8,7 +8,7 @@ import pandas as pd
 import pyreadstat
 
 from pybridge.base.errors import InputError, listing
-from pybridge.trial.formats import numbered
+from pybridge.trial.formats import display_formats, numbered, value_labels
 from pybridge.trial.labels import plain
 from pybridge.trial.limits import check_shape
 from pybridge.trial.spec import FileOptions
@@ -20,51 +20,50 @@ _READERS: dict[str, Any] = {
     ".sav": pyreadstat.read_sav,
     ".zsav": pyreadstat.read_sav,
 }
+_FAMILIES = {".xpt": "sas", ".sas7bdat": "sas", ".dta": "stata", ".sav": "spss", ".zsav": "spss"}
+# The names that each program allows, from its manual.
 _NAMES = {
-    ".xpt": r"[A-Za-z_][A-Za-z0-9_]{0,31}",
-    ".dta": r"[^\W\d]\w{0,31}",
-    ".sav": r"[^\W\d_][\w.@#$]{0,63}",
+    "sas": r"(?!(?i:_(n|error|all|numeric|character)_)$)[A-Za-z_][A-Za-z0-9_]{0,31}",
+    "stata": r"(?!(_(all|b|coef|cons|n|N|pi|pred|rc|se|skip)|byte|double|float|if|int?|long|"
+    r"str(\d+|L)|using|with)$)[^\W\d]\w{0,31}",
+    "spss": r"(?!(?i:all|and|by|eq|[gl][et]|ne|not|or|to|with)$)(@|[^\W\d_])[\w.@#$]*(?<!\.)",
 }
+_SPSS_BYTES = 64
 
 
 def read(path: Path, options: FileOptions) -> dict[str, pd.DataFrame]:
-    """The file's one table. A column whose every value has a label is read as those labels."""
-    reader = _READERS[path.suffix.lower()]
+    """The file's one table, with its labels, and with dates wherever its formats show dates."""
+    reader, family = _READERS[path.suffix.lower()], _FAMILIES[path.suffix.lower()]
     about = reader(path, metadataonly=True, encoding=options.encoding)[1]
-    check_shape(about.number_rows or 0, about.number_columns)
-    table, about = reader(path, encoding=options.encoding, dates_as_pandas_datetime=True)
-    codes, meanings = {}, {}
+    width = sum(about.variable_storage_width.values())
+    rows = about.number_rows or path.stat().st_size // max(width, 1)  # .xpt does not count them
+    check_shape(rows, about.number_columns)
+    table, about = reader(path, encoding=options.encoding, disable_datetime_conversion=True)
     for name in table.columns:
         cells = table[name] = table[name].infer_objects()
-        labels = {plain(k): v.strip() for k, v in about.variable_value_labels.get(name, {}).items()}
-        used = sorted(map(plain, cells.dropna().unique())) if labels else []
-        meanings[name] = {code: labels[code] for code in used if code in labels}
-        if used and all(labels.get(code) and not isinstance(code, str) for code in used):
-            stored = {labels[code]: code for code in used}
-            if len(stored) == len(used):
-                table[name] = pd.Categorical(cells, used).rename_categories(list(stored))
-                codes[name] = stored
-    table = numbered(table)
-    table.attrs = {"labels": about.column_names_to_labels, "codes": codes, "meanings": meanings}
-    return {"": table}
+        form = about.original_variable_types.get(name)
+        if form and cells.dtype.kind in "iuf":
+            values = display_formats.shown(cells.to_numpy(float), form, family)
+            table[name] = cells if values.dtype == float else values
+    labels, meanings = about.column_names_to_labels, about.variable_value_labels
+    return {"": value_labels.applied(numbered(table), labels, meanings)}
 
 
 def write(table: pd.DataFrame, path: Path, name: str) -> None:
     """Write with labels. A transport file has no value labels, so it gets their text."""
-    suffix = path.suffix.lower().replace(".zsav", ".sav")
-    bad = [column for column in table.columns if not re.fullmatch(_NAMES[suffix], column)]
-    if bad:
-        raise InputError(
-            f"A {suffix} file cannot have a column called {listing(bad)}. "
-            "Write .csv, .parquet or .rds, which keep any name."
-        )
+    suffix = path.suffix.lower()
+    _check_names(table.columns, suffix)
     codes = {} if suffix == ".xpt" else table.attrs.get("codes", {})
     codes = {c: codes[c] for c in codes if c in table and set(table[c].dropna()) <= set(codes[c])}
     stored = pd.DataFrame({c: _stored(cells, codes.get(c)) for c, cells in table.items()})
+    forms = {}
+    for column in (column for column in table if table[column].dtype.kind == "M"):
+        stored[column], forms[column] = display_formats.stored(table[column], _FAMILIES[suffix])
     labels = {
         c: label for c, label in table.attrs.get("labels", {}).items() if c in table and label
     }
     values: Any = {c: {plain(code): str(label) for label, code in codes[c].items()} for c in codes}
+    described = {"variable_value_labels": values, "variable_format": forms}
     try:
         if suffix == ".xpt":
             member = re.sub(r"^(?=\d)|[^A-Za-z0-9]", "_", name).upper()[:8]
@@ -75,23 +74,45 @@ def write(table: pd.DataFrame, path: Path, name: str) -> None:
                 labels,
                 member,
                 5 if _fits_version_5(stored, labels) else 8,
-                {c: "DATE9." for c in table if table[c].dtype.kind == "M" != stored[c].dtype.kind},
+                forms,
             )
         elif suffix == ".dta":
-            pyreadstat.write_dta(stored, path, "", labels, variable_value_labels=values)
+            pyreadstat.write_dta(stored, path, "", labels, **described)
         else:
-            packed = path.suffix.lower() == ".zsav"
-            pyreadstat.write_sav(stored, path, "", labels, packed, variable_value_labels=values)
+            pyreadstat.write_sav(stored, path, "", labels, suffix == ".zsav", **described)
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError) as error:
         raise InputError(f"Cannot write {suffix}: {error}. Write .csv or .parquet.") from None
+    if _rows(path, stored.columns[-1]) != len(table):
+        raise OSError("the file does not hold every row; the disk may be full")
+
+
+def _rows(path: Path, column: str) -> int | None:
+    """The rows that a written file gives back. ReadStat passes over a write that fails."""
+    try:
+        read = _READERS[path.suffix.lower()]
+        return len(read(path, usecols=[column], disable_datetime_conversion=True)[0])
+    except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError):
+        return None
+
+
+def _check_names(names: pd.Index, suffix: str) -> None:
+    family = _FAMILIES[suffix]
+    bad = [name for name in names if not re.fullmatch(_NAMES[family], name)]
+    bad += [name for name in names if family == "spss" and len(name.encode()) > _SPSS_BYTES]
+    twins = names[(names if family == "stata" else names.str.casefold()).duplicated(keep=False)]
+    if bad or len(twins):
+        what = f"a column called {listing(bad)}" if bad else f"both of the names {listing(twins)}"
+        raise InputError(
+            f"A {suffix} file cannot have {what}. "
+            "Write .csv, .parquet or .rds, which keep any name."
+        )
 
 
 def _stored(cells: pd.Series, codes: dict[Any, float] | None) -> pd.Series:
     if codes:
         return cells.astype(object).map(codes).astype(float)
     if cells.dtype.kind == "M":
-        whole_days = (cells.dt.normalize() == cells)[cells.notna()].all()
-        return cells.dt.date.where(cells.notna(), None) if whole_days else cells.dt.as_unit("ns")
+        return cells
     if cells.dtype.kind in "iufb":
         return cells.astype("Float64").astype(float)
     return cells.astype(object).where(cells.notna(), "").astype(str).astype(object)

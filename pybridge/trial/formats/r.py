@@ -1,58 +1,29 @@
 """R's .rds and .rda, without R. Reading them runs no code."""
 
-import warnings
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import rdata
-from rdata.conversion import DEFAULT_CLASS_MAP, to_r
+from rdata.conversion import to_r
 from rdata.missing import R_FLOAT_NA
 from rdata.parser import RObject, RObjectType
 
 from pybridge.trial.cells import numbers_of
-from pybridge.trial.formats import chosen, numbered
+from pybridge.trial.formats import chosen
+from pybridge.trial.formats.r_columns import is_frame, to_table
+from pybridge.trial.formats.r_stream import load
 from pybridge.trial.spec import FileOptions
 
 
 def read(path: Path, options: FileOptions) -> dict[str, pd.DataFrame]:
-    """The file's data frames."""
-    classes = {**DEFAULT_CLASS_MAP, "Date": _dates, "POSIXct": _times}
-    classes |= {"factor": _factor, "ordered": _factor}
-    reader = rdata.read_rds if path.suffix.lower() == ".rds" else rdata.read_rda
-    with warnings.catch_warnings(action="ignore"):  # of classes such as tibble's, which add nothing
-        content = reader(
-            path, constructor_dict=classes, default_encoding=options.encoding or "utf-8"
-        )
-    if isinstance(content, pd.DataFrame):
-        return {"": numbered(content.rename(columns=str))}
-    items = content.items() if isinstance(content, dict) else ()
-    tables = {str(name): item for name, item in items if isinstance(item, pd.DataFrame)}
-    return {
-        name: numbered(tables[name].rename(columns=str)) for name in chosen(list(tables), options)
-    }
-
-
-def _numbers(values: Any) -> np.ndarray:
-    return np.ma.filled(np.ma.asarray(values).astype(float), np.nan)
-
-
-def _dates(values: Any, attributes: Any) -> Any:
-    return _times(_numbers(values) * 86400, {})
-
-
-def _times(values: Any, attributes: Any) -> Any:
-    zone = str(attributes.get("tzone", [""])[0]) or "UTC"
-    seconds = pd.to_datetime(pd.array(np.rint(_numbers(values)), "Int64"), unit="s", utc=True)
-    return seconds.tz_convert(zone).tz_localize(None).array
-
-
-def _factor(values: Any, attributes: Any) -> pd.Categorical:
-    """A factor, in which a level that is NA is a gap."""
-    levels = pd.array([None, *attributes["levels"].tolist()], dtype=object)
-    cells = levels[np.nan_to_num(_numbers(values)).astype(int)]
-    return pd.Categorical(cells, levels.dropna(), "ordered" in attributes["class"])
+    """The file's data frame, or those in its workspace or list."""
+    content = load(path, options.encoding)
+    if is_frame(content):
+        return {"": to_table(content)}
+    frames = {name: item for name, item in content.named().items() if is_frame(item)}
+    return {name: to_table(frames[name]) for name in chosen(list(frames), options)}
 
 
 def write(table: pd.DataFrame, path: Path, name: str) -> None:

@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections import Counter
+from collections.abc import Callable
 from itertools import islice
 from pathlib import Path
 
@@ -13,17 +14,20 @@ import pyarrow.compute as pc
 from pyarrow import csv as arrow
 
 from pybridge.base.errors import InputError
+from pybridge.trial.formats.formula_guard import SUSPECT, guarded, unguarded
 from pybridge.trial.formats.grid import TOP_ROWS, body, find_header
-from pybridge.trial.limits import check_shape
+from pybridge.trial.limits import check_shape, check_unpacked
 from pybridge.trial.spec import FileOptions
-from pybridge.trial.spellings import TEXT
+from pybridge.trial.spellings import TEXT, matching
 
 _SEPARATORS = "\t;,|"
 _TOP_CHARACTERS = 4_000_000
+_COPIES = 3  # of the file's text, at the peak of reading
 
 
 def read(path: Path, options: FileOptions) -> dict[str, pd.DataFrame]:
     """The file's one table."""
+    check_unpacked(0, _COPIES * path.stat().st_size)
     text = path.read_text(encoding=options.encoding or "utf-8-sig")
     if not text.strip():
         raise InputError("It is empty. Export the table again.")
@@ -44,7 +48,10 @@ def read(path: Path, options: FileOptions) -> dict[str, pd.DataFrame]:
         text = re.sub(rf'("(?:[^"]|"")*+")|(?<=[{separator}]) +(?=")', r"\1", text)
     data = text.encode()
     del text
-    table = body(_cells(data, separator, len(header), at + 2), header, at + 2)
+    cells = _cells(data, separator, len(header), at + 2)
+    if b"'" in data:
+        cells = cells.apply(_respelled, args=(unguarded,))
+    table = body(cells, list(map(unguarded, header)), at + 2)
     table.attrs["separator"] = separator
     return {"": table}
 
@@ -112,7 +119,9 @@ def write(table: pd.DataFrame, path: Path, name: str) -> None:
         if pa.types.is_large_string(column.type)
     )
     header = io.StringIO()
-    csv.writer(header, delimiter=separator, lineterminator="\n").writerow(table.columns)
+    csv.writer(header, delimiter=separator, lineterminator="\n").writerow(
+        map(guarded, table.columns)
+    )
     with path.open("wb") as file:
         file.write(header.getvalue().encode())
         arrow.write_csv(
@@ -132,4 +141,16 @@ def _as_arrow(cells: pd.Series) -> pa.Array:
         return pa.array(cells).cast(pa.date32() if whole_days else pa.timestamp("s"), safe=False)
     if cells.dtype.kind in "iuf":
         return pa.array(cells)
-    return pa.array(cells.astype(TEXT)).cast(pa.large_string())
+    return pa.array(_respelled(cells, guarded)).cast(pa.large_string())
+
+
+def _respelled(cells: pd.Series, respell: Callable[[str], str]) -> pd.Series:
+    """The cells as text, with those that could be formulas guarded, or unguarded."""
+    texts = cells.astype(TEXT)
+    labels = isinstance(cells.dtype, pd.CategoricalDtype)
+    if labels and not matching(pd.Series(cells.cat.categories).astype(TEXT), SUSPECT).any():
+        return texts
+    if (suspect := matching(texts, SUSPECT)).any():
+        spellings = {text: respell(text) for text in texts[suspect].unique()}
+        texts = texts.mask(suspect, texts.map(spellings))
+    return texts

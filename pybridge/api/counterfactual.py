@@ -12,6 +12,7 @@ from pybridge.api.synthesize import fit
 from pybridge.base import seeds
 from pybridge.base.errors import InputError, listing
 from pybridge.base.notes import Note
+from pybridge.base.resources import require_memory
 from pybridge.base.results import Result, records
 from pybridge.base.words import counted
 from pybridge.report.page import Page
@@ -28,6 +29,8 @@ from pybridge.trial.files import about, read_like, write_table
 from pybridge.trial.trial import Trial, check_trial
 
 MOST_ROWS = 20_000_000
+_ROW_BYTES = 200  # of the predictions, their table and its file
+_FEWER = "Name fewer times or columns."
 FEWEST_REFITS, MOST_REFITS = 3, 200
 REAL_PEOPLE = "These rows describe real people. Protect them as you do the trial's own data."
 
@@ -219,9 +222,8 @@ def _check_size(rows: int, refits: int) -> None:
     if refits and refits not in range(FEWEST_REFITS, MOST_REFITS + 1):
         raise InputError(f"Refits must be 0, or {FEWEST_REFITS} to {MOST_REFITS}, not {refits}.")
     if rows > MOST_ROWS:
-        raise InputError(
-            f"That would be {rows:,} rows; the limit is {MOST_ROWS:,}. Name fewer times or columns."
-        )
+        raise InputError(f"That would be {rows:,} rows; the limit is {MOST_ROWS:,}. {_FEWER}")
+    require_memory(rows * (_ROW_BYTES + 8 * refits), f"Predicting {rows:,} rows", _FEWER)
 
 
 def _predicted(columns: dict[str, Any]) -> pd.DataFrame:

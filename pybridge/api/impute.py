@@ -1,6 +1,7 @@
 """Multiple imputation of the real trial."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -8,15 +9,19 @@ import numpy as np
 import pandas as pd
 
 from pybridge.base.errors import InputError
+from pybridge.base.resources import require_memory
 from pybridge.base.results import Result, records
 from pybridge.base.seeds import settle
 from pybridge.engines import get_engine
 from pybridge.missing import imputation
 from pybridge.missing.imputers import Imputers
 from pybridge.trial.files import write_table
+from pybridge.trial.kinds import to_precision
 from pybridge.trial.trial import Trial, check_trial
 
 _NUMBER = ".imp"
+_CELL_BYTES = 24  # the tables, their stack, and a writer's copy
+_AVERAGED = ("continuous", "count")
 
 
 @dataclass(repr=False)
@@ -35,15 +40,11 @@ class Imputed(Result):
         """One completed table, numbered from 1, in the shape of the user's."""
         if number not in range(1, self.m + 1):
             raise InputError(f"The tables are numbered from 1 to {self.m}, not {number!r}.")
-        trial, values = self.imputations.trial, self.imputations.table(number - 1)
-        for j, variable in enumerate(trial.schema.variables):
-            if (variable.minimum, variable.maximum) != (None, None):  # `norm` can pass them
-                gaps = trial.missing[:, j]
-                values[gaps, j] = np.clip(values[gaps, j], variable.minimum, variable.maximum)
-        return trial.to_frame(values)
+        return self.imputations.trial.to_frame(self.imputations.table(number - 1))
 
     def to_frame(self) -> pd.DataFrame:
         """All the tables, each under the user's index, stacked and numbered in `.imp`."""
+        check_stack(self.imputations.trial, self.m)
         tables = {number: self.table(number) for number in range(1, self.m + 1)}
         if _NUMBER in tables[1]:
             raise InputError(f"The table already has a column {_NUMBER!r}. Rename it.")
@@ -66,20 +67,44 @@ class Imputed(Result):
 
     def summary(self) -> pd.DataFrame:
         """Per incomplete variable: its gaps, its imputer, and the mean of a number's values."""
-        trial, rows = self.imputations.trial, []
+        trial, rows, means = self.imputations.trial, [], self._imputed_means
         for j, imputer in sorted(self.imputations.imputers.items()):
-            variable, means = trial.schema.variables[j], [np.nan, np.nan]
-            if variable.kind in ("continuous", "count") and j in self.imputations.cells:
-                means = [np.nanmean(trial.values[:, j]), self.imputations.cells[j].mean()]
-            rows.append((variable.name, int(trial.missing[:, j].sum()), imputer, *means))
+            observed = np.nanmean(trial.values[:, j]) if j in means else np.nan
+            gaps = int(trial.missing[:, j].sum())
+            rows.append((trial.schema.names[j], gaps, imputer, observed, means.get(j, np.nan)))
         names = ["variable", "gaps", "imputer", "observed mean", "imputed mean"]
         return pd.DataFrame(rows, columns=names)
+
+    @cached_property
+    def _imputed_means(self) -> dict[int, float]:
+        """Per incomplete number, the mean of the values that the tables hold in its gaps."""
+        trial, variables = self.imputations.trial, self.imputations.trial.schema.variables
+        numbers = [j for j in self.imputations.imputers if variables[j].kind in _AVERAGED]
+        means = dict.fromkeys(numbers, 0.0)
+        for table in map(self.imputations.table, range(self.m)):
+            for j in numbers:
+                cells = to_precision(table[trial.missing[:, j], j], variables[j].decimals)
+                means[j] += cells.mean() / self.m
+        return means
 
     def to_dict(self) -> dict[str, Any]:
         """The settings and the summary, without anybody's record."""
         settings = {key: getattr(self, key) for key in ("m", "iterations", "seed", "engine")}
         table = records(self.summary())
         return {"headline": self.headline(), **settings, "table": table, "notes": self.notes}
+
+
+def check_stack(trial: Trial, m: int | None) -> None:
+    """Refuse m stacked tables that the memory could not hold and write."""
+    m = imputation.default_m(trial) if m is None else m
+    imputation.check_counts(m=m)
+    layout = trial.schema.layout
+    rows = len(trial) * (len(layout.long.schedule) if layout.long else 1)
+    require_memory(
+        _CELL_BYTES * m * rows * (len(layout.columns) + 2),  # with `.imp` and the index
+        f"Stacking {m:,} tables of {rows:,} rows",
+        "Use a smaller m, or in Python take one table at a time with `table(number)`.",
+    )
 
 
 def impute(

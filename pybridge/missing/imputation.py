@@ -8,15 +8,17 @@ import numpy as np
 
 from pybridge.base.errors import MethodError, listing, refuse
 from pybridge.base.notes import Note, distinct
+from pybridge.base.resources import require_memory
 from pybridge.base.seeds import settle
 from pybridge.engines.protocol import Engine, Event
+from pybridge.missing.constraints import compute_related, put_in_order, recordable
 from pybridge.missing.imputers import Imputers
 from pybridge.missing.preparation import Prepared, prepare
-from pybridge.trial.relations import fill_related
 from pybridge.trial.trial import Trial
 
 _FEWEST = 5
 _MOST = 1000  # of tables, and of iterations
+_DRAW_BYTES = 40  # per drawn value, at the peak of imputing and analysing
 
 
 @dataclass(frozen=True)
@@ -25,21 +27,25 @@ class Imputations:
 
     trial: Trial
     m: int
-    cells: dict[int, np.ndarray]  # variable -> (m, its missing cells in row order)
+    cells: dict[int, np.ndarray]  # variable -> (m, its missing cells in row order), as drawn
     imputers: dict[int, str]  # incomplete variable -> its imputer, "constant" or "computed"
     notes: tuple[Note, ...] = ()
+    shifted: tuple[int, ...] = ()  # by a δ, which bounds and rounding would blunt
 
     def table(self, i: int) -> np.ndarray:
-        """Completed table i, counted from 0, shaped like `trial.values`. Absent cells stay NaN."""
+        """Completed table i, counted from 0, shaped like `trial.values`. Absent cells stay NaN.
+
+        Whatever is written, summarized or analysed comes from here, and not from `cells`.
+        """
         trial, values = self.trial, self.trial.values.copy(order="K")
         for j, cells in self.cells.items():
-            values[:, j][trial.missing[:, j]] = cells[i]
-        for j, variable in enumerate(trial.schema.variables):
-            if variable.after is not None:
-                _put_in_order(values, trial.missing, trial.schema.index(variable.after), j)
+            # The other imputers give values that somebody has.
+            drawn = self.imputers.get(j) == "norm" and j not in self.shifted
+            cells = recordable(trial.schema.variables[j], cells[i]) if drawn else cells[i]
+            values[:, j][trial.missing[:, j]] = cells
+        put_in_order(trial, values)
         if "computed" in self.imputers.values():
-            fill_related(trial.schema, values)
-            values[trial.absent] = np.nan
+            compute_related(trial, values)
         return values
 
 
@@ -64,12 +70,10 @@ def impute(
     data cannot bear, and `guarded` those that rest on one or two people.
     """
     m = default_m(trial) if m is None else m
-    refuse(
-        [
-            f"{name} must be a whole number from 1 to {_MOST}, not {count!r}."
-            for name, count in (("m", m), ("iterations", iterations))
-            if not isinstance(count, numbers.Integral) or not 1 <= count <= _MOST
-        ]
+    check_counts(m=m, iterations=iterations)
+    count = int(trial.missing.sum())
+    require_memory(
+        _DRAW_BYTES * m * count, f"Imputing {count:,} values {m:,} times", "Use a smaller m."
     )
     prepared, seed = prepare(trial, imputers, sparing, guarded), settle(seed)
     gaps, names, notes = trial.missing.sum(axis=0), trial.schema.names, prepared.notes
@@ -86,7 +90,18 @@ def impute(
                 )
             cells[j] = coding.decode(drawn)
         notes += [_note(event, [names[j] for j in prepared.owners]) for event in draws.events]
-    return Imputations(trial, m, cells, prepared.imputers, distinct(notes))
+    return Imputations(trial, m, cells, prepared.imputers, distinct(notes), tuple(shifts or ()))
+
+
+def check_counts(**counts: int) -> None:
+    """Refuse a number of tables or of iterations that is out of range."""
+    refuse(
+        [
+            f"{name} must be a whole number from 1 to {_MOST}, not {count!r}."
+            for name, count in counts.items()
+            if not isinstance(count, numbers.Integral) or not 1 <= count <= _MOST
+        ]
+    )
 
 
 def default_m(trial: Trial) -> int:
@@ -110,14 +125,6 @@ def _coded_shifts(
         for column, coding in prepared.codings.items()
         if coding.variable in shifts
     }
-
-
-def _put_in_order(values: np.ndarray, imputed: np.ndarray, start: int, end: int) -> None:
-    """Where an end comes before its start, move whichever was imputed to meet the other."""
-    wrong = values[:, end] < values[:, start]
-    late, early = wrong & imputed[:, start] & ~imputed[:, end], wrong & imputed[:, end]
-    values[late, start] = values[late, end]
-    values[early, end] = values[early, start]
 
 
 def _note(event: Event, names: list[str]) -> Note:

@@ -20,11 +20,12 @@ def command(
 
     Example: pybridge impute actg175.csv --out completed.csv --m 20 --seed 1
     """
-    from pybridge.api.impute import impute
+    from pybridge.api.impute import check_stack, impute
     from pybridge.trial.files import check_table_output
 
     trial, chosen = console.trial(data, spec), options.imputers(imputer)
     check_table_output(out, trial.sources)
+    check_stack(trial, m)
     seed = console.seed(seed)
     result = impute(trial, m=m, iterations=iterations, imputers=chosen, engine=engine, seed=seed)
     console.show_and_save(result, out)

@@ -4,13 +4,16 @@ BOOTSTRAP := .bootstrap
 READY := $(ENV)/.ready
 RUN := env -u R_HOME PATH="$(CURDIR)/$(ENV)/bin:$$PATH"
 
-.PHONY: demo test lint env clean
+.PHONY: demo test test-oldest test-newest lint env clean
 
 demo: $(READY)
 	$(RUN) pybridge demo
 
 test: $(READY)
 	$(RUN) pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile $(ARGS)
+
+test-oldest test-newest: $(READY)
+	env -u R_HOME $(BOOTSTRAP)/bin/python tools/check_versions.py $(@:test-%=%) $(ENV)-$(@:test-%=%) $(ARGS)
 
 lint: $(READY)
 	$(RUN) ruff check .
@@ -28,4 +31,4 @@ $(READY): environment.yml pyproject.toml
 	touch $@
 
 clean:
-	rm -rf $(ENV) $(BOOTSTRAP)
+	rm -rf $(ENV) $(ENV)-oldest $(ENV)-newest $(BOOTSTRAP)

@@ -12,16 +12,18 @@ import yaml
 from rattler import VirtualPackage, install, solve
 
 
+async def install_conda(channels: list[str], packages: list[str], prefix: Path) -> None:
+    """Solve and install conda packages."""
+    records = await solve(channels, packages, virtual_packages=VirtualPackage.detect())
+    await install(records, prefix, show_progress=sys.stderr.isatty())
+
+
 async def build(description: Path, prefix: Path) -> None:
-    """Solve and install the conda packages, then hand the `pip` section to the prefix's pip."""
+    """Install the conda packages, then hand the `pip` section to the prefix's pip."""
     environment = yaml.safe_load(description.read_text(encoding="utf-8"))
     entries = environment["dependencies"]
-    records = await solve(
-        environment["channels"],
-        [entry for entry in entries if isinstance(entry, str)],
-        virtual_packages=VirtualPackage.detect(),
-    )
-    await install(records, prefix, show_progress=sys.stderr.isatty())
+    packages = [entry for entry in entries if isinstance(entry, str)]
+    await install_conda(environment["channels"], packages, prefix)
     requirements = [line for entry in entries if isinstance(entry, dict) for line in entry["pip"]]
     pip = [str(prefix / "bin" / "python"), "-m", "pip", "install", "--quiet"]
     subprocess.run([*pip, *" ".join(requirements).split()], cwd=description.parent, check=True)

@@ -73,8 +73,10 @@ class Counterfactuals(Result):
             columns["observed"] = np.where(columns["factual"], seen[person, time, quantity], np.nan)
             if self.people.times is not None:
                 columns["observed_time"] = times[person, time] + 0 * columns["observed"]
-        ids = self.people.ids
-        ids = pd.DataFrame({"row": np.arange(1, len(self.people) + 1)}) if ids is None else ids
+        ids, origin = self.people.ids, self.people.origin
+        if ids is None:
+            rows = np.arange(len(self.people)) if origin is None else origin.rows
+            ids = pd.DataFrame({"row": rows + 1})
         named = {"id_" * (name in columns) + name: ids[name].array[person] for name in ids}
         return _predicted(named | columns)
 

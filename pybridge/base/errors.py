@@ -39,7 +39,10 @@ class SetupError(PybridgeError):
 
 def out_of_memory(error: BaseException) -> bool:
     """Whether an allocation failed. Compiled libraries say so by errors of their own."""
-    return isinstance(error, MemoryError) or any(sign in str(error) for sign in _NO_MEMORY)
+    if isinstance(error, MemoryError) or any(sign in str(error) for sign in _NO_MEMORY):
+        return True
+    cause = None if isinstance(error, PybridgeError) else error.__cause__ or error.__context__
+    return cause is not None and out_of_memory(cause)
 
 
 def refuse(problems: Sequence[str], source: str = "") -> None:

@@ -1,5 +1,7 @@
 """What a job draws on: the folders shipped with the package, and the machine's memory."""
 
+import os
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -77,6 +79,15 @@ def available_memory() -> tuple[int, str]:
                 rooms.append((limit - taken, f"under `ulimit {flag}`"))
     room, where = min(rooms)
     return max(room, 0), where
+
+
+def spare_address_space() -> None:
+    """Under `ulimit -v`, keep Arrow, if it has yet to load, from reserving a gigabyte."""
+    if sys.platform == "linux":
+        import resource
+
+        if resource.getrlimit(resource.RLIMIT_AS)[0] != resource.RLIM_INFINITY:
+            os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
 
 
 def _cgroup_rooms() -> Iterator[int]:

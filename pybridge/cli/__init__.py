@@ -14,8 +14,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
     # The imports come late, so that Ctrl-C gives no traceback during them either.
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
+    from pybridge.base.resources import spare_address_space
     from pybridge.cli.stopping import stoppable
 
+    spare_address_space()
     gc.set_threshold(50_000)  # libraries make many objects as they load, and few are garbage
     atexit.register(gc.freeze)  # nor need they be searched again on the way out
     try:

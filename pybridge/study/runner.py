@@ -118,7 +118,8 @@ def _finished(pool: Pool, flying: dict["Future[Any]", Any]) -> Iterator[tuple[An
             ) from None
         except MemoryError:
             raise SetupError(
-                "A worker ran out of memory. Run the study again with fewer jobs, to resume."
+                "A worker ran out of memory. Run it again with fewer jobs or more memory, to "
+                "resume; or ask for smaller tables."
             ) from None
         yield flying.pop(future), result
     pool.check()

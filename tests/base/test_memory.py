@@ -62,3 +62,14 @@ def test_the_tightest_control_group_counts_less_its_cached_files(
     monkeypatch.setattr(resources, "_MEMBERSHIP", tmp_path / "cgroup")
     monkeypatch.setattr(resources, "_CGROUPS", tmp_path)
     assert available_memory() == (30 * MB, "to this container or job")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces these limits")
+def test_a_capped_command_leaves_its_address_space_to_the_job():
+    code = (
+        "import atexit, resource, pybridge.cli; "
+        "resource.setrlimit(resource.RLIMIT_AS, (10**11, resource.RLIM_INFINITY)); "
+        "atexit.register(lambda: print(__import__('pyarrow').default_memory_pool().backend_name)); "
+        "pybridge.cli.main(['--version'])"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).split()[-1] == "system"

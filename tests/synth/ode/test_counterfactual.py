@@ -1,3 +1,4 @@
+import copy
 import json
 
 import numpy as np
@@ -8,6 +9,7 @@ from msgspec.structs import replace
 import pybridge
 from pybridge import InputError, counterfactual
 from pybridge.study.sources.progression import simulate
+from pybridge.trial.origin import Origin
 from pybridge.trial.spec import ColumnSpec
 
 
@@ -23,6 +25,12 @@ def cohort(newcomers):
 
 def fvc(trial, model, **keys):
     return counterfactual(trial, model, times=[500], columns=["fvc"], seed=1, **keys)
+
+
+def test_without_ids_a_row_is_numbered_by_its_place_in_the_users_table(trial, model):
+    filtered = copy.copy(trial)
+    filtered.ids, filtered.origin = None, Origin(pd.RangeIndex(1200), np.arange(1, 1200, 2))
+    assert fvc(filtered, model).to_frame().row.unique().tolist() == [*range(2, 1201, 2)]
 
 
 def test_each_patient_in_each_arm_at_any_time(patients, trial, model):

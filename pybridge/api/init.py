@@ -19,6 +19,8 @@ from pybridge.trial.files import about, tables_with
 from pybridge.trial.spec import FileOptions, Spec
 from pybridge.trial.trial import Trial
 
+_NOT_READY = "The draft does not read the table yet."
+
 
 class Draft(Result):
     """A guessed spec: its commented `text`, and the `trial` that it reads, if it reads one."""
@@ -38,14 +40,16 @@ class Draft(Result):
 
     def headline(self) -> str:
         if self.trial is None:
-            return f"The draft does not read the table yet. {self._result}"
+            return f"{_NOT_READY} {self._result}"
         return self.trial.headline()
 
     def to_frame(self) -> pd.DataFrame:
         return self.trial.summary() if self.trial else pd.DataFrame()
 
     def to_dict(self) -> dict[str, Any]:
-        return super().to_dict() | {"spec": self._plan.keys, "ready": self.trial is not None}
+        """The draft without the message that stops it, which may quote a participant's cell."""
+        content = super().to_dict() | {"spec": self._plan.keys, "ready": self.trial is not None}
+        return content if self.trial else content | {"headline": _NOT_READY}
 
 
 def init(

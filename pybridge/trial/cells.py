@@ -216,7 +216,8 @@ class Cleaner:
         mark = "," if "," in texts[open_to_both].iloc[0] else "."
         usual = "," if self.attrs.get("separator") == ";" else "."
         others = self._habits & {".", ","}
-        if (others or {usual}) == {mark} or (mark == usual and mark in others):
+        separated = "separator" in self.attrs  # which then shows the habit of the file's maker
+        if (others or {usual}) == {mark} or (separated and mark == usual and mark in others):
             return mark
         if others == {"."} and usual == ".":
             return "."

@@ -93,7 +93,9 @@ def moment(label: Label) -> tuple[str, float] | None:
 
     Screening and baseline have the scale "", and come before all else on any scale.
     """
-    text = re.sub(r"_arm_\d+$", "", key(label))  # as REDCap ends the names of its events
+    text = re.sub(
+        r"_arm_\d+$| \(arm \d+: .*\)$", "", key(label)
+    )  # as REDCap ends the names of its events
     if text in _BEFORE:
         return "", _BEFORE[text]
     numbers = re.findall(r"(?:(?<!\w)-)?\d+(?:\.\d+)?", text)

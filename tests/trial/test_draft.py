@@ -160,3 +160,23 @@ def test_stacked_endpoints_are_filtered_and_observation_is_the_control():
 
 def test_a_follow_up_time_is_never_a_baseline_column(wide):
     assert "futime" in init(wide.assign(futime=np.arange(80) * 37 % 101), "group").left_out
+
+
+@pytest.mark.parametrize(
+    ("column", "visits"),
+    [
+        ("Event Name", ["Baseline (Arm 1: All)", "Week 4 (Arm 1: All)", "Week 12 (Arm 1: All)"]),
+        ("Event Name", ["Baseline", "Discharge", "End of study"]),
+        ("Momento", ["Semana 0", "Semana 4", "Semana 12"]),
+    ],
+)
+def test_a_label_export_has_its_visit_found(column, visits):
+    rng = np.random.default_rng(8)
+    table = pd.DataFrame({"Record ID": np.repeat(np.arange(40), 3), column: visits * 40})
+    table["Repeat Instrument"], table["Group"] = "", ["A", "", "", "B", "", ""] * 20
+    table["Pain"] = rng.normal(50, 9, 120).round(1)
+    table["Signs (choice=Cough)"] = rng.choice(["Checked", "Unchecked"], 120)
+    events = table[1:30:3].assign(**{"Repeat Instrument": "Adverse events", "Pain": np.nan})
+    draft = init(pd.concat([table, events], ignore_index=True), "Group")
+    assert (draft.spec.long.visit, draft.spec.long.schedule) == (column, tuple(visits))
+    assert (draft.spec.outcome, len(draft.trial)) == ("Pain", 40)

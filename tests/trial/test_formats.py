@@ -101,6 +101,15 @@ def test_a_formula_needs_its_saved_value(tmp_path):
     assert np.isnan(read_table(workbook(path, rows, (b'r="B3"', b'r="B3" t="str"'))).x[1])
 
 
+def test_numbers_typed_as_text_beside_stored_ones(tmp_path):
+    rows = [["arm", "x", "y", "z"], [0, "268.399", "59,9", 1.125], [1, "58.457", "60,2", 0.5]]
+    path, keys = workbook(tmp_path / "t.xlsx", rows), {"arm": "arm", "baseline": ["x", "y", "z"]}
+    with pytest.raises(InputError, match="decimals or thousands"):
+        read_trial(path, parse_spec(keys))
+    trial = read_trial(path, parse_spec(keys | {"file": {"decimal": ","}}))
+    assert trial.values[0, :3].tolist() == [268399, 59.9, 1.125]
+
+
 def test_a_hidden_sheet_is_read_only_by_name(tmp_path):
     book = openpyxl.load_workbook(workbook(tmp_path / "t.xlsx", [["arm", "x"], [0, 1], [1, 2]]))
     book.copy_worksheet(book.active)["B2"] = 9

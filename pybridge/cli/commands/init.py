@@ -57,5 +57,7 @@ def command(
         date_format=date_format,
     )
     console.show(draft, out=out)
+    if draft.trial is None and console.json:
+        console.say(draft.headline())
     task = "Correct it as said above" if draft.trial is None else "Check its guesses"
     console.say(f"Wrote {out}. {task} before you generate.")

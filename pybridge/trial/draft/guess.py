@@ -8,6 +8,7 @@ import pandas as pd
 from pybridge.base.errors import InputError, refuse, suggest
 from pybridge.trial.cells import levels_of
 from pybridge.trial.draft import repeats, shape, timeline, values
+from pybridge.trial.draft.identifiers import drop_identifiers
 from pybridge.trial.draft.plan import Plan
 from pybridge.trial.labels import likely_control
 from pybridge.trial.limits import check_limit, check_shape
@@ -28,11 +29,10 @@ def draft(table: pd.DataFrame, given: dict[str, Any]) -> tuple[Plan, Trial | Inp
         [f"{name!r}: {plan.left_out[name]}." for name in _essential(plan) if name in plan.left_out]
     )
     shape.guess_filter(plan)
-    _guess_control(plan)
+    _check_arms(plan)
     shape.guess_shape(plan)
-    for name in (*shape.identifiers(plan), *plan.called(shape.PERSONAL)):
-        if name not in _essential(plan):
-            plan.leave_out(name, "an identifier")
+    _guess_control(plan)
+    drop_identifiers(plan, _essential(plan))
     values.drop_unusable(plan, _essential(plan))
     stems = _long_roles(plan) if "long" in plan.keys else _wide_roles(plan)
     families = defaultdict(list)
@@ -78,12 +78,17 @@ def _modelled(plan: Plan) -> list[str]:
     return list(dict.fromkeys([*keys["baseline"], *measured, *outcomes]))
 
 
-def _guess_control(plan: Plan) -> None:
+def _check_arms(plan: Plan) -> None:
     arms = levels_of(plan.clean[plan.arm])[0]
     if not arms:
         raise InputError(f"Nobody has an arm: column {plan.arm!r} is empty.")
     check_limit("arms", len(arms), "Is this the arm?", f"Column {plan.arm!r}")
-    plan.guess("control", arms[likely_control(arms)], f"the arms are {', '.join(map(str, arms))}")
+
+
+def _guess_control(plan: Plan) -> None:
+    if arms := plan.shared_labels(plan.arm):
+        why = f"the arms are {', '.join(map(str, arms))}"
+        plan.guess("control", arms[likely_control(arms)], why)
 
 
 def _baseline(plan: Plan, later: list[str], marked: list[str], after: int | None) -> list[str]:

@@ -5,10 +5,14 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from pybridge.trial.cells import levels_of
 from pybridge.trial.labels import words
-from pybridge.trial.spec import Spec, parse_spec, several
+from pybridge.trial.spec import Label, Spec, parse_spec, several
+
+CROWD = 3  # a label that fewer people share could single them out
 
 
 @dataclass
@@ -55,6 +59,15 @@ class Plan:
         """Take a column out of play."""
         self.clean.pop(name, None)
         self.left_out[name] = why
+
+    def shared_labels(self, name: str) -> list[Label]:
+        """The values of a column that several people have, the only ones that a draft quotes."""
+        labels, ranks = levels_of(self.clean[name])
+        if self.ids and set(self.ids) <= set(self.clean):
+            owners = pd.DataFrame({k: self.clean[part].array for k, part in enumerate(self.ids)})
+            ranks = ranks[~owners.assign(rank=ranks).duplicated().to_numpy()]
+        sizes = np.bincount(ranks + 1, minlength=len(labels) + 1)[1:]
+        return [label for label, size in zip(labels, sizes, strict=True) if size >= CROWD]
 
     def called(self, pattern: str, described: bool = False) -> list[str]:
         """The columns in play with a word that matches, in their name or also their description."""

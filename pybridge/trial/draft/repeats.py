@@ -19,14 +19,14 @@ def drop_copies(plan: Plan, essential: Sequence[str], names: Sequence[str]) -> N
     if len(plan.clean[plan.arm]) < _ROWS:
         return
     first: dict[bytes, str] = {}
+    rows = np.flatnonzero(first_rows(plan))
     for name in (*essential, *names):
         cells = plan.clean[name]
         ranks, distinct = pd.factorize(cells)
-        few = len(distinct) <= cells.count() / 3 or isinstance(cells.dtype, pd.CategoricalDtype)
+        few = len(distinct) <= cells.iloc[rows].count() / 3 or cells.dtype == "category"
         original = first.setdefault((ranks if few else cells.to_numpy()).tobytes(), name)
         if original != name and name not in essential:
             plan.leave_out(name, f"restates {original}")
-    rows = np.flatnonzero(first_rows(plan))
     rows = rows[:: len(rows) // _SAMPLE + 1]
     sample = {name: plan.clean[name].values[rows] for name in first.values()}
     codes = {name: pd.factorize(cells)[0] + 1 for name, cells in sample.items()}  # 0 for a gap

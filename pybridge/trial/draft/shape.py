@@ -10,15 +10,15 @@ from pybridge.base.words import some
 from pybridge.trial.cells import levels_of
 from pybridge.trial.draft.plan import Plan
 from pybridge.trial.labels import in_time_order, moment, plain, words
+from pybridge.trial.limits import most
 from pybridge.trial.rows import derivation_column, first_values, number_people
 
 SITE = r"(study)?site(id|no|gr\d*)?|cent(er|re)|clinic|hospital|country|region|(pool)?inv(id)?"
 ID = r"u?subj(ect)?(id|no)?|p(at)?(id|no)(num)?|ptid|(id|randno|mrn)(num|no)?"
-PERSONAL = r"(tele)?phone|ssn|zip(code)?|post(al)?.?code|dob|brthdtc?|birth.?date|date.?of.?birth"
 _PERSON = r"(patient|participant|subject|person|record|study|case|pt)[\W_]?(id|no|num|number|#)?"
 _VISIT = (
     r"a?visit(n|no|num)?|vis|weeks?|wk|months?|days?|years?|time(point)?|period|wave|occasion|"
-    r"session|cycle|assessment|redcap_event_name"
+    r"session|cycle|assessment|redcap_event_name|event name"
 )
 _ENDPOINT = r"(e|ev|event)?type|endpoint|param(eter)?"
 CLOCK = r"(rel|study)?days?|ady|time|weeks?|months?|years?|a?visit(n|num)?"
@@ -38,10 +38,12 @@ def guess_filter(plan: Plan) -> None:
 
     if (name := columns.get("PARAMCD") or _stacking(plan)) and plan.clean[name].count():
         sizes = plan.clean[name].value_counts(sort=False)
-        others = some((str(plain(label)) for label in sizes.index), 12)
+        others = some(map(str, plan.shared_labels(name)), 12)
         keep(name, plain(sizes.idxmax()), f"one parameter of those stacked here: {others}")
     if name := derivation_column(plan.clean):
         keep(name, "", "the other rows were derived, not observed, and would hide the dropout")
+    if name := columns.get("REDCAP_REPEAT_INSTRUMENT") or columns.get("REPEAT INSTRUMENT"):
+        keep(name, "", "the other rows are of forms that repeat, such as adverse events")
     if name := columns.get("ANL01FL"):
         keep(name, "Y", "the record chosen for analysis")
 
@@ -155,6 +157,9 @@ def _guess_visit(plan: Plan, person: np.ndarray, key: list[str], timed: bool = T
 
     names = [name for name in plan.called(_VISIT) if name not in key and once_each(name)]
     names = [name for name in names if plan.clean[name].dtype.kind not in "Mm"]
+    if not names and timed:  # whatever it is called, its labels may be those of visits
+        others = [name for name in plan.clean if name not in (plan.arm, *key)]
+        names = [name for name in others if _visit_labels(plan.clean[name]) and once_each(name)]
     if not names:
         return False
     name = min(names, key=lambda n: (plan.clean[n].nunique(), plan.clean[n].dtype != float))
@@ -179,6 +184,15 @@ def _guess_visit(plan: Plan, person: np.ndarray, key: list[str], timed: bool = T
     rest = "; rows at other visits are left out" if len(ordered) < len(found) else ""
     plan.guess("long.schedule", ordered, f"the visits, first to last{rest}")
     return True
+
+
+def _visit_labels(cells: pd.Series) -> bool:
+    """Whether they are few, and most have a place in time, as `Week 4` and `Semana 4` do."""
+    if not isinstance(cells.dtype, pd.CategoricalDtype) or cells.hasnans:
+        return False
+    labels = cells.cat.categories
+    few = len(labels) <= min(most("visits"), len(cells) / 5)
+    return few and sum(moment(label) is not None for label in labels) >= len(labels) / 2
 
 
 def _usual_times(times: pd.Series, person: np.ndarray) -> list[object]:

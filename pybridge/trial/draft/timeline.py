@@ -30,7 +30,10 @@ _LATER = (
     r"(os|[pdre]fs)[\W_]?(status|event|cens\w*|time|days|months|years)|"
     r"trtdur|trtedt|avgdd|dc(decod|reas\w*)|adt|ady|src(dom|var|seq)|evntdesc"
 )
-_BOOKKEEPING = r"aw(tdiff|target|range|lo|hi|u)|[a-z]{0,2}seq|anl\d\dfl|ablfl|\w+_complete"
+_BOOKKEEPING = (
+    r"aw(tdiff|target|range|lo|hi|u)|[a-z]{0,2}seq|anl\d\dfl|ablfl|\w+_complete|complete\?"
+)
+_CHECKBOX = r"___\w+$| \(choice=.*\)$"  # one box of a question in REDCap
 _RATIO = r"pchg|r2base"
 _UNIT = r"weeks?|wks?|months?|mos?|days?|years?|yrs?|[wmd]"
 _STAMP = re.compile(rf"(?:^| )((?:{_UNIT}|visit|vis|v|t|time|fu) \d+|\d+ (?:{_UNIT}|y|h))(?= |$)")
@@ -133,7 +136,8 @@ def _moves_on(cells: pd.Series, person: np.ndarray) -> bool:
 
 def guess_outcome(plan: Plan, last_visit: list[str], repeated: list[str]) -> None:
     """A time with its flag, a column named like an outcome, or the last visit's measurement."""
-    single = [name for name in plan.clean if name not in (*repeated, *plan.ids)]
+    placing = plan.keys.get("long", {}).get("visit")
+    single = [name for name in plan.clean if name not in (*repeated, *plan.ids, placing)]
     flags = [*plan.called(_EVENT), *(n for n in plan.called("status") if _of_survival(n))]
     flags = [name for name in flags if name in single and plan.clean[name].nunique() <= 4]
     times = [n for n in plan.called(_TIME) if n in single and _duration(plan.clean[n])]
@@ -143,7 +147,9 @@ def guess_outcome(plan: Plan, last_visit: list[str], repeated: list[str]) -> Non
         flag, time = max(pairs, key=lambda pair: len(set(words(pair[0])) & set(words(pair[1]))))
         levels = tuple(levels_of(plan.clean[flag])[0])
         event = (plain_events(flag, levels) or levels[-1:])[0]
-        outcome = {"time": time, "event": flag, "event_value": event}
+        outcome: dict[str, object] = {"time": time, "event": flag}
+        if not isinstance(event, str) or event in plan.shared_labels(flag):
+            outcome["event_value"] = event
         clock = plan.keys.get("long", {}).get("time")
         if clock and not (plan.clean[clock] > plan.clean[time]).any():
             outcome["terminal"] = True
@@ -151,7 +157,8 @@ def guess_outcome(plan: Plan, last_visit: list[str], repeated: list[str]) -> Non
     elif named:
         plan.guess("outcome", min(named, key=len), "by its name")
     elif last_visit:
-        plan.guess("outcome", last_visit[-1], "its value at the last visit")
+        measured = [name for name in last_visit if not re.search(_CHECKBOX, name)] or last_visit
+        plan.guess("outcome", measured[-1], "its value at the last visit")
     elif flags:
         plan.guess("outcome", flags[0], "by its name")
 
@@ -168,7 +175,8 @@ def guess_event(plan: Plan) -> None:
     if isinstance(name, str) and plan.stated(name).get("type") == "binary":
         levels = tuple(plan.stated(name).get("levels") or levels_of(plan.clean[name])[0])
         event = (plain_events(name, levels) or levels[-1:])[0]
-        plan.guess("event_value", event, f"the event, of {levels[0]} and {levels[1]}")
+        if set(levels) <= {"", *plan.shared_labels(name)}:
+            plan.guess("event_value", event, f"the event, of {levels[0]} and {levels[1]}")
 
 
 def in_date_order(plan: Plan, names: list[str]) -> list[str]:

@@ -15,11 +15,10 @@ from pybridge.trial.censoring import CENSORED
 from pybridge.trial.dates import time_like
 from pybridge.trial.distinct import Distinct
 from pybridge.trial.draft.plan import Plan
-from pybridge.trial.draft.shape import SITE, is_whole, named_like_id, people
+from pybridge.trial.draft.shape import SITE, is_whole, named_like_id
 from pybridge.trial.findings import CellError, Findings
 from pybridge.trial.kinds import identifying, infer_kind
 from pybridge.trial.labels import in_rank_order, means_yes, plain
-from pybridge.trial.limits import most
 from pybridge.trial.spec import DISCRETE, ColumnSpec, Spec
 from pybridge.trial.spellings import TEXT, matching, number_like, plain_numbers
 
@@ -90,8 +89,7 @@ def _missing_codes(plan: Plan, table: pd.DataFrame) -> list[str]:
 
 
 def drop_unusable(plan: Plan, keep: Sequence[str]) -> None:
-    """Leave out the columns that are empty or constant, free text and row numbers."""
-    person = people(plan, plan.ids)
+    """Leave out the columns that are empty or constant."""
     for name, cells in list(plan.clean.items()):
         distinct, labels = cells.nunique(), isinstance(cells.dtype, pd.CategoricalDtype)
         if name in keep:
@@ -104,17 +102,6 @@ def drop_unusable(plan: Plan, keep: Sequence[str]) -> None:
             plan.clean[name] = cells.cat.add_categories("").fillna("")
         elif distinct == 1:
             plan.leave_out(name, "constant")
-        elif labels and (distinct > most("levels") or _personal(cells, person)):
-            plan.leave_out(name, "an identifier or free text")
-        elif cells.dtype == float and distinct == len(cells) > _FEW and cells.diff().median() == 1:
-            plan.leave_out(name, "it numbers the rows")
-
-
-def _personal(cells: pd.Series, person: np.ndarray) -> bool:
-    """Whether the labels single people out, however many rows a person has."""
-    pairs = person * (len(cells.cat.categories) + 1) + cells.cat.codes.to_numpy()
-    cells = cells.iloc[np.unique(pairs, return_index=True)[1]]
-    return identifying(cells) or cells.nunique() == cells.count() > 5
 
 
 def state_types(plan: Plan, families: Sequence[Sequence[str]]) -> None:

@@ -56,7 +56,8 @@ def read(path: Path, options: FileOptions) -> dict[str, pd.DataFrame]:
                     sheet = book[title]
                     sheet.reset_dimensions()
                     unsaved = _unsaved(sheet, formulas[title], width, stale) if formulas else {}
-                    tables[title] = _table(_rows(sheet, width, unsaved), options, bool(unsaved))
+                    rows = _rows(sheet, width, unsaved, options.decimal or ".")
+                    tables[title] = _table(rows, options, bool(unsaved))
             except InputError as error:
                 failures.append(f"Sheet {title!r}: {error}")
     if failures and not any(len(table) for table in tables.values()):
@@ -92,10 +93,10 @@ def _table(source: Iterator[list[str]], options: FileOptions, unsaved: bool) -> 
     return table
 
 
-def _rows(sheet: Any, width: int, unsaved: _Cells) -> Iterator[list[str]]:
+def _rows(sheet: Any, width: int, unsaved: _Cells, mark: str) -> Iterator[list[str]]:
     rows = islice(sheet.iter_rows(max_col=width, values_only=True), _SHEET_ROWS)
     for number, row in enumerate(rows, 1):
-        texts = ["" if cell is None else _text(cell) for cell in row]
+        texts = ["" if cell is None else _text(cell, mark) for cell in row]
         for k in unsaved.get(number, ()):
             texts[k - 1] = f"{_UNSAVED} {get_column_letter(k)}{number})"
         yield texts
@@ -125,11 +126,12 @@ def _holds(archive: zipfile.ZipFile, name: str, pattern: re.Pattern[bytes]) -> b
     return False
 
 
-def _text(cell: Any) -> str:
-    """A cell as text. An exponent shows that a stored number's point is a decimal point."""
-    if isinstance(cell, float) and re.fullmatch(r"-?\d+\.\d{3}", str(cell)):
-        return f"{cell}e0"
-    return str(plain(cell))
+def _text(cell: Any, mark: str) -> str:
+    """A cell as text. An exponent shows that a stored number's `mark` is a decimal mark."""
+    text = str(plain(cell))
+    if not isinstance(cell, float):
+        return text
+    return text.replace(".", mark) + "e0" * bool(re.fullmatch(r"-?\d+\.\d{3}", text))
 
 
 def write(table: pd.DataFrame, path: Path, name: str) -> None:

@@ -1,0 +1,183 @@
+"""Columns that identify people, known by what their values are like. A doubtful one counts.
+
+Measurements repeat and thin out towards their ends; record numbers do neither. Categories come
+from a short list; names do not. A trial's dates lie within some years; births do not.
+"""
+
+import re
+from collections.abc import Sequence
+from statistics import NormalDist
+
+import numpy as np
+import pandas as pd
+
+from pybridge.trial.dates import parse
+from pybridge.trial.distinct import FEW_LABELS
+from pybridge.trial.draft.plan import CROWD, Plan
+from pybridge.trial.draft.shape import SITE, first_rows, identifiers, is_whole, people
+from pybridge.trial.draft.timeline import wide_timing
+from pybridge.trial.kinds import identifying
+from pybridge.trial.labels import words
+from pybridge.trial.limits import most
+from pybridge.trial.spellings import TEXT
+
+# Names settle only what values cannot, such as the birth dates of newborns.
+_PERSONAL = r"(tele)?phone|ssn|zip(code)?|post(al)?.?code|initials|(sur|first.?|last.?)name"
+_PLACE = r"lat(itude)?|longitude|lng"
+_BIRTH = r"birth|brth|born|dob|bday|geb|naiss|ddn|nacim|nasc|f[öø]d|urodz|рожд|生"
+_NEARLY_ALL = 0.95
+_TRIAL_YEARS = 10  # that the middle 80% of a trial's dates can span
+_OLDEST = np.datetime64("1990-01-01")  # a trial's dates are seldom older, and births often
+_YEAR = np.timedelta64(31_557_600, "s")
+_NEIGHBOURS = 10  # over which the density of numbers is measured
+
+
+def drop_identifiers(plan: Plan, keep: Sequence[str]) -> None:
+    """Leave out each column that identifies people, or may."""
+    person, sites = people(plan, plan.ids), plan.called(SITE)
+    named = {*identifiers(plan), *plan.called(_PERSONAL)}
+    named |= {name for name in plan.called(_PLACE) if _fine_numbers(plan.clean[name])}
+    reasons, series = {}, wide_timing(plan)
+    for name, cells in plan.clean.items():
+        if name in keep or cells.nunique() < 2:
+            continue
+        # Each person counts once for each value, however many rows repeat it.
+        pairs = person * (len(cells) + 1) + pd.factorize(cells)[0]
+        own = cells.iloc[np.sort(np.unique(pairs, return_index=True)[1])].dropna()
+        fixed = len(own) <= 1.1 * len(np.unique(person[cells.notna().to_numpy()]))
+        if name in named:
+            reasons[name] = "an identifier"
+        elif isinstance(cells.dtype, pd.CategoricalDtype):
+            reasons[name] = _of_labels(own, person.max() + 1, name in sites)
+        elif cells.dtype.kind == "M" and fixed:
+            reasons[name] = _of_dates(plan, name, own)
+        elif cells.dtype == float and is_whole(own):
+            reasons[name] = _of_numbers(plan, name, own.to_numpy(), name in sites, name in series)
+    for name in (name for name in reasons if reasons[name]):
+        plan.leave_out(name, reasons[name])
+
+
+def _fine_numbers(cells: pd.Series) -> bool:
+    return cells.dtype == float and not is_whole(cells) and cells.abs().max() <= 180
+
+
+def _of_labels(cells: pd.Series, everybody: int, site: bool) -> str:
+    counts = cells.value_counts()
+    counts = counts[counts > 0]
+    if len(counts) > most("levels") or identifying(cells) or len(counts) == len(cells) > 5:
+        return "an identifier or free text"
+    if site:
+        return ""
+    rare = counts[counts < CROWD].sum() / len(cells)
+    if rare > 1 / 3 and (len(counts) > 5 or len(cells) < everybody / 2):
+        return "many of its labels are rare, so perhaps an identifier or free text"
+    # Sites and the like are numbered or share a word. A long list of bare words may be names.
+    parts = [words(label) for label in counts.index]
+    numbered = np.mean([any(map(str.isdigit, part)) for part in parts]) > 0.5
+    shared = len(set.intersection(*map(set, parts))) > 0
+    open_ended = (counts == 1).sum() >= max(len(counts) / 3, 6)
+    if not (numbered or shared) and (len(counts) > FEW_LABELS or open_ended):
+        return "it has many different words, so perhaps names or initials"
+    return ""
+
+
+def _of_dates(plan: Plan, name: str, own: pd.Series) -> str:
+    low, middle, high = _quantiles(own)
+    others = (cells.dropna() for cells in plan.clean.values() if cells.dtype.kind == "M")
+    # The trial's own dates are the latest, but for those of its follow-up.
+    start = min(
+        (_quantiles(cells)[1] for cells in others if len(cells) and cells.name != name),
+        key=lambda date: (date < middle, date),
+        default=middle,
+    )
+    days = (plan.clean[name].to_numpy("M8[s]") - middle) / np.timedelta64(1, "D")
+    if (
+        high - low > _TRIAL_YEARS * _YEAR
+        or middle < _OLDEST
+        or start - middle > 3 * _YEAR
+        or _gives_an_age(plan, days, 0.7)
+        or _named_like_birth(plan, name)
+    ):
+        return "perhaps a date of birth, or another date from long before the trial"
+    return ""
+
+
+def _quantiles(dates: pd.Series) -> np.ndarray:
+    ordered = np.sort(dates.to_numpy("M8[s]"))
+    return ordered[np.rint(np.array([0.1, 0.5, 0.9]) * (len(ordered) - 1)).astype(int)]
+
+
+def _named_like_birth(plan: Plan, name: str) -> bool:
+    return bool(re.search(_BIRTH, f"{name} {plan.labels.get(name) or ''}".casefold()))
+
+
+def _gives_an_age(plan: Plan, days: np.ndarray, least: float) -> bool:
+    """Whether another column falls by about 1 with each year, or month, that these days rise."""
+    first = first_rows(plan)
+    for cells in (cells for cells in plan.clean.values() if cells.dtype == float):
+        rows = first & ~np.isnan(days) & cells.notna().to_numpy()
+        x, age = days[rows], cells.to_numpy()[rows]
+        if len(x) >= 10 and np.ptp(x) and np.ptp(age):
+            r = np.corrcoef(x, age)[0, 1]
+            step = -r * x.std() / age.std()
+            if r < -least and any(0.7 < step / unit < 1.3 for unit in (365.25, 30.44)):
+                return True
+    return False
+
+
+def _of_numbers(plan: Plan, name: str, x: np.ndarray, site: bool, visit: bool) -> str:
+    distinct = np.unique(x)
+    if len(x) < 8 or x.min() < 0 or len(distinct) <= min(FEW_LABELS, len(x) / 2):
+        return ""
+    digits = np.floor(np.log10(x.clip(1))).astype(int) + 1
+    width = int(np.median(digits))
+    unique, even = len(distinct) >= _NEARLY_ALL * len(x), np.mean(digits == width) >= 0.8
+    record = "its numbers look issued, not measured, so perhaps an identifier"
+    if len(distinct) == len(x) and len(x) > 12 and np.median(np.diff(x)) == 1:
+        return "it numbers the rows"
+    if np.mean(x % 10 == 0) > 0.5 or (site and not unique):  # issued numbers are never rounded
+        return ""
+    if unique and _expected_ties(np.sort(x)) > 7 + 4 * (len(x) - len(distinct)):
+        return record  # by chance in under 1 of 1,000 measurements
+    if width >= 4 and (_gives_an_age(plan, plan.clean[name].to_numpy(), 0.9) or _short_dates(x)):
+        return "perhaps a date of birth, as a number"
+    if width >= 5 and (unique or even):
+        measured = (width < 8 or not even) and (visit or _bell_shaped(x) > 2)
+        return "" if measured and not _named_like_birth(plan, name) else record
+    if width < 3 or visit or np.ptp(digits) or len(distinct) < len(x):
+        return ""
+    # Short numbers differ by chance in a small trial, so they must also be sorted, or flat.
+    spread = width > 3 and x.max() > 4 * x.min()
+    flat = -np.inf < _bell_shaped(x) < (0 if spread else -2) and (spread or len(x) >= 40)
+    return record if flat or (np.diff(x) > 0).all() else ""
+
+
+def _expected_ties(ordered: np.ndarray) -> float:
+    """The repeats among as many whole numbers, drawn independently at the same local density."""
+    k = min(_NEIGHBOURS, len(ordered) - 1)
+    per_value = k / (ordered[k:] - ordered[:-k] + 1)
+    return float(len(ordered) * np.mean(1 + np.expm1(-per_value) / per_value))
+
+
+def _bell_shaped(x: np.ndarray) -> float:
+    """The log likelihood ratio of a normal distribution, on its best scale, to a uniform one.
+
+    A scale counts only if the normal probability plot is straight there, as that of numbers that
+    were issued in blocks is not.
+    """
+    x, best = np.sort(x[x > 0]), -np.inf
+    ranks = np.unique(np.linspace(0, len(x) - 1, 500).astype(int))
+    scores = [NormalDist().inv_cdf((rank + 0.5) / len(x)) for rank in ranks]
+    for power in (1, 1 / 3, 0):  # Box-Cox
+        z = x**power / power if power else np.log(x)
+        if np.corrcoef(z[ranks], scores)[0, 1] > 0.95:
+            density = -np.log(2 * np.pi * np.e * z.var()) / 2 + (power - 1) * np.log(x).mean()
+            best = max(best, len(x) * (density + np.log(np.ptp(x))))
+    return float(best)
+
+
+def _short_dates(x: np.ndarray) -> bool:
+    """Whether they are all dates such as 720724, with which many national numbers also begin."""
+    texts = pd.Series(x[:200].astype(np.int64)).astype(TEXT).str.zfill(6)
+    forms = ("%y%m%d", "%d%m%y", "%m%d%y") if x.min() >= 10_101 and x.max() < 10**6 else ()
+    return any(np.mean(~np.isnat(parse(texts, form))) >= _NEARLY_ALL for form in forms)

@@ -11,6 +11,7 @@ from typing import Any
 
 from pybridge.base.errors import InputError, SetupError
 from pybridge.base.progress import progress
+from pybridge.base.resources import require_memory
 from pybridge.base.seeds import settle
 from pybridge.study import replicates
 from pybridge.study.design import Case, Study
@@ -23,6 +24,7 @@ from pybridge.study.store import Shard, Store, Writer, writing
 _BATCH_SECONDS = 4.0  # long enough to make a batch's overhead small, short enough to lose
 _MOST_UNITS = 2000  # in a batch
 _POLL_SECONDS = 2.0
+_UNIT_BYTES = 150  # in the queue, or among those done
 # A unit that was in flight when a worker died this often is run with nothing beside it, so
 # that the next deaths are its own. After two of those it is recorded as failed.
 _SUSPECT, _GUILTY = 2, 4
@@ -42,6 +44,10 @@ def run_study(
     """Bring the scenarios in `only` up to the study's replicates. Returns the units run."""
     if study.seed is None and shard.parts > 1:
         raise InputError("Shards must share a seed. Put `seed` in the study's file, or give one.")
+    asked = len(only) * study.replicates // shard.parts
+    require_memory(
+        _UNIT_BYTES * asked, f"Keeping track of {asked:,} replicates", "Run fewer, or use --shard."
+    )
     with writing(root, shard) as writer:
         store = Store([root])
         earlier = next((manifest.seed for manifest in store.manifests.values()), None)

@@ -189,6 +189,13 @@ def test_a_lack_of_memory_stops_the_run_and_is_no_methods_failure(
     assert_same(tmp_path / "out", as_in=serial)
 
 
+def test_more_replicates_than_the_memory_can_track_are_refused(toy, tmp_path, monkeypatch):
+    monkeypatch.setattr("pybridge.base.resources.available_memory", lambda: (10**8, "here"))
+    with pytest.raises(InputError, match="Keeping track of 2,000,000 replicates needs"):
+        run_study(toy(), tmp_path / "out", replicates=10**6)
+    assert not (tmp_path / "out").exists()
+
+
 def test_a_full_disk_stops_the_run_and_damages_nothing(toy, serial, tmp_path, monkeypatch):
     out, write = tmp_path / "out", Path.write_bytes
 

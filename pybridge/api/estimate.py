@@ -185,9 +185,10 @@ def estimate_effects(
     """Estimate each arm's effect against control. See docs/estimate.md.
 
     `missing` is one or several of complete_cases, indicator, ipw, missforest, mi, mi_norm, mi_cart
-    and mi_rf. `adjust` is True for every baseline column, False for none, or their names; by
-    default all, or none in a randomized trial too small for that. Weights and imputations also draw
-    on the other columns, unless `auxiliary` is False, and on the outcome, unless `use_outcome` is.
+    and mi_rf. `adjust` is True for every baseline column, False for none, or their names. The
+    default is that of the spec's [analysis]; without one it is all, or none in a randomized trial
+    too small for that. Weights and imputations also draw on the other columns, unless `auxiliary`
+    is False, and on the outcome, unless `use_outcome` is.
     `tipping` names a column whose imputed values are shifted by `deltas`.
 
     docs/causal.md has the estimators weighting, weighted_regression, matching and msm, and the
@@ -201,6 +202,8 @@ def estimate_effects(
     if deltas is not None and tipping is None:
         raise InputError("The values of δ need a column to shift. Name one for the tipping point.")
     choose_imputers(trial.schema.variables, imputers)
+    if adjust is None:
+        adjust = trial.schema.analysis.adjust
     if estimator is None and _seldom_changes_arm(trial):
         trial.require_fixed_arm("the default estimator")
     settings = {

@@ -1,10 +1,12 @@
 """Scoring a synthetic trial, from any generator, against the real one."""
 
-from collections.abc import Iterable
+import datetime
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
+import msgspec
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
@@ -12,11 +14,15 @@ from pybridge.base import seeds
 from pybridge.base.errors import InputError, choose
 from pybridge.base.notes import Note
 from pybridge.base.results import Result
+from pybridge.base.words import number
 from pybridge.engines import get_engine
+from pybridge.metrics.analyses import Plan
 from pybridge.metrics.assessment import Assessment, assess
+from pybridge.metrics.provenance import Provenance, likely_generator, table_sources
 from pybridge.metrics.score import ALL
 from pybridge.metrics.titles import title
-from pybridge.metrics.verdict import verdict, worst_columns
+from pybridge.metrics.verdict import compared_answers, verdict, worst_columns
+from pybridge.metrics.wording import Words, interval_text
 from pybridge.trial.align import align
 from pybridge.trial.files import read_like
 from pybridge.trial.trial import Trial
@@ -24,8 +30,9 @@ from pybridge.trial.trial import Trial
 if TYPE_CHECKING:
     from pybridge.report.page import Page
 
+T = TypeVar("T")
 Table: TypeAlias = pd.DataFrame | Trial | str | Path
-_FEWEST_PEOPLE = 6
+_FEWEST_PEOPLE, _MOST_PRINTED = 6, 24
 _COLUMNS = ["comparison", "metric", "variable", "value", "yardstick", "limit", "flag", "reason"]
 
 
@@ -36,18 +43,34 @@ class Evaluation(Result):
     """
 
     def __init__(
-        self, assessment: Assessment, seed: int, sources: tuple[Path, ...], notes: Iterable[Note]
+        self,
+        assessment: Assessment,
+        seed: int,
+        sources: tuple[Path, ...],
+        provenance: Provenance,
+        notes: Iterable[Note],
     ) -> None:
         self._assessment, self._sources, self.seed = assessment, sources, seed
-        self.verdict = verdict(assessment)
+        self.verdict, self.provenance = verdict(assessment), provenance
         self.notes = (*notes, *assessment.notes())
 
     def headline(self) -> str:
         lines = []
         for answer in (self.verdict.fidelity, self.verdict.disclosure):
-            lines.append(answer.heading)
-            lines += [f"  - {finding.text}" for finding in answer.findings] or [f"  {answer.text}"]
+            lines += [answer.heading, *([f"  {answer.text}"] if answer.text else [])]
+            lines += [f"  - {finding.text}" for finding in answer.findings]
+        lines.append(f"  Tested: {'; '.join(self.verdict.tested)}.")
+        lines.append(f"  Not tested: {'; '.join(self.verdict.not_tested)}.")
         return "\n".join(lines)
+
+    def answers(self) -> pd.DataFrame:
+        """A row per analysis and contrast, with the `real_` and `synthetic_` results."""
+        rows = msgspec.to_builtins(self._assessment.answers)
+        return pd.json_normalize(rows, sep="_")
+
+    def risks(self) -> pd.DataFrame:
+        """A row per attack, with its baseline, and the risk with its 95% interval."""
+        return pd.DataFrame(msgspec.to_builtins(self._assessment.risks))
 
     def to_frame(self) -> pd.DataFrame:
         """Every score, with a second real sample's as its `yardstick`."""
@@ -61,10 +84,35 @@ class Evaluation(Result):
         ]
         return pd.DataFrame(rows, columns=["score", "synthetic", "second sample", "flag"])
 
+    def __repr__(self) -> str:
+        headline, rest = self.headline(), super().__repr__()
+        answers = self._main_answers()
+        table = "" if answers.empty else f"\n\n{answers.to_string(index=False)}"
+        return headline + table + rest.removeprefix(headline)
+
+    def _main_answers(self) -> pd.DataFrame:
+        words, (main, others) = Words(self._assessment), compared_answers(self._assessment)
+        rows = [
+            (
+                words.spoken(pair.outcome) if pair.group != "formula" else "",
+                f"{words.contrast(pair)}, {pair.analysis}",
+                *map(interval_text, (pair.real, pair.synthetic)),
+                number(pair.difference, 2),
+            )
+            for pair in main + [pair for pair in others if pair.group != "visit"]
+        ]
+        columns = ["outcome", "analysis", "real", "synthetic", "SEs apart"]
+        return pd.DataFrame(rows[:_MOST_PRINTED], columns=columns)
+
     def to_dict(self) -> dict[str, Any]:
-        worst = [column for column, _ in worst_columns(self._assessment)[:5]]
-        more = {"verdict": self.verdict, "worst_columns": worst, "seed": self.seed}
-        return super().to_dict() | more
+        return super().to_dict() | {
+            "verdict": self.verdict,
+            "answers": self._assessment.answers,
+            "risks": self._assessment.risks,
+            "worst_columns": [column for column, _ in worst_columns(self._assessment)[:5]],
+            "provenance": self.provenance,
+            "seed": self.seed,
+        }
 
     def score(self, metric: str, variable: str = ALL, comparison: str = "observed") -> float:
         """One score, such as `score("detection_auc")` or `score("ks_complement", "age")`."""
@@ -86,13 +134,20 @@ class Evaluation(Result):
     def _page(self) -> "Page":
         from pybridge.report.evaluation import evaluation_page
 
-        return evaluation_page(self._assessment, self.verdict, self.notes, self.seed)
+        return evaluation_page(
+            self._assessment, self.verdict, self.provenance, self.notes, self.seed
+        )
 
 
 def evaluate(
     trial: Trial,
     synthetic: Table,
     *,
+    outcome: str | None = None,
+    adjust: bool | str | Sequence[str] | None = None,
+    subgroups: str | Sequence[str] = (),
+    formulas: str | Sequence[str] = (),
+    generator: str | None = None,
     holdout: Table | None = None,
     real_complete: Table | None = None,
     synthetic_complete: Table | None = None,
@@ -101,8 +156,11 @@ def evaluate(
 ) -> Evaluation:
     """Score a synthetic table, or the file that holds one, against the real trial.
 
-    `holdout` is real people whom the generator never saw. Where both tables are also known before
-    their gaps, as in a simulation, those are compared too. The seed sets the random splits.
+    The same analyses are run on both. `outcome` and `adjust` are those of `estimate_effects`, and
+    `subgroups` and `formulas` add to the spec's [analysis]. `generator` says on the report what
+    made the table. `holdout` is real people whom the generator never saw. Where both tables are
+    also known before their gaps, as in a simulation, those are compared too. The seed sets the
+    random splits. See docs/evaluate.md.
     """
     if not isinstance(trial, Trial):
         raise InputError("Give the real trial as a Trial: see pybridge.read_trial.")
@@ -115,34 +173,53 @@ def evaluate(
         "complete real": real_complete,
         "complete synthetic": synthetic_complete,
     }
-    real, tables = _aligned(trial, {what: t for what, t in given.items() if t is not None})
+    trial.require_fixed_arm("an evaluation")
+    read = {
+        what: read_like(t, trial, "synthetic" in what) if isinstance(t, str | Path) else t
+        for what, t in given.items()
+        if t is not None
+    }
+    paths = {what: Path(t) for what, t in given.items() if isinstance(t, str | Path)}
+    real, tables = _aligned(trial, read, paths)
+    plan = Plan(outcome, _listed(adjust), _listed(subgroups), _listed(formulas))
     complete = None
     if real_complete is not None:
         complete = tables["complete real"], tables["complete synthetic"]
     with threadpool_limits(1):  # the products are small, and more threads only spin
-        found = assess(real, tables["synthetic"], fitter, seed, tables.get("held-out"), complete)
-    sources = [Path(t) for t in given.values() if isinstance(t, str | Path)]
-    sources += [source for t in (trial, *tables.values()) for source in t.sources]
+        made, held_out = tables["synthetic"], tables.get("held-out")
+        found = assess(real, made, read["synthetic"], plan, fitter, seed, held_out, complete)
+    origins = {"real": trial.sources}
+    origins |= {what: (paths[what],) if what in paths else t.sources for what, t in tables.items()}
+    files = [
+        source
+        for what, table in {"real": trial, **tables}.items()
+        for source in table_sources(what, table, origins[what])
+    ]
+    generator = generator or likely_generator(real, read["synthetic"])
+    provenance = Provenance(tuple(dict.fromkeys(files)), datetime.date.today(), generator)
     notes = [  # of the tables that were read here
         Note(f"{what} table", note.column, note.message)
         for what, table in tables.items()
         if not isinstance(given[what], Trial)
         for note in table.notes
     ]
-    return Evaluation(found, seed, tuple(sources), notes)
+    return Evaluation(found, seed, sum(origins.values(), ()), provenance, notes)
 
 
-def _aligned(real: Trial, given: dict[str, Table]) -> tuple[Trial, dict[str, Trial]]:
+def _listed(names: T) -> T | list[str]:
+    return [names] if isinstance(names, str) else names
+
+
+def _aligned(
+    real: Trial, given: dict[str, pd.DataFrame | Trial], paths: dict[str, Path]
+) -> tuple[Trial, dict[str, Trial]]:
     """All of the tables in one encoding."""
-    real.require_fixed_arm("an evaluation")
     tables = {}
     for what, table in given.items():
-        made = "synthetic" in what
-        content = read_like(table, real, made) if isinstance(table, str | Path) else table
         try:
-            real, tables[what] = align(real, content)
+            real, tables[what] = align(real, table)
         except InputError as error:
-            source = table if isinstance(table, str | Path) else f"The {what} table"
+            source = paths.get(what, f"The {what} table")
             raise InputError(f"{source}: {error}") from None
     for what, aligned in {"real": real, **tables}.items():
         if len(aligned) < _FEWEST_PEOPLE:

@@ -1,4 +1,4 @@
-"""The options that `estimate` and `power` share."""
+"""The options that `estimate`, `evaluate` and `power` share."""
 
 from typing import Annotated
 
@@ -25,6 +25,14 @@ Missing = Annotated[
 Outcome = Annotated[
     str | None,
     Option(metavar="COLUMN", help="The outcome, or a visit to use instead. [default: the spec's]"),
+]
+Adjust = Annotated[
+    str | None,
+    Option(
+        metavar="all|none|COLUMN,...",
+        help="The baseline columns to adjust for. [default: those of the spec's analysis; else "
+        "all, unless the trial is small]",
+    ),
 ]
 Alpha = Annotated[float, Option(metavar="LEVEL", help="Of the two-sided tests and the intervals.")]
 

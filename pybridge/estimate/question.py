@@ -66,12 +66,12 @@ class Question:
     def covariates(self) -> list[int]:
         """The variables to adjust for."""
         schema, adjust = self.trial.schema, self.approach.adjust
-        baseline = {schema.variables[j].name: j for j in schema.having("baseline")}
+        baseline = schema.having("baseline")
         if schema.time_varying and adjust is True:  # the first visit is part of the course
-            return [j for j in baseline.values() if schema.variables[j].slot is None]
+            return [j for j in baseline if schema.variables[j].slot is None]
         if isinstance(adjust, bool):  # a column that some arms lack would stand in for the arm
-            return [j for j in baseline.values() if adjust and schema.variables[j].arms is None]
-        return sorted({choose("baseline column", name, baseline) for name in adjust})
+            return [j for j in baseline if adjust and schema.variables[j].arms is None]
+        return sorted({choose("baseline column", name, baseline_named(schema)) for name in adjust})
 
     @cached_property
     def repeated(self) -> list[int]:
@@ -170,6 +170,12 @@ class Remedy:
     assumes: str
 
 
+def baseline_named(schema: Schema) -> dict[str, int]:
+    """The baseline variables by name. A long table's repeated column is its first visit."""
+    variables = {j: schema.variables[j] for j in schema.having("baseline")}
+    return {v.column: j for j, v in variables.items()} | {v.name: j for j, v in variables.items()}
+
+
 def choose_endpoint(schema: Schema, name: str | None) -> Endpoint:
     """The endpoint called `name`, or else the trial's only one."""
     found = endpoints(schema)
@@ -178,6 +184,8 @@ def choose_endpoint(schema: Schema, name: str | None) -> Endpoint:
     if not found:
         raise InputError("There is no outcome or visit to estimate on. Name one in the spec.")
     known = {endpoint.name: endpoint for endpoint in found}
+    if name in known:
+        return known[name]
     for j in schema.having("visit"):
         alone = replace(schema, variables=(replace(schema.variables[j], visit=0),))
         known |= {e.name: Endpoint(e.name, e.measure, j, e.levels) for e in endpoints(alone)}

@@ -2,24 +2,42 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+
+import pandas as pd
 
 from pybridge.base.notes import Note, distinct
 from pybridge.base.progress import progress
 from pybridge.base.seeds import derive
 from pybridge.engines.protocol import Engine
-from pybridge.metrics import auc, disclosure, fidelity
+from pybridge.metrics import auc, disclosure, fidelity, moments, standouts
+from pybridge.metrics.analyses import Plan, planned
+from pybridge.metrics.answers import AnswerPair, compare_answers
+from pybridge.metrics.dependence import dependence
 from pybridge.metrics.detection import MOST_PEOPLE
+from pybridge.metrics.diversity import diversity
+from pybridge.metrics.faults import Faults
+from pybridge.metrics.identifiers import identifiers
 from pybridge.metrics.impossible import impossible_values
-from pybridge.metrics.inference import EffectPair, compare_effects
+from pybridge.metrics.inference import effect_readings
+from pybridge.metrics.linkage import disguised_copies
 from pybridge.metrics.profile import Profile
-from pybridge.metrics.rare import unreleased_shares, without_extremes, without_rare_labels
+from pybridge.metrics.rare import (
+    pulled_in_alike,
+    unreleased_shares,
+    without_extremes,
+    without_rare_labels,
+)
+from pybridge.metrics.risks import Risk, risks
 from pybridge.metrics.score import ALL, Reading
+from pybridge.metrics.survival import survival_curves
 from pybridge.trial.trial import Trial
 
 _KEY = (
     "ks_complement",
     "tvd_complement",
     "spearman_score",
+    "pearson_score",
     "contingency_score",
     "pattern_score",
     "gap_dependence_score",
@@ -28,6 +46,7 @@ _KEY = (
     "arm_auc",
     "impossible_rows",
     "copied_rows",
+    "linked_rows",
     "close_rows",
     "holdout_share",
 )
@@ -40,13 +59,21 @@ class Assessment:
     real: Profile
     synthetic: Profile
     readings: Sequence[Reading]
-    effects: Sequence[EffectPair]
+    answers: Sequence[AnswerPair]
+    risks: Sequence[Risk]
     distances: disclosure.Distances
     averaged: tuple[Profile, Profile]  # both tables without lone extremes, for means
+    has_outcome: bool
+    seen_as_given: tuple[bool, bool]  # whether its ids, and its other columns, could be looked at
 
     def of(self, *metrics: str, comparison: str = "observed") -> list[Reading]:
         """The readings of these metrics."""
         return [r for r in self.readings if r.metric in metrics and r.comparison == comparison]
+
+    @cached_property
+    def faults(self) -> Faults:
+        """The flagged readings, with the columns behind them."""
+        return Faults(self.readings)
 
     def key_readings(self) -> list[Reading]:
         """One number per main score: its mean over columns, or that of the widest contrast."""
@@ -69,53 +96,77 @@ class Assessment:
             )
         if failed := sum(bool(reading.reason) for reading in self.readings):
             messages.append(f"scores that cannot be computed, and are in no average: {failed:,}")
-        pulled_in = (note for table in self.averaged for note in table.trial.notes)
+        pulled_in = self.averaged[0].trial.notes
         return distinct([*(Note("evaluate", "", message) for message in messages), *pulled_in])
 
 
 def assess(
     real: Trial,
     synthetic: Trial,
+    given: pd.DataFrame | Trial,
+    plan: Plan,
     engine: Engine,
     seed: int,
     holdout: Trial | None = None,
     complete: tuple[Trial, Trial] | None = None,
 ) -> Assessment:
-    """Score tables that share one encoding. `complete` is the real and synthetic before gaps."""
+    """Score tables that share one encoding.
+
+    `given` is the synthetic table before that encoding. `complete` is both tables before gaps.
+    """
     schema = without_rare_labels(Profile(real))
 
     def profile(trial: Trial, grid: Profile | None = None) -> Profile:
         return Profile(Trial.from_values(schema, trial.values), grid)
 
-    def averaged(first: Profile, second: Profile) -> tuple[Profile, Profile]:
-        grid = Profile(without_extremes(first.trial, "evaluate"))
-        return grid, Profile(without_extremes(second.trial, "evaluate"), grid)
-
     ours = profile(real)
-    theirs = profile(synthetic, ours)
-    for_means = averaged(ours, theirs)
-    effects = compare_effects(*for_means, engine, "observed")
-    held_out = None if holdout is None else profile(holdout, ours)
+    theirs, held_out = profile(synthetic, ours), None if holdout is None else profile(holdout, ours)
+    for_means = _averaged(ours, theirs)
+    answers, readings = _answers(*for_means, plan, engine, "observed")
     near, distances = disclosure.nearness(ours, theirs, held_out, derive(seed, "nearness"))
+    attacks, scored = risks(ours, theirs, held_out, derive(seed, "risks"))
+    stated = real.spec.columns if real.spec else {}
     steps: list[Callable[[], Iterable[Reading]]] = [
         lambda: fidelity.likeness(ours, theirs, seed, "observed"),
+        lambda: moments.means(*for_means) + moments.spreads(*for_means),
+        lambda: diversity(ours, theirs) + survival_curves(ours, theirs),
+        lambda: dependence(ours, theirs, derive(seed, "dependence")),
         lambda: fidelity.gap_shares(ours, theirs),
         lambda: fidelity.paper_detection(ours, theirs, seed),
-        lambda: [auc.detection_auc(ours, theirs, seed)],
+        lambda: auc.detection_auc(ours, theirs, seed),
         lambda: [auc.arm_auc(ours, theirs, seed), *auc.arm_imbalance(ours, theirs)],
         lambda: impossible_values(ours, theirs),
-        lambda: (
-            disclosure.copies(ours, theirs, seed) + disclosure.unique_values(ours, theirs) + near
+        lambda: disclosure.copies(ours, theirs, seed) + disclosure.unique_values(ours, theirs),
+        lambda: [disguised_copies(ours, theirs, derive(seed, "linkage")), *near, *scored],
+        lambda: identifiers(real, given, len(synthetic)),
+        lambda: standouts.extreme_values(ours, theirs),
+        lambda: standouts.rare_labels(
+            Profile(real), theirs, [name for name in stated if stated[name].levels]
         ),
     ]
     if complete is not None:
         whole = profile(complete[0])
         other_whole = profile(complete[1], whole)
-        effects += compare_effects(*averaged(whole, other_whole), engine, "complete")
+        more, scores = _answers(*_averaged(whole, other_whole), plan, engine, "complete")
+        answers, readings = answers + more, readings + scores
         steps.append(lambda: fidelity.likeness(whole, other_whole, seed, "complete"))
-    readings = [reading for pair in effects for reading in pair.readings()]
     with progress("Scoring", len(steps)) as advance:
         for step in steps:
             readings += step()
             advance(1)
-    return Assessment(ours, theirs, readings, effects, distances, for_means)
+    framed = isinstance(given, pd.DataFrame)
+    seen = real.ids is not None and (framed or given.ids is not None), framed
+    outcome = bool(plan.outcome or schema.having("outcome", "time"))
+    return Assessment(ours, theirs, readings, answers, attacks, distances, for_means, outcome, seen)
+
+
+def _averaged(real: Profile, other: Profile) -> tuple[Profile, Profile]:
+    grid = Profile(without_extremes(real.trial, "evaluate"))
+    return grid, Profile(pulled_in_alike(other.trial, real.trial, grid.trial), grid)
+
+
+def _answers(
+    real: Profile, other: Profile, plan: Plan, engine: Engine, comparison: str
+) -> tuple[list[AnswerPair], list[Reading]]:
+    answers, readings = compare_answers(planned(real, plan, engine), real, other, comparison)
+    return answers, readings + effect_readings(real, other, engine, comparison)

@@ -2,13 +2,15 @@
 
 import math
 from concurrent.futures import ThreadPoolExecutor
+from itertools import combinations
+from typing import Any
 
 import numpy as np
 from scipy.special import chdtri, ndtri
 
 from pybridge.estimate.measures import share_below
-from pybridge.metrics.chance import ALPHA, MARGIN
-from pybridge.metrics.detection import FEWEST_PEOPLE, MOST_PEOPLE, TOO_FEW, boost, stacked
+from pybridge.metrics.chance import ALPHA, ALPHA_SERIOUS, MARGIN
+from pybridge.metrics.detection import FEWEST_PEOPLE, MOST_PEOPLE, TOO_FEW, boost, log_odds, stacked
 from pybridge.metrics.features import expand, feature_plan, with_gaps
 from pybridge.metrics.profile import Profile
 from pybridge.metrics.rare import unreleased_shares
@@ -16,23 +18,65 @@ from pybridge.metrics.score import ALL, Reading, grade
 from pybridge.metrics.similarity.pairs import ranks
 
 _FOLDS = 5
+_TREES: dict[str, Any] = {"rounds": 40, "max_depth": 4, "eta": 0.4, "max_bin": 64}
+_MOST_SHUFFLED, _USED = 8, 0.15  # variables; and the share of the AUC's lead that counts as use
 _DEPENDENCE = math.sqrt(2)  # folds train on each other, which can double the variance of an AUC
 _AUC_MARGIN, _PLAINLY_APART = 0.1, 0.75
 _QUANTILES = (np.arange(50) + 0.5) / 50
 _FEWEST_EXPECTED = 5  # people off a feature's commonest value in the smallest arm
 
 
-def cross_validated_auc(x: np.ndarray, y: np.ndarray) -> float:
-    """The mean AUC over five stratified folds of rows that are in a random order."""
-    fold = np.where(y, np.cumsum(y), np.cumsum(~y)) % _FOLDS
+class _Folds:
+    """Boosted trees on five stratified folds of rows that are in a random order."""
 
-    def held_out(k: int) -> float:
-        test = fold == k
-        odds = boost(x[~test], y[~test], x[test], rounds=60, max_depth=4, eta=0.3)
-        return float(share_below(np.sort(odds[~y[test]]), odds[y[test]]).mean())
+    def __init__(self, x: np.ndarray, y: np.ndarray) -> None:
+        fold = np.where(y, np.cumsum(y), np.cumsum(~y)) % _FOLDS
+        self.x, self.y, self.tests = x, y, [fold == k for k in range(_FOLDS)]
+        with ThreadPoolExecutor(_FOLDS) as threads:
+            fits = threads.map(lambda test: boost(x[~test], y[~test], **_TREES), self.tests)
+            self.boosters = list(fits)
 
-    with ThreadPoolExecutor(_FOLDS) as threads:
-        return float(np.mean(list(threads.map(held_out, range(_FOLDS)))))
+    def auc(self, x: np.ndarray | None = None) -> float:
+        """The mean AUC on the rows held out, or on a changed copy of them."""
+        found = []
+        for booster, test in zip(self.boosters, self.tests, strict=True):
+            odds, y = log_odds(booster, (self.x if x is None else x)[test]), self.y[test]
+            found.append(share_below(np.sort(odds[~y]), odds[y]).mean())
+        return float(np.mean(found))
+
+
+def _importances(real: Profile, folds: _Folds, seed: int) -> list[Reading]:
+    """Permutation importance: the AUC lost when a variable is shuffled, as a share of its lead.
+
+    Shuffling either of a pair destroys what the trees learned from the two together. So the pair's
+    importance is what their own losses count twice.
+    """
+    owners, rng = real[feature_plan][0], np.random.default_rng(seed)
+    gains = np.zeros(len(real.columns))
+    for booster in folds.boosters:
+        for feature, gain in booster.get_score(importance_type="total_gain").items():
+            gains[owners[int(feature[1:])]] += float(np.sum(gain))
+    orders = {int(j): rng.permutation(len(folds.y)) for j in np.argsort(-gains)[:_MOST_SHUFFLED]}
+    whole = folds.auc()
+
+    def loss(*variables: int) -> float:
+        x = folds.x.copy()
+        for j in variables:
+            x[:, owners == j] = x[:, owners == j][orders[j]]
+        return (whole - folds.auc(x)) / (whole - 0.5)
+
+    losses: dict[tuple[int, ...], float] = {(j,): loss(j) for j in orders}
+    used = sorted(j for (j,), lost in losses.items() if lost >= _USED)
+    for j, k in combinations(used, 2):
+        losses[j, k] = losses[j,] + losses[k,] - loss(j, k)
+    named = sorted(losses, key=losses.__getitem__, reverse=True)
+    return [
+        Reading(
+            "observed", "detection_importance", ":".join(real.names(at)), losses[at], involves=at
+        )
+        for at in named
+        if losses[at] >= _USED or at == named[0]
+    ]
 
 
 def _reach(y: np.ndarray) -> float:
@@ -41,16 +85,20 @@ def _reach(y: np.ndarray) -> float:
     return max(float(-ndtri(ALPHA)) * _DEPENDENCE * error, _AUC_MARGIN)
 
 
-def detection_auc(real: Profile, other: Profile, seed: int) -> Reading:
-    """Synthetic against real. A second sample is exchangeable with the first, so it gets 0.5."""
+def detection_auc(real: Profile, other: Profile, seed: int) -> list[Reading]:
+    """Synthetic against real and, if they can be told apart, the columns and pairs that tell.
+
+    A second sample is exchangeable with the first, so it gets 0.5.
+    """
     if min(len(real), len(other)) < FEWEST_PEOPLE:
-        return Reading("observed", "detection_auc", ALL, math.nan, TOO_FEW)
-    x, y = stacked(real, other, with_gaps, seed)
-    value = cross_validated_auc(x, y)
+        return [Reading("observed", "detection_auc", ALL, math.nan, TOO_FEW)]
+    folds = _Folds(*stacked(real, other, with_gaps, seed))
+    value = folds.auc()
     excused = (1 - np.prod(1 - real[unreleased_shares])) / 2
-    limit = min(0.5 + _reach(y) + float(excused), 1)
+    limit = min(0.5 + _reach(folds.y) + float(excused), 1)
     flag = grade(value > limit, value > _PLAINLY_APART)
-    return Reading("observed", "detection_auc", ALL, value, "", 0.5, limit, flag)
+    reading = Reading("observed", "detection_auc", ALL, value, "", 0.5, limit, flag)
+    return [reading, *(_importances(real, folds, seed) if flag else ())]
 
 
 def _baseline_features(real: Profile) -> np.ndarray:
@@ -74,7 +122,7 @@ def _arm_auc(table: Profile, seed: int) -> tuple[float, float]:
     if min(y.sum(), (~y).sum()) < FEWEST_PEOPLE:
         return math.nan, math.nan
     x = table[with_gaps][np.ix_(rows, table.real[_baseline_features])]
-    return cross_validated_auc(x, y), _reach(y)
+    return _Folds(x, y).auc(), _reach(y)
 
 
 def arm_auc(real: Profile, other: Profile, seed: int) -> Reading:
@@ -94,7 +142,7 @@ def arm_auc(real: Profile, other: Profile, seed: int) -> Reading:
             yardstick, reach = own, math.hypot(reach, own_reach)
     lost = not real.schema.randomized and value < yardstick  # a cohort's confounding must stay
     limit = yardstick - reach if lost else min(yardstick + reach, 1)
-    flag = grade(value < limit if lost else value > limit, True)
+    flag = grade(value < limit if lost else value > limit, abs(value - yardstick) > 1.25 * reach)
     return Reading("observed", "arm_auc", ALL, value, "", yardstick, limit, flag)
 
 
@@ -126,6 +174,7 @@ def arm_imbalance(real: Profile, other: Profile) -> list[Reading]:
         return []
     (ours, n), (theirs, m) = _imbalance(real), _imbalance(other)
     critical = chdtri(degrees, ALPHA / len(owners))
+    surely = math.sqrt(chdtri(degrees, ALPHA_SERIOUS / len(owners)) / critical)
     tied = ours > np.sqrt(chdtri(degrees, 0.05 / len(owners)) / (n - 1))  # as by unequal strata
     # A variable stands as the largest of its features, whose mean is taken over even quantiles.
     largest = _QUANTILES ** (1 / np.bincount(owners)[owners, None])
@@ -140,7 +189,6 @@ def arm_imbalance(real: Profile, other: Profile) -> list[Reading]:
         value, most = float(theirs[at]), float(limit[at])
         reason = "too few people differ in it" * math.isnan(value)
         score = ("observed", "arm_imbalance", real.schema.variables[j].name, value, reason)
-        readings.append(
-            Reading(*score, float(yardstick[at]), most, grade(value > most, True), (j,))
-        )
+        flag = grade(value > most, value > most * surely)
+        readings.append(Reading(*score, float(yardstick[at]), most, flag, (j,)))
     return readings

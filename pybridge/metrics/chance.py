@@ -14,8 +14,10 @@ from pybridge.metrics.profile import Profile
 from pybridge.metrics.score import ALL, Reading, grade
 from pybridge.trial.trial import Trial
 
-ALPHA = 0.002  # the chance of a false alarm from one metric, shared among all of its subjects
+ALPHA = 0.001  # the chance of a false alarm from one metric, shared among all of its subjects
+ALPHA_SERIOUS = ALPHA / 10
 MARGIN = 0.05
+_LOST = 0.25  # a relation that keeps under this share of its strength is lost whole
 _BUDGET = 1_500_000  # people times pairs in one side of a split
 _SIDE = (300, 1500)  # but never fewer, or more, people than these
 
@@ -45,7 +47,8 @@ def splits(real: Profile, other: Profile, count: int, seed: int, pooled: bool) -
     factor = np.sqrt((1 / len(real) + 1 / len(other)) / (1 / sizes).sum())
     for _ in range(count):
         rows = np.split(rng.choice(len(values), sizes.sum(), replace=False), sizes[:1])
-        first, second = (Profile(Trial.from_values(real.schema, values[r]), real) for r in rows)
+        trials = (Trial.from_values(real.schema, values[r]) for r in rows)
+        first, second = (Profile(trial, real, rough=True) for trial in trials)
         yield Split(first, second, factor)
 
 
@@ -92,6 +95,11 @@ class Moments:
         return np.where(self._count >= 10, tail, np.nan)
 
 
+def lost_whole(real: np.ndarray, other: np.ndarray, least: float) -> np.ndarray:
+    """Whether a correlation of at least this size has all but vanished, or changed its sign."""
+    return (np.abs(real) >= least) & (other * np.sign(real) < _LOST * np.abs(real))
+
+
 def most_by_chance(hits: float, misses: float, draws: int, alpha: float = ALPHA) -> int:
     """The most hits that `draws` new people plausibly have, after these among the real ones.
 
@@ -118,11 +126,12 @@ def share_reading(
     if not (n and m):
         return Reading("observed", metric, variable, np.nan, "in a table it applies to nobody")
     expected, value = x / n, k / m
-    if value >= expected:
-        limit = max(most_by_chance(x + 1, n - x, m, alpha / 2) / m, expected + MARGIN)
-    else:
-        limit = min(1 - most_by_chance(n - x + 1, x, m, alpha / 2) / m, expected - MARGIN)
-    apart = abs(value - expected)
-    flag = grade(apart > abs(limit - expected) + 1e-12, apart > 2 * MARGIN)
-    limit = float(np.clip(limit, 0, 1))
+    side, hits = (1, x) if value >= expected else (-1, n - x)
+
+    def room(alpha: float, margin: float) -> float:
+        return max(most_by_chance(hits + 1, n - hits, m, alpha / 2) / m - hits / n, margin)
+
+    apart, allowed = abs(value - expected) - 1e-12, room(alpha, MARGIN)
+    large = apart > allowed and apart > room(alpha * ALPHA_SERIOUS / ALPHA, 2 * MARGIN)
+    flag, limit = grade(apart > allowed, large), float(np.clip(expected + side * allowed, 0, 1))
     return Reading("observed", metric, variable, value, "", expected, limit, flag, involves)

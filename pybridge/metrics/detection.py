@@ -1,7 +1,7 @@
 """Whether the paper's two classifiers, XGBoost and KNN, can tell synthetic rows from real."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -9,6 +9,9 @@ from pybridge.metrics.features import expand, with_gaps
 from pybridge.metrics.neighbours import euclidean_nearest, imputed
 from pybridge.metrics.profile import Profile
 from pybridge.metrics.score import Measured, Metric
+
+if TYPE_CHECKING:
+    from xgboost import Booster
 
 MOST_PEOPLE = 3000  # of each table; more would add time and no insight
 FEWEST_PEOPLE = 10
@@ -20,10 +23,8 @@ def _without_gaps(table: Profile) -> np.ndarray:
     return expand(table.real, imputed(table)).T
 
 
-def boost(
-    x: np.ndarray, y: np.ndarray, new: np.ndarray, rounds: int, **settings: Any
-) -> np.ndarray:
-    """XGBoost's log odds for the new rows."""
+def boost(x: np.ndarray, y: np.ndarray, rounds: int, **settings: Any) -> "Booster":
+    """XGBoost's classifier."""
     import xgboost
 
     data = xgboost.DMatrix(x, y, nthread=1)
@@ -31,11 +32,16 @@ def boost(
     booster = xgboost.Booster(fixed | settings, [data])
     for step in range(rounds):
         booster.update(data, step)
+    return booster
+
+
+def log_odds(booster: "Booster", new: np.ndarray) -> np.ndarray:
+    """Its prediction for new rows."""
     return booster.inplace_predict(new, predict_type="margin", validate_features=False)
 
 
 def _xgboost(x: np.ndarray, y: np.ndarray, new: np.ndarray) -> np.ndarray:
-    return boost(x, y, new, rounds=2, max_depth=6, eta=1) > 0
+    return log_odds(boost(x, y, rounds=2, max_depth=6, eta=1), new) > 0
 
 
 def _knn(x: np.ndarray, y: np.ndarray, new: np.ndarray) -> np.ndarray:

@@ -11,6 +11,7 @@ from scipy.special import ndtri
 
 from pybridge.metrics.chance import ALPHA, MARGIN, most_by_chance
 from pybridge.metrics.detection import MOST_PEOPLE
+from pybridge.metrics.features import feature_plan
 from pybridge.metrics.neighbours import gower_nearest, share_nearest
 from pybridge.metrics.profile import Profile
 from pybridge.metrics.score import ALL, Reading, grade
@@ -28,7 +29,7 @@ class Distances(NamedTuple):
     held_out: bool
 
 
-def _keys(table: Profile, leaving: tuple[int, ...] = ()) -> np.ndarray:
+def row_values(table: Profile, leaving: tuple[int, ...] = ()) -> np.ndarray:
     """Rows as comparable values. Extra decimals, a sign of zero or a kind of NaN do not count."""
     variables = table.schema.variables
     kept = [j for j, v in enumerate(variables) if j not in leaving and v.relation is None]
@@ -36,7 +37,7 @@ def _keys(table: Profile, leaving: tuple[int, ...] = ()) -> np.ndarray:
     return row_keys(np.where(np.isnan(cells), np.inf, cells + 0.0).T)
 
 
-def _tallies(ours: np.ndarray, theirs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def tallies(ours: np.ndarray, theirs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """How often each distinct value occurs in each of two samples."""
     distinct, which = np.unique(np.concatenate([ours, theirs]), return_inverse=True)
     a, b = (np.bincount(part, minlength=len(distinct)) for part in np.split(which, [len(ours)]))
@@ -55,7 +56,7 @@ def _pairs_expected(real: Profile) -> float:
     free = [j for j in np.argsort(agree).tolist() if real.schema.variables[j].relation is None]
     expected = 1.0
     for leaving in (tuple(free[:1]), tuple(free[:2]))[: len(free) - 1]:
-        near = len(real) - len(np.unique(_keys(real, leaving)))
+        near = len(real) - len(np.unique(row_values(real, leaving)))
         expected = min((near + 1) * math.prod(agree[j] for j in leaving), 1)
         if near:
             break
@@ -77,7 +78,7 @@ def _unique_hits(a: np.ndarray, b: np.ndarray, prior: float, alpha: float) -> tu
 
 def copies(real: Profile, other: Profile, seed: int) -> list[Reading]:
     """Rows equal to a real row, to one that a single person has, and matched one to one."""
-    a, b = _tallies(_keys(real), _keys(other))
+    a, b = tallies(real[row_values], other[row_values])
     share, expected = float(b[a > 0].sum() / len(other)), float(a[a > 1].sum() / len(real))
     prior = 1.0 if (a > 1).any() else _pairs_expected(real)
     unique, yardstick, limit = _unique_hits(a, b, prior, ALPHA)
@@ -85,12 +86,16 @@ def copies(real: Profile, other: Profile, seed: int) -> list[Reading]:
     return [
         Reading("observed", "copied_rows", ALL, share, "", expected),
         Reading("observed", "copied_unique_rows", ALL, unique, "", yardstick, limit, flag),
-        _matched(a, b, seed),
+        _matched(a, b, len(real[feature_plan][0]), seed),
     ]
 
 
-def _matched(a: np.ndarray, b: np.ndarray, seed: int) -> Reading:
-    """The share of the smaller table with a partner of its own. It finds a copy of coarse data."""
+def _matched(a: np.ndarray, b: np.ndarray, features: int, seed: int) -> Reading:
+    """The share of the smaller table with a partner of its own. It finds a copy of coarse data.
+
+    A table that is made to match means and correlations leaves fewer without one than chance does.
+    So the limit leaves room for that, and there is none where those moments fix most of the cells.
+    """
     rng, smaller = np.random.default_rng(seed), min(a.sum(), b.sum())
     pooled = (a + b)[a + b > 1]
     pooled = np.append(pooled, a.sum() + b.sum() - pooled.sum())  # and those who match nobody
@@ -98,23 +103,26 @@ def _matched(a: np.ndarray, b: np.ndarray, seed: int) -> Reading:
     chance = np.minimum(dealt, pooled - dealt)[:, :-1].sum(axis=1) / smaller
     value, yardstick = float(np.minimum(a, b).sum() / smaller), float(chance.mean())
     limit = min(yardstick + max(-float(ndtri(ALPHA)) * float(chance.std()), MARGIN), 1)
+    moments = min(features * (features + 1) / 2, a.sum() / 4)
+    limit = max(limit, (1 + yardstick) / 2 if yardstick > 0.5 else 1.5 * yardstick)
+    limit = limit if len(a) > 2 * moments else 1.0
     flag = grade(value > limit, True)
     return Reading("observed", "matched_rows", ALL, value, "", yardstick, limit, flag)
 
 
 def unique_values(real: Profile, other: Profile) -> list[Reading]:
     """Per variable, the share of synthetic values that exactly one real person has."""
-    tallies = {}
+    counts = {}
     for j, variable in enumerate(real.schema.variables):
         ours, theirs = (
             table.ordered[j].round(min(variable.decimals, 9)) for table in (real, other)
         )
-        a, b = _tallies(ours, theirs)
+        a, b = tallies(ours, theirs)
         if (a == 1).any() and b.any():
-            tallies[j] = a, b
+            counts[j] = a, b
     readings = []
-    for j, (a, b) in tallies.items():
-        value, yardstick, most = _unique_hits(a, b, 1, ALPHA / len(tallies))
+    for j, (a, b) in counts.items():
+        value, yardstick, most = _unique_hits(a, b, 1, ALPHA / len(counts))
         limit = min(max(most, yardstick + MARGIN), 1)
         score = ("observed", "unique_values", real.schema.variables[j].name, value, "")
         readings.append(Reading(*score, yardstick, limit, grade(value > limit, False), (j,)))

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from itertools import repeat
 
 import numpy as np
 from msgspec.structs import astuple
@@ -9,38 +10,43 @@ from msgspec.structs import astuple
 from pybridge.base.plugins import offered
 from pybridge.base.seeds import derive
 from pybridge.metrics import similarity
-from pybridge.metrics.chance import ALPHA, MARGIN, Moments, resized, share_reading, splits
+from pybridge.metrics.chance import (
+    ALPHA,
+    ALPHA_SERIOUS,
+    MARGIN,
+    Moments,
+    lost_whole,
+    resized,
+    share_reading,
+    splits,
+)
 from pybridge.metrics.components import VARIANCE_SHARE
 from pybridge.metrics.detection import KNN, XGBOOST
 from pybridge.metrics.profile import Profile
 from pybridge.metrics.rare import unreleased_shares
 from pybridge.metrics.score import ALL, Measured, Metric, Reading, grade, known_mean
 from pybridge.metrics.similarity import gaps
-from pybridge.metrics.similarity.pairs import PEARSON
+from pybridge.metrics.similarity.pairs import ASSOCIATION, PEARSON, SPEARMAN, pearson, spearman
 
 OF_VALUES: tuple[Metric, ...] = offered(similarity.__name__, "OF_VALUES")
 OF_GAPS: tuple[Metric, ...] = offered(similarity.__name__, "OF_GAPS")
-_NOT_JUDGED = (PEARSON,)  # one outlier can decide it
 _MEAN_MARGIN = 0.02
-_HALVINGS, _DEALS, _DETECTION_HALVINGS = 40, 80, 6
+_HALVINGS, _DEALS = 20, 60
+_CORRELATIONS = {SPEARMAN: spearman, ASSOCIATION: spearman, PEARSON: pearson}
+_WEAKEST_LOST = 0.2  # the least real correlation whose loss is serious
 
 
 def likeness(real: Profile, other: Profile, seed: int, comparison: str) -> list[Reading]:
     """The scores of margins, pairs and components, and of gaps if the tables have theirs."""
     metrics = OF_VALUES + OF_GAPS * (comparison == "observed")
     measured = {metric: metric.measure(real, other, seed) for metric in metrics}
-    judged = {metric: found for metric, found in measured.items() if metric not in _NOT_JUDGED}
     halves = _chance(measured, real, other, _HALVINGS, derive(seed, "halves"), pooled=False)
-    deals = _chance(judged, real, other, _DEALS, derive(seed, "deals"), pooled=True)
+    deals = _chance(measured, real, other, _DEALS, derive(seed, "deals"), pooled=True)
     readings = []
-    for metric, found in measured.items():
-        if len(found.values):
-            expected, most = halves[metric].mean()[:-1], np.full(len(found.values) + 1, np.nan)
-            if metric in deals:
-                expected = np.where(np.isnan(expected), deals[metric].mean()[:-1], expected)
-                most = deals[metric].upper(ALPHA / len(expected))
-                most[-1] = deals[metric].upper(ALPHA)[-1]
-            readings += _readings(comparison, metric, found, expected, most, real)
+    for metric, dealt in deals.items():
+        expected = halves[metric].mean()[:-1]
+        expected = np.where(np.isnan(expected), dealt.mean()[:-1], expected)
+        readings += _readings(comparison, metric, measured[metric], expected, dealt, real, other)
     own = VARIANCE_SHARE.measure(real, real, seed).values
     return readings + _beside(VARIANCE_SHARE, comparison, real, other, seed, own)
 
@@ -67,28 +73,35 @@ def _readings(
     metric: Metric,
     found: Measured,
     expected: np.ndarray,
-    most: np.ndarray,
+    dealt: Moments,
     real: Profile,
+    other: Profile,
 ) -> list[Reading]:
-    """`expected` and `most` are a second sample's mean and largest plausible distances.
+    """`expected` is a second sample's mean distances, and `dealt` has those of random deals.
 
-    The last of `most` is for the mean over subjects, which shows many small faults together.
+    Its last is for the mean over subjects, which shows many small faults together.
     """
     involves = np.empty((len(expected), 0), int) if found.involves is None else found.involves
     excused = real[unreleased_shares][involves].sum(axis=1)
-    limits = (1 - np.maximum(most[:-1], expected + MARGIN) - excused).clip(0)
-    large = 1 - found.values > expected + 2 * MARGIN + excused
+    most, far = (dealt.upper(alpha / len(expected))[:-1] for alpha in (ALPHA, ALPHA_SERIOUS))
+    limits = (1 - np.maximum(most, expected + MARGIN) - excused).clip(0)
+    large = 1 - found.values > np.maximum(far, expected + 2 * MARGIN) + excused
+    if metric in _CORRELATIONS:
+        ours, theirs = (table[_CORRELATIONS[metric]][tuple(involves.T)] for table in (real, other))
+        large |= lost_whole(ours, theirs, _WEAKEST_LOST)
     columns = (found.values, 1 - expected, limits, large, involves)
     rows = zip(found.subjects, *(column.tolist() for column in columns), strict=True)
     readings = []
-    for subject, value, yardstick, limit, far, variables in rows:
-        reason, flag = found.reason * math.isnan(value), grade(value < limit - 1e-9, far)
+    for subject, value, yardstick, limit, serious, variables in rows:
+        reason, flag = found.reason * math.isnan(value), grade(value < limit - 1e-9, serious)
         score = (comparison, metric.name, subject, value, reason)
         readings.append(Reading(*score, yardstick, limit, flag, tuple(variables)))
     if metric.averaged:
         value = known_mean(found.values)
         yardstick = 1 - known_mean(expected[~np.isnan(found.values)])
-        limit = float(np.minimum(1 - most[-1], yardstick - _MEAN_MARGIN) - excused.mean())
+        limit = float(
+            np.minimum(1 - dealt.upper(ALPHA)[-1], yardstick - _MEAN_MARGIN) - excused.mean()
+        )
         score = (comparison, metric.name, ALL, value, found.reason * math.isnan(value))
         readings.append(Reading(*score, yardstick, limit, grade(value < limit, False)))
     return readings
@@ -98,19 +111,17 @@ def _beside(
     metric: Metric, comparison: str, real: Profile, other: Profile, seed: int, own: Iterable[float]
 ) -> list[Reading]:
     """A metric that is not judged, with these yardsticks."""
-    both = zip(metric.scores(comparison, real, other, seed), own, strict=True)
+    both = zip(metric.scores(comparison, real, other, seed), own, strict=False)
     return [Reading(*astuple(score), float(yardstick)) for score, yardstick in both]  # type: ignore[call-arg]
 
 
 def paper_detection(real: Profile, other: Profile, seed: int) -> list[Reading]:
-    """The paper's two classifiers. Their scores on alike tables do not depend on the size."""
-    halves = list(splits(real, other, _DETECTION_HALVINGS, derive(seed, "halves"), pooled=False))
-    readings = []
-    for metric in (XGBOOST, KNN):
-        values = [metric.measure(a, b, seed + k).values for k, (a, b, _) in enumerate(halves)]
-        own = map(known_mean, np.array(values).T)
-        readings += _beside(metric, "observed", real, other, seed, own)
-    return readings
+    """The paper's two classifiers. On alike tables they can only guess, which scores a half."""
+    return [
+        reading
+        for metric in (XGBOOST, KNN)
+        for reading in _beside(metric, "observed", real, other, seed, repeat(0.5))
+    ]
 
 
 def gap_shares(real: Profile, other: Profile) -> Sequence[Reading]:

@@ -1,45 +1,21 @@
-"""Whether the two tables give the same treatment effect."""
+"""The unadjusted effect by the measure that suits each outcome, and its intervals' overlap."""
 
 import math
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtri, stdtrit
+from scipy.special import ndtri
 
 from pybridge.engines.protocol import Engine
 from pybridge.estimate.effects import Effect, effects
 from pybridge.estimate.measures import Interval
-from pybridge.metrics.chance import ALPHA
 from pybridge.metrics.profile import Profile
 from pybridge.metrics.rare import level_counts
-from pybridge.metrics.score import Reading, grade
+from pybridge.metrics.score import Reading
 from pybridge.synth.release import CROWD
 
 SUFFIXES = ("", "_lower", "_upper")  # of a measure, for its estimate and limits
 _NORMAL = ndtri((np.arange(400) + 0.5) / 400)  # evenly spread draws, to average over
-_ALPHA = 3 * ALPHA  # the effect matters most, so it gets more of the chance of a false alarm
-
-
-class EffectPair(NamedTuple):
-    """One contrast in both tables, and how far their intervals overlap."""
-
-    real: Effect
-    synthetic: Effect
-    overlap: Reading
-
-    def readings(self) -> list[Reading]:
-        """The synthetic estimate and limits, each with the real one as its yardstick."""
-        comparison, subject = self.overlap.comparison, self.overlap.variable
-        measure, reason = self.real.endpoint.measure, self.synthetic.interval.reason
-        parts = zip(SUFFIXES, self.synthetic.interval[:3], self.real.interval[:3], strict=True)
-        return [
-            *(
-                Reading(comparison, measure + s, subject, float(v), reason, float(y))
-                for s, v, y in parts
-            ),
-            self.overlap,
-        ]
 
 
 def overlap(a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -51,15 +27,25 @@ def overlap(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return (shared / (a[1] - a[0]) + shared / (b[1] - b[0])) / 2
 
 
-def compare_effects(
+def effect_readings(
     real: Profile, other: Profile, engine: Engine, comparison: str
-) -> list[EffectPair]:
-    """Each contrast in both tables. One that would rest on under three real people is withheld."""
-    both = zip(effects(real.trial, engine), effects(other.trial, engine), strict=True)
-    pairs = [(_withheld(real, a), _withheld(other, b)) for a, b in both if _common(real, a)]
-    alpha = _ALPHA / max(len(pairs), 1)
-    sizes = len(real) / len(other)
-    return [EffectPair(a, b, _overlap_reading(comparison, a, b, sizes, alpha)) for a, b in pairs]
+) -> list[Reading]:
+    """Each synthetic estimate and limit, with the real one as its yardstick, and their overlap.
+
+    A contrast that would rest on under three real people is withheld.
+    """
+    readings = []
+    for ours, theirs in zip(effects(real.trial, engine), effects(other.trial, engine), strict=True):
+        if not _common(real, ours):
+            continue
+        ours, theirs = _withheld(real, ours), _withheld(other, theirs)
+        subject, reason = f"{ours.endpoint.name}: {ours.contrast}", theirs.interval.reason
+        readings += [
+            Reading(comparison, ours.endpoint.measure + suffix, subject, float(v), reason, float(y))
+            for suffix, v, y in zip(SUFFIXES, theirs.interval[:3], ours.interval[:3], strict=True)
+        ]
+        readings.append(_overlap_reading(comparison, subject, ours, theirs, len(real) / len(other)))
+    return readings
 
 
 def _common(real: Profile, effect: Effect) -> bool:
@@ -81,9 +67,9 @@ def _withheld(table: Profile, effect: Effect) -> Effect:
 
 
 def _overlap_reading(
-    comparison: str, ours: Effect, theirs: Effect, sizes: float, alpha: float
+    comparison: str, subject: str, ours: Effect, theirs: Effect, sizes: float
 ) -> Reading:
-    score = (comparison, "interval_overlap", f"{ours.endpoint.name}: {ours.contrast}")
+    score = (comparison, "interval_overlap", subject)
     for table, effect in (("real", ours), ("synthetic", theirs)):
         if effect.interval.reason:
             return Reading(*score, math.nan, f"in the {table} table, {effect.interval.reason}")
@@ -93,10 +79,5 @@ def _overlap_reading(
     # A second sample's interval has the real one's shape, scaled to its size, about a new estimate.
     error = ours.interval.standard_error
     second = a[0] + (a[1:, None] - a[0]) * math.sqrt(sizes) + _NORMAL * error * math.sqrt(1 + sizes)
-    yardstick = overlap(a[1:], second).mean()
-    degrees = max(min(ours.people, theirs.people) - 2, 1)
-    reach = -stdtrit(degrees, alpha / 2) * math.hypot(error, theirs.interval.standard_error)
-    limit = overlap(a[1:], b[1:] - b[0] + a[0] + math.copysign(reach, b[0] - a[0]))
-    flag = grade(abs(b[0] - a[0]) > reach, True)
-    value, involves = float(overlap(a[1:], b[1:])), (ours.endpoint.variable,)
-    return Reading(*score, value, "", float(yardstick), float(limit), flag, involves)
+    value, yardstick = float(overlap(a[1:], b[1:])), float(overlap(a[1:], second).mean())
+    return Reading(*score, value, "", yardstick, involves=(ours.endpoint.variable,))

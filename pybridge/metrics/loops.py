@@ -113,17 +113,17 @@ def table_distances(
 
 
 @compiled
-def capped_distances(queries: np.ndarray, pool: np.ndarray) -> np.ndarray:
-    """(queries, pool): sums of absolute differences, each at most 1. A query's NaN is skipped."""
+def capped_distances(queries: np.ndarray, pool: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """(queries, pool): sums of absolute differences, each at most 1, times the query's weights."""
     result = np.zeros((queries.shape[1], pool.shape[1]), np.float32)
     for i in range(queries.shape[1]):
         total = result[i]
         for j in range(len(queries)):
-            value, cells = queries[j, i], pool[j]
-            if not np.isnan(value):
+            value, weight, cells = queries[j, i], weights[j, i], pool[j]
+            if weight:
                 for k in range(len(cells)):
                     gap = abs(cells[k] - value)
-                    total[k] += gap if gap < np.float32(1) else np.float32(1)
+                    total[k] += weight * (gap if gap < np.float32(1) else np.float32(1))
     return result
 
 
@@ -144,4 +144,42 @@ def smallest(distances: np.ndarray, rows: np.ndarray, extra: np.ndarray, k: int)
                     at -= 1
                 best[at], found[i, at] = value, column
                 worst = best[k - 1]
+    return found
+
+
+@compiled
+def nearest_without(distances: np.ndarray, queries: np.ndarray, pool: np.ndarray) -> np.ndarray:
+    """(variables, queries): the nearest row by these distances, less each variable's part."""
+    found = np.zeros(queries.shape, np.int64)
+    for i in range(queries.shape[1]):
+        within = distances[i].min() + 1  # one variable cannot make up for more
+        best = np.full(len(queries), np.inf)
+        for k in range(pool.shape[1]):
+            if distances[i, k] <= within:
+                for j in range(len(queries)):
+                    rest = distances[i, k] - min(abs(pool[j, k] - queries[j, i]), 1)
+                    if rest < best[j] - 1e-5:  # or rounding would break a tie by the part left out
+                        best[j], found[j, i] = rest, k
+    return found
+
+
+@compiled
+def isolates(
+    queries: np.ndarray, pool: np.ndarray, own: np.ndarray, used: np.ndarray
+) -> np.ndarray:
+    """Per query, whether exactly one row of the pool, other than its `own`, fits its description.
+
+    That is the variables that it has `used`, each to within less than 1.
+    """
+    found = np.zeros(queries.shape[1], np.bool_)
+    for i in range(queries.shape[1]):
+        fits = np.ones(pool.shape[1], np.bool_)
+        if own[i] >= 0:
+            fits[own[i]] = False
+        for j in range(len(queries)):
+            if used[j, i]:
+                value, cells = queries[j, i], pool[j]
+                for k in range(len(cells)):
+                    fits[k] &= abs(cells[k] - value) < 1
+        found[i] = fits.sum() == 1
     return found

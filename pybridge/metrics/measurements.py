@@ -2,6 +2,9 @@
 
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
+from pybridge.metrics.labels import column_labels
 from pybridge.trial.schema import Schema
 from pybridge.trial.series import baseline_of, find_series
 
@@ -14,15 +17,28 @@ class Measurement(NamedTuple):
     baseline: int | None  # the baseline variable that is named like them, if just one is
 
 
+def _series(schema: Schema, visits: int) -> dict[str, list[int]]:
+    """With an outcome that is at no visit taken to follow the last."""
+    variables = tuple(
+        replace(v, visit=visits) if v.role == "outcome" and v.visit is None else v
+        for v in schema.variables
+    )
+    free = schema.having("baseline", "visit", "outcome")
+    return find_series(replace(schema, variables=variables), free, True)[0]
+
+
 def measurements(schema: Schema) -> list[Measurement]:
     """The series that names show. Other variables are joined by their place in each visit."""
-    variables, early = schema.variables, schema.having("baseline")
+    variables, early, labels = schema.variables, schema.having("baseline"), column_labels(schema)
     visits: dict[int | None, list[int]] = {}
     for j in schema.having("visit"):
         visits.setdefault(variables[j].visit, []).append(j)
     regular = not schema.layout.long and len({len(visit) for visit in visits.values()}) == 1
     groups: dict[object, list[int]] = {}
-    for name, members in find_series(schema, schema.having("baseline", "visit"), True)[0].items():
+    last, series = schema.having("outcome"), _series(schema, len(visits))
+    for name, members in series.items():
+        if members == last:  # the outcome joins by its name alone
+            continue
         first = variables[members[0]]
         alone = regular and len(members) == 1
         key = (visits[first.visit].index(members[0]), first.discrete) if alone else name
@@ -32,6 +48,8 @@ def measurements(schema: Schema) -> list[Measurement]:
     for members in groups.values():
         later = sorted(j for j in members if j not in early)
         start = [j for j in members if j in early] or baseline_of(variables, later[0], early)
-        name = " to ".join(dict.fromkeys(variables[j].column for j in (later[0], later[-1])))
+        name = " to ".join(
+            dict.fromkeys(labels[variables[j].column] for j in (later[0], later[-1]))
+        )
         found.append(Measurement(name, tuple(later), start[0] if start else None))
     return found

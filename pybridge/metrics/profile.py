@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from pybridge.metrics.labels import variable_labels
 from pybridge.trial.trial import Trial
 
 T = TypeVar("T")
@@ -22,7 +23,8 @@ class Pairs(NamedTuple):
 class Profile:
     """A table, seen on the grid of the real one: its quartiles, scales and common levels."""
 
-    def __init__(self, trial: Trial, real: "Profile | None" = None) -> None:
+    def __init__(self, trial: Trial, real: "Profile | None" = None, rough: bool = False) -> None:
+        self.rough = rough  # of a random split, whose scores only show how much they vary
         self.trial, self.schema = trial, trial.schema
         self.columns = np.array(trial.values.T, dtype=float, order="C")  # (variables, people)
         self._real = real
@@ -87,6 +89,11 @@ class Profile:
     def constant(self) -> np.ndarray:
         """Per variable, whether it has fewer than two different values."""
         return ~(np.fmin.reduce(self.columns, axis=1) < np.fmax.reduce(self.columns, axis=1))
+
+    @cached_property
+    def labels(self) -> list[str]:
+        """The variables as a reader knows them."""
+        return variable_labels(self.schema)
 
     def names(self, variables: Sequence[int] | np.ndarray) -> list[str]:
         """The names of the variables with these indices."""

@@ -22,6 +22,14 @@ def level_counts(table: Profile) -> list[np.ndarray]:
     ]
 
 
+def common_arms(real: Profile) -> list[tuple[int, str]]:
+    """The code and label of each arm of three or more real people, control first."""
+    schema = real.schema
+    labels = schema.variables[schema.arm].levels
+    codes = np.flatnonzero(real[level_counts][schema.arm] >= CROWD).tolist()
+    return [(k, str(labels[k])) for k in sorted(codes, key=lambda k: k != schema.control)]
+
+
 def unreleased_shares(real: Profile) -> np.ndarray:
     """Per variable, the share of values that are a rare label. A generator may omit them."""
     return np.array([n[n < CROWD].sum() / max(n.sum(), 1) for n in real[level_counts]])
@@ -49,15 +57,32 @@ def without_extremes(trial: Trial, step: str) -> Trial:
     schema, values, notes = trial.schema, trial.values.copy(), []
     arm = values[:, schema.arm]
     groups = [np.arange(len(arm)), *(np.flatnonzero(arm == k) for k in np.unique(arm))]
-    for j in np.flatnonzero([not variable.discrete for variable in schema.variables]):
-        variable, cells = schema.variables[j], values[:, j]
+    for variable, cells, given in zip(schema.variables, values.T, trial.values.T, strict=True):
+        if variable.discrete:
+            continue
         for people in groups:
             seen = people[~np.isnan(cells[people])]
             cells[seen] = _pulled_in(cells[seen], 10.0**-variable.decimals)
-        if not np.array_equal(cells, trial.values[:, j], equal_nan=True):
+        if not np.array_equal(cells, given, equal_nan=True):
             message = "in means and effects, a lone extreme counts as the nearest other value"
             notes.append(Note(step, variable.name, message))
     return Trial.from_values(schema, values, tuple(notes))
+
+
+def pulled_in_alike(other: Trial, real: Trial, pulled: Trial) -> Trial:
+    """Another table, clipped wherever `without_extremes` made `pulled` of the real one.
+
+    A copy of a real extreme then counts as the real one does. Any other extreme counts in full.
+    """
+    values, arm = other.values.copy(), real.schema.arm
+    for j in (real.schema.index(note.column) for note in pulled.notes):
+        for code in np.unique(real.values[:, arm]):
+            ours, theirs = real.values[:, arm] == code, values[:, arm] == code
+            given, kept = real.values[ours, j], pulled.values[ours, j]
+            low = np.nanmin(kept) if (kept > given).any() else -np.inf
+            high = np.nanmax(kept) if (kept < given).any() else np.inf
+            values[theirs, j] = values[theirs, j].clip(low, high)
+    return Trial.from_values(other.schema, values)
 
 
 def _pulled_in(cells: np.ndarray, unit: float) -> np.ndarray:

@@ -14,7 +14,7 @@ ALL = "all"
 Flag = Literal["", "minor", "serious"]
 
 
-class Score(msgspec.Struct, frozen=True):
+class Score(msgspec.Struct, frozen=True, gc=False):
     """One number about a synthetic table."""
 
     comparison: str  # "observed": both tables with their gaps; "complete": both before them

@@ -1,8 +1,29 @@
 """What each score is called where people read it."""
 
+import re
+from collections.abc import Iterable
+
+from pybridge.metrics.profile import Profile
 from pybridge.metrics.score import ALL, Reading
 
 TITLES = {
+    "effect_difference": "Difference in effect, in real SEs",
+    "residual_sd_ratio": "Residual SD over the real one",
+    "mean_shift": "Shift of the mean, in real SDs",
+    "sd_ratio": "SD over the real one",
+    "arm_sd_ratio": "SD within an arm, over the real one",
+    "change_sd_ratio": "SD of change, over the real one",
+    "arm_difference": "Correlation with the arm",
+    "nonlinear_dependence": "Non-linear dependence",
+    "effect_modification": "Difference between arms in a correlation",
+    "multiple_correlation": "Correlation with its prediction from the rest",
+    "survival_share": "Share without the event",
+    "off_commonest": "Values other than the commonest",
+    "distinct_values": "Distinct values, over the real number",
+    "distinct_rows": "Distinct rows, over the real number",
+    "lost_label": "Real share of a label that is gone",
+    "new_labels": "Labels that no real person has",
+    "detection_importance": "Use by the classifier",
     "ks_complement": "Distribution, 1 − KS",
     "tvd_complement": "Distribution, 1 − TVD",
     "spearman_score": "Spearman score",
@@ -28,6 +49,17 @@ TITLES = {
     "negative": "Negative, as no real value is",
     "out_of_order": "Earlier than the date it follows",
     "off_precision": "More decimals than the real values",
+    "exceeds": "First above the second, as in no real person",
+    "far_out": "Far beyond every real value",
+    "real_ids": "Real ids",
+    "unnamed_column": "Distinct values per person, in a column not named",
+    "rare_label": "Labels of one real person",
+    "extreme_value": "Extreme values of real people",
+    "linked_rows": "Rows that link to one real person",
+    "singling_out_risk": "Singling out",
+    "linkability_risk": "Linkability",
+    "inference_risk": "Attribute inference",
+    "membership_risk": "Membership inference",
     "copied_rows": "Rows equal to a real row",
     "copied_unique_rows": "Rows equal to one person's alone",
     "matched_rows": "Rows matched one to one",
@@ -43,8 +75,17 @@ RULES = (
     "negative",
     "out_of_order",
     "off_precision",
+    "exceeds",
+    "far_out",
 )
+RISKS = ("singling_out_risk", "linkability_risk", "inference_risk", "membership_risk")
 DISCLOSURE = (
+    *RISKS,
+    "real_ids",
+    "unnamed_column",
+    "rare_label",
+    "extreme_value",
+    "linked_rows",
     "copied_rows",
     "copied_unique_rows",
     "matched_rows",
@@ -60,8 +101,23 @@ def title(metric: str) -> str:
     return TITLES.get(metric, metric.replace("_", " ").capitalize())
 
 
-def described(reading: Reading) -> str:
+def spoken(real: Profile, text: str, variables: Iterable[int]) -> str:
+    """A text with the names of these variables replaced by their labels."""
+    labels = {real.schema.variables[j].name: real.labels[j] for j in variables}
+    names = sorted((name for name in labels if labels[name] != name), key=len, reverse=True)
+    pattern = rf"(?<![\w@.])(?:{'|'.join(map(re.escape, names))})(?![\w@]|\.\w)"
+    return re.sub(pattern, lambda found: labels[found[0]], text) if names else text
+
+
+def subject(real: Profile, reading: Reading) -> str:
+    """What a reading is about, by its variables' labels."""
+    if len(reading.involves) == 2 and reading.variable == ":".join(real.names(reading.involves)):
+        return " and ".join(real.labels[j] for j in reading.involves)
+    return spoken(real, reading.variable, reading.involves)
+
+
+def described(real: Profile, reading: Reading) -> str:
     """A reading's metric and subject in words."""
-    subject = "" if reading.variable == ALL else f" ({reading.variable})"
+    about = "" if reading.variable == ALL else f" ({subject(real, reading)})"
     before_gaps = ", before gaps" if reading.comparison == "complete" else ""
-    return title(reading.metric) + subject + before_gaps
+    return title(reading.metric) + about + before_gaps

@@ -1,16 +1,24 @@
 """From the flagged scores to plain words: can the table stand in, and does it give anyone away."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import Literal
 
 import msgspec
+import numpy as np
 
+from pybridge.base.words import counted
+from pybridge.metrics.answers import CLOSE, AnswerPair
 from pybridge.metrics.assessment import Assessment
-from pybridge.metrics.score import Flag, Reading, grade
+from pybridge.metrics.faults import KINDS
+from pybridge.metrics.score import Flag, Reading
 from pybridge.metrics.titles import DISCLOSURE
-from pybridge.metrics.wording import WORDING, Words
+from pybridge.metrics.uses import Use, chance_labels, tested, uses
+from pybridge.metrics.wording import Words
 
+State = Literal["same_answers", "same_population", "differs", "no_effect_checked"]
 _SMALL = 100  # people; below it, the verdict says how little it can see
+_CLOSE_OTHERS = 0.75  # real SEs, as a root mean square; a second sample's is 1.41
 
 
 class Finding(msgspec.Struct, frozen=True):
@@ -36,73 +44,144 @@ class Verdict(msgspec.Struct, frozen=True):
 
     fidelity: Answer
     disclosure: Answer
+    state: State
+    uses: tuple[Use, ...]
+    tested: tuple[str, ...]  # of disclosure
+    not_tested: tuple[str, ...]
 
 
 def verdict(assessment: Assessment) -> Verdict:
     """Put the flagged readings into words, the serious ones first."""
     words = Words(assessment)
-    findings: dict[bool, list[Finding]] = {False: [], True: []}
-    for (kind, comparison), readings in words.flagged().items():
-        flag = _worst(reading.flag for reading in readings)
-        text = WORDING.get(kind, Words.other)(words, readings)
+    faults: list[Finding] = []
+    leaks: list[Finding] = []
+    for (kind, comparison), readings in words.faults.by_kind().items():
+        text = words.sentence(kind, readings)
         if comparison == "complete":
             text = f"Before gaps: {text[0].lower()}{text[1:]}"
-        columns = tuple(dict.fromkeys(words.column(r) for r in readings if r.involves))
-        findings[readings[0].metric in DISCLOSURE].append(Finding(kind, flag, text, columns))
-    people = min(len(assessment.real), len(assessment.synthetic))
-    small = f" With {people} people, only a gross difference can show." * (people < _SMALL)
-    return Verdict(
-        _answer(findings[False], _FIDELITY, small), _answer(findings[True], _DISCLOSURE, "")
-    )
+        finding = Finding(kind, _worst(readings), text, _columns(words, kind, readings))
+        (leaks if readings[0].metric in DISCLOSURE else faults).append(finding)
+    for findings in (faults, leaks):
+        findings.sort(key=lambda f: (f.flag != "serious", [*KINDS, f.kind].index(f.kind)))
+    state = _state(assessment, faults)
+    fidelity = Answer(_worst(faults), *_fidelity_words(words, state, faults), tuple(faults))
+    heading, text = _DISCLOSURE[_worst(leaks)]
+    text += "" if leaks else chance_labels(assessment)
+    disclosure = Answer(_worst(leaks), heading, text, tuple(leaks))
+    flags = {finding.kind: finding.flag for finding in faults[::-1]}
+    supported = uses(assessment, state, dict(reversed(flags.items())), disclosure.flag)
+    return Verdict(fidelity, disclosure, state, supported, *tested(assessment))
 
 
 def worst_columns(assessment: Assessment) -> list[tuple[str, Reading]]:
     """Each column with its worst judged score, the furthest towards or past its limit first."""
-    words = Words(assessment)
+    faults, names = assessment.faults, assessment.real.schema.names
     worst: dict[str, Reading] = {}
     judged = [r for r in assessment.readings if r.involves and not math.isnan(r.limit + r.value)]
     for reading in sorted(judged, key=lambda r: (not r.flag, -r.excess)):
         if reading.metric not in DISCLOSURE:
-            worst.setdefault(words.column(reading), reading)
+            worst.setdefault(names[faults.culprits(reading)[0]], reading)
     return list(worst.items())
 
 
-_FIDELITY = {
-    "": (
-        "The synthetic table is as close as a second real sample would be.",
-        "No score is further off than chance and a small margin allow.",
-    ),
-    "minor": (
-        "The synthetic table is close to the real one, with small differences.",
-        "It can stand in for it, except in an analysis that rests on these:",
-    ),
-    "serious": (
-        "The synthetic table cannot stand in for the real one as it is.",
-        "It differs by more than a second real sample would:",
-    ),
+def _worst(flagged: Iterable[Finding | Reading]) -> Flag:
+    flags: list[Flag] = ["", *(one.flag for one in flagged)]
+    return max(flags)  # the flags' names sort by their weight
+
+
+def _columns(words: Words, kind: str, readings: Sequence[Reading]) -> tuple[str, ...]:
+    if kind in ("ids", "unnamed_columns"):
+        return tuple(dict.fromkeys(reading.variable for reading in readings))
+    if kind == "detection":
+        readings = words.assessment.of("detection_importance")
+    variables = [j for r in readings if r.involves for j in words.faults.culprits(r)]
+    return tuple(words.real.names(list(dict.fromkeys(variables))))
+
+
+def compared_answers(assessment: Assessment) -> tuple[list[AnswerPair], list[AnswerPair]]:
+    """The answers that the real table has: those on the outcome, and the others."""
+    pairs = [p for p in assessment.answers if p.comparison == "observed" and not p.real.reason]
+    return [p for p in pairs if p.group == "main"], [p for p in pairs if p.group != "main"]
+
+
+def _state(assessment: Assessment, faults: Sequence[Finding]) -> State:
+    main, others = compared_answers(assessment)
+    if any(fault.flag == "serious" or fault.kind == "effect" for fault in faults):
+        return "differs"
+    if not main:
+        return "no_effect_checked"
+    for group in {pair.group for pair in others}:
+        apart = np.array([pair.difference for pair in others if pair.group == group])
+        if np.isnan(apart).mean() > 0.5 or np.nanmean(apart**2) > _CLOSE_OTHERS**2:
+            return "same_population"
+    return "same_answers" if all(pair.agreement == "same" for pair in main) else "same_population"
+
+
+_HEADINGS = {
+    "same_answers": "It gives the real trial's answers",
+    "same_population": "It is like another trial from the same population",
+    "no_effect_checked": "No effect was checked. Otherwise it is like a second real sample",
 }
 _DISCLOSURE = {
     "": (
         "There is no sign that it gives a participant away.",
-        "It repeats real rows and values, and comes near real people, no more than other real "
-        "people would. That is a check for copying, and no formal guarantee.",
+        "No test found more of the participants in it than a second real sample would hold.",
     ),
     "minor": (
-        "Check before sharing: it comes nearer to real people than new people would.",
-        "Whether that matters depends on who receives it:",
+        "Check before sharing: it may tell something of real participants.",
+        "Whether that matters depends on who receives it.",
     ),
     "serious": ("Do not share it: it gives real participants away.", ""),
 }
 
 
-def _worst(flags: Iterable[Flag]) -> Flag:
-    found = set(flags)
-    return grade(bool(found), "serious" in found)
+def _fidelity_words(words: Words, state: State, faults: Sequence[Finding]) -> tuple[str, str]:
+    """The heading, and the sentences below it."""
+    people = len(words.real), len(words.assessment.synthetic)
+    sentences = _answer_sentences(words, state, faults)
+    if state != "differs":
+        heading = _HEADINGS[state] + (", apart from the differences below." if faults else ".")
+    elif _worst(faults) == "serious":
+        heading = "It differs from the real trial, and cannot stand in for it."
+    else:
+        heading = "It differs from the real trial in some of its answers."
+    if state == "same_answers" and not 1 / 1.1 < people[1] / people[0] < 1.1:
+        sentences.append(
+            f"It has {people[1] / people[0]:.2g} times the real people, so its standard errors "
+            "and conclusions were carried to the real size."
+        )
+    if not faults:
+        sentences.append("No other score is further off than chance and a small margin allow.")
+    if min(people) < _SMALL and state != "differs":
+        sentences.append(f"With {min(people)} people, only a gross difference can show.")
+    return heading, " ".join(sentences)
 
 
-def _answer(findings: list[Finding], wording: dict[str, tuple[str, str]], caveat: str) -> Answer:
-    flag = _worst(finding.flag for finding in findings)
-    order = list(WORDING)
-    findings.sort(key=lambda f: (f.flag != "serious", [*order, f.kind].index(f.kind)))
-    heading, text = wording[flag]
-    return Answer(flag, heading, text + caveat * (not flag), tuple(findings))
+def _answer_sentences(words: Words, state: State, faults: Sequence[Finding]) -> list[str]:
+    main, others = compared_answers(words.assessment)
+    if not main:
+        why = "The spec names no outcome"
+        if words.assessment.has_outcome:
+            why = "The real table gives no estimate on its outcome"
+        return [f"{why}, so no effect was checked."]
+    if any(fault.kind == "effect" for fault in faults):
+        return []
+    apart = [abs(pair.difference) for pair in main if not pair.synthetic.reason]
+    if not apart:
+        return ["The treatment effect cannot be estimated in it."]
+    reach = f"{max(*apart, 0.01):.2f} real standard errors"
+    if state == "same_answers":
+        sentences = [f"The treatment effect is within {reach}, with the same conclusion."]
+        far = sum(not abs(pair.difference) <= CLOSE for pair in others)
+        if others:
+            sentences.append(
+                f"Of {counted(len(others), 'further estimate')}, {len(others) - far:,} "
+                f"{'is' if len(others) - far == 1 else 'are'} within half a standard error."
+            )
+        return sentences
+    sentences = [f"The treatment effect is up to {reach} off, which chance allows."]
+    if changed := [pair for pair in main if pair.same_conclusion is not True]:
+        sentences.append(f"Its conclusion is not the real one: {words.answer(changed[-1])}.")
+    if state == "same_population":
+        sentences.append("Do not quote its results as the trial's.")
+    return sentences

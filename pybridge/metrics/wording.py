@@ -1,27 +1,36 @@
 """A sentence for each kind of fault that the flagged scores show."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 
 from pybridge.base.words import number, percent, some
-from pybridge.estimate.measures import Interval
+from pybridge.estimate.effects import ALL_ACTIVE
+from pybridge.metrics.answers import AnswerPair, Result
 from pybridge.metrics.assessment import Assessment
-from pybridge.metrics.score import Reading
-from pybridge.metrics.titles import RULES, described, title
+from pybridge.metrics.faults import CORRELATIONS, KINDS
+from pybridge.metrics.labels import visit_label
+from pybridge.metrics.score import ALL, Reading
+from pybridge.metrics.similarity.pairs import pearson, spearman
+from pybridge.metrics.titles import described, spoken, subject, title
 
-_PAIRS = ("spearman_score", "association_score", "contingency_score")
-_AVERAGED = ("ks_complement", "tvd_complement", "gap_dependence_score", *_PAIRS)
-_MOST_NAMED = 6
+_MOST_NAMED = 5
+Readings = Sequence[Reading]
 
 
-def interval_text(interval: Interval) -> str:
-    """An estimate and its limits, to the decimals that its precision supports."""
-    if interval.reason:
-        return ""
-    digits = min(max(0, 1 - math.floor(math.log10(interval.upper - interval.lower))), 8)
-    if 0 < interval.lower < 10:
-        digits = max(digits, 2, -math.floor(math.log10(interval.lower)))
-    estimate, lower, upper = (number(x, digits) for x in interval[:3])
+def decimals(result: Result) -> int:
+    """The decimals that an estimate's precision supports."""
+    digits = min(max(0, 1 - math.floor(math.log10(result.upper - result.lower or 1))), 8)
+    if 0 < result.lower < 10:
+        digits = max(digits, 2, min(-math.floor(math.log10(result.lower)), 8))
+    return digits
+
+
+def interval_text(result: Result) -> str:
+    """An estimate and its limits."""
+    if result.reason:
+        return "not estimable"
+    values, digits = (result.estimate, result.lower, result.upper), decimals(result)
+    estimate, lower, upper = (number(x, digits) if x < 1e15 else "∞" for x in values)
     return f"{estimate} ({lower} to {upper})"
 
 
@@ -37,93 +46,154 @@ def _shares(reading: Reading, other: str = "the real table") -> str:
     return f"{percent(reading.value)}, against {percent(reading.yardstick)} in {other}"
 
 
+def _changed(real: float, other: float) -> str:
+    return f"{number(other, 2)} against a real {number(real, 2)}"
+
+
 class Words:
-    """A sentence for each kind of finding, from its readings, the worst first."""
+    """Each kind of finding has a method of its name, which takes its readings, the worst first."""
 
     def __init__(self, assessment: Assessment) -> None:
-        self.assessment, self.names = assessment, assessment.real.schema.names
-        self.blame: dict[int, float] = dict.fromkeys(range(len(self.names)), 0.0)
-        for reading in assessment.readings:
-            if reading.metric in _PAIRS:
-                for j in reading.involves:
-                    self.blame[j] += max(reading.excess, 0) ** 2
+        self.assessment, self.real = assessment, assessment.real
+        self.labels, self.faults = self.real.labels, assessment.faults
+        names = self.real.schema.names
+        self._labelled = [j for j, label in enumerate(self.labels) if label != names[j]]
 
-    def culprit(self, reading: Reading) -> int:
-        """The variable at fault. Of a pair, it is the one whose other pairs are further off."""
-        if reading.metric in _PAIRS:
-            return max(reading.involves, key=self.blame.__getitem__)
-        return reading.involves[0]
+    def sentence(self, kind: str, readings: Readings) -> str:
+        """The finding in words."""
+        if kind in KINDS:
+            return getattr(self, kind)(readings)
+        return _some(f"{described(self.real, r)} is {_against(r)}" for r in readings) + "."
 
-    def column(self, reading: Reading) -> str:
-        return self.names[self.culprit(reading)]
+    def spoken(self, text: str) -> str:
+        """A text with every variable's name replaced by its label."""
+        return spoken(self.real, text, self._labelled)
 
-    def partner(self, reading: Reading) -> str:
-        return self.names[sum(reading.involves) - self.culprit(reading)]
+    def visit(self, name: str) -> str:
+        """A variable's visit in a long table, or else its label."""
+        schema = self.real.schema
+        return visit_label(schema, schema.variables[schema.index(name)]) or self.spoken(name)
 
-    def flagged(self) -> dict[tuple[str, str], list[Reading]]:
-        """The flagged readings by kind and comparison, less those that another one explains."""
-        readings = [reading for reading in self.assessment.readings if reading.flag]
-        readings.sort(key=lambda reading: -reading.excess)
-        means = [r for r in readings if r.metric in _AVERAGED and not r.involves]
-        readings = [r for r in readings if r.involves or r.metric not in _AVERAGED]
-        shifted = {r.involves[0] for r in readings if _KINDS.get(r.metric) == "distribution"}
-        kinds: dict[tuple[str, str], list[Reading]] = {}
-        for r in readings:
-            if r.metric != "contingency_score" or not shifted.intersection(r.involves):
-                kinds.setdefault((_KINDS.get(r.metric, r.metric), r.comparison), []).append(r)
-        serious = {(_KINDS.get(r.metric), r.comparison) for r in readings if r.flag == "serious"}
-        for r in means:
-            explains = {_KINDS[r.metric]} | ({"distribution"} if r.metric in _PAIRS else set())
-            if not any((kind, r.comparison) in serious for kind in explains):
-                kinds.setdefault(("overall", r.comparison), []).append(r)
-        if any(r.flag == "serious" for r in kinds.get(("copies", "observed"), [])):
-            kinds.pop(("unique_values", "observed"), None)
-        return kinds
+    def contrast(self, pair: AnswerPair) -> str:
+        """What is set against control, or a formula's term."""
+        if pair.group == "formula":
+            return self.spoken(pair.contrast)
+        bare = pair.contrast == ALL_ACTIVE or not pair.contrast[:1].isdigit()
+        return pair.contrast if bare else f"arm {pair.contrast}"
 
-    def effect(self, readings: Sequence[Reading]) -> str:
-        pairs = {id(pair.overlap): pair for pair in self.assessment.effects}
-        parts = [
-            f"{title(ours.endpoint.measure).lower()} of {ours.endpoint.name} for "
-            f"{'' if ours.arm is None else 'arm '}{ours.contrast} is "
-            f"{interval_text(theirs.interval)}, against {interval_text(ours.interval)}"
-            for ours, theirs, _ in (pairs[id(reading)] for reading in readings)
-        ]
-        return f"The treatment effect differs: the {_some(parts, 2)} in the real table."
+    def answer(self, pair: AnswerPair) -> str:
+        """One analysis, with both of its results."""
+        what = f"{pair.measure} in {self.spoken(pair.outcome)} for {self.contrast(pair)}"
+        if pair.group == "formula":
+            what = f"{pair.measure} of {self.contrast(pair)}"
+        results = f"{interval_text(pair.synthetic)}, against a real {interval_text(pair.real)}"
+        return f"the {what} ({pair.analysis}) is {results}"
 
-    def randomization(self, readings: Sequence[Reading]) -> str:
+    def _listed(self, readings: Readings, details: Iterable[str]) -> str:
+        both = zip(readings, details, strict=True)
+        return _some(f"{subject(self.real, r)} ({detail})" for r, detail in both)
+
+    def collapse(self, readings: Readings) -> str:
+        details = (
+            f"{percent(1 - r.value)} have it, against {percent(1 - r.yardstick)} in the real table"
+            for r in readings
+        )
+        return f"A column has collapsed to one value: {self._listed(readings, details)}."
+
+    def effect(self, readings: Readings) -> str:
+        pairs = {(pair.comparison, pair.subject): pair for pair in self.assessment.answers}
+        found = sorted((pairs[r.comparison, r.variable] for r in readings), key=_main_first)
+        what = "The treatment effect" if found[0].group == "main" else "An analysis"
+        return f"{what} differs: {_some(map(self.answer, found), 2)}."
+
+    def randomization(self, readings: Readings) -> str:
         parts = [f"AUC {_against(r)}" for r in readings if not r.involves]
-        if columns := [r.variable for r in readings if r.involves]:
+        if columns := [subject(self.real, r) for r in readings if r.involves]:
             parts.insert(0, f"it goes with {_some(columns)}")
-        if not self.assessment.real.schema.randomized:
+        if not self.real.schema.randomized:
             return f"The arm depends on baseline otherwise than in the real table: {parts[0]}."
         return f"The arm depends on baseline, so randomization is broken: {'. '.join(parts)}."
 
-    def distribution(self, readings: Sequence[Reading]) -> str:
-        parts = [f"{r.variable} ({r.value:.2f} against {r.yardstick:.2f})" for r in readings]
-        return f"Distributions differ, by more than a second sample's would: {_some(parts)}."
+    def arm_difference(self, readings: Readings) -> str:
+        details = (f"correlation with the arm {_changed(r.yardstick, r.value)}" for r in readings)
+        return f"The arms differ otherwise than the real ones in {self._listed(readings, details)}."
 
-    def association(self, readings: Sequence[Reading]) -> str:
-        partners: dict[str, list[str]] = {}
-        for reading in readings:
-            partners.setdefault(self.column(reading), []).append(self.partner(reading))
-        parts = [f"{name} (with {some(dict.fromkeys(rest), 3)})" for name, rest in partners.items()]
-        return f"Associations between columns are lost or changed: {_some(parts)}."
+    def survival(self, readings: Readings) -> str:
+        details = (f"at one time, those without the event are {_shares(r)}" for r in readings)
+        return f"Survival curves differ: {self._listed(readings, details)}."
 
-    def overall(self, readings: Sequence[Reading]) -> str:
+    def distribution(self, readings: Readings) -> str:
+        shifts = {r.involves: r.value for r in self.assessment.of("mean_shift") if r.flag}
+        details = (
+            f"its mean is {abs(by):.1f} SD too {'high' if by > 0 else 'low'}"
+            if r.comparison == "observed" and (by := shifts.get(r.involves))
+            else f"off by {percent(1 - r.value)} of people, and a second sample by "
+            f"{percent(1 - r.yardstick)}"
+            for r in readings
+        )
+        return f"Distributions differ: {self._listed(readings, details)}."
+
+    def levels(self, readings: Readings) -> str:
+        details = (
+            f"one that {percent(r.value)} of real people have is gone"
+            if r.metric == "lost_label"
+            else f"{percent(r.value)} have one that no real person has"
+            for r in readings
+        )
+        return f"Labels differ: {self._listed(readings, details)}."
+
+    def spread(self, readings: Readings) -> str:
+        whole = {r.involves for r in readings if r.metric == "sd_ratio"}
+        said = {"change_sd_ratio": "the change ", "residual_sd_ratio": "the residuals of "}
+        parts = [
+            f"{said.get(r.metric, '')}{subject(self.real, r)} ({r.value:.2f} times the real SD)"
+            for r in sorted(readings, key=lambda r: r.metric != "sd_ratio")
+            if r.metric != "arm_sd_ratio" or r.involves not in whole
+        ]
+        return f"The spread differs: {_some(parts)}."
+
+    def association(self, readings: Readings) -> str:
+        partners: dict[int, dict[int, str]] = {}
+        for r in sorted(readings, key=lambda r: r.metric not in CORRELATIONS):
+            j = self.faults.culprits(r)[0]
+            k, detail = sum(r.involves) - j, ""
+            if r.metric in CORRELATIONS and r.comparison == "observed":
+                matrix = pearson if r.metric == "pearson_score" else spearman
+                both = (table[matrix][j, k] for table in (self.real, self.assessment.synthetic))
+                detail = f", correlation {_changed(*both)}"
+            partners.setdefault(j, {}).setdefault(k, self.labels[k] + detail)
+        parts = [
+            f"{self.labels[j]} (with {_some(rest.values(), 2)})" for j, rest in partners.items()
+        ]
+        return f"Associations between columns are lost or changed: {_some(parts, 4)}."
+
+    def nonlinear(self, readings: Readings) -> str:
+        pairs = {frozenset(r.involves): r for r in readings[::-1]}
+        worst = [r for r in readings if pairs[frozenset(r.involves)] is r]
+        details = (f"its strength is {_changed(r.yardstick, r.value)}" for r in worst)
+        return (
+            "A relation that is not a straight line is lost or changed: "
+            f"{self._listed(worst, details)}."
+        )
+
+    def effect_modification(self, readings: Readings) -> str:
+        parts = (subject(self.real, r) for r in readings)
+        return f"The way that a relation differs between the arms has changed: {_some(parts)}."
+
+    def overall(self, readings: Readings) -> str:
         parts = [f"{title(r.metric)} averages {_against(r)}" for r in readings]
         return f"Many columns are a little off: {_some(parts)}."
 
-    def missing(self, readings: Sequence[Reading]) -> str:
-        parts = [
-            f"{r.variable} ({percent(r.value)} against {percent(r.yardstick)})" for r in readings
-        ]
-        return f"The share missing differs from the real table's: {_some(parts)}."
+    def missing(self, readings: Readings) -> str:
+        details = (f"{percent(r.value)} against {percent(r.yardstick)}" for r in readings)
+        return (
+            f"The share missing differs from the real table's: {self._listed(readings, details)}."
+        )
 
-    def dependence(self, readings: Sequence[Reading]) -> str:
+    def gap_dependence(self, readings: Readings) -> str:
         parts = [
-            f"{self.column(r)} on {self.partner(r)}"
-            if r.involves
-            else f"{r.variable} on the value one visit before"
+            " on ".join(self.labels[j] for j in r.involves)
+            or f"{r.variable} on the value one visit before"
             for r in readings
         ]
         return (
@@ -131,7 +201,7 @@ class Words:
             f"at random: {_some(parts)}."
         )
 
-    def patterns(self, readings: Sequence[Reading]) -> str:
+    def gap_patterns(self, readings: Readings) -> str:
         parts = [
             f"people return after a missed visit in {_shares(r)}"
             if r.metric == "broken_dropout"
@@ -140,22 +210,75 @@ class Words:
         ]
         return f"The patterns of gaps differ: {_some(parts)}."
 
-    def impossible(self, readings: Sequence[Reading]) -> str:
-        parts = [f"{r.variable} ({title(r.metric).lower()}, {percent(r.value)})" for r in readings]
-        return f"Some values could not occur in the real trial: {_some(parts)}."
+    def impossible(self, readings: Readings) -> str:
+        details = (f"{title(r.metric).lower()}, {percent(r.value)}" for r in readings)
+        return f"Some values could not occur in the real trial: {self._listed(readings, details)}."
 
-    def detection(self, readings: Sequence[Reading]) -> str:
+    def coarse(self, readings: Readings) -> str:
+        parts = [
+            f"{subject(self.real, r) + ' has' if r.involves else 'whole rows have'} "
+            f"{percent(r.value)} as many distinct values"
+            for r in sorted(readings, key=lambda r: bool(r.involves))
+        ]
+        return f"Values repeat more than real ones do: {_some(parts)}."
+
+    def detection(self, readings: Readings) -> str:
+        used = self.assessment.of("detection_importance")
+        columns = [subject(self.real, r) for r in used if len(r.involves) == 1]
+        pairs = [subject(self.real, r) for r in used if len(r.involves) == 2]
         return (
-            f"A classifier can tell synthetic rows from real: its AUC is {_against(readings[0])}."
+            f"A classifier can tell synthetic rows from real: its AUC is {_against(readings[0])}. "
+            f"It uses {some(columns, 4)}"
+            + (f", and how these go together: {_some(pairs, 3)}." if pairs else ".")
         )
 
-    def copies(self, readings: Sequence[Reading]) -> str:
+    def copies(self, readings: Readings) -> str:
         (copied,) = self.assessment.of("copied_rows")
         rows = round(copied.value * len(self.assessment.synthetic))
         are = "row is a copy of a real row" if rows == 1 else "rows are copies of real rows"
         return f"{rows:,} synthetic {are}: {_shares(copied, 'a second sample')}."
 
-    def nearness(self, readings: Sequence[Reading]) -> str:
+    def disguised_copies(self, readings: Readings) -> str:
+        (r,) = readings
+        text = f"About {percent(r.value)} of rows match one real person far better than any other"
+        if not r.involves:
+            return f"{text}, as copies do."
+        changed = some((self.labels[j] for j in r.involves), _MOST_NAMED)
+        return f"{text}. They look like copies, with changes to {changed}."
+
+    def ids(self, readings: Readings) -> str:
+        details = (f"{percent(r.value)} of its values" for r in readings)
+        return f"It holds real participants' ids: {self._listed(readings, details)}."
+
+    def unnamed_columns(self, readings: Readings) -> str:
+        ordered = sorted(readings, key=lambda r: r.flag != "serious")
+        parts = [
+            r.variable + " (a different text for most people, as names are)" * (r.flag == "serious")
+            for r in ordered
+        ]
+        return (
+            "It has columns that the spec does not name, which may hold real data and were not "
+            f"compared: {_some(parts)}. Remove them, or name them in the spec."
+        )
+
+    def rare_labels(self, readings: Readings) -> str:
+        parts = (subject(self.real, r) for r in readings)
+        return f"It repeats a label that only one real person has, in {_some(parts)}."
+
+    def extreme_values(self, readings: Readings) -> str:
+        parts = (subject(self.real, r) for r in readings)
+        return f"It repeats a real person's extreme value, in {_some(parts)}."
+
+    def risks(self, readings: Readings) -> str:
+        parts = [
+            f"{title(r.metric).lower()}"
+            + f" of {subject(self.real, r)}" * (r.variable != ALL)
+            + f" (risk {r.value:.2f})"
+            for r in sorted(readings, key=lambda r: r.variable != ALL)
+        ]
+        return f"Attacks on participants succeed more often than their baseline: {_some(parts)}."
+
+    def nearness(self, readings: Readings) -> str:
         parts = [
             f"{percent(r.value)} are "
             + (
@@ -168,42 +291,13 @@ class Words:
         ]
         return f"Synthetic rows lie too close to real people: {_some(parts)}."
 
-    def unique_values(self, readings: Sequence[Reading]) -> str:
-        parts = [
-            f"{r.variable} ({percent(r.value)} against {percent(r.yardstick)})" for r in readings
-        ]
-        return f"Values that only one real person has recur more than by chance: {_some(parts)}."
-
-    def other(self, readings: Sequence[Reading]) -> str:
-        return _some(f"{described(reading)} is {_against(reading)}" for reading in readings) + "."
+    def unique_values(self, readings: Readings) -> str:
+        details = (f"{percent(r.value)} against {percent(r.yardstick)}" for r in readings)
+        return (
+            "Values that only one real person has recur more than by chance: "
+            f"{self._listed(readings, details)}."
+        )
 
 
-# In the order in which findings of equal weight are told.
-WORDING: dict[str, Callable[[Words, Sequence[Reading]], str]] = {
-    "effect": Words.effect,
-    "randomization": Words.randomization,
-    "distribution": Words.distribution,
-    "association": Words.association,
-    "overall": Words.overall,
-    "missing": Words.missing,
-    "gap_dependence": Words.dependence,
-    "gap_patterns": Words.patterns,
-    "impossible": Words.impossible,
-    "detection": Words.detection,
-    "copies": Words.copies,
-    "nearness": Words.nearness,
-    "unique_values": Words.unique_values,
-}
-_KINDS = {
-    "interval_overlap": "effect",
-    "missing_proportion": "missing",
-    "detection_auc": "detection",
-    **dict.fromkeys(["arm_auc", "arm_imbalance"], "randomization"),
-    **dict.fromkeys(["ks_complement", "tvd_complement"], "distribution"),
-    **dict.fromkeys(_PAIRS, "association"),
-    **dict.fromkeys(["gap_dependence_score", "dropout_score"], "gap_dependence"),
-    **dict.fromkeys(["pattern_score", "broken_dropout"], "gap_patterns"),
-    **dict.fromkeys(RULES, "impossible"),
-    **dict.fromkeys(["copied_unique_rows", "matched_rows"], "copies"),
-    **dict.fromkeys(["close_rows", "holdout_share"], "nearness"),
-}
+def _main_first(pair: AnswerPair) -> tuple[bool, bool]:
+    return pair.group != "main", pair.flag != "serious"

@@ -81,14 +81,6 @@ def level_groups(real: Profile, j: int, most: int) -> tuple[list[str], np.ndarra
     return [str(levels[k]) for k in shown] + ["(other)"] * (len(shown) < len(levels)), place
 
 
-def shown_arms(real: Profile) -> list[tuple[int, str]]:
-    """The code and label of each arm of three or more real people, control first."""
-    schema = real.schema
-    labels = schema.variables[schema.arm].levels
-    codes = np.flatnonzero(real[level_counts][schema.arm] >= CROWD).tolist()
-    return [(k, str(labels[k])) for k in sorted(codes, key=lambda k: k != schema.control)]
-
-
 def survival(
     time: np.ndarray, event: np.ndarray, grid: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:

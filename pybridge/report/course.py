@@ -1,4 +1,4 @@
-"""Figures of the trial's course, real against synthetic: visits, survival, gaps and effects."""
+"""Figures of the trial's course, real against synthetic: visits, survival and gaps."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -6,14 +6,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from pybridge.estimate.measures import Z
-from pybridge.metrics.inference import EffectPair
+from pybridge.metrics.labels import visit_label
 from pybridge.metrics.measurements import Measurement
 from pybridge.metrics.profile import Profile
-from pybridge.metrics.rare import level_counts
+from pybridge.metrics.rare import common_arms, level_counts
 from pybridge.metrics.similarity.gaps import gap_counts, gap_dependence, pattern_counts
-from pybridge.metrics.titles import title
 from pybridge.report import coarse
-from pybridge.report.forest import forest, marks
+from pybridge.report.forest import marks
 from pybridge.report.shapes import LINES, SIDES, dots
 from pybridge.report.style import COLOURS, legend, panels, series, shorten
 
@@ -27,12 +26,15 @@ _MARKS = [(side, marks(k)) for k, side in enumerate(SIDES)]
 
 
 def _arm_title(real: Profile, label: str) -> str:
-    return shorten(f"{real.schema.variables[real.schema.arm].name}: {label}", 30)
+    return shorten(
+        f"{shorten(real.labels[real.schema.arm], 18)}: {label}" if label[:1].isdigit() else label,
+        30,
+    )
 
 
 def trajectories(real: Profile, other: Profile, measured: Sequence[Measurement]) -> "Figure":
     """A row of panels per measurement, a panel per arm: means with 95% intervals."""
-    arms = coarse.shown_arms(real)[:MOST_ARMS]
+    arms = common_arms(real)[:MOST_ARMS]
     figure, grid = panels(len(measured) * len(arms), len(arms), 1.9, sharey="row")
     for row, measurement in enumerate(measured):
         variables = [j for j in (measurement.baseline, *measurement.visits) if j is not None]
@@ -69,13 +71,16 @@ def _time_axis(axes: "Axes", real: Profile, variables: list[int], most: int) -> 
     """Label the axis, with times where the spec has them, and return each variable's place."""
     schema = real.schema
     visits = [schema.variables[j].visit for j in variables]
-    if schema.visit_times and (None not in visits or schema.visit_times[0] > 0):
+    timed = schema.visit_times and not (schema.layout.long and schema.layout.long.visit)
+    if timed and (None not in visits or schema.visit_times[0] > 0):
         axes.locator_params(axis="x", nbins=max(most, 3))
         axes.set_xlabel("Visit time")
         return np.array([0 if k is None else schema.visit_times[k] for k in visits])
     at = np.arange(len(variables))
     ticks = at[:: -(-len(at) // most)]
-    names = [shorten(name, 12) for name in real.names([variables[k] for k in ticks])]
+    ticks = ticks + at[-1] - ticks[-1]  # the last visit is named
+    shown = [variables[k] for k in ticks]
+    names = [shorten(visit_label(schema, schema.variables[j]) or real.labels[j], 14) for j in shown]
     axes.set_xticks(ticks, names, rotation=30, ha="right", rotation_mode="anchor")
     return at
 
@@ -91,7 +96,7 @@ def _mean_line(axes: "Axes", at: np.ndarray, cells: np.ndarray, side: int) -> No
 
 def survival_curves(real: Profile, other: Profile) -> "Figure":
     """Kaplan–Meier curves by arm, real beside synthetic."""
-    schema, arms = real.schema, coarse.shown_arms(real)[:MOST_ARMS]
+    schema, arms = real.schema, common_arms(real)[:MOST_ARMS]
     (j,) = schema.having("time")
     times = real.ordered[j]
     grid = coarse.round_steps(0, times[-coarse.CROWD :][0] if len(times) else 1, 60)
@@ -104,7 +109,7 @@ def survival_curves(real: Profile, other: Profile) -> "Figure":
             axes.plot(*curve, **series(k + 2), markevery=0.15)
             if table is real:
                 both[1].plot(*curve, color=series(k + 2)["color"], linewidth=4, alpha=0.2)
-        axes.set(title=side, xlabel=shorten(schema.variables[j].name))
+        axes.set(title=side, xlabel=shorten(real.labels[j], 48))
         axes.grid(axis="y")
     both[0].set_ylabel("Share without the event")
     both[1].set_title("Synthetic, over the real curves in pale")
@@ -161,9 +166,7 @@ def _pattern_columns(
     for j in incomplete:
         groups.setdefault((_step(real, j), patterns[:, j].tobytes()), []).append(j)
     drawn = sorted(sorted(groups.values(), key=lambda g: -patterns[:, g[0]].sum())[:_MOST_COLUMNS])
-    names = [
-        shorten(real.schema.names[j], 16) + f" +{len(more)}" * bool(more) for j, *more in drawn
-    ]
+    names = [shorten(real.labels[j], 24) + f" +{len(more)}" * bool(more) for j, *more in drawn]
     return [group[0] for group in drawn], names
 
 
@@ -179,28 +182,13 @@ def gap_drivers(real: Profile, other: Profile, pairs: np.ndarray) -> "Figure":
     strong = list(strongest.values())[:_MOST_ROWS]
     height = 0.7 + 0.24 * max(len(top), len(strong))
     figure, grid = panels(1 + bool(len(strong)), 2, height)
-    dots(grid[0], real.names(top), *(100 * share[top] for share in shares))
+    dots(grid[0], [real.labels[j] for j in top], *(100 * share[top] for share in shares))
     grid[0].set_title("Share missing")
     grid[0].xaxis.set_major_formatter("{x:g}%")
     if len(strong):
-        rows = [", ".join(shorten(n, 15) for n in real.names(pair)) for pair in pairs[strong]]
-        dots(grid[1], rows, *matrices[:, strong])
+        rows = [", ".join(shorten(real.labels[j], 24) for j in pair) for pair in pairs[strong]]
+        dots(grid[1], rows, matrices[0, strong], matrices[1, strong], most=50)
         grid[1].set_title("Gap in the first, against the second")
         grid[1].set_xlabel("Correlation")
-    legend(figure, _MARKS)
-    return figure
-
-
-def effect_forest(groups: Sequence[Sequence[EffectPair]]) -> "Figure":
-    """A forest plot for each endpoint's contrasts."""
-    height = 0.75 + 0.36 * max(map(len, groups))
-    figure, grid = panels(len(groups), min(len(groups), 2), height)
-    for axes, pairs in zip(grid, groups, strict=True):
-        endpoint = pairs[0].real.endpoint
-        intervals = {side: [p[:2][k].interval[:3] for p in pairs] for k, side in enumerate(SIDES)}
-        forest(axes, [pair.real.contrast for pair in pairs], intervals, ratio=endpoint.ratio)
-        before_gaps = ", before gaps" * (pairs[0].overlap.comparison == "complete")
-        axes.set_title(shorten(endpoint.name) + before_gaps)
-        axes.set_xlabel(f"{title(endpoint.measure)} against control")
     legend(figure, _MARKS)
     return figure

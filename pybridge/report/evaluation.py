@@ -1,22 +1,25 @@
-"""The report of `pybridge evaluate`: the verdict first, and then the evidence."""
+"""The report of `pybridge evaluate`: the verdict, the answers, and then the other evidence."""
 
 from collections.abc import Iterable, Sequence
 from functools import partial
 
 import numpy as np
 import pandas as pd
+from msgspec.structs import replace
 
 from pybridge.base.notes import Note
-from pybridge.base.words import some
+from pybridge.base.words import percent, some
 from pybridge.metrics.assessment import Assessment
 from pybridge.metrics.components import components
-from pybridge.metrics.inference import EffectPair
 from pybridge.metrics.measurements import measurements
+from pybridge.metrics.provenance import Provenance
+from pybridge.metrics.rare import common_arms
 from pybridge.metrics.score import ALL, Reading
-from pybridge.metrics.titles import DISCLOSURE, RULES, described, title
+from pybridge.metrics.titles import DISCLOSURE, RISKS, RULES, described, subject, title
 from pybridge.metrics.verdict import Answer, Verdict, worst_columns
-from pybridge.metrics.wording import interval_text
+from pybridge.metrics.wording import Words
 from pybridge.report import coarse, course, shapes
+from pybridge.report.answers import answer_blocks
 from pybridge.report.page import Block, Callout, Folded, Page, Picture, Section, Table, Tone
 from pybridge.report.style import shorten
 from pybridge.report.table_one import tables_by_arm
@@ -24,38 +27,65 @@ from pybridge.report.table_one import tables_by_arm
 _TONES: dict[str, Tone] = {"": "good", "minor": "caution", "serious": "bad"}
 _MOST_PANELS, _MOST_MEASUREMENTS, _MOST_ROWS = 24, 6, 30
 _HEADINGS = ["Synthetic", "Second sample", "Limit", "Flag"]
+_ATTACKS = {
+    "singling_out_risk": "a description made from a synthetic row fits exactly one participant",
+    "linkability_risk": "two halves of a participant's record are joined through the table",
+    "inference_risk": "a participant's value is guessed from the rest of their record",
+    "membership_risk": "a participant is told from somebody who did not take part",
+}
 
 
-def evaluation_page(found: Assessment, verdict: Verdict, notes: Sequence[Note], seed: int) -> Page:
+def evaluation_page(
+    found: Assessment, verdict: Verdict, provenance: Provenance, notes: Sequence[Note], seed: int
+) -> Page:
     """The whole report. Its figures are drawn when it is saved."""
-    schema, worst = found.real.schema, worst_columns(found)
+    schema, worst, words = found.real.schema, worst_columns(found), Words(found)
     ranked = list(
         dict.fromkeys([*(schema.index(name) for name, _ in worst), *range(len(schema.names))])
     )
     subtitle = (
         f"{len(found.synthetic):,} synthetic people against {len(found.real):,} real ones, in "
-        f"{len(coarse.shown_arms(found.real))} arms, on {len(schema.variables):,} variables. "
-        f"Seed {seed}."
+        f"{len(common_arms(found.real))} arms, on {len(schema.variables):,} variables."
     )
     sections = [
-        Section("Verdict", _verdict(found, verdict, worst)),
+        Section("Files", _files(provenance, seed)),
+        Section("Verdict", _verdict(verdict)),
+        Section("Answers", answer_blocks(words, verdict.state)),
+        Section("Disclosure", _disclosure(found)),
         Section("Table 1", _table_one(found)),
-        Section("Distributions", _distributions(found, ranked)),
         Section("Trajectories", _trajectories(found, ranked)),
         Section("Survival", _survival(found)),
+        Section("Distributions", _distributions(found, ranked)),
         Section("Gaps", _gaps(found)),
         Section("Correlations", _correlations(found, ranked)),
         Section("Components", _components(found)),
-        Section("Treatment effect", _effects(found)),
-        Section("Disclosure", _disclosure(found)),
-        Section("All scores", _all_scores(found)),
+        Section("Scores", _main_scores(found, worst) + _all_scores(found)),
     ]
+    notes = [replace(note, column=words.spoken(note.column)) for note in notes]
     return Page("Can the synthetic trial stand in for the real one?", subtitle, sections, notes)
 
 
-def _scores(readings: Iterable[Reading], caption: str = "", columns: Sequence[str] = ()) -> Table:
+def _files(provenance: Provenance, seed: int) -> list[Block]:
+    rows = [
+        (
+            source.role.capitalize(),
+            source.name or "no file; the hash is of its values",
+            source.sha256,
+        )
+        for source in provenance.files
+    ]
+    caption = (
+        f"Evaluated on {provenance.date}, with seed {seed}. "
+        f"Generator: {provenance.generator or 'not known'}."
+    )
+    return [Table(pd.DataFrame(rows, columns=["Input", "File", "SHA-256"]), caption, labels=3)]
+
+
+def _scores(
+    found: Assessment, readings: Iterable[Reading], caption: str = "", columns: Sequence[str] = ()
+) -> Table:
     listed = [reading for reading in readings if not reading.reason]
-    rows = [(described(r), r.value, r.yardstick, r.limit, r.flag) for r in listed]
+    rows = [(described(found.real, r), r.value, r.yardstick, r.limit, r.flag) for r in listed]
     frame = pd.DataFrame(rows, columns=["Score", *_HEADINGS])
     if columns:
         frame.insert(0, "Column", list(columns))
@@ -65,23 +95,34 @@ def _scores(readings: Iterable[Reading], caption: str = "", columns: Sequence[st
     return Table(frame, caption, labels=1 + bool(columns), marked=marked)
 
 
-def _callout(answer: Answer) -> Callout:
-    return Callout(
-        answer.heading, _TONES[answer.flag], answer.text, [f.text for f in answer.findings]
-    )
+def _callout(answer: Answer, tone: Tone) -> Callout:
+    return Callout(answer.heading, tone, answer.text, [f.text for f in answer.findings])
 
 
-def _verdict(found: Assessment, verdict: Verdict, worst: list[tuple[str, Reading]]) -> list[Block]:
-    count = int(np.clip(sum(bool(reading.flag) for _, reading in worst), 3, 10))
-    columns, readings = [name for name, _ in worst[:count]], [r for _, r in worst[:count]]
+def _verdict(verdict: Verdict) -> list[Block]:
+    """Only a table that gives the real answers gets a tick for its likeness."""
+    fidelity, disclosure = verdict.fidelity, verdict.disclosure
+    ticked = fidelity.flag or verdict.state == "same_answers"
+    rows = [(use.use, use.supported.capitalize(), use.why) for use in verdict.uses]
     return [
-        _callout(verdict.fidelity),
-        _callout(verdict.disclosure),
-        _scores(readings, "The worst columns, each with its worst score.", columns),
-        _scores(found.key_readings(), "The main scores. The first ones are 1 for equal tables."),
+        _callout(fidelity, _TONES[fidelity.flag] if ticked else "plain"),
+        _callout(disclosure, _TONES[disclosure.flag]),
+        Table(pd.DataFrame(rows, columns=["Use", "Supported", "Why"]), labels=3),
+        f"Disclosure was tested for {'; '.join(verdict.tested)}.",
+        f"Not tested: {'; '.join(verdict.not_tested)}.",
+    ]
+
+
+def _main_scores(found: Assessment, worst: list[tuple[str, Reading]]) -> list[Block]:
+    count, real = int(np.clip(sum(bool(reading.flag) for _, reading in worst), 3, 10)), found.real
+    columns = [real.labels[real.schema.index(name)] for name, _ in worst[:count]]
+    readings = [reading for _, reading in worst[:count]]
+    return [
         "“Second sample” is what another real trial of the synthetic one's size would score. A "
         "score is flagged past its limit: there it is beyond chance, given how many are looked "
         "at, and also far enough off to matter.",
+        _scores(found, readings, "The worst columns, each with its worst score.", columns),
+        _scores(found, found.key_readings(), "The main scores. The first are 1 for equal tables."),
     ]
 
 
@@ -108,7 +149,9 @@ def _distributions(found: Assessment, ranked: list[int]) -> list[Block]:
     for j in sorted(ranked[:_MOST_PANELS]):
         r = scores[j,]
         titles[j] = (
-            "▸ " * bool(r.flag) + shorten(r.variable, 20) + f"  {r.value:.2f}" * (not r.reason)
+            "▸ " * bool(r.flag)
+            + shorten(found.real.labels[j], 24)
+            + f"  {r.value:.2f}" * (not r.reason)
         )
     caption = (
         "The values that are present, with each variable's 1 − KS or 1 − TVD. Every bar holds "
@@ -116,7 +159,9 @@ def _distributions(found: Assessment, ranked: list[int]) -> list[Block]:
     ) + _of_all(len(titles), len(ranked))
     draw = partial(shapes.distributions, found.real, found.synthetic, titles)
     broken = (
-        [_scores(rules, "Shares of rows that break a rule.")] if (rules := found.of(*RULES)) else []
+        [_scores(found, rules, "Shares of rows that break a rule.")]
+        if (rules := found.of(*RULES))
+        else []
     )
     return [Picture("distributions", caption, draw), *broken]
 
@@ -126,7 +171,7 @@ def _trajectories(found: Assessment, ranked: list[int]) -> list[Block]:
         m for m in measurements(found.real.schema) if len(m.visits) + (m.baseline is not None) > 1
     ]
     worst = sorted(every, key=lambda m: min(map(ranked.index, m.visits)))[:_MOST_MEASUREMENTS]
-    if not (worst and coarse.shown_arms(found.real)):
+    if not (worst and common_arms(found.real)):
         return []
     caption = (
         "Means of the people seen at each visit, by arm, with 95% intervals. A mean that would "
@@ -137,7 +182,7 @@ def _trajectories(found: Assessment, ranked: list[int]) -> list[Block]:
 
 
 def _survival(found: Assessment) -> list[Block]:
-    if not (found.real.schema.having("time") and coarse.shown_arms(found.real)):
+    if not (found.real.schema.having("time") and common_arms(found.real)):
         return []
     caption = (
         "Kaplan–Meier estimates by arm, joined between round times that are three or more events "
@@ -162,7 +207,7 @@ def _gaps(found: Assessment) -> list[Block]:
     return [
         Picture("gap patterns", patterns, partial(course.gap_patterns, *tables)),
         Picture("gap dependence", "How much is missing, and what most goes with a gap.", drivers),
-        _scores(found.of("pattern_score", "broken_dropout", "dropout_score")),
+        _scores(found, found.of("pattern_score", "broken_dropout", "dropout_score")),
     ]
 
 
@@ -191,39 +236,47 @@ def _components(found: Assessment) -> list[Block]:
     return [Picture("components", caption, draw)]
 
 
-def _effects(found: Assessment) -> list[Block]:
-    groups: dict[tuple[str, str], list[EffectPair]] = {}
-    rows = []
-    for pair in found.effects:
-        ours, theirs, overlap = pair
-        name = ours.endpoint.name + ", before gaps" * (overlap.comparison == "complete")
-        if not (ours.interval.reason and theirs.interval.reason):
-            groups.setdefault((overlap.comparison, name), []).append(pair)
-        texts = [interval_text(e.interval) or "not estimable" for e in (ours, theirs)]
-        measure = f"{name}, {title(ours.endpoint.measure).lower()}"
-        rows.append((measure, ours.contrast, *texts, overlap.value, overlap.yardstick))
-    if not rows:
-        return []
-    headings = ["Endpoint", "Against control", "Real", "Synthetic", "Overlap", "Second sample"]
-    marked = {at for at, pair in enumerate(found.effects) if pair.overlap.flag}
-    caption = "Overlap is 1 for equal intervals, and below 0 for ones that do not meet."
-    table = Table(pd.DataFrame(rows, columns=headings), caption, 2, 2, marked)
-    about = "Unadjusted effects with 95% intervals, among the people whose endpoint is observed."
-    drawn = [pairs[-_MOST_ROWS:] for pairs in groups.values()][:8]
-    picture = Picture("effects", about, partial(course.effect_forest, drawn))
-    return [picture, table] if drawn else [table]
-
-
 def _disclosure(found: Assessment) -> list[Block]:
-    readings = [r for r in found.of(*DISCLOSURE) if r.variable == ALL or r.flag]
+    counted = [r for r in found.of(*DISCLOSURE) if r.metric not in RISKS]
+    readings = [r for r in counted if r.variable == ALL or r.flag]
     caption = (
         "A generator that copies people, or nearly does, puts synthetic rows to the left of the "
         "real ones."
     )
-    return [
-        _scores(readings, "Shares of the synthetic rows or values, except for the distance."),
+    copies: list[Block] = [
+        _scores(found, readings, "Shares of the synthetic rows or values, counts, and a distance."),
         Picture("distances", caption, partial(shapes.nearest_distances, found.distances)),
     ]
+    return [*_risks(found), Folded("The search for copies", copies)]
+
+
+def _risks(found: Assessment) -> list[Block]:
+    """Each attack, and the inference of the variable whose risk is surest to be high."""
+    if not found.risks:
+        return ["The tables are too small for attacks to be simulated."]
+    flagged = {(r.metric, r.variable) for r in found.of(*RISKS) if r.flag}
+    secrets = [risk for risk in found.risks if risk.variable != ALL]
+    worst = max(secrets, key=lambda risk: (risk.lower, risk.risk), default=None)
+    listed = [risk for risk in found.risks if risk.variable == ALL or risk is worst]
+    rows = []
+    for risk in listed:
+        what = f"{title(risk.metric)}: {_ATTACKS[risk.metric]}"
+        if risk is worst:
+            label = found.real.labels[found.real.schema.index(risk.variable)]
+            what = f"the most exposed of {len(secrets)} variables: {label}"
+        interval = f"{risk.risk:.2f} ({risk.lower:.2f} to {risk.upper:.2f})"
+        rows.append((what, percent(risk.success), percent(risk.baseline), interval))
+    baseline = "the same attack with other real participants in place of the synthetic table"
+    if found.distances.held_out:
+        baseline = "the same attack on real people whom the generator never saw"
+    caption = (
+        f"Simulated attacks. The baseline is {baseline}. A risk of 0 is no gain over it, and 1 is "
+        "an attack that never fails."
+    )
+    frame = pd.DataFrame(rows, columns=["Attack", "Succeeds", "Baseline", "Risk (95% interval)"])
+    marked = {at for at, risk in enumerate(listed) if (risk.metric, risk.variable) in flagged}
+    indented = {at for at, risk in enumerate(listed) if risk is worst}
+    return [Table(frame, caption, marked=marked, indented=indented)]
 
 
 def _all_scores(found: Assessment) -> list[Block]:
@@ -231,14 +284,14 @@ def _all_scores(found: Assessment) -> list[Block]:
     failed: dict[tuple[str, str], list[str]] = {}
     for r in found.readings:
         if r.reason:
-            failed.setdefault((title(r.metric), r.reason), []).append(r.variable)
+            failed.setdefault((title(r.metric), r.reason), []).append(subject(found.real, r))
         else:
             metrics.setdefault((r.comparison, r.metric), []).append(r)
     listed = []
     for readings in metrics.values():
         listed += sorted(readings, key=lambda r: (r.variable != ALL, -r.excess))[:_MOST_ROWS]
     caption = f"Each score's {_MOST_ROWS} worst subjects. The JSON has them all."
-    blocks: list[Block] = [Folded("By column and pair", [_scores(listed, caption)])]
+    blocks: list[Block] = [Folded("By column and pair", [_scores(found, listed, caption)])]
     rows = [(metric, some(names, 6), reason) for (metric, reason), names in failed.items()]
     if rows:
         frame = pd.DataFrame(rows, columns=["Score", "Of", "Reason"])

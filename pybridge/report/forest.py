@@ -20,10 +20,12 @@ def forest(
     *,
     ratio: bool = False,
     reference: float | None = None,
+    most: int = 32,
 ) -> None:
     """Draw each series' (estimate, lower, upper) per row. A NaN estimate leaves its place empty.
 
-    Ratios get a logarithmic axis. The line is at `reference`, by default that of no effect.
+    Ratios get a logarithmic axis. The line is at `reference`, by default that of no effect. A row's
+    label is cut to `most` letters.
     """
     step = 0.6 / max(len(intervals), 2)
     for k, values in enumerate(intervals.values()):
@@ -32,7 +34,7 @@ def forest(
         axes.hlines(at, lower, upper, color=series(k)["color"], linewidth=1.4)
         axes.plot(estimate, at, **marks(k))
     axes.axvline(float(ratio) if reference is None else reference, color=FAINT, linewidth=0.8)
-    axes.set_yticks(range(len(rows)), [shorten(row) for row in rows])
+    axes.set_yticks(range(len(rows)), [shorten(row, most) for row in rows])
     axes.set_ylim(len(rows) - 0.5, -0.5)
     axes.tick_params(axis="y", length=0)
     axes.spines["left"].set_visible(False)

@@ -101,7 +101,7 @@ def correlation_maps(real: Profile, other: Profile, variables: Sequence[int]) ->
         ),
         ("Synthetic minus real", np.where(below, b - a, np.nan), 0.5),
     ]
-    names = [shorten(name, 18) for name in real.names(variables)]
+    names = [shorten(real.labels[j], 24) for j in variables]
     size = 8 if len(names) <= 20 else 6.5
     for axes, (text, matrix, reach) in zip(grid, maps, strict=True):
         image = axes.imshow(matrix, cmap="PuOr", vmin=-reach, vmax=reach, interpolation="none")
@@ -122,7 +122,7 @@ def component_maps(real: Profile, other: Profile, ours: Components, theirs: Comp
         _contours(plane, ours.project(table), reach, k)
     plane.set(xlabel=f"PC1 ({ours.shares[0]:.0%})", ylabel=f"PC2 ({ours.shares[1]:.0%})")
     largest = np.sort(np.argsort(-np.abs(ours.loadings).max(axis=1))[:12])
-    names = [shorten(name, 18) for name in real.names(real[component_variables][largest])]
+    names = [shorten(real.labels[j], 24) for j in real[component_variables][largest]]
     turned = theirs.loadings * np.where((ours.loadings * theirs.loadings).sum(axis=0) < 0, -1, 1)
     for k, axes in enumerate((first, second)):
         dots(axes, names, ours.loadings[largest, k], turned[largest, k])
@@ -156,10 +156,12 @@ def enclosing(density: np.ndarray, shares: Sequence[float]) -> np.ndarray:
     return np.unique(falling[falling.cumsum().searchsorted(np.multiply(shares, falling.sum()))])
 
 
-def dots(axes: "Axes", rows: Sequence[str], ours: np.ndarray, theirs: np.ndarray) -> None:
+def dots(
+    axes: "Axes", rows: Sequence[str], ours: np.ndarray, theirs: np.ndarray, most: int = 32
+) -> None:
     """A real and a synthetic value per row."""
     both = zip(SIDES, (ours, theirs), strict=True)
-    forest(axes, rows, {side: np.repeat(values, 3) for side, values in both})
+    forest(axes, rows, {side: np.repeat(values, 3) for side, values in both}, most=most)
     axes.grid(axis="x")
 
 

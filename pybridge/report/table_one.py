@@ -8,6 +8,7 @@ import pandas as pd
 
 from pybridge.base.words import number
 from pybridge.metrics.profile import Profile
+from pybridge.metrics.rare import common_arms
 from pybridge.report import coarse
 from pybridge.report.page import Table
 
@@ -16,7 +17,7 @@ _ARMS_ACROSS, _MOST_ARMS, _MOST_LEVELS = 4, 24, 8
 
 def tables_by_arm(real: Profile, other: Profile, variables: Sequence[int]) -> list[Table]:
     """One table for every four arms."""
-    arms = coarse.shown_arms(real)[:_MOST_ARMS]
+    arms = common_arms(real)[:_MOST_ARMS]
     groups = [arms[at : at + _ARMS_ACROSS] for at in range(0, len(arms), _ARMS_ACROSS)]
     return [_table(real, other, variables, group) for group in groups]
 
@@ -37,9 +38,9 @@ def _table(
             )
         indented |= set(range(len(rows) + 1, len(rows) + len(block)))
         rows += block
-    name = schema.variables[schema.arm].name
+    name = real.labels[schema.arm]
     headings = [
-        (f"{name}: {label}" + " (control)" * (code == schema.control), side)
+        (f"{name}: " * label[:1].isdigit() + label + " (control)" * (code == schema.control), side)
         for code, label in arms
         for side in ("Real", "Synthetic")
     ]
@@ -52,7 +53,7 @@ def _count(people: int) -> str:
 
 
 def _levels(real: Profile, j: int, cells: list[np.ndarray]) -> list[list[str]]:
-    name = real.schema.variables[j].name
+    name = real.labels[j]
     labels, place = coarse.level_groups(real, j, _MOST_LEVELS)
     counts = [np.bincount(place[c[~np.isnan(c)].astype(int)], minlength=len(labels)) for c in cells]
     rows = [list(row) for row in zip(labels, *map(coarse.count_texts, counts), strict=True)]
@@ -73,4 +74,4 @@ def _numbers(real: Profile, j: int, cells: list[np.ndarray]) -> list[list[str]]:
             texts.append(f"{np.datetime64(round(mean), 'D')} ({sd:,.0f} d)")
         else:
             texts.append(f"{number(mean, digits)} ({number(sd, digits)})")
-    return [[variable.name, *texts]]
+    return [[real.labels[j], *texts]]

@@ -11,7 +11,7 @@ from pybridge.metrics.chance import most_by_chance
 from pybridge.metrics.disclosure import copies, nearness, unique_values
 from pybridge.metrics.fidelity import OF_VALUES, likeness
 from pybridge.metrics.impossible import impossible_values
-from pybridge.metrics.inference import compare_effects, overlap
+from pybridge.metrics.inference import effect_readings, overlap
 from pybridge.metrics.profile import Profile
 
 ENGINE = get_engine("python")
@@ -158,7 +158,7 @@ def test_yardsticks_from_formulas_are_what_second_samples_score(decimals):
         readings = copies(real, other, seed) + unique_values(real, other)[-1:]
         readings += nearness(real, other, None, seed)[0] + nearness(real, other, held, seed)[0][2:]
         readings += arm_imbalance(real, other)
-        readings += [pair.overlap for pair in compare_effects(real, other, ENGINE, "observed")]
+        readings += effect_readings(real, other, ENGINE, "observed")[-1:]
         for r in (r for r in readings if not r.reason):
             found.setdefault((r.metric, r.variable), []).append(r.value - r.yardstick)
     assert len(found) >= 8

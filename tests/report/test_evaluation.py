@@ -85,7 +85,7 @@ def test_no_mean_or_interval_depends_on_how_extreme_a_lone_person_is():
         scored, diagnosed = evaluate(trial, frame), diagnose(trial, trees=50, seed=0)
         assert label not in str([scored.to_dict(), diagnosed.to_dict()])
         effects = scored.to_frame().query("metric.str.startswith('mean_difference')")
-        titles = "Table 1", "Trajectories", "Treatment effect", "Outcome"
+        titles = "Table 1", "Trajectories", "Answers", "Outcome"
         every = [*scored._page.sections, *diagnosed.page().sections]
         page = Page("", "", [part for part in every if part.title in titles]).html()
         assert (page.count("<h2>"), label in page) == (4, False)
@@ -108,11 +108,11 @@ def test_chromium_shows_the_page_with_names_as_text(copied, tmp_path):
     command = [browser, *flags, f"--user-data-dir={tmp_path}", "--dump-dom", copied[1].as_uri()]
     dom = subprocess.run(command, capture_output=True, check=True, encoding="utf-8").stdout
     assert re.findall(r"<h2>(.*?)</h2>", dom) == [
-        *("Verdict", "Table 1", "Distributions", "Trajectories", "Survival", "Gaps"),
-        *("Correlations", "Components", "Treatment effect", "Disclosure", "All scores", "Notes"),
+        *("Files", "Verdict", "Answers", "Disclosure", "Table 1", "Trajectories", "Survival"),
+        *("Distributions", "Gaps", "Correlations", "Components", "Scores", "Notes"),
     ]
     assert "Do not share it" in dom
-    assert dom.count("<svg") == dom.count("<figure") == 9
+    assert dom.count("<svg") == dom.count("<figure") == 10
     assert re.search(r'<text[^>]*>\$x\$ &lt;b&gt;"&amp;', dom)
     assert not re.search(r"<(b|i|script|link)[ >]|(src|href)=\"(?!#|data:)", dom)
 
@@ -135,7 +135,7 @@ def test_small_and_bare_trials_get_a_report(people, spec, tmp_path):
 def files(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     sample(40, 0).to_csv("real.csv", index=False)
-    other = sample(40, 1)
+    other = sample(40, 1)[["arm", "days"]]
     other.assign(arm=other.arm[4:]).to_csv("other.csv", index=False)
     (tmp_path / "real.toml").write_text('arm = "arm"\noutcome = "days"\n')
     return "evaluate", "real.csv", "other.csv"

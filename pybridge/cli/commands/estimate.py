@@ -17,13 +17,7 @@ def command(
     estimator: analysis.Estimator = None,
     missing: analysis.Missing = "mi",
     outcome: analysis.Outcome = None,
-    adjust: Annotated[
-        str | None,
-        Option(
-            metavar="all|none|COLUMN,...",
-            help="The baseline columns to adjust for. [default: all, unless the trial is small]",
-        ),
-    ] = None,
+    adjust: analysis.Adjust = None,
     auxiliary: Annotated[
         bool, Option(help="Let weights and imputations use the columns outside the model.")
     ] = True,

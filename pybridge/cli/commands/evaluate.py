@@ -3,7 +3,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from pybridge.cli import options
+from pybridge.cli import analysis, options
 from pybridge.cli.console import Console
 
 
@@ -15,6 +15,19 @@ def command(
     ],
     spec: options.SpecFile = None,
     out: Annotated[Path | None, Option(metavar="FILE.html", help="Write the report.")] = None,
+    outcome: analysis.Outcome = None,
+    adjust: analysis.Adjust = None,
+    subgroup: Annotated[
+        list[str] | None,
+        Option(metavar="COLUMN", help="Also compare the effect in its levels. Repeatable."),
+    ] = None,
+    formula: Annotated[
+        list[str] | None,
+        Option(metavar="'Y ~ TERMS'", help="Also compare this regression. Repeatable."),
+    ] = None,
+    generator: Annotated[
+        str | None, Option(metavar="TEXT", help="What made the table, for the report to state.")
+    ] = None,
     holdout: Annotated[
         Path | None, Option(metavar="FILE", help="Real people whom the generator never saw.")
     ] = None,
@@ -45,6 +58,11 @@ def command(
     result = evaluate(
         console.trial(data, spec),
         synthetic,
+        outcome=outcome,
+        adjust=None if adjust is None else analysis.covariates(adjust),
+        subgroups=subgroup or (),
+        formulas=formula or (),
+        generator=generator,
         holdout=holdout,
         real_complete=real_complete,
         synthetic_complete=synthetic_complete,

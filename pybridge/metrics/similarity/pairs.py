@@ -18,9 +18,9 @@ def _groups(table: Profile) -> np.ndarray:
 
 def ranks(table: Profile) -> np.ndarray:
     """The columns as ranks, which keep their gaps. Unordered levels stay as their codes."""
-    ranked = table.columns.copy()
+    ranked, groups = table.columns.copy(), table[_groups]
     for j in np.flatnonzero(~table.real.nominal):
-        centred_ranks(table[_groups][j], table.seen[j], ranked[j])
+        centred_ranks(groups[j], table.seen[j], ranked[j])
     return np.where(table.seen, ranked, np.nan)
 
 
@@ -28,13 +28,18 @@ def spearman(table: Profile) -> np.ndarray:
     """The matrix of rank correlations. A variable with unordered levels has NaN."""
     kept = np.flatnonzero(~table.real.nominal & table.real.paired)
     matrix = np.full((len(table.columns),) * 2, np.nan)
+    if table.rough:  # each pair is not ranked afresh on the people who have both
+        ranked = table[ranks][kept]
+        matrix[np.ix_(kept, kept)] = correlations(ranked, ranked)
+        return matrix
     seen = table.seen[kept]
     shared = (have := seen.astype(np.float32)) @ have.T
     matrix[np.ix_(kept, kept)] = rank_correlations(table[_groups][kept], seen, shared)
     return matrix
 
 
-def _pearson(table: Profile) -> np.ndarray:
+def pearson(table: Profile) -> np.ndarray:
+    """The matrix of correlations. A variable with levels has NaN."""
     kept = np.flatnonzero(~table.real.discrete & table.real.paired)
     matrix = np.full((len(table.columns),) * 2, np.nan)
     columns = table.columns[kept]
@@ -68,7 +73,7 @@ def _spearman_score(real: Profile, other: Profile, seed: int) -> Measured:
 
 
 def _pearson_score(real: Profile, other: Profile, seed: int) -> Measured:
-    return closeness(real[_pearson], other[_pearson], real.real[_numeric_pairs])
+    return closeness(real[pearson], other[pearson], real.real[_numeric_pairs])
 
 
 def _association_score(real: Profile, other: Profile, seed: int) -> Measured:
@@ -82,6 +87,15 @@ def _quartiles(real: Profile) -> list[np.ndarray | None]:
     ]
 
 
+def _cuts(real: Profile) -> np.ndarray:
+    """(3, variables): the distinct quartiles, and infinity in place of the rest."""
+    cuts = np.full((3, len(real.columns)), np.inf)
+    for j, quartiles in enumerate(real[_quartiles]):
+        if quartiles is not None:
+            cuts[: len(quartiles), j] = quartiles
+    return cuts
+
+
 def _cell_counts(real: Profile) -> np.ndarray:
     both = zip(real.schema.variables, real[_quartiles], strict=True)
     return np.array([len(v.levels) if cuts is None else len(cuts) + 1 for v, cuts in both])
@@ -89,11 +103,9 @@ def _cell_counts(real: Profile) -> np.ndarray:
 
 def _cells(table: Profile) -> np.ndarray:
     """Levels as they are, and numbers in right-closed bins at the real table's quartiles."""
-    codes, sizes = np.empty(table.columns.shape, np.uint32), table.real[_cell_counts]
-    for j, cuts in enumerate(table.real[_quartiles]):
-        cells = table.columns[j] if cuts is None else (table.columns[j] > cuts[:, None]).sum(axis=0)
-        codes[j] = np.where(table.seen[j], cells, sizes[j])
-    return codes
+    binned = sum(table.columns > cuts[:, None] for cuts in table.real[_cuts])
+    codes = np.where(table.real.discrete[:, None], table.columns, binned)
+    return np.where(table.seen, codes, table.real[_cell_counts][:, None]).astype(np.uint32)
 
 
 def _contingency_score(real: Profile, other: Profile, seed: int) -> Measured:

@@ -1,0 +1,259 @@
+"""The analyses that are run on both tables, by the estimators of `estimate`."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Literal, NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+
+from pybridge.base.errors import InputError, MethodError, choose
+from pybridge.base.matrices import correlations
+from pybridge.engines.protocol import Engine
+from pybridge.estimate.analysis import ESTIMATORS, Contrast, conclude, estimator_of
+from pybridge.estimate.effects import ALL_ACTIVE, Endpoint, endpoints
+from pybridge.estimate.formula_fit import fit_formula, formula_measure, formula_response
+from pybridge.estimate.question import Approach, Question, baseline_named, choose_endpoint
+from pybridge.estimate.regressions import bears_covariates
+from pybridge.estimate.remedies import complete_cases, indicator
+from pybridge.metrics.profile import Profile
+from pybridge.metrics.rare import common_arms, level_counts
+from pybridge.synth.release import CROWD
+from pybridge.trial.formula import DesignColumn, Formula, formula_design, parse_formula
+from pybridge.trial.schema import Schema
+from pybridge.trial.trial import Trial
+
+Group = Literal["main", "subgroup", "formula", "visit"]
+MOST_VISITS = 40  # variables; the others are still compared between the arms
+_FEWEST_IN_SUBGROUP, _MOST_LEVELS = 10, 12
+
+
+class Plan(NamedTuple):
+    """The user's choices. What they leave open comes from the spec's [analysis]."""
+
+    outcome: str | None = None
+    adjust: bool | Sequence[str] | None = None
+    subgroups: Sequence[str] = ()
+    formulas: Sequence[str] = ()
+
+
+class Fitted(NamedTuple):
+    """One table's result. A linear model also has its design and response."""
+
+    contrasts: Sequence[Contrast]
+    people: int
+    linear: tuple[np.ndarray, np.ndarray] | None = None  # the contrasts' columns come last
+
+
+class Analysis(NamedTuple):
+    """One model, to be fitted to either table."""
+
+    group: Group
+    outcome: str  # the endpoint's name
+    title: str  # such as "adjusted", with its subgroup; or the formula
+    measure: str
+    involves: tuple[int, ...]  # the outcome's variable, and then the subgroup's
+    fit: Callable[[Trial], Fitted]  # it raises `MethodError` where the table gives no estimate
+    adjusted_for: tuple[int, ...] = ()
+    terms: dict[str, tuple[int, ...]] | None = (
+        None  # of a formula: those shown, and their variables
+    )
+
+
+def planned(real: Profile, plan: Plan, engine: Engine) -> list[Analysis]:
+    """The outcome's analyses, then those of subgroups, formulas and visits."""
+    schema, stated = real.schema, real.schema.analysis
+    adjust = stated.adjust if plan.adjust is None else plan.adjust
+    if plan.outcome is not None:
+        outcomes = [choose_endpoint(schema, plan.outcome)]
+    else:
+        outcomes = endpoints(schema) if schema.having("outcome", "time") else []
+    outcomes = [endpoint for endpoint in outcomes if _common(real, endpoint)][:_MOST_LEVELS]
+    effects = partial(_effects, real, adjust, engine)
+    found = [one for endpoint in outcomes for one in effects("main", endpoint)]
+    baseline = baseline_named(schema)
+    for name in dict.fromkeys([*stated.subgroups, *plan.subgroups]):
+        for subgroup in _subgroups(real, choose("baseline column", name, baseline)):
+            found += [
+                one for endpoint in outcomes for one in effects("subgroup", endpoint, subgroup)
+            ]
+    for text in dict.fromkeys([*stated.formulas, *plan.formulas]):
+        found.append(_formula(real, parse_formula(text, schema), engine))
+    taken = {endpoint.variable for endpoint in outcomes}
+    visits = [j for j in analysed_visits(real) if j not in taken]
+    for at in np.unique(np.linspace(len(visits) - 1, 0, min(len(visits), MOST_VISITS)).round()):
+        found += effects("visit", choose_endpoint(schema, schema.names[visits[int(at)]]))
+    return found
+
+
+def analysed_visits(real: Profile) -> list[int]:
+    """The variables after baseline that have one effect: no category, date or time of a visit."""
+    schema, long = real.schema, real.schema.layout.long
+    return [
+        j
+        for j in schema.having("visit", "outcome")
+        if schema.variables[j].kind not in ("categorical", "date")
+        and schema.variables[j].column != (long and long.time)
+        and schema.variables[j].arms is None
+    ]
+
+
+def _common(real: Profile, endpoint: Endpoint) -> bool:
+    """Whether a level that is compared with the rest has a label to show."""
+    if real.schema.variables[endpoint.variable].kind != "categorical":
+        return True
+    return bool(real[level_counts][endpoint.variable][endpoint.levels] >= CROWD)
+
+
+class _Subgroup(NamedTuple):
+    label: str
+    variable: int
+    low: float  # exclusive
+    high: float
+
+    def members(self, values: np.ndarray) -> np.ndarray:
+        return (values[:, self.variable] > self.low) & (values[:, self.variable] <= self.high)
+
+
+def _subgroups(real: Profile, j: int) -> Iterator[_Subgroup]:
+    """A category's commonest levels, or a number's halves at the real median."""
+    label, counts = real.labels[j], real[level_counts][j]
+    if real.discrete[j]:
+        for k in np.sort(np.argsort(-counts, kind="stable")[:_MOST_LEVELS]).tolist():
+            if counts[k] >= _FEWEST_IN_SUBGROUP:
+                yield _Subgroup(f"{label} = {real.schema.variables[j].levels[k]}", j, k - 1, k)
+    elif len(real.ordered[j]) >= 2 * _FEWEST_IN_SUBGROUP:
+        median = float(np.median(real.ordered[j]))
+        yield _Subgroup(f"{label} up to its median", j, -np.inf, median)
+        yield _Subgroup(f"{label} above its median", j, median, np.inf)
+
+
+def _effects(
+    real: Profile,
+    adjust: bool | Sequence[str] | None,
+    engine: Engine,
+    group: Group,
+    endpoint: Endpoint,
+    subgroup: _Subgroup | None = None,
+) -> Iterator[Analysis]:
+    """Unadjusted and adjusted. The outcome's are also of all active arms together."""
+    trial = real.trial
+    if subgroup is not None:
+        trial = Trial.from_values(trial.schema, trial.values[subgroup.members(trial.values)])
+    named = adjust if isinstance(adjust, bool) else adjust is None or tuple(adjust)
+    question = Question(trial, Approach(outcome=endpoint.name, adjust=named), engine, 0)
+    covariates = question.covariates
+    if adjust is None and covariates and not bears_covariates(question):
+        covariates = _strongest(question)
+    known = ~np.isnan(endpoint.columns(trial)).any(axis=0)
+    complete = ~np.isnan(trial.values[np.ix_(known, covariates)]).any(axis=1)
+    flagged = complete.sum() < known.sum() / 2
+    measure = ESTIMATORS[estimator_of(question)].measures[endpoint.measure]
+    involves = (endpoint.variable, *([subgroup.variable] if subgroup else []))
+    arms = [code for code, _ in common_arms(real)]
+    for chosen in dict.fromkeys([(), tuple(covariates)]):
+        title = "adjusted" + ", with missing indicators" * int(flagged) if chosen else "unadjusted"
+        title = f"{subgroup.label}, {title}" if subgroup else title
+        for pooled in (False, True)[: 1 + (group == "main" and len(arms) > 2)]:
+            model = _Model(endpoint, (*chosen, trial.schema.arm, *question.outcomes), arms, pooled)
+            fit = partial(_fit_effects, model, subgroup, flagged, engine)
+            yield Analysis(group, endpoint.name, title, measure, involves, fit, chosen)
+
+
+def _strongest(question: Question) -> list[int]:
+    """In a trial too small for them all, the covariate most correlated with the outcome."""
+    trial, variables = question.trial, question.trial.schema.variables
+    ordered = [j for j in question.covariates if variables[j].kind != "categorical"]
+    if not ordered:
+        return []
+    cells = trial.values[:, ordered].T
+    r = correlations(question.endpoint.columns(trial)[:1], cells)[0]
+    return [ordered[int((np.nan_to_num(r) ** 2 * (~np.isnan(cells)).sum(axis=1)).argmax())]]
+
+
+class _Model(NamedTuple):
+    endpoint: Endpoint
+    variables: tuple[int, ...]  # the covariates, the arm and the outcome's
+    arms: Sequence[int]  # those that may be named
+    pooled: bool
+
+
+def _narrowed(trial: Trial, model: _Model, subgroup: _Subgroup | None) -> Trial:
+    """The model's variables, of the people with its outcome, in arms that have three of them."""
+    schema, arm = trial.schema, trial.values[:, trial.schema.arm]
+    rows = ~np.isnan(model.endpoint.columns(trial)).any(axis=0) & np.isin(arm, model.arms)
+    if subgroup is not None:
+        rows &= subgroup.members(trial.values)
+    codes, counts = np.unique(arm[rows], return_counts=True)
+    values = trial.values[np.ix_(rows & np.isin(arm, codes[counts >= CROWD]), model.variables)]
+    variables = [replace(schema.variables[j], arms=None) for j in model.variables]
+    control, at = schema.control, model.variables.index(schema.arm)
+    if model.pooled:
+        values[:, at], control = values[:, at] != control, 0
+        variables[at] = replace(variables[at], levels=("control", ALL_ACTIVE))
+    narrow = replace(schema, variables=tuple(variables), control=control, terminal=False)
+    return Trial.from_values(narrow, values)
+
+
+def _fit_effects(
+    model: _Model, subgroup: _Subgroup | None, flagged: bool, engine: Engine, trial: Trial
+) -> Fitted:
+    trial = _narrowed(trial, model, subgroup)
+    question = Question(trial, Approach(outcome=model.endpoint.name), engine, 0)
+    (sample,) = (indicator if flagged else complete_cases)(question)
+    if np.bincount(sample.arm)[np.unique(sample.arm)].min() < CROWD:
+        raise MethodError("Under 3 people in an arm have every value that this analysis needs.")
+    found = conclude(question, [sample])
+    if found.estimator != "linear":
+        return Fitted(found.contrasts, found.people)
+    x = np.c_[sample.covariates, sample.arm[:, None] == np.array(question.arms)]
+    return Fitted(found.contrasts, found.people, (x, sample.outcome[0]))
+
+
+def _formula(real: Profile, formula: Formula, engine: Engine) -> Analysis:
+    """A coefficient that rests on under three real people is fitted, but not shown."""
+    schema, values = real.schema, real.trial.values
+    measure, factors = formula_measure(schema, formula), {f for term in formula.terms for f in term}
+    if not factors:
+        raise InputError(f"The formula {formula.text!r} has no terms. Name at least one.")
+    levels = {}
+    for j in {factor.variable for factor in factors if factor.categorical}:
+        codes, counts = np.unique(real.ordered[j], return_counts=True)
+        levels[j] = codes[counts >= CROWD]
+    columns = formula.columns(schema, values[_with_levels(values, levels)])
+    x, _ = _complete_design(schema, formula, columns, levels, values)
+    terms = {
+        column.name: tuple(sorted(column.variables))
+        for column, cells in zip(columns, x.T[1:], strict=True)
+        if len(x) and np.count_nonzero(cells != np.median(cells)) >= CROWD
+    }
+
+    def fit(trial: Trial) -> Fitted:
+        x, y = _complete_design(schema, formula, columns, levels, trial.values)
+        if not columns:
+            raise MethodError("None of its terms varies.")
+        contrasts = fit_formula(x, y, measure, [column.name for column in columns], engine)
+        return Fitted(contrasts, len(x), (x, y[0]) if measure == "coefficient" else None)
+
+    j = formula.response.variable
+    return Analysis("formula", schema.names[j], formula.text, measure, (j,), fit, terms=terms)
+
+
+def _with_levels(values: np.ndarray, levels: dict[int, np.ndarray]) -> np.ndarray:
+    rows = np.ones(len(values), dtype=bool)
+    for j, codes in levels.items():
+        rows &= np.isin(values[:, j], codes)
+    return rows
+
+
+def _complete_design(
+    schema: Schema,
+    formula: Formula,
+    columns: Sequence[DesignColumn],
+    levels: dict[int, np.ndarray],
+    values: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Of the people with every value. A rare level is left out, as a generator may omit it."""
+    x, y = formula_design(schema, columns, values), formula_response(schema, formula, values)
+    rows = _with_levels(values, levels) & ~np.isnan(x).any(axis=1) & ~np.isnan(y).any(axis=0)
+    return x[rows], y[:, rows]

@@ -1,0 +1,179 @@
+"""The same analyses on both tables: whether the synthetic one gives the real trial's answers."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+import msgspec
+import numpy as np
+from scipy.special import stdtrit
+
+from pybridge.base.errors import MethodError
+from pybridge.estimate.analysis import Contrast
+from pybridge.metrics.analyses import Analysis, Fitted, Group
+from pybridge.metrics.chance import ALPHA, ALPHA_SERIOUS
+from pybridge.metrics.moments import SD_MARGIN, log_sd_ratio
+from pybridge.metrics.profile import Profile
+from pybridge.metrics.score import Flag, Reading, grade
+from pybridge.metrics.wald import Statistic, compare
+
+Agreement = Literal["same", "within chance", "differs", "not estimable"]
+CLOSE = 0.5  # real standard errors: a second sample's estimate is further off 72% of the time
+_CLOSE_ERRORS = 1.25  # the ratio of the standard errors, at the real size
+# The chances of a false alarm, minor and serious. The outcome's effect gets more than others.
+_ALPHAS = {True: (8 * ALPHA, 20 * ALPHA_SERIOUS), False: (3 * ALPHA, 3 * ALPHA_SERIOUS)}
+_WELL_ESTIMATED = 0.4  # the standard error of a log ratio that a second sample is sure to have too
+
+
+class Result(msgspec.Struct, frozen=True):
+    """One table's estimate with its 95% interval. A ratio's standard error is its logarithm's."""
+
+    estimate: float = math.nan
+    lower: float = math.nan
+    upper: float = math.nan
+    standard_error: float = math.nan
+    p: float = math.nan
+    residual_sd: float = math.nan
+    people: int = 0
+    reason: str = ""  # why there is no estimate
+
+
+class AnswerPair(msgspec.Struct, frozen=True):
+    """One contrast of one analysis, in both tables."""
+
+    comparison: str
+    group: Group
+    outcome: str
+    analysis: str
+    adjusted_for: tuple[str, ...]
+    contrast: str  # the arm that is set against control, or a formula's term
+    measure: str
+    real: Result
+    synthetic: Result
+    difference: float = math.nan  # synthetic less real, in real standard errors
+    same_conclusion: bool | None = None  # at 5%, with the synthetic error at the real size
+    agreement: Agreement = "not estimable"
+    flag: Flag = ""
+
+    @property
+    def subject(self) -> str:
+        """The `variable` of its score."""
+        return f"{self.outcome}: {self.contrast}, {self.analysis}"
+
+
+class _Side(NamedTuple):
+    result: Result
+    contrast: Contrast = Contrast("")
+    error: float = math.nan  # the larger of the model's standard error and the robust one
+
+
+def compare_answers(
+    analyses: Sequence[Analysis], real: Profile, other: Profile, comparison: str
+) -> tuple[list[AnswerPair], list[Reading]]:
+    """Each contrast in both tables; and as scores, its difference and the residual SD's ratio."""
+    rows = []
+    spreads: dict[tuple[str, tuple[int, ...]], tuple[Statistic, Statistic]] = {}
+    for analysis in analyses:
+        (ours, our_residuals, why), (theirs, residuals, reason) = (
+            _fit(analysis, table) for table in (real, other)
+        )
+        names = [name for name in ours if analysis.terms is None or name in analysis.terms]
+        rows += [
+            (analysis, name, ours[name], theirs.get(name) or _Side(Result(reason=reason)))
+            for name in names
+        ] or [(analysis, "", _Side(Result(reason=why)), _Side(Result(reason="not compared")))]
+        if analysis.group in ("main", "formula") and len(our_residuals) and len(residuals):
+            subject = f"{analysis.outcome}, {analysis.title}", analysis.involves
+            spreads.setdefault(subject, log_sd_ratio(our_residuals[None], residuals[None]))
+    tests = Counter(analysis.group == "main" for analysis, *_ in rows)
+    pairs, readings = [], []
+    for analysis, name, a, b in rows:
+        adjusted = tuple(real.names(analysis.adjusted_for))
+        about = (analysis.group, analysis.outcome, analysis.title, adjusted, name, analysis.measure)
+        pair = AnswerPair(comparison, *about, a.result, b.result)
+        pair, limit = _judged(pair, a, b, len(other) / len(real), tests[analysis.group == "main"])
+        reason = a.result.reason or b.result.reason
+        involves = (*analysis.involves, *(analysis.terms or {}).get(name, ()))
+        score = (comparison, "effect_difference", pair.subject, pair.difference, reason)
+        readings.append(Reading(*score, 0.0, limit, pair.flag, involves))
+        pairs.append(pair)
+    if spreads:
+        both = (Statistic(*np.hstack([sides[k] for sides in spreads.values()])) for k in (0, 1))
+        subjects = list(spreads).__getitem__
+        found = compare("residual_sd_ratio", subjects, *both, margin=SD_MARGIN, shown=np.exp)
+        readings += [msgspec.structs.replace(r, comparison=comparison) for r in found]
+    return pairs, readings
+
+
+def _fit(analysis: Analysis, table: Profile) -> tuple[dict[str, _Side], np.ndarray, str]:
+    """The contrasts that have an estimate, a linear model's residuals, and why others have none."""
+    try:
+        fitted = analysis.fit(table.trial)
+    except MethodError as failure:
+        reason = str(failure).split(". ")[0].rstrip(".")
+        return {}, np.zeros(0), reason[0].lower() + reason[1:]
+    residuals, robust = _residuals(fitted)
+    spread = float(residuals.std(ddof=1)) if len(residuals) else math.nan
+    sides = {}
+    for contrast, error in zip(fitted.contrasts, robust, strict=True):
+        if not math.isnan(contrast.estimate):
+            interval = np.array([contrast.estimate, *contrast.limits()])
+            if analysis.measure.endswith("ratio"):
+                interval = np.exp(interval.clip(-700, 700))
+            own = float(contrast.standard_error)
+            estimate, lower, upper = interval.tolist()
+            result = Result(estimate, lower, upper, own, contrast.p, spread, fitted.people)
+            sides[contrast.arm] = _Side(result, contrast, max(own, error))
+    return sides, residuals, "too few people or events have this arm or term"
+
+
+def _residuals(fitted: Fitted) -> tuple[np.ndarray, list[float]]:
+    """Residuals scaled so that their SD is the model's, and each contrast's HC2 standard error."""
+    count = len(fitted.contrasts)
+    if fitted.linear is None:
+        return np.zeros(0), [0.0] * count
+    x, y = fitted.linear
+    scale = np.where(np.ptp(x, axis=0) > 0, x.std(axis=0), 1)
+    x = np.c_[x[:, 0], (x - x.mean(axis=0))[:, 1:] / scale[1:]]
+    weights = np.linalg.pinv(x.T @ x, rcond=1e-10, hermitian=True) @ x.T
+    residuals, leverage = y - x @ (weights @ y), (x.T * weights).sum(axis=0)
+    robust = np.sqrt(weights[-count:] ** 2 @ (residuals**2 / np.maximum(1 - leverage, 0.01)))
+    degrees = max(len(y) - round(leverage.sum()), 1)
+    return residuals * np.sqrt((len(y) - 1) / degrees), (robust / scale[-count:]).tolist()
+
+
+def _conclusion(contrast: Contrast, sizes: float = 1) -> int:
+    """The sign of an effect that is significant at 5% in a table `sizes` times smaller, or 0."""
+    carried = contrast._replace(standard_error=contrast.standard_error * math.sqrt(sizes))
+    return int(np.sign(contrast.estimate)) * (carried.p < 0.05)
+
+
+def _judged(
+    pair: AnswerPair, ours: _Side, theirs: _Side, sizes: float, tests: int
+) -> tuple[AnswerPair, float]:
+    """The pair with its agreement, and the limit of its difference."""
+    a, b, main = ours.contrast, theirs.contrast, pair.group == "main"
+    if ours.result.reason:
+        return pair, math.nan
+    if theirs.result.reason:  # by chance, a few events can be none
+        sure = not pair.measure.endswith("ratio") or a.standard_error < _WELL_ESTIMATED
+        lost = main and sure and not pair.adjusted_for and min(sizes, 1) * pair.real.people >= 40
+        return msgspec.structs.replace(pair, flag=grade(lost, True)), math.nan
+    difference = float((b.estimate - a.estimate) / a.standard_error)
+    error = math.hypot(ours.error, theirs.error) / a.standard_error
+    limit, far = (
+        max(-float(stdtrit(a.df + b.df, alpha / tests / 2)) * error, CLOSE)
+        for alpha in _ALPHAS[main]
+    )
+    before, after = _conclusion(a), _conclusion(b, sizes)
+    reversed_ = main and before * after < 0 and tests <= 2
+    flag = grade(abs(difference) > limit or reversed_, abs(difference) > far or reversed_)
+    errors = b.standard_error * math.sqrt(sizes) / a.standard_error
+    close = abs(difference) <= CLOSE and 1 / _CLOSE_ERRORS <= errors <= _CLOSE_ERRORS
+    same = close and before == after
+    agreement: Agreement = "differs" if flag else "same" if same else "within chance"
+    judged = msgspec.structs.replace(
+        pair, difference=difference, same_conclusion=before == after, agreement=agreement, flag=flag
+    )
+    return judged, math.copysign(limit, difference)

@@ -1,0 +1,222 @@
+"""Dependence that a rank correlation of two columns misses, or sees only weakly.
+
+All of it is measured by correlations of ranks and indicators, which no outlier can decide.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pybridge.base.matrices import correlations
+from pybridge.metrics.features import expand, feature_plan
+from pybridge.metrics.profile import Profile
+from pybridge.metrics.rare import common_arms
+from pybridge.metrics.score import Reading
+from pybridge.metrics.similarity.pairs import ranks
+from pybridge.metrics.wald import Statistic, compare
+
+_MOST_PEOPLE = 10_000  # with as many, the margins decide and chance no longer does
+_FEWEST = 20  # people behind a correlation
+_FEWEST_EFFECTIVE = 6  # people over kurtosis: for an indicator, about those who have the level
+_STRONGEST = 0.99
+_ARM_MARGIN, _CURVE_MARGIN, _MULTIPLE_MARGIN = 0.075, 0.15, 0.1
+
+
+def dependence(real: Profile, other: Profile, seed: int) -> list[Reading]:
+    """All the scores of this module."""
+    rng = np.random.default_rng(seed)
+    tables = [table.at_most(_MOST_PEOPLE, rng) for table in (real, other)]
+    scores = (arm_differences, nonlinear, effect_modification, multiple_correlations)
+    return [reading for score in scores for reading in score(*tables)]
+
+
+def _standardized(rows: np.ndarray) -> np.ndarray:
+    """Rows of mean 0 and variance 1. One that is constant, or that few people decide, is NaN."""
+    seen = ~np.isnan(rows)
+    people, filled = seen.sum(axis=1, keepdims=True), np.where(seen, rows, 0)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        centred = np.where(seen, filled - filled.sum(axis=1, keepdims=True) / people, 0)
+        squares = centred * centred
+        total = squares.sum(axis=1, keepdims=True)
+        enough = total**2 >= _FEWEST_EFFECTIVE * (squares * squares).sum(axis=1, keepdims=True)
+        usable = seen & enough & (total > 1e-9 * people)
+        return np.where(usable, centred / np.sqrt(total / people), np.nan)
+
+
+def fisher_z(a: np.ndarray, b: np.ndarray) -> Statistic:
+    """(a, b): Fisher's z of each standardized row of `a` with each of `b`.
+
+    Its variance is the larger of the normal theory's and the one that assumes no distribution.
+    """
+    r = correlations(a, b).clip(-_STRONGEST, _STRONGEST)
+    (x, in_x), (y, in_y) = ((np.nan_to_num(rows), 1.0 * ~np.isnan(rows)) for rows in (a, b))
+    people, xx, yy = in_x @ in_y.T, x * x, y * y
+    odd, even = (xx * x) @ y.T + x @ (yy * y).T, (xx * xx) @ in_y.T + in_x @ (yy * yy).T
+    with np.errstate(invalid="ignore", divide="ignore"):
+        spread = ((1 + r * r / 2) * (xx @ yy.T) - r * odd + r * r / 4 * even) / people
+        variance = np.maximum(spread / (1 - r * r) ** 2, 1) / (people - 3)
+        # Two rare levels have too few people in common for their product to be near normal.
+        kurtoses = np.outer((xx * xx).sum(1) / in_x.sum(1), (yy * yy).sum(1) / in_y.sum(1))
+    enough = people >= np.fmax(_FEWEST, 3 * kurtoses)
+    return Statistic(np.where(enough, np.arctanh(r), np.nan), variance, people, people)
+
+
+def _features(table: Profile) -> np.ndarray:
+    """(features, people): standardized ranks, and indicators of unordered levels."""
+    return _standardized(expand(table.real, table[ranks]))
+
+
+def _flat(statistic: Statistic, wanted: np.ndarray | None = None) -> Statistic:
+    return statistic.at(np.ones(statistic.value.shape, bool) if wanted is None else wanted)
+
+
+def arm_differences(real: Profile, other: Profile) -> list[Reading]:
+    """Per variable of any role, its correlation with the arm for which that differs most."""
+    schema, owners = real.schema, real.real[feature_plan][0]
+    arms = common_arms(real.real)
+    arms = arms[1:] if len(arms) == 2 else arms
+    if not arms:
+        return []
+    codes, free = np.array([code for code, _ in arms])[:, None], owners != schema.arm
+    found = [
+        _flat(fisher_z(t[_features][free], _standardized(1.0 * (t.columns[schema.arm] == codes))))
+        for t in (real, other)
+    ]
+    groups = np.repeat(owners[free], len(arms)).tolist()
+
+    def subject(at: int) -> tuple[str, tuple[int, ...]]:
+        return schema.variables[groups[at]].name, (groups[at],)
+
+    return compare(
+        "arm_difference",
+        subject,
+        *found,
+        margin=_ARM_MARGIN,
+        shown=np.tanh,
+        groups=groups,
+        relation=True,
+    )
+
+
+class _Basis(NamedTuple):
+    """Rows of functions of one variable each."""
+
+    rows: np.ndarray
+    owners: np.ndarray
+    degrees: np.ndarray  # of a polynomial in the rank; 0 for an indicator
+
+
+def _basis(table: Profile) -> _Basis:
+    """The features, and each rank's orthogonal polynomials of degree 2 and 3."""
+    owners, levels = table.real[feature_plan]
+    kept = table.real.paired[owners]
+    rows, owners, ordered = table[_features][kept], owners[kept], levels[kept] < 0
+    bends = ordered & np.array([len(table.schema.variables[j].levels) != 2 for j in owners])
+    powers = [rows[bends]]
+    for _ in range(2):
+        power = _standardized(powers[-1] * powers[0])
+        for lower in powers:
+            people = np.maximum((~np.isnan(lower)).sum(axis=1, keepdims=True), 1)
+            power = power - lower * np.nansum(power * lower, axis=1, keepdims=True) / people
+        powers.append(_standardized(power))
+    degrees = np.r_[1 * ordered, np.repeat([2, 3], bends.sum())]
+    return _Basis(np.vstack([rows, *powers[1:]]), np.r_[owners, np.tile(owners[bends], 2)], degrees)
+
+
+def nonlinear(real: Profile, other: Profile) -> list[Reading]:
+    """Components of the smooth test of independence (Kallenberg and Ledwina, 1999).
+
+    They are the correlations of polynomials in two variables' ranks, or of an unordered level with
+    one. A U shape, an S shape and a spread that grows each show in one. Per variable, the reading
+    is the component that differs most.
+    """
+    bases = _basis(real), _basis(other)
+    _, owners, degrees = bases[0]
+    a, b = np.flatnonzero(degrees != 1), np.flatnonzero(degrees <= 2)
+    first, second = np.meshgrid(a, b, indexing="ij")
+    wanted = (owners[first] != owners[second]) & (degrees[first] + degrees[second] <= 4)
+    wanted &= (degrees[second] == 1) | (degrees[first] == 3) | (first < second)
+    ours, theirs = (_flat(fisher_z(rows[a], rows[b]), wanted) for rows, *_ in bases)
+    j, k, names = owners[first[wanted]], owners[second[wanted]], real.schema.names
+
+    def subject(at: int) -> tuple[str, tuple[int, ...]]:
+        return f"{names[j[at]]}:{names[k[at]]}", (int(j[at]), int(k[at]))
+
+    return compare(
+        "nonlinear_dependence",
+        subject,
+        ours,
+        theirs,
+        margin=_CURVE_MARGIN,
+        shown=np.tanh,
+        groups=j,
+        relation=True,
+    )
+
+
+def effect_modification(real: Profile, other: Profile) -> list[Reading]:
+    """Per baseline variable, how its correlation with the outcome differs between the arms."""
+    schema, owners = real.schema, real.real[feature_plan][0]
+    early = np.flatnonzero(np.isin(owners, schema.having("baseline")))
+    late = np.flatnonzero(np.isin(owners, schema.having("outcome", "time", "event")))
+    found = []
+    for table in (real, other):
+        control = table.columns[schema.arm] == schema.control
+        a, b = (
+            _flat(
+                fisher_z(*(_standardized(table[_features][np.ix_(f, rows)]) for f in (early, late)))
+            )
+            for rows in (~control, control)
+        )
+        people = a.people + b.people
+        found.append(Statistic(a.value - b.value, a.variance + b.variance, people, people))
+    j, k = (
+        part.ravel().tolist() for part in np.meshgrid(owners[early], owners[late], indexing="ij")
+    )
+
+    def subject(at: int) -> tuple[str, tuple[int, ...]]:
+        return f"{schema.names[k[at]]}:{schema.names[j[at]]}", (k[at], j[at])
+
+    return compare(
+        "effect_modification", subject, *found, margin=_CURVE_MARGIN, groups=j, relation=True
+    )
+
+
+def multiple_correlations(real: Profile, other: Profile) -> list[Reading]:
+    """How well the other variables predict each one, by a ridge regression on the real table.
+
+    The real correlation with the prediction is left-one-out. A column that has come loose from all
+    the others shows here sooner than in any one pair.
+    """
+    owners, levels = real.real[feature_plan]
+    kept = real.real.paired[owners] & ~np.isnan(real[_features]).all(axis=1)
+    if kept.sum() < 2:
+        return []
+    (ours, theirs), owners = (table[_features][kept] for table in (real, other)), owners[kept]
+    x, new = np.nan_to_num(ours), np.nan_to_num(theirs)
+    # One inverse gives every variable's regression on the rest, with its leverages.
+    precision = np.linalg.inv(x @ x.T + len(x) * np.eye(len(x)))
+    pivots, solved = precision.diagonal()[:, None], precision @ x
+    leverage = (x * solved).sum(axis=0) - solved**2 / pivots
+    predicted = x - solved / pivots / (1 - leverage), new - precision @ new / pivots
+    targets, found = np.flatnonzero(levels[kept] < 0), []
+    for actual, guess in zip((ours, theirs), predicted, strict=True):
+        guess = _standardized(np.where(np.isnan(actual), np.nan, guess)[targets])
+        found.append(fisher_z(actual[targets], guess).at(np.diag_indices(len(targets))))
+    # Without a relation, a left-one-out correlation varies twice as much as a plain one.
+    found[0] = found[0]._replace(variance=found[0].variance * (2 - np.tanh(found[0].value) ** 2))
+    partners = np.abs(precision - np.diag(precision.diagonal())).argmax(axis=1)
+
+    def subject(at: int) -> tuple[str, tuple[int, ...]]:
+        j, k = owners[[targets[at], partners[targets[at]]]].tolist()
+        return real.schema.variables[j].name, (j, k)
+
+    return compare(
+        "multiple_correlation",
+        subject,
+        *found,
+        margin=_MULTIPLE_MARGIN,
+        shown=np.tanh,
+        relation=True,
+        falls_only=True,
+    )

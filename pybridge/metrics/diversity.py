@@ -1,0 +1,91 @@
+"""A column that has collapsed, lost or gained labels, or been coarsened, and rows that repeat."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.special import gammaln, ndtri
+
+from pybridge.metrics.chance import ALPHA, ALPHA_SERIOUS, MARGIN, most_by_chance
+from pybridge.metrics.disclosure import row_values, tallies
+from pybridge.metrics.profile import Profile
+from pybridge.metrics.score import ALL, Reading, grade
+from pybridge.synth.release import CROWD
+
+_COLLAPSED = 0.25  # of the real share of values off the commonest
+_COARSE_COLUMN, _COARSE_ROWS = 0.5, 0.9  # of the real number of distinct values, and of rows
+
+
+def diversity(real: Profile, other: Profile) -> list[Reading]:
+    """The readings of every variable that both tables have values of, and of whole rows."""
+    counts = {
+        j: tallies(a.round(decimals), b.round(decimals))
+        for j, (a, b) in enumerate(zip(real.ordered, other.ordered, strict=True))
+        if len(a) and len(b)
+        for decimals in [min(real.schema.variables[j].decimals, 9)]
+    }
+    readings = [_distinct("distinct_rows", ALL, (), *tallies(real[row_values], other[row_values]))]
+    for j, (a, b) in counts.items():
+        name = real.schema.variables[j].name
+        readings.append(_off_commonest(name, j, a, b, len(counts)))
+        if real.discrete[j]:
+            readings += _labels(name, j, a, b, len(counts))
+        else:
+            readings.append(_distinct("distinct_values", name, (j,), a, b, len(counts)))
+    return readings
+
+
+def _fewest_by_chance(hits: int, total: int, draws: int, alpha: float) -> int:
+    return draws - most_by_chance(total - hits + 1, hits, draws, alpha)
+
+
+def _off_commonest(name: str, j: int, a: np.ndarray, b: np.ndarray, tests: int) -> Reading:
+    """The share of values other than the synthetic table's commonest. Collapsed, it is near 0."""
+    n, m, top = int(a.sum()), int(b.sum()), b.argmax()
+    ours, theirs = n - int(a[top]), m - int(b[top])
+    asked = ours - int(a[a < CROWD].sum()) if len(a) < n / CROWD else ours  # less the rare labels
+    limit = _COLLAPSED * max(asked, 0) / n
+    if theirs / m < limit:
+        limit = min(limit, _fewest_by_chance(asked, n, m, ALPHA / tests) / m)
+    flag = grade(theirs / m < limit, True)
+    return Reading("observed", "off_commonest", name, theirs / m, "", ours / n, limit, flag, (j,))
+
+
+def _rarefied(counts: np.ndarray, draws: int) -> float:
+    """The distinct values expected among so many people, drawn without replacement (Hurlbert)."""
+    sizes, values = np.unique(counts[counts > 0], return_counts=True)
+    total, rest = counts.sum(), counts.sum() - sizes
+    missed = gammaln(rest + 1) - gammaln(np.maximum(rest - draws + 1, 0))
+    return float(values @ (1 - np.exp(missed - gammaln(total + 1) + gammaln(total - draws + 1))))
+
+
+def _distinct(
+    metric: str, name: str, involves: tuple[int, ...], a: np.ndarray, b: np.ndarray, tests: int = 1
+) -> Reading:
+    """The number of distinct values over the real number, among equally many people."""
+    draws = int(min(a.sum(), b.sum()))
+    ours, theirs = _rarefied(a, draws), _rarefied(b, draws)
+    # Such a count's variance is below that of the people who repeat a value, and below its mean.
+    error = np.sqrt(min(ours + theirs, 2 * draws - ours - theirs + 1)) / ours
+    most = _COARSE_COLUMN if involves else _COARSE_ROWS
+    limit, far = (
+        max(min(1 + float(ndtri(alpha / tests)) * error, share), 0)
+        for alpha, share in ((ALPHA, most), (ALPHA_SERIOUS, most / 2))
+    )
+    flag = grade(theirs / ours < limit, theirs / ours < far)
+    return Reading("observed", metric, name, theirs / ours, "", 1.0, limit, flag, involves)
+
+
+def _labels(name: str, j: int, a: np.ndarray, b: np.ndarray, tests: int) -> Iterator[Reading]:
+    """The real share of the commonest label that is gone, and the share of labels that are new."""
+    n, m = int(a.sum()), int(b.sum())
+    if (lost := int(a[b == 0].max(initial=0))) >= CROWD:
+        # Each of a label's people is in the real table with a chance of n / (n + m).
+        fewest = np.log(ALPHA / tests / len(a)) / np.log(n / (n + m))
+        limit = min(max(float(fewest) / n, MARGIN / 5), 1)
+        flag = grade(lost / n > limit, lost / n > max(1.25 * limit, MARGIN))
+        yield Reading("observed", "lost_label", name, lost / n, "", 0.0, limit, flag, (j,))
+    if new := int(b[a == 0].sum()):
+        alone = int((a == 1).sum())  # by Good and Turing, as many are new in a second sample
+        limit = most_by_chance(alone + 1, n - alone, m, ALPHA / tests) / m
+        flag = grade(new / m > limit, new / m > limit + MARGIN)
+        yield Reading("observed", "new_labels", name, new / m, "", alone / n, limit, flag, (j,))

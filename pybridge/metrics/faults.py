@@ -1,0 +1,111 @@
+"""From flagged scores to kinds of fault: which column is behind each, and which explains which."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from pybridge.metrics.score import Reading
+from pybridge.metrics.titles import RISKS, RULES
+
+CORRELATIONS = ("spearman_score", "pearson_score", "association_score")
+_PAIRS = (*CORRELATIONS, "contingency_score")
+_AVERAGED = ("ks_complement", "tvd_complement", "gap_dependence_score", *_PAIRS)
+_SHARED = 0.6  # of its partner's blame, from which both of a pair are named
+
+# In the order in which findings of equal weight are told.
+KINDS = {
+    "collapse": ("off_commonest",),
+    "effect": ("effect_difference",),
+    "randomization": ("arm_auc", "arm_imbalance"),
+    "arm_difference": ("arm_difference",),
+    "survival": ("survival_share",),
+    "distribution": ("mean_shift", "ks_complement", "tvd_complement"),
+    "levels": ("lost_label", "new_labels"),
+    "spread": ("sd_ratio", "arm_sd_ratio", "change_sd_ratio", "residual_sd_ratio"),
+    "association": (*_PAIRS, "multiple_correlation"),
+    "nonlinear": ("nonlinear_dependence",),
+    "effect_modification": ("effect_modification",),
+    "overall": (),
+    "missing": ("missing_proportion",),
+    "gap_dependence": ("gap_dependence_score", "dropout_score"),
+    "gap_patterns": ("pattern_score", "broken_dropout"),
+    "impossible": RULES,
+    "coarse": ("distinct_values", "distinct_rows"),
+    "detection": ("detection_auc",),
+    "copies": ("copied_unique_rows", "matched_rows"),
+    "disguised_copies": ("linked_rows",),
+    "ids": ("real_ids",),
+    "unnamed_columns": ("unnamed_column",),
+    "rare_labels": ("rare_label",),
+    "extreme_values": ("extreme_value",),
+    "risks": RISKS,
+    "nearness": ("close_rows", "holdout_share"),
+    "unique_values": ("unique_values",),
+}
+_KIND = {metric: kind for kind, metrics in KINDS.items() for metric in metrics}
+_MARGINS = ("collapse", "distribution", "levels")
+# A score is left untold where a fault of one of these kinds, at least as grave, is in its columns.
+_EXPLAINED_BY = {
+    **dict.fromkeys([*KINDS["distribution"], *KINDS["spread"], *CORRELATIONS], ("collapse",)),
+    **dict.fromkeys(["distinct_values", "lost_label"], ("collapse",)),
+    "contingency_score": _MARGINS,
+    "multiple_correlation": ("collapse", "levels"),
+    "nonlinear_dependence": ("collapse", "association"),
+    "arm_difference": ("collapse", "effect", "randomization"),
+}
+_COPIES = ("copies", "disguised_copies")
+
+
+def kind_of(reading: Reading) -> str:
+    """The kind of fault that a score shows. A score from outside this table is a kind itself."""
+    return _KIND.get(reading.metric, reading.metric)
+
+
+class Faults:
+    """The flagged readings of one table."""
+
+    def __init__(self, readings: Sequence[Reading]) -> None:
+        flagged = sorted((r for r in readings if r.flag), key=lambda r: -r.excess)
+        # A column that comes loose also makes the others somewhat harder to predict.
+        lost = {r: 1 - r.value / r.yardstick for r in flagged if r.metric == "multiple_correlation"}
+        least = _SHARED * min(max(lost.values(), default=0), 1)
+        self._flagged = [r for r in flagged if lost.get(r, least) >= least]
+        self._blame: dict[int, float] = defaultdict(float)
+        for reading in readings:
+            if reading.metric in _PAIRS and (excess := reading.excess) > 0:
+                for j in reading.involves:
+                    self._blame[j] += excess**2
+        for reading in (r for r in self._flagged if r.metric == "multiple_correlation"):
+            self._blame[reading.involves[0]] += reading.excess**2
+
+    def culprits(self, reading: Reading) -> list[int]:
+        """The variables at fault. Of a pair, it is the one whose other pairs are further off."""
+        if kind_of(reading) == "association":
+            first, second = sorted(reading.involves, key=self._blame.__getitem__, reverse=True)
+            shared = self._blame[second] >= _SHARED * self._blame[first]
+            return [first, second][: 1 + shared]
+        return list(reading.involves)
+
+    def by_kind(self) -> dict[tuple[str, str], list[Reading]]:
+        """By kind and comparison, the worst first, less those that another one explains."""
+        means = [r for r in self._flagged if r.metric in _AVERAGED and not r.involves]
+        readings = [r for r in self._flagged if r.involves or r.metric not in _AVERAGED]
+        found = {
+            (kind_of(r), j, flag)
+            for r in readings
+            for j in self.culprits(r)[:1]
+            for flag in (r.flag, "minor")
+        }
+        kinds: dict[tuple[str, str], list[Reading]] = {}
+        for r in readings:
+            causes = _EXPLAINED_BY.get(r.metric, ())
+            if not any((kind, j, r.flag) in found for kind in causes for j in r.involves):
+                kinds.setdefault((kind_of(r), r.comparison), []).append(r)
+        serious = {(kind_of(r), r.comparison) for r in readings if r.flag == "serious"}
+        for r in means:
+            explains = {kind_of(r), *(_MARGINS if r.metric in _PAIRS else ())}
+            if not any((kind, r.comparison) in serious for kind in explains):
+                kinds.setdefault(("overall", r.comparison), []).append(r)
+        if any((kind, "observed") in serious for kind in _COPIES):
+            for kind in ("unique_values", "nearness"):
+                kinds.pop((kind, "observed"), None)
+        return kinds

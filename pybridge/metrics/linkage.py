@@ -1,0 +1,162 @@
+"""Disguised copies, found by record linkage with Fellegi and Sunter's weights.
+
+A row's lead is how much better its best real match is than its second best. A new person has
+several about equally good matches. A copy has one that stands out, even if some of its columns were
+moved, rounded or jittered. The reference is each real person's lead among the others.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import bdtrc, gammaincinv
+
+from pybridge.metrics.chance import ALPHA, ALPHA_SERIOUS
+from pybridge.metrics.neighbours import (
+    in_widths,
+    nearest,
+    shares_within,
+    standard_deviations,
+    steps,
+)
+from pybridge.metrics.profile import Profile
+from pybridge.metrics.score import ALL, Reading, grade
+
+_KEPT_ODDS = 9  # that a copy keeps any one column
+_EXACT, _NEAR, _LOOSE = 0.02, 0.5, 2.0  # in SDs: how far apart two numbers agree in part
+_WORK, _FEWEST_ROWS, _REFERENCE_ROWS = 2e9, 3000, 1000  # cells compared; rows searched at least
+_FEWEST_PEOPLE = 20
+_MOST_DIMENSIONS = 8  # more columns than these mostly restate each other
+_TAIL = 0.25  # the share of real leads to which an exponential tail is fitted
+_LEAST_SCALE = 0.5  # of that tail, in log odds; it guards against a tail of tied leads
+_FALSE_DISCOVERIES = 0.2
+_QUANTILES = (np.arange(400) + 0.5) / 400
+
+
+class Links(NamedTuple):
+    """The synthetic rows that one way of matching links to real people."""
+
+    p: float  # the chance that new people would have such leads
+    rows: np.ndarray
+    people: np.ndarray
+    chance: float  # the share of new people whose lead is as long as the least of these
+
+
+def disguised_copies(real: Profile, other: Profile, seed: int) -> Reading:
+    """The share of synthetic rows linked to one real person. It involves the columns changed."""
+    if len(real) < _FEWEST_PEOPLE:
+        reason = f"it needs {_FEWEST_PEOPLE} real people"
+        return Reading("observed", "linked_rows", ALL, np.nan, reason)
+    rng = np.random.default_rng(seed)
+    other = other.at_most(rows_searched(real), rng)
+    own = rng.permutation(len(real))[:_REFERENCE_ROWS]
+    ways: list[Callable[[Profile, np.ndarray | None], tuple[np.ndarray, np.ndarray]]]
+    ways = [partial(_odds_leads, _intervals), partial(_odds_leads, _own_scale), _ratio_leads]
+    some = real.rows(own)
+    tried = [_links(leads(some, own)[0], *leads(other, None)) for leads in ways]
+    p = min(links.p for links in tried) * len(tried)
+    if p >= ALPHA:
+        return Reading("observed", "linked_rows", ALL, 0.0, "", 0.0, 0.0)
+    best = max((x for x in tried if x.p * len(tried) < ALPHA), key=lambda x: len(x.rows))
+    ours, theirs = real.columns[:, best.people], other.columns[:, best.rows]
+    changed = (np.abs(ours - theirs) > 1e-9).sum(axis=1) > (~np.isnan(ours - theirs)).sum(1) / 2
+    score = ("observed", "linked_rows", ALL, len(best.rows) / len(other), "", best.chance)
+    flag = grade(True, p < ALPHA_SERIOUS)
+    return Reading(*score, best.chance, flag, tuple(np.flatnonzero(changed).tolist()))
+
+
+def rows_searched(real: Profile) -> int:
+    """The most synthetic rows that are searched."""
+    return max(int(_WORK / real.columns.size), _FEWEST_ROWS)
+
+
+def _free(real: Profile) -> np.ndarray:
+    """The variables that do not follow from others."""
+    return np.array([v.relation is None for v in real.schema.variables])
+
+
+def _intervals(table: Profile) -> np.ndarray:
+    """For exact agreement. Later dates count from the first, as a shift per person keeps that."""
+    cells = in_widths(table, _EXACT)
+    dates = [j for j, v in enumerate(table.schema.variables) if v.kind == "date"]
+    if dates:
+        first = max(dates, key=lambda j: table.real.seen[j].sum())
+        dates.remove(first)
+        cells[dates] = (table.columns[dates] - table.columns[first]).clip(-1e5, 1e5) + 1e5
+    return cells
+
+
+def _own_scale(table: Profile) -> np.ndarray:
+    """Numbers on their own table's mean and SD, which undoes a shift or a change of unit."""
+    centres = np.array([cells.mean() if len(cells) else 0 for cells in table.ordered])
+    scaled = (table.columns - centres[:, None]) / (_NEAR * table[standard_deviations][:, None])
+    return np.where(table.discrete[:, None], table.columns, scaled)
+
+
+def _odds_leads(
+    view: Callable[[Profile], np.ndarray], table: Profile, own: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's lead in log odds, and its best match. A rare agreement counts most."""
+    free = table.real[_free]
+    cells, known = (steps(t[view][free]) for t in (table, table.real))
+    if own is not None:  # on the whole table's scale
+        cells = known[:, own]
+    shares = shares_within(cells, known, 0.5, own is not None)
+    weights = table.seen[free] * np.log1p(_KEPT_ODDS / shares)
+    places, distances = nearest(cells, known, 2, own, weights)
+    return distances[:, 1] - distances[:, 0], places[:, 0]
+
+
+def _rounding(real: Profile) -> np.ndarray:
+    """Per variable, in SDs, the mean error of rounding to the usual step between its values."""
+    gaps = [np.diff(np.unique(cells)) for cells in real.ordered]
+    return np.array([np.median(x) if len(x) else 0 for x in gaps]) / real[standard_deviations] / 4
+
+
+def _ratio_leads(table: Profile, own: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+    """For noise in every number: the log ratio of the two least distances, times the dimensions.
+
+    For a new person that is about exponential, however dense their neighbourhood is.
+    """
+    real = table.real
+    free, numbers = real[_free], real[_free] & ~real.discrete
+    cells, known = (steps(in_widths(t, _LOOSE)[free]) for t in (table, real))
+    places, distances = nearest(cells, known, 2, own, table.seen[free])
+    floor = (real[_rounding] * numbers / _LOOSE) @ table.seen + 1e-6
+    ratios = (distances[:, 1] + floor) / (distances[:, 0] + floor)
+    return table.seen[numbers].sum(axis=0).clip(max=_MOST_DIMENSIONS) * np.log(ratios), places[:, 0]
+
+
+def _links(reference: np.ndarray, leads: np.ndarray, people: np.ndarray) -> Links:
+    reference = np.sort(reference)
+    order = np.argsort(-leads)
+    # The links are those of Benjamini and Hochberg, at the tail's median.
+    expected = _tail(reference, leads[order], np.array([0.5]))[:, 0]
+    sure = expected * len(leads) <= _FALSE_DISCOVERIES * np.arange(1, len(leads) + 1)
+    if not sure.any():
+        return Links(1.0, order[:0], order[:0], 0.0)
+    rows = order[: np.flatnonzero(sure)[-1] + 1]
+    # Are the 1, 2, 4, ... longest leads too long? Each is a binomial test, averaged over the tail.
+    counts = 2 ** np.arange(len(rows).bit_length())
+    chances = _tail(reference, leads[order[counts - 1]])
+    p = bdtrc(counts[:, None] - 1, len(leads), chances).mean(axis=1).min()
+    return Links(p * len(leads).bit_length(), rows, people[rows], float(expected[len(rows) - 1]))
+
+
+def _tail(reference: np.ndarray, leads: np.ndarray, at: np.ndarray = _QUANTILES) -> np.ndarray:
+    """(leads, quantiles): the share of new people with such a lead, and how unsure that is.
+
+    It is the larger of the real people's share and that of an exponential tail fitted to them.
+    Nearest people are often each other's nearest, so two count as one.
+    """
+    n = len(reference)
+    top = max(round(_TAIL * n), 5)
+    start = reference[-top - 1]
+    scale = max(reference[-top:].mean() - start, _LEAST_SCALE)
+    spread = gammaincinv(top / 2, 1 - at) / (top / 2)
+    fitted = top / n * np.exp(-np.maximum(leads - start, 0)[:, None] * spread / scale)
+    beyond = n - reference.searchsorted(leads - 1e-4)
+    sizes, which = np.unique(beyond, return_inverse=True)
+    seen = 2 * gammaincinv(np.maximum(sizes[:, None], 1e-9) / 2, at)[which] / n
+    return np.maximum(fitted, seen).clip(max=1)

@@ -1,0 +1,84 @@
+"""One real person's rare label or extreme value, repeated in the synthetic table."""
+
+from collections.abc import Collection, Iterator
+
+import numpy as np
+
+from pybridge.metrics.chance import ALPHA
+from pybridge.metrics.profile import Profile
+from pybridge.metrics.rare import level_counts
+from pybridge.metrics.score import Reading, grade
+from pybridge.synth.release import CROWD
+from pybridge.trial.labels import means_yes
+from pybridge.trial.spec import Label
+
+_COMMON = 10  # people; a column with a rarer label than that has a tail of rare ones
+_FAR, _APART = 4.0, 1.5  # in SDs of the others: from their mean, and from the nearest of them
+_SAME = 0.01  # of that distance: a value so near is the same value
+_TAIL = 10  # values, to which an exponential tail is fitted
+
+
+def rare_labels(real: Profile, other: Profile, public: Collection[str]) -> list[Reading]:
+    """Per category, how many labels of one real person alone recur.
+
+    Where a column has other rare labels, real or new, a second sample would repeat some as well,
+    and `unique_values` judges how many. The `public` columns have their labels in the spec.
+    """
+    readings = []
+    for j, variable in enumerate(real.schema.variables):
+        a, b = real[level_counts][j], other[level_counts][j]
+        if not variable.discrete or variable.column in public:
+            continue
+        scale = variable.numbered or any(map(means_yes, variable.levels))
+        if scale and variable.kind != "categorical":  # all know its steps, or its yes and no
+            continue
+        lone = [variable.levels[k] for k in np.flatnonzero((a == 1) & (b > 0))]
+        if found := sum(_people_with(real, variable.column, label) == 1 for label in lone):
+            tail = ((a > 1) & (a < _COMMON)).any() or b[a == 0].any()
+            score = ("observed", "rare_label", variable.name, float(found), "")
+            readings.append(Reading(*score, flag=grade(not tail, False), involves=(j,)))
+    return readings
+
+
+def _people_with(real: Profile, column: str, label: Label) -> int:
+    """At any visit."""
+    having = np.zeros(len(real), dtype=bool)
+    for j in real.schema.of_column(column):
+        if label in (levels := real.schema.variables[j].levels):
+            having |= real.columns[j] == levels.index(label)
+    return int(having.sum())
+
+
+def extreme_values(real: Profile, other: Profile) -> list[Reading]:
+    """Per number, how many values that lie far from all other real ones recur."""
+    readings = []
+    for j in np.flatnonzero(~real.discrete).tolist():
+        variable, ours, theirs = real.schema.variables[j], real.ordered[j], other.ordered[j]
+        if len(ours) < _TAIL + CROWD or not len(theirs):
+            continue
+        unit = 10.0**-variable.decimals
+        recurs = [*_recurring(ours, theirs, unit), *_recurring(-ours[::-1], -theirs, unit)]
+        if found := sum(recurs):
+            score = ("observed", "extreme_value", variable.name, float(found), "", 0.0, 0.0)
+            readings.append(Reading(*score, "minor", (j,)))
+    return readings
+
+
+def _recurring(ours: np.ndarray, theirs: np.ndarray, unit: float) -> Iterator[bool]:
+    """For each of the largest real values that stands apart, whether it recurs beyond chance."""
+    for count in range(1, CROWD):
+        rest, value = ours[:-count], ours[-count]
+        gap, spread = value - rest[-1], max(rest.std(), unit)
+        if gap < _APART * spread or value - rest.mean() < _FAR * spread:
+            continue
+        scale = max(rest[-_TAIL:].mean() - rest[-_TAIL - 1], unit)
+        for value in ours[-count:]:
+            off, beyond = np.abs(theirs - value).min(), value - rest[-_TAIL - 1]
+            # An exponential tail whose scale is estimated predicts by Lomax's distribution.
+            density = _TAIL / scale * (1 + beyond / scale / _TAIL) ** -(_TAIL + 1)
+            step = (
+                max(unit, 1.0) if value == round(value) else unit
+            )  # people round to whole numbers
+            chance = density * max(2 * off, step) * len(theirs) / len(ours)
+            yield off <= _SAME * gap and chance < (ALPHA if off > unit / 2 else 5 * ALPHA)
+        return

@@ -1,0 +1,120 @@
+"""The uses of a synthetic table that the evidence supports, and what was and was not tested."""
+
+from collections.abc import Mapping
+from typing import Literal
+
+import msgspec
+
+from pybridge.base.words import counted, some
+from pybridge.metrics.assessment import Assessment
+from pybridge.metrics.score import Flag
+from pybridge.metrics.titles import subject
+
+Support = Literal["yes", "with care", "no", "not tested"]
+_SUPPORT: dict[str, Support] = {"": "yes", "minor": "with care", "serious": "no"}
+_MARGINS = {"collapse", "distribution", "levels", "spread", "survival", "overall"}
+_GAPS = {"missing", "gap_dependence", "gap_patterns"}
+_SAID = {
+    "collapse": "collapsed columns",
+    "effect": "the analyses",
+    "arm_difference": "differences between arms",
+    "distribution": "distributions",
+    "levels": "labels",
+    "association": "associations",
+    "nonlinear": "curved relations",
+    "overall": "many columns together",
+    "impossible": "impossible values",
+    "coarse": "repeated values",
+    "detection": "the classifier",
+    **dict.fromkeys(_GAPS, "missing values"),
+}
+
+
+class Use(msgspec.Struct, frozen=True):
+    """One thing that a recipient may want to do with the table."""
+
+    use: str
+    supported: Support
+    why: str
+
+
+def uses(
+    found: Assessment, state: str, flags: Mapping[str, Flag], disclosure: Flag
+) -> tuple[Use, ...]:
+    """`flags` has the worst flag of each kind of finding about fidelity."""
+
+    def resting_on(use: str, kinds: set[str], why: str) -> Use:
+        faults = {kind: flag for kind, flag in flags.items() if kind in kinds}
+        said = dict.fromkeys(_SAID.get(kind, kind.replace("_", " ")) for kind in faults)
+        support = _SUPPORT[max(faults.values(), default="")]
+        return Use(use, support, f"See the findings on {some(said, 3)}." if faults else why)
+
+    shared = (
+        "See the findings on disclosure." if disclosure else "No test found a participant in it."
+    )
+    listed = [
+        Use("Sharing it in place of the real file", _SUPPORT[disclosure], shared),
+        resting_on(
+            "Writing and testing analysis code, and teaching",
+            {"collapse", "impossible", "levels"},
+            "Its columns hold the kinds of value that the real ones do.",
+        ),
+        resting_on("Describing the participants", _MARGINS, "Distributions and spreads agree."),
+        _reproducing(state, flags),
+        resting_on(
+            "Exploring other questions, or planning a trial",
+            set(flags) - _GAPS,
+            "Relations agree to within chance. Confirm any result on the real data.",
+        ),
+    ]
+    if found.of("missing_proportion"):
+        why = "How much is missing, and what that goes with, agree."
+        listed.append(resting_on("Trying methods for missing data", _GAPS, why))
+    never = "A synthetic table adds no evidence to the real trial's."
+    return (*listed, Use("Drawing new clinical conclusions", "no", never))
+
+
+def _reproducing(state: str, flags: Mapping[str, Flag]) -> Use:
+    use = "Reproducing the trial's results"
+    if state == "same_answers":
+        return Use(use, "with care" if flags else "yes", "For the analyses on this page.")
+    if state == "no_effect_checked":
+        return Use(use, "not tested", "No effect on an outcome was checked.")
+    if state == "same_population":
+        return Use(use, "no", "Its results vary as another trial's would.")
+    return Use(use, "no", "It differs from the real trial.")
+
+
+def tested(found: Assessment) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """What the verdict on disclosure rests on, and what it leaves open."""
+    ids, columns = found.seen_as_given
+    (linked,) = found.of("linked_rows")
+    baseline = "held-out people" if found.distances.held_out else "a leave-one-out baseline"
+    checks = {
+        "exact copies": True,
+        "copies disguised by moved dates, noise or rounding": not linked.reason,
+        "real ids": ids,
+        "columns that the spec does not name": columns,
+        "one person's rare label or extreme value": True,
+        "singling out, linkability, attribute inference and membership inference"
+        + f", against {baseline}" * bool(found.risks): bool(found.risks),
+    }
+    left = [check for check, done in checks.items() if not done]
+    if not found.distances.held_out:
+        left.append("attacks on real people whom the generator never saw (no holdout was given)")
+    left += [
+        "an attacker who has the generator, several of its tables, or outside records",
+        "any formal guarantee, such as differential privacy",
+    ]
+    return tuple(check for check, done in checks.items() if done), tuple(left)
+
+
+def chance_labels(found: Assessment) -> str:
+    """A sentence on the labels of one person that recur where a second sample's would too."""
+    columns = [subject(found.real, r) for r in found.of("rare_label") if not r.flag]
+    if not columns:
+        return ""
+    return (
+        f" A label that only one real person has recurs in {counted(len(columns), 'column')} with "
+        f"several rare labels, as it could by chance: {some(columns, 4)}."
+    )

@@ -1,0 +1,96 @@
+"""Wald tests of one statistic in two tables, for the scores whose standard error has a formula."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import stdtrit
+
+from pybridge.metrics.chance import ALPHA, ALPHA_SERIOUS, lost_whole
+from pybridge.metrics.score import Reading, grade
+
+
+class Statistic(NamedTuple):
+    """Per subject, an estimate on a scale on which it is about normal. NaN where there is none."""
+
+    value: np.ndarray
+    variance: np.ndarray
+    people: np.ndarray
+    df: np.ndarray  # of the variance, which is itself an estimate
+
+    def at(self, subjects: np.ndarray | tuple[np.ndarray, ...]) -> "Statistic":
+        """Of the subjects that an index or a mask picks."""
+        return Statistic(*(part[subjects] for part in self))
+
+
+def average(influence: np.ndarray, value: np.ndarray) -> Statistic:
+    """A statistic from its influence function: (subjects, people), centred, NaN for no value.
+
+    The degrees of freedom are Satterthwaite's, so a few people who decide it make them few.
+    """
+    people, squares = (~np.isnan(influence)).sum(axis=1), np.nan_to_num(influence) ** 2
+    with np.errstate(invalid="ignore", divide="ignore"):
+        total = squares.sum(axis=1)
+        kurtosis = people * (squares**2).sum(axis=1) / total**2
+        df = np.fmin(2 * people / np.fmax(kurtosis - 1, 0), people - 1)
+        return Statistic(value, total / people / (people - 1), people, df)
+
+
+def difference_error(ours: Statistic, theirs: Statistic) -> tuple[np.ndarray, np.ndarray]:
+    """The standard error of the difference, and its degrees of freedom.
+
+    It is the larger of Welch's and the pooled one. A small table can lack the tail that a large
+    one shows, or be decided by one person in it, and each error is too small in one of these cases.
+    """
+    (_, a, n, a_df), (_, b, m, b_df) = ours, theirs
+    with np.errstate(invalid="ignore", divide="ignore"):
+        variance = np.maximum(a + b, a * n / m + b * m / n)
+        return np.sqrt(variance), np.fmax((a + b) ** 2 / (a**2 / a_df + b**2 / b_df), 1)
+
+
+def compare(
+    metric: str,
+    subjects: Callable[[int], tuple[str, tuple[int, ...]]],
+    *both: Statistic,
+    margin: float,
+    shown: Callable[[np.ndarray], np.ndarray] = np.asarray,
+    groups: Sequence[int] | np.ndarray | None = None,
+    relation: bool = False,
+    falls_only: bool = False,
+) -> list[Reading]:
+    """A reading for each subject that both tables have, or for the worst of each group.
+
+    `both` is the real statistic and the other. `subjects` gives an index's name and variables.
+    `shown` turns an estimate into the score, on whose scale the margin lies. A `relation` is 0
+    where there is none, and can be lost whole.
+    """
+    ours, theirs = both
+    error, df = difference_error(ours, theirs)
+    kept = np.flatnonzero(np.isfinite(theirs.value - ours.value + error))
+    if not len(kept):
+        return []
+    tests, real, made = len(kept), ours.value[kept], theirs.value[kept]
+    if groups is not None:
+        apart = (real - made if falls_only else np.abs(made - real)) / np.fmax(error[kept], 1e-12)
+        order = np.lexsort((-apart, np.abs(shown(made) - shown(real)) <= margin))
+        worst = order[np.unique(np.asarray(groups)[kept][order], return_index=True)[1]]
+        kept, real, made = kept[worst], real[worst], made[worst]
+    value, yardstick = shown(made), shown(real)
+    side = -1 if falls_only else np.where(made < real, -1, 1)
+
+    def room(alpha: float, least: float) -> np.ndarray:
+        reach = -stdtrit(df[kept], alpha / tests / 2) * error[kept]
+        return np.maximum(np.abs(shown(real + side * reach) - yardstick), least)
+
+    off, allowed = side * (value - yardstick), room(ALPHA, margin)
+    large = off > room(ALPHA_SERIOUS, 2 * margin)
+    if relation:
+        large |= lost_whole(yardstick, value, 2 * margin)
+    rows = np.c_[value, yardstick, yardstick + side * allowed].tolist()
+    flags = map(grade, off > allowed, large)
+    return [
+        Reading("observed", metric, name, found, "", expected, limit, flag, involves)
+        for (name, involves), (found, expected, limit), flag in zip(
+            map(subjects, kept.tolist()), rows, flags, strict=True
+        )
+    ]

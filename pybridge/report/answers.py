@@ -1,0 +1,168 @@
+"""The same analyses on both tables, as forest plots and tables."""
+
+import math
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from pybridge.base.words import number, p_value, some
+from pybridge.metrics.answers import AnswerPair, Result
+from pybridge.metrics.measurements import measurements
+from pybridge.metrics.verdict import State
+from pybridge.metrics.wording import Words, decimals, interval_text
+from pybridge.report.forest import forest, marks
+from pybridge.report.page import Block, Callout, Folded, Picture, Table
+from pybridge.report.shapes import SIDES
+from pybridge.report.style import legend, panels, shorten
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+Pairs = Sequence[AnswerPair]
+_MOST_PANELS, _MOST_ROWS, _LONGEST = 4, 24, 56
+_READING = (
+    "Estimates with 95% intervals, standard errors (SE, of the logarithm for a ratio) and residual "
+    "SDs. “SEs apart” is the synthetic estimate less the real one, in real standard errors: a "
+    "second trial of the same size is typically 1.4 apart. The conclusion is the same if both, or "
+    "neither, are significant at 5% in one direction."
+)
+
+
+def answer_blocks(words: Words, state: State) -> list[Block]:
+    """The outcome's effect, and then subgroups, formulas and visits."""
+    groups = _grouped(words.assessment.answers, lambda pair: pair.group)
+    blocks: list[Block] = []
+    if main := groups.get("main"):
+        blocks += _picture("effects", "The treatment effect in each table.", words, main)
+        blocks += [_table(words, main, _READING), *_adjustments(words, main)]
+    else:
+        blocks.append(
+            "No effect on an outcome was checked. Name one in the spec, or with --outcome."
+        )
+    if pairs := groups.get("subgroup"):
+        blocks += _picture("subgroups", "The effect within subgroups.", words, _adjusted(pairs))
+        blocks.append(Folded("Subgroups, in numbers", [_table(words, pairs)]))
+    for text, pairs in _grouped(groups.get("formula", ()), lambda pair: pair.analysis).items():
+        blocks.append(_table(words, pairs, f"The regression {text}"))
+    if pairs := groups.get("visit"):
+        caption = "The difference from control at each visit, among the people seen then."
+        blocks += _picture("visits", caption, words, _adjusted(pairs))
+        blocks.append(Folded("Visits, in numbers", [_table(words, pairs)]))
+    return [*blocks, _how_to_analyse(words, state)]
+
+
+def _grouped(pairs: Iterable[AnswerPair], key: Callable[[AnswerPair], Hashable]) -> dict:
+    groups: dict[Hashable, list[AnswerPair]] = {}
+    for pair in pairs:
+        groups.setdefault(key(pair), []).append(pair)
+    return groups
+
+
+def _adjusted(pairs: Pairs) -> Pairs:
+    """The adjusted analyses, or the unadjusted ones where the real table lacks some of those."""
+    adjusted = [pair for pair in pairs if pair.adjusted_for]
+    if adjusted and not any(pair.real.reason for pair in adjusted):
+        return adjusted
+    return [pair for pair in pairs if not pair.adjusted_for]
+
+
+def _adjustments(words: Words, pairs: Pairs) -> list[str]:
+    labels = dict(zip(words.real.schema.names, words.labels, strict=True))
+    sets = dict.fromkeys(pair.adjusted_for for pair in pairs if pair.adjusted_for)
+    said = [f"“Adjusted” is for {some((labels[name] for name in one), 20, '; ')}." for one in sets]
+    return [" ".join(["Each analysis is of the people who have its values.", *said])]
+
+
+def _outcome(words: Words, pair: AnswerPair) -> str:
+    return words.spoken(pair.outcome) + ", before gaps" * (pair.comparison == "complete")
+
+
+def _picture(name: str, caption: str, words: Words, pairs: Pairs) -> list[Picture]:
+    schema = words.real.schema
+    series = {schema.names[j]: m.name for m in measurements(schema) for j in m.visits}
+
+    def panel(pair: AnswerPair) -> tuple[str, str]:
+        if pair.group == "visit" and pair.comparison == "observed":
+            return series.get(pair.outcome) or _outcome(words, pair), pair.measure
+        return _outcome(words, pair), pair.measure
+
+    def row(pair: AnswerPair) -> str:
+        visit = words.visit(pair.outcome) if pair.group == "visit" else ""
+        return ", ".join(filter(None, [visit, words.contrast(pair), pair.analysis]))
+
+    groups = _grouped((pair for pair in pairs if not pair.real.reason), panel)
+    drawn = {
+        key: [(row(pair), pair) for pair in part[-_MOST_ROWS:]]
+        for key, part in list(groups.items())[:_MOST_PANELS]
+    }
+    caption += " Lines are 95% intervals, and the grey line marks no effect."
+    if sum(map(len, drawn.values())) < sum(map(len, groups.values())):
+        caption += " The table has more."
+    return [Picture(name, caption, partial(_forests, drawn))] if drawn else []
+
+
+def _forests(groups: dict[tuple[str, str], list[tuple[str, AnswerPair]]]) -> "Figure":
+    heights = [0.3 * len(rows) for rows in groups.values()]
+    height = sum(heights) / len(groups) + 0.75
+    figure, grid = panels(len(groups), 1, height, height_ratios=heights)
+    for axes, ((outcome, measure), rows) in zip(grid, groups.items(), strict=True):
+        sides = zip(*((pair.real, pair.synthetic) for _, pair in rows), strict=True)
+        intervals = [np.array([(r.estimate, r.lower, r.upper) for r in side]) for side in sides]
+        if ratio := measure.endswith("ratio"):
+            intervals = [side.clip(1e-6, 1e6) for side in intervals]
+        labels = [label for label, _ in rows]
+        forest(axes, labels, dict(zip(SIDES, intervals, strict=True)), ratio=ratio, most=_LONGEST)
+        axes.set_title(shorten(outcome, 70))
+        axes.set_xlabel(f"{measure.capitalize()} against control")
+    legend(figure, [(side, marks(k)) for k, side in enumerate(SIDES)])
+    return figure
+
+
+def _cells(result: Result, residuals: bool) -> list[str]:
+    if result.reason:
+        return ["not estimable", "", "", *[""] * residuals]
+    digits = max(decimals(result), min(1 - math.floor(math.log10(result.standard_error)), 8))
+    p = p_value(result.p).removeprefix("= ")
+    spread = [number(result.residual_sd, digits)] * residuals
+    return [interval_text(result), number(result.standard_error, digits), p, *spread]
+
+
+def _table(words: Words, pairs: Pairs, caption: str = "") -> Table:
+    residuals = any(not math.isnan(pair.real.residual_sd) for pair in pairs)
+    parts = ["Estimate", "SE", "p", *["Residual SD"] * residuals]
+    rows: list[list[str]] = []
+    marked, indented = set(), set()
+    blocks = _grouped(pairs, lambda pair: f"{_outcome(words, pair)}: {pair.measure}")
+    for heading, block in blocks.items():
+        rows.append([heading, *[""] * (2 * len(parts) + 2)])
+        for pair in block:
+            marked |= {len(rows)} if pair.flag else set()
+            indented.add(len(rows))
+            label = [words.contrast(pair), pair.analysis * (pair.group != "formula")]
+            same = {None: "", True: "same", False: "differs"}[pair.same_conclusion]
+            both = _cells(pair.real, residuals) + _cells(pair.synthetic, residuals)
+            rows.append([", ".join(filter(None, label)), *both, number(pair.difference, 2), same])
+    headings = [(side, part) for side in SIDES for part in parts]
+    columns = [("", "Analysis"), *headings, ("", "SEs apart"), ("", "Conclusion")]
+    frame = pd.DataFrame(rows, columns=pd.MultiIndex.from_tuples(columns))
+    return Table(frame, caption, marked=marked, indented=indented)
+
+
+def _how_to_analyse(words: Words, state: State) -> Callout:
+    sizes = len(words.assessment.synthetic) / len(words.real)
+    plain = (
+        "its estimates carry the real trial's sampling error and its own, so ordinary intervals "
+        f"are too narrow. Multiply each standard error by {math.sqrt(1 + sizes):.2f}, which is "
+        "√(1 + synthetic people / real people), before forming an interval or a p-value."
+    )
+    text = f"If it is a plain draw from a model of the trial, {plain}"
+    if state == "same_answers":
+        own = "as they are" if abs(sizes - 1) < 0.01 else f"multiplied by {math.sqrt(sizes):.2f}"
+        text = (
+            f"For the analyses above, take its standard errors {own}. For any other, treat it as a "
+            f"plain draw from a model of the trial: {plain}"
+        )
+    return Callout("How to analyse this table", "plain", text)

@@ -13,7 +13,7 @@ _LIMITS = {
     "arms": 50,
     "levels": 1_000,
 }
-_CELL_BYTES = 32  # of memory at the peak of reading, beside the length of any text
+_CELL_BYTES = 64  # of memory at the peak of reading, beside the length of any text
 _SMALLER = "Save the part that you need as its own file."
 
 

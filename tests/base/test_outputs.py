@@ -103,6 +103,6 @@ def test_rows_lost_while_the_disk_was_briefly_full_are_noticed(tmp_path, monkeyp
         os.truncate(path, 1600)
 
     monkeypatch.setattr(pyreadstat, "write_xport", cut_short)
-    with pytest.raises(InputError, match="does not hold every row"):
+    with pytest.raises(InputError, match="does not give every row back"):
         write_table(pd.DataFrame({"x": np.arange(500.0)}), tmp_path / "out.xpt")
     assert not list(tmp_path.iterdir())

@@ -72,9 +72,17 @@ def test_a_missing_code_is_found_in_single_precision(tmp_path):
 
 def test_binary_strings_are_text_and_unnamed_columns_stop_nothing(tmp_path):
     columns = {"x": [b"M", "é".encode()], "hash": [b"\xff", b"\xfe"], "tags": [["a"], []]}
+    columns["far"] = pa.array([4_000_000, 1], pa.date32())
     pq.write_table(pa.table({"arm": [0, 1], **columns}), tmp_path / "t.parquet")
     assert list(read_trial(tmp_path / "t.parquet", SPEC).to_frame().x) == ["M", "é"]
-    assert set(init(tmp_path / "t.parquet", "arm").left_out) >= {"hash", "tags"}
+    assert set(init(tmp_path / "t.parquet", "arm").left_out) >= {"hash", "tags", "far"}
+
+
+def test_a_far_date_as_spark_saves_it(tmp_path):
+    table = pa.table({"x": np.array(["9999-12-31"], "M8[ms]")})
+    old = {"use_deprecated_int96_timestamps": True, "store_schema": False}
+    pq.write_table(table, tmp_path / "t.parquet", **old)
+    assert read_table(tmp_path / "t.parquet").x[0].year == 9999
 
 
 def workbook(path, rows, change=(b"", b"")):

@@ -32,12 +32,38 @@ _YEAR = np.timedelta64(31_557_600, "s")
 _NEIGHBOURS = 10  # over which the density of numbers is measured
 
 
+class _Ages:
+    """The columns whose numbers could be ages, in years or in months."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.first = first_rows(plan)
+        numbers = (c.to_numpy()[self.first] for c in plan.clean.values() if c.dtype == float)
+        self.columns = [x for x in numbers if np.fmin.reduce(x) >= 0 and np.fmax.reduce(x) <= 250]
+        self.spreads = np.array([np.nanstd(x) for x in self.columns])
+
+    def follow_from(self, cells: np.ndarray, least: float) -> bool:
+        """Whether one falls by about 1 with each year, or month, that these days rise."""
+        days = cells[self.first]
+        if np.isnan(days).all():
+            return False
+        for unit in (365.25, 30.44):
+            spread = np.nanstd(days) / unit
+            for k in np.flatnonzero((self.spreads > spread / 2) & (self.spreads < spread * 2)):
+                rows = ~np.isnan(days + self.columns[k])
+                x, age = days[rows] / unit, self.columns[k][rows]
+                if len(x) >= 10 and np.ptp(x) and np.ptp(age):
+                    r = np.corrcoef(x, age)[0, 1]
+                    if r < -least and 0.7 < -r * x.std() / age.std() < 1.3:
+                        return True
+        return False
+
+
 def drop_identifiers(plan: Plan, keep: Sequence[str]) -> None:
     """Leave out each column that identifies people, or may."""
     person, sites = people(plan, plan.ids), plan.called(SITE)
     named = {*identifiers(plan), *plan.called(_PERSONAL)}
     named |= {name for name in plan.called(_PLACE) if _fine_numbers(plan.clean[name])}
-    reasons, series = {}, wide_timing(plan)
+    reasons, series, ages = {}, wide_timing(plan), _Ages(plan)
     for name, cells in plan.clean.items():
         if name in keep or cells.nunique() < 2:
             continue
@@ -50,9 +76,12 @@ def drop_identifiers(plan: Plan, keep: Sequence[str]) -> None:
         elif isinstance(cells.dtype, pd.CategoricalDtype):
             reasons[name] = _of_labels(own, person.max() + 1, name in sites)
         elif cells.dtype.kind == "M" and fixed:
-            reasons[name] = _of_dates(plan, name, own)
+            reasons[name] = _of_dates(plan, name, own, ages)
         elif cells.dtype == float and is_whole(own):
-            reasons[name] = _of_numbers(plan, name, own.to_numpy(), name in sites, name in series)
+            x = own.to_numpy()
+            reasons[name] = _of_numbers(x, name in sites, name in series)
+            if not reasons[name] and fixed and _counts_days(plan, name, x, ages):
+                reasons[name] = "perhaps a date of birth, as a number"
     for name in (name for name in reasons if reasons[name]):
         plan.leave_out(name, reasons[name])
 
@@ -81,7 +110,7 @@ def _of_labels(cells: pd.Series, everybody: int, site: bool) -> str:
     return ""
 
 
-def _of_dates(plan: Plan, name: str, own: pd.Series) -> str:
+def _of_dates(plan: Plan, name: str, own: pd.Series, ages: _Ages) -> str:
     low, middle, high = _quantiles(own)
     others = (cells.dropna() for cells in plan.clean.values() if cells.dtype.kind == "M")
     # The trial's own dates are the latest, but for those of its follow-up.
@@ -95,7 +124,7 @@ def _of_dates(plan: Plan, name: str, own: pd.Series) -> str:
         high - low > _TRIAL_YEARS * _YEAR
         or middle < _OLDEST
         or start - middle > 3 * _YEAR
-        or _gives_an_age(plan, days, 0.7)
+        or ages.follow_from(days, 0.7)
         or _named_like_birth(plan, name)
     ):
         return "perhaps a date of birth, or another date from long before the trial"
@@ -111,21 +140,7 @@ def _named_like_birth(plan: Plan, name: str) -> bool:
     return bool(re.search(_BIRTH, f"{name} {plan.labels.get(name) or ''}".casefold()))
 
 
-def _gives_an_age(plan: Plan, days: np.ndarray, least: float) -> bool:
-    """Whether another column falls by about 1 with each year, or month, that these days rise."""
-    first = first_rows(plan)
-    for cells in (cells for cells in plan.clean.values() if cells.dtype == float):
-        rows = first & ~np.isnan(days) & cells.notna().to_numpy()
-        x, age = days[rows], cells.to_numpy()[rows]
-        if len(x) >= 10 and np.ptp(x) and np.ptp(age):
-            r = np.corrcoef(x, age)[0, 1]
-            step = -r * x.std() / age.std()
-            if r < -least and any(0.7 < step / unit < 1.3 for unit in (365.25, 30.44)):
-                return True
-    return False
-
-
-def _of_numbers(plan: Plan, name: str, x: np.ndarray, site: bool, visit: bool) -> str:
+def _of_numbers(x: np.ndarray, site: bool, visit: bool) -> str:
     distinct = np.unique(x)
     if len(x) < 8 or x.min() < 0 or len(distinct) <= min(FEW_LABELS, len(x) / 2):
         return ""
@@ -139,11 +154,9 @@ def _of_numbers(plan: Plan, name: str, x: np.ndarray, site: bool, visit: bool) -
         return ""
     if unique and _expected_ties(np.sort(x)) > 7 + 4 * (len(x) - len(distinct)):
         return record  # by chance in under 1 of 1,000 measurements
-    if width >= 4 and (_gives_an_age(plan, plan.clean[name].to_numpy(), 0.9) or _short_dates(x)):
-        return "perhaps a date of birth, as a number"
     if width >= 5 and (unique or even):
         measured = (width < 8 or not even) and (visit or _bell_shaped(x) > 2)
-        return "" if measured and not _named_like_birth(plan, name) else record
+        return "" if measured else record
     if width < 3 or visit or np.ptp(digits) or len(distinct) < len(x):
         return ""
     # Short numbers differ by chance in a small trial, so they must also be sorted, or flat.
@@ -176,8 +189,13 @@ def _bell_shaped(x: np.ndarray) -> float:
     return float(best)
 
 
-def _short_dates(x: np.ndarray) -> bool:
-    """Whether they are all dates such as 720724, with which many national numbers also begin."""
-    texts = pd.Series(x[:200].astype(np.int64)).astype(TEXT).str.zfill(6)
+def _counts_days(plan: Plan, name: str, x: np.ndarray, ages: _Ages) -> bool:
+    """Whether they are birth dates as a count of days, or as six digits such as 720724."""
+    if len(np.unique(x)) <= min(FEW_LABELS, len(x) / 2) or np.ptp(x) < 365:
+        return False
+    if np.median(x) >= 10_000 and _named_like_birth(plan, name):
+        return True
+    texts = pd.Series(x[:200].clip(0, 1e6).astype(np.int64)).astype(TEXT).str.zfill(6)
     forms = ("%y%m%d", "%d%m%y", "%m%d%y") if x.min() >= 10_101 and x.max() < 10**6 else ()
-    return any(np.mean(~np.isnat(parse(texts, form))) >= _NEARLY_ALL for form in forms)
+    dated = any(np.mean(~np.isnat(parse(texts, form))) >= _NEARLY_ALL for form in forms)
+    return dated or ages.follow_from(plan.clean[name].to_numpy(), 0.9)

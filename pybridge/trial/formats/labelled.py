@@ -83,7 +83,7 @@ def write(table: pd.DataFrame, path: Path, name: str) -> None:
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError) as error:
         raise InputError(f"Cannot write {suffix}: {error}. Write .csv or .parquet.") from None
     if _rows(path, stored.columns[-1]) != len(table):
-        raise OSError("the file does not hold every row; the disk may be full")
+        raise OSError("the file does not give every row back, so the disk may be full")
 
 
 def _rows(path: Path, column: str) -> int | None:

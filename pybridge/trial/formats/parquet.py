@@ -1,14 +1,19 @@
 """Parquet. Labels travel in pandas' metadata."""
 
+import json
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
+import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from pybridge.trial.distinct import Unreadable
 from pybridge.trial.formats import numbered
 from pybridge.trial.limits import check_shape, check_unpacked
 from pybridge.trial.spec import FileOptions
+from pybridge.trial.spellings import TEXT
 
 _COPIES = 3  # of the unpacked data, at the peak of reading
 
@@ -16,8 +21,33 @@ _COPIES = 3  # of the unpacked data, at the peak of reading
 def read(path: Path, options: FileOptions) -> dict[str, pd.DataFrame]:
     """The file's one table. An index with a name is a column."""
     _check_size(path)
-    table = pd.read_parquet(path, dtype_backend="numpy_nullable")
+    with pq.ParquetFile(path, coerce_int96_timestamp_unit="ms") as file:  # which holds year 9999
+        stored = file.read()
+    try:
+        stored.validate(full=True)
+        table = stored.to_pandas(types_mapper=_nullable)
+    except (ValueError, KeyError, pa.ArrowException):
+        table = pd.concat(map(_column, stored.columns), axis=1).set_axis(
+            stored.column_names, axis=1
+        )
+    table.attrs = json.loads((stored.schema.metadata or {}).get(b"PANDAS_ATTRS", "{}"))
     return {"": numbered(table.reset_index() if any(table.index.names) else table)}
+
+
+def _nullable(kind: pa.DataType) -> Any:
+    """The type that keeps whole numbers and flags what they are beside gaps."""
+    if pa.types.is_integer(kind):
+        return pd.UInt64Dtype() if kind == pa.uint64() else pd.Int64Dtype()
+    return {pa.bool_(): pd.BooleanDtype(), pa.string(): TEXT, pa.large_string(): TEXT}.get(kind)
+
+
+def _column(cells: pa.ChunkedArray) -> pd.Series:
+    try:
+        cells.validate(full=True)
+        return cells.to_pandas(types_mapper=_nullable)
+    except (ValueError, KeyError, pa.ArrowException):
+        remedy = "Save it as another type, or leave it out."
+        return pd.Series([Unreadable(f"a {cells.type} that cannot be read", remedy)] * len(cells))
 
 
 def _check_size(path: Path) -> None:

@@ -154,7 +154,11 @@ def test_secrets_in_a_long_file_reach_neither_model_nor_sample(suffix, tmp_path)
         table.attrs["codes"] = {"race": {"a": 1, "b": 2, word: code}, "doctor": doctors}
         data = tmp_path / f"t.{suffix}"
         pybridge.write_table(table, data)
-        pybridge.init(data, "arm", data.with_suffix(".toml"), outcome="y", force=True)
+        draft = pybridge.init(data, "arm", outcome="y")
+        assert "doctor" in draft.left_out
+        assert word not in draft.text
+        text = draft.text.replace("baseline = [", 'baseline = ["doctor", ')
+        data.with_suffix(".toml").write_text(text)
         pybridge.fit(pybridge.read_trial(data), seed=1).save(tmp_path / "model.json")
         return (tmp_path / "model.json").read_text()
 

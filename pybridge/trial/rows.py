@@ -60,38 +60,63 @@ def select(table: pd.DataFrame, spec: Spec, findings: Findings, real: bool) -> p
 
 def filtered(table: pd.DataFrame, spec: Spec, cleaner: Cleaner) -> pd.DataFrame:
     """The rows that pass the spec's filter, on those of its columns that the table has."""
-    keep = np.ones(len(table), bool)
+    keep, eligible = np.ones((2, len(table)), bool)  # the second allows derived rows
     for name in (name for name in spec.filter if name in table):
-        wanted = several(spec.filter[name])
-        blanks = _BLANKS if name.upper() == _DERIVATION else ()
-        stated = ColumnSpec(levels=tuple(x for x in wanted if x != ""), missing_codes=blanks)
+        wanted, derivation = several(spec.filter[name]), name.upper() == _DERIVATION
+        labels = tuple(label for label in wanted if label != "")
+        stated = ColumnSpec(levels=labels, missing_codes=_BLANKS * derivation)
         levels, ranks = levels_of(cleaner.clean(table[name], stated, naming=True))
         find = matcher(levels, cleaner.codes(name, levels))
         passing = [-1 if label == "" else find(label) for label in wanted]
-        keep &= np.isin(ranks, [rank for rank in passing if rank is not None])
+        passes = np.isin(ranks, [rank for rank in passing if rank is not None])
+        keep &= passes
+        eligible &= passes | (derivation and "" in wanted)
         if not keep.any():
             raise InputError(
                 f"No row passes [filter] once {name!r} must be {listing(wanted)}. "
                 f"That column has {listing(levels) or 'only blanks'}."
             )
     if _DERIVATION in table and _DERIVATION not in (*spec.filter, *spec.baseline):
-        marks = cleaner.clean(table[_DERIVATION], ColumnSpec(missing_codes=_BLANKS), naming=True)
-        if (derived := keep & marks.notna().to_numpy()).any():
-            raise CellError(
-                table[_DERIVATION],
-                derived,
-                ": these rows were derived (carried forward, averaged or imputed), not observed, "
-                f'and hide the dropout. Add {_DERIVATION} = "" under [filter].',
-            )
+        _refuse_derived(table[_DERIVATION][keep], cleaner)
     if keep.all():
         return table
     message = f"the filter leaves out {counted(int((~keep).sum()), 'row')} of {len(keep):,}"
-    if spec.long and set(spec.ids) <= set(table.columns):
-        ids = table[list(spec.ids)]
-        lost = len(ids.drop_duplicates()) - len(ids[keep].drop_duplicates())
-        message += f", and with them {counted(lost, 'person', 'people')}" if lost else ""
+    if spec.ids and set(spec.ids) <= set(table.columns):
+        person = number_people(table[list(spec.ids)])
+        if (unseen := _never_observed(person, keep, eligible)).any():
+            table, keep = _emptied(table, unseen, spec), keep | unseen
+            people = counted(int(unseen.sum()), "person", "people")
+            cleaner.findings.note("", f"kept {people} with only derived rows, as never observed")
+        if spec.long and (lost := person.max() + 1 - len(np.unique(person[keep]))):
+            message += f", and with them {counted(lost, 'person', 'people')}"
     cleaner.findings.note("", message)
     return table[keep]
+
+
+def _refuse_derived(marks: pd.Series, cleaner: Cleaner) -> None:
+    derived = cleaner.clean(marks, ColumnSpec(missing_codes=_BLANKS), naming=True).notna()
+    if derived.any():
+        raise CellError(
+            marks,
+            derived.to_numpy(),
+            ": these rows were derived (carried forward, averaged or imputed), not observed, "
+            f'and hide the dropout. Add {_DERIVATION} = "" under [filter].',
+        )
+
+
+def _never_observed(person: np.ndarray, keep: np.ndarray, eligible: np.ndarray) -> np.ndarray:
+    """One row of each person whose rows are all derived. They dropped out, but were randomized."""
+    rows = np.flatnonzero(eligible & ~np.isin(person, person[keep]))
+    return np.isin(np.arange(len(person)), rows[np.unique(person[rows], return_index=True)[1]])
+
+
+def _emptied(table: pd.DataFrame, rows: np.ndarray, spec: Spec) -> pd.DataFrame:
+    """The table without these rows' measurements."""
+    outcome = (spec.outcome,) if isinstance(spec.outcome, str) else ()
+    table = table.copy()
+    for name in {*spec.measured, *outcome} & set(table.columns):
+        table[name] = table[name].where(~rows)
+    return table
 
 
 def derivation_column(columns: Iterable[Any]) -> str | None:

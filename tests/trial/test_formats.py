@@ -186,6 +186,15 @@ def test_a_table_that_the_memory_cannot_hold_is_refused(suffix, tmp_path, monkey
         read_table(tmp_path / f"t.{suffix}")
 
 
+def test_somebody_with_only_derived_rows_is_a_dropout():
+    frame = pd.DataFrame({"id": np.repeat(range(12), 2), "week": [4, 8] * 12, "y": range(24)})
+    frame = frame.assign(arm=frame.id % 2, x=frame.id**2, DTYPE=np.where(frame.y < 3, "BOCF", ""))
+    keys = {"id": "id", "arm": "arm", "baseline": ["x"], "visits": ["y"], "long": {"visit": "week"}}
+    trial = Trial(frame, **keys, filter={"DTYPE": ""})
+    expected = [[0, 0, np.nan, np.nan], [1, 1, np.nan, 3], [4, 0, 4, 5]]
+    np.testing.assert_array_equal(trial.values[:3], expected)
+
+
 @pytest.mark.parametrize("mark", ["BLOCF", "AVERAGE", "MI", "worst case"])
 @pytest.mark.parametrize("blank", ["", "NA"])
 def test_any_dtype_marks_a_derived_row(mark, blank, tmp_path):

@@ -3,7 +3,6 @@
 A clean column is float, datetime, timedelta (a time of day) or categorical.
 """
 
-import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
@@ -18,23 +17,17 @@ from pandas.api import types
 
 from pybridge.base.errors import InputError
 from pybridge.base.words import counted
-from pybridge.trial import censoring, dates, spellings
+from pybridge.trial import censoring, dates, spellings, temporal
+from pybridge.trial.codes import are_codes, merging
 from pybridge.trial.distinct import FEW_LABELS, SCALE_POINTS, Distinct, scale_like
 from pybridge.trial.findings import CellError, Findings
 from pybridge.trial.labels import as_number, key, plain
 from pybridge.trial.limits import check_limit
 from pybridge.trial.spec import DISCRETE, ColumnSpec, ColumnType, Label, Spec
-from pybridge.trial.spellings import TEXT, matching
+from pybridge.trial.spellings import NOT_A_NUMBER, TEXT, matching
 
 SECOND_DECIMALS = 6  # of a day
-_NOT_A_NUMBER = r"(?i:na|nan|#?n/a|<na>)"
 _PLAIN_IDS = [rf"\d*[{letters}_-][{letters}\d_-]*" for letters in ("A-Z", "a-z")]
-_PADDED = r"0\d+(\.\d+)?"
-_NO_TIME = (
-    ", where a time of day such as 08:30 is expected. Correct the cell, or list it in "
-    "`missing_codes`."
-)
-_MOSTLY = 0.9  # of a column's cells: the rest are then slips, and are refused
 
 
 @dataclass(frozen=True)
@@ -89,14 +82,11 @@ class Cleaner:
         if values.dtype == float:
             if np.isinf(values).any():
                 raise CellError(cells, np.isinf(values), ". Correct or empty the cell.")
-            if not naming and _may_be_packed(values, stated):
+            if not naming and temporal.may_be_packed(values, stated):
                 column = Distinct(pd.Series(values, cells.index, name=cells.name), ())
                 values = self._dates(column, stated) if self._packed(column) else values
-        if values.dtype.kind == "M" and missing:
-            codes = pd.Series([str(code) for code in missing if "-" in str(code)[1:]], dtype=TEXT)
-            values = np.where(np.isin(values, dates.parse(codes, "ISO8601")), dates.NO_DATE, values)
         if values.dtype.kind in "Mm":
-            values = _on_the_clock(cells, values, stated)
+            values = temporal.settled(cells, values, stated, missing)
             if values.dtype.kind == "m":
                 self.spellings[cells.name] = Spelling("time")
         return pd.Series(values, index=cells.index, name=cells.name, copy=False)
@@ -123,14 +113,15 @@ class Cleaner:
         if stated.type == "date":
             return self._dates(column, stated)
         if stated.type == "time":
-            return self._times(column)
+            return temporal.read_times(column)
         if stated.type and stated.type not in DISCRETE:
             if column.factor and (codes := self.codes(str(name), column.originals)):
                 return column.spread(np.array(codes), np.nan)
             return self._numbers(column, stated)
-        known = ~matching(texts, _NOT_A_NUMBER)
+        known = ~matching(texts, NOT_A_NUMBER)
         numeric, censored = spellings.number_like(texts), matching(texts, censoring.CENSORED)
-        labelled = naming or stated.levels is not None or name in self.attrs.get("codes", {})
+        scaled = name in self.attrs.get("codes", {}) or (column.factor and column.cells.cat.ordered)
+        labelled = naming or scaled or stated.levels is not None
         if censored.any() and not labelled and (numeric | censored | ~known).all():
             scale = scale_like(numeric.sum(), column.counts[numeric].sum())
             if scale or (stated.type and numeric.sum() <= FEW_LABELS):
@@ -139,17 +130,15 @@ class Cleaner:
         if not labelled and stated.type is None:
             if self._packed(column):
                 return self._dates(column, stated)
-            timed = dates.time_like(texts)
-            few = scale_like(known.sum(), column.counts[known].sum())
-            if not few and column.share(timed, known) > 0.5 and _clock_times(column, known):
-                return self._times(column)
+            if temporal.are_times(column):
+                return temporal.read_times(column)
         typed = not self.attrs.get("typeless")
         if column.factor or (typed and column.digits) or "" in (stated.levels or ()):
             return self._labels(column, stated)
         naming = naming or stated.type is not None or stated.levels is not None
         if not naming and column.share(dates.date_like(texts), known) > 0.5:
             return self._dates(column, stated)
-        if _codes(column, known, naming):
+        if are_codes(column, known, naming):
             return self._labels(column, stated)
         if naming:
             numbers = self._numbered_labels(column, known)
@@ -167,7 +156,7 @@ class Cleaner:
         commas = self.spec.file.decimal == "," or self.attrs.get("separator") == ";"
         readings = (spellings.to_numbers(texts, mark) for mark in (".," if commas else "."))
         numbers = next((x for x in readings if len(x) and not np.isnan(x).any()), None)
-        if numbers is None or matching(texts, r"0\d.*").any() or _merging(texts, numbers):
+        if numbers is None or matching(texts, r"0\d.*").any() or merging(texts, numbers):
             return None
         return self._numbers(column, ColumnSpec())
 
@@ -176,7 +165,7 @@ class Cleaner:
         texts = censoring.without_signs(column.texts) if censored.any() else column.texts
         numbers = spellings.to_numbers(texts, self._mark(column, texts))
         named = censored & ~matching(texts, r".*\d.*")
-        bad = np.isnan(numbers) & ~matching(texts, _NOT_A_NUMBER) & ~named
+        bad = np.isnan(numbers) & ~matching(texts, NOT_A_NUMBER) & ~named
         if bad.any():
             raise column.refusal(
                 bad,
@@ -242,48 +231,15 @@ class Cleaner:
         return habits
 
     def _packed(self, column: Distinct) -> bool:
-        """Whether nearly all cells are dates such as 20210920, as numbers are not by chance."""
-        known = ~matching(column.texts, _NOT_A_NUMBER)
-        if column.share(dates.packed_like(column.texts), known) < _MOSTLY:
-            return False
-        form, read = dates.to_packed_dates(column.texts, self.spec.file.date_format).popitem()
-        # Round numbers such as 1012000 can look as if they began with the day.
-        enough = (~np.isnat(read)).sum() >= (1 if form.startswith("%Y") else 5)
-        return bool(enough and column.share(~np.isnat(read), known) >= _MOSTLY)
+        return temporal.are_packed_dates(column, self.spec.file.date_format)
 
     def _dates(self, column: Distinct, stated: ColumnSpec) -> np.ndarray:
-        column.drop(matching(column.texts, _NOT_A_NUMBER + "|NaT"))
-        remedy = 'State the format under [file], as in date_format = "%d/%m/%Y"'
-        form = self.spec.file.date_format
-        try:
-            readings = dates.to_dates(column.texts, form)
-        except (ValueError, re.error) as error:
-            raise InputError(f"`date_format` is not a format: {error}. {remedy}.") from None
-        if stated.type != "date" and self._packed(column):  # beside dates in the stated format
-            readings = dates.to_packed_dates(column.texts, form)
-        (form, read), *others = readings.items()
-        if np.isnat(read).any():
-            raise column.refusal(
-                np.isnat(read),
-                f", where a date such as 2024-01-31 is expected. {remedy}, correct the cell, or "
-                "list it in `missing_codes`.",
-            )
-        if others:
-            raise column.refusal(
-                read != others[0][1], f", where the day or the month could come first. {remedy}."
-            )
-        if notation := dates.notation_of(form):
+        values, notation = temporal.read_dates(column, self.spec.file.date_format)
+        if notation:
             self.spellings[column.cells.name] = Spelling("date", notation)
             if stated.type != "date":
                 self.findings.note(str(column.cells.name), "its digits are read as dates")
-        return column.spread(read, dates.NO_DATE)
-
-    def _times(self, column: Distinct) -> np.ndarray:
-        column.drop(matching(column.texts, _NOT_A_NUMBER + "|NaT"))
-        times = dates.to_times(column.texts)
-        if np.isnat(times).any():
-            raise column.refusal(np.isnat(times), _NO_TIME)
-        return column.spread(times, np.timedelta64("NaT", "s"))
+        return values
 
     def _labels(self, column: Distinct, stated: ColumnSpec) -> pd.Categorical:
         name, levels = str(column.cells.name), stated.levels or ()
@@ -317,61 +273,6 @@ def _without(numbers: np.ndarray, missing: tuple[Label, ...]) -> np.ndarray:
     codes += np.array(codes).clip(-1e38, 1e38).astype(np.float32).tolist()  # as Stata stores them
     # R's NA is a signalling NaN, about which NumPy would warn at every step.
     return np.where(np.isnan(numbers) | np.isin(numbers, codes), np.nan, numbers)
-
-
-def _may_be_packed(numbers: np.ndarray, stated: ColumnSpec) -> bool:
-    """Whether numbers have the size of 20210920, and nothing is stated that a date would break."""
-    if stated.type not in (None, "continuous") or stated.min or stated.max or stated.levels:
-        return False
-    large = numbers[numbers >= 1e6]
-    return bool(len(large) > _MOSTLY * (~np.isnan(numbers)).sum() and not (large % 1).any())
-
-
-def _clock_times(column: Distinct, known: np.ndarray) -> bool:
-    """Whether texts with a colon are times, and not ratios such as the titres 1:20 and 1:160."""
-    pairs = matching(column.texts, r"\d+:\d+") & known
-    titres = matching(column.texts, r"1:\d+")[known].all()
-    return not titres and column.share(pairs & np.isnat(dates.to_times(column.texts)), known) < 0.1
-
-
-def _on_the_clock(cells: pd.Series, values: np.ndarray, stated: ColumnSpec) -> np.ndarray:
-    """Times that came as dates of a day zero are times of day. Longer durations are days."""
-    if values.dtype.kind == "M":
-        times = dates.without_day(values)
-        if times is None and stated.type == "time":
-            raise CellError(cells, ~np.isnat(values), _NO_TIME)
-        return values if times is None else times
-    days = values / np.timedelta64(1, "D")
-    outside = (days < 0) | (days >= 1)
-    if stated.type == "time" and outside.any():
-        raise CellError(cells, outside, _NO_TIME)
-    return days if outside.any() or stated.type not in (None, "time") else values
-
-
-def _codes(column: Distinct, known: np.ndarray, naming: bool) -> bool:
-    """Whether texts that look like numbers are codes, as 006 and 008.45 are."""
-    texts = column.texts[known]
-    if not matching(texts, r"-?\d*[.,]\d+").any():
-        return bool(spellings.code_like(texts).any())
-    padded = matching(column.texts, _PADDED)
-    if not padded.any():
-        return False
-    numbers = spellings.to_numbers(texts, ".")
-    if naming or len(texts) <= FEW_LABELS or _merging(texts, numbers):
-        return True
-    width = len(column.texts[padded].iloc[0].partition(".")[0])
-    if matching(texts, rf"\w{{{width}}}(\.\d+)?|[A-Z]\d+(\.\d+)?").all():
-        if np.isnan(numbers).any():
-            return True
-        remedy = 'State type = "categorical" or type = "continuous" under [columns].'
-        raise column.refusal(padded, f", which could be a code or a padded number. {remedy}")
-    return False
-
-
-def _merging(texts: pd.Series, numbers: np.ndarray) -> bool:
-    """Whether two texts with decimals, such as 250.0 and 250.00, are one number."""
-    fractions = numbers[matching(texts, r".*[.,]\d+") & ~np.isnan(numbers)]
-    return len(set(fractions)) < len(fractions)
 
 
 def _one_spelling(

@@ -1,5 +1,6 @@
 """Dates and times of day as people type them. Each function takes a column's distinct texts."""
 
+import re
 from contextlib import suppress
 from datetime import datetime
 from typing import Literal
@@ -66,7 +67,8 @@ def to_dates(texts: pd.Series, stated: str | None) -> dict[str, np.ndarray]:
             r"(:\d\d(?:\.\d+)?) ?(?:Z|[-+][\d:]+)$", r"\1", regex=True
         )
         return {"ISO8601": parse(local, "ISO8601")}
-    if stated in _PACKED or (not stated and packed_like(texts).any()):
+    separated = not stated or re.sub("%.", "", stated)  # so the format is another column's
+    if stated in _PACKED or (separated and packed_like(texts).sum() > len(texts) / 2):
         return to_packed_dates(texts, stated)
     sample = texts[date_like(texts)][:5]
     formats = [stated] if stated else [f for f in _DATE_FORMATS if _found(parse(sample, f))]

@@ -6,6 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 TEXT = pd.StringDtype("pyarrow")
+NOT_A_NUMBER = r"(?i:na|nan|#?n/a|<na>)"
 
 _SPACES = " '’\u00a0\u2009\u202f"
 _NUMBER = {

@@ -33,6 +33,13 @@ def test_a_slip_among_such_dates_is_refused_and_large_numbers_stay_numbers(colum
         assert column(numbers)[0].schema.variables[0].kind != "date"
 
 
+def test_such_dates_are_read_beside_others_in_a_stated_format(column):
+    cells, file = DAYS.strftime("%Y%m%d"), {"date_format": "%d/%m/%Y"}
+    for stated in ({}, {"type": "date"}, {"type": "continuous", "min": 0}):
+        assert column(cells, stated=stated, file=file)[0].values[0, 0] == 18628
+    assert column(cells, stated={"type": "count"})[0].values[0, 0] == 20210101
+
+
 def test_far_dates(column):
     assert column(["9999-12-31", "1500-03-01", "2020-01-01"])[0].values[0, 0] == 2932896
     assert column(["31/12/9999", "25/01/2020"])[0].values[0, 0] == 2932896

@@ -54,7 +54,8 @@ saved <- c(setdiff(ls(), c("d", "e")), "d")
 save(list = saved, file = "workspace.RData"); save(list = saved, file = "ascii.rda", ascii = TRUE)
 saveRDS(d, "plain.rds", compress = FALSE); saveRDS(d, "old.rds", version = 2)
 saveRDS(d, "xz.rds", compress = "xz"); saveRDS(d, "bz.rds", compress = "bzip2")
-saveRDS(d, "hex.rds", ascii = NA); writeBin(serialize(d, NULL, xdr = FALSE), "native.rds")
+writeBin(serialize(d, NULL, ascii = NA), "hex.rds")
+writeBin(serialize(d, NULL, xdr = FALSE), "native.rds")
 """
 SPEC = parse_spec({"arm": "arm", "baseline": ["n", "ok", "day", "grade", "site", "text", "x"]})
 

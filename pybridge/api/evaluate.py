@@ -22,7 +22,7 @@ from pybridge.metrics.provenance import Provenance, likely_generator, table_sour
 from pybridge.metrics.score import ALL
 from pybridge.metrics.titles import title
 from pybridge.metrics.verdict import compared_answers, verdict, worst_columns
-from pybridge.metrics.wording import Words, interval_text
+from pybridge.metrics.wording import Words, interval_texts
 from pybridge.trial.align import align
 from pybridge.trial.files import read_like
 from pybridge.trial.trial import Trial
@@ -91,18 +91,17 @@ class Evaluation(Result):
         return headline + table + rest.removeprefix(headline)
 
     def _main_answers(self) -> pd.DataFrame:
-        words, (main, others) = Words(self._assessment), compared_answers(self._assessment)
+        words = Words(self._assessment)
         rows = [
             (
-                words.spoken(pair.outcome) if pair.group != "formula" else "",
+                words.spoken(pair.outcome),
                 f"{words.contrast(pair)}, {pair.analysis}",
-                *map(interval_text, (pair.real, pair.synthetic)),
+                *interval_texts(pair),
                 number(pair.difference, 2),
             )
-            for pair in main + [pair for pair in others if pair.group != "visit"]
+            for pair in compared_answers(self._assessment)[0][-_MOST_PRINTED:]
         ]
-        columns = ["outcome", "analysis", "real", "synthetic", "SEs apart"]
-        return pd.DataFrame(rows[:_MOST_PRINTED], columns=columns)
+        return pd.DataFrame(rows, columns=["outcome", "analysis", "real", "synthetic", "SEs apart"])
 
     def to_dict(self) -> dict[str, Any]:
         return super().to_dict() | {

@@ -120,6 +120,7 @@ def share_reading(
     variable: str = ALL,
     involves: tuple[int, ...] = (),
     alpha: float = ALPHA,
+    margin: float = MARGIN,
 ) -> Reading:
     """The synthetic share of people (count, total), judged on either side of the real one."""
     (x, n), (k, m) = ours, theirs
@@ -128,10 +129,10 @@ def share_reading(
     expected, value = x / n, k / m
     side, hits = (1, x) if value >= expected else (-1, n - x)
 
-    def room(alpha: float, margin: float) -> float:
-        return max(most_by_chance(hits + 1, n - hits, m, alpha / 2) / m - hits / n, margin)
+    def room(alpha: float, least: float) -> float:
+        return max(most_by_chance(hits + 1, n - hits, m, alpha / 2) / m - hits / n, least)
 
-    apart, allowed = abs(value - expected) - 1e-12, room(alpha, MARGIN)
-    large = apart > allowed and apart > room(alpha * ALPHA_SERIOUS / ALPHA, 2 * MARGIN)
+    apart, allowed = abs(value - expected) - 1e-12, room(alpha, margin)
+    large = apart > allowed and apart > room(alpha * ALPHA_SERIOUS / ALPHA, 2 * margin)
     flag, limit = grade(apart > allowed, large), float(np.clip(expected + side * allowed, 0, 1))
     return Reading("observed", metric, variable, value, "", expected, limit, flag, involves)

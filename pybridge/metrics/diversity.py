@@ -3,15 +3,17 @@
 from collections.abc import Iterator
 
 import numpy as np
+from msgspec.structs import replace
 from scipy.special import gammaln, ndtri
 
-from pybridge.metrics.chance import ALPHA, ALPHA_SERIOUS, MARGIN, most_by_chance
+from pybridge.metrics.chance import ALPHA, ALPHA_SERIOUS, MARGIN, most_by_chance, share_reading
 from pybridge.metrics.disclosure import row_values, tallies
 from pybridge.metrics.profile import Profile
 from pybridge.metrics.score import ALL, Reading, grade
 from pybridge.synth.release import CROWD
 
 _COLLAPSED = 0.25  # of the real share of values off the commonest
+_WHOLE_MARGIN = 0.25
 _COARSE_COLUMN, _COARSE_ROWS = 0.5, 0.9  # of the real number of distinct values, and of rows
 
 
@@ -31,6 +33,7 @@ def diversity(real: Profile, other: Profile) -> list[Reading]:
             readings += _labels(name, j, a, b, len(counts))
         else:
             readings.append(_distinct("distinct_values", name, (j,), a, b, len(counts)))
+            readings += _whole_numbers(real, other, j, len(counts))
     return readings
 
 
@@ -73,6 +76,23 @@ def _distinct(
     )
     flag = grade(theirs / ours < limit, theirs / ours < far)
     return Reading("observed", metric, name, theirs / ours, "", 1.0, limit, flag, involves)
+
+
+def _whole_numbers(real: Profile, other: Profile, j: int, tests: int) -> Iterator[Reading]:
+    """Of a column with decimals. It shows rounding, or a precision that real values lack."""
+    variable = real.schema.variables[j]
+    if variable.decimals:
+        a, b = ((int((t.ordered[j] % 1 == 0).sum()), len(t.ordered[j])) for t in (real, other))
+        reading = share_reading(
+            "whole_numbers",
+            a,
+            b,
+            variable=variable.name,
+            involves=(j,),
+            alpha=ALPHA / tests,
+            margin=_WHOLE_MARGIN,
+        )
+        yield replace(reading, flag=grade(bool(reading.flag), False))
 
 
 def _labels(name: str, j: int, a: np.ndarray, b: np.ndarray, tests: int) -> Iterator[Reading]:

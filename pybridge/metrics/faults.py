@@ -30,6 +30,7 @@ KINDS = {
     "gap_patterns": ("pattern_score", "broken_dropout"),
     "impossible": RULES,
     "coarse": ("distinct_values", "distinct_rows"),
+    "precision": ("whole_numbers",),
     "detection": ("detection_auc",),
     "copies": ("copied_unique_rows", "matched_rows"),
     "disguised_copies": ("linked_rows",),
@@ -46,7 +47,7 @@ _MARGINS = ("collapse", "distribution", "levels")
 # A score is left untold where a fault of one of these kinds, at least as grave, is in its columns.
 _EXPLAINED_BY = {
     **dict.fromkeys([*KINDS["distribution"], *KINDS["spread"], *CORRELATIONS], ("collapse",)),
-    **dict.fromkeys(["distinct_values", "lost_label"], ("collapse",)),
+    **dict.fromkeys(["distinct_values", "whole_numbers", "lost_label"], ("collapse",)),
     "contingency_score": _MARGINS,
     "multiple_correlation": ("collapse", "levels"),
     "nonlinear_dependence": ("collapse", "association"),

@@ -22,14 +22,11 @@ def visit_label(schema: Schema, variable: Variable) -> str:
 
 
 def column_labels(schema: Schema) -> dict[str, str]:
-    """Per column, the file's description of it, or else its name. Two alike get their names too."""
+    """Per column, the file's description of it. Without one of its own, it is the name."""
     given = schema.layout.labels
     shared = Counter(given.values())
-    labels = {v.column: given.get(v.column, v.column) for v in schema.variables}
-    return {
-        name: f"{label} ({name})" if shared[label] > 1 and label != name else label
-        for name, label in labels.items()
-    }
+    own = {name: label for name, label in given.items() if shared[label] == 1}
+    return {v.column: own.get(v.column, v.column) for v in schema.variables}
 
 
 def variable_labels(schema: Schema) -> list[str]:

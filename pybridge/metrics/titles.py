@@ -21,6 +21,7 @@ TITLES = {
     "off_commonest": "Values other than the commonest",
     "distinct_values": "Distinct values, over the real number",
     "distinct_rows": "Distinct rows, over the real number",
+    "whole_numbers": "Share of whole numbers",
     "lost_label": "Real share of a label that is gone",
     "new_labels": "Labels that no real person has",
     "detection_importance": "Use by the classifier",

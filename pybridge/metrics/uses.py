@@ -24,6 +24,7 @@ _SAID = {
     "nonlinear": "curved relations",
     "overall": "many columns together",
     "impossible": "impossible values",
+    "precision": "rounding",
     "coarse": "repeated values",
     "detection": "the classifier",
     **dict.fromkeys(_GAPS, "missing values"),
@@ -53,10 +54,10 @@ def uses(
         "See the findings on disclosure." if disclosure else "No test found a participant in it."
     )
     listed = [
-        Use("Sharing it in place of the real file", _SUPPORT[disclosure], shared),
+        Use("Passing it on without exposing a participant", _SUPPORT[disclosure], shared),
         resting_on(
             "Writing and testing analysis code, and teaching",
-            {"collapse", "impossible", "levels"},
+            {"collapse", "impossible", "levels", "precision"},
             "Its columns hold the kinds of value that the real ones do.",
         ),
         resting_on("Describing the participants", _MARGINS, "Distributions and spreads agree."),

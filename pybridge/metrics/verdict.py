@@ -179,9 +179,14 @@ def _answer_sentences(words: Words, state: State, faults: Sequence[Finding]) -> 
                 f"{'is' if len(others) - far == 1 else 'are'} within half a standard error."
             )
         return sentences
-    sentences = [f"The treatment effect is up to {reach} off, which chance allows."]
+    sentences = [f"The treatment effect is up to {reach} off, as a second trial's could be."]
     if changed := [pair for pair in main if pair.same_conclusion is not True]:
-        sentences.append(f"Its conclusion is not the real one: {words.answer(changed[-1])}.")
+        furthest = max(changed, key=lambda pair: np.nan_to_num(abs(pair.difference)))
+        sentences.append(f"But a conclusion changes: {words.answer(furthest)}.")
     if state == "same_population":
+        if all(pair.agreement == "same" for pair in main):
+            sentences = [
+                f"The treatment effect is within {reach}, but other analyses are further off."
+            ]
         sentences.append("Do not quote its results as the trial's.")
     return sentences

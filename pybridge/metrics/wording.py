@@ -17,21 +17,24 @@ _MOST_NAMED = 5
 Readings = Sequence[Reading]
 
 
-def decimals(result: Result) -> int:
-    """The decimals that an estimate's precision supports."""
-    digits = min(max(0, 1 - math.floor(math.log10(result.upper - result.lower or 1))), 8)
-    if 0 < result.lower < 10:
-        digits = max(digits, 2, min(-math.floor(math.log10(result.lower)), 8))
-    return digits
+def decimals(error: float) -> int:
+    """The decimals that give two digits of a standard error."""
+    return min(max(0, 1 - math.floor(math.log10(error))), 8)
 
 
-def interval_text(result: Result) -> str:
-    """An estimate and its limits."""
-    if result.reason:
-        return "not estimable"
-    values, digits = (result.estimate, result.lower, result.upper), decimals(result)
-    estimate, lower, upper = (number(x, digits) if x < 1e15 else "∞" for x in values)
-    return f"{estimate} ({lower} to {upper})"
+def interval_texts(pair: AnswerPair) -> tuple[str, str]:
+    """The real and the synthetic estimate with their limits, to the same decimals."""
+    known = [result for result in (pair.real, pair.synthetic) if not result.reason]
+    digits = decimals(known[0].standard_error) if known else 0
+    if known and pair.measure.endswith("ratio"):
+        digits = max(digits, 2, decimals(max(known[0].lower, 1e-9)) - 1)
+
+    def text(result: Result) -> str:
+        values = result.estimate, result.lower, result.upper
+        estimate, lower, upper = (number(x, digits) if x < 1e15 else "∞" for x in values)
+        return "not estimable" if result.reason else f"{estimate} ({lower} to {upper})"
+
+    return text(pair.real), text(pair.synthetic)
 
 
 def _some(parts: Iterable[str], most: int = _MOST_NAMED) -> str:
@@ -83,11 +86,11 @@ class Words:
 
     def answer(self, pair: AnswerPair) -> str:
         """One analysis, with both of its results."""
-        what = f"{pair.measure} in {self.spoken(pair.outcome)} for {self.contrast(pair)}"
+        what = f"{pair.measure} of {self.spoken(pair.outcome)} for {self.contrast(pair)}"
         if pair.group == "formula":
             what = f"{pair.measure} of {self.contrast(pair)}"
-        results = f"{interval_text(pair.synthetic)}, against a real {interval_text(pair.real)}"
-        return f"the {what} ({pair.analysis}) is {results}"
+        real, synthetic = interval_texts(pair)
+        return f"the {what} ({pair.analysis}) is {synthetic}, against a real {real}"
 
     def _listed(self, readings: Readings, details: Iterable[str]) -> str:
         both = zip(readings, details, strict=True)
@@ -221,6 +224,11 @@ class Words:
             for r in sorted(readings, key=lambda r: bool(r.involves))
         ]
         return f"Values repeat more than real ones do: {_some(parts)}."
+
+    def precision(self, readings: Readings) -> str:
+        variables = self.real.schema.variables
+        worst = list({variables[r.involves[0]].column: r for r in readings[::-1]}.values())
+        return f"The share of whole numbers differs: {self._listed(worst, map(_shares, worst))}."
 
     def detection(self, readings: Readings) -> str:
         used = self.assessment.of("detection_importance")

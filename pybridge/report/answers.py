@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from pybridge.base.words import number, p_value, some
-from pybridge.metrics.answers import AnswerPair, Result
+from pybridge.base.words import number, some
+from pybridge.metrics.answers import AnswerPair
 from pybridge.metrics.measurements import measurements
 from pybridge.metrics.verdict import State
-from pybridge.metrics.wording import Words, decimals, interval_text
+from pybridge.metrics.wording import Words, decimals, interval_texts
 from pybridge.report.forest import forest, marks
 from pybridge.report.page import Block, Callout, Folded, Picture, Table
 from pybridge.report.shapes import SIDES
@@ -24,8 +24,8 @@ if TYPE_CHECKING:
 Pairs = Sequence[AnswerPair]
 _MOST_PANELS, _MOST_ROWS, _LONGEST = 4, 24, 56
 _READING = (
-    "Estimates with 95% intervals, standard errors (SE, of the logarithm for a ratio) and residual "
-    "SDs. “SEs apart” is the synthetic estimate less the real one, in real standard errors: a "
+    "SE is the standard error (of the logarithm, for a ratio). "
+    "“SEs apart” is the synthetic estimate less the real one, in real standard errors: a "
     "second trial of the same size is typically 1.4 apart. The conclusion is the same if both, or "
     "neither, are significant at 5% in one direction."
 )
@@ -121,34 +121,44 @@ def _forests(groups: dict[tuple[str, str], list[tuple[str, AnswerPair]]]) -> "Fi
     return figure
 
 
-def _cells(result: Result, residuals: bool) -> list[str]:
-    if result.reason:
-        return ["not estimable", "", "", *[""] * residuals]
-    digits = max(decimals(result), min(1 - math.floor(math.log10(result.standard_error)), 8))
-    p = p_value(result.p).removeprefix("= ")
-    spread = [number(result.residual_sd, digits)] * residuals
-    return [interval_text(result), number(result.standard_error, digits), p, *spread]
+def _numbers(real: float, synthetic: float, more: int = 0) -> list[str]:
+    """Two standard errors or SDs, to the same decimals."""
+    known = [value for value in (real, synthetic) if value > 0]
+    return [
+        number(value, decimals(known[0]) + more) if known else "" for value in (real, synthetic)
+    ]
 
 
 def _table(words: Words, pairs: Pairs, caption: str = "") -> Table:
+    """Its rows name the outcome if they differ in it."""
     residuals = any(not math.isnan(pair.real.residual_sd) for pair in pairs)
-    parts = ["Estimate", "SE", "p", *["Residual SD"] * residuals]
-    rows: list[list[str]] = []
-    marked, indented = set(), set()
-    blocks = _grouped(pairs, lambda pair: f"{_outcome(words, pair)}: {pair.measure}")
-    for heading, block in blocks.items():
-        rows.append([heading, *[""] * (2 * len(parts) + 2)])
-        for pair in block:
-            marked |= {len(rows)} if pair.flag else set()
-            indented.add(len(rows))
-            label = [words.contrast(pair), pair.analysis * (pair.group != "formula")]
-            same = {None: "", True: "same", False: "differs"}[pair.same_conclusion]
-            both = _cells(pair.real, residuals) + _cells(pair.synthetic, residuals)
-            rows.append([", ".join(filter(None, label)), *both, number(pair.difference, 2), same])
-    headings = [(side, part) for side in SIDES for part in parts]
-    columns = [("", "Analysis"), *headings, ("", "SEs apart"), ("", "Conclusion")]
+    outcomes = dict.fromkeys(_outcome(words, pair) for pair in pairs)
+    rows = []
+    for pair in pairs:
+        real, synthetic = pair.real, pair.synthetic
+        label = [
+            _outcome(words, pair) * (len(outcomes) > 1),
+            words.contrast(pair),
+            pair.analysis * (pair.group != "formula"),
+        ]
+        rows.append(
+            [
+                ", ".join(filter(None, label)),
+                *interval_texts(pair),
+                *_numbers(real.standard_error, synthetic.standard_error),
+                *_numbers(real.residual_sd, synthetic.residual_sd, 1) * residuals,
+                number(pair.difference, 2),
+                {None: "", True: "same", False: "differs"}[pair.same_conclusion],
+            ]
+        )
+    measures = " or ".join(dict.fromkeys(pair.measure for pair in pairs)).capitalize()
+    parts = [f"{measures} (95% interval)", "SE", *["Residual SD"] * residuals]
+    sides = [(part, side) for part in parts for side in ("Real", "Synth.")]
+    columns = [("", "Analysis"), *sides, ("", "SEs apart"), ("", "Conclusion")]
     frame = pd.DataFrame(rows, columns=pd.MultiIndex.from_tuples(columns))
-    return Table(frame, caption, marked=marked, indented=indented)
+    if len(outcomes) == 1:
+        caption = f"Outcome: {_outcome(words, pairs[0])}. {caption}"
+    return Table(frame, caption, marked={at for at, pair in enumerate(pairs) if pair.flag})
 
 
 def _how_to_analyse(words: Words, state: State) -> Callout:

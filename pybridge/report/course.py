@@ -129,7 +129,13 @@ def gap_patterns(real: Profile, other: Profile | None = None) -> "Figure":
     if counts[0].sum() - counts[0, top].sum() >= coarse.CROWD or not top:
         rows, shown = [*rows, "all others"], np.c_[shown, 1 - shown.sum(axis=1)]
     ratios = [min(0.3 + 0.08 * len(columns), 1.8), 1]
-    figure, (grid, bars) = panels(2, 2, 0.9 + 0.24 * len(rows), sharey=True, width_ratios=ratios)
+    figure, (grid, bars) = panels(
+        2,
+        2,
+        0.9 + 0.24 * len(rows) + 0.05 * max(map(len, names), default=0),
+        sharey=True,
+        width_ratios=ratios,
+    )
     if other is None:
         drawn = bars.barh(range(len(rows)), 100 * shown[0], 0.6, color=COLOURS[0])
         bars.bar_label(drawn, fmt="{:.1f}%", padding=3)
@@ -145,7 +151,7 @@ def gap_patterns(real: Profile, other: Profile | None = None) -> "Figure":
     for missing, colour in ((False, "#DDE1E6"), (True, "#222222")):
         y, x = np.nonzero(patterns[top][:, columns] == missing)
         grid.plot(x, y, "s", color=colour, markersize=8)
-    grid.set_xticks(range(len(columns)), names, rotation=90 if len(names) > 4 else 0)
+    grid.set_xticks(range(len(columns)), names, rotation=90 if len("".join(names)) > 24 else 0)
     grid.set_xlim(-0.6, len(columns) - 0.4)
     grid.tick_params(length=0)
     grid.spines[:].set_visible(False)
@@ -188,7 +194,7 @@ def gap_drivers(real: Profile, other: Profile, pairs: np.ndarray) -> "Figure":
     if len(strong):
         rows = [", ".join(shorten(real.labels[j], 24) for j in pair) for pair in pairs[strong]]
         dots(grid[1], rows, matrices[0, strong], matrices[1, strong], most=50)
-        grid[1].set_title("Gap in the first, against the second")
+        grid[1].set_title("A gap, and a value")
         grid[1].set_xlabel("Correlation")
     legend(figure, _MARKS)
     return figure

@@ -1,5 +1,6 @@
 """The report of `pybridge evaluate`: the verdict, the answers, and then the other evidence."""
 
+import textwrap
 from collections.abc import Iterable, Sequence
 from functools import partial
 
@@ -11,6 +12,7 @@ from pybridge.base.notes import Note
 from pybridge.base.words import percent, some
 from pybridge.metrics.assessment import Assessment
 from pybridge.metrics.components import components
+from pybridge.metrics.faults import KINDS
 from pybridge.metrics.measurements import measurements
 from pybridge.metrics.provenance import Provenance
 from pybridge.metrics.rare import common_arms
@@ -56,7 +58,7 @@ def evaluation_page(
         Section("Trajectories", _trajectories(found, ranked)),
         Section("Survival", _survival(found)),
         Section("Distributions", _distributions(found, ranked)),
-        Section("Gaps", _gaps(found)),
+        Section("Missing values", _gaps(found)),
         Section("Correlations", _correlations(found, ranked)),
         Section("Components", _components(found)),
         Section("Scores", _main_scores(found, worst) + _all_scores(found)),
@@ -144,17 +146,13 @@ def _of_all(shown: int, total: int, what: str = "variables") -> str:
 
 
 def _distributions(found: Assessment, ranked: list[int]) -> list[Block]:
-    scores = {r.involves: r for r in found.of("ks_complement", "tvd_complement")}
-    titles = {}
-    for j in sorted(ranked[:_MOST_PANELS]):
-        r = scores[j,]
-        titles[j] = (
-            "▸ " * bool(r.flag)
-            + shorten(found.real.labels[j], 24)
-            + f"  {r.value:.2f}" * (not r.reason)
-        )
+    flagged = {r.involves[0] for r in found.of(*KINDS["distribution"]) if r.flag and r.involves}
+    titles = {
+        j: textwrap.fill("▸ " * (j in flagged) + shorten(found.real.labels[j], 44), 24)
+        for j in sorted(ranked[:_MOST_PANELS])
+    }
     caption = (
-        "The values that are present, with each variable's 1 − KS or 1 − TVD. Every bar holds "
+        "The values that are present. A distribution that differs is marked ▸. Every bar holds "
         "three or more real people, and the outer bins include the tails."
     ) + _of_all(len(titles), len(ranked))
     draw = partial(shapes.distributions, found.real, found.synthetic, titles)

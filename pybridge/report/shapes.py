@@ -28,7 +28,7 @@ _ENCLOSED = (0.85, 0.55, 0.25)  # the shares of people inside the contours
 
 def distributions(real: Profile, other: Profile, titles: dict[int, str]) -> "Figure":
     """A panel for each of these variables."""
-    figure, grid = panels(len(titles), min(4, max(len(titles), 3)), 1.4)
+    figure, grid = panels(len(titles), min(4, max(len(titles), 3)), 1.5)
     for axes, (j, text) in zip(grid, titles.items(), strict=True):
         axes.set_title(text)
         variable = real.schema.variables[j]

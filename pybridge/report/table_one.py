@@ -1,7 +1,7 @@
 """Table 1: each variable by arm, real beside synthetic."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -66,12 +66,14 @@ def _levels(real: Profile, j: int, cells: list[np.ndarray]) -> list[list[str]]:
 def _numbers(real: Profile, j: int, cells: list[np.ndarray]) -> list[list[str]]:
     variable, spread = real.schema.variables[j], coarse.mean_and_sd(real.columns[j])[1]
     digits = int(np.clip(1 - math.floor(math.log10(spread)), 0, 8)) if spread > 0 else 1
-    texts = []
-    for mean, sd in map(coarse.mean_and_sd, cells):
-        if math.isnan(mean):
-            texts.append(coarse.HIDDEN)
-        elif variable.kind == "date":
-            texts.append(f"{np.datetime64(round(mean), 'D')} ({sd:,.0f} d)")
-        else:
-            texts.append(f"{number(mean, digits)} ({number(sd, digits)})")
-    return [[real.labels[j], *texts]]
+    found, label = list(map(coarse.mean_and_sd, cells)), real.labels[j]
+
+    def row(name: str, text: Callable[[float, float], str]) -> list[str]:
+        return [name, *(coarse.HIDDEN if math.isnan(m) else text(m, sd) for m, sd in found)]
+
+    if variable.kind == "date":
+        return [
+            row(label, lambda mean, _: str(np.datetime64(round(mean), "D"))),
+            row("SD in days", lambda _, sd: f"{sd:,.0f}"),
+        ]
+    return [row(label, lambda mean, sd: f"{number(mean, digits)} ({number(sd, digits)})")]

@@ -109,7 +109,7 @@ def test_chromium_shows_the_page_with_names_as_text(copied, tmp_path):
     dom = subprocess.run(command, capture_output=True, check=True, encoding="utf-8").stdout
     assert re.findall(r"<h2>(.*?)</h2>", dom) == [
         *("Files", "Verdict", "Answers", "Disclosure", "Table 1", "Trajectories", "Survival"),
-        *("Distributions", "Gaps", "Correlations", "Components", "Scores", "Notes"),
+        *("Distributions", "Missing values", "Correlations", "Components", "Scores", "Notes"),
     ]
     assert "Do not share it" in dom
     assert dom.count("<svg") == dom.count("<figure") == 10

@@ -11,18 +11,24 @@ from scipy.special import stdtrit
 
 from pybridge.base.errors import MethodError
 from pybridge.estimate.analysis import Contrast
+from pybridge.estimate.effects import ALL_ACTIVE
 from pybridge.metrics.analyses import Analysis, Fitted, Group
 from pybridge.metrics.chance import ALPHA, ALPHA_SERIOUS
 from pybridge.metrics.moments import SD_MARGIN, log_sd_ratio
 from pybridge.metrics.profile import Profile
+from pybridge.metrics.rare import common_arms
 from pybridge.metrics.score import Flag, Reading, grade
 from pybridge.metrics.wald import Statistic, compare
 
 Agreement = Literal["same", "within chance", "differs", "not estimable"]
 CLOSE = 0.5  # real standard errors: a second sample's estimate is further off 72% of the time
 _CLOSE_ERRORS = 1.25  # the ratio of the standard errors, at the real size
-# The chances of a false alarm, minor and serious. The outcome's effect gets more than others.
-_ALPHAS = {True: (8 * ALPHA, 20 * ALPHA_SERIOUS), False: (3 * ALPHA, 3 * ALPHA_SERIOUS)}
+# Per family of contrasts, the chances of a false alarm: minor, and serious.
+_ALPHAS = {
+    "primary": (8 * ALPHA, 20 * ALPHA_SERIOUS),
+    "arms": (2 * ALPHA, 2 * ALPHA_SERIOUS),
+    "others": (3 * ALPHA, 3 * ALPHA_SERIOUS),
+}
 _WELL_ESTIMATED = 0.4  # the standard error of a log ratio that a second sample is sure to have too
 
 
@@ -86,13 +92,21 @@ def compare_answers(
         if analysis.group in ("main", "formula") and len(our_residuals) and len(residuals):
             subject = f"{analysis.outcome}, {analysis.title}", analysis.involves
             spreads.setdefault(subject, log_sd_ratio(our_residuals[None], residuals[None]))
-    tests = Counter(analysis.group == "main" for analysis, *_ in rows)
+    several = len(common_arms(real)) > 2
+
+    def family(analysis: Analysis, contrast: str) -> str:
+        if analysis.group != "main":
+            return "others"
+        return "arms" if several and contrast != ALL_ACTIVE else "primary"
+
+    tests = Counter(family(analysis, name) for analysis, name, *_ in rows)
     pairs, readings = [], []
     for analysis, name, a, b in rows:
         adjusted = tuple(real.names(analysis.adjusted_for))
         about = (analysis.group, analysis.outcome, analysis.title, adjusted, name, analysis.measure)
         pair = AnswerPair(comparison, *about, a.result, b.result)
-        pair, limit = _judged(pair, a, b, len(other) / len(real), tests[analysis.group == "main"])
+        own = family(analysis, name)
+        pair, limit = _judged(pair, a, b, len(other) / len(real), own, tests[own])
         reason = a.result.reason or b.result.reason
         involves = (*analysis.involves, *(analysis.terms or {}).get(name, ()))
         score = (comparison, "effect_difference", pair.subject, pair.difference, reason)
@@ -150,10 +164,10 @@ def _conclusion(contrast: Contrast, sizes: float = 1) -> int:
 
 
 def _judged(
-    pair: AnswerPair, ours: _Side, theirs: _Side, sizes: float, tests: int
+    pair: AnswerPair, ours: _Side, theirs: _Side, sizes: float, family: str, tests: int
 ) -> tuple[AnswerPair, float]:
     """The pair with its agreement, and the limit of its difference."""
-    a, b, main = ours.contrast, theirs.contrast, pair.group == "main"
+    a, b, main = ours.contrast, theirs.contrast, family == "primary"
     if ours.result.reason:
         return pair, math.nan
     if theirs.result.reason:  # by chance, a few events can be none
@@ -164,7 +178,7 @@ def _judged(
     error = math.hypot(ours.error, theirs.error) / a.standard_error
     limit, far = (
         max(-float(stdtrit(a.df + b.df, alpha / tests / 2)) * error, CLOSE)
-        for alpha in _ALPHAS[main]
+        for alpha in _ALPHAS[family]
     )
     before, after = _conclusion(a), _conclusion(b, sizes)
     reversed_ = main and before * after < 0 and tests <= 2

@@ -18,6 +18,7 @@ from pybridge.metrics.detection import MOST_PEOPLE
 from pybridge.metrics.diversity import diversity
 from pybridge.metrics.faults import Faults
 from pybridge.metrics.identifiers import identifiers
+from pybridge.metrics.implausible import implausible_values
 from pybridge.metrics.impossible import impossible_values
 from pybridge.metrics.inference import effect_readings
 from pybridge.metrics.linkage import disguised_copies
@@ -135,7 +136,7 @@ def assess(
         lambda: fidelity.paper_detection(ours, theirs, seed),
         lambda: auc.detection_auc(ours, theirs, seed),
         lambda: [auc.arm_auc(ours, theirs, seed), *auc.arm_imbalance(ours, theirs)],
-        lambda: impossible_values(ours, theirs),
+        lambda: impossible_values(ours, theirs) + implausible_values(ours, theirs),
         lambda: disclosure.copies(ours, theirs, seed) + disclosure.unique_values(ours, theirs),
         lambda: [disguised_copies(ours, theirs, derive(seed, "linkage")), *near, *scored],
         lambda: identifiers(real, given, len(synthetic)),

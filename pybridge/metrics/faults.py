@@ -50,6 +50,7 @@ _EXPLAINED_BY = {
     **dict.fromkeys(["distinct_values", "whole_numbers", "lost_label"], ("collapse",)),
     "contingency_score": _MARGINS,
     "multiple_correlation": ("collapse", "levels"),
+    "unseen_combination": ("collapse",),
     "nonlinear_dependence": ("collapse", "association"),
     "arm_difference": ("collapse", "effect", "randomization"),
 }

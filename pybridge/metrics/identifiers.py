@@ -5,6 +5,7 @@ from scipy.special import bdtrc
 
 from pybridge.metrics.chance import ALPHA
 from pybridge.metrics.score import Reading, grade
+from pybridge.trial.labels import words
 from pybridge.trial.rows import find_columns
 from pybridge.trial.trial import Trial
 
@@ -33,13 +34,14 @@ def identifiers(real: Trial, table: pd.DataFrame | Trial, people: int) -> list[R
         if at in owner and owner[at] not in ids:
             continue
         keys = _keys(frame.iloc[:, at])
-        if len(keys) < 2 or (len(keys) >= people / 2 and _counts_from_one(keys)):
+        numbering = at in owner or "id" in words(header) or keys.str.fullmatch(r"(syn)?\d+").all()
+        if len(keys) < 2 or (numbering and len(keys) >= people / 2 and _counts_from_one(keys)):
             continue
         if at in owner or len(keys) >= _PERSONAL * people:
             readings += [_real_ids(header, keys, own) for own in known if len(own) > 1]
         if at not in owner:
-            words = keys.str.contains(r"[^\d\s.,:/+eE-]").mean() > 0.5
-            flag = grade(True, words and len(keys) >= _PERSONAL * people)
+            texts = keys.str.contains(r"[^\d\s.,:/+eE-]").mean() > 0.5
+            flag = grade(True, texts and len(keys) >= _PERSONAL * people)
             share = min(len(keys) / people, 1)
             readings.append(Reading("observed", "unnamed_column", header, share, "", 0, 0, flag))
     return readings

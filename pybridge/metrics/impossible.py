@@ -9,15 +9,11 @@ from msgspec.structs import replace
 from pybridge.metrics.chance import ALPHA, most_by_chance
 from pybridge.metrics.profile import Profile
 from pybridge.metrics.score import ALL, Reading, grade
-from pybridge.synth.release import CROWD
 from pybridge.trial.relations import fill_related
 from pybridge.trial.schema import Schema
 
 _LARGE = 0.01  # the share of people from which a broken rule is serious
 _MOST_DECIMALS = 6  # beyond these, a column was never rounded
-_MOST_ORDERED = 1000  # people, among whom pairs of columns are searched for an order
-_NORMAL_TAIL = 2.44  # the 90th percentile of a normal deviation over its median
-_FAR_OUT, _FEWEST_VALUES = (3, 10), 20  # times the real reach, for several values and for one
 
 
 class _Rule(NamedTuple):
@@ -64,43 +60,6 @@ def _rules(table: Profile) -> Iterator[_Rule]:
             yield _Rule("out_of_order", j, cells < earlier, stated=False)
 
 
-def _orderings(real: Profile, other: Profile) -> Iterator[Reading]:
-    """Pairs of numbers in which no real person has the first above the second, and others do."""
-    numbers = np.flatnonzero(~real.discrete & real.paired).tolist()
-    ours, theirs = (table.columns[numbers, :_MOST_ORDERED] for table in (real, other))
-    alpha, names = ALPHA / max(len(numbers), 1) ** 2, real.schema.names
-    for at, j in enumerate(numbers):
-        kept = ~(ours[at] > ours).any(axis=1)
-        for other_at in np.flatnonzero(kept)[(theirs[at] > theirs[kept]).any(axis=1)]:
-            k = numbers[other_at]
-            if real.schema.variables[k].after == names[j]:
-                continue
-            n, m = (int((table.seen[j] & table.seen[k]).sum()) for table in (real, other))
-            if n and not (real.columns[j] > real.columns[k]).any():
-                share = int((other.columns[j] > other.columns[k]).sum()) / m
-                limit = most_by_chance(1, n, m, alpha) / m
-                score = ("observed", "exceeds", f"{names[j]}:{names[k]}", share, "", 0.0, limit)
-                yield Reading(*score, grade(share > limit, share >= _LARGE), (j, k))
-
-
-def _far_out(real: Profile, other: Profile) -> Iterator[Reading]:
-    """Values many times further from the real median than any real value, such as a stray 9999."""
-    larger = max(len(other) / len(real), 1)
-    for j in np.flatnonzero(~real.discrete).tolist():
-        ours, theirs = real.ordered[j], other.ordered[j]
-        if len(np.unique(ours)) < _FEWEST_VALUES or not len(theirs):
-            continue
-        centre = np.median(ours)
-        apart = np.abs(ours[ours != centre] - centre)
-        middle, outer = np.quantile(apart, [0.5, 0.9])
-        heavy = max(outer / middle / _NORMAL_TAIL, 1) ** 2  # a long tail reaches further by chance
-        reach = np.abs(theirs - centre) / (apart.max() * heavy * np.cbrt(larger))
-        far, wild = (int((reach > times).sum()) for times in _FAR_OUT)
-        if wild or far >= CROWD * larger:
-            score = ("observed", "far_out", real.schema.variables[j].name, far / len(other), "")
-            yield Reading(*score, 0.0, 0.0, grade(True, wild >= CROWD), (j,))
-
-
 def _breaks_relation(table: Profile, j: int) -> np.ndarray:
     return np.abs(table[_implied][:, j] - table.columns[j]) > 0.51 * 10.0 ** -min(
         table.schema.variables[j].decimals, _MOST_DECIMALS
@@ -132,4 +91,4 @@ def impossible_values(real: Profile, other: Profile) -> list[Reading]:
             anyone |= broken
     own = np.any([ours.broken for ours, _ in rules if ours.metric != "off_precision"], axis=0)
     total = Reading("observed", "impossible_rows", ALL, float(anyone.mean()), "", float(own.mean()))
-    return [total, *readings, *_orderings(real, other), *_far_out(real, other)]
+    return [total, *readings]

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 from scipy.special import ndtri
 
 from pybridge.estimate.measures import Z, share_below
@@ -93,7 +94,12 @@ def risks(
     wins, losses = share_below(np.sort(-usual), -ratios), share_below(np.sort(-ratios), -usual)
     variance = (wins.var() + 1 / len(wins)) / len(wins) + 2 * losses.var() / len(losses)
     scored.append(_score(real, "membership_risk", None, float(wins.mean()), variance, 0.5, 0))
-    return [risk for risk, _ in scored], [reading for _, reading in scored]
+    found, readings = [risk for risk, _ in scored], [reading for _, reading in scored]
+    if holdout is None and not found[-1].lower:
+        # A table that is tidier than real people helps an attack on anybody, member or not, and
+        # this baseline cannot show that. So an attack counts only if members are also nearer.
+        readings[:-1] = [replace(r, limit=math.nan, flag="") for r in readings[:-1]]
+    return found, readings
 
 
 def _singled_out(rows: Profile, own: np.ndarray | None, rng: np.random.Generator) -> np.ndarray:

@@ -51,6 +51,7 @@ TITLES = {
     "out_of_order": "Earlier than the date it follows",
     "off_precision": "More decimals than the real values",
     "exceeds": "First above the second, as in no real person",
+    "unseen_combination": "Together as in no real person",
     "far_out": "Far beyond every real value",
     "real_ids": "Real ids",
     "unnamed_column": "Distinct values per person, in a column not named",
@@ -77,6 +78,7 @@ RULES = (
     "out_of_order",
     "off_precision",
     "exceeds",
+    "unseen_combination",
     "far_out",
 )
 RISKS = ("singling_out_risk", "linkability_risk", "inference_risk", "membership_risk")

@@ -1,0 +1,98 @@
+"""Values that no rule of the spec forbids, but that the real table speaks against."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from pybridge.metrics.chance import ALPHA, most_by_chance
+from pybridge.metrics.profile import Profile
+from pybridge.metrics.rare import level_counts
+from pybridge.metrics.score import Reading, grade
+from pybridge.synth.release import CROWD
+
+_LARGE = 0.1  # the share of people from which it is serious
+_COMMON, _MOST_STATES = 5, 600  # people with a label; and labels, whose pairs are counted
+_MOST_ORDERED = 1000  # people, among whom pairs of columns are searched for an order
+_NORMAL_TAIL = 2.44  # the 90th percentile of a normal deviation over its median
+_FAR_OUT, _FEWEST_VALUES = (3, 10), 20  # times the real reach, for several values and for one
+
+
+def implausible_values(real: Profile, other: Profile) -> list[Reading]:
+    """A reading for each variable or pair that has some."""
+    checks = _orderings, _unseen_combinations, _far_out
+    return [reading for check in checks for reading in check(real, other)]
+
+
+def _orderings(real: Profile, other: Profile) -> Iterator[Reading]:
+    """Pairs of numbers in which no real person has the first above the second, and others do."""
+    numbers = np.flatnonzero(~real.discrete & real.paired).tolist()
+    ours, theirs = (table.columns[numbers, :_MOST_ORDERED] for table in (real, other))
+    alpha, names = ALPHA / max(len(numbers), 1) ** 2, real.schema.names
+    for at, j in enumerate(numbers):
+        kept = ~(ours[at] > ours).any(axis=1)
+        for other_at in np.flatnonzero(kept)[(theirs[at] > theirs[kept]).any(axis=1)]:
+            k = numbers[other_at]
+            if real.schema.variables[k].after == names[j]:
+                continue
+            n, m = (int((table.seen[j] & table.seen[k]).sum()) for table in (real, other))
+            if n and not (real.columns[j] > real.columns[k]).any():
+                share = int((other.columns[j] > other.columns[k]).sum()) / m
+                limit = most_by_chance(1, n, m, alpha) / m
+                score = ("observed", "exceeds", f"{names[j]}:{names[k]}", share, "", 0.0, limit)
+                yield Reading(*score, grade(share > limit, share >= _LARGE), (j, k))
+
+
+def _unseen_combinations(real: Profile, other: Profile) -> Iterator[Reading]:
+    """Pairs in which a common label goes with a label, or an answer, that it never really has.
+
+    Examples are a site in another country, and a pregnancy test in a man.
+    """
+    states = [
+        (j, k)
+        for j in np.flatnonzero(real.paired).tolist()
+        for k in np.flatnonzero(real[level_counts][j] >= _COMMON).tolist()
+    ]
+    asked = np.flatnonzero(real.paired & ~real.discrete & ~real.seen.all(axis=1)).tolist()
+    states = states[:_MOST_STATES]
+    owners, levels = np.array(states + [(j, -1) for j in asked], int).reshape(-1, 2).T
+    counts = []
+    for table in (real, other):
+        has = np.where(
+            levels[:, None] < 0, table.seen[owners], table.columns[owners] == levels[:, None]
+        )
+        has = has.astype(np.float32)
+        counts.append(has[: len(states)] @ has.T)
+    variables, which = np.unique(owners, return_inverse=True)
+    member = 1.0 * (which == np.arange(len(variables))[:, None])
+    unseen, once = (
+        np.rint(member[:, : len(states)] @ cells @ member.T).astype(int)
+        for cells in (counts[1] * (counts[0] == 0), counts[0] == 1)
+    )
+    n, m, alpha = len(real), len(other), ALPHA / max(len(variables) ** 2 / 2, 1)
+    for a, b in np.argwhere(unseen >= CROWD):
+        j, k = int(variables[a]), int(variables[b])
+        if j < k or not real.discrete[k]:
+            # By Good and Turing, a second sample has as many as there are real ones of a kind.
+            share, alone = int(unseen[a, b]) / m, int(once[a, b])
+            limit = most_by_chance(alone + 1, n - alone, m, alpha) / m
+            if share > limit:
+                score = ("observed", "unseen_combination", ":".join(real.names([j, k])), share, "")
+                yield Reading(*score, alone / n, limit, grade(True, share >= _LARGE), (j, k))
+
+
+def _far_out(real: Profile, other: Profile) -> Iterator[Reading]:
+    """Values many times further from the real median than any real value, such as a stray 9999."""
+    larger = max(len(other) / len(real), 1)
+    for j in np.flatnonzero(~real.discrete).tolist():
+        ours, theirs = real.ordered[j], other.ordered[j]
+        if len(np.unique(ours)) < _FEWEST_VALUES or not len(theirs):
+            continue
+        centre = np.median(ours)
+        apart = np.abs(ours[ours != centre] - centre)
+        middle, outer = np.quantile(apart, [0.5, 0.9])
+        heavy = max(outer / middle / _NORMAL_TAIL, 1) ** 2  # a long tail reaches further by chance
+        reach = np.abs(theirs - centre) / (apart.max() * heavy * np.cbrt(larger))
+        far, wild = (int((reach > times).sum()) for times in _FAR_OUT)
+        if wild or far >= CROWD * larger:
+            score = ("observed", "far_out", real.schema.variables[j].name, far / len(other), "")
+            yield Reading(*score, 0.0, 0.0, grade(True, wild >= CROWD), (j,))

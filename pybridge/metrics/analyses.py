@@ -1,6 +1,7 @@
 """The analyses that are run on both tables, by the estimators of `estimate`."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Literal, NamedTuple
 
@@ -143,8 +144,9 @@ def _effects(
     named = adjust if isinstance(adjust, bool) else adjust is None or tuple(adjust)
     question = Question(trial, Approach(outcome=endpoint.name, adjust=named), engine, 0)
     covariates = question.covariates
-    if adjust is None and covariates and not bears_covariates(question):
-        covariates = _strongest(question)
+    with suppress(MethodError):  # without two arms to compare, its fits will say so
+        if adjust is None and covariates and not bears_covariates(question):
+            covariates = _strongest(question)
     known = ~np.isnan(endpoint.columns(trial)).any(axis=0)
     complete = ~np.isnan(trial.values[np.ix_(known, covariates)]).any(axis=1)
     flagged = complete.sum() < known.sum() / 2

@@ -28,8 +28,8 @@ _EXACT, _NEAR, _LOOSE = 0.02, 0.5, 2.0  # in SDs: how far apart two numbers agre
 _WORK, _FEWEST_ROWS, _REFERENCE_ROWS = 2e9, 3000, 1000  # cells compared; rows searched at least
 _FEWEST_PEOPLE = 20
 _MOST_DIMENSIONS = 8  # more columns than these mostly restate each other
-_TAIL = 0.25  # the share of real leads to which an exponential tail is fitted
-_LEAST_SCALE = 0.5  # of that tail, in log odds; it guards against a tail of tied leads
+_FAR_TAIL = 40  # real leads; an exponential tail is fitted to these, and to the longest quarter
+_LEAST_SCALE = 0.5  # of a tail, in log odds; it guards against a tail of tied leads
 _FALSE_DISCOVERIES = 0.2
 _QUANTILES = (np.arange(400) + 0.5) / 400
 
@@ -147,15 +147,17 @@ def _links(reference: np.ndarray, leads: np.ndarray, people: np.ndarray) -> Link
 def _tail(reference: np.ndarray, leads: np.ndarray, at: np.ndarray = _QUANTILES) -> np.ndarray:
     """(leads, quantiles): the share of new people with such a lead, and how unsure that is.
 
-    It is the larger of the real people's share and that of an exponential tail fitted to them.
+    It is the largest of the real people's share and those of the tails fitted to them.
     Nearest people are often each other's nearest, so two count as one.
     """
     n = len(reference)
-    top = max(round(_TAIL * n), 5)
-    start = reference[-top - 1]
-    scale = max(reference[-top:].mean() - start, _LEAST_SCALE)
-    spread = gammaincinv(top / 2, 1 - at) / (top / 2)
-    fitted = top / n * np.exp(-np.maximum(leads - start, 0)[:, None] * spread / scale)
+    fitted = np.zeros((len(leads), len(at)))
+    for top in {max(n // 4, 5), min(max(n // 4, 5), _FAR_TAIL)}:
+        start = reference[-top - 1]
+        scale = max(reference[-top:].mean() - start, _LEAST_SCALE)
+        spread = gammaincinv(top / 2, 1 - at) / (top / 2)
+        fit = top / n * np.exp(-np.maximum(leads - start, 0)[:, None] * spread / scale)
+        fitted = np.maximum(fitted, fit)
     beyond = n - reference.searchsorted(leads - 1e-4)
     sizes, which = np.unique(beyond, return_inverse=True)
     seen = 2 * gammaincinv(np.maximum(sizes[:, None], 1e-9) / 2, at)[which] / n

@@ -6,6 +6,7 @@ from typing import Literal
 import msgspec
 
 from pybridge.base.words import counted, some
+from pybridge.metrics.answers import CLOSE
 from pybridge.metrics.assessment import Assessment
 from pybridge.metrics.score import Flag
 from pybridge.metrics.titles import subject
@@ -61,7 +62,7 @@ def uses(
             "Its columns hold the kinds of value that the real ones do.",
         ),
         resting_on("Describing the participants", _MARGINS, "Distributions and spreads agree."),
-        _reproducing(state, flags),
+        _reproducing(found, state, flags),
         resting_on(
             "Exploring other questions, or planning a trial",
             set(flags) - _GAPS,
@@ -75,9 +76,11 @@ def uses(
     return (*listed, Use("Drawing new clinical conclusions", "no", never))
 
 
-def _reproducing(state: str, flags: Mapping[str, Flag]) -> Use:
+def _reproducing(found: Assessment, state: str, flags: Mapping[str, Flag]) -> Use:
     use = "Reproducing the trial's results"
     if state == "same_answers":
+        if any(abs(pair.difference) > 2 * CLOSE for pair in found.answers):
+            return Use(use, "with care", "For the treatment effect. Some other analyses are off.")
         return Use(use, "with care" if flags else "yes", "For the analyses on this page.")
     if state == "no_effect_checked":
         return Use(use, "not tested", "No effect on an outcome was checked.")

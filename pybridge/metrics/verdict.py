@@ -18,7 +18,8 @@ from pybridge.metrics.wording import Words
 
 State = Literal["same_answers", "same_population", "differs", "no_effect_checked"]
 _SMALL = 100  # people; below it, the verdict says how little it can see
-_CLOSE_OTHERS = 0.75  # real SEs, as a root mean square; a second sample's is 1.41
+# In real standard errors, as a root mean square. A second sample's is 1.41.
+_CLOSE_OTHERS = {"subgroup": 0.75, "formula": 0.75, "visit": 1.0}
 
 
 class Finding(msgspec.Struct, frozen=True):
@@ -112,7 +113,7 @@ def _state(assessment: Assessment, faults: Sequence[Finding]) -> State:
         return "no_effect_checked"
     for group in {pair.group for pair in others}:
         apart = np.array([pair.difference for pair in others if pair.group == group])
-        if np.isnan(apart).mean() > 0.5 or np.nanmean(apart**2) > _CLOSE_OTHERS**2:
+        if np.isnan(apart).mean() > 0.5 or np.nanmean(apart**2) > _CLOSE_OTHERS[group] ** 2:
             return "same_population"
     return "same_answers" if all(pair.agreement == "same" for pair in main) else "same_population"
 
@@ -172,12 +173,13 @@ def _answer_sentences(words: Words, state: State, faults: Sequence[Finding]) -> 
     reach = f"{max(*apart, 0.01):.2f} real standard errors"
     if state == "same_answers":
         sentences = [f"The treatment effect is within {reach}, with the same conclusion."]
-        far = sum(not abs(pair.difference) <= CLOSE for pair in others)
         if others:
-            sentences.append(
-                f"Of {counted(len(others), 'further estimate')}, {len(others) - far:,} "
-                f"{'is' if len(others) - far == 1 else 'are'} within half a standard error."
-            )
+            gaps = np.abs([pair.difference for pair in others])
+            count = int((gaps <= CLOSE).sum())
+            close = f"{count:,} of {counted(len(gaps), 'estimate')} {'is' if count == 1 else 'are'}"
+            furthest = f", and the furthest is {np.nanmax(gaps):.1f} off"
+            more = furthest * int((gaps > CLOSE).any())
+            sentences.append(f"In visits and further analyses, {close} within half of one{more}.")
         return sentences
     sentences = [f"The treatment effect is up to {reach} off, as a second trial's could be."]
     if changed := [pair for pair in main if pair.same_conclusion is not True]:

@@ -1,6 +1,7 @@
 """Faults to plant in a second sample. Each is of one size, however many people the table has.
 
 A fault changes `case.table`, and returns the columns of which a finding must name one.
+One that concerns whole rows returns none.
 """
 
 from collections.abc import Callable
@@ -8,7 +9,9 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from population import SCORES, Design, draw
+from population import BASELINE, SCORES, Design, draw
+from scipy.spatial import KDTree
+from scipy.special import ndtri
 
 
 @dataclass
@@ -237,3 +240,65 @@ def rare_label_repeated(c):
 def extreme_repeated(c):
     c.real.loc[0, "weight"] = c.table.loc[5, "weight"] = 187.3
     return ["weight"]
+
+
+@fault(LAST)
+def two_visits_swapped(c):
+    both = c.table.score4.notna() & c.table.score12.notna()
+    c.table.loc[both, ["score4", "score12"]] = c.table.loc[both, ["score12", "score4"]].to_numpy()
+    return ["score4", "score12"]
+
+
+@fault(LAST)
+def pounds_for_a_third(c):
+    rows = c.some(1 / 3)
+    c.table.loc[rows, "weight"] = (2.2 * c.table.weight[rows]).round(1)
+    return ["weight"]
+
+
+@fault(LAST)
+def skew_made_normal(c):
+    cells = c.table.marker
+    c.table["marker"] = (cells.mean() + cells.std() * ndtri(cells.rank() / (len(cells) + 1))).round(
+        2
+    )
+    return ["marker"]
+
+
+@fault(LAST)
+def sex_flipped(c):
+    c.table["sex"] = c.table.sex.map({"M": "F", "F": "M"})
+    return ["sex"]
+
+
+@fault(LAST)
+def dropout_in_one_arm(c):
+    c.table.loc[(c.table.arm == "drug") & c.some(0.6), ["score8", "score12"]] = np.nan
+    return ["score8", "score12"]
+
+
+@fault(LAST)
+def region_predicts_stage(c):
+    c.table["region"] = np.where(
+        c.some(0.8), np.array(["North", "South", "East", "West"])[c.table.stage - 1], c.table.region
+    )
+    return ["region", "stage"]
+
+
+@fault(LAST, DISCLOSURES)
+def baseline_copied_with_new_follow_up(c):
+    c.table[BASELINE] = c.real[BASELINE]
+    return []
+
+
+@fault(LAST, DISCLOSURES)
+def each_row_between_two_neighbours(c):
+    """As SMOTE makes them."""
+    c.copy(c.some(1))
+    numbers = ["age", "height", "weight", "marker", "sodium", *SCORES]
+    x = c.real[numbers]
+    z = ((x - x.mean()) / x.std()).fillna(0).to_numpy()
+    other = x.iloc[KDTree(z).query(z, 2)[1][:, 1]].set_axis(x.index).fillna(x)
+    blended = x + c.rng.random((len(x), 1)) * (other - x)
+    c.table[numbers] = blended.round(1).round({"age": 0, "height": 0})
+    return []

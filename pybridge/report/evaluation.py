@@ -148,7 +148,12 @@ def _of_all(shown: int, total: int, what: str = "variables") -> str:
 def _distributions(found: Assessment, ranked: list[int]) -> list[Block]:
     flagged = {r.involves[0] for r in found.of(*KINDS["distribution"]) if r.flag and r.involves}
     titles = {
-        j: textwrap.fill("▸ " * (j in flagged) + shorten(found.real.labels[j], 44), 24)
+        j: textwrap.fill(
+            "▸ " * (j in flagged) + shorten(found.real.labels[j], 40),
+            25,
+            max_lines=2,
+            placeholder="…",
+        )
         for j in sorted(ranked[:_MOST_PANELS])
     }
     caption = (

@@ -28,7 +28,7 @@ _ENCLOSED = (0.85, 0.55, 0.25)  # the shares of people inside the contours
 
 def distributions(real: Profile, other: Profile, titles: dict[int, str]) -> "Figure":
     """A panel for each of these variables."""
-    figure, grid = panels(len(titles), min(4, max(len(titles), 3)), 1.5)
+    figure, grid = panels(len(titles), min(4, max(len(titles), 3)), 1.6)
     for axes, (j, text) in zip(grid, titles.items(), strict=True):
         axes.set_title(text)
         variable = real.schema.variables[j]
@@ -41,6 +41,11 @@ def distributions(real: Profile, other: Profile, titles: dict[int, str]) -> "Fig
             ticks = [round(low + (high - low) * part) for part in (0.25, 0.75)]
             axes.set_xticks(ticks, [str(np.datetime64(tick, "D")) for tick in ticks])
     legend(figure, [(SIDES[0], _AREA), (SIDES[1], _OUTLINE)])
+    # Measuring so many panels for a layout would take longer than drawing them.
+    figure.set_layout_engine(None)
+    inch = 1 / figure.get_figheight()
+    edges = {"left": 0.1, "right": 0.975, "bottom": 0.3 * inch, "top": 1 - 0.62 * inch}
+    grid[0].get_gridspec().update(**edges, wspace=0.6, hspace=0.75)  # type: ignore[union-attr]
     return figure
 
 
@@ -80,7 +85,7 @@ def _bars(axes: "Axes", real: Profile, other: Profile, j: int) -> None:
     axes.barh(at, 100 * a[shown] / max(int(a[shown].sum()), 1), 0.7, color=_FILL)
     shares = 100 * b[shown] / max(int(b[shown].sum()), 1)
     axes.barh(at, shares, 0.7, fill=False, edgecolor=COLOURS[1], linewidth=1.3)
-    axes.set_yticks(at, [shorten(labels[k], 13) for k in np.flatnonzero(shown)])
+    axes.set_yticks(at, [shorten(labels[k], 12) for k in np.flatnonzero(shown)])
     axes.invert_yaxis()
     axes.tick_params(axis="y", length=0)
     axes.locator_params(axis="x", nbins=3)

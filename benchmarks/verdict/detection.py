@@ -63,23 +63,34 @@ def sdmetrics_scores(real: pd.DataFrame, table: pd.DataFrame) -> dict[str, pd.Se
 
 
 @cache
-def sdmetrics_limits(design: Design) -> dict[str, float]:
-    """It flags nothing itself. So each property's limit is the lowest score of any second sample.
+def sdmetrics_limits(design: Design) -> dict[str, pd.Series]:
+    """It flags nothing itself, so its limits are set on true second samples.
 
-    Three of its properties vary, which makes about 4% of false alarms.
+    Each score's limit is a number of its own SDs below its mean. Per property, that number is the
+    most that any sample reached. Three properties vary, which makes about 4% of false alarms.
     """
     rng = np.random.default_rng([design.people, 99])
     found = [sdmetrics_scores(draw(design, rng), draw(design, rng)) for _ in range(CALIBRATION)]
-    return {name: np.nanmin([scores[name].min() for scores in found]) for name in found[0]}
+    limits = {}
+    for name in found[0]:
+        scores = pd.DataFrame([one[name] for one in found])
+        mean, sd = scores.mean(), scores.std().clip(lower=0.002)
+        limits[name] = mean + sd * ((scores - mean) / sd).min(axis=None) - 1e-9
+    return limits
 
 
 def found_by_sdmetrics(case: Case, columns: list[str]) -> bool:
+    """A low score on the right column counts, whatever it says of it."""
     try:
         scores = sdmetrics_scores(case.real, case.table)
     except ValueError:  # it refuses a column that its metadata lacks, and names it
         return True
     limits = sdmetrics_limits(case.design)
-    low = [about for name, s in scores.items() for about in s.index[s < limits.get(name, 0)]]
+    low = [
+        about
+        for name, own in scores.items()
+        for about in own.index[own < limits[name].reindex(own.index)]
+    ]
     return any(not about or not columns or about & set(columns) for about in low)
 
 

@@ -141,7 +141,8 @@ def _effects(
     trial = real.trial
     if subgroup is not None:
         trial = Trial.from_values(trial.schema, trial.values[subgroup.members(trial.values)])
-    named = adjust if isinstance(adjust, bool) else adjust is None or tuple(adjust)
+    named = real[_free_baseline] if adjust is None else adjust
+    named = named if isinstance(named, bool) else tuple(named)
     question = Question(trial, Approach(outcome=endpoint.name, adjust=named), engine, 0)
     covariates = question.covariates
     with suppress(MethodError):  # without two arms to compare, its fits will say so
@@ -160,6 +161,18 @@ def _effects(
             model = _Model(endpoint, (*chosen, trial.schema.arm, *question.outcomes), arms, pooled)
             fit = partial(_fit_effects, model, subgroup, flagged, engine)
             yield Analysis(group, endpoint.name, title, measure, involves, fit, chosen)
+
+
+def _free_baseline(real: Profile) -> list[str]:
+    """The baseline variables of every arm, less any that fixes the arm, as a cluster does."""
+    schema, names = real.schema, []
+    for j in schema.having("baseline"):
+        cells = real.columns[np.ix_([j, schema.arm], real.seen[j])]
+        pairs = cells[0] * len(schema.variables[schema.arm].levels) + cells[1]
+        fixes = real.discrete[j] and len(np.unique(pairs)) == len(np.unique(cells[0]))
+        if schema.variables[j].arms is None and not fixes:
+            names.append(schema.variables[j].name)
+    return names
 
 
 def _strongest(question: Question) -> list[int]:

@@ -21,7 +21,7 @@ from pybridge.metrics.identifiers import identifiers
 from pybridge.metrics.implausible import implausible_values
 from pybridge.metrics.impossible import impossible_values
 from pybridge.metrics.inference import effect_readings
-from pybridge.metrics.linkage import disguised_copies
+from pybridge.metrics.linkage import disguised_copies, rows_searched
 from pybridge.metrics.profile import Profile
 from pybridge.metrics.rare import (
     pulled_in_alike,
@@ -88,6 +88,8 @@ class Assessment:
         messages = []
         if max(len(self.real), len(self.synthetic)) > MOST_PEOPLE:
             messages.append(f"detection and distances use {MOST_PEOPLE:,} random rows of a table")
+        if len(self.synthetic) > (searched := rows_searched(self.real)):
+            messages.append(f"disguised copies are looked for in {searched:,} random rows")
         if not self.real.paired.all():
             messages.append(f"pairs are scored among {self.real.paired.sum()} of the variables")
         if self.real[unreleased_shares].any():

@@ -39,7 +39,8 @@ def _orderings(real: Profile, other: Profile) -> Iterator[Reading]:
                 share = int((other.columns[j] > other.columns[k]).sum()) / m
                 limit = most_by_chance(1, n, m, alpha) / m
                 score = ("observed", "exceeds", f"{names[j]}:{names[k]}", share, "", 0.0, limit)
-                yield Reading(*score, grade(share > limit, share >= _LARGE), (j, k))
+                if share > limit:
+                    yield Reading(*score, grade(True, share >= _LARGE), (j, k))
 
 
 def _unseen_combinations(real: Profile, other: Profile) -> Iterator[Reading]:

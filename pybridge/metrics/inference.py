@@ -40,8 +40,9 @@ def effect_readings(
             continue
         ours, theirs = _withheld(real, ours), _withheld(other, theirs)
         subject, reason = f"{ours.endpoint.name}: {ours.contrast}", theirs.interval.reason
+        measure, at = ours.endpoint.measure, (ours.endpoint.variable,)
         readings += [
-            Reading(comparison, ours.endpoint.measure + suffix, subject, float(v), reason, float(y))
+            Reading(comparison, measure + suffix, subject, float(v), reason, float(y), involves=at)
             for suffix, v, y in zip(SUFFIXES, theirs.interval[:3], ours.interval[:3], strict=True)
         ]
         readings.append(_overlap_reading(comparison, subject, ours, theirs, len(real) / len(other)))

@@ -131,14 +131,14 @@ def _ratio_leads(table: Profile, own: np.ndarray | None) -> tuple[np.ndarray, np
 def _links(reference: np.ndarray, leads: np.ndarray, people: np.ndarray) -> Links:
     reference = np.sort(reference)
     order = np.argsort(-leads)
-    # The links are those of Benjamini and Hochberg, at the tail's median.
+    # Only the leads that pass Benjamini and Hochberg's rule, at the tail's median, are tested.
     expected = _tail(reference, leads[order], np.array([0.5]))[:, 0]
-    sure = expected * len(leads) <= _FALSE_DISCOVERIES * np.arange(1, len(leads) + 1)
-    if not sure.any():
+    surplus = _FALSE_DISCOVERIES * np.arange(1, len(leads) + 1) - expected * len(leads)
+    if surplus.max() < 0:
         return Links(1.0, order[:0], order[:0], 0.0)
-    rows = order[: np.flatnonzero(sure)[-1] + 1]
+    rows = order[: surplus.argmax() + 1]  # up to where the next link is false too often
     # Are the 1, 2, 4, ... longest leads too long? Each is a binomial test, averaged over the tail.
-    counts = 2 ** np.arange(len(rows).bit_length())
+    counts = 2 ** np.arange(int(np.flatnonzero(surplus >= 0)[-1] + 1).bit_length())
     chances = _tail(reference, leads[order[counts - 1]])
     p = bdtrc(counts[:, None] - 1, len(leads), chances).mean(axis=1).min()
     return Links(p * len(leads).bit_length(), rows, people[rows], float(expected[len(rows) - 1]))

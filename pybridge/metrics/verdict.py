@@ -148,7 +148,7 @@ def _fidelity_words(words: Words, state: State, faults: Sequence[Finding]) -> tu
         heading = "It differs from the real trial in some of its answers."
     if state == "same_answers" and not 1 / 1.1 < people[1] / people[0] < 1.1:
         sentences.append(
-            f"It has {people[1] / people[0]:.2g} times the real people, so its standard errors "
+            f"It has {people[1]:,} people for the real {people[0]:,}, so its standard errors "
             "and conclusions were carried to the real size."
         )
     if not faults:
@@ -175,16 +175,17 @@ def _answer_sentences(words: Words, state: State, faults: Sequence[Finding]) -> 
         sentences = [f"The treatment effect is within {reach}, with the same conclusion."]
         if others:
             gaps = np.abs([pair.difference for pair in others])
-            count = int((gaps <= CLOSE).sum())
-            close = f"{count:,} of {counted(len(gaps), 'estimate')} {'is' if count == 1 else 'are'}"
-            furthest = f", and the furthest is {np.nanmax(gaps):.1f} off"
-            more = furthest * int((gaps > CLOSE).any())
-            sentences.append(f"In visits and further analyses, {close} within half of one{more}.")
+            close = (gaps <= CLOSE).sum()
+            furthest = f"; the furthest is {np.nanmax(gaps):.1f} off" * int((gaps > CLOSE).any())
+            sentences.append(
+                f"Of {counted(len(gaps), 'other estimate')}, {close:,} "
+                f"{'is' if close == 1 else 'are'} within half a standard error{furthest}."
+            )
         return sentences
     sentences = [f"The treatment effect is up to {reach} off, as a second trial's could be."]
     if changed := [pair for pair in main if pair.same_conclusion is not True]:
-        furthest = max(changed, key=lambda pair: np.nan_to_num(abs(pair.difference)))
-        sentences.append(f"But a conclusion changes: {words.answer(furthest)}.")
+        worst = max(changed, key=lambda pair: np.nan_to_num(abs(pair.difference)))
+        sentences.append(f"But a conclusion changes: {words.answer(worst)}.")
     if state == "same_population":
         if all(pair.agreement == "same" for pair in main):
             sentences = [

@@ -39,13 +39,14 @@ def distributions(real: Profile, other: Profile, titles: dict[int, str]) -> "Fig
         if variable.kind == "date":
             low, high = axes.get_xlim()
             ticks = [round(low + (high - low) * part) for part in (0.25, 0.75)]
-            axes.set_xticks(ticks, [str(np.datetime64(tick, "D")) for tick in ticks])
+            digits = 7 if high - low > 150 else 10  # the month is enough
+            axes.set_xticks(ticks, [str(np.datetime64(tick, "D"))[:digits] for tick in ticks])
     legend(figure, [(SIDES[0], _AREA), (SIDES[1], _OUTLINE)])
     # Measuring so many panels for a layout would take longer than drawing them.
     figure.set_layout_engine(None)
     inch = 1 / figure.get_figheight()
     edges = {"left": 0.1, "right": 0.975, "bottom": 0.3 * inch, "top": 1 - 0.62 * inch}
-    grid[0].get_gridspec().update(**edges, wspace=0.6, hspace=0.75)  # type: ignore[union-attr]
+    figure.subplots_adjust(**edges, wspace=0.7, hspace=0.75)
     return figure
 
 

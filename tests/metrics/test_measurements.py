@@ -39,6 +39,14 @@ def test_a_wide_table_is_grouped_by_name_and_else_by_place(baseline, visits, exp
     assert found(Trial(frame, arm="arm", baseline=[baseline], visits=visits)) == expected
 
 
+def test_the_outcome_joins_a_series_by_its_name_alone():
+    frame, keys = table(20, "y0", "y1", "y2", "cost"), {"baseline": ["y0"], "visits": ["y1"]}
+    assert found(Trial(frame, arm="arm", outcome="y2", **keys)) == {
+        "y1 to y2": (["y1", "y2"], "y0")
+    }
+    assert found(Trial(frame, arm="arm", outcome="cost", **keys)) == {"y1": (["y1"], "y0")}
+
+
 def test_a_long_table_is_grouped_by_column():
     people = table(20, "score_base").reset_index(names="id")
     frame = people.merge(pd.DataFrame({"week": [1, 2]}), "cross").join(table(40, "score").score)

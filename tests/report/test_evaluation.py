@@ -1,3 +1,4 @@
+import hashlib
 import json
 import os
 import re
@@ -11,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from pybridge import Trial, data
+from pybridge import Trial, data, read_trial
 from pybridge.api.diagnose import diagnose
 from pybridge.api.evaluate import evaluate
 from pybridge.metrics.rare import without_extremes
@@ -129,6 +130,29 @@ def test_small_and_bare_trials_get_a_report(people, spec, tmp_path):
     scores = result.to_frame()
     assert (scores.value.isna() == scores.reason.astype(bool)).all()
     assert ">nan" not in result.save(tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+def test_a_long_table_s_page_has_its_files_labels_and_last_visit(tmp_path):
+    def table(seed):
+        rng = np.random.default_rng(seed)
+        people = pd.DataFrame({"id": range(40), "arm": np.resize(["placebo", "drug"], 40)})
+        rows = people.merge(pd.DataFrame({"week": [0, 4, 12]}), "cross")
+        return rows.assign(head=rng.normal(20, 5, 120).round(1))
+
+    table(0).to_stata(tmp_path / "real.dta", variable_labels={"head": "Headache"})
+    table(1).to_csv(tmp_path / "made.csv", index=False)
+    keys = 'id = "id"\narm = "arm"\nbaseline = ["head"]\nvisits = ["head"]\noutcome = "head"'
+    (tmp_path / "real.toml").write_text(f'{keys}\nlong = {{ visit = "week" }}')
+    result = evaluate(read_trial(tmp_path / "real.dta"), tmp_path / "made.csv", generator="Ours 2")
+    page = result.save(tmp_path / "report.html").read_text(encoding="utf-8")
+    opening = page[: page.index("<h2>Answers")]
+    for name in ("real.dta", "real.toml", "made.csv"):
+        assert f">{name}<" in opening
+        assert hashlib.sha256((tmp_path / name).read_bytes()).hexdigest() in opening
+    assert "Generator: Ours 2" in opening and str(tmp_path) not in page
+    assert "Headache at week 12" in page and "head@" not in page
+    assert ">week 12</text>" in page[page.index("<h2>Trajectories") : page.index("<h2>Distrib")]
+    assert "Multiply each standard error by 1.41" in page
 
 
 @pytest.fixture

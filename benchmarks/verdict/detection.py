@@ -1,7 +1,7 @@
 """How often the verdict finds a planted fault, and how often it faults a true second sample.
 
-python benchmarks/verdict/detection.py faults [--last] [--seeds 3] [--sdmetrics]
-python benchmarks/verdict/detection.py alarms [--trials 300] [--files TRIAL.csv ...]
+python benchmarks/verdict/detection.py faults [--last] [--seeds 3] [--first-seed 0] [--sdmetrics]
+python benchmarks/verdict/detection.py alarms [--trials 300] [--first-seed 0] [--files TRIAL ...]
 """
 
 import argparse
@@ -111,14 +111,14 @@ def faults(group: list[Fault], seeds: range, peer: bool) -> None:
         print(f"{tool}: {hits.sum()} of {len(hits)} ({hits.mean():.1%}), {len(group)} kinds")
 
 
-def second_samples(trials: int, files: list[Path]) -> Iterator[tuple[str, Evaluation]]:
+def second_samples(seeds: range, files: list[Path]) -> Iterator[tuple[str, Evaluation]]:
     """Draws from the simulated population, and random halves of real trials."""
-    for seed in range(trials):
+    for seed in seeds:
         design, rng = DESIGNS[seed % 3], np.random.default_rng([seed, 1])
         real, second = trial(design, draw(design, rng)), shaped(design, draw(design, rng))
         yield "simulated", pybridge.evaluate(real, second, seed=seed)
     wholes = [*map(pybridge.data, HALVED), *map(pybridge.read_trial, files)]
-    for seed in range(trials):
+    for seed in seeds:
         whole = wholes[seed % len(wholes)]
         rows = np.random.default_rng([seed, 2]).permutation(len(whole))[:2000]
         halves = (
@@ -127,16 +127,16 @@ def second_samples(trials: int, files: list[Path]) -> Iterator[tuple[str, Evalua
         yield "halves", pybridge.evaluate(*halves, seed=seed)
 
 
-def alarms(trials: int, files: list[Path]) -> None:
+def alarms(seeds: range, files: list[Path]) -> None:
     flags: dict[str, Counter[str]] = {"simulated": Counter(), "halves": Counter()}
-    for source, result in second_samples(trials, files):
+    for source, result in second_samples(seeds, files):
         findings = result.verdict.fidelity.findings + result.verdict.disclosure.findings
         flags[source].update([max((f.flag for f in findings), default="") or "none"])
         flags[source].update([result.verdict.state])
         for finding in findings:
             print(source, result.seed, finding.flag, finding.text, flush=True)
     for source, counts in flags.items():
-        print(f"{source}, of {trials}:", dict(counts))
+        print(f"{source}, of {len(seeds)}:", dict(counts))
 
 
 if __name__ == "__main__":
@@ -154,4 +154,4 @@ if __name__ == "__main__":
         seeds = range(options.first_seed, options.first_seed + options.seeds)
         faults(LAST if options.last else FIRST, seeds, options.sdmetrics)
     else:
-        alarms(options.trials, options.files)
+        alarms(range(options.first_seed, options.first_seed + options.trials), options.files)

@@ -19,7 +19,7 @@ ALPHA_SERIOUS = ALPHA / 10
 MARGIN = 0.05
 _LOST = 0.25  # a relation that keeps under this share of its strength is lost whole
 _BUDGET = 1_500_000  # people times pairs in one side of a split
-_SIDE = (300, 1500)  # but never fewer, or more, people than these
+_SIDE = (300, 600)  # but never fewer, or more, people than these
 
 
 class Split(NamedTuple):
@@ -95,9 +95,15 @@ class Moments:
         return np.where(self._count >= 10, tail, np.nan)
 
 
-def lost_whole(real: np.ndarray, other: np.ndarray, least: float) -> np.ndarray:
-    """Whether a correlation of at least this size has all but vanished, or changed its sign."""
-    return (np.abs(real) >= least) & (other * np.sign(real) < _LOST * np.abs(real))
+def lost_whole(real: np.ndarray, other: np.ndarray, least: float, reach: np.ndarray) -> np.ndarray:
+    """Whether a correlation of at least this size has all but vanished, or changed its sign.
+
+    `reach` is the difference that chance allows between two tables. The real correlation must be
+    beyond what it allows one, or two chance values of opposite signs would count.
+    """
+    return (np.abs(real) >= np.maximum(least, reach / np.sqrt(2))) & (
+        other * np.sign(real) < _LOST * np.abs(real)
+    )
 
 
 def most_by_chance(hits: float, misses: float, draws: int, alpha: float = ALPHA) -> int:

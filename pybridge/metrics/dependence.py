@@ -47,6 +47,7 @@ def fisher_z(a: np.ndarray, b: np.ndarray) -> Statistic:
     """(a, b): Fisher's z of each standardized row of `a` with each of `b`.
 
     Its variance is the larger of the normal theory's and the one that assumes no distribution.
+    That rests on fourth moments, so it is given a third of the people as degrees of freedom.
     """
     r = correlations(a, b).clip(-_STRONGEST, _STRONGEST)
     (x, in_x), (y, in_y) = ((np.nan_to_num(rows), 1.0 * ~np.isnan(rows)) for rows in (a, b))
@@ -58,7 +59,7 @@ def fisher_z(a: np.ndarray, b: np.ndarray) -> Statistic:
         # Two rare levels have too few people in common for their product to be near normal.
         kurtoses = np.outer((xx * xx).sum(1) / in_x.sum(1), (yy * yy).sum(1) / in_y.sum(1))
     enough = people >= np.fmax(_FEWEST, 3 * kurtoses)
-    return Statistic(np.where(enough, np.arctanh(r), np.nan), variance, people, people)
+    return Statistic(np.where(enough, np.arctanh(r), np.nan), variance, people, people / 3)
 
 
 def _features(table: Profile) -> np.ndarray:
@@ -168,8 +169,7 @@ def effect_modification(real: Profile, other: Profile) -> list[Reading]:
             )
             for rows in (~control, control)
         )
-        people = a.people + b.people
-        found.append(Statistic(a.value - b.value, a.variance + b.variance, people, people))
+        found.append(Statistic(a.value - b.value, *np.add(a[1:], b[1:])))
     j, k = (
         part.ravel().tolist() for part in np.meshgrid(owners[early], owners[late], indexing="ij")
     )

@@ -88,7 +88,7 @@ def _readings(
     large = 1 - found.values > np.maximum(far, expected + 2 * MARGIN) + excused
     if metric in _CORRELATIONS:
         ours, theirs = (table[_CORRELATIONS[metric]][tuple(involves.T)] for table in (real, other))
-        large |= lost_whole(ours, theirs, _WEAKEST_LOST)
+        large |= lost_whole(ours, theirs, _WEAKEST_LOST, 2 * most)
     columns = (found.values, 1 - expected, limits, large, involves)
     rows = zip(found.subjects, *(column.tolist() for column in columns), strict=True)
     readings = []

@@ -62,6 +62,8 @@ def _parts(keys: pd.Series) -> tuple[pd.Series, pd.Series]:
 
 
 def _counts_from_one(keys: pd.Series) -> bool:
+    if _parts(keys.head(20))[1].max() > len(keys) / _DENSE:  # which spares reading them all
+        return False
     stems, numbers = _parts(keys)
     if stems.nunique() != 1 or numbers.isna().any():
         return False
@@ -70,13 +72,14 @@ def _counts_from_one(keys: pd.Series) -> bool:
 
 def _real_ids(column: str, keys: pd.Series, real: pd.Series) -> Reading:
     """Made-up ids of the real form can meet real ones, as often as those fill their range."""
-    shared = int(keys.isin(real).sum())
+    if not (shared := len(keys) + len(real) - pd.concat([keys, real]).nunique()):
+        return Reading("observed", "real_ids", column, 0.0, "", 0.0)
     (stems, numbers), (real_stems, real_numbers) = _parts(keys), _parts(real)
     span = real_numbers.groupby(real_stems).agg(["min", "max"])
     width = (span["max"] - span["min"] + 1).sum()
     chance = min(_CLUMPED * len(real) / width, _MOST_BY_CHANCE) if width else 0.0
     low, high = (stems.map(span[end]).astype(float) for end in ("min", "max"))
     tries = max(int(numbers.between(low, high).sum()), shared)
-    found = bool(shared) and bdtrc(shared - 1, tries, chance) < ALPHA
+    found = bdtrc(shared - 1, tries, chance) < ALPHA
     score = ("observed", "real_ids", column, shared / len(keys), "")
     return Reading(*score, chance * tries / len(keys), flag=grade(found, True))

@@ -14,7 +14,7 @@ from pybridge.trial.spec import Label
 
 _COMMON = 10  # people; a column with a rarer label than that has a tail of rare ones
 _FAR, _APART = 4.0, 1.5  # in SDs of the others: from their mean, and from the nearest of them
-_SAME = 0.01  # of that distance: a value so near is the same value
+_SAME = 0.01  # of that distance, if it is twice as long: a value so near is the same value
 _TAIL = 10  # values, to which an exponential tail is fitted
 
 
@@ -80,5 +80,6 @@ def _recurring(ours: np.ndarray, theirs: np.ndarray, unit: float) -> Iterator[bo
                 max(unit, 1.0) if value == round(value) else unit
             )  # people round to whole numbers
             chance = density * max(2 * off, step) * len(theirs) / len(ours)
-            yield off <= _SAME * gap and chance < (ALPHA if off > unit / 2 else 5 * ALPHA)
+            near = off <= _SAME * gap and gap >= 2 * _APART * spread
+            yield chance < 5 * ALPHA if off <= unit / 2 else near and chance < ALPHA
         return

@@ -85,7 +85,7 @@ def compare(
     off, allowed = side * (value - yardstick), room(ALPHA, margin)
     large = off > room(ALPHA_SERIOUS, 2 * margin)
     if relation:
-        large |= lost_whole(yardstick, value, 2 * margin)
+        large |= lost_whole(yardstick, value, 2 * margin, allowed)
     rows = np.c_[value, yardstick, yardstick + side * allowed].tolist()
     flags = map(grade, off > allowed, large)
     return [

@@ -78,3 +78,13 @@ def run(capsys):
         return SimpleNamespace(code=stopped.value.code or 0, out=out, err=err)
 
     return run
+
+
+@pytest.fixture(scope="session")
+def default_models(tmp_path_factory):
+    """The files of today's default models of the first release's wide and long trial."""
+    stored, paths = Path(__file__).parent / "releases" / "0.1.0", {}
+    for name in ("wide", "long"):
+        paths[name] = tmp_path_factory.mktemp("models") / f"{name}.json"
+        pybridge.fit(pybridge.read_trial(stored / f"{name}.csv"), seed=1).save(paths[name])
+    return paths

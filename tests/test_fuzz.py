@@ -27,7 +27,7 @@ from pybridge.trial.spec import read_spec
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
-STORED = Path(__file__).parent / "releases" / pybridge.__version__
+STORED = Path(__file__).parent / "releases" / "0.1.0"
 NUMBERS = [0, 1, -1, 2, 7, 400, 10**6, 10**12, 2**63, 10**400, 0.5, -0.5, 1e-320, 1e30, 1e308]
 ODD = [*NUMBERS, True, "", "x", "\0", "/", "x" * 5000, [], {}, [[]], [""], [0, 0], {"x": 1}]
 IN_TOML = [*ODD, math.nan, math.inf, datetime.date(2020, 1, 1), datetime.time(1)]
@@ -107,10 +107,15 @@ def test_a_study(tmp_path, source, data):
         assert to_json(describe(study, cases[:1], 1, {}))
 
 
-@pytest.mark.parametrize("source", sorted(STORED.glob("models/*.json")), ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "name", ["wide", "long", *sorted(p.stem for p in STORED.glob("models/*.json"))]
+)
 @given(st.data())
-def test_a_model(tmp_path, source, data):
-    path = tmp_path / "damaged.json"
+def test_a_model(tmp_path, default_models, name, data):
+    path, source = (
+        tmp_path / "damaged.json",
+        default_models.get(name, STORED / "models" / f"{name}.json"),
+    )
     path.write_text(json.dumps(damaged(data, json.loads(source.read_bytes()), [*ODD, None])))
     try:
         model = pybridge.load_model(path)
@@ -119,7 +124,7 @@ def test_a_model(tmp_path, source, data):
         return
     assert str(model) and to_json(model.to_dict()) and model.coefficients().shape[1] == 3
     with suppress(PybridgeError):
-        table = model.sample(300, seed=1)
+        table = model.sample(300, seed=1, replica=model.replicable)
         assert len(table) >= 300
         assert {variable.column for variable in model.schema.variables} <= set(table)
         pybridge.write_table(table, tmp_path / "sample.csv")

@@ -27,9 +27,9 @@ def as_saved(table, folder, **options):
     return pd.read_csv(folder / "now.csv", **options)
 
 
-def test_this_release_stores_every_kind_of_stage():
-    folder = RELEASES / pybridge.__version__
-    models = [json.loads(path.read_bytes()) for path in folder.glob("models/*.json")]
+def test_the_stored_models_and_the_next_releases_have_every_kind_of_stage(default_models):
+    paths = [*RELEASES.glob("*/models/*.json"), *default_models.values()]
+    models = [json.loads(path.read_bytes()) for path in paths]
     chains = [chain for m in models for chain in (m["baseline"]["chain"], m["follow_up"])]
     kinds = {stage["type"] for chain in chains for stage in chain["stages"]}
     assert kinds == {kind.__struct_config__.tag for kind in typing.get_args(Stage)}
@@ -52,6 +52,8 @@ def test_a_stored_model_gives_its_sample(path, tmp_path):
     found = as_saved(model.sample(expected.id.nunique(), seed=1), tmp_path, **text)
     assert (found != expected).to_numpy().mean() <= NETWORK_SLACK * network
     assert model.parts.method in str(model)
+    if model.parts.version == 1:
+        assert "fit it again" in str(model) and not model.replicable
 
 
 @stored("study")

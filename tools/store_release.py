@@ -136,6 +136,7 @@ def store(folder: Path) -> None:
     imputed = pybridge.fit(wide, "mi", seed=SEED, baseline="chain", m=2)
     models = {
         "calibrated-vine": pybridge.fit(wide, seed=SEED, baseline="vine"),
+        "calibrated-terminal": pybridge.fit(long, seed=SEED),
         "mi-what-if": imputed.what_if(**WHAT_IF),
         "ipw-terminal": pybridge.fit(long, "ipw_monotone", seed=SEED, baseline="chain"),
         "neural-ode": pybridge.fit(

@@ -62,7 +62,7 @@ def _demo(folder: Path, engine: str | None, seed: int) -> Demo:
     engine = engine or ("r" if doctor().r_ready else "python")
     trial = data("actg175", folder / "actg175.csv", engine=engine)
     model = fit(trial, engine=engine, seed=seed)
-    synthetic = model.sample(seed=seed)
+    synthetic = model.sample(seed=seed, replica=True)
     lines = [f"ACTG 175: {len(trial):,} people with HIV, in four arms.", f"{model.headline()}."]
     differing = {}
     if model.parts.engine == "r":

@@ -38,11 +38,17 @@ def generate(
     *,
     rows: int | None = None,
     complete: bool = False,
+    replica: bool | None = None,
     engine: str = "python",
     seed: int | None = None,
     **settings: Any,
 ) -> pd.DataFrame:
-    """A synthetic trial: `fit` and then `sample`, with the same seed."""
+    """A synthetic trial: `fit` and then `sample`, with the same seed.
+
+    By the default method it is a replica, on which the trial's analyses come out as they did.
+    `replica=False` gives a plain draw, as the other methods do.
+    """
     seed = seeds.settle(seed)
     model = fit(trial, method, engine=engine, seed=seed, **settings)
-    return model.sample(rows, seed=seed, complete=complete)
+    replica = model.replicable if replica is None else replica
+    return model.sample(rows, seed=seed, complete=complete, replica=replica)

@@ -31,3 +31,11 @@ def undetermined(gram: np.ndarray, floor: np.ndarray | float) -> np.ndarray:
             kept[j] = True
             rest -= np.outer(rest[j], rest[j] / rest[j, j])
     return kept
+
+
+def solve_scaled(gram: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """Solve normal equations in any units. Columns that repeat each other share their effect."""
+    scale = np.sqrt(np.diag(gram))
+    scale[scale == 0] = 1
+    balanced = gram / np.outer(scale, scale) + 1e-11 * np.eye(len(gram))
+    return (np.linalg.solve(balanced, (right.T / scale).T).T / scale).T

@@ -53,6 +53,15 @@ Rows = Annotated[
     int | None, Option(metavar="N", help="How many people. [default: as in the real trial]")
 ]
 Complete = Annotated[bool, Option("--complete", help="Leave out the synthetic gaps.")]
+Replica = Annotated[
+    bool | None,
+    Option(
+        "--replica/--no-replica",
+        help="Choose the people so that the real trial's analyses come out as they did, or else "
+        "draw a new trial. [default: a replica from generate with the default method]",
+        show_default=False,
+    ),
+]
 
 
 def given(**options: Any) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from scipy.special import chdtrc
 
 from pybridge.diagnostics.groups import FEWEST, Groups
 from pybridge.engines.protocol import Engine, Fit
-from pybridge.engines.shrinkage import strongest
+from pybridge.engines.stepwise import forward_selection
 from pybridge.estimate.analysis import Contrast
 from pybridge.estimate.effects import Endpoint, endpoints
 from pybridge.estimate.measures import DIVERGED
@@ -78,8 +78,8 @@ class OutcomeModel:
         room = int(self.endpoint.information(self.y[:, rows]) / _PER_TERM)
         if thin := x.shape[1] > max(room, 1):
             # What predicts either side is kept (Belloni, Chernozhukov and Hansen 2014).
-            sides, mass = [column, *self.y[:, rows]], np.ones(len(x))
-            picks = [strongest(x, side, mass, [0], len(x), room // len(sides)) for side in sides]
+            sides = [column, *self.y[:, rows]]
+            picks = [forward_selection(x, side, [0], room // len(sides)) for side in sides]
             x = x[:, sorted(set().union(*picks))]
         return self._last(x, column, rows), thin
 

@@ -7,20 +7,21 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
 from pybridge.base.documents import Document
 from pybridge.base.errors import listing
 from pybridge.base.notes import Note
+from pybridge.base.words import some
+from pybridge.engines.aliasing import credit_arm
+from pybridge.engines.likelihoods import Binomial, Gaussian, Likelihood, maximize
 from pybridge.engines.protocol import Engine, Family, Fit
-from pybridge.engines.shrinkage import penalized_logistic, strongest
+from pybridge.engines.stepwise import PEOPLE_PER_TERM, Selected, select_terms
 from pybridge.trial.cases import Cases
 from pybridge.trial.design import Term, design, interactions
 from pybridge.trial.schema import Schema, Variable
 
 Place = tuple[str, str]  # the step and the column that a note is about
-
-ROWS_PER_TERM = 5  # fewer people than this per term, and a linear model is simplified
-_CAUTION = 4  # a cautious regressor asks this many times more, so that it memorizes less
 
 
 class Regression(Document):
@@ -41,6 +42,16 @@ class Regression(Document):
             eta += coefficient * term.column(values)
         return eta
 
+    def plus(self, other: "Regression", times: float = 1) -> "Regression":
+        """The sum of this fit and a multiple of another. A term that both have appears once."""
+        slopes = dict(zip(self.terms, self.coefficients[0, 1:], strict=True))
+        own = {replace(term, fill=0.0): term for term in self.terms}
+        for term, slope in zip(other.terms, other.coefficients[0, 1:], strict=True):
+            term = own.get(replace(term, fill=0.0), term)
+            slopes[term] = slopes.get(term, 0) + times * slope
+        intercept = self.coefficients[0, 0] + times * other.coefficients[0, 0]
+        return Regression(tuple(slopes), np.array([[intercept, *slopes.values()]]))
+
     def pooled(self) -> "Regression":
         """One fit, with the mean of the coefficients."""
         return Regression(self.terms, self.coefficients.mean(axis=0, keepdims=True))
@@ -52,7 +63,7 @@ class Regression(Document):
         named = {"intercept": intercept}
         for term, slope in zip(self.terms, slopes, strict=True):
             name = term.name(variables)
-            if term.variable in flagged and not term.seen and term.within is None:
+            if term.variable in flagged and not term.seen and term.plain:
                 flag = Term(term.variable, seen=True).name(variables)
                 named["intercept"] += slope * term.fill
                 named[flag] -= slope * term.fill
@@ -68,37 +79,88 @@ class Regressor:
     schema: Schema
     engine: Engine
     least: int = 1  # no term rests on fewer people than this
-    penalize: bool = False  # give every logistic fit a weak prior, and simplify sooner
-    cautious: bool = False  # simplify as soon, but leave a full model exact
-    modifiers: tuple[int, ...] = ()  # the variables that interact with the arm
+    penalize: bool = False  # give every logistic fit a weak prior
+    flexible: bool = False  # penalize, look for curves and interactions, and take ratings as trends
+    people_per_term: float = PEOPLE_PER_TERM  # with fewer, a model is simplified
+    modifiers: tuple[int, ...] = ()  # the variables that always interact with the arm
     notes: list[Note] = field(default_factory=list)
 
     def afresh(self, **changes: Any) -> "Regressor":
         """A regressor like this one, with no notes yet."""
         return dataclasses.replace(self, notes=[], **changes)
 
-    def terms(
-        self, cases: Cases, y: np.ndarray, predictors: Sequence[int], family: Family, place: Place
-    ) -> tuple[tuple[Term, ...], bool]:
-        """The terms that these rows can bear, and whether some had to be given up."""
-        variables, arm = self.schema.variables, self.schema.arm
-        terms = tuple(term for j in predictors for term in cases.effects(variables, j, self.least))
+    def effects(self, cases: Cases, predictors: Sequence[int], place: Place) -> tuple[Term, ...]:
+        """The predictors' main effects on these rows, and the arm's with the `modifiers`."""
+        variables = self.schema.variables
+        terms = tuple(
+            term
+            for j in predictors
+            for term in cases.effects(variables, j, self.least, self.flexible)
+        )
         self._note_lost_levels(cases, predictors, terms, place)
         for product in interactions(self.schema, terms, self.modifiers):
             if cases.people @ (product.column(cases.values) != 0) >= self.least:
                 terms += (product,)
-        people = cases.people.sum()
-        rarer = min(cases.people @ y, cases.people @ (1 - y))
-        room = people / ROWS_PER_TERM if family == "gaussian" else rarer
-        if not terms or room >= (len(terms) + 1) * (
-            _CAUTION if self.penalize or self.cautious else 1
-        ):
-            return terms, False
-        kept = [0] + [k for k, t in enumerate(terms, 1) if t.variable == arm or t.within]
-        most = int(room if family == "gaussian" else room / 3)
-        chosen = strongest(design(terms, cases.values), y, cases.mass, kept, people, most)
-        self.notes.append(Note(*place, "too few people for a full model, so it was simplified"))
-        return tuple(terms[k - 1] for k in chosen[1:]), True
+        return terms
+
+    def select(self, cases: Cases, likelihood: Likelihood, effects: Sequence[Term]) -> Selected:
+        """Choose among the effects, and fit. The arm's and its named interactions always stay."""
+        arm = self.schema.arm
+        kept = {term for term in effects if term.variable == arm or term.within}
+        return select_terms(
+            likelihood,
+            cases.values,
+            cases.people,
+            effects,
+            kept,
+            self.least,
+            self.flexible,
+            self.people_per_term,
+        )
+
+    def note_selection(self, selected: Selected, place: Place) -> None:
+        """List what `select` left out or found."""
+        if selected.thin:
+            self.notes.append(Note(*place, "too few people for a full model, so it was simplified"))
+        names = self.schema.names
+        pairs = (sorted({t.variable, (t.times or t).variable}) for t in selected.curves)
+        found = dict.fromkeys(
+            f"an interaction of {names[a]} with {names[b[0]]}" if b else f"a curve in {names[a]}"
+            for a, *b in pairs
+        )
+        if found:
+            self.notes.append(Note(*place, f"found {some(found, 4)}"))
+
+    def fit_flexible(
+        self,
+        cases: Cases,
+        likelihood_of: Callable[[np.ndarray], Likelihood],
+        observed: np.ndarray,
+        predictors: Sequence[int],
+        place: Place,
+    ) -> tuple[Regression, float]:
+        """One fit to stacked cases, and its BIC. `likelihood_of` takes a mask of rows.
+
+        Terms are chosen, and curves fitted, where the response is `observed`: the imputations
+        that fill the other rows know main effects only.
+        """
+        if not observed.any() or not likelihood_of(observed).size(cases.people[observed]):
+            observed = np.ones(len(cases), dtype=bool)
+        seen = cases.where(observed)
+        selected = self.select(seen, likelihood_of(observed), self.effects(seen, predictors, place))
+        self.note_selection(selected, place)
+        beta, free = selected.coefficients.copy(), selected.free + 1
+        if not observed.all():
+            x, everyone = design(selected.terms, cases.values), np.ones(len(cases), dtype=bool)
+            beta[:free] = maximize(
+                likelihood_of(everyone),
+                x[:, :free],
+                selected.precision[:free],
+                beta[:free],
+                x[:, free:] @ beta[free:],
+            )
+        beta = credit_arm(self.schema, selected.terms, beta, cases)
+        return Regression(selected.terms, beta[None]), selected.bic
 
     def fit(
         self,
@@ -112,19 +174,33 @@ class Regressor:
 
         `response(i)` is version i's response, with NaN in the rows to leave out.
         """
-        used = ~np.isnan(response(0))
-        terms, thin = self.terms(cases.where(used), response(0)[used], predictors, family, place)
+        kind, used = Gaussian if family == "gaussian" else Binomial, ~np.isnan(response(0))
+        first = cases.where(used)
+        terms, likelihood = (
+            self.effects(first, predictors, place),
+            kind(response(0)[used], first.mass),
+        )
+        precision, thin = None, False
+        if self.flexible or len(terms) + 1 > likelihood.size(first.people) / self.people_per_term:
+            selected = self.select(first, likelihood, terms)
+            self.note_selection(selected, place)
+            terms, precision, thin = selected.terms, selected.precision, True
         weighted = cases.weights is not None or (cases.people != 1).any()
-        coefficients, residuals = [], []
+        coefficients, residuals = list[np.ndarray](), []
         for i, x in enumerate(_designs(terms, cases)):
             y, mass = response(i), cases.mass
             if not (used := ~np.isnan(y)).all():
                 x, y, mass = x[used], y[used], mass[used]
-            if family == "binomial" and (thin or self.penalize):
-                beta = penalized_logistic(x, y, mass)[0]
+            if thin and i == 0:
+                beta = credit_arm(self.schema, terms, selected.coefficients, first)
+            elif thin or (family == "binomial" and self.penalize):
+                beta = maximize(kind(y, mass), x, precision, coefficients[0] if thin else None)
+                beta = credit_arm(self.schema, terms, beta, first)
             else:
                 fit = self.engine.glm(x, y, family, mass if weighted else None)
                 beta = np.nan_to_num(fit.coefficients)
+                if np.isnan(fit.coefficients).any():
+                    beta = credit_arm(self.schema, terms, beta, first)
                 if i == 0 or not fit.converged:
                     self._note_fit(fit, x, terms, family, place)
             coefficients.append(beta)
@@ -137,7 +213,12 @@ class Regressor:
     ) -> None:
         variables = self.schema.variables
         effects = Counter(term.variable for term in terms if term.level is not None)
-        lost = [variables[j].name for j in predictors if effects[j] < len(variables[j].levels) - 1]
+        trends = {term.variable for term in terms if term.level is None and not term.seen}
+        lost = [
+            variables[j].name
+            for j in predictors
+            if j not in trends and effects[j] < len(variables[j].levels) - 1
+        ]
         if lost:
             message = f"a level of {listing(lost)} has too few people here, and has no effect"
             self.notes.append(Note(*place, message))
@@ -146,6 +227,9 @@ class Regressor:
         self, fit: Fit, x: np.ndarray, terms: Sequence[Term], family: Family, place: Place
     ) -> None:
         aliased = [t for t, b in zip(terms, fit.coefficients[1:], strict=True) if np.isnan(b)]
+        if any(term.variable == self.schema.arm for term in aliased) and self.schema.randomized:
+            self.notes.append(Note(*place, "baseline fixes the arm, which keeps the whole effect"))
+            aliased = [term for term in aliased if term.variable != self.schema.arm]
         if names := [term.name(self.schema.variables) for term in aliased if not term.seen]:
             self.notes.append(Note(*place, f"left out {listing(names)}, which others determine"))
         if family == "binomial":
@@ -167,7 +251,7 @@ def _designs(terms: Sequence[Term], cases: Cases) -> Iterator[np.ndarray]:
     changing = [
         (k, term)
         for k, term in enumerate(terms, 1)
-        if term.variable in cases.draws and not term.seen
+        if (term.variable in cases.draws and not term.seen) or term.times
     ]
     for table in cases.versions():
         for k, term in changing:

@@ -4,6 +4,7 @@ import numpy as np
 
 from pybridge.base.errors import MethodError
 from pybridge.engines.regression import Regressor
+from pybridge.engines.stepwise import FOR_WEIGHTS
 from pybridge.estimate.question import Question, Sample
 from pybridge.missing.evidence import evidence
 from pybridge.missing.observation import Observation, fit_observation, observation_order
@@ -39,7 +40,7 @@ def _observation_models(question: Question, seen: Trial) -> list[Observation]:
     prior keeps the weights finite where those separate the observed from the rest.
     """
     incomplete = seen.missing.any(axis=0)
-    regressor = Regressor(seen.schema, question.engine, penalize=True)
+    regressor = Regressor(seen.schema, question.engine, penalize=True, people_per_term=FOR_WEIGHTS)
     if (question.trial.missing.any(axis=0) & ~incomplete)[question.outcomes].any():
         raise MethodError("The outcome has gaps, so the weights must use the outcome.")
     order = sorted(observation_order(seen), key=lambda j: incomplete[j])

@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from pybridge.base.errors import MethodError
+from pybridge.base.matrices import solve_scaled
 from pybridge.engines.protocol import Engine
-from pybridge.engines.shrinkage import solve_scaled
 from pybridge.estimate.question import Sample
 
 _MOST_LEVERAGE = 0.75  # so that one person who alone decides a term has a finite influence

@@ -10,6 +10,7 @@ from pybridge.base.notes import Note
 from pybridge.engines.predictors import independent
 from pybridge.engines.protocol import LEFT_OUT
 from pybridge.missing import restraint
+from pybridge.missing.observation import time_points
 from pybridge.trial.schema import Schema
 
 _COPY = 0.999  # the correlation from which mice takes one column for a copy of another
@@ -55,7 +56,8 @@ def select_predictors(
     terms = np.array([max(column.levels - 1, 1) for column in columns])
     arm = np.array([column.variable == schema.arm for column in columns])
     levels = np.array([column.levels for column in columns])
-    rank = np.lexsort((np.array([c.variable for c in columns]), -pairs.diagonal())).argsort()
+    owners = np.array([column.variable for column in columns])
+    rank = np.lexsort((owners, -pairs.diagonal(), time_points(schema)[owners])).argsort()
     predictors = np.zeros((len(columns), len(columns)), dtype=bool)
     for j in (j for j, column in enumerate(columns) if column.imputer):
         allowed = predictors[j]
@@ -67,7 +69,8 @@ def select_predictors(
         name, donors = names[columns[j].variable], values[seen[:, j]]
         if sparing:
             restraint.drop_later_companions(allowed, j, seen, rank)
-            if restraint.keep_clear(allowed, j, donors, terms, arm, columns[j].levels):
+            closeness = np.where(arm, np.inf, np.abs(correlations[j]))
+            if restraint.select_if_thin(allowed, j, donors, terms, closeness, columns[j].levels):
                 message = "has too few values for every predictor; it uses those that clearly help"
                 notes.append(Note("impute", name, message))
         room = _room(int(pairs[j, j]), terms[allowed].sum())

@@ -11,9 +11,9 @@ from dataclasses import dataclass
 import numpy as np
 from msgspec.structs import replace
 
+from pybridge.base.matrices import solve_scaled
 from pybridge.engines.protocol import Chains, Draws
 from pybridge.engines.python import PythonEngine
-from pybridge.engines.shrinkage import solve_scaled
 from pybridge.missing.imputation import Imputations, impute
 from pybridge.missing.imputers import Imputers, choose_imputers
 from pybridge.trial.design import Term, design, main_effects

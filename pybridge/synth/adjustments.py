@@ -6,9 +6,44 @@ import numpy as np
 
 from pybridge.base.documents import Document
 from pybridge.synth.chain import Chain
+from pybridge.synth.grid import recompute_related
 from pybridge.synth.sheet import Sheet, in_steps
 from pybridge.trial.relations import fill_related
 from pybridge.trial.schema import Schema
+
+
+def lever_of(schema: Schema, j: int) -> tuple[int, float]:
+    """The variable whose stage moves endpoint j, and by how much: 0 if not in proportion.
+
+    That is the event's flag for a time, and a change's latest part.
+    """
+    lever = schema.having("event")[0] if schema.variables[j].role == "time" else j
+    if (relation := schema.variables[lever].relation) is None:
+        return lever, 1.0
+    parents = [schema.index(name) for name in relation.parents]
+    latest = max(parents)
+    return latest, 0.0 if schema.variables[latest].discrete else relation.numbers[
+        1 + parents.index(latest)
+    ]
+
+
+class Stretch(Document):
+    """A linear change to the outcome, which gives it another SD."""
+
+    variable: int
+    factor: float
+    shifts: tuple[float, ...]  # per arm
+
+    def apply(self, sheet: Sheet) -> None:
+        """Move the outcome, or the part of it that is drawn."""
+        schema, values = sheet.schema, sheet.values
+        lever, slope = lever_of(schema, self.variable)
+        shifts = np.take(self.shifts, values[:, schema.arm].astype(int))
+        change = ((self.factor - 1) * values[:, self.variable] + shifts) / slope
+        variable = schema.variables[lever]
+        cells = values[:, lever] + in_steps(variable, change, sheet.uniform())
+        sheet.put(lever, np.clip(cells, variable.minimum, variable.maximum), ~np.isnan(change))
+        recompute_related(schema, values)
 
 
 class Adjustments(Document):
@@ -19,6 +54,7 @@ class Adjustments(Document):
     offsets: tuple[float, ...] = ()  # per arm
     delta: dict[int, float] = {}  # noqa: RUF012  variable -> the shift of its hidden values
     delta_arms: tuple[int, ...] = ()
+    stretch: Stretch | None = None
 
     def follow(
         self,
@@ -34,7 +70,7 @@ class Adjustments(Document):
         """
         arm = start[:, schema.arm].astype(int)
 
-        def drawn(arms: np.ndarray) -> np.ndarray:
+        def drawn(arms: np.ndarray) -> Sheet:
             sheet = sheet_of(start.copy(order="F"))
             sheet.values[:, schema.arm] = arms
             if self.endpoint is not None:
@@ -42,14 +78,17 @@ class Adjustments(Document):
             if tilt is not None:
                 sheet.offsets[tilt[0]] = sheet.offsets.get(tilt[0], 0) + tilt[1]
             chain.fill(sheet)
-            return sheet.values
+            return sheet
 
-        values = drawn(np.take(self.generated_as, arm) if self.generated_as else arm)
+        sheet = drawn(np.take(self.generated_as, arm) if self.generated_as else arm)
+        values = sheet.values
         values[:, schema.arm] = arm
         partial = [j for j, variable in enumerate(schema.variables) if variable.arms]
         if self.generated_as and partial:
-            values[:, partial] = drawn(arm)[:, partial]
+            values[:, partial] = drawn(arm).values[:, partial]
         fill_related(schema, values)
+        if self.stretch is not None:
+            self.stretch.apply(sheet)
         if partial or schema.terminal:
             values[schema.impossible(values)] = np.nan
         return values
@@ -76,7 +115,7 @@ class Adjustments(Document):
                     if variable.discrete
                     else (variable.minimum, variable.maximum)
                 )
-                cells = np.clip(cells, *ends).round(variable.decimals)
+                cells = variable.censor(np.clip(cells, *ends).round(variable.decimals))
             complete[rows, j] = cells[rows]
         if self.delta:
             related = np.array([variable.relation is not None for variable in schema.variables])

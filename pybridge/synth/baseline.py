@@ -37,13 +37,12 @@ class Baseline(Document):
 
         By default that is all arms of a trial, and in a cohort the one arm that they draw.
         """
-        rng = np.random.default_rng(1)
-        people = Pilot(schema, Sheet.blank(schema, rows), rng)
+        people = Pilot(schema, Sheet.blank(schema, rows))
         self.fill(people)
         if not arms and schema.randomized:
             arms = range(len(schema.variables[schema.arm].levels))
         copies = len(arms) or 1
-        pilot = Pilot(schema, np.tile(people.values.T, copies).T, rng, copies)
+        pilot = Pilot(schema, np.tile(people.values.T, copies).T, copies, people.drawn)
         if arms:
             pilot.values[:, schema.arm] = np.repeat(arms, rows)
         return pilot
@@ -83,17 +82,14 @@ def fit_baseline(
     rest = [j for j in order if j not in known] + [schema.arm] * (not schema.randomized)
 
     vine = (
-        fit_vine(schema.variables, cases, joint, smooth, settings.vine == "all") if joint else None
+        fit_vine(schema.variables, cases.first(), joint, smooth, settings.vine == "all")
+        if joint
+        else None
     )
     chain = Chain((), {})
     if rest:
-        pilot = Pilot(schema, Sheet.blank(schema, PILOT_ROWS), np.random.default_rng(0))
-        if (first := vine or origin) is not None:
-            first.fill(pilot)
-        penalized = replace(regressor, penalize=True, modifiers=())
-        chain = ChainFitter(penalized, cases, lambda *_: cases, smooth, pilot=pilot).fit(
-            known, rest
-        )
+        flexible = replace(regressor, flexible=True, modifiers=())
+        chain = ChainFitter(flexible, cases, lambda *_: cases, smooth).fit(known, rest)
     if origin is not None:
         chain = Chain((origin, *chain.stages), chain.scales)
     if schema.randomized:

@@ -11,33 +11,32 @@ from pybridge.missing.rates import shift_for_rate
 from pybridge.synth.sheet import Sheet
 from pybridge.trial.cases import Cases
 from pybridge.trial.relations import fill_related
+from pybridge.trial.schema import Schema
 from pybridge.trial.trial import Trial
 
 
 def match_rates(
     regression: Regression,
+    schema: Schema,
     cases: Cases,
     y: np.ndarray,
-    pilot: Sheet,
-    features: np.ndarray,
+    values: np.ndarray,
     at_risk: np.ndarray,
 ) -> Regression:
-    """Move the intercept and the arms' terms until the pilot's rates are those of `y`.
+    """Move the intercept and the arms' terms until the rates among `values` are those of `y`.
 
-    `y` is NaN for cases that do not count, and `at_risk` weighs the pilot's rows.
+    `y` is NaN for cases that do not count, and `at_risk` weighs the rows of `values`.
     """
-    arm = pilot.schema.arm
+    arm = schema.arm
     slots = {
         term.level: k
         for k, term in enumerate(regression.terms, 1)
-        if term.variable == arm and term.within is None
+        if term.variable == arm and term.plain
     }
-    slot_of = np.array(
-        [slots.get(level, 0) for level in range(len(pilot.schema.variables[arm].levels))]
-    )
+    slot_of = np.array([slots.get(level, 0) for level in range(len(schema.variables[arm].levels))])
     real = slot_of[cases.values[:, arm].astype(int)]
-    simulated = slot_of[np.nan_to_num(pilot.values[:, arm]).astype(int)]
-    eta, shifts = regression.predict(features), np.zeros(len(regression.terms) + 1)
+    simulated = slot_of[np.nan_to_num(values[:, arm]).astype(int)]
+    eta, shifts = regression.predict(values), np.zeros(len(regression.terms) + 1)
     for slot in {0, *slots.values()}:
         counted, rows = (real == slot) & ~np.isnan(y), (simulated == slot) & (at_risk > 0)
         if counted.any() and rows.any():
@@ -47,8 +46,13 @@ def match_rates(
     return Regression(regression.terms, regression.coefficients + shifts)
 
 
-def match_gaps(gaps: Sequence[Observation], trial: Trial, pilot: Sheet) -> tuple[Observation, ...]:
-    """Shift each model of being observed until the pilot has the trial's share of gaps."""
+def match_gaps(
+    gaps: Sequence[Observation], trial: Trial, pilot: Sheet
+) -> tuple[tuple[Observation, ...], np.ndarray]:
+    """Shift each response model until the pilot has the trial's shares of missing values.
+
+    Returns the models, and the cells that they hide in the pilot.
+    """
     fill_related(trial.schema, pilot.values)
     values, missing = pilot.values.copy(order="F"), np.zeros_like(pilot.values, dtype=bool)
     everyone, matched = Cases.of(trial.values), []
@@ -58,8 +62,8 @@ def match_gaps(gaps: Sequence[Observation], trial: Trial, pilot: Sheet) -> tuple
             counted = model.open(trial.missing) & ~trial.absent[:, j]
             y = np.where(counted, ~trial.missing[:, j], np.nan)
             at_risk = 1.0 * (model.open(missing) & ~np.isnan(values[:, j]))
-            shifted = match_rates(model.regression, everyone, y, pilot, values, at_risk)
+            shifted = match_rates(model.regression, trial.schema, everyone, y, values, at_risk)
             model = replace(model, regression=shifted)
         model.hide(values, missing, pilot.uniform())
         matched.append(model)
-    return tuple(matched)
+    return tuple(matched), missing

@@ -3,24 +3,29 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from pybridge.base.documents import Document
 from pybridge.base.errors import MethodError
 from pybridge.base.progress import progress
 from pybridge.engines.regression import Regressor
 from pybridge.missing.stabilized import has_spike
+from pybridge.synth.extremes import CROWD, ranges
 from pybridge.synth.margins import Curve, normal_scores, quantile_curve
 from pybridge.synth.ode.stages import Course, Origin
-from pybridge.synth.release import CROWD, safe_range
 from pybridge.synth.sheet import Sheet
 from pybridge.synth.stages.blocks import Blocks
-from pybridge.synth.stages.choice import Choice, fit_choice
+from pybridge.synth.stages.choice import Choice, fit_choice, fit_flexible_choice
 from pybridge.synth.stages.ending import Ending, fit_ending
+from pybridge.synth.stages.hazard import Hazard, fit_hazard
 from pybridge.synth.stages.linear import Linear, fit_linear
+from pybridge.synth.stages.ordered import fit_transformation
 from pybridge.synth.stages.ranked import Ranked, fit_ranked
-from pybridge.synth.stages.task import Task
+from pybridge.synth.stages.task import STACKED_ROWS, Task
+from pybridge.synth.stages.transformation import Transformation
 from pybridge.trial.cases import Cases
 
-Stage = Linear | Choice | Ranked | Ending | Blocks | Origin | Course
+Stage = Transformation | Hazard | Linear | Choice | Ranked | Ending | Blocks | Origin | Course
 
 
 class Chain(Document):
@@ -36,98 +41,109 @@ class Chain(Document):
             stage.fill(sheet)
 
 
+def takes_raw(stage: Stage) -> bool:
+    """Whether one of the default's stages takes its predictors as they are."""
+    if isinstance(stage, Transformation):
+        return not stage.latent.scored
+    return not isinstance(stage, Choice) or stage.raw
+
+
+def _scored(stages: Sequence[Stage]) -> set[int]:
+    """The variables that any of the default's stages takes as normal scores."""
+    regressions = [
+        x.regression for x in stages if isinstance(x, Transformation) and not takes_raw(x)
+    ]
+    regressions += [r for x in stages if isinstance(x, Choice) and not x.raw for _, r in x.steps]
+    terms = [term for regression in regressions for term in regression.terms]
+    return {term.variable for term in terms} | {term.times.variable for term in terms if term.times}
+
+
 @dataclass(frozen=True)
 class ChainFitter:
-    """Fits stages in order, each on all that precedes it."""
+    """Fits stages in order, each on all that precedes it.
+
+    A flexible regressor gets the default's stages, and any other those of the paper's methods.
+    """
 
     regressor: Regressor
     table: Cases  # everyone, from whom the predictors' scales are learned
     cases: Callable[[int, Sequence[int]], Cases]  # for a variable and its predictors
     smooth: bool
     pooled: bool = False
-    pilot: Sheet | None = None  # with one, every number is ranked, and every stage calibrated
     drawn: Sequence[int] = ()  # variables in the order that an earlier stage has already drawn
 
     def fit(self, known: Sequence[int], order: Sequence[int]) -> Chain:
         """The chain that draws the variables in `order`, once the `known` ones are drawn."""
-        schema, known = self.regressor.schema, list(known)
+        schema, known, flexible = self.regressor.schema, list(known), self.regressor.flexible
         scales = {j: self._scale(j) for j in [*known, *order[:-1]] if self._scaled(j)}
-        if self.pilot is not None:
-            self.pilot.use(scales)
+        flags = [j for j in schema.having("event") if j in order and (flexible or schema.terminal)]
         stages: list[Stage | None] = []
         followed_until = 0.0
         with progress("Fitting", len(order)) as advance:
-            for j in order:
+            for rank, j in enumerate(order):
                 variable = schema.variables[j]
-                if schema.terminal and (variable.visit is not None or variable.role == "event"):
+                if flags and (j in flags or (schema.terminal and variable.visit is not None)):
                     until = None if variable.visit is None else schema.visit_times[variable.visit]
                     if until is None or until > followed_until:
-                        task = self._task(schema.having("event")[0], known, scales)
+                        task = self._task(flags[0], known, order[rank:], scales)
                         stages.append(self._ending(task, followed_until, until))
                         followed_until = until or 0.0
-                if not (schema.terminal and variable.role in ("event", "time")):
+                if not (flags and variable.role in ("event", "time")):
                     if j not in self.drawn:
-                        stages.append(self._stage(self._task(j, known, scales)))
+                        stages.append(self._stage(self._task(j, known, order[rank:], scales)))
                     known.append(j)
                 advance(1)
-        return Chain(tuple(stage for stage in stages if stage is not None), scales)
+        fitted = tuple(stage for stage in stages if stage is not None)
+        if flexible:  # a scale that no stage takes would only slow sampling
+            scales = {j: scales[j] for j in sorted(_scored(fitted)) if j in scales}
+        return Chain(fitted, scales)
 
-    def _task(self, j: int, known: list[int], scales: dict[int, Curve]) -> Task:
+    def _task(
+        self, j: int, known: list[int], rest: Sequence[int], scales: dict[int, Curve]
+    ) -> Task:
         schema = self.regressor.schema
         variable = schema.variables[j]
         if schema.randomized and variable.role == "baseline":
             known = [k for k in known if k != schema.arm]
-        cases = self.cases(j, known).having([j])
-        if cases.people.sum() < CROWD:
+        everyone = self.cases(j, known)
+        rows = ~np.isnan(everyone.values[:, j])
+        if self.regressor.flexible and variable.follow_up and everyone.weights is None:
+            # Past a person's last observation, imputed values are noise that tells nothing.
+            rows &= (~everyone.imputed[:, rest] & ~np.isnan(everyone.values[:, rest])).any(axis=1)
+        if everyone.people[rows].sum() < CROWD:
             raise MethodError(
                 f"Column {variable.name!r}: this method leaves under {CROWD} people to learn it "
                 "from. Use the method calibrated or mi, or leave the column out of the spec."
             )
-        if self.pilot is not None and variable.discrete:
-            cases = cases.stacked()
+        cases = everyone.where(rows)
+        scored = everyone.mapped(scales).where(rows) if self.regressor.flexible else cases
         return Task(
-            self.regressor,
-            self.table,
-            j,
-            cases,
-            [*known],
-            scales,
-            self.smooth,
-            self.pooled,
-            self.pilot,
+            self.regressor, self.table, j, cases, scored, [*known], scales, self.smooth, self.pooled
         )
 
-    def _ending(self, task: Task, start: float, end: float | None) -> Ending | None:
-        cases = task.cases.having(task.schema.having("time"))
-        return fit_ending(replace(task, cases=cases), start, end)
+    def _ending(self, task: Task, start: float, end: float | None) -> Hazard | Ending | None:
+        fit = fit_hazard if self.regressor.flexible else fit_ending
+        return fit(replace(task, cases=task.cases.having(task.schema.having("time"))), start, end)
 
     def _stage(self, task: Task) -> Stage:
         variable = task.variable
-        stage: Stage
         if variable.kind in ("binary", "categorical"):
-            stage = fit_choice(task)
-        elif variable.role == "time":
+            return fit_flexible_choice(task) if self.regressor.flexible else fit_choice(task)
+        if self.regressor.flexible:
+            return fit_transformation(task)
+        if variable.role == "time":
             flags = task.schema.having("event")
-            stage = fit_ranked(replace(task, cases=task.cases.having(flags)), flags[0])
-        elif self._ranked(task.j):
-            stage = fit_ranked(task)
-        else:
-            stage = fit_linear(task)
-        if self.pilot is not None:
-            stage.fill(self.pilot)
-        return stage
-
-    def _ranked(self, j: int) -> bool:
-        variable = self.regressor.schema.variables[j]
-        if self.pilot is not None or variable.kind != "continuous" or variable.after is not None:
-            return True
-        return has_spike(self.table.values[~self.table.imputed[:, j], j])
+            return fit_ranked(replace(task, cases=task.cases.having(flags)), flags[0])
+        cells = self.table.values[~self.table.imputed[:, task.j], task.j]
+        if variable.kind != "continuous" or variable.after is not None or has_spike(cells):
+            return fit_ranked(task)
+        return fit_linear(task)
 
     def _scaled(self, j: int) -> bool:
         variable = self.regressor.schema.variables[j]
-        return not variable.discrete and (self.pilot is not None or variable.kind == "count")
+        return not variable.discrete and (self.regressor.flexible or variable.kind == "count")
 
     def _scale(self, j: int) -> Curve:
-        column = self.table.only(j).having([0]).stacked()
-        ends = safe_range(column.values[:, 0], self.regressor.schema.variables[j])
-        return normal_scores(quantile_curve(column, 0, ends))
+        column = self.table.only(j).having([0])
+        ends = ranges(column.values[:, 0], self.regressor.schema.variables[j]).typical
+        return normal_scores(quantile_curve(column.stacked(rows=STACKED_ROWS), 0, ends))

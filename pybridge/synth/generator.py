@@ -11,13 +11,14 @@ from pybridge.engines import get_engine
 from pybridge.engines.regression import Regressor
 from pybridge.missing.observation import Observation
 from pybridge.synth.baseline import Baseline, baseline_order, fit_baseline, follow_up_order
-from pybridge.synth.calibration import match_gaps
 from pybridge.synth.chain import Chain, ChainFitter
 from pybridge.synth.methods import METHODS
 from pybridge.synth.model import Model
+from pybridge.synth.outcome import calibrate_on_pilot
 from pybridge.synth.parts import FORMAT, VERSION, Parts
 from pybridge.synth.plan import Plan, Source
-from pybridge.synth.release import CROWD, FEWEST_PEOPLE, pull_in
+from pybridge.synth.release import CROWD, FEWEST_PEOPLE, pull_in, rare_labels
+from pybridge.synth.replica.priorities import choose_targets
 from pybridge.synth.settings import Settings
 from pybridge.trial.trial import Trial
 
@@ -33,7 +34,7 @@ class Generator:
         self._smooth = self.settings.margins == "smooth"
         released = pull_in(trial) if self._smooth else trial
         self._notes = released.notes if self._smooth else ()
-        self._sources = trial.sources
+        self._sources, self._rare = trial.sources, rare_labels(trial)
         least = CROWD if self._smooth else 1
         regressor = Regressor(released.schema, get_engine(engine), least)
         self._source = Source(released, regressor, self.settings)
@@ -67,14 +68,14 @@ class Generator:
         trial = self._source.trial
         schema, regressor = trial.schema, self._source.regressor.afresh()
         baseline, baseline_notes = self._baseline(plan, method)
-        pilot, table, gaps = None, self._source.everyone, plan.gaps
+        table, gaps = self._source.everyone, plan.gaps
         if plan.calibrated:
-            pilot, table = baseline.pilot(schema), plan.baseline
-            regressor = regressor.afresh(penalize=True, modifiers=schema.modifiers)
-        fitter = ChainFitter(regressor, table, plan.stage, self._smooth, plan.pooled, pilot)
+            table = plan.baseline
+            regressor = regressor.afresh(flexible=True, modifiers=schema.modifiers)
+        fitter = ChainFitter(regressor, table, plan.stage, self._smooth, plan.pooled)
         follow_up = fitter.fit(*follow_up_order(schema))
-        if pilot is not None:
-            gaps = match_gaps(gaps, trial, pilot)
+        if plan.calibrated:
+            follow_up, gaps = calibrate_on_pilot(trial, baseline, follow_up, gaps, plan.replicable)
         return baseline, follow_up, gaps, [*baseline_notes, *plan.notes, *regressor.notes]
 
     def _follow(self, plan: Plan, method: str, seed: int) -> Model:
@@ -94,13 +95,14 @@ class Generator:
             follow_up=follow_up,
             gaps=gaps,
             notes=distinct([*self._notes, *notes]),
+            targets=choose_targets(trial, plan.baseline, self._rare) if plan.replicable else None,
         )
         return Model(parts, self._sources, plan.auxiliary)
 
     def _baseline(self, plan: Plan, method: str) -> tuple[Baseline, list[Note]]:
         schema = self._source.trial.schema
         order = baseline_order(schema)
-        cases = plan.baseline.first().having(order)
+        cases = (plan.baseline if plan.calibrated else plan.baseline.first()).having(order)
         arms = np.unique(cases.values[:, schema.arm])
         if len(cases) < FEWEST_PEOPLE or len(arms) < len(schema.variables[schema.arm].levels):
             raise MethodError(

@@ -7,11 +7,10 @@ import numpy as np
 from scipy.special import ndtr
 
 from pybridge.base.documents import Document
-from pybridge.synth.release import smooth_cells
+from pybridge.synth.cells import Cells, smooth_cells
+from pybridge.synth.extremes import Range
 from pybridge.trial.cases import Cases
 from pybridge.trial.schema import Variable
-
-Range = tuple[float, float]
 
 _OWN_MARGIN = 20  # people that a level needs for a margin of its own
 _DETERMINES = 0.5  # the share of a number's rank variance that makes a category its stratum
@@ -32,17 +31,35 @@ class Curve(Document):
         return np.interp(points, self.x, self.y) + 0 * points
 
 
+def cells_of(
+    cases: Cases, j: int, replaced: Range | None = None, step: float | None = None
+) -> Cells:
+    """Variable j's distribution: exact, or given its `replaced` ends, in `smooth_cells`."""
+    values, which = np.unique(cases.values[:, j], return_inverse=True)
+    mass = np.bincount(which, cases.mass)
+    if replaced is None:
+        return Cells.exact(values, mass)
+    people = np.bincount(which, cases.people)
+    own = np.bincount(which, cases.people * ~cases.imputed[:, j])
+    return smooth_cells(values, mass, people, own, replaced, step)
+
+
 def quantile_curve(cases: Cases, j: int, within: Range | None) -> Curve:
     """The quantile function of variable j: smoothed and kept `within` a range, or else exact."""
-    values, which = np.unique(cases.values[:, j], return_inverse=True)
-    lower, upper, mass = values, values, np.bincount(which, cases.mass)
-    if within is not None:
-        people = np.bincount(which, cases.people)
-        own = np.bincount(which, cases.people * ~cases.imputed[:, j])
-        lower, upper, mass = smooth_cells(values, mass, people, own)
-        lower, upper = np.clip(lower, *within), np.clip(upper, *within)
+    lower, upper, means, mass, *_ = cells_of(cases, j, within)
     shares = np.cumsum(np.r_[0, mass]) / mass.sum()
     knots = np.column_stack([np.repeat(shares, 2)[1:-1], np.column_stack([lower, upper]).ravel()])
+    if within is not None:
+        # An outer cell that would pass the range keeps its mean by a heap at the range's end.
+        piles = []
+        for (end, inner, cell), bound in zip(((0, 1, 0), (-1, -2, -1)), within, strict=True):
+            (share, value), (start, edge) = knots[end], knots[inner]
+            if (value - bound) * (bound - edge) > 0:
+                spread = np.clip(2 * (bound - means[cell]) / (bound - edge), 0, 1)
+                share = start + spread * (share - start)
+            piles.append([share, value])
+        knots = np.r_[knots[:1], piles[:1], knots[1:-1], piles[1:], knots[-1:]]
+        knots = np.maximum.accumulate(np.column_stack([knots[:, 0], np.clip(knots[:, 1], *within)]))
     knots = knots[np.r_[True, np.diff(knots, axis=0).any(axis=1)]]
     return Curve(*map(np.ascontiguousarray, knots.T))
 
@@ -64,10 +81,7 @@ class Margin(Document):
 
     def strata(self, values: np.ndarray) -> list[np.ndarray]:
         """For each curve, the rows that it serves."""
-        if not self.by:
-            return [np.arange(len(values))]
-        curve = np.take(self.curve_of_group, _groups(self.by, values))
-        return [np.flatnonzero(curve == k) for k in range(len(self.curves))]
+        return strata(self.by, self.curve_of_group, values)
 
     def quantile(self, shares: np.ndarray, values: np.ndarray) -> np.ndarray:
         """The value at each row's share of its stratum."""
@@ -80,7 +94,7 @@ class Margin(Document):
         """For each case, the share of its stratum below its value, and up to and including it."""
         below, through = np.empty((2, len(cases)))
         for rows in self.strata(cases.values):
-            below[rows], through[rows] = _shares(cases.values[rows, j], cases.mass[rows])
+            below[rows], through[rows] = tie_shares(cases.values[rows, j], cases.mass[rows])
         return below, through
 
 
@@ -91,16 +105,10 @@ def fit_margin(
     within: Range | None,
     by: Sequence[int] = (),
 ) -> Margin:
-    """The margin of variable j, within the levels of the first of `by`.
-
-    Levels with few people share one curve. The second of `by` divides the levels further, if that
-    leaves no group with few people.
-    """
+    """The margin of variable j, within the levels of `by`. Levels with few people share a curve."""
     categories = tuple((k, len(variables[k].levels)) for k in by)
     codes = _groups(categories, cases.values)
     sizes = np.bincount(codes, cases.people, math.prod(levels for _, levels in categories))
-    if len(by) > 1 and sizes[sizes > 0].min() < _OWN_MARGIN:
-        return fit_margin(variables, cases, j, within, by[:-1])
     group = np.where(sizes >= _OWN_MARGIN, np.arange(len(sizes)), -1)
     if sizes[group < 0].sum() < _OWN_MARGIN:
         group[group < 0] = group[sizes.argmax()]
@@ -115,6 +123,16 @@ def fit_margin(
     )
 
 
+def strata(
+    by: Sequence[tuple[int, int]], curve_of_group: Sequence[int], values: np.ndarray
+) -> list[np.ndarray]:
+    """The rows that each curve serves, given the categories and each combination's curve."""
+    if not by:
+        return [np.arange(len(values))]
+    curve = np.take(curve_of_group, _groups(by, values))
+    return [np.flatnonzero(curve == k) for k in range(max(curve_of_group) + 1)]
+
+
 def _groups(by: Sequence[tuple[int, int]], values: np.ndarray) -> np.ndarray:
     codes = np.zeros(len(values), dtype=int)
     for k, levels in by:
@@ -126,7 +144,7 @@ def stratifier(
     variables: Sequence[Variable], cases: Cases, j: int, candidates: Sequence[int]
 ) -> list[int]:
     """The category that nearly fixes number j, if any does, as a stratum does days of therapy."""
-    ranks = sum(_shares(cases.values[:, j], cases.mass)) - 1
+    ranks = sum(tie_shares(cases.values[:, j], cases.mass)) - 1
     best: list[int] = []
     most = _DETERMINES * (cases.mass @ ranks**2)
     for k in candidates:
@@ -140,7 +158,8 @@ def stratifier(
     return best
 
 
-def _shares(cells: np.ndarray, mass: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def tie_shares(cells: np.ndarray, mass: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each cell, the share of the mass below its value, and up to and including it."""
     which = np.unique(cells, return_inverse=True)[1]
     edges = np.minimum(np.cumsum(np.r_[0, np.bincount(which, mass)]) / mass.sum(), 1)
     return edges[which], edges[which + 1]

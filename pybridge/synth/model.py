@@ -12,24 +12,35 @@ import pandas as pd
 
 from pybridge.base import seeds
 from pybridge.base.documents import check_version, convert, load_json, to_json
-from pybridge.base.errors import InputError
+from pybridge.base.errors import InputError, MethodError
+from pybridge.base.notes import Note
 from pybridge.base.outputs import replacing
 from pybridge.base.progress import progress
+from pybridge.base.resources import require_memory
 from pybridge.base.results import Result
 from pybridge.engines.regression import Regression
 from pybridge.missing.observation import Observation
 from pybridge.synth.chain import Stage
+from pybridge.synth.methods import DEFAULT
 from pybridge.synth.ode.stages import Course, Origin
 from pybridge.synth.parts import FORMAT, VERSION, Parts
+from pybridge.synth.replica.drawing import check_targets, replica_blocks
+from pybridge.synth.replica.result import Replica
 from pybridge.synth.sheet import Sheet
 from pybridge.synth.stages.blocks import Blocks
 from pybridge.synth.stages.choice import Choice
 from pybridge.synth.stages.ending import Ending
+from pybridge.synth.stages.hazard import Hazard
 from pybridge.trial.decode import decode
 from pybridge.trial.schema import Schema
 from pybridge.trial.trial import Trial
 
 MOST_CELLS = 500_000_000  # rows × variables of one sample; 4 GB as an array
+_BYTES_PER_CELL, _BYTES_PER_ROW = 48, 64  # at the peak, with the table as it is written
+_REFIT = (
+    "it was fitted by release 0.1.0, whose models narrow a small trial's SD and can turn chance "
+    "imbalance into an effect; fit it again"
+)
 _BLOCK = 16_384  # rows drawn at a time, so that a block's columns stay in the processor's cache
 
 
@@ -51,21 +62,55 @@ class Model(Result):
         auxiliary: Mapping[str, Observation] | None = None,
     ) -> None:
         self.parts, self.schema, self.notes = parts, parts.schema, parts.notes
+        if parts.version < VERSION:
+            self.notes += (Note("model", "", _REFIT),)
         self.sources = sources  # the files that it came from, which no output may replace
         self._auxiliary = auxiliary or {}
 
+    @property
+    def replicable(self) -> bool:
+        """Whether it holds what a replica needs, as the default method's models do."""
+        return self.parts.targets is not None
+
     def sample(
-        self, rows: int | None = None, *, seed: int | None = None, complete: bool = False
+        self,
+        rows: int | None = None,
+        *,
+        seed: int | None = None,
+        complete: bool = False,
+        replica: bool = False,
     ) -> pd.DataFrame:
         """A synthetic trial of `rows` people (by default as many as the real one), in its shape.
 
-        `complete` leaves out the synthetic gaps; the same seed gives the same people either way.
+        It is a new trial from the same population, with its own sampling noise, unless a `replica`
+        is asked for. `complete` leaves out the synthetic gaps; the same seed gives the same people
+        either way.
         """
+        if replica:
+            return self.replica(rows, seed=seed, complete=complete).table
         rows = self._checked(self.parts.people if rows is None else rows)
         values = Sheet.blank(self.schema, rows)
         for block, whole, observed in self._blocks(rows, seeds.settle(seed), None):
             values[block] = whole if complete else observed
         return decode(self.schema, values)
+
+    def replica(
+        self, rows: int | None = None, *, seed: int | None = None, complete: bool = False
+    ) -> Replica:
+        """People chosen so that the real trial's analyses come out as they did.
+
+        The result's `table` is the synthetic trial, and its `to_frame()` lists what was matched.
+        """
+        parts, targets = self.parts, self.parts.targets
+        if targets is None:
+            raise MethodError(_why_no_replica(parts))
+        rows = self._checked(parts.people if rows is None else rows)
+        whole, observed = (Sheet.blank(self.schema, rows) for _ in range(2))
+        with progress("Sampling", rows) as advance:
+            for block, *tables in replica_blocks(parts, targets, rows, seeds.settle(seed)):
+                whole[block], observed[block] = tables
+                advance(block.stop - block.start)
+        return Replica(self.schema, targets, observed, whole, complete)
 
     def draw(self, rows: int, seed: int, shared: dict[Any, np.ndarray] | None = None) -> Draw:
         """A synthetic trial in the model's encoding, with and without its gaps.
@@ -101,6 +146,7 @@ class Model(Result):
         - `allocation`: ratios by arm; `block` and `strata` randomize in stratified blocks.
         - `effect` on the outcome, as a difference or a log ratio; one number, or one by arm.
           Zero removes every path from the arm to the values.
+        - `sd`: a continuous outcome's SD within arms.
         - `dropout`: the share of people lost by the end.
         - `delta`: the shift of the hidden values, for the outcome or by column, in `delta_arms`.
         """
@@ -113,6 +159,8 @@ class Model(Result):
         most = MOST_CELLS // len(self.schema.variables)
         if not isinstance(rows, int | np.integer) or not 1 <= rows <= most:
             raise InputError(f"The number of rows must be from 1 to {most:,}, not {rows!r}.")
+        needed = int(rows) * (_BYTES_PER_CELL * len(self.schema.variables) + _BYTES_PER_ROW)
+        require_memory(needed, f"Sampling {rows:,} people", "Ask for fewer rows.")
         return int(rows)
 
     def save(self, path: str | Path) -> None:
@@ -144,7 +192,7 @@ class Model(Result):
         parts = self.parts
         ran = f"{parts.engine.title()} engine"
         if parts.engine != "python":
-            ran += " (for the unpenalized fits and any imputation by mice; all else ran in Python)"
+            ran += " (for any unpenalized fit and imputation by mice; all else ran in Python)"
         return f"A model of {parts.people:,} people, by {parts.method} on the {ran}"
 
     def to_frame(self) -> pd.DataFrame:
@@ -152,7 +200,7 @@ class Model(Result):
         parts, variables = self.parts, self.schema.variables
         how = dict.fromkeys(parts.baseline.vine.variables if parts.baseline.vine else (), "vine")
         for stage in parts.baseline.chain.stages + parts.follow_up.stages:
-            if isinstance(stage, Ending):
+            if isinstance(stage, Ending | Hazard):
                 drawn = self.schema.having("event", "time")
             else:
                 drawn = (
@@ -171,11 +219,28 @@ class Model(Result):
         return super().to_dict() | {"method": parts.method, "engine": parts.engine}
 
 
+def _why_no_replica(parts: Parts) -> str:
+    if any(note.step == "what if" for note in parts.notes):
+        return (
+            "A replica is of the real trial, so it takes no what-if setting. Leave one of them out."
+        )
+    if parts.method != DEFAULT:
+        return (
+            f"Only the default method, {DEFAULT}, gives a replica. This model is by {parts.method}."
+        )
+    return "This model is from a release that had no replicas. Fit it again."
+
+
 def _regressions(stage: Stage, schema: Schema) -> dict[str, Regression]:
     if isinstance(stage, Blocks | Origin | Course):
         return {}
     if isinstance(stage, Ending):
         return {f"end_from_{stage.start:g}_{level}": fit for level, fit in stage.status.steps}
+    if isinstance(stage, Hazard):
+        labels = schema.variables[schema.having("event")[0]].levels
+        return {
+            f"hazard_from_{stage.start:g}={labels[c.level]}": c.regression for c in stage.causes
+        }
     variable = schema.variables[stage.variable]
     name = f"generate_{variable.name}"
     if not isinstance(stage, Choice):
@@ -197,6 +262,8 @@ def load_model(path: str | Path) -> Model:
             trial = model.draw(64, 0).complete
             written = set(trial.to_frame())
             model.coefficients()
+            if model.replicable:
+                check_targets(model.parts)
         if trial.missing.any():
             raise ValueError("a variable has no stage")
         if not {*model.schema.layout.id, *(v.column for v in model.schema.variables)} <= written:

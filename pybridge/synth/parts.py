@@ -10,12 +10,15 @@ from pybridge.missing.observation import Observation, impose
 from pybridge.synth.adjustments import Adjustments
 from pybridge.synth.baseline import Baseline
 from pybridge.synth.chain import Chain
+from pybridge.synth.grid import recompute_related
+from pybridge.synth.replica.targets import Targets
 from pybridge.synth.settings import Settings
 from pybridge.synth.sheet import Sheet
+from pybridge.synth.stages.transformation import Transformation
 from pybridge.trial.schema import Schema
 
 FORMAT = "pybridge model"
-VERSION = 1
+VERSION = 2
 
 
 class Parts(Document):
@@ -35,6 +38,7 @@ class Parts(Document):
     gaps: tuple[Observation, ...]
     notes: tuple[Note, ...]
     adjustments: Adjustments = Adjustments()
+    targets: Targets | None = None  # of a replica; the default method has them, from version 2
 
     def started(self, rows: int, seed: tuple[int, ...]) -> np.ndarray:
         """A table of people who have a baseline and an arm, and nothing else yet."""
@@ -54,5 +58,22 @@ class Parts(Document):
         follow = partial(adjustments.follow, schema, self.follow_up, start, sheet_of)
         complete, rng = follow(), np.random.default_rng([*seed, 2])
         observed = impose(self.gaps, complete, rng)
+        if not (adjustments.generated_as or adjustments.stretch):  # which leave the real trial
+            self._keep_in_observed_range(complete, observed)
         adjustments.shift_hidden(schema, complete, observed, follow, rng)
         return complete, observed
+
+    def _keep_in_observed_range(self, complete: np.ndarray, observed: np.ndarray) -> None:
+        """Only a hidden value may lie where no real one was seen, as in a tail that dropped out."""
+        sheet = Sheet(self.schema, complete, np.random.default_rng(0))
+        moved = np.zeros(len(complete), dtype=bool)
+        for stage in self.baseline.chain.stages + self.follow_up.stages:
+            if isinstance(stage, Transformation) and stage.incomplete:
+                j, (low, high) = stage.variable, stage.bounds
+                rows = (observed[:, j] < low) | (observed[:, j] > high)
+                if rows.any():
+                    sheet.put(j, np.clip(complete[:, j], low, high), rows)
+                    moved |= rows
+        part = complete[moved]
+        recompute_related(self.schema, part)
+        complete[moved], observed[moved] = part, np.where(np.isnan(observed[moved]), np.nan, part)

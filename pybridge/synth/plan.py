@@ -25,7 +25,8 @@ class Plan:
     stage: Callable[[int, Sequence[int]], Cases]  # the cases for a variable and its predictors
     gaps: tuple[Observation, ...] = ()
     pooled: bool = False  # average the fits to the completed tables
-    calibrated: bool = False  # rank every number, and calibrate margins and gaps in each arm
+    calibrated: bool = False  # take the flexible stages, and calibrate the shares of gaps by arm
+    replicable: bool = False  # calibrate the outcome too, and keep the targets of a replica
     seeded: bool = False  # whether it depends on the seed, so that it cannot be reused
     notes: tuple[Note, ...] = ()
     weights: Mapping[int, np.ndarray] = field(default_factory=dict)  # NaN outside the stage's rows

@@ -5,9 +5,11 @@ from collections.abc import Mapping
 import numpy as np
 from scipy.special import ndtri
 
+from pybridge.synth.grid import on_grid, unit
 from pybridge.synth.margins import Curve
-from pybridge.synth.release import on_grid, unit
 from pybridge.trial.schema import Schema, Variable
+
+_STRIDES = np.sqrt([k for k in range(2, 230) if all(k % d for d in range(2, k))]) % 1
 
 
 def in_steps(variable: Variable, shift: np.ndarray | float, uniform: np.ndarray) -> np.ndarray:
@@ -103,19 +105,27 @@ class Sheet:
 class Pilot(Sheet):
     """A sheet for measuring a model with little noise, in order to calibrate it.
 
-    Its random numbers are an even grid in random order, and it holds each person `copies` times,
-    once per arm, with the same numbers. Differences between arms are then nearly exact.
+    Its random numbers are a Kronecker sequence, which covers every pair of draws evenly. It holds
+    each person `copies` times, once per arm, with the same numbers, so differences between arms
+    are nearly exact. `drawn` is how many numbers each person has had already.
     """
 
-    def __init__(
-        self, schema: Schema, values: np.ndarray, rng: np.random.Generator, copies: int = 1
-    ) -> None:
-        super().__init__(schema, values, rng)
-        self.copies, people = copies, len(values) // copies
-        self._grid = (np.arange(people) + 0.5) / people
+    def __init__(self, schema: Schema, values: np.ndarray, copies: int = 1, drawn: int = 0) -> None:
+        super().__init__(schema, values, np.random.default_rng(drawn))
+        self.copies, self.drawn = copies, drawn
+
+    def resumed(self, values: np.ndarray) -> "Pilot":
+        """A sheet of these values that goes on with the same numbers as this one would."""
+        return Pilot(self.schema, values, self.copies, self.drawn)
 
     def uniform(self) -> np.ndarray:
-        return np.tile(self.rng.permutation(self._grid), self.copies)
+        people = len(self) // self.copies
+        self.drawn += 1
+        if self.drawn > len(_STRIDES):  # so many strides would include some that are nearly alike
+            ranks = np.random.default_rng(self.drawn).permutation(people)
+            return np.tile((ranks + 0.5) / people, self.copies)
+        stride = _STRIDES[self.drawn - 1]
+        return np.tile(np.modf(np.arange(1, people + 1) * stride)[0], self.copies)
 
     def normal(self) -> np.ndarray:
-        return np.tile(ndtri(self.rng.permutation(self._grid)), self.copies)
+        return ndtri(self.uniform())

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from pybridge.base.documents import Document
+from pybridge.synth.extremes import ranges
 from pybridge.synth.margins import Margin, fit_margin, stratifier
-from pybridge.synth.release import safe_range
 from pybridge.synth.sheet import Sheet
 from pybridge.trial.cases import Cases
 from pybridge.trial.schema import Variable
@@ -57,7 +57,7 @@ def fit_vine(
     for j in order:
         discrete, cells = variables[j].discrete, cases.values[:, j]
         by = [] if every or discrete else stratifier(variables, cases, j, order)
-        ends = safe_range(cells, variables[j]) if smooth and not discrete else None
+        ends = ranges(cells, variables[j]).typical if smooth and not discrete else None
         margins.append(fit_margin(variables, cases, j, ends, by))
         below, through = margins[-1].shares(cases, j)
         points.append(through if discrete else (below + through) / 2)

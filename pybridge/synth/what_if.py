@@ -17,11 +17,10 @@ from pybridge.engines.regression import Regression
 from pybridge.estimate.effects import Endpoint, arm_effects, endpoints
 from pybridge.missing.observation import Observation, impose, time_points
 from pybridge.missing.rates import shift_for_rate
-from pybridge.synth.adjustments import Adjustments
+from pybridge.synth.adjustments import Adjustments, Stretch, lever_of
 from pybridge.synth.baseline import baseline_order
 from pybridge.synth.chain import Stage
 from pybridge.synth.parts import Parts
-from pybridge.synth.sheet import Pilot
 from pybridge.synth.stages.blocks import Blocks
 from pybridge.synth.stages.choice import Choice
 from pybridge.trial.schema import Schema
@@ -38,24 +37,27 @@ class WhatIf(Document):
     strata: tuple[str, ...] = ()  # within the levels of these baseline columns
     # On the outcome: a difference, or the logarithm of a ratio. One for all active arms, or by arm.
     effect: float | dict[str, float] | None = None
+    sd: Annotated[float, Meta(gt=0, lt=1e100)] | None = None  # of the outcome, within arms
     dropout: Annotated[float, Meta(ge=0, lt=1)] | None = None  # the share lost by the end
     delta: float | dict[str, float] | None = None  # for the outcome, or by column
     delta_arms: tuple[str, ...] = ()  # by default all
 
 
 def apply(parts: Parts, changes: WhatIf) -> Parts:
-    """The model with these changes. They apply in time order: arms, effect, dropout, δ."""
+    """The model with these changes. They apply in time order: arms, effect, SD, dropout, δ."""
     if changes.allocation or changes.block or changes.strata:
         parts = _allocate(parts, changes)
     if changes.effect is not None:
         parts = _set_effect(parts, changes.effect)
+    if changes.sd is not None:
+        parts = _set_sd(parts, changes.sd)
     if changes.dropout is not None:
         parts = _set_dropout(parts, changes.dropout)
     if changes.delta is not None:
         parts = _set_delta(parts, changes.delta, changes.delta_arms)
     stated = {key: getattr(changes, key) for key in changes.__struct_fields__}
     said = [Note("what if", "", f"{k} = {v}") for k, v in stated.items() if v not in (None, ())]
-    return replace(parts, notes=parts.notes + tuple(said))
+    return replace(parts, notes=parts.notes + tuple(said), targets=None if said else parts.targets)
 
 
 def _arms(schema: Schema) -> dict[str, int]:
@@ -129,9 +131,7 @@ def _set_effect(parts: Parts, effect: float | Mapping[str, float]) -> Parts:
     adjustments = replace(parts.adjustments, generated_as=generated_as, endpoint=None, offsets=())
     if any(wanted.values()):
         endpoint = _endpoint(schema)
-        lever = schema.having("event")[0] if schema.having("event") else endpoint.variable
-        if relation := schema.variables[lever].relation:  # a change moves with its latest part
-            lever = max(map(schema.index, relation.parents))
+        lever = lever_of(schema, endpoint.variable)[0]
         adjustments = replace(adjustments, endpoint=lever, offsets=(0.0,) * len(arms))
         offsets = [
             _solve_offset(parts, adjustments, endpoint, k, wanted[k]) if wanted.get(k) else 0.0
@@ -148,16 +148,15 @@ def _solve_offset(
     from scipy.optimize import brentq
 
     schema = parts.schema
-    start = parts.baseline.pilot(schema, _ROWS, [schema.control, arm]).values
-
-    def pilot_of(values: np.ndarray) -> Pilot:
-        return Pilot(schema, values, np.random.default_rng(2), copies=2)
+    people = parts.baseline.pilot(schema, _ROWS, [schema.control, arm])
 
     def excess(offset: float) -> float:
         moved = replace(
             adjustments, offsets=tuple(offset * (k == arm) for k in _arms(schema).values())
         )
-        trial = Trial.from_values(schema, moved.follow(schema, parts.follow_up, start, pilot_of))
+        trial = Trial.from_values(
+            schema, moved.follow(schema, parts.follow_up, people.values, people.resumed)
+        )
         (found,) = (e for e in arm_effects(trial, endpoint, get_engine("python")) if e.arm == arm)
         size = found.interval.estimate
         return (math.log(size) if endpoint.ratio else size) - effect
@@ -174,6 +173,41 @@ def _solve_offset(
         f"An effect of {effect:g} on {endpoint.name!r} is out of this model's reach. It is a "
         f"{scale.replace('_', ' ')}, and the fitted one is {at_zero + effect:.3g}."
     )
+
+
+def _set_sd(parts: Parts, sd: float) -> Parts:
+    """Stretch the outcome about each arm's mean, which keeps the effect and the correlations."""
+    schema, endpoint = parts.schema, _endpoint(parts.schema)
+    j, arms = endpoint.variable, len(_arms(schema))
+    if endpoint.measure != "mean_difference" or not lever_of(schema, j)[1]:
+        raise MethodError(
+            f"An SD can be set for a continuous outcome, and {endpoint.name!r} is not one. If it "
+            'should be, state type = "continuous" in the spec, and fit the model again.'
+        )
+    people = parts.baseline.pilot(schema, 2 * _ROWS // arms, range(arms))
+    shares = np.bincount(parts.started(_ROWS, (0,))[:, schema.arm].astype(int), minlength=arms)
+
+    def measured(stretch: Stretch) -> tuple[np.ndarray, float]:
+        moved = replace(parts.adjustments, stretch=stretch)
+        y = moved.follow(schema, parts.follow_up, people.values, people.resumed)[:, j]
+        y = np.ma.masked_invalid(y.reshape(arms, -1))
+        return y.mean(axis=1).filled(0), math.sqrt(np.ma.average(y.var(axis=1), weights=shares))
+
+    stretch = Stretch(j, 1.0, (0.0,) * arms)
+    means, found = wanted, _ = measured(stretch)
+    for _ in range(12):  # bounds and rounding keep one step from being exact
+        ratio = sd / max(found, sd / 1000)
+        shifts = wanted + ratio * (np.array(stretch.shifts) - means)
+        stretch = Stretch(j, stretch.factor * ratio, tuple(shifts.tolist()))
+        means, found = measured(stretch)
+        if max(abs(found - sd), *np.abs(means - wanted)) < 0.002 * sd:
+            break
+    if max(abs(found - sd), *np.abs(means - wanted)) > 0.02 * sd:
+        raise MethodError(
+            f"An SD of {sd:g} is out of reach for {endpoint.name!r}, given its means, bounds and "
+            f"precision. The fitted one is {measured(Stretch(j, 1.0, (0.0,) * arms))[1]:.3g}."
+        )
+    return replace(parts, adjustments=replace(parts.adjustments, stretch=stretch))
 
 
 def _set_dropout(parts: Parts, share: float) -> Parts:

@@ -11,7 +11,7 @@ from pybridge.trial.design import Term, main_effects
 from pybridge.trial.schema import Variable
 
 T = TypeVar("T")
-_MOST_STACKED = 60_000  # rows; a large table takes only as many versions as fit, and two at least
+_MOST_STACKED = 60_000  # rows; a large table takes only as many versions as fit
 
 
 @dataclass(frozen=True)
@@ -54,16 +54,19 @@ class Cases:
         """Each row's weight in a fit."""
         return self.people if self.weights is None else self.people * self.weights
 
-    def _once(self, key: Hashable, compute: Callable[[], T]) -> T:
-        """Stage after stage asks the same of the same cases."""
-        if key not in self._kept:
-            self._kept[key] = compute()
-        return self._kept[key]
+    def _once(self, key: Hashable, compute: Callable[[], T], only: str = "") -> T:
+        """Stage after stage asks the same of the same cases. Of a kind, `only` the last is kept."""
+        slot = only or key
+        if self._kept.get(slot, (None,))[0] != key:
+            self._kept[slot] = key, compute()
+        return self._kept[slot][1]
 
-    def effects(self, variables: Sequence[Variable], j: int, least: float) -> tuple[Term, ...]:
+    def effects(
+        self, variables: Sequence[Variable], j: int, least: float, trends: bool = False
+    ) -> tuple[Term, ...]:
         """Variable j's `main_effects` on these rows."""
-        found = partial(main_effects, variables, self.values, [j], least, self.people)
-        return self._once((j, least), found)
+        found = partial(main_effects, variables, self.values, [j], least, self.people, trends)
+        return self._once((j, least, trends), found)
 
     def versions(self) -> Iterator[np.ndarray]:
         """Each version in turn. One array is reused, so copy what must outlive the step."""
@@ -84,9 +87,12 @@ class Cases:
         """The rows that a mask keeps."""
         if keep.all():
             return self
+        return self._once(keep.tobytes(), partial(self._where, keep), only="where")
+
+    def _where(self, keep: np.ndarray) -> "Cases":
         return Cases(
-            np.asfortranarray(self.values[keep]),
-            np.asfortranarray(self.imputed[keep]),
+            self.values.T.compress(keep, axis=1).T,
+            self.imputed.T.compress(keep, axis=1).T,
             self.people[keep],
             None if self.weights is None else self.weights[keep],
             {j: cells[:, keep[self.imputed[:, j]]] for j, cells in self.draws.items()},
@@ -117,17 +123,23 @@ class Cases:
 
     def first(self) -> "Cases":
         """The first version alone."""
-        return replace(self, draws={})
+        return self._once("first", lambda: replace(self, draws={})) if self.draws else self
 
-    def stacked(self) -> "Cases":
-        """One table in which each row with an imputed cell appears once per version."""
-        return self._once("stacked", self._stack) if self.draws else self
+    def stacked(self, variables: Sequence[int] | None = None, rows: int = _MOST_STACKED) -> "Cases":
+        """One table in which a row appears once per version if it has an imputed cell.
 
-    def _stack(self) -> "Cases":
-        varying = self.imputed[:, list(self.draws)].any(axis=1)
-        if not varying.any():
+        With `variables`, only their cells count. There are as many versions as fit in `rows`.
+        """
+        if not self.draws:
+            return self
+        varying = self.imputed[:, list(self.draws if variables is None else variables)].any(axis=1)
+        return self._once(
+            (varying.tobytes(), rows), partial(self._stack, varying, rows), only="stacked"
+        )
+
+    def _stack(self, varying: np.ndarray, most: int) -> "Cases":
+        if not varying.any() or (m := min(self.m, most // int(varying.sum()))) < 2:
             return self.first()
-        m = min(self.m, max(2, _MOST_STACKED // int(varying.sum())))
         parts = [table[varying] for table, _ in zip(self.versions(), range(m), strict=False)]
         rows = np.concatenate([np.flatnonzero(~varying), np.tile(np.flatnonzero(varying), m)])
         return Cases(

@@ -1,4 +1,4 @@
-"""Design matrices: main effects of variables, with an intercept."""
+"""Design matrices: an intercept, main effects, linear splines and interactions."""
 
 from collections.abc import Sequence
 
@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from pybridge.base.documents import Document
 from pybridge.trial.schema import Schema, Variable
 
-MOST_LEVELS = 30  # of one variable that get an effect each; rarer ones share the reference's
+MOST_LEVELS = 30  # of a variable but the arm that get an effect; rarer ones share the reference's
 
 
 class Term(Document):
@@ -19,6 +19,14 @@ class Term(Document):
     seen: bool = False  # the indicator that the variable is not empty, instead of the value
     fill: float = 0.0  # stands in for the value where the variable is empty
     within: tuple[int, int] | None = None  # an interaction: 0 unless this variable has this level
+    shift: float = 0.0  # is subtracted, which centres a product's factor or places a knot
+    hinge: bool = False  # what is then below 0 counts as 0: a piece of a linear spline
+    times: "Term | None" = None  # an interaction or a square: the product with that term
+
+    @property
+    def plain(self) -> bool:
+        """Whether it is a main effect."""
+        return self.within is None and self.times is None and not self.hinge
 
     def column(self, values: np.ndarray) -> np.ndarray:
         """The term's value for each row of a table. It may be a view of the table."""
@@ -29,6 +37,12 @@ class Term(Document):
             cells = cells == self.level
         elif (empty := np.isnan(cells)).any():
             cells = np.where(empty, self.fill, cells)
+        if self.shift:
+            cells = cells - self.shift
+        if self.hinge:
+            cells = np.maximum(cells, 0)
+        if self.times is not None:
+            cells = cells * self.times.column(values)
         if self.within is not None:
             cells = cells * (values[:, self.within[0]] == self.within[1])
         return cells
@@ -39,6 +53,10 @@ class Term(Document):
         name = f"seen({variable.name})" if self.seen else variable.name
         if self.level is not None:
             name += f"={variable.levels[self.level]}"
+        if self.shift:
+            name = f"({name} {'-+'[self.shift < 0]} {abs(self.shift):.4g})" + "+" * self.hinge
+        if self.times is not None:
+            name += f":{self.times.name(variables)}"
         return name if self.within is None else f"{Term(*self.within).name(variables)}:{name}"
 
 
@@ -48,11 +66,13 @@ def main_effects(
     predictors: Sequence[int],
     least: float = 1,
     people: np.ndarray | None = None,
+    trends: bool = False,
 ) -> tuple[Term, ...]:
     """The terms for `predictors` on these rows, each resting on at least `least` people.
 
     A variable with empty cells also gets the indicator of being seen. A category's reference is
     its lowest level with enough people. `people` is how much of a person each row stands for.
+    With `trends`, an ordinal variable has one term, which is linear in its codes.
     """
     people = np.ones(len(values)) if people is None else people
     least, everyone = least - 1e-9, people.sum()
@@ -66,14 +86,26 @@ def main_effects(
             continue
         if everyone - total >= least:
             terms.append(Term(j, seen=True))
-        if variables[j].discrete:
-            terms += [Term(j, level) for level in common_levels(cells, counted, least)[1:]]
+        variable = variables[j]
+        arm = variable.role == "arm"
+        if variable.discrete and not (trends and variable.kind == "ordinal" and not arm):
+            levels = common_levels(cells, counted, least, None if arm else MOST_LEVELS)
+            terms += [Term(j, level) for level in levels[1:]]
             continue
         mean = float(cells.mean())
         plainly = least <= counted @ (cells > mean) <= total - least  # which spares a median
         if plainly or counted[cells != np.median(cells)].sum() >= least:
-            terms.append(Term(j, fill=mean))
+            terms.append(Term(j, fill=float(coarse(mean, cells.std()))))
     return tuple(terms)
+
+
+def coarse(centres: np.ndarray | float, spreads: np.ndarray | float) -> np.ndarray:
+    """Centres rounded to about a sixth of their SDs, as a model may store them.
+
+    Two exact means, of people who differ by one dropout, would give that person's value away.
+    """
+    grid = 2.0 ** np.floor(np.log2(np.clip(spreads, 1e-200, 1e200) / 4))
+    return np.round(centres / grid) * grid + 0.0
 
 
 def interactions(schema: Schema, terms: Sequence[Term], modifiers: Sequence[int]) -> list[Term]:
@@ -84,10 +116,12 @@ def interactions(schema: Schema, terms: Sequence[Term], modifiers: Sequence[int]
     return [replace(term, within=arm) for term in modifying for arm in arms]
 
 
-def common_levels(codes: np.ndarray, people: np.ndarray, least: float) -> list[int]:
-    """The commonest levels among those with at least `least` people, in the order of codes."""
+def common_levels(
+    codes: np.ndarray, people: np.ndarray, least: float, most: int | None = MOST_LEVELS
+) -> list[int]:
+    """The `most` commonest levels that have at least `least` people, in the order of codes."""
     counts = np.bincount(codes.astype(int), people)
-    commonest = np.argsort(-counts, kind="stable")[:MOST_LEVELS]
+    commonest = np.argsort(-counts, kind="stable")[:most]
     return sorted(int(level) for level in commonest if counts[level] >= least)
 
 

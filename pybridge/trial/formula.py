@@ -13,6 +13,7 @@ from typing import NoReturn
 
 import numpy as np
 
+from pybridge.base.documents import Document
 from pybridge.base.errors import InputError, suggest
 from pybridge.trial.schema import Schema
 
@@ -28,8 +29,7 @@ _AS_FACTOR, _AS_NUMBER = ("factor", "as.factor", "C"), ("as.numeric", "I")
 _MOST_TOKENS, _MOST_BRACKETS, _MOST_COLUMNS, _MOST_POWER = 400, 80, 1000, 9
 
 
-@dataclass(frozen=True)
-class Factor:
+class Factor(Document):
     """One variable as a formula uses it."""
 
     name: str  # as results show it
@@ -49,8 +49,7 @@ class Factor:
         return np.where(np.isfinite(cells), cells, np.nan)
 
 
-@dataclass(frozen=True)
-class DesignColumn:
+class DesignColumn(Document):
     """One column of a formula's design: a product of numbers and of indicators of levels."""
 
     name: str

@@ -42,8 +42,15 @@ def test_generate_is_fit_and_sample_with_the_seed_that_it_prints(folder, run):
     assert said.out == ""
     fitted = run("fit", "trial.csv", "--out", "model.json", "--seed", seed, "--json")
     assert json.loads(fitted.out)["method"] == "calibrated"
-    run("sample", "model.json", "--out", "b.csv", "--seed", seed)
+    run("sample", "model.json", "--out", "b.csv", "--seed", seed, "--replica")
     assert (folder / "a.csv").read_bytes() == (folder / "b.csv").read_bytes()
+    run("generate", "trial.csv", "--out", "c.csv", "--seed", seed, "--no-replica")
+    run("sample", "model.json", "--out", "b.csv", "--seed", seed)
+    assert (
+        (folder / "c.csv").read_bytes()
+        == (folder / "b.csv").read_bytes()
+        != (folder / "a.csv").read_bytes()
+    )
 
     real, synthetic = pd.read_csv("trial.csv"), pd.read_csv("a.csv", dtype=str)
     assert list(synthetic) == [name for name in real if name in synthetic]

@@ -87,19 +87,21 @@ def test_calibrated_keeps_each_arms_rate_and_a_near_fixed_relation():
 
 
 @pytest.mark.parametrize("named", [True, False])
-def test_an_interaction_is_kept_where_the_spec_names_it(people, as_trial, named):
-    table = people(3000)
-    table["first"] += (table.arm == "drug") * (table.sex == "F") * 6
-    table.loc[::3, "first"] = np.nan
-    trial = as_trial(table, visits=["first"], outcome=None, interactions=["sex"] * named)
-    synthetic = pybridge.generate(trial, rows=40_000, seed=1, complete=True)
+def test_a_weak_interaction_is_kept_where_the_spec_names_it(people, as_trial, named):
+    table = people(300)
+    table["first"] -= table.groupby(["sex", "arm"])["first"].transform("mean")
+    table["first"] = (table["first"] + 3 * (table.arm == "drug") * (table.sex == "F")).round(1)
+    trial = as_trial(
+        table, baseline=["sex"], visits=["first"], outcome=None, interactions=["sex"] * named
+    )
+    synthetic = pybridge.fit(trial, seed=1).sample(100_000, seed=1)
     effects = (
         synthetic.groupby(["sex", "arm"], observed=True)["first"]
         .mean()
         .unstack()
         .eval("drug - placebo")
     )
-    assert effects["F"] - effects["M"] == pytest.approx(6 * named, abs=1.5)
+    assert effects["F"] - effects["M"] == pytest.approx(3 * named, abs=0.5)
 
 
 @pytest.mark.parametrize("wrong", ["stage", "observation"])
@@ -136,7 +138,7 @@ def test_arms_follow_the_observed_shares_or_the_stated_allocation(people, as_tri
     table = people().sort_values("arm").iloc[120:]
     stated = as_trial(table, allocation={"drug": 3, "placebo": 1})
     for trial, share in [(as_trial(table), (table.arm == "drug").mean()), (stated, 0.75)]:
-        synthetic = pybridge.generate(trial, rows=20_000, seed=1)
+        synthetic = pybridge.generate(trial, rows=20_000, seed=1, replica=False)
         assert (synthetic.arm == "drug").mean() == pytest.approx(share, abs=0.012)
 
 

@@ -53,7 +53,7 @@ def test_an_impossible_size_is_refused(saved, rows):
 def test_a_later_format_names_both_versions(saved):
     path = saved[1]
     path.write_text(json.dumps(json.loads(path.read_text()) | {"version": 99}))
-    with pytest.raises(InputError, match=r"version 99, .* up to version 1"):
+    with pytest.raises(InputError, match=r"version 99, .* up to version 2"):
         pybridge.load_model(path)
 
 

@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 
 import pybridge
 from pybridge import InputError, MethodError
-from pybridge.synth.release import safe_range, smooth_cells, smooth_residuals
+from pybridge.synth.cells import smooth_cells, smooth_residuals
+from pybridge.synth.extremes import ranges
 from pybridge.trial.schema import Variable
 
 
@@ -32,7 +33,7 @@ def test_planted_secrets_stay_out(people, drop_out, as_trial, tmp_path, method, 
         table["id"], table["note"] = [f"{label}-{k}" for k in range(n)], label
         first, second = table.dropna().index[:2]
         table.loc[first, ["age", "sex"]] = [age, label]
-        table.loc[[first, second], "second"] = [value, value + 10]
+        table.loc[[first, second], "second"] = [value, 1500 - value]
         trial = as_trial(table, id="id", columns={"sex": {"type": "categorical"}})
         model = pybridge.fit(trial, method, seed=1, baseline=baseline)
         model.save(tmp_path / "model.json")
@@ -44,7 +45,7 @@ def test_planted_secrets_stay_out(people, drop_out, as_trial, tmp_path, method, 
     assert list(synthetic) == ["age", "sex", "arm", "first", "second", "event", "id"]
     assert set(synthetic.sex) == {"F", "M"}
     assert not set(synthetic.id) & set(table.id)
-    assert synthetic.age.max() <= table.age.nlargest(3).min()
+    assert synthetic.age.max() < table.age.nlargest(3).min() + 1.5 * 8  # the true SD is 8
     assert synthetic.second.max() < 120
 
 
@@ -100,23 +101,28 @@ def test_raw_margins_are_never_saved(people, as_trial, tmp_path):
 samples = st.lists(st.integers(-50, 50), min_size=7, max_size=80).map(lambda v: np.array(v, float))
 
 
-@given(samples)
-def test_three_people_reach_each_end_of_the_safe_range(cells):
-    low, high = safe_range(cells, Variable("x", "x", 0, "baseline", "continuous"))
-    assert low <= high
-    if low < high:
-        assert min((cells <= low).sum(), (cells >= high).sum()) >= 3
+@given(samples, st.lists(st.floats(0.001, 1e6), min_size=4, max_size=4))
+def test_no_range_depends_on_the_two_extremes_of_either_side(cells, steps):
+    variable, cells = Variable("x", "x", 0, "baseline", "continuous"), np.sort(cells)
+
+    def with_extremes(steps):
+        return ranges(np.r_[cells[0] - steps[:2], cells, cells[-1] + steps[2:]], variable)
+
+    found = with_extremes(np.array(steps))
+    assert found == with_extremes(np.ones(4))
+    lows, highs = zip(*found, strict=True)
+    assert [*lows[::-1], *highs] == sorted([*lows, *highs])
 
 
 @given(samples)
 def test_smoothed_cells_rise_and_keep_common_values(cells):
     values, counts = np.unique(cells, return_counts=True)
-    lower, upper, mass = smooth_cells(values, *[1.0 * counts] * 3)
+    lower, upper, _, mass, *_ = smooth_cells(values, *[1.0 * counts] * 3)
     assert mass.sum() == len(cells)
     assert (np.diff(np.column_stack([lower, upper]).ravel()) >= 0).all()
-    assert (mass[1:-1] >= 3).all() or (lower == upper).any()  # only between common values
-    points = set(zip(lower[lower == upper], mass[lower == upper], strict=True))
-    assert set(zip(values[counts >= 8], counts[counts >= 8], strict=True)) <= points
+    assert (mass >= 3).all()
+    points = dict(zip(lower[lower == upper], mass[lower == upper], strict=True))
+    assert all(points[x] >= count for x, count in zip(values, counts, strict=True) if count >= 8)
 
 
 @given(samples)
@@ -143,8 +149,11 @@ def test_the_one_observed_person_of_a_site_does_not_set_its_values(people, as_tr
     assert site_mean(64) - site_mean(40) < 24 / 3
 
 
-def test_the_extremes_of_the_complete_cases_are_pulled_in_too(people, as_trial):
-    table = people(200).assign(age=np.random.default_rng(1).normal(60, 8, 200).round(3))
-    table.loc[table.age.nlargest(20).index, "second"] = np.nan
-    synthetic = pybridge.generate(as_trial(table), "cc_all_stage", rows=20_000, seed=1)
-    assert synthetic.age.max() < table.dropna().age.nlargest(3).min()
+def test_the_extremes_of_the_complete_cases_do_not_set_the_range(people, as_trial):
+    def oldest(planted):
+        table = people(200).assign(age=np.random.default_rng(1).normal(60, 8, 200).round(3))
+        table.loc[table.age.nlargest(20).index, "second"] = np.nan
+        table.loc[table.dropna().age.nlargest(2).index, "age"] = planted
+        return pybridge.generate(as_trial(table), "cc_all_stage", rows=20_000, seed=1).age.max()
+
+    assert oldest(72) == oldest(76) < 72

@@ -123,3 +123,12 @@ def test_blocks_keep_an_unequal_allocation_that_was_only_observed(people, as_tri
     table = people(300).assign(arm=np.resize(["placebo", "drug", "drug"], 300)).iloc[:-1]
     synthetic = pybridge.fit(as_trial(table), seed=1).what_if(block=6).sample(600, seed=1)
     assert (synthetic.arm == "drug").sum() == 400
+
+
+def test_an_sd_keeps_the_effect_and_is_for_numbers_only(fitted):
+    model = fitted(visits=["first"], outcome="second")
+    before, after = (m.sample(ROWS, seed=1, complete=True) for m in (model, model.what_if(sd=15)))
+    assert after.groupby("arm", observed=True).second.std().mean() == pytest.approx(15, rel=0.02)
+    assert contrast(after, "second") == pytest.approx(contrast(before, "second"), abs=0.15)
+    with pytest.raises(MethodError, match="continuous outcome"):
+        fitted().what_if(sd=1)

@@ -34,7 +34,7 @@ _MOST_BINS = 40
 
 def aipw(source: Source, seed: int) -> Plan:
     """Reweight the completed tables until each arm has the doubly robust margins."""
-    plan, schema = calibrated(source, seed), source.trial.schema
+    plan, schema = replace(calibrated(source, seed), replicable=False), source.trial.schema
     known, order = follow_up_order(schema)
     # Which visits exist depends on a terminal event, so that is never counted as lost.
     order = [j for j in order if not (schema.terminal and j in schema.having("event", "time"))]

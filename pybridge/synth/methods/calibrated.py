@@ -7,17 +7,23 @@ from pybridge.synth.plan import Plan, Source
 from pybridge.trial.cases import Cases
 from pybridge.trial.design import interactions, main_effects
 
-_TABLES = 20
-_ROWS, _CELLS = 100_000, 2_000_000  # of all tables together; a large trial gets fewer, but five
+_TABLES = 12
+_ROWS, _CELLS = 10_000, 1_000_000  # of all tables together; a large trial gets fewer, but five
 
 
 def calibrated(source: Source, seed: int) -> Plan:
     """Impute on stabilized scales, then give each arm the completed tables' margins."""
-    (cases, imputing), regressor = completed(source, seed), source.regressor.afresh(cautious=True)
+    (cases, imputing), regressor = completed(source, seed), source.regressor.afresh(flexible=True)
     gaps = fit_observations(regressor, source.trial, hindsight=True)
     seeded, notes = bool(gaps), (*imputing, *regressor.notes)
     return Plan(
-        cases, lambda j, predictors: cases, gaps, calibrated=True, seeded=seeded, notes=notes
+        cases,
+        lambda j, predictors: cases,
+        gaps,
+        calibrated=True,
+        replicable=True,
+        seeded=seeded,
+        notes=notes,
     )
 
 

@@ -1,7 +1,5 @@
 """A latent ODE draws the baseline and the visits, and the ordinary stages whatever is left."""
 
-import dataclasses
-
 import numpy as np
 from msgspec.structs import replace
 
@@ -20,7 +18,7 @@ def neural_ode(source: Source, seed: int) -> Plan:
     """Train the network on the observed cells, and fit the other stages as `calibrated` does."""
     trial, settings, schema = source.trial, source.settings, source.trial.schema
     smooth = settings.margins == "smooth"
-    regressor = source.regressor.afresh(penalize=True, modifiers=schema.modifiers)
+    regressor = source.regressor.afresh(flexible=True, modifiers=schema.modifiers)
     coding, notes = learn_coding(trial)
     people = coding.tensors(trial)
     learned = learn(coding, settings.network, people, seed)
@@ -38,14 +36,15 @@ def neural_ode(source: Source, seed: int) -> Plan:
     pilot, rest = baseline.pilot(schema), Chain((), {})
     course.fill(pilot)
     if left & {*order}:
-        fitter = ChainFitter(regressor, cases, lambda *_: cases, smooth, pilot=pilot)
-        rest = dataclasses.replace(fitter, drawn=course.variables).fit(known, order)
+        fitter = ChainFitter(regressor, cases, lambda *_: cases, smooth, drawn=course.variables)
+        rest = fitter.fit(known, order)
+        rest.fill(pilot)
         pilot.values[schema.impossible(pilot.values)] = np.nan
     gaps, observing = observations(source)
     return Plan(
         cases,
         lambda *_: cases,
-        match_gaps(gaps, trial, pilot),
+        match_gaps(gaps, trial, pilot)[0],
         seeded=True,
         notes=(*notes, *narrowing, *imputing, *observing, *regressor.notes),
         stages=(baseline, replace(rest, stages=(course, *rest.stages))),

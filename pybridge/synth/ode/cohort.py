@@ -9,6 +9,7 @@ from pybridge.base.notes import Note
 from pybridge.base.words import counted
 from pybridge.engines import get_engine
 from pybridge.engines.regression import Regressor
+from pybridge.engines.stepwise import FOR_WEIGHTS
 from pybridge.estimate.balance import standardized_difference
 from pybridge.estimate.propensity import match, propensity_logits
 from pybridge.trial.align import align
@@ -98,7 +99,9 @@ def matched(trial: Trial, cohort: Trial) -> tuple[Trial, np.ndarray]:
     values = np.concatenate([trial.values, aligned.values])
     covariates = [j for j in trial.schema.having("baseline") if not cohort.missing[:, j].all()]
     inside = np.arange(len(values)) < len(trial)
-    regressor = Regressor(trial.schema, get_engine("python"), penalize=True)
+    regressor = Regressor(
+        trial.schema, get_engine("python"), penalize=True, people_per_term=FOR_WEIGHTS
+    )
     logits = propensity_logits(regressor, values, inside, covariates)
     # The smaller group chooses, from those of its people who are hardest to match.
     choosing = inside if len(trial) <= len(cohort) else ~inside

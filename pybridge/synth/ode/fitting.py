@@ -94,7 +94,7 @@ def stages_of(
             variables.append(j)
             if not channel.levels:
                 means = features[~np.isnan(trial.values[:, j]), 0].astype(float)
-                bounds = Task(regressor, everyone, j, everyone, (), {}, smooth).bounds()
+                bounds = Task(regressor, everyone, j, everyone, everyone, (), {}, smooth).bounds()
                 seen = Cases.of(trial.values[:, [j]]).having([0])
                 found[j] = Outlet(
                     latent_scores(means, np.ones(len(means)), spread),

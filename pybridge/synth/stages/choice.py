@@ -8,14 +8,17 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
+from msgspec.structs import replace
 from scipy.special import expit
 
 from pybridge.base.documents import Document
+from pybridge.engines.likelihoods import Binomial
 from pybridge.engines.regression import Regression
 from pybridge.synth.calibration import match_rates
 from pybridge.synth.sheet import Sheet
-from pybridge.synth.stages.task import Task
-from pybridge.trial.design import common_levels
+from pybridge.synth.stages.task import STACKED_ROWS, Task
+from pybridge.trial.cases import Cases
+from pybridge.trial.design import MOST_LEVELS, common_levels
 
 
 class Choice(Document, tag="choice"):
@@ -25,6 +28,7 @@ class Choice(Document, tag="choice"):
     steps: tuple[tuple[int, Regression], ...]
     rest: tuple[int, ...]
     shares: np.ndarray  # of the rest
+    raw: bool = False  # predictors enter as they are, and not on their scales
 
     def codes(self, sheet: Sheet, events: Sequence[int]) -> np.ndarray:
         """A level for every row. The sheet's offset raises the odds of the levels in `events`."""
@@ -35,7 +39,7 @@ class Choice(Document, tag="choice"):
         if len(cuts):
             codes[:] = np.take(self.rest, np.searchsorted(cuts, sheet.uniform()))
         for level, regression in reversed(self.steps):
-            eta = regression.predict(sheet.features, fit)
+            eta = regression.predict(sheet.values if self.raw else sheet.features, fit)
             eta += offset * ((level in events) - (self.rest[0] in events))
             codes[sheet.uniform() < expit(eta)] = level
         return codes
@@ -45,32 +49,64 @@ class Choice(Document, tag="choice"):
         sheet.put(self.variable, self.codes(sheet, sheet.schema.event_codes(self.variable)))
 
 
-def fit_choice(
-    task: Task,
-    codes: Callable[[int], np.ndarray] | None = None,
-    pilot_rows: np.ndarray | None = None,
-) -> Choice:
-    """Fit the steps. `codes(i)` replaces version i of the variable, in the pilot's rows given."""
-    cases, pilot = task.cases.mapped(task.scales), task.pilot
+def fit_choice(task: Task, codes: Callable[[int], np.ndarray] | None = None) -> Choice:
+    """Fit the steps as the paper does. `codes(i)` replaces version i of the variable."""
+    cases = task.cases.mapped(task.scales)
     codes = codes or partial(cases.column, task.j)
-    first = codes(0)
-    levels = common_levels(first, cases.people, task.regressor.least)[:0:-1]
-    remaining = np.zeros(0)
-    if pilot is not None:
-        remaining = (pilot.possible(task.j) if pilot_rows is None else pilot_rows).astype(float)
-    steps = []
-    for rank, level in enumerate(levels if task.predictors else []):
+    levels, steps = _stepped_levels(task, cases, codes(0)), []
+    for rank, level in enumerate(levels):
         response = partial(_is_level, codes, level, levels[:rank])
         regression, _ = task.regressor.fit(cases, response, task.predictors, "binomial", task.place)
-        if task.pooled:
-            regression = regression.pooled()
-        if pilot is not None:
-            regression = match_rates(
-                regression, cases, response(0), pilot, pilot.features, remaining
+        steps.append((level, regression.pooled() if task.pooled else regression))
+    return _with_rest(task, steps, codes(0), cases.mass)
+
+
+def fit_flexible_choice(task: Task) -> Choice:
+    """Fit the steps with numbers as they are and as normal scores, and keep the better by BIC."""
+    forms = []
+    for raw in (True, False)[: 1 + any(j in task.scales for j in task.predictors)]:
+        cases = (task.cases if raw else task.scored).stacked(
+            [task.j, *task.predictors], STACKED_ROWS
+        )
+        regressor, codes = task.regressor.afresh(), cases.values[:, task.j]
+        levels, steps, total = _stepped_levels(task, cases, codes), [], 0.0
+        for rank, level in enumerate(levels):
+            left = cases.where(~np.isin(codes, levels[:rank]))
+            y = 1.0 * (left.values[:, task.j] == level)
+            regression, bic = regressor.fit_flexible(
+                left,
+                partial(_binomial, y, left.mass),
+                ~left.imputed[:, task.j],
+                task.predictors,
+                task.place,
             )
-            remaining = remaining * expit(-regression.predict(pilot.features))
-        steps.append((level, regression))
-    mass = np.bincount(first.astype(int), cases.mass)
+            if left.weights is not None:
+                regression = match_rates(regression, task.schema, left, y, left.values, left.people)
+            steps.append((level, regression))
+            total += bic
+        forms.append(
+            (total, replace(_with_rest(task, steps, codes, cases.mass), raw=raw), regressor)
+        )
+    _, choice, regressor = min(forms, key=lambda form: form[0])
+    task.regressor.notes += regressor.notes
+    return choice
+
+
+def _binomial(y: np.ndarray, mass: np.ndarray, rows: np.ndarray) -> Binomial:
+    return Binomial(y[rows], mass[rows])
+
+
+def _stepped_levels(task: Task, cases: Cases, codes: np.ndarray) -> list[int]:
+    """The levels that get a regression, from the highest down."""
+    most = None if task.variable.role == "arm" else MOST_LEVELS
+    levels = common_levels(codes, cases.people, task.regressor.least, most)[:0:-1]
+    return levels if task.predictors else []
+
+
+def _with_rest(
+    task: Task, steps: list[tuple[int, Regression]], codes: np.ndarray, mass: np.ndarray
+) -> Choice:
+    mass = np.bincount(codes.astype(int), mass)
     mass[[level for level, _ in steps]] = 0
     rest = np.flatnonzero(mass)
     return Choice(task.j, tuple(steps), tuple(rest.tolist()), mass[rest] / mass.sum())

@@ -4,7 +4,7 @@ import numpy as np
 
 from pybridge.base.documents import Document
 from pybridge.engines.regression import Regression
-from pybridge.synth.release import smooth_residuals
+from pybridge.synth.cells import smooth_residuals
 from pybridge.synth.sheet import Sheet
 from pybridge.synth.stages.task import Task
 

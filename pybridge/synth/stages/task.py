@@ -1,17 +1,17 @@
 """What fitting one stage takes."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from pybridge.engines.regression import Place, Regressor
-from pybridge.synth.margins import Curve, Range
-from pybridge.synth.release import safe_range
-from pybridge.synth.sheet import Sheet
+from pybridge.synth.extremes import Range, ranges
+from pybridge.synth.margins import Curve
 from pybridge.trial.cases import Cases
 from pybridge.trial.schema import Schema, Variable
 
+STACKED_ROWS = 3000  # imputed rows of all versions together, in the default's stages
 _UNBOUNDED = 1e300  # JSON has no infinity
 
 
@@ -23,13 +23,11 @@ class Task:
     table: Cases  # everyone
     j: int
     cases: Cases
+    scored: Cases  # the same, with predictors on their scales
     predictors: Sequence[int]
     scales: Mapping[int, Curve]
     smooth: bool  # whether the release step applies
     pooled: bool = False  # average the fits to the completed tables, rather than keep each
-    # With a pilot, the stage is calibrated: on the pilot's people, as drawn up to this stage,
-    # it gives each arm the margin that the cases have.
-    pilot: Sheet | None = None
 
     @property
     def schema(self) -> Schema:
@@ -55,7 +53,25 @@ class Task:
         """The least and the greatest value that the stage may release."""
         if not self.smooth or self.variable.discrete:
             return self.stated_bounds()
-        cells = self.table.values[:, self.j]
-        ends = safe_range(cells[~np.isnan(cells)], self.variable)
-        low, high = np.clip(ends, *self.stated_bounds()).tolist()
-        return low, high
+        return ranges(self.table.only(self.j).having([0]).values[:, 0], self.variable).observed
+
+    def since(self) -> int | None:
+        """The variable that this one never precedes, if the time since it is the steadier."""
+        if self.variable.after is None:
+            return None
+        k, values = self.schema.index(self.variable.after), self.cases.values
+        steadier = np.std(values[:, self.j] - values[:, k]) < np.std(values[:, self.j])
+        return k if k in self.predictors and steadier else None
+
+    def waits(self, since: int | None) -> Cases:
+        """The cases, with the time since another variable, if one is given, in place of this."""
+        if since is None:
+            return self.cases
+        cases, j = self.cases, self.j
+        waits = np.array([np.maximum(t[:, j] - t[:, since], 0) for t in cases.versions()])
+        values, imputed = cases.values.copy(order="F"), cases.imputed.copy(order="F")
+        values[:, j], draws = waits[0], dict(cases.draws)
+        if j in draws or since in draws:
+            imputed[:, j] |= imputed[:, since]
+            draws[j] = waits[:, imputed[:, j]]
+        return replace(cases, values=values, imputed=imputed, draws=draws)

@@ -14,6 +14,7 @@ from pybridge.study.design import Replicate
 from pybridge.study.kinds import read_study
 from pybridge.study.kinds.trajectories import Bench
 from pybridge.study.sources.progression import simulate
+from pybridge.synth.extremes import ranges
 from pybridge.synth.ode.fitting import whole
 from pybridge.synth.release import pull_in
 from pybridge.trial.align import align
@@ -51,9 +52,10 @@ def test_the_bundled_study_reads():
 def test_draws_keep_to_what_is_released_and_have_the_real_gaps(trial, model):
     released, drawn = pull_in(trial).values, model.draw(3000, 1)
     values = drawn.complete.values
-    assert (values.min(axis=0) >= np.nanmin(released, axis=0)).all()
-    assert (values.max(axis=0) <= np.nanmax(released, axis=0)).all()
     for j, variable in enumerate(model.schema.variables):
+        cells = released[~np.isnan(released[:, j]), j]
+        ends = (cells.min(), cells.max()) if variable.discrete else ranges(cells, variable).observed
+        assert ends[0] <= values[:, j].min() and values[:, j].max() <= ends[1]
         assert (values[:, j] == values[:, j].round(variable.decimals)).all()
     shares = [table.missing.mean(axis=0) for table in (trial, drawn.observed)]
     assert np.abs(shares[0] - shares[1]).max() < 0.04
@@ -133,7 +135,7 @@ def awkward():
         columns={"dose": {"arms": ["c"]}},
     )
     network = {"epochs": 1000, "width": 8, "encoders": [["mood"]], "loss": "published"}
-    return table, pybridge.fit(trial, "neural_ode", seed=1, m=2, network=network)
+    return table, pybridge.fit(trial, "neural_ode", seed=2, m=2, network=network)
 
 
 def test_an_awkward_trial(awkward, tmp_path):

@@ -1,0 +1,193 @@
+"""Likelihoods of a linear predictor, and their penalized maximum. They run in Python only."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit
+
+from pybridge.base.matrices import solve_scaled
+
+_PRIOR_SD = 2.5  # of a log ratio, per SD of a number or per half of an indicator's step
+
+
+class Working(NamedTuple):
+    """The log likelihood at a linear predictor, with its slope and curvature in each row's."""
+
+    log_likelihood: float
+    scores: np.ndarray
+    weights: np.ndarray
+
+
+@dataclass
+class Likelihood(ABC):
+    """A response, and each row's weight."""
+
+    y: np.ndarray
+    mass: np.ndarray
+    linear = False  # one Newton step finds the maximum, which is always finite
+
+    @abstractmethod
+    def at(self, eta: np.ndarray) -> Working:
+        """The likelihood at this linear predictor."""
+
+    @abstractmethod
+    def intercept(self) -> float:
+        """The linear predictor without any term."""
+
+    @abstractmethod
+    def size(self, people: np.ndarray) -> float:
+        """The effective sample size: the people, or less where events are rare."""
+
+    def information(self, x: np.ndarray, eta: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Fisher's information about the coefficients of design x."""
+        root = x * np.sqrt(weights)[:, None]
+        return root.T @ root
+
+    def score_residuals(self, x: np.ndarray, eta: np.ndarray) -> np.ndarray:
+        """What each row would add to the score at a weight of 1, whatever its own weight is."""
+        return x * replace(self, mass=np.ones(len(x))).at(eta).scores[:, None]
+
+    def prior(self, x: np.ndarray) -> np.ndarray:
+        """The precisions of a weak normal prior, under which separation has a finite fit."""
+        if self.linear:
+            return np.zeros(x.shape[1])
+        low, high = x.min(axis=0), x.max(axis=0)
+        indicator = ((x == low) | (x == high)).all(axis=0)
+        scale = np.where(indicator, (high - low) / 2, x.std(axis=0))
+        return np.maximum(scale / _PRIOR_SD, 1e-8) ** 2
+
+
+class Gaussian(Likelihood):
+    """Least squares, with the variance profiled out."""
+
+    linear = True
+
+    def at(self, eta: np.ndarray) -> Working:
+        residuals, total = self.y - eta, self.mass.sum()
+        weighted = self.mass * residuals
+        variance = max(weighted @ residuals / total, 1e-12 * self.y.var(), 1e-200)
+        return Working(-total / 2 * np.log(variance), weighted / variance, self.mass / variance)
+
+    def intercept(self) -> float:
+        return float(np.average(self.y, weights=self.mass))
+
+    def size(self, people: np.ndarray) -> float:
+        return float(people.sum())
+
+
+class Binomial(Likelihood):
+    """Logistic regression of a response that is 0 or 1."""
+
+    def at(self, eta: np.ndarray) -> Working:
+        p, softplus = expit(eta), np.maximum(eta, 0) + np.log1p(np.exp(-np.abs(eta)))
+        total = float(self.mass @ (self.y * eta - softplus))
+        return Working(total, self.mass * (self.y - p), self.mass * p * (1 - p))
+
+    def intercept(self) -> float:
+        return float(np.log((self.mass @ self.y + 0.5) / (self.mass @ (1 - self.y) + 0.5)))
+
+    def size(self, people: np.ndarray) -> float:
+        return float(4 * (people @ self.y) * (people @ (1 - self.y)) / people.sum())
+
+
+class Poisson(Likelihood):
+    """Log-linear regression of a mean that is never negative."""
+
+    def at(self, eta: np.ndarray) -> Working:
+        mean = np.exp(np.minimum(eta, 200))
+        total = float(self.mass @ (self.y * eta - mean))
+        return Working(total, self.mass * (self.y - mean), self.mass * mean)
+
+    def intercept(self) -> float:
+        return float(np.log(np.average(self.y, weights=self.mass) + 1e-12))
+
+    def size(self, people: np.ndarray) -> float:
+        return float(min(people.sum(), 4 * people @ (self.y > 0)))
+
+
+class Survival(Likelihood):
+    """A proportional hazards model of events y, with its baseline hazard profiled out."""
+
+    def intercept(self) -> float:
+        return 0.0
+
+    def size(self, people: np.ndarray) -> float:
+        return float(min(people.sum(), 4 * people @ self.y))
+
+    def prior(self, x: np.ndarray) -> np.ndarray:
+        return np.maximum(super().prior(x), np.ptp(x, axis=0) == 0)  # nothing fixes an intercept
+
+
+@dataclass
+class Cox(Survival):
+    """The partial likelihood, with Breslow's ties. Unlike the engines' fit, it takes a prior."""
+
+    time: np.ndarray
+
+    @cached_property
+    def _times(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The rows from the latest time back, each distinct time's last place, and each row's."""
+        order, (_, at, counts) = np.argsort(-self.time), np.unique(self.time, False, True, True)
+        return order, np.cumsum(counts[::-1])[::-1] - 1, at
+
+    def _at_risk(self, columns: np.ndarray) -> np.ndarray:
+        order, last, _ = self._times
+        return np.cumsum(columns[order], axis=0)[last]
+
+    def _hazards(self, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The relative risks, their total at each time, and the baseline hazard then."""
+        risk = np.exp(np.maximum(eta - eta.max(), -200))
+        total = self._at_risk(self.mass * risk) + 1e-300
+        return risk, total, np.bincount(self._times[2], self.mass * self.y) / total
+
+    def at(self, eta: np.ndarray) -> Working:
+        (risk, total, hazards), at = self._hazards(eta), self._times[2]
+        expected, events = self.mass * risk * np.cumsum(hazards)[at], self.mass * self.y
+        return Working(float(events @ np.log(risk / total[at])), events - expected, expected)
+
+    def information(self, x: np.ndarray, eta: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        risk, total, hazards = self._hazards(eta)
+        sums = self._at_risk(x * (self.mass * risk)[:, None])
+        return super().information(x, eta, weights) - (sums.T * (hazards / total)) @ sums
+
+    def score_residuals(self, x: np.ndarray, eta: np.ndarray) -> np.ndarray:
+        (risk, total, hazards), at = self._hazards(eta), self._times[2]
+        means = self._at_risk(x * (self.mass * risk)[:, None]) / total[:, None]
+        exposed = x * np.cumsum(hazards)[at, None] - np.cumsum(means * hazards[:, None], axis=0)[at]
+        return self.y[:, None] * (x - means[at]) - risk[:, None] * exposed
+
+
+def maximize(
+    likelihood: Likelihood,
+    x: np.ndarray,
+    precision: np.ndarray | None = None,
+    start: np.ndarray | None = None,
+    offset: np.ndarray | float = 0.0,
+) -> np.ndarray:
+    """The posterior mode, by Newton's method with step halving. Column 0 is the intercept.
+
+    `precision` is that of each coefficient's normal prior; by default the likelihood's weak one.
+    """
+    precision = likelihood.prior(x) if precision is None else precision
+    beta = np.r_[likelihood.intercept(), np.zeros(x.shape[1] - 1)] if start is None else start
+    eta = x @ beta + offset
+    now = likelihood.at(eta)
+    for _ in range(50):
+        gradient = now.scores @ x - precision * beta
+        information = likelihood.information(x, eta, now.weights) + np.diag(precision)
+        step = solve_scaled(information, gradient)
+        if likelihood.linear or gradient @ step < 1e-4:
+            return beta + step
+        change, least = x @ step, now.log_likelihood - precision @ beta**2 / 2
+        for _ in range(14):
+            now = likelihood.at(eta + change)
+            if now.log_likelihood - precision @ (beta + step) ** 2 / 2 >= least:
+                break
+            step, change = step / 2, change / 2
+        else:
+            break
+        beta, eta = beta + step, eta + change
+    return beta

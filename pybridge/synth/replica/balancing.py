@@ -1,0 +1,95 @@
+"""Balanced sampling: choosing people from a pool so that their estimating functions sum to zero.
+
+The pool is first tilted, as in entropy balancing (Hainmueller 2012), so that a random sample is
+right on average. Exchanges then remove that sample's own noise. Arrays are (statistics, people).
+"""
+
+import numpy as np
+from scipy.special import expit, logit
+
+_RIDGE = 0.01  # of a statistic's variance; it keeps near copies from being magnified
+_WHITENED_ON = 4000  # people
+_TILT_STEPS = 6
+_LEAVING, _ENTERING = 64, 512  # people among whom one round looks for exchanges
+_PATIENCE = 3  # rounds per arm without an exchange
+
+
+def whitening(functions: np.ndarray, spreads: np.ndarray) -> np.ndarray:
+    """The matrix that makes them uncorrelated, each given those before it."""
+    part = functions[:, :_WHITENED_ON] / spreads[:, None]
+    part -= part.mean(axis=1, keepdims=True)
+    covariance = part @ part.T / part.shape[1] + _RIDGE * np.eye(len(part))
+    return np.linalg.inv(np.linalg.cholesky(covariance)) / spreads
+
+
+def tilted_sample(
+    functions: np.ndarray,
+    whiten: np.ndarray,
+    arms: np.ndarray,
+    sizes: np.ndarray,
+    total: np.ndarray,
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """A mask of `sizes` people by arm, whose functions are expected to sum to `total`."""
+    members = np.eye(len(sizes))[arms]
+    share = np.clip(sizes / np.maximum(members.sum(axis=0), 1), 1e-6, 1 - 1e-6)
+    eta, tilt, pace = logit(share)[arms], np.zeros(len(functions)), 1.0
+    best, last = eta, np.inf
+    for _ in range(_TILT_STEPS):
+        for _ in range(2):  # keep each arm's size
+            p = expit(eta)
+            eta = eta + np.clip((sizes - p @ members) / (p * (1 - p) @ members + 1), -2, 2)[arms]
+        p = expit(eta)
+        # A slight pull back keeps the tilt finite where a target is out of the pool's reach.
+        miss = whiten @ (total - functions @ p) / (p @ (1 - p) + 1e-9) - 0.02 * tilt
+        if (size := np.linalg.norm(miss)) < last:
+            best, best_tilt, step, last = eta, tilt, miss, size
+        else:
+            pace /= 2
+        tilt, eta = best_tilt + pace * step, best + (pace * step @ whiten) @ functions
+    # Pareto sampling (Rosén 1997) has fixed sizes and very nearly these inclusion probabilities.
+    keys, chosen = logit(rng.random(len(arms))) - best, np.zeros(len(arms), dtype=bool)
+    for arm, size in enumerate(sizes):
+        rows = np.flatnonzero(arms == arm)
+        chosen[rows[np.argsort(keys[rows])[:size]]] = True
+    return chosen
+
+
+def exchange(
+    points: np.ndarray,
+    arms: np.ndarray,
+    chosen: np.ndarray,
+    error: np.ndarray,
+    enough: float,
+    rounds: int,
+    rng: np.random.Generator,
+) -> None:
+    """Exchange people within arms, in place, until the sum's `error` is no longer than `enough`.
+
+    `points` is (people, statistics). Each exchange is the best among a few who could leave and
+    many who could enter.
+    """
+    members = [rows for k in np.unique(arms) if len(rows := np.flatnonzero(arms == k))]
+    members = [rows for rows in members if 0 < chosen[rows].sum() < len(rows)]
+    points, error, idle = np.ascontiguousarray(points), error.astype(np.float32), 0
+    lengths = np.einsum("ij,ij->i", points, points)
+    for turn in range(rounds * max(len(members) // 3, 1) + len(members) if members else 0):
+        rows = members[turn % len(members)]
+        inside, outside = (
+            rng.permutation(rows[chosen[rows] == side])[:most]
+            for side, most in ((True, _LEAVING), (False, _ENTERING))
+        )
+        leaving, entering = points[inside], points[outside]
+        half = (lengths[inside, None] + lengths[outside]) / 2 - leaving @ entering.T
+        idle += 1
+        while error @ error > enough**2:
+            change = half + entering @ error
+            into = change.argmin(axis=1)
+            gains = change[np.arange(len(into)), into] - leaving @ error
+            if gains[a := gains.argmin()] >= -1e-6:
+                break
+            error += entering[b := into[a]] - leaving[a]
+            chosen[inside[a]], chosen[outside[b]] = False, True
+            half[a], half[:, b], idle = np.inf, np.inf, 0
+        if error @ error <= enough**2 or idle >= _PATIENCE * len(members):
+            return

@@ -1,0 +1,133 @@
+"""Drawing a replica from a model, one block of people at a time."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from pybridge.synth.parts import Parts
+from pybridge.synth.replica.balancing import exchange, tilted_sample, whitening
+from pybridge.synth.replica.targets import EstimatingFunctions, Group, Statistic, Targets
+
+_BLOCK = 10_000
+_LEAST_POOL = 2500
+_POOL_TIMES = (1.5, 4)  # as many people as are chosen; a large pool is tilted more gently
+_DRAWN_CELLS = 16_000_000  # of all pools together, while that leaves them large enough
+_WORK = 60_000_000  # rows × statistics; a larger replica matches fewer of them
+_EXCHANGED = 1500  # of the chosen, and twice as many others, that exchanges are looked for among
+_ROUNDS = (16, 8, 4)  # of exchanges; regressions are linearized afresh before each series
+_CLOSE = 0.01  # standard errors; what is left of the first statistics' errors is of no use
+_WEIGHTS: dict[Group, float] = {
+    "effect": 1.0,
+    "planned analysis": 0.8,
+    "coefficient": 0.7,
+    "visit": 0.4,
+    "arm difference": 0.25,
+    "variance": 0.2,
+    "correlation": 0.15,
+}
+
+
+def matched(targets: Targets, rows: int) -> tuple[Statistic, ...]:
+    """The statistics that a replica of this size matches: one per four rows, at most."""
+    return targets.statistics[: min(rows // 4, max(_WORK // rows, 20))]
+
+
+def replica_blocks(
+    parts: Parts, targets: Targets, rows: int, seed: int
+) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
+    """Each block's rows, and its complete and observed table.
+
+    A block aims to undo what the earlier ones missed, and the last is improved by exchanges.
+    """
+    schema, statistics = parts.schema, matched(targets, rows)
+    spreads, rng = targets.spreads[: len(statistics)], np.random.default_rng([seed, 3])
+    weights = np.array([_WEIGHTS[statistic.group] for statistic in statistics])
+    blocks = -(-rows // _BLOCK)
+    left, missed = apportion(np.array(targets.arm_sizes), rows), np.zeros(len(statistics))
+    first, whiten = 0, None
+    for block in range(blocks):
+        sizes = apportion(left, left.sum() // (blocks - block))
+        complete, observed = _pool(parts, sizes, (seed, block), rows)
+        arms = complete[:, schema.arm].astype(int)
+        functions = EstimatingFunctions(statistics, targets.analyses, schema, observed, complete)
+        pool = functions.about(np.ones(len(arms)))
+        whiten = whitening(pool, spreads) if whiten is None else whiten
+        chosen = tilted_sample(pool, whiten, arms, sizes, -missed, rng)
+        if block < blocks - 1:
+            missed += pool @ chosen
+        elif statistics:
+            enough = _CLOSE * rows / np.sqrt(max(parts.people, rows))
+            _improve(functions, pool, whiten * weights[:, None], arms, chosen, missed, enough, rng)
+        yield slice(first, first + sizes.sum()), complete[chosen], observed[chosen]
+        first, left = first + sizes.sum(), left - sizes
+
+
+def _improve(
+    functions: EstimatingFunctions,
+    pool: np.ndarray,
+    metric: np.ndarray,
+    arms: np.ndarray,
+    chosen: np.ndarray,
+    missed: np.ndarray,
+    enough: float,
+    rng: np.random.Generator,
+) -> None:
+    """Exchange people, in place. Between series, regressions are linearized about those chosen."""
+    sides = ((chosen, _EXCHANGED), (~chosen, 2 * _EXCHANGED))
+    some = np.concatenate([np.flatnonzero(side)[:most] for side, most in sides])
+    points, changing = (
+        metric.astype(np.float32) @ pool[:, some].astype(np.float32),
+        functions.regressions,
+    )
+    for series, rounds in enumerate(_ROUNDS):
+        if series:
+            before = pool[np.ix_(changing, some)]
+            pool = functions.about(chosen + 1e-3 * chosen.mean())
+            points += (metric[:, changing] @ (pool[np.ix_(changing, some)] - before)).astype(
+                np.float32
+            )
+        inside = chosen[some]
+        exchange(
+            points.T, arms[some], inside, metric @ (missed + pool @ chosen), enough, rounds, rng
+        )
+        chosen[some] = inside
+
+
+def check_targets(parts: Parts) -> None:
+    """Raise an error unless a model's targets can be worked out on its own people."""
+    targets, schema = parts.targets, parts.schema
+    assert targets is not None
+    if len(targets.arm_sizes) != len(schema.variables[schema.arm].levels):
+        raise ValueError("the replica's arms are not the trial's")
+    tables = parts.continued(parts.started(64, (0,)), (0,))[::-1]
+    EstimatingFunctions(targets.statistics, targets.analyses, schema, *tables).about(np.ones(64))
+
+
+def apportion(sizes: np.ndarray, total: int) -> np.ndarray:
+    """Whole numbers in these proportions with this total, by largest remainders."""
+    whole, remainders = np.divmod(sizes * total, sizes.sum())
+    whole[np.argsort(-remainders, kind="stable")[: total - whole.sum()]] += 1
+    return whole
+
+
+def _pool(
+    parts: Parts, sizes: np.ndarray, seed: tuple[int, int], rows: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The complete and the observed table of more people than `sizes`, in every arm."""
+    schema, wanted = parts.schema, int(sizes.sum())
+    cells = _DRAWN_CELLS / len(schema.variables)
+    times = np.clip(min(cells / rows, 1 + rows / parts.people), *_POOL_TIMES)
+    people = int(max(wanted * times, min(_LEAST_POOL, cells / 8)))
+    start = parts.started(people, (*seed, 0))
+    if schema.randomized:
+        arms = np.repeat(np.arange(len(sizes)), sizes + apportion(sizes, people - wanted))
+        start[:, schema.arm] = np.random.default_rng([*seed, 4]).permutation(arms)
+    for attempt in range(1, 100):  # in a cohort, a small arm can come up short
+        short = np.bincount(start[:, schema.arm].astype(int), minlength=len(sizes)) < sizes
+        if not short.any():
+            break
+        more = parts.started(people, (*seed, attempt))
+        start = np.r_[start, more[short[more[:, schema.arm].astype(int)]]]
+    else:
+        raise ValueError("The model never draws one of its arms")
+    return parts.continued(np.asfortranarray(start), (*seed, 5))

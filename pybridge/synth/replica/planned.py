@@ -1,0 +1,207 @@
+"""The analyses that a statistician would run on a trial's endpoint."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from msgspec.structs import replace
+
+from pybridge.engines.stepwise import PEOPLE_PER_TERM, forward_selection
+from pybridge.estimate.effects import Endpoint
+from pybridge.synth.replica.analyses import Analysis, Family
+from pybridge.trial.formula import DesignColumn, Factor, Formula, formula_design, parse_formula
+from pybridge.trial.trial import Trial
+
+_MOST_OTHERS = 3
+
+
+@dataclass
+class Planned:
+    """One endpoint's analyses."""
+
+    trial: Trial
+    endpoint: Endpoint
+
+    @cached_property
+    def primary(self) -> list[Analysis]:
+        """Unadjusted and adjusted: by the endpoint's own measure, and as a difference in means."""
+        stated = self.trial.schema.analysis.adjust
+        adjusted = self.on_baseline if stated is None else self._adjusted("adjusted", self._stated)
+        plain = [self._adjusted("unadjusted", []), adjusted]
+        return plain + [form for analysis in plain for form in self._other_scale(analysis)]
+
+    @cached_property
+    def on_baseline(self) -> Analysis:
+        """Adjusted for all of baseline or, where the people are too few, for what predicts most."""
+        everything = self._adjusted("adjusted for all baseline", self._baseline)
+        rows = everything.rows(self.trial.schema, self.trial.values)
+        if not rows.used.any():
+            return self._adjusted("adjusted for the strongest baseline", self._strongest(3))
+        room = int(
+            rows.likelihood(np.ones(len(self.trial))).size(np.ones(len(rows.y))) / PEOPLE_PER_TERM
+        )
+        if len(everything.columns) <= room:
+            return everything
+        return self._adjusted(
+            "adjusted for the strongest baseline", self._strongest(max(room // 2, 1))
+        )
+
+    def variants(self) -> Iterator[Analysis]:
+        """Other common ways to adjust, and the effects had nobody been missed."""
+        schema, j = self.trial.schema, self.endpoint.variable
+        yield self.on_baseline
+        for covariates in (self._own_baseline, self._best):
+            if covariates:
+                names = " and ".join(schema.names[k] for k in covariates)
+                yield self._adjusted(f"adjusted for {names}", covariates)
+        adjusted = self.primary[1]
+        used = sorted({k for column in adjusted.columns for k in column.variables} - {schema.arm})
+        if any(schema.variables[k].kind == "ordinal" for k in used):
+            yield self._adjusted(f"{adjusted.name}, with ratings as categories", used, False)
+        for analysis in self.primary[:2]:
+            if self.trial.missing[
+                :, [j, *(k for c in analysis.columns for k in c.variables)]
+            ].any():
+                yield replace(analysis, name=f"{analysis.name}, without gaps", complete=True)
+
+    def one_more(self) -> Iterator[Analysis]:
+        """Adjusted for the key baseline and one other: a site first, as analysis plans have it.
+
+        Between them, these hold the effect steady under any choice of covariates.
+        """
+        schema, key = self.trial.schema, self._own_baseline or self._best
+        others = [j for j in self._baseline if j not in key and not schema.variables[j].relation]
+        others.sort(
+            key=lambda j: (
+                -len(schema.variables[j].levels) * (schema.variables[j].kind == "categorical")
+            )
+        )
+        for j in others[:_MOST_OTHERS] if len(others) > 1 else ():
+            names = " and ".join(schema.names[k] for k in (*key, j))
+            yield self._adjusted(f"adjusted for {names}", [*key, j])
+
+    def subgroups(self) -> Iterator[Analysis]:
+        """The effect in each level of the spec's `subgroups`, or in each half of a number."""
+        schema = self.trial.schema
+        for j in (schema.of_column(name)[0] for name in schema.analysis.subgroups):
+            variable, cells = schema.variables[j], self.trial.values[:, j]
+            cells = cells[~np.isnan(cells)]
+            parts = {f"={label}": (k - 0.5, k + 0.5) for k, label in enumerate(variable.levels)}
+            if not variable.discrete and len(cells) and cells.max() > (median := np.median(cells)):
+                cut = float(cells[cells <= median].max() + cells[cells > median].min()) / 2
+                parts = {" to its median": (-1e300, cut), " above its median": (cut, 1e300)}
+            analyses = self.primary[: 2 if schema.analysis.adjust else 1]
+            for analysis in analyses:
+                for label, (low, high) in parts.items():
+                    name = f"{analysis.name}, {variable.name}{label}"
+                    yield replace(analysis, name=name, subgroup=(j, low, high))
+
+    @staticmethod
+    def formulas(trial: Trial) -> list[Analysis]:
+        """The spec's `formulas`. A count is fitted both by least squares and by Poisson's model."""
+        schema, found = trial.schema, []
+        for text in schema.analysis.formulas:
+            formula = parse_formula(text, schema)
+            response, variable = formula.response, schema.variables[formula.response.variable]
+            columns, plain = tuple(formula.columns(schema, trial.values)), not response.function
+            if variable.kind == "categorical":
+                continue
+            if variable.kind == "binary":
+                events = schema.event_codes(response.variable)
+                scores = tuple(float(k in events) for k in range(len(variable.levels)))
+                found.append(Analysis(text, "logistic", response, columns, scores))
+                continue
+            family: Family = "cox" if variable.role == "time" and plain else "linear"
+            found.append(Analysis(text, family, replace(response, categorical=False), columns))
+            if variable.kind == "count" and plain:
+                found.append(replace(found[-1], name=f"{text}, Poisson", family="poisson"))
+        return found
+
+    @cached_property
+    def _baseline(self) -> list[int]:
+        """The baseline variables that everyone could have, but for any that fixes the arm."""
+        schema, values = self.trial.schema, self.trial.values
+
+        def fixes_arm(j: int) -> bool:
+            pairs = np.unique(values[:, j] * len(values) + values[:, schema.arm])
+            return schema.variables[j].discrete and len(pairs) == len(np.unique(values[:, j]))
+
+        own = (j for j in schema.having("baseline") if schema.variables[j].arms is None)
+        return [j for j in own if not fixes_arm(j)]
+
+    @property
+    def _stated(self) -> list[int]:
+        schema = self.trial.schema
+        return [schema.of_column(name)[0] for name in schema.analysis.adjust or ()]
+
+    @property
+    def _own_baseline(self) -> list[int]:
+        """The endpoint's own value at baseline, where the table's shape tells which that is."""
+        variables = self.trial.schema.variables
+        own = variables[self.endpoint.variable]
+        parents = own.relation.parents if own.relation else ()
+        return [
+            j
+            for j in self._baseline
+            if variables[j].name in parents or variables[j].column == own.column
+        ]
+
+    @cached_property
+    def _best(self) -> list[int]:
+        return self._strongest(1)
+
+    def _strongest(self, most: int) -> list[int]:
+        """The baseline variables that forward selection finds, with its own baseline."""
+        schema, values = self.trial.schema, self.trial.values
+        rows = self._adjusted("", []).rows(schema, values)
+        columns = self._columns(self._baseline, True)
+        if not rows.used.any() or not columns:
+            return []
+        x = formula_design(schema, columns, values[rows.used])[:, 1:]
+        means = np.nansum(x, axis=0) / np.maximum((~np.isnan(x)).sum(axis=0), 1)
+        likelihood, arms = rows.likelihood(np.ones(len(values))), rows.x.shape[1]
+        y = likelihood.at(np.zeros(len(x))).scores if rows.family == "cox" else rows.y
+        x = np.column_stack([rows.x, np.where(np.isnan(x), means, x)])
+        found = {
+            j
+            for k in forward_selection(x, y, range(arms), most)[arms:]
+            for j in columns[k - arms].variables
+        }
+        return sorted(found | {*self._own_baseline * (most > 1)})
+
+    def _columns(self, variables: Sequence[int], trends: bool) -> list[DesignColumn]:
+        schema = self.trial.schema
+        factors = []
+        for j in variables:
+            variable = schema.variables[j]
+            trend = trends and variable.kind == "ordinal" and variable.numbered and j != schema.arm
+            factors.append((Factor(variable.name, j, variable.discrete and not trend),))
+        columns = []
+        for term in factors:
+            columns += Formula("", term[0], (term,)).columns(schema, self.trial.values)
+        return columns
+
+    def _adjusted(self, name: str, covariates: Sequence[int], trends: bool = True) -> Analysis:
+        """With `trends`, a rating whose labels are numbers enters as a number."""
+        schema, endpoint = self.trial.schema, self.endpoint
+        variable = schema.variables[endpoint.variable]
+        columns = tuple(self._columns([schema.arm, *covariates], trends))
+        response, name = Factor(variable.name, endpoint.variable, False), f"{endpoint.name}, {name}"
+        if endpoint.measure == "odds_ratio":
+            scores = tuple(float(k in endpoint.levels) for k in range(len(variable.levels)))
+            return Analysis(name, "logistic", response, columns, scores)
+        return Analysis(name, "cox" if variable.role == "time" else "linear", response, columns)
+
+    def _other_scale(self, analysis: Analysis) -> Iterator[Analysis]:
+        """A count's rate ratio, or a rating's ridits, on which rank tests and win odds rest."""
+        variable = self.trial.schema.variables[self.endpoint.variable]
+        if variable.kind == "count":
+            yield replace(analysis, name=f"{analysis.name}, Poisson", family="poisson")
+        elif variable.kind == "ordinal":
+            cells = self.trial.values[:, self.endpoint.variable]
+            counts = np.bincount(
+                cells[~np.isnan(cells)].astype(int), minlength=len(variable.levels)
+            )
+            ridits = (np.cumsum(counts) - counts / 2) / max(int(counts.sum()), 1)
+            yield replace(analysis, name=f"{analysis.name}, ridits", scores=tuple(ridits.tolist()))

@@ -1,0 +1,148 @@
+"""The form of a transformation model: linear in the values as they are, or in normal scores.
+
+The two are compared as Box and Cox compare powers: by BIC, with the Jacobian of the scale.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import msgspec
+import numpy as np
+
+from pybridge.engines.likelihoods import Gaussian
+from pybridge.engines.regression import Regressor
+from pybridge.engines.stepwise import Selected
+from pybridge.missing.stabilized import has_spike
+from pybridge.synth.grid import unit
+from pybridge.synth.margins import Margin
+from pybridge.synth.stages.interval import (
+    WIDE,
+    draw_within,
+    interval_regression,
+    normal_quantile,
+    truncated_moments,
+)
+from pybridge.synth.stages.task import Task
+from pybridge.trial.cases import Cases
+from pybridge.trial.design import Term, design
+
+_TIED = 0.1  # the share of wide intervals from which they are modelled as such
+_OPEN = 40.0  # SDs; the end of an interval that has none
+
+
+@dataclass
+class Form:
+    """A latent value that lies between `low` and `high`, on a scale where its SD is about 1."""
+
+    regressor: Regressor
+    cases: Cases
+    effects: Sequence[Term]
+    scored: bool  # whether the cases' predictors are normal scores
+    low: np.ndarray
+    high: np.ndarray
+    jacobian: float = 0.0  # the log of the scale's slope against normal scores, summed over people
+
+    @cached_property
+    def _centres(self) -> np.ndarray:
+        z, wide = (self.low + self.high) / 2, self.high - self.low > WIDE
+        z[wide] = truncated_moments(self.low[wide], self.high[wide])[0]
+        return z
+
+    @cached_property
+    def _tied(self) -> bool:
+        return bool(np.average(self.high - self.low > WIDE, weights=self.cases.people) > _TIED)
+
+    @cached_property
+    def linear(self) -> Selected:
+        """The model of main effects."""
+        plain = replace(self.regressor, flexible=False)
+        return plain.select(self.cases, Gaussian(self._centres, self.cases.mass), self.effects)
+
+    @cached_property
+    def _linear_fit(self) -> tuple[np.ndarray, np.ndarray]:
+        return self._refitted(self.linear)
+
+    @cached_property
+    def _values(self) -> np.ndarray:
+        """Ties are filled in from the main effects, so that a floor does not pass for a curve."""
+        return self._linear_fit[1] if self._tied else self._centres
+
+    @cached_property
+    def curved(self) -> Selected:
+        """The model with any curves and interactions."""
+        likelihood = Gaussian(self._values, self.cases.mass)
+        return self.regressor.select(self.cases, likelihood, self.effects)
+
+    def fit(self) -> tuple[np.ndarray, np.ndarray]:
+        """The coefficients of that model, and latent values that agree with them."""
+        if not self._tied:
+            return self.curved.coefficients, self._values
+        same = self.curved.terms == self.linear.terms
+        return self._linear_fit if same else self._refitted(self.curved)
+
+    def bic(self, curved: bool) -> float:
+        """Comparable between the forms of one variable."""
+        gain = self.curved.gain if curved else 0
+        scale = self.scored * np.log(self.cases.people.sum())  # which is paid for as a power is
+        return self.linear.bic + scale - gain - self._gain_by_arm - 2 * self.jacobian
+
+    @cached_property
+    def _gain_by_arm(self) -> float:
+        """Of a variance in each arm, or else unequal ones would pass for a long tail."""
+        arm, cases = self.regressor.schema.arm, self.cases
+        if not any(term.variable == arm for term in self.effects):
+            return 0.0
+        fitted = design(self.linear.terms, cases.values) @ self.linear.coefficients
+        arms, squares = cases.values[:, arm].astype(int), (self._centres - fitted) ** 2 + 1e-12
+        mass, pooled = np.bincount(arms, cases.mass), np.average(squares, weights=cases.mass)
+        variances = (np.bincount(arms, cases.mass * squares) + 2 * pooled) / (mass + 2)
+        return float(mass @ np.log(pooled / variances))
+
+    def _refitted(self, selected: Selected) -> tuple[np.ndarray, np.ndarray]:
+        x, ends = design(selected.terms, self.cases.values), (self.low, self.high)
+        beta, spread = interval_regression(
+            x.copy(order="F"), *ends, self.cases.mass, selected.ridge
+        )
+        uniform = np.random.default_rng(0).random(len(x))
+        return beta, draw_within(*ends, x @ beta, spread, uniform)
+
+
+def best_form(task: Task, cases: Cases, scored: Cases, margin: Margin) -> Form:
+    """The better form for these people, all of whom have the variable."""
+    regressor, y = task.regressor, cases.values[:, task.j]
+    effects = regressor.effects(cases, task.predictors, task.place)
+    centred = [
+        msgspec.structs.replace(term, fill=0.0) if term.variable in task.scales else term
+        for term in effects
+    ]
+    low, high = map(normal_quantile, margin.shares(cases, task.j))
+    forms = [Form(regressor, scored, centred, True, low, high)]
+    if not effects or np.ptp(y) == 0:
+        return forms[0]
+    if task.variable.discrete or margin.by or has_spike(y):  # which no raw scale makes normal
+        forms.append(Form(regressor, cases, effects, False, low, high))
+    else:
+        z, width = (y - y.mean()) / y.std(), unit(task.variable) / y.std()
+        jacobian = cases.mass.sum() * _log_slope(z, width)
+        forms.append(Form(regressor, cases, effects, False, *_intervals(z, width), jacobian))
+    best = min(forms, key=lambda form: form.bic(False))
+    # A curve on one scale may be simpler, or none, on the other.
+    return min(forms, key=lambda form: form.bic(True)) if best.curved.curves else best
+
+
+def _log_slope(z: np.ndarray, width: float) -> float:
+    """The mean log slope of values against their normal scores, from spacings (Vasicek 1976)."""
+    z, gap = np.sort(z), int(max(np.sqrt(len(z)), len(z) / 10))
+    scores = normal_quantile((np.arange(len(z)) + 0.5) / len(z))
+    ranks = np.arange(len(z))
+    ahead, behind = np.minimum(ranks + gap // 2 + 1, len(z) - 1), np.maximum(ranks - gap // 2, 0)
+    slopes = np.maximum(z[ahead] - z[behind], width / 2) / (scores[ahead] - scores[behind])
+    return float(np.log(slopes).mean() + 1 / (2 * gap))  # which undoes the bias of a logarithm
+
+
+def _intervals(z: np.ndarray, width: float) -> tuple[np.ndarray, np.ndarray]:
+    """The values, give or take their rounding. A floor or a ceiling is open."""
+    ends = (z == z.min(), z == z.max())
+    floor, ceiling = (end & (end.sum() > max(0.05 * len(z), 4)) for end in ends)
+    return np.where(floor, -_OPEN, z - width / 2), np.where(ceiling, _OPEN, z + width / 2)

@@ -1,0 +1,93 @@
+"""Fitting a transformation model's latent regression: its mean, its spread and its errors."""
+
+import numpy as np
+
+from pybridge.engines.likelihoods import Gaussian, Poisson, maximize
+from pybridge.engines.regression import Regression
+from pybridge.engines.stepwise import Selected, Stepwise
+from pybridge.synth.extremes import CROWD
+from pybridge.synth.margins import Curve
+from pybridge.synth.stages.forms import Form
+from pybridge.synth.stages.interval import normal_quantile
+from pybridge.synth.stages.transformation import Latent, Spread
+from pybridge.trial.cases import Cases
+from pybridge.trial.design import design
+
+OWN_SPREAD = 8  # people that an arm needs for a variance of its own
+_OWN_ERRORS = 20  # and for the shape of its errors
+_MOST_SPREAD_TERMS = 4
+_NORMAL = normal_quantile((np.arange(400) + 0.5) / 400)
+
+
+def fit_latent(form: Form) -> tuple[Latent, bool]:
+    """The latent regression, and whether its variance depends on more than the arm."""
+    cases, selected, schema = form.cases, form.curved, form.regressor.schema
+    beta, z = form.fit()
+    x = design(selected.terms, cases.values)
+    residuals = z - (mean := x @ beta)
+    spread, unequal = _fit_spread(
+        cases, selected, x, mean, residuals, schema.arm, form.regressor.least
+    )
+    errors = [residuals / spread(cases.values, mean)]
+    if any(term.variable == schema.arm for term in form.effects):
+        arms = range(len(schema.variables[schema.arm].levels))
+        by_arm = [errors[0][cases.values[:, schema.arm] == arm] for arm in arms]
+        errors = by_arm if min(map(len, by_arm)) >= _OWN_ERRORS else errors
+    mean_model = Regression(selected.terms, beta[None])
+    return Latent(form.scored, mean_model, spread, tuple(map(_error_curve, errors))), unequal
+
+
+def _fit_spread(
+    cases: Cases,
+    selected: Selected,
+    x: np.ndarray,
+    mean: np.ndarray,
+    residuals: np.ndarray,
+    arm: int,
+    least: int,
+) -> tuple[Spread, bool]:
+    """A log-linear variance: by arm, and in whatever else predicts the absolute residuals."""
+    columns = [k for k, term in enumerate(selected.terms[: selected.free]) if term.plain]
+    plain = [selected.terms[k] for k in columns]
+    x = np.column_stack([x[:, 1:][:, columns], mean, mean**2])
+    kept = [
+        k
+        for k, term in enumerate(plain)
+        if term.variable == arm
+        and OWN_SPREAD <= cases.people @ x[:, k] <= cases.people.sum() - OWN_SPREAD
+    ]
+    others = [k for k in range(x.shape[1]) if k not in kept]
+    search = Stepwise(Gaussian(np.abs(residuals), cases.mass), cases.people, x[:, kept], least)
+    found = [others[k] for k in search.forward(x[:, others], _MOST_SPREAD_TERMS)]
+    variance = max(np.average(residuals**2, weights=cases.mass), 1e-8)
+    likelihood = Poisson(residuals**2 / variance + 1e-4, cases.mass)
+    fit = maximize(likelihood, used := np.column_stack([np.ones(len(x)), x[:, kept + found]]))
+    fit[0] += np.log(variance)
+    slopes = np.zeros(x.shape[1])
+    slopes[kept + found] = fit[1:] / 2
+    terms = [k for k in kept + found if k < len(plain)]
+    regression = Regression(tuple(plain[k] for k in terms), np.r_[fit[0] / 2, slopes[terms]][None])
+    ordered = np.sort(used @ fit / 2)
+    few = max(least, len(ordered) // 100)
+    limits = float(ordered[:few].mean()) - 0.5, float(ordered[-few:].mean()) + 0.5
+    return Spread(regression, (float(slopes[-2]), float(slopes[-1])), limits), bool(found)
+
+
+def _error_curve(errors: np.ndarray) -> Curve:
+    """The map from normal draws to errors of this shape, with mean 0 and variance 1.
+
+    It joins the means of groups of at least four people, which are smaller toward the tails.
+    """
+    count, least, far = len(errors), CROWD + 1, np.array([-8.0, 8.0])
+    shares = np.sin(np.linspace(0, np.pi / 2, min(int(np.sqrt(count)), 25) + 1)) ** 2
+    starts = [0]
+    for cut in (shares * count).astype(int).tolist():
+        starts += [cut] * (starts[-1] + least <= cut <= count - least)
+    if len(starts) < 3 or errors.std() < 1e-6:
+        return Curve(far, far)
+    scores, sizes = normal_quantile((np.arange(count) + 0.5) / count), np.diff([*starts, count])
+    x, y = (np.add.reduceat(cells, starts) / sizes for cells in (scores, np.sort(errors)))
+    ends = y[[0, -1]] + (far - x[[0, -1]]) * (np.diff(y) / np.diff(x))[[0, -1]]
+    x, y = np.r_[far[0], x, far[1]], np.r_[ends[0], y, ends[1]]
+    drawn = np.interp(_NORMAL, x, y)
+    return Curve(x, (y - drawn.mean()) / max(drawn.std(), 1e-6) * _NORMAL.std())

@@ -1,0 +1,164 @@
+"""Calibrating a transformation model, until it has the real rows' regression on the raw scale.
+
+The real people's histories are run through the stage, each with several evenly spread errors. The
+latent coefficients then move until least squares on those draws gives what it gives on the real
+values: the same slopes, and the same residual SD in each arm. So Pearson correlations, the SDs of
+changes and the adjusted effect are kept, on whatever scale the stage was fitted.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from msgspec.structs import replace
+
+from pybridge.base.matrices import solve_scaled
+from pybridge.engines.regression import Regression
+from pybridge.synth.cells import Cells
+from pybridge.synth.extremes import Range
+from pybridge.synth.grid import on_grid
+from pybridge.synth.margins import Curve
+from pybridge.synth.stages.interval import normal_quantile
+from pybridge.synth.stages.quantile_map import quantile_map
+from pybridge.synth.stages.transformation import Latent
+from pybridge.trial.cases import Cases
+from pybridge.trial.design import design
+from pybridge.trial.schema import Variable
+
+_DRAWS = 1500  # of all rows together; each gets two at least
+_ITERATIONS = 10
+_CLOSE = 0.05  # standard errors
+_GAIN = 10.0  # a mismatch weighs this much more than a step away from the fitted coefficients
+_GOLDEN = (np.sqrt(5) - 1) / 2
+
+
+@dataclass
+class Simulation:
+    """Real rows, whose variable j is drawn again and again from their own histories."""
+
+    cases: Cases
+    features: np.ndarray  # the same rows, as the latent regression takes them
+    j: int
+    variable: Variable
+    arm: int
+    strata: list[np.ndarray]  # the rows of each T
+    cells: list[Cells]  # the margin of each
+    bounds: Range
+    reach: Range
+
+    def _normal(self, mean: np.ndarray) -> np.ndarray:
+        """(draws, rows), antithetic. With the means' ranks they form an even, golden lattice."""
+        half, phases = max(-(-_DRAWS // len(mean) // 2), 1), np.empty(len(mean))
+        phases[np.argsort(mean.round(9), kind="stable")] = (
+            0.5 + _GOLDEN * np.arange(len(mean))
+        ) % 1
+        z = normal_quantile((np.arange(half)[:, None] + phases) / half / 2)
+        return np.concatenate([z, -z])
+
+    def parts(self, latent: Latent) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's latent mean, and its draws about that."""
+        features, arms = self.features, self.cases.values[:, self.arm]
+        mean = latent.mean.predict(features)
+        errors = latent.noise(self._normal(mean), arms)
+        return mean, latent.spread(features, mean) * errors
+
+    def maps(self, latent: Latent) -> tuple[Curve, ...]:
+        """The maps that give this regression's draws the real margin."""
+        return self.mapped(np.add(*self.parts(latent)))[0]
+
+    def mapped(self, z: np.ndarray) -> tuple[tuple[Curve, ...], np.ndarray]:
+        """The maps that give these latent draws the real margin, and the values that result."""
+        curves, values = [], np.empty_like(z)
+        for rows, cells in zip(self.strata, self.cells, strict=True):
+            draws = z[:, rows].ravel()
+            order, cells_drawn = np.argsort(draws), np.empty(len(draws))
+            draws, mass = draws[order], self.cases.people[rows][order % len(rows)]
+            curves.append(quantile_map(draws, mass, cells, self.bounds, self.reach))
+            cells_drawn[order] = np.interp(draws, curves[-1].x, curves[-1].y)
+            values[:, rows] = cells_drawn.reshape(len(z), -1)
+        return tuple(curves), on_grid(np.clip(values, *self.bounds), self.variable)
+
+
+def calibrate(
+    simulation: Simulation, latent: Latent, free: int, raw: np.ndarray
+) -> tuple[Latent, tuple[Curve, ...]]:
+    """Move the first `free` slopes and the arms' spreads. `raw` holds those terms' own columns."""
+    cases, variable = simulation.cases, simulation.variable
+    mean, noise = simulation.parts(latent)
+    y = variable.numbers(cases.values[:, simulation.j])
+    if not free or np.ptp(y) == 0:
+        return latent, simulation.maps(latent)
+    shares, centre = cases.people / cases.people.sum(), y.mean()
+    levers = design(latent.mean.terms[:free], simulation.features)[:, 1:]
+    levers -= (centres := shares @ levers)
+    by_arm = [
+        k for k, t in enumerate(latent.spread.regression.terms) if t.variable == simulation.arm
+    ]
+    groups = design([latent.spread.regression.terms[k] for k in by_arm], cases.values)
+    groups[:, 0] -= groups[:, 1:].sum(axis=1)
+    counted = groups * ~cases.imputed[:, [simulation.j]]
+
+    def summary(mass: np.ndarray) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
+        """Slopes over the residual SD, and log ratios of the arms' residual SDs."""
+        x = raw - mass @ raw
+        root = x * np.sqrt(mass)[:, None]
+        inverse = solve_scaled(root.T @ root, np.eye(free))
+        within = counted.T * mass / np.maximum(mass @ counted, 1e-300)[:, None]
+
+        def of(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+            slopes = inverse @ (mass * first @ x)
+            fitted = x @ slopes + mass @ first
+            squares = np.maximum(second - 2 * first * fitted + fitted**2, 0) + 1e-12 * y.var()
+            spreads = np.log(within @ squares + 1e-300) / 2
+            return np.r_[slopes / np.sqrt(mass @ squares), spreads[1:] - spreads[0]]
+
+        return of
+
+    drawn = summary(shares)
+    real = drawn if cases.weights is None else summary(cases.mass / cases.mass.sum())
+    target, root = real(y - centre, (y - centre) ** 2), levers * np.sqrt(shares)[:, None]
+    inverse = solve_scaled(gram := root.T @ root, np.eye(free))
+    rest = mean - shares @ mean - levers @ (inverse @ (shares * mean @ levers))
+    scale = np.sqrt(shares @ (rest**2 + (noise**2).mean(axis=0)))
+    metric = np.eye(free + len(by_arm))
+    metric[:free, :free] = gram / scale**2
+
+    def latent_draws(change: np.ndarray) -> np.ndarray:
+        return mean + levers @ change[:free] + noise * np.exp(groups[:, 1:] @ change[free:])
+
+    maps = {}
+
+    def step(change: np.ndarray) -> np.ndarray:
+        maps[change.tobytes()], cells = simulation.mapped(latent_draws(change))
+        cells = variable.numbers(cells) - centre
+        miss = target - drawn(cells.mean(axis=0), (cells**2).mean(axis=0))
+        wanted = inverse @ (shares * (raw @ miss[:free]) @ levers) * scale
+        return np.concatenate([wanted, miss[free:]]) - change / _GAIN
+
+    change = anderson(step, metric * cases.people.sum(), _ITERATIONS)
+    coefficients, spreads = (
+        latent.mean.coefficients.copy(),
+        latent.spread.regression.coefficients.copy(),
+    )
+    coefficients[0, : free + 1] += np.r_[-centres @ change[:free], change[:free]]
+    spreads[0, np.array(by_arm, dtype=int) + 1] += change[free:]
+    spread = replace(latent.spread, regression=Regression(latent.spread.regression.terms, spreads))
+    latent = replace(latent, mean=Regression(latent.mean.terms, coefficients), spread=spread)
+    # A spread that follows the mean has moved with it, so the maps are then made again.
+    return latent, simulation.maps(latent) if any(spread.by_mean) else maps[change.tobytes()]
+
+
+def anderson(step: Callable[[np.ndarray], np.ndarray], metric: np.ndarray, most: int) -> np.ndarray:
+    """The point, from 0, at which `step` is least, by Anderson's (1965) accelerated iteration.
+
+    In the `metric`, a length of 1 is about one standard error. SciPy's version gives up on a
+    function with small jumps, which rounding makes here.
+    """
+    points, steps = [np.zeros(len(metric))], []
+    while True:
+        steps.append(step(points[-1]))
+        gram = np.array(steps) @ metric @ np.array(steps).T
+        if gram[-1, -1] < _CLOSE**2 * len(metric) or len(steps) == most:
+            return points[int(gram.diagonal().argmin())]
+        weights = np.linalg.solve(gram + 1e-4 * np.diag(gram.diagonal()), np.ones(len(gram)))
+        points.append(weights @ (np.array(points) + steps) / weights.sum())

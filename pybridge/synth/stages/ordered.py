@@ -1,0 +1,132 @@
+"""Fitting the default's stage for an ordered variable: choose its form, then calibrate it."""
+
+from dataclasses import replace
+
+import msgspec
+import numpy as np
+
+from pybridge.base.notes import Note
+from pybridge.engines.aliasing import credit_arm
+from pybridge.engines.regression import Regression
+from pybridge.synth.extremes import Range, ranges
+from pybridge.synth.grid import unit
+from pybridge.synth.margins import Margin, cells_of, fit_margin, stratifier
+from pybridge.synth.stages.forms import best_form
+from pybridge.synth.stages.latent import fit_latent
+from pybridge.synth.stages.moments import Simulation, calibrate
+from pybridge.synth.stages.task import STACKED_ROWS, Task
+from pybridge.synth.stages.transformation import Latent, Transformation
+from pybridge.trial.cases import Cases
+from pybridge.trial.design import Term, design
+
+_SEARCHED_ROWS = 4000  # on which the form and its terms are chosen
+_TRUNCATED = 0.5  # SDs, beyond two standard errors
+_ALIKE = 0.25  # the log ratio of two arms' SDs, below which one variance serves both
+
+
+def fit_transformation(task: Task) -> Transformation:
+    """Choose the form on the people who have the variable, and calibrate it on all the cases."""
+    j, schema, variable, since = task.j, task.schema, task.variable, task.since()
+    bounds, reach = _ranges(task)
+    task = replace(task, cases=task.waits(since))
+    own = np.flatnonzero(~task.cases.imputed[:, j])
+    searched = np.isin(np.arange(len(task.cases)), own[:: -(-len(own) // _SEARCHED_ROWS)])
+    seen, scored = (cases.first().where(searched) for cases in (task.cases, task.scored))
+    by = [] if variable.discrete else stratifier(schema.variables, seen, j, task.predictors)
+    margin = fit_margin(schema.variables, seen, j, None, by) if by else Margin(())
+    form = best_form(task, seen, scored, margin)
+    latent, unequal = fit_latent(form)
+    task.regressor.note_selection(form.curved, task.place)
+    if unequal:
+        task.regressor.notes.append(Note(*task.place, "found that its variance is not constant"))
+
+    limits = (bounds, reach) if since is None else _ranges(task)
+    simulation = _simulation(task, margin, latent.scored, *limits, since is None)
+    free, terms = form.curved.free, latent.mean.terms
+    latent, curves = calibrate(
+        simulation, latent, free, _as_analysed(task, simulation.cases, terms[:free])
+    )
+    by_arm = np.r_[0, latent.spread.regression.coefficients[0, 1:]]
+    plain = not (form.curved.curves or unequal) and np.ptp(by_arm) < _ALIKE and since is None
+    if plain and _loses_a_tail(task):
+        # The imputations' smooth tail is then the better margin. They assume a linear model with
+        # one variance, so they serve only where that holds.
+        tables = (table.having([j]) for table in (task.table, task.table.mapped(task.scales)))
+        completed = replace(task, cases=next(tables), scored=next(tables))
+        curves = _simulation(completed, margin, latent.scored, *limits, True).maps(latent)
+    beta = credit_arm(schema, terms, latent.mean.coefficients[0], seen)
+    latent = _unbiased(
+        msgspec.structs.replace(latent, mean=Regression(terms, beta[None])), len(own)
+    )
+    if since is not None or any(other.after == variable.name for other in schema.variables):
+        reach = bounds  # a value that was clipped afterwards could break the order
+    incomplete = reach != bounds and bool(task.table.imputed[:, j].any())
+    by_level = margin.by, margin.curve_of_group
+    return Transformation(j, latent, curves, bounds, reach, incomplete, *by_level, since)
+
+
+def _loses_a_tail(task: Task) -> bool:
+    """Whether those who dropped out before this variable lie well to one side of the others."""
+    cells, imputed = task.table.values[:, task.j], task.table.imputed[:, task.j]
+    if (~np.isnan(cells)).sum() == len(task.cases):
+        return False
+    apart = abs(cells[imputed].mean() - np.nanmean(cells[~imputed])) / (np.nanstd(cells) + 1e-300)
+    return bool(apart > _TRUNCATED + 2 / np.sqrt(imputed.sum()))
+
+
+def _ranges(task: Task) -> tuple[Range, Range]:
+    """The range of observed values, and the wider one of those that nobody observed."""
+    cells = task.cases.values[~task.cases.imputed[:, task.j], task.j]
+    if task.variable.discrete:
+        return ((0.0, len(task.variable.levels) - 1.0),) * 2
+    _, observed, reach = ranges(cells, task.variable)
+    if task.smooth:
+        return observed, reach
+    low, high = float(cells.min()), float(cells.max())
+    return (low, high), (min(low, reach[0]), max(high, reach[1]))
+
+
+def _simulation(
+    task: Task, margin: Margin, scored: bool, bounds: Range, reach: Range, released: bool
+) -> Simulation:
+    """`released` says that the variable's two extremes on each side have been replaced."""
+    j, variable, used = task.j, task.variable, [task.j, *task.predictors]
+    cases = task.cases.stacked(used, STACKED_ROWS)
+    features = task.scored.stacked(used, STACKED_ROWS) if scored else cases
+    strata, column = margin.strata(cases.values), cases.only(j)
+    parts = (
+        [column.where(np.isin(np.arange(len(cases)), x)) for x in strata] if margin.by else [column]
+    )
+    if variable.discrete or not task.smooth:
+        cells = [cells_of(part, 0) for part in parts]
+    else:
+        own = np.sort(task.cases.values[~task.cases.imputed[:, j], j])
+        replaced = (own[1], own[-2]) if released else (-np.inf, np.inf)
+        cells = [cells_of(part, 0, replaced, unit(variable)) for part in parts]
+    bounds = reach if cases.imputed[:, j].any() else bounds
+    return Simulation(
+        cases, features.values, j, variable, task.schema.arm, strata, cells, bounds, reach
+    )
+
+
+def _as_analysed(task: Task, cases: Cases, terms: tuple[Term, ...]) -> np.ndarray:
+    """The terms' columns as an analyst has them: raw, and a rating by its labels' numbers."""
+    x = design(terms, cases.values)[:, 1:]
+    for k, term in enumerate(terms):
+        variable, cells = task.schema.variables[term.variable], cases.values[:, term.variable]
+        number = term.plain and term.level is None and not term.seen
+        if number and (variable.numbered or np.isnan(cells).any()):
+            cells = variable.numbers(cells)
+            x[:, k] = np.where(np.isnan(cells), np.nanmean(cells), cells)
+    return x
+
+
+def _unbiased(latent: Latent, people: int) -> Latent:
+    """With Bessel's correction, so that a sample's variance is on average the real one."""
+    spread = latent.spread
+    coefficients = spread.regression.coefficients.copy()
+    coefficients[0, 0] += np.log(people / max(people - 1, 1)) / 2
+    regression = Regression(spread.regression.terms, coefficients)
+    return msgspec.structs.replace(
+        latent, spread=msgspec.structs.replace(spread, regression=regression)
+    )

@@ -17,7 +17,7 @@ from pybridge.base.results import Result, records
 from pybridge.base.seeds import settle
 from pybridge.estimate.wording import estimand, measure_of
 from pybridge.report.page import Bullets, Page, Section
-from pybridge.report.power import power_sections, readable
+from pybridge.report.power import power_sections, readable, textbook_line
 from pybridge.report.power_table import planning, power_table, refitted, rows_for
 from pybridge.study.kinds.power import (
     DEFAULT_MISSING,
@@ -26,6 +26,7 @@ from pybridge.study.kinds.power import (
     REFIT,
     PowerStudy,
     question_of,
+    textbook_sizes,
 )
 from pybridge.study.runner import run_study
 from pybridge.study.store import Shard
@@ -53,7 +54,9 @@ class Power(Result):
         self._table = power_table(design, results)
         if self._table.empty:
             raise MethodError(f"No simulated trial could be analysed. {failures[0]}")
-        self.notes = (*self._warnings(design.model.notes, results), *failures)
+        truths = self._table.groupby("arm", sort=False).truth.first()
+        self._textbook = textbook_sizes(design, truths.to_dict(), target)
+        self.notes = (*self._warnings(Model(design.model).notes, results), *failures)
 
     def to_frame(self) -> pd.DataFrame:
         """A row per arm, method and size. Each `_mc` column is a Monte Carlo error."""
@@ -72,6 +75,13 @@ class Power(Result):
         rows = [(*key, rows_for(self.target, c.rows.values, c.power.values)) for key, c in curves]
         return pd.DataFrame(rows, columns=["arm", "missing", "rows"])
 
+    def textbook(self) -> pd.DataFrame:
+        """Per arm, the SD or event rates that were simulated, and a textbook formula's size.
+
+        `rows` is for no dropout, and `rows_with_missing` is that over the share with an outcome.
+        """
+        return self._textbook.copy()
+
     def headline(self) -> str:
         truths = self._table.groupby("arm", sort=False).truth.first()
         scale = "log " * self.measure.endswith("ratio") + self.measure
@@ -84,11 +94,12 @@ class Power(Result):
         for arm, found in self.sizes().groupby("arm", sort=False):
             each = (f"{self._size(*row)} by {row.missing}" for row in found.itertuples(index=False))
             lines.append(f"People for {self.target:.0%} power in arm {arm}: {', '.join(each)}")
-        return "\n".join(lines)
+        return "\n".join([*lines, *map(textbook_line, records(self._textbook))])
 
     def to_dict(self) -> dict[str, Any]:
         settings = {key: getattr(self, key) for key in ("seed", "replicates", "measure", "target")}
-        return super().to_dict() | settings | {"sizes": records(self.sizes())}
+        tables = {"sizes": records(self.sizes()), "textbook": records(self._textbook)}
+        return super().to_dict() | settings | tables
 
     def page(self) -> Page:
         """The page, whose `save_figures` writes each plot as a file."""
@@ -108,7 +119,7 @@ class Power(Result):
         return f"at most {tried.rows.min():,}" if enough else f"over {tried.rows.max():,}"
 
     def _warnings(self, of_model: Iterable[Note], results: Results) -> Iterable[Note]:
-        yield from (note for note in of_model if note.step == "what if")
+        yield from (note for note in of_model if note.step in ("what if", "model"))
         alpha, table = self.alpha, self._table
         limit = alpha + _INFLATED * np.sqrt(alpha * (1 - alpha) / self.replicates)
         for name in table.missing[table.type_i_error > limit].unique():
@@ -143,9 +154,9 @@ def power(
     """Simulate trials of each size in `rows`, and analyse them under each `missing` method.
 
     `what_if` holds keywords of `Model.what_if`. `analysis` holds those of `estimate_effects`, such
-    as `outcome`; here the defaults are no adjustment, m = 20 and 5 iterations. `refits` carries the
-    model's own uncertainty, by fitting it again that many times. With a `folder`, the replicates
-    stay there, and a stopped run resumes.
+    as `outcome`; here the defaults are the spec's `[analysis]` or else no adjustment, m = 20 and 5
+    iterations. `refits` carries the model's own uncertainty, by fitting it again that many times.
+    With a `folder`, the replicates stay there, and a stopped run resumes.
     """
     if not isinstance(model, Model):
         raise InputError("This takes a Model. Get one from pybridge.fit or pybridge.load_model.")
@@ -158,6 +169,8 @@ def power(
         )
     sizes = np.unique(np.atleast_1d(rows)).tolist()
     given = {key: value for key, value in analysis.items() if value is not None}
+    if model.schema.analysis.adjust:
+        given.setdefault("adjust", model.schema.analysis.adjust)
     content = {
         "kind": "power",
         "about": "Power by sample size",

@@ -31,6 +31,9 @@ class WhatIf:
             help="The effect on the outcome: a difference, or the log of a ratio. 0 for none.",
         ),
     ] = None
+    sd: Annotated[
+        float | None, Option("--sd", metavar="SD", help="The outcome's SD within arms.")
+    ] = None
     dropout: Annotated[
         float | None, Option(metavar="SHARE", help="The share lost by the end, such as 0.2.")
     ] = None
@@ -53,6 +56,7 @@ class WhatIf:
             block=self.block,
             strata=None if self.strata is None else options.names(self.strata),
             effect=_numbers("--effect", self.effect),
+            sd=self.sd,
             dropout=self.dropout,
             delta=_numbers("--delta", self.delta),
             delta_arms=None if self.delta_arms is None else options.names(self.delta_arms),

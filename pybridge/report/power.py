@@ -1,8 +1,8 @@
 """The page of a power study."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -31,6 +31,25 @@ def readable(table: pd.DataFrame) -> pd.DataFrame:
             for value, error in zip(table[name], table[f"{name}_mc"], strict=True)
         ]
     return shown.assign(failed=table.failed)
+
+
+def textbook_line(row: Mapping[str, Any]) -> str:
+    """What was simulated for one arm, and the size that a formula gives from that."""
+    used = [
+        f"{name} {row[key]:.3g}"
+        for key, name in (("sd", "SD"), ("residual_sd", "residual SD"))
+        if row[key] is not None
+    ]
+    if row["arm_rate"] is not None:
+        kind = "event rate" if row["sd"] is None else "mean count"
+        used.append(f"{kind} {row['arm_rate']:.3g} against {row['control_rate']:.3g} in control")
+    line = f"Simulated in arm {row['arm']}: {', '.join(used)}"
+    if row["rows"] is None:
+        return line
+    line += f". By {row['formula']} formula: {row['rows']:,.0f} people"
+    if row["rows_with_missing"] > row["rows"]:
+        line += f", or {row['rows_with_missing']:,.0f} with {row['missing_share']:.0%} missing"
+    return line
 
 
 def power_sections(table: pd.DataFrame, alpha: float, target: float) -> Sequence[Section]:

@@ -178,3 +178,54 @@ def test_bad_options(run, model, tmp_path, options, message):
     model.save(saved := tmp_path / "model.json")
     done = run("power", saved, *options.split())
     assert done.code == 2 and message in done.err
+
+
+@pytest.mark.parametrize("sd", [None, 1.6])
+def test_the_sd_and_the_formulas_size_are_shown(model, sd):
+    changes = {"effect": 0.5, "dropout": 0.2} | ({"sd": sd} if sd else {})
+    found = pybridge.power(
+        model, [100], missing="no_gaps", what_if=changes, replicates=200, **QUICK
+    )
+    (row,), sd = found.textbook().itertuples(), sd or 1
+    assert row.sd == pytest.approx(sd, rel=0.03)
+    noncentrality = 0.5 / row.sd * np.sqrt(row.rows / 4)
+    exact = stats.nct.sf(stats.t.ppf(0.975, row.rows - 2), row.rows - 2, noncentrality)
+    assert exact == pytest.approx(0.8, abs=0.015)
+    assert row.rows_with_missing == pytest.approx(row.rows / 0.8, rel=0.02)
+    assert found.to_frame().empirical_se[0] == pytest.approx(sd / 5, rel=0.15)
+    assert f"SD {row.sd:.3g}. By the t-test's formula: {row.rows:.0f} people" in str(found)
+
+
+@pytest.mark.parametrize("outcome", ["binary", "time", "count", "rating"])
+def test_at_the_formulas_size_the_power_is_about_the_target(outcome):
+    rng, arm = np.random.default_rng(2), np.arange(1500) % 2
+    time = np.ceil(100 * rng.exponential(np.exp(0.5 * arm)))
+    y = {
+        "binary": 1 * (time < 80),
+        "time": np.minimum(time, 150),
+        "count": rng.poisson(time / 40),
+        "rating": np.digitize(time, [30, 80, 160]),
+    }[outcome]
+    frame = pd.DataFrame({"arm": arm, "y": y, "died": 1 * (time < 150)})
+    named = {"time": "y", "event": "died"} if outcome == "time" else "y"
+    fitted = pybridge.fit(pybridge.Trial(frame, arm="arm", control=0, outcome=named), seed=1)
+
+    def planned(rows, replicates):
+        return pybridge.power(fitted, rows, missing="no_gaps", replicates=replicates, **QUICK)
+
+    (row,) = planned(50, 2).textbook().itertuples()
+    assert planned(int(row.rows), 300).to_frame().power[0] == pytest.approx(0.8, abs=0.08)
+    if outcome == "binary":
+        assert row.control_rate == pytest.approx(y[arm == 0].mean(), abs=0.015)
+
+
+def test_the_specs_adjustment_is_the_default():
+    frame = trial(400).to_frame().rename(columns={"visit": "base"})
+    spec = {"arm": "arm", "baseline": ["base"], "outcome": "y", "analysis": {"adjust": ["base"]}}
+    fitted = pybridge.fit(pybridge.Trial(frame, spec), seed=1)
+    found = [
+        pybridge.power(fitted, 50, missing="no_gaps", replicates=2, adjust=a, **QUICK)
+        for a in (None, False)
+    ]
+    assert ["adjusted for 'base'" in str(one) for one in found] == [True, False]
+    assert found[0].textbook().residual_sd[0] == pytest.approx(0.6, abs=0.08)

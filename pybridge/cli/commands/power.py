@@ -19,8 +19,12 @@ def command(
     estimator: analysis.Estimator = None,
     outcome: analysis.Outcome = None,
     adjust: Annotated[
-        str, Option(metavar="all|none|COLUMN,...", help="The baseline columns to adjust for.")
-    ] = "none",
+        str | None,
+        Option(
+            metavar="all|none|COLUMN,...",
+            help="The baseline columns to adjust for. [default: as the spec's analysis, or none]",
+        ),
+    ] = None,
     alpha: analysis.Alpha = 0.05,
     target: Annotated[float, Option(metavar="POWER", help="The power to find a size for.")] = 0.8,
     replicates: Annotated[int, Option(metavar="N", help="Simulated trials per size.")] = 1000,
@@ -66,7 +70,7 @@ def command(
         folder=folder,
         estimator=estimator,
         outcome=outcome,
-        adjust=analysis.covariates(adjust),
+        adjust=None if adjust is None else analysis.covariates(adjust),
         m=m,
         iterations=iterations,
         imputers=options.imputers(imputer),

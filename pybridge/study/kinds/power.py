@@ -5,8 +5,8 @@ methods are the pairs of an analysis and a size.
 """
 
 import hashlib
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any
@@ -23,6 +23,7 @@ from pybridge.engines import get_engine
 from pybridge.estimate.analysis import Contrast, analyse, conclude, estimator_of
 from pybridge.estimate.question import Approach, Question
 from pybridge.estimate.remedies import REMEDIES, complete_cases
+from pybridge.estimate.sample_size import textbook
 from pybridge.metrics.score import Score
 from pybridge.missing.imputers import choose_imputers
 from pybridge.missing.scenario import Scenario
@@ -41,6 +42,7 @@ DEFAULT_MISSING: tuple[str, ...] = (NO_GAPS, "complete_cases", "ipw", "mi")
 Size = Annotated[int, Meta(ge=4, le=1_000_000)]
 
 _TRUTH_PEOPLE = 20_000  # in a batch; each is followed in every arm
+_TEXTBOOK_ROWS = 60_000
 _FEWEST_BATCHES, _MOST_BATCHES, _REFIT_BATCHES = 4, 12, 2
 _LINEAR_SPLIT = 5  # a linear estimate has no bias in small samples, so its batches can be smaller
 _AS_EXACT_AS = 2_000_000  # people in ordinary trials, such as 1,000 of 2,000 each
@@ -154,6 +156,49 @@ def question_of(parts: Parts, approach: Approach) -> Question:
     return Question(Model(parts).draw(1000, 0).complete, approach, get_engine("python"), 0)
 
 
+def in_every_arm(parts: Parts, people: int, seed: int) -> tuple[Trial, Trial, np.ndarray]:
+    """The same people and luck in every arm: complete, observed, and the arms' shares."""
+    start, j = parts.started(people, (seed,)), parts.schema.arm
+    shares = np.bincount(start[:, j].astype(int)) / len(start)
+    tables = []
+    for arm in np.flatnonzero(shares):
+        start[:, j] = arm
+        tables.append(parts.continued(start, (seed,)))
+    complete, observed = (np.concatenate(part) for part in zip(*tables, strict=True))
+    return (
+        Trial.from_values(parts.schema, complete),
+        Trial.from_values(parts.schema, observed),
+        shares,
+    )
+
+
+def textbook_sizes(design: Planning, truths: Mapping[str, float], target: float) -> pd.DataFrame:
+    """Per arm, the planned model's SD or event rates, and a textbook formula's size from them."""
+    assert design.model is not None
+    schema, rows = design.model.schema, []
+    people = _TEXTBOOK_ROWS // len(labels := schema.variables[schema.arm].levels)
+    complete, observed, shares = in_every_arm(design.model, people, 0)
+    question = Question(complete, design.approach, get_engine("python"), 0)
+    for arm in question.arms:
+        if (truth := truths.get(str(labels[arm]), np.nan)) == truth:
+            found = textbook(
+                complete,
+                question.endpoint,
+                question.covariates,
+                arm,
+                shares,
+                truth,
+                design.alpha,
+                target,
+            )
+            compared = np.isin(observed.values[:, schema.arm], (schema.control, arm))
+            lost = np.isnan(question.endpoint.columns(observed)[:, compared]).any(axis=0).mean()
+            sizes = np.ceil([found.rows, found.rows / max(1 - lost, 1e-9)])
+            more = {"rows": sizes[0], "missing_share": lost, "rows_with_missing": sizes[1]}
+            rows.append({"arm": str(labels[arm]), **asdict(found), **more})
+    return pd.DataFrame(rows)
+
+
 class World:
     """A model, and the effects that are true in it."""
 
@@ -222,14 +267,7 @@ class World:
 
     def _true_effects(self, people: int, seed: int) -> tuple[Sequence[Contrast], int]:
         """The effects among the same people, with the same luck, in every arm; and their rows."""
-        parts, j = self.model.parts, self.model.schema.arm
-        start = parts.started(people, (seed,))
-        shares = np.bincount(start[:, j].astype(int)) / len(start)
-        tables = []
-        for arm in np.flatnonzero(shares):
-            start[:, j] = arm
-            tables.append(parts.continued(start, (seed,))[0])
-        everyone = Trial.from_values(parts.schema, np.concatenate(tables))
+        everyone, _, shares = in_every_arm(self.model.parts, people, seed)
         question = Question(everyone, self.design.approach, get_engine("python"), seed)
         (sample,) = complete_cases(question)
         finding = conclude(question, [sample.weighted(shares[sample.arm])])

@@ -17,8 +17,9 @@ from pybridge.base.errors import InputError
 from pybridge.trial.precision import precision
 from pybridge.trial.spec import ColumnSpec
 
-_SIGN = r"(?:[<＜>＞]=?|=[<>]|[≤≦≥≧])"
-_NAMED = r"(?i:[<>] *[lu]?l(?:o?q|od|ln)|[<>] *uln|[ab]lo?q|[ab]ql)"  # a limit without its number
+_SIGN = r"(?:[<＜>＞]=?|=[<>]|[≤≦⩽≥≧⩾])"
+# A limit without its number.
+_NAMED = r"(?i:[<>] *[lu]?l(?:o?q|od|ln)|[<>] *uln|[ab]lo?q|[ab]ql|bdl|blod)"
 CENSORED = rf"{_SIGN} *[-+−]?[.,]?\d[\d.,' eE+-]*|{_NAMED}"
 _EXCEPTIONS = 3  # with fewer measured values beyond a limit than this, it holds for everybody
 _SEARCH = 1000  # steps of precision on each side of the usual substitute
@@ -87,7 +88,7 @@ def _outermost_first(group: tuple[tuple[bool, bool, float], object]) -> tuple[bo
 
 def _identity(label: str) -> tuple[bool, bool, float | str]:
     """What the spellings of a limit share: its side, whether it is inclusive, and its number."""
-    upper, inclusive = (bool(re.search(signs, label)) for signs in ("[>＞≥≧]|^[aA]", "[=≤≦≥≧]"))
+    upper, inclusive = (bool(re.search(signs, label)) for signs in ("[>＞≥≧⩾]|^[aA]", "[=≤≦⩽≥≧⩾]"))
     rest = re.sub(rf"^{_SIGN} *", "", label.strip())
     try:
         return upper, inclusive, float(rest)

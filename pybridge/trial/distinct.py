@@ -30,7 +30,9 @@ class Unreadable:
 
 
 NOT_TEXT = Unreadable(
-    "text that is not UTF-8", 'State encoding = "cp1252" or the like under [file], or leave it out.'
+    "text that is not UTF-8",
+    'Save the file as UTF-8, or for a real table state encoding = "cp1252" or the like under '
+    "[file].",
 )
 
 
@@ -61,8 +63,9 @@ class Distinct:
             unread = np.array([isinstance(value, Unreadable) for value in values], bool)
             if unread.any():
                 first = values[unread.argmax()]
-                place = f"in row {cells.index[self.spread(unread, False)][0]}"
-                raise InputError(f"Column {cells.name!r} has {first} {place}. {first.remedy}")
+                rows = cells.index[self.spread(unread, False)]
+                place = f" in row {rows[0]}" if len(rows) < len(cells) else ""
+                raise InputError(f"Column {cells.name!r} has {first}{place}. {first.remedy}")
         texts = pd.Series(values if words else [str(plain(x)) for x in values], dtype=TEXT)
         self.texts = texts.str.strip(_PADDING)
         if matching(self.texts, r"[０-９．－]+").any():

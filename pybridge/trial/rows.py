@@ -10,6 +10,7 @@ import pandas as pd
 from pybridge.base.errors import InputError, listing, suggest
 from pybridge.base.words import counted
 from pybridge.trial.cells import Cleaner, levels_of
+from pybridge.trial.distinct import NOT_TEXT
 from pybridge.trial.findings import CellError, Findings
 from pybridge.trial.labels import key, matcher
 from pybridge.trial.limits import check_shape
@@ -18,6 +19,13 @@ from pybridge.trial.spec import ColumnSpec, Spec, several
 _DERIVATION = "DTYPE"  # ADaM's mark on a row that was not observed
 _ADAM = ("USUBJID", "PARAMCD", "AVAL", "AVISIT")
 _BLANKS = ("NA", "N/A", "NaN", "<NA>", "NULL", ".")  # as other programs write an empty cell
+
+
+def no_column(name: str, table: pd.DataFrame) -> str:
+    """The message for a column that the table lacks."""
+    if not name.isascii() and any("\ufffd" in str(column) for column in table.columns):
+        return f"There is no column {name!r}, and some names are not UTF-8. {NOT_TEXT.remedy}"
+    return f"There is no column {name!r}. {suggest(name, table.columns)}"
 
 
 def find_columns(table: pd.DataFrame, names: Sequence[str]) -> dict[str, list[int]]:
@@ -43,7 +51,7 @@ def select(table: pd.DataFrame, spec: Spec, findings: Findings, real: bool) -> p
     found = find_columns(table, list(dict.fromkeys([*needed, *spec.filter, *marks])))
     for name, positions in found.items():
         if not positions and name in needed:
-            findings.problems.append(f"There is no column {name!r}. {suggest(name, table.columns)}")
+            findings.problems.append(no_column(name, table))
         elif len(positions) > 1:
             findings.problems.append(f"{len(positions)} columns are called {name!r}. Rename one.")
     if not len(table):

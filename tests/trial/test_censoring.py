@@ -52,6 +52,14 @@ def test_substitutes(column, cells, stated, values, written):
     assert (trial.values[:, 0].tolist(), back) == (values, written or cells)
 
 
+@pytest.mark.parametrize("label", ["⩽2", "⩾90", "BDL"])
+def test_rarer_spellings_of_a_limit(column, label):
+    cells = [label, label, *map(str, range(3, 40))]
+    trial, back = column(cells)
+    assert back == cells
+    assert trial.values[0, 0] >= 90 if label == "⩾90" else trial.values[0, 0] < 3
+
+
 def test_bands_and_scales_stay_labels(column):
     for labels in (["<65", ">=65"], ["0", "1", "2", ">2"]):
         trial, back = column(labels * 6)

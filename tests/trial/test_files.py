@@ -116,8 +116,8 @@ def test_windows_text_and_tables_like_it(saved, clean, tmp_path):
     write_table(decode(real.schema, real.values), tmp_path / "synthetic.csv")
     for table in (read_like(source, real, False), read_like(tmp_path / "synthetic.csv", real)):
         np.testing.assert_array_equal(align(real, table)[1].values, real.values)
-    with pytest.raises(InputError, match="not UTF-8, save it as that"):
-        read_like(source, real)
+    with pytest.raises(InputError, match=r"not UTF-8 in row 3\. Save the file as UTF-8"):
+        align(real, read_like(source, real))
 
 
 def test_windows_text_in_a_transport_file(clean, tmp_path):

@@ -58,6 +58,32 @@ def test_identifiers_are_known_by_their_values(n):
     assert set(init(table, "arm").left_out) == set(identifiers)
 
 
+@pytest.mark.parametrize("n", [100, 400, 3000])
+def test_codes_points_and_titles_do_not_hide_an_identifier(n):
+    rng = np.random.default_rng(n)
+    surnames = ["".join(rng.choice(list("abcdeghiklmnorstu"), 6)) for _ in range(200)]
+    weights = 1 / np.arange(1, 201)
+    identifiers = {
+        "qa": np.where(np.arange(n) == 3, -99, rng.integers(10**6, 10**7, n)),
+        "qb": rng.integers(10**4, 10**5, n) + rng.integers(18, 23, n) / 100,
+        "qc": rng.integers(2018, 2023, n) + rng.integers(1, 10**5, n) / 10**5,
+        "qd": rng.integers(-9000, 6000, n) * 86400,
+        "qe": ["Frau " + name for name in rng.choice(surnames, n, p=weights / weights.sum())],
+        "qf": rng.uniform(52.3, 52.6, n).round(6),
+        "qg": rng.uniform(-1.2, 0.4, n).round(6),
+    }
+    measurements = {
+        "za": rng.lognormal(10, 1, n).round(2),
+        "zb": rng.uniform(30, 80, n).round(6),
+        "zc": rng.normal(size=n).round(6),
+        "zd": rng.normal(size=n).round(6),
+        "ze": np.where(np.arange(n) == 3, -99, rng.normal(3300, 550, n).round()),
+        "zf": rng.normal(0, 900, n).round(),
+    }
+    table = pd.DataFrame({"id": range(n), "arm": np.arange(n) % 2, **identifiers, **measurements})
+    assert set(init(table, "arm").left_out) == set(identifiers)
+
+
 def test_a_long_table_counts_each_person_once():
     identifiers, measurements = people(150, seed=1)
     table = pd.DataFrame({"id": range(150), "arm": [0, 1] * 75, **identifiers, **measurements})

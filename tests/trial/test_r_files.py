@@ -123,7 +123,7 @@ def test_an_unreadable_column_matters_only_if_it_is_named(folder):
     assert len(read_trial(path, parse_spec({"arm": "arm", "baseline": ["z"]}))) == 4
     assert set(unreadable) <= set(init(path, "arm").left_out)
     for name in unreadable:
-        with pytest.raises(InputError, match=f"Column '{name}' has .* in row"):
+        with pytest.raises(InputError, match=f"Column '{name}' has (an R object|text that is not)"):
             read_trial(path, parse_spec({"arm": "arm", "baseline": [name]}))
 
 

@@ -5,14 +5,14 @@ from typing import Any
 
 import pandas as pd
 
-from pybridge.base.errors import InputError, refuse, suggest
+from pybridge.base.errors import InputError, refuse
 from pybridge.trial.cells import levels_of
 from pybridge.trial.draft import repeats, shape, timeline, values
 from pybridge.trial.draft.identifiers import drop_identifiers
 from pybridge.trial.draft.plan import Plan
 from pybridge.trial.labels import likely_control
 from pybridge.trial.limits import check_limit, check_shape
-from pybridge.trial.rows import find_columns
+from pybridge.trial.rows import find_columns, no_column
 from pybridge.trial.spec import several
 from pybridge.trial.trial import Trial
 
@@ -57,7 +57,7 @@ def _spelled(table: pd.DataFrame, given: dict[str, Any]) -> dict[str, Any]:
         for name, places in find_columns(table, several(given[key])).items():
             names += [str(table.columns[place]) for place in places[:1]]
             if not places:
-                problems.append(f"There is no column {name!r}. {suggest(name, table.columns)}")
+                problems.append(no_column(name, table))
         keys[key] = names[0] if len(names) == 1 else names
     refuse(problems)
     return keys

@@ -6,6 +6,7 @@ from a short list; names do not. A trial's dates lie within some years; births d
 
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 from statistics import NormalDist
 
 import numpy as np
@@ -19,13 +20,16 @@ from pybridge.trial.draft.timeline import wide_timing
 from pybridge.trial.kinds import identifying
 from pybridge.trial.labels import words
 from pybridge.trial.limits import most
+from pybridge.trial.precision import precision
 from pybridge.trial.spellings import TEXT
 
 # Names settle only what values cannot, such as the birth dates of newborns.
 _PERSONAL = r"(tele)?phone|ssn|zip(code)?|post(al)?.?code|initials|(sur|first.?|last.?)name"
-_PLACE = r"lat(itude)?|longitude|lng"
+_PLACE = r"lat(itud\w*)?|longitud(e|ine)?|lon|lng|gps|(breiten|l(ä|ae)ngen)grad"
 _BIRTH = r"birth|brth|born|dob|bday|geb|naiss|ddn|nacim|nasc|f[öø]d|urodz|рожд|生"
+_RECORD = "its numbers look issued, not measured, so perhaps an identifier"
 _NEARLY_ALL = 0.95
+_MANY_SITES = 100
 _TRIAL_YEARS = 10  # that the middle 80% of a trial's dates can span
 _OLDEST = np.datetime64("1990-01-01")  # a trial's dates are seldom older, and births often
 _YEAR = np.timedelta64(31_557_600, "s")
@@ -61,8 +65,7 @@ class _Ages:
 def drop_identifiers(plan: Plan, keep: Sequence[str]) -> None:
     """Leave out each column that identifies people, or may."""
     person, sites = people(plan, plan.ids), plan.called(SITE)
-    named = {*identifiers(plan), *plan.called(_PERSONAL)}
-    named |= {name for name in plan.called(_PLACE) if _fine_numbers(plan.clean[name])}
+    named = {*identifiers(plan), *plan.called(_PERSONAL), *_coordinates(plan)}
     reasons, series, ages = {}, wide_timing(plan), _Ages(plan)
     for name, cells in plan.clean.items():
         if name in keep or cells.nunique() < 2:
@@ -79,15 +82,32 @@ def drop_identifiers(plan: Plan, keep: Sequence[str]) -> None:
             reasons[name] = _of_dates(plan, name, own, ages)
         elif cells.dtype == float and is_whole(own):
             x = own.to_numpy()
-            reasons[name] = _of_numbers(x, name in sites, name in series)
-            if not reasons[name] and fixed and _counts_days(plan, name, x, ages):
+            reasons[name] = _of_numbers(_without_codes(x), name in sites, name in series)
+            if not reasons[name] and fixed and _counts_time(plan, name, x, ages):
                 reasons[name] = "perhaps a date of birth, as a number"
+        elif cells.dtype == float and name not in series:
+            reasons[name] = _of_decimals(_without_codes(own.to_numpy()))
     for name in (name for name in reasons if reasons[name]):
         plan.leave_out(name, reasons[name])
 
 
-def _fine_numbers(cells: pd.Series) -> bool:
-    return cells.dtype == float and not is_whole(cells) and cells.abs().max() <= 180
+def _degree_decimals(cells: pd.Series) -> int:
+    """The decimals of numbers that could be degrees, and 0 for any other column."""
+    degrees = cells.dtype == float and cells.abs().max() <= 180
+    return precision(cells.dropna().to_numpy()) if degrees else 0
+
+
+def _coordinates(plan: Plan) -> set[str]:
+    """Latitudes and longitudes: by name, or as two neighbouring columns within one region."""
+
+    def regional(cells: pd.Series) -> bool:
+        return 5 <= _degree_decimals(cells) <= 8 and cells.max() - cells.min() < 10
+
+    found = {name for name in plan.called(_PLACE) if _degree_decimals(plan.clean[name]) >= 2}
+    for a, b in pairwise(plan.clean.values()):
+        if regional(a) and regional(b) and max(a.abs().min(), b.abs().min()) > 20:
+            found |= {str(a.name), str(b.name)}
+    return found
 
 
 def _of_labels(cells: pd.Series, everybody: int, site: bool) -> str:
@@ -100,12 +120,13 @@ def _of_labels(cells: pd.Series, everybody: int, site: bool) -> str:
     rare = counts[counts < CROWD].sum() / len(cells)
     if rare > 1 / 3 and (len(counts) > 5 or len(cells) < everybody / 2):
         return "many of its labels are rare, so perhaps an identifier or free text"
-    # Sites and the like are numbered or share a word. A long list of bare words may be names.
+    # Sites and the like are numbered or share a word. A long list of bare words may be names, and
+    # so may any list with many labels that occur once, even if all begin with "Mrs".
     parts = [words(label) for label in counts.index]
     numbered = np.mean([any(map(str.isdigit, part)) for part in parts]) > 0.5
     shared = len(set.intersection(*map(set, parts))) > 0
     open_ended = (counts == 1).sum() >= max(len(counts) / 3, 6)
-    if not (numbered or shared) and (len(counts) > FEW_LABELS or open_ended):
+    if not numbered and (open_ended or len(counts) > (_MANY_SITES if shared else FEW_LABELS)):
         return "it has many different words, so perhaps names or initials"
     return ""
 
@@ -113,7 +134,7 @@ def _of_labels(cells: pd.Series, everybody: int, site: bool) -> str:
 def _of_dates(plan: Plan, name: str, own: pd.Series, ages: _Ages) -> str:
     low, middle, high = _quantiles(own)
     others = (cells.dropna() for cells in plan.clean.values() if cells.dtype.kind == "M")
-    # The trial's own dates are the latest, but for those of its follow-up.
+    # The next later column of dates stands for the start of the trial.
     start = min(
         (_quantiles(cells)[1] for cells in others if len(cells) and cells.name != name),
         key=lambda date: (date < middle, date),
@@ -140,6 +161,20 @@ def _named_like_birth(plan: Plan, name: str) -> bool:
     return bool(re.search(_BIRTH, f"{name} {plan.labels.get(name) or ''}".casefold()))
 
 
+def _without_codes(x: np.ndarray) -> np.ndarray:
+    """Numbers less a few negative ones, which stand for "unknown" and the like."""
+    return x[x >= 0] if len(np.unique(x[x < 0])) <= 3 else x
+
+
+def _of_decimals(x: np.ndarray) -> str:
+    """Record numbers with a point, such as 2021.04871, have many digits and no bell shape."""
+    if len(np.unique(x)) < 8 or x.min() < 0 or np.median(x) < 1000:
+        return ""
+    decimals = precision(x)
+    long = decimals <= 8 and np.median(x) * 10**decimals >= 10**6
+    return _RECORD if long and _bell_shaped(x) <= 2 else ""
+
+
 def _of_numbers(x: np.ndarray, site: bool, visit: bool) -> str:
     distinct = np.unique(x)
     if len(x) < 8 or x.min() < 0 or len(distinct) <= min(FEW_LABELS, len(x) / 2):
@@ -147,22 +182,21 @@ def _of_numbers(x: np.ndarray, site: bool, visit: bool) -> str:
     digits = np.floor(np.log10(x.clip(1))).astype(int) + 1
     width = int(np.median(digits))
     unique, even = len(distinct) >= _NEARLY_ALL * len(x), np.mean(digits == width) >= 0.8
-    record = "its numbers look issued, not measured, so perhaps an identifier"
     if len(distinct) == len(x) and len(x) > 12 and np.median(np.diff(x)) == 1:
         return "it numbers the rows"
     if np.mean(x % 10 == 0) > 0.5 or (site and not unique):  # issued numbers are never rounded
         return ""
     if unique and _expected_ties(np.sort(x)) > 7 + 4 * (len(x) - len(distinct)):
-        return record  # by chance in under 1 of 1,000 measurements
+        return _RECORD  # by chance in under 1 of 1,000 measurements
     if width >= 5 and (unique or even):
         measured = (width < 8 or not even) and (visit or _bell_shaped(x) > 2)
-        return "" if measured else record
+        return "" if measured else _RECORD
     if width < 3 or visit or np.ptp(digits) or len(distinct) < len(x):
         return ""
     # Short numbers differ by chance in a small trial, so they must also be sorted, or flat.
     spread = width > 3 and x.max() > 4 * x.min()
     flat = -np.inf < _bell_shaped(x) < (0 if spread else -2) and (spread or len(x) >= 40)
-    return record if flat or (np.diff(x) > 0).all() else ""
+    return _RECORD if flat or (np.diff(x) > 0).all() else ""
 
 
 def _expected_ties(ordered: np.ndarray) -> float:
@@ -189,10 +223,12 @@ def _bell_shaped(x: np.ndarray) -> float:
     return float(best)
 
 
-def _counts_days(plan: Plan, name: str, x: np.ndarray, ages: _Ages) -> bool:
-    """Whether they are birth dates as a count of days, or as six digits such as 720724."""
+def _counts_time(plan: Plan, name: str, x: np.ndarray, ages: _Ages) -> bool:
+    """Whether they are birth dates as a count of days or seconds, or six digits such as 720724."""
     if len(np.unique(x)) <= min(FEW_LABELS, len(x) / 2) or np.ptp(x) < 365:
         return False
+    if not (x % 3600).any() and np.ptp(x) > _TRIAL_YEARS * _YEAR.astype(int):
+        return True  # midnights, in any time zone
     if np.median(x) >= 10_000 and _named_like_birth(plan, name):
         return True
     texts = pd.Series(x[:200].clip(0, 1e6).astype(np.int64)).astype(TEXT).str.zfill(6)

@@ -53,7 +53,7 @@ def read(path: Path, options: FileOptions) -> dict[str, pd.DataFrame]:
         raise InputError(
             f"Cannot read it as {path.suffix.lower()}: {str(error)[:200].rstrip('.')}. It may be "
             "damaged, or in another format. If its text is not UTF-8, save it as that, or for a "
-            'real table state encoding = "cp1252" or the like under [file].'
+            'real table state encoding = "utf-16" or the like under [file].'
         ) from None
     if not tables:
         raise InputError("It holds no table.")

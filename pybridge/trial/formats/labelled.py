@@ -8,7 +8,7 @@ import pandas as pd
 import pyreadstat
 
 from pybridge.base.errors import InputError, listing
-from pybridge.trial.formats import display_formats, numbered, value_labels
+from pybridge.trial.formats import display_formats, miscoded, numbered, value_labels
 from pybridge.trial.labels import plain
 from pybridge.trial.limits import check_shape
 from pybridge.trial.spec import FileOptions
@@ -29,24 +29,56 @@ _NAMES = {
     "spss": r"(?!(?i:all|and|by|eq|[gl][et]|ne|not|or|to|with)$)(@|[^\W\d_])[\w.@#$]*(?<!\.)",
 }
 _SPSS_BYTES = 64
+_Content = tuple[pd.DataFrame, Any, Any]  # with the variable labels and the value labels
 
 
 def read(path: Path, options: FileOptions) -> dict[str, pd.DataFrame]:
     """The file's one table, with its labels, and with dates wherever its formats show dates."""
+    try:
+        table, labels, meanings = _read(path, options.encoding)
+    except (UnicodeDecodeError, pyreadstat.ReadstatError) as error:
+        if not isinstance(error, UnicodeDecodeError) and "encoding" not in str(error):
+            raise
+        table, labels, meanings = _read_miscoded(path, options.encoding or "utf-8")
+    return {"": value_labels.applied(numbered(table), labels, meanings)}
+
+
+def _read(path: Path, encoding: str | None) -> _Content:
     reader, family = _READERS[path.suffix.lower()], _FAMILIES[path.suffix.lower()]
-    about = reader(path, metadataonly=True, encoding=options.encoding)[1]
+    about = reader(path, metadataonly=True, encoding=encoding)[1]
     width = sum(about.variable_storage_width.values())
     rows = about.number_rows or path.stat().st_size // max(width, 1)  # .xpt does not count them
     check_shape(rows, about.number_columns)
-    table, about = reader(path, encoding=options.encoding, disable_datetime_conversion=True)
+    table, about = reader(path, encoding=encoding, disable_datetime_conversion=True)
     for name in table.columns:
         cells = table[name] = table[name].infer_objects()
         form = about.original_variable_types.get(name)
         if form and cells.dtype.kind in "iuf":
             values = display_formats.shown(cells.to_numpy(float), form, family)
             table[name] = cells if values.dtype == float else values
-    labels, meanings = about.column_names_to_labels, about.variable_value_labels
-    return {"": value_labels.applied(numbered(table), labels, meanings)}
+    return table, about.column_names_to_labels, about.variable_value_labels
+
+
+def _read_miscoded(path: Path, encoding: str) -> _Content:
+    """ReadStat stops at any byte that it cannot decode. In Latin-1 it hands over every byte."""
+
+    def decoded(item: Any) -> Any:
+        if isinstance(item, dict):
+            return {decoded(key): decoded(value) for key, value in item.items()}
+        if isinstance(item, str):
+            return item.encode("latin-1").decode(encoding, miscoded.ERRORS)
+        return item
+
+    table, labels, meanings = map(decoded, _read(path, "latin1"))
+    for name in table.columns[table.dtypes.map(pd.api.types.is_string_dtype)]:
+        table[name] = table[name].map(decoded)
+    table = table.rename(columns=decoded)
+    mislabelled = [
+        name
+        for name in table.columns
+        if miscoded.MARK in "".join([labels.get(name) or "", *meanings.get(name, {}).values()])
+    ]
+    return miscoded.set_aside(table, mislabelled), labels, meanings
 
 
 def write(table: pd.DataFrame, path: Path, name: str) -> None:

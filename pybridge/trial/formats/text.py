@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 from pyarrow import csv as arrow
 
 from pybridge.base.errors import InputError
+from pybridge.trial.formats import miscoded
 from pybridge.trial.formats.formula_guard import SUSPECT, guarded, unguarded
 from pybridge.trial.formats.grid import TOP_ROWS, body, find_header
 from pybridge.trial.limits import check_shape, check_unpacked
@@ -28,7 +29,10 @@ _COPIES = 3  # of the file's text, at the peak of reading
 def read(path: Path, options: FileOptions) -> dict[str, pd.DataFrame]:
     """The file's one table."""
     check_unpacked(0, _COPIES * path.stat().st_size)
-    text = path.read_text(encoding=options.encoding or "utf-8-sig")
+    text = path.read_text(options.encoding or "utf-8-sig", miscoded.ERRORS)
+    marked = miscoded.MARK in text
+    if marked and "\0" in text:  # as in UTF-16, where no column can be read
+        raise ValueError("it is not text in the expected encoding")
     if not text.strip():
         raise InputError("It is empty. Export the table again.")
     lines = io.StringIO(text[:_TOP_CHARACTERS]).readlines()
@@ -53,7 +57,7 @@ def read(path: Path, options: FileOptions) -> dict[str, pd.DataFrame]:
         cells = cells.apply(_respelled, args=(unguarded,))
     table = body(cells, list(map(unguarded, header)), at + 2)
     table.attrs["separator"] = separator
-    return {"": table}
+    return {"": miscoded.set_aside(table) if marked else table}
 
 
 def _top(lines: list[str], separator: str, rows: int) -> tuple[list[list[str]], list[int]]:

@@ -24,9 +24,10 @@ class Unreadable:
 
     what: str  # such as "a list"
     remedy: str
+    cell: str = ""  # as far as it can be shown, so that different names still count as different
 
     def __str__(self) -> str:
-        return self.what
+        return self.cell or self.what
 
 
 NOT_TEXT = Unreadable(
@@ -65,7 +66,7 @@ class Distinct:
                 first = values[unread.argmax()]
                 rows = cells.index[self.spread(unread, False)]
                 place = f" in row {rows[0]}" if len(rows) < len(cells) else ""
-                raise InputError(f"Column {cells.name!r} has {first}{place}. {first.remedy}")
+                raise InputError(f"Column {cells.name!r} has {first.what}{place}. {first.remedy}")
         texts = pd.Series(values if words else [str(plain(x)) for x in values], dtype=TEXT)
         self.texts = texts.str.strip(_PADDING)
         if matching(self.texts, r"[０-９．－]+").any():

@@ -1,10 +1,11 @@
 """Text in the wrong encoding stops a file only in a column that is used."""
 
+import numpy as np
 import pandas as pd
 import pyreadstat
 import pytest
 
-from pybridge import InputError, init, read_trial
+from pybridge import InputError, Trial, evaluate, init, read_trial
 from pybridge.trial.spec import parse_spec
 
 WRITERS = {
@@ -53,3 +54,12 @@ def test_a_miscoded_name_is_never_used(tmp_path):
         read(path, "Größe")
     assert init(path, "arm").spec.baseline == ("x",)
     assert len(read(path, "Größe", file={"encoding": "cp1252"})) == 3
+
+
+def test_miscoded_names_in_a_synthetic_table_are_still_seen(tmp_path):
+    rng = np.random.default_rng(0)
+    real, made = (pd.DataFrame({"arm": [0, 1] * 30, "y": rng.normal(size=60)}) for _ in range(2))
+    made["who"] = ["".join(rng.choice(list("абвгдежзиклм"), 6)) for _ in range(60)]
+    made.to_csv(tmp_path / "s.csv", index=False, encoding="cp1251")
+    result = evaluate(Trial(real, arm="arm", outcome="y"), tmp_path / "s.csv")
+    assert "who (a different text for most people" in result.headline()

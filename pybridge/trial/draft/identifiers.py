@@ -218,7 +218,7 @@ def _bell_shaped(x: np.ndarray) -> float:
     for power in (1, 1 / 3, 0):  # Box-Cox
         z = x**power / power if power else np.log(x)
         if np.corrcoef(z[ranks], scores)[0, 1] > 0.95:
-            density = -np.log(2 * np.pi * np.e * z.var()) / 2 + (power - 1) * np.log(x).mean()
+            density = -(1 + np.log(2 * np.pi * z.var())) / 2 + (power - 1) * np.log(x).mean()
             best = max(best, len(x) * (density + np.log(np.ptp(x))))
     return float(best)
 

@@ -13,7 +13,7 @@ import lzma
 import struct
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -180,7 +180,9 @@ class _Reader:
                 try:
                     known[stored] = stored[1].decode(encoding)
                 except UnicodeDecodeError:
-                    known[stored] = NOT_TEXT
+                    known[stored] = replace(
+                        NOT_TEXT, cell=stored[1].decode(encoding, "backslashreplace")
+                    )
             texts.append(known[stored])
         return texts
 

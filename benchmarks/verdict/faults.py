@@ -199,7 +199,7 @@ def survival_curves_cross(c):
 @fault(FIRST, DISCLOSURES)
 def copied_with_dates_moved(c):
     c.copy(c.some(1))
-    c.table["enrolled"] += pd.Timedelta(days=365)
+    c.table["enrolled"] += np.timedelta64(365, "D")
     return ["enrolled"]
 
 

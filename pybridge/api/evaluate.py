@@ -219,7 +219,8 @@ def _aligned(
             real, tables[what] = align(real, table)
         except InputError as error:
             source = paths.get(what, f"The {what} table")
-            raise InputError(f"{source}: {error}") from None
+            problem = str(error).removeprefix("The other table: ")
+            raise InputError(f"{source}: {problem}") from None
     for what, aligned in {"real": real, **tables}.items():
         if len(aligned) < _FEWEST_PEOPLE:
             raise InputError(

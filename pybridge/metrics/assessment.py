@@ -21,7 +21,8 @@ from pybridge.metrics.identifiers import identifiers
 from pybridge.metrics.implausible import implausible_values
 from pybridge.metrics.impossible import impossible_values
 from pybridge.metrics.inference import effect_readings
-from pybridge.metrics.linkage import disguised_copies, rows_searched
+from pybridge.metrics.left_out import copies_in_file
+from pybridge.metrics.linkage import rows_searched
 from pybridge.metrics.profile import Profile
 from pybridge.metrics.rare import (
     pulled_in_alike,
@@ -140,7 +141,8 @@ def assess(
         lambda: [auc.arm_auc(ours, theirs, seed), *auc.arm_imbalance(ours, theirs)],
         lambda: impossible_values(ours, theirs) + implausible_values(ours, theirs),
         lambda: disclosure.copies(ours, theirs, seed) + disclosure.unique_values(ours, theirs),
-        lambda: [disguised_copies(ours, theirs, derive(seed, "linkage")), *near, *scored],
+        lambda: copies_in_file(real, given, (ours, theirs), derive(seed, "linkage")),
+        lambda: near + scored,
         lambda: identifiers(real, given, len(synthetic)),
         lambda: standouts.extreme_values(ours, theirs),
         lambda: standouts.rare_labels(

@@ -19,6 +19,7 @@ from pybridge.metrics.similarity.gaps import row_keys
 
 _CLOSE = 0.05  # the share of real people who count as close to another
 _DEALS = 60
+_DEPENDENCE = 10  # how many times likelier correlated columns are to agree than independent ones
 
 
 class Distances(NamedTuple):
@@ -63,6 +64,16 @@ def _pairs_expected(real: Profile) -> float:
     return expected
 
 
+def _thin(real: Profile) -> np.ndarray:
+    """Per person, whether their gaps leave so little that a new person could have it all too."""
+    counts = [np.unique(cells, return_counts=True)[1] for cells in real.ordered]
+    free = np.array([v.relation is None for v in real.schema.variables])
+    log_agree = np.log([(c @ (c - 1) + 1) / (c.sum() ** 2 + 1) for c in counts]) * free
+    _, pattern, alike = np.unique(row_keys(real.seen.T), return_inverse=True, return_counts=True)
+    pairs = alike[pattern] ** 2.0 * np.exp(log_agree @ real.seen)
+    return (pairs * _DEPENDENCE > ALPHA) & ~real.seen.all(axis=0)
+
+
 def _unique_hits(a: np.ndarray, b: np.ndarray, prior: float, alpha: float) -> tuple[float, ...]:
     """The share of `b` on values that occur once in `a`, a second sample's, and its most.
 
@@ -82,6 +93,10 @@ def copies(real: Profile, other: Profile, seed: int) -> list[Reading]:
     share, expected = float(b[a > 0].sum() / len(other)), float(a[a > 1].sum() / len(real))
     prior = 1.0 if (a > 1).any() else _pairs_expected(real)
     unique, yardstick, limit = _unique_hits(a, b, prior, ALPHA)
+    if prior < 1 and unique > limit and (thin := _thin(real)).any():
+        # Early dropouts can be equal by chance, though no two real ones happen to be.
+        full = np.isin(other[row_values], real[row_values][~thin]).mean()
+        limit = limit if full > limit else _unique_hits(a, b, 1.0, ALPHA)[2]
     flag = grade(unique > limit, not yardstick or unique > 2 * yardstick)
     return [
         Reading("observed", "copied_rows", ALL, share, "", expected),

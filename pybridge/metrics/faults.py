@@ -36,6 +36,7 @@ KINDS = {
     "disguised_copies": ("linked_rows",),
     "ids": ("real_ids",),
     "unnamed_columns": ("unnamed_column",),
+    "unscored_rows": ("unscored_rows",),
     "rare_labels": ("rare_label",),
     "extreme_values": ("extreme_value",),
     "risks": RISKS,
@@ -51,6 +52,7 @@ _EXPLAINED_BY = {
     "contingency_score": _MARGINS,
     "multiple_correlation": ("collapse", "levels"),
     "unseen_combination": ("collapse",),
+    **dict.fromkeys(["below_floor", "above_ceiling"], ("distribution", "spread")),
     "nonlinear_dependence": ("collapse", "association"),
     "arm_difference": ("collapse", "effect", "randomization"),
 }

@@ -1,5 +1,6 @@
 """What a synthetic file holds besides its variables: ids, and columns that no spec names."""
 
+import numpy as np
 import pandas as pd
 from scipy.special import bdtrc
 
@@ -12,6 +13,7 @@ from pybridge.trial.trial import Trial
 _FIRST, _DENSE = 10, 1 / 3  # a count from 1 starts by here, and keeps this share of its numbers
 _MOST_BY_CHANCE = 0.2  # the chance that a made-up id is a real one, however dense those are
 _CLUMPED = 20  # ids with a structure, as of site and number, use only a part of their range
+_STEPS = 10  # between ids, from which their density is estimated
 _PERSONAL = 0.5  # distinct texts per person, from which a column may name people
 
 
@@ -37,10 +39,14 @@ def identifiers(real: Trial, table: pd.DataFrame | Trial, people: int) -> list[R
         numbering = at in owner or "id" in words(header) or keys.str.fullmatch(r"(syn)?\d+").all()
         if len(keys) < 2 or (numbering and len(keys) >= people / 2 and _counts_from_one(keys)):
             continue
-        if at in owner or len(keys) >= _PERSONAL * people:
-            readings += [_real_ids(header, keys, own) for own in known if len(own) > 1]
+        texts = keys.str.contains(r"[^\d\s.,:/+eE-]").mean() > 0.5
+        if at in owner or texts or len(keys) >= _PERSONAL * people:
+            for own in (own for own in known if len(own) > 1):
+                found = _real_ids(header, keys, own)
+                if at in owner and not found.flag:
+                    found = _relabelled_ids(header, keys, own) or found
+                readings.append(found)
         if at not in owner:
-            texts = keys.str.contains(r"[^\d\s.,:/+eE-]").mean() > 0.5
             flag = grade(True, texts and len(keys) >= _PERSONAL * people)
             share = min(len(keys) / people, 1)
             readings.append(Reading("observed", "unnamed_column", header, share, "", 0, 0, flag))
@@ -49,7 +55,10 @@ def identifiers(real: Trial, table: pd.DataFrame | Trial, people: int) -> list[R
 
 def _keys(cells: pd.Series) -> pd.Series:
     """A column's distinct values as text, less case, padding, leading zeros and a final ".0"."""
-    texts = pd.Series(cells.dropna().unique()).astype(str).astype("string[pyarrow]").str.strip()
+    distinct = pd.Series(cells.dropna().unique())
+    if distinct.dtype.kind == "i":  # which has none of these
+        return distinct.astype("int64[pyarrow]").astype("string[pyarrow]")
+    texts = distinct.astype(str).astype("string[pyarrow]").str.strip()
     texts = texts.str.lower().str.replace(r"\.0$", "", regex=True)
     texts = texts.str.replace(r"(^|\D)0+(\d)", r"\1\2", regex=True)
     return texts[texts != ""].drop_duplicates()
@@ -70,6 +79,31 @@ def _counts_from_one(keys: pd.Series) -> bool:
     return bool(numbers.min() <= _FIRST and len(keys) >= _DENSE * numbers.max())
 
 
+def _relabelled_ids(column: str, keys: pd.Series, real: pd.Series) -> Reading | None:
+    """Real ids with letters added, changed or dropped. Consecutive numbers are no evidence."""
+    letters = r"^\D+|\D+$"
+    cores = [ids.str.replace(letters, "", regex=True) for ids in (keys, real)]
+    if cores[0].equals(keys) and cores[1].equals(real):
+        return None
+    ours, theirs = (ids[ids != ""].drop_duplicates() for ids in cores[::-1])
+    numbers = _parts(theirs)[1]
+    if min(len(ours), len(theirs)) < 2 or numbers.max() - numbers.min() + 1 == len(theirs):
+        return None
+    found = _real_ids(column, theirs, ours)
+    return found if found.flag and found.value > 0.5 else None
+
+
+def _by_chance(stems: pd.Series, numbers: pd.Series, width: float) -> float:
+    """The chance that a made-up id within the real range is a real one.
+
+    It is twice the real ids' density where they lie, by the median step between them. Ids that go
+    up in tens count as consecutive.
+    """
+    steps = numbers.sort_values().groupby(stems).diff().dropna().to_numpy(np.int64)
+    local = 2 * np.gcd.reduce(steps) / max(np.median(steps), 1) if len(steps) >= _STEPS else 1
+    return min(local, _CLUMPED * len(numbers) / width, _MOST_BY_CHANCE) if width else 0.0
+
+
 def _real_ids(column: str, keys: pd.Series, real: pd.Series) -> Reading:
     """Made-up ids of the real form can meet real ones, as often as those fill their range."""
     if not (shared := len(keys) + len(real) - pd.concat([keys, real]).nunique()):
@@ -77,7 +111,7 @@ def _real_ids(column: str, keys: pd.Series, real: pd.Series) -> Reading:
     (stems, numbers), (real_stems, real_numbers) = _parts(keys), _parts(real)
     span = real_numbers.groupby(real_stems).agg(["min", "max"])
     width = (span["max"] - span["min"] + 1).sum()
-    chance = min(_CLUMPED * len(real) / width, _MOST_BY_CHANCE) if width else 0.0
+    chance = _by_chance(real_stems, real_numbers, width)
     low, high = (stems.map(span[end]).astype(float) for end in ("min", "max"))
     tries = max(int(numbers.between(low, high).sum()), shared)
     found = bdtrc(shared - 1, tries, chance) < ALPHA

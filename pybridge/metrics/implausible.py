@@ -5,11 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from pybridge.metrics.chance import ALPHA, most_by_chance
+from pybridge.metrics.derived import broken_derivations
 from pybridge.metrics.profile import Profile
 from pybridge.metrics.rare import level_counts
 from pybridge.metrics.score import Reading, grade
 from pybridge.synth.release import CROWD
 
+_ALPHA_LEARNED = ALPHA / 5  # as for the other bounds that are learned from the real table
 _LARGE = 0.1  # the share of people from which it is serious
 _COMMON, _MOST_STATES = 5, 600  # people with a label; and labels, whose pairs are counted
 _MOST_ORDERED = 1000  # people, among whom pairs of columns are searched for an order
@@ -19,7 +21,7 @@ _FAR_OUT, _FEWEST_VALUES = (3, 10), 20  # times the real reach, for several valu
 
 def implausible_values(real: Profile, other: Profile) -> list[Reading]:
     """A reading for each variable or pair that has some."""
-    checks = _orderings, _unseen_combinations, _far_out
+    checks = _orderings, _unseen_combinations, _far_out, _past_the_ends, broken_derivations
     return [reading for check in checks for reading in check(real, other)]
 
 
@@ -97,3 +99,30 @@ def _far_out(real: Profile, other: Profile) -> Iterator[Reading]:
         if wild or far >= CROWD * larger:
             score = ("observed", "far_out", real.schema.variables[j].name, far / len(other), "")
             yield Reading(*score, 0.0, 0.0, grade(True, wild >= CROWD), (j,))
+
+
+def _past_the_ends(real: Profile, other: Profile) -> Iterator[Reading]:
+    """Values beyond a floor or ceiling: an end of the real range at which people pile up.
+
+    The test is of exceedances, and holds for any distribution. A stated bound is judged as such.
+    """
+    ends, tests = [], 2 * int((~real.discrete).sum())  # chance also decides which ends are shared
+    for j in np.flatnonzero(~real.discrete).tolist():
+        variable, ours, theirs = real.schema.variables[j], real.ordered[j], other.ordered[j]
+        if len(ours) < _FEWEST_VALUES or not len(theirs):
+            continue
+        half, counts = 10.0**-variable.decimals / 2, np.unique(ours, return_counts=True)[1]
+        if _piled(counts) and ours[0] not in (0, variable.minimum):
+            ends.append((j, "below_floor", int((theirs < ours[0] - half).sum())))
+        if _piled(counts[::-1]) and ours[-1] != variable.maximum:
+            ends.append((j, "above_ceiling", int((theirs > ours[-1] + half).sum())))
+    for j, metric, beyond in ends:
+        n, m = len(real.ordered[j]), len(other.ordered[j])
+        if beyond and beyond > (most := most_by_chance(1, n, m, _ALPHA_LEARNED / tests)):
+            score = ("observed", metric, real.schema.variables[j].name, beyond / m, "", 0.0)
+            yield Reading(*score, most / m, grade(True, beyond / m >= _LARGE), (j,))
+
+
+def _piled(counts: np.ndarray) -> bool:
+    """Whether several people have the first value, and more than have either of the next two."""
+    return bool(counts[0] >= CROWD and (counts[0] > counts[1:3]).all())

@@ -74,6 +74,8 @@ def _overlap_reading(
     for table, effect in (("real", ours), ("synthetic", theirs)):
         if effect.interval.reason:
             return Reading(*score, math.nan, f"in the {table} table, {effect.interval.reason}")
+        if effect.interval.lower == effect.interval.upper:
+            return Reading(*score, math.nan, f"in the {table} table, the interval has no width")
     a, b = (np.array(effect.interval[:3], dtype=float) for effect in (ours, theirs))
     if ours.endpoint.ratio:
         a, b = np.log(a), np.log(b)

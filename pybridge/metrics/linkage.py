@@ -13,6 +13,7 @@ import numpy as np
 from scipy.special import bdtrc, gammaincinv
 
 from pybridge.metrics.chance import ALPHA, ALPHA_SERIOUS
+from pybridge.metrics.disclosure import row_values
 from pybridge.metrics.neighbours import (
     in_widths,
     nearest,
@@ -50,6 +51,8 @@ def disguised_copies(real: Profile, other: Profile, seed: int) -> Reading:
         return Reading("observed", "linked_rows", ALL, np.nan, reason)
     rng = np.random.default_rng(seed)
     other = other.at_most(rows_searched(real), rng)
+    if len(_distinct(real)) == len(real):  # a row that is merely repeated is no further evidence
+        other = other.rows(_distinct(other))
     own = rng.permutation(len(real))[:_REFERENCE_ROWS]
     ways: list[Callable[[Profile, np.ndarray | None], tuple[np.ndarray, np.ndarray]]]
     ways = [partial(_odds_leads, _intervals), partial(_odds_leads, _own_scale), _ratio_leads]
@@ -64,6 +67,11 @@ def disguised_copies(real: Profile, other: Profile, seed: int) -> Reading:
     score = ("observed", "linked_rows", ALL, len(best.rows) / len(other), "", best.chance)
     flag = grade(True, p < ALPHA_SERIOUS)
     return Reading(*score, best.chance, flag, tuple(np.flatnonzero(changed).tolist()))
+
+
+def _distinct(table: Profile) -> np.ndarray:
+    """The first of each set of equal rows."""
+    return np.sort(np.unique(table[row_values], return_index=True)[1])
 
 
 def rows_searched(real: Profile) -> int:

@@ -4,6 +4,9 @@ import numpy as np
 
 from pybridge.base.compiled import compiled, summing
 
+_TILE = 2048  # rows of a pool that stay in the processor's cache while each query visits them
+_RUN = 256  # distances that are passed over at once if none is among the least
+
 
 @compiled
 def largest_gap(a: np.ndarray, b: np.ndarray) -> float:
@@ -115,16 +118,27 @@ def table_distances(
 @compiled
 def capped_distances(queries: np.ndarray, pool: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """(queries, pool): sums of absolute differences, each at most 1, times the query's weights."""
-    result = np.zeros((queries.shape[1], pool.shape[1]), np.float32)
-    for i in range(queries.shape[1]):
-        total = result[i]
-        for j in range(len(queries)):
-            value, weight, cells = queries[j, i], weights[j, i], pool[j]
-            if weight:
-                for k in range(len(cells)):
-                    gap = abs(cells[k] - value)
-                    total[k] += weight * (gap if gap < np.float32(1) else np.float32(1))
+    result = np.empty((queries.shape[1], pool.shape[1]), np.float32)
+    for start in range(0, pool.shape[1], _TILE):
+        for i in range(queries.shape[1]):
+            total = result[i, start : start + _TILE]
+            total[:] = 0
+            for j in range(len(queries)):
+                value, weight, cells = queries[j, i], weights[j, i], pool[j, start : start + _TILE]
+                if weight:
+                    for k in range(len(cells)):
+                        gap = abs(cells[k] - value)
+                        total[k] += weight * (gap if gap < np.float32(1) else np.float32(1))
     return result
+
+
+@compiled
+def _any_below(a: np.ndarray, b: np.ndarray, bound: np.float32) -> bool:
+    """Without a branch, so that it vectorizes."""
+    found = False
+    for i in range(len(a)):
+        found |= a[i] + b[i] < bound
+    return found
 
 
 @compiled
@@ -135,15 +149,18 @@ def smallest(distances: np.ndarray, rows: np.ndarray, extra: np.ndarray, k: int)
     for i in range(len(rows)):
         row, worst = distances[rows[i]], np.float32(np.inf)
         best[:] = worst
-        for column in range(len(row)):
-            value = row[column] + extra[column]
-            if value < worst:
-                at = k - 1
-                while at and best[at - 1] > value:
-                    best[at], found[i, at] = best[at - 1], found[i, at - 1]
-                    at -= 1
-                best[at], found[i, at] = value, column
-                worst = best[k - 1]
+        for start in range(0, len(row), _RUN):
+            if not _any_below(row[start : start + _RUN], extra[start : start + _RUN], worst):
+                continue
+            for column in range(start, min(start + _RUN, len(row))):
+                value = row[column] + extra[column]
+                if value < worst:
+                    at = k - 1
+                    while at and best[at - 1] > value:
+                        best[at], found[i, at] = best[at - 1], found[i, at - 1]
+                        at -= 1
+                    best[at], found[i, at] = value, column
+                    worst = best[k - 1]
     return found
 
 

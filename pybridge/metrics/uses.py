@@ -72,6 +72,9 @@ def uses(
     if found.of("missing_proportion"):
         why = "How much is missing, and what that goes with, agree."
         listed.append(resting_on("Trying methods for missing data", _GAPS, why))
+    if not found.risks:  # so few people pass almost any test
+        few = "No fault was found, but there are too few people to tell."
+        listed = [Use(u.use, "with care", few) if u.supported == "yes" else u for u in listed]
     never = "A synthetic table adds no evidence to the real trial's."
     return (*listed, Use("Drawing new clinical conclusions", "no", never))
 

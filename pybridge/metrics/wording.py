@@ -214,7 +214,13 @@ class Words:
         return f"The patterns of gaps differ: {_some(parts)}."
 
     def impossible(self, readings: Readings) -> str:
-        details = (f"{title(r.metric).lower()}, {percent(r.value)}" for r in readings)
+        def rule(r: Reading) -> str:
+            if r.metric != "not_derived":
+                return title(r.metric).lower()
+            parts = some((self.labels[j] for j in r.involves[1:]), 3)
+            return f"does not follow from {parts} as the real one does"
+
+        details = (f"{rule(r)}, {percent(r.value)}" for r in readings)
         return f"Some values could not occur in the real trial: {self._listed(readings, details)}."
 
     def coarse(self, readings: Readings) -> str:
@@ -248,7 +254,9 @@ class Words:
 
     def disguised_copies(self, readings: Readings) -> str:
         (r,) = readings
-        text = f"About {percent(r.value)} of rows match one real person far better than any other"
+        share = percent(r.value)
+        share = f"About {share}" if share[0].isdigit() else share.capitalize()
+        text = f"{share} of rows match one real person far better than any other"
         if not r.involves:
             return f"{text}, as copies do."
         changed = some((self.labels[j] for j in r.involves), _MOST_NAMED)
@@ -267,6 +275,12 @@ class Words:
         return (
             "It has columns that the spec does not name, which may hold real data and were not "
             f"compared: {_some(parts)}. Remove them, or name them in the spec."
+        )
+
+    def unscored_rows(self, readings: Readings) -> str:
+        return (
+            f"Of its rows, {percent(readings[0].value)} fail the spec's filter or cannot be read. "
+            "They may hold real data and were not tested. Remove them."
         )
 
     def rare_labels(self, readings: Readings) -> str:

@@ -7,7 +7,7 @@ import pytest
 from pybridge import Trial, evaluate, read_trial
 from pybridge.metrics.identifiers import identifiers
 from pybridge.metrics.loops import nearest_without
-from pybridge.metrics.neighbours import distance_blocks
+from pybridge.metrics.neighbours import distance_blocks, nearest
 from pybridge.metrics.profile import Profile
 from pybridge.metrics.risks import risks
 
@@ -38,6 +38,13 @@ def sample(seed, people=N):
     )
 
 
+def scattered(seed):
+    return [f"P{k}" for k in 10**5 + np.random.default_rng(seed).choice(200_000, N, replace=False)]
+
+
+SPARSE = scattered(0)
+
+
 @pytest.fixture(scope="module")
 def real():
     return Trial(sample(0), **SPEC)
@@ -48,7 +55,7 @@ def leaks(real, table):
 
 
 def moved(table, rng):
-    return table.assign(start=table.start + pd.to_timedelta(rng.integers(30, 400, N), "D"))
+    return table.assign(start=table.start + rng.integers(30, 400, N).astype("m8[D]"))
 
 
 def jittered(table, rng):
@@ -68,7 +75,9 @@ def jittered(table, rng):
 )
 def test_disguised_copies_are_found_with_the_columns_changed(real, disguise, rows, changed):
     fresh, copies = sample(1), disguise(sample(0), np.random.default_rng(1))
-    result = evaluate(real, pd.concat([copies[:rows], fresh[rows:]]).assign(id=fresh.id))
+    result = evaluate(
+        real, pd.concat([copies, fresh]).iloc[np.r_[:rows, N + rows : 2 * N]].assign(id=fresh.id)
+    )
     found = {f.kind: f for f in result.verdict.disclosure.findings}["disguised_copies"]
     assert (found.flag, set(found.columns)) == ("serious", changed)
     assert result.score("linked_rows") == pytest.approx(rows / N, rel=0.35)
@@ -80,6 +89,12 @@ def test_disguised_copies_are_found_with_the_columns_changed(real, disguise, row
         ([f"QX{7000 + k}" for k in range(N)], [f" qx0{7000 + k}" for k in range(N)], True),
         (range(1001, 1001 + N), np.arange(1001.0, 1001 + N), True),
         (range(10**5, 10**6, 4500), [*range(10**5, 122_500, 4500), *range(N - 5)], True),
+        (SPARSE, [f"SYN-{key}" for key in SPARSE], True),
+        (SPARSE, [key[1:] for key in SPARSE], True),
+        (SPARSE, [*SPARSE[:6], *scattered(1)[6:]], True),
+        (SPARSE, scattered(1), False),
+        (SPARSE, [f"S{key[1:]}" for key in scattered(1)], False),
+        ([f"P{k}" for k in range(1001, 1001 + N)], [f"S{k}" for k in range(1001, 1001 + N)], False),
         (range(1, N + 1), range(1, N + 1), False),
         ([f"P{k:03}" for k in range(2, 2 * N + 2, 2)], [f"P{k:03}" for k in range(N)], False),
         (range(101, 101 + N), range(1, N + 1), False),
@@ -164,3 +179,53 @@ def test_the_cases_that_release_0_1_0_passed(trial_files):
     real = read_trial(folder / "data.csv")
     assert leaks(real, folder / "shift365.csv")["disguised_copies"].columns == ("rand_date",)
     assert set(leaks(real, folder / "real_ids.csv")) == {"ids", "unnamed_columns"}
+
+
+def test_a_few_real_ids_in_an_unnamed_column_are_serious(real):
+    table = sample(1).assign(source=sample(0).id.where(np.arange(N) < 10))
+    assert leaks(real, table)["ids"].columns == ("source",)
+
+
+def test_real_rows_that_hide_behind_an_empty_arm_are_found(real):
+    fresh = sample(1)
+    hidden = pd.concat([sample(0)[:50].assign(arm=np.nan), fresh[50:]]).assign(id=fresh.id)
+    assert leaks(real, hidden)["disguised_copies"].flag == "serious"
+    assert not leaks(real, fresh.assign(arm=fresh.arm.where(np.arange(N) >= 50)))
+    assert not leaks(real, fresh.reindex(range(N + 5)))  # blank rows hold nobody
+
+
+def test_rows_that_the_filter_leaves_out_get_no_tick():
+    real = Trial(sample(0).assign(itt="Y"), **SPEC, filter={"itt": "Y"})
+    table = sample(1).assign(itt=np.where(np.arange(N) < 50, "N", "Y"))
+    assert "25%" in leaks(real, table)["unscored_rows"].text
+
+
+def test_two_new_people_repeated_are_not_taken_for_copies(real):
+    for seed in (1, 2, 3):
+        table = sample(seed).groupby("arm").head(1).iloc[[0, 1] * (N // 2)].drop(columns="id")
+        result = evaluate(real, table)
+        assert result.verdict.state == "differs"
+        assert result.score("linked_rows") == 0
+
+
+def test_a_handful_of_rows_supports_no_use_outright(real):
+    assert "yes" not in {use.supported for use in evaluate(real, sample(1, 12)).verdict.uses}
+
+
+def test_an_early_dropout_that_is_equal_by_chance_is_no_copy():
+    def dropping_out(seed):
+        table = sample(seed)[["arm", "race", "y0", "weight", "age", "y1", "y2"]].round({"y0": 0})
+        table.loc[:3, ["weight", "age", "y1", "y2"]] = np.nan
+        return table
+
+    ours, theirs = dropping_out(0), dropping_out(1)
+    real = Trial(ours, arm="arm", baseline=["race", "y0", "weight", "age"], visits=["y1", "y2"])
+    assert "copies" not in leaks(real, pd.concat([ours[:1], theirs[1:]]))
+    assert "copies" in leaks(real, pd.concat([theirs[:-1], ours[-1:]]))
+
+
+def test_nearest_rows_in_a_large_pool_are_those_of_a_full_sort():
+    rng = np.random.default_rng(0)
+    asked, known = (rng.normal(size=(4, rows)).astype("f4") for rows in (20, 5000))
+    every = np.abs(asked[:, :, None] - known[:, None]).clip(max=1).sum(axis=0)
+    assert (nearest(asked, known, 3)[0] == every.argsort(axis=1)[:, :3]).all()

@@ -1,0 +1,51 @@
+"""The rows of a synthetic file that no score sees. They are passed on with it all the same."""
+
+from contextlib import suppress
+
+import pandas as pd
+
+from pybridge.base.errors import InputError
+from pybridge.metrics.linkage import disguised_copies
+from pybridge.metrics.profile import Profile
+from pybridge.metrics.score import ALL, Reading
+from pybridge.trial.align import align
+from pybridge.trial.encode import spec_like
+from pybridge.trial.findings import Findings
+from pybridge.trial.people import People
+from pybridge.trial.rows import find_columns
+from pybridge.trial.trial import Trial
+
+
+def copies_in_file(
+    real: Trial, table: pd.DataFrame | Trial, scored: tuple[Profile, Profile], seed: int
+) -> list[Reading]:
+    """Disguised copies, also among people without an arm; and the share of rows not searched.
+
+    `table` is the synthetic table as it was given, and `scored` is both tables as they are scored.
+    """
+    unsearched = []
+    if isinstance(table, pd.DataFrame):
+        table = table.reset_index(drop=True).dropna(how="all")
+        if (left := _left_out(real, table)).any():
+            with suppress(InputError):  # then they cannot be read, and are told as not searched
+                armed = _as_controls(real, table, left)
+                ours, theirs = align(real, armed)
+                grid = Profile(ours)
+                scored, left = (grid, Profile(theirs, grid)), _left_out(real, armed)
+        if left.any():
+            score = ("observed", "unscored_rows", ALL, float(left.mean()), "")
+            unsearched.append(Reading(*score, 0.0, 0.0, "minor"))
+    return [disguised_copies(*scored, seed), *unsearched]
+
+
+def _left_out(real: Trial, table: pd.DataFrame) -> pd.Series:
+    """Per row, whether it has no arm or fails the spec's filter."""
+    kept = People(table, spec_like(real.schema, real.spec), Findings(), real=False).table
+    return pd.Series(~table.index.isin(kept.index), table.index)
+
+
+def _as_controls(real: Trial, table: pd.DataFrame, rows: pd.Series) -> pd.DataFrame:
+    arm, table = real.schema.variables[real.schema.arm], table.copy()
+    name = table.columns[find_columns(table, [arm.column])[arm.column][0]]
+    table[name] = table[name].astype(object).mask(rows, arm.levels[real.schema.control])
+    return table

@@ -22,6 +22,7 @@ from .base.errors import PybridgeError as PybridgeError
 from .base.errors import SetupError as SetupError
 from .synth.model import Model as Model
 from .synth.model import load_model as load_model
+from .synth.replica.result import Replica as Replica
 from .trial.files import read_table as read_table
 from .trial.files import read_trial as read_trial
 from .trial.files import write_table as write_table

@@ -10,7 +10,7 @@ import pandas as pd
 from msgspec.structs import replace
 
 from pybridge.api.study import failure_notes
-from pybridge.base.documents import convert
+from pybridge.base.documents import convert, without_numpy
 from pybridge.base.errors import InputError, MethodError
 from pybridge.base.notes import Note
 from pybridge.base.results import Result, records
@@ -185,7 +185,7 @@ def power(
         "engine": engine.lower(),
         "seed": None if seed is None else settle(seed),
     }
-    study = convert(content, PowerStudy, "power")
+    study = convert(without_numpy(content), PowerStudy, "power")
     cases = list(study.cases_of(model.parts))
     main = [case.name for case in cases if case.name in (PLANNED, NULL)]
     each = max(-(-replicates // (refits or 1)), _FEWEST_EACH)

@@ -55,6 +55,13 @@ def convert(content: Mapping[str, Any], kind: type[T], source: str) -> T:
         raise InputError(f"{source}: {_reword(str(error))}.") from None
 
 
+def without_numpy(value: Any) -> Any:
+    """Options as `convert` takes them: a NumPy number, at any depth of mappings, as a plain one."""
+    if isinstance(value, Mapping):
+        return {key: without_numpy(item) for key, item in value.items()}
+    return value.item() if isinstance(value, np.generic) else value
+
+
 def check_version(content: Mapping[str, Any], newest: int, source: str) -> None:
     """Refuse a document whose `version` (1 where absent) this release does not know."""
     version = content.get("version", 1)

@@ -1,4 +1,4 @@
-"""Aliasing between the arm and baseline, as when whole sites were randomized."""
+"""Aliasing: terms that others determine, wholly or for all but a few people."""
 
 from collections.abc import Sequence
 
@@ -8,6 +8,39 @@ from pybridge.base.matrices import solve_scaled
 from pybridge.trial.cases import Cases
 from pybridge.trial.design import Term, design
 from pybridge.trial.schema import Schema
+
+_NOVEL = 0.02  # the share of a term's variance, under which the earlier ones nearly determine it
+_WITNESSES = 10  # people, in effect, on whom its difference from them must then rest
+_MOST_CHECKED = 150  # terms; a wider model is chosen by forward selection
+
+
+def without_near_copies(terms: tuple[Term, ...], cases: Cases, arm: int) -> tuple[Term, ...]:
+    """The terms but for numbers that equal a sum of earlier ones for all but a few people.
+
+    A total beside its items is one, once its extremes are replaced. Its slope would rest on those
+    few, and would magnify the least noise in a synthetic total.
+    """
+    if not 1 < len(terms) <= min(_MOST_CHECKED, cases.people.sum() / 2):
+        return terms
+    copies = near_copies(design(terms, cases.values)[:, 1:], cases.people)
+    return tuple(
+        term
+        for term, copy in zip(terms, copies, strict=True)
+        if not copy or term.level is not None or term.seen or term.within or term.variable == arm
+    )
+
+
+def near_copies(x: np.ndarray, people: np.ndarray) -> np.ndarray:
+    """Which columns the earlier ones determine, for all but a few people."""
+    x = x - x.mean(axis=0)
+    x /= np.linalg.norm(x, axis=0) + 1e-300
+    root = np.linalg.cholesky(x.T @ x + 1e-10 * np.eye(x.shape[1]))
+    close = root.diagonal() ** 2 < _NOVEL
+    if close.any():
+        novel = x @ np.linalg.solve(root.T, np.eye(len(root))[:, close])
+        witnesses = (people @ novel**2) ** 2 / (people @ novel**4 + 1e-300)
+        close[close] = witnesses < min(_WITNESSES, people.sum() / 10)
+    return close
 
 
 def credit_arm(schema: Schema, terms: Sequence[Term], beta: np.ndarray, cases: Cases) -> np.ndarray:

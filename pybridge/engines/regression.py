@@ -13,7 +13,7 @@ from pybridge.base.documents import Document
 from pybridge.base.errors import listing
 from pybridge.base.notes import Note
 from pybridge.base.words import some
-from pybridge.engines.aliasing import credit_arm
+from pybridge.engines.aliasing import credit_arm, without_near_copies
 from pybridge.engines.likelihoods import Binomial, Gaussian, Likelihood, maximize
 from pybridge.engines.protocol import Engine, Family, Fit
 from pybridge.engines.stepwise import PEOPLE_PER_TERM, Selected, select_terms
@@ -101,7 +101,7 @@ class Regressor:
         for product in interactions(self.schema, terms, self.modifiers):
             if cases.people @ (product.column(cases.values) != 0) >= self.least:
                 terms += (product,)
-        return terms
+        return without_near_copies(terms, cases, self.schema.arm) if self.flexible else terms
 
     def select(self, cases: Cases, likelihood: Likelihood, effects: Sequence[Term]) -> Selected:
         """Choose among the effects, and fit. The arm's and its named interactions always stay."""

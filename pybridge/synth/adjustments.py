@@ -33,6 +33,7 @@ class Stretch(Document):
     variable: int
     factor: float
     shifts: tuple[float, ...]  # per arm
+    positive: bool = False  # no fitted value is below 0, so none becomes so
 
     def apply(self, sheet: Sheet) -> None:
         """Move the outcome, or the part of it that is drawn."""
@@ -42,6 +43,7 @@ class Stretch(Document):
         change = ((self.factor - 1) * values[:, self.variable] + shifts) / slope
         variable = schema.variables[lever]
         cells = values[:, lever] + in_steps(variable, change, sheet.uniform())
+        cells = np.maximum(cells, 0) if self.positive else cells
         sheet.put(lever, np.clip(cells, variable.minimum, variable.maximum), ~np.isnan(change))
         recompute_related(schema, values)
 

@@ -9,7 +9,7 @@ from pybridge.synth.extremes import CROWD
 
 _MOST_PIECES = 200  # of a smoothed margin or a pool of residuals
 _HEAP = 8  # people who must share a value for a margin to keep it as it is, unless it is a spike
-_PLAIN = 40  # and so many need not stand out from their neighbours
+_PLAIN = 16  # and so many need not stand out from their neighbours
 
 
 class Cells(NamedTuple):
@@ -57,7 +57,7 @@ def smooth_cells(
         common &= spike | (own >= _PLAIN) | (own > beside + 2.5 * np.sqrt(own))
         shares = (np.cumsum(people) - people / 2) / total
         root = np.sqrt(total * shares * (1 - shares))  # cells are finer in the tails
-        sizes = np.maximum(np.clip(2 * (own + beside), 1.6 * root, 4 * root), least)
+        sizes = np.maximum(np.clip(2 * (own + beside), 1.6 * root, 2.6 * root), least)
     parted = _after_a_void(values, people, max(least, np.sqrt(total) / 2))
     run = np.cumsum(common | parted | np.r_[True, common[:-1]]) - 1
     before = np.cumsum(filled := people / sizes) - filled

@@ -17,7 +17,9 @@ from pybridge.trial.schema import Schema, Variable
 
 CROWD = 3  # what fewer people than this have is never released
 _PLOTTED = 60  # inner values, at most, along which a tail is extrapolated
-_NEGLIGIBLE = 0.004  # the share of the variance that a tail may lose, to stay within the range
+_NEGLIGIBLE = 0.004  # the share of the variance that a tail may lose, to stay within the range;
+# a date's may lose ten times that, as one outside the trial's period would be plainly wrong
+_LONG = 4  # times the reach of the other side
 _POINTS = 24  # that stand for a tail
 
 Range = tuple[float, float]
@@ -27,7 +29,7 @@ class Tail(NamedTuple):
     """The upper end of a number's values."""
 
     points: np.ndarray  # equally likely values beyond the third largest, rising
-    wall: float  # a natural end, which no value passes, observed or not
+    wall: float  # a natural end, which not even an unobserved value passes
 
     @property
     def typical(self) -> float:
@@ -136,8 +138,14 @@ def _tail(cells: np.ndarray, variable: Variable) -> Tail:
     misfit = ((fitted - inner) ** 2).sum(axis=1) + 1e-12 * inner.var() + 1e-300
     weights = (misfit.min() / misfit) ** 2
     points = np.clip(weights @ points / weights.sum(), third, wall)
+    middle = cells[count // 2]
+    if third > 0 and variable.decimals and third - middle > _LONG * (middle - cells[2]):
+        wall = np.inf  # a long tail of measurements is no scale, and dropout may hide more of it
     centre, spread = cells[2:-2].mean(), count * cells[2:-2].var()
-    if 2 * np.mean((points - centre) ** 2 - (third - centre) ** 2) < _NEGLIGIBLE * spread:
+    if (
+        2 * np.mean((points - centre) ** 2 - (third - centre) ** 2)
+        < _NEGLIGIBLE * (1 + 9 * dated) * spread
+    ):
         # The spread does not need the tail, so nothing goes beyond the observed range.
         shared = (cells[:-2] == third).sum() >= CROWD
         below = third if shared else cells[cells < third].max(initial=cells[2])

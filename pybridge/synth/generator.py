@@ -18,6 +18,7 @@ from pybridge.synth.outcome import calibrate_on_pilot
 from pybridge.synth.parts import FORMAT, VERSION, Parts
 from pybridge.synth.plan import Plan, Source
 from pybridge.synth.release import CROWD, FEWEST_PEOPLE, pull_in, rare_labels
+from pybridge.synth.replica.distortion import distortions
 from pybridge.synth.replica.priorities import choose_targets
 from pybridge.synth.settings import Settings
 from pybridge.trial.trial import Trial
@@ -34,7 +35,7 @@ class Generator:
         self._smooth = self.settings.margins == "smooth"
         released = pull_in(trial) if self._smooth else trial
         self._notes = released.notes if self._smooth else ()
-        self._sources, self._rare = trial.sources, rare_labels(trial)
+        self._real = trial
         least = CROWD if self._smooth else 1
         regressor = Regressor(released.schema, get_engine(engine), least)
         self._source = Source(released, regressor, self.settings)
@@ -95,9 +96,14 @@ class Generator:
             follow_up=follow_up,
             gaps=gaps,
             notes=distinct([*self._notes, *notes]),
-            targets=choose_targets(trial, plan.baseline, self._rare) if plan.replicable else None,
+            targets=choose_targets(trial, plan.baseline, rare_labels(self._real))
+            if plan.replicable
+            else None,
         )
-        return Model(parts, self._sources, plan.auxiliary)
+        model = Model(parts, self._real.sources, plan.auxiliary)
+        if parts.targets is not None:
+            model.notes += tuple(distortions(self._real, parts.targets))
+        return model
 
     def _baseline(self, plan: Plan, method: str) -> tuple[Baseline, list[Note]]:
         schema = self._source.trial.schema

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from pybridge.base import seeds
-from pybridge.base.documents import check_version, convert, load_json, to_json
+from pybridge.base.documents import check_version, convert, load_json, to_json, without_numpy
 from pybridge.base.errors import InputError, MethodError
 from pybridge.base.notes import Note
 from pybridge.base.outputs import replacing
@@ -153,7 +153,9 @@ class Model(Result):
         from pybridge.synth.what_if import WhatIf, apply
 
         stated = {key: value for key, value in changes.items() if value is not None}
-        return Model(apply(self.parts, convert(stated, WhatIf, "what if")), self.sources)
+        return Model(
+            apply(self.parts, convert(without_numpy(stated), WhatIf, "what if")), self.sources
+        )
 
     def _checked(self, rows: int) -> int:
         most = MOST_CELLS // len(self.schema.variables)

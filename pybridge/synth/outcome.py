@@ -29,10 +29,11 @@ from pybridge.trial.design import design, main_effects
 from pybridge.trial.relations import fill_related
 from pybridge.trial.trial import Trial
 
-_TIMES_THE_TRIAL, _LEAST_ROWS, _MOST_CELLS = 30, 6000, 600_000  # of the pilot
+_TIMES_THE_TRIAL, _ROWS, _MOST_CELLS = 30, (6000, 24_000), 600_000  # of the pilot
 _NOISE = 0.5  # the pilot's variance, as a share of that of a random sample
 _CAUTION = 0.25  # what a change among those who dropped out costs, beside a miss among the others
 _BENDING = 0.03  # and what a change in the stage's own standard errors costs
+_FARTHEST = 0.5  # the root mean square of a change, in SDs, log odds or log hazards
 _STEPS = 3
 
 
@@ -55,7 +56,8 @@ def calibrate_on_pilot(
     matched, missing = match_gaps(gaps, trial, pilot)
     if moved:
         primary = Planned(trial, found[0]).primary[1]
-        if real := estimate(primary, schema, trial.values, np.ones(len(trial))):
+        real = estimate(primary, schema, trial.values, np.ones(len(trial)))
+        if real is not None and not real.separated:
             chain = _calibrate_outcome(
                 trial, chain, moved, real, before, pilot.values, missing, mass
             )
@@ -104,7 +106,9 @@ def _calibrate_outcome(
         rows = real.analysis.rows(schema, np.where(missing, np.nan, values))
         if not rows.used.any():
             return 0 * change, rows.used
-        errors = Influence(real, rows, mass).of(list(range(len(real.coefficients)))) @ mass
+        influence = Influence(real, rows, mass)
+        errors = influence.of(list(range(len(real.coefficients)))) @ mass
+        errors += influence.coefficients - real.coefficients
         lacking, x, weights = rows.x @ -errors / scale, levers[rows.used], mass[rows.used]
         if real.analysis.family == "cox":  # which has no intercept
             lacking -= np.average(lacking, weights=weights)
@@ -134,14 +138,16 @@ def _calibrate_outcome(
         wanted = change + (miss(change)[0] if change.any() else initial)
         return (1 - doubt) * (wanted - held @ wanted) - change
 
-    return replace(chain, stages=changed(anderson(step, seen * len(trial), _STEPS)))
+    change = anderson(step, seen * len(trial), _STEPS)
+    change /= max(np.sqrt(mass @ (levers @ change) ** 2) / _FARTHEST, 1)
+    return replace(chain, stages=changed(change))
 
 
 def _pilot(trial: Trial, baseline: Baseline, earlier: Chain) -> tuple[Pilot, np.ndarray]:
     """People drawn up to the outcome, and the weights that give the arms their real shares."""
     schema = trial.schema
     rows = min(
-        max(_TIMES_THE_TRIAL * len(trial), _LEAST_ROWS), _MOST_CELLS // len(schema.variables)
+        int(np.clip(_TIMES_THE_TRIAL * len(trial), *_ROWS)), _MOST_CELLS // len(schema.variables)
     )
     sizes = (
         np.bincount(trial.values[:, schema.arm].astype(int)) if schema.randomized else np.ones(1)

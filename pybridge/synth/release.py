@@ -11,6 +11,7 @@ from pybridge.base.errors import MethodError, listing
 from pybridge.base.notes import Note
 from pybridge.synth.extremes import CROWD, replace_extremes
 from pybridge.synth.grid import common_grid, on_grid, recompute_related
+from pybridge.trial.kinds import count_like
 from pybridge.trial.schema import Variable
 from pybridge.trial.trial import Trial
 
@@ -26,10 +27,12 @@ def pull_in(trial: Trial) -> Trial:
         seen = ~np.isnan(values[:, j])
         cells = values[seen, j]
         counts = np.unique(cells, return_counts=True)[1]
-        if (counts.max(initial=0) if variable.discrete else counts.sum()) < CROWD:
+        if counts.max(initial=0) < CROWD and (variable.discrete or counts.sum() < 2 * CROWD):
             variables[j] = replace(
                 variable, levels=(), codes=(), arms=(), relation=None, after=None, limits=()
             )
+            if not variable.discrete and variable.kind != "date" and not variable.notation:
+                variables[j] = replace(variables[j], kind="continuous", minimum=None, decimals=0)
             values[:, j] = np.nan
             notes.append(Note("release", variable.name, "left empty: no value is common enough"))
         elif variable.discrete:
@@ -38,12 +41,20 @@ def pull_in(trial: Trial) -> Trial:
                 notes.append(Note("release", variable.name, _merged(variables[j])))
         elif variable.relation is None:
             numbers.append(j)
+    guessed = _guessed_counts(trial, variables, numbers)
     _coarsen(variables, values, numbers)
     flags = [variables[j].levels for j in schema.having("event", "outcome")]
     events = tuple(label for label in schema.events if any(label in levels for levels in flags))
     schema = replace(schema, variables=tuple(variables), events=events)
     replace_extremes(schema, values, numbers)
     recompute_related(schema, values)  # or else a derived number would keep an extreme
+    for visits in guessed:
+        cells = values[:, visits]
+        if not variables[visits[0]].decimals and count_like(cells[~np.isnan(cells)]):
+            for j in visits:
+                floor = max(variables[j].minimum or 0.0, 0.0)
+                variables[j] = replace(variables[j], kind="count", minimum=floor)
+    schema = replace(schema, variables=tuple(variables))
     released = Trial.from_values(schema, values, tuple(notes))
     released.times = trial.times  # a network trains on them; no model holds them
     return released
@@ -57,6 +68,22 @@ def rare_labels(trial: Trial) -> np.ndarray:
             codes = np.nan_to_num(trial.values[:, j], nan=-1).astype(int) + 1
             rare[:, j] = (np.bincount(codes)[codes] < CROWD) & (codes > 0)
     return rare
+
+
+def _guessed_counts(trial: Trial, variables: list[Variable], numbers: list[int]) -> list[list[int]]:
+    """The columns that may be counts, made continuous until their extremes have no say in that."""
+    columns: dict[str, list[int]] = {}
+    if (spec := trial.spec) is None:
+        return []
+    for j in numbers:
+        variable, stated = variables[j], spec.column(variables[j].column)
+        if (
+            not (stated.type or stated.decimals or variable.notation or variable.role == "time")
+            and variable.kind != "date"
+        ):
+            variables[j] = replace(variable, kind="continuous", minimum=stated.bounds[0])
+            columns.setdefault(variable.column, []).append(j)
+    return list(columns.values())
 
 
 def _coarsen(variables: list[Variable], values: np.ndarray, numbers: list[int]) -> None:

@@ -14,7 +14,7 @@ class Settings(Document):
     # "auto" is the method's own choice, and the chain wherever a vine would be slow.
     baseline: Literal["auto", "vine", "chain"] = "auto"
     vine: Literal["default", "all"] = "default"  # "all" is the paper's search of every family
-    # "raw" skips the release step, as the paper does. Such a model cannot be saved.
+    # "raw" skips disclosure control, as the paper does. Such a model cannot be saved.
     margins: Literal["smooth", "raw"] = "smooth"
     imputers: str | dict[str, str] | None = None  # one for all columns, or by column
     m: Annotated[int, Meta(ge=1, le=1000)] | None = None

@@ -193,19 +193,21 @@ def _set_sd(parts: Parts, sd: float) -> Parts:
         y = np.ma.masked_invalid(y.reshape(arms, -1))
         return y.mean(axis=1).filled(0), math.sqrt(np.ma.average(y.var(axis=1), weights=shares))
 
-    stretch = Stretch(j, 1.0, (0.0,) * arms)
-    means, found = wanted, _ = measured(stretch)
-    for _ in range(12):  # bounds and rounding keep one step from being exact
+    fitted = parts.adjustments.follow(schema, parts.follow_up, people.values, people.resumed)
+    positive = not (fitted[:, lever_of(schema, j)[0]] < 0).any()
+    stretch = Stretch(j, 1.0, (0.0,) * arms, positive)
+    means, found = wanted, before = measured(stretch)
+    for _ in range(25):  # bounds and rounding keep one step from being exact
         ratio = sd / max(found, sd / 1000)
         shifts = wanted + ratio * (np.array(stretch.shifts) - means)
-        stretch = Stretch(j, stretch.factor * ratio, tuple(shifts.tolist()))
+        stretch = Stretch(j, stretch.factor * ratio, tuple(shifts.tolist()), positive)
         means, found = measured(stretch)
         if max(abs(found - sd), *np.abs(means - wanted)) < 0.002 * sd:
             break
     if max(abs(found - sd), *np.abs(means - wanted)) > 0.02 * sd:
         raise MethodError(
             f"An SD of {sd:g} is out of reach for {endpoint.name!r}, given its means, bounds and "
-            f"precision. The fitted one is {measured(Stretch(j, 1.0, (0.0,) * arms))[1]:.3g}."
+            f"precision. The fitted one is {before:.3g}."
         )
     return replace(parts, adjustments=replace(parts.adjustments, stretch=stretch))
 

@@ -60,10 +60,10 @@ def infer_kind(cells: pd.Series, stated: ColumnSpec) -> ColumnType:
             return "binary"
         if scale_like(distinct, len(seen)):
             return "ordinal"
-    return "count" if _count_like(seen) and not stated.decimals else "continuous"
+    return "count" if count_like(seen) and not stated.decimals else "continuous"
 
 
-def _count_like(x: np.ndarray) -> bool:
+def count_like(x: np.ndarray) -> bool:
     """Whole and non-negative, and piled up at zero or with a long right tail."""
     if x.min() < 0 or x.min() == x.max() or x.max() > 1e15 or precision(x) > 0:
         return False

@@ -240,3 +240,23 @@ def test_nothing_falls_between_a_detection_limit_and_its_substitute(rng, method)
     table["load"] = np.where(load < 50, 25, load)
     cells = sampled(table, method, 5000)[0].load
     assert not cells.between(26, 49).any()
+
+
+def test_a_total_beside_its_items_does_not_inflate_other_columns(rng):
+    items = np.digitize(rng.normal(size=(300, 1)) + rng.normal(size=(300, 5)), [-1, 0, 1])
+    table = pd.DataFrame(items).add_prefix("item").assign(total=items.sum(axis=1))
+    table.loc[:1, "total"] += 1
+    table = table.assign(age=rng.normal(60, 9, 300).round(), arm=np.arange(300) % 2)
+    table["y"] = (table.total + rng.normal(0, 4, 300)).round(1)
+    table.loc[:1, ["age", "y"]] += 12
+    ratios = sampled(table)[0].std() / table.std()
+    np.testing.assert_allclose(ratios, 1, atol=0.05)
+
+
+def test_imputed_values_do_not_stretch_a_long_tail(rng):
+    lab = np.exp(3 * np.minimum(rng.normal(size=800), rng.normal(1, 0.3, 800)))
+    table = pd.DataFrame({"x": rng.normal(size=800), "lab": lab, "arm": np.arange(800) % 2})
+    table = table.assign(
+        y=table.x + rng.normal(size=800), lab=table.lab.mask(rng.random(800) < 0.5)
+    )
+    assert sampled(table.round(3))[0].lab.std() == pytest.approx(table.lab.std(), rel=0.15)

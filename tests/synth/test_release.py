@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 import pybridge
 from pybridge import InputError, MethodError
+from pybridge.base.documents import to_json
 from pybridge.synth.cells import smooth_cells, smooth_residuals
 from pybridge.synth.extremes import ranges
 from pybridge.trial.schema import Variable
@@ -157,3 +158,16 @@ def test_the_extremes_of_the_complete_cases_do_not_set_the_range(people, as_tria
         return pybridge.generate(as_trial(table), "cc_all_stage", rows=20_000, seed=1).age.max()
 
     assert oldest(72) == oldest(76) < 72
+
+
+@pytest.mark.parametrize("column", ["age", "first", "second"])
+def test_an_extreme_decides_neither_a_columns_type_nor_a_sparse_columns_value(
+    people, as_trial, column
+):
+    def saved(planted):
+        table = people(120).round()
+        table.loc[5:, "first"] = np.nan
+        table.loc[2, column] = planted
+        return to_json(pybridge.fit(as_trial(table), seed=1).parts)
+
+    assert saved(115) == saved(7777) == saved(150.25)

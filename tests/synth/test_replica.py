@@ -201,7 +201,7 @@ def test_any_small_trial_has_a_replica_of_any_size(kind, people, rows, seed):
         rows, seed=seed
     )
     assert len(replica.table) == rows
-    assert len(replica.to_frame()) <= min(people, rows) // 4
+    assert len(replica.to_frame()) <= min(max(people // 4, 5), rows // 2)
 
 
 @given(st.lists(st.integers(1, 500), min_size=2, max_size=9), st.integers(0, 10**6))
@@ -209,3 +209,39 @@ def test_apportioned_arms_are_within_one_of_their_shares(sizes, total):
     found = apportion(np.array(sizes), total)
     assert found.sum() == total
     assert np.abs(found - np.array(sizes) * total / sum(sizes)).max() < 1
+
+
+def test_one_missing_covariate_does_not_give_that_outcome_away():
+    """The unadjusted and the adjusted analysis then differ by one person."""
+    rng, arm = np.random.default_rng(1), np.arange(200) % 2
+    table = pd.DataFrame({"arm": arm, "x": rng.normal(50, 10, 200).round(1)})
+    table["y"], table.loc[10, "x"] = (table.x + rng.normal(0, 8, 200)).round(2), np.nan
+    trial = Trial(table, arm="arm", control=0, baseline=["x"], outcome="y")
+    targets = pybridge.fit(trial, seed=1).parts.targets
+    names = [getattr(statistic, "name", "") for statistic in targets.statistics]
+    assert "mean of x in arm 1" in names and "mean of x in arm 0" not in names
+    assert all(found.coefficients[0] % 2 == 0 for found in targets.analyses)
+
+
+@pytest.mark.parametrize("kind", ["binary", "time"])
+def test_an_arm_without_events_stays_so(kind):
+    table, spec = simulated(kind)
+    flag = "died" if kind == "time" else "y"
+    table[flag] *= 1 - table.arm
+    model = pybridge.fit(Trial(table, spec), seed=1)
+    replica, large = (
+        model.sample(n, seed=1, replica=n is None).astype(float) for n in (None, 20_000)
+    )
+    events = [t.groupby("arm")[flag].sum() for t in (table, replica)]
+    assert (events[0] - events[1]).abs().max() <= 1
+    assert large[flag].mean() == pytest.approx(table[flag].mean(), abs=0.04)
+
+
+def test_outliers_that_sway_the_effect_are_reported_but_not_saved(tmp_path):
+    table, spec = simulated("number", 100)
+    table.loc[table.query("arm == 1").dropna().index[:2], "y"] = 400
+    model = pybridge.fit(Trial(table, spec), seed=1)
+    model.save(tmp_path / "model.json")
+    assert "sway the effect" in str(model)
+    assert "sway" not in (tmp_path / "model.json").read_text()
+    assert "sway" not in str(pybridge.fit(Trial(*simulated("number", 100)), seed=1))

@@ -132,3 +132,11 @@ def test_an_sd_keeps_the_effect_and_is_for_numbers_only(fitted):
     assert contrast(after, "second") == pytest.approx(contrast(before, "second"), abs=0.15)
     with pytest.raises(MethodError, match="continuous outcome"):
         fitted().what_if(sd=1)
+
+
+def test_a_larger_sd_leaves_a_positive_outcome_positive(people, as_trial):
+    table = people().assign(second=lambda t: np.exp(t.second / 10).round(1))
+    model = pybridge.fit(as_trial(table, visits=["first"], outcome="second"), seed=1)
+    wider = model.what_if(sd=1.3 * table.second.std()).sample(20_000, seed=1, complete=True)
+    assert wider.second.min() >= 0
+    assert wider.second.std() > 1.2 * table.second.std()

@@ -13,9 +13,11 @@ from msgspec.structs import replace
 
 from pybridge.base.documents import Document
 from pybridge.base.matrices import solve_scaled, undetermined
+from pybridge.engines.aliasing import near_copies
 from pybridge.engines.likelihoods import Binomial, Cox, Gaussian, Likelihood, Poisson, maximize
 from pybridge.missing.restraint import without_leverage
 from pybridge.synth.extremes import CROWD
+from pybridge.trial.design import coarse
 from pybridge.trial.formula import DesignColumn, Factor, formula_design
 from pybridge.trial.schema import Schema
 
@@ -25,6 +27,7 @@ _LIKELIHOODS: dict[str, Callable[..., Likelihood]] = {
     "logistic": Binomial,
     "poisson": Poisson,
 }
+_BY_PRIOR = 0.05  # the prior's share of the information on a coefficient
 _VAGUE = 1 / 64  # of the usual weak prior's precision; it only keeps separation finite
 
 
@@ -87,11 +90,25 @@ class Estimated(Document):
     errors: np.ndarray
     precision: np.ndarray  # of the prior, per person of the table
     dispersion: float
+    people: float  # in the table
 
     def __post_init__(self) -> None:
         shapes = {x.shape for x in (self.coefficients, self.errors, self.precision)}
         if shapes != {(len(self.analysis.columns) + 1,)}:
             raise ValueError("Expected one coefficient per column")
+
+    @property
+    def separated(self) -> bool:
+        """Whether only the prior keeps a ratio finite, as when an arm has no event."""
+        pull = (self.precision * self.errors**2)[1:].max() * self.people
+        return self.analysis.family != "linear" and bool(pull > _BY_PRIOR)
+
+    @property
+    def released(self) -> "Estimated":
+        """With a rough intercept. An exact one is a mean, of people who may differ by only one."""
+        spread = np.sqrt(self.dispersion) if self.analysis.family == "linear" else 1
+        rough = coarse(self.coefficients[0], 2 * spread)
+        return replace(self, coefficients=np.r_[rough, self.coefficients[1:]])
 
 
 def estimate(
@@ -106,6 +123,7 @@ def estimate(
     apart = np.minimum(*(people @ (rows.x[:, 1:] != end) for end in (0, 1))) >= CROWD - 1e-9
     gram = (x.T * people) @ x * np.outer(apart, apart)
     kept = np.flatnonzero(undetermined(gram, 1e-9 * gram.diagonal()))
+    kept = kept[~near_copies(x[:, kept], people)]
     # Nor may the reference level, or any cell of an interaction, be one or two people.
     steps = kept[np.isin(rows.x[:, kept + 1], (0, 1)).all(axis=0)]
     arms = np.array([analysis.columns[k].variables == {schema.arm} for k in steps], dtype=bool)
@@ -124,7 +142,7 @@ def estimate(
         variances = variances * people.sum() / (people.sum() - len(beta))
         variances *= dispersion if analysis.family == "poisson" else 1
     errors = np.sqrt(np.abs(variances)) + 1e-300
-    return Estimated(analysis, beta, errors, precision / mass.sum(), dispersion)
+    return Estimated(analysis, beta, errors, precision / mass.sum(), dispersion, float(mass.sum()))
 
 
 @dataclass
@@ -136,10 +154,19 @@ class Influence:
     mass: np.ndarray  # per person; 0 for someone who is only a candidate
 
     @cached_property
+    def coefficients(self) -> np.ndarray:
+        """The real slopes, with the intercept that suits these people."""
+        beta, x = self.real.coefficients, self.rows.x
+        if self.rows.family == "cox" or not len(x):
+            return beta
+        offset, likelihood = x[:, 1:] @ beta[1:], self.rows.likelihood(self.mass)
+        return np.r_[maximize(likelihood, x[:, :1], None, beta[:1], offset), beta[1:]]
+
+    @cached_property
     def _parts(self) -> tuple[np.ndarray, np.ndarray]:
         """Each person's score, and the inverse of the information per person."""
         real, x = self.real, self.rows.x
-        likelihood, eta = self.rows.likelihood(self.mass), x @ real.coefficients
+        likelihood, eta = self.rows.likelihood(self.mass), x @ self.coefficients
         if likelihood.linear:
             scores, information = x * (self.rows.y - eta)[:, None], (x.T * likelihood.mass) @ x
         else:
@@ -153,10 +180,10 @@ class Influence:
         (scores, inverse), real = self._parts, self.real
         pulls = np.zeros((len(columns), len(self.mass)))
         pulls[:, self.rows.used] = inverse[columns] @ scores.T
-        return pulls - (inverse[columns] @ (real.precision * real.coefficients))[:, None]
+        return pulls - (inverse[columns] @ (real.precision * self.coefficients))[:, None]
 
     def of_dispersion(self) -> np.ndarray:
         """The same for the dispersion."""
         pulls = np.zeros(len(self.mass))
-        pulls[self.rows.used] = self.rows.dispersion(self.real.coefficients) - self.real.dispersion
+        pulls[self.rows.used] = self.rows.dispersion(self.coefficients) - self.real.dispersion
         return pulls

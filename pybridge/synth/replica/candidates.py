@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from pybridge.base import matrices
 from pybridge.estimate.effects import endpoints
+from pybridge.missing.stabilized import SPIKE
 from pybridge.synth.extremes import CROWD
 from pybridge.synth.replica.analyses import Analysis, Estimated, estimate
 from pybridge.synth.replica.planned import Planned
@@ -46,8 +47,14 @@ class Candidates:
         primary = [analysis for plan in plans for analysis in plan.primary]
         yield from self._effects("effect", primary)
         yield from self._dispersions("effect", primary)
+        for plan in plans:  # the level that the effects are differences from
+            yield from self._by_arm(
+                "effect", self._level(plan.endpoint.variable), arms=[schema.control]
+            )
         for plan in plans:
             yield from self._by_arm("effect", [self._missing(plan.endpoint.variable)])
+            if any(self.analyses[k].separated for k, _ in self._fit(plan.primary[:1])):
+                yield from self._by_arm("effect", self._level(plan.endpoint.variable))
 
         subgroups = [analysis for plan in plans for analysis in plan.subgroups()]
         yield from self._effects("planned analysis", subgroups)
@@ -55,12 +62,14 @@ class Candidates:
         yield from self._coefficients("planned analysis", formulas)
         yield from self._dispersions("planned analysis", [*formulas, *subgroups])
 
-        variants = [analysis for plan in plans for analysis in plan.variants()]
+        variants = [x for plan in plans for x in plan.variants() if self._unexposed(x)]
         yield from self._effects("coefficient", variants)
         adjusted = [plan.on_baseline for plan in plans]
         few = sum(len(analysis.columns) for analysis in adjusted) <= self.most / 2
         yield from self._coefficients("coefficient", adjusted * few)
-        yield from self._effects("coefficient", [x for plan in plans[:1] for x in plan.one_more()])
+        yield from self._effects(
+            "coefficient", [x for plan in plans[:1] for x in plan.one_more() if self._unexposed(x)]
+        )
 
         for plan, j, arm in itertools.product(plans[:1], self._variables, self._arms):
             analysed = ~np.isnan(trial.values[:, [j, plan.endpoint.variable]]).any(axis=1)
@@ -84,6 +93,7 @@ class Candidates:
         yield from self._complete_means(self._spread_over_time(later))
         numbers = [j for j in later + earlier if self._is_number(j)]
         for j in numbers:
+            yield from self._by_arm("variance", self._floor(j))
             yield from self._variances(j, by_arm=any(j == p.endpoint.variable for p in plans))
         yield from self._correlations()
         for j in numbers:
@@ -159,6 +169,38 @@ class Candidates:
             for k in common_levels(cells, np.ones(len(cells)), CROWD)[1:]
         ]
 
+    def _floor(self, j: int) -> list[tuple[str, tuple[Measure, ...]]]:
+        """The share at the least value, where many are, as with zeros or a detection limit."""
+        cells = self.trial.values[:, j]
+        floor = float(np.nanmin(cells))
+        if (cells == floor).sum() < max(SPIKE * (~np.isnan(cells)).sum(), 2 * CROWD):
+            return []
+        return [(f"share at the least {self.trial.schema.names[j]}", (Measure(j, upto=floor),))]
+
+    def _level(self, j: int) -> list[tuple[str, tuple[Measure, ...]]]:
+        """An endpoint's mean, or its share of events."""
+        schema = self.trial.schema
+        return self._means(schema.having("event")[0] if schema.variables[j].role == "time" else j)
+
+    @cached_property
+    def _exposed(self) -> set[tuple[int, int]]:
+        """Each baseline variable and arm in which it keeps one or two people out of an analysis.
+
+        The analyses with and without it, and its mean, would give those people's outcome away. So
+        the mean is withheld, and it enters no further analysis. Many levels have too many means.
+        """
+        schema, values, exposed = self.trial.schema, self._as_analysed.values, set()
+        known = ~np.isnan(values[:, [endpoint.variable for endpoint in endpoints(schema)]])
+        for j, arm in itertools.product(schema.having("baseline"), self._arms):
+            lacking = (np.isnan(values[:, j]) & (values[:, schema.arm] == arm)) @ known.astype(int)
+            if ((lacking > 0) & (lacking < CROWD)).any() and len(self._means(j)) <= CROWD:
+                exposed.add((j, arm))
+        return exposed
+
+    def _unexposed(self, analysis: Analysis) -> bool:
+        used = {j for column in analysis.columns for j in column.variables}
+        return analysis.complete or not used & {j for j, _ in self._exposed}
+
     def _survival(self) -> Iterator[tuple[str, tuple[Measure, ...]]]:
         """The shares with an event by three times, which keep the shape of survival curves."""
         schema, values = self.trial.schema, self.trial.values
@@ -186,13 +228,15 @@ class Candidates:
         group: Group,
         quantities: Iterable[tuple[str, tuple[Measure, ...]]],
         given: int | None = None,
+        arms: Sequence[int] = (),
     ) -> Iterator[Moment]:
         schema = self.trial.schema
         if given is not None and not np.isnan(self.trial.values[:, given]).any():
             return
         among = "" if given is None else f", with {schema.names[given]}"
         for name, measures in quantities:
-            for arm, label in enumerate(schema.variables[schema.arm].levels):
+            for arm in arms or self._arms:
+                label = schema.variables[schema.arm].levels[arm]
                 moment = Moment(group, f"{name} in arm {label}{among}", measures, 0.0, arm, given)
                 yield from self._valued(moment)
 
@@ -248,6 +292,8 @@ class Candidates:
         """
         schema, j = self.trial.schema, mean.measures[0].variable
         relation = schema.variables[j].relation
+        if (j, mean.arm) in self._exposed:
+            return False
         parts = [j, *map(schema.index, relation.parents if relation else ())]
         others = [self._averaged.setdefault((k, mean.arm), []) for k in parts]
         if any(0 < (people != rows).sum() < CROWD for sets in others for rows in sets):

@@ -14,8 +14,8 @@ _POOL_TIMES = (1.5, 4)  # as many people as are chosen; a large pool is tilted m
 _DRAWN_CELLS = 16_000_000  # of all pools together, while that leaves them large enough
 _WORK = 60_000_000  # rows × statistics; a larger replica matches fewer of them
 _EXCHANGED = 1500  # of the chosen, and twice as many others, that exchanges are looked for among
-_ROUNDS = (16, 8, 4)  # of exchanges; regressions are linearized afresh before each series
-_CLOSE = 0.01  # standard errors; what is left of the first statistics' errors is of no use
+_ROUNDS, _USUAL_SERIES = (16, 8, 8, 12, 12, 12), 2  # of exchanges, in each series
+_CLOSE, _NEAR = 0.01, 0.08  # standard errors: close enough in all, and near enough in any effect
 _WEIGHTS: dict[Group, float] = {
     "effect": 1.0,
     "planned analysis": 0.8,
@@ -28,8 +28,8 @@ _WEIGHTS: dict[Group, float] = {
 
 
 def matched(targets: Targets, rows: int) -> tuple[Statistic, ...]:
-    """The statistics that a replica of this size matches: one per four rows, at most."""
-    return targets.statistics[: min(rows // 4, max(_WORK // rows, 20))]
+    """The statistics that a replica of this size matches: one per two rows, at most."""
+    return targets.statistics[: min(rows // 2, max(_WORK // rows, 20))]
 
 
 def replica_blocks(
@@ -56,8 +56,8 @@ def replica_blocks(
         if block < blocks - 1:
             missed += pool @ chosen
         elif statistics:
-            enough = _CLOSE * rows / np.sqrt(max(parts.people, rows))
-            _improve(functions, pool, whiten * weights[:, None], arms, chosen, missed, enough, rng)
+            unit = rows / np.sqrt(max(parts.people, rows))
+            _improve(functions, pool, whiten, weights, arms, chosen, missed, unit, rng)
         yield slice(first, first + sizes.sum()), complete[chosen], observed[chosen]
         first, left = first + sizes.sum(), left - sizes
 
@@ -65,31 +65,35 @@ def replica_blocks(
 def _improve(
     functions: EstimatingFunctions,
     pool: np.ndarray,
-    metric: np.ndarray,
+    whiten: np.ndarray,
+    weights: np.ndarray,
     arms: np.ndarray,
     chosen: np.ndarray,
     missed: np.ndarray,
-    enough: float,
+    unit: float,
     rng: np.random.Generator,
 ) -> None:
-    """Exchange people, in place. Between series, regressions are linearized about those chosen."""
+    """Exchange people, in place. `unit` is the length of a sum that is one standard error off.
+
+    Between series, regressions are linearized about those chosen. While the effects are still
+    off, further series give the other statistics less weight.
+    """
     sides = ((chosen, _EXCHANGED), (~chosen, 2 * _EXCHANGED))
     some = np.concatenate([np.flatnonzero(side)[:most] for side, most in sides])
-    points, changing = (
-        metric.astype(np.float32) @ pool[:, some].astype(np.float32),
-        functions.regressions,
-    )
+    points = whiten.astype(np.float32) @ pool[:, some].astype(np.float32)
+    changing, effects = functions.regressions, weights == weights[0]
     for series, rounds in enumerate(_ROUNDS):
         if series:
             before = pool[np.ix_(changing, some)]
             pool = functions.about(chosen + 1e-3 * chosen.mean())
-            points += (metric[:, changing] @ (pool[np.ix_(changing, some)] - before)).astype(
-                np.float32
-            )
-        inside = chosen[some]
-        exchange(
-            points.T, arms[some], inside, metric @ (missed + pool @ chosen), enough, rounds, rng
-        )
+            points += whiten[:, changing] @ (pool[np.ix_(changing, some)] - before)
+        error = whiten @ (missed + pool @ chosen)
+        if series >= _USUAL_SERIES:
+            if np.abs(error[effects]).max() < _NEAR * unit:
+                return
+            weights = np.where(effects, weights, weights / 2)
+        inside, scaled = chosen[some], points.T * weights.astype(np.float32)
+        exchange(scaled, arms[some], inside, error * weights, _CLOSE * unit, rounds, rng)
         chosen[some] = inside
 
 

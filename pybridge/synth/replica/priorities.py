@@ -20,7 +20,7 @@ from pybridge.trial.cases import Cases
 from pybridge.trial.trial import Trial
 
 PEOPLE_PER_STATISTIC, MOST_STATISTICS = 4, 300
-_NOVEL = 1e-4  # the share of a statistic's variance that those before it must leave
+_NOVEL = 0.02  # the share of a statistic's variance that those before it must leave
 _BATCH = 64  # candidates that are worked out together
 _TRIED = 20  # times the limit; a table of copies of one column has no more to offer
 
@@ -28,6 +28,9 @@ _TRIED = 20  # times the limit; a table of copies of one column has no more to o
 def choose_targets(trial: Trial, completed: Cases, merged: np.ndarray) -> Targets:
     """The targets of a trial after disclosure control, which `merged` some cells."""
     schema, most = trial.schema, min(len(trial) // PEOPLE_PER_STATISTIC, MOST_STATISTICS)
+    # The effects themselves, as any report of the trial gives them, may take one per two people.
+    essential = 2 * len(schema.variables[schema.arm].levels) + 1
+    most = max(most, min(essential, len(trial) // 2))
     sizes = np.bincount(trial.values[:, schema.arm].astype(int))
     candidates = Candidates(trial, completed, merged, most)
     offered = itertools.islice(candidates.in_order(), _TRIED * most)
@@ -48,5 +51,5 @@ def choose_targets(trial: Trial, completed: Cases, merged: np.ndarray) -> Target
         replace(s, analysis=used.index(s.analysis)) if isinstance(s, Coefficient) else s
         for s in chosen
     )
-    analyses = tuple(candidates.analyses[k] for k in used)
+    analyses = tuple(candidates.analyses[k].released for k in used)
     return Targets(tuple(sizes.tolist()), analyses, tuple(statistics), np.array(spreads))

@@ -56,7 +56,8 @@ class Replica(Result):
     def headline(self) -> str:
         return (
             f"A replica of {len(self._tables[0]):,} people, which matches the arms' shares and "
-            f"{len(self._matched)} statistics.\nDifferences are in the real standard errors."
+            f"{len(self._matched)} statistics.\n"
+            "Differences are in standard errors, from the real trial after disclosure control."
         )
 
     @cached_property

@@ -29,7 +29,7 @@ def fit_latent(form: Form) -> tuple[Latent, bool]:
         cases, selected, x, mean, residuals, schema.arm, form.regressor.least
     )
     errors = [residuals / spread(cases.values, mean)]
-    if any(term.variable == schema.arm for term in form.effects):
+    if schema.arm in {term.variable for term in form.effects}:
         arms = range(len(schema.variables[schema.arm].levels))
         by_arm = [errors[0][cases.values[:, schema.arm] == arm] for arm in arms]
         errors = by_arm if min(map(len, by_arm)) >= _OWN_ERRORS else errors

@@ -3,7 +3,8 @@
 The real people's histories are run through the stage, each with several evenly spread errors. The
 latent coefficients then move until least squares on those draws gives what it gives on the real
 values: the same slopes, and the same residual SD in each arm. So Pearson correlations, the SDs of
-changes and the adjusted effect are kept, on whatever scale the stage was fitted.
+changes and the adjusted effect are kept, on whatever scale the stage was fitted. Where a sample's
+rank correlations disagree with those, the stage goes part of the way toward them.
 """
 
 from collections.abc import Callable
@@ -17,7 +18,7 @@ from pybridge.engines.regression import Regression
 from pybridge.synth.cells import Cells
 from pybridge.synth.extremes import Range
 from pybridge.synth.grid import on_grid
-from pybridge.synth.margins import Curve
+from pybridge.synth.margins import Curve, tie_shares
 from pybridge.synth.stages.interval import normal_quantile
 from pybridge.synth.stages.quantile_map import quantile_map
 from pybridge.synth.stages.transformation import Latent
@@ -29,6 +30,7 @@ _DRAWS = 1500  # of all rows together; each gets two at least
 _ITERATIONS = 10
 _CLOSE = 0.05  # standard errors
 _GAIN = 10.0  # a mismatch weighs this much more than a step away from the fitted coefficients
+_BY_RANK, _MOST_RANKED = 0.3, 30  # the weight of rank correlations, in a stage of so few terms
 _GOLDEN = (np.sqrt(5) - 1) / 2
 
 
@@ -126,13 +128,16 @@ def calibrate(
     def latent_draws(change: np.ndarray) -> np.ndarray:
         return mean + levers @ change[:free] + noise * np.exp(groups[:, 1:] @ change[free:])
 
-    maps = {}
+    maps, rank_miss = {}, _rank_miss(raw, y, shares) if cases.weights is None else None
 
     def step(change: np.ndarray) -> np.ndarray:
         maps[change.tobytes()], cells = simulation.mapped(latent_draws(change))
-        cells = variable.numbers(cells) - centre
+        values = variable.numbers(cells)
+        cells = values - centre
         miss = target - drawn(cells.mean(axis=0), (cells**2).mean(axis=0))
         wanted = inverse @ (shares * (raw @ miss[:free]) @ levers) * scale
+        if rank_miss is not None:
+            wanted += _BY_RANK * (inverse @ (rank_miss(values) * np.sqrt(gram.diagonal())) - wanted)
         return np.concatenate([wanted, miss[free:]]) - change / _GAIN
 
     change = anderson(step, metric * cases.people.sum(), _ITERATIONS)
@@ -146,6 +151,19 @@ def calibrate(
     latent = replace(latent, mean=Regression(latent.mean.terms, coefficients), spread=spread)
     # A spread that follows the mean has moved with it, so the maps are then made again.
     return latent, simulation.maps(latent) if any(spread.by_mean) else maps[change.tobytes()]
+
+
+def _rank_miss(
+    x: np.ndarray, y: np.ndarray, shares: np.ndarray
+) -> Callable[[np.ndarray], np.ndarray] | None:
+    """From draws of y to each column's Spearman correlation with y, less that with the draws."""
+    if x.shape[1] > _MOST_RANKED:
+        return None
+    ranks = np.array([sum(tie_shares(column, shares)) - 1 for column in (y, *x.T)])
+    ranks /= np.sqrt(ranks**2 @ shares + 1e-300)[:, None]
+    values, first = np.unique(y, return_index=True)
+    real, weighted = ranks[0], ranks[1:] * shares
+    return lambda draws: weighted @ (real - np.interp(draws, values, real[first]).mean(axis=0))
 
 
 def anderson(step: Callable[[np.ndarray], np.ndarray], metric: np.ndarray, most: int) -> np.ndarray:

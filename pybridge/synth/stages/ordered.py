@@ -5,9 +5,11 @@ from dataclasses import replace
 import msgspec
 import numpy as np
 
+from pybridge.base.matrices import solve_scaled
 from pybridge.base.notes import Note
 from pybridge.engines.aliasing import credit_arm
 from pybridge.engines.regression import Regression
+from pybridge.estimate.measures import share_below
 from pybridge.synth.extremes import Range, ranges
 from pybridge.synth.grid import unit
 from pybridge.synth.margins import Margin, cells_of, fit_margin, stratifier
@@ -20,7 +22,8 @@ from pybridge.trial.cases import Cases
 from pybridge.trial.design import Term, design
 
 _SEARCHED_ROWS = 4000  # on which the form and its terms are chosen
-_TRUNCATED = 0.5  # SDs, beyond two standard errors
+_INFORMED = 0.05  # SDs of the ranks, beyond a standard error
+_TRUNCATED = 0.5  # SDs of the ranks, beyond two standard errors
 _ALIKE = 0.25  # the log ratio of two arms' SDs, below which one variance serves both
 
 
@@ -40,6 +43,10 @@ def fit_transformation(task: Task) -> Transformation:
     if unequal:
         task.regressor.notes.append(Note(*task.place, "found that its variance is not constant"))
 
+    truncated = _loses_a_tail(task)
+    if task.cases.weights is None and not (truncated or _imputations_differ(task, latent)):
+        observed = ~task.cases.imputed[:, j]
+        task = replace(task, cases=task.cases.where(observed), scored=task.scored.where(observed))
     limits = (bounds, reach) if since is None else _ranges(task)
     simulation = _simulation(task, margin, latent.scored, *limits, since is None)
     free, terms = form.curved.free, latent.mean.terms
@@ -48,7 +55,7 @@ def fit_transformation(task: Task) -> Transformation:
     )
     by_arm = np.r_[0, latent.spread.regression.coefficients[0, 1:]]
     plain = not (form.curved.curves or unequal) and np.ptp(by_arm) < _ALIKE and since is None
-    if plain and _loses_a_tail(task):
+    if plain and truncated and len(task.table.having([j])) > len(task.cases):
         # The imputations' smooth tail is then the better margin. They assume a linear model with
         # one variance, so they serve only where that holds.
         tables = (table.having([j]) for table in (task.table, task.table.mapped(task.scales)))
@@ -65,13 +72,32 @@ def fit_transformation(task: Task) -> Transformation:
     return Transformation(j, latent, curves, bounds, reach, incomplete, *by_level, since)
 
 
-def _loses_a_tail(task: Task) -> bool:
-    """Whether those who dropped out before this variable lie well to one side of the others."""
-    cells, imputed = task.table.values[:, task.j], task.table.imputed[:, task.j]
-    if (~np.isnan(cells)).sum() == len(task.cases):
+def _imputations_differ(task: Task, latent: Latent) -> bool:
+    """Whether later values show that missing ones are not what the earlier ones predict.
+
+    If they do not, imputed values would add only noise, and the shape of the imputation model.
+    """
+    cases, imputed = task.cases, task.cases.imputed[:, task.j]
+    if not imputed.any():
         return False
-    apart = abs(cells[imputed].mean() - np.nanmean(cells[~imputed])) / (np.nanstd(cells) + 1e-300)
-    return bool(apart > _TRUNCATED + 2 / np.sqrt(imputed.sum()))
+    mean = latent.mean.predict((task.scored if latent.scored else cases).values)
+    observed = np.sort(cases.values[~imputed, task.j])
+    ranks = np.mean(
+        [share_below(observed, cases.column(task.j, i)) for i in range(cases.m)], axis=0
+    )
+    predicted = share_below(np.sort(mean[~imputed]), mean)
+    x = np.column_stack([np.ones(len(mean)), predicted, imputed])
+    shift = solve_scaled(x.T @ x, ranks @ x)[-1] / (ranks[~imputed].std() + 1e-300)
+    return bool(abs(shift) > _INFORMED + 1 / np.sqrt(imputed.sum()))
+
+
+def _loses_a_tail(task: Task) -> bool:
+    """Whether those who lack this variable lie well to one side of the others."""
+    cells, imputed = task.table.values[:, task.j], task.table.imputed[:, task.j]
+    if not imputed.any():
+        return False
+    ranks = share_below(np.sort(cells[~imputed & ~np.isnan(cells)]), cells[imputed])
+    return bool(abs(ranks.mean() - 0.5) * np.sqrt(12) > _TRUNCATED + 2 / np.sqrt(len(ranks)))
 
 
 def _ranges(task: Task) -> tuple[Range, Range]:

@@ -26,7 +26,7 @@ class Task:
     scored: Cases  # the same, with predictors on their scales
     predictors: Sequence[int]
     scales: Mapping[int, Curve]
-    smooth: bool  # whether the release step applies
+    smooth: bool  # whether disclosure control applies
     pooled: bool = False  # average the fits to the completed tables, rather than keep each
 
     @property

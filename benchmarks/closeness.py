@@ -1,17 +1,15 @@
-"""Whether the default method's trials can be told from the real one, or lie too near to it.
+"""Whether the default method's replicas can be told from the real one, or lie too near to it.
 
 Run `python benchmarks/closeness.py`. It shares no code with `pybridge evaluate`.
 
 - AUC: XGBoost (200 trees, depth 4, rate 0.1, 5 folds) telling synthetic rows from real ones.
-- Arm leak: the same classifier telling the control arm from the others, by baseline alone.
 - Holdout share: after a fit to a random half, the share of synthetic rows whose nearest real row,
   by Gower's distance, is in that half.
-All three are 0.5 at best.
+Both are 0.5 at best.
 """
 
 import numpy as np
 import pandas as pd
-from scipy.special import logit
 from sklearn.model_selection import StratifiedKFold, cross_val_score
 from xgboost import XGBClassifier
 
@@ -38,27 +36,32 @@ def nearest(synthetic: np.ndarray, real: np.ndarray, trial: Trial) -> np.ndarray
     return distances.min(axis=1)
 
 
+def replicas(model: pybridge.Model, seed: int) -> pd.DataFrame:
+    """Replicas of the real size, with about `ROWS` rows between them."""
+    seeds = range(100 * seed, 100 * seed + max(ROWS // model.parts.people, 1))
+    return pd.concat([model.sample(seed=k, replica=True) for k in seeds], ignore_index=True)
+
+
 def holdout(trial: Trial, seed: int) -> dict[str, float]:
     order = np.random.default_rng(seed).permutation(len(trial))
     halves, found = [trial.values[order[::2]], trial.values[order[1::2]]], []
     for fitted, held in (halves, halves[::-1]):
         model = pybridge.fit(Trial.from_values(trial.schema, fitted), seed=seed)
-        synthetic = align(trial, model.draw(ROWS, seed).observed)[1].values
+        synthetic = align(trial, replicas(model, seed))[1].values
         near, far = nearest(synthetic, fitted, trial), nearest(synthetic, held, trial)
         found.append([np.mean((near < far) + (near == far) / 2), sum(near == 0), sum(far == 0)])
     names = ("holdout share", "copies, fitted half", "copies, other half")
     return dict(zip(names, np.mean(found, axis=0), strict=True))
 
 
-def likeness(trial: Trial, synthetic: Trial) -> dict[str, float]:
+def likeness(trial: Trial, synthetic: pd.DataFrame) -> dict[str, float]:
     real, made = align(trial, synthetic)
     table, gaps = made.to_frame(), made.missing[:, -3:]
     dropout = (np.diff(real.missing[:, -3:].astype(int)) >= 0).all()
-    incomplete, arm = real.missing.any(axis=0), real.schema.arm
+    incomplete = real.missing.any(axis=0)
     naive, long = table.strat == 1, table.strat == 3
     return {
         "AUC": auc(np.r_[real.values, made.values], np.arange(len(real) + len(made)) < len(real)),
-        "arm leak": auc(made.values[:, :arm], made.values[:, arm] == 0),
         "missing share error": np.abs(real.missing.mean(0) - made.missing.mean(0))[
             incomplete
         ].mean(),
@@ -67,17 +70,14 @@ def likeness(trial: Trial, synthetic: Trial) -> dict[str, float]:
     }
 
 
-def log_odds_ratio(table: pd.DataFrame) -> float:
-    control, active = logit(table.cens.astype(float).groupby(table.arms > 0).mean())
-    return active - control
-
-
 def kept_spread(people: int) -> float:
     shares = []
     for seed in range(100):
-        y = np.random.default_rng(seed).normal(size=people).round(3)
+        y = np.random.default_rng(seed).normal(50, 10, people).round(3)
         table = pd.DataFrame({"arm": np.arange(people) % 2, "y": y})
-        synthetic = pybridge.generate(Trial(table, arm="arm", outcome="y"), rows=5000, seed=seed)
+        synthetic = pybridge.fit(Trial(table, arm="arm", outcome="y"), seed=seed).sample(
+            5000, seed=seed
+        )
         shares.append(synthetic.y.std() / table.y.std())
     return float(np.mean(shares))
 
@@ -87,13 +87,9 @@ def main() -> None:
     masked = {n: pybridge.ampute(complete, f"actg175/{n}").trial for n in ("1A", "1B", "4A", "6B")}
     for name, trial in masked.items():
         model = pybridge.fit(trial, seed=1)
-        samples = [likeness(trial, model.draw(ROWS, seed).observed) for seed in range(SAMPLES)]
+        samples = [likeness(trial, replicas(model, seed)) for seed in range(SAMPLES)]
         rows[name] = pd.DataFrame(samples).mean().to_dict() | holdout(trial, 1)
     print(pd.DataFrame(rows).round(3), end="\n\n", flush=True)
-
-    effects = pd.Series(log_odds_ratio(pybridge.generate(complete, seed=s)) for s in range(60))
-    print(f"Log odds ratio: real {log_odds_ratio(complete.to_frame()):.3f}; ", end="")
-    print(f"mean of 60 fits {effects.mean():.3f} (standard error {effects.sem():.3f})", end="\n\n")
 
     print("Two arms of 1B, by the number of people fitted; means of eight fits")
     two_arms, rows = masked["1B"].to_frame().query("arms < 2"), {}

@@ -1,8 +1,9 @@
 """How near each method comes to the complete data, when it sees the table with gaps.
 
 Run `python benchmarks/recovery.py [OPT.csv]`. Each figure is a mean absolute error over the
-masks, from 40,000 synthetic people. Beside ACTG 175, the tables are pbcseq, rotterdam
-and, if its file is given, `opt` from the R package medicaldata.
+masks, from 40,000 synthetic people. `replica` is what `generate` gives by default, and the others
+are plain draws. Beside ACTG 175, the tables are pbcseq, rotterdam and, if its file is given, `opt`
+from the R package medicaldata.
 """
 
 import sys
@@ -77,7 +78,7 @@ def opt(path: str) -> tuple[Trial, Iterator[Trial]]:
     return trial, other_masks(trial, "BL.PD.avg")
 
 
-def errors(truth: Trial, synthetic: Trial) -> dict[str, float]:
+def errors(truth: Trial, synthetic: Trial | pd.DataFrame) -> dict[str, float]:
     tables = [trial.values for trial in align(truth, synthetic)]
     control = [table[:, truth.schema.arm] == truth.schema.control for table in tables]
     log_odds_ratio = [
@@ -98,16 +99,17 @@ def compare(truth: Trial, masks: Iterator[Trial]) -> pd.DataFrame:
         generator = Generator(trial)
         for method in ["calibrated", "aipw", *PAPER]:
             try:
-                synthetic = generator.fit(method, seed).draw(ROWS, seed).complete
+                model = generator.fit(method, seed)
             except pybridge.MethodError:
                 continue
-            rows.append({"method": method, **errors(truth, synthetic)})
+            if model.replicable:
+                replica = model.sample(ROWS, seed=seed, complete=True, replica=True)
+                rows.append({"method": "replica", **errors(truth, replica)})
+            rows.append({"method": method, **errors(truth, model.draw(ROWS, seed).complete)})
     methods = pd.DataFrame(rows).groupby("method", sort=False)
     means = methods.mean()
     everywhere = [method for method in PAPER if methods.size()[method] == methods.size().max()]
-    means.loc["calibrated / the paper's best"] = (
-        means.loc["calibrated"] / means.loc[everywhere].min()
-    )
+    means.loc["the paper's best"] = means.loc[everywhere].min()
     return means.assign(masks=methods.size().astype("Int64"))
 
 

@@ -87,6 +87,9 @@ def smooth_cells(
     lower = np.minimum((values[starts] + values[np.minimum(starts + 1, ends)]) / 2, means)
     upper = np.maximum((values[ends] + values[np.maximum(ends - 1, starts)]) / 2, means)
     lower[1:][meet] = upper[:-1][meet] = halfway[meet]
+    adjacent = values[starts[1:]] - values[ends[:-1]] < 1.5 * np.diff(values).min(initial=np.inf)
+    for edges, side in ((lower[1:], ~point[1:]), (upper[:-1], ~point[:-1])):  # there is no space
+        edges[adjacent & side] = halfway[adjacent & side]
     if len(means) > 1:  # an outer cell reaches as far as keeps its mean
         lower[0], upper[-1] = 2 * means[0] - upper[0], 2 * means[-1] - lower[-1]
     return Cells(lower, upper, means, masses, point, meet)

@@ -9,6 +9,7 @@ on who has an extreme value, and never on the value.
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 from scipy.special import ndtri, softmax
 
 from pybridge.base.matrices import correlations
@@ -44,7 +45,10 @@ class Tail(NamedTuple):
 
 def replace_extremes(schema: Schema, values: np.ndarray, numbers: list[int]) -> None:
     """Replace, in place, the extremes of these variables."""
-    replaced = []
+    replaced, real = (
+        [],
+        values.copy(order="F") if any(v.after for v in schema.variables) else values,
+    )
     for k, j in enumerate(numbers):
         rows = np.flatnonzero(~np.isnan(values[:, j]))
         cells, variable = values[rows, j], schema.variables[j]
@@ -75,6 +79,21 @@ def replace_extremes(schema: Schema, values: np.ndarray, numbers: list[int]) -> 
     for j in numbers:
         variable = schema.variables[j]
         values[:, j] = on_grid(np.clip(values[:, j], variable.minimum, variable.maximum), variable)
+        if variable.after is not None:
+            _keep_waits(real, values, j, schema.index(variable.after), variable)
+
+
+def _keep_waits(
+    real: np.ndarray, values: np.ndarray, j: int, start: int, variable: Variable
+) -> None:
+    """Where the time since a start is the steadier, replace its extremes, and add it back."""
+    rows = np.flatnonzero(~np.isnan(real[:, j] + real[:, start]))
+    waits = real[rows, j] - real[rows, start]
+    order = np.argsort(waits, kind="stable")
+    if len(rows) >= 2 * CROWD and waits[order[2:-2]].std() < values[rows, j].std():
+        low, high = tails(waits, replace(variable, kind="continuous"))
+        waits[order[:2]], waits[order[-2:]] = max(-low.typical, 0), high.typical
+        values[rows, j] = on_grid(values[rows, start] + waits, variable)
 
 
 def _arm_means(cells: np.ndarray, arms: np.ndarray) -> np.ndarray:

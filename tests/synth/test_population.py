@@ -260,3 +260,24 @@ def test_imputed_values_do_not_stretch_a_long_tail(rng):
         y=table.x + rng.normal(size=800), lab=table.lab.mask(rng.random(800) < 0.5)
     )
     assert sampled(table.round(3))[0].lab.std() == pytest.approx(table.lab.std(), rel=0.15)
+
+
+def test_whole_numbers_keep_a_smooth_histogram(rng, method):
+    table = pd.DataFrame({"age": rng.normal(45, 12, 700).round(), "arm": np.arange(700) % 2})
+    table["y"] = rng.normal(size=700).round(2)
+    real, found = (
+        t.age.value_counts(normalize=True) for t in (table, sampled(table, method, 20_000)[0])
+    )
+    assert found.max() < 1.25 * real.max()
+    assert set(range(25, 66)) <= set(found.index)
+
+
+def test_the_wait_between_two_dates_keeps_its_sd(rng):
+    start = pd.Timestamp("2020-01-01") + pd.to_timedelta(rng.integers(900, size=200), "D")
+    table = pd.DataFrame({"start": start, "arm": np.arange(200) % 2})
+    for k in (1, 2, 3):
+        table[f"visit{k}"] = start + pd.to_timedelta(28 * k + rng.integers(-2, 3, 200), "D")
+    trial = Trial(table, arm="arm", baseline=["start"], visits=list(table)[2:])
+    tables = table, pybridge.fit(trial, seed=1).sample(20_000, seed=1)
+    waits = [(t.visit3 - t.visit2).dt.days.std() for t in tables]
+    assert waits[1] == pytest.approx(waits[0], rel=0.1)

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 from msgspec.structs import replace
 
+from pybridge.base.matrices import correlations
 from pybridge.engines.stepwise import PEOPLE_PER_TERM, forward_selection
 from pybridge.estimate.effects import Endpoint
 from pybridge.synth.replica.analyses import Analysis, Family
@@ -149,7 +150,13 @@ class Planned:
 
     @cached_property
     def _best(self) -> list[int]:
-        return self._strongest(1)
+        """The baseline variable that is most correlated with the endpoint."""
+        trial, columns = self.trial, self._columns(self._baseline, True)
+        if not columns:
+            return []
+        x = formula_design(trial.schema, columns, trial.values).T[1:]
+        closeness = np.nan_to_num(np.abs(correlations(self.endpoint.columns(trial)[:1], x)[0]))
+        return [*columns[closeness.round(9).argmax()].variables]
 
     def _strongest(self, most: int) -> list[int]:
         """The baseline variables that forward selection finds, with its own baseline."""
@@ -168,7 +175,7 @@ class Planned:
             for k in forward_selection(x, y, range(arms), most)[arms:]
             for j in columns[k - arms].variables
         }
-        return sorted(found | {*self._own_baseline * (most > 1)})
+        return sorted(found | {*self._own_baseline})
 
     def _columns(self, variables: Sequence[int], trends: bool) -> list[DesignColumn]:
         schema = self.trial.schema

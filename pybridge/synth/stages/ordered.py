@@ -30,8 +30,8 @@ _ALIKE = 0.25  # the log ratio of two arms' SDs, below which one variance serves
 def fit_transformation(task: Task) -> Transformation:
     """Choose the form on the people who have the variable, and calibrate it on all the cases."""
     j, schema, variable, since = task.j, task.schema, task.variable, task.since()
-    bounds, reach = _ranges(task)
     task = replace(task, cases=task.waits(since))
+    bounds, reach = limits = _ranges(task)
     own = np.flatnonzero(~task.cases.imputed[:, j])
     searched = np.isin(np.arange(len(task.cases)), own[:: -(-len(own) // _SEARCHED_ROWS)])
     seen, scored = (cases.first().where(searched) for cases in (task.cases, task.scored))
@@ -47,7 +47,6 @@ def fit_transformation(task: Task) -> Transformation:
     if task.cases.weights is None and not (truncated or _imputations_differ(task, latent)):
         observed = ~task.cases.imputed[:, j]
         task = replace(task, cases=task.cases.where(observed), scored=task.scored.where(observed))
-    limits = (bounds, reach) if since is None else _ranges(task)
     simulation = _simulation(task, margin, latent.scored, *limits, since is None)
     free, terms = form.curved.free, latent.mean.terms
     latent, curves = calibrate(
@@ -65,7 +64,9 @@ def fit_transformation(task: Task) -> Transformation:
     latent = _unbiased(
         msgspec.structs.replace(latent, mean=Regression(terms, beta[None])), len(own)
     )
-    if since is not None or any(other.after == variable.name for other in schema.variables):
+    if since is not None:  # its start and its wait are bounded, and a clip would bend the wait
+        bounds = reach = task.stated_bounds()
+    elif any(other.after == variable.name for other in schema.variables):
         reach = bounds  # a value that was clipped afterwards could break the order
     incomplete = reach != bounds and bool(task.table.imputed[:, j].any())
     by_level = margin.by, margin.curve_of_group

@@ -11,6 +11,7 @@ from scipy.special import expit
 from pybridge.base.matrices import solve_scaled
 
 _PRIOR_SD = 2.5  # of a log ratio, per SD of a number or per half of an indicator's step
+_STALE = 0.3  # the change in the linear predictor after which the information is found again
 
 
 class Working(NamedTuple):
@@ -54,9 +55,10 @@ class Likelihood(ABC):
         """The precisions of a weak normal prior, under which separation has a finite fit."""
         if self.linear:
             return np.zeros(x.shape[1])
-        low, high = x.min(axis=0), x.max(axis=0)
-        indicator = ((x == low) | (x == high)).all(axis=0)
-        scale = np.where(indicator, (high - low) / 2, x.std(axis=0))
+        low, high, means = x.min(axis=0), x.max(axis=0), x.mean(axis=0)
+        variances = np.maximum(np.einsum("ij,ij->j", x, x) / len(x) - means**2, 0)
+        indicator = variances >= (high - means) * (means - low) * (1 - 1e-9)  # Bhatia and Davis
+        scale = np.where(indicator, (high - low) / 2, np.sqrt(variances))
         return np.maximum(scale / _PRIOR_SD, 1e-8) ** 2
 
 
@@ -174,12 +176,13 @@ def maximize(
     precision = likelihood.prior(x) if precision is None else precision
     beta = np.r_[likelihood.intercept(), np.zeros(x.shape[1] - 1)] if start is None else start
     eta = x @ beta + offset
-    now = likelihood.at(eta)
+    now, drift = likelihood.at(eta), np.inf
     for _ in range(50):
         gradient = now.scores @ x - precision * beta
-        information = likelihood.information(x, eta, now.weights) + np.diag(precision)
+        if drift > _STALE:
+            information, drift = likelihood.information(x, eta, now.weights) + np.diag(precision), 0
         step = solve_scaled(information, gradient)
-        if likelihood.linear or gradient @ step < 1e-4:
+        if likelihood.linear or gradient @ step < (1e-7 if drift else 1e-4):
             return beta + step
         change, least = x @ step, now.log_likelihood - precision @ beta**2 / 2
         for _ in range(14):
@@ -190,4 +193,5 @@ def maximize(
         else:
             break
         beta, eta = beta + step, eta + change
+        drift += np.sqrt(now.weights @ change**2 / (now.weights.sum() + 1e-300)) + _STALE / 4
     return beta

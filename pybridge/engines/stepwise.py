@@ -35,7 +35,8 @@ class Stepwise:
         self.likelihood, self.people, self.least = likelihood, people, least
         self.size = likelihood.size(people)
         columns, self.centres, self.scales = self.standardized(x)
-        self.x = np.column_stack([np.ones(len(x)), columns])
+        self.x = np.ones((len(x), x.shape[1] + 1), order="F")
+        self.x[:, 1:] = columns
         self.precision = likelihood.prior(self.x)
         self.beta = maximize(likelihood, self.x, self.precision)
         self.working = likelihood.at(self.x @ self.beta)
@@ -50,9 +51,10 @@ class Stepwise:
         """Columns with mean 0 and variance 1, their means and their SDs."""
         shares = self.people / self.people.sum()
         x = x - (centres := shares @ x)
-        scales = np.sqrt(np.einsum("i,ij,ij->j", shares, x, x))
+        scales = np.sqrt(shares @ (x * x))
         scales[scales <= 1e-12 * np.abs(centres)] = np.inf
-        return x / scales, centres, scales
+        x *= 1 / scales
+        return x, centres, scales
 
     def add_best(self, candidates: np.ndarray, among: int) -> int | None:
         """Add the candidate with the best score test, if it improves the extended BIC.
@@ -61,12 +63,12 @@ class Stepwise:
         """
         columns, centres, scales = self.standardized(candidates)
         novel, weights = self._residualized(columns), self.working.weights
-        information = np.einsum("i,ij,ij->j", weights, novel, novel)
+        information = weights @ (novel * novel)
         information[information < 1e-8 * weights.sum()] = np.inf
         gains = (self.working.scores @ novel) ** 2 / information
         penalty = np.log(max(self.size, 2)) + 2 * np.log(max(among, 1))
         for k in np.argsort(-gains.round(9), kind="stable")[:3]:
-            if gains[k] < penalty / 2:
+            if gains[k] < 0.7 * penalty:
                 break
             if not self._broadly_supported(novel[:, k], penalty):
                 continue
@@ -174,7 +176,7 @@ def select_terms(
     thin = len(effects) > most
     chosen = [k for k, term in enumerate(effects) if not thin or term in kept]
     others = [k for k, term in enumerate(effects) if thin and term not in kept]
-    model = Stepwise(likelihood, people, x[:, chosen], least)
+    model = Stepwise(likelihood, people, x[:, chosen] if thin else x, least)
     if others:
         chosen += [others[k] for k in model.forward(x[:, others], max(int(most) - len(chosen), 2))]
         others = sorted(set(others) - set(chosen))[-_MOST_SHRUNKEN:]

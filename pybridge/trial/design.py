@@ -121,8 +121,9 @@ def common_levels(
 ) -> list[int]:
     """The `most` commonest levels that have at least `least` people, in the order of codes."""
     counts = np.bincount(codes.astype(int), people)
-    commonest = np.argsort(-counts, kind="stable")[:most]
-    return sorted(int(level) for level in commonest if counts[level] >= least)
+    if most is not None and len(counts) > most:
+        counts[np.argsort(-counts, kind="stable")[most:]] = -1
+    return np.flatnonzero(counts >= least).tolist()
 
 
 def design(terms: Sequence[Term], values: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ from pybridge.trial.cases import Cases
 from pybridge.trial.design import interactions, main_effects
 
 _TABLES = 12
-_ROWS, _CELLS = 10_000, 1_000_000  # of all tables together; a large trial gets fewer, but five
+_ROWS, _CELLS = 10_000, 1_000_000  # of all tables together; a large trial gets fewer, but two
 
 
 def calibrated(source: Source, seed: int) -> Plan:
@@ -35,7 +35,7 @@ def completed(source: Source, seed: int) -> tuple[Cases, tuple[Note, ...]]:
         effects = main_effects(schema.variables, trial.values, [*schema.modifiers, schema.arm])
         imputations = impute_stabilized(
             trial,
-            m=settings.m or max(5, min(_TABLES, _ROWS // len(trial), _CELLS // trial.values.size)),
+            m=settings.m or max(2, min(_TABLES, _ROWS // len(trial), _CELLS // trial.values.size)),
             iterations=settings.iterations,
             seed=seed,
             imputers=settings.imputers,

@@ -1,4 +1,5 @@
 import pickle
+import sys
 
 import numpy as np
 import pandas as pd
@@ -54,6 +55,7 @@ def test_the_worked_example_equals_the_authors(reference):
     assert checked == 113
 
 
+@pytest.mark.skipif(sys.version_info >= (3, 15), reason="SDMetrics needs an earlier Python")
 def test_scores_equal_sdmetrics(halves):
     from sdmetrics.column_pairs import ContingencySimilarity, CorrelationSimilarity
     from sdmetrics.single_column import KSComplement, TVComplement

@@ -33,7 +33,7 @@ class Stepwise:
     ) -> None:
         """Fit an intercept and the columns of x. No later one rests on under `least` people."""
         self.likelihood, self.people, self.least = likelihood, people, least
-        self.size = likelihood.size(people)
+        self.price = np.log(max(likelihood.size(people), 2))  # the BIC's, for one term
         columns, self.centres, self.scales = self.standardized(x)
         self.x = np.ones((len(x), x.shape[1] + 1), order="F")
         self.x[:, 1:] = columns
@@ -66,8 +66,8 @@ class Stepwise:
         information = weights @ (novel * novel)
         information[information < 1e-8 * weights.sum()] = np.inf
         gains = (self.working.scores @ novel) ** 2 / information
-        penalty = np.log(max(self.size, 2)) + 2 * np.log(max(among, 1))
-        for k in np.argsort(-gains.round(9), kind="stable")[:3]:
+        penalty = self.price + 2 * np.log(max(among, 1))
+        for k in _best(gains, 3):
             if gains[k] < 0.7 * penalty:
                 break
             if not self._broadly_supported(novel[:, k], penalty):
@@ -185,13 +185,13 @@ def select_terms(
         strongest = np.array(chosen, dtype=int)[np.argsort(-np.abs(model.beta[1:]), kind="stable")]
         searched = [k for k in [*strongest, *others[::-1]] if effects[k].within is None][:_SEARCHED]
         found = _curves(model, values, [effects[k] for k in searched], x[:, searched])
-    gain = 2 * (model.working.log_likelihood - before) - len(found) * np.log(max(model.size, 2))
+    gain = 2 * (model.working.log_likelihood - before) - len(found) * model.price
     room = max(most - len(chosen) - len(found), 1)
     shrunken = others if others and model.add_shrunken(x[:, others], room) else []
     terms = (*(effects[k] for k in chosen), *found, *(effects[k] for k in shrunken))
     precision = model.precision * np.r_[1, np.nan_to_num(model.scales, posinf=1) ** 2]
     ridge = precision * likelihood.mass.sum() / model.working.weights.sum()
-    bic = (len(chosen) + len(found)) * np.log(max(model.size, 2)) - 2 * model.working.log_likelihood
+    bic = (len(chosen) + len(found)) * model.price - 2 * model.working.log_likelihood
     return Selected(
         terms,
         model.coefficients,
@@ -245,5 +245,5 @@ def _curves(model: Stepwise, values: np.ndarray, effects: list[Term], x: np.ndar
     return found
 
 
-def _best(gains: np.ndarray) -> np.ndarray:
-    return np.argsort(-gains.round(9), kind="stable")[:_SHORTLIST]
+def _best(gains: np.ndarray, most: int = _SHORTLIST) -> np.ndarray:
+    return np.argsort(-gains.round(9), kind="stable")[:most]

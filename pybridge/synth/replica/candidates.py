@@ -243,7 +243,7 @@ class Candidates:
     def _variances(self, j: int, by_arm: bool) -> Iterator[Moment]:
         schema = self.trial.schema
         labels = schema.variables[schema.arm].levels
-        for arm in range(len(labels)) if by_arm else [None]:
+        for arm in self._arms if by_arm else [None]:
             name = f"variance of {schema.names[j]}" + f" in arm {labels[arm or 0]}" * by_arm
             mean = Moment("variance", name, (Measure(j),), 0.0, arm)
             cells = mean.cells(schema, self.trial.values, self._known)

@@ -39,3 +39,8 @@ def solve_scaled(gram: np.ndarray, right: np.ndarray) -> np.ndarray:
     scale[scale == 0] = 1
     balanced = gram / np.outer(scale, scale) + 1e-11 * np.eye(len(gram))
     return (np.linalg.solve(balanced, (right.T / scale).T).T / scale).T
+
+
+def strongest_first(strengths: np.ndarray) -> np.ndarray:
+    """Their indices from the largest down. Ties keep their order, whatever the rounding error."""
+    return np.argsort(-strengths.round(9), kind="stable")

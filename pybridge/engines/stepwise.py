@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 from msgspec.structs import replace
 
-from pybridge.base.matrices import solve_scaled
+from pybridge.base.matrices import solve_scaled, strongest_first
 from pybridge.engines.likelihoods import Gaussian, Likelihood, maximize
 from pybridge.trial.design import Term, coarse, design
 
@@ -67,7 +67,7 @@ class Stepwise:
         information[information < 1e-8 * weights.sum()] = np.inf
         gains = (self.working.scores @ novel) ** 2 / information
         penalty = self.price + 2 * np.log(max(among, 1))
-        for k in _best(gains, 3):
+        for k in strongest_first(gains)[:3]:
             if gains[k] < 0.7 * penalty:
                 break
             if not self._broadly_supported(novel[:, k], penalty):
@@ -234,16 +234,11 @@ def _curves(model: Stepwise, values: np.ndarray, effects: list[Term], x: np.ndar
         # Rough score tests, without building every product, pick the few that are tried exactly.
         products = ((z.T * scores) @ z)[first, second] ** 2 / spreads
         bends = (scores @ hinges) ** 2 / lengths
-        shortlist = [replace(centred[first[k]], times=centred[second[k]]) for k in _best(products)]
-        shortlist += [
-            replace(effects[owners[k]], shift=float(knots[k]), hinge=True) for k in _best(bends)
-        ]
+        pairs, bent = (strongest_first(gains)[:_SHORTLIST] for gains in (products, bends))
+        shortlist = [replace(centred[first[k]], times=centred[second[k]]) for k in pairs]
+        shortlist += [replace(effects[owners[k]], shift=float(knots[k]), hinge=True) for k in bent]
         best = model.add_best(design(shortlist, values)[:, 1:], len(first) + len(knots))
         if best is None:
             break
         found.append(shortlist[best])
     return found
-
-
-def _best(gains: np.ndarray, most: int = _SHORTLIST) -> np.ndarray:
-    return np.argsort(-gains.round(9), kind="stable")[:most]

@@ -5,7 +5,7 @@ Each function narrows `allowed`, the columns that may predict column j, in place
 
 import numpy as np
 
-from pybridge.base.matrices import solve_scaled
+from pybridge.base.matrices import solve_scaled, strongest_first
 from pybridge.engines.stepwise import forward_selection
 
 _DONORS_PER_TERM = 10
@@ -45,9 +45,7 @@ def select_if_thin(
     if terms[allowed].sum() <= room:
         return False
     strength, room = strength[candidates], max(int(room), 1)
-    closest = np.argsort(-strength.round(9), kind="stable")[
-        : np.isinf(strength).sum() + min(_CLOSEST, room)
-    ]
+    closest = strongest_first(strength)[: np.isinf(strength).sum() + min(_CLOSEST, room)]
     kept = [0, *(closest[strength[closest] > _CLOSE] + 1).tolist()]
     chosen = forward_selection(_design(donors[:, allowed]), y, kept, room)
     allowed[np.delete(candidates, np.array(chosen[1:], dtype=int) - 1)] = False

@@ -125,6 +125,6 @@ def _copies(columns: list[Column], correlations: np.ndarray, pairs: np.ndarray) 
 def _keep_strongest(
     allowed: np.ndarray, strength: np.ndarray, terms: np.ndarray, room: int
 ) -> None:
-    for k in np.argsort(-strength.round(9), kind="stable"):
+    for k in matrices.strongest_first(strength):
         allowed[k] &= terms[k] <= room
         room -= terms[k] * allowed[k]

@@ -265,7 +265,7 @@ class Candidates:
         first, second = np.nonzero(np.triu(variable[:, None] != variable))
         strength = np.nan_to_num(np.abs(matrices.correlations(cells, cells)))[first, second]
         names = [name.split(" ", 2)[2] for name, _ in named]
-        for k in np.argsort(-strength.round(9), kind="stable"):
+        for k in matrices.strongest_first(strength):
             a, b = first[k], second[k]
             name = f"covariance of {names[a]} and {names[b]}"
             yield from self._valued(

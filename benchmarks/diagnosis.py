@@ -16,7 +16,7 @@ from threadpoolctl import threadpool_limits
 import pybridge
 from pybridge.diagnostics.columns import diagnose_column
 from pybridge.engines import get_engine
-from pybridge.missing.mechanisms import Mechanism
+from pybridge.missingness.mechanisms import Mechanism
 from pybridge.study.kinds import read_study
 from pybridge.study.kinds.plasmode import CAUSES
 

@@ -19,7 +19,7 @@ from sklearn.ensemble import RandomForestRegressor
 from threadpoolctl import threadpool_limits
 
 import pybridge
-from pybridge.engines.python.trees import Grove
+from pybridge.engines.python.trees import Forest
 
 DROPOUT = {
     "pattern": "dropout",
@@ -58,7 +58,7 @@ def forests(trial: pybridge.Trial) -> tuple[float, float]:
     j, donors = trial.schema.index("pgr"), np.arange(int(0.7 * len(trial)))
     x, y = np.delete(trial.values, j, axis=1), trial.values[donors, j]
     start = time.process_time()
-    list(Grove(x.T, donors, y, 0).forest(100, np.random.default_rng(1)))
+    list(Forest(x.T, donors, y, 0).forest(100, np.random.default_rng(1)))
     middle = time.process_time()
     RandomForestRegressor(min_samples_split=6, max_features="sqrt").fit(x[donors], y).apply(x)
     return middle - start, time.process_time() - middle

@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 from types import SimpleNamespace
 
+import pandas as pd
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -12,6 +13,7 @@ import pybridge
 from pybridge.base.errors import SetupError
 from pybridge.cli import app
 from pybridge.engines import get_engine
+from pybridge.trial.spec import parse_spec
 
 settings.register_profile(
     "quick",
@@ -88,3 +90,18 @@ def default_models(tmp_path_factory):
         paths[name] = tmp_path_factory.mktemp("models") / f"{name}.json"
         pybridge.fit(pybridge.read_trial(stored / f"{name}.csv"), seed=1).save(paths[name])
     return paths
+
+
+@pytest.fixture
+def column(tmp_path):
+    """Read these cells as the CSV column x. The result is the trial and the column written back."""
+
+    def read(cells, separator=",", stated=None, **keys):
+        rows = [f'{"AB"[k % 2]}{separator}"{cell}"' for k, cell in enumerate(cells)]
+        path = tmp_path / "t.csv"
+        path.write_text("\n".join([f"arm{separator}x", *rows]), encoding="utf-8")
+        spec = {"arm": "arm", "control": "A", "baseline": ["x"], "columns": {"x": stated or {}}}
+        trial = pybridge.read_trial(path, parse_spec(spec | keys))
+        return trial, [None if pd.isna(x) else x for x in trial.to_frame()["x"]]
+
+    return read

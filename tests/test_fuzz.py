@@ -20,7 +20,7 @@ import pybridge
 from pybridge import PybridgeError
 from pybridge.base.documents import to_json
 from pybridge.base.resources import shipped
-from pybridge.missing.scenario import read_scenario
+from pybridge.missingness.scenario import read_scenario
 from pybridge.study.kinds import read_study
 from pybridge.study.manifest import describe
 from pybridge.trial.spec import read_spec

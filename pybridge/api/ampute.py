@@ -9,8 +9,8 @@ import pandas as pd
 
 from pybridge.base.results import Result, records
 from pybridge.base.seeds import settle
-from pybridge.missing.mechanisms import Mechanism
-from pybridge.missing.scenario import Scenario, parse_scenario, read_scenario
+from pybridge.missingness.mechanisms import Mechanism
+from pybridge.missingness.scenario import Scenario, parse_scenario, read_scenario
 from pybridge.trial.trial import Trial, check_trial
 
 

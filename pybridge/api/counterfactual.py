@@ -15,16 +15,16 @@ from pybridge.base.notes import Note
 from pybridge.base.resources import require_memory
 from pybridge.base.results import Result, records
 from pybridge.base.words import counted
+from pybridge.privacy.disclosure_control import winsorize
 from pybridge.report.page import Page
 from pybridge.report.trajectories import trajectories_page
 from pybridge.synth.model import Model, load_model
 from pybridge.synth.ode import cohort as outside
-from pybridge.synth.ode.coding import Coding, learn_coding
-from pybridge.synth.ode.counterfactuals import Prediction, predict
+from pybridge.synth.ode.coding import ChannelCoding, learn_coding
+from pybridge.synth.ode.counterfactuals import CounterfactualPrediction, predict
 from pybridge.synth.ode.fitting import bootstrapped, whole
 from pybridge.synth.ode.learned import Runner
 from pybridge.synth.ode.quantities import Quantity, checked_times, quantities
-from pybridge.synth.release import pull_in
 from pybridge.trial.files import about, read_like, write_table
 from pybridge.trial.trial import Trial, check_trial
 
@@ -45,7 +45,7 @@ class Counterfactuals(Result):
     people: Trial  # the trial's, or the cohort's
     times: tuple[float, ...]
     wanted: list[Quantity]
-    prediction: Prediction
+    prediction: CounterfactualPrediction
     overlap: pd.DataFrame | None  # of a cohort with the trial, per baseline variable
     seed: int
     sources: tuple[Path, ...]
@@ -164,7 +164,7 @@ def counterfactual(
     if model is not None:
         _check_model(model, trial, settings)
         sources += model.sources
-    coding = learn_coding(pull_in(trial))[0] if model is None else whole(model.parts).coding
+    coding = learn_coding(winsorize(trial))[0] if model is None else whole(model.parts).coding
     people, overlap, notes = trial, None, list[Note]()
     if cohort is not None:
         sources += [] if isinstance(cohort, pd.DataFrame) else [Path(cohort)]
@@ -182,7 +182,7 @@ def counterfactual(
     model = model or fit(trial, "neural_ode", seed=seed, **settings)
     learned = whole(model.parts)
     runner = Runner(learned)
-    others = bootstrapped(learned, coding.tensors(pull_in(trial)), refits, seed) if refits else []
+    others = bootstrapped(learned, coding.tensors(winsorize(trial)), refits, seed) if refits else []
     prediction = predict(runner, coding.tensors(people), at, wanted, seed, others)
     notes += [note for note in model.notes if note.step == "network"]
     notes += _caveats(trial, coding, at, wanted)
@@ -239,7 +239,7 @@ def _effects(effect: np.ndarray, reach: np.ndarray | None) -> dict[str, np.ndarr
 
 
 def _caveats(
-    trial: Trial, coding: Coding, times: Sequence[float], wanted: Sequence[Quantity]
+    trial: Trial, coding: ChannelCoding, times: Sequence[float], wanted: Sequence[Quantity]
 ) -> list[Note]:
     schema, modelled = trial.schema, set(coding.variables)
     others = {v.column for j, v in enumerate(schema.variables) if v.follow_up and j not in modelled}

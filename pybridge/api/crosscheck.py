@@ -15,7 +15,7 @@ from pybridge.base.resources import shipped
 from pybridge.base.results import Result
 from pybridge.base.seeds import settle
 from pybridge.engines import get_engine
-from pybridge.missing.imputers import Imputers
+from pybridge.imputation.imputers import Imputers
 from pybridge.study.crosscheck.checks import Check
 from pybridge.study.crosscheck.published import check_fits, check_scores, masked
 from pybridge.study.crosscheck.twins import compare_engines

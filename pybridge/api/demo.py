@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pybridge.analysis.effects import endpoints, pooled_effect
 from pybridge.api.data import data
 from pybridge.api.doctor import doctor
 from pybridge.api.evaluate import evaluate
@@ -16,7 +17,6 @@ from pybridge.base.notes import Note
 from pybridge.base.outputs import filling
 from pybridge.base.results import Result
 from pybridge.engines import get_engine
-from pybridge.estimate.effects import endpoints, pooled_effect
 from pybridge.synth.methods import DEFAULT
 from pybridge.trial.align import align
 from pybridge.trial.files import write_table

@@ -14,7 +14,7 @@ from pybridge.base.progress import progress
 from pybridge.base.results import Result, records
 from pybridge.base.seeds import settle
 from pybridge.diagnostics.clusters import clusters, prominent
-from pybridge.diagnostics.columns import Column, Forests, diagnose_column, little_test
+from pybridge.diagnostics.columns import ColumnDiagnosis, Forests, diagnose_column, little_test
 from pybridge.diagnostics.multivariate import Little
 from pybridge.diagnostics.words import UNKNOWABLE, Explanation, explain, little_in_words
 from pybridge.engines import get_engine
@@ -34,7 +34,7 @@ class Diagnosis(Result):
     """The diagnostics of every incomplete column. Nothing in it describes one participant."""
 
     trial: Trial
-    columns: dict[str, Column]
+    columns: dict[str, ColumnDiagnosis]
     little: Little
     trees: int
     engine: str
@@ -109,7 +109,7 @@ class Diagnosis(Result):
             yield ["The page (--out) and the JSON also explain the columns with fewer gaps."]
         yield ["What cannot be known", UNKNOWABLE]
 
-    def _row(self, column: Column) -> dict[str, Any]:
+    def _row(self, column: ColumnDiagnosis) -> dict[str, Any]:
         prognosis, evidence, name = column.prognosis, column.evidence, column.variable.name
         row = {"variable": name, "missing": column.missing, "people": column.people}
         row |= dict(zip(("compared_with_gap", "compared_without"), column.compared, strict=True))

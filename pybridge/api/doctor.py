@@ -19,7 +19,7 @@ from pybridge.engines.r.install import find_home, release
 _CHECKED = {"R": ("4.3", "4.5"), "mice": ("3.16", "3.19")}
 
 
-class Part(NamedTuple):
+class Component(NamedTuple):
     """One thing that pybridge runs on."""
 
     part: str
@@ -31,7 +31,7 @@ class Part(NamedTuple):
 class Checkup(Result):
     """The parts that were found. Each problem is a note, with its remedy."""
 
-    parts: list[Part]
+    parts: list[Component]
     r_ready: bool
     notes: tuple[Note, ...] = ()
 
@@ -49,21 +49,24 @@ class Checkup(Result):
 
 def doctor() -> Checkup:
     """Check both engines. R is optional, so its absence is reported and not raised."""
-    parts = [Part("pybridge", __version__), Part("Python", platform.python_version(), sys.prefix)]
-    parts += [Part(name, metadata.version(name)) for name in ("numpy", "pandas", "numba")]
+    parts = [
+        Component("pybridge", __version__),
+        Component("Python", platform.python_version(), sys.prefix),
+    ]
+    parts += [Component(name, metadata.version(name)) for name in ("numpy", "pandas", "numba")]
     try:
         r = REngine()
     except SetupError as error:
         return Checkup(parts, False, (Note("R", "", str(error)),))
 
-    parts.append(Part("R", str(r.version()), str(find_home())))
-    parts.append(Part("rpy2", metadata.version("rpy2")))
+    parts.append(Component("R", str(r.version()), str(find_home())))
+    parts.append(Component("rpy2", metadata.version("rpy2")))
     problems: list[Note] = []
     cautions: list[Note] = []
     optional = {package: imputer for imputer, package in IMPUTER_PACKAGES.items()}
     for package in ("mice", "survival", *optional):
         try:
-            parts.append(Part(package, r.require(package)))
+            parts.append(Component(package, r.require(package)))
         except SetupError as error:
             if package in optional:
                 cautions.append(Note("R", "", f"for the imputer {optional[package]} only: {error}"))

@@ -9,27 +9,27 @@ import numpy as np
 import pandas as pd
 from msgspec.structs import replace
 
+from pybridge.analysis import tipping as tipping_points
+from pybridge.analysis import wording
+from pybridge.analysis.analyse import (
+    ESTIMATORS,
+    AnalysisResult,
+    Contrast,
+    analyse,
+    check,
+    estimator_of,
+    remedy_of,
+)
+from pybridge.analysis.bootstrap import bootstrapped, resamples_for
+from pybridge.analysis.context import AnalysisContext, AnalysisOptions
+from pybridge.analysis.regressions import bears_covariates
 from pybridge.base.documents import convert
 from pybridge.base.errors import InputError, MethodError
 from pybridge.base.notes import Note, distinct
 from pybridge.base.results import Result, records
 from pybridge.base.seeds import settle
 from pybridge.engines import get_engine
-from pybridge.estimate import tipping as tipping_points
-from pybridge.estimate import wording
-from pybridge.estimate.analysis import (
-    ESTIMATORS,
-    Contrast,
-    Finding,
-    analyse,
-    check,
-    estimator_of,
-    remedy_of,
-)
-from pybridge.estimate.bootstrap import bootstrapped, resamples_for
-from pybridge.estimate.question import Approach, Question
-from pybridge.estimate.regressions import bears_covariates
-from pybridge.missing.imputers import Imputers, choose_imputers
+from pybridge.imputation.imputers import Imputers, choose_imputers
 from pybridge.report import causal
 from pybridge.report import estimate as plots
 from pybridge.report.page import Block, Bullets, Page, Section
@@ -45,9 +45,9 @@ class Estimate(Result):
 
     def __init__(
         self,
-        question: Question,
-        findings: Mapping[str, Finding],
-        curve: tipping_points.Curve | None,
+        question: AnalysisContext,
+        findings: Mapping[str, AnalysisResult],
+        curve: tipping_points.TippingCurve | None,
         alpha: float,
         resamples: int,
     ) -> None:
@@ -154,7 +154,7 @@ class Estimate(Result):
         return list(wording.tipping_lines(self.curve, self.alpha)) if self.curve else []
 
 
-def _method_notes(findings: Mapping[str, Finding]) -> Iterator[Note]:
+def _method_notes(findings: Mapping[str, AnalysisResult]) -> Iterator[Note]:
     """Each note once, under the methods that made it unless all did."""
     for note in distinct(note for finding in findings.values() for note in finding.notes):
         makers = [name for name, finding in findings.items() if note in finding.notes]
@@ -217,8 +217,8 @@ def estimate_effects(
         "imputers": imputers,
         "loss_weights": None if loss_weights is None else list(loss_weights),
     }
-    approach = convert(settings, Approach, "estimate")
-    question = Question(trial, approach, get_engine(engine), settle(seed))
+    approach = convert(settings, AnalysisOptions, "estimate")
+    question = AnalysisContext(trial, approach, get_engine(engine), settle(seed))
     for name in names:
         remedy_of(estimator_of(question), name)
     resamples = resamples_for(question, bootstrap)
@@ -232,7 +232,7 @@ def estimate_effects(
         and not bears_covariates(question)
     ):
         approach = replace(approach, adjust=False)
-        question = Question(trial, approach, question.engine, question.seed)
+        question = AnalysisContext(trial, approach, question.engine, question.seed)
         question.note("too small to adjust for every baseline column; name a few to adjust for")
     check(question)
     curve = None
@@ -249,7 +249,9 @@ def _seldom_changes_arm(trial: Trial) -> bool:
     return bool(np.mean(np.fmin.reduce(given, axis=1) < np.fmax.reduce(given, axis=1)) < _SELDOM)
 
 
-def _findings(question: Question, names: Sequence[str], resamples: int) -> dict[str, Finding]:
+def _findings(
+    question: AnalysisContext, names: Sequence[str], resamples: int
+) -> dict[str, AnalysisResult]:
     """The methods that work. One that fails is noted, unless they all do."""
     findings, failures = {}, {}
     for name in names:

@@ -16,7 +16,7 @@ from pybridge.base.notes import Note
 from pybridge.base.results import Result
 from pybridge.base.words import number
 from pybridge.engines import get_engine
-from pybridge.metrics.analyses import Plan
+from pybridge.metrics.analyses import AnalysisChoices
 from pybridge.metrics.assessment import Assessment, assess
 from pybridge.metrics.provenance import Provenance, likely_generator, table_sources
 from pybridge.metrics.score import ALL
@@ -180,7 +180,7 @@ def evaluate(
     }
     paths = {what: Path(t) for what, t in given.items() if isinstance(t, str | Path)}
     real, tables = _aligned(trial, read, paths)
-    plan = Plan(outcome, _listed(adjust), _listed(subgroups), _listed(formulas))
+    plan = AnalysisChoices(outcome, _listed(adjust), _listed(subgroups), _listed(formulas))
     complete = None
     if real_complete is not None:
         complete = tables["complete real"], tables["complete synthetic"]

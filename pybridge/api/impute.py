@@ -13,10 +13,10 @@ from pybridge.base.resources import require_memory
 from pybridge.base.results import Result, records
 from pybridge.base.seeds import settle
 from pybridge.engines import get_engine
-from pybridge.missing import imputation
-from pybridge.missing.imputers import Imputers
+from pybridge.imputation import chained_equations as imputation
+from pybridge.imputation.imputers import Imputers
+from pybridge.table.column_types import to_precision
 from pybridge.trial.files import write_table
-from pybridge.trial.kinds import to_precision
 from pybridge.trial.trial import Trial, check_trial
 
 _NUMBER = ".imp"

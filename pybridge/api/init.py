@@ -11,9 +11,9 @@ from pybridge.base.errors import InputError, listing
 from pybridge.base.notes import Note
 from pybridge.base.outputs import check_output, replacing
 from pybridge.base.results import Result
-from pybridge.trial import formats
+from pybridge.table import formats
 from pybridge.trial.draft.guess import draft
-from pybridge.trial.draft.plan import Plan
+from pybridge.trial.draft.plan import DraftSpec
 from pybridge.trial.draft.text import as_toml
 from pybridge.trial.files import about, tables_with
 from pybridge.trial.spec import FileOptions, Spec
@@ -25,7 +25,7 @@ _NOT_READY = "The draft does not read the table yet."
 class Draft(Result):
     """A guessed spec: its commented `text`, and the `trial` that it reads, if it reads one."""
 
-    def __init__(self, plan: Plan, result: Trial | InputError, source: str) -> None:
+    def __init__(self, plan: DraftSpec, result: Trial | InputError, source: str) -> None:
         self._plan, self._result = plan, result
         self.text = as_toml(plan, source)
         self.trial = result if isinstance(result, Trial) else None

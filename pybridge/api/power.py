@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 from msgspec.structs import replace
 
+from pybridge.analysis.wording import estimand, measure_of
 from pybridge.api.study import failure_notes
 from pybridge.base.documents import convert, without_numpy
 from pybridge.base.errors import InputError, MethodError
 from pybridge.base.notes import Note
 from pybridge.base.results import Result, records
 from pybridge.base.seeds import settle
-from pybridge.estimate.wording import estimand, measure_of
 from pybridge.report.page import Bullets, Page, Section
 from pybridge.report.power import power_sections, readable, textbook_line
 from pybridge.report.power_table import planning, power_table, refitted, rows_for

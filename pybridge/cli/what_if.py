@@ -10,7 +10,7 @@ from pybridge.cli import options
 
 
 @dataclass(frozen=True)
-class WhatIf:
+class WhatIfOptions:
     """Changes to a model's design, effect or dropout."""
 
     allocation: Annotated[

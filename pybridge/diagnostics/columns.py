@@ -5,25 +5,25 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from pybridge.diagnostics.forest import Prediction, predict_gaps
-from pybridge.diagnostics.groups import FEWEST, Groups, split, with_gaps
+from pybridge.analysis.causal.balance import standardized_difference
+from pybridge.analysis.measures import Z
+from pybridge.diagnostics.forest import ForestSkill, predict_gaps
+from pybridge.diagnostics.groups import FEWEST, MissingnessGroups, split, with_gaps
 from pybridge.diagnostics.multivariate import Hotelling, Little, hotelling, little, whitened
 from pybridge.diagnostics.outcome import OutcomeModel, Prognosis, later_endpoint
 from pybridge.diagnostics.verdict import Evidence, weigh
 from pybridge.engines.protocol import Engine
-from pybridge.estimate.balance import standardized_difference
-from pybridge.estimate.measures import Z
-from pybridge.trial.design import Term, design, main_effects
+from pybridge.table.design import Term, design, main_effects
 from pybridge.trial.schema import Variable
 from pybridge.trial.trial import Trial
 
 _MOST_COLUMNS = 120  # of Little's test, whose work grows with their cube
 
-Forests = dict[object, tuple[list[Term], Prediction]]
+Forests = dict[object, tuple[list[Term], ForestSkill]]
 
 
 @dataclass(frozen=True)
-class Column:
+class ColumnDiagnosis:
     """What was found about one variable's gaps. No figure rests on under five people."""
 
     variable: Variable
@@ -54,7 +54,7 @@ class Column:
 
 def diagnose_column(
     trial: Trial, j: int, engine: Engine, trees: int, seed: int, grown: Forests | None = None
-) -> Column:
+) -> ColumnDiagnosis:
     """Diagnose variable j. With no trees there is no forest.
 
     A trial's columns with the very same gaps share a forest, through `grown`.
@@ -62,7 +62,9 @@ def diagnose_column(
     groups, names = split(trial, j), trial.schema.names
     gaps, missing = int(groups.gap.sum()), int(trial.missing[:, j].sum())
     people = len(trial) - int(trial.absent[:, j].sum())
-    column = Column(trial.schema.variables[j], missing, people, (gaps, len(groups.gap) - gaps))
+    column = ColumnDiagnosis(
+        trial.schema.variables[j], missing, people, (gaps, len(groups.gap) - gaps)
+    )
     if not groups.enough:
         return replace(column, reason=_too_few(column))
     terms = groups.terms(groups.others)
@@ -105,7 +107,7 @@ def little_test(trial: Trial) -> Little:
     return little(with_gaps(terms, trial.values))
 
 
-def _too_few(column: Column) -> str:
+def _too_few(column: ColumnDiagnosis) -> str:
     if column.missing == column.people:
         return "nobody has a value"
     if column.missing < FEWEST:
@@ -115,7 +117,7 @@ def _too_few(column: Column) -> str:
     return f"under {FEWEST} of the people compared have a value"
 
 
-def _differences(groups: Groups) -> dict[str, float]:
+def _differences(groups: MissingnessGroups) -> dict[str, float]:
     found = {}
     for k in groups.others:
         variable, cells = groups.schema.variables[k], groups.values[:, k]
@@ -130,8 +132,8 @@ def _differences(groups: Groups) -> dict[str, float]:
 
 
 def _forest(
-    groups: Groups, terms: list[Term], trees: int, seed: int
-) -> tuple[list[Term], Prediction]:
+    groups: MissingnessGroups, terms: list[Term], trees: int, seed: int
+) -> tuple[list[Term], ForestSkill]:
     """The forest sees each variable once: as its values or, failing those, as its gaps."""
     valued = {term.variable for term in terms if not term.seen}
     features = [Term(k, seen=k not in valued) for k in sorted({term.variable for term in terms})]
@@ -143,6 +145,6 @@ def _forest(
     return features, predict_gaps(columns, nominal, groups.gap, trees, seed)
 
 
-def _tells_by_its_gaps(groups: Groups, feature: Term) -> bool:
+def _tells_by_its_gaps(groups: MissingnessGroups, feature: Term) -> bool:
     """Gaps that come together can all be completely at random."""
     return feature.seen or bool(np.isnan(groups.values[:, feature.variable]).any())

@@ -9,15 +9,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pybridge.engines.python.trees import Grove
-from pybridge.estimate.measures import share_below
+from pybridge.analysis.measures import share_below
+from pybridge.engines.python.trees import Forest
 
 _MOST_PEOPLE, _KEPT = 4000, 500  # a larger table is sampled, down to this many of a rare kind
 _FOLDS, _BINS = 3, 32
 _SHUFFLED_ROWS = 12_000  # per fold, scored for the importance by a sixth of its trees
 
 
-class Prediction(NamedTuple):
+class ForestSkill(NamedTuple):
     """The forest's skill on people that it has not seen."""
 
     auc: float  # of the predicted probabilities
@@ -29,7 +29,7 @@ class Prediction(NamedTuple):
 
 def predict_gaps(
     columns: np.ndarray, nominal: np.ndarray, gap: np.ndarray, trees: int, seed: int
-) -> Prediction:
+) -> ForestSkill:
     """Grow full trees on `columns` (variables, people). NaN counts as below all other values."""
     rng = np.random.default_rng(seed)
     kinds = [rng.permutation(np.flatnonzero(gap == kind)) for kind in (False, True)]
@@ -49,14 +49,14 @@ def predict_gaps(
         importance.append(losses)
     auc, class_auc = np.mean(aucs, axis=0).tolist()
     chance = 1 / math.sqrt(12 * len(gap) * gap.var())
-    return Prediction(auc, class_auc, chance, np.mean(importance, axis=0))
+    return ForestSkill(auc, class_auc, chance, np.mean(importance, axis=0))
 
 
 def _votes(
     x: np.ndarray, gap: np.ndarray, asked: np.ndarray, trees: int, rng: np.random.Generator
 ) -> np.ndarray:
     """For each person `asked`, the sum over the trees of the share of gaps in their leaf."""
-    grove = Grove(np.hstack([x, asked]), np.arange(len(gap)), gap, 2)
+    grove = Forest(np.hstack([x, asked]), np.arange(len(gap)), gap, 2)
     return grove.votes(gap[None], len(gap) + np.arange(asked.shape[1]), trees, rng)[0]
 
 

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pybridge.missing.observation import time_points
-from pybridge.trial.design import Term, design, main_effects
+from pybridge.missingness.response_models import time_points
+from pybridge.table.design import Term, design, main_effects
 from pybridge.trial.schema import Schema
 from pybridge.trial.trial import Trial
 
@@ -20,7 +20,7 @@ _TOGETHER = 0.5  # the rise in the chance of another column's gap, given this on
 
 
 @dataclass(frozen=True)
-class Groups:
+class MissingnessGroups:
     """The people with and without a gap in one variable."""
 
     schema: Schema
@@ -68,7 +68,7 @@ def with_gaps(terms: list[Term], values: np.ndarray) -> np.ndarray:
     return np.where(empty, np.nan, design(terms, values)[:, 1:])
 
 
-def split(trial: Trial, j: int) -> Groups:
+def split(trial: Trial, j: int) -> MissingnessGroups:
     """The groups for variable j. People for whom it cannot exist are in neither."""
     schema, times = trial.schema, time_points(trial.schema)
     variables, rows = schema.variables, ~trial.absent[:, j]
@@ -89,4 +89,4 @@ def split(trial: Trial, j: int) -> Groups:
         rise = missing[gap].mean(axis=0) - missing[~gap].mean(axis=0)
         together = [k for k in others if times[k] == times[j] and rise[k] > _TOGETHER]
     kept = (tuple(k for k in some if k not in together) for some in (others, before))
-    return Groups(schema, j, values, gap, next(kept), next(kept), tuple(together))
+    return MissingnessGroups(schema, j, values, gap, next(kept), next(kept), tuple(together))

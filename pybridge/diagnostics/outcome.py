@@ -6,14 +6,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtrc
 
-from pybridge.diagnostics.groups import FEWEST, Groups
+from pybridge.analysis.analyse import Contrast
+from pybridge.analysis.effects import Endpoint, endpoints
+from pybridge.analysis.measures import DIVERGED
+from pybridge.diagnostics.groups import FEWEST, MissingnessGroups
 from pybridge.engines.protocol import Engine, Fit
-from pybridge.engines.stepwise import forward_selection
-from pybridge.estimate.analysis import Contrast
-from pybridge.estimate.effects import Endpoint, endpoints
-from pybridge.estimate.measures import DIVERGED
-from pybridge.missing.observation import time_points
-from pybridge.trial.design import design
+from pybridge.missingness.response_models import time_points
+from pybridge.regression.forward_selection import forward_selection
+from pybridge.table.design import design
 from pybridge.trial.trial import Trial
 
 _PER_TERM = 5  # with fewer people or events per term, only the strongest terms are adjusted for
@@ -54,7 +54,7 @@ class Prognosis(NamedTuple):
 class OutcomeModel:
     """Linear, logistic or Cox regressions of the outcome among one column's groups."""
 
-    def __init__(self, groups: Groups, endpoint: Endpoint, engine: Engine) -> None:
+    def __init__(self, groups: MissingnessGroups, endpoint: Endpoint, engine: Engine) -> None:
         self.groups, self.endpoint, self.engine = groups, endpoint, engine
         self.y = endpoint.columns(Trial.from_values(groups.schema, groups.values))
         self.known = ~np.isnan(self.y).any(axis=0)
@@ -109,7 +109,7 @@ class OutcomeModel:
         return Association(estimate, wald.standard_error, *wald.limits(), wald.p)
 
 
-def later_endpoint(groups: Groups) -> Endpoint | None:
+def later_endpoint(groups: MissingnessGroups) -> Endpoint | None:
     """The trial's endpoint, if it comes after the column.
 
     Of several, the column's own series comes first, and of a category its commonest level.

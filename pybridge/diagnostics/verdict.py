@@ -12,18 +12,18 @@ from typing import Literal, NamedTuple
 import numpy as np
 from scipy.special import chdtrc, ndtr
 
-from pybridge.diagnostics.forest import Prediction
-from pybridge.diagnostics.groups import Groups
+from pybridge.diagnostics.forest import ForestSkill
+from pybridge.diagnostics.groups import MissingnessGroups
 from pybridge.diagnostics.multivariate import hotelling, whitened
 from pybridge.diagnostics.outcome import Association, OutcomeModel
-from pybridge.missing.observation import time_points
+from pybridge.missingness.response_models import time_points
 
 Verdict = Literal["MCAR", "MAR", "MNAR-unmeasured", "MNAR-value", "undetermined"]
 
 ALARM = 0.025  # the level of each of the first two questions, so that about 5% of MCAR is missed
 _FITS = 0.05  # a shift with a smaller p-value does not fit
 _LARGEST_SHIFT = 2.0  # in standard deviations
-_CLEAR_AUC = 4.5  # times `Prediction.chance`, which folds that train on each other exceed
+_CLEAR_AUC = 4.5  # times `ForestSkill.chance`, which folds that train on each other exceed
 _FEW, _DRAWS = 200, 2000  # the tests of a smaller group are checked against random groups
 
 
@@ -55,7 +55,10 @@ class Evidence(NamedTuple):
 
 
 def weigh(
-    groups: Groups, model: OutcomeModel | None, adjusted: Association, forest: Prediction | None
+    groups: MissingnessGroups,
+    model: OutcomeModel | None,
+    adjusted: Association,
+    forest: ForestSkill | None,
 ) -> Evidence:
     """Gather the evidence. `forest` is given only if it leans on values measured no later."""
     x, owners = groups.measured(groups.before)
@@ -89,7 +92,7 @@ def _z(standardized: np.ndarray, gap: np.ndarray) -> np.ndarray:
 
 
 def _recorded(
-    groups: Groups, x: np.ndarray, owners: np.ndarray, white: np.ndarray
+    groups: MissingnessGroups, x: np.ndarray, owners: np.ndarray, white: np.ndarray
 ) -> tuple[float, tuple[str, ...]]:
     """The p-value for any dependence on the columns, and the variables that stand out.
 

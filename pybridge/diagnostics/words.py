@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from pybridge.base.errors import listing
 from pybridge.base.words import p_value
-from pybridge.diagnostics.columns import Column
+from pybridge.diagnostics.columns import ColumnDiagnosis
 from pybridge.diagnostics.multivariate import Little
 from pybridge.diagnostics.verdict import ALARM
 
@@ -38,7 +38,9 @@ class Explanation(NamedTuple):
     advice: str
 
 
-def explain(column: Column, randomized: bool, alike: Sequence[Column] = ()) -> Explanation:
+def explain(
+    column: ColumnDiagnosis, randomized: bool, alike: Sequence[ColumnDiagnosis] = ()
+) -> Explanation:
     """Put a column's diagnosis into words. It also speaks for the columns `alike`."""
     finding = RESEMBLES[column.evidence.verdict]
     if column.reason:
@@ -61,7 +63,7 @@ def little_in_words(test: Little) -> str:
     )
 
 
-def _reasons(column: Column) -> Iterator[str]:
+def _reasons(column: ColumnDiagnosis) -> Iterator[str]:
     evidence, prognosis = column.evidence, column.prognosis
     if column.compared[0] < column.missing:
         yield (
@@ -103,7 +105,7 @@ def _reasons(column: Column) -> Iterator[str]:
         yield f"Dependence on its own value {alone} explain these differences{shift}."
 
 
-def _recorded(column: Column) -> str:
+def _recorded(column: ColumnDiagnosis) -> str:
     evidence = column.evidence
     others = "earlier values" if column.variable.follow_up else "the arm or baseline"
     if evidence.curved:
@@ -126,7 +128,7 @@ def _size(difference: float) -> str:
     return "no overlap" if math.isinf(difference) else f"{abs(difference):.2f} SD"
 
 
-def _advice(column: Column, randomized: bool) -> tuple[str, str]:
+def _advice(column: ColumnDiagnosis, randomized: bool) -> tuple[str, str]:
     verdict = column.evidence.verdict
     if column.missing == column.people:
         return "", "Leave it out of the spec: no method can fill it."

@@ -8,19 +8,24 @@ from typing import Literal, NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
+from pybridge.analysis.analyse import ESTIMATORS, Contrast, conclude, estimator_of
+from pybridge.analysis.context import (
+    AnalysisContext,
+    AnalysisOptions,
+    baseline_named,
+    choose_endpoint,
+)
+from pybridge.analysis.effects import ALL_ACTIVE, Endpoint, endpoints
+from pybridge.analysis.formula_fit import fit_formula, formula_measure, formula_response
+from pybridge.analysis.missing_data import complete_cases, indicator
+from pybridge.analysis.regressions import bears_covariates
 from pybridge.base.errors import InputError, MethodError, choose
 from pybridge.base.matrices import correlations
 from pybridge.engines.protocol import Engine
-from pybridge.estimate.analysis import ESTIMATORS, Contrast, conclude, estimator_of
-from pybridge.estimate.effects import ALL_ACTIVE, Endpoint, endpoints
-from pybridge.estimate.formula_fit import fit_formula, formula_measure, formula_response
-from pybridge.estimate.question import Approach, Question, baseline_named, choose_endpoint
-from pybridge.estimate.regressions import bears_covariates
-from pybridge.estimate.remedies import complete_cases, indicator
 from pybridge.metrics.profile import Profile
 from pybridge.metrics.rare import common_arms, level_counts
-from pybridge.synth.release import CROWD
-from pybridge.trial.formula import DesignColumn, Formula, formula_design, parse_formula
+from pybridge.privacy.disclosure_control import CROWD
+from pybridge.table.formula import DesignColumn, Formula, formula_design, parse_formula
 from pybridge.trial.schema import Schema
 from pybridge.trial.trial import Trial
 
@@ -29,7 +34,7 @@ MOST_VISITS = 40  # variables; the others are still compared between the arms
 _FEWEST_IN_SUBGROUP, _MOST_LEVELS = 10, 12
 
 
-class Plan(NamedTuple):
+class AnalysisChoices(NamedTuple):
     """The user's choices. What they leave open comes from the spec's [analysis]."""
 
     outcome: str | None = None
@@ -46,7 +51,7 @@ class Fitted(NamedTuple):
     linear: tuple[np.ndarray, np.ndarray] | None = None  # the contrasts' columns come last
 
 
-class Analysis(NamedTuple):
+class ComparedAnalysis(NamedTuple):
     """One model, to be fitted to either table."""
 
     group: Group
@@ -61,7 +66,7 @@ class Analysis(NamedTuple):
     )
 
 
-def planned(real: Profile, plan: Plan, engine: Engine) -> list[Analysis]:
+def planned(real: Profile, plan: AnalysisChoices, engine: Engine) -> list[ComparedAnalysis]:
     """The outcome's analyses, then those of subgroups, formulas and visits."""
     schema, stated = real.schema, real.schema.analysis
     adjust = stated.adjust if plan.adjust is None else plan.adjust
@@ -136,14 +141,16 @@ def _effects(
     group: Group,
     endpoint: Endpoint,
     subgroup: _Subgroup | None = None,
-) -> Iterator[Analysis]:
+) -> Iterator[ComparedAnalysis]:
     """Unadjusted and adjusted. The outcome's are also of all active arms together."""
     trial = real.trial
     if subgroup is not None:
         trial = Trial.from_values(trial.schema, trial.values[subgroup.members(trial.values)])
     named = real[_free_baseline] if adjust is None else adjust
     named = named if isinstance(named, bool) else tuple(named)
-    question = Question(trial, Approach(outcome=endpoint.name, adjust=named), engine, 0)
+    question = AnalysisContext(
+        trial, AnalysisOptions(outcome=endpoint.name, adjust=named), engine, 0
+    )
     covariates = question.covariates
     with suppress(MethodError):  # without two arms to compare, its fits will say so
         if adjust is None and covariates and not bears_covariates(question):
@@ -160,7 +167,7 @@ def _effects(
         for pooled in (False, True)[: 1 + (group == "main" and len(arms) > 2)]:
             model = _Model(endpoint, (*chosen, trial.schema.arm, *question.outcomes), arms, pooled)
             fit = partial(_fit_effects, model, subgroup, flagged, engine)
-            yield Analysis(group, endpoint.name, title, measure, involves, fit, chosen)
+            yield ComparedAnalysis(group, endpoint.name, title, measure, involves, fit, chosen)
 
 
 def _free_baseline(real: Profile) -> list[str]:
@@ -175,7 +182,7 @@ def _free_baseline(real: Profile) -> list[str]:
     return names
 
 
-def _strongest(question: Question) -> list[int]:
+def _strongest(question: AnalysisContext) -> list[int]:
     """In a trial too small for them all, the covariate most correlated with the outcome."""
     trial, variables = question.trial, question.trial.schema.variables
     ordered = [j for j in question.covariates if variables[j].kind != "categorical"]
@@ -214,7 +221,7 @@ def _fit_effects(
     model: _Model, subgroup: _Subgroup | None, flagged: bool, engine: Engine, trial: Trial
 ) -> Fitted:
     trial = _narrowed(trial, model, subgroup)
-    question = Question(trial, Approach(outcome=model.endpoint.name), engine, 0)
+    question = AnalysisContext(trial, AnalysisOptions(outcome=model.endpoint.name), engine, 0)
     (sample,) = (indicator if flagged else complete_cases)(question)
     if np.bincount(sample.arm)[np.unique(sample.arm)].min() < CROWD:
         raise MethodError("Under 3 people in an arm have every value that this analysis needs.")
@@ -225,7 +232,7 @@ def _fit_effects(
     return Fitted(found.contrasts, found.people, (x, sample.outcome[0]))
 
 
-def _formula(real: Profile, formula: Formula, engine: Engine) -> Analysis:
+def _formula(real: Profile, formula: Formula, engine: Engine) -> ComparedAnalysis:
     """A coefficient that rests on under three real people is fitted, but not shown."""
     schema, values = real.schema, real.trial.values
     measure, factors = formula_measure(schema, formula), {f for term in formula.terms for f in term}
@@ -251,7 +258,9 @@ def _formula(real: Profile, formula: Formula, engine: Engine) -> Analysis:
         return Fitted(contrasts, len(x), (x, y[0]) if measure == "coefficient" else None)
 
     j = formula.response.variable
-    return Analysis("formula", schema.names[j], formula.text, measure, (j,), fit, terms=terms)
+    return ComparedAnalysis(
+        "formula", schema.names[j], formula.text, measure, (j,), fit, terms=terms
+    )
 
 
 def _with_levels(values: np.ndarray, levels: dict[int, np.ndarray]) -> np.ndarray:

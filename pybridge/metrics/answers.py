@@ -9,12 +9,12 @@ import msgspec
 import numpy as np
 from scipy.special import stdtrit
 
+from pybridge.analysis.analyse import Contrast
+from pybridge.analysis.effects import ALL_ACTIVE
 from pybridge.base.errors import MethodError
-from pybridge.estimate.analysis import Contrast
-from pybridge.estimate.effects import ALL_ACTIVE
-from pybridge.metrics.analyses import Analysis, Fitted, Group
-from pybridge.metrics.chance import ALPHA, ALPHA_SERIOUS
+from pybridge.metrics.analyses import ComparedAnalysis, Fitted, Group
 from pybridge.metrics.moments import SD_MARGIN, log_sd_ratio
+from pybridge.metrics.null_distribution import ALPHA, ALPHA_SERIOUS
 from pybridge.metrics.profile import Profile
 from pybridge.metrics.rare import common_arms
 from pybridge.metrics.score import Flag, Reading, grade
@@ -75,7 +75,7 @@ class _Side(NamedTuple):
 
 
 def compare_answers(
-    analyses: Sequence[Analysis], real: Profile, other: Profile, comparison: str
+    analyses: Sequence[ComparedAnalysis], real: Profile, other: Profile, comparison: str
 ) -> tuple[list[AnswerPair], list[Reading]]:
     """Each contrast in both tables; and as scores, its difference and the residual SD's ratio."""
     rows = []
@@ -94,7 +94,7 @@ def compare_answers(
             spreads.setdefault(subject, log_sd_ratio(our_residuals[None], residuals[None]))
     several = len(common_arms(real)) > 2
 
-    def family(analysis: Analysis, contrast: str) -> str:
+    def family(analysis: ComparedAnalysis, contrast: str) -> str:
         if analysis.group != "main":
             return "others"
         return "arms" if several and contrast != ALL_ACTIVE else "primary"
@@ -120,7 +120,7 @@ def compare_answers(
     return pairs, readings
 
 
-def _fit(analysis: Analysis, table: Profile) -> tuple[dict[str, _Side], np.ndarray, str]:
+def _fit(analysis: ComparedAnalysis, table: Profile) -> tuple[dict[str, _Side], np.ndarray, str]:
     """The contrasts that have an estimate, a linear model's residuals, and why others have none."""
     try:
         fitted = analysis.fit(table.trial)

@@ -11,7 +11,7 @@ from pybridge.base.progress import progress
 from pybridge.base.seeds import derive
 from pybridge.engines.protocol import Engine
 from pybridge.metrics import auc, disclosure, fidelity, moments, standouts
-from pybridge.metrics.analyses import Plan, planned
+from pybridge.metrics.analyses import AnalysisChoices, planned
 from pybridge.metrics.answers import AnswerPair, compare_answers
 from pybridge.metrics.dependence import dependence
 from pybridge.metrics.detection import MOST_PEOPLE
@@ -108,7 +108,7 @@ def assess(
     real: Trial,
     synthetic: Trial,
     given: pd.DataFrame | Trial,
-    plan: Plan,
+    plan: AnalysisChoices,
     engine: Engine,
     seed: int,
     holdout: Trial | None = None,
@@ -171,7 +171,7 @@ def _averaged(real: Profile, other: Profile) -> tuple[Profile, Profile]:
 
 
 def _answers(
-    real: Profile, other: Profile, plan: Plan, engine: Engine, comparison: str
+    real: Profile, other: Profile, plan: AnalysisChoices, engine: Engine, comparison: str
 ) -> tuple[list[AnswerPair], list[Reading]]:
     answers, readings = compare_answers(planned(real, plan, engine), real, other, comparison)
     return answers, readings + effect_readings(real, other, engine, comparison)

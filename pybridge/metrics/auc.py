@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from scipy.special import chdtri, ndtri
 
-from pybridge.estimate.measures import share_below
-from pybridge.metrics.chance import ALPHA, ALPHA_SERIOUS, MARGIN
+from pybridge.analysis.measures import share_below
 from pybridge.metrics.detection import FEWEST_PEOPLE, MOST_PEOPLE, TOO_FEW, boost, log_odds, stacked
 from pybridge.metrics.features import expand, feature_plan, with_gaps
+from pybridge.metrics.null_distribution import ALPHA, ALPHA_SERIOUS, MARGIN
 from pybridge.metrics.profile import Profile
 from pybridge.metrics.rare import unreleased_shares
 from pybridge.metrics.score import ALL, Reading, grade

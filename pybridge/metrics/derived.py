@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from pybridge.metrics.chance import ALPHA, most_by_chance
+from pybridge.metrics.null_distribution import ALPHA, most_by_chance
 from pybridge.metrics.profile import Profile
 from pybridge.metrics.score import Reading
 

@@ -6,11 +6,17 @@ import numpy as np
 from msgspec.structs import replace
 from scipy.special import gammaln, ndtri
 
-from pybridge.metrics.chance import ALPHA, ALPHA_SERIOUS, MARGIN, most_by_chance, share_reading
 from pybridge.metrics.disclosure import row_values, tallies
+from pybridge.metrics.null_distribution import (
+    ALPHA,
+    ALPHA_SERIOUS,
+    MARGIN,
+    most_by_chance,
+    share_reading,
+)
 from pybridge.metrics.profile import Profile
 from pybridge.metrics.score import ALL, Reading, grade
-from pybridge.synth.release import CROWD
+from pybridge.privacy.disclosure_control import CROWD
 
 _COLLAPSED = 0.25  # of the real share of values off the commonest
 _WHOLE_MARGIN = 0.25

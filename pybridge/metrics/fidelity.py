@@ -7,10 +7,12 @@ from itertools import repeat
 import numpy as np
 from msgspec.structs import astuple
 
-from pybridge.base.plugins import offered
+from pybridge.base.registry import offered
 from pybridge.base.seeds import derive
 from pybridge.metrics import similarity
-from pybridge.metrics.chance import (
+from pybridge.metrics.components import VARIANCE_SHARE
+from pybridge.metrics.detection import KNN, XGBOOST
+from pybridge.metrics.null_distribution import (
     ALPHA,
     ALPHA_SERIOUS,
     MARGIN,
@@ -20,12 +22,10 @@ from pybridge.metrics.chance import (
     share_reading,
     splits,
 )
-from pybridge.metrics.components import VARIANCE_SHARE
-from pybridge.metrics.detection import KNN, XGBOOST
 from pybridge.metrics.profile import Profile
 from pybridge.metrics.rare import unreleased_shares
 from pybridge.metrics.score import ALL, Measured, Metric, Reading, grade, known_mean
-from pybridge.metrics.similarity import gaps
+from pybridge.metrics.similarity import missingness as gaps
 from pybridge.metrics.similarity.pairs import ASSOCIATION, PEARSON, SPEARMAN, pearson, spearman
 
 OF_VALUES: tuple[Metric, ...] = offered(similarity.__name__, "OF_VALUES")

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import bdtrc
 
-from pybridge.metrics.chance import ALPHA
+from pybridge.metrics.null_distribution import ALPHA
 from pybridge.metrics.score import Reading, grade
-from pybridge.trial.labels import words
+from pybridge.table.labels import words
 from pybridge.trial.rows import find_columns
 from pybridge.trial.trial import Trial
 

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from pybridge.metrics.chance import ALPHA, most_by_chance
 from pybridge.metrics.derived import broken_derivations
+from pybridge.metrics.null_distribution import ALPHA, most_by_chance
 from pybridge.metrics.profile import Profile
 from pybridge.metrics.rare import level_counts
 from pybridge.metrics.score import Reading, grade
-from pybridge.synth.release import CROWD
+from pybridge.privacy.disclosure_control import CROWD
 
 _ALPHA_LEARNED = ALPHA / 5  # as for the other bounds that are learned from the real table
 _LARGE = 0.1  # the share of people from which it is serious

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from pybridge.metrics.chance import ALPHA, most_by_chance
+from pybridge.metrics.null_distribution import ALPHA, most_by_chance
 from pybridge.metrics.profile import Profile
 from pybridge.metrics.score import ALL, Reading, grade
-from pybridge.trial.relations import fill_related
+from pybridge.table.relations import fill_related
 from pybridge.trial.schema import Schema
 
 _LARGE = 0.01  # the share of people from which a broken rule is serious

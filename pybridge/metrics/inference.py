@@ -6,13 +6,13 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import ndtri
 
+from pybridge.analysis.effects import Effect, effects
+from pybridge.analysis.measures import Interval
 from pybridge.engines.protocol import Engine
-from pybridge.estimate.effects import Effect, effects
-from pybridge.estimate.measures import Interval
 from pybridge.metrics.profile import Profile
 from pybridge.metrics.rare import level_counts
 from pybridge.metrics.score import Reading
-from pybridge.synth.release import CROWD
+from pybridge.privacy.disclosure_control import CROWD
 
 SUFFIXES = ("", "_lower", "_upper")  # of a measure, for its estimate and limits
 _NORMAL = ndtri((np.arange(400) + 0.5) / 400)  # evenly spread draws, to average over

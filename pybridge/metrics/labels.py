@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from pybridge.trial.labels import words
+from pybridge.table.labels import words
 from pybridge.trial.schema import Schema, Variable
 
 _UNITS = ("hour", "day", "week", "month", "year", "cycle")

@@ -8,9 +8,9 @@ from pybridge.base.errors import InputError
 from pybridge.metrics.linkage import disguised_copies
 from pybridge.metrics.profile import Profile
 from pybridge.metrics.score import ALL, Reading
+from pybridge.table.reading_log import ReadingLog
 from pybridge.trial.align import align
 from pybridge.trial.encode import spec_like
-from pybridge.trial.findings import Findings
 from pybridge.trial.people import People
 from pybridge.trial.rows import find_columns
 from pybridge.trial.trial import Trial
@@ -40,7 +40,7 @@ def copies_in_file(
 
 def _left_out(real: Trial, table: pd.DataFrame) -> pd.Series:
     """Per row, whether it has no arm or fails the spec's filter."""
-    kept = People(table, spec_like(real.schema, real.spec), Findings(), real=False).table
+    kept = People(table, spec_like(real.schema, real.spec), ReadingLog(), real=False).table
     return pd.Series(~table.index.isin(kept.index), table.index)
 
 

@@ -12,7 +12,6 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import bdtrc, gammaincinv
 
-from pybridge.metrics.chance import ALPHA, ALPHA_SERIOUS
 from pybridge.metrics.disclosure import row_values
 from pybridge.metrics.neighbours import (
     in_widths,
@@ -21,6 +20,7 @@ from pybridge.metrics.neighbours import (
     standard_deviations,
     steps,
 )
+from pybridge.metrics.null_distribution import ALPHA, ALPHA_SERIOUS
 from pybridge.metrics.profile import Profile
 from pybridge.metrics.score import ALL, Reading, grade
 

@@ -10,7 +10,7 @@ from pybridge.metrics.profile import Profile
 from pybridge.metrics.rare import common_arms
 from pybridge.metrics.score import Reading
 from pybridge.metrics.wald import Statistic, average, compare
-from pybridge.synth.release import CROWD
+from pybridge.privacy.disclosure_control import CROWD
 
 _FEWEST = 10
 _MEAN_MARGIN, SD_MARGIN = 0.125, 0.125  # in real SDs, and as a share of the real SD

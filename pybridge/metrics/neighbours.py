@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from pybridge.metrics.loops import capped_distances, smallest
+from pybridge.metrics.kernels import capped_distances, smallest
 from pybridge.metrics.profile import Profile
 
 _BLOCK = 2**17  # distances held at once: half a megabyte, which stays in the processor's cache

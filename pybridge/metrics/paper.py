@@ -1,14 +1,14 @@
 """The set of scores of Petrakos, Moodie and Savy (arXiv 2512.00183), for one real table."""
 
+from pybridge.analysis.effects import endpoints, pooled_effect
 from pybridge.engines import get_engine
-from pybridge.estimate.effects import endpoints, pooled_effect
 from pybridge.metrics.components import VARIANCE_SHARE
 from pybridge.metrics.detection import KNN, XGBOOST
 from pybridge.metrics.inference import SUFFIXES
 from pybridge.metrics.profile import Profile
 from pybridge.metrics.score import Score
-from pybridge.metrics.similarity.gaps import MISSING
 from pybridge.metrics.similarity.margins import KS, TVD
+from pybridge.metrics.similarity.missingness import MISSING
 from pybridge.metrics.similarity.pairs import CONTINGENCY, PEARSON, SPEARMAN
 from pybridge.trial.trial import Trial
 

@@ -12,7 +12,7 @@ from pybridge.trial.rows import find_columns
 from pybridge.trial.trial import Trial
 
 
-class Source(msgspec.Struct, frozen=True):
+class InputTable(msgspec.Struct, frozen=True):
     """One input. A table that came from no file has no name, and the hash of its values."""
 
     role: str
@@ -23,25 +23,25 @@ class Source(msgspec.Struct, frozen=True):
 class Provenance(msgspec.Struct, frozen=True):
     """What ties a report to its tables."""
 
-    files: tuple[Source, ...]
+    files: tuple[InputTable, ...]
     date: datetime.date
     generator: str  # empty where it is not known
 
 
-def file_source(role: str, path: Path) -> Source:
+def file_source(role: str, path: Path) -> InputTable:
     """By its name alone, as a path can tell of its owner."""
     with path.open("rb") as file:
-        return Source(role, path.name, hashlib.file_digest(file, "sha256").hexdigest())
+        return InputTable(role, path.name, hashlib.file_digest(file, "sha256").hexdigest())
 
 
-def table_sources(role: str, trial: Trial, paths: tuple[Path, ...]) -> list[Source]:
+def table_sources(role: str, trial: Trial, paths: tuple[Path, ...]) -> list[InputTable]:
     """Of a table and its spec: their files, or else its values."""
     files = [path for path in paths if path.is_file()]
     specs = [file_source("spec", path) for path in files if path.suffix.lower() == ".toml"]
     tables = [file_source(role, path) for path in files if path.suffix.lower() != ".toml"]
     if not tables:
         cells = np.ascontiguousarray(np.where(np.isnan(trial.values), np.inf, trial.values))
-        tables = [Source(role, "", hashlib.sha256(cells.data).hexdigest())]
+        tables = [InputTable(role, "", hashlib.sha256(cells.data).hexdigest())]
     return tables + specs
 
 

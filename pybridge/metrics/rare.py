@@ -6,7 +6,7 @@ from scipy.special import stdtrit
 
 from pybridge.base.notes import Note
 from pybridge.metrics.profile import Profile
-from pybridge.synth.release import CROWD
+from pybridge.privacy.disclosure_control import CROWD
 from pybridge.trial.schema import Schema
 from pybridge.trial.trial import Trial
 

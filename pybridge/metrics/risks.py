@@ -15,9 +15,8 @@ import numpy as np
 from msgspec.structs import replace
 from scipy.special import ndtri
 
-from pybridge.estimate.measures import Z, share_below
-from pybridge.metrics.chance import ALPHA, ALPHA_SERIOUS
-from pybridge.metrics.loops import isolates, nearest_without
+from pybridge.analysis.measures import Z, share_below
+from pybridge.metrics.kernels import isolates, nearest_without
 from pybridge.metrics.neighbours import (
     distance_blocks,
     in_widths,
@@ -28,6 +27,7 @@ from pybridge.metrics.neighbours import (
     steps,
     unit_columns,
 )
+from pybridge.metrics.null_distribution import ALPHA, ALPHA_SERIOUS
 from pybridge.metrics.profile import Profile
 from pybridge.metrics.score import ALL, Reading, grade
 

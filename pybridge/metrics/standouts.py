@@ -4,12 +4,12 @@ from collections.abc import Collection, Iterator
 
 import numpy as np
 
-from pybridge.metrics.chance import ALPHA
+from pybridge.metrics.null_distribution import ALPHA
 from pybridge.metrics.profile import Profile
 from pybridge.metrics.rare import level_counts
 from pybridge.metrics.score import Reading, grade
-from pybridge.synth.release import CROWD
-from pybridge.trial.labels import means_yes
+from pybridge.privacy.disclosure_control import CROWD
+from pybridge.table.labels import means_yes
 from pybridge.trial.spec import Label
 
 _COMMON = 10  # people; a column with a rarer label than that has a tail of rare ones

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pybridge.estimate.survival import kaplan_meier
+from pybridge.analysis.survival import kaplan_meier
 from pybridge.metrics.profile import Profile
 from pybridge.metrics.rare import common_arms
 from pybridge.metrics.score import Reading

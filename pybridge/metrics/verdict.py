@@ -22,7 +22,7 @@ _SMALL = 100  # people; below it, the verdict says how little it can see
 _CLOSE_OTHERS = {"subgroup": 0.75, "formula": 0.75, "visit": 1.0}
 
 
-class Finding(msgspec.Struct, frozen=True):
+class Fault(msgspec.Struct, frozen=True):
     """One kind of fault, and the columns that have it."""
 
     kind: str
@@ -37,7 +37,7 @@ class Answer(msgspec.Struct, frozen=True):
     flag: Flag
     heading: str
     text: str
-    findings: tuple[Finding, ...]
+    findings: tuple[Fault, ...]
 
 
 class Verdict(msgspec.Struct, frozen=True):
@@ -54,13 +54,13 @@ class Verdict(msgspec.Struct, frozen=True):
 def verdict(assessment: Assessment) -> Verdict:
     """Put the flagged readings into words, the serious ones first."""
     words = Words(assessment)
-    faults: list[Finding] = []
-    leaks: list[Finding] = []
+    faults: list[Fault] = []
+    leaks: list[Fault] = []
     for (kind, comparison), readings in words.faults.by_kind().items():
         text = words.sentence(kind, readings)
         if comparison == "complete":
             text = f"Before gaps: {text[0].lower()}{text[1:]}"
-        finding = Finding(kind, _worst(readings), text, _columns(words, kind, readings))
+        finding = Fault(kind, _worst(readings), text, _columns(words, kind, readings))
         (leaks if readings[0].metric in DISCLOSURE else faults).append(finding)
     for findings in (faults, leaks):
         findings.sort(key=lambda f: (f.flag != "serious", [*KINDS, f.kind].index(f.kind)))
@@ -85,7 +85,7 @@ def worst_columns(assessment: Assessment) -> list[tuple[str, Reading]]:
     return list(worst.items())
 
 
-def _worst(flagged: Iterable[Finding | Reading]) -> Flag:
+def _worst(flagged: Iterable[Fault | Reading]) -> Flag:
     flags: list[Flag] = ["", *(one.flag for one in flagged)]
     return max(flags)  # the flags' names sort by their weight
 
@@ -105,7 +105,7 @@ def compared_answers(assessment: Assessment) -> tuple[list[AnswerPair], list[Ans
     return [p for p in pairs if p.group == "main"], [p for p in pairs if p.group != "main"]
 
 
-def _state(assessment: Assessment, faults: Sequence[Finding]) -> State:
+def _state(assessment: Assessment, faults: Sequence[Fault]) -> State:
     main, others = compared_answers(assessment)
     if any(fault.flag == "serious" or fault.kind == "effect" for fault in faults):
         return "differs"
@@ -136,7 +136,7 @@ _DISCLOSURE = {
 }
 
 
-def _fidelity_words(words: Words, state: State, faults: Sequence[Finding]) -> tuple[str, str]:
+def _fidelity_words(words: Words, state: State, faults: Sequence[Fault]) -> tuple[str, str]:
     """The heading, and the sentences below it."""
     people = len(words.real), len(words.assessment.synthetic)
     sentences = _answer_sentences(words, state, faults)
@@ -158,7 +158,7 @@ def _fidelity_words(words: Words, state: State, faults: Sequence[Finding]) -> tu
     return heading, " ".join(sentences)
 
 
-def _answer_sentences(words: Words, state: State, faults: Sequence[Finding]) -> list[str]:
+def _answer_sentences(words: Words, state: State, faults: Sequence[Fault]) -> list[str]:
     main, others = compared_answers(words.assessment)
     if not main:
         why = "The spec names no outcome"

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtrit
 
-from pybridge.metrics.chance import ALPHA, ALPHA_SERIOUS, lost_whole
+from pybridge.metrics.null_distribution import ALPHA, ALPHA_SERIOUS, lost_whole
 from pybridge.metrics.score import Reading, grade
 
 

@@ -3,8 +3,8 @@
 import math
 from collections.abc import Iterable, Sequence
 
+from pybridge.analysis.effects import ALL_ACTIVE
 from pybridge.base.words import number, percent, some
-from pybridge.estimate.effects import ALL_ACTIVE
 from pybridge.metrics.answers import AnswerPair, Result
 from pybridge.metrics.assessment import Assessment
 from pybridge.metrics.faults import CORRELATIONS, KINDS

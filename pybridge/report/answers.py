@@ -14,7 +14,7 @@ from pybridge.metrics.measurements import measurements
 from pybridge.metrics.verdict import State
 from pybridge.metrics.wording import Words, decimals, interval_texts
 from pybridge.report.forest import forest, marks
-from pybridge.report.page import Block, Callout, Folded, Picture, Table
+from pybridge.report.page import Block, Callout, Folded, Picture, TableBlock
 from pybridge.report.shapes import SIDES
 from pybridge.report.style import legend, panels, shorten
 
@@ -129,7 +129,7 @@ def _numbers(real: float, synthetic: float, more: int = 0) -> list[str]:
     ]
 
 
-def _table(words: Words, pairs: Pairs, caption: str = "") -> Table:
+def _table(words: Words, pairs: Pairs, caption: str = "") -> TableBlock:
     """Its rows name the outcome if they differ in it."""
     residuals = any(not math.isnan(pair.real.residual_sd) for pair in pairs)
     outcomes = dict.fromkeys(_outcome(words, pair) for pair in pairs)
@@ -158,7 +158,7 @@ def _table(words: Words, pairs: Pairs, caption: str = "") -> Table:
     frame = pd.DataFrame(rows, columns=pd.MultiIndex.from_tuples(columns))
     if len(outcomes) == 1:
         caption = f"Outcome: {_outcome(words, pairs[0])}. {caption}"
-    return Table(frame, caption, marked={at for at, pair in enumerate(pairs) if pair.flag})
+    return TableBlock(frame, caption, marked={at for at, pair in enumerate(pairs) if pair.flag})
 
 
 def _how_to_analyse(words: Words, state: State) -> Callout:

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from pybridge.estimate.analysis import Finding
-from pybridge.estimate.balance import IMBALANCE
-from pybridge.estimate.checks import BINS, Check
+from pybridge.analysis.analyse import AnalysisResult
+from pybridge.analysis.causal.balance import IMBALANCE
+from pybridge.analysis.causal.weight_diagnostics import BINS, WeightDiagnostics
 from pybridge.report.forest import marks
-from pybridge.report.page import Block, Folded, Picture, Table
+from pybridge.report.page import Block, Folded, Picture, TableBlock
 from pybridge.report.style import COLOURS, FAINT, INK, legend, panels, series, shorten
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ _MOST_TERMS = 40  # in a balance plot
 _BEFORE = {"color": FAINT, "marker": "o", "mfc": "white", "linestyle": "none"}
 
 
-def balance_table(findings: Mapping[str, Finding]) -> pd.DataFrame:
+def balance_table(findings: Mapping[str, AnalysisResult]) -> pd.DataFrame:
     """Per method, arm and term, the standardized difference before and after adjusting."""
     rows = [
         (name, arm, term, *differences)
@@ -32,7 +32,7 @@ def balance_table(findings: Mapping[str, Finding]) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["missing", "arm", "term", "before", "after"])
 
 
-def balance_blocks(findings: Mapping[str, Finding]) -> list[Block]:
+def balance_blocks(findings: Mapping[str, AnalysisResult]) -> list[Block]:
     """The plots of a propensity-score estimator; nothing for another."""
     if not (checks := _scored(findings)):
         return []
@@ -49,7 +49,7 @@ def balance_blocks(findings: Mapping[str, Finding]) -> list[Block]:
     return [
         Picture("balance", balance, partial(_balance, table)),
         Picture("overlap", overlap, partial(_overlap, checks)),
-        Folded("The standardized differences", [Table(table, labels=3)]),
+        Folded("The standardized differences", [TableBlock(table, labels=3)]),
     ]
 
 
@@ -70,7 +70,7 @@ def visits_plot(table: pd.DataFrame, measure: str) -> "Figure":
     return figure
 
 
-def _scored(findings: Mapping[str, Finding]) -> dict[tuple[str, str], Check]:
+def _scored(findings: Mapping[str, AnalysisResult]) -> dict[tuple[str, str], WeightDiagnostics]:
     return {
         (name, contrast.arm): check
         for name, found in findings.items()
@@ -102,7 +102,7 @@ def _balance(table: pd.DataFrame) -> "Figure":
     return figure
 
 
-def _overlap(checks: Mapping[tuple[str, str], Check]) -> "Figure":
+def _overlap(checks: Mapping[tuple[str, str], WeightDiagnostics]) -> "Figure":
     figure, grid = panels(len(checks), min(len(checks), 3), 2.2, sharex=True, sharey=True)
     edges, arms = np.linspace(0, 1, BINS + 1), len({arm for _, arm in checks})
     for axes, (key, check) in zip(grid, checks.items(), strict=True):

@@ -5,10 +5,10 @@ They are applied to the synthetic table too, since it may be a copy of the real 
 
 import numpy as np
 
-from pybridge.estimate.survival import kaplan_meier
+from pybridge.analysis.survival import kaplan_meier
 from pybridge.metrics.profile import Profile
 from pybridge.metrics.rare import level_counts
-from pybridge.synth.release import CROWD
+from pybridge.privacy.disclosure_control import CROWD
 
 FEW, HIDDEN = f"<{CROWD}", "·"
 _FEWEST_AVERAGED = 5  # the mean and SD of fewer would nearly give each value

@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pybridge.estimate.measures import Z
+from pybridge.analysis.measures import Z
 from pybridge.metrics.labels import visit_label
 from pybridge.metrics.measurements import Measurement
 from pybridge.metrics.profile import Profile
 from pybridge.metrics.rare import common_arms, level_counts
-from pybridge.metrics.similarity.gaps import gap_counts, gap_dependence, pattern_counts
+from pybridge.metrics.similarity.missingness import gap_counts, gap_dependence, pattern_counts
 from pybridge.report import coarse
 from pybridge.report.forest import marks
 from pybridge.report.shapes import LINES, SIDES, dots

@@ -6,22 +6,22 @@ from functools import partial
 
 import pandas as pd
 
+from pybridge.analysis.causal.balance import IMBALANCE
 from pybridge.base.notes import Note
 from pybridge.base.words import number, p_value, percent
 from pybridge.diagnostics.clusters import prominent
-from pybridge.diagnostics.columns import Column
+from pybridge.diagnostics.columns import ColumnDiagnosis
 from pybridge.diagnostics.multivariate import Little
 from pybridge.diagnostics.outcome import Association
 from pybridge.diagnostics.words import UNKNOWABLE, explain, little_in_words
-from pybridge.estimate.balance import IMBALANCE
 from pybridge.metrics.profile import Profile
 from pybridge.report import diagnosis_figures as figures
 from pybridge.report.course import gap_patterns
-from pybridge.report.page import Block, Callout, Folded, Page, Picture, Section, Table, Tone
+from pybridge.report.page import Block, Callout, Folded, Page, Picture, Section, TableBlock, Tone
 from pybridge.trial.trial import Trial
 
 
-def overview(clusters: Sequence[Sequence[Column]]) -> pd.DataFrame:
+def overview(clusters: Sequence[Sequence[ColumnDiagnosis]]) -> pd.DataFrame:
     """The main figures of each cluster's first column, rounded for reading."""
     rows = [
         {
@@ -40,7 +40,7 @@ def overview(clusters: Sequence[Sequence[Column]]) -> pd.DataFrame:
     return table.loc[:, (table != "").any()]
 
 
-def key(clusters: Sequence[Sequence[Column]]) -> str:
+def key(clusters: Sequence[Sequence[ColumnDiagnosis]]) -> str:
     """What the overview's columns are."""
     models = {c.prognosis[:2] for c, *_ in clusters if not (c.reason or c.prognosis.crude.reason)}
     text = (
@@ -55,7 +55,11 @@ def key(clusters: Sequence[Sequence[Column]]) -> str:
 
 
 def diagnosis_page(
-    trial: Trial, clusters: list[list[Column]], little: Little, subtitle: str, notes: Sequence[Note]
+    trial: Trial,
+    clusters: list[list[ColumnDiagnosis]],
+    little: Little,
+    subtitle: str,
+    notes: Sequence[Note],
 ) -> Page:
     """The verdicts, and then the pattern and the three groups of diagnostics."""
     title = "Why are values missing?"
@@ -73,16 +77,16 @@ def diagnosis_page(
     return Page(title, subtitle, sections, notes)
 
 
-def _findings(clusters: list[list[Column]], randomized: bool) -> list[Block]:
+def _findings(clusters: list[list[ColumnDiagnosis]], randomized: bool) -> list[Block]:
     callouts = {}
     for first, *alike in clusters:
         finding, reasons, _, advice = explain(first, randomized, alike)
         tone: Tone = "caution" if first.evidence.verdict.startswith("MNAR") else "plain"
         callouts[first.variable.name] = Callout(finding, tone, advice, reasons)
-    blocks: list[Block] = [Table(overview(clusters), key(clusters), labels=2)]
+    blocks: list[Block] = [TableBlock(overview(clusters), key(clusters), labels=2)]
     every = [[column] for cluster in clusters for column in cluster]
     if len(every) > len(clusters):
-        blocks.append(Folded("Every column apart", [Table(overview(every), labels=2)]))
+        blocks.append(Folded("Every column apart", [TableBlock(overview(every), labels=2)]))
     blocks += [callouts.pop(first.variable.name) for first, *_ in prominent(clusters)]
     if callouts:
         blocks.append(Folded("The columns with fewer gaps", list(callouts.values())))
@@ -97,7 +101,7 @@ def _pattern(trial: Trial) -> Picture:
     return Picture("pattern", caption, partial(gap_patterns, Profile(trial)))
 
 
-def _balance(judged: Sequence[Column], shown: Sequence[Column]) -> list[Block]:
+def _balance(judged: Sequence[ColumnDiagnosis], shown: Sequence[ColumnDiagnosis]) -> list[Block]:
     if not (shown := [column for column in shown if column.differences]):
         return []
     rows = [
@@ -119,11 +123,11 @@ def _balance(judged: Sequence[Column], shown: Sequence[Column]) -> list[Block]:
         "columns. A later one is compared on what was known before it, among the people seen at "
         "the visit before.",
         Picture("balance", caption, partial(figures.balance, shown)),
-        Table(pd.DataFrame(rows, columns=pd.MultiIndex.from_tuples(headings))),
+        TableBlock(pd.DataFrame(rows, columns=pd.MultiIndex.from_tuples(headings))),
     ]
 
 
-def _prediction(judged: Sequence[Column], shown: Sequence[Column]) -> list[Block]:
+def _prediction(judged: Sequence[ColumnDiagnosis], shown: Sequence[ColumnDiagnosis]) -> list[Block]:
     if not (shown := [column for column in shown if column.importance]):
         return []
     rows = [(c.variable.name, c.auc, c.class_auc) for c in judged]
@@ -131,7 +135,7 @@ def _prediction(judged: Sequence[Column], shown: Sequence[Column]) -> list[Block
         "What each forest draws on: how much shuffling a predictor narrows the lead in mean score "
         "of the people with the gap. Grey bars belong to an AUC within chance, and mean little."
     )
-    table = Table(pd.DataFrame(rows, columns=["variable", "AUC", "AUC of predicted classes"]))
+    table = TableBlock(pd.DataFrame(rows, columns=["variable", "AUC", "AUC of predicted classes"]))
     return [
         "Can a gap be predicted? A random forest is scored on people that it was not grown on, "
         "a third at a time. An AUC of 0.5 is guessing.",
@@ -140,8 +144,8 @@ def _prediction(judged: Sequence[Column], shown: Sequence[Column]) -> list[Block
     ]
 
 
-def _outcome(judged: Sequence[Column]) -> list[Block]:
-    tested: dict[tuple[str, str], list[Column]] = {}
+def _outcome(judged: Sequence[ColumnDiagnosis]) -> list[Block]:
+    tested: dict[tuple[str, str], list[ColumnDiagnosis]] = {}
     for column in judged:
         if not column.prognosis.crude.reason:
             tested.setdefault(column.prognosis[:2], []).append(column)
@@ -163,7 +167,7 @@ def _outcome(judged: Sequence[Column]) -> list[Block]:
         caption = f"The {name} of {outcome}, with a gap against without, and its 95% interval."
         blocks += [
             Picture(f"outcome {outcome}", caption, partial(figures.outcome, columns, name, ratio)),
-            Table(pd.DataFrame(rows, columns=headings)),
+            TableBlock(pd.DataFrame(rows, columns=headings)),
         ]
     lead = (
         "Does having a gap predict the outcome? An association that adjustment removes runs "

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pybridge.diagnostics.columns import Column
-from pybridge.estimate.balance import IMBALANCE
+from pybridge.analysis.causal.balance import IMBALANCE
+from pybridge.diagnostics.columns import ColumnDiagnosis
 from pybridge.report.forest import forest, marks
 from pybridge.report.style import COLOURS, FAINT, WIDTH, legend, panels, shorten
 
@@ -18,7 +18,7 @@ _MOST_DIFFERENCES, _MOST_PREDICTORS = 12, 6  # rows of a panel
 _FARTHEST = 1.5  # a larger standardized difference is drawn here, with an arrow
 
 
-def balance(columns: Sequence[Column]) -> "Figure":
+def balance(columns: Sequence[ColumnDiagnosis]) -> "Figure":
     """A panel per incomplete column, with its largest standardized differences."""
     rows = min(_MOST_DIFFERENCES, max(len(column.differences) for column in columns))
     figure, grid = _grid(len(columns), rows)
@@ -39,7 +39,7 @@ def balance(columns: Sequence[Column]) -> "Figure":
     return figure
 
 
-def importance(columns: Sequence[Column]) -> "Figure":
+def importance(columns: Sequence[ColumnDiagnosis]) -> "Figure":
     """A panel per incomplete column, with its forest's leading predictors."""
     rows = min(_MOST_PREDICTORS, max(len(column.importance) for column in columns))
     figure, grid = _grid(len(columns), rows)
@@ -53,7 +53,7 @@ def importance(columns: Sequence[Column]) -> "Figure":
     return figure
 
 
-def outcome(columns: Sequence[Column], measure: str, ratio: bool) -> "Figure":
+def outcome(columns: Sequence[ColumnDiagnosis], measure: str, ratio: bool) -> "Figure":
     """A forest plot of each gap's crude and adjusted association with one outcome."""
     intervals = {}
     for kind in ("crude", "adjusted"):

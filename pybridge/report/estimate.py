@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from pybridge.analysis.tipping import TippingCurve
 from pybridge.base.words import p_value
-from pybridge.estimate.tipping import Curve
 from pybridge.report.causal import visits_plot
 from pybridge.report.forest import forest
-from pybridge.report.page import Block, Picture, Table
+from pybridge.report.page import Block, Picture, TableBlock
 from pybridge.report.style import COLOURS, FAINT, INK, panels, shorten
 
 if TYPE_CHECKING:
@@ -25,10 +25,12 @@ def effect_blocks(table: pd.DataFrame, measure: str) -> list[Block]:
     caption = "The effect under each missing-data method, with its interval."
     draw = partial(visits_plot if "visit" in table else _methods_plot, table, measure)
     p = [_p(p) for p in table.p]
-    return [Picture("effects", caption, draw), Table(table.assign(p=p), labels=2)]
+    return [Picture("effects", caption, draw), TableBlock(table.assign(p=p), labels=2)]
 
 
-def tipping_picture(curve: Curve, table: pd.DataFrame, measure: str, alpha: float) -> Picture:
+def tipping_picture(
+    curve: TippingCurve, table: pd.DataFrame, measure: str, alpha: float
+) -> Picture:
     """The effects in `table` over δ: a curve, or a map where each arm has its own."""
     if curve.per_arm:
         caption = (

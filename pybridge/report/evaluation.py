@@ -22,7 +22,7 @@ from pybridge.metrics.verdict import Answer, Verdict, worst_columns
 from pybridge.metrics.wording import Words
 from pybridge.report import coarse, course, shapes
 from pybridge.report.answers import answer_blocks
-from pybridge.report.page import Block, Callout, Folded, Page, Picture, Section, Table, Tone
+from pybridge.report.page import Block, Callout, Folded, Page, Picture, Section, TableBlock, Tone
 from pybridge.report.style import shorten
 from pybridge.report.table_one import tables_by_arm
 
@@ -80,12 +80,12 @@ def _files(provenance: Provenance, seed: int) -> list[Block]:
         f"Evaluated on {provenance.date}, with seed {seed}. "
         f"Generator: {provenance.generator or 'not known'}."
     )
-    return [Table(pd.DataFrame(rows, columns=["Input", "File", "SHA-256"]), caption, labels=3)]
+    return [TableBlock(pd.DataFrame(rows, columns=["Input", "File", "SHA-256"]), caption, labels=3)]
 
 
 def _scores(
     found: Assessment, readings: Iterable[Reading], caption: str = "", columns: Sequence[str] = ()
-) -> Table:
+) -> TableBlock:
     listed = [reading for reading in readings if not reading.reason]
     rows = [(described(found.real, r), r.value, r.yardstick, r.limit, r.flag) for r in listed]
     frame = pd.DataFrame(rows, columns=["Score", *_HEADINGS])
@@ -94,7 +94,7 @@ def _scores(
     if not any(reading.flag for reading in listed):
         frame = frame.drop(columns="Flag")
     marked = {at for at, reading in enumerate(listed) if reading.flag}
-    return Table(frame, caption, labels=1 + bool(columns), marked=marked)
+    return TableBlock(frame, caption, labels=1 + bool(columns), marked=marked)
 
 
 def _callout(answer: Answer, tone: Tone) -> Callout:
@@ -109,7 +109,7 @@ def _verdict(verdict: Verdict) -> list[Block]:
     return [
         _callout(fidelity, _TONES[fidelity.flag] if ticked else "plain"),
         _callout(disclosure, _TONES[disclosure.flag]),
-        Table(pd.DataFrame(rows, columns=["Use", "Supported", "Why"]), labels=3),
+        TableBlock(pd.DataFrame(rows, columns=["Use", "Supported", "Why"]), labels=3),
         f"Disclosure was tested for {'; '.join(verdict.tested)}.",
         f"Not tested: {'; '.join(verdict.not_tested)}.",
     ]
@@ -279,7 +279,7 @@ def _risks(found: Assessment) -> list[Block]:
     frame = pd.DataFrame(rows, columns=["Attack", "Succeeds", "Baseline", "Risk (95% interval)"])
     marked = {at for at, risk in enumerate(listed) if (risk.metric, risk.variable) in flagged}
     indented = {at for at, risk in enumerate(listed) if risk is worst}
-    return [Table(frame, caption, marked=marked, indented=indented)]
+    return [TableBlock(frame, caption, marked=marked, indented=indented)]
 
 
 def _all_scores(found: Assessment) -> list[Block]:
@@ -298,5 +298,5 @@ def _all_scores(found: Assessment) -> list[Block]:
     rows = [(metric, some(names, 6), reason) for (metric, reason), names in failed.items()]
     if rows:
         frame = pd.DataFrame(rows, columns=["Score", "Of", "Reason"])
-        blocks.append(Table(frame, "Not computable, and so in no average.", labels=3))
+        blocks.append(TableBlock(frame, "Not computable, and so in no average.", labels=3))
     return blocks

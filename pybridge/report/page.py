@@ -39,7 +39,7 @@ class Callout:
 
 
 @dataclass(frozen=True)
-class Table:
+class TableBlock:
     """A DataFrame without its index. Two levels of column names make two rows of headings."""
 
     frame: pd.DataFrame
@@ -97,7 +97,7 @@ class Folded:
     blocks: Sequence["Block"]
 
 
-Block = str | Bullets | Callout | Table | Picture | Folded  # a string is a paragraph
+Block = str | Bullets | Callout | TableBlock | Picture | Folded  # a string is a paragraph
 
 
 @dataclass(frozen=True)

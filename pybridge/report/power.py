@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from pybridge.estimate.measures import Z
-from pybridge.report.page import Block, Picture, Section, Table
+from pybridge.analysis.measures import Z
+from pybridge.report.page import Block, Picture, Section, TableBlock
 from pybridge.report.style import FAINT, legend, panels, series, shorten
 
 if TYPE_CHECKING:
@@ -64,7 +64,7 @@ def power_sections(table: pd.DataFrame, alpha: float, target: float) -> Sequence
                 "Bars are 95% Monte Carlo intervals, and grey lines the targets.",
                 partial(_curves, rows, {k: v for k, v in lines.items() if k in table}),
             ),
-            Table(readable(rows).drop(columns="arm"), "Monte Carlo errors are in brackets."),
+            TableBlock(readable(rows).drop(columns="arm"), "Monte Carlo errors are in brackets."),
         ]
         sections.append(Section(f"Arm {shorten(arm)} against control", blocks))
     return sections

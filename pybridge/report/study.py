@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import pandas as pd
 
 from pybridge.base.words import counted
-from pybridge.report.page import Block, Callout, Folded, Page, Picture, Section, Table
+from pybridge.report.page import Block, Callout, Folded, Page, Picture, Section, TableBlock
 from pybridge.report.study_figures import dots, with_error
 from pybridge.report.style import panels
 from pybridge.study.design import REAL
@@ -60,7 +60,7 @@ def study_page(results: Results, subtitle: str, scenarios: Sequence[str]) -> Pag
     for name in scenarios:
         about = manifest.scenarios[name].about
         own = means.loc[name].T.dropna(how="all").head(_MOST_ROWS)
-        table = Table(
+        table = TableBlock(
             own.rename_axis(index="measure", columns=None).reset_index(allow_duplicates=True),
             f"Means of {counted(results.counts[name], 'replicate')}, with Monte Carlo errors in "
             "brackets.",
@@ -88,7 +88,7 @@ def _failures(results: Results) -> list[Block]:
             "No failed replicate is replaced. A method's means are over those in which it "
             "worked, which may be the easier ones.",
         ),
-        Table(failures.nlargest(_MOST_ROWS, "replicates").sort_index(), labels=3),
+        TableBlock(failures.nlargest(_MOST_ROWS, "replicates").sort_index(), labels=3),
     ]
 
 
@@ -110,7 +110,7 @@ def record(results: Results) -> Section:
         f"Software: {software}.",
     ]
     if len(notes):
-        table = Table(notes.nlargest(_MOST_ROWS, "replicates").sort_index(), labels=3)
+        table = TableBlock(notes.nlargest(_MOST_ROWS, "replicates").sort_index(), labels=3)
         cut = f" (the commonest {_MOST_ROWS} of {len(notes):,})" * (len(notes) > _MOST_ROWS)
         blocks.append(Folded(f"What the methods decided on their own{cut}", [table]))
     return Section("Record", blocks)

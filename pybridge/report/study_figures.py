@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 import pandas as pd
 
+from pybridge.analysis.measures import Z
 from pybridge.base.words import number
-from pybridge.estimate.measures import Z
 from pybridge.report.forest import marks
 from pybridge.report.style import COLOURS, FAINT, INK, legend, panels, series, shorten
 from pybridge.study.design import FULL_DATA

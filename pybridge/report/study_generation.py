@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pybridge.report.forest import forest, marks
-from pybridge.report.page import Block, Folded, Picture, Table
+from pybridge.report.page import Block, Folded, Picture, TableBlock
 from pybridge.report.shapes import enclosing
 from pybridge.report.study_figures import BOXES, Panel, box_panels, dots, select
 from pybridge.report.style import COLOURS, legend, panels, shorten
@@ -105,7 +105,7 @@ def scenario(results: Results, name: str, summary: pd.DataFrame) -> list[Block]:
     if len(margins := margins[margins.variable != "all"]):
         table = margins.pivot(index="variable", columns="method", values="mean")
         table = table.reindex(columns=methods).reset_index()
-        blocks.append(Folded("1 − KS or 1 − TVD of each observed variable", [Table(table)]))
+        blocks.append(Folded("1 − KS or 1 − TVD of each observed variable", [TableBlock(table)]))
     return blocks
 
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from pybridge.report.page import Block, Folded, Picture, Table
+from pybridge.report.page import Block, Folded, Picture, TableBlock
 from pybridge.report.study_figures import by_rate, dots, labelled, with_error
 from pybridge.report.style import panels
 from pybridge.study.kinds.plasmode import CAUSES, MODIFIED, WITH_AUXILIARY
@@ -74,7 +74,7 @@ def _pooled(rows: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
     return rows.groupby(keys, sort=False, as_index=False)[["mean", "mc_error"]].mean()
 
 
-def _table(rows: pd.DataFrame, caption: str) -> Table:
+def _table(rows: pd.DataFrame, caption: str) -> TableBlock:
     keys = ["mechanism", "method"]
     pooled = _pooled(rows, [*keys, "label"])
     wide = pooled.assign(shown=with_error(pooled)).pivot(
@@ -82,7 +82,7 @@ def _table(rows: pd.DataFrame, caption: str) -> Table:
     )
     table = pooled[keys].drop_duplicates().join(wide[list(pooled.label.unique())], on=keys)
     table["mechanism"] = table.mechanism.mask(table.mechanism.duplicated(), "")
-    return Table(table, caption, labels=2)
+    return TableBlock(table, caption, labels=2)
 
 
 def _ranking(rmse: pd.DataFrame) -> "Figure":

@@ -10,12 +10,12 @@ from pybridge.base.words import number
 from pybridge.metrics.profile import Profile
 from pybridge.metrics.rare import common_arms
 from pybridge.report import coarse
-from pybridge.report.page import Table
+from pybridge.report.page import TableBlock
 
 _ARMS_ACROSS, _MOST_ARMS, _MOST_LEVELS = 4, 24, 8
 
 
-def tables_by_arm(real: Profile, other: Profile, variables: Sequence[int]) -> list[Table]:
+def tables_by_arm(real: Profile, other: Profile, variables: Sequence[int]) -> list[TableBlock]:
     """One table for every four arms."""
     arms = common_arms(real)[:_MOST_ARMS]
     groups = [arms[at : at + _ARMS_ACROSS] for at in range(0, len(arms), _ARMS_ACROSS)]
@@ -24,7 +24,7 @@ def tables_by_arm(real: Profile, other: Profile, variables: Sequence[int]) -> li
 
 def _table(
     real: Profile, other: Profile, variables: Sequence[int], arms: Sequence[tuple[int, str]]
-) -> Table:
+) -> TableBlock:
     schema = real.schema
     parts = [(t, t.columns[schema.arm] == code) for code, _ in arms for t in (real, other)]
     rows, indented = [["People", *(_count(people.sum()) for _, people in parts)]], set()
@@ -45,7 +45,7 @@ def _table(
         for side in ("Real", "Synthetic")
     ]
     frame = pd.DataFrame(rows, columns=pd.MultiIndex.from_tuples([("", ""), *headings]))
-    return Table(frame, indented=indented)
+    return TableBlock(frame, indented=indented)
 
 
 def _count(people: int) -> str:

@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from pybridge.base.notes import Note
-from pybridge.report.page import Block, Callout, Page, Picture, Section, Table
+from pybridge.report.page import Block, Callout, Page, Picture, Section, TableBlock
 from pybridge.report.style import INK, legend, panels, series, shorten
-from pybridge.synth.ode.coding import Coding
+from pybridge.synth.ode.coding import ChannelCoding
 from pybridge.synth.ode.cohort import POOR_OVERLAP, poor
-from pybridge.synth.ode.counterfactuals import Prediction, predict
+from pybridge.synth.ode.counterfactuals import CounterfactualPrediction, predict
 from pybridge.synth.ode.learned import Runner
 from pybridge.synth.ode.quantities import Quantity
 from pybridge.trial.trial import Trial
@@ -63,7 +63,7 @@ def trajectories_page(
         lambda: theirs.patients(treated=overlap is None),
     )
     means = means.assign(time=means.time.map("{:g}".format))
-    table = Table(
+    table = TableBlock(
         means, "Means at each quantity's last time, and effects against control.", labels=3
     )
     sections = [
@@ -75,7 +75,7 @@ def trajectories_page(
     return Page("Counterfactual trajectories", headline[0], sections, notes)
 
 
-def _one_each(wanted: Sequence[Quantity], trial: Trial, coding: Coding) -> list[Quantity]:
+def _one_each(wanted: Sequence[Quantity], trial: Trial, coding: ChannelCoding) -> list[Quantity]:
     """A quantity per column: of a category's levels, the commonest."""
     rising = sorted(wanted, key=lambda q: (q.rank, np.nansum(q.values(trial, coding))))
     return list({quantity.rank: quantity for quantity in rising}.values())
@@ -92,7 +92,7 @@ def _overlap(overlap: pd.DataFrame) -> list[Block]:
         Callout(f"Poor overlap in {len(marked)} of {len(overlap)} variables", "bad", text)
         if marked
         else Callout("The cohort is like the trial at baseline", "good", text),
-        Table(overlap, caption, marked=marked, digits=2),
+        TableBlock(overlap, caption, marked=marked, digits=2),
     ]
 
 
@@ -104,7 +104,7 @@ class _Curves:
     runner: Runner
     shown: Sequence[Quantity]
     times: np.ndarray
-    found: Prediction
+    found: CounterfactualPrediction
 
     @classmethod
     def of(

@@ -12,7 +12,7 @@ from pybridge.base.documents import Document, to_json
 from pybridge.base.errors import InputError, suggest
 from pybridge.base.notes import Note
 from pybridge.metrics.score import Score
-from pybridge.missing.scenario import Scenario, read_scenario
+from pybridge.missingness.scenario import Scenario, read_scenario
 from pybridge.study.versions import DETECTION, NEURAL_ODE
 from pybridge.trial.bundled import BUNDLED, bundled_trial
 from pybridge.trial.files import read_trial
@@ -41,7 +41,7 @@ class Outcome(NamedTuple):
     exhibit: Any = None  # plain values for the report's pictures; never a participant's record
 
 
-class Source(Protocol):
+class TableSource(Protocol):
     """Where a scenario's complete tables come from."""
 
     @property
@@ -55,7 +55,7 @@ class Source(Protocol):
         """Plain values that change whenever the tables would."""
 
 
-class Analysis(Protocol):
+class PreparedAnalysis(Protocol):
     """The methods and the measures, on one table. Where the table is fixed it is made once.
 
     If it also has a `prepare(method)`, that is then called once, before it is sent to the workers,
@@ -69,7 +69,7 @@ class Analysis(Protocol):
 class Analyst(Protocol):
     """A `Document` of whatever settings change the results of the methods and measures."""
 
-    def analysis(self, complete: Trial, observed: Trial, engine: str) -> Analysis:
+    def analysis(self, complete: Trial, observed: Trial, engine: str) -> PreparedAnalysis:
         """Get ready for a table, known before and after its gaps."""
 
 
@@ -78,14 +78,14 @@ class Case:
     """One scenario of a study. It is sent to the workers, so its parts must pickle."""
 
     name: str
-    source: Source
+    source: TableSource
     scenario: Scenario
     fresh_gaps: bool  # drawn in every replicate, and not once
     methods: tuple[str, ...]
     analyst: Analyst
 
 
-class Group(Document):
+class ScenarioGroup(Document):
     """Scenario files that run the same methods. Without files, the table is taken as it is."""
 
     methods: Annotated[tuple[str, ...], Meta(min_length=1)]
@@ -121,14 +121,14 @@ class Study(Document, kw_only=True):
 
 
 @dataclass(frozen=True)
-class Table:
+class FixedTable:
     """The source that gives one real table every time."""
 
     trial: Trial
     fixed = True
 
     @classmethod
-    def read(cls, data: str, spec: str | None, folder: Path) -> "Table":
+    def read(cls, data: str, spec: str | None, folder: Path) -> "FixedTable":
         """A file relative to `folder`, or a bundled table."""
         if data in BUNDLED and spec is None:
             trial = bundled_trial(data)

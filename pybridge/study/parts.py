@@ -51,7 +51,7 @@ class Block(Document):
     cells: dict[str, Cell]
 
 
-class Part:
+class ResultsPart:
     """Collects results: `start` a unit, then `add` each of its methods."""
 
     def __init__(self) -> None:

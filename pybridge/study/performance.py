@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from pybridge.estimate.analysis import Contrast
+from pybridge.analysis.analyse import Contrast
 from pybridge.metrics.score import Score
 
 

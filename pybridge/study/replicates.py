@@ -19,9 +19,9 @@ from pybridge.base.errors import (
 )
 from pybridge.base.progress import wanted
 from pybridge.base.seeds import derive
-from pybridge.missing.mechanisms import Mechanism
-from pybridge.study.design import Analysis, Case, Replicate
-from pybridge.study.parts import Part, Unit
+from pybridge.missingness.mechanisms import Mechanism
+from pybridge.study.design import Case, PreparedAnalysis, Replicate
+from pybridge.study.parts import ResultsPart, Unit
 from pybridge.study.versions import changes, versions
 
 T = TypeVar("T")
@@ -29,7 +29,7 @@ T = TypeVar("T")
 # Faults that are not a method's.
 _MACHINE = (SetupError, MemoryLimitError, MemoryError, OSError, ImportError)
 _ONE_AT_A_TIME = threading.Lock()  # a Dask worker may have several threads, and R has one
-_held: dict[str, "Plan"] = {}
+_held: dict[str, "WorkerPlan"] = {}
 
 
 class Ready:
@@ -38,7 +38,7 @@ class Ready:
     def __init__(self, case: Case, engine: str, seed: int, digest: str) -> None:
         self.case, self.engine, self.digest = case, engine, digest
         self.mechanism: Mechanism | None = None
-        self.fixed: Analysis | None = None
+        self.fixed: PreparedAnalysis | None = None
         stated = case.scenario.seed
         # A first table shows a fault of the scenario or the settings before any replicate runs.
         mechanism = self._mechanism(seed)
@@ -51,7 +51,7 @@ class Ready:
                 # A method that fails here is tried again in each replicate, and counted there.
                 _attempt(in_advance, method, fatal=(*_MACHINE, InputError))
 
-    def analysis(self, replicate: Replicate) -> Analysis:
+    def analysis(self, replicate: Replicate) -> PreparedAnalysis:
         """The analysis of this replicate's table."""
         if self.fixed is not None:
             return self.fixed
@@ -62,12 +62,12 @@ class Ready:
         case = self.case
         return Mechanism(case.scenario, case.source.draw(seed), f"scenario {case.name}")
 
-    def _analysis(self, mechanism: Mechanism, seed: int) -> Analysis:
+    def _analysis(self, mechanism: Mechanism, seed: int) -> PreparedAnalysis:
         return self.case.analyst.analysis(mechanism.trial, mechanism.impose(seed), self.engine)
 
 
 @dataclass(frozen=True)
-class Plan:
+class WorkerPlan:
     """All that a worker needs. It gets it once, and keeps it."""
 
     seed: int
@@ -110,9 +110,9 @@ def forget(key: str) -> None:
     _held.pop(key, None)
 
 
-def lost(plan: Plan, units: Iterable[Unit], cause: str) -> bytes:
+def lost(plan: WorkerPlan, units: Iterable[Unit], cause: str) -> bytes:
     """The Parquet file that records every method of `units` as failed."""
-    part = Part()
+    part = ResultsPart()
     for name, number in units:
         ready = plan.scenarios[name]
         part.start(name, ready.digest, number, replicate_seed(plan.seed, number))
@@ -121,8 +121,8 @@ def lost(plan: Plan, units: Iterable[Unit], cause: str) -> bytes:
     return part.to_bytes()
 
 
-def _run(plan: Plan, units: Sequence[Unit]) -> Part:
-    part, replicate = Part(), None
+def _run(plan: WorkerPlan, units: Sequence[Unit]) -> ResultsPart:
+    part, replicate = ResultsPart(), None
     for name, number in units:
         if replicate is None or replicate.number != number:
             replicate = Replicate(number, replicate_seed(plan.seed, number))

@@ -18,7 +18,7 @@ from pybridge.study.design import Case, Study
 from pybridge.study.manifest import Manifest, describe
 from pybridge.study.parts import Unit
 from pybridge.study.pools import Pool, open_pool
-from pybridge.study.replicates import Plan
+from pybridge.study.replicates import WorkerPlan
 from pybridge.study.store import Shard, Store, Writer, writing
 
 _BATCH_SECONDS = 4.0  # long enough to make a batch's overhead small, short enough to lose
@@ -78,7 +78,7 @@ def run_study(
         return count
 
 
-def _prepare(pool: Pool, cases: Sequence[Case], manifest: Manifest) -> Plan:
+def _prepare(pool: Pool, cases: Sequence[Case], manifest: Manifest) -> WorkerPlan:
     """Do each scenario's unchanging work once, on whichever worker is free."""
     seed, engine, versions = manifest.seed, manifest.engine, manifest.versions
     waiting, ready = deque(cases), {}
@@ -102,7 +102,7 @@ def _prepare(pool: Pool, cases: Sequence[Case], manifest: Manifest) -> Plan:
                         "short of memory: use fewer jobs."
                     )
                 waiting.append(case)
-    return Plan(seed, engine, versions, ready)
+    return WorkerPlan(seed, engine, versions, ready)
 
 
 def _finished(pool: Pool, flying: dict["Future[Any]", Any]) -> Iterator[tuple[Any, Any]]:
@@ -137,7 +137,7 @@ class _Batches:
     def __init__(
         self,
         pool: Pool,
-        plan: Plan,
+        plan: WorkerPlan,
         key: str,
         units: deque[Unit],
         writer: Writer,

@@ -7,8 +7,8 @@ import numpy as np
 from pybridge.base.documents import Document
 from pybridge.synth.chain import Chain
 from pybridge.synth.grid import recompute_related
-from pybridge.synth.sheet import Sheet, in_steps
-from pybridge.trial.relations import fill_related
+from pybridge.synth.state import SimulationState, in_steps
+from pybridge.table.relations import fill_related
 from pybridge.trial.schema import Schema
 
 
@@ -35,7 +35,7 @@ class Stretch(Document):
     shifts: tuple[float, ...]  # per arm
     positive: bool = False  # no fitted value is below 0, so none becomes so
 
-    def apply(self, sheet: Sheet) -> None:
+    def apply(self, sheet: SimulationState) -> None:
         """Move the outcome, or the part of it that is drawn."""
         schema, values = sheet.schema, sheet.values
         lever, slope = lever_of(schema, self.variable)
@@ -63,7 +63,7 @@ class Adjustments(Document):
         schema: Schema,
         chain: Chain,
         start: np.ndarray,
-        sheet_of: Callable[[np.ndarray], Sheet],
+        sheet_of: Callable[[np.ndarray], SimulationState],
         tilt: tuple[int, np.ndarray] | None = None,
     ) -> np.ndarray:
         """The complete table of the people in `start`, who have a baseline and an arm.
@@ -72,7 +72,7 @@ class Adjustments(Document):
         """
         arm = start[:, schema.arm].astype(int)
 
-        def drawn(arms: np.ndarray) -> Sheet:
+        def drawn(arms: np.ndarray) -> SimulationState:
             sheet = sheet_of(start.copy(order="F"))
             sheet.values[:, schema.arm] = arms
             if self.endpoint is not None:

@@ -6,14 +6,14 @@ from dataclasses import replace
 import numpy as np
 
 from pybridge.base.documents import Document
-from pybridge.engines.regression import Regressor
+from pybridge.regression.regressor import Regressor
 from pybridge.synth.chain import Chain, ChainFitter
-from pybridge.synth.ode.stages import Origin
+from pybridge.synth.ode.stages import OdeBaseline
 from pybridge.synth.settings import Settings
-from pybridge.synth.sheet import Pilot, Sheet
-from pybridge.synth.stages.choice import Choice
+from pybridge.synth.stages.sequential_logit import SequentialLogit
+from pybridge.synth.state import CalibrationSample, SimulationState
 from pybridge.synth.vine import Vine, fit_vine
-from pybridge.trial.cases import Cases
+from pybridge.table.cases import Cases
 from pybridge.trial.schema import Schema
 
 PILOT_ROWS = 4000
@@ -26,23 +26,25 @@ class Baseline(Document):
     vine: Vine | None
     chain: Chain
 
-    def fill(self, sheet: Sheet) -> None:
+    def fill(self, sheet: SimulationState) -> None:
         """Draw the baseline and the arm for every row."""
         if self.vine is not None:
             self.vine.fill(sheet)
         self.chain.fill(sheet)
 
-    def pilot(self, schema: Schema, rows: int = PILOT_ROWS, arms: Sequence[int] = ()) -> Pilot:
+    def pilot(
+        self, schema: Schema, rows: int = PILOT_ROWS, arms: Sequence[int] = ()
+    ) -> CalibrationSample:
         """People with a baseline, each once in every one of the `arms`.
 
         By default that is all arms of a trial, and in a cohort the one arm that they draw.
         """
-        people = Pilot(schema, Sheet.blank(schema, rows))
+        people = CalibrationSample(schema, SimulationState.blank(schema, rows))
         self.fill(people)
         if not arms and schema.randomized:
             arms = range(len(schema.variables[schema.arm].levels))
         copies = len(arms) or 1
-        pilot = Pilot(schema, np.tile(people.values.T, copies).T, copies, people.drawn)
+        pilot = CalibrationSample(schema, np.tile(people.values.T, copies).T, copies, people.drawn)
         if arms:
             pilot.values[:, schema.arm] = np.repeat(arms, rows)
         return pilot
@@ -67,7 +69,7 @@ def follow_up_order(schema: Schema) -> tuple[list[int], list[int]]:
 
 
 def fit_baseline(
-    regressor: Regressor, cases: Cases, settings: Settings, origin: Origin | None = None
+    regressor: Regressor, cases: Cases, settings: Settings, origin: OdeBaseline | None = None
 ) -> Baseline:
     """Fit the baseline and the arm on cases that have all of it, or what `origin` leaves of it."""
     schema, smooth = regressor.schema, settings.margins == "smooth"
@@ -97,7 +99,9 @@ def fit_baseline(
     return Baseline(vine, chain)
 
 
-def _allocation(schema: Schema, cases: Cases) -> Choice:
+def _allocation(schema: Schema, cases: Cases) -> SequentialLogit:
     arms = len(schema.variables[schema.arm].levels)
     observed = np.bincount(cases.values[:, schema.arm].astype(int), minlength=arms) / len(cases)
-    return Choice(schema.arm, (), tuple(range(arms)), np.array(schema.allocation or observed))
+    return SequentialLogit(
+        schema.arm, (), tuple(range(arms)), np.array(schema.allocation or observed)
+    )

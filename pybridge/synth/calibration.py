@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 from msgspec.structs import replace
 
-from pybridge.engines.regression import Regression
-from pybridge.missing.observation import Observation
-from pybridge.missing.rates import shift_for_rate
-from pybridge.synth.sheet import Sheet
-from pybridge.trial.cases import Cases
-from pybridge.trial.relations import fill_related
+from pybridge.missingness.rates import shift_for_rate
+from pybridge.missingness.response_models import ResponseModel
+from pybridge.regression.regressor import Regression
+from pybridge.synth.state import SimulationState
+from pybridge.table.cases import Cases
+from pybridge.table.relations import fill_related
 from pybridge.trial.schema import Schema
 from pybridge.trial.trial import Trial
 
@@ -47,8 +47,8 @@ def match_rates(
 
 
 def match_gaps(
-    gaps: Sequence[Observation], trial: Trial, pilot: Sheet
-) -> tuple[tuple[Observation, ...], np.ndarray]:
+    gaps: Sequence[ResponseModel], trial: Trial, pilot: SimulationState
+) -> tuple[tuple[ResponseModel, ...], np.ndarray]:
     """Shift each response model until the pilot has the trial's shares of missing values.
 
     Returns the models, and the cells that they hide in the pilot.

@@ -8,33 +8,43 @@ import numpy as np
 from pybridge.base.documents import Document
 from pybridge.base.errors import MethodError
 from pybridge.base.progress import progress
-from pybridge.engines.regression import Regressor
-from pybridge.missing.stabilized import has_spike
-from pybridge.synth.extremes import CROWD, ranges
-from pybridge.synth.margins import Curve, normal_scores, quantile_curve
-from pybridge.synth.ode.stages import Course, Origin
-from pybridge.synth.sheet import Sheet
+from pybridge.imputation.box_cox import has_spike
+from pybridge.privacy.extremes import CROWD, ranges
+from pybridge.regression.regressor import Regressor
+from pybridge.synth.margins import QuantileCurve, normal_scores, quantile_curve
+from pybridge.synth.ode.stages import OdeBaseline, OdeVisits
 from pybridge.synth.stages.blocks import Blocks
-from pybridge.synth.stages.choice import Choice, fit_choice, fit_flexible_choice
-from pybridge.synth.stages.ending import Ending, fit_ending
-from pybridge.synth.stages.hazard import Hazard, fit_hazard
+from pybridge.synth.stages.cause_specific import CauseSpecificHazards, fit_hazard
+from pybridge.synth.stages.inputs import STACKED_ROWS, StageInputs
+from pybridge.synth.stages.interval_hazard import IntervalHazard, fit_ending
 from pybridge.synth.stages.linear import Linear, fit_linear
+from pybridge.synth.stages.normal_scores import NormalScoresRegression, fit_normal_scores
 from pybridge.synth.stages.ordered import fit_transformation
-from pybridge.synth.stages.ranked import Ranked, fit_ranked
-from pybridge.synth.stages.task import STACKED_ROWS, Task
+from pybridge.synth.stages.sequential_logit import SequentialLogit, fit_choice, fit_flexible_choice
 from pybridge.synth.stages.transformation import Transformation
-from pybridge.trial.cases import Cases
+from pybridge.synth.state import SimulationState
+from pybridge.table.cases import Cases
 
-Stage = Transformation | Hazard | Linear | Choice | Ranked | Ending | Blocks | Origin | Course
+Stage = (
+    Transformation
+    | CauseSpecificHazards
+    | Linear
+    | SequentialLogit
+    | NormalScoresRegression
+    | IntervalHazard
+    | Blocks
+    | OdeBaseline
+    | OdeVisits
+)
 
 
 class Chain(Document):
     """Stages in order. Numbers with a scale enter as predictors through it."""
 
     stages: tuple[Stage, ...]
-    scales: dict[int, Curve]
+    scales: dict[int, QuantileCurve]
 
-    def fill(self, sheet: Sheet) -> None:
+    def fill(self, sheet: SimulationState) -> None:
         """Draw every stage's variable."""
         sheet.use(self.scales)
         for stage in self.stages:
@@ -45,7 +55,7 @@ def takes_raw(stage: Stage) -> bool:
     """Whether one of the default's stages takes its predictors as they are."""
     if isinstance(stage, Transformation):
         return not stage.latent.scored
-    return not isinstance(stage, Choice) or stage.raw
+    return not isinstance(stage, SequentialLogit) or stage.raw
 
 
 def _scored(stages: Sequence[Stage]) -> set[int]:
@@ -53,7 +63,9 @@ def _scored(stages: Sequence[Stage]) -> set[int]:
     regressions = [
         x.regression for x in stages if isinstance(x, Transformation) and not takes_raw(x)
     ]
-    regressions += [r for x in stages if isinstance(x, Choice) and not x.raw for _, r in x.steps]
+    regressions += [
+        r for x in stages if isinstance(x, SequentialLogit) and not x.raw for _, r in x.steps
+    ]
     terms = [term for regression in regressions for term in regression.terms]
     return {term.variable for term in terms} | {term.times.variable for term in terms if term.times}
 
@@ -99,8 +111,8 @@ class ChainFitter:
         return Chain(fitted, scales)
 
     def _task(
-        self, j: int, known: list[int], rest: Sequence[int], scales: dict[int, Curve]
-    ) -> Task:
+        self, j: int, known: list[int], rest: Sequence[int], scales: dict[int, QuantileCurve]
+    ) -> StageInputs:
         schema = self.regressor.schema
         variable = schema.variables[j]
         if schema.randomized and variable.role == "baseline":
@@ -117,15 +129,17 @@ class ChainFitter:
             )
         cases = everyone.where(rows)
         scored = everyone.mapped(scales).where(rows) if self.regressor.flexible else cases
-        return Task(
+        return StageInputs(
             self.regressor, self.table, j, cases, scored, [*known], scales, self.smooth, self.pooled
         )
 
-    def _ending(self, task: Task, start: float, end: float | None) -> Hazard | Ending | None:
+    def _ending(
+        self, task: StageInputs, start: float, end: float | None
+    ) -> CauseSpecificHazards | IntervalHazard | None:
         fit = fit_hazard if self.regressor.flexible else fit_ending
         return fit(replace(task, cases=task.cases.having(task.schema.having("time"))), start, end)
 
-    def _stage(self, task: Task) -> Stage:
+    def _stage(self, task: StageInputs) -> Stage:
         variable = task.variable
         if variable.kind in ("binary", "categorical"):
             return fit_flexible_choice(task) if self.regressor.flexible else fit_choice(task)
@@ -133,17 +147,17 @@ class ChainFitter:
             return fit_transformation(task)
         if variable.role == "time":
             flags = task.schema.having("event")
-            return fit_ranked(replace(task, cases=task.cases.having(flags)), flags[0])
+            return fit_normal_scores(replace(task, cases=task.cases.having(flags)), flags[0])
         cells = self.table.values[~self.table.imputed[:, task.j], task.j]
         if variable.kind != "continuous" or variable.after is not None or has_spike(cells):
-            return fit_ranked(task)
+            return fit_normal_scores(task)
         return fit_linear(task)
 
     def _scaled(self, j: int) -> bool:
         variable = self.regressor.schema.variables[j]
         return not variable.discrete and (self.regressor.flexible or variable.kind == "count")
 
-    def _scale(self, j: int) -> Curve:
+    def _scale(self, j: int) -> QuantileCurve:
         column = self.table.only(j).having([0])
         ends = ranges(column.values[:, 0], self.regressor.schema.variables[j]).typical
         return normal_scores(quantile_curve(column.stacked(rows=STACKED_ROWS), 0, ends))

@@ -8,16 +8,16 @@ from pybridge import __version__
 from pybridge.base.errors import MethodError, choose
 from pybridge.base.notes import Note, distinct
 from pybridge.engines import get_engine
-from pybridge.engines.regression import Regressor
-from pybridge.missing.observation import Observation
+from pybridge.missingness.response_models import ResponseModel
+from pybridge.privacy.disclosure_control import CROWD, FEWEST_PEOPLE, rare_labels, winsorize
+from pybridge.regression.regressor import Regressor
 from pybridge.synth.baseline import Baseline, baseline_order, fit_baseline, follow_up_order
 from pybridge.synth.chain import Chain, ChainFitter
+from pybridge.synth.fitted_model import FORMAT, VERSION, FittedModel
 from pybridge.synth.methods import METHODS
 from pybridge.synth.model import Model
-from pybridge.synth.outcome import calibrate_on_pilot
-from pybridge.synth.parts import FORMAT, VERSION, Parts
-from pybridge.synth.plan import Plan, Source
-from pybridge.synth.release import CROWD, FEWEST_PEOPLE, pull_in, rare_labels
+from pybridge.synth.outcome_calibration import calibrate_on_pilot
+from pybridge.synth.plan import GenerationPlan, TrainingData
 from pybridge.synth.replica.distortion import distortions
 from pybridge.synth.replica.priorities import choose_targets
 from pybridge.synth.settings import Settings
@@ -33,12 +33,12 @@ class Generator:
         trial.require_fixed_arm("a generator")
         self.settings = settings or Settings()
         self._smooth = self.settings.margins == "smooth"
-        released = pull_in(trial) if self._smooth else trial
+        released = winsorize(trial) if self._smooth else trial
         self._notes = released.notes if self._smooth else ()
         self._real = trial
         least = CROWD if self._smooth else 1
         regressor = Regressor(released.schema, get_engine(engine), least)
-        self._source = Source(released, regressor, self.settings)
+        self._source = TrainingData(released, regressor, self.settings)
         self._baselines: dict[tuple[bytes, str], tuple[Baseline, list[Note]]] = {}
         self._models: dict[str, Model] = {}
         self._weights: dict[str, pd.DataFrame] = {}
@@ -62,8 +62,8 @@ class Generator:
         return self._weights.get(method, pd.DataFrame())
 
     def _stages(
-        self, plan: Plan, method: str
-    ) -> tuple[Baseline, Chain, tuple[Observation, ...], list[Note]]:
+        self, plan: GenerationPlan, method: str
+    ) -> tuple[Baseline, Chain, tuple[ResponseModel, ...], list[Note]]:
         if plan.stages is not None:
             return *plan.stages, plan.gaps, [*plan.notes]
         trial = self._source.trial
@@ -79,10 +79,10 @@ class Generator:
             follow_up, gaps = calibrate_on_pilot(trial, baseline, follow_up, gaps, plan.replicable)
         return baseline, follow_up, gaps, [*baseline_notes, *plan.notes, *regressor.notes]
 
-    def _follow(self, plan: Plan, method: str, seed: int) -> Model:
+    def _follow(self, plan: GenerationPlan, method: str, seed: int) -> Model:
         trial = self._source.trial
         baseline, follow_up, gaps, notes = self._stages(plan, method)
-        parts = Parts(
+        parts = FittedModel(
             format=FORMAT,
             version=VERSION,
             pybridge=__version__,
@@ -105,7 +105,7 @@ class Generator:
             model.notes += tuple(distortions(self._real, parts.targets))
         return model
 
-    def _baseline(self, plan: Plan, method: str) -> tuple[Baseline, list[Note]]:
+    def _baseline(self, plan: GenerationPlan, method: str) -> tuple[Baseline, list[Note]]:
         schema = self._source.trial.schema
         order = baseline_order(schema)
         cases = (plan.baseline if plan.calibrated else plan.baseline.first()).having(order)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pybridge.trial.relations import fill_related
+from pybridge.table.relations import fill_related
 from pybridge.trial.schema import Schema, Variable
 
 _WITNESSES = 12  # different values that must keep to a grid before it is taken for one

@@ -7,16 +7,16 @@ import numpy as np
 from scipy.special import ndtr
 
 from pybridge.base.documents import Document
-from pybridge.synth.cells import Cells, smooth_cells
-from pybridge.synth.extremes import Range
-from pybridge.trial.cases import Cases
+from pybridge.privacy.cells import Cells, smooth_cells
+from pybridge.privacy.extremes import Range
+from pybridge.table.cases import Cases
 from pybridge.trial.schema import Variable
 
 _OWN_MARGIN = 20  # people that a level needs for a margin of its own
 _DETERMINES = 0.5  # the share of a number's rank variance that makes a category its stratum
 
 
-class Curve(Document):
+class QuantileCurve(Document):
     """A rising function that is linear between its knots and flat beyond them."""
 
     x: np.ndarray
@@ -44,7 +44,7 @@ def cells_of(
     return smooth_cells(values, mass, people, own, replaced, step)
 
 
-def quantile_curve(cases: Cases, j: int, within: Range | None) -> Curve:
+def quantile_curve(cases: Cases, j: int, within: Range | None) -> QuantileCurve:
     """The quantile function of variable j: smoothed and kept `within` a range, or else exact."""
     lower, upper, means, mass, *_ = cells_of(cases, j, within)
     shares = np.cumsum(np.r_[0, mass]) / mass.sum()
@@ -61,21 +61,21 @@ def quantile_curve(cases: Cases, j: int, within: Range | None) -> Curve:
         knots = np.r_[knots[:1], piles[:1], knots[1:-1], piles[1:], knots[-1:]]
         knots = np.maximum.accumulate(np.column_stack([knots[:, 0], np.clip(knots[:, 1], *within)]))
     knots = knots[np.r_[True, np.diff(knots, axis=0).any(axis=1)]]
-    return Curve(*map(np.ascontiguousarray, knots.T))
+    return QuantileCurve(*map(np.ascontiguousarray, knots.T))
 
 
-def normal_scores(quantiles: Curve) -> Curve:
+def normal_scores(quantiles: QuantileCurve) -> QuantileCurve:
     """The scale on which a variable with these quantiles is about standard normal."""
     z = np.linspace(-3, 3, 37)
     x, which = np.unique(quantiles(ndtr(z)), return_inverse=True)
     density = np.exp(-(z**2) / 2)
-    return Curve(x, np.bincount(which, density * z) / np.bincount(which, density))
+    return QuantileCurve(x, np.bincount(which, density * z) / np.bincount(which, density))
 
 
 class Margin(Document):
     """A variable's quantiles, within each combination of levels of the categories `by`."""
 
-    curves: tuple[Curve, ...]
+    curves: tuple[QuantileCurve, ...]
     by: tuple[tuple[int, int], ...] = ()  # each category, with its number of levels
     curve_of_group: tuple[int, ...] = (0,)
 

@@ -18,19 +18,19 @@ from pybridge.base.outputs import replacing
 from pybridge.base.progress import progress
 from pybridge.base.resources import require_memory
 from pybridge.base.results import Result
-from pybridge.engines.regression import Regression
-from pybridge.missing.observation import Observation
+from pybridge.missingness.response_models import ResponseModel
+from pybridge.regression.regressor import Regression
 from pybridge.synth.chain import Stage
+from pybridge.synth.fitted_model import FORMAT, VERSION, FittedModel
 from pybridge.synth.methods import DEFAULT
-from pybridge.synth.ode.stages import Course, Origin
-from pybridge.synth.parts import FORMAT, VERSION, Parts
+from pybridge.synth.ode.stages import OdeBaseline, OdeVisits
 from pybridge.synth.replica.drawing import check_targets, replica_blocks
 from pybridge.synth.replica.result import Replica
-from pybridge.synth.sheet import Sheet
 from pybridge.synth.stages.blocks import Blocks
-from pybridge.synth.stages.choice import Choice
-from pybridge.synth.stages.ending import Ending
-from pybridge.synth.stages.hazard import Hazard
+from pybridge.synth.stages.cause_specific import CauseSpecificHazards
+from pybridge.synth.stages.interval_hazard import IntervalHazard
+from pybridge.synth.stages.sequential_logit import SequentialLogit
+from pybridge.synth.state import SimulationState
 from pybridge.trial.decode import decode
 from pybridge.trial.schema import Schema
 from pybridge.trial.trial import Trial
@@ -57,9 +57,9 @@ class Model(Result):
 
     def __init__(
         self,
-        parts: Parts,
+        parts: FittedModel,
         sources: tuple[Path, ...] = (),
-        auxiliary: Mapping[str, Observation] | None = None,
+        auxiliary: Mapping[str, ResponseModel] | None = None,
     ) -> None:
         self.parts, self.schema, self.notes = parts, parts.schema, parts.notes
         if parts.version < VERSION:
@@ -89,7 +89,7 @@ class Model(Result):
         if replica:
             return self.replica(rows, seed=seed, complete=complete).table
         rows = self._checked(self.parts.people if rows is None else rows)
-        values = Sheet.blank(self.schema, rows)
+        values = SimulationState.blank(self.schema, rows)
         for block, whole, observed in self._blocks(rows, seeds.settle(seed), None):
             values[block] = whole if complete else observed
         return decode(self.schema, values)
@@ -105,7 +105,7 @@ class Model(Result):
         if targets is None:
             raise MethodError(_why_no_replica(parts))
         rows = self._checked(parts.people if rows is None else rows)
-        whole, observed = (Sheet.blank(self.schema, rows) for _ in range(2))
+        whole, observed = (SimulationState.blank(self.schema, rows) for _ in range(2))
         with progress("Sampling", rows) as advance:
             for block, *tables in replica_blocks(parts, targets, rows, seeds.settle(seed)):
                 whole[block], observed[block] = tables
@@ -117,7 +117,9 @@ class Model(Result):
 
         Models that have the same baseline draw it once between them, if given one `shared` dict.
         """
-        complete, observed = (Sheet.blank(self.schema, self._checked(rows)) for _ in range(2))
+        complete, observed = (
+            SimulationState.blank(self.schema, self._checked(rows)) for _ in range(2)
+        )
         for block, whole, gapped in self._blocks(rows, seed, shared):
             complete[block], observed[block] = whole, gapped
         return Draw(*(Trial.from_values(self.schema, table) for table in (complete, observed)))
@@ -202,11 +204,13 @@ class Model(Result):
         parts, variables = self.parts, self.schema.variables
         how = dict.fromkeys(parts.baseline.vine.variables if parts.baseline.vine else (), "vine")
         for stage in parts.baseline.chain.stages + parts.follow_up.stages:
-            if isinstance(stage, Ending | Hazard):
+            if isinstance(stage, IntervalHazard | CauseSpecificHazards):
                 drawn = self.schema.having("event", "time")
             else:
                 drawn = (
-                    [*stage.variables] if isinstance(stage, Origin | Course) else [stage.variable]
+                    [*stage.variables]
+                    if isinstance(stage, OdeBaseline | OdeVisits)
+                    else [stage.variable]
                 )
             how |= dict.fromkeys(drawn, str(stage.__struct_config__.tag))
         gaps = {gap.variable for gap in parts.gaps}
@@ -221,7 +225,7 @@ class Model(Result):
         return super().to_dict() | {"method": parts.method, "engine": parts.engine}
 
 
-def _why_no_replica(parts: Parts) -> str:
+def _why_no_replica(parts: FittedModel) -> str:
     if any(note.step == "what if" for note in parts.notes):
         return (
             "A replica is of the real trial, so it takes no what-if setting. Leave one of them out."
@@ -234,18 +238,18 @@ def _why_no_replica(parts: Parts) -> str:
 
 
 def _regressions(stage: Stage, schema: Schema) -> dict[str, Regression]:
-    if isinstance(stage, Blocks | Origin | Course):
+    if isinstance(stage, Blocks | OdeBaseline | OdeVisits):
         return {}
-    if isinstance(stage, Ending):
+    if isinstance(stage, IntervalHazard):
         return {f"end_from_{stage.start:g}_{level}": fit for level, fit in stage.status.steps}
-    if isinstance(stage, Hazard):
+    if isinstance(stage, CauseSpecificHazards):
         labels = schema.variables[schema.having("event")[0]].levels
         return {
             f"hazard_from_{stage.start:g}={labels[c.level]}": c.regression for c in stage.causes
         }
     variable = schema.variables[stage.variable]
     name = f"generate_{variable.name}"
-    if not isinstance(stage, Choice):
+    if not isinstance(stage, SequentialLogit):
         return {name: stage.regression}
     levels = variable.levels
     return {name if len(levels) == 2 else f"{name}={levels[k]}": fit for k, fit in stage.steps}
@@ -258,7 +262,7 @@ def load_model(path: str | Path) -> Model:
         raise InputError(f"{path}: this is not a pybridge model. Make one with `pybridge fit`.")
     check_version(content, VERSION, str(path))
     source = f"{path}: the model is damaged"
-    model = Model(convert(content, Parts, source), (Path(path),))
+    model = Model(convert(content, FittedModel, source), (Path(path),))
     try:
         with np.errstate(invalid="raise", over="raise"):
             trial = model.draw(64, 0).complete

@@ -7,35 +7,35 @@ from functools import cached_property
 import numpy as np
 
 from pybridge.base.notes import Note
-from pybridge.engines.regression import Regressor
-from pybridge.missing.imputation import Imputations, impute
-from pybridge.missing.observation import Observation, fit_observations
+from pybridge.imputation.chained_equations import Imputations, impute
+from pybridge.missingness.response_models import ResponseModel, fit_response_models
+from pybridge.regression.regressor import Regressor
 from pybridge.synth.baseline import Baseline
 from pybridge.synth.chain import Chain
 from pybridge.synth.settings import Settings
-from pybridge.trial.cases import Cases
+from pybridge.table.cases import Cases
 from pybridge.trial.trial import Trial
 
 
 @dataclass(frozen=True)
-class Plan:
+class GenerationPlan:
     """A method's choices. `Generator` does the rest, in the same way for all."""
 
     baseline: Cases  # the rows for the baseline model; those with a gap in it are left out
     stage: Callable[[int, Sequence[int]], Cases]  # the cases for a variable and its predictors
-    gaps: tuple[Observation, ...] = ()
+    gaps: tuple[ResponseModel, ...] = ()
     pooled: bool = False  # average the fits to the completed tables
     calibrated: bool = False  # take the flexible stages, and calibrate the shares of gaps by arm
     replicable: bool = False  # calibrate the outcome too, and keep the targets of a replica
     seeded: bool = False  # whether it depends on the seed, so that it cannot be reused
     notes: tuple[Note, ...] = ()
     weights: Mapping[int, np.ndarray] = field(default_factory=dict)  # NaN outside the stage's rows
-    auxiliary: Mapping[str, Observation] = field(default_factory=dict)  # used in weights alone
+    auxiliary: Mapping[str, ResponseModel] = field(default_factory=dict)  # used in weights alone
     stages: tuple[Baseline, Chain] | None = None  # of a method that fits them, and its gaps, itself
 
 
 @dataclass
-class Source:
+class TrainingData:
     """The trial as methods see it, with the work that they share done once."""
 
     trial: Trial
@@ -48,10 +48,10 @@ class Source:
         return Cases.of(self.trial.values)
 
     @cached_property
-    def observations(self) -> tuple[tuple[Observation, ...], tuple[Note, ...]]:
+    def observations(self) -> tuple[tuple[ResponseModel, ...], tuple[Note, ...]]:
         """The model of being observed for each incomplete variable, and the notes on them."""
         regressor = self.regressor.afresh()
-        return fit_observations(regressor, self.trial), tuple(regressor.notes)
+        return fit_response_models(regressor, self.trial), tuple(regressor.notes)
 
     def seen(self, variables: Sequence[int]) -> np.ndarray:
         """The people who miss none of these variables."""
@@ -76,4 +76,4 @@ class Source:
         return self.everyone.completed(self.trial.missing if cells is None else cells, tables)
 
 
-Method = Callable[[Source, int], Plan]
+Method = Callable[[TrainingData, int], GenerationPlan]

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from pybridge.base.documents import Document
-from pybridge.synth.extremes import ranges
+from pybridge.privacy.extremes import ranges
 from pybridge.synth.margins import Margin, fit_margin, stratifier
-from pybridge.synth.sheet import Sheet
-from pybridge.trial.cases import Cases
+from pybridge.synth.state import SimulationState
+from pybridge.table.cases import Cases
 from pybridge.trial.schema import Variable
 
 _WEAK = 0.03  # a pair with a Kendall's τ below this is taken as independent
@@ -24,7 +24,7 @@ class Vine(Document):
     margins: tuple[Margin, ...]
     copula: str  # pyvinecopulib's JSON
 
-    def fill(self, sheet: Sheet) -> None:
+    def fill(self, sheet: SimulationState) -> None:
         """Draw the variables for every row."""
         noise = np.array([sheet.uniform() for _ in self.variables]).T
         shares = _load(self.copula).inverse_rosenblatt(noise)

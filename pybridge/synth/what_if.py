@@ -9,20 +9,20 @@ import numpy as np
 from msgspec import Meta
 from msgspec.structs import replace
 
+from pybridge.analysis.effects import Endpoint, arm_effects, endpoints
 from pybridge.base.documents import Document
 from pybridge.base.errors import InputError, MethodError, choose
 from pybridge.base.notes import Note
 from pybridge.engines import get_engine
-from pybridge.engines.regression import Regression
-from pybridge.estimate.effects import Endpoint, arm_effects, endpoints
-from pybridge.missing.observation import Observation, impose, time_points
-from pybridge.missing.rates import shift_for_rate
+from pybridge.missingness.rates import shift_for_rate
+from pybridge.missingness.response_models import ResponseModel, impose, time_points
+from pybridge.regression.regressor import Regression
 from pybridge.synth.adjustments import Adjustments, Stretch, lever_of
 from pybridge.synth.baseline import baseline_order
 from pybridge.synth.chain import Stage
-from pybridge.synth.parts import Parts
+from pybridge.synth.fitted_model import FittedModel
 from pybridge.synth.stages.blocks import Blocks
-from pybridge.synth.stages.choice import Choice
+from pybridge.synth.stages.sequential_logit import SequentialLogit
 from pybridge.trial.schema import Schema
 from pybridge.trial.trial import Trial
 
@@ -43,7 +43,7 @@ class WhatIf(Document):
     delta_arms: tuple[str, ...] = ()  # by default all
 
 
-def apply(parts: Parts, changes: WhatIf) -> Parts:
+def apply(parts: FittedModel, changes: WhatIf) -> FittedModel:
     """The model with these changes. They apply in time order: arms, effect, SD, dropout, δ."""
     if changes.allocation or changes.block or changes.strata:
         parts = _allocate(parts, changes)
@@ -64,7 +64,7 @@ def _arms(schema: Schema) -> dict[str, int]:
     return {str(label): k for k, label in enumerate(schema.variables[schema.arm].levels)}
 
 
-def _allocate(parts: Parts, changes: WhatIf) -> Parts:
+def _allocate(parts: FittedModel, changes: WhatIf) -> FittedModel:
     schema, arms, chain = parts.schema, _arms(parts.schema), parts.baseline.chain
     ratios = np.zeros(len(arms))
     for label, ratio in (changes.allocation or {}).items():
@@ -76,7 +76,7 @@ def _allocate(parts: Parts, changes: WhatIf) -> Parts:
     if not (np.isfinite(ratios).all() and ratios.min() >= 0 and ratios.sum() > 0):
         raise InputError("An allocation takes ratios of 0 or more, such as 1 and 2.")
     shares = ratios / ratios.sum()
-    stage: Choice | Blocks = Choice(schema.arm, (), tuple(arms.values()), shares)
+    stage: SequentialLogit | Blocks = SequentialLogit(schema.arm, (), tuple(arms.values()), shares)
     if changes.block or changes.strata:
         smallest = math.lcm(*(Fraction(s).limit_denominator(100).denominator for s in shares))
         size = changes.block or 2 * smallest
@@ -100,7 +100,7 @@ def _allocate(parts: Parts, changes: WhatIf) -> Parts:
 
 def _planned(stage: Stage, arms: int) -> np.ndarray:
     """The simplest ratios that are near the observed shares: 1 and 2 for 35% and 65%."""
-    if not isinstance(stage, Choice) or stage.steps:
+    if not isinstance(stage, SequentialLogit) or stage.steps:
         return np.ones(arms)
     candidates = [np.maximum(np.round(stage.shares * size), 1) for size in range(arms, 101)]
     return next(
@@ -118,7 +118,7 @@ def _endpoint(schema: Schema) -> Endpoint:
     return found[0]
 
 
-def _set_effect(parts: Parts, effect: float | Mapping[str, float]) -> Parts:
+def _set_effect(parts: FittedModel, effect: float | Mapping[str, float]) -> FittedModel:
     schema, arms = parts.schema, _arms(parts.schema)
     if isinstance(effect, Mapping):
         active = {label: k for label, k in arms.items() if k != schema.control}
@@ -142,7 +142,7 @@ def _set_effect(parts: Parts, effect: float | Mapping[str, float]) -> Parts:
 
 
 def _solve_offset(
-    parts: Parts, adjustments: Adjustments, endpoint: Endpoint, arm: int, effect: float
+    parts: FittedModel, adjustments: Adjustments, endpoint: Endpoint, arm: int, effect: float
 ) -> float:
     """The offset at which the same people, in this arm and in control, differ by `effect`."""
     from scipy.optimize import brentq
@@ -175,7 +175,7 @@ def _solve_offset(
     )
 
 
-def _set_sd(parts: Parts, sd: float) -> Parts:
+def _set_sd(parts: FittedModel, sd: float) -> FittedModel:
     """Stretch the outcome about each arm's mean, which keeps the effect and the correlations."""
     schema, endpoint = parts.schema, _endpoint(parts.schema)
     j, arms = endpoint.variable, len(_arms(schema))
@@ -212,7 +212,7 @@ def _set_sd(parts: Parts, sd: float) -> Parts:
     return replace(parts, adjustments=replace(parts.adjustments, stretch=stretch))
 
 
-def _set_dropout(parts: Parts, share: float) -> Parts:
+def _set_dropout(parts: FittedModel, share: float) -> FittedModel:
     """Scale all gaps in follow-up alike, so that the last incomplete variable misses this share."""
     schema = parts.schema
     early = tuple(gap for gap in parts.gaps if not schema.variables[gap.variable].follow_up)
@@ -243,18 +243,20 @@ def _set_dropout(parts: Parts, share: float) -> Parts:
     return replace(parts, gaps=early + tuple(scaled))
 
 
-def _steady_dropout(schema: Schema) -> tuple[Observation, ...]:
+def _steady_dropout(schema: Schema) -> tuple[ResponseModel, ...]:
     """For a trial without gaps: the same chance of leaving before each visit and the outcome."""
     later = [j for j, variable in enumerate(schema.variables) if variable.follow_up]
     times = time_points(schema)
     even = Regression((), np.full((1, 1), 3.0))
     return tuple(
-        Observation(j, tuple(later[:rank]), even if times[j] == j else None)
+        ResponseModel(j, tuple(later[:rank]), even if times[j] == j else None)
         for rank, j in enumerate(later)
     )
 
 
-def _set_delta(parts: Parts, delta: float | Mapping[str, float], labels: Sequence[str]) -> Parts:
+def _set_delta(
+    parts: FittedModel, delta: float | Mapping[str, float], labels: Sequence[str]
+) -> FittedModel:
     schema, arms = parts.schema, _arms(parts.schema)
     if not isinstance(delta, Mapping):
         delta = {schema.names[_endpoint(schema).variable]: delta}

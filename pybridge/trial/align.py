@@ -5,8 +5,8 @@ import pandas as pd
 from msgspec.structs import replace
 
 from pybridge.base.errors import InputError, listing
+from pybridge.table.reading_log import ReadingLog
 from pybridge.trial.encode import encode_like
-from pybridge.trial.findings import Findings
 from pybridge.trial.schema import Schema, Variable
 from pybridge.trial.trial import Trial
 
@@ -18,7 +18,7 @@ def align(real: Trial, other: pd.DataFrame | Trial) -> tuple[Trial, Trial]:
     numbers stays in order. Values out of bounds or off the real precision are kept.
     """
     if isinstance(other, pd.DataFrame):
-        findings = Findings("The other table")
+        findings = ReadingLog("The other table")
         schema, values = encode_like(other, real.schema, real.spec, findings)
         other = Trial.from_values(schema, values, tuple(findings.notes))
     elif not isinstance(other, Trial):

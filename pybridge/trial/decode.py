@@ -9,11 +9,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec.structs import replace
 
-from pybridge.trial.dates import DAY_MINUTES, TIMES, from_seconds
-from pybridge.trial.precision import to_precision
+from pybridge.table.dates import DAY_MINUTES, TIMES, from_seconds
+from pybridge.table.precision import to_precision
+from pybridge.table.spellings import TEXT
 from pybridge.trial.schema import Schema, Variable
 from pybridge.trial.spec import Label
-from pybridge.trial.spellings import TEXT
 
 _MARK = "SYN"  # starts every id that pybridge issues
 

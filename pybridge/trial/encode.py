@@ -5,13 +5,13 @@ import pandas as pd
 from msgspec.structs import replace
 
 from pybridge.base.errors import InputError, refuse
-from pybridge.trial.cells import levels_of, numbers_of
-from pybridge.trial.dates import TIMES
-from pybridge.trial.findings import Findings
-from pybridge.trial.formula import check_analysis
-from pybridge.trial.kinds import describe
-from pybridge.trial.labels import matcher
-from pybridge.trial.limits import check_limit
+from pybridge.table.cleaning import levels_of, numbers_of
+from pybridge.table.column_types import describe
+from pybridge.table.dates import TIMES
+from pybridge.table.formula import check_analysis
+from pybridge.table.labels import matcher
+from pybridge.table.limits import check_limit
+from pybridge.table.reading_log import ReadingLog
 from pybridge.trial.people import People
 from pybridge.trial.protocol import with_protocol
 from pybridge.trial.schema import Layout, Role, Schema, Variable
@@ -22,7 +22,7 @@ _TIME_ORDER: list[Role] = ["baseline", "arm", "visit", "outcome", "event", "time
 
 
 def encode(
-    table: pd.DataFrame, spec: Spec, findings: Findings
+    table: pd.DataFrame, spec: Spec, findings: ReadingLog
 ) -> tuple[Schema, np.ndarray, People]:
     """The schema, the values and the people of a table. Every problem is raised at once."""
     refuse(list(contradictions(spec)), "spec")
@@ -145,7 +145,7 @@ def _with_empty_rows(schema: Schema, values: np.ndarray, people: People) -> Layo
 
 
 def encode_like(
-    table: pd.DataFrame, schema: Schema, spec: Spec | None, findings: Findings
+    table: pd.DataFrame, schema: Schema, spec: Spec | None, findings: ReadingLog
 ) -> tuple[Schema, np.ndarray]:
     """Another table's values under a trial's variables, with any levels of its own added.
 

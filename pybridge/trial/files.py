@@ -10,10 +10,10 @@ from msgspec.structs import replace
 
 from pybridge.base.errors import InputError, listing
 from pybridge.base.outputs import check_output, replacing
-from pybridge.trial import formats
-from pybridge.trial.cells import Cleaner
+from pybridge.table import formats
+from pybridge.table.cleaning import Cleaner
+from pybridge.table.reading_log import ReadingLog
 from pybridge.trial.encode import spec_like
-from pybridge.trial.findings import Findings
 from pybridge.trial.rows import find_columns
 from pybridge.trial.spec import FileOptions, Spec, read_spec
 from pybridge.trial.trial import Trial
@@ -116,7 +116,7 @@ def _the_table(path: Path, options: FileOptions, names: Sequence[str]) -> pd.Dat
 
 
 def _cleaned(table: pd.DataFrame, spec: Spec, places: Iterable[int], strict: bool) -> pd.DataFrame:
-    findings = Findings()
+    findings = ReadingLog()
     cleaner, clean = Cleaner(table, spec, findings), table.copy(deep=False)
     for place in places:
         cells = table.iloc[:, place]

@@ -9,23 +9,23 @@ from pybridge.trial.people import People
 
 
 @dataclass(frozen=True)
-class Origin:
+class RowOrigin:
     """The user's index, and each person's rows as positions in it."""
 
     index: pd.Index
     rows: np.ndarray  # (people,), or of a long table (people, visits) with -1 for no row
 
     @classmethod
-    def of(cls, frame: pd.DataFrame, people: People) -> "Origin":
+    def of(cls, frame: pd.DataFrame, people: People) -> "RowOrigin":
         """The origin of the people that were gathered from `uniquely_indexed(frame)`."""
         rows = uniquely_indexed(frame).index.get_indexer(people.table.index)
         if people.spec.long:
             rows = np.where(people.row_at < 0, -1, rows[people.row_at])
         return cls(frame.index, rows)
 
-    def numbered(self) -> "Origin":
+    def numbered(self) -> "RowOrigin":
         """The same rows, under the index that `read_table` gives a file."""
-        return Origin(pd.RangeIndex(len(self.index)), self.rows)
+        return RowOrigin(pd.RangeIndex(len(self.index)), self.rows)
 
     def wide(self, table: pd.DataFrame) -> pd.DataFrame:
         """A table with a row per person, under the user's index."""

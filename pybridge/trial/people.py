@@ -5,9 +5,9 @@ import pandas as pd
 
 from pybridge.base.errors import InputError
 from pybridge.base.words import counted
-from pybridge.trial.cells import Cleaner
-from pybridge.trial.findings import Findings
-from pybridge.trial.limits import check_limit
+from pybridge.table.cleaning import Cleaner
+from pybridge.table.limits import check_limit
+from pybridge.table.reading_log import ReadingLog
 from pybridge.trial.rows import filtered, first_values, number_people, select, who
 from pybridge.trial.schedule import place_rows
 from pybridge.trial.spec import ColumnSpec, Label, Spec
@@ -23,7 +23,7 @@ class People:
     varying = False  # the arm changes within people, and so is a treatment per visit
     row_at: np.ndarray  # of a long table: (people, visits), with -1 for no row
 
-    def __init__(self, table: pd.DataFrame, spec: Spec, findings: Findings, real: bool) -> None:
+    def __init__(self, table: pd.DataFrame, spec: Spec, findings: ReadingLog, real: bool) -> None:
         self.spec, self.findings = spec, findings
         self.table = select(table, spec, findings, real)
         self.cleaner = Cleaner(table, spec, findings)

@@ -5,8 +5,8 @@ from msgspec.structs import replace
 
 from pybridge.base.errors import InputError, listing
 from pybridge.base.words import counted
-from pybridge.trial.findings import Findings
-from pybridge.trial.labels import code_of, key, likely_control, matcher, means_yes, words
+from pybridge.table.labels import code_of, key, likely_control, matcher, means_yes, words
+from pybridge.table.reading_log import ReadingLog
 from pybridge.trial.schema import Schema, Variable
 from pybridge.trial.spec import Label, Spec, TimeToEvent, several
 
@@ -14,7 +14,7 @@ _ARM_SIZE = 10  # a column that a smaller arm lacks is taken to be missing there
 _CHANCE = 1e-6  # ... as is one that the arm could lack by more than this chance
 
 
-def with_protocol(schema: Schema, values: np.ndarray, spec: Spec, findings: Findings) -> Schema:
+def with_protocol(schema: Schema, values: np.ndarray, spec: Spec, findings: ReadingLog) -> Schema:
     """The schema with its control, allocation, event, visit times and columns' rules."""
     arm = schema.variables[schema.arm]
     with findings.checking():
@@ -43,7 +43,7 @@ def with_protocol(schema: Schema, values: np.ndarray, spec: Spec, findings: Find
     return schema
 
 
-def _control(arm: Variable, spec: Spec, findings: Findings) -> int:
+def _control(arm: Variable, spec: Spec, findings: ReadingLog) -> int:
     if spec.control is not None:
         return code_of(spec.control, arm.levels, arm.codes, "`control`")
     code = likely_control(arm.levels)
@@ -62,7 +62,7 @@ def _allocation(arm: Variable, spec: Spec) -> tuple[float, ...]:
     return tuple(ratios[code] / sum(ratios.values()) for code in sorted(ratios))
 
 
-def _events(schema: Schema, spec: Spec, findings: Findings) -> tuple[Label, ...]:
+def _events(schema: Schema, spec: Spec, findings: ReadingLog) -> tuple[Label, ...]:
     flag = next((schema.variables[j] for j in schema.having("event", "outcome")), None)
     stated = spec.outcome.event_value if isinstance(spec.outcome, TimeToEvent) else None
     stated = spec.event_value if stated is None else stated
@@ -111,7 +111,7 @@ def _visit_times(schema: Schema, spec: Spec) -> tuple[float, ...]:
 
 
 def _arms(
-    schema: Schema, values: np.ndarray, j: int, spec: Spec, findings: Findings
+    schema: Schema, values: np.ndarray, j: int, spec: Spec, findings: ReadingLog
 ) -> tuple[int, ...] | None:
     """The arms in which a variable exists, if not all."""
     variable, arm = schema.variables[j], schema.variables[schema.arm]

@@ -9,11 +9,11 @@ import pandas as pd
 
 from pybridge.base.errors import InputError, listing, suggest
 from pybridge.base.words import counted
-from pybridge.trial.cells import Cleaner, levels_of
-from pybridge.trial.distinct import NOT_TEXT
-from pybridge.trial.findings import CellError, Findings
-from pybridge.trial.labels import key, matcher
-from pybridge.trial.limits import check_shape
+from pybridge.table.cleaning import Cleaner, levels_of
+from pybridge.table.distinct import NOT_TEXT
+from pybridge.table.labels import key, matcher
+from pybridge.table.limits import check_shape
+from pybridge.table.reading_log import CellError, ReadingLog
 from pybridge.trial.spec import ColumnSpec, Spec, several
 
 _DERIVATION = "DTYPE"  # ADaM's mark on a row that was not observed
@@ -38,7 +38,7 @@ def find_columns(table: pd.DataFrame, names: Sequence[str]) -> dict[str, list[in
     return {name: exact.get(name) or loose.get(key(name).casefold(), []) for name in names}
 
 
-def select(table: pd.DataFrame, spec: Spec, findings: Findings, real: bool) -> pd.DataFrame:
+def select(table: pd.DataFrame, spec: Spec, findings: ReadingLog, real: bool) -> pd.DataFrame:
     """The columns that the spec uses, in the table's order and the spec's spelling."""
     if not isinstance(table, pd.DataFrame):
         raise InputError(

@@ -5,9 +5,9 @@ import pandas as pd
 
 from pybridge.base.errors import InputError, listing
 from pybridge.base.words import counted
-from pybridge.trial.cells import Cleaner, levels_of
-from pybridge.trial.labels import in_time_order, matcher, plain
-from pybridge.trial.limits import check_limit
+from pybridge.table.cleaning import Cleaner, levels_of
+from pybridge.table.labels import in_time_order, matcher, plain
+from pybridge.table.limits import check_limit
 from pybridge.trial.spec import ColumnSpec, Label, Long
 
 _FEWEST = 3  # a visit that fewer people have is no part of a schedule, and could identify them

@@ -11,8 +11,8 @@ import msgspec
 import numpy as np
 
 from pybridge.base.documents import Document
-from pybridge.trial.censoring import DetectionLimit
-from pybridge.trial.dates import DAY_MINUTES, Notation
+from pybridge.table.dates import DAY_MINUTES, Notation
+from pybridge.table.detection_limits import DetectionLimit
 from pybridge.trial.spec import DISCRETE, UNPLANNED, AnalysisSpec, Kind, Label, Long
 
 Role = Literal["baseline", "arm", "visit", "outcome", "time", "event"]

@@ -12,11 +12,11 @@ from pybridge.base.errors import InputError, listing
 from pybridge.base.notes import Note, distinct
 from pybridge.base.results import Result, records
 from pybridge.base.words import counted
+from pybridge.table.reading_log import ReadingLog
+from pybridge.table.relations import learn_relations
 from pybridge.trial.decode import decode, visit_rows
 from pybridge.trial.encode import encode
-from pybridge.trial.findings import Findings
-from pybridge.trial.origin import Origin, uniquely_indexed
-from pybridge.trial.relations import learn_relations
+from pybridge.trial.origin import RowOrigin, uniquely_indexed
 from pybridge.trial.schema import Schema
 from pybridge.trial.spec import Spec, parse_spec, read_spec
 
@@ -32,7 +32,7 @@ class Trial(Result):
     spec: Spec | None = None  # None for a trial made from values
     ids: pd.DataFrame | None = None  # the real ids, one row per person
     times: np.ndarray | None = None  # (people, schedule): rows' actual times, under [long] `time`
-    origin: Origin | None = None  # its rows in the user's table
+    origin: RowOrigin | None = None  # its rows in the user's table
     sources: tuple[Path, ...] = ()  # the files it came from, which no output may replace
     _arm_changes = "people"
 
@@ -49,9 +49,9 @@ class Trial(Result):
         elif not isinstance(spec, Spec):
             self.sources = (Path(spec),)
             spec = read_spec(spec)
-        findings = Findings()
+        findings = ReadingLog()
         schema, self.values, people = encode(uniquely_indexed(frame), spec, findings)
-        self.ids, self.times, self.origin = people.ids, people.times, Origin.of(frame, people)
+        self.ids, self.times, self.origin = people.ids, people.times, RowOrigin.of(frame, people)
         self.spec, self.notes = spec, distinct(findings.notes)
         self._arm_changes = findings.arm_changes
         self.values.flags.writeable = False

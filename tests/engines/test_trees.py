@@ -10,9 +10,9 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import pybridge
 from pybridge.engines import get_engine
-from pybridge.engines.python.trees import Grove, Growth
-from pybridge.missing.imputation import impute
-from pybridge.missing.missforest import MissForest
+from pybridge.engines.python.trees import Forest, Growth
+from pybridge.imputation.chained_equations import impute
+from pybridge.imputation.missforest import MissForest
 
 
 @given(st.integers(0, 999), st.sampled_from([40, 3000]), st.sampled_from([0, 1, 4]))
@@ -20,7 +20,7 @@ def test_regression_leaves_equal_scikit_learns(seed, people, decimals):
     rng = np.random.default_rng(seed)
     x = rng.normal(size=(3, people)).round(decimals).astype(np.float32).astype(float)
     y = np.sin(x[0]) + x[1] * x[2] + rng.normal(size=people)
-    leaves = Grove(x, np.arange(people), y, 0).leaves(Growth(3, 15, 5, 0.0), np.ones(people), rng)
+    leaves = Forest(x, np.arange(people), y, 0).leaves(Growth(3, 15, 5, 0.0), np.ones(people), rng)
     theirs = DecisionTreeRegressor(min_samples_split=15, min_samples_leaf=5).fit(x.T, y)
     assert adjusted_rand_score(leaves, theirs.apply(x.T)) == 1
 
@@ -30,10 +30,10 @@ def test_classification_and_pruning_equal_scikit_learns():
     x = rng.normal(size=(3, 2000)).astype(np.float32).astype(float)
     y = x[0] * x[1] + x[2] + rng.normal(size=2000)
     codes = np.digitize(y, [-1, 1]).astype(float)
-    leaves = Grove(x, everyone, codes, 3).leaves(Growth(3, 200, 50, 0.0), once, rng)
+    leaves = Forest(x, everyone, codes, 3).leaves(Growth(3, 200, 50, 0.0), once, rng)
     theirs = DecisionTreeClassifier(min_samples_split=200, min_samples_leaf=50).fit(x.T, codes)
     assert adjusted_rand_score(leaves, theirs.apply(x.T)) == 1
-    leaves = Grove(x, everyone, y, 0).leaves(Growth(3, 15, 5, 0.004), once, rng)
+    leaves = Forest(x, everyone, y, 0).leaves(Growth(3, 15, 5, 0.004), once, rng)
     theirs = DecisionTreeRegressor(min_samples_split=15, min_samples_leaf=5)
     theirs.set_params(ccp_alpha=0.004 * y.var()).fit(x.T, y)
     assert adjusted_rand_score(leaves, theirs.apply(x.T)) == 1 and 5 < len(set(leaves)) < 60
@@ -43,7 +43,7 @@ def test_classification_and_pruning_equal_scikit_learns():
 def test_neighbouring_floats_leave_no_leaf_empty(low, apart):
     side, rng = np.arange(40) % 2, np.random.default_rng(1)
     x = np.where(side, np.nextafter(low, np.inf), low)[None]
-    grove = Grove(x, np.arange(40), side * 1.0, 0)
+    grove = Forest(x, np.arange(40), side * 1.0, 0)
     leaves = grove.leaves(Growth(1, 2, 1, 0.0), np.ones(40), rng)
     assert leaves.tolist() == ((1 + side) * apart).tolist()
 

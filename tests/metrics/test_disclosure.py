@@ -6,7 +6,7 @@ import pytest
 
 from pybridge import Trial, evaluate, read_trial
 from pybridge.metrics.identifiers import identifiers
-from pybridge.metrics.loops import nearest_without
+from pybridge.metrics.kernels import nearest_without
 from pybridge.metrics.neighbours import distance_blocks, nearest
 from pybridge.metrics.profile import Profile
 from pybridge.metrics.risks import risks

@@ -11,7 +11,7 @@ from scipy import stats
 from scipy.spatial.distance import cdist
 
 from pybridge import Trial, data
-from pybridge.metrics.loops import largest_gap
+from pybridge.metrics.kernels import largest_gap
 from pybridge.metrics.neighbours import euclidean_nearest, gower_nearest, imputed
 from pybridge.metrics.paper import PaperScores
 from pybridge.metrics.profile import Profile

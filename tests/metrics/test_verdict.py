@@ -7,11 +7,11 @@ from pybridge import Trial, data
 from pybridge.api.evaluate import evaluate
 from pybridge.engines import get_engine
 from pybridge.metrics.auc import arm_imbalance
-from pybridge.metrics.chance import most_by_chance
 from pybridge.metrics.disclosure import copies, nearness, unique_values
 from pybridge.metrics.fidelity import OF_VALUES, likeness
 from pybridge.metrics.impossible import impossible_values
 from pybridge.metrics.inference import effect_readings, overlap
+from pybridge.metrics.null_distribution import most_by_chance
 from pybridge.metrics.profile import Profile
 
 ENGINE = get_engine("python")

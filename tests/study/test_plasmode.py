@@ -7,10 +7,10 @@ import tomli_w
 
 import pybridge
 from pybridge.engines import get_engine
-from pybridge.missing.mechanisms import Mechanism
+from pybridge.missingness.mechanisms import Mechanism
 from pybridge.study.kinds import read_study
 from pybridge.study.sources.cohort import plasmode, usable
-from pybridge.trial.design import design, main_effects
+from pybridge.table.design import design, main_effects
 
 KEYS = {"kind": "plasmode", "seed": 1, "data": "rotterdam", "confounder": "nodes"}
 KEYS |= {"unmeasured": "age", "auxiliary": ["year", "er"], "methods": ["mi"]}

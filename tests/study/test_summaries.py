@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from pybridge.metrics.score import Score
 from pybridge.study.design import Outcome
 from pybridge.study.manifest import Entry, Manifest
-from pybridge.study.parts import Part, Unit
+from pybridge.study.parts import ResultsPart, Unit
 from pybridge.study.store import Shard, writing
 from pybridge.study.summaries import Results
 
@@ -23,7 +23,7 @@ def summarize(replicates, order, size):
         with writing(Path(folder), Shard()) as writer:
             writer.begin(MANIFEST)
             for start in range(0, len(order), size):
-                part = Part()
+                part = ResultsPart()
                 for k in order[start : start + size]:
                     part.start("s", MANIFEST.digest("s"), k + 1, 0)
                     scores = [Score("", "x", name, value) for name, value in replicates[k].items()]

@@ -14,7 +14,7 @@ from pybridge.base.documents import Document
 from pybridge.base.errors import MethodError
 from pybridge.base.notes import Note
 from pybridge.metrics.score import Score
-from pybridge.missing.scenario import parse_scenario
+from pybridge.missingness.scenario import parse_scenario
 from pybridge.study.design import Case, Outcome, Study
 from pybridge.trial.schema import Schema
 from pybridge.trial.trial import Trial

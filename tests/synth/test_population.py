@@ -7,7 +7,7 @@ from scipy.special import expit
 
 import pybridge
 from pybridge import Trial
-from pybridge.estimate.survival import kaplan_meier
+from pybridge.analysis.survival import kaplan_meier
 
 
 def sampled(table, method=None, rows=40_000, complete=False, **keys):

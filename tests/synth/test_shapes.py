@@ -6,8 +6,8 @@ import pytest
 
 import pybridge
 from pybridge import Trial
+from pybridge.analysis.effects import effects
 from pybridge.engines import get_engine
-from pybridge.estimate.effects import effects
 
 GIVES_GAPS = (
     "calibrated",

@@ -25,7 +25,7 @@ def command(
     Example: pybridge ampute actg175-complete.csv --scenario actg175/1A --out gaps.csv
     """
     from pybridge.api.ampute import ampute
-    from pybridge.missing.scenario import read_scenario
+    from pybridge.missingness.scenario import read_scenario
     from pybridge.trial.files import check_table_output, write_table
 
     path = locate(scenario, "scenario")

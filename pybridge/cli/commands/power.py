@@ -5,7 +5,7 @@ from typer import Option
 
 from pybridge.cli import analysis, options
 from pybridge.cli.console import Console
-from pybridge.cli.what_if import WhatIf
+from pybridge.cli.what_if import WhatIfOptions
 
 
 def command(
@@ -31,7 +31,7 @@ def command(
     refits: Annotated[
         int, Option(metavar="N", help="Carry the model's own uncertainty, by N refits such as 50.")
     ] = 0,
-    what_if: WhatIf,
+    what_if: WhatIfOptions,
     m: Annotated[int, Option("--m", metavar="N", help="The number of imputations.")] = 20,
     iterations: options.Iterations = 5,
     imputer: options.Imputer = None,

@@ -1,7 +1,7 @@
 from pybridge.cli import options
 from pybridge.cli.console import Console
 from pybridge.cli.sampling import Sampling
-from pybridge.cli.what_if import WhatIf
+from pybridge.cli.what_if import WhatIfOptions
 
 
 def command(
@@ -9,7 +9,7 @@ def command(
     model: options.ModelFile,
     out: options.Out,
     sampling: Sampling,
-    what_if: WhatIf,
+    what_if: WhatIfOptions,
     seed: options.Seed = None,
     console: Console,
 ) -> None:

@@ -4,7 +4,7 @@ import numpy as np
 
 from pybridge.engines.python.stream import Stream
 from pybridge.engines.python.target import Target
-from pybridge.engines.python.trees import Grove, Growth, draw_donors
+from pybridge.engines.python.trees import Forest, Growth, draw_donors
 
 _LEAF, _COMPLEXITY = 5, 1e-4
 _TREES = 10
@@ -30,6 +30,6 @@ def rf(target: Target, rows: np.ndarray, stream: Stream) -> np.ndarray:
     return target.values[chosen]
 
 
-def _start(target: Target, rows: np.ndarray, stream: Stream) -> tuple[Grove, np.random.Generator]:
+def _start(target: Target, rows: np.ndarray, stream: Stream) -> tuple[Forest, np.random.Generator]:
     rng = np.random.default_rng((stream.uniform(2) * 2**32).astype(np.uint64))
-    return Grove(target.x[rows[1:]], target.donors, target.values, target.levels), rng
+    return Forest(target.x[rows[1:]], target.donors, target.values, target.levels), rng

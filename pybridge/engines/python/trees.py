@@ -24,7 +24,7 @@ class Growth(NamedTuple):
     complexity: float  # a split is pruned unless it removes this share of the root's error
 
 
-class Grove:
+class Forest:
     """One target and its predictors, on which any number of trees can be grown."""
 
     def __init__(self, x: np.ndarray, donors: np.ndarray, values: np.ndarray, levels: int) -> None:

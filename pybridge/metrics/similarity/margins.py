@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pybridge.metrics.loops import largest_gap
+from pybridge.metrics.kernels import largest_gap
 from pybridge.metrics.profile import Profile
 from pybridge.metrics.score import Measured, Metric
 

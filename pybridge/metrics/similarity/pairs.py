@@ -3,7 +3,7 @@
 import numpy as np
 
 from pybridge.base.matrices import correlations
-from pybridge.metrics.loops import centred_ranks, rank_correlations, table_distances, tie_groups
+from pybridge.metrics.kernels import centred_ranks, rank_correlations, table_distances, tie_groups
 from pybridge.metrics.profile import Pairs, Profile
 from pybridge.metrics.score import Measured, Metric
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pybridge.missing.mechanisms import Mechanism
+from pybridge.missingness.mechanisms import Mechanism
 from pybridge.study.crosscheck.checks import EXACT, SEPARATED, Check, by_term, largest, relative
 from pybridge.study.design import Case, Study
 from pybridge.study.parts import KEYS

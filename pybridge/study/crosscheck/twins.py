@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from pybridge.base.errors import MethodError
 from pybridge.base.notes import Note
 from pybridge.engines import get_engine
-from pybridge.missing.imputation import Imputations, impute
+from pybridge.imputation.chained_equations import Imputations, impute
 from pybridge.study.crosscheck.checks import EXACT, SEPARATED, Check, by_term, largest, relative
 from pybridge.synth.generator import Generator
 from pybridge.synth.model import Model

@@ -12,14 +12,14 @@ from msgspec import Meta
 from pybridge.base.documents import Document, convert
 from pybridge.base.errors import choose, refuse
 from pybridge.base.seeds import derive
+from pybridge.imputation.imputers import choose_imputers
 from pybridge.metrics.components import VARIANCE_SHARE, components
 from pybridge.metrics.fidelity import OF_GAPS, OF_VALUES
 from pybridge.metrics.paper import METRICS as PAPER
 from pybridge.metrics.paper import PaperScores, effect_scores
 from pybridge.metrics.profile import Profile
-from pybridge.metrics.similarity.gaps import MISSING
-from pybridge.missing.imputers import choose_imputers
-from pybridge.study.design import REAL, Case, Group, Outcome, Replicate, Study, Table
+from pybridge.metrics.similarity.missingness import MISSING
+from pybridge.study.design import REAL, Case, FixedTable, Outcome, Replicate, ScenarioGroup, Study
 from pybridge.study.versions import DETECTION, NEURAL_ODE
 from pybridge.synth.generator import Generator
 from pybridge.synth.methods import METHODS
@@ -32,7 +32,7 @@ _CROWD = 5  # people; a thinner place on that grid is left empty, as it could po
 _LIKENESS = {metric.name: metric for metric in OF_VALUES + OF_GAPS}
 
 
-class Recipe(Document):
+class GeneratorSpec(Document):
     """A method and its settings."""
 
     method: str
@@ -42,7 +42,7 @@ class Recipe(Document):
 class Generation(Document):
     """Fits each recipe, draws a synthetic trial and scores it as the paper does."""
 
-    recipes: dict[str, Recipe]
+    recipes: dict[str, GeneratorSpec]
     rows: int | None
     scores: tuple[str, ...] = ()
 
@@ -55,7 +55,7 @@ class GenerationStudy(Study, kw_only=True):
     """The file of a generation study."""
 
     data: str  # a file, or a bundled table
-    scenarios: Annotated[tuple[Group, ...], Meta(min_length=1)]
+    scenarios: Annotated[tuple[ScenarioGroup, ...], Meta(min_length=1)]
     spec: str | None = None
     masks: Literal["once", "each"] = "once"  # gaps are drawn once, or in each replicate
     rows: Annotated[int, Meta(ge=1)] | None = None  # by default, as many as the real table has
@@ -70,8 +70,8 @@ class GenerationStudy(Study, kw_only=True):
         return (*DETECTION, *(NEURAL_ODE if "neural_ode" in methods else ()))
 
     def cases(self, folder: Path) -> Iterator[Case]:
-        source = Table.read(self.data, self.spec, folder)
-        known = {name: Recipe(name, self.settings) for name in METHODS}
+        source = FixedTable.read(self.data, self.spec, folder)
+        known = {name: GeneratorSpec(name, self.settings) for name in METHODS}
         known |= {name: self._variant(name) for name in self.variants}
         scores = tuple(sorted({choose("score", name, _LIKENESS).name for name in self.scores}))
         for group in self.scenarios:
@@ -82,14 +82,14 @@ class GenerationStudy(Study, kw_only=True):
             for name, scenario in group.read(folder):
                 yield Case(name, source, scenario, self.masks == "each", methods, analyst)
 
-    def _variant(self, name: str) -> Recipe:
+    def _variant(self, name: str) -> GeneratorSpec:
         changes, source = dict(self.variants[name]), f"[variants.{name}]"
         method = changes.pop("method", None)
         problems = ["it needs a `method`."] * (not isinstance(method, str))
         problems += ["that name is taken. Choose another."] * (name in (*METHODS, REAL))
         refuse(problems, source)
         choose("method", method, METHODS)
-        return Recipe(
+        return GeneratorSpec(
             method, convert(msgspec.to_builtins(self.settings) | changes, Settings, source)
         )
 

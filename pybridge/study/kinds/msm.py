@@ -10,17 +10,17 @@ import numpy as np
 from msgspec import Meta
 from msgspec.structs import replace
 
+from pybridge.analysis.analyse import Contrast, analyse
+from pybridge.analysis.causal.msm import MSM_REMEDIES, cumulative_effects
+from pybridge.analysis.causal.treatment_history import course_of
+from pybridge.analysis.context import AnalysisContext, AnalysisOptions
+from pybridge.analysis.missing_data import complete_cases
 from pybridge.base.documents import Document
 from pybridge.base.errors import MethodError, choose
 from pybridge.base.seeds import derive
 from pybridge.engines import get_engine
-from pybridge.estimate.analysis import Contrast, analyse
-from pybridge.estimate.course import course_of
-from pybridge.estimate.msm import MSM_REMEDIES, cumulative_effects
-from pybridge.estimate.question import Approach, Question
-from pybridge.estimate.remedies import complete_cases
 from pybridge.metrics.score import Score
-from pybridge.missing.scenario import Scenario
+from pybridge.missingness.scenario import Scenario
 from pybridge.study.design import FULL_DATA, Case, Outcome, Replicate, Study
 from pybridge.study.performance import performance
 from pybridge.study.sources.switching import Cohort, solve_intercept
@@ -56,7 +56,7 @@ class Comparison(Document):
     cohort: Cohort
     gaps: Pattern
     rate: float
-    approach: Approach
+    approach: AnalysisOptions
 
     def analysis(self, complete: Trial, observed: Trial, engine: str) -> "Dataset":
         """See `Analyst`."""
@@ -80,7 +80,7 @@ class MsmStudy(Study, kw_only=True):
         return ()
 
     def cases(self, folder: Path) -> Iterator[Case]:
-        approach = Approach("msm", m=self.m, iterations=self.iterations)
+        approach = AnalysisOptions("msm", m=self.m, iterations=self.iterations)
         for grid in self.grid:
             for method in grid.methods:
                 choose("method", method, {FULL_DATA: None, UNWEIGHTED: None, **MSM_REMEDIES})
@@ -117,7 +117,9 @@ class Dataset:
         approach, seed = self.design.approach, derive(replicate.seed, "fit")
         engine = get_engine(self.engine)
         if method == UNWEIGHTED:
-            return Outcome(self._scores(_unweighted(Question(trial, approach, engine, seed))))
+            return Outcome(
+                self._scores(_unweighted(AnalysisContext(trial, approach, engine, seed)))
+            )
         approach = replace(approach, missing="complete_cases" if method == FULL_DATA else method)
         found = analyse(trial, approach, engine, seed, checked=True)
         if np.isnan(found.contrasts[-1].estimate):
@@ -133,7 +135,7 @@ class Dataset:
         return [*performance(contrast._replace(arm=""), truth), relative]
 
 
-def _unweighted(question: Question) -> Contrast:
+def _unweighted(question: AnalysisContext) -> Contrast:
     (sample,) = complete_cases(question)
     weights = np.ones((len(course_of(question)), len(question.trial)))
     found = cumulative_effects(question, sample, weights)

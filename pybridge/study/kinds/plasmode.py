@@ -9,20 +9,20 @@ import numpy as np
 from msgspec import Meta
 from msgspec.structs import replace
 
+from pybridge.analysis.analyse import analyse
+from pybridge.analysis.context import AnalysisOptions
+from pybridge.analysis.missing_data import MISSING_DATA_METHODS
 from pybridge.base.documents import Document
 from pybridge.base.errors import MethodError, choose, refuse, suggest
 from pybridge.base.seeds import derive
 from pybridge.diagnostics.columns import diagnose_column
 from pybridge.engines import get_engine
-from pybridge.estimate.analysis import analyse
-from pybridge.estimate.question import Approach
-from pybridge.estimate.remedies import REMEDIES
 from pybridge.metrics.score import Score
-from pybridge.missing.scenario import Gaps, Scenario
-from pybridge.study.design import FULL_DATA, Case, Outcome, Replicate, Study, Table
+from pybridge.missingness.scenario import MissingnessModel, Scenario
+from pybridge.privacy.disclosure_control import CROWD
+from pybridge.study.design import FULL_DATA, Case, FixedTable, Outcome, Replicate, Study
 from pybridge.study.performance import performance
 from pybridge.study.sources.cohort import Plasmode, only, plasmode, usable
-from pybridge.synth.release import CROWD
 from pybridge.trial.trial import Trial
 
 Cause = Literal["MCAR", "MAR", "MNAR-unmeasured", "MNAR-value"]
@@ -37,7 +37,7 @@ class Remedies(Document):
     """Diagnoses the confounder's gaps, and estimates the exposure's effect in spite of them."""
 
     confounder: str
-    approach: Approach
+    approach: AnalysisOptions
     auxiliary: tuple[str, ...]
     truths: dict[str, float]  # the log hazard ratio of each exposure that has one other than 0
     trees: int
@@ -75,7 +75,7 @@ class PlasmodeStudy(Study, kw_only=True):
         return ()
 
     def cases(self, folder: Path) -> Iterator[Case]:
-        trial = Table.read(self.data, self.spec, folder).trial
+        trial = FixedTable.read(self.data, self.spec, folder).trial
         trial.require_fixed_arm("a plasmode study")
         refuse(list(self._problems(trial)), "the plasmode study")
         cohort = self._cohort(trial)
@@ -84,7 +84,7 @@ class PlasmodeStudy(Study, kw_only=True):
             names[j] for j in cohort.schema.having("baseline") if names[j] not in self.auxiliary
         )
         model = names.index(self.confounder), [names.index(name) for name in adjust], self.people
-        approach = Approach(adjust=adjust, m=self.m, iterations=self.iterations)
+        approach = AnalysisOptions(adjust=adjust, m=self.m, iterations=self.iterations)
         sources = {"": plasmode(cohort, *model, 0.0)}
         if self.modification:
             sources[MODIFIED] = plasmode(cohort, *model, self.modification)
@@ -101,7 +101,11 @@ class PlasmodeStudy(Study, kw_only=True):
                         f" {len(trial) - len(cohort):,} people with gaps of their own are left out."
                     )
                 for rate in self.rates:
-                    gaps = {self.confounder: Gaps(rate=rate, observed=_effects(cohort, drivers))}
+                    gaps = {
+                        self.confounder: MissingnessModel(
+                            rate=rate, observed=_effects(cohort, drivers)
+                        )
+                    }
                     text = f"{100 * rate:g}% of {self.confounder} is missing {about}"
                     name, scenario = (
                         f"{cause}-{100 * rate:g}{ending}",
@@ -124,7 +128,7 @@ class PlasmodeStudy(Study, kw_only=True):
             yield "MNAR-unmeasured needs `unmeasured`, the column that drives the gaps."
         if "MAR" in self.mechanisms and not set(baseline) - {self.confounder, *self.auxiliary}:
             yield "MAR needs a baseline column that is neither the confounder nor auxiliary."
-        known = dict.fromkeys([*REMEDIES, FULL_DATA, DIAGNOSTICS])
+        known = dict.fromkeys([*MISSING_DATA_METHODS, FULL_DATA, DIAGNOSTICS])
         for method in self.methods:
             choose("method", method.removesuffix(WITH_AUXILIARY), known)
             if method.endswith(WITH_AUXILIARY) and not self.auxiliary:
@@ -212,7 +216,7 @@ def _effects(cohort: Trial, drivers: list[str]) -> dict[str, float | dict[str, f
     return effects
 
 
-def _truths(modified: Plasmode, plain: Plasmode, approach: Approach) -> dict[str, float]:
+def _truths(modified: Plasmode, plain: Plasmode, approach: AnalysisOptions) -> dict[str, float]:
     """The mean full-data estimates under modification, which no single coefficient states.
 
     Each table is paired with one from the same draws without modification, whose truth is 0.

@@ -16,22 +16,22 @@ import pandas as pd
 from msgspec import Meta
 from msgspec.structs import replace
 
+from pybridge.analysis.analyse import Contrast, analyse, conclude, estimator_of
+from pybridge.analysis.context import AnalysisContext, AnalysisOptions
+from pybridge.analysis.missing_data import MISSING_DATA_METHODS, complete_cases
+from pybridge.analysis.sample_size import textbook
 from pybridge.base.documents import Document, to_json
 from pybridge.base.errors import InputError, choose
 from pybridge.base.seeds import derive
 from pybridge.engines import get_engine
-from pybridge.estimate.analysis import Contrast, analyse, conclude, estimator_of
-from pybridge.estimate.question import Approach, Question
-from pybridge.estimate.remedies import REMEDIES, complete_cases
-from pybridge.estimate.sample_size import textbook
+from pybridge.imputation.imputers import choose_imputers
 from pybridge.metrics.score import Score
-from pybridge.missing.imputers import choose_imputers
-from pybridge.missing.scenario import Scenario
+from pybridge.missingness.scenario import Scenario
 from pybridge.study.design import Case, Outcome, Replicate, Study
 from pybridge.study.performance import performance
+from pybridge.synth.fitted_model import FittedModel
 from pybridge.synth.generator import Generator
 from pybridge.synth.model import Model, load_model
-from pybridge.synth.parts import Parts
 from pybridge.synth.settings import Settings
 from pybridge.synth.what_if import WhatIf, apply
 from pybridge.trial.trial import Trial
@@ -52,7 +52,7 @@ _AS_EXACT_AS = 2_000_000  # people in ordinary trials, such as 1,000 of 2,000 ea
 class Rerun:
     """The source that gives the model's own trial again: new people, as many as the real."""
 
-    parts: Parts
+    parts: FittedModel
     world: str
     fixed = True
 
@@ -65,7 +65,7 @@ class Rerun:
         return {"sha256": hashlib.sha256(to_json(self.parts)).hexdigest(), "world": self.world}
 
 
-class PlannedApproach(Approach):
+class PlannedApproach(AnalysisOptions):
     """An approach whose defaults suit thousands of trials, and a marginal effect."""
 
     adjust: bool | tuple[str, ...] = False
@@ -85,7 +85,7 @@ class Planning(Document, kw_only=True):
     """Draws trials from one world, which has either a model or a refit, and analyses them."""
 
     world: str
-    model: Parts | None = None
+    model: FittedModel | None = None
     refit: Refit | None = None
     approach: PlannedApproach
     missing: tuple[str, ...]
@@ -116,7 +116,7 @@ class PowerStudy(Study, kw_only=True):
     def cases(self, folder: Path) -> Iterator[Case]:
         return self.cases_of(load_model(folder / self.model).parts)
 
-    def cases_of(self, parts: Parts) -> Iterator[Case]:
+    def cases_of(self, parts: FittedModel) -> Iterator[Case]:
         """The scenarios of a model that is at hand."""
         self._check(parts)
         common = Planning(
@@ -140,9 +140,9 @@ class PowerStudy(Study, kw_only=True):
             about = "the model fitted again, to a synthetic trial of the real size"
             yield case(f"{REFIT}{number}", about, refit=refit)
 
-    def _check(self, parts: Parts) -> None:
+    def _check(self, parts: FittedModel) -> None:
         for name in self.missing:
-            choose("missing-data method", name, {NO_GAPS: None, **REMEDIES})
+            choose("missing-data method", name, {NO_GAPS: None, **MISSING_DATA_METHODS})
         if self.refits == 1:
             raise InputError("One refit shows no spread. Ask for 2 or more, such as 50.")
         choose_imputers(parts.schema.variables, self.analysis.imputers)
@@ -151,12 +151,12 @@ class PowerStudy(Study, kw_only=True):
         question.needed  # noqa: B018  refuses an unknown covariate
 
 
-def question_of(parts: Parts, approach: Approach) -> Question:
+def question_of(parts: FittedModel, approach: AnalysisOptions) -> AnalysisContext:
     """The analysis set to one of the model's trials, to learn what it estimates."""
-    return Question(Model(parts).draw(1000, 0).complete, approach, get_engine("python"), 0)
+    return AnalysisContext(Model(parts).draw(1000, 0).complete, approach, get_engine("python"), 0)
 
 
-def in_every_arm(parts: Parts, people: int, seed: int) -> tuple[Trial, Trial, np.ndarray]:
+def in_every_arm(parts: FittedModel, people: int, seed: int) -> tuple[Trial, Trial, np.ndarray]:
     """The same people and luck in every arm: complete, observed, and the arms' shares."""
     start, j = parts.started(people, (seed,)), parts.schema.arm
     shares = np.bincount(start[:, j].astype(int)) / len(start)
@@ -178,7 +178,7 @@ def textbook_sizes(design: Planning, truths: Mapping[str, float], target: float)
     schema, rows = design.model.schema, []
     people = _TEXTBOOK_ROWS // len(labels := schema.variables[schema.arm].levels)
     complete, observed, shares = in_every_arm(design.model, people, 0)
-    question = Question(complete, design.approach, get_engine("python"), 0)
+    question = AnalysisContext(complete, design.approach, get_engine("python"), 0)
     for arm in question.arms:
         if (truth := truths.get(str(labels[arm]), np.nan)) == truth:
             found = textbook(
@@ -268,7 +268,7 @@ class World:
     def _true_effects(self, people: int, seed: int) -> tuple[Sequence[Contrast], int]:
         """The effects among the same people, with the same luck, in every arm; and their rows."""
         everyone, _, shares = in_every_arm(self.model.parts, people, seed)
-        question = Question(everyone, self.design.approach, get_engine("python"), seed)
+        question = AnalysisContext(everyone, self.design.approach, get_engine("python"), seed)
         (sample,) = complete_cases(question)
         finding = conclude(question, [sample.weighted(shares[sample.arm])])
         return finding.contrasts, len(everyone)

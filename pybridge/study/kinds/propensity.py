@@ -12,18 +12,26 @@ from msgspec import Meta
 from msgspec.structs import replace
 from scipy.special import expit
 
+from pybridge.analysis.analyse import ESTIMATORS, analyse, conclude, remedy_of
+from pybridge.analysis.causal.multitask import PUBLISHED_LOSS
+from pybridge.analysis.context import AnalysisContext, AnalysisOptions, AnalysisSet, LossWeights
+from pybridge.analysis.missing_data import flagged
 from pybridge.base.documents import Document
 from pybridge.base.errors import MethodError, choose, refuse, suggest
 from pybridge.base.notes import Note, distinct
 from pybridge.base.seeds import derive
 from pybridge.engines import get_engine
-from pybridge.estimate.analysis import ESTIMATORS, analyse, conclude, remedy_of
-from pybridge.estimate.network import PUBLISHED_LOSS
-from pybridge.estimate.question import Approach, LossWeights, Question, Sample
-from pybridge.estimate.remedies import flagged
 from pybridge.metrics.score import Score
-from pybridge.missing.scenario import Assumption, Gaps, Scenario
-from pybridge.study.design import FULL_DATA, Case, Outcome, Replicate, Source, Study, Table
+from pybridge.missingness.scenario import Assumption, MissingnessModel, Scenario
+from pybridge.study.design import (
+    FULL_DATA,
+    Case,
+    FixedTable,
+    Outcome,
+    Replicate,
+    Study,
+    TableSource,
+)
 from pybridge.study.performance import performance
 from pybridge.trial.schema import Schema
 from pybridge.trial.trial import Trial
@@ -43,7 +51,7 @@ class Simulated:
     fixed = False
 
     def draw(self, seed: int) -> Trial:
-        """See `Source`."""
+        """See `TableSource`."""
         rng = np.random.default_rng(seed)
         x1, rest, noise = rng.standard_normal((3, self.people))
         x2 = 0.5 * x1 + np.sqrt(0.75) * rest
@@ -52,7 +60,7 @@ class Simulated:
         return Trial.from_values(_schema(), np.array([x1, x2, treated, y]).T)
 
     def identity(self) -> dict[str, Any]:
-        """See `Source`."""
+        """See `TableSource`."""
         return {"people": self.people, "effect": self.effect}
 
 
@@ -73,7 +81,7 @@ def _schema() -> Schema:
 class Adjustments(Document):
     """Applies each estimator under each missing-data method."""
 
-    approach: Approach
+    approach: AnalysisOptions
     truths: dict[str, tuple[float, ...]]  # per estimator and compared arm
     sampled: bool  # the people are drawn afresh, so an interval's coverage means something
 
@@ -105,7 +113,9 @@ class PropensityStudy(Study, kw_only=True):
         return ()
 
     def cases(self, folder: Path) -> Iterator[Case]:
-        approach = Approach(m=self.m, iterations=self.iterations, loss_weights=self.loss_weights)
+        approach = AnalysisOptions(
+            m=self.m, iterations=self.iterations, loss_weights=self.loss_weights
+        )
         for ending, source, truths in self._sources(folder):
             analyst = Adjustments(approach, truths, not source.fixed)
             for mechanism in self.mechanisms:
@@ -114,7 +124,9 @@ class PropensityStudy(Study, kw_only=True):
                     name = f"{mechanism}-{100 * rate:g}{ending}"
                     yield Case(name, source, scenario, True, self.methods, analyst)
 
-    def _sources(self, folder: Path) -> Iterator[tuple[str, Source, dict[str, tuple[float, ...]]]]:
+    def _sources(
+        self, folder: Path
+    ) -> Iterator[tuple[str, TableSource, dict[str, tuple[float, ...]]]]:
         """Each with the ending of its scenarios' names, and each estimator's truth."""
         if self.data is None:
             refuse(list(self._problems(_schema())), "the propensity study")
@@ -122,7 +134,7 @@ class PropensityStudy(Study, kw_only=True):
                 source = Simulated(self.people, effect)
                 yield f"-effect{effect:g}", source, dict.fromkeys(self.estimators, (effect,))
             return
-        table = Table.read(self.data, self.spec, folder)
+        table = FixedTable.read(self.data, self.spec, folder)
         problems = list(self._problems(table.trial.schema))
         if table.trial.missing.any():
             problems.append(
@@ -151,14 +163,14 @@ class PropensityStudy(Study, kw_only=True):
         gaps = {}
         for name in self.incomplete:
             drivers = {"MCAR": (), "MAR": self.drivers, "MNAR": (name,)}[mechanism]
-            gaps[name] = Gaps(mechanism, rate, observed=dict.fromkeys(drivers, -1.0))
+            gaps[name] = MissingnessModel(mechanism, rate, observed=dict.fromkeys(drivers, -1.0))
         cause = {"MCAR": "chance", "MAR": " and ".join(self.drivers), "MNAR": "its own value"}
         about = f"{100 * rate:g}% of {' and of '.join(gaps)} is missing, by {cause[mechanism]}."
         return Scenario(about=about, standardize=standardize, gaps=gaps)
 
 
 def _undeleted(trial: Trial, estimator: str) -> tuple[float, ...]:
-    found = analyse(trial, Approach(estimator), get_engine("python"), 0)
+    found = analyse(trial, AnalysisOptions(estimator), get_engine("python"), 0)
     return tuple(float(f"{contrast.estimate:.8g}") for contrast in found.contrasts)
 
 
@@ -170,14 +182,16 @@ class Dataset:
     complete: Trial
     observed: Trial
     engine: str
-    made: dict[tuple[str, bool], tuple[list[Sample], list[Note]]] = field(default_factory=dict)
+    made: dict[tuple[str, bool], tuple[list[AnalysisSet], list[Note]]] = field(default_factory=dict)
 
     def run(self, method: str, replicate: Replicate) -> Outcome:
         """See `Analysis`. A score's `comparison` is its estimator."""
         name = method.removesuffix(NO_OUTCOME)
         approach = replace(self.design.approach, use_outcome=name == method, adjust=name != CRUDE)
         trial = self.complete if name in (CRUDE, FULL_DATA) else self.observed
-        question = Question(trial, approach, get_engine(self.engine), derive(replicate.seed, "fit"))
+        question = AnalysisContext(
+            trial, approach, get_engine(self.engine), derive(replicate.seed, "fit")
+        )
         samples, scores = self._samples(question, name), list[Score]()
         failures = []
         for estimator, truths in self.design.truths.items():
@@ -206,7 +220,7 @@ class Dataset:
             scores += [Score("", "missing_rate", column, share) for column, share in named if share]
         return Outcome(scores, distinct(question.notes))
 
-    def _samples(self, question: Question, name: str) -> list[Sample]:
+    def _samples(self, question: AnalysisContext, name: str) -> list[AnalysisSet]:
         if name == "mi_indicator":
             return list(flagged(question, self._samples(question, "mi")))
         key = name, question.approach.use_outcome

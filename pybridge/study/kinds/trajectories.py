@@ -13,8 +13,8 @@ from pybridge.base.errors import choose, refuse
 from pybridge.base.seeds import derive
 from pybridge.metrics.score import ALL, Score
 from pybridge.metrics.trajectories import correlation_error, jensen_shannon, repeated
-from pybridge.missing.scenario import Scenario
-from pybridge.study.design import Case, Outcome, Replicate, Study, Table
+from pybridge.missingness.scenario import Scenario
+from pybridge.study.design import Case, FixedTable, Outcome, Replicate, Study
 from pybridge.study.sources.progression import DAYS, simulate
 from pybridge.synth.generator import Generator
 from pybridge.synth.methods import METHODS
@@ -24,7 +24,7 @@ from pybridge.synth.ode.fitting import ode_stages, whole
 from pybridge.synth.ode.learned import Runner
 from pybridge.synth.ode.quantities import quantities
 from pybridge.synth.settings import Settings
-from pybridge.synth.sheet import Sheet
+from pybridge.synth.state import SimulationState
 from pybridge.trial.align import align
 from pybridge.trial.trial import Trial
 
@@ -93,8 +93,8 @@ class TrajectoryStudy(Study, kw_only=True):
             yield Case(name, source, Scenario(about=stated.about), False, self.methods, analyst)
 
 
-def _table(stated: Data, folder: Path, place: str) -> Table:
-    table = Table.read(stated.data or "", stated.spec, folder)
+def _table(stated: Data, folder: Path, place: str) -> FixedTable:
+    table = FixedTable.read(stated.data or "", stated.spec, folder)
     schema = table.trial.schema
     if not repeated(schema):
         refuse(["its spec names no `visits`."], place)
@@ -102,7 +102,7 @@ def _table(stated: Data, folder: Path, place: str) -> Table:
         return table
     count = 1 + max(repeated(schema))
     schema = replace(schema, variables=schema.variables[:count], events=(), terminal=False)
-    return Table(table.trial.recoded(schema, table.trial.values[:, :count]))
+    return FixedTable(table.trial.recoded(schema, table.trial.values[:, :count]))
 
 
 class Bench:
@@ -141,7 +141,7 @@ class Bench:
         """Each real person drawn anew from their own latent. It is measured and never kept."""
         schema, rng, runner = model.schema, np.random.default_rng(seed), Runner(whole(model.parts))
         origin, course = ode_stages(model.parts)
-        sheet = Sheet(schema, Sheet.blank(schema, len(self.trial)), rng)
+        sheet = SimulationState(schema, SimulationState.blank(schema, len(self.trial)), rng)
         origin.fill(sheet, runner.from_posterior(runner.coding.tensors(self.trial), rng))
         sheet.put(schema.arm, self.trial.values[:, schema.arm])
         course.fill(sheet)

@@ -9,14 +9,14 @@ from msgspec.structs import replace
 
 from pybridge.base.errors import MethodError
 from pybridge.engines.python.cox import cox
-from pybridge.study.design import Table
-from pybridge.trial.design import design, main_effects
+from pybridge.study.design import FixedTable
+from pybridge.table.design import design, main_effects
 from pybridge.trial.trial import Trial
 
 _CALIBRATION_DRAWS = 50_000  # censoring times, over which the share of events is matched
 
 
-class Hazard(NamedTuple):
+class CohortHazard(NamedTuple):
     """A Cox model on the cohort, with Breslow's baseline."""
 
     times: np.ndarray  # the distinct times, in order
@@ -33,8 +33,8 @@ class Plasmode:
     """The source that resamples a cohort, in which the exposure has no effect of its own."""
 
     cohort: Trial
-    events: Hazard
-    censoring: Hazard
+    events: CohortHazard
+    censoring: CohortHazard
     strata: np.ndarray  # per person; each stratum keeps its share of every table
     people: int
     settings: dict[str, Any]
@@ -58,7 +58,7 @@ class Plasmode:
 
     def identity(self) -> dict[str, Any]:
         """See `Source`."""
-        return {"cohort": Table(self.cohort).identity(), "people": self.people} | self.settings
+        return {"cohort": FixedTable(self.cohort).identity(), "people": self.people} | self.settings
 
 
 def plasmode(
@@ -116,7 +116,9 @@ def only(trial: Trial, kept: Collection[int]) -> Trial:
     return Trial.from_values(schema, trial.values[:, kept])
 
 
-def _fit(x: np.ndarray, time: np.ndarray, flag: np.ndarray, what: str) -> tuple[Hazard, np.ndarray]:
+def _fit(
+    x: np.ndarray, time: np.ndarray, flag: np.ndarray, what: str
+) -> tuple[CohortHazard, np.ndarray]:
     fit = cox(x, time, flag)
     if not fit.converged:
         raise MethodError(
@@ -127,4 +129,4 @@ def _fit(x: np.ndarray, time: np.ndarray, flag: np.ndarray, what: str) -> tuple[
     risk = np.exp(x @ beta)
     times, at = np.unique(time, return_inverse=True)
     at_risk = np.cumsum(np.bincount(at, risk)[::-1])[::-1]
-    return Hazard(times, np.cumsum(np.bincount(at, flag) / at_risk), risk), beta
+    return CohortHazard(times, np.cumsum(np.bincount(at, flag) / at_risk), risk), beta

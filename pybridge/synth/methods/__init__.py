@@ -1,6 +1,6 @@
 """The methods: functions from the trial and a seed to a `Plan`, in any module's `METHODS`."""
 
-from pybridge.base.plugins import offered
+from pybridge.base.registry import offered
 from pybridge.synth.plan import Method
 
 DEFAULT = "calibrated"

@@ -16,15 +16,15 @@ from dataclasses import replace
 import numpy as np
 
 from pybridge.base.seeds import derive
-from pybridge.missing.observation import fit_observation
-from pybridge.missing.weights import inverse_probability
+from pybridge.missingness.response_models import fit_response_model
+from pybridge.missingness.weights import inverse_probability
 from pybridge.synth.baseline import follow_up_order
 from pybridge.synth.chain import Chain, ChainFitter
 from pybridge.synth.methods.calibrated import calibrated
-from pybridge.synth.plan import Plan, Source
-from pybridge.synth.sheet import Sheet
-from pybridge.synth.stages.ending import Ending
-from pybridge.trial.cases import Cases
+from pybridge.synth.plan import GenerationPlan, TrainingData
+from pybridge.synth.stages.interval_hazard import IntervalHazard
+from pybridge.synth.state import SimulationState
+from pybridge.table.cases import Cases
 from pybridge.trial.trial import Trial
 
 _DRAWN_ROWS = 20_000  # each person is drawn forward as often as it takes to fill this many
@@ -32,7 +32,7 @@ _PEOPLE_PER_BIN = 25
 _MOST_BINS = 40
 
 
-def aipw(source: Source, seed: int) -> Plan:
+def aipw(source: TrainingData, seed: int) -> GenerationPlan:
     """Reweight the completed tables until each arm has the doubly robust margins."""
     plan, schema = replace(calibrated(source, seed), replicable=False), source.trial.schema
     known, order = follow_up_order(schema)
@@ -45,7 +45,9 @@ def aipw(source: Source, seed: int) -> Plan:
     values[:, known] = plan.baseline.values[:, known]
     lost = np.logical_or.accumulate(source.trial.missing[:, order], axis=1)
     values[:, order] = np.where(lost, np.nan, values[:, order])
-    monotone = Source(Trial.from_values(schema, values), source.regressor.afresh(), source.settings)
+    monotone = TrainingData(
+        Trial.from_values(schema, values), source.regressor.afresh(), source.settings
+    )
 
     cases = plan.baseline.stacked()
     targets = {j: _Bins(cases, j, schema.arm, schema.variables[j].discrete) for j in incomplete}
@@ -64,7 +66,7 @@ def aipw(source: Source, seed: int) -> Plan:
 
 
 def _signed_samples(
-    source: Source, known: list[int], order: list[int], rng: np.random.Generator
+    source: TrainingData, known: list[int], order: list[int], rng: np.random.Generator
 ) -> Iterator[tuple[np.ndarray, np.ndarray, Sequence[int]]]:
     """The estimator's terms: a table, its rows' weights, and the variables that it informs."""
     trial, regressor = source.trial, source.regressor
@@ -80,7 +82,7 @@ def _signed_samples(
     heaviest = max(np.sqrt(per_arm) * np.log(per_arm) / 5, 2)
     before = np.ones(len(trial))
     for rank, j in enumerate(order):
-        model = fit_observation(regressor, trial, j, sorted(known + order[:rank]))
+        model = fit_response_model(regressor, trial, j, sorted(known + order[:rank]))
         after = before * ~trial.missing[:, j] * inverse_probability(trial, [model], [j])
         after = np.minimum(after, heaviest)
         yield trial.values, after, [j]
@@ -99,12 +101,12 @@ def _drawn_from(
     first = drawn.index(j)
     values = np.asfortranarray(values)
     for stage, k in zip(chain.stages[first:], drawn[first:], strict=True):
-        if isinstance(stage, Ending):
+        if isinstance(stage, IntervalHazard):
             later = ~(values[:, schema.having("time")[0]] < stage.start)
             values[np.ix_(later, schema.having("event", "time"))] = np.nan
         else:
             values[:, k] = np.nan
-    Chain(chain.stages[first:], chain.scales).fill(Sheet(schema, values, rng))
+    Chain(chain.stages[first:], chain.scales).fill(SimulationState(schema, values, rng))
     return values
 
 

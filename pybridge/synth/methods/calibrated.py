@@ -1,22 +1,22 @@
 """The default method: stages fitted to well-completed tables, and calibrated to them by arm."""
 
 from pybridge.base.notes import Note
-from pybridge.missing.observation import fit_observations
-from pybridge.missing.stabilized import impute_stabilized
-from pybridge.synth.plan import Plan, Source
-from pybridge.trial.cases import Cases
-from pybridge.trial.design import interactions, main_effects
+from pybridge.imputation.box_cox import impute_box_cox
+from pybridge.missingness.response_models import fit_response_models
+from pybridge.synth.plan import GenerationPlan, TrainingData
+from pybridge.table.cases import Cases
+from pybridge.table.design import interactions, main_effects
 
 _TABLES = 12
 _ROWS, _CELLS = 10_000, 1_000_000  # of all tables together; a large trial gets fewer, but two
 
 
-def calibrated(source: Source, seed: int) -> Plan:
+def calibrated(source: TrainingData, seed: int) -> GenerationPlan:
     """Impute on stabilized scales, then give each arm the completed tables' margins."""
     (cases, imputing), regressor = completed(source, seed), source.regressor.afresh(flexible=True)
-    gaps = fit_observations(regressor, source.trial, hindsight=True)
+    gaps = fit_response_models(regressor, source.trial, hindsight=True)
     seeded, notes = bool(gaps), (*imputing, *regressor.notes)
-    return Plan(
+    return GenerationPlan(
         cases,
         lambda j, predictors: cases,
         gaps,
@@ -27,13 +27,13 @@ def calibrated(source: Source, seed: int) -> Plan:
     )
 
 
-def completed(source: Source, seed: int) -> tuple[Cases, tuple[Note, ...]]:
+def completed(source: TrainingData, seed: int) -> tuple[Cases, tuple[Note, ...]]:
     """Everyone, with the gaps imputed on stabilized scales, and the notes on that."""
     trial, settings = source.trial, source.settings
     schema = trial.schema
     if trial.missing.any():
         effects = main_effects(schema.variables, trial.values, [*schema.modifiers, schema.arm])
-        imputations = impute_stabilized(
+        imputations = impute_box_cox(
             trial,
             m=settings.m or max(2, min(_TABLES, _ROWS // len(trial), _CELLS // trial.values.size)),
             iterations=settings.iterations,

@@ -11,10 +11,10 @@ from pybridge.synth.methods.calibrated import completed
 from pybridge.synth.ode.coding import learn_coding
 from pybridge.synth.ode.fitting import learn, stages_of
 from pybridge.synth.ode.histories import narrowed, observations
-from pybridge.synth.plan import Plan, Source
+from pybridge.synth.plan import GenerationPlan, TrainingData
 
 
-def neural_ode(source: Source, seed: int) -> Plan:
+def neural_ode(source: TrainingData, seed: int) -> GenerationPlan:
     """Train the network on the observed cells, and fit the other stages as `calibrated` does."""
     trial, settings, schema = source.trial, source.settings, source.trial.schema
     smooth = settings.margins == "smooth"
@@ -41,7 +41,7 @@ def neural_ode(source: Source, seed: int) -> Plan:
         rest.fill(pilot)
         pilot.values[schema.impossible(pilot.values)] = np.nan
     gaps, observing = observations(source)
-    return Plan(
+    return GenerationPlan(
         cases,
         lambda *_: cases,
         match_gaps(gaps, trial, pilot)[0],

@@ -7,16 +7,16 @@ import numpy as np
 
 from pybridge.base.errors import MethodError
 from pybridge.base.words import counted
-from pybridge.missing.observation import fit_observation
-from pybridge.missing.weights import forced_monotone, inverse_probability, returns
-from pybridge.synth.plan import Plan, Source
-from pybridge.trial.cases import Cases
+from pybridge.missingness.response_models import fit_response_model
+from pybridge.missingness.weights import forced_monotone, inverse_probability, returns
+from pybridge.synth.plan import GenerationPlan, TrainingData
+from pybridge.table.cases import Cases
 
 # For a variable and its predictors: what a person must have to count, and their weight.
 Weigher = Callable[[int, list[int]], tuple[list[int], np.ndarray]]
 
 
-def ipw_indicator(source: Source, seed: int) -> Plan:
+def ipw_indicator(source: TrainingData, seed: int) -> GenerationPlan:
     """Visits are weighted as under dropout; the outcome is fitted with missing indicators."""
     trial, (models, _) = source.trial, source.observations
 
@@ -28,7 +28,7 @@ def ipw_indicator(source: Source, seed: int) -> Plan:
     return _weighted(source, seed, weigh)
 
 
-def ipw_monotone(source: Source, seed: int) -> Plan:
+def ipw_monotone(source: TrainingData, seed: int) -> GenerationPlan:
     """For dropout: each stage is weighted by the chance of staying in until it."""
     trial, (models, _) = source.trial, source.observations
     if (back := returns(trial)).any():
@@ -44,13 +44,13 @@ def ipw_monotone(source: Source, seed: int) -> Plan:
     )
 
 
-def ipw_force_monotone(source: Source, seed: int) -> Plan:
+def ipw_force_monotone(source: TrainingData, seed: int) -> GenerationPlan:
     """Incomplete variables are blanked after a first gap, and then weighted as for dropout.
 
     The outcome's weight also uses the complete visits that come after each incomplete one.
     """
     trial = forced_monotone(source.trial)
-    forced = Source(trial, source.regressor, source.settings)
+    forced = TrainingData(trial, source.regressor, source.settings)
     variables, regressor = trial.schema.variables, source.regressor.afresh()
     models, _ = forced.observations
     whole = [k for k in trial.schema.having("visit") if not trial.missing[:, k].any()]
@@ -62,7 +62,7 @@ def ipw_force_monotone(source: Source, seed: int) -> Plan:
         ]
         if later and variables[j].role == "visit" and model.regression is not None:
             history = {*model.gates, *(term.variable for term in model.regression.terms), *later}
-            model = fit_observation(regressor, trial, j, sorted(history))
+            model = fit_response_model(regressor, trial, j, sorted(history))
             given = "_".join(variables[k].name for k in later)
             auxiliary[f"observe_{variables[j].name}_given_{given}"] = model
         informed.append(model)
@@ -76,7 +76,7 @@ def ipw_force_monotone(source: Source, seed: int) -> Plan:
     return replace(plan, auxiliary=auxiliary, notes=plan.notes + tuple(regressor.notes))
 
 
-def _weighted(source: Source, seed: int, weigh: Weigher) -> Plan:
+def _weighted(source: TrainingData, seed: int, weigh: Weigher) -> GenerationPlan:
     """Weight each stage. Gaps at baseline are first completed by one imputation."""
     trial, (gaps, notes) = source.trial, source.observations
     follow_up = np.array([variable.follow_up for variable in trial.schema.variables])
@@ -92,7 +92,9 @@ def _weighted(source: Source, seed: int, weigh: Weigher) -> Plan:
         weights[j] = np.where(rows & ~trial.absent[:, j], weight, np.nan)
         return replace(everyone, weights=weight).where(rows)
 
-    return Plan(everyone, stage, gaps, seeded=bool(at_baseline.any()), notes=notes, weights=weights)
+    return GenerationPlan(
+        everyone, stage, gaps, seeded=bool(at_baseline.any()), notes=notes, weights=weights
+    )
 
 
 METHODS = [ipw_indicator, ipw_force_monotone, ipw_monotone]

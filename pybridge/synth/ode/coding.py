@@ -68,7 +68,7 @@ class Tensors(NamedTuple):
         )
 
 
-class Coding(Document):
+class ChannelCoding(Document):
     """The channels, numbers before categories, and the times of the baseline and the visits."""
 
     static: tuple[Channel, ...]
@@ -149,7 +149,7 @@ def _features(
     return features, seen
 
 
-def learn_coding(trial: Trial) -> tuple[Coding, list[Note]]:
+def learn_coding(trial: Trial) -> tuple[ChannelCoding, list[Note]]:
     """The coding of a trial's baseline and visits.
 
     A column that is computed from others, kept to some arms or bound to follow another is left
@@ -178,7 +178,7 @@ def learn_coding(trial: Trial) -> tuple[Coding, list[Note]]:
 
     static = channels({schema.variables[j].name: [j] for j in free if j not in repeated})
     arms = len(schema.variables[schema.arm].levels)
-    return Coding(static, channels(series), times, arms, schema.control), notes + joined
+    return ChannelCoding(static, channels(series), times, arms, schema.control), notes + joined
 
 
 def _times(schema: Schema) -> tuple[tuple[float, ...], int, list[Note]]:

@@ -4,17 +4,17 @@ import numpy as np
 import pandas as pd
 from msgspec.structs import replace
 
+from pybridge.analysis.causal.balance import standardized_difference
+from pybridge.analysis.causal.propensity import match, propensity_logits
 from pybridge.base.errors import MethodError
 from pybridge.base.notes import Note
 from pybridge.base.words import counted
 from pybridge.engines import get_engine
-from pybridge.engines.regression import Regressor
-from pybridge.engines.stepwise import FOR_WEIGHTS
-from pybridge.estimate.balance import standardized_difference
-from pybridge.estimate.propensity import match, propensity_logits
+from pybridge.regression.forward_selection import FOR_WEIGHTS
+from pybridge.regression.regressor import Regressor
+from pybridge.table.reading_log import ReadingLog
 from pybridge.trial.align import align
 from pybridge.trial.encode import encode_like, spec_like
-from pybridge.trial.findings import Findings
 from pybridge.trial.people import People
 from pybridge.trial.rows import find_columns
 from pybridge.trial.trial import Trial
@@ -25,7 +25,7 @@ _OFTEN_BEYOND = 0.25  # and so does this share of people outside the trial's ran
 
 def read_cohort(table: pd.DataFrame, trial: Trial) -> Trial:
     """The cohort's baseline, in the trial's encoding. It needs no arm, follow-up or id."""
-    schema, long, findings = trial.schema, trial.schema.layout.long, Findings("The cohort")
+    schema, long, findings = trial.schema, trial.schema.layout.long, ReadingLog("The cohort")
     ids, arm = schema.layout.id, schema.variables[schema.arm]
     found = find_columns(table, schema.layout.columns)
     needed = {schema.variables[j].column for j in schema.having("baseline")}

@@ -16,7 +16,7 @@ _UPPER = 0.975
 
 
 @dataclass(frozen=True)
-class Prediction:
+class CounterfactualPrediction:
     """Arrays by person, arm, time and quantity. Intervals are 95%.
 
     They are NaN outside the period in which a quantity was measured.
@@ -56,7 +56,7 @@ def predict(
     wanted: Sequence[Quantity],
     seed: int,
     refits: Sequence[Runner] = (),
-) -> Prediction:
+) -> CounterfactualPrediction:
     """Everyone in every arm. `refits` are networks trained on bootstrap samples of the trial."""
     with progress("Predicting", 1 + len(refits)) as advance:
         linked, expected, effect = _draws(runner, people, times, wanted, seed)
@@ -73,10 +73,12 @@ def predict(
     )
     lower, upper = (_natural(linked.mean + sign * reach, wanted) for sign in (-1, 1))
     if not refits:
-        return Prediction(expected.mean, lower, upper, effect.mean, None, None)
+        return CounterfactualPrediction(expected.mean, lower, upper, effect.mean, None, None)
     t = stdtrit(len(refits) - 1, _UPPER)
     own = np.sqrt(t**2 * effects.variance + ndtri(_UPPER) ** 2 * widening * effect.variance)
-    return Prediction(expected.mean, lower, upper, effect.mean, own, t * np.sqrt(means.variance))
+    return CounterfactualPrediction(
+        expected.mean, lower, upper, effect.mean, own, t * np.sqrt(means.variance)
+    )
 
 
 def _draws(

@@ -8,24 +8,31 @@ from msgspec.structs import replace
 from pybridge.base.errors import InputError, choose
 from pybridge.base.progress import progress
 from pybridge.base.seeds import derive
-from pybridge.engines.regression import Regressor
+from pybridge.regression.regressor import Regressor
+from pybridge.synth.fitted_model import FittedModel
 from pybridge.synth.margins import quantile_curve
 from pybridge.synth.ode import require_jax
-from pybridge.synth.ode.coding import Coding, Tensors
+from pybridge.synth.ode.coding import ChannelCoding, Tensors
 from pybridge.synth.ode.learned import CHUNK, Learned, Runner
 from pybridge.synth.ode.options import NetworkOptions
-from pybridge.synth.ode.stages import Course, Expectation, Origin, Outlet, after_arm, before_arm
-from pybridge.synth.parts import Parts
-from pybridge.synth.stages.ranked import latent_scores
-from pybridge.synth.stages.task import Task
-from pybridge.trial.cases import Cases
+from pybridge.synth.ode.stages import (
+    Expectation,
+    OdeBaseline,
+    OdeVisits,
+    Outlet,
+    after_arm,
+    before_arm,
+)
+from pybridge.synth.stages.inputs import StageInputs
+from pybridge.synth.stages.normal_scores import latent_scores
+from pybridge.table.cases import Cases
 from pybridge.trial.trial import Trial
 
 _DECIMALS = 6  # of a saved weight
 _DRAWS, _WIDEST = 16, 25.0
 
 
-def learn(coding: Coding, options: NetworkOptions, people: Tensors, seed: int) -> Learned:
+def learn(coding: ChannelCoding, options: NetworkOptions, people: Tensors, seed: int) -> Learned:
     """Train a network on these people, and find how far to widen its intervals."""
     names = {channel.name: channel for channel in coding.static + coding.repeated}
     for name in (name for group in options.encoders for name in group):
@@ -48,7 +55,7 @@ def bootstrapped(learned: Learned, people: Tensors, count: int, seed: int) -> li
 
 
 def _trained(
-    coding: Coding, options: NetworkOptions, people: Tensors, seed: int, rehearse: bool
+    coding: ChannelCoding, options: NetworkOptions, people: Tensors, seed: int, rehearse: bool
 ) -> Learned:
     require_jax()
     from pybridge.synth.ode.training import train
@@ -79,7 +86,7 @@ def _widening(runner: Runner, people: Tensors, seed: int) -> tuple[float, ...]:
 
 def stages_of(
     learned: Learned, trial: Trial, regressor: Regressor, smooth: bool, seed: int
-) -> tuple[Origin, Course]:
+) -> tuple[OdeBaseline, OdeVisits]:
     """The network's stages, with each number's draws mapped to its released margin.
 
     The map takes what the network expects of the people who were observed to what was observed.
@@ -94,7 +101,9 @@ def stages_of(
             variables.append(j)
             if not channel.levels:
                 means = features[~np.isnan(trial.values[:, j]), 0].astype(float)
-                bounds = Task(regressor, everyone, j, everyone, everyone, (), {}, smooth).bounds()
+                bounds = StageInputs(
+                    regressor, everyone, j, everyone, everyone, (), {}, smooth
+                ).bounds()
                 seen = Cases.of(trial.values[:, [j]]).having([0])
                 found[j] = Outlet(
                     latent_scores(means, np.ones(len(means)), spread),
@@ -104,23 +113,23 @@ def stages_of(
 
     early = learned.only(*(name for name in learned.weights if name != "field"))
     return (
-        Origin(early, *outlets(before_arm(runner, schema, start))),
-        Course(
+        OdeBaseline(early, *outlets(before_arm(runner, schema, start))),
+        OdeVisits(
             learned.only("field", "visits"),
             *outlets(after_arm(runner, schema, start, trial.values)),
         ),
     )
 
 
-def ode_stages(parts: Parts) -> tuple[Origin, Course]:
+def ode_stages(parts: FittedModel) -> tuple[OdeBaseline, OdeVisits]:
     """The network's stages in a model of neural_ode."""
     origin, course = parts.baseline.chain.stages[0], parts.follow_up.stages[0]
-    if not (isinstance(origin, Origin) and isinstance(course, Course)):
+    if not (isinstance(origin, OdeBaseline) and isinstance(course, OdeVisits)):
         raise InputError(f"The model was fitted by {parts.method}. This needs neural_ode.")
     return origin, course
 
 
-def whole(parts: Parts) -> Learned:
+def whole(parts: FittedModel) -> Learned:
     """The network that those stages hold between them."""
     origin, course = ode_stages(parts)
     return replace(origin.learned, weights=origin.learned.weights | course.learned.weights)

@@ -7,8 +7,12 @@ import numpy as np
 from msgspec.structs import replace
 
 from pybridge.base.notes import Note
-from pybridge.missing.observation import Observation, fit_observation, observation_order
-from pybridge.synth.plan import Source
+from pybridge.missingness.response_models import (
+    ResponseModel,
+    fit_response_model,
+    observation_order,
+)
+from pybridge.synth.plan import TrainingData
 from pybridge.trial.trial import Trial
 
 _WHOLE_HISTORY = 100  # variables; with more, a regression takes only those that tell most
@@ -16,7 +20,7 @@ _TELLING = 8  # for a model of gaps: so many by their gaps, and so many by their
 _KEPT = 40  # of the network's variables, for the stages after it
 
 
-def observations(source: Source) -> tuple[tuple[Observation, ...], tuple[Note, ...]]:
+def observations(source: TrainingData) -> tuple[tuple[ResponseModel, ...], tuple[Note, ...]]:
     """The usual models of who is observed; in a very wide trial, each on a short history."""
     trial, regressor = source.trial, source.regressor.afresh(penalize=True)
     if len(trial.schema.variables) <= _WHOLE_HISTORY:
@@ -30,12 +34,12 @@ def observations(source: Source) -> tuple[tuple[Observation, ...], tuple[Note, .
             history = {trial.schema.arm} & {*order[:rank]}
             for link in links:
                 history.update(earlier[np.argsort(-link[j, earlier])[:_TELLING]].tolist())
-            models.append(fit_observation(regressor, trial, j, sorted(history)))
+            models.append(fit_response_model(regressor, trial, j, sorted(history)))
     message = f"each model of gaps takes at most {2 * _TELLING} earlier variables, and the arm"
     return tuple(models), (Note("observe", "", message), *regressor.notes)
 
 
-def narrowed(source: Source, left: Collection[int]) -> tuple[Source, list[Note]]:
+def narrowed(source: TrainingData, left: Collection[int]) -> tuple[TrainingData, list[Note]]:
     """The source for the variables that the network `left`, with only those that tell most of them.
 
     The others keep their places, but are empty in every arm: nothing imputes them or rests on them.

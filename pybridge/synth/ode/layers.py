@@ -121,7 +121,7 @@ class Decoder(eqx.Module):
         return (seen[..., :count] * errors).sum() + labels
 
 
-class Group(eqx.Module):
+class ChannelGroup(eqx.Module):
     """Some of the channels, as an encoder's input: their features and their masks."""
 
     features: tuple[int, ...] = eqx.field(static=True)
@@ -139,11 +139,11 @@ class Group(eqx.Module):
 class StaticEncoder(eqx.Module):
     """The HI-VAE encoder of Nazabal et al. (2020): a class, then a normal within it."""
 
-    group: Group
+    group: ChannelGroup
     classify: Dense
     locate: Dense
 
-    def __init__(self, group: Group, rng: Generator) -> None:
+    def __init__(self, group: ChannelGroup, rng: Generator) -> None:
         self.group = group
         self.classify = Dense(len(group), CLASSES, rng, 0.3)
         self.locate = Dense(len(group) + CLASSES, 2 * STATIC_LATENT, rng, 0.3)
@@ -166,13 +166,13 @@ class VisitEncoder(eqx.Module):
     treatment. Someone with a baseline alone is thus encoded alike in every arm.
     """
 
-    group: Group
+    group: ChannelGroup
     read: Dense
     recur: Dense
     locate: Dense
 
     def __init__(
-        self, group: Group, arms: int, context: int, width: int, latent: int, rng: Generator
+        self, group: ChannelGroup, arms: int, context: int, width: int, latent: int, rng: Generator
     ) -> None:
         self.group = group
         self.read = Dense(len(group) + arms + 1, 3 * width, rng)

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from pybridge.base.documents import Document
 from pybridge.synth.ode import require_jax
-from pybridge.synth.ode.coding import Coding, Tensors
+from pybridge.synth.ode.coding import ChannelCoding, Tensors
 from pybridge.synth.ode.options import NetworkOptions
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ CHUNK = 512  # people per call; every call has this shape, so that it is compile
 class Learned(Document):
     """The weights of some or all of a network's parts, and what it takes to rebuild it."""
 
-    coding: Coding
+    coding: ChannelCoding
     options: NetworkOptions
     weights: dict[str, np.ndarray]
     widening: tuple[float, ...] = ()  # per time of the grid, of the variance of a prediction

@@ -9,14 +9,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from pybridge.synth.ode.coding import Channel, Coding, Tensors, spans
+from pybridge.synth.ode.coding import Channel, ChannelCoding, Tensors, spans
 from pybridge.synth.ode.layers import (
     CLASSES,
     STATIC_LATENT,
+    ChannelGroup,
     Decoder,
     Dense,
     Field,
-    Group,
     Perceptron,
     StaticEncoder,
     VisitEncoder,
@@ -56,7 +56,7 @@ class Network(eqx.Module):
     grid: tuple[float, ...] = eqx.field(static=True)  # with one step past the last visit
     visit_latents: int = eqx.field(static=True)
 
-    def __init__(self, coding: Coding, options: NetworkOptions, seed: int = 0) -> None:
+    def __init__(self, coding: ChannelCoding, options: NetworkOptions, seed: int = 0) -> None:
         rng, width = np.random.default_rng(seed), options.width or 0
         static, repeated = (_groups(c, options.encoders) for c in (coding.static, coding.repeated))
         context = sum(len(channel.levels) or 1 for channel in coding.static)
@@ -140,14 +140,16 @@ class Network(eqx.Module):
         return jax.tree.unflatten(jax.tree.structure(self), leaves)
 
 
-def _groups(channels: Sequence[Channel], named: Sequence[Sequence[str]]) -> list[Group]:
+def _groups(channels: Sequence[Channel], named: Sequence[Sequence[str]]) -> list[ChannelGroup]:
     owner = {name: k for k, names in enumerate(named) for name in names}
     members: dict[int, list[int]] = {}
     for k, channel in enumerate(channels):
         members.setdefault(owner.get(channel.name, -1), []).append(k)
     places = spans(channels)
     return [
-        Group(tuple(f for k in ks for f in range(places[k].start, places[k].stop)), tuple(ks))
+        ChannelGroup(
+            tuple(f for k in ks for f in range(places[k].start, places[k].stop)), tuple(ks)
+        )
         for ks in members.values()
     ]
 

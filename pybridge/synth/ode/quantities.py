@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import expit
 
 from pybridge.base.errors import choose, refuse
-from pybridge.synth.ode.coding import Channel, Coding, spans
+from pybridge.synth.ode.coding import Channel, ChannelCoding, spans
 from pybridge.trial.spec import Label
 from pybridge.trial.trial import Trial
 
@@ -38,7 +38,7 @@ class Quantity(NamedTuple):
             return expit(scores)
         return np.clip(self.channel.natural(scores), *self.bounds)
 
-    def values(self, trial: Trial, coding: Coding) -> np.ndarray:
+    def values(self, trial: Trial, coding: ChannelCoding) -> np.ndarray:
         """What a table holds, by person and time of the grid: the number, or 1 for the level."""
         found = np.full((len(trial), len(coding.times)), np.nan)
         for j, step in zip(self.channel.variables, self.channel.steps, strict=True):
@@ -52,7 +52,7 @@ class Quantity(NamedTuple):
 
 
 def quantities(
-    coding: Coding, trial: Trial, columns: Sequence[str] | str | None = None
+    coding: ChannelCoding, trial: Trial, columns: Sequence[str] | str | None = None
 ) -> list[Quantity]:
     """Each repeated number, the second of two levels, and each of more; or those of `columns`.
 
@@ -83,7 +83,7 @@ def quantities(
 
 
 def checked_times(
-    coding: Coding, times: Sequence[float] | None, wanted: Sequence[Quantity]
+    coding: ChannelCoding, times: Sequence[float] | None, wanted: Sequence[Quantity]
 ) -> tuple[float, ...]:
     """The times that were asked for, in order; by default the visits."""
     first, last = coding.times[0], 2 * coding.times[-1] - coding.times[0]

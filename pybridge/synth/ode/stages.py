@@ -7,19 +7,19 @@ import numpy as np
 from scipy.special import ndtr
 
 from pybridge.base.documents import Document
-from pybridge.synth.margins import Curve
+from pybridge.synth.margins import QuantileCurve
 from pybridge.synth.ode.coding import Channel, spans
 from pybridge.synth.ode.learned import Learned, Runner
 from pybridge.synth.ode.options import PARTS
-from pybridge.synth.sheet import Sheet
+from pybridge.synth.state import SimulationState
 from pybridge.trial.schema import Schema
 
 
 class Outlet(Document):
     """From the decoder's draws of a number to its released margin, rank for rank."""
 
-    scores: Curve  # to normal scores
-    quantiles: Curve
+    scores: QuantileCurve  # to normal scores
+    quantiles: QuantileCurve
 
 
 class Expectation(NamedTuple):
@@ -30,7 +30,7 @@ class Expectation(NamedTuple):
     features: np.ndarray  # (people, the channel's features)
     spread: float  # of a number
 
-    def put(self, sheet: Sheet, outlets: Mapping[int, Outlet]) -> None:
+    def put(self, sheet: SimulationState, outlets: Mapping[int, Outlet]) -> None:
         """Draw the variable for every row."""
         j, offset = self.variable, sheet.offsets.get(self.variable, 0)
         if not self.channel.levels:
@@ -73,7 +73,7 @@ def after_arm(
     return _expectations(runner.coding.repeated, features, runner.repeated_spread, wanted)
 
 
-class Origin(Document, tag="ode start"):
+class OdeBaseline(Document, tag="ode start"):
     """Draws each person from the prior, and decodes their baseline."""
 
     learned: Learned
@@ -83,8 +83,8 @@ class Origin(Document, tag="ode start"):
     def __post_init__(self) -> None:
         self.learned.require({*PARTS} - {"field"})
 
-    def fill(self, sheet: Sheet, start: np.ndarray | None = None) -> None:
-        """Draw the baseline, and leave each person's start with the sheet for `Course`."""
+    def fill(self, sheet: SimulationState, start: np.ndarray | None = None) -> None:
+        """Draw the baseline, and leave each person's start with the sheet for `OdeVisits`."""
         runner = Runner(self.learned)
         if start is None:
             start = runner.from_prior(sheet.uniform, sheet.normal)
@@ -93,7 +93,7 @@ class Origin(Document, tag="ode start"):
         sheet.carry(start)
 
 
-class Course(Document, tag="ode"):
+class OdeVisits(Document, tag="ode"):
     """Solves the ODE under each person's arm, and decodes their visits."""
 
     learned: Learned
@@ -103,7 +103,7 @@ class Course(Document, tag="ode"):
     def __post_init__(self) -> None:
         self.learned.require({"field", "visits"})
 
-    def fill(self, sheet: Sheet) -> None:
+    def fill(self, sheet: SimulationState) -> None:
         """Draw every visit. Those after a terminal event are emptied once it is drawn."""
         start = sheet.take()
         for expectation in after_arm(Runner(self.learned), sheet.schema, start, sheet.values):

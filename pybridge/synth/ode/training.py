@@ -12,7 +12,7 @@ from jax import Array
 
 from pybridge.base.errors import MethodError
 from pybridge.base.progress import progress
-from pybridge.synth.ode.coding import Coding, Tensors
+from pybridge.synth.ode.coding import ChannelCoding, Tensors
 from pybridge.synth.ode.network import Network
 from pybridge.synth.ode.options import NetworkOptions
 
@@ -28,7 +28,7 @@ _HELD_OUT = 0.2
 _PATIENCE = 6  # looks without a gain on the people held out
 
 
-class Step(NamedTuple):
+class UpdateInputs(NamedTuple):
     """All that changes from one update to the next."""
 
     people: Any  # `Tensors`
@@ -37,7 +37,7 @@ class Step(NamedTuple):
     dials: Any  # the learning rate, the weight of the KL terms, and the classes' temperature
 
 
-class Recipe(NamedTuple):
+class TrainingConfig(NamedTuple):
     """What the compiled step is specialized for."""
 
     published: bool  # the loss
@@ -46,7 +46,7 @@ class Recipe(NamedTuple):
 
 
 def train(
-    coding: Coding, options: NetworkOptions, people: Tensors, seed: int, rehearse: bool
+    coding: ChannelCoding, options: NetworkOptions, people: Tensors, seed: int, rehearse: bool
 ) -> tuple[dict[str, np.ndarray], int]:
     """The trained weights by part, and the number of epochs that they got.
 
@@ -69,11 +69,13 @@ def train(
 class _Trainer:
     """Runs of Adam from one start. Every batch has one size, so one compiled step serves all."""
 
-    def __init__(self, coding: Coding, options: NetworkOptions, people: Tensors, seed: int) -> None:
+    def __init__(
+        self, coding: ChannelCoding, options: NetworkOptions, people: Tensors, seed: int
+    ) -> None:
         self.options, self.people, self.size = options, people, min(_BATCH, len(people.arm))
         losses = options.loss == "published", options.static_loss == "squared"
         self.recipe, blank = (
-            Recipe(*losses, coding.punctual(people)),
+            TrainingConfig(*losses, coding.punctual(people)),
             Network(coding, options, seed),
         )
         self.start, self.blank = blank.flat(), jax.device_put(blank)
@@ -119,18 +121,18 @@ class _Trainer:
 
     def _step(
         self, rows: np.ndarray, hidden: float, dials: tuple[float, ...], rng: np.random.Generator
-    ) -> Step:
+    ) -> UpdateInputs:
         people = self.people.rows(rows).at_baseline(followed=rng.random(self.size) >= hidden)
         gumbel, normal = self.blank.noise(self.size, rng)
-        return Step(people, gumbel, normal, np.array(dials, np.float32))
+        return UpdateInputs(people, gumbel, normal, np.array(dials, np.float32))
 
-    def _update(self, state: Any, step: Step) -> tuple[Any, Any, Array]:
+    def _update(self, state: Any, step: UpdateInputs) -> tuple[Any, Any, Array]:
         return _update(self.weights, state, self.blank, step, self.recipe)
 
 
 @partial(jax.jit, static_argnames="recipe")
 def _update(
-    weights: Any, state: Any, blank: Network, step: Step, recipe: Recipe
+    weights: Any, state: Any, blank: Network, step: UpdateInputs, recipe: TrainingConfig
 ) -> tuple[Any, Any, Array]:
     loss, slope = jax.value_and_grad(lambda w: _loss(blank.holding(w), step, recipe))(weights)
     change, state = _ADAM.update(slope, state)
@@ -139,7 +141,7 @@ def _update(
     return weights, state, loss + 0 * sum(vector.sum() for vector in weights.values())
 
 
-def _loss(network: Network, step: Step, recipe: Recipe) -> Array:
+def _loss(network: Network, step: UpdateInputs, recipe: TrainingConfig) -> Array:
     """Minus the evidence lower bound per person, or else the loss of Wendland et al."""
     people, (warmth, temperature), (published, squared, punctual) = (
         step.people,

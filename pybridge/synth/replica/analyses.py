@@ -13,12 +13,12 @@ from msgspec.structs import replace
 
 from pybridge.base.documents import Document
 from pybridge.base.matrices import solve_scaled, undetermined
-from pybridge.engines.aliasing import near_copies
-from pybridge.engines.likelihoods import Binomial, Cox, Gaussian, Likelihood, Poisson, maximize
-from pybridge.missing.restraint import without_leverage
-from pybridge.synth.extremes import CROWD
-from pybridge.trial.design import coarse
-from pybridge.trial.formula import DesignColumn, Factor, formula_design
+from pybridge.imputation.screening import without_leverage
+from pybridge.privacy.extremes import CROWD
+from pybridge.regression.aliasing import near_copies
+from pybridge.regression.likelihoods import Binomial, Cox, Gaussian, Likelihood, Poisson, maximize
+from pybridge.table.design import coarse
+from pybridge.table.formula import DesignColumn, Factor, formula_design
 from pybridge.trial.schema import Schema
 
 Family = Literal["linear", "logistic", "poisson", "cox"]
@@ -31,7 +31,7 @@ _BY_PRIOR = 0.05  # the prior's share of the information on a coefficient
 _VAGUE = 1 / 64  # of the usual weak prior's precision; it only keeps separation finite
 
 
-class Analysis(Document):
+class MatchedRegression(Document):
     """A regression on the people who have all its variables."""
 
     name: str
@@ -85,7 +85,7 @@ class Rows:
 class Estimated(Document):
     """An analysis with its result. Each array starts with the intercept."""
 
-    analysis: Analysis
+    analysis: MatchedRegression
     coefficients: np.ndarray
     errors: np.ndarray
     precision: np.ndarray  # of the prior, per person of the table
@@ -112,7 +112,7 @@ class Estimated(Document):
 
 
 def estimate(
-    analysis: Analysis, schema: Schema, values: np.ndarray, mass: np.ndarray
+    analysis: MatchedRegression, schema: Schema, values: np.ndarray, mass: np.ndarray
 ) -> Estimated | None:
     """Fit the real rows, without any column that others determine or few people have."""
     rows = analysis.rows(schema, values)

@@ -8,11 +8,11 @@ from functools import cached_property
 import numpy as np
 from msgspec.structs import replace
 
+from pybridge.analysis.effects import endpoints
 from pybridge.base import matrices
-from pybridge.estimate.effects import endpoints
-from pybridge.missing.stabilized import SPIKE
-from pybridge.synth.extremes import CROWD
-from pybridge.synth.replica.analyses import Analysis, Estimated, estimate
+from pybridge.imputation.box_cox import SPIKE
+from pybridge.privacy.extremes import CROWD
+from pybridge.synth.replica.analyses import Estimated, MatchedRegression, estimate
 from pybridge.synth.replica.planned import Planned
 from pybridge.synth.replica.targets import (
     Coefficient,
@@ -21,8 +21,8 @@ from pybridge.synth.replica.targets import (
     Moment,
     Statistic,
 )
-from pybridge.trial.cases import Cases
-from pybridge.trial.design import coarse, common_levels
+from pybridge.table.cases import Cases
+from pybridge.table.design import coarse, common_levels
 from pybridge.trial.trial import Trial
 
 _STACKED_ROWS = 10_000  # imputed rows, for the values had nobody been missed
@@ -37,7 +37,7 @@ class Candidates:
     merged: np.ndarray  # the cells whose rare label was replaced
     most: int
     analyses: list[Estimated] = field(default_factory=list)
-    _fitted: dict[Analysis, int | None] = field(default_factory=dict)
+    _fitted: dict[MatchedRegression, int | None] = field(default_factory=dict)
     _known: dict[Measure, np.ndarray] = field(default_factory=dict)
     _averaged: dict[tuple[int, int | None], list[np.ndarray]] = field(default_factory=dict)
 
@@ -99,7 +99,9 @@ class Candidates:
         for j in numbers:
             yield from self._variances(j, by_arm=True)
 
-    def _fit(self, analyses: Sequence[Analysis]) -> Iterator[tuple[int, Analysis]]:
+    def _fit(
+        self, analyses: Sequence[MatchedRegression]
+    ) -> Iterator[tuple[int, MatchedRegression]]:
         for analysis in analyses:
             if analysis not in self._fitted:
                 cases = self._stacked if analysis.complete else self._as_analysed
@@ -109,18 +111,24 @@ class Candidates:
             if (index := self._fitted[analysis]) is not None:
                 yield index, self.analyses[index].analysis
 
-    def _effects(self, group: Group, analyses: Sequence[Analysis]) -> Iterator[Coefficient]:
+    def _effects(
+        self, group: Group, analyses: Sequence[MatchedRegression]
+    ) -> Iterator[Coefficient]:
         arm = self.trial.schema.arm
         for index, analysis in self._fit(analyses):
             for k, column in enumerate(analysis.columns, 1):
                 if column.variables == {arm}:
                     yield Coefficient(group, index, k)
 
-    def _coefficients(self, group: Group, analyses: Sequence[Analysis]) -> Iterator[Coefficient]:
+    def _coefficients(
+        self, group: Group, analyses: Sequence[MatchedRegression]
+    ) -> Iterator[Coefficient]:
         for index, analysis in self._fit(analyses):
             yield from (Coefficient(group, index, k + 1) for k in range(len(analysis.columns)))
 
-    def _dispersions(self, group: Group, analyses: Sequence[Analysis]) -> Iterator[Coefficient]:
+    def _dispersions(
+        self, group: Group, analyses: Sequence[MatchedRegression]
+    ) -> Iterator[Coefficient]:
         return (Coefficient(group, index) for index, _ in self._fit(analyses))
 
     @cached_property
@@ -197,7 +205,7 @@ class Candidates:
                 exposed.add((j, arm))
         return exposed
 
-    def _unexposed(self, analysis: Analysis) -> bool:
+    def _unexposed(self, analysis: MatchedRegression) -> bool:
         used = {j for column in analysis.columns for j in column.variables}
         return analysis.complete or not used & {j for j, _ in self._exposed}
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from pybridge.analysis.effects import endpoints
 from pybridge.base.notes import Note
-from pybridge.estimate.effects import endpoints
 from pybridge.synth.replica.analyses import estimate
 from pybridge.synth.replica.planned import Planned
 from pybridge.synth.replica.targets import Targets

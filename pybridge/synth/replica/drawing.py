@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from pybridge.synth.parts import Parts
+from pybridge.synth.fitted_model import FittedModel
 from pybridge.synth.replica.balancing import exchange, tilted_sample, whitening
 from pybridge.synth.replica.targets import EstimatingFunctions, Group, Statistic, Targets
 
@@ -33,7 +33,7 @@ def matched(targets: Targets, rows: int) -> tuple[Statistic, ...]:
 
 
 def replica_blocks(
-    parts: Parts, targets: Targets, rows: int, seed: int
+    parts: FittedModel, targets: Targets, rows: int, seed: int
 ) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
     """Each block's rows, and its complete and observed table.
 
@@ -97,7 +97,7 @@ def _improve(
         chosen[some] = inside
 
 
-def check_targets(parts: Parts) -> None:
+def check_targets(parts: FittedModel) -> None:
     """Raise an error unless a model's targets can be worked out on its own people."""
     targets, schema = parts.targets, parts.schema
     assert targets is not None
@@ -115,7 +115,7 @@ def apportion(sizes: np.ndarray, total: int) -> np.ndarray:
 
 
 def _pool(
-    parts: Parts, sizes: np.ndarray, seed: tuple[int, int], rows: int
+    parts: FittedModel, sizes: np.ndarray, seed: tuple[int, int], rows: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """The complete and the observed table of more people than `sizes`, in every arm."""
     schema, wanted = parts.schema, int(sizes.sum())

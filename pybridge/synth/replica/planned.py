@@ -7,11 +7,11 @@ from functools import cached_property
 import numpy as np
 from msgspec.structs import replace
 
+from pybridge.analysis.effects import Endpoint
 from pybridge.base.matrices import correlations
-from pybridge.engines.stepwise import PEOPLE_PER_TERM, forward_selection
-from pybridge.estimate.effects import Endpoint
-from pybridge.synth.replica.analyses import Analysis, Family
-from pybridge.trial.formula import DesignColumn, Factor, Formula, formula_design, parse_formula
+from pybridge.regression.forward_selection import PEOPLE_PER_TERM, forward_selection
+from pybridge.synth.replica.analyses import Family, MatchedRegression
+from pybridge.table.formula import DesignColumn, Factor, Formula, formula_design, parse_formula
 from pybridge.trial.trial import Trial
 
 _MOST_OTHERS = 3
@@ -25,7 +25,7 @@ class Planned:
     endpoint: Endpoint
 
     @cached_property
-    def primary(self) -> list[Analysis]:
+    def primary(self) -> list[MatchedRegression]:
         """Unadjusted and adjusted: by the endpoint's own measure, and as a difference in means."""
         stated = self.trial.schema.analysis.adjust
         adjusted = self.on_baseline if stated is None else self._adjusted("adjusted", self._stated)
@@ -33,7 +33,7 @@ class Planned:
         return plain + [form for analysis in plain for form in self._other_scale(analysis)]
 
     @cached_property
-    def on_baseline(self) -> Analysis:
+    def on_baseline(self) -> MatchedRegression:
         """Adjusted for all of baseline or, where the people are too few, for what predicts most."""
         everything = self._adjusted("adjusted for all baseline", self._baseline)
         rows = everything.rows(self.trial.schema, self.trial.values)
@@ -48,7 +48,7 @@ class Planned:
             "adjusted for the strongest baseline", self._strongest(max(room // 2, 1))
         )
 
-    def variants(self) -> Iterator[Analysis]:
+    def variants(self) -> Iterator[MatchedRegression]:
         """Other common ways to adjust, and the effects had nobody been missed."""
         schema, j = self.trial.schema, self.endpoint.variable
         yield self.on_baseline
@@ -66,7 +66,7 @@ class Planned:
             ].any():
                 yield replace(analysis, name=f"{analysis.name}, without gaps", complete=True)
 
-    def one_more(self) -> Iterator[Analysis]:
+    def one_more(self) -> Iterator[MatchedRegression]:
         """Adjusted for the key baseline and one other: a site first, as analysis plans have it.
 
         Between them, these hold the effect steady under any choice of covariates.
@@ -82,7 +82,7 @@ class Planned:
             names = " and ".join(schema.names[k] for k in (*key, j))
             yield self._adjusted(f"adjusted for {names}", [*key, j])
 
-    def subgroups(self) -> Iterator[Analysis]:
+    def subgroups(self) -> Iterator[MatchedRegression]:
         """The effect in each level of the spec's `subgroups`, or in each half of a number."""
         schema = self.trial.schema
         for j in (schema.of_column(name)[0] for name in schema.analysis.subgroups):
@@ -99,7 +99,7 @@ class Planned:
                     yield replace(analysis, name=name, subgroup=(j, low, high))
 
     @staticmethod
-    def formulas(trial: Trial) -> list[Analysis]:
+    def formulas(trial: Trial) -> list[MatchedRegression]:
         """The spec's `formulas`. A count is fitted both by least squares and by Poisson's model."""
         schema, found = trial.schema, []
         for text in schema.analysis.formulas:
@@ -111,10 +111,12 @@ class Planned:
             if variable.kind == "binary":
                 events = schema.event_codes(response.variable)
                 scores = tuple(float(k in events) for k in range(len(variable.levels)))
-                found.append(Analysis(text, "logistic", response, columns, scores))
+                found.append(MatchedRegression(text, "logistic", response, columns, scores))
                 continue
             family: Family = "cox" if variable.role == "time" and plain else "linear"
-            found.append(Analysis(text, family, replace(response, categorical=False), columns))
+            found.append(
+                MatchedRegression(text, family, replace(response, categorical=False), columns)
+            )
             if variable.kind == "count" and plain:
                 found.append(replace(found[-1], name=f"{text}, Poisson", family="poisson"))
         return found
@@ -189,7 +191,9 @@ class Planned:
             columns += Formula("", term[0], (term,)).columns(schema, self.trial.values)
         return columns
 
-    def _adjusted(self, name: str, covariates: Sequence[int], trends: bool = True) -> Analysis:
+    def _adjusted(
+        self, name: str, covariates: Sequence[int], trends: bool = True
+    ) -> MatchedRegression:
         """With `trends`, a rating whose labels are numbers enters as a number."""
         schema, endpoint = self.trial.schema, self.endpoint
         variable = schema.variables[endpoint.variable]
@@ -197,10 +201,12 @@ class Planned:
         response, name = Factor(variable.name, endpoint.variable, False), f"{endpoint.name}, {name}"
         if endpoint.measure == "odds_ratio":
             scores = tuple(float(k in endpoint.levels) for k in range(len(variable.levels)))
-            return Analysis(name, "logistic", response, columns, scores)
-        return Analysis(name, "cox" if variable.role == "time" else "linear", response, columns)
+            return MatchedRegression(name, "logistic", response, columns, scores)
+        return MatchedRegression(
+            name, "cox" if variable.role == "time" else "linear", response, columns
+        )
 
-    def _other_scale(self, analysis: Analysis) -> Iterator[Analysis]:
+    def _other_scale(self, analysis: MatchedRegression) -> Iterator[MatchedRegression]:
         """A count's rate ratio, or a rating's ridits, on which rank tests and win odds rest."""
         variable = self.trial.schema.variables[self.endpoint.variable]
         if variable.kind == "count":

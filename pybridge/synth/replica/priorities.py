@@ -16,7 +16,7 @@ from pybridge.synth.replica.targets import (
     Statistic,
     Targets,
 )
-from pybridge.trial.cases import Cases
+from pybridge.table.cases import Cases
 from pybridge.trial.trial import Trial
 
 PEOPLE_PER_STATISTIC, MOST_STATISTICS = 4, 300

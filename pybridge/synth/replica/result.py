@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pybridge.base.results import Result
-from pybridge.engines.likelihoods import maximize
+from pybridge.regression.likelihoods import maximize
 from pybridge.synth.replica.analyses import Estimated
 from pybridge.synth.replica.drawing import matched
 from pybridge.synth.replica.targets import Coefficient, Measure, Statistic, Targets

@@ -3,7 +3,7 @@
 import numpy as np
 
 from pybridge.base.documents import Document
-from pybridge.synth.sheet import Sheet
+from pybridge.synth.state import SimulationState
 
 
 class Blocks(Document, tag="blocks"):
@@ -13,7 +13,7 @@ class Blocks(Document, tag="blocks"):
     block: tuple[int, ...]
     strata: tuple[int, ...] = ()
 
-    def fill(self, sheet: Sheet) -> None:
+    def fill(self, sheet: SimulationState) -> None:
         """Draw the arm for every row."""
         size = len(self.block)
         stratum = np.zeros(len(sheet), dtype=int)

@@ -10,12 +10,13 @@ from functools import cached_property
 import msgspec
 import numpy as np
 
-from pybridge.engines.likelihoods import Gaussian
-from pybridge.engines.regression import Regressor
-from pybridge.engines.stepwise import Selected
-from pybridge.missing.stabilized import has_spike
+from pybridge.imputation.box_cox import has_spike
+from pybridge.regression.forward_selection import Selected
+from pybridge.regression.likelihoods import Gaussian
+from pybridge.regression.regressor import Regressor
 from pybridge.synth.grid import unit
 from pybridge.synth.margins import Margin
+from pybridge.synth.stages.inputs import StageInputs
 from pybridge.synth.stages.interval import (
     WIDE,
     draw_within,
@@ -23,9 +24,8 @@ from pybridge.synth.stages.interval import (
     normal_quantile,
     truncated_moments,
 )
-from pybridge.synth.stages.task import Task
-from pybridge.trial.cases import Cases
-from pybridge.trial.design import Term, design
+from pybridge.table.cases import Cases
+from pybridge.table.design import Term, design
 
 _TIED = 0.1  # the share of wide intervals from which they are modelled as such
 _OPEN = 40.0  # SDs; the end of an interval that has none
@@ -108,7 +108,7 @@ class Form:
         return beta, draw_within(*ends, x @ beta, spread, uniform)
 
 
-def best_form(task: Task, cases: Cases, scored: Cases, margin: Margin) -> Form:
+def best_form(task: StageInputs, cases: Cases, scored: Cases, margin: Margin) -> Form:
     """The better form for these people, all of whom have the variable."""
     regressor, y = task.regressor, cases.values[:, task.j]
     effects = regressor.effects(cases, task.predictors, task.place)

@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from pybridge.engines.likelihoods import Gaussian, Poisson, maximize
-from pybridge.engines.regression import Regression
-from pybridge.engines.stepwise import Selected, Stepwise
-from pybridge.synth.extremes import CROWD
-from pybridge.synth.margins import Curve
+from pybridge.privacy.extremes import CROWD
+from pybridge.regression.forward_selection import Selected, Stepwise
+from pybridge.regression.likelihoods import Gaussian, Poisson, maximize
+from pybridge.regression.regressor import Regression
+from pybridge.synth.margins import QuantileCurve
 from pybridge.synth.stages.forms import Form
 from pybridge.synth.stages.interval import normal_quantile
 from pybridge.synth.stages.transformation import Latent, Spread
-from pybridge.trial.cases import Cases
-from pybridge.trial.design import design
+from pybridge.table.cases import Cases
+from pybridge.table.design import design
 
 OWN_SPREAD = 8  # people that an arm needs for a variance of its own
 _OWN_ERRORS = 20  # and for the shape of its errors
@@ -73,7 +73,7 @@ def _fit_spread(
     return Spread(regression, (float(slopes[-2]), float(slopes[-1])), limits), bool(found)
 
 
-def _error_curve(errors: np.ndarray) -> Curve:
+def _error_curve(errors: np.ndarray) -> QuantileCurve:
     """The map from normal draws to errors of this shape, with mean 0 and variance 1.
 
     It joins the means of groups of at least four people, which are smaller toward the tails.
@@ -84,10 +84,10 @@ def _error_curve(errors: np.ndarray) -> Curve:
     for cut in (shares * count).astype(int).tolist():
         starts += [cut] * (starts[-1] + least <= cut <= count - least)
     if len(starts) < 3 or errors.std() < 1e-6:
-        return Curve(far, far)
+        return QuantileCurve(far, far)
     scores, sizes = normal_quantile((np.arange(count) + 0.5) / count), np.diff([*starts, count])
     x, y = (np.add.reduceat(cells, starts) / sizes for cells in (scores, np.sort(errors)))
     ends = y[[0, -1]] + (far - x[[0, -1]]) * (np.diff(y) / np.diff(x))[[0, -1]]
     x, y = np.r_[far[0], x, far[1]], np.r_[ends[0], y, ends[1]]
     drawn = np.interp(_NORMAL, x, y)
-    return Curve(x, (y - drawn.mean()) / max(drawn.std(), 1e-6) * _NORMAL.std())
+    return QuantileCurve(x, (y - drawn.mean()) / max(drawn.std(), 1e-6) * _NORMAL.std())

@@ -3,10 +3,10 @@
 import numpy as np
 
 from pybridge.base.documents import Document
-from pybridge.engines.regression import Regression
-from pybridge.synth.cells import smooth_residuals
-from pybridge.synth.sheet import Sheet
-from pybridge.synth.stages.task import Task
+from pybridge.privacy.cells import smooth_residuals
+from pybridge.regression.regressor import Regression
+from pybridge.synth.stages.inputs import StageInputs
+from pybridge.synth.state import SimulationState
 
 
 class Linear(Document, tag="linear"):
@@ -18,7 +18,7 @@ class Linear(Document, tag="linear"):
     admissible: tuple[float, float]
     bounds: tuple[float, float]  # of what is released; a value beyond them is pulled in
 
-    def fill(self, sheet: Sheet) -> None:
+    def fill(self, sheet: SimulationState) -> None:
         """Draw the variable for every row."""
         fits, count = self.residuals.shape
         fit = sheet.which(fits)
@@ -37,7 +37,7 @@ class Linear(Document, tag="linear"):
         sheet.put(self.variable, np.clip(mean + self.residuals.ravel()[chosen], *self.bounds))
 
 
-def fit_linear(task: Task) -> Linear:
+def fit_linear(task: StageInputs) -> Linear:
     """Least squares on each completed table. Residuals are unweighted, as in the paper."""
     regression, residuals = task.regressor.fit(
         task.cases.mapped(task.scales),

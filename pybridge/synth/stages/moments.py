@@ -14,16 +14,16 @@ import numpy as np
 from msgspec.structs import replace
 
 from pybridge.base.matrices import solve_scaled
-from pybridge.engines.regression import Regression
-from pybridge.synth.cells import Cells
-from pybridge.synth.extremes import Range
+from pybridge.privacy.cells import Cells
+from pybridge.privacy.extremes import Range
+from pybridge.regression.regressor import Regression
 from pybridge.synth.grid import on_grid
-from pybridge.synth.margins import Curve, tie_shares
+from pybridge.synth.margins import QuantileCurve, tie_shares
 from pybridge.synth.stages.interval import normal_quantile
 from pybridge.synth.stages.quantile_map import quantile_map
 from pybridge.synth.stages.transformation import Latent
-from pybridge.trial.cases import Cases
-from pybridge.trial.design import design
+from pybridge.table.cases import Cases
+from pybridge.table.design import design
 from pybridge.trial.schema import Variable
 
 _DRAWS = 1500  # of all rows together; each gets two at least
@@ -64,11 +64,11 @@ class Simulation:
         errors = latent.noise(self._normal(mean), arms)
         return mean, latent.spread(features, mean) * errors
 
-    def maps(self, latent: Latent) -> tuple[Curve, ...]:
+    def maps(self, latent: Latent) -> tuple[QuantileCurve, ...]:
         """The maps that give this regression's draws the real margin."""
         return self.mapped(np.add(*self.parts(latent)))[0]
 
-    def mapped(self, z: np.ndarray) -> tuple[tuple[Curve, ...], np.ndarray]:
+    def mapped(self, z: np.ndarray) -> tuple[tuple[QuantileCurve, ...], np.ndarray]:
         """The maps that give these latent draws the real margin, and the values that result."""
         curves, values = [], np.empty_like(z)
         for rows, cells in zip(self.strata, self.cells, strict=True):
@@ -83,7 +83,7 @@ class Simulation:
 
 def calibrate(
     simulation: Simulation, latent: Latent, free: int, raw: np.ndarray
-) -> tuple[Latent, tuple[Curve, ...]]:
+) -> tuple[Latent, tuple[QuantileCurve, ...]]:
     """Move the first `free` slopes and the arms' spreads. `raw` holds those terms' own columns."""
     cases, variable = simulation.cases, simulation.variable
     mean, noise = simulation.parts(latent)

@@ -5,21 +5,21 @@ from dataclasses import replace
 import msgspec
 import numpy as np
 
+from pybridge.analysis.measures import share_below
 from pybridge.base.matrices import solve_scaled
 from pybridge.base.notes import Note
-from pybridge.engines.aliasing import credit_arm
-from pybridge.engines.regression import Regression
-from pybridge.estimate.measures import share_below
-from pybridge.synth.extremes import Range, ranges
+from pybridge.privacy.extremes import Range, ranges
+from pybridge.regression.aliasing import credit_arm
+from pybridge.regression.regressor import Regression
 from pybridge.synth.grid import unit
 from pybridge.synth.margins import Margin, cells_of, fit_margin, stratifier
 from pybridge.synth.stages.forms import best_form
+from pybridge.synth.stages.inputs import STACKED_ROWS, StageInputs
 from pybridge.synth.stages.latent import fit_latent
 from pybridge.synth.stages.moments import Simulation, calibrate
-from pybridge.synth.stages.task import STACKED_ROWS, Task
 from pybridge.synth.stages.transformation import Latent, Transformation
-from pybridge.trial.cases import Cases
-from pybridge.trial.design import Term, design
+from pybridge.table.cases import Cases
+from pybridge.table.design import Term, design
 
 _SEARCHED_ROWS = 4000  # on which the form and its terms are chosen
 _INFORMED = 0.05  # SDs of the ranks, beyond a standard error
@@ -27,7 +27,7 @@ _TRUNCATED = 0.5  # SDs of the ranks, beyond two standard errors
 _ALIKE = 0.25  # the log ratio of two arms' SDs, below which one variance serves both
 
 
-def fit_transformation(task: Task) -> Transformation:
+def fit_transformation(task: StageInputs) -> Transformation:
     """Choose the form on the people who have the variable, and calibrate it on all the cases."""
     j, schema, variable, since = task.j, task.schema, task.variable, task.since()
     task = replace(task, cases=task.waits(since))
@@ -73,7 +73,7 @@ def fit_transformation(task: Task) -> Transformation:
     return Transformation(j, latent, curves, bounds, reach, incomplete, *by_level, since)
 
 
-def _imputations_differ(task: Task, latent: Latent) -> bool:
+def _imputations_differ(task: StageInputs, latent: Latent) -> bool:
     """Whether later values show that missing ones are not what the earlier ones predict.
 
     If they do not, imputed values would add only noise, and the shape of the imputation model.
@@ -92,7 +92,7 @@ def _imputations_differ(task: Task, latent: Latent) -> bool:
     return bool(abs(shift) > _INFORMED + 1 / np.sqrt(imputed.sum()))
 
 
-def _loses_a_tail(task: Task) -> bool:
+def _loses_a_tail(task: StageInputs) -> bool:
     """Whether those who lack this variable lie well to one side of the others."""
     cells, imputed = task.table.values[:, task.j], task.table.imputed[:, task.j]
     if not imputed.any():
@@ -101,7 +101,7 @@ def _loses_a_tail(task: Task) -> bool:
     return bool(abs(ranks.mean() - 0.5) * np.sqrt(12) > _TRUNCATED + 2 / np.sqrt(len(ranks)))
 
 
-def _ranges(task: Task) -> tuple[Range, Range]:
+def _ranges(task: StageInputs) -> tuple[Range, Range]:
     """The range of observed values, and the wider one of those that nobody observed."""
     cells = task.cases.values[~task.cases.imputed[:, task.j], task.j]
     if task.variable.discrete:
@@ -114,7 +114,7 @@ def _ranges(task: Task) -> tuple[Range, Range]:
 
 
 def _simulation(
-    task: Task, margin: Margin, scored: bool, bounds: Range, reach: Range, released: bool
+    task: StageInputs, margin: Margin, scored: bool, bounds: Range, reach: Range, released: bool
 ) -> Simulation:
     """`released` says that the variable's two extremes on each side have been replaced."""
     j, variable, used = task.j, task.variable, [task.j, *task.predictors]
@@ -136,7 +136,7 @@ def _simulation(
     )
 
 
-def _as_analysed(task: Task, cases: Cases, terms: tuple[Term, ...]) -> np.ndarray:
+def _as_analysed(task: StageInputs, cases: Cases, terms: tuple[Term, ...]) -> np.ndarray:
     """The terms' columns as an analyst has them: raw, and a rating by its labels' numbers."""
     x = design(terms, cases.values)[:, 1:]
     for k, term in enumerate(terms):

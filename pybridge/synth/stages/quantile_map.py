@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from pybridge.synth.cells import Cells
-from pybridge.synth.extremes import Range
-from pybridge.synth.margins import Curve
+from pybridge.privacy.cells import Cells
+from pybridge.privacy.extremes import Range
+from pybridge.synth.margins import QuantileCurve
 
 _TAIL = 0.12  # the share of people along whom the map's slope is carried outward
 _SWEEPS = 2
@@ -12,7 +12,7 @@ _SWEEPS = 2
 
 def quantile_map(
     latent: np.ndarray, mass: np.ndarray, cells: Cells, bounds: Range, reach: Range
-) -> Curve:
+) -> QuantileCurve:
     """The map under which these sorted draws have each cell's share and mean.
 
     It is flat on a point cell and otherwise linear between the cells' centres, so it is nearly a
@@ -47,9 +47,9 @@ def quantile_map(
             ends.append((centres[outer] + (limit - cells.means[outer]) * run / rise, limit))
     along = np.maximum.accumulate(np.r_[min(ends[0][0], centres[0]), x[knots], ends[1][0]])
 
-    def curve() -> Curve:
+    def curve() -> QuantileCurve:
         values = np.clip(np.r_[ends[0][1], y[knots], ends[1][1]], *reach)
-        return Curve(along, np.maximum.accumulate(values))
+        return QuantileCurve(along, np.maximum.accumulate(values))
 
     for _ in range(0 if point.all() else _SWEEPS):
         found = cell_means(np.clip(np.interp(latent, along, curve().y), *bounds))

@@ -7,9 +7,9 @@ T gives the variable its margin, with any skew, heaps or floor.
 import numpy as np
 
 from pybridge.base.documents import Document
-from pybridge.engines.regression import Regression
-from pybridge.synth.margins import Curve, strata
-from pybridge.synth.sheet import Sheet
+from pybridge.regression.regressor import Regression
+from pybridge.synth.margins import QuantileCurve, strata
+from pybridge.synth.state import SimulationState
 
 
 class Spread(Document):
@@ -33,7 +33,9 @@ class Latent(Document):
     scored: bool  # predictors enter as normal scores, and not as they are
     mean: Regression
     spread: Spread
-    errors: tuple[Curve, ...]  # from a normal draw to an error: one for all arms, or one each
+    errors: tuple[
+        QuantileCurve, ...
+    ]  # from a normal draw to an error: one for all arms, or one each
 
     def noise(self, normal: np.ndarray, arms: np.ndarray) -> np.ndarray:
         """The errors of these normal draws, whose last axis is the people."""
@@ -51,7 +53,7 @@ class Transformation(Document, tag="transformation"):
 
     variable: int
     latent: Latent
-    curves: tuple[Curve, ...]  # T; one, or one per stratum
+    curves: tuple[QuantileCurve, ...]  # T; one, or one per stratum
     bounds: tuple[float, float]  # of observed values
     reach: tuple[float, float]  # of values that dropout hides, or that a what-if effect moves
     incomplete: bool = False  # so `bounds` apply only once it is known who is observed
@@ -64,7 +66,7 @@ class Transformation(Document, tag="transformation"):
         """The latent mean."""
         return self.latent.mean
 
-    def fill(self, sheet: Sheet) -> None:
+    def fill(self, sheet: SimulationState) -> None:
         """Draw the variable for every row."""
         latent, values = self.latent, sheet.values
         features = sheet.features if latent.scored else values

@@ -6,21 +6,21 @@ from typing import Any
 import pandas as pd
 
 from pybridge.base.errors import InputError, refuse
-from pybridge.trial.cells import levels_of
+from pybridge.table.cleaning import levels_of
+from pybridge.table.labels import likely_control
+from pybridge.table.limits import check_limit, check_shape
 from pybridge.trial.draft import repeats, shape, timeline, values
 from pybridge.trial.draft.identifiers import drop_identifiers
-from pybridge.trial.draft.plan import Plan
-from pybridge.trial.labels import likely_control
-from pybridge.trial.limits import check_limit, check_shape
+from pybridge.trial.draft.plan import DraftSpec
 from pybridge.trial.rows import find_columns, no_column
 from pybridge.trial.spec import several
 from pybridge.trial.trial import Trial
 
 
-def draft(table: pd.DataFrame, given: dict[str, Any]) -> tuple[Plan, Trial | InputError]:
+def draft(table: pd.DataFrame, given: dict[str, Any]) -> tuple[DraftSpec, Trial | InputError]:
     """Guess the keys of a spec that are not `given`. Also the trial it reads, or what stops it."""
     check_shape(*table.shape)
-    plan = Plan(_spelled(table, given), table.attrs.get("labels", {}))
+    plan = DraftSpec(_spelled(table, given), table.attrs.get("labels", {}))
     table = table.rename(columns=str)
     for name in table.columns[table.columns.duplicated() | (table.columns == "")]:
         plan.left_out[name] = "several columns have this name" if name else "a column with no name"
@@ -63,14 +63,14 @@ def _spelled(table: pd.DataFrame, given: dict[str, Any]) -> dict[str, Any]:
     return keys
 
 
-def _essential(plan: Plan) -> list[str]:
+def _essential(plan: DraftSpec) -> list[str]:
     outcome, long = plan.keys.get("outcome"), plan.keys.get("long", {})
     outcomes = [outcome["event"], outcome["time"]] if isinstance(outcome, dict) else [outcome]
     names = [plan.arm, *outcomes, *plan.ids, long.get("visit"), long.get("time")]
     return [name for name in names if name]
 
 
-def _modelled(plan: Plan) -> list[str]:
+def _modelled(plan: DraftSpec) -> list[str]:
     keys = plan.keys
     measured = [name for visit in keys["visits"] for name in several(visit)]
     skipped = (plan.arm, *plan.ids, *map(keys.get("long", {}).get, ("visit", "time")))
@@ -78,20 +78,20 @@ def _modelled(plan: Plan) -> list[str]:
     return list(dict.fromkeys([*keys["baseline"], *measured, *outcomes]))
 
 
-def _check_arms(plan: Plan) -> None:
+def _check_arms(plan: DraftSpec) -> None:
     arms = levels_of(plan.clean[plan.arm])[0]
     if not arms:
         raise InputError(f"Nobody has an arm: column {plan.arm!r} is empty.")
     check_limit("arms", len(arms), "Is this the arm?", f"Column {plan.arm!r}")
 
 
-def _guess_control(plan: Plan) -> None:
+def _guess_control(plan: DraftSpec) -> None:
     if arms := plan.shared_labels(plan.arm):
         why = f"the arms are {', '.join(map(str, arms))}"
         plan.guess("control", arms[likely_control(arms)], why)
 
 
-def _baseline(plan: Plan, later: list[str], marked: list[str], after: int | None) -> list[str]:
+def _baseline(plan: DraftSpec, later: list[str], marked: list[str], after: int | None) -> list[str]:
     """The columns that have no other part, less the copies and what follows randomization."""
 
     def rest() -> list[str]:
@@ -106,7 +106,7 @@ def _baseline(plan: Plan, later: list[str], marked: list[str], after: int | None
     return sites + timeline.in_date_order(plan, rest())
 
 
-def _wide_roles(plan: Plan) -> dict[str, str]:
+def _wide_roles(plan: DraftSpec) -> dict[str, str]:
     timing = timeline.wide_timing(plan)
     by_time = defaultdict(list)
     end = timing.get(plan.keys.get("outcome", ""), ("", float("inf")))[1]
@@ -130,7 +130,7 @@ def _wide_roles(plan: Plan) -> dict[str, str]:
     return {name: stem for name, (stem, _) in timing.items()}
 
 
-def _long_roles(plan: Plan) -> dict[str, str]:
+def _long_roles(plan: DraftSpec) -> dict[str, str]:
     at_baseline = shape.starts_at_baseline(plan)
     measured = timeline.long_measurements(plan)
     if "outcome" not in plan.keys:
@@ -143,7 +143,7 @@ def _long_roles(plan: Plan) -> dict[str, str]:
     return {}
 
 
-def _tried(plan: Plan, table: pd.DataFrame) -> Trial | InputError:
+def _tried(plan: DraftSpec, table: pd.DataFrame) -> Trial | InputError:
     kept = {plan.arm, *_modelled(plan)}
     plan.keys["columns"] = {n: x for n, x in plan.keys.get("columns", {}).items() if n in kept}
     try:
@@ -152,7 +152,7 @@ def _tried(plan: Plan, table: pd.DataFrame) -> Trial | InputError:
         return error
 
 
-def _drop_followers(plan: Plan, trial: Trial) -> bool:
+def _drop_followers(plan: DraftSpec, trial: Trial) -> bool:
     """Leave out what follows from one column. What follows from several is kept, and computed."""
     dropped = set()
     for name, parents in repeats.followers(trial).items():

@@ -12,16 +12,16 @@ from statistics import NormalDist
 import numpy as np
 import pandas as pd
 
-from pybridge.trial.dates import parse
-from pybridge.trial.distinct import FEW_LABELS
-from pybridge.trial.draft.plan import CROWD, Plan
+from pybridge.table.column_types import identifying
+from pybridge.table.dates import parse
+from pybridge.table.distinct import FEW_LABELS
+from pybridge.table.labels import words
+from pybridge.table.limits import most
+from pybridge.table.precision import precision
+from pybridge.table.spellings import TEXT
+from pybridge.trial.draft.plan import CROWD, DraftSpec
 from pybridge.trial.draft.shape import SITE, first_rows, identifiers, is_whole, people
 from pybridge.trial.draft.timeline import wide_timing
-from pybridge.trial.kinds import identifying
-from pybridge.trial.labels import words
-from pybridge.trial.limits import most
-from pybridge.trial.precision import precision
-from pybridge.trial.spellings import TEXT
 
 # Names settle only what values cannot, such as the birth dates of newborns.
 _PERSONAL = r"(tele)?phone|ssn|zip(code)?|post(al)?.?code|initials|(sur|first.?|last.?)name"
@@ -39,7 +39,7 @@ _NEIGHBOURS = 10  # over which the density of numbers is measured
 class _Ages:
     """The columns whose numbers could be ages, in years or in months."""
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: DraftSpec) -> None:
         self.first = first_rows(plan)
         numbers = (c.to_numpy()[self.first] for c in plan.clean.values() if c.dtype == float)
         self.columns = [x for x in numbers if np.fmin.reduce(x) >= 0 and np.fmax.reduce(x) <= 250]
@@ -62,7 +62,7 @@ class _Ages:
         return False
 
 
-def drop_identifiers(plan: Plan, keep: Sequence[str]) -> None:
+def drop_identifiers(plan: DraftSpec, keep: Sequence[str]) -> None:
     """Leave out each column that identifies people, or may."""
     person, sites = people(plan, plan.ids), plan.called(SITE)
     named = {*identifiers(plan), *plan.called(_PERSONAL), *_coordinates(plan)}
@@ -97,7 +97,7 @@ def _degree_decimals(cells: pd.Series) -> int:
     return precision(cells.dropna().to_numpy()) if degrees else 0
 
 
-def _coordinates(plan: Plan) -> set[str]:
+def _coordinates(plan: DraftSpec) -> set[str]:
     """Latitudes and longitudes: by name, or as two neighbouring columns within one region."""
 
     def regional(cells: pd.Series) -> bool:
@@ -131,7 +131,7 @@ def _of_labels(cells: pd.Series, everybody: int, site: bool) -> str:
     return ""
 
 
-def _of_dates(plan: Plan, name: str, own: pd.Series, ages: _Ages) -> str:
+def _of_dates(plan: DraftSpec, name: str, own: pd.Series, ages: _Ages) -> str:
     low, middle, high = _quantiles(own)
     others = (cells.dropna() for cells in plan.clean.values() if cells.dtype.kind == "M")
     # The next later column of dates stands for the start of the trial.
@@ -157,7 +157,7 @@ def _quantiles(dates: pd.Series) -> np.ndarray:
     return ordered[np.rint(np.array([0.1, 0.5, 0.9]) * (len(ordered) - 1)).astype(int)]
 
 
-def _named_like_birth(plan: Plan, name: str) -> bool:
+def _named_like_birth(plan: DraftSpec, name: str) -> bool:
     return bool(re.search(_BIRTH, f"{name} {plan.labels.get(name) or ''}".casefold()))
 
 
@@ -223,7 +223,7 @@ def _bell_shaped(x: np.ndarray) -> float:
     return float(best)
 
 
-def _counts_time(plan: Plan, name: str, x: np.ndarray, ages: _Ages) -> bool:
+def _counts_time(plan: DraftSpec, name: str, x: np.ndarray, ages: _Ages) -> bool:
     """Whether they are birth dates as a count of days or seconds, or six digits such as 720724."""
     if len(np.unique(x)) <= min(FEW_LABELS, len(x) / 2) or np.ptp(x) < 365:
         return False

@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pybridge.trial.cells import levels_of
-from pybridge.trial.labels import words
+from pybridge.table.cleaning import levels_of
+from pybridge.table.labels import words
 from pybridge.trial.spec import Label, Spec, parse_spec, several
 
 CROWD = 3  # a label that fewer people share could single them out
 
 
 @dataclass
-class Plan:
+class DraftSpec:
     """The keys decided so far, the reasons for the guesses, and the columns still in play."""
 
     keys: dict[str, Any]  # as in the TOML file

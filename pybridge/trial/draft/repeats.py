@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from pybridge.trial.draft.plan import Plan
+from pybridge.trial.draft.plan import DraftSpec
 from pybridge.trial.draft.shape import first_rows
 from pybridge.trial.trial import Trial
 
@@ -14,7 +14,7 @@ _SAMPLE = 5000
 _BANDS = 10
 
 
-def drop_copies(plan: Plan, essential: Sequence[str], names: Sequence[str]) -> None:
+def drop_copies(plan: DraftSpec, essential: Sequence[str], names: Sequence[str]) -> None:
     """Leave out each of `names` that is an earlier column under other labels, or coarser."""
     if len(plan.clean[plan.arm]) < _ROWS:
         return

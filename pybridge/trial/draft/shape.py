@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from pybridge.base.words import some
-from pybridge.trial.cells import levels_of
-from pybridge.trial.draft.plan import Plan
-from pybridge.trial.labels import in_time_order, moment, plain, words
-from pybridge.trial.limits import most
+from pybridge.table.cleaning import levels_of
+from pybridge.table.labels import in_time_order, moment, plain, words
+from pybridge.table.limits import most
+from pybridge.trial.draft.plan import DraftSpec
 from pybridge.trial.rows import derivation_column, first_values, number_people
 
 SITE = r"(study)?site(id|no|gr\d*)?|cent(er|re)|clinic|hospital|country|region|(pool)?inv(id)?"
@@ -24,7 +24,7 @@ _ENDPOINT = r"(e|ev|event)?type|endpoint|param(eter)?"
 CLOCK = r"(rel|study)?days?|ady|time|weeks?|months?|years?|a?visit(n|num)?"
 
 
-def guess_filter(plan: Plan) -> None:
+def guess_filter(plan: DraftSpec) -> None:
     """Keep one observed record per visit of one parameter, or of one of the stacked endpoints."""
     columns = {name.upper(): name for name in plan.clean}
 
@@ -48,7 +48,7 @@ def guess_filter(plan: Plan) -> None:
         keep(name, "Y", "the record chosen for analysis")
 
 
-def _stacking(plan: Plan) -> str | None:
+def _stacking(plan: DraftSpec) -> str | None:
     """The column, named like `etype`, for each of whose values everybody has just one row."""
     for name, key in product(plan.called(_ENDPOINT), plan.ids[-1:] or identifiers(plan)):
         pairs = pd.DataFrame({"person": plan.clean[key], "endpoint": plan.clean[name]})
@@ -58,7 +58,7 @@ def _stacking(plan: Plan) -> str | None:
     return None
 
 
-def guess_shape(plan: Plan) -> None:
+def guess_shape(plan: DraftSpec) -> None:
     """Find the id and, if people have several rows, the column that tells them apart."""
     keys = [list(plan.ids)] if plan.ids else _possible_ids(plan)
     # Only if no id keeps the arm fixed is it taken for a treatment that changes over time.
@@ -81,7 +81,7 @@ def guess_shape(plan: Plan) -> None:
         _guess_unnamed_id(plan)
 
 
-def _guess_unnamed_id(plan: Plan) -> None:
+def _guess_unnamed_id(plan: DraftSpec) -> None:
     """Find a long table's id by its values: each has one arm, and one row at each visit."""
     arm = pd.factorize(plan.clean[plan.arm])[0]
     arm = np.where(arm < 0, np.nan, arm)
@@ -95,19 +95,19 @@ def _guess_unnamed_id(plan: Plan) -> None:
             return
 
 
-def people(plan: Plan, key: list[str] | tuple[str, ...]) -> np.ndarray:
+def people(plan: DraftSpec, key: list[str] | tuple[str, ...]) -> np.ndarray:
     """Each row's person. Without a key, each row is one."""
     if not key:
         return np.arange(len(plan.clean[plan.arm]))
     return number_people(pd.DataFrame({name: plan.clean[name].array for name in key}))
 
 
-def first_rows(plan: Plan) -> np.ndarray:
+def first_rows(plan: DraftSpec) -> np.ndarray:
     """Which rows are the first of their person."""
     return ~pd.Series(people(plan, plan.ids)).duplicated().to_numpy()
 
 
-def identifiers(plan: Plan) -> list[str]:
+def identifiers(plan: DraftSpec) -> list[str]:
     """The columns that are named like a person's id and have enough values to be one."""
     sites, rows = plan.called(SITE), len(plan.clean[plan.arm])
     names = plan.called(ID) + [n for n in plan.called(_PERSON) if _whole_name(n)]
@@ -127,7 +127,7 @@ def _whole_name(name: str) -> bool:
     return bool(re.fullmatch(_PERSON, name.casefold()))
 
 
-def _id_like(plan: Plan, name: str) -> bool:
+def _id_like(plan: DraftSpec, name: str) -> bool:
     cells = plan.clean[name]
     return cells.dtype.kind not in "Mm" and (cells.dtype != float or is_whole(cells))
 
@@ -138,7 +138,7 @@ def is_whole(numbers: pd.Series) -> bool:
     return not (values > np.floor(values)).any()
 
 
-def _possible_ids(plan: Plan) -> list[list[str]]:
+def _possible_ids(plan: DraftSpec) -> list[list[str]]:
     names = sorted(identifiers(plan), key=lambda name: -plan.clean[name].nunique())
     first = next(iter(plan.clean))
     cells = plan.clean[first]
@@ -149,7 +149,7 @@ def _possible_ids(plan: Plan) -> list[list[str]]:
     return [[name] for name in names] + [[site, name] for name in names for site in sites]
 
 
-def _guess_visit(plan: Plan, person: np.ndarray, key: list[str], timed: bool = True) -> bool:
+def _guess_visit(plan: DraftSpec, person: np.ndarray, key: list[str], timed: bool = True) -> bool:
     def once_each(name: str) -> bool:
         codes = pd.factorize(plan.clean[name])[0]
         pairs = pd.DataFrame({"person": person, "visit": codes})[codes >= 0]
@@ -203,7 +203,7 @@ def _usual_times(times: pd.Series, person: np.ndarray) -> list[object]:
     return [plain(time) for time in sorted({float(f"{time:.3g}") for time in medians})]
 
 
-def starts_at_baseline(plan: Plan) -> bool:
+def starts_at_baseline(plan: DraftSpec) -> bool:
     """Whether a long table's first visit is at time 0, by its label or by any clock."""
     long = plan.keys["long"]
     first = long["schedule"][0]

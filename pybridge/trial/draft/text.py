@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any
 
-from pybridge.trial.draft.plan import Plan
+from pybridge.trial.draft.plan import DraftSpec
 
 _WIDTH = 100
 _KEYS = (
@@ -20,7 +20,7 @@ _SECTIONS = {
 }
 
 
-def as_toml(plan: Plan, source: str) -> str:
+def as_toml(plan: DraftSpec, source: str) -> str:
     """The spec's file, with each guess marked and the reason for each column left out."""
     lines = [
         _comment(f"A draft spec for {source}, from pybridge init. Check each guess."),

@@ -6,10 +6,10 @@ from collections import Counter, defaultdict
 import numpy as np
 import pandas as pd
 
-from pybridge.trial.cells import levels_of
-from pybridge.trial.draft.plan import Plan
+from pybridge.table.cleaning import levels_of
+from pybridge.table.labels import moment, words
+from pybridge.trial.draft.plan import DraftSpec
 from pybridge.trial.draft.shape import CLOCK, first_rows, people
-from pybridge.trial.labels import moment, words
 from pybridge.trial.protocol import plain_events
 
 Timing = dict[str, tuple[str, float]]  # column -> its measurement, and its visit (0 is baseline)
@@ -45,7 +45,7 @@ _PHASES = {
 _MOSTLY = 0.6  # empty
 
 
-def wide_timing(plan: Plan) -> Timing:
+def wide_timing(plan: DraftSpec) -> Timing:
     """The columns whose names give a visit, such as `bdi.2m`, `V3.score` or `cd420`."""
     stamped = {}
     for name, cells in plan.clean.items():
@@ -65,7 +65,7 @@ def wide_timing(plan: Plan) -> Timing:
     return _numbered(plan) or {name: at for name, at in phased.items() if sizes[at[0]] > 1}
 
 
-def _phased(plan: Plan) -> Timing:
+def _phased(plan: DraftSpec) -> Timing:
     """The columns with a word such as pre, post or follow-up in their names."""
     timing: Timing = {}
     for name in (name for name in plan.clean if name not in (plan.arm, *plan.ids)):
@@ -75,7 +75,7 @@ def _phased(plan: Plan) -> Timing:
     return timing
 
 
-def _numbered(plan: Plan) -> Timing:
+def _numbered(plan: DraftSpec) -> Timing:
     """Names that end in a bare number, where the values bear out that they are visits."""
     names = [name for name in plan.clean if name not in (plan.arm, *plan.ids)]
     zeros = sorted((name[:-1] for name in names if name.endswith("0")), key=len)
@@ -101,7 +101,7 @@ def _evolves(series: list[pd.Series]) -> bool:
     return measured and np.nanmin(np.diag(pd.concat(series, axis=1).corr(), 1), initial=1) > 0.5
 
 
-def long_measurements(plan: Plan) -> list[str]:
+def long_measurements(plan: DraftSpec) -> list[str]:
     """The columns that vary within people, less those that only say when a visit took place."""
     person, long = people(plan, plan.ids), plan.keys["long"]
     placing = long.get("visit") or long["time"]
@@ -134,7 +134,7 @@ def _moves_on(cells: pd.Series, person: np.ndarray) -> bool:
     return bool(max((steps > 0).mean(), (steps < 0).mean()) > 0.9)
 
 
-def guess_outcome(plan: Plan, last_visit: list[str], repeated: list[str]) -> None:
+def guess_outcome(plan: DraftSpec, last_visit: list[str], repeated: list[str]) -> None:
     """A time with its flag, a column named like an outcome, or the last visit's measurement."""
     placing = plan.keys.get("long", {}).get("visit")
     single = [name for name in plan.clean if name not in (*repeated, *plan.ids, placing)]
@@ -169,7 +169,7 @@ def _of_survival(name: str, flag: str = "") -> bool:
     return all(re.fullmatch(f"{_EVENT}|{_TIME}|{_SURVIVAL}", word) for word in own)
 
 
-def guess_event(plan: Plan) -> None:
+def guess_event(plan: DraftSpec) -> None:
     """Which level of a binary outcome is the event."""
     name = plan.keys.get("outcome")
     if isinstance(name, str) and plan.stated(name).get("type") == "binary":
@@ -179,7 +179,7 @@ def guess_event(plan: Plan) -> None:
             plan.guess("event_value", event, f"the event, of {levels[0]} and {levels[1]}")
 
 
-def in_date_order(plan: Plan, names: list[str]) -> list[str]:
+def in_date_order(plan: DraftSpec, names: list[str]) -> list[str]:
     """The names with the dates among them from first to last, so that their order is learned."""
     dates = [name for name in names if plan.clean[name].dtype.kind == "M"]
     ordered = iter(sorted(dates, key=lambda name: plan.clean[name].median()))
@@ -190,7 +190,7 @@ def _duration(cells: pd.Series) -> bool:
     return cells.dtype == float and cells.min() >= 0 and cells.nunique() > 7 and not cells.hasnans
 
 
-def drop_later(plan: Plan, names: list[str], after: int | None) -> None:
+def drop_later(plan: DraftSpec, names: list[str], after: int | None) -> None:
     """Leave out, of the would-be baseline columns, those that seem to follow randomization.
 
     As predictors they would carry the treatment's effect. `after` is the first visit's position.

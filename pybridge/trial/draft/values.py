@@ -10,17 +10,17 @@ from pandas.api import types
 
 from pybridge.base.documents import convert
 from pybridge.base.errors import InputError
-from pybridge.trial.cells import Cleaner, levels_of
-from pybridge.trial.censoring import CENSORED
-from pybridge.trial.dates import time_like
-from pybridge.trial.distinct import Distinct
-from pybridge.trial.draft.plan import Plan
+from pybridge.table.cleaning import Cleaner, levels_of
+from pybridge.table.column_types import identifying, infer_kind
+from pybridge.table.dates import time_like
+from pybridge.table.detection_limits import CENSORED
+from pybridge.table.distinct import Distinct
+from pybridge.table.labels import in_rank_order, means_yes, plain
+from pybridge.table.reading_log import CellError, ReadingLog
+from pybridge.table.spellings import TEXT, matching, number_like, plain_numbers
+from pybridge.trial.draft.plan import DraftSpec
 from pybridge.trial.draft.shape import SITE, is_whole, named_like_id
-from pybridge.trial.findings import CellError, Findings
-from pybridge.trial.kinds import identifying, infer_kind
-from pybridge.trial.labels import in_rank_order, means_yes, plain
 from pybridge.trial.spec import DISCRETE, ColumnSpec, Spec
-from pybridge.trial.spellings import TEXT, matching, number_like, plain_numbers
 
 _NOTHING = r"\.|\?+|NA(_NA)?|#?N/A|NaN|NULL|<NA>"  # in any column
 _NO_NUMBER = r"[-–—*_]+|\.[a-zA-Z]|(?i:n\.?[ad]\.?|missing|unk(nown)?|not done|null|none)"
@@ -32,13 +32,13 @@ _OPEN_END = np.datetime64("2900-01-01")  # a later date means "not yet" or "unkn
 _FEW = 12  # labels, in a column that mixes them with numbers
 
 
-def clean_columns(plan: Plan, table: pd.DataFrame) -> None:
+def clean_columns(plan: DraftSpec, table: pd.DataFrame) -> None:
     """Guess the missing codes, and put in play each column that can then be read."""
     codes = _missing_codes(plan, table)
     if codes:
         plan.guess("missing_codes", codes, "these look like spellings of a missing value")
     spec = convert({k: v for k, v in plan.keys.items() if k != "columns"}, Spec, "The draft")
-    cleaner = Cleaner(table, spec, Findings())
+    cleaner = Cleaner(table, spec, ReadingLog())
     for name in table.columns:
         stated = convert(plan.stated(name), ColumnSpec, name)
         try:
@@ -57,7 +57,7 @@ def clean_columns(plan: Plan, table: pd.DataFrame) -> None:
                 plan.left_out[name] = why.rstrip(".")
 
 
-def _missing_codes(plan: Plan, table: pd.DataFrame) -> list[str]:
+def _missing_codes(plan: DraftSpec, table: pd.DataFrame) -> list[str]:
     """The codes for the whole table. One that could be a label elsewhere goes to its column."""
     everywhere: set[str] = set()
     for name in table.columns:
@@ -88,7 +88,7 @@ def _missing_codes(plan: Plan, table: pd.DataFrame) -> list[str]:
     return sorted(everywhere)
 
 
-def drop_unusable(plan: Plan, keep: Sequence[str]) -> None:
+def drop_unusable(plan: DraftSpec, keep: Sequence[str]) -> None:
     """Leave out the columns that are empty or constant."""
     for name, cells in list(plan.clean.items()):
         distinct, labels = cells.nunique(), isinstance(cells.dtype, pd.CategoricalDtype)
@@ -104,7 +104,7 @@ def drop_unusable(plan: Plan, keep: Sequence[str]) -> None:
             plan.leave_out(name, "constant")
 
 
-def state_types(plan: Plan, families: Sequence[Sequence[str]]) -> None:
+def state_types(plan: DraftSpec, families: Sequence[Sequence[str]]) -> None:
     """Give each column a type and a bound. The columns of one measurement get the same type."""
     sites = plan.called(SITE)
     for family in families:
@@ -124,7 +124,7 @@ def state_types(plan: Plan, families: Sequence[Sequence[str]]) -> None:
                 plan.state(name, min=0)
 
 
-def _kind(plan: Plan, name: str, sites: list[str]) -> str:
+def _kind(plan: DraftSpec, name: str, sites: list[str]) -> str:
     cells = plan.clean[name]
     kind = plan.stated(name).get("type") or infer_kind(cells, ColumnSpec())
     if name in sites and kind != "binary" and not identifying(cells):
@@ -136,7 +136,7 @@ def _kind(plan: Plan, name: str, sites: list[str]) -> str:
     return str(kind)
 
 
-def _sentinel(plan: Plan, name: str, sites: list[str]) -> None:
+def _sentinel(plan: DraftSpec, name: str, sites: list[str]) -> None:
     """Take 999 or -9 for a missing code where it lies far outside a measurement's other values."""
     cells = plan.clean[name]
     if cells.dtype.kind == "M" and (late := cells > _OPEN_END).any():

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 import pybridge
 from pybridge import InputError, counterfactual
 from pybridge.study.sources.progression import simulate
-from pybridge.trial.origin import Origin
+from pybridge.trial.origin import RowOrigin
 from pybridge.trial.spec import ColumnSpec
 
 
@@ -29,7 +29,7 @@ def fvc(trial, model, **keys):
 
 def test_without_ids_a_row_is_numbered_by_its_place_in_the_users_table(trial, model):
     filtered = copy.copy(trial)
-    filtered.ids, filtered.origin = None, Origin(pd.RangeIndex(1200), np.arange(1, 1200, 2))
+    filtered.ids, filtered.origin = None, RowOrigin(pd.RangeIndex(1200), np.arange(1, 1200, 2))
     assert fvc(filtered, model).to_frame().row.unique().tolist() == [*range(2, 1201, 2)]
 
 

@@ -10,13 +10,13 @@ import pybridge
 from pybridge import InputError, MethodError, SetupError, Trial
 from pybridge.metrics.disclosure import nearness
 from pybridge.metrics.profile import Profile
+from pybridge.privacy.disclosure_control import winsorize
+from pybridge.privacy.extremes import ranges
 from pybridge.study.design import Replicate
 from pybridge.study.kinds import read_study
 from pybridge.study.kinds.trajectories import Bench
 from pybridge.study.sources.progression import simulate
-from pybridge.synth.extremes import ranges
 from pybridge.synth.ode.fitting import whole
-from pybridge.synth.release import pull_in
 from pybridge.trial.align import align
 
 
@@ -50,7 +50,7 @@ def test_the_bundled_study_reads():
 
 
 def test_draws_keep_to_what_is_released_and_have_the_real_gaps(trial, model):
-    released, drawn = pull_in(trial).values, model.draw(3000, 1)
+    released, drawn = winsorize(trial).values, model.draw(3000, 1)
     values = drawn.complete.values
     for j, variable in enumerate(model.schema.variables):
         cells = released[~np.isnan(released[:, j]), j]

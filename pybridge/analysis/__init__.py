@@ -1,0 +1,1 @@
+"""Treatment effects: estimators, missing-data methods and sensitivity analyses."""

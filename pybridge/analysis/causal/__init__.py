@@ -1,0 +1,1 @@
+"""Observational data: propensity scores and marginal structural models."""

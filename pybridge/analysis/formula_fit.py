@@ -1,0 +1,63 @@
+"""The regression that a model formula states: linear, logistic or Cox, by its response."""
+
+import numpy as np
+
+from pybridge.analysis.analyse import Contrast
+from pybridge.analysis.measures import DIVERGED
+from pybridge.base.errors import InputError, MethodError
+from pybridge.engines.protocol import Engine
+from pybridge.table.formula import Formula
+from pybridge.trial.schema import Schema
+
+
+def formula_measure(schema: Schema, formula: Formula) -> str:
+    """What its coefficients are, in words."""
+    response = formula.response
+    variable = schema.variables[response.variable]
+    if variable.role == "time" and response.name == variable.name:
+        return "hazard ratio"
+    if response.categorical and variable.kind == "binary":
+        return "odds ratio"
+    if variable.kind == "categorical" and response.categorical:
+        raise InputError(
+            f"The response of {formula.text!r} is a category of more than two levels. Use a "
+            "number, a rating, a binary column or the time to the event."
+        )
+    return "coefficient"
+
+
+def formula_response(schema: Schema, formula: Formula, values: np.ndarray) -> np.ndarray:
+    """(1, people), or the time and the event. NaN where it is missing."""
+    j, measure = formula.response.variable, formula_measure(schema, formula)
+    cells = formula.response.cells(schema, values)
+    if measure == "hazard ratio":
+        return np.array([cells, schema.happened(values)])
+    if measure == "odds ratio":
+        return np.where(np.isnan(cells), np.nan, np.isin(cells, schema.event_codes(j)))[None]
+    if formula.response.categorical:
+        cells = schema.variables[j].numbers(values[:, j])
+    return cells[None]
+
+
+def fit_formula(
+    x: np.ndarray, response: np.ndarray, measure: str, names: list[str], engine: Engine
+) -> list[Contrast]:
+    """The coefficient of each column of a complete design but its first, which is the intercept."""
+    if len(x) <= x.shape[1] or (np.ptp(response[-1]) == 0 and measure != "hazard ratio"):
+        raise MethodError("There are too few people, or the response does not vary.")
+    if measure != "hazard ratio":
+        fit = engine.glm(x, response[0], "binomial" if measure == "odds ratio" else "gaussian")
+    elif response[1].any():
+        fit = engine.cox(x[:, 1:], *response)
+    else:
+        raise MethodError("There are no events.")
+    if not fit.converged:
+        raise MethodError("The model did not converge: its terms separate the outcome.")
+    errors, df = np.sqrt(fit.covariance.diagonal())[-len(names) :], float(fit.residual_df)
+    if measure != "coefficient":
+        spreads = np.ptp(x[:, 1:], axis=0)
+        errors, df = np.where(errors * spreads < 10 * DIVERGED, errors, np.nan), np.inf
+    elif fit.deviance <= 1e-20 * len(x) * response[0].var():
+        raise MethodError("The model fits the response exactly.")
+    rows = zip(names, fit.coefficients[-len(names) :].tolist(), errors.tolist(), strict=True)
+    return [Contrast(name, b, se, df) if se > 0 else Contrast(name) for name, b, se in rows]

@@ -1,0 +1,86 @@
+"""Textbook sample sizes for one arm against control, to set beside a simulation's."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtri
+
+from pybridge.analysis.effects import Endpoint
+from pybridge.analysis.measures import share_below
+from pybridge.base.matrices import solve_scaled
+from pybridge.table.design import design, main_effects
+from pybridge.trial.trial import Trial
+
+
+@dataclass(frozen=True)
+class Textbook:
+    """What a formula takes, and what it gives. A figure that it does not use is NaN."""
+
+    formula: str
+    rows: float  # people in all arms, had nobody been missed; NaN if there is no effect
+    sd: float = np.nan  # within arms
+    residual_sd: float = np.nan  # given the covariates, if there are any
+    control_rate: float = np.nan  # the share with an event, or the mean count
+    arm_rate: float = np.nan
+
+
+def textbook(
+    population: Trial,
+    endpoint: Endpoint,
+    covariates: list[int],
+    arm: int,
+    shares: np.ndarray,
+    effect: float,
+    alpha: float,
+    power: float,
+) -> Textbook:
+    """The size for a two-sided test, from a large complete sample and the arms' planned `shares`.
+
+    `effect` is the difference in means or the log hazard ratio; other endpoints do not use it.
+    """
+    schema, columns = population.schema, endpoint.columns(population)
+    arms, known = population.values[:, schema.arm], ~np.isnan(columns).any(axis=0)
+    groups = [known & (arms == k) for k in (schema.control, arm)]
+    means = np.array([columns[-1, rows].mean() for rows in groups])
+    variances = np.array([columns[-1, rows].var() for rows in groups])
+    pair, (z_alpha, z_power) = shares[[schema.control, arm]], ndtri([1 - alpha / 2, power])
+    squared, spread = (z_alpha + z_power) ** 2, (1 / pair).sum()
+    sd, rates = float(np.sqrt(pair @ variances / pair.sum())), means.tolist()
+
+    def per(numerator: float, size: float) -> float:
+        return float(numerator / size**2) if abs(size) > 1e-12 else np.nan
+
+    if endpoint.measure == "mean_difference":
+        rest = (
+            _residual_sd(population, columns[0], groups[0] | groups[1], covariates)
+            if covariates
+            else np.nan
+        )
+        rows = per(squared * spread * (rest if covariates else sd) ** 2, effect)
+        rows += z_alpha**2 / 2 / pair.sum()  # Guenther's (1981) allowance for the t distribution
+        return Textbook("ANCOVA's" if covariates else "the t-test's", rows, sd, rest)
+    if endpoint.measure == "hazard_ratio":
+        rows = per(squared * spread * pair.sum() / max(pair @ means, 1e-12), effect)
+        return Textbook("Schoenfeld's", rows, np.nan, np.nan, *rates)
+    if endpoint.measure == "odds_ratio":
+        pooled = pair @ means / pair.sum()
+        errors = np.sqrt([pooled * (1 - pooled) * spread, (variances / pair).sum()])
+        rows = per((errors @ [z_alpha, z_power]) ** 2, means[1] - means[0])
+        return Textbook("the chi-square test's", rows, np.nan, np.nan, *rates)
+    if endpoint.measure == "rate_ratio":
+        means = np.maximum(means, 1e-12)
+        rows = per(squared * (variances / means**2 / pair).sum(), np.log(means[1] / means[0]))
+        return Textbook("the rate ratio's", rows, sd, np.nan, *rates)
+    control, active = (columns[0, rows] for rows in groups)
+    ties = np.unique(np.r_[control, active], return_counts=True)[1] / (len(control) + len(active))
+    wins = share_below(np.sort(control), active).mean()
+    return Textbook("Noether's", per(squared * spread * (1 - (ties**3).sum()) / 12, wins - 0.5), sd)
+
+
+def _residual_sd(
+    population: Trial, y: np.ndarray, rows: np.ndarray, covariates: list[int]
+) -> float:
+    schema, values = population.schema, population.values[rows]
+    x = design(main_effects(schema.variables, values, [schema.arm, *covariates]), values)
+    x[:, 1:] -= x[:, 1:].mean(axis=0)
+    return float(np.std(y[rows] - x @ solve_scaled(x.T @ x, y[rows] @ x)))

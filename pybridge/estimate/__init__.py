@@ -1,1 +1,0 @@
-"""Treatment effects and their intervals."""

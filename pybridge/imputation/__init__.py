@@ -1,0 +1,1 @@
+"""Multiple imputation of any table by chained equations, and Rubin's rules."""

@@ -1,1 +1,0 @@
-"""Gaps: imposing them, modelling who is observed, weighting for them and imputing them."""

@@ -1,0 +1,1 @@
+"""A trial's missing values: imposing them, response models and inverse-probability weights."""

@@ -1,0 +1,229 @@
+"""Imposing gaps on a trial, as a scenario describes them."""
+
+import math
+import statistics
+from collections.abc import Iterator
+
+import numpy as np
+
+from pybridge.base.errors import refuse, suggest
+from pybridge.base.notes import Note
+from pybridge.base.seeds import settle
+from pybridge.engines.python.stream import Stream
+from pybridge.missingness.rates import shift_for_rate
+from pybridge.missingness.scenario import Assumption, MissingnessModel, Scenario
+from pybridge.trial.schema import Schema, Variable
+from pybridge.trial.trial import Trial
+
+_LARGEST_LOG_ODDS = 700.0  # exp overflows a little beyond
+
+
+class Mechanism:
+    """A scenario bound to one trial. The chances are worked out once; each `impose` draws."""
+
+    def __init__(self, scenario: Scenario, trial: Trial, source: str = "scenario") -> None:
+        self.scenario, self.trial = scenario, trial
+        schema = trial.schema
+        refuse(list(_name_problems(scenario, schema)), source)
+        self.gaps = {
+            j: scenario.gaps[name] for j, name in enumerate(schema.names) if name in scenario.gaps
+        }
+        self.hides = {j: _hides(j, schema, scenario.pattern) for j in self.gaps}
+        refuse(list(self._label_problems()), source)
+
+        self.chances: dict[int, np.ndarray] = {}  # of being observed, for those still there
+        self.intercepts: dict[int, float] = {}
+        self._scores: dict[str, np.ndarray] = {}
+        staying = np.ones(trial.values.shape)
+        for j, gaps in self.gaps.items():
+            self._settle(j, gaps, staying[:, j], source)
+            staying[:, self.hides[j]] *= self.chances[j][:, None]
+        self.expected = np.where(np.isnan(trial.values), np.nan, 1 - staying)
+
+    def impose(self, seed: int | None = None) -> Trial:
+        """The trial with gaps. `seed` defaults to the scenario's.
+
+        Each column in time order takes one R `rbinom` over all rows, so an R script that does the
+        same gets the same mask.
+        """
+        stream = Stream(settle(self.scenario.seed if seed is None else seed))
+        values = self.trial.values.copy()
+        for j, chances in self.chances.items():
+            values[np.ix_(~_bernoulli(stream, chances), self.hides[j])] = np.nan
+        values.flags.writeable = False
+        masked = self.trial.recoded(self.trial.schema, values)
+        masked.absent, masked.notes = self.trial.absent, tuple(self._notes())
+        return masked
+
+    def assumption(self, j: int) -> Assumption:
+        """The weakest assumption that the model of variable `j` meets."""
+        if self._unseen_drivers(j):
+            return "MNAR"
+        return "MAR" if self.gaps[j].observed else "MCAR"
+
+    def _unseen_drivers(self, j: int) -> list[str]:
+        """The drivers of `j` that can be hidden in a row where they decide whether `j` is."""
+        unseen = {
+            hidden
+            for k, hides in self.hides.items()
+            if k >= j or j not in hides  # an earlier gap that hides `j` too has settled it
+            for hidden in hides
+        }
+        schema = self.trial.schema
+        return [name for name in self.gaps[j].observed if schema.index(name) in unseen]
+
+    def _label_problems(self) -> Iterator[str]:
+        for j, gaps in self.gaps.items():
+            found = self.assumption(j)
+            if gaps.mechanism not in (None, found):
+                reason = {
+                    "MCAR": "they depend on nothing",
+                    "MAR": "they depend on values that stay observed",
+                    "MNAR": f"they depend on {', '.join(self._unseen_drivers(j))}, "
+                    "which can be hidden",
+                }[found]
+                yield (
+                    f"the gaps in {self.trial.schema.names[j]!r} are called {gaps.mechanism}, but "
+                    f"they are {found}: {reason}. Change `mechanism` or `observed`."
+                )
+
+    def _settle(self, j: int, gaps: MissingnessModel, staying: np.ndarray, source: str) -> None:
+        """Find the intercept and the chances of one variable."""
+        terms = list(self._terms(gaps))
+        if gaps.rate is None:
+            intercept = float(gaps.intercept or 0)
+        else:
+            name, held = self.trial.schema.names[j], ~np.isnan(self.trial.values[:, j])
+            refuse([] if held.any() else [f"{name!r} has no values to hide."], source)
+            left = staying[held].mean()
+            if 1 - gaps.rate > left + 1e-9:
+                problem = (
+                    f"`gaps.{name}.rate` is {gaps.rate:g}, but earlier gaps already hide "
+                    f"{1 - left:.3g} of it. A rate includes those: raise it."
+                )
+                refuse([problem], source)
+            intercept, share = math.inf, (1 - gaps.rate) / left
+            if share < 1 - 1e-9:
+                offset = sum(terms, np.zeros(len(held)))
+                intercept = shift_for_rate(offset[held], staying[held], share)
+        self.intercepts[j] = intercept
+        self.chances[j] = _expit(sum(terms, np.full(len(self.trial), intercept)))
+
+    def _terms(self, gaps: MissingnessModel) -> Iterator[np.ndarray]:
+        """Each effect's share of the log odds, in the file's order. An empty cell adds nothing."""
+        schema = self.trial.schema
+        for name, effect in gaps.observed.items():
+            variable = schema.variables[schema.index(name)]
+            cells = self.trial.values[:, schema.index(name)]
+            if isinstance(effect, dict):
+                codes = _codes(variable)
+                yield from (size * (cells == codes[label]) for label, size in effect.items())
+            elif variable.discrete or not self.scenario.standardize:
+                yield effect * np.nan_to_num(cells)
+            else:
+                yield effect * self._standardized(name)
+
+    def _standardized(self, name: str) -> np.ndarray:
+        if name not in self._scores:
+            self._scores[name] = _standardized(self.trial.values[:, self.trial.schema.index(name)])
+        return self._scores[name]
+
+    def _notes(self) -> Iterator[Note]:
+        schema = self.trial.schema
+        for name in dict.fromkeys(name for gaps in self.gaps.values() for name in gaps.observed):
+            if empty := np.isnan(self.trial.values[:, schema.index(name)]).sum():
+                yield Note(
+                    "ampute", name, f"its {empty} empty cells add nothing to the odds of a gap"
+                )
+
+
+def _name_problems(scenario: Scenario, schema: Schema) -> Iterator[str]:
+    variables = dict(zip(schema.names, schema.variables, strict=True))
+    for name, gaps in scenario.gaps.items():
+        if name not in variables:
+            yield f"`gaps.{name}`: the trial has no {name!r}. {suggest(name, variables)}"
+        elif variables[name].role == "arm":
+            yield f"`gaps.{name}`: the arm cannot have gaps. Remove it."
+        for driver, effect in gaps.observed.items():
+            key = f"`gaps.{name}.observed.{driver}`"
+            if driver not in variables:
+                yield f"{key}: the trial has no {driver!r}. {suggest(driver, variables)}"
+            else:
+                yield from (f"{key}: {fault}" for fault in _misfits(variables[driver], effect))
+
+
+def _misfits(driver: Variable, effect: float | dict[str, float]) -> Iterator[str]:
+    codes = _codes(driver)
+    if not isinstance(effect, dict):
+        if len(codes) > 2:
+            yield f'this is a category. Give an effect per level: {{ "{driver.levels[1]}" = 1 }}.'
+    elif not driver.discrete:
+        yield "this is a number, without levels. Give it one effect."
+    else:
+        for label in effect:
+            if label not in codes:
+                yield f"there is no level {label!r}. {suggest(label, codes)}"
+
+
+def _codes(variable: Variable) -> dict[str, int]:
+    return {str(label): code for code, label in enumerate(variable.levels)}
+
+
+def _hides(j: int, schema: Schema, pattern: str) -> list[int]:
+    """The variables that a gap in `j` hides, with the computed ones that would give it away.
+
+    A change from baseline goes with either of its parts, and takes the later one with it.
+    """
+    hidden = set(_hidden_with(j, schema, pattern))
+    if relation := schema.variables[j].relation:
+        latest = max(map(schema.index, relation.parents))
+        if not schema.variables[latest].discrete:
+            hidden.update(_hidden_with(latest, schema, pattern))
+    names = {schema.names[k] for k in hidden}
+    return [
+        k
+        for k, variable in enumerate(schema.variables)
+        if k in hidden or (variable.relation and names.intersection(variable.relation.parents))
+    ]
+
+
+def _hidden_with(j: int, schema: Schema, pattern: str) -> list[int]:
+    """The variables that are not measured if `j` is not.
+
+    Dropout takes the rest of the visit, later visits and the outcome. It leaves a time to an
+    event, which has its own censoring. That time and its flag are hidden together.
+    """
+    start = schema.variables[j]
+    if start.role in ("time", "event"):
+        return schema.having("time", "event")
+    if pattern != "dropout" or start.visit is None:
+        return [j]
+    return [
+        k
+        for k, later in enumerate(schema.variables)
+        if later.role == "outcome" or (later.visit is not None and later.visit >= start.visit)
+    ]
+
+
+def _standardized(cells: np.ndarray) -> np.ndarray:
+    """With exact sums, to equal R's `mean` and `sd`: see `_expit` for why that matters."""
+    held = cells[~np.isnan(cells)]
+    if len(held) < 2 or np.ptp(held) == 0:
+        return np.zeros(len(cells))
+    spread = math.sqrt(statistics.variance(held.tolist()))
+    return np.nan_to_num((cells - statistics.fmean(held)) / spread)
+
+
+def _expit(log_odds: np.ndarray) -> np.ndarray:
+    """With the C library's `exp`, as in R. Its last bit decides which chances are exactly 1."""
+    odds = np.array([*map(math.exp, np.minimum(log_odds, _LARGEST_LOG_ODDS).tolist())])
+    return odds / (1 + odds)
+
+
+def _bernoulli(stream: Stream, chances: np.ndarray) -> np.ndarray:
+    """R's `rbinom` of size 1, in which a chance of 0 or 1 takes no draw."""
+    drawn = chances == 1
+    open_ = (chances > 0) & ~drawn
+    p, u = chances[open_], stream.uniform(int(open_.sum()))
+    drawn[open_] = np.where(p > 0.5, u < p, u >= 1 - p)
+    return drawn

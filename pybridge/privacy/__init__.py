@@ -1,0 +1,1 @@
+"""Statistical disclosure control: one policy, for saved models and for pages."""

@@ -1,0 +1,1 @@
+"""Regression models of one column on others, with the selection of their terms."""

@@ -1,0 +1,79 @@
+"""A model's file, and drawing a block of people from it."""
+
+from functools import partial
+
+import numpy as np
+
+from pybridge.base.documents import Document
+from pybridge.base.notes import Note
+from pybridge.missingness.response_models import ResponseModel, impose
+from pybridge.synth.adjustments import Adjustments
+from pybridge.synth.baseline import Baseline
+from pybridge.synth.chain import Chain
+from pybridge.synth.grid import recompute_related
+from pybridge.synth.replica.targets import Targets
+from pybridge.synth.settings import Settings
+from pybridge.synth.stages.transformation import Transformation
+from pybridge.synth.state import SimulationState
+from pybridge.trial.schema import Schema
+
+FORMAT = "pybridge model"
+VERSION = 2
+
+
+class FittedModel(Document):
+    """Everything that a saved model holds. docs/models.md describes it."""
+
+    format: str
+    version: int
+    pybridge: str
+    method: str
+    engine: str
+    seed: int | None  # None if the fit drew no random number
+    settings: Settings
+    people: int
+    schema: Schema
+    baseline: Baseline
+    follow_up: Chain
+    gaps: tuple[ResponseModel, ...]
+    notes: tuple[Note, ...]
+    adjustments: Adjustments = Adjustments()
+    targets: Targets | None = None  # of a replica; the default method has them, from version 2
+
+    def started(self, rows: int, seed: tuple[int, ...]) -> np.ndarray:
+        """A table of people who have a baseline and an arm, and nothing else yet."""
+        sheet = SimulationState(
+            self.schema, SimulationState.blank(self.schema, rows), np.random.default_rng([*seed, 0])
+        )
+        self.baseline.fill(sheet)
+        return sheet.values
+
+    def continued(self, start: np.ndarray, seed: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+        """The complete and the observed table of those people."""
+        schema, adjustments = self.schema, self.adjustments
+
+        def sheet_of(values: np.ndarray) -> SimulationState:
+            return SimulationState(schema, values, np.random.default_rng([*seed, 1]))
+
+        follow = partial(adjustments.follow, schema, self.follow_up, start, sheet_of)
+        complete, rng = follow(), np.random.default_rng([*seed, 2])
+        observed = impose(self.gaps, complete, rng)
+        if not (adjustments.generated_as or adjustments.stretch):  # which leave the real trial
+            self._keep_in_observed_range(complete, observed)
+        adjustments.shift_hidden(schema, complete, observed, follow, rng)
+        return complete, observed
+
+    def _keep_in_observed_range(self, complete: np.ndarray, observed: np.ndarray) -> None:
+        """Only a hidden value may lie where no real one was seen, as in a tail that dropped out."""
+        sheet = SimulationState(self.schema, complete, np.random.default_rng(0))
+        moved = np.zeros(len(complete), dtype=bool)
+        for stage in self.baseline.chain.stages + self.follow_up.stages:
+            if isinstance(stage, Transformation) and stage.incomplete:
+                j, (low, high) = stage.variable, stage.bounds
+                rows = (observed[:, j] < low) | (observed[:, j] > high)
+                if rows.any():
+                    sheet.put(j, np.clip(complete[:, j], low, high), rows)
+                    moved |= rows
+        part = complete[moved]
+        recompute_related(self.schema, part)
+        complete[moved], observed[moved] = part, np.where(np.isnan(observed[moved]), np.nan, part)

@@ -1,0 +1,77 @@
+"""What fitting one stage takes."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pybridge.privacy.extremes import Range, ranges
+from pybridge.regression.regressor import Place, Regressor
+from pybridge.synth.margins import QuantileCurve
+from pybridge.table.cases import Cases
+from pybridge.trial.schema import Schema, Variable
+
+STACKED_ROWS = 3000  # imputed rows of all versions together, in the default's stages
+_UNBOUNDED = 1e300  # JSON has no infinity
+
+
+@dataclass(frozen=True)
+class StageInputs:
+    """Variable j, the cases and predictors to learn it from, and how."""
+
+    regressor: Regressor
+    table: Cases  # everyone
+    j: int
+    cases: Cases
+    scored: Cases  # the same, with predictors on their scales
+    predictors: Sequence[int]
+    scales: Mapping[int, QuantileCurve]
+    smooth: bool  # whether disclosure control applies
+    pooled: bool = False  # average the fits to the completed tables, rather than keep each
+
+    @property
+    def schema(self) -> Schema:
+        """The trial's schema."""
+        return self.regressor.schema
+
+    @property
+    def variable(self) -> Variable:
+        """The variable to generate."""
+        return self.schema.variables[self.j]
+
+    @property
+    def place(self) -> Place:
+        """Where notes on this stage belong."""
+        return ("generate", self.variable.name)
+
+    def stated_bounds(self) -> Range:
+        """The least and the greatest value that the spec admits."""
+        low, high = self.variable.minimum, self.variable.maximum
+        return (-_UNBOUNDED if low is None else low, _UNBOUNDED if high is None else high)
+
+    def bounds(self) -> Range:
+        """The least and the greatest value that the stage may release."""
+        if not self.smooth or self.variable.discrete:
+            return self.stated_bounds()
+        return ranges(self.table.only(self.j).having([0]).values[:, 0], self.variable).observed
+
+    def since(self) -> int | None:
+        """The variable that this one never precedes, if the time since it is the steadier."""
+        if self.variable.after is None:
+            return None
+        k, values = self.schema.index(self.variable.after), self.cases.values
+        steadier = np.std(values[:, self.j] - values[:, k]) < np.std(values[:, self.j])
+        return k if k in self.predictors and steadier else None
+
+    def waits(self, since: int | None) -> Cases:
+        """The cases, with the time since another variable, if one is given, in place of this."""
+        if since is None:
+            return self.cases
+        cases, j = self.cases, self.j
+        waits = np.array([np.maximum(t[:, j] - t[:, since], 0) for t in cases.versions()])
+        values, imputed = cases.values.copy(order="F"), cases.imputed.copy(order="F")
+        values[:, j], draws = waits[0], dict(cases.draws)
+        if j in draws or since in draws:
+            imputed[:, j] |= imputed[:, since]
+            draws[j] = waits[:, imputed[:, j]]
+        return replace(cases, values=values, imputed=imputed, draws=draws)

@@ -1,0 +1,131 @@
+"""A synthetic table while it is being filled in, one variable after another."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from scipy.special import ndtri
+
+from pybridge.synth.grid import on_grid, unit
+from pybridge.synth.margins import QuantileCurve
+from pybridge.trial.schema import Schema, Variable
+
+_STRIDES = np.sqrt([k for k in range(2, 230) if all(k % d for d in range(2, k))]) % 1
+
+
+def in_steps(variable: Variable, shift: np.ndarray | float, uniform: np.ndarray) -> np.ndarray:
+    """A shift at the variable's precision, rounded at random so that its mean is exact."""
+    step = unit(variable)
+    return step * np.floor(shift / step + uniform)
+
+
+class SimulationState:
+    """The values drawn so far, the same on the predictors' scales, and the random numbers.
+
+    A stage takes one random number per row whatever the values are, so a change in the last
+    digits of a coefficient cannot shift the rest of the table.
+    """
+
+    def __init__(self, schema: Schema, values: np.ndarray, rng: np.random.Generator) -> None:
+        self.schema, self.values, self.rng = schema, values, rng
+        self.features = values
+        self.scales: Mapping[int, QuantileCurve] = {}
+        # Added to a variable's linear predictor, per row: in log odds, or in about one SD.
+        self.offsets: dict[int, np.ndarray] = {}
+
+    @staticmethod
+    def blank(schema: Schema, rows: int) -> np.ndarray:
+        """An empty table."""
+        return np.full((rows, len(schema.variables)), np.nan, order="F")
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def use(self, scales: Mapping[int, QuantileCurve]) -> None:
+        """From here on, show predictors on these scales."""
+        self.scales = scales
+        self.features = self.values.copy(order="F") if scales else self.values
+        for j, scale in scales.items():
+            self.features[:, j] = scale(self.values[:, j])
+
+    def carry(self, hidden: np.ndarray) -> None:
+        """Keep numbers about each person, as further columns, until a later stage takes them."""
+        self.values = np.asfortranarray(np.column_stack([self.values, hidden]))
+        self.use(self.scales)
+
+    def take(self) -> np.ndarray:
+        """Remove the columns that were carried, and return them."""
+        self.values, hidden = np.split(self.values, [len(self.schema.variables)], axis=1)
+        self.use(self.scales)
+        return hidden
+
+    def uniform(self) -> np.ndarray:
+        """One uniform number per row."""
+        return self.rng.random(len(self))
+
+    def normal(self) -> np.ndarray:
+        """One standard normal number per row."""
+        return self.rng.standard_normal(len(self))
+
+    def which(self, fits: int) -> np.ndarray | int:
+        """For each row, one of the fits to the completed tables."""
+        return self.rng.integers(fits, size=len(self)) if fits > 1 else 0
+
+    def possible(self, j: int) -> np.ndarray:
+        """The rows in which variable j can exist."""
+        return ~self.schema.impossible(self.values, j)
+
+    def put(self, j: int, cells: np.ndarray, rows: np.ndarray | None = None) -> None:
+        """Write variable j, at its precision, in these rows or wherever it can exist."""
+        rows = self.possible(j) if rows is None else rows
+        cells = on_grid(self._admissible(j, cells), self.schema.variables[j])
+        np.copyto(self.values[:, j], cells, where=rows)
+        cells = self.values[:, j]
+        self.features[:, j] = self.scales[j](cells) if j in self.scales else cells
+
+    def _admissible(self, j: int, cells: np.ndarray) -> np.ndarray:
+        """The cells, moved as far as it takes to keep dates in order and sums within bounds."""
+        schema, variable = self.schema, self.schema.variables[j]
+        if variable.after is not None:
+            cells = np.fmax(cells, self.values[:, schema.index(variable.after)])
+        for child in () if variable.discrete else schema.variables:
+            if child.relation is None or variable.name not in child.relation.parents:
+                continue
+            intercept, *numbers = child.relation.numbers
+            slopes = dict(zip(map(schema.index, child.relation.parents), numbers, strict=True))
+            slope = slopes.pop(j)
+            # NaN, and so without effect, until the other parents are drawn.
+            rest = intercept + self.values[:, list(slopes)] @ list(slopes.values())
+            for bound, side in ((child.minimum, 1), (child.maximum, -1)):
+                if bound is not None:
+                    limit = np.fmax if side * slope > 0 else np.fmin
+                    cells = limit(cells, (bound - rest) / slope)
+        return cells
+
+
+class CalibrationSample(SimulationState):
+    """A sheet for measuring a model with little noise, in order to calibrate it.
+
+    Its random numbers are a Kronecker sequence, which covers every pair of draws evenly. It holds
+    each person `copies` times, once per arm, with the same numbers, so differences between arms
+    are nearly exact. `drawn` is how many numbers each person has had already.
+    """
+
+    def __init__(self, schema: Schema, values: np.ndarray, copies: int = 1, drawn: int = 0) -> None:
+        super().__init__(schema, values, np.random.default_rng(drawn))
+        self.copies, self.drawn = copies, drawn
+
+    def resumed(self, values: np.ndarray) -> "CalibrationSample":
+        """A sheet of these values that goes on with the same numbers as this one would."""
+        return CalibrationSample(self.schema, values, self.copies, self.drawn)
+
+    def uniform(self) -> np.ndarray:
+        people = len(self) // self.copies
+        self.drawn += 1
+        if self.drawn > len(_STRIDES):  # so many strides would include some that are nearly alike
+            ranks = np.random.default_rng(self.drawn).permutation(people)
+            return np.tile((ranks + 0.5) / people, self.copies)
+        stride = _STRIDES[self.drawn - 1]
+        return np.tile(np.modf(np.arange(1, people + 1) * stride)[0], self.copies)
+
+    def normal(self) -> np.ndarray:
+        return ndtri(self.uniform())

@@ -1,0 +1,310 @@
+"""From a column as it was saved to clean numbers, dates or labels.
+
+A clean column is float, datetime, timedelta (a time of day) or categorical.
+"""
+
+import unicodedata
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+from pybridge.base.errors import InputError
+from pybridge.base.words import counted
+from pybridge.table import dates, spellings, temporal
+from pybridge.table import detection_limits as censoring
+from pybridge.table.codes import are_codes, merging
+from pybridge.table.distinct import FEW_LABELS, SCALE_POINTS, Distinct, scale_like
+from pybridge.table.labels import as_number, key, plain
+from pybridge.table.limits import check_limit
+from pybridge.table.reading_log import CellError, ReadingLog
+from pybridge.table.spellings import NOT_A_NUMBER, TEXT, matching
+from pybridge.trial.spec import DISCRETE, ColumnSpec, ColumnType, Label, Spec
+
+SECOND_DECIMALS = 6  # of a day
+_PLAIN_IDS = [rf"\d*[{letters}_-][{letters}\d_-]*" for letters in ("A-Z", "a-z")]
+
+
+@dataclass(frozen=True)
+class Spelling:
+    """What a column's cells showed that its clean values no longer do."""
+
+    type: ColumnType | None = None
+    notation: dates.Notation | None = None
+    limits: tuple[censoring.DetectionLimit, ...] = ()
+
+
+class Cleaner:
+    """Cleans the columns of one table, whose habits (decimal mark, `NA`) they share.
+
+    Readers leave what they know in the table's `attrs`: `typeless` where text may well be numbers,
+    the `separator` of a text file, variable `labels`, the stored `codes` of columns that are read
+    as their value labels, and the `meanings` of all labelled codes.
+    """
+
+    def __init__(self, table: pd.DataFrame, spec: Spec, findings: ReadingLog) -> None:
+        self.table, self.spec, self.findings = table, spec, findings
+        self.attrs = table.attrs
+        self.spellings: dict[Any, Spelling] = defaultdict(Spelling)  # of the columns cleaned
+
+    def codes(self, name: str, levels: Sequence[Label]) -> list[float]:
+        """What the file stores for these value labels of a column, if they all are such."""
+        stored = self.attrs.get("codes", {}).get(name, {})
+        return [float(stored[label]) for label in levels] if set(levels) <= set(stored) else []
+
+    def clean(self, cells: pd.Series, stated: ColumnSpec, naming: bool = False) -> pd.Series:
+        """One column, cleaned. The cells of a `naming` column (id, arm) are labels at heart."""
+        missing = (*self.spec.missing_codes, *stated.missing_codes)
+        if cells.name in self.spec.ids and cells.name not in self.spec.baseline:
+            missing = ()
+        stored = self.attrs.get("codes", {}).get(cells.name, {})
+        missing += tuple(label for label, code in stored.items() if code in missing)
+        self.spellings.pop(cells.name, None)
+        values: Any
+        if types.is_datetime64_any_dtype(cells) and stated.type in (None, "date", "time"):
+            values = pd.DatetimeIndex(cells).tz_localize(None).to_numpy("datetime64[s]")
+        elif cells.dtype.kind == "m":
+            values = cells.to_numpy("timedelta64[s]")
+        elif types.is_any_real_numeric_dtype(cells) and stated.type not in ("date", "time"):
+            values = _without(cells.to_numpy(float, na_value=np.nan), missing)
+            if naming and np.nanmax(np.abs(values), initial=0) > 2**53:
+                return self.clean(cells.astype(TEXT), stated, naming)
+        elif (numbers := self._plain_numbers(cells, stated, naming)) is not None:
+            values = _without(numbers, missing)
+        else:
+            column = Distinct(cells, missing, self.spec.file.encoding)
+            values = self._from_distinct(column, stated, naming)
+        if values.dtype == float:
+            if np.isinf(values).any():
+                raise CellError(cells, np.isinf(values), ". Correct or empty the cell.")
+            if not naming and temporal.may_be_packed(values, stated):
+                column = Distinct(pd.Series(values, cells.index, name=cells.name), ())
+                values = self._dates(column, stated) if self._packed(column) else values
+        if values.dtype.kind in "Mm":
+            values = temporal.settled(cells, values, stated, missing)
+            if values.dtype.kind == "m":
+                self.spellings[cells.name] = Spelling("time")
+        return pd.Series(values, index=cells.index, name=cells.name, copy=False)
+
+    def ids(self, cells: pd.Series) -> pd.Series:
+        """A column of ids. Codes such as P-001, which have one spelling, need no cleaning."""
+        if types.is_string_dtype(cells) and not isinstance(cells.dtype, pd.CategoricalDtype):
+            texts = cells.astype(TEXT)
+            if any(matching(texts, pattern).all() for pattern in _PLAIN_IDS):
+                return texts
+        return self.clean(cells, ColumnSpec(levels=("NA",)), naming=True)
+
+    def _plain_numbers(self, cells: pd.Series, stated: ColumnSpec, naming: bool) -> Any:
+        """The usual column of a text file, at a tenth of the cost. None for any other."""
+        if cells.dtype != TEXT or not self.attrs.get("typeless"):
+            return None
+        if stated.type in ("date", "time") or "" in (stated.levels or ()):
+            return None
+        labels = naming or stated.type in DISCRETE or stated.levels is not None
+        return spellings.plain_numbers(cells, whole=labels or self.spec.file.decimal == ",")
+
+    def _from_distinct(self, column: Distinct, stated: ColumnSpec, naming: bool) -> Any:
+        texts, name = column.texts, column.cells.name
+        if stated.type == "date":
+            return self._dates(column, stated)
+        if stated.type == "time":
+            return temporal.read_times(column)
+        if stated.type and stated.type not in DISCRETE:
+            if column.factor and (codes := self.codes(str(name), column.originals)):
+                return column.spread(np.array(codes), np.nan)
+            return self._numbers(column, stated)
+        known = ~matching(texts, NOT_A_NUMBER)
+        numeric, censored = spellings.number_like(texts), matching(texts, censoring.CENSORED)
+        scaled = name in self.attrs.get("codes", {}) or (column.factor and column.cells.cat.ordered)
+        labelled = naming or scaled or stated.levels is not None
+        if censored.any() and not labelled and (numeric | censored | ~known).all():
+            scale = scale_like(numeric.sum(), column.counts[numeric].sum())
+            if scale or (stated.type and numeric.sum() <= FEW_LABELS):
+                return self._labels(column, stated)
+            return self._numbers(column, stated)
+        if not labelled and stated.type is None:
+            if self._packed(column):
+                return self._dates(column, stated)
+            if temporal.are_times(column):
+                return temporal.read_times(column)
+        typed = not self.attrs.get("typeless")
+        if column.factor or (typed and column.digits) or "" in (stated.levels or ()):
+            return self._labels(column, stated)
+        naming = naming or stated.type is not None or stated.levels is not None
+        if not naming and column.share(dates.date_like(texts), known) > 0.5:
+            return self._dates(column, stated)
+        if are_codes(column, known, naming):
+            return self._labels(column, stated)
+        if naming:
+            numbers = self._numbered_labels(column, known)
+            return self._labels(column, stated) if numbers is None else numbers
+        # However many cells say "not detected", many distinct numbers beside them are measured.
+        measured = numeric.sum() > max(FEW_LABELS, 3 * (known & ~numeric).sum())
+        share = column.share(numeric | (censored & (numeric.sum() > SCALE_POINTS)), known)
+        if measured or share >= 0.5 or not known.any():
+            return self._numbers(column, stated)
+        return self._labels(column, stated)
+
+    def _numbered_labels(self, column: Distinct, known: np.ndarray) -> np.ndarray | None:
+        """Labels as numbers, unless that would merge 1.1 with 1.10 or make 1.2 of the list 1,2."""
+        texts = column.texts[known]
+        commas = self.spec.file.decimal == "," or self.attrs.get("separator") == ";"
+        readings = (spellings.to_numbers(texts, mark) for mark in (".," if commas else "."))
+        numbers = next((x for x in readings if len(x) and not np.isnan(x).any()), None)
+        if numbers is None or matching(texts, r"0\d.*").any() or merging(texts, numbers):
+            return None
+        return self._numbers(column, ColumnSpec())
+
+    def _numbers(self, column: Distinct, stated: ColumnSpec) -> np.ndarray:
+        censored = matching(column.texts, censoring.CENSORED)
+        texts = censoring.without_signs(column.texts) if censored.any() else column.texts
+        numbers = spellings.to_numbers(texts, self._mark(column, texts))
+        named = censored & ~matching(texts, r".*\d.*")
+        bad = np.isnan(numbers) & ~matching(texts, NOT_A_NUMBER) & ~named
+        if bad.any():
+            raise column.refusal(
+                bad,
+                ", where a number is expected. Correct the cell, list it in `missing_codes`, or "
+                'state type = "categorical" under [columns].',
+            )
+        numbers = np.where(censored, numbers, _without(numbers, column.missing))
+        if censored.any():
+            numbers = self._censored(column, numbers, censored, stated)
+        return column.spread(numbers, np.nan)
+
+    def _censored(
+        self, column: Distinct, numbers: np.ndarray, censored: np.ndarray, stated: ColumnSpec
+    ) -> np.ndarray:
+        name = str(column.cells.name)
+        check_limit("levels", censored.sum(), "Leave it out.", f"Beyond limits, column {name!r}")
+        numbers, limits = censoring.substitute(
+            column.texts.tolist(), numbers, column.counts, censored, stated
+        )
+        kind: ColumnType = "count" if stated.type == "count" else "continuous"
+        self.spellings[column.cells.name] = Spelling(kind, limits=limits)
+        cells = counted(int(column.counts[censored].sum()), "cell")
+        message = f"read as censored, with a substitute value in {cells} beyond a detection limit"
+        if stated.type in DISCRETE:
+            message += "; to keep them as labels, state its `levels`"
+        self.findings.note(name, message)
+        return numbers
+
+    def _mark(self, column: Distinct, texts: pd.Series) -> str:
+        """The column's decimal mark: as stated, as its cells prove, or as the table's others do."""
+        if self.spec.file.decimal:
+            return self.spec.file.decimal
+        open_to_both = matching(texts, r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
+        proved = spellings.decimal_marks(texts)
+        if proved or not open_to_both.any():
+            return "," if proved == {","} else "."
+        mark = "," if "," in texts[open_to_both].iloc[0] else "."
+        usual = "," if self.attrs.get("separator") == ";" else "."
+        others = self._habits & {".", ","}
+        separated = "separator" in self.attrs  # which then shows the habit of the file's maker
+        if (others or {usual}) == {mark} or (separated and mark == usual and mark in others):
+            return mark
+        if others == {"."} and usual == ".":
+            return "."
+        remedy = 'State decimal = "." or decimal = "," under [file].'
+        raise column.refusal(
+            open_to_both, f", where {mark!r} could mark decimals or thousands. {remedy}"
+        )
+
+    @cached_property
+    def _habits(self) -> set[str]:
+        """The decimal marks that the table's columns of numbers use, and "NA" if one has it."""
+        habits: set[str] = set()
+        for _, cells in self.table.items():
+            if not types.is_string_dtype(cells.dtype):
+                continue
+            with suppress(InputError):  # of a column that cannot be read, and may not be needed
+                column = Distinct(cells[:5000], ())
+                gaps = (column.texts == "NA").to_numpy(bool)
+                if column.share(spellings.number_like(column.texts), ~gaps) > 0.9:
+                    habits |= spellings.decimal_marks(column.texts)
+                    habits |= {"NA"} if gaps.any() else set()
+        return habits
+
+    def _packed(self, column: Distinct) -> bool:
+        return temporal.are_packed_dates(column, self.spec.file.date_format)
+
+    def _dates(self, column: Distinct, stated: ColumnSpec) -> np.ndarray:
+        values, notation = temporal.read_dates(column, self.spec.file.date_format)
+        if notation:
+            self.spellings[column.cells.name] = Spelling("date", notation)
+            if stated.type != "date":
+                self.findings.note(str(column.cells.name), "its digits are read as dates")
+        return values
+
+    def _labels(self, column: Distinct, stated: ColumnSpec) -> pd.Categorical:
+        name, levels = str(column.cells.name), stated.levels or ()
+        unclear = (column.texts == "NA").to_numpy(bool)
+        if unclear.any() and "NA" not in levels and self.attrs.get("typeless"):
+            if "NA" not in self._habits:
+                remedy = "List it in `missing_codes`, or in the column's `levels`."
+                raise column.refusal(
+                    unclear, f", which could be a label or a missing value. {remedy}"
+                )
+            column.drop(unclear)
+            self.findings.note(name, "NA is read as missing, as in the columns of numbers")
+        labels: list[Any] = [unicodedata.normalize("NFC", text) for text in column.texts.tolist()]
+        if all(isinstance(x, bool | int | float) for x in column.originals):
+            labels = column.originals
+        merged = _one_spelling(labels, column.counts, levels)
+        if merged != labels:
+            self.findings.note(name, "labels that differ only in case or spacing are read as one")
+        order = list(dict.fromkeys(merged))
+        if not column.factor:
+            order.sort(key=lambda label: (str(label).casefold(), str(label)))
+        blank = "" in levels
+        rank = {label: k for k, label in enumerate([""] * blank + order)}
+        codes = column.spread(np.array([rank[label] for label in merged], int), blank - 1)
+        ordered = column.factor and column.cells.cat.ordered
+        return pd.Categorical.from_codes(codes, pd.Index(list(rank), dtype=object), ordered)
+
+
+def _without(numbers: np.ndarray, missing: tuple[Label, ...]) -> np.ndarray:
+    codes = [number for number in map(as_number, missing) if number is not None]
+    codes += np.array(codes).clip(-1e38, 1e38).astype(np.float32).tolist()  # as Stata stores them
+    # R's NA is a signalling NaN, about which NumPy would warn at every step.
+    return np.where(np.isnan(numbers) | np.isin(numbers, codes), np.nan, numbers)
+
+
+def _one_spelling(
+    labels: list[Label], counts: np.ndarray, stated: tuple[Label, ...]
+) -> list[Label]:
+    """Each label in its stated spelling, or else its commonest. Stated spellings stay apart."""
+    groups: dict[str, list[int]] = defaultdict(list)
+    for k, label in enumerate(labels):
+        groups[key(label)].append(k)
+    merged = list(labels)
+    for group in groups.values():
+        if len(group) > 1:
+            best = max(group, key=lambda k: (labels[k] in stated, counts[k], -len(str(labels[k]))))
+            for k in group:
+                merged[k] = labels[k] if labels[k] in stated else labels[best]
+    return merged
+
+
+def levels_of(cells: pd.Series) -> tuple[list[Label], np.ndarray]:
+    """A clean column's distinct values in their order, and each row's rank (-1 for a gap)."""
+    codes, values = pd.factorize(cells, sort=True)
+    if cells.dtype.kind in "Mm":
+        values = values.astype(str)
+    return [plain(value) for value in values.tolist()], codes
+
+
+def numbers_of(cells: pd.Series) -> np.ndarray:
+    """A clean column as numbers: dates as days since 1970 and times as minutes, to the second."""
+    if cells.dtype.kind == "m":
+        return cells.to_numpy() / np.timedelta64(1, "m")
+    if types.is_datetime64_any_dtype(cells):
+        days = (cells.to_numpy() - np.datetime64(0, "s")) / np.timedelta64(1, "D")
+        return days.round(SECOND_DECIMALS)
+    return cells.to_numpy(float)

@@ -1,0 +1,99 @@
+"""Whether a column holds dates or times of day, and their values."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from pybridge.base.errors import InputError
+from pybridge.table import dates
+from pybridge.table.distinct import Distinct, scale_like
+from pybridge.table.reading_log import CellError
+from pybridge.table.spellings import NOT_A_NUMBER, TEXT, matching
+from pybridge.trial.spec import ColumnSpec, Label
+
+_GAP = NOT_A_NUMBER + "|NaT"
+_MOSTLY = 0.9  # of a column's cells: the rest are then slips, and are refused
+_NO_TIME = (
+    ", where a time of day such as 08:30 is expected. Correct the cell, or list it in "
+    "`missing_codes`."
+)
+
+
+def may_be_packed(numbers: np.ndarray, stated: ColumnSpec) -> bool:
+    """Whether numbers have the size of 20210920, and nothing is stated that a date would break."""
+    if stated.type not in (None, "continuous") or stated.min or stated.max or stated.levels:
+        return False
+    large = numbers[numbers >= 1e6]
+    return bool(len(large) > _MOSTLY * (~np.isnan(numbers)).sum() and not (large % 1).any())
+
+
+def are_packed_dates(column: Distinct, stated: str | None) -> bool:
+    """Whether nearly all cells are dates such as 20210920, as numbers are not by chance."""
+    known = ~matching(column.texts, _GAP)
+    if column.share(dates.packed_like(column.texts), known) < _MOSTLY:
+        return False
+    form, read = dates.to_packed_dates(column.texts, stated).popitem()
+    # Round numbers such as 1012000 can look as if they began with the day.
+    enough = (~np.isnat(read)).sum() >= (1 if form.startswith("%Y") else 5)
+    return bool(enough and column.share(~np.isnat(read), known) >= _MOSTLY)
+
+
+def are_times(column: Distinct) -> bool:
+    """Whether most cells are times, and neither a few labels nor ratios such as the titre 1:160."""
+    texts, known = column.texts, ~matching(column.texts, _GAP)
+    if column.share(dates.time_like(texts), known) <= 0.5:
+        return False
+    few = scale_like(known.sum(), column.counts[known].sum())
+    ratios = matching(texts, r"\d+:\d+") & np.isnat(dates.to_times(texts))
+    titres = matching(texts, r"1:\d+")[known].all()
+    return not (few or titres) and column.share(ratios, known) < 1 - _MOSTLY
+
+
+def read_dates(column: Distinct, stated: str | None) -> tuple[np.ndarray, dates.Notation | None]:
+    """A column's dates, in the `stated` format or the only one that fits, and their notation."""
+    column.drop(matching(column.texts, _GAP))
+    remedy = 'State the format under [file], as in date_format = "%d/%m/%Y"'
+    try:
+        (form, read), *others = dates.to_dates(column.texts, stated).items()
+    except (ValueError, re.error) as error:
+        raise InputError(f"`date_format` is not a format: {error}. {remedy}.") from None
+    if np.isnat(read).any():
+        raise column.refusal(
+            np.isnat(read),
+            f", where a date such as 2024-01-31 is expected. {remedy}, correct the cell, or "
+            "list it in `missing_codes`.",
+        )
+    if others:
+        raise column.refusal(
+            read != others[0][1], f", where the day or the month could come first. {remedy}."
+        )
+    return column.spread(read, dates.NO_DATE), dates.notation_of(form)
+
+
+def read_times(column: Distinct) -> np.ndarray:
+    """A column's times of day."""
+    column.drop(matching(column.texts, _GAP))
+    times = dates.to_times(column.texts)
+    if np.isnat(times).any():
+        raise column.refusal(np.isnat(times), _NO_TIME)
+    return column.spread(times, np.timedelta64("NaT", "s"))
+
+
+def settled(
+    cells: pd.Series, values: np.ndarray, stated: ColumnSpec, missing: tuple[Label, ...]
+) -> np.ndarray:
+    """Dates less their missing codes, or times if they lie on a day zero. Durations are days."""
+    if values.dtype.kind == "m":
+        days = values / np.timedelta64(1, "D")
+        outside = (days < 0) | (days >= 1)
+        if stated.type == "time" and outside.any():
+            raise CellError(cells, outside, _NO_TIME)
+        return days if outside.any() or stated.type not in (None, "time") else values
+    if codes := [str(code) for code in missing if "-" in str(code)[1:]]:
+        gaps = np.isin(values, dates.parse(pd.Series(codes, dtype=TEXT), "ISO8601"))
+        values = np.where(gaps, dates.NO_DATE, values)
+    times = dates.without_day(values)
+    if times is None and stated.type == "time":
+        raise CellError(cells, ~np.isnat(values), _NO_TIME)
+    return values if times is None else times

@@ -7,8 +7,9 @@ import numpy as np
 
 from pybridge.analysis.causal.balance import standardized_difference
 from pybridge.analysis.measures import Z
+from pybridge.base.disclosure_policy import MIN_SUMMARY_SIZE
 from pybridge.diagnostics.forest import ForestSkill, predict_gaps
-from pybridge.diagnostics.groups import FEWEST, MissingnessGroups, split, with_gaps
+from pybridge.diagnostics.groups import MissingnessGroups, split, with_gaps
 from pybridge.diagnostics.multivariate import Hotelling, Little, hotelling, little, whitened
 from pybridge.diagnostics.outcome import OutcomeModel, Prognosis, later_endpoint
 from pybridge.diagnostics.verdict import Evidence, weigh
@@ -99,22 +100,24 @@ def little_test(trial: Trial) -> Little:
     """Little's test on the columns that can exist for everyone and do not follow from others."""
     variables = trial.schema.variables
     usable = [j for j, v in enumerate(variables) if not (v.relation or trial.absent[:, j].any())]
-    terms = [t for t in main_effects(variables, trial.values, usable, FEWEST) if not t.seen]
+    terms = [
+        t for t in main_effects(variables, trial.values, usable, MIN_SUMMARY_SIZE) if not t.seen
+    ]
     if len(terms) > _MOST_COLUMNS:
         return Little(reason=f"it would compare over {_MOST_COLUMNS} columns and levels")
-    if trial.missing.any(axis=1).sum() < FEWEST:
-        return Little(reason=f"under {FEWEST} people have a gap")
+    if trial.missing.any(axis=1).sum() < MIN_SUMMARY_SIZE:
+        return Little(reason=f"under {MIN_SUMMARY_SIZE} people have a gap")
     return little(with_gaps(terms, trial.values))
 
 
 def _too_few(column: ColumnDiagnosis) -> str:
     if column.missing == column.people:
         return "nobody has a value"
-    if column.missing < FEWEST:
-        return f"under {FEWEST} people have a gap"
-    if column.compared[0] < FEWEST:
-        return f"all but under {FEWEST} of its gaps continue those of the visit before"
-    return f"under {FEWEST} of the people compared have a value"
+    if column.missing < MIN_SUMMARY_SIZE:
+        return f"under {MIN_SUMMARY_SIZE} people have a gap"
+    if column.compared[0] < MIN_SUMMARY_SIZE:
+        return f"all but under {MIN_SUMMARY_SIZE} of its gaps continue those of the visit before"
+    return f"under {MIN_SUMMARY_SIZE} of the people compared have a value"
 
 
 def _differences(groups: MissingnessGroups) -> dict[str, float]:
@@ -123,7 +126,7 @@ def _differences(groups: MissingnessGroups) -> dict[str, float]:
         variable, cells = groups.schema.variables[k], groups.values[:, k]
         seen = ~np.isnan(cells)
         first, second = cells[seen & groups.gap], cells[seen & ~groups.gap]
-        if min(len(first), len(second)) >= FEWEST and np.ptp(cells[seen]) > 0:
+        if min(len(first), len(second)) >= MIN_SUMMARY_SIZE and np.ptp(cells[seen]) > 0:
             # As in smdi, an exposure and an event flag of two values count as numbers.
             flag = variable.role in ("arm", "event") and len(variable.levels) == 2
             discrete = variable.kind in ("binary", "categorical") and not flag

@@ -9,12 +9,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pybridge.base.disclosure_policy import MIN_SUMMARY_SIZE
 from pybridge.missingness.response_models import time_points
 from pybridge.table.design import Term, design, main_effects
 from pybridge.trial.schema import Schema
 from pybridge.trial.trial import Trial
 
-FEWEST = 5  # people; nothing is worked out from fewer, so no figure describes one person
 _SPARSE = 0.1  # a column with this share empty stands beside a baseline one as its gaps alone
 _TOGETHER = 0.5  # the rise in the chance of another column's gap, given this one's
 
@@ -34,12 +34,12 @@ class MissingnessGroups:
     @property
     def enough(self) -> bool:
         """Whether both groups have enough people to be described."""
-        return bool(min(self.gap.sum(), (~self.gap).sum()) >= FEWEST)
+        return bool(min(self.gap.sum(), (~self.gap).sum()) >= MIN_SUMMARY_SIZE)
 
     def terms(self, variables: tuple[int, ...], rows: np.ndarray | None = None) -> list[Term]:
         """The encoded table's columns for these variables, over all the people or some."""
         values = self.values if rows is None else self.values[rows]
-        terms = main_effects(self.schema.variables, values, variables, FEWEST)
+        terms = main_effects(self.schema.variables, values, variables, MIN_SUMMARY_SIZE)
         if self.schema.variables[self.variable].follow_up:
             return list(terms)
         sparse = np.isnan(self.values).mean(axis=0) >= _SPARSE
@@ -51,7 +51,7 @@ class MissingnessGroups:
         No column indicates a gap, and ordered levels count as their ranks.
         """
         known, terms = self.schema.variables, []
-        for term in main_effects(known, self.values, variables, FEWEST):
+        for term in main_effects(known, self.values, variables, MIN_SUMMARY_SIZE):
             if not term.seen:
                 terms.append(
                     Term(term.variable) if known[term.variable].kind == "ordinal" else term

@@ -9,7 +9,8 @@ from scipy.special import chdtrc
 from pybridge.analysis.analyse import Contrast
 from pybridge.analysis.effects import Endpoint, endpoints
 from pybridge.analysis.measures import DIVERGED
-from pybridge.diagnostics.groups import FEWEST, MissingnessGroups
+from pybridge.base.disclosure_policy import MIN_SUMMARY_SIZE
+from pybridge.diagnostics.groups import MissingnessGroups
 from pybridge.engines.protocol import Engine, Fit
 from pybridge.missingness.response_models import time_points
 from pybridge.regression.forward_selection import forward_selection
@@ -65,8 +66,8 @@ class OutcomeModel:
         names = self.endpoint.name, _MEASURES.get(self.endpoint.measure, "mean difference")
         gap = self.groups.gap
         for kind, who in ((gap, "with"), (~gap, "without")):
-            if (self.known & kind).sum() < FEWEST:
-                reason = f"under {FEWEST} of the people {who} the gap have the outcome"
+            if (self.known & kind).sum() < MIN_SUMMARY_SIZE:
+                reason = f"under {MIN_SUMMARY_SIZE} of the people {who} the gap have the outcome"
                 return Prognosis.untested(reason, *names)
         crude = self._last(np.ones((self.known.sum(), 1)), gap[self.known], self.known)
         return Prognosis(*names, crude, *self.adjusted(gap, self.known))
@@ -91,7 +92,7 @@ class OutcomeModel:
     def _last(self, x: np.ndarray, column: np.ndarray, rows: np.ndarray) -> Association:
         """The column goes last, so that it is what is dropped if the others determine it."""
         x, y = np.column_stack([x, column]), self.y[:, rows]
-        if self.endpoint.information(y) < FEWEST or np.ptp(y, axis=1).max() == 0:
+        if self.endpoint.information(y) < MIN_SUMMARY_SIZE or np.ptp(y, axis=1).max() == 0:
             return Association(reason="too few people differ in the outcome")
         fit = self._fit(x, y)
         estimate, variance = float(fit.coefficients[-1]), float(fit.covariance[-1, -1])

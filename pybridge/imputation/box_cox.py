@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from msgspec.structs import replace
 
+from pybridge.base.disclosure_policy import DEFAULT_POLICY
 from pybridge.base.matrices import solve_scaled
 from pybridge.engines.protocol import Chains, Draws
 from pybridge.engines.python import PythonEngine
@@ -107,7 +108,7 @@ def impute_box_cox(
         seed=seed,
         imputers=chosen,
         sparing=True,
-        guarded=True,
+        policy=DEFAULT_POLICY,
     )
     cells = {
         j: _restore(variables[j], powers[j], trial.values[:, j], drawn) if j in powers else drawn

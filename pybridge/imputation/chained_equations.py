@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from pybridge.base.disclosure_policy import NO_CONTROL, DisclosurePolicy
 from pybridge.base.errors import MethodError, listing, refuse
 from pybridge.base.notes import Note, distinct
 from pybridge.base.resources import require_memory
@@ -59,7 +60,7 @@ def impute(
     imputers: Imputers = None,
     shifts: Mapping[int, np.ndarray | float] | None = None,
     sparing: bool = False,
-    guarded: bool = False,
+    policy: DisclosurePolicy = NO_CONTROL,
 ) -> Imputations:
     """Fill every gap m times. On an ordinary table the values are those of `mice(seed = seed)`.
 
@@ -67,7 +68,7 @@ def impute(
     None for mice's defaults, a name for all the columns that it suits, or a name per column.
     `shifts` moves a variable's draws by a δ, or a δ per person: in its units under "norm", and in
     the log odds of its second level under "logreg". `sparing` drops the predictors that the
-    data cannot bear, and `guarded` those that rest on one or two people.
+    data cannot bear, and a disclosure `policy` those that rest on one or two people.
     """
     m = default_m(trial) if m is None else m
     check_counts(m=m, iterations=iterations)
@@ -75,7 +76,7 @@ def impute(
     require_memory(
         _DRAW_BYTES * m * count, f"Imputing {count:,} values {m:,} times", "Use a smaller m."
     )
-    prepared, seed = prepare(trial, imputers, sparing, guarded), settle(seed)
+    prepared, seed = prepare(trial, imputers, sparing, policy), settle(seed)
     gaps, names, notes = trial.missing.sum(axis=0), trial.schema.names, prepared.notes
     cells = {j: np.full((m, gaps[j]), value) for j, value in prepared.constants.items()}
     moved = _coded_shifts(trial, prepared, shifts or {})

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pybridge.base import matrices
+from pybridge.base.disclosure_policy import DisclosurePolicy
 from pybridge.base.errors import listing
 from pybridge.base.notes import Note
 from pybridge.engines.predictors import independent
@@ -37,7 +38,7 @@ def select_predictors(
     absent: np.ndarray,
     schema: Schema,
     sparing: bool,
-    guarded: bool,
+    policy: DisclosurePolicy,
 ) -> tuple[np.ndarray, list[Note]]:
     """The matrix whose [j, k] says that column k predicts column j, and a note of each omission."""
     seen, names = ~np.isnan(values) & ~absent, schema.names
@@ -79,7 +80,7 @@ def select_predictors(
             _keep_strongest(allowed, strength, terms, room)
             message = f"has too few values for every predictor; it uses the {allowed.sum()} closest"
             notes.append(Note("impute", name, message))
-        if guarded and restraint.drop_telling(allowed, donors, levels, arm):
+        if policy.enabled and restraint.drop_telling(allowed, donors, levels, arm):
             notes.append(Note("impute", name, "left out predictors that rest on one or two people"))
 
         # Rounding would decide which of several dependent columns goes, differently in each engine.

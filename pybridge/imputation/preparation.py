@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pybridge.base.disclosure_policy import NO_CONTROL, DisclosurePolicy
 from pybridge.base.errors import MethodError, listing
 from pybridge.base.notes import Note
 from pybridge.engines.predictors import contrasts
@@ -59,7 +60,7 @@ class Prepared:
 
 
 def prepare(
-    trial: Trial, imputers: Imputers, sparing: bool = False, guarded: bool = False
+    trial: Trial, imputers: Imputers, sparing: bool = False, policy: DisclosurePolicy = NO_CONTROL
 ) -> Prepared:
     """Prepare a trial for chained equations, or refuse it by the name of the column at fault."""
     variables, names = trial.schema.variables, trial.schema.names
@@ -108,7 +109,7 @@ def prepare(
 
     values = np.array([column.cells for column in columns]).T
     absent = np.array([trial.absent[:, c.variable] & bool(c.imputer) for c in columns]).T
-    predictors, choices = select_predictors(columns, values, absent, trial.schema, sparing, guarded)
+    predictors, choices = select_predictors(columns, values, absent, trial.schema, sparing, policy)
     for k in codings:
         if not predictors[k].any():  # matching on equal scores would use five donors for all
             columns[k].imputer = used[columns[k].variable] = "sample"

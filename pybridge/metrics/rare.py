@@ -4,9 +4,9 @@ import numpy as np
 from msgspec.structs import replace
 from scipy.special import stdtrit
 
+from pybridge.base.disclosure_policy import MIN_CELL_SIZE
 from pybridge.base.notes import Note
 from pybridge.metrics.profile import Profile
-from pybridge.privacy.disclosure_control import CROWD
 from pybridge.trial.schema import Schema
 from pybridge.trial.trial import Trial
 
@@ -26,13 +26,13 @@ def common_arms(real: Profile) -> list[tuple[int, str]]:
     """The code and label of each arm of three or more real people, control first."""
     schema = real.schema
     labels = schema.variables[schema.arm].levels
-    codes = np.flatnonzero(real[level_counts][schema.arm] >= CROWD).tolist()
+    codes = np.flatnonzero(real[level_counts][schema.arm] >= MIN_CELL_SIZE).tolist()
     return [(k, str(labels[k])) for k in sorted(codes, key=lambda k: k != schema.control)]
 
 
 def unreleased_shares(real: Profile) -> np.ndarray:
     """Per variable, the share of values that are a rare label. A generator may omit them."""
-    return np.array([n[n < CROWD].sum() / max(n.sum(), 1) for n in real[level_counts]])
+    return np.array([n[n < MIN_CELL_SIZE].sum() / max(n.sum(), 1) for n in real[level_counts]])
 
 
 def without_rare_labels(real: Profile) -> Schema:
@@ -40,7 +40,7 @@ def without_rare_labels(real: Profile) -> Schema:
     schema, variables, events = real.schema, [], real.schema.events
     for variable, counts in zip(schema.variables, real[level_counts], strict=True):
         both = enumerate(zip(variable.levels, counts, strict=True))
-        levels = tuple(label if n >= CROWD else f"(rare {k + 1})" for k, (label, n) in both)
+        levels = tuple(label if n >= MIN_CELL_SIZE else f"(rare {k + 1})" for k, (label, n) in both)
         if variable.role in ("event", "outcome"):
             renamed = zip(variable.levels, levels, strict=True)
             events = tuple(new for old, new in renamed if old in schema.events)
@@ -86,10 +86,10 @@ def pulled_in_alike(other: Trial, real: Trial, pulled: Trial) -> Trial:
 
 
 def _pulled_in(cells: np.ndarray, unit: float) -> np.ndarray:
-    if len(cells) <= CROWD:
+    if len(cells) <= MIN_CELL_SIZE:
         return cells
     by_distance = cells[np.argsort(np.abs(cells - np.median(cells)))]
-    for count in range(min(CROWD - 1, len(cells) - CROWD), 0, -1):
+    for count in range(min(MIN_CELL_SIZE - 1, len(cells) - MIN_CELL_SIZE), 0, -1):
         rest, far = by_distance[:-count], by_distance[-count:]
         # The last is the distance at which one value adds a quarter to the variance.
         reach = max(_FAR, -stdtrit(len(rest) - 1, _BY_CHANCE), np.sqrt(len(rest)) / 2)

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pybridge.base.disclosure_policy import MIN_CELL_SIZE
 from pybridge.imputation.box_cox import SPIKE
-from pybridge.privacy.extremes import CROWD
 
 _MOST_PIECES = 200  # of a smoothed margin or a pool of residuals
 _HEAP = 8  # people who must share a value for a margin to keep it as it is, unless it is a spike
@@ -46,8 +46,8 @@ def smooth_cells(
     The `step` between possible values asks for broad cells, for a map that curves within them.
     A value then stays only if it stands out, so chance ups and downs of a histogram are not kept.
     """
-    total, spike = people.sum(), own >= max(SPIKE * own.sum(), CROWD) - 1e-9
-    common, least = spike | (own >= _HEAP - 1e-9), max(CROWD + 1, total / _MOST_PIECES)
+    total, spike = people.sum(), own >= max(SPIKE * own.sum(), MIN_CELL_SIZE) - 1e-9
+    common, least = spike | (own >= _HEAP - 1e-9), max(MIN_CELL_SIZE + 1, total / _MOST_PIECES)
     sizes = np.full(len(values), least)
     if step is not None:
         beside = own * 0
@@ -66,7 +66,7 @@ def smooth_cells(
     piece = np.minimum(np.floor(before + 1e-9), last[run])
     starts = np.flatnonzero(np.r_[True, (np.diff(run) > 0) | (np.diff(piece) > 0)])
     # A value that several people share can leave the piece after it too few: that joins it.
-    thin = np.add.reduceat(people, starts) < CROWD - 1e-9
+    thin = np.add.reduceat(people, starts) < MIN_CELL_SIZE - 1e-9
     starts = starts[~(thin & np.r_[False, np.diff(run[starts]) == 0])]
     ends = np.r_[starts[1:], len(values)] - 1
     counts, masses = np.add.reduceat(people, starts), np.add.reduceat(mass, starts)
@@ -74,7 +74,9 @@ def smooth_cells(
     means = np.clip(means, values[starts], values[ends])
     point = common[starts]
     kept = (
-        (counts >= CROWD - 1e-9) | (values[starts] >= replaced[1]) | (values[ends] <= replaced[0])
+        (counts >= MIN_CELL_SIZE - 1e-9)
+        | (values[starts] >= replaced[1])
+        | (values[ends] <= replaced[0])
     )
     if not kept.all() and kept.any():  # one or two people beside a common value join the nearest
         nearest = np.abs(means[~kept, None] - np.where(point, means, np.inf)).argmin(axis=1)
@@ -110,7 +112,7 @@ def _after_a_void(values: np.ndarray, people: np.ndarray, size: float) -> np.nda
 def smooth_residuals(pools: np.ndarray) -> np.ndarray:
     """Each row of sorted residuals as the means of equal groups of at least three."""
     count = pools.shape[1]
-    groups = int(np.clip(count // CROWD, 1, _MOST_PIECES))
+    groups = int(np.clip(count // MIN_CELL_SIZE, 1, _MOST_PIECES))
     cuts = np.linspace(0, count, groups + 1)
     totals = np.cumsum(np.pad(pools, ((0, 0), (1, 0))), axis=1)
     at_cuts = np.array([np.interp(cuts, np.arange(count + 1), row) for row in totals])

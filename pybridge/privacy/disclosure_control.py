@@ -7,15 +7,16 @@ they cannot reach a model even through its coefficients.
 import numpy as np
 from msgspec.structs import replace
 
+from pybridge.base.disclosure_policy import MIN_CELL_SIZE, MIN_TRIAL_SIZE
 from pybridge.base.errors import MethodError, listing
 from pybridge.base.notes import Note
-from pybridge.privacy.extremes import CROWD, replace_extremes
-from pybridge.synth.grid import common_grid, on_grid, recompute_related
+from pybridge.privacy.extremes import replace_extremes
 from pybridge.table.column_types import count_like
+from pybridge.table.grid import common_grid, on_grid, recompute_related
 from pybridge.trial.schema import Variable
 from pybridge.trial.trial import Trial
 
-FEWEST_PEOPLE = 12
+CROWD = MIN_CELL_SIZE
 
 
 def winsorize(trial: Trial) -> Trial:
@@ -27,7 +28,9 @@ def winsorize(trial: Trial) -> Trial:
         seen = ~np.isnan(values[:, j])
         cells = values[seen, j]
         counts = np.unique(cells, return_counts=True)[1]
-        if counts.max(initial=0) < CROWD and (variable.discrete or counts.sum() < 2 * CROWD):
+        if counts.max(initial=0) < MIN_CELL_SIZE and (
+            variable.discrete or counts.sum() < 2 * MIN_CELL_SIZE
+        ):
             variables[j] = replace(
                 variable, levels=(), codes=(), arms=(), relation=None, after=None, limits=()
             )
@@ -37,7 +40,7 @@ def winsorize(trial: Trial) -> Trial:
             notes.append(Note("release", variable.name, "left empty: no value is common enough"))
         elif variable.discrete:
             variables[j], values[seen, j] = _merge_rare(variable, cells.astype(int))
-            if counts.min() < CROWD:
+            if counts.min() < MIN_CELL_SIZE:
                 notes.append(Note("release", variable.name, _merged(variables[j])))
         elif variable.relation is None:
             numbers.append(j)
@@ -66,7 +69,7 @@ def rare_labels(trial: Trial) -> np.ndarray:
     for j in trial.schema.having("baseline"):
         if trial.schema.variables[j].kind == "categorical":
             codes = np.nan_to_num(trial.values[:, j], nan=-1).astype(int) + 1
-            rare[:, j] = (np.bincount(codes)[codes] < CROWD) & (codes > 0)
+            rare[:, j] = (np.bincount(codes)[codes] < MIN_CELL_SIZE) & (codes > 0)
     return rare
 
 
@@ -94,7 +97,7 @@ def _coarsen(variables: list[Variable], values: np.ndarray, numbers: list[int]) 
     for visits in columns.values():
         cells, first = values[:, visits], variables[visits[0]]
         limits = tuple(
-            x for x in first.limits if (cells == x.substitute).any(axis=1).sum() >= CROWD
+            x for x in first.limits if (cells == x.substitute).any(axis=1).sum() >= MIN_CELL_SIZE
         )
         decimals, step = common_grid(cells[~np.isnan(cells) & ~first.censored(cells)], first)
         for j in visits:
@@ -118,25 +121,27 @@ def _merged(variable: Variable) -> str:
 
 def _check_size(trial: Trial) -> None:
     arm = trial.schema.variables[trial.schema.arm]
-    if len(trial) < FEWEST_PEOPLE:
+    if len(trial) < MIN_TRIAL_SIZE:
         raise MethodError(
             f"The trial has {len(trial)} people. A synthetic version of fewer than "
-            f"{FEWEST_PEOPLE} would give their records away."
+            f"{MIN_TRIAL_SIZE} would give their records away."
         )
     sizes = np.bincount(trial.values[:, trial.schema.arm].astype(int), minlength=len(arm.levels))
-    if small := [label for label, size in zip(arm.levels, sizes, strict=True) if size < CROWD]:
+    if small := [
+        label for label, size in zip(arm.levels, sizes, strict=True) if size < MIN_CELL_SIZE
+    ]:
         raise MethodError(
-            f"Column {arm.column!r}: under {CROWD} people are in arm {listing(small)}, so a "
-            "synthetic version would give their records away. Leave them out, or merge arms."
+            f"Column {arm.column!r}: under {MIN_CELL_SIZE} people are in arm {listing(small)}, "
+            "so a synthetic version would give their records away. Leave them out, or merge arms."
         )
 
 
 def _merge_rare(variable: Variable, codes: np.ndarray) -> tuple[Variable, np.ndarray]:
     """Give people with a rare label the nearest common one or, without an order, typical ones."""
     counts = np.bincount(codes, minlength=len(variable.levels))
-    kept = np.flatnonzero(counts >= CROWD)
+    kept = np.flatnonzero(counts >= MIN_CELL_SIZE)
     nearest = np.abs(np.arange(len(counts))[:, None] - kept).argmin(axis=1)
-    merged, rare = nearest[codes], counts[codes] < CROWD
+    merged, rare = nearest[codes], counts[codes] < MIN_CELL_SIZE
     if variable.kind != "ordinal" and isinstance(variable.levels[0], str):
         commonest = np.argsort(-counts[kept], kind="stable")
         shares = np.cumsum(counts[kept][commonest]) / counts[kept].sum()

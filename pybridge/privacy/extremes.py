@@ -12,11 +12,11 @@ import numpy as np
 from msgspec.structs import replace
 from scipy.special import ndtri, softmax
 
+from pybridge.base.disclosure_policy import MIN_CELL_SIZE
 from pybridge.base.matrices import correlations
-from pybridge.synth.grid import on_grid, unit
+from pybridge.table.grid import on_grid, unit
 from pybridge.trial.schema import Schema, Variable
 
-CROWD = 3  # what fewer people than this have is never released
 _PLOTTED = 60  # inner values, at most, along which a tail is extrapolated
 _NEGLIGIBLE = 0.004  # the share of the variance that a tail may lose, to stay within the range;
 # a date's may lose ten times that, as one outside the trial's period would be plainly wrong
@@ -53,7 +53,7 @@ def replace_extremes(schema: Schema, values: np.ndarray, numbers: list[int]) -> 
         rows = np.flatnonzero(~np.isnan(values[:, j]))
         cells, variable = values[rows, j], schema.variables[j]
         order, (low, high) = rows[np.argsort(cells, kind="stable")], tails(cells, variable)
-        if len(rows) < 2 * CROWD:
+        if len(rows) < 2 * MIN_CELL_SIZE:
             values[rows, j] = high.typical
         for people, points in ((order[:2], -low.points), (order[-2:], high.points)):
             values[people, j] = points.mean()
@@ -90,7 +90,7 @@ def _keep_waits(
     rows = np.flatnonzero(~np.isnan(real[:, j] + real[:, start]))
     waits = real[rows, j] - real[rows, start]
     order = np.argsort(waits, kind="stable")
-    if len(rows) >= 2 * CROWD and waits[order[2:-2]].std() < values[rows, j].std():
+    if len(rows) >= 2 * MIN_CELL_SIZE and waits[order[2:-2]].std() < values[rows, j].std():
         low, high = tails(waits, replace(variable, kind="continuous"))
         waits[order[:2]], waits[order[-2:]] = max(-low.typical, 0), high.typical
         values[rows, j] = on_grid(values[rows, start] + waits, variable)
@@ -122,9 +122,9 @@ def ranges(cells: np.ndarray, variable: Variable) -> Ranges:
 def tails(cells: np.ndarray, variable: Variable) -> tuple[Tail, Tail]:
     """The tail of the negated values, and that of the values."""
     cells = np.sort(cells)
-    if len(cells) < 2 * CROWD:  # nothing is inner, but for a value that three people share
+    if len(cells) < 2 * MIN_CELL_SIZE:  # nothing is inner, but for a value that three people share
         values, counts = np.unique(cells, return_counts=True)
-        centre = float(values[counts.argmax()] if counts.max() >= CROWD else cells.mean())
+        centre = float(values[counts.argmax()] if counts.max() >= MIN_CELL_SIZE else cells.mean())
         return Tail(np.array([-centre]), -centre), Tail(np.array([centre]), centre)
     return _tail(-cells[::-1], variable), _tail(cells, variable)
 
@@ -134,11 +134,11 @@ def _tail(cells: np.ndarray, variable: Variable) -> Tail:
 
     They are the uniform, exponential, normal and, unless values cross 0, the lognormal.
     """
-    count, third, dated = len(cells), float(cells[-CROWD]), variable.kind == "date"
+    count, third, dated = len(cells), float(cells[-MIN_CELL_SIZE]), variable.kind == "date"
     wall = np.inf if dated else _natural_end(third)
     if cells[-1] == third:  # a ceiling, or else a large trial's coarse tail
         counts = np.r_[0, np.unique(cells, return_counts=True)[1]]
-        ceiling = counts[-1] > max(counts[-2], CROWD + 2)
+        ceiling = counts[-1] > max(counts[-2], MIN_CELL_SIZE + 2)
         return Tail(np.array([third]), third if ceiling else wall)
     plotted = int(min(np.clip(count / 2, 5, _PLOTTED), count - 4))
     inner, ranks = cells[-2 - plotted : -2], np.arange(plotted + 2, 2, -1)
@@ -166,7 +166,7 @@ def _tail(cells: np.ndarray, variable: Variable) -> Tail:
         < _NEGLIGIBLE * (1 + 9 * dated) * spread
     ):
         # The spread does not need the tail, so nothing goes beyond the observed range.
-        shared = (cells[:-2] == third).sum() >= CROWD
+        shared = (cells[:-2] == third).sum() >= MIN_CELL_SIZE
         below = third if shared else cells[cells < third].max(initial=cells[2])
         points = np.array([(third + below) / 2 - unit(variable) / 4 * (below < third)])
     return Tail(points, wall)

@@ -29,10 +29,10 @@ class Stepwise:
     """A model that grows by forward selection. Its columns are centred and scaled."""
 
     def __init__(
-        self, likelihood: Likelihood, people: np.ndarray, x: np.ndarray, least: float = 1
+        self, likelihood: Likelihood, people: np.ndarray, x: np.ndarray, min_cell_size: float = 1
     ) -> None:
-        """Fit an intercept and the columns of x. No later one rests on under `least` people."""
-        self.likelihood, self.people, self.least = likelihood, people, least
+        """Fit an intercept and x. No later column rests on under `min_cell_size` people."""
+        self.likelihood, self.people, self.min_cell_size = likelihood, people, min_cell_size
         self.price = np.log(max(likelihood.size(people), 2))  # the BIC's, for one term
         columns, self.centres, self.scales = self.standardized(x)
         self.x = np.ones((len(x), x.shape[1] + 1), order="F")
@@ -128,7 +128,7 @@ class Stepwise:
         Otherwise an outlier or an unequal variance would pass for a curve.
         """
         people, (_, scores, weights) = self.people, self.working
-        if (people @ novel**2) ** 2 < self.least * (people @ novel**4):
+        if (people @ novel**2) ** 2 < self.min_cell_size * (people @ novel**4):
             return False
         if not self.likelihood.linear:
             return True
@@ -166,7 +166,7 @@ def select_terms(
     people: np.ndarray,
     effects: Sequence[Term],
     kept: Collection[Term],
-    least: float = 1,
+    min_cell_size: float = 1,
     curves: bool = True,
     people_per_term: float = PEOPLE_PER_TERM,
 ) -> Selected:
@@ -176,7 +176,7 @@ def select_terms(
     thin = len(effects) > most
     chosen = [k for k, term in enumerate(effects) if not thin or term in kept]
     others = [k for k, term in enumerate(effects) if thin and term not in kept]
-    model = Stepwise(likelihood, people, x[:, chosen] if thin else x, least)
+    model = Stepwise(likelihood, people, x[:, chosen] if thin else x, min_cell_size)
     if others:
         chosen += [others[k] for k in model.forward(x[:, others], max(int(most) - len(chosen), 2))]
         others = sorted(set(others) - set(chosen))[-_MOST_SHRUNKEN:]

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
+from pybridge.base.disclosure_policy import NO_CONTROL, DisclosurePolicy
 from pybridge.base.documents import Document
 from pybridge.base.errors import listing
 from pybridge.base.notes import Note
@@ -78,7 +79,9 @@ class Regressor:
 
     schema: Schema
     engine: Engine
-    least: int = 1  # no term rests on fewer people than this
+    policy: DisclosurePolicy = (
+        NO_CONTROL  # no term rests on fewer people than its minimum cell size
+    )
     penalize: bool = False  # give every logistic fit a weak prior
     flexible: bool = False  # penalize, look for curves and interactions, and take ratings as trends
     people_per_term: float = PEOPLE_PER_TERM  # with fewer, a model is simplified
@@ -95,11 +98,11 @@ class Regressor:
         terms = tuple(
             term
             for j in predictors
-            for term in cases.effects(variables, j, self.least, self.flexible)
+            for term in cases.effects(variables, j, self.policy.min_cell_size, self.flexible)
         )
         self._note_lost_levels(cases, predictors, terms, place)
         for product in interactions(self.schema, terms, self.modifiers):
-            if cases.people @ (product.column(cases.values) != 0) >= self.least:
+            if cases.people @ (product.column(cases.values) != 0) >= self.policy.min_cell_size:
                 terms += (product,)
         return without_near_copies(terms, cases, self.schema.arm) if self.flexible else terms
 
@@ -113,7 +116,7 @@ class Regressor:
             cases.people,
             effects,
             kept,
-            self.least,
+            self.policy.min_cell_size,
             self.flexible,
             self.people_per_term,
         )

@@ -6,12 +6,11 @@ They are applied to the synthetic table too, since it may be a copy of the real 
 import numpy as np
 
 from pybridge.analysis.survival import kaplan_meier
+from pybridge.base.disclosure_policy import MIN_CELL_SIZE, MIN_SUMMARY_SIZE
 from pybridge.metrics.profile import Profile
 from pybridge.metrics.rare import level_counts
-from pybridge.privacy.disclosure_control import CROWD
 
-FEW, HIDDEN = f"<{CROWD}", "·"
-_FEWEST_AVERAGED = 5  # the mean and SD of fewer would nearly give each value
+FEW, HIDDEN = f"<{MIN_CELL_SIZE}", "·"
 
 
 def round_steps(low: float, high: float, count: int, whole: bool = False) -> np.ndarray:
@@ -24,9 +23,9 @@ def round_steps(low: float, high: float, count: int, whole: bool = False) -> np.
 
 def bins(cells: np.ndarray, whole: bool = False) -> np.ndarray | None:
     """Round edges with three or more of the values in every bin, once the tails are clipped in."""
-    if len(cells) < 2 * CROWD:
+    if len(cells) < 2 * MIN_CELL_SIZE:
         return None
-    ordered, tail = np.sort(cells), max(CROWD, len(cells) // 200)
+    ordered, tail = np.sort(cells), max(MIN_CELL_SIZE, len(cells) // 200)
     count = int(np.clip(np.sqrt(len(cells)), 5, 28))
     edges = round_steps(ordered[tail - 1], ordered[-tail], count, whole)
     if whole:
@@ -35,7 +34,7 @@ def bins(cells: np.ndarray, whole: bool = False) -> np.ndarray | None:
     first, last = int(np.count_nonzero(totals == 0)), int(totals.searchsorted(len(cells)))
     kept, so_far = [first], 0
     for at in range(first, last):
-        if totals[at] - so_far >= CROWD and len(cells) - totals[at] >= CROWD:
+        if totals[at] - so_far >= MIN_CELL_SIZE and len(cells) - totals[at] >= MIN_CELL_SIZE:
             kept.append(at + 1)
             so_far = totals[at]
     return edges[[*kept, last + 1]]
@@ -48,9 +47,9 @@ def binned(cells: np.ndarray, edges: np.ndarray) -> np.ndarray:
 
 def telling(cells: np.ndarray) -> bool:
     """Whether a summary would tell of a person: too few values, or all but one or two equal."""
-    if len(cells) < _FEWEST_AVERAGED:
+    if len(cells) < MIN_SUMMARY_SIZE:
         return True
-    return 0 < len(cells) - int(np.unique(cells, return_counts=True)[1].max()) < CROWD
+    return 0 < len(cells) - int(np.unique(cells, return_counts=True)[1].max()) < MIN_CELL_SIZE
 
 
 def mean_and_sd(cells: np.ndarray) -> tuple[float, float]:
@@ -61,12 +60,12 @@ def mean_and_sd(cells: np.ndarray) -> tuple[float, float]:
 
 def count_texts(counts: np.ndarray) -> list[str]:
     """Counts as "n (%)". One or two is hidden, with another cell if the total would give it."""
-    few = (counts > 0) & (counts < CROWD)
+    few = (counts > 0) & (counts < MIN_CELL_SIZE)
     texts = [
         FEW if f else f"{n:,} ({n / max(counts.sum(), 1):.0%})"
         for n, f in zip(counts, few, strict=True)
     ]
-    others = np.flatnonzero(counts >= CROWD)
+    others = np.flatnonzero(counts >= MIN_CELL_SIZE)
     if few.sum() == 1 and len(others):
         texts[others[counts[others].argmin()]] = HIDDEN
     return texts
@@ -75,7 +74,9 @@ def count_texts(counts: np.ndarray) -> list[str]:
 def level_groups(real: Profile, j: int, most: int) -> tuple[list[str], np.ndarray]:
     """The labels to show, and each level's place among them. Rare and surplus ones are "other"."""
     counts, levels = real[level_counts][j], real.schema.variables[j].levels
-    shown = np.sort(np.argsort(-counts, kind="stable")[: min(most, (counts >= CROWD).sum())])
+    shown = np.sort(
+        np.argsort(-counts, kind="stable")[: min(most, (counts >= MIN_CELL_SIZE).sum())]
+    )
     place = np.full(len(levels), len(shown))
     place[shown] = np.arange(len(shown))
     return [str(levels[k]) for k in shown] + ["(other)"] * (len(shown) < len(levels)), place
@@ -88,11 +89,11 @@ def survival(
     events = np.sort(time[event == 1]).searchsorted(grid, "right")
     at_risk = len(time) - np.sort(time).searchsorted(grid, "right")
     kept, so_far = [], 0
-    for at in np.flatnonzero(at_risk >= CROWD):
-        if events[at] - so_far >= CROWD:
+    for at in np.flatnonzero(at_risk >= MIN_CELL_SIZE):
+        if events[at] - so_far >= MIN_CELL_SIZE:
             kept.append(at)
             so_far = events[at]
-    level = np.flatnonzero((events == so_far) & (at_risk >= CROWD))
+    level = np.flatnonzero((events == so_far) & (at_risk >= MIN_CELL_SIZE))
     if len(level) and events[-1] == so_far:  # nothing more happens, so the curve runs on flat
         kept.append(level[-1])
     return np.r_[grid[0], grid[kept]], np.r_[1, kaplan_meier(time, event, grid[kept])]

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from pybridge.analysis.measures import Z
+from pybridge.base.disclosure_policy import MIN_CELL_SIZE
 from pybridge.metrics.labels import visit_label
 from pybridge.metrics.measurements import Measurement
 from pybridge.metrics.profile import Profile
@@ -60,7 +61,7 @@ def _averaged(real: Profile, other: Profile, variables: list[int]) -> tuple[str,
     counts = real[level_counts][variables[-1]]
     if not len(counts):
         return "", cells
-    label = last.levels[1 if len(counts) == 2 and counts[1] >= coarse.CROWD else counts.argmax()]
+    label = last.levels[1 if len(counts) == 2 and counts[1] >= MIN_CELL_SIZE else counts.argmax()]
     levels = [real.schema.variables[j].levels for j in variables]
     codes = np.array([own.index(label) if label in own else np.nan for own in levels])[:, None]
     shares = [np.where(np.isnan(x + codes), np.nan, x == codes) for x in cells]
@@ -99,7 +100,7 @@ def survival_curves(real: Profile, other: Profile) -> "Figure":
     schema, arms = real.schema, common_arms(real)[:MOST_ARMS]
     (j,) = schema.having("time")
     times = real.ordered[j]
-    grid = coarse.round_steps(0, times[-coarse.CROWD :][0] if len(times) else 1, 60)
+    grid = coarse.round_steps(0, times[-MIN_CELL_SIZE:][0] if len(times) else 1, 60)
     figure, both = panels(2, 2, 3.0, sharex=True, sharey=True)
     for axes, table, side in zip(both, (real, other), SIDES, strict=True):
         event = schema.happened(table.trial.values)
@@ -121,12 +122,12 @@ def gap_patterns(real: Profile, other: Profile | None = None) -> "Figure":
     """The commonest patterns of gaps, and the share of one table, or of two, that has them."""
     patterns, counts = pattern_counts(real, real if other is None else other)
     shares = counts / counts.sum(axis=1, keepdims=True)
-    common = (counts[0] >= coarse.CROWD) | ((counts[0] == 0) & (counts[1] >= coarse.CROWD))
+    common = (counts[0] >= MIN_CELL_SIZE) | ((counts[0] == 0) & (counts[1] >= MIN_CELL_SIZE))
     top = [k for k in np.argsort(-shares.max(axis=0), kind="stable") if common[k]][:_MOST_ROWS]
     columns, names = _pattern_columns(real, patterns[top], np.flatnonzero(patterns.any(axis=0)))
     rows = [f"{n} missing" if n else "complete" for n in patterns[top].sum(axis=1)]
     shown = shares[:, top]
-    if counts[0].sum() - counts[0, top].sum() >= coarse.CROWD or not top:
+    if counts[0].sum() - counts[0, top].sum() >= MIN_CELL_SIZE or not top:
         rows, shown = [*rows, "all others"], np.c_[shown, 1 - shown.sum(axis=1)]
     ratios = [min(0.3 + 0.08 * len(columns), 1.8), 1]
     figure, (grid, bars) = panels(

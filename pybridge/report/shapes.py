@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from pybridge.base.disclosure_policy import MIN_CELL_SIZE
 from pybridge.metrics.components import Components, component_variables
 from pybridge.metrics.disclosure import Distances
 from pybridge.metrics.profile import Profile
@@ -78,8 +79,8 @@ def _bars(axes: "Axes", real: Profile, other: Profile, j: int) -> None:
     a, b = (
         np.bincount(place[t.ordered[j].astype(int)], minlength=len(labels)) for t in (real, other)
     )
-    shown = a >= coarse.CROWD
-    shown |= (a == 0) & (b >= coarse.CROWD)
+    shown = a >= MIN_CELL_SIZE
+    shown |= (a == 0) & (b >= MIN_CELL_SIZE)
     if not shown.any():
         return _nothing(axes)
     at = np.arange(shown.sum())
@@ -150,7 +151,7 @@ def _contours(axes: "Axes", points: np.ndarray, reach: np.ndarray, side: int) ->
     )
     density = up @ across.T  # in people: one person adds at most 1
     levels = enclosing(density, _ENCLOSED)
-    levels = levels[levels > coarse.CROWD - 1]
+    levels = levels[levels > MIN_CELL_SIZE - 1]
     if len(levels):
         style = series(side)
         axes.contour(x, y, density, levels, colors=style["color"], linestyles=style["linestyle"])

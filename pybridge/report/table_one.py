@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import pandas as pd
 
+from pybridge.base.disclosure_policy import MIN_CELL_SIZE
 from pybridge.base.words import number
 from pybridge.metrics.profile import Profile
 from pybridge.metrics.rare import common_arms
@@ -49,7 +50,7 @@ def _table(
 
 
 def _count(people: int) -> str:
-    return coarse.FEW if 0 < people < coarse.CROWD else f"{people:,}"
+    return coarse.FEW if 0 < people < MIN_CELL_SIZE else f"{people:,}"
 
 
 def _levels(real: Profile, j: int, cells: list[np.ndarray]) -> list[list[str]]:

@@ -6,8 +6,8 @@ import numpy as np
 
 from pybridge.base.documents import Document
 from pybridge.synth.chain import Chain
-from pybridge.synth.grid import recompute_related
 from pybridge.synth.state import SimulationState, in_steps
+from pybridge.table.grid import recompute_related
 from pybridge.table.relations import fill_related
 from pybridge.trial.schema import Schema
 

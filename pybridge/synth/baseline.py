@@ -72,7 +72,7 @@ def fit_baseline(
     regressor: Regressor, cases: Cases, settings: Settings, origin: OdeBaseline | None = None
 ) -> Baseline:
     """Fit the baseline and the arm on cases that have all of it, or what `origin` leaves of it."""
-    schema, smooth = regressor.schema, settings.margins == "smooth"
+    schema, policy = regressor.schema, settings.policy
     order = baseline_order(schema)
     joint = [
         j for j in order if np.ptp(cases.values[:, j]) > 0 and schema.variables[j].after is None
@@ -84,14 +84,14 @@ def fit_baseline(
     rest = [j for j in order if j not in known] + [schema.arm] * (not schema.randomized)
 
     vine = (
-        fit_vine(schema.variables, cases.first(), joint, smooth, settings.vine == "all")
+        fit_vine(schema.variables, cases.first(), joint, policy, settings.vine == "all")
         if joint
         else None
     )
     chain = Chain((), {})
     if rest:
         flexible = replace(regressor, flexible=True, modifiers=())
-        chain = ChainFitter(flexible, cases, lambda *_: cases, smooth).fit(known, rest)
+        chain = ChainFitter(flexible, cases, lambda *_: cases, policy).fit(known, rest)
     if origin is not None:
         chain = Chain((origin, *chain.stages), chain.scales)
     if schema.randomized:

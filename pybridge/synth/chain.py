@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from pybridge.base.disclosure_policy import MIN_CELL_SIZE, DisclosurePolicy
 from pybridge.base.documents import Document
 from pybridge.base.errors import MethodError
 from pybridge.base.progress import progress
 from pybridge.imputation.box_cox import has_spike
-from pybridge.privacy.extremes import CROWD, ranges
+from pybridge.privacy.extremes import ranges
 from pybridge.regression.regressor import Regressor
 from pybridge.synth.margins import QuantileCurve, normal_scores, quantile_curve
 from pybridge.synth.ode.stages import OdeBaseline, OdeVisits
@@ -80,7 +81,7 @@ class ChainFitter:
     regressor: Regressor
     table: Cases  # everyone, from whom the predictors' scales are learned
     cases: Callable[[int, Sequence[int]], Cases]  # for a variable and its predictors
-    smooth: bool
+    policy: DisclosurePolicy
     pooled: bool = False
     drawn: Sequence[int] = ()  # variables in the order that an earlier stage has already drawn
 
@@ -122,15 +123,16 @@ class ChainFitter:
         if self.regressor.flexible and variable.follow_up and everyone.weights is None:
             # Past a person's last observation, imputed values are noise that tells nothing.
             rows &= (~everyone.imputed[:, rest] & ~np.isnan(everyone.values[:, rest])).any(axis=1)
-        if everyone.people[rows].sum() < CROWD:
+        if everyone.people[rows].sum() < MIN_CELL_SIZE:
             raise MethodError(
-                f"Column {variable.name!r}: this method leaves under {CROWD} people to learn it "
-                "from. Use the method calibrated or mi, or leave the column out of the spec."
+                f"Column {variable.name!r}: this method leaves under {MIN_CELL_SIZE} people to "
+                "learn it from. Use the method calibrated or mi, or leave the "
+                "column out of the spec."
             )
         cases = everyone.where(rows)
         scored = everyone.mapped(scales).where(rows) if self.regressor.flexible else cases
         return StageInputs(
-            self.regressor, self.table, j, cases, scored, [*known], scales, self.smooth, self.pooled
+            self.regressor, self.table, j, cases, scored, [*known], scales, self.policy, self.pooled
         )
 
     def _ending(

@@ -10,11 +10,11 @@ from pybridge.missingness.response_models import ResponseModel, impose
 from pybridge.synth.adjustments import Adjustments
 from pybridge.synth.baseline import Baseline
 from pybridge.synth.chain import Chain
-from pybridge.synth.grid import recompute_related
 from pybridge.synth.replica.targets import Targets
 from pybridge.synth.settings import Settings
 from pybridge.synth.stages.transformation import Transformation
 from pybridge.synth.state import SimulationState
+from pybridge.table.grid import recompute_related
 from pybridge.trial.schema import Schema
 
 FORMAT = "pybridge model"

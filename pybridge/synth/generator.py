@@ -5,11 +5,12 @@ import pandas as pd
 from msgspec.structs import replace
 
 from pybridge import __version__
+from pybridge.base.disclosure_policy import MIN_TRIAL_SIZE
 from pybridge.base.errors import MethodError, choose
 from pybridge.base.notes import Note, distinct
 from pybridge.engines import get_engine
 from pybridge.missingness.response_models import ResponseModel
-from pybridge.privacy.disclosure_control import CROWD, FEWEST_PEOPLE, rare_labels, winsorize
+from pybridge.privacy.disclosure_control import rare_labels, winsorize
 from pybridge.regression.regressor import Regressor
 from pybridge.synth.baseline import Baseline, baseline_order, fit_baseline, follow_up_order
 from pybridge.synth.chain import Chain, ChainFitter
@@ -32,12 +33,11 @@ class Generator:
     ) -> None:
         trial.require_fixed_arm("a generator")
         self.settings = settings or Settings()
-        self._smooth = self.settings.margins == "smooth"
-        released = winsorize(trial) if self._smooth else trial
-        self._notes = released.notes if self._smooth else ()
+        policy = self.settings.policy
+        released = winsorize(trial) if policy.enabled else trial
+        self._notes = released.notes if policy.enabled else ()
         self._real = trial
-        least = CROWD if self._smooth else 1
-        regressor = Regressor(released.schema, get_engine(engine), least)
+        regressor = Regressor(released.schema, get_engine(engine), policy)
         self._source = TrainingData(released, regressor, self.settings)
         self._baselines: dict[tuple[bytes, str], tuple[Baseline, list[Note]]] = {}
         self._models: dict[str, Model] = {}
@@ -73,7 +73,7 @@ class Generator:
         if plan.calibrated:
             table = plan.baseline
             regressor = regressor.afresh(flexible=True, modifiers=schema.modifiers)
-        fitter = ChainFitter(regressor, table, plan.stage, self._smooth, plan.pooled)
+        fitter = ChainFitter(regressor, table, plan.stage, regressor.policy, plan.pooled)
         follow_up = fitter.fit(*follow_up_order(schema))
         if plan.calibrated:
             follow_up, gaps = calibrate_on_pilot(trial, baseline, follow_up, gaps, plan.replicable)
@@ -110,7 +110,7 @@ class Generator:
         order = baseline_order(schema)
         cases = (plan.baseline if plan.calibrated else plan.baseline.first()).having(order)
         arms = np.unique(cases.values[:, schema.arm])
-        if len(cases) < FEWEST_PEOPLE or len(arms) < len(schema.variables[schema.arm].levels):
+        if len(cases) < MIN_TRIAL_SIZE or len(arms) < len(schema.variables[schema.arm].levels):
             raise MethodError(
                 f"{method} learns from people without gaps, and here there are {len(cases)}, in "
                 f"{len(arms)} of the arms. Use the method calibrated or mi, which use everyone."

@@ -169,7 +169,7 @@ class Model(Result):
 
     def save(self, path: str | Path) -> None:
         """Write the model as JSON."""
-        if self.parts.settings.margins == "raw":
+        if not self.parts.settings.policy.enabled:
             raise InputError(
                 "A model with raw margins holds real values, so it is not saved. "
                 "Fit it with the default margins."

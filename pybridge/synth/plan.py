@@ -67,7 +67,7 @@ class TrainingData:
             iterations=settings.iterations,
             seed=seed,
             imputers=settings.imputers,
-            guarded=settings.margins == "smooth",
+            policy=settings.policy,
         )
 
     def completed(self, imputations: Imputations, cells: np.ndarray | None = None) -> Cases:

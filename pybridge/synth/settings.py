@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
+from pybridge.base.disclosure_policy import DEFAULT_POLICY, NO_CONTROL, DisclosurePolicy
 from pybridge.base.documents import Document
 from pybridge.synth.ode.options import NetworkOptions
 
@@ -20,3 +21,8 @@ class Settings(Document):
     m: Annotated[int, Meta(ge=1, le=1000)] | None = None
     iterations: Annotated[int, Meta(ge=1, le=1000)] = 10
     network: NetworkOptions = NetworkOptions()  # of neural_ode
+
+    @property
+    def policy(self) -> DisclosurePolicy:
+        """The disclosure policy that `margins` asks for."""
+        return NO_CONTROL if self.margins == "raw" else DEFAULT_POLICY

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 from scipy.special import ndtri
 
-from pybridge.synth.grid import on_grid, unit
 from pybridge.synth.margins import QuantileCurve
+from pybridge.table.grid import on_grid, unit
 from pybridge.trial.schema import Schema, Variable
 
 _STRIDES = np.sqrt([k for k in range(2, 230) if all(k % d for d in range(2, k))]) % 1

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from pybridge.base.disclosure_policy import DisclosurePolicy
 from pybridge.base.documents import Document
 from pybridge.privacy.extremes import ranges
 from pybridge.synth.margins import Margin, fit_margin, stratifier
@@ -43,7 +44,11 @@ atexit.register(_load.cache_clear)  # pyvinecopulib reports any object that outl
 
 
 def fit_vine(
-    variables: Sequence[Variable], cases: Cases, order: Sequence[int], smooth: bool, every: bool
+    variables: Sequence[Variable],
+    cases: Cases,
+    order: Sequence[int],
+    policy: DisclosurePolicy,
+    every: bool,
 ) -> Vine:
     """Fit the variables in `order`, none of which has a gap in these cases.
 
@@ -57,7 +62,7 @@ def fit_vine(
     for j in order:
         discrete, cells = variables[j].discrete, cases.values[:, j]
         by = [] if every or discrete else stratifier(variables, cases, j, order)
-        ends = ranges(cells, variables[j]).typical if smooth and not discrete else None
+        ends = ranges(cells, variables[j]).typical if policy.enabled and not discrete else None
         margins.append(fit_margin(variables, cases, j, ends, by))
         below, through = margins[-1].shares(cases, j)
         points.append(through if discrete else (below + through) / 2)

@@ -62,11 +62,13 @@ class Cases:
         return self._kept[slot][1]
 
     def effects(
-        self, variables: Sequence[Variable], j: int, least: float, trends: bool = False
+        self, variables: Sequence[Variable], j: int, min_cell_size: float, trends: bool = False
     ) -> tuple[Term, ...]:
         """Variable j's `main_effects` on these rows."""
-        found = partial(main_effects, variables, self.values, [j], least, self.people, trends)
-        return self._once((j, least, trends), found)
+        found = partial(
+            main_effects, variables, self.values, [j], min_cell_size, self.people, trends
+        )
+        return self._once((j, min_cell_size, trends), found)
 
     def versions(self) -> Iterator[np.ndarray]:
         """Each version in turn. One array is reused, so copy what must outlive the step."""

@@ -64,37 +64,39 @@ def main_effects(
     variables: Sequence[Variable],
     values: np.ndarray,
     predictors: Sequence[int],
-    least: float = 1,
+    min_cell_size: float = 1,
     people: np.ndarray | None = None,
     trends: bool = False,
 ) -> tuple[Term, ...]:
-    """The terms for `predictors` on these rows, each resting on at least `least` people.
+    """The terms for `predictors` on these rows, each resting on `min_cell_size` people or more.
 
     A variable with empty cells also gets the indicator of being seen. A category's reference is
     its lowest level with enough people. `people` is how much of a person each row stands for.
     With `trends`, an ordinal variable has one term, which is linear in its codes.
     """
     people = np.ones(len(values)) if people is None else people
-    least, everyone = least - 1e-9, people.sum()
+    min_cell_size, everyone = min_cell_size - 1e-9, people.sum()
     terms = []
     for j in predictors:
         cells, counted, total = values[:, j], people, everyone
         if (empty := np.isnan(cells)).any():
             cells, counted = cells[~empty], people[~empty]
             total = counted.sum()
-        if total < least:
+        if total < min_cell_size:
             continue
-        if everyone - total >= least:
+        if everyone - total >= min_cell_size:
             terms.append(Term(j, seen=True))
         variable = variables[j]
         arm = variable.role == "arm"
         if variable.discrete and not (trends and variable.kind == "ordinal" and not arm):
-            levels = common_levels(cells, counted, least, None if arm else MOST_LEVELS)
+            levels = common_levels(cells, counted, min_cell_size, None if arm else MOST_LEVELS)
             terms += [Term(j, level) for level in levels[1:]]
             continue
         mean = float(cells.mean())
-        plainly = least <= counted @ (cells > mean) <= total - least  # which spares a median
-        if plainly or counted[cells != np.median(cells)].sum() >= least:
+        plainly = (
+            min_cell_size <= counted @ (cells > mean) <= total - min_cell_size
+        )  # which spares a median
+        if plainly or counted[cells != np.median(cells)].sum() >= min_cell_size:
             terms.append(Term(j, fill=float(coarse(mean, cells.std()))))
     return tuple(terms)
 
@@ -117,13 +119,13 @@ def interactions(schema: Schema, terms: Sequence[Term], modifiers: Sequence[int]
 
 
 def common_levels(
-    codes: np.ndarray, people: np.ndarray, least: float, most: int | None = MOST_LEVELS
+    codes: np.ndarray, people: np.ndarray, min_cell_size: float, most: int | None = MOST_LEVELS
 ) -> list[int]:
-    """The `most` commonest levels that have at least `least` people, in the order of codes."""
+    """The `most` commonest levels of `min_cell_size` people or more, in the order of codes."""
     counts = np.bincount(codes.astype(int), people)
     if most is not None and len(counts) > most:
         counts[np.argsort(-counts, kind="stable")[most:]] = -1
-    return np.flatnonzero(counts >= least).tolist()
+    return np.flatnonzero(counts >= min_cell_size).tolist()
 
 
 def design(terms: Sequence[Term], values: np.ndarray) -> np.ndarray:

@@ -3,14 +3,13 @@
 import numpy as np
 import pandas as pd
 
+from pybridge.base.disclosure_policy import MIN_CELL_SIZE
 from pybridge.base.errors import InputError, listing
 from pybridge.base.words import counted
 from pybridge.table.cleaning import Cleaner, levels_of
 from pybridge.table.labels import in_time_order, matcher, plain
 from pybridge.table.limits import check_limit
 from pybridge.trial.spec import ColumnSpec, Label, Long
-
-_FEWEST = 3  # a visit that fewer people have is no part of a schedule, and could identify them
 
 
 def place_rows(
@@ -57,11 +56,12 @@ def _unstated(
 ) -> list[Label]:
     """The schedule, where the rows leave no doubt about it."""
     sizes = np.bincount(ranks + 1)[1:]
-    rare = [label for label, size in zip(found, sizes, strict=True) if size < _FEWEST]
-    if rare and person.max() >= 3 * _FEWEST:
+    rare = [label for label, size in zip(found, sizes, strict=True) if size < MIN_CELL_SIZE]
+    if rare and person.max() >= 3 * MIN_CELL_SIZE:
         raise InputError(
-            f"Column {cells.name!r} has visits with fewer than {_FEWEST} rows: {listing(rare, 4)}. "
-            "List the planned visits in `schedule` under [long]. For actual times, name the "
+            f"Column {cells.name!r} has visits with fewer than {MIN_CELL_SIZE} rows: "
+            f"{listing(rare, 4)}. List the planned visits in `schedule` under "
+            "[long]. For actual times, name the "
             "column as `time` there, and each row goes to the nearest of them."
         )
     ordered = coded or (isinstance(cells.dtype, pd.CategoricalDtype) and cells.cat.ordered)

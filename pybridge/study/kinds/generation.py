@@ -9,6 +9,7 @@ import msgspec
 import numpy as np
 from msgspec import Meta
 
+from pybridge.base.disclosure_policy import MIN_SUMMARY_SIZE
 from pybridge.base.documents import Document, convert
 from pybridge.base.errors import choose, refuse
 from pybridge.base.seeds import derive
@@ -28,7 +29,6 @@ from pybridge.trial.align import align
 from pybridge.trial.trial import Trial
 
 REACH, _BINS = 5.0, 40  # of the grid on which the principal components' density is kept
-_CROWD = 5  # people; a thinner place on that grid is left empty, as it could point at one
 _LIKENESS = {metric.name: metric for metric in OF_VALUES + OF_GAPS}
 
 
@@ -154,6 +154,6 @@ class Bench:
             return None
         points = axes.project(Profile(table, self.real))
         counts = np.histogramdd(points, _BINS, [(-REACH, REACH)] * 2)[0]
-        counts[uniform_filter(counts, 5, mode="constant") * 25 < _CROWD - 0.5] = 0
+        counts[uniform_filter(counts, 5, mode="constant") * 25 < MIN_SUMMARY_SIZE - 0.5] = 0
         smooth = gaussian_filter(counts, 1.5, mode="constant") / max(len(points), 1)
         return np.rint(1e5 * smooth).astype(int).tolist()

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from pybridge.analysis.analyse import analyse
 from pybridge.analysis.context import AnalysisOptions
 from pybridge.analysis.missing_data import MISSING_DATA_METHODS
+from pybridge.base.disclosure_policy import MIN_CELL_SIZE
 from pybridge.base.documents import Document
 from pybridge.base.errors import MethodError, choose, refuse, suggest
 from pybridge.base.seeds import derive
@@ -19,7 +20,6 @@ from pybridge.diagnostics.columns import diagnose_column
 from pybridge.engines import get_engine
 from pybridge.metrics.score import Score
 from pybridge.missingness.scenario import MissingnessModel, Scenario
-from pybridge.privacy.disclosure_control import CROWD
 from pybridge.study.design import FULL_DATA, Case, FixedTable, Outcome, Replicate, Study
 from pybridge.study.performance import performance
 from pybridge.study.sources.cohort import Plasmode, only, plasmode, usable
@@ -211,7 +211,7 @@ def _effects(cohort: Trial, drivers: list[str]) -> dict[str, float | dict[str, f
         levels = cohort.schema.variables[cohort.schema.index(name)].levels
         effects[name] = step = round(-1 / total / (spread if levels else 1), 6)
         if len(levels) > 2:  # a rare label stays out of the manifest
-            common = np.flatnonzero(np.bincount(columns[name].astype(int)) >= CROWD)
+            common = np.flatnonzero(np.bincount(columns[name].astype(int)) >= MIN_CELL_SIZE)
             effects[name] = {str(levels[code]): step * int(code) for code in common}
     return effects
 

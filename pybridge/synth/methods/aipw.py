@@ -15,6 +15,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from pybridge.base.disclosure_policy import NO_CONTROL
 from pybridge.base.seeds import derive
 from pybridge.missingness.response_models import fit_response_model
 from pybridge.missingness.weights import inverse_probability
@@ -74,7 +75,7 @@ def _signed_samples(
         regressor,
         source.everyone,
         lambda j, predictors: source.everyone.where(source.seen(predictors)),
-        smooth=False,
+        NO_CONTROL,  # these draws only give weights, and are not released
     )
     chain = fitter.fit(*follow_up_order(trial.schema))
     copies = -(-_DRAWN_ROWS // len(trial))

@@ -17,7 +17,6 @@ from pybridge.synth.plan import GenerationPlan, TrainingData
 def neural_ode(source: TrainingData, seed: int) -> GenerationPlan:
     """Train the network on the observed cells, and fit the other stages as `calibrated` does."""
     trial, settings, schema = source.trial, source.settings, source.trial.schema
-    smooth = settings.margins == "smooth"
     regressor = source.regressor.afresh(flexible=True, modifiers=schema.modifiers)
     coding, notes = learn_coding(trial)
     people = coding.tensors(trial)
@@ -25,7 +24,7 @@ def neural_ode(source: TrainingData, seed: int) -> GenerationPlan:
     notes.append(Note("network", "", f"trained for {learned.options.epochs} epochs"))
     if not coding.punctual(people):
         notes.append(Note("network", "", "trained on each row's actual time"))
-    origin, course = stages_of(learned, trial, regressor, smooth, seed)
+    origin, course = stages_of(learned, trial, regressor, seed)
 
     known, order = follow_up_order(schema)
     left = {*known, *order} - {*coding.variables} - ({schema.arm} if schema.randomized else set())
@@ -36,7 +35,9 @@ def neural_ode(source: TrainingData, seed: int) -> GenerationPlan:
     pilot, rest = baseline.pilot(schema), Chain((), {})
     course.fill(pilot)
     if left & {*order}:
-        fitter = ChainFitter(regressor, cases, lambda *_: cases, smooth, drawn=course.variables)
+        fitter = ChainFitter(
+            regressor, cases, lambda *_: cases, settings.policy, drawn=course.variables
+        )
         rest = fitter.fit(known, order)
         rest.fill(pilot)
         pilot.values[schema.impossible(pilot.values)] = np.nan

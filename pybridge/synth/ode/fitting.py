@@ -85,7 +85,7 @@ def _widening(runner: Runner, people: Tensors, seed: int) -> tuple[float, ...]:
 
 
 def stages_of(
-    learned: Learned, trial: Trial, regressor: Regressor, smooth: bool, seed: int
+    learned: Learned, trial: Trial, regressor: Regressor, seed: int
 ) -> tuple[OdeBaseline, OdeVisits]:
     """The network's stages, with each number's draws mapped to its released margin.
 
@@ -102,12 +102,12 @@ def stages_of(
             if not channel.levels:
                 means = features[~np.isnan(trial.values[:, j]), 0].astype(float)
                 bounds = StageInputs(
-                    regressor, everyone, j, everyone, everyone, (), {}, smooth
+                    regressor, everyone, j, everyone, everyone, (), {}, regressor.policy
                 ).bounds()
                 seen = Cases.of(trial.values[:, [j]]).having([0])
                 found[j] = Outlet(
                     latent_scores(means, np.ones(len(means)), spread),
-                    quantile_curve(seen, 0, bounds if smooth else None),
+                    quantile_curve(seen, 0, bounds if regressor.policy.enabled else None),
                 )
         return tuple(sorted(variables)), found
 

@@ -11,10 +11,10 @@ from typing import Literal
 import numpy as np
 from msgspec.structs import replace
 
+from pybridge.base.disclosure_policy import MIN_CELL_SIZE
 from pybridge.base.documents import Document
 from pybridge.base.matrices import solve_scaled, undetermined
 from pybridge.imputation.screening import without_leverage
-from pybridge.privacy.extremes import CROWD
 from pybridge.regression.aliasing import near_copies
 from pybridge.regression.likelihoods import Binomial, Cox, Gaussian, Likelihood, Poisson, maximize
 from pybridge.table.design import coarse
@@ -117,10 +117,10 @@ def estimate(
     """Fit the real rows, without any column that others determine or few people have."""
     rows = analysis.rows(schema, values)
     people, likelihood = mass[rows.used], rows.likelihood(mass)
-    if people.sum() < 2 * CROWD or np.ptp(rows.y + rows.time) == 0 or not rows.y.any():
+    if people.sum() < 2 * MIN_CELL_SIZE or np.ptp(rows.y + rows.time) == 0 or not rows.y.any():
         return None
     x = rows.x[:, 1:] - np.average(rows.x[:, 1:], axis=0, weights=people)
-    apart = np.minimum(*(people @ (rows.x[:, 1:] != end) for end in (0, 1))) >= CROWD - 1e-9
+    apart = np.minimum(*(people @ (rows.x[:, 1:] != end) for end in (0, 1))) >= MIN_CELL_SIZE - 1e-9
     gram = (x.T * people) @ x * np.outer(apart, apart)
     kept = np.flatnonzero(undetermined(gram, 1e-9 * gram.diagonal()))
     kept = kept[~near_copies(x[:, kept], people)]
@@ -129,7 +129,7 @@ def estimate(
     arms = np.array([analysis.columns[k].variables == {schema.arm} for k in steps], dtype=bool)
     if (mass == 1).all():
         kept = np.setdiff1d(kept, steps[~without_leverage(x[:, steps], arms, x[:, steps[arms]])])
-    if not len(kept) or people.sum() < len(kept) + 1 + CROWD:
+    if not len(kept) or people.sum() < len(kept) + 1 + MIN_CELL_SIZE:
         return None
     analysis = replace(analysis, columns=tuple(analysis.columns[k] for k in kept))
     rows.x = rows.x[:, np.r_[0, kept + 1]]

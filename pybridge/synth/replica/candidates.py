@@ -10,8 +10,8 @@ from msgspec.structs import replace
 
 from pybridge.analysis.effects import endpoints
 from pybridge.base import matrices
+from pybridge.base.disclosure_policy import MIN_CELL_SIZE
 from pybridge.imputation.box_cox import SPIKE
-from pybridge.privacy.extremes import CROWD
 from pybridge.synth.replica.analyses import Estimated, MatchedRegression, estimate
 from pybridge.synth.replica.planned import Planned
 from pybridge.synth.replica.targets import (
@@ -174,14 +174,14 @@ class Candidates:
         cells = cells[~np.isnan(cells)]
         return [
             (f"share with {variable.name}={variable.levels[k]}", (Measure(j, k),))
-            for k in common_levels(cells, np.ones(len(cells)), CROWD)[1:]
+            for k in common_levels(cells, np.ones(len(cells)), MIN_CELL_SIZE)[1:]
         ]
 
     def _floor(self, j: int) -> list[tuple[str, tuple[Measure, ...]]]:
         """The share at the least value, where many are, as with zeros or a detection limit."""
         cells = self.trial.values[:, j]
         floor = float(np.nanmin(cells))
-        if (cells == floor).sum() < max(SPIKE * (~np.isnan(cells)).sum(), 2 * CROWD):
+        if (cells == floor).sum() < max(SPIKE * (~np.isnan(cells)).sum(), 2 * MIN_CELL_SIZE):
             return []
         return [(f"share at the least {self.trial.schema.names[j]}", (Measure(j, upto=floor),))]
 
@@ -201,7 +201,9 @@ class Candidates:
         known = ~np.isnan(values[:, [endpoint.variable for endpoint in endpoints(schema)]])
         for j, arm in itertools.product(schema.having("baseline"), self._arms):
             lacking = (np.isnan(values[:, j]) & (values[:, schema.arm] == arm)) @ known.astype(int)
-            if ((lacking > 0) & (lacking < CROWD)).any() and len(self._means(j)) <= CROWD:
+            if ((lacking > 0) & (lacking < MIN_CELL_SIZE)).any() and len(
+                self._means(j)
+            ) <= MIN_CELL_SIZE:
                 exposed.add((j, arm))
         return exposed
 
@@ -216,7 +218,7 @@ class Candidates:
             for level in schema.event_codes(flag)[:1]:
                 times = np.sort(values[values[:, flag] == level, time])
                 times = times[~np.isnan(times)]
-                for part in np.array_split(times, 3) if len(times) >= 6 * CROWD else ():
+                for part in np.array_split(times, 3) if len(times) >= 6 * MIN_CELL_SIZE else ():
                     upto = float(part.mean())
                     name = f"share with an event by {schema.names[time]} {upto:.3g}"
                     yield name, (Measure(time, upto=upto), Measure(flag, level))
@@ -255,7 +257,7 @@ class Candidates:
             name = f"variance of {schema.names[j]}" + f" in arm {labels[arm or 0]}" * by_arm
             mean = Moment("variance", name, (Measure(j),), 0.0, arm)
             cells = mean.cells(schema, self.trial.values, self._known)
-            if (~np.isnan(cells)).sum() >= 2 * CROWD:
+            if (~np.isnan(cells)).sum() >= 2 * MIN_CELL_SIZE:
                 centred = Measure(j, centre=float(coarse(np.nanmean(cells), np.nanstd(cells))))
                 yield from self._valued(Moment("variance", name, (centred, centred), 0.0, arm))
 
@@ -277,10 +279,10 @@ class Candidates:
             a, b = first[k], second[k]
             name = f"covariance of {names[a]} and {names[b]}"
             yield from self._valued(
-                Moment("correlation", name, (centred[a], centred[b]), 0.0), 4 * CROWD
+                Moment("correlation", name, (centred[a], centred[b]), 0.0), 4 * MIN_CELL_SIZE
             )
 
-    def _valued(self, moment: Moment, least: int = CROWD) -> Iterator[Moment]:
+    def _valued(self, moment: Moment, least: int = MIN_CELL_SIZE) -> Iterator[Moment]:
         """The moment with its real value, unless that would describe under `least` people."""
         cells = moment.cells(self.trial.schema, self.trial.values, self._known)
         seen, (first, *others) = ~np.isnan(cells), moment.measures
@@ -289,7 +291,7 @@ class Candidates:
         for measure in moment.measures if others else ():
             # A product with a level is a mean of those who have it, and of those who do not.
             having = (self.trial.values[seen, measure.variable] == measure.level).sum()
-            if 0 < having < CROWD or 0 < seen.sum() - having < CROWD:
+            if 0 < having < MIN_CELL_SIZE or 0 < seen.sum() - having < MIN_CELL_SIZE:
                 return
         yield replace(moment, value=float(cells[seen].mean()))
 
@@ -304,7 +306,7 @@ class Candidates:
             return False
         parts = [j, *map(schema.index, relation.parents if relation else ())]
         others = [self._averaged.setdefault((k, mean.arm), []) for k in parts]
-        if any(0 < (people != rows).sum() < CROWD for sets in others for rows in sets):
+        if any(0 < (people != rows).sum() < MIN_CELL_SIZE for sets in others for rows in sets):
             return False
         for sets in others:
             sets.append(people)

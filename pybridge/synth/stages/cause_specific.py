@@ -9,8 +9,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from pybridge.base.disclosure_policy import MIN_CELL_SIZE
 from pybridge.base.documents import Document
-from pybridge.privacy.extremes import CROWD, ranges
+from pybridge.privacy.extremes import ranges
 from pybridge.regression.likelihoods import Survival, Working
 from pybridge.regression.regressor import Regression
 from pybridge.synth.margins import QuantileCurve, quantile_curve, tie_shares
@@ -110,14 +111,14 @@ def fit_hazard(task: StageInputs, start: float, end: float | None) -> CauseSpeci
     ranks[over] = below + np.random.default_rng(0).random(len(below)) * (through - below)
     levels = np.where(over, cases.values[:, task.j], -1)
     # The cause that ends the last people comes last.
-    latest = np.sort(ranks[over])[-max(2 * CROWD, len(ended) // 50) :][0]
+    latest = np.sort(ranks[over])[-max(2 * MIN_CELL_SIZE, len(ended) // 50) :][0]
     order = sorted(np.unique(levels[over]), key=lambda k: (levels[ranks >= latest] == k).sum())
     task = replace(task, cases=cases)
     causes = tuple(_fit_cause(task, int(level), ranks, levels == level) for level in order)
     quantiles = None
-    if not task.smooth:
+    if not task.policy.enabled:
         quantiles = quantile_curve(ended, 0, None)
-    elif ended.people.sum() >= 2 * CROWD:
+    elif ended.people.sum() >= 2 * MIN_CELL_SIZE:
         quantiles = quantile_curve(ended, 0, ranges(own, task.schema.variables[time]).observed)
     return CauseSpecificHazards(start, end, causes, quantiles)
 
@@ -142,7 +143,9 @@ def _fit_cause(task: StageInputs, level: int, ranks: np.ndarray, events: np.ndar
             1.0 * events[rows], cases.mass[rows], exposure[rows], period[rows]
         )
 
-    if cases.people @ events < task.regressor.least:  # a slope would describe one or two people
+    if (
+        cases.people @ events < task.regressor.policy.min_cell_size
+    ):  # a slope would describe one or two people
         predictors = [k for k in predictors if k == schema.arm]
     everyone = np.ones(len(cases), dtype=bool)
     regression, _ = task.regressor.fit_flexible(
@@ -161,9 +164,9 @@ def _fit_cause(task: StageInputs, level: int, ranks: np.ndarray, events: np.ndar
 def _cuts(ranks: np.ndarray, people: np.ndarray) -> np.ndarray:
     """Periods with equal numbers of events, from a little before the first to after the last."""
     count = people.sum()
-    if count < 2 * CROWD:
+    if count < 2 * MIN_CELL_SIZE:
         return np.array([0.0, 1.0])
-    periods = int(np.clip(count / (CROWD + 1), 1, _MOST_PERIODS))
+    periods = int(np.clip(count / (MIN_CELL_SIZE + 1), 1, _MOST_PERIODS))
     order = np.argsort(ranks)
     shares = (np.cumsum(people[order]) - people[order] / 2) / count
     cuts = np.interp(np.linspace(0, 1, periods + 1), shares, ranks[order])

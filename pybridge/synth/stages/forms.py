@@ -14,7 +14,6 @@ from pybridge.imputation.box_cox import has_spike
 from pybridge.regression.forward_selection import Selected
 from pybridge.regression.likelihoods import Gaussian
 from pybridge.regression.regressor import Regressor
-from pybridge.synth.grid import unit
 from pybridge.synth.margins import Margin
 from pybridge.synth.stages.inputs import StageInputs
 from pybridge.synth.stages.interval import (
@@ -26,6 +25,7 @@ from pybridge.synth.stages.interval import (
 )
 from pybridge.table.cases import Cases
 from pybridge.table.design import Term, design
+from pybridge.table.grid import unit
 
 _TIED = 0.1  # the share of wide intervals from which they are modelled as such
 _OPEN = 40.0  # SDs; the end of an interval that has none

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from pybridge.base.disclosure_policy import DisclosurePolicy
 from pybridge.privacy.extremes import Range, ranges
 from pybridge.regression.regressor import Place, Regressor
 from pybridge.synth.margins import QuantileCurve
@@ -26,7 +27,7 @@ class StageInputs:
     scored: Cases  # the same, with predictors on their scales
     predictors: Sequence[int]
     scales: Mapping[int, QuantileCurve]
-    smooth: bool  # whether disclosure control applies
+    policy: DisclosurePolicy
     pooled: bool = False  # average the fits to the completed tables, rather than keep each
 
     @property
@@ -51,7 +52,7 @@ class StageInputs:
 
     def bounds(self) -> Range:
         """The least and the greatest value that the stage may release."""
-        if not self.smooth or self.variable.discrete:
+        if not self.policy.enabled or self.variable.discrete:
             return self.stated_bounds()
         return ranges(self.table.only(self.j).having([0]).values[:, 0], self.variable).observed
 

@@ -8,13 +8,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from pybridge.base.disclosure_policy import MIN_CELL_SIZE
 from pybridge.base.documents import Document
-from pybridge.privacy.extremes import CROWD
-from pybridge.synth.grid import unit
 from pybridge.synth.stages.inputs import StageInputs
 from pybridge.synth.stages.normal_scores import NormalScoresRegression, fit_normal_scores
 from pybridge.synth.stages.sequential_logit import SequentialLogit, fit_choice
 from pybridge.synth.state import SimulationState
+from pybridge.table.grid import unit
 
 
 class IntervalHazard(Document, tag="ending"):
@@ -61,7 +61,7 @@ def fit_ending(task: StageInputs, start: float, end: float | None) -> IntervalHa
     codes = np.where(over, cases.values[:, task.j] + 1, 0)
     status = fit_choice(replace(task, cases=cases), lambda _: codes)
     ranked = None
-    if cases.people[over].sum() >= 2 * CROWD or not task.smooth:
+    if cases.people[over].sum() >= 2 * MIN_CELL_SIZE or not task.policy.enabled:
         predictors = [*task.predictors, task.j]
         timing = replace(task, j=time, cases=cases.where(over), predictors=predictors)
         ranked = fit_normal_scores(timing, task.j)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pybridge.privacy.extremes import CROWD
+from pybridge.base.disclosure_policy import MIN_CELL_SIZE
 from pybridge.regression.forward_selection import Selected, Stepwise
 from pybridge.regression.likelihoods import Gaussian, Poisson, maximize
 from pybridge.regression.regressor import Regression
@@ -26,7 +26,7 @@ def fit_latent(form: Form) -> tuple[Latent, bool]:
     x = design(selected.terms, cases.values)
     residuals = z - (mean := x @ beta)
     spread, unequal = _fit_spread(
-        cases, selected, x, mean, residuals, schema.arm, form.regressor.least
+        cases, selected, x, mean, residuals, schema.arm, form.regressor.policy.min_cell_size
     )
     errors = [residuals / spread(cases.values, mean)]
     if schema.arm in {term.variable for term in form.effects}:
@@ -44,7 +44,7 @@ def _fit_spread(
     mean: np.ndarray,
     residuals: np.ndarray,
     arm: int,
-    least: int,
+    min_cell_size: int,
 ) -> tuple[Spread, bool]:
     """A log-linear variance: by arm, and in whatever else predicts the absolute residuals."""
     columns = [k for k, term in enumerate(selected.terms[: selected.free]) if term.plain]
@@ -57,7 +57,9 @@ def _fit_spread(
         and OWN_SPREAD <= cases.people @ x[:, k] <= cases.people.sum() - OWN_SPREAD
     ]
     others = [k for k in range(x.shape[1]) if k not in kept]
-    search = Stepwise(Gaussian(np.abs(residuals), cases.mass), cases.people, x[:, kept], least)
+    search = Stepwise(
+        Gaussian(np.abs(residuals), cases.mass), cases.people, x[:, kept], min_cell_size
+    )
     found = [others[k] for k in search.forward(x[:, others], _MOST_SPREAD_TERMS)]
     variance = max(np.average(residuals**2, weights=cases.mass), 1e-8)
     likelihood = Poisson(residuals**2 / variance + 1e-4, cases.mass)
@@ -68,7 +70,7 @@ def _fit_spread(
     terms = [k for k in kept + found if k < len(plain)]
     regression = Regression(tuple(plain[k] for k in terms), np.r_[fit[0] / 2, slopes[terms]][None])
     ordered = np.sort(used @ fit / 2)
-    few = max(least, len(ordered) // 100)
+    few = max(min_cell_size, len(ordered) // 100)
     limits = float(ordered[:few].mean()) - 0.5, float(ordered[-few:].mean()) + 0.5
     return Spread(regression, (float(slopes[-2]), float(slopes[-1])), limits), bool(found)
 
@@ -78,7 +80,7 @@ def _error_curve(errors: np.ndarray) -> QuantileCurve:
 
     It joins the means of groups of at least four people, which are smaller toward the tails.
     """
-    count, least, far = len(errors), CROWD + 1, np.array([-8.0, 8.0])
+    count, least, far = len(errors), MIN_CELL_SIZE + 1, np.array([-8.0, 8.0])
     shares = np.sin(np.linspace(0, np.pi / 2, min(int(np.sqrt(count)), 25) + 1)) ** 2
     starts = [0]
     for cut in (shares * count).astype(int).tolist():

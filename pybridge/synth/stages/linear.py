@@ -47,7 +47,7 @@ def fit_linear(task: StageInputs) -> Linear:
         task.place,
     )
     pools = np.sort(residuals, axis=1)
-    if task.smooth:
+    if task.policy.enabled:
         pools = smooth_residuals(pools)
     if task.pooled:
         regression, pools = regression.pooled(), np.sort(pools.reshape(1, -1))

@@ -17,13 +17,13 @@ from pybridge.base.matrices import solve_scaled
 from pybridge.privacy.cells import Cells
 from pybridge.privacy.extremes import Range
 from pybridge.regression.regressor import Regression
-from pybridge.synth.grid import on_grid
 from pybridge.synth.margins import QuantileCurve, tie_shares
 from pybridge.synth.stages.interval import normal_quantile
 from pybridge.synth.stages.quantile_map import quantile_map
 from pybridge.synth.stages.transformation import Latent
 from pybridge.table.cases import Cases
 from pybridge.table.design import design
+from pybridge.table.grid import on_grid
 from pybridge.trial.schema import Variable
 
 _DRAWS = 1500  # of all rows together; each gets two at least

@@ -58,8 +58,8 @@ def fit_normal_scores(task: StageInputs, by: int | None = None) -> NormalScoresR
     if since is not None:
         bounds = ranges(task.waits(since).values[:, j], task.variable).typical
     strata = stratifier(schema.variables, cases, j, task.predictors) if by is None else [by]
-    smooth = task.smooth and not task.variable.discrete
-    margin = fit_margin(schema.variables, cases, j, bounds if smooth else None, strata)
+    controlled = task.policy.enabled and not task.variable.discrete
+    margin = fit_margin(schema.variables, cases, j, bounds if controlled else None, strata)
 
     low, high = map(normal_quantile, margin.shares(cases, j))
     scaled, centre = cases.mapped(task.scales), truncated_moments(low, high)[0]

@@ -11,7 +11,6 @@ from pybridge.base.notes import Note
 from pybridge.privacy.extremes import Range, ranges
 from pybridge.regression.aliasing import credit_arm
 from pybridge.regression.regressor import Regression
-from pybridge.synth.grid import unit
 from pybridge.synth.margins import Margin, cells_of, fit_margin, stratifier
 from pybridge.synth.stages.forms import best_form
 from pybridge.synth.stages.inputs import STACKED_ROWS, StageInputs
@@ -20,6 +19,7 @@ from pybridge.synth.stages.moments import Simulation, calibrate
 from pybridge.synth.stages.transformation import Latent, Transformation
 from pybridge.table.cases import Cases
 from pybridge.table.design import Term, design
+from pybridge.table.grid import unit
 
 _SEARCHED_ROWS = 4000  # on which the form and its terms are chosen
 _INFORMED = 0.05  # SDs of the ranks, beyond a standard error
@@ -107,7 +107,7 @@ def _ranges(task: StageInputs) -> tuple[Range, Range]:
     if task.variable.discrete:
         return ((0.0, len(task.variable.levels) - 1.0),) * 2
     _, observed, reach = ranges(cells, task.variable)
-    if task.smooth:
+    if task.policy.enabled:
         return observed, reach
     low, high = float(cells.min()), float(cells.max())
     return (low, high), (min(low, reach[0]), max(high, reach[1]))
@@ -124,7 +124,7 @@ def _simulation(
     parts = (
         [column.where(np.isin(np.arange(len(cases)), x)) for x in strata] if margin.by else [column]
     )
-    if variable.discrete or not task.smooth:
+    if variable.discrete or not task.policy.enabled:
         cells = [cells_of(part, 0) for part in parts]
     else:
         own = np.sort(task.cases.values[~task.cases.imputed[:, j], j])

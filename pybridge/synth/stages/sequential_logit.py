@@ -101,7 +101,7 @@ def _binomial(y: np.ndarray, mass: np.ndarray, rows: np.ndarray) -> Binomial:
 def _stepped_levels(task: StageInputs, cases: Cases, codes: np.ndarray) -> list[int]:
     """The levels that get a regression, from the highest down."""
     most = None if task.variable.role == "arm" else MOST_LEVELS
-    levels = common_levels(codes, cases.people, task.regressor.least, most)[:0:-1]
+    levels = common_levels(codes, cases.people, task.regressor.policy.min_cell_size, most)[:0:-1]
     return levels if task.predictors else []
 
 

@@ -12,6 +12,7 @@ from statistics import NormalDist
 import numpy as np
 import pandas as pd
 
+from pybridge.base.disclosure_policy import MIN_CELL_SIZE
 from pybridge.table.column_types import identifying
 from pybridge.table.dates import parse
 from pybridge.table.distinct import FEW_LABELS
@@ -19,7 +20,7 @@ from pybridge.table.labels import words
 from pybridge.table.limits import most
 from pybridge.table.precision import precision
 from pybridge.table.spellings import TEXT
-from pybridge.trial.draft.plan import CROWD, DraftSpec
+from pybridge.trial.draft.plan import DraftSpec
 from pybridge.trial.draft.shape import SITE, first_rows, identifiers, is_whole, people
 from pybridge.trial.draft.timeline import wide_timing
 
@@ -117,7 +118,7 @@ def _of_labels(cells: pd.Series, everybody: int, site: bool) -> str:
         return "an identifier or free text"
     if site:
         return ""
-    rare = counts[counts < CROWD].sum() / len(cells)
+    rare = counts[counts < MIN_CELL_SIZE].sum() / len(cells)
     if rare > 1 / 3 and (len(counts) > 5 or len(cells) < everybody / 2):
         return "many of its labels are rare, so perhaps an identifier or free text"
     # Sites and the like are numbered or share a word. A long list of bare words may be names, and

@@ -8,11 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pybridge.base.disclosure_policy import MIN_CELL_SIZE
 from pybridge.table.cleaning import levels_of
 from pybridge.table.labels import words
 from pybridge.trial.spec import Label, Spec, parse_spec, several
-
-CROWD = 3  # a label that fewer people share could single them out
 
 
 @dataclass
@@ -67,7 +66,7 @@ class DraftSpec:
             owners = pd.DataFrame({k: self.clean[part].array for k, part in enumerate(self.ids)})
             ranks = ranks[~owners.assign(rank=ranks).duplicated().to_numpy()]
         sizes = np.bincount(ranks + 1, minlength=len(labels) + 1)[1:]
-        return [label for label, size in zip(labels, sizes, strict=True) if size >= CROWD]
+        return [label for label, size in zip(labels, sizes, strict=True) if size >= MIN_CELL_SIZE]
 
     def called(self, pattern: str, described: bool = False) -> list[str]:
         """The columns in play with a word that matches, in their name or also their description."""

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtrit
 
+from pybridge.base.roots import find_root
 from pybridge.engines.protocol import Engine
 
 Z = 1.959963984540054  # the normal quantile of a 95% interval
@@ -131,13 +132,16 @@ def _profile_limit(counts: list[int], upper: bool) -> float:
     """The lower or upper log odds ratio at which the profile deviance reaches Z².
 
     With the odds ratio fixed, the likeliest table keeps the margins, so it is known from its count
-    of treated events alone. The deviance is convex in that count, which is found by bisection.
+    of treated events alone. The deviance is convex in that count, so each side has one root.
     """
     no0, yes0, no1, yes1 = counts
-    near, far = 0.0, float(min(no1, yes0) if upper else -min(yes1, no0))
-    for _ in range(48):
-        shift = (near + far) / 2
-        fitted = (no0 + shift, yes0 - shift, no1 - shift, yes1 + shift)
-        deviance = 2 * sum(n * math.log(n / e) for n, e in zip(counts, fitted, strict=True))
-        near, far = (shift, far) if deviance < Z * Z else (near, shift)
+
+    def table(shift: float) -> tuple[float, ...]:
+        return no0 + shift, yes0 - shift, no1 - shift, yes1 + shift
+
+    def excess(shift: float) -> float:
+        pairs = zip(counts, table(shift), strict=True)
+        return 2 * sum(n * math.log(n / e) if e else math.inf for n, e in pairs) - Z * Z
+
+    fitted = table(find_root(excess, 0, min(no1, yes0) if upper else -min(yes1, no0)))
     return math.log(fitted[0] * fitted[3] / (fitted[1] * fitted[2]))

@@ -1,24 +1,18 @@
-"""The intercept at which a logistic model has a given rate."""
+"""Intercept calibration: the shift at which a logistic model has a given marginal rate."""
 
 import numpy as np
+from scipy.special import logit
 
-_FARTHEST = 30.0  # log odds; a shift this large makes an event certain, or rules it out
+from pybridge.base.roots import find_root
+
+_RAREST = 1e-10  # stands for a rate of 0, which no finite intercept gives
 
 
-def shift_for_rate(eta: np.ndarray, mass: np.ndarray, rate: float) -> float:
-    """The amount to add to these log odds so that their weighted mean probability is `rate`.
+def shift_for_rate(log_odds: np.ndarray, weights: np.ndarray, rate: float) -> float:
+    """The amount to add to these log odds so that their weighted mean probability is `rate`."""
+    weights, wanted = weights / weights.sum(), logit(min(max(rate, _RAREST), 1 - _RAREST))
 
-    It takes Newton's steps, and halves the bracket where one would leave it.
-    """
-    low, high, shift = -_FARTHEST - eta.max(), _FARTHEST - eta.min(), 0.0
-    mass = mass / mass.sum()
-    for _ in range(200):
-        p = (1 + np.tanh((eta + shift) / 2)) / 2
-        excess = mass @ p - rate
-        if abs(excess) < 1e-10:
-            break
-        low, high = (low, shift) if excess > 0 else (shift, high)
-        shift -= excess / max(mass @ (p * (1 - p)), 1e-12)
-        if not low < shift < high:
-            shift = (low + high) / 2
-    return float(shift)
+    def excess(shift: float) -> float:  # on the logit scale, where it is nearly a straight line
+        return logit((1 + min(max(weights @ np.tanh((log_odds + shift) / 2), -1), 1)) / 2) - wanted
+
+    return find_root(excess, wanted - log_odds.max(), wanted - log_odds.min(), 1e-10)

@@ -13,6 +13,7 @@ from pybridge.analysis.effects import Endpoint, arm_effects, endpoints
 from pybridge.base.documents import Document
 from pybridge.base.errors import InputError, MethodError, choose
 from pybridge.base.notes import Note
+from pybridge.base.roots import find_root
 from pybridge.engines import get_engine
 from pybridge.missingness.rates import shift_for_rate
 from pybridge.missingness.response_models import ResponseModel, impose, time_points
@@ -145,8 +146,6 @@ def _solve_offset(
     parts: FittedModel, adjustments: Adjustments, endpoint: Endpoint, arm: int, effect: float
 ) -> float:
     """The offset at which the same people, in this arm and in control, differ by `effect`."""
-    from scipy.optimize import brentq
-
     schema = parts.schema
     people = parts.baseline.pilot(schema, _ROWS, [schema.control, arm])
 
@@ -167,7 +166,7 @@ def _solve_offset(
         )
     for reach in (0.5, -0.5, 2.0, -2.0, 5.0, -5.0):
         if at_zero * excess(reach) <= 0:
-            return float(brentq(excess, 0.0, reach, xtol=1e-4))
+            return find_root(excess, 0.0, reach, 1e-4)
     scale = f"log {endpoint.measure}" if endpoint.ratio else endpoint.measure
     raise MethodError(
         f"An effect of {effect:g} on {endpoint.name!r} is out of this model's reach. It is a "

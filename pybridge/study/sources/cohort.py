@@ -8,6 +8,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from pybridge.base.errors import MethodError
+from pybridge.base.roots import find_root
 from pybridge.engines.python.cox import cox
 from pybridge.study.design import FixedTable
 from pybridge.table.design import design, main_effects
@@ -69,8 +70,6 @@ def plasmode(
     Exposure multiplies the simulated hazard by exp(modification × the standardized confounder),
     and the baseline is scaled so that the share of events stays the cohort's.
     """
-    from scipy.optimize import brentq
-
     schema, values = cohort.schema, cohort.values
     terms = main_effects(schema.variables, values, [schema.arm, *covariates])
     x, exposure = design(terms, values)[:, 1:], np.array([t.variable == schema.arm for t in terms])
@@ -86,7 +85,7 @@ def plasmode(
     reached = events.cumulative.take(censoring.draw(rows, np.random.default_rng(0)), mode="clip")
     dose = reached * risk[rows]
     share = min(event.mean(), 0.999 * (dose > 0).mean())
-    scale = brentq(lambda log: -np.expm1(-np.exp(log) * dose).mean() - share, -50, 50)
+    scale = find_root(lambda log: -np.expm1(-np.exp(log) * dose).mean() - share, -50, 50)
 
     strata = np.zeros(len(x), dtype=int)
     if schema.variables[confounder].discrete:

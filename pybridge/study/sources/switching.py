@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
+from pybridge.base.roots import find_root
 from pybridge.trial.schema import Schema
 from pybridge.trial.trial import Trial
 
@@ -84,8 +85,6 @@ class Cohort:
 @cache
 def solve_intercept(lost: tuple[str, ...], rate: float) -> float:
     """The intercept at which this share of follow-up visits has a gap, or drops out by the last."""
-    from scipy.optimize import brentq
-
     cohort = Cohort(_CALIBRATION)
     trial = cohort.draw(0)
     x, y = (trial.schema.of_column(name)[-1 if "dropout" in lost else 1 :] for name in "xy")
@@ -95,7 +94,7 @@ def solve_intercept(lost: tuple[str, ...], rate: float) -> float:
         share = np.isnan(values[:, x] + values[:, y]).mean()
         return float(np.log((share + 1e-6) / (1 - share + 1e-6)) - np.log(rate / (1 - rate)))
 
-    return round(brentq(excess, -12, 8, xtol=2e-3), 2)
+    return round(find_root(excess, -12, 8, 2e-3), 2)
 
 
 @cache

@@ -22,7 +22,7 @@ from threadpoolctl import threadpool_limits
 
 import pybridge
 from pybridge.engines.r.session import find_home
-from pybridge.metrics.paper import PaperScores
+from pybridge.metrics.published import PaperScores
 from pybridge.trial.align import align
 
 M, ITERATIONS = 25, 10

@@ -15,8 +15,8 @@ import numpy as np
 import pandas as pd
 
 import pybridge
+from pybridge.metrics.disclosure.attacks import risks
 from pybridge.metrics.profile import Profile
-from pybridge.metrics.risks import risks
 from pybridge.trial.align import align
 
 

@@ -16,13 +16,13 @@ from pybridge.base.notes import Note
 from pybridge.base.results import Result
 from pybridge.base.words import number
 from pybridge.engines import get_engine
-from pybridge.metrics.analyses import AnalysisChoices
 from pybridge.metrics.assessment import Assessment, assess
 from pybridge.metrics.provenance import Provenance, likely_generator, table_sources
 from pybridge.metrics.score import ALL
 from pybridge.metrics.titles import title
-from pybridge.metrics.verdict import compared_answers, verdict, worst_columns
-from pybridge.metrics.wording import Words, interval_texts
+from pybridge.metrics.utility.analyses import AnalysisChoices
+from pybridge.metrics.verdict.sentences import Words, interval_texts
+from pybridge.metrics.verdict.summary import compared_answers, verdict, worst_columns
 from pybridge.trial.align import align
 from pybridge.trial.files import read_like
 from pybridge.trial.trial import Trial

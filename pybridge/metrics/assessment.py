@@ -10,19 +10,12 @@ from pybridge.base.notes import Note, distinct
 from pybridge.base.progress import progress
 from pybridge.base.seeds import derive
 from pybridge.engines.protocol import Engine
-from pybridge.metrics import auc, disclosure, fidelity, moments, standouts
-from pybridge.metrics.analyses import AnalysisChoices, planned
-from pybridge.metrics.answers import AnswerPair, compare_answers
-from pybridge.metrics.dependence import dependence
-from pybridge.metrics.detection import MOST_PEOPLE
-from pybridge.metrics.diversity import diversity
+from pybridge.metrics.disclosure import copies, outliers
+from pybridge.metrics.disclosure.attacks import Risk, risks
+from pybridge.metrics.disclosure.identifiers import identifiers
+from pybridge.metrics.disclosure.record_linkage import rows_searched
+from pybridge.metrics.disclosure.unscored_rows import copies_in_file
 from pybridge.metrics.faults import Faults
-from pybridge.metrics.identifiers import identifiers
-from pybridge.metrics.implausible import implausible_values
-from pybridge.metrics.impossible import impossible_values
-from pybridge.metrics.inference import effect_readings
-from pybridge.metrics.left_out import copies_in_file
-from pybridge.metrics.linkage import rows_searched
 from pybridge.metrics.profile import Profile
 from pybridge.metrics.rare import (
     pulled_in_alike,
@@ -30,9 +23,17 @@ from pybridge.metrics.rare import (
     without_extremes,
     without_rare_labels,
 )
-from pybridge.metrics.risks import Risk, risks
 from pybridge.metrics.score import ALL, Reading
-from pybridge.metrics.survival import survival_curves
+from pybridge.metrics.similarity import auc, moments, scores
+from pybridge.metrics.similarity.dependence import dependence
+from pybridge.metrics.similarity.detection import MOST_PEOPLE
+from pybridge.metrics.similarity.survival import survival_curves
+from pybridge.metrics.utility.agreement import AnswerPair, compare_answers
+from pybridge.metrics.utility.analyses import AnalysisChoices, planned
+from pybridge.metrics.utility.interval_overlap import effect_readings
+from pybridge.metrics.validity.constraints import impossible_values
+from pybridge.metrics.validity.diversity import diversity
+from pybridge.metrics.validity.plausibility import implausible_values
 from pybridge.trial.trial import Trial
 
 _KEY = (
@@ -63,7 +64,7 @@ class Assessment:
     readings: Sequence[Reading]
     answers: Sequence[AnswerPair]
     risks: Sequence[Risk]
-    distances: disclosure.Distances
+    distances: copies.Distances
     averaged: tuple[Profile, Profile]  # both tables without lone extremes, for means
     has_outcome: bool
     seen_as_given: tuple[bool, bool]  # whether its ids, and its other columns, could be looked at
@@ -127,34 +128,34 @@ def assess(
     theirs, held_out = profile(synthetic, ours), None if holdout is None else profile(holdout, ours)
     for_means = _averaged(ours, theirs)
     answers, readings = _answers(*for_means, plan, engine, "observed")
-    near, distances = disclosure.nearness(ours, theirs, held_out, derive(seed, "nearness"))
+    near, distances = copies.nearness(ours, theirs, held_out, derive(seed, "nearness"))
     attacks, scored = risks(ours, theirs, held_out, derive(seed, "risks"))
     stated = real.spec.columns if real.spec else {}
     steps: list[Callable[[], Iterable[Reading]]] = [
-        lambda: fidelity.likeness(ours, theirs, seed, "observed"),
+        lambda: scores.likeness(ours, theirs, seed, "observed"),
         lambda: moments.means(*for_means) + moments.spreads(*for_means),
         lambda: diversity(ours, theirs) + survival_curves(ours, theirs),
         lambda: dependence(ours, theirs, derive(seed, "dependence")),
-        lambda: fidelity.gap_shares(ours, theirs),
-        lambda: fidelity.paper_detection(ours, theirs, seed),
+        lambda: scores.gap_shares(ours, theirs),
+        lambda: scores.paper_detection(ours, theirs, seed),
         lambda: auc.detection_auc(ours, theirs, seed),
         lambda: [auc.arm_auc(ours, theirs, seed), *auc.arm_imbalance(ours, theirs)],
         lambda: impossible_values(ours, theirs) + implausible_values(ours, theirs),
-        lambda: disclosure.copies(ours, theirs, seed) + disclosure.unique_values(ours, theirs),
+        lambda: copies.copies(ours, theirs, seed) + copies.unique_values(ours, theirs),
         lambda: copies_in_file(real, given, (ours, theirs), derive(seed, "linkage")),
         lambda: near + scored,
         lambda: identifiers(real, given, len(synthetic)),
-        lambda: standouts.extreme_values(ours, theirs),
-        lambda: standouts.rare_labels(
+        lambda: outliers.extreme_values(ours, theirs),
+        lambda: outliers.rare_labels(
             Profile(real), theirs, [name for name in stated if stated[name].levels]
         ),
     ]
     if complete is not None:
         whole = profile(complete[0])
         other_whole = profile(complete[1], whole)
-        more, scores = _answers(*_averaged(whole, other_whole), plan, engine, "complete")
-        answers, readings = answers + more, readings + scores
-        steps.append(lambda: fidelity.likeness(whole, other_whole, seed, "complete"))
+        more, graded = _answers(*_averaged(whole, other_whole), plan, engine, "complete")
+        answers, readings = answers + more, readings + graded
+        steps.append(lambda: scores.likeness(whole, other_whole, seed, "complete"))
     with progress("Scoring", len(steps)) as advance:
         for step in steps:
             readings += step()

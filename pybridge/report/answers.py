@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from pybridge.base.words import number, some
-from pybridge.metrics.answers import AnswerPair
 from pybridge.metrics.measurements import measurements
-from pybridge.metrics.verdict import State
-from pybridge.metrics.wording import Words, decimals, interval_texts
+from pybridge.metrics.utility.agreement import AnswerPair
+from pybridge.metrics.verdict.sentences import Words, decimals, interval_texts
+from pybridge.metrics.verdict.summary import State
 from pybridge.report.forest import forest, marks
 from pybridge.report.page import Block, Callout, Folded, Picture, TableBlock
 from pybridge.report.shapes import SIDES

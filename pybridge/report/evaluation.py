@@ -11,15 +11,15 @@ from msgspec.structs import replace
 from pybridge.base.notes import Note
 from pybridge.base.words import percent, some
 from pybridge.metrics.assessment import Assessment
-from pybridge.metrics.components import components
 from pybridge.metrics.faults import KINDS
 from pybridge.metrics.measurements import measurements
 from pybridge.metrics.provenance import Provenance
 from pybridge.metrics.rare import common_arms
 from pybridge.metrics.score import ALL, Reading
+from pybridge.metrics.similarity.pca import components
 from pybridge.metrics.titles import DISCLOSURE, RISKS, RULES, described, subject, title
-from pybridge.metrics.verdict import Answer, Verdict, worst_columns
-from pybridge.metrics.wording import Words
+from pybridge.metrics.verdict.sentences import Words
+from pybridge.metrics.verdict.summary import Answer, Verdict, worst_columns
 from pybridge.report import coarse, course, shapes
 from pybridge.report.answers import answer_blocks
 from pybridge.report.page import Block, Callout, Folded, Page, Picture, Section, TableBlock, Tone

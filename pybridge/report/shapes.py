@@ -5,11 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pybridge.base.disclosure_policy import MIN_CELL_SIZE
-from pybridge.metrics.components import Components, component_variables
-from pybridge.metrics.disclosure import Distances
+from pybridge.metrics.disclosure.copies import Distances
 from pybridge.metrics.profile import Profile
 from pybridge.metrics.similarity.pairs import spearman
+from pybridge.metrics.similarity.pca import Components, component_variables
 from pybridge.report import coarse
 from pybridge.report.forest import forest
 from pybridge.report.style import COLOURS, FAINT, legend, panels, series, shorten

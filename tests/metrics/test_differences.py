@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from pybridge import Trial, evaluate
-from pybridge.metrics.dependence import fisher_z, multiple_correlations
-from pybridge.metrics.diversity import diversity
-from pybridge.metrics.moments import log_sd_ratio
 from pybridge.metrics.profile import Profile
+from pybridge.metrics.similarity.dependence import fisher_z, multiple_correlations
+from pybridge.metrics.similarity.moments import log_sd_ratio
+from pybridge.metrics.validity.diversity import diversity
 from pybridge.metrics.wald import difference_error
 from pybridge.trial.align import align
 

@@ -5,11 +5,11 @@ import pandas as pd
 import pytest
 
 from pybridge import Trial, evaluate, read_trial
-from pybridge.metrics.identifiers import identifiers
+from pybridge.metrics.disclosure.attacks import risks
+from pybridge.metrics.disclosure.identifiers import identifiers
 from pybridge.metrics.kernels import nearest_without
 from pybridge.metrics.neighbours import distance_blocks, nearest
 from pybridge.metrics.profile import Profile
-from pybridge.metrics.risks import risks
 
 N = 200
 NUMBERS = ["age", "weight", "y0", "y1", "y2"]

@@ -13,8 +13,8 @@ from scipy.spatial.distance import cdist
 from pybridge import Trial, data
 from pybridge.metrics.kernels import largest_gap
 from pybridge.metrics.neighbours import euclidean_nearest, gower_nearest, imputed
-from pybridge.metrics.paper import PaperScores
 from pybridge.metrics.profile import Profile
+from pybridge.metrics.published import PaperScores
 
 
 def by_key(scores):

@@ -6,13 +6,13 @@ from scipy import stats
 from pybridge import Trial, data
 from pybridge.api.evaluate import evaluate
 from pybridge.engines import get_engine
-from pybridge.metrics.auc import arm_imbalance
-from pybridge.metrics.disclosure import copies, nearness, unique_values
-from pybridge.metrics.fidelity import OF_VALUES, likeness
-from pybridge.metrics.impossible import impossible_values
-from pybridge.metrics.inference import effect_readings, overlap
+from pybridge.metrics.disclosure.copies import copies, nearness, unique_values
 from pybridge.metrics.null_distribution import most_by_chance
 from pybridge.metrics.profile import Profile
+from pybridge.metrics.similarity.auc import arm_imbalance
+from pybridge.metrics.similarity.scores import OF_VALUES, likeness
+from pybridge.metrics.utility.interval_overlap import effect_readings, overlap
+from pybridge.metrics.validity.constraints import impossible_values
 
 ENGINE = get_engine("python")
 SPEC = {"arm": "arm", "baseline": ["x", "z", "site"], "visits": ["v1", "v2"], "outcome": "y"}

@@ -14,12 +14,12 @@ from pybridge.base.documents import Document, convert
 from pybridge.base.errors import choose, refuse
 from pybridge.base.seeds import derive
 from pybridge.imputation.imputers import choose_imputers
-from pybridge.metrics.components import VARIANCE_SHARE, components
-from pybridge.metrics.fidelity import OF_GAPS, OF_VALUES
-from pybridge.metrics.paper import METRICS as PAPER
-from pybridge.metrics.paper import PaperScores, effect_scores
 from pybridge.metrics.profile import Profile
+from pybridge.metrics.published import METRICS as PAPER
+from pybridge.metrics.published import PaperScores, effect_scores
 from pybridge.metrics.similarity.missingness import MISSING
+from pybridge.metrics.similarity.pca import VARIANCE_SHARE, components
+from pybridge.metrics.similarity.scores import OF_GAPS, OF_VALUES
 from pybridge.study.design import REAL, Case, FixedTable, Outcome, Replicate, ScenarioGroup, Study
 from pybridge.study.versions import DETECTION, NEURAL_ODE
 from pybridge.synth.generator import Generator

@@ -12,7 +12,7 @@ from pybridge.base.documents import Document
 from pybridge.base.errors import choose, refuse
 from pybridge.base.seeds import derive
 from pybridge.metrics.score import ALL, Score
-from pybridge.metrics.trajectories import correlation_error, jensen_shannon, repeated
+from pybridge.metrics.similarity.trajectories import correlation_error, jensen_shannon, repeated
 from pybridge.missingness.scenario import Scenario
 from pybridge.study.design import Case, FixedTable, Outcome, Replicate, Study
 from pybridge.study.sources.progression import DAYS, simulate

@@ -8,7 +8,7 @@ import pytest
 
 import pybridge
 from pybridge import InputError, MethodError, SetupError, Trial
-from pybridge.metrics.disclosure import nearness
+from pybridge.metrics.disclosure.copies import nearness
 from pybridge.metrics.profile import Profile
 from pybridge.privacy.disclosure_control import winsorize
 from pybridge.privacy.extremes import ranges

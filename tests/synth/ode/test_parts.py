@@ -4,7 +4,7 @@ import pytest
 
 from pybridge import MethodError, Trial
 from pybridge.engines import get_engine
-from pybridge.metrics.trajectories import correlation_error, jensen_shannon
+from pybridge.metrics.similarity.trajectories import correlation_error, jensen_shannon
 from pybridge.regression.regressor import Regressor
 from pybridge.study.sources.progression import simulate
 from pybridge.synth.ode import cache_folder

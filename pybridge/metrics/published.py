@@ -2,14 +2,14 @@
 
 from pybridge.analysis.effects import endpoints, pooled_effect
 from pybridge.engines import get_engine
-from pybridge.metrics.components import VARIANCE_SHARE
-from pybridge.metrics.detection import KNN, XGBOOST
-from pybridge.metrics.inference import SUFFIXES
 from pybridge.metrics.profile import Profile
 from pybridge.metrics.score import Score
+from pybridge.metrics.similarity.detection import KNN, XGBOOST
 from pybridge.metrics.similarity.margins import KS, TVD
 from pybridge.metrics.similarity.missingness import MISSING
 from pybridge.metrics.similarity.pairs import CONTINGENCY, PEARSON, SPEARMAN
+from pybridge.metrics.similarity.pca import VARIANCE_SHARE
+from pybridge.metrics.utility.interval_overlap import SUFFIXES
 from pybridge.trial.trial import Trial
 
 _SHAPES = (KS, TVD, SPEARMAN, PEARSON, CONTINGENCY, VARIANCE_SHARE)

@@ -5,7 +5,7 @@ from contextlib import suppress
 import pandas as pd
 
 from pybridge.base.errors import InputError
-from pybridge.metrics.linkage import disguised_copies
+from pybridge.metrics.disclosure.record_linkage import disguised_copies
 from pybridge.metrics.profile import Profile
 from pybridge.metrics.score import ALL, Reading
 from pybridge.table.reading_log import ReadingLog

@@ -9,12 +9,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri
 
-from pybridge.metrics.detection import MOST_PEOPLE
 from pybridge.metrics.features import feature_plan
 from pybridge.metrics.neighbours import gower_nearest, share_nearest
 from pybridge.metrics.null_distribution import ALPHA, MARGIN, most_by_chance
 from pybridge.metrics.profile import Profile
 from pybridge.metrics.score import ALL, Reading, grade
+from pybridge.metrics.similarity.detection import MOST_PEOPLE
 from pybridge.metrics.similarity.missingness import row_keys
 
 _CLOSE = 0.05  # the share of real people who count as close to another

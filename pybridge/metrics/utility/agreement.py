@@ -12,12 +12,12 @@ from scipy.special import stdtrit
 from pybridge.analysis.analyse import Contrast
 from pybridge.analysis.effects import ALL_ACTIVE
 from pybridge.base.errors import MethodError
-from pybridge.metrics.analyses import ComparedAnalysis, Fitted, Group
-from pybridge.metrics.moments import SD_MARGIN, log_sd_ratio
 from pybridge.metrics.null_distribution import ALPHA, ALPHA_SERIOUS
 from pybridge.metrics.profile import Profile
 from pybridge.metrics.rare import common_arms
 from pybridge.metrics.score import Flag, Reading, grade
+from pybridge.metrics.similarity.moments import SD_MARGIN, log_sd_ratio
+from pybridge.metrics.utility.analyses import ComparedAnalysis, Fitted, Group
 from pybridge.metrics.wald import Statistic, compare
 
 Agreement = Literal["same", "within chance", "differs", "not estimable"]

@@ -9,12 +9,19 @@ import numpy as np
 from scipy.special import chdtri, ndtri
 
 from pybridge.analysis.measures import share_below
-from pybridge.metrics.detection import FEWEST_PEOPLE, MOST_PEOPLE, TOO_FEW, boost, log_odds, stacked
 from pybridge.metrics.features import expand, feature_plan, with_gaps
 from pybridge.metrics.null_distribution import ALPHA, ALPHA_SERIOUS, MARGIN
 from pybridge.metrics.profile import Profile
 from pybridge.metrics.rare import unreleased_shares
 from pybridge.metrics.score import ALL, Reading, grade
+from pybridge.metrics.similarity.detection import (
+    FEWEST_PEOPLE,
+    MOST_PEOPLE,
+    TOO_FEW,
+    boost,
+    log_odds,
+    stacked,
+)
 from pybridge.metrics.similarity.pairs import ranks
 
 _FOLDS = 5

@@ -6,7 +6,7 @@ import numpy as np
 from msgspec.structs import replace
 from scipy.special import gammaln, ndtri
 
-from pybridge.metrics.disclosure import row_values, tallies
+from pybridge.metrics.disclosure.copies import row_values, tallies
 from pybridge.metrics.null_distribution import (
     ALPHA,
     ALPHA_SERIOUS,

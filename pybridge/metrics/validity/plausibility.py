@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from pybridge.metrics.derived import broken_derivations
 from pybridge.metrics.null_distribution import ALPHA, most_by_chance
 from pybridge.metrics.profile import Profile
 from pybridge.metrics.rare import level_counts
 from pybridge.metrics.score import Reading, grade
+from pybridge.metrics.validity.derived import broken_derivations
 from pybridge.privacy.disclosure_control import CROWD
 
 _ALPHA_LEARNED = ALPHA / 5  # as for the other bounds that are learned from the real table

@@ -5,13 +5,13 @@ from collections.abc import Iterable, Sequence
 
 from pybridge.analysis.effects import ALL_ACTIVE
 from pybridge.base.words import number, percent, some
-from pybridge.metrics.answers import AnswerPair, Result
 from pybridge.metrics.assessment import Assessment
 from pybridge.metrics.faults import CORRELATIONS, KINDS
 from pybridge.metrics.labels import visit_label
 from pybridge.metrics.score import ALL, Reading
 from pybridge.metrics.similarity.pairs import pearson, spearman
 from pybridge.metrics.titles import described, spoken, subject, title
+from pybridge.metrics.utility.agreement import AnswerPair, Result
 
 _MOST_NAMED = 5
 Readings = Sequence[Reading]

@@ -8,13 +8,13 @@ import msgspec
 import numpy as np
 
 from pybridge.base.words import counted
-from pybridge.metrics.answers import CLOSE, AnswerPair
 from pybridge.metrics.assessment import Assessment
 from pybridge.metrics.faults import KINDS
 from pybridge.metrics.score import Flag, Reading
 from pybridge.metrics.titles import DISCLOSURE
-from pybridge.metrics.uses import Use, chance_labels, tested, uses
-from pybridge.metrics.wording import Words
+from pybridge.metrics.utility.agreement import CLOSE, AnswerPair
+from pybridge.metrics.verdict.sentences import Words
+from pybridge.metrics.verdict.uses import Use, chance_labels, tested, uses
 
 State = Literal["same_answers", "same_population", "differs", "no_effect_checked"]
 _SMALL = 100  # people; below it, the verdict says how little it can see

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import bdtrc, gammaincinv
 
-from pybridge.metrics.disclosure import row_values
+from pybridge.metrics.disclosure.copies import row_values
 from pybridge.metrics.neighbours import (
     in_widths,
     nearest,

@@ -10,8 +10,6 @@ from msgspec.structs import astuple
 from pybridge.base.registry import offered
 from pybridge.base.seeds import derive
 from pybridge.metrics import similarity
-from pybridge.metrics.components import VARIANCE_SHARE
-from pybridge.metrics.detection import KNN, XGBOOST
 from pybridge.metrics.null_distribution import (
     ALPHA,
     ALPHA_SERIOUS,
@@ -26,7 +24,9 @@ from pybridge.metrics.profile import Profile
 from pybridge.metrics.rare import unreleased_shares
 from pybridge.metrics.score import ALL, Measured, Metric, Reading, grade, known_mean
 from pybridge.metrics.similarity import missingness as gaps
+from pybridge.metrics.similarity.detection import KNN, XGBOOST
 from pybridge.metrics.similarity.pairs import ASSOCIATION, PEARSON, SPEARMAN, pearson, spearman
+from pybridge.metrics.similarity.pca import VARIANCE_SHARE
 
 OF_VALUES: tuple[Metric, ...] = offered(similarity.__name__, "OF_VALUES")
 OF_GAPS: tuple[Metric, ...] = offered(similarity.__name__, "OF_GAPS")

@@ -1,0 +1,1 @@
+"""Disclosure risk: whether the synthetic table reveals real participants."""

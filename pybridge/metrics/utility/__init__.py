@@ -1,0 +1,1 @@
+"""Utility: whether analyses of the synthetic trial give the real trial's results."""

@@ -1,0 +1,1 @@
+"""Validity: whether the synthetic values could occur in the real trial."""

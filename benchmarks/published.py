@@ -22,7 +22,7 @@ from threadpoolctl import threadpool_limits
 
 import pybridge
 from pybridge.engines.r.session import find_home
-from pybridge.metrics.published import PaperScores
+from pybridge.metrics.published import PublishedScores
 from pybridge.trial.align import align
 
 M, ITERATIONS = 25, 10
@@ -77,7 +77,7 @@ def main() -> None:
     print(f"One more replicate  {replicate:.3f} s, or {replicate / mice:.3f} calls of mice")
     print(f"Times the authors'  {faster:.0f}, or {faster * (1 - VINE_SHARE):.0f} less their refits")
 
-    model, scores = pybridge.fit(trial, seed=1), PaperScores(trial, complete)
+    model, scores = pybridge.fit(trial, seed=1), PublishedScores(trial, complete)
     pair = [align(trial, model.sample(seed=1, complete=whole))[1] for whole in (False, True)]
     print(f"The paper's scores  {cpu_seconds(partial(scores.score, *pair, 1), 51):.3f} s")
     print(f"A million rows      {cpu_seconds(partial(model.sample, 10**6, seed=1)):.1f} s")

@@ -15,8 +15,8 @@ from pybridge.base.results import Result, records
 from pybridge.base.seeds import settle
 from pybridge.diagnostics.clusters import clusters, prominent
 from pybridge.diagnostics.columns import ColumnDiagnosis, Forests, diagnose_column, little_test
+from pybridge.diagnostics.explanation import UNKNOWABLE, Explanation, explain, little_in_words
 from pybridge.diagnostics.multivariate import Little
-from pybridge.diagnostics.words import UNKNOWABLE, Explanation, explain, little_in_words
 from pybridge.engines import get_engine
 from pybridge.metrics.profile import Profile
 from pybridge.metrics.rare import without_extremes, without_rare_labels

@@ -19,10 +19,10 @@ from pybridge.engines import get_engine
 from pybridge.metrics.assessment import Assessment, assess
 from pybridge.metrics.provenance import Provenance, likely_generator, table_sources
 from pybridge.metrics.score import ALL
-from pybridge.metrics.titles import title
 from pybridge.metrics.utility.analyses import AnalysisChoices
-from pybridge.metrics.verdict.sentences import Words, interval_texts
+from pybridge.metrics.verdict.sentences import Sentences, interval_texts
 from pybridge.metrics.verdict.summary import compared_answers, verdict, worst_columns
+from pybridge.metrics.verdict.titles import title
 from pybridge.trial.align import align
 from pybridge.trial.files import read_like
 from pybridge.trial.trial import Trial
@@ -91,7 +91,7 @@ class Evaluation(Result):
         return headline + table + rest.removeprefix(headline)
 
     def _main_answers(self) -> pd.DataFrame:
-        words = Words(self._assessment)
+        words = Sentences(self._assessment)
         rows = [
             (
                 words.spoken(pair.outcome),

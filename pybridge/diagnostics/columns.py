@@ -8,11 +8,11 @@ import numpy as np
 from pybridge.analysis.causal.balance import standardized_difference
 from pybridge.analysis.measures import Z
 from pybridge.base.disclosure_policy import MIN_SUMMARY_SIZE
-from pybridge.diagnostics.forest import ForestSkill, predict_gaps
 from pybridge.diagnostics.groups import MissingnessGroups, split, with_gaps
+from pybridge.diagnostics.mechanism import Evidence, weigh
 from pybridge.diagnostics.multivariate import Hotelling, Little, hotelling, little, whitened
 from pybridge.diagnostics.outcome import OutcomeModel, Prognosis, later_endpoint
-from pybridge.diagnostics.verdict import Evidence, weigh
+from pybridge.diagnostics.random_forest import ForestSkill, predict_gaps
 from pybridge.engines.protocol import Engine
 from pybridge.table.design import Term, design, main_effects
 from pybridge.trial.schema import Variable

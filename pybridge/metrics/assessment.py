@@ -15,7 +15,6 @@ from pybridge.metrics.disclosure.attacks import Risk, risks
 from pybridge.metrics.disclosure.identifiers import identifiers
 from pybridge.metrics.disclosure.record_linkage import rows_searched
 from pybridge.metrics.disclosure.unscored_rows import copies_in_file
-from pybridge.metrics.faults import Faults
 from pybridge.metrics.profile import Profile
 from pybridge.metrics.rare import (
     pulled_in_alike,
@@ -23,7 +22,7 @@ from pybridge.metrics.rare import (
     without_extremes,
     without_rare_labels,
 )
-from pybridge.metrics.score import ALL, Reading
+from pybridge.metrics.score import ALL, GradedScore
 from pybridge.metrics.similarity import auc, moments, scores
 from pybridge.metrics.similarity.dependence import dependence
 from pybridge.metrics.similarity.detection import MOST_PEOPLE
@@ -34,6 +33,7 @@ from pybridge.metrics.utility.interval_overlap import effect_readings
 from pybridge.metrics.validity.constraints import impossible_values
 from pybridge.metrics.validity.diversity import diversity
 from pybridge.metrics.validity.plausibility import implausible_values
+from pybridge.metrics.verdict.faults import Faults
 from pybridge.trial.trial import Trial
 
 _KEY = (
@@ -61,7 +61,7 @@ class Assessment:
 
     real: Profile
     synthetic: Profile
-    readings: Sequence[Reading]
+    readings: Sequence[GradedScore]
     answers: Sequence[AnswerPair]
     risks: Sequence[Risk]
     distances: copies.Distances
@@ -69,7 +69,7 @@ class Assessment:
     has_outcome: bool
     seen_as_given: tuple[bool, bool]  # whether its ids, and its other columns, could be looked at
 
-    def of(self, *metrics: str, comparison: str = "observed") -> list[Reading]:
+    def of(self, *metrics: str, comparison: str = "observed") -> list[GradedScore]:
         """The readings of these metrics."""
         return [r for r in self.readings if r.metric in metrics and r.comparison == comparison]
 
@@ -78,7 +78,7 @@ class Assessment:
         """The flagged readings, with the columns behind them."""
         return Faults(self.readings)
 
-    def key_readings(self) -> list[Reading]:
+    def key_readings(self) -> list[GradedScore]:
         """One number per main score: its mean over columns, or that of the widest contrast."""
         whole = {r.metric: r for r in self.of(*_KEY) if r.variable == ALL}
         overlaps = [r for r in self.of("interval_overlap") if not r.reason]
@@ -128,11 +128,13 @@ def assess(
     theirs, held_out = profile(synthetic, ours), None if holdout is None else profile(holdout, ours)
     for_means = _averaged(ours, theirs)
     answers, readings = _answers(*for_means, plan, engine, "observed")
-    near, distances = copies.nearness(ours, theirs, held_out, derive(seed, "nearness"))
+    near, distances = copies.distance_to_closest_record(
+        ours, theirs, held_out, derive(seed, "nearness")
+    )
     attacks, scored = risks(ours, theirs, held_out, derive(seed, "risks"))
     stated = real.spec.columns if real.spec else {}
-    steps: list[Callable[[], Iterable[Reading]]] = [
-        lambda: scores.likeness(ours, theirs, seed, "observed"),
+    steps: list[Callable[[], Iterable[GradedScore]]] = [
+        lambda: scores.similarity_scores(ours, theirs, seed, "observed"),
         lambda: moments.means(*for_means) + moments.spreads(*for_means),
         lambda: diversity(ours, theirs) + survival_curves(ours, theirs),
         lambda: dependence(ours, theirs, derive(seed, "dependence")),
@@ -155,7 +157,7 @@ def assess(
         other_whole = profile(complete[1], whole)
         more, graded = _answers(*_averaged(whole, other_whole), plan, engine, "complete")
         answers, readings = answers + more, readings + graded
-        steps.append(lambda: scores.likeness(whole, other_whole, seed, "complete"))
+        steps.append(lambda: scores.similarity_scores(whole, other_whole, seed, "complete"))
     with progress("Scoring", len(steps)) as advance:
         for step in steps:
             readings += step()
@@ -173,6 +175,6 @@ def _averaged(real: Profile, other: Profile) -> tuple[Profile, Profile]:
 
 def _answers(
     real: Profile, other: Profile, plan: AnalysisChoices, engine: Engine, comparison: str
-) -> tuple[list[AnswerPair], list[Reading]]:
+) -> tuple[list[AnswerPair], list[GradedScore]]:
     answers, readings = compare_answers(planned(real, plan, engine), real, other, comparison)
     return answers, readings + effect_readings(real, other, engine, comparison)

@@ -122,7 +122,7 @@ def euclidean_nearest(queries: np.ndarray, pool: np.ndarray, k: int) -> np.ndarr
     return np.concatenate(found)
 
 
-def imputed(table: Profile, k: int = 5) -> np.ndarray:
+def knn_imputed(table: Profile, k: int = 5) -> np.ndarray:
     """The columns with each gap filled from the k nearest people of the table who have a value.
 
     A number is their median, and a level their commonest. An empty column stays empty.

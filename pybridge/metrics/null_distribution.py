@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import betaln, erf, erfinv, ndtri
 
 from pybridge.metrics.profile import Profile
-from pybridge.metrics.score import ALL, Reading, grade
+from pybridge.metrics.score import ALL, GradedScore, grade
 from pybridge.trial.trial import Trial
 
 ALPHA = 0.001  # the chance of a false alarm from one metric, shared among all of its subjects
@@ -127,11 +127,11 @@ def share_reading(
     involves: tuple[int, ...] = (),
     alpha: float = ALPHA,
     margin: float = MARGIN,
-) -> Reading:
+) -> GradedScore:
     """The synthetic share of people (count, total), judged on either side of the real one."""
     (x, n), (k, m) = ours, theirs
     if not (n and m):
-        return Reading("observed", metric, variable, np.nan, "in a table it applies to nobody")
+        return GradedScore("observed", metric, variable, np.nan, "in a table it applies to nobody")
     expected, value = x / n, k / m
     side, hits = (1, x) if value >= expected else (-1, n - x)
 
@@ -141,4 +141,4 @@ def share_reading(
     apart, allowed = abs(value - expected) - 1e-12, room(alpha, margin)
     large = apart > allowed and apart > room(alpha * ALPHA_SERIOUS / ALPHA, 2 * margin)
     flag, limit = grade(apart > allowed, large), float(np.clip(expected + side * allowed, 0, 1))
-    return Reading("observed", metric, variable, value, "", expected, limit, flag, involves)
+    return GradedScore("observed", metric, variable, value, "", expected, limit, flag, involves)

@@ -16,7 +16,7 @@ _SHAPES = (KS, TVD, SPEARMAN, PEARSON, CONTINGENCY, VARIANCE_SHARE)
 METRICS = {"observed": (*_SHAPES, XGBOOST, KNN, MISSING), "complete": _SHAPES}
 
 
-class PaperScores:
+class PublishedScores:
     """Scores many synthetic tables against one real one, whose summaries are computed once.
 
     `complete` is the real table before its gaps, where that is known.

@@ -24,7 +24,7 @@ class Score(msgspec.Struct, frozen=True, gc=False):
     reason: str = ""  # why it cannot
 
 
-class Reading(Score, frozen=True):
+class GradedScore(Score, frozen=True):
     """A score beside what a second real sample of the same size would get."""
 
     yardstick: float = math.nan
@@ -40,7 +40,7 @@ class Reading(Score, frozen=True):
         return 0.0 if math.isnan(way) else way
 
 
-class Measured(NamedTuple):
+class MetricValues(NamedTuple):
     """A metric's values, before they are listed as scores."""
 
     subjects: Sequence[str]
@@ -54,7 +54,7 @@ class Metric:
     """A named function of the real table, another table and a seed."""
 
     name: str
-    measure: Callable[[Profile, Profile, int], Measured]
+    measure: Callable[[Profile, Profile, int], MetricValues]
     averaged: bool = True  # whether it has an "all"
 
     def scores(self, comparison: str, real: Profile, other: Profile, seed: int) -> list[Score]:

@@ -7,10 +7,10 @@ import numpy as np
 from scipy.special import stdtrit
 
 from pybridge.metrics.null_distribution import ALPHA, ALPHA_SERIOUS, lost_whole
-from pybridge.metrics.score import Reading, grade
+from pybridge.metrics.score import GradedScore, grade
 
 
-class Statistic(NamedTuple):
+class WaldStatistic(NamedTuple):
     """Per subject, an estimate on a scale on which it is about normal. NaN where there is none."""
 
     value: np.ndarray
@@ -18,12 +18,12 @@ class Statistic(NamedTuple):
     people: np.ndarray
     df: np.ndarray  # of the variance, which is itself an estimate
 
-    def at(self, subjects: np.ndarray | tuple[np.ndarray, ...]) -> "Statistic":
+    def at(self, subjects: np.ndarray | tuple[np.ndarray, ...]) -> "WaldStatistic":
         """Of the subjects that an index or a mask picks."""
-        return Statistic(*(part[subjects] for part in self))
+        return WaldStatistic(*(part[subjects] for part in self))
 
 
-def average(influence: np.ndarray, value: np.ndarray) -> Statistic:
+def average(influence: np.ndarray, value: np.ndarray) -> WaldStatistic:
     """A statistic from its influence function: (subjects, people), centred, NaN for no value.
 
     The degrees of freedom are Satterthwaite's, so a few people who decide it make them few.
@@ -33,10 +33,10 @@ def average(influence: np.ndarray, value: np.ndarray) -> Statistic:
         total = squares.sum(axis=1)
         kurtosis = people * (squares**2).sum(axis=1) / total**2
         df = np.fmin(2 * people / np.fmax(kurtosis - 1, 0), people - 1)
-        return Statistic(value, total / people / (people - 1), people, df)
+        return WaldStatistic(value, total / people / (people - 1), people, df)
 
 
-def difference_error(ours: Statistic, theirs: Statistic) -> tuple[np.ndarray, np.ndarray]:
+def difference_error(ours: WaldStatistic, theirs: WaldStatistic) -> tuple[np.ndarray, np.ndarray]:
     """The standard error of the difference, and its degrees of freedom.
 
     It is the larger of Welch's and the pooled one. A small table can lack the tail that a large
@@ -48,16 +48,16 @@ def difference_error(ours: Statistic, theirs: Statistic) -> tuple[np.ndarray, np
         return np.sqrt(variance), np.fmax((a + b) ** 2 / (a**2 / a_df + b**2 / b_df), 1)
 
 
-def compare(
+def wald_tests(
     metric: str,
     subjects: Callable[[int], tuple[str, tuple[int, ...]]],
-    *both: Statistic,
+    *both: WaldStatistic,
     margin: float,
     shown: Callable[[np.ndarray], np.ndarray] = np.asarray,
     groups: Sequence[int] | np.ndarray | None = None,
     relation: bool = False,
     falls_only: bool = False,
-) -> list[Reading]:
+) -> list[GradedScore]:
     """A reading for each subject that both tables have, or for the worst of each group.
 
     `both` is the real statistic and the other. `subjects` gives an index's name and variables.
@@ -89,7 +89,7 @@ def compare(
     rows = np.c_[value, yardstick, yardstick + side * allowed].tolist()
     flags = map(grade, off > allowed, large)
     return [
-        Reading("observed", metric, name, found, "", expected, limit, flag, involves)
+        GradedScore("observed", metric, name, found, "", expected, limit, flag, involves)
         for (name, involves), (found, expected, limit), flag in zip(
             map(subjects, kept.tolist()), rows, flags, strict=True
         )

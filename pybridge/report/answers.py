@@ -11,11 +11,11 @@ import pandas as pd
 from pybridge.base.words import number, some
 from pybridge.metrics.measurements import measurements
 from pybridge.metrics.utility.agreement import AnswerPair
-from pybridge.metrics.verdict.sentences import Words, decimals, interval_texts
+from pybridge.metrics.verdict.sentences import Sentences, decimals, interval_texts
 from pybridge.metrics.verdict.summary import State
+from pybridge.report.distribution_figures import SIDES
 from pybridge.report.forest import forest, marks
 from pybridge.report.page import Block, Callout, Folded, Picture, TableBlock
-from pybridge.report.shapes import SIDES
 from pybridge.report.style import legend, panels, shorten
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ _READING = (
 )
 
 
-def answer_blocks(words: Words, state: State) -> list[Block]:
+def answer_blocks(words: Sentences, state: State) -> list[Block]:
     """The outcome's effect, and then subgroups, formulas and visits."""
     groups = _grouped(words.assessment.answers, lambda pair: pair.group)
     blocks: list[Block] = []
@@ -69,18 +69,18 @@ def _adjusted(pairs: Pairs) -> Pairs:
     return [pair for pair in pairs if not pair.adjusted_for]
 
 
-def _adjustments(words: Words, pairs: Pairs) -> list[str]:
+def _adjustments(words: Sentences, pairs: Pairs) -> list[str]:
     labels = dict(zip(words.real.schema.names, words.labels, strict=True))
     sets = dict.fromkeys(pair.adjusted_for for pair in pairs if pair.adjusted_for)
     said = [f"“Adjusted” is for {some((labels[name] for name in one), 20, '; ')}." for one in sets]
     return [" ".join(["Each analysis is of the people who have its values.", *said])]
 
 
-def _outcome(words: Words, pair: AnswerPair) -> str:
+def _outcome(words: Sentences, pair: AnswerPair) -> str:
     return words.spoken(pair.outcome) + ", before gaps" * (pair.comparison == "complete")
 
 
-def _picture(name: str, caption: str, words: Words, pairs: Pairs) -> list[Picture]:
+def _picture(name: str, caption: str, words: Sentences, pairs: Pairs) -> list[Picture]:
     schema = words.real.schema
     series = {schema.names[j]: m.name for m in measurements(schema) for j in m.visits}
 
@@ -129,7 +129,7 @@ def _numbers(real: float, synthetic: float, more: int = 0) -> list[str]:
     ]
 
 
-def _table(words: Words, pairs: Pairs, caption: str = "") -> TableBlock:
+def _table(words: Sentences, pairs: Pairs, caption: str = "") -> TableBlock:
     """Its rows name the outcome if they differ in it."""
     residuals = any(not math.isnan(pair.real.residual_sd) for pair in pairs)
     outcomes = dict.fromkeys(_outcome(words, pair) for pair in pairs)
@@ -161,7 +161,7 @@ def _table(words: Words, pairs: Pairs, caption: str = "") -> TableBlock:
     return TableBlock(frame, caption, marked={at for at, pair in enumerate(pairs) if pair.flag})
 
 
-def _how_to_analyse(words: Words, state: State) -> Callout:
+def _how_to_analyse(words: Sentences, state: State) -> Callout:
     sizes = len(words.assessment.synthetic) / len(words.real)
     plain = (
         "its estimates carry the real trial's sampling error and its own, so ordinary intervals "

@@ -11,12 +11,12 @@ from pybridge.base.notes import Note
 from pybridge.base.words import number, p_value, percent
 from pybridge.diagnostics.clusters import prominent
 from pybridge.diagnostics.columns import ColumnDiagnosis
+from pybridge.diagnostics.explanation import UNKNOWABLE, explain, little_in_words
 from pybridge.diagnostics.multivariate import Little
 from pybridge.diagnostics.outcome import Association
-from pybridge.diagnostics.words import UNKNOWABLE, explain, little_in_words
 from pybridge.metrics.profile import Profile
 from pybridge.report import diagnosis_figures as figures
-from pybridge.report.course import gap_patterns
+from pybridge.report.follow_up_figures import gap_patterns
 from pybridge.report.page import Block, Callout, Folded, Page, Picture, Section, TableBlock, Tone
 from pybridge.trial.trial import Trial
 

@@ -11,16 +11,16 @@ from msgspec.structs import replace
 from pybridge.base.notes import Note
 from pybridge.base.words import percent, some
 from pybridge.metrics.assessment import Assessment
-from pybridge.metrics.faults import KINDS
 from pybridge.metrics.measurements import measurements
 from pybridge.metrics.provenance import Provenance
 from pybridge.metrics.rare import common_arms
-from pybridge.metrics.score import ALL, Reading
-from pybridge.metrics.similarity.pca import components
-from pybridge.metrics.titles import DISCLOSURE, RISKS, RULES, described, subject, title
-from pybridge.metrics.verdict.sentences import Words
+from pybridge.metrics.score import ALL, GradedScore
+from pybridge.metrics.similarity.pca import principal_components
+from pybridge.metrics.verdict.faults import KINDS
+from pybridge.metrics.verdict.sentences import Sentences
 from pybridge.metrics.verdict.summary import Answer, Verdict, worst_columns
-from pybridge.report import coarse, course, shapes
+from pybridge.metrics.verdict.titles import DISCLOSURE, RISKS, RULES, described, subject, title
+from pybridge.report import coarse, distribution_figures, follow_up_figures
 from pybridge.report.answers import answer_blocks
 from pybridge.report.page import Block, Callout, Folded, Page, Picture, Section, TableBlock, Tone
 from pybridge.report.style import shorten
@@ -41,7 +41,7 @@ def evaluation_page(
     found: Assessment, verdict: Verdict, provenance: Provenance, notes: Sequence[Note], seed: int
 ) -> Page:
     """The whole report. Its figures are drawn when it is saved."""
-    schema, worst, words = found.real.schema, worst_columns(found), Words(found)
+    schema, worst, words = found.real.schema, worst_columns(found), Sentences(found)
     ranked = list(
         dict.fromkeys([*(schema.index(name) for name, _ in worst), *range(len(schema.names))])
     )
@@ -84,7 +84,10 @@ def _files(provenance: Provenance, seed: int) -> list[Block]:
 
 
 def _scores(
-    found: Assessment, readings: Iterable[Reading], caption: str = "", columns: Sequence[str] = ()
+    found: Assessment,
+    readings: Iterable[GradedScore],
+    caption: str = "",
+    columns: Sequence[str] = (),
 ) -> TableBlock:
     listed = [reading for reading in readings if not reading.reason]
     rows = [(described(found.real, r), r.value, r.yardstick, r.limit, r.flag) for r in listed]
@@ -115,7 +118,7 @@ def _verdict(verdict: Verdict) -> list[Block]:
     ]
 
 
-def _main_scores(found: Assessment, worst: list[tuple[str, Reading]]) -> list[Block]:
+def _main_scores(found: Assessment, worst: list[tuple[str, GradedScore]]) -> list[Block]:
     count, real = int(np.clip(sum(bool(reading.flag) for _, reading in worst), 3, 10)), found.real
     columns = [real.labels[real.schema.index(name)] for name, _ in worst[:count]]
     readings = [reading for _, reading in worst[:count]]
@@ -160,7 +163,7 @@ def _distributions(found: Assessment, ranked: list[int]) -> list[Block]:
         "The values that are present. A distribution that differs is marked ▸. Every bar holds "
         "three or more real people, and the outer bins include the tails."
     ) + _of_all(len(titles), len(ranked))
-    draw = partial(shapes.distributions, found.real, found.synthetic, titles)
+    draw = partial(distribution_figures.distributions, found.real, found.synthetic, titles)
     broken = (
         [_scores(found, rules, "Shares of rows that break a rule.")]
         if (rules := found.of(*RULES))
@@ -180,7 +183,7 @@ def _trajectories(found: Assessment, ranked: list[int]) -> list[Block]:
         "Means of the people seen at each visit, by arm, with 95% intervals. A mean that would "
         "tell of one or two people is left out."
     ) + _of_all(len(worst), len(every), "measurements")
-    draw = partial(course.trajectories, *found.averaged, sorted(worst, key=every.index))
+    draw = partial(follow_up_figures.trajectories, *found.averaged, sorted(worst, key=every.index))
     return [Picture("trajectories", caption, draw)]
 
 
@@ -192,7 +195,11 @@ def _survival(found: Assessment) -> list[Block]:
         "apart, so that no one's time can be read off."
     )
     return [
-        Picture("survival", caption, partial(course.survival_curves, found.real, found.synthetic))
+        Picture(
+            "survival",
+            caption,
+            partial(follow_up_figures.survival_curves, found.real, found.synthetic),
+        )
     ]
 
 
@@ -202,13 +209,15 @@ def _gaps(found: Assessment) -> list[Block]:
     tables = found.real, found.synthetic
     pairs = [r.involves for r in found.of("gap_dependence_score") if r.involves]
     pairs = [pair for pair in pairs if not coarse.telling(found.real.ordered[pair[1]])]
-    drivers = partial(course.gap_drivers, *tables, np.array(pairs, dtype=int).reshape(-1, 2))
+    drivers = partial(
+        follow_up_figures.gap_drivers, *tables, np.array(pairs, dtype=int).reshape(-1, 2)
+    )
     patterns = (
         "The commonest patterns of gaps. Those of under three real people are not drawn. A value "
         "that cannot exist, as after death, is not a gap."
     )
     return [
-        Picture("gap patterns", patterns, partial(course.gap_patterns, *tables)),
+        Picture("gap patterns", patterns, partial(follow_up_figures.gap_patterns, *tables)),
         Picture("gap dependence", "How much is missing, and what most goes with a gap.", drivers),
         _scores(found, found.of("pattern_score", "broken_dropout", "dropout_score")),
     ]
@@ -222,12 +231,12 @@ def _correlations(found: Assessment, ranked: list[int]) -> list[Block]:
         return []
     shown = sorted(every[:_MOST_ROWS])
     caption = "Spearman's correlations of the ordered variables, on the people who have both."
-    draw = partial(shapes.correlation_maps, real, found.synthetic, shown)
+    draw = partial(distribution_figures.correlation_maps, real, found.synthetic, shown)
     return [Picture("correlations", caption + _of_all(len(shown), len(every)), draw)]
 
 
 def _components(found: Assessment) -> list[Block]:
-    ours, theirs = found.real[components], found.synthetic[components]
+    ours, theirs = found.real[principal_components], found.synthetic[principal_components]
     if ours is None or theirs is None:
         return []
     caption = (
@@ -235,7 +244,7 @@ def _components(found: Assessment) -> list[Block]:
         "components, with lines around 25%, 55% and 85% of people, where enough people lie. "
         "Right: each table's own loadings, under the real and synthetic shares of variance."
     )
-    draw = partial(shapes.component_maps, found.real, found.synthetic, ours, theirs)
+    draw = partial(distribution_figures.component_maps, found.real, found.synthetic, ours, theirs)
     return [Picture("components", caption, draw)]
 
 
@@ -248,7 +257,9 @@ def _disclosure(found: Assessment) -> list[Block]:
     )
     copies: list[Block] = [
         _scores(found, readings, "Shares of the synthetic rows or values, counts, and a distance."),
-        Picture("distances", caption, partial(shapes.nearest_distances, found.distances)),
+        Picture(
+            "distances", caption, partial(distribution_figures.nearest_distances, found.distances)
+        ),
     ]
     return [*_risks(found), Folded("The search for copies", copies)]
 
@@ -283,7 +294,7 @@ def _risks(found: Assessment) -> list[Block]:
 
 
 def _all_scores(found: Assessment) -> list[Block]:
-    metrics: dict[tuple[str, str], list[Reading]] = {}
+    metrics: dict[tuple[str, str], list[GradedScore]] = {}
     failed: dict[tuple[str, str], list[str]] = {}
     for r in found.readings:
         if r.reason:

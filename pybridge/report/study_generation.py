@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from pybridge.report.distribution_figures import enclosing
 from pybridge.report.forest import forest, marks
 from pybridge.report.page import Block, Folded, Picture, TableBlock
-from pybridge.report.shapes import enclosing
 from pybridge.report.study_figures import BOXES, Panel, box_panels, dots, select
 from pybridge.report.style import COLOURS, legend, panels, shorten
 from pybridge.study.design import REAL

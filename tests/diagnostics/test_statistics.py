@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from pybridge.diagnostics.forest import predict_gaps
 from pybridge.diagnostics.multivariate import hotelling, little, whitened
+from pybridge.diagnostics.random_forest import predict_gaps
 
 
 @given(st.integers(0, 1000), st.integers(1, 5))

@@ -12,9 +12,9 @@ from scipy.spatial.distance import cdist
 
 from pybridge import Trial, data
 from pybridge.metrics.kernels import largest_gap
-from pybridge.metrics.neighbours import euclidean_nearest, gower_nearest, imputed
+from pybridge.metrics.neighbours import euclidean_nearest, gower_nearest, knn_imputed
 from pybridge.metrics.profile import Profile
-from pybridge.metrics.published import PaperScores
+from pybridge.metrics.published import PublishedScores
 
 
 def by_key(scores):
@@ -39,7 +39,7 @@ def test_the_worked_example_equals_the_authors(reference):
         tables.append(
             [Trial.from_values(schema, t[schema.names].to_numpy()) for t in (frame, whole)]
         )
-    found = by_key(pickle.loads(pickle.dumps(PaperScores(*tables[0]))).score(*tables[1]))
+    found = by_key(pickle.loads(pickle.dumps(PublishedScores(*tables[0]))).score(*tables[1]))
     slipped = {v.name for v in schema.variables if not v.discrete} | {"cens"}  # bins, and gaps
     checked = 0
     for comparison, metric, variable, value in pd.read_csv(
@@ -60,7 +60,7 @@ def test_scores_equal_sdmetrics(halves):
     from sdmetrics.column_pairs import ContingencySimilarity, CorrelationSimilarity
     from sdmetrics.single_column import KSComplement, TVComplement
 
-    found = by_key(PaperScores(halves[0]).score(halves[1]))
+    found = by_key(PublishedScores(halves[0]).score(halves[1]))
     a, b = (pd.DataFrame(half.values, columns=half.schema.names) for half in halves)
     for v in halves[0].schema.variables:
         metric, peer = ("tvd", TVComplement) if v.discrete else ("ks", KSComplement)
@@ -84,7 +84,7 @@ def test_components_equal_scikit_learns(halves):
 
     x = halves[1].values[:, ~Profile(halves[1]).discrete]
     expected = PCA(2).fit(stats.zscore(x[~np.isnan(x).any(axis=1)])).explained_variance_ratio_
-    found = by_key(PaperScores(halves[0]).score(halves[1]))
+    found = by_key(PublishedScores(halves[0]).score(halves[1]))
     shares = [observed(found, "pca_variance_share", name) for name in ("PC1", "PC2")]
     np.testing.assert_allclose(shares, expected)
 
@@ -92,7 +92,7 @@ def test_components_equal_scikit_learns(halves):
 def test_detection_is_chance_for_alike_tables_and_real_is_the_positive_class(halves):
     moved = halves[1].values.copy()
     moved[::2, 0] += 500  # half of the synthetic rows are plain to see
-    scores = PaperScores(halves[0])
+    scores = PublishedScores(halves[0])
     alike = by_key(scores.score(halves[1]))
     apart = by_key(scores.score(Trial.from_values(halves[1].schema, moved)))
     for metric in ("xgboost_complement", "knn_complement"):
@@ -105,7 +105,7 @@ def test_an_empty_or_constant_column_has_a_reason_and_is_in_no_average(halves):
     tables = [half.values.copy() for half in halves]
     tables[1][:, 0], tables[0][:, 1], tables[1][:, 1] = np.nan, 70, 70
     real, other = (Trial.from_values(halves[0].schema, values) for values in tables)
-    scores = PaperScores(real).score(other)
+    scores = PublishedScores(real).score(other)
     assert all(bool(s.reason) == np.isnan(s.value) for s in scores)
     ks = {s.variable: s.value for s in scores if s.metric == "ks_complement"}
     assert np.isnan([ks.pop("age"), ks.pop("wtkg")]).all()
@@ -137,4 +137,4 @@ def test_a_gap_takes_the_median_of_its_five_nearest():
     )
     frame.loc[0, "y"] = np.nan
     trial = Trial(frame, arm="arm", baseline=["x"], outcome="y")
-    assert imputed(Profile(trial))[2, 0] == 9
+    assert knn_imputed(Profile(trial))[2, 0] == 9

@@ -6,11 +6,11 @@ from scipy import stats
 from pybridge import Trial, data
 from pybridge.api.evaluate import evaluate
 from pybridge.engines import get_engine
-from pybridge.metrics.disclosure.copies import copies, nearness, unique_values
+from pybridge.metrics.disclosure.copies import copies, distance_to_closest_record, unique_values
 from pybridge.metrics.null_distribution import most_by_chance
 from pybridge.metrics.profile import Profile
 from pybridge.metrics.similarity.auc import arm_imbalance
-from pybridge.metrics.similarity.scores import OF_VALUES, likeness
+from pybridge.metrics.similarity.scores import OF_VALUES, similarity_scores
 from pybridge.metrics.utility.interval_overlap import effect_readings, overlap
 from pybridge.metrics.validity.constraints import impossible_values
 
@@ -132,7 +132,9 @@ def test_yardsticks_are_what_second_samples_score(others):
     real = Profile(everyone.rows(np.arange(400)).trial)
     second = Profile(everyone.rows(np.arange(400, 400 + others)).trial, real)
     yardsticks = {
-        r.metric: r.yardstick for r in likeness(real, second, 0, "observed") if r.variable == "all"
+        r.metric: r.yardstick
+        for r in similarity_scores(real, second, 0, "observed")
+        if r.variable == "all"
     }
 
     rng = np.random.default_rng(0)
@@ -156,7 +158,10 @@ def test_yardsticks_from_formulas_are_what_second_samples_score(decimals):
         real = Profile(real)
         held, other = Profile(held, real), Profile(other, real)
         readings = copies(real, other, seed) + unique_values(real, other)[-1:]
-        readings += nearness(real, other, None, seed)[0] + nearness(real, other, held, seed)[0][2:]
+        readings += (
+            distance_to_closest_record(real, other, None, seed)[0]
+            + distance_to_closest_record(real, other, held, seed)[0][2:]
+        )
         readings += arm_imbalance(real, other)
         readings += effect_readings(real, other, ENGINE, "observed")[-1:]
         for r in (r for r in readings if not r.reason):

@@ -29,7 +29,7 @@ from pybridge.metrics.neighbours import (
 )
 from pybridge.metrics.null_distribution import ALPHA, ALPHA_SERIOUS
 from pybridge.metrics.profile import Profile
-from pybridge.metrics.score import ALL, Reading, grade
+from pybridge.metrics.score import ALL, GradedScore, grade
 
 MOST_TARGETS = 500
 _FEWEST_PEOPLE = 20
@@ -62,7 +62,7 @@ class _Attack(NamedTuple):
 
 def risks(
     real: Profile, other: Profile, holdout: Profile | None, seed: int
-) -> tuple[list[Risk], list[Reading]]:
+) -> tuple[list[Risk], list[GradedScore]]:
     """The four risks, with attribute inference also by variable; and the same as scores."""
     rng, tables = np.random.default_rng(seed), [real, other, holdout or real]
     if min(map(len, tables)) < _FEWEST_PEOPLE:
@@ -177,7 +177,7 @@ def _score(
     variance: float,
     baseline: float,
     its_variance: float,
-) -> tuple[Risk, Reading]:
+) -> tuple[Risk, GradedScore]:
     room = max(1 - baseline, math.sqrt(its_variance))
     risk = (success - baseline) / room
     error = math.sqrt(variance + (1 - risk) ** 2 * its_variance) / room
@@ -188,5 +188,5 @@ def _score(
     name, involves = (ALL, ()) if j is None else (real.schema.variables[j].name, (j,))
     shown = np.clip([risk, risk - Z * error, risk + Z * error], 0, 1).tolist()
     score = ("observed", metric, name, shown[0], "", 0.0, min(limit, 1))
-    reading = Reading(*score, grade(risk > limit, risk > far), involves)
+    reading = GradedScore(*score, grade(risk > limit, risk > far), involves)
     return Risk(metric, name, success, baseline, *shown), reading

@@ -13,7 +13,7 @@ from pybridge.metrics.features import feature_plan
 from pybridge.metrics.neighbours import gower_nearest, share_nearest
 from pybridge.metrics.null_distribution import ALPHA, MARGIN, most_by_chance
 from pybridge.metrics.profile import Profile
-from pybridge.metrics.score import ALL, Reading, grade
+from pybridge.metrics.score import ALL, GradedScore, grade
 from pybridge.metrics.similarity.detection import MOST_PEOPLE
 from pybridge.metrics.similarity.missingness import row_keys
 
@@ -87,7 +87,7 @@ def _unique_hits(a: np.ndarray, b: np.ndarray, prior: float, alpha: float) -> tu
     return float(b[a == 1].sum() / m), float(2 * twins / n), most if (a == 1).any() else 1.0
 
 
-def copies(real: Profile, other: Profile, seed: int) -> list[Reading]:
+def copies(real: Profile, other: Profile, seed: int) -> list[GradedScore]:
     """Rows equal to a real row, to one that a single person has, and matched one to one."""
     a, b = tallies(real[row_values], other[row_values])
     share, expected = float(b[a > 0].sum() / len(other)), float(a[a > 1].sum() / len(real))
@@ -99,13 +99,13 @@ def copies(real: Profile, other: Profile, seed: int) -> list[Reading]:
         limit = limit if full > limit else _unique_hits(a, b, 1.0, ALPHA)[2]
     flag = grade(unique > limit, not yardstick or unique > 2 * yardstick)
     return [
-        Reading("observed", "copied_rows", ALL, share, "", expected),
-        Reading("observed", "copied_unique_rows", ALL, unique, "", yardstick, limit, flag),
+        GradedScore("observed", "copied_rows", ALL, share, "", expected),
+        GradedScore("observed", "copied_unique_rows", ALL, unique, "", yardstick, limit, flag),
         _matched(a, b, len(real[feature_plan][0]), seed),
     ]
 
 
-def _matched(a: np.ndarray, b: np.ndarray, features: int, seed: int) -> Reading:
+def _matched(a: np.ndarray, b: np.ndarray, features: int, seed: int) -> GradedScore:
     """The share of the smaller table with a partner of its own. It finds a copy of coarse data.
 
     A table that is made to match means and correlations leaves fewer without one than chance does.
@@ -122,10 +122,10 @@ def _matched(a: np.ndarray, b: np.ndarray, features: int, seed: int) -> Reading:
     limit = max(limit, (1 + yardstick) / 2 if yardstick > 0.5 else 1.5 * yardstick)
     limit = limit if len(a) > 2 * moments else 1.0
     flag = grade(value > limit, True)
-    return Reading("observed", "matched_rows", ALL, value, "", yardstick, limit, flag)
+    return GradedScore("observed", "matched_rows", ALL, value, "", yardstick, limit, flag)
 
 
-def unique_values(real: Profile, other: Profile) -> list[Reading]:
+def unique_values(real: Profile, other: Profile) -> list[GradedScore]:
     """Per variable, the share of synthetic values that exactly one real person has."""
     counts = {}
     for j, variable in enumerate(real.schema.variables):
@@ -140,16 +140,16 @@ def unique_values(real: Profile, other: Profile) -> list[Reading]:
         value, yardstick, most = _unique_hits(a, b, 1, ALPHA / len(counts))
         limit = min(max(most, yardstick + MARGIN), 1)
         score = ("observed", "unique_values", real.schema.variables[j].name, value, "")
-        readings.append(Reading(*score, yardstick, limit, grade(value > limit, False), (j,)))
+        readings.append(GradedScore(*score, yardstick, limit, grade(value > limit, False), (j,)))
     if readings:
         value, yardstick = np.mean([(r.value, r.yardstick) for r in readings], axis=0).tolist()
-        readings.append(Reading("observed", "unique_values", ALL, value, "", yardstick))
+        readings.append(GradedScore("observed", "unique_values", ALL, value, "", yardstick))
     return readings
 
 
-def nearness(
+def distance_to_closest_record(
     real: Profile, other: Profile, holdout: Profile | None, seed: int
-) -> tuple[list[Reading], Distances]:
+) -> tuple[list[GradedScore], Distances]:
     """How near synthetic rows come to real ones, against how near other real people come."""
     rng = np.random.default_rng(seed)
     asked = other.at_most(MOST_PEOPLE, rng)
@@ -159,29 +159,29 @@ def nearness(
     else:
         reference = gower_nearest(holdout.at_most(MOST_PEOPLE, rng), real)[:, 0]
     medians = (float(np.median(distances)) for distances in (found, reference))
-    median = Reading("observed", "nearest_distance", ALL, next(medians), "", next(medians))
+    median = GradedScore("observed", "nearest_distance", ALL, next(medians), "", next(medians))
     readings = [median, _close_rows(found, reference, paired=holdout is None)]
     if holdout is not None:
         readings.append(_holdout_share(asked, real, holdout))
     return readings, Distances(found, reference, holdout is not None)
 
 
-def _close_rows(found: np.ndarray, reference: np.ndarray, paired: bool) -> Reading:
+def _close_rows(found: np.ndarray, reference: np.ndarray, paired: bool) -> GradedScore:
     """The share of synthetic rows nearer to a real one than all but 5% of the reference are."""
     near = np.quantile(reference, _CLOSE, method="higher")
     if near == 0:
         reason = "many real people have a twin, so nothing can be nearer"
-        return Reading("observed", "close_rows", ALL, math.nan, reason)
+        return GradedScore("observed", "close_rows", ALL, math.nan, reason)
     value, share = float(np.mean(found < near)), float(np.mean(reference < near))
     people = len(reference) / (2 if paired else 1)  # the nearest people are each other's nearest
     most = most_by_chance(share * people + 1, (1 - share) * people, len(found)) / len(found)
     limit = max(most, share + MARGIN)
     flag = grade(value > limit, value > share + 4 * MARGIN)
     yardstick = (share * people + 1) / (people + 1)  # the mean share below an order statistic
-    return Reading("observed", "close_rows", ALL, value, "", yardstick, limit, flag)
+    return GradedScore("observed", "close_rows", ALL, value, "", yardstick, limit, flag)
 
 
-def _holdout_share(other: Profile, real: Profile, holdout: Profile) -> Reading:
+def _holdout_share(other: Profile, real: Profile, holdout: Profile) -> GradedScore:
     """The share of synthetic rows whose nearest real person is one that the generator saw."""
     people = len(real) + len(holdout)
     fair = len(real) / people
@@ -190,4 +190,4 @@ def _holdout_share(other: Profile, real: Profile, holdout: Profile) -> Reading:
     error = math.sqrt(fair * (1 - fair) * (1 / len(other) + 1 / people))
     limit = min(fair + max(-float(ndtri(ALPHA)) * error, (1 - fair) / 5), 1)
     flag = grade(value > limit, value > (1 + fair) / 2)
-    return Reading("observed", "holdout_share", ALL, value, "", fair, limit, flag)
+    return GradedScore("observed", "holdout_share", ALL, value, "", fair, limit, flag)

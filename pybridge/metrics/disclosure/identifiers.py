@@ -5,7 +5,7 @@ import pandas as pd
 from scipy.special import bdtrc
 
 from pybridge.metrics.null_distribution import ALPHA
-from pybridge.metrics.score import Reading, grade
+from pybridge.metrics.score import GradedScore, grade
 from pybridge.table.labels import words
 from pybridge.trial.rows import find_columns
 from pybridge.trial.trial import Trial
@@ -17,7 +17,7 @@ _STEPS = 10  # between ids, from which their density is estimated
 _PERSONAL = 0.5  # distinct texts per person, from which a column may name people
 
 
-def identifiers(real: Trial, table: pd.DataFrame | Trial, people: int) -> list[Reading]:
+def identifiers(real: Trial, table: pd.DataFrame | Trial, people: int) -> list[GradedScore]:
     """The share of real ids in each column that could hold them, and each column not named.
 
     `table` is the synthetic table as it was given, and has this many people.
@@ -49,7 +49,9 @@ def identifiers(real: Trial, table: pd.DataFrame | Trial, people: int) -> list[R
         if at not in owner:
             flag = grade(True, texts and len(keys) >= _PERSONAL * people)
             share = min(len(keys) / people, 1)
-            readings.append(Reading("observed", "unnamed_column", header, share, "", 0, 0, flag))
+            readings.append(
+                GradedScore("observed", "unnamed_column", header, share, "", 0, 0, flag)
+            )
     return readings
 
 
@@ -79,7 +81,7 @@ def _counts_from_one(keys: pd.Series) -> bool:
     return bool(numbers.min() <= _FIRST and len(keys) >= _DENSE * numbers.max())
 
 
-def _relabelled_ids(column: str, keys: pd.Series, real: pd.Series) -> Reading | None:
+def _relabelled_ids(column: str, keys: pd.Series, real: pd.Series) -> GradedScore | None:
     """Real ids with letters added, changed or dropped. Consecutive numbers are no evidence."""
     letters = r"^\D+|\D+$"
     cores = [ids.str.replace(letters, "", regex=True) for ids in (keys, real)]
@@ -104,10 +106,10 @@ def _by_chance(stems: pd.Series, numbers: pd.Series, width: float) -> float:
     return min(local, _CLUMPED * len(numbers) / width, _MOST_BY_CHANCE) if width else 0.0
 
 
-def _real_ids(column: str, keys: pd.Series, real: pd.Series) -> Reading:
+def _real_ids(column: str, keys: pd.Series, real: pd.Series) -> GradedScore:
     """Made-up ids of the real form can meet real ones, as often as those fill their range."""
     if not (shared := len(keys) + len(real) - pd.concat([keys, real]).nunique()):
-        return Reading("observed", "real_ids", column, 0.0, "", 0.0)
+        return GradedScore("observed", "real_ids", column, 0.0, "", 0.0)
     (stems, numbers), (real_stems, real_numbers) = _parts(keys), _parts(real)
     span = real_numbers.groupby(real_stems).agg(["min", "max"])
     width = (span["max"] - span["min"] + 1).sum()
@@ -116,4 +118,4 @@ def _real_ids(column: str, keys: pd.Series, real: pd.Series) -> Reading:
     tries = max(int(numbers.between(low, high).sum()), shared)
     found = bdtrc(shared - 1, tries, chance) < ALPHA
     score = ("observed", "real_ids", column, shared / len(keys), "")
-    return Reading(*score, chance * tries / len(keys), flag=grade(found, True))
+    return GradedScore(*score, chance * tries / len(keys), flag=grade(found, True))

@@ -7,7 +7,7 @@ import numpy as np
 from pybridge.metrics.null_distribution import ALPHA
 from pybridge.metrics.profile import Profile
 from pybridge.metrics.rare import level_counts
-from pybridge.metrics.score import Reading, grade
+from pybridge.metrics.score import GradedScore, grade
 from pybridge.privacy.disclosure_control import CROWD
 from pybridge.table.labels import means_yes
 from pybridge.trial.spec import Label
@@ -18,7 +18,7 @@ _SAME = 0.01  # of that distance, if it is twice as long: a value so near is the
 _TAIL = 10  # values, to which an exponential tail is fitted
 
 
-def rare_labels(real: Profile, other: Profile, public: Collection[str]) -> list[Reading]:
+def rare_labels(real: Profile, other: Profile, public: Collection[str]) -> list[GradedScore]:
     """Per category, how many labels of one real person alone recur.
 
     Where a column has other rare labels, real or new, a second sample would repeat some as well,
@@ -36,7 +36,7 @@ def rare_labels(real: Profile, other: Profile, public: Collection[str]) -> list[
         if found := sum(_people_with(real, variable.column, label) == 1 for label in lone):
             tail = ((a > 1) & (a < _COMMON)).any() or b[a == 0].any()
             score = ("observed", "rare_label", variable.name, float(found), "")
-            readings.append(Reading(*score, flag=grade(not tail, False), involves=(j,)))
+            readings.append(GradedScore(*score, flag=grade(not tail, False), involves=(j,)))
     return readings
 
 
@@ -49,7 +49,7 @@ def _people_with(real: Profile, column: str, label: Label) -> int:
     return int(having.sum())
 
 
-def extreme_values(real: Profile, other: Profile) -> list[Reading]:
+def extreme_values(real: Profile, other: Profile) -> list[GradedScore]:
     """Per number, how many values that lie far from all other real ones recur."""
     readings = []
     for j in np.flatnonzero(~real.discrete).tolist():
@@ -60,7 +60,7 @@ def extreme_values(real: Profile, other: Profile) -> list[Reading]:
         recurs = [*_recurring(ours, theirs, unit), *_recurring(-ours[::-1], -theirs, unit)]
         if found := sum(recurs):
             score = ("observed", "extreme_value", variable.name, float(found), "", 0.0, 0.0)
-            readings.append(Reading(*score, "minor", (j,)))
+            readings.append(GradedScore(*score, "minor", (j,)))
     return readings
 
 

@@ -22,7 +22,7 @@ from pybridge.metrics.neighbours import (
 )
 from pybridge.metrics.null_distribution import ALPHA, ALPHA_SERIOUS
 from pybridge.metrics.profile import Profile
-from pybridge.metrics.score import ALL, Reading, grade
+from pybridge.metrics.score import ALL, GradedScore, grade
 
 _KEPT_ODDS = 9  # that a copy keeps any one column
 _EXACT, _NEAR, _LOOSE = 0.02, 0.5, 2.0  # in SDs: how far apart two numbers agree in part
@@ -44,11 +44,11 @@ class Links(NamedTuple):
     chance: float  # the share of new people whose lead is as long as the least of these
 
 
-def disguised_copies(real: Profile, other: Profile, seed: int) -> Reading:
+def disguised_copies(real: Profile, other: Profile, seed: int) -> GradedScore:
     """The share of synthetic rows linked to one real person. It involves the columns changed."""
     if len(real) < _FEWEST_PEOPLE:
         reason = f"it needs {_FEWEST_PEOPLE} real people"
-        return Reading("observed", "linked_rows", ALL, np.nan, reason)
+        return GradedScore("observed", "linked_rows", ALL, np.nan, reason)
     rng = np.random.default_rng(seed)
     other = other.at_most(rows_searched(real), rng)
     if len(_distinct(real)) == len(real):  # a row that is merely repeated is no further evidence
@@ -60,13 +60,13 @@ def disguised_copies(real: Profile, other: Profile, seed: int) -> Reading:
     tried = [_links(leads(some, own)[0], *leads(other, None)) for leads in ways]
     p = min(links.p for links in tried) * len(tried)
     if p >= ALPHA:
-        return Reading("observed", "linked_rows", ALL, 0.0, "", 0.0, 0.0)
+        return GradedScore("observed", "linked_rows", ALL, 0.0, "", 0.0, 0.0)
     best = max((x for x in tried if x.p * len(tried) < ALPHA), key=lambda x: len(x.rows))
     ours, theirs = real.columns[:, best.people], other.columns[:, best.rows]
     changed = (np.abs(ours - theirs) > 1e-9).sum(axis=1) > (~np.isnan(ours - theirs)).sum(1) / 2
     score = ("observed", "linked_rows", ALL, len(best.rows) / len(other), "", best.chance)
     flag = grade(True, p < ALPHA_SERIOUS)
-    return Reading(*score, best.chance, flag, tuple(np.flatnonzero(changed).tolist()))
+    return GradedScore(*score, best.chance, flag, tuple(np.flatnonzero(changed).tolist()))
 
 
 def _distinct(table: Profile) -> np.ndarray:

@@ -7,7 +7,7 @@ import pandas as pd
 from pybridge.base.errors import InputError
 from pybridge.metrics.disclosure.record_linkage import disguised_copies
 from pybridge.metrics.profile import Profile
-from pybridge.metrics.score import ALL, Reading
+from pybridge.metrics.score import ALL, GradedScore
 from pybridge.table.reading_log import ReadingLog
 from pybridge.trial.align import align
 from pybridge.trial.encode import spec_like
@@ -18,7 +18,7 @@ from pybridge.trial.trial import Trial
 
 def copies_in_file(
     real: Trial, table: pd.DataFrame | Trial, scored: tuple[Profile, Profile], seed: int
-) -> list[Reading]:
+) -> list[GradedScore]:
     """Disguised copies, also among people without an arm; and the share of rows not searched.
 
     `table` is the synthetic table as it was given, and `scored` is both tables as they are scored.
@@ -34,7 +34,7 @@ def copies_in_file(
                 scored, left = (grid, Profile(theirs, grid)), _left_out(real, armed)
         if left.any():
             score = ("observed", "unscored_rows", ALL, float(left.mean()), "")
-            unsearched.append(Reading(*score, 0.0, 0.0, "minor"))
+            unsearched.append(GradedScore(*score, 0.0, 0.0, "minor"))
     return [disguised_copies(*scored, seed), *unsearched]
 
 

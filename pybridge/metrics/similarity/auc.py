@@ -13,7 +13,7 @@ from pybridge.metrics.features import expand, feature_plan, with_gaps
 from pybridge.metrics.null_distribution import ALPHA, ALPHA_SERIOUS, MARGIN
 from pybridge.metrics.profile import Profile
 from pybridge.metrics.rare import unreleased_shares
-from pybridge.metrics.score import ALL, Reading, grade
+from pybridge.metrics.score import ALL, GradedScore, grade
 from pybridge.metrics.similarity.detection import (
     FEWEST_PEOPLE,
     MOST_PEOPLE,
@@ -52,7 +52,7 @@ class _Folds:
         return float(np.mean(found))
 
 
-def _importances(real: Profile, folds: _Folds, seed: int) -> list[Reading]:
+def _importances(real: Profile, folds: _Folds, seed: int) -> list[GradedScore]:
     """Permutation importance: the AUC lost when a variable is shuffled, as a share of its lead.
 
     Shuffling either of a pair destroys what the trees learned from the two together. So the pair's
@@ -78,7 +78,7 @@ def _importances(real: Profile, folds: _Folds, seed: int) -> list[Reading]:
         losses[j, k] = losses[j,] + losses[k,] - loss(j, k)
     named = sorted(losses, key=losses.__getitem__, reverse=True)
     return [
-        Reading(
+        GradedScore(
             "observed", "detection_importance", ":".join(real.names(at)), losses[at], involves=at
         )
         for at in named
@@ -92,19 +92,19 @@ def _reach(y: np.ndarray) -> float:
     return max(float(-ndtri(ALPHA)) * _DEPENDENCE * error, _AUC_MARGIN)
 
 
-def detection_auc(real: Profile, other: Profile, seed: int) -> list[Reading]:
+def detection_auc(real: Profile, other: Profile, seed: int) -> list[GradedScore]:
     """Synthetic against real and, if they can be told apart, the columns and pairs that tell.
 
     A second sample is exchangeable with the first, so it gets 0.5.
     """
     if min(len(real), len(other)) < FEWEST_PEOPLE:
-        return [Reading("observed", "detection_auc", ALL, math.nan, TOO_FEW)]
+        return [GradedScore("observed", "detection_auc", ALL, math.nan, TOO_FEW)]
     folds = _Folds(*stacked(real, other, with_gaps, seed))
     value = folds.auc()
     excused = (1 - np.prod(1 - real[unreleased_shares])) / 2
     limit = min(0.5 + _reach(folds.y) + float(excused), 1)
     flag = grade(value > limit, value > _PLAINLY_APART)
-    reading = Reading("observed", "detection_auc", ALL, value, "", 0.5, limit, flag)
+    reading = GradedScore("observed", "detection_auc", ALL, value, "", 0.5, limit, flag)
     return [reading, *(_importances(real, folds, seed) if flag else ())]
 
 
@@ -132,16 +132,18 @@ def _arm_auc(table: Profile, seed: int) -> tuple[float, float]:
     return _Folds(x, y).auc(), _reach(y)
 
 
-def arm_auc(real: Profile, other: Profile, seed: int) -> Reading:
+def arm_auc(real: Profile, other: Profile, seed: int) -> GradedScore:
     """Whether the synthetic baseline predicts the arm. Randomization gives 0.5.
 
     Where the real baseline predicts it too, as in a cohort, the real AUC is the yardstick.
     """
     if not len(real[_baseline_features]):
-        return Reading("observed", "arm_auc", ALL, math.nan, "the trial has no baseline variables")
+        return GradedScore(
+            "observed", "arm_auc", ALL, math.nan, "the trial has no baseline variables"
+        )
     value, reach = _arm_auc(other, seed)
     if math.isnan(value):
-        return Reading("observed", "arm_auc", ALL, value, TOO_FEW)
+        return GradedScore("observed", "arm_auc", ALL, value, TOO_FEW)
     yardstick = 0.5
     if value > yardstick + reach or not real.schema.randomized:
         own, own_reach = _arm_auc(real, seed)
@@ -150,7 +152,7 @@ def arm_auc(real: Profile, other: Profile, seed: int) -> Reading:
     lost = not real.schema.randomized and value < yardstick  # a cohort's confounding must stay
     limit = yardstick - reach if lost else min(yardstick + reach, 1)
     flag = grade(value < limit if lost else value > limit, abs(value - yardstick) > 1.25 * reach)
-    return Reading("observed", "arm_auc", ALL, value, "", yardstick, limit, flag)
+    return GradedScore("observed", "arm_auc", ALL, value, "", yardstick, limit, flag)
 
 
 def _imbalance(table: Profile) -> tuple[np.ndarray, np.ndarray]:
@@ -170,7 +172,7 @@ def _imbalance(table: Profile) -> tuple[np.ndarray, np.ndarray]:
     return np.where(enough, ratio, np.nan), np.maximum(people, 2)
 
 
-def arm_imbalance(real: Profile, other: Profile) -> list[Reading]:
+def arm_imbalance(real: Profile, other: Profile) -> list[GradedScore]:
     """How strongly each baseline variable goes with the arm, judged as by Kruskal and Wallis.
 
     It finds what the trees miss: a slight dependence, or one among the active arms.
@@ -197,5 +199,5 @@ def arm_imbalance(real: Profile, other: Profile) -> list[Reading]:
         reason = "too few people differ in it" * math.isnan(value)
         score = ("observed", "arm_imbalance", real.schema.variables[j].name, value, reason)
         flag = grade(value > most, value > most * surely)
-        readings.append(Reading(*score, float(yardstick[at]), most, flag, (j,)))
+        readings.append(GradedScore(*score, float(yardstick[at]), most, flag, (j,)))
     return readings

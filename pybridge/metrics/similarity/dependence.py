@@ -11,9 +11,9 @@ from pybridge.base.matrices import correlations
 from pybridge.metrics.features import expand, feature_plan
 from pybridge.metrics.profile import Profile
 from pybridge.metrics.rare import common_arms
-from pybridge.metrics.score import Reading
+from pybridge.metrics.score import GradedScore
 from pybridge.metrics.similarity.pairs import ranks
-from pybridge.metrics.wald import Statistic, compare
+from pybridge.metrics.wald import WaldStatistic, wald_tests
 
 _MOST_PEOPLE = 10_000  # with as many, the margins decide and chance no longer does
 _FEWEST = 20  # people behind a correlation
@@ -22,7 +22,7 @@ _STRONGEST = 0.99
 _ARM_MARGIN, _CURVE_MARGIN, _MULTIPLE_MARGIN = 0.075, 0.15, 0.1
 
 
-def dependence(real: Profile, other: Profile, seed: int) -> list[Reading]:
+def dependence(real: Profile, other: Profile, seed: int) -> list[GradedScore]:
     """All the scores of this module."""
     rng = np.random.default_rng(seed)
     tables = [table.at_most(_MOST_PEOPLE, rng) for table in (real, other)]
@@ -43,7 +43,7 @@ def _standardized(rows: np.ndarray) -> np.ndarray:
         return np.where(usable, centred / np.sqrt(total / people), np.nan)
 
 
-def fisher_z(a: np.ndarray, b: np.ndarray) -> Statistic:
+def fisher_z(a: np.ndarray, b: np.ndarray) -> WaldStatistic:
     """(a, b): Fisher's z of each standardized row of `a` with each of `b`.
 
     Its variance is the larger of the normal theory's and the one that assumes no distribution.
@@ -59,7 +59,7 @@ def fisher_z(a: np.ndarray, b: np.ndarray) -> Statistic:
         # Two rare levels have too few people in common for their product to be near normal.
         kurtoses = np.outer((xx * xx).sum(1) / in_x.sum(1), (yy * yy).sum(1) / in_y.sum(1))
     enough = people >= np.fmax(_FEWEST, 3 * kurtoses)
-    return Statistic(np.where(enough, np.arctanh(r), np.nan), variance, people, people / 3)
+    return WaldStatistic(np.where(enough, np.arctanh(r), np.nan), variance, people, people / 3)
 
 
 def _features(table: Profile) -> np.ndarray:
@@ -67,11 +67,11 @@ def _features(table: Profile) -> np.ndarray:
     return _standardized(expand(table.real, table[ranks]))
 
 
-def _flat(statistic: Statistic, wanted: np.ndarray | None = None) -> Statistic:
+def _flat(statistic: WaldStatistic, wanted: np.ndarray | None = None) -> WaldStatistic:
     return statistic.at(np.ones(statistic.value.shape, bool) if wanted is None else wanted)
 
 
-def arm_differences(real: Profile, other: Profile) -> list[Reading]:
+def arm_differences(real: Profile, other: Profile) -> list[GradedScore]:
     """Per variable of any role, its correlation with the arm for which that differs most."""
     schema, owners = real.schema, real.real[feature_plan][0]
     arms = common_arms(real.real)
@@ -88,7 +88,7 @@ def arm_differences(real: Profile, other: Profile) -> list[Reading]:
     def subject(at: int) -> tuple[str, tuple[int, ...]]:
         return schema.variables[groups[at]].name, (groups[at],)
 
-    return compare(
+    return wald_tests(
         "arm_difference",
         subject,
         *found,
@@ -124,7 +124,7 @@ def _basis(table: Profile) -> _Basis:
     return _Basis(np.vstack([rows, *powers[1:]]), np.r_[owners, np.tile(owners[bends], 2)], degrees)
 
 
-def nonlinear(real: Profile, other: Profile) -> list[Reading]:
+def nonlinear(real: Profile, other: Profile) -> list[GradedScore]:
     """Components of the smooth test of independence (Kallenberg and Ledwina, 1999).
 
     They are the correlations of polynomials in two variables' ranks, or of an unordered level with
@@ -143,7 +143,7 @@ def nonlinear(real: Profile, other: Profile) -> list[Reading]:
     def subject(at: int) -> tuple[str, tuple[int, ...]]:
         return f"{names[j[at]]}:{names[k[at]]}", (int(j[at]), int(k[at]))
 
-    return compare(
+    return wald_tests(
         "nonlinear_dependence",
         subject,
         ours,
@@ -155,7 +155,7 @@ def nonlinear(real: Profile, other: Profile) -> list[Reading]:
     )
 
 
-def effect_modification(real: Profile, other: Profile) -> list[Reading]:
+def effect_modification(real: Profile, other: Profile) -> list[GradedScore]:
     """Per baseline variable, how its correlation with the outcome differs between the arms."""
     schema, owners = real.schema, real.real[feature_plan][0]
     early = np.flatnonzero(np.isin(owners, schema.having("baseline")))
@@ -169,7 +169,7 @@ def effect_modification(real: Profile, other: Profile) -> list[Reading]:
             )
             for rows in (~control, control)
         )
-        found.append(Statistic(a.value - b.value, *np.add(a[1:], b[1:])))
+        found.append(WaldStatistic(a.value - b.value, *np.add(a[1:], b[1:])))
     j, k = (
         part.ravel().tolist() for part in np.meshgrid(owners[early], owners[late], indexing="ij")
     )
@@ -177,12 +177,12 @@ def effect_modification(real: Profile, other: Profile) -> list[Reading]:
     def subject(at: int) -> tuple[str, tuple[int, ...]]:
         return f"{schema.names[k[at]]}:{schema.names[j[at]]}", (k[at], j[at])
 
-    return compare(
+    return wald_tests(
         "effect_modification", subject, *found, margin=_CURVE_MARGIN, groups=j, relation=True
     )
 
 
-def multiple_correlations(real: Profile, other: Profile) -> list[Reading]:
+def multiple_correlations(real: Profile, other: Profile) -> list[GradedScore]:
     """How well the other variables predict each one, by a ridge regression on the real table.
 
     The real correlation with the prediction is left-one-out. A column that has come loose from all
@@ -211,7 +211,7 @@ def multiple_correlations(real: Profile, other: Profile) -> list[Reading]:
         j, k = owners[[targets[at], partners[targets[at]]]].tolist()
         return real.schema.variables[j].name, (j, k)
 
-    return compare(
+    return wald_tests(
         "multiple_correlation",
         subject,
         *found,

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pybridge.metrics.features import expand, with_gaps
-from pybridge.metrics.neighbours import euclidean_nearest, imputed
+from pybridge.metrics.neighbours import euclidean_nearest, knn_imputed
 from pybridge.metrics.profile import Profile
-from pybridge.metrics.score import Measured, Metric
+from pybridge.metrics.score import Metric, MetricValues
 
 if TYPE_CHECKING:
     from xgboost import Booster
@@ -20,7 +20,7 @@ _RATES = ["accuracy", "balanced_accuracy", "precision", "recall", "f1"]
 
 
 def _without_gaps(table: Profile) -> np.ndarray:
-    return expand(table.real, imputed(table)).T
+    return expand(table.real, knn_imputed(table)).T
 
 
 def boost(x: np.ndarray, y: np.ndarray, rounds: int, **settings: Any) -> "Booster":
@@ -69,10 +69,10 @@ def _complements(
     seed: int,
     features: Callable[[Profile], np.ndarray],
     classify: Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray],
-) -> Measured:
+) -> MetricValues:
     """One minus each rate, on 30% of rows after training on 70%. Real is the positive class."""
     if min(len(real), len(other)) < FEWEST_PEOPLE:
-        return Measured(_RATES, np.full(len(_RATES), np.nan), TOO_FEW)
+        return MetricValues(_RATES, np.full(len(_RATES), np.nan), TOO_FEW)
     x, y = stacked(real, other, features, seed)
     cut = round(0.7 * len(y))
     called = classify(x[:cut], y[:cut], x[cut:])
@@ -86,14 +86,16 @@ def _complements(
             recall,
             2 * found / (2 * found + false + missed),
         ]
-    return Measured(_RATES, 1 - np.array(rates), "the test rows or the answers are of one class")
+    return MetricValues(
+        _RATES, 1 - np.array(rates), "the test rows or the answers are of one class"
+    )
 
 
-def _xgboost_complement(real: Profile, other: Profile, seed: int) -> Measured:
+def _xgboost_complement(real: Profile, other: Profile, seed: int) -> MetricValues:
     return _complements(real, other, seed, with_gaps, _xgboost)
 
 
-def _knn_complement(real: Profile, other: Profile, seed: int) -> Measured:
+def _knn_complement(real: Profile, other: Profile, seed: int) -> MetricValues:
     return _complements(real, other, seed, _without_gaps, _knn)
 
 

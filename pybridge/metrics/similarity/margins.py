@@ -4,26 +4,26 @@ import numpy as np
 
 from pybridge.metrics.kernels import largest_gap
 from pybridge.metrics.profile import Profile
-from pybridge.metrics.score import Measured, Metric
+from pybridge.metrics.score import Metric, MetricValues
 
 _NOTHING = "empty in a table, or the same constant in both"
 
 
-def _ks_complement(real: Profile, other: Profile, seed: int) -> Measured:
+def _ks_complement(real: Profile, other: Profile, seed: int) -> MetricValues:
     return _complement(real, other, np.flatnonzero(~real.discrete))
 
 
-def _tvd_complement(real: Profile, other: Profile, seed: int) -> Measured:
+def _tvd_complement(real: Profile, other: Profile, seed: int) -> MetricValues:
     return _complement(real, other, np.flatnonzero(real.discrete))
 
 
-def _complement(real: Profile, other: Profile, variables: np.ndarray) -> Measured:
+def _complement(real: Profile, other: Profile, variables: np.ndarray) -> MetricValues:
     values = np.full(len(variables), np.nan)
     for at, j in enumerate(variables):
         a, b = real.ordered[j], other.ordered[j]
         if len(a) and len(b) and not a[0] == a[-1] == b[0] == b[-1]:
             values[at] = 1 - (_total_variation(a, b) if real.discrete[j] else largest_gap(a, b))
-    return Measured(real.names(variables), values, _NOTHING, variables[:, None])
+    return MetricValues(real.names(variables), values, _NOTHING, variables[:, None])
 
 
 def _total_variation(a: np.ndarray, b: np.ndarray) -> float:

@@ -6,25 +6,25 @@ from pybridge.base.matrices import correlations
 from pybridge.metrics.features import expand, feature_plan
 from pybridge.metrics.measurements import measurements
 from pybridge.metrics.profile import Pairs, Profile
-from pybridge.metrics.score import ALL, Measured, Metric
+from pybridge.metrics.score import ALL, Metric, MetricValues
 from pybridge.metrics.similarity.pairs import closeness, ranks
 
 _FEWEST = 5  # people with a gap, and people without, for its dependence to be measured
 _NO_GAPS = "a table has no such gaps, or the other variable is constant"
 
 
-def gap_counts(table: Profile) -> tuple[np.ndarray, np.ndarray]:
+def missing_counts(table: Profile) -> tuple[np.ndarray, np.ndarray]:
     """Per variable, the people who miss it and the people for whom it exists."""
     missing = table.trial.missing.sum(axis=0)
     return missing, missing + table.seen.sum(axis=1)
 
 
-def _missing_proportion(real: Profile, other: Profile, seed: int) -> Measured:
-    missing, possible = other[gap_counts]
-    kept = np.flatnonzero(real[gap_counts][0] + missing)
+def _missing_proportion(real: Profile, other: Profile, seed: int) -> MetricValues:
+    missing, possible = other[missing_counts]
+    kept = np.flatnonzero(real[missing_counts][0] + missing)
     with np.errstate(invalid="ignore"):
         shares = missing[kept] / possible[kept]
-    return Measured(real.names(kept), shares, "it exists for nobody", kept[:, None])
+    return MetricValues(real.names(kept), shares, "it exists for nobody", kept[:, None])
 
 
 def row_keys(rows: np.ndarray) -> np.ndarray:
@@ -42,11 +42,11 @@ def pattern_counts(real: Profile, other: Profile) -> tuple[np.ndarray, np.ndarra
     return missing[first], np.array(counts)
 
 
-def _pattern_score(real: Profile, other: Profile, seed: int) -> Measured:
+def _pattern_score(real: Profile, other: Profile, seed: int) -> MetricValues:
     patterns, (ours, theirs) = pattern_counts(real, other)
     apart = np.abs(ours / len(real) - theirs / len(other)).sum() / 2
     value = 1 - apart if patterns.any() else np.nan
-    return Measured([ALL], np.array([value]), "neither table has a gap")
+    return MetricValues([ALL], np.array([value]), "neither table has a gap")
 
 
 def _gap_indicators(table: Profile, variables: np.ndarray | list[int]) -> np.ndarray:
@@ -54,7 +54,7 @@ def _gap_indicators(table: Profile, variables: np.ndarray | list[int]) -> np.nda
 
 
 def _gappy(real: Profile) -> np.ndarray:
-    missing, possible = real[gap_counts]
+    missing, possible = real[missing_counts]
     return np.flatnonzero((np.minimum(missing, possible - missing) >= _FEWEST) & real.paired)
 
 
@@ -68,7 +68,7 @@ def _by_feature(table: Profile) -> np.ndarray:
     return correlations(_gap_indicators(table, table.real[_gappy]), features)
 
 
-def gap_dependence(real: Profile, other: Profile) -> np.ndarray:
+def missingness_correlations(real: Profile, other: Profile) -> np.ndarray:
     """[table, j, k]: the correlation of a gap in variable j with variable k's rank.
 
     Unordered levels stand as the one on which the two tables differ most.
@@ -88,17 +88,17 @@ def gap_dependence(real: Profile, other: Profile) -> np.ndarray:
 
 
 def _dependent_pairs(real: Profile) -> Pairs:
-    return real.pairs(~np.isnan(gap_dependence(real, real)[0]))
+    return real.pairs(~np.isnan(missingness_correlations(real, real)[0]))
 
 
-def _gap_dependence_score(real: Profile, other: Profile, seed: int) -> Measured:
-    ours, theirs = gap_dependence(real, other)
+def _gap_dependence_score(real: Profile, other: Profile, seed: int) -> MetricValues:
+    ours, theirs = missingness_correlations(real, other)
     return closeness(ours, theirs, real.real[_dependent_pairs], _NO_GAPS)
 
 
 def _followed(real: Profile) -> dict[str, list[int]]:
     """The ordered measurements with gaps at two or more visits after their first."""
-    gaps = real[gap_counts][0]
+    gaps = real[missing_counts][0]
     return {
         name: list(visits)
         for name, visits, _ in measurements(real.schema)
@@ -116,16 +116,16 @@ def _after_last_value(table: Profile) -> np.ndarray:
     return np.array(found)
 
 
-def _dropout_score(real: Profile, other: Profile, seed: int) -> Measured:
+def _dropout_score(real: Profile, other: Profile, seed: int) -> MetricValues:
     apart = np.abs(real[_after_last_value] - other[_after_last_value])
-    return Measured(list(real.real[_followed]), 1 - apart / 2, _NO_GAPS)
+    return MetricValues(list(real.real[_followed]), 1 - apart / 2, _NO_GAPS)
 
 
 def broken_dropout(table: Profile) -> int:
     """The people with a value after a missed visit. A step that no real person missed is none."""
     steps: dict[int | None, list[int]] = {}
     for j in table.schema.having("visit", "outcome"):
-        if table.real[gap_counts][0][j]:
+        if table.real[missing_counts][0][j]:
             steps.setdefault(table.schema.variables[j].visit, []).append(j)
     gone, broken = np.zeros((2, len(table)), dtype=bool)
     for step in steps.values():

@@ -8,8 +8,8 @@ from pybridge.base.matrices import correlations
 from pybridge.metrics.measurements import measurements
 from pybridge.metrics.profile import Profile
 from pybridge.metrics.rare import common_arms
-from pybridge.metrics.score import Reading
-from pybridge.metrics.wald import Statistic, average, compare
+from pybridge.metrics.score import GradedScore
+from pybridge.metrics.wald import WaldStatistic, average, wald_tests
 from pybridge.privacy.disclosure_control import CROWD
 
 _FEWEST = 10
@@ -36,7 +36,7 @@ def _varies(cells: np.ndarray) -> np.ndarray:
     return np.minimum((cells > low + noise).sum(1), (cells < high - noise).sum(1)) >= CROWD
 
 
-def log_sd_ratio(ours: np.ndarray, theirs: np.ndarray) -> tuple[Statistic, Statistic]:
+def log_sd_ratio(ours: np.ndarray, theirs: np.ndarray) -> tuple[WaldStatistic, WaldStatistic]:
     """Per row of each table, the logarithm of its SD over the real one.
 
     Its variance is at least Bonett's, from both tables' kurtosis: one may lack the other's tail.
@@ -55,7 +55,7 @@ def log_sd_ratio(ours: np.ndarray, theirs: np.ndarray) -> tuple[Statistic, Stati
     return found[0], found[1]
 
 
-def means(real: Profile, other: Profile) -> list[Reading]:
+def means(real: Profile, other: Profile) -> list[GradedScore]:
     """Each number's mean less the real one, in real SDs."""
     numbers = np.flatnonzero(~real.discrete)
     centre, _, variance = _deviations(real.columns[numbers])
@@ -65,10 +65,10 @@ def means(real: Profile, other: Profile) -> list[Reading]:
         mean, deviations, _ = _deviations(table.columns[numbers])
         found.append(average(deviations / scale[:, None], (mean - centre) / scale))
     subjects = [(real.schema.variables[j].name, (j,)) for j in numbers.tolist()]
-    return compare("mean_shift", subjects.__getitem__, *found, margin=_MEAN_MARGIN)
+    return wald_tests("mean_shift", subjects.__getitem__, *found, margin=_MEAN_MARGIN)
 
 
-def spreads(real: Profile, other: Profile) -> list[Reading]:
+def spreads(real: Profile, other: Profile) -> list[GradedScore]:
     """The synthetic SD over the real one: overall, in each arm, and of each change."""
     numbers, tables = np.flatnonzero(~real.discrete).tolist(), (real, other)
     names, arm = real.schema.names, real.schema.arm
@@ -99,12 +99,12 @@ def spreads(real: Profile, other: Profile) -> list[Reading]:
 def _ratios(
     metric: str,
     subjects: list[tuple[str, tuple[int, ...]]],
-    parts: list[tuple[Statistic, Statistic]],
-) -> list[Reading]:
+    parts: list[tuple[WaldStatistic, WaldStatistic]],
+) -> list[GradedScore]:
     if not subjects:
         return []
-    ours, theirs = (Statistic(*np.hstack([part[k] for part in parts])) for k in (0, 1))
-    return compare(metric, subjects.__getitem__, ours, theirs, margin=SD_MARGIN, shown=np.exp)
+    ours, theirs = (WaldStatistic(*np.hstack([part[k] for part in parts])) for k in (0, 1))
+    return wald_tests(metric, subjects.__getitem__, ours, theirs, margin=SD_MARGIN, shown=np.exp)
 
 
 def _changes(real: Profile) -> Iterator[tuple[int, int]]:

@@ -5,7 +5,7 @@ import numpy as np
 from pybridge.base.matrices import correlations
 from pybridge.metrics.kernels import centred_ranks, rank_correlations, table_distances, tie_groups
 from pybridge.metrics.profile import Pairs, Profile
-from pybridge.metrics.score import Measured, Metric
+from pybridge.metrics.score import Metric, MetricValues
 
 _NO_CORRELATION = "in a table, one of the two is constant among the people who have both"
 _NO_TABLE = "in a table nobody has both, or one of the two is constant in both tables"
@@ -62,21 +62,21 @@ def _ordered_discrete_pairs(real: Profile) -> Pairs:
 
 def closeness(
     a: np.ndarray, b: np.ndarray, pairs: Pairs, reason: str = _NO_CORRELATION
-) -> Measured:
+) -> MetricValues:
     """One minus half the difference of two matrices of correlations, at these pairs."""
     at = tuple(pairs.indices.T)
-    return Measured(pairs.names, 1 - np.abs(a[at] - b[at]) / 2, reason, pairs.indices)
+    return MetricValues(pairs.names, 1 - np.abs(a[at] - b[at]) / 2, reason, pairs.indices)
 
 
-def _spearman_score(real: Profile, other: Profile, seed: int) -> Measured:
+def _spearman_score(real: Profile, other: Profile, seed: int) -> MetricValues:
     return closeness(real[spearman], other[spearman], real.real[_numeric_pairs])
 
 
-def _pearson_score(real: Profile, other: Profile, seed: int) -> Measured:
+def _pearson_score(real: Profile, other: Profile, seed: int) -> MetricValues:
     return closeness(real[pearson], other[pearson], real.real[_numeric_pairs])
 
 
-def _association_score(real: Profile, other: Profile, seed: int) -> Measured:
+def _association_score(real: Profile, other: Profile, seed: int) -> MetricValues:
     return closeness(real[spearman], other[spearman], real.real[_ordered_discrete_pairs])
 
 
@@ -108,11 +108,11 @@ def _cells(table: Profile) -> np.ndarray:
     return np.where(table.seen, codes, table.real[_cell_counts][:, None]).astype(np.uint32)
 
 
-def _contingency_score(real: Profile, other: Profile, seed: int) -> Measured:
+def _contingency_score(real: Profile, other: Profile, seed: int) -> MetricValues:
     pairs, names = real.real[_discrete_pairs]
     apart = table_distances(real[_cells], other[_cells], real.real[_cell_counts], pairs)
     apart[(real.constant & other.constant)[pairs].any(axis=1)] = np.nan
-    return Measured(names, 1 - apart, _NO_TABLE, pairs)
+    return MetricValues(names, 1 - apart, _NO_TABLE, pairs)
 
 
 SPEARMAN = Metric("spearman_score", _spearman_score)

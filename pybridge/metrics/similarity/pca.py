@@ -5,12 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from pybridge.metrics.profile import Profile
-from pybridge.metrics.score import Measured, Metric
+from pybridge.metrics.score import Metric, MetricValues
 
 _FEWEST_ROWS = 5
 
 
-class Components(NamedTuple):
+class PrincipalComponents(NamedTuple):
     """A table's own components, from its people who have all of the variables."""
 
     centre: np.ndarray
@@ -31,7 +31,7 @@ def component_variables(real: Profile) -> np.ndarray:
     return np.sort(fullest[complete >= max(_FEWEST_ROWS, len(real) / 4)])
 
 
-def components(table: Profile) -> Components | None:
+def principal_components(table: Profile) -> PrincipalComponents | None:
     """None without two numeric variables that vary."""
     x = _complete(table)
     if len(x) < 2 or x.shape[1] < _FEWEST_ROWS or np.count_nonzero(np.ptp(x, axis=1)) < 2:
@@ -41,7 +41,7 @@ def components(table: Profile) -> Components | None:
     variances, vectors = np.linalg.eigh(scaled @ scaled.T)
     loadings = vectors[:, :-3:-1]
     loadings = loadings * np.where(loadings.sum(axis=0) < 0, -1, 1)
-    return Components(centre, scale, loadings, variances[:-3:-1] / variances.sum())
+    return PrincipalComponents(centre, scale, loadings, variances[:-3:-1] / variances.sum())
 
 
 def _complete(table: Profile) -> np.ndarray:
@@ -49,10 +49,10 @@ def _complete(table: Profile) -> np.ndarray:
     return table.columns[kept][:, table.seen[kept].all(axis=0)]
 
 
-def _variance_shares(real: Profile, other: Profile, seed: int) -> Measured:
-    found = other[components]
+def _variance_shares(real: Profile, other: Profile, seed: int) -> MetricValues:
+    found = other[principal_components]
     shares = np.full(2, np.nan) if found is None else found.shares
-    return Measured(["PC1", "PC2"], shares, "it needs two numeric variables that vary")
+    return MetricValues(["PC1", "PC2"], shares, "it needs two numeric variables that vary")
 
 
 VARIANCE_SHARE = Metric("pca_variance_share", _variance_shares, averaged=False)

@@ -22,7 +22,7 @@ from pybridge.metrics.null_distribution import (
 )
 from pybridge.metrics.profile import Profile
 from pybridge.metrics.rare import unreleased_shares
-from pybridge.metrics.score import ALL, Measured, Metric, Reading, grade, known_mean
+from pybridge.metrics.score import ALL, GradedScore, Metric, MetricValues, grade, known_mean
 from pybridge.metrics.similarity import missingness as gaps
 from pybridge.metrics.similarity.detection import KNN, XGBOOST
 from pybridge.metrics.similarity.pairs import ASSOCIATION, PEARSON, SPEARMAN, pearson, spearman
@@ -36,7 +36,9 @@ _CORRELATIONS = {SPEARMAN: spearman, ASSOCIATION: spearman, PEARSON: pearson}
 _WEAKEST_LOST = 0.2  # the least real correlation whose loss is serious
 
 
-def likeness(real: Profile, other: Profile, seed: int, comparison: str) -> list[Reading]:
+def similarity_scores(
+    real: Profile, other: Profile, seed: int, comparison: str
+) -> list[GradedScore]:
     """The scores of margins, pairs and components, and of gaps if the tables have theirs."""
     metrics = OF_VALUES + OF_GAPS * (comparison == "observed")
     measured = {metric: metric.measure(real, other, seed) for metric in metrics}
@@ -52,7 +54,7 @@ def likeness(real: Profile, other: Profile, seed: int, comparison: str) -> list[
 
 
 def _chance(
-    measured: dict[Metric, Measured],
+    measured: dict[Metric, MetricValues],
     real: Profile,
     other: Profile,
     count: int,
@@ -71,12 +73,12 @@ def _chance(
 def _readings(
     comparison: str,
     metric: Metric,
-    found: Measured,
+    found: MetricValues,
     expected: np.ndarray,
     dealt: Moments,
     real: Profile,
     other: Profile,
-) -> list[Reading]:
+) -> list[GradedScore]:
     """`expected` is a second sample's mean distances, and `dealt` has those of random deals.
 
     Its last is for the mean over subjects, which shows many small faults together.
@@ -95,7 +97,7 @@ def _readings(
     for subject, value, yardstick, limit, serious, variables in rows:
         reason, flag = found.reason * math.isnan(value), grade(value < limit - 1e-9, serious)
         score = (comparison, metric.name, subject, value, reason)
-        readings.append(Reading(*score, yardstick, limit, flag, tuple(variables)))
+        readings.append(GradedScore(*score, yardstick, limit, flag, tuple(variables)))
     if metric.averaged:
         value = known_mean(found.values)
         yardstick = 1 - known_mean(expected[~np.isnan(found.values)])
@@ -103,19 +105,19 @@ def _readings(
             np.minimum(1 - dealt.upper(ALPHA)[-1], yardstick - _MEAN_MARGIN) - excused.mean()
         )
         score = (comparison, metric.name, ALL, value, found.reason * math.isnan(value))
-        readings.append(Reading(*score, yardstick, limit, grade(value < limit, False)))
+        readings.append(GradedScore(*score, yardstick, limit, grade(value < limit, False)))
     return readings
 
 
 def _beside(
     metric: Metric, comparison: str, real: Profile, other: Profile, seed: int, own: Iterable[float]
-) -> list[Reading]:
+) -> list[GradedScore]:
     """A metric that is not judged, with these yardsticks."""
     both = zip(metric.scores(comparison, real, other, seed), own, strict=False)
-    return [Reading(*astuple(score), float(yardstick)) for score, yardstick in both]  # type: ignore[call-arg]
+    return [GradedScore(*astuple(score), float(yardstick)) for score, yardstick in both]  # type: ignore[call-arg]
 
 
-def paper_detection(real: Profile, other: Profile, seed: int) -> list[Reading]:
+def paper_detection(real: Profile, other: Profile, seed: int) -> list[GradedScore]:
     """The paper's two classifiers. On alike tables they can only guess, which scores a half."""
     return [
         reading
@@ -124,10 +126,12 @@ def paper_detection(real: Profile, other: Profile, seed: int) -> list[Reading]:
     ]
 
 
-def gap_shares(real: Profile, other: Profile) -> Sequence[Reading]:
+def gap_shares(real: Profile, other: Profile) -> Sequence[GradedScore]:
     """The share missing of each incomplete variable, and of people who break a dropout pattern."""
-    ours, theirs = (np.array(table[gaps.gap_counts]).T.tolist() for table in (real, other))
-    incomplete = np.flatnonzero(real[gaps.gap_counts][0] + other[gaps.gap_counts][0]).tolist()
+    ours, theirs = (np.array(table[gaps.missing_counts]).T.tolist() for table in (real, other))
+    incomplete = np.flatnonzero(
+        real[gaps.missing_counts][0] + other[gaps.missing_counts][0]
+    ).tolist()
     readings = [
         share_reading(
             gaps.MISSING.name,

@@ -5,8 +5,8 @@ import numpy as np
 from pybridge.analysis.survival import kaplan_meier
 from pybridge.metrics.profile import Profile
 from pybridge.metrics.rare import common_arms
-from pybridge.metrics.score import Reading
-from pybridge.metrics.wald import Statistic, compare
+from pybridge.metrics.score import GradedScore
+from pybridge.metrics.wald import WaldStatistic, wald_tests
 
 _QUANTILES = (0.15, 0.35, 0.55, 0.75, 0.9)  # of the real event times
 _FEWEST_EVENTS, _FEWEST_AT_RISK = 20, 5
@@ -14,7 +14,7 @@ _MARGIN = 0.05
 
 
 def _curve(time: np.ndarray, event: np.ndarray, at: np.ndarray) -> np.ndarray:
-    """The rows of a `Statistic`: the arcsine of the curve's root, with Greenwood's variance."""
+    """The rows of a `WaldStatistic`: the arcsine of the curve's root, with Greenwood's variance."""
     ordered = np.sort(time)
     share = kaplan_meier(time, event, at)
     times, events = np.unique(time[event == 1], return_counts=True)
@@ -29,7 +29,7 @@ def _curve(time: np.ndarray, event: np.ndarray, at: np.ndarray) -> np.ndarray:
     return np.array([value, variance / 4, *np.full((2, len(at)), len(time))])
 
 
-def survival_curves(real: Profile, other: Profile) -> list[Reading]:
+def survival_curves(real: Profile, other: Profile) -> list[GradedScore]:
     """The share without the event, at that one of five times at which the tables differ most."""
     schema = real.schema
     if not schema.having("time"):
@@ -44,9 +44,9 @@ def survival_curves(real: Profile, other: Profile) -> list[Reading]:
         known = table.seen[j] & ~np.isnan(event)
         groups = [known, *(known & (table.columns[schema.arm] == code) for code, _ in arms)]
         curves = [_curve(table.columns[j, rows], event[rows], at) for rows in groups]
-        found.append(Statistic(*np.hstack(curves)))
+        found.append(WaldStatistic(*np.hstack(curves)))
     names = [schema.names[j], *(f"{schema.names[j]} in arm {label}" for _, label in arms)]
-    return compare(
+    return wald_tests(
         "survival_share",
         lambda k: (names[k // len(at)], (j, flag)),
         *found,

@@ -7,7 +7,7 @@ from pybridge.trial.schema import Schema
 from pybridge.trial.trial import Trial
 
 
-def repeated(schema: Schema) -> list[int]:
+def repeated_variables(schema: Schema) -> list[int]:
     """The variables that are one column at one visit."""
     return [j for j, v in enumerate(schema.variables) if (v.slot, v.visit) != (None, None)]
 
@@ -15,7 +15,10 @@ def repeated(schema: Schema) -> list[int]:
 def correlation_error(real: Trial, other: Trial) -> float:
     """‖C_real − C_other‖ / ‖C_real‖, on pairwise Spearman matrices. An undefined entry is 0."""
     ours, theirs = (
-        pd.DataFrame(table.values[:, repeated(real.schema)]).corr("spearman").fillna(0).to_numpy()
+        pd.DataFrame(table.values[:, repeated_variables(real.schema)])
+        .corr("spearman")
+        .fillna(0)
+        .to_numpy()
         for table in (real, other)
     )
     return float(np.linalg.norm(ours - theirs) / np.linalg.norm(ours))
@@ -26,7 +29,7 @@ def jensen_shannon(real: Trial, other: Trial) -> float:
     from scipy.spatial.distance import jensenshannon
 
     schema, distances = real.schema, []
-    for column in dict.fromkeys(schema.variables[j].column for j in repeated(schema)):
+    for column in dict.fromkeys(schema.variables[j].column for j in repeated_variables(schema)):
         both = [table.values[:, schema.of_column(column)].ravel() for table in (real, other)]
         both = [cells[~np.isnan(cells)] for cells in both]
         if all(map(len, both)):

@@ -15,10 +15,10 @@ from pybridge.base.errors import MethodError
 from pybridge.metrics.null_distribution import ALPHA, ALPHA_SERIOUS
 from pybridge.metrics.profile import Profile
 from pybridge.metrics.rare import common_arms
-from pybridge.metrics.score import Flag, Reading, grade
+from pybridge.metrics.score import Flag, GradedScore, grade
 from pybridge.metrics.similarity.moments import SD_MARGIN, log_sd_ratio
 from pybridge.metrics.utility.analyses import ComparedAnalysis, Fitted, Group
-from pybridge.metrics.wald import Statistic, compare
+from pybridge.metrics.wald import WaldStatistic, wald_tests
 
 Agreement = Literal["same", "within chance", "differs", "not estimable"]
 CLOSE = 0.5  # real standard errors: a second sample's estimate is further off 72% of the time
@@ -76,10 +76,10 @@ class _Side(NamedTuple):
 
 def compare_answers(
     analyses: Sequence[ComparedAnalysis], real: Profile, other: Profile, comparison: str
-) -> tuple[list[AnswerPair], list[Reading]]:
+) -> tuple[list[AnswerPair], list[GradedScore]]:
     """Each contrast in both tables; and as scores, its difference and the residual SD's ratio."""
     rows = []
-    spreads: dict[tuple[str, tuple[int, ...]], tuple[Statistic, Statistic]] = {}
+    spreads: dict[tuple[str, tuple[int, ...]], tuple[WaldStatistic, WaldStatistic]] = {}
     for analysis in analyses:
         (ours, our_residuals, why), (theirs, residuals, reason) = (
             _fit(analysis, table) for table in (real, other)
@@ -110,12 +110,12 @@ def compare_answers(
         reason = a.result.reason or b.result.reason
         involves = (*analysis.involves, *(analysis.terms or {}).get(name, ()))
         score = (comparison, "effect_difference", pair.subject, pair.difference, reason)
-        readings.append(Reading(*score, 0.0, limit, pair.flag, involves))
+        readings.append(GradedScore(*score, 0.0, limit, pair.flag, involves))
         pairs.append(pair)
     if spreads:
-        both = (Statistic(*np.hstack([sides[k] for sides in spreads.values()])) for k in (0, 1))
+        both = (WaldStatistic(*np.hstack([sides[k] for sides in spreads.values()])) for k in (0, 1))
         subjects = list(spreads).__getitem__
-        found = compare("residual_sd_ratio", subjects, *both, margin=SD_MARGIN, shown=np.exp)
+        found = wald_tests("residual_sd_ratio", subjects, *both, margin=SD_MARGIN, shown=np.exp)
         readings += [msgspec.structs.replace(r, comparison=comparison) for r in found]
     return pairs, readings
 

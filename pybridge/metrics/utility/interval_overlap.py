@@ -11,7 +11,7 @@ from pybridge.analysis.measures import Interval
 from pybridge.engines.protocol import Engine
 from pybridge.metrics.profile import Profile
 from pybridge.metrics.rare import level_counts
-from pybridge.metrics.score import Reading
+from pybridge.metrics.score import GradedScore
 from pybridge.privacy.disclosure_control import CROWD
 
 SUFFIXES = ("", "_lower", "_upper")  # of a measure, for its estimate and limits
@@ -29,7 +29,7 @@ def overlap(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 def effect_readings(
     real: Profile, other: Profile, engine: Engine, comparison: str
-) -> list[Reading]:
+) -> list[GradedScore]:
     """Each synthetic estimate and limit, with the real one as its yardstick, and their overlap.
 
     A contrast that would rest on under three real people is withheld.
@@ -42,7 +42,9 @@ def effect_readings(
         subject, reason = f"{ours.endpoint.name}: {ours.contrast}", theirs.interval.reason
         measure, at = ours.endpoint.measure, (ours.endpoint.variable,)
         readings += [
-            Reading(comparison, measure + suffix, subject, float(v), reason, float(y), involves=at)
+            GradedScore(
+                comparison, measure + suffix, subject, float(v), reason, float(y), involves=at
+            )
             for suffix, v, y in zip(SUFFIXES, theirs.interval[:3], ours.interval[:3], strict=True)
         ]
         readings.append(_overlap_reading(comparison, subject, ours, theirs, len(real) / len(other)))
@@ -69,13 +71,13 @@ def _withheld(table: Profile, effect: Effect) -> Effect:
 
 def _overlap_reading(
     comparison: str, subject: str, ours: Effect, theirs: Effect, sizes: float
-) -> Reading:
+) -> GradedScore:
     score = (comparison, "interval_overlap", subject)
     for table, effect in (("real", ours), ("synthetic", theirs)):
         if effect.interval.reason:
-            return Reading(*score, math.nan, f"in the {table} table, {effect.interval.reason}")
+            return GradedScore(*score, math.nan, f"in the {table} table, {effect.interval.reason}")
         if effect.interval.lower == effect.interval.upper:
-            return Reading(*score, math.nan, f"in the {table} table, the interval has no width")
+            return GradedScore(*score, math.nan, f"in the {table} table, the interval has no width")
     a, b = (np.array(effect.interval[:3], dtype=float) for effect in (ours, theirs))
     if ours.endpoint.ratio:
         a, b = np.log(a), np.log(b)
@@ -83,4 +85,4 @@ def _overlap_reading(
     error = ours.interval.standard_error
     second = a[0] + (a[1:, None] - a[0]) * math.sqrt(sizes) + _NORMAL * error * math.sqrt(1 + sizes)
     value, yardstick = float(overlap(a[1:], b[1:])), float(overlap(a[1:], second).mean())
-    return Reading(*score, value, "", yardstick, involves=(ours.endpoint.variable,))
+    return GradedScore(*score, value, "", yardstick, involves=(ours.endpoint.variable,))

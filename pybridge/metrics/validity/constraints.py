@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from pybridge.metrics.null_distribution import ALPHA, most_by_chance
 from pybridge.metrics.profile import Profile
-from pybridge.metrics.score import ALL, Reading, grade
+from pybridge.metrics.score import ALL, GradedScore, grade
 from pybridge.table.relations import fill_related
 from pybridge.trial.schema import Schema
 
@@ -73,7 +73,7 @@ def _implied(table: Profile) -> np.ndarray:
     return values
 
 
-def impossible_values(real: Profile, other: Profile) -> list[Reading]:
+def impossible_values(real: Profile, other: Profile) -> list[GradedScore]:
     """The share of people who break any rule, and a reading for each rule that some break."""
     n, m = len(real), len(other)
     readings, anyone = [], np.zeros(m, dtype=bool)
@@ -86,9 +86,11 @@ def impossible_values(real: Profile, other: Profile) -> list[Reading]:
         cosmetic = metric == "off_precision"
         flag = grade(share > limit, share >= _LARGE and not cosmetic)
         score = ("observed", metric, real.schema.variables[j].name, share, "")
-        readings.append(Reading(*score, x / n, limit, flag, (j,)))
+        readings.append(GradedScore(*score, x / n, limit, flag, (j,)))
         if not cosmetic:
             anyone |= broken
     own = np.any([ours.broken for ours, _ in rules if ours.metric != "off_precision"], axis=0)
-    total = Reading("observed", "impossible_rows", ALL, float(anyone.mean()), "", float(own.mean()))
+    total = GradedScore(
+        "observed", "impossible_rows", ALL, float(anyone.mean()), "", float(own.mean())
+    )
     return [total, *readings]

@@ -6,7 +6,7 @@ import numpy as np
 
 from pybridge.metrics.null_distribution import ALPHA, most_by_chance
 from pybridge.metrics.profile import Profile
-from pybridge.metrics.score import Reading
+from pybridge.metrics.score import GradedScore
 
 _UNEXPLAINED = 1e-3  # the share of its variance, under which a number follows from the others
 _SLACK = 3  # times the largest real residual, which is rounding
@@ -14,7 +14,7 @@ _PER_TERM, _FEWEST_PEOPLE, _MOST_PEOPLE = 3, 30, 3000
 _PART = 0.05  # the standardized coefficient from which a variable is one of the parts
 
 
-def broken_derivations(real: Profile, other: Profile) -> Iterator[Reading]:
+def broken_derivations(real: Profile, other: Profile) -> Iterator[GradedScore]:
     """Numbers that least squares gives all but exactly in the real table, and not in the other.
 
     The regression is on the values, for sums, and on their logarithms, for products and ratios.
@@ -41,7 +41,7 @@ def _terms(real: Profile, logs: bool) -> tuple[np.ndarray, np.ndarray]:
     return order[enough], people[:: len(people) // _MOST_PEOPLE + 1]
 
 
-def _broken(real: Profile, other: Profile, logs: bool) -> Iterator[Reading]:
+def _broken(real: Profile, other: Profile, logs: bool) -> Iterator[GradedScore]:
     terms, people = _terms(real, logs)
     if len(terms) < 2:
         return
@@ -68,4 +68,4 @@ def _broken(real: Profile, other: Profile, logs: bool) -> Iterator[Reading]:
         if (share := float((np.abs(weights @ theirs) > reach).mean())) > limit:
             j, parts = int(terms[at]), terms[np.abs(weights) > _PART].tolist()
             score = ("observed", "not_derived", real.schema.variables[j].name, share, "", 0.0)
-            yield Reading(*score, limit, "minor", tuple(dict.fromkeys([j, *parts])))
+            yield GradedScore(*score, limit, "minor", tuple(dict.fromkeys([j, *parts])))

@@ -15,7 +15,7 @@ from pybridge.metrics.null_distribution import (
     share_reading,
 )
 from pybridge.metrics.profile import Profile
-from pybridge.metrics.score import ALL, Reading, grade
+from pybridge.metrics.score import ALL, GradedScore, grade
 from pybridge.privacy.disclosure_control import CROWD
 
 _COLLAPSED = 0.25  # of the real share of values off the commonest
@@ -23,7 +23,7 @@ _WHOLE_MARGIN = 0.25
 _COARSE_COLUMN, _COARSE_ROWS = 0.5, 0.9  # of the real number of distinct values, and of rows
 
 
-def diversity(real: Profile, other: Profile) -> list[Reading]:
+def diversity(real: Profile, other: Profile) -> list[GradedScore]:
     """The readings of every variable that both tables have values of, and of whole rows."""
     counts = {
         j: tallies(a.round(decimals), b.round(decimals))
@@ -47,7 +47,7 @@ def _fewest_by_chance(hits: int, total: int, draws: int, alpha: float) -> int:
     return draws - most_by_chance(total - hits + 1, hits, draws, alpha)
 
 
-def _off_commonest(name: str, j: int, a: np.ndarray, b: np.ndarray, tests: int) -> Reading:
+def _off_commonest(name: str, j: int, a: np.ndarray, b: np.ndarray, tests: int) -> GradedScore:
     """The share of values other than the synthetic table's commonest. Collapsed, it is near 0."""
     n, m, top = int(a.sum()), int(b.sum()), b.argmax()
     ours, theirs = n - int(a[top]), m - int(b[top])
@@ -56,7 +56,9 @@ def _off_commonest(name: str, j: int, a: np.ndarray, b: np.ndarray, tests: int) 
     if theirs / m < limit:
         limit = min(limit, _fewest_by_chance(asked, n, m, ALPHA / tests) / m)
     flag = grade(theirs / m < limit, True)
-    return Reading("observed", "off_commonest", name, theirs / m, "", ours / n, limit, flag, (j,))
+    return GradedScore(
+        "observed", "off_commonest", name, theirs / m, "", ours / n, limit, flag, (j,)
+    )
 
 
 def _rarefied(counts: np.ndarray, draws: int) -> float:
@@ -69,7 +71,7 @@ def _rarefied(counts: np.ndarray, draws: int) -> float:
 
 def _distinct(
     metric: str, name: str, involves: tuple[int, ...], a: np.ndarray, b: np.ndarray, tests: int = 1
-) -> Reading:
+) -> GradedScore:
     """The number of distinct values over the real number, among equally many people."""
     draws = int(min(a.sum(), b.sum()))
     ours, theirs = _rarefied(a, draws), _rarefied(b, draws)
@@ -81,10 +83,10 @@ def _distinct(
         for alpha, share in ((ALPHA, most), (ALPHA_SERIOUS, most / 2))
     )
     flag = grade(theirs / ours < limit, theirs / ours < far)
-    return Reading("observed", metric, name, theirs / ours, "", 1.0, limit, flag, involves)
+    return GradedScore("observed", metric, name, theirs / ours, "", 1.0, limit, flag, involves)
 
 
-def _whole_numbers(real: Profile, other: Profile, j: int, tests: int) -> Iterator[Reading]:
+def _whole_numbers(real: Profile, other: Profile, j: int, tests: int) -> Iterator[GradedScore]:
     """Of a column with decimals. It shows rounding, or a precision that real values lack."""
     variable = real.schema.variables[j]
     if variable.decimals:
@@ -101,7 +103,7 @@ def _whole_numbers(real: Profile, other: Profile, j: int, tests: int) -> Iterato
         yield replace(reading, flag=grade(bool(reading.flag), False))
 
 
-def _labels(name: str, j: int, a: np.ndarray, b: np.ndarray, tests: int) -> Iterator[Reading]:
+def _labels(name: str, j: int, a: np.ndarray, b: np.ndarray, tests: int) -> Iterator[GradedScore]:
     """The real share of the commonest label that is gone, and the share of labels that are new."""
     n, m = int(a.sum()), int(b.sum())
     if (lost := int(a[b == 0].max(initial=0))) >= CROWD:
@@ -109,9 +111,9 @@ def _labels(name: str, j: int, a: np.ndarray, b: np.ndarray, tests: int) -> Iter
         fewest = np.log(ALPHA / tests / len(a)) / np.log(n / (n + m))
         limit = min(max(float(fewest) / n, MARGIN / 5), 1)
         flag = grade(lost / n > limit, lost / n > max(1.25 * limit, MARGIN))
-        yield Reading("observed", "lost_label", name, lost / n, "", 0.0, limit, flag, (j,))
+        yield GradedScore("observed", "lost_label", name, lost / n, "", 0.0, limit, flag, (j,))
     if new := int(b[a == 0].sum()):
         alone = int((a == 1).sum())  # by Good and Turing, as many are new in a second sample
         limit = most_by_chance(alone + 1, n - alone, m, ALPHA / tests) / m
         flag = grade(new / m > limit, new / m > limit + MARGIN)
-        yield Reading("observed", "new_labels", name, new / m, "", alone / n, limit, flag, (j,))
+        yield GradedScore("observed", "new_labels", name, new / m, "", alone / n, limit, flag, (j,))

@@ -7,7 +7,7 @@ import numpy as np
 from pybridge.metrics.null_distribution import ALPHA, most_by_chance
 from pybridge.metrics.profile import Profile
 from pybridge.metrics.rare import level_counts
-from pybridge.metrics.score import Reading, grade
+from pybridge.metrics.score import GradedScore, grade
 from pybridge.metrics.validity.derived import broken_derivations
 from pybridge.privacy.disclosure_control import CROWD
 
@@ -19,13 +19,13 @@ _NORMAL_TAIL = 2.44  # the 90th percentile of a normal deviation over its median
 _FAR_OUT, _FEWEST_VALUES = (3, 10), 20  # times the real reach, for several values and for one
 
 
-def implausible_values(real: Profile, other: Profile) -> list[Reading]:
+def implausible_values(real: Profile, other: Profile) -> list[GradedScore]:
     """A reading for each variable or pair that has some."""
     checks = _orderings, _unseen_combinations, _far_out, _past_the_ends, broken_derivations
     return [reading for check in checks for reading in check(real, other)]
 
 
-def _orderings(real: Profile, other: Profile) -> Iterator[Reading]:
+def _orderings(real: Profile, other: Profile) -> Iterator[GradedScore]:
     """Pairs of numbers in which no real person has the first above the second, and others do."""
     numbers = np.flatnonzero(~real.discrete & real.paired).tolist()
     ours, theirs = (table.columns[numbers, :_MOST_ORDERED] for table in (real, other))
@@ -42,10 +42,10 @@ def _orderings(real: Profile, other: Profile) -> Iterator[Reading]:
                 limit = most_by_chance(1, n, m, alpha) / m
                 score = ("observed", "exceeds", f"{names[j]}:{names[k]}", share, "", 0.0, limit)
                 if share > limit:
-                    yield Reading(*score, grade(True, share >= _LARGE), (j, k))
+                    yield GradedScore(*score, grade(True, share >= _LARGE), (j, k))
 
 
-def _unseen_combinations(real: Profile, other: Profile) -> Iterator[Reading]:
+def _unseen_combinations(real: Profile, other: Profile) -> Iterator[GradedScore]:
     """Pairs in which a common label goes with a label, or an answer, that it never really has.
 
     Examples are a site in another country, and a pregnancy test in a man.
@@ -80,10 +80,10 @@ def _unseen_combinations(real: Profile, other: Profile) -> Iterator[Reading]:
             limit = most_by_chance(alone + 1, n - alone, m, alpha) / m
             if share > limit:
                 score = ("observed", "unseen_combination", ":".join(real.names([j, k])), share, "")
-                yield Reading(*score, alone / n, limit, grade(True, share >= _LARGE), (j, k))
+                yield GradedScore(*score, alone / n, limit, grade(True, share >= _LARGE), (j, k))
 
 
-def _far_out(real: Profile, other: Profile) -> Iterator[Reading]:
+def _far_out(real: Profile, other: Profile) -> Iterator[GradedScore]:
     """Values many times further from the real median than any real value, such as a stray 9999."""
     larger = max(len(other) / len(real), 1)
     for j in np.flatnonzero(~real.discrete).tolist():
@@ -98,10 +98,10 @@ def _far_out(real: Profile, other: Profile) -> Iterator[Reading]:
         far, wild = (int((reach > times).sum()) for times in _FAR_OUT)
         if wild or far >= CROWD * larger:
             score = ("observed", "far_out", real.schema.variables[j].name, far / len(other), "")
-            yield Reading(*score, 0.0, 0.0, grade(True, wild >= CROWD), (j,))
+            yield GradedScore(*score, 0.0, 0.0, grade(True, wild >= CROWD), (j,))
 
 
-def _past_the_ends(real: Profile, other: Profile) -> Iterator[Reading]:
+def _past_the_ends(real: Profile, other: Profile) -> Iterator[GradedScore]:
     """Values beyond a floor or ceiling: an end of the real range at which people pile up.
 
     The test is of exceedances, and holds for any distribution. A stated bound is judged as such.
@@ -120,7 +120,7 @@ def _past_the_ends(real: Profile, other: Profile) -> Iterator[Reading]:
         n, m = len(real.ordered[j]), len(other.ordered[j])
         if beyond and beyond > (most := most_by_chance(1, n, m, _ALPHA_LEARNED / tests)):
             score = ("observed", metric, real.schema.variables[j].name, beyond / m, "", 0.0)
-            yield Reading(*score, most / m, grade(True, beyond / m >= _LARGE), (j,))
+            yield GradedScore(*score, most / m, grade(True, beyond / m >= _LARGE), (j,))
 
 
 def _piled(counts: np.ndarray) -> bool:

@@ -6,15 +6,15 @@ from collections.abc import Iterable, Sequence
 from pybridge.analysis.effects import ALL_ACTIVE
 from pybridge.base.words import number, percent, some
 from pybridge.metrics.assessment import Assessment
-from pybridge.metrics.faults import CORRELATIONS, KINDS
 from pybridge.metrics.labels import visit_label
-from pybridge.metrics.score import ALL, Reading
+from pybridge.metrics.score import ALL, GradedScore
 from pybridge.metrics.similarity.pairs import pearson, spearman
-from pybridge.metrics.titles import described, spoken, subject, title
 from pybridge.metrics.utility.agreement import AnswerPair, Result
+from pybridge.metrics.verdict.faults import CORRELATIONS, KINDS
+from pybridge.metrics.verdict.titles import described, spoken, subject, title
 
 _MOST_NAMED = 5
-Readings = Sequence[Reading]
+Readings = Sequence[GradedScore]
 
 
 def decimals(error: float) -> int:
@@ -41,11 +41,11 @@ def _some(parts: Iterable[str], most: int = _MOST_NAMED) -> str:
     return some(dict.fromkeys(parts), most, "; ")
 
 
-def _against(reading: Reading) -> str:
+def _against(reading: GradedScore) -> str:
     return f"{reading.value:.2f}, where a second sample gets {reading.yardstick:.2f}"
 
 
-def _shares(reading: Reading, other: str = "the real table") -> str:
+def _shares(reading: GradedScore, other: str = "the real table") -> str:
     return f"{percent(reading.value)}, against {percent(reading.yardstick)} in {other}"
 
 
@@ -53,7 +53,7 @@ def _changed(real: float, other: float) -> str:
     return f"{number(other, 2)} against a real {number(real, 2)}"
 
 
-class Words:
+class Sentences:
     """Each kind of finding has a method of its name, which takes its readings, the worst first."""
 
     def __init__(self, assessment: Assessment) -> None:
@@ -214,7 +214,7 @@ class Words:
         return f"The patterns of gaps differ: {_some(parts)}."
 
     def impossible(self, readings: Readings) -> str:
-        def rule(r: Reading) -> str:
+        def rule(r: GradedScore) -> str:
             if r.metric != "not_derived":
                 return title(r.metric).lower()
             parts = some((self.labels[j] for j in r.involves[1:]), 3)

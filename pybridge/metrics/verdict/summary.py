@@ -9,11 +9,11 @@ import numpy as np
 
 from pybridge.base.words import counted
 from pybridge.metrics.assessment import Assessment
-from pybridge.metrics.faults import KINDS
-from pybridge.metrics.score import Flag, Reading
-from pybridge.metrics.titles import DISCLOSURE
+from pybridge.metrics.score import Flag, GradedScore
 from pybridge.metrics.utility.agreement import CLOSE, AnswerPair
-from pybridge.metrics.verdict.sentences import Words
+from pybridge.metrics.verdict.faults import KINDS
+from pybridge.metrics.verdict.sentences import Sentences
+from pybridge.metrics.verdict.titles import DISCLOSURE
 from pybridge.metrics.verdict.uses import Use, chance_labels, tested, uses
 
 State = Literal["same_answers", "same_population", "differs", "no_effect_checked"]
@@ -53,7 +53,7 @@ class Verdict(msgspec.Struct, frozen=True):
 
 def verdict(assessment: Assessment) -> Verdict:
     """Put the flagged readings into words, the serious ones first."""
-    words = Words(assessment)
+    words = Sentences(assessment)
     faults: list[Fault] = []
     leaks: list[Fault] = []
     for (kind, comparison), readings in words.faults.by_kind().items():
@@ -74,10 +74,10 @@ def verdict(assessment: Assessment) -> Verdict:
     return Verdict(fidelity, disclosure, state, supported, *tested(assessment))
 
 
-def worst_columns(assessment: Assessment) -> list[tuple[str, Reading]]:
+def worst_columns(assessment: Assessment) -> list[tuple[str, GradedScore]]:
     """Each column with its worst judged score, the furthest towards or past its limit first."""
     faults, names = assessment.faults, assessment.real.schema.names
-    worst: dict[str, Reading] = {}
+    worst: dict[str, GradedScore] = {}
     judged = [r for r in assessment.readings if r.involves and not math.isnan(r.limit + r.value)]
     for reading in sorted(judged, key=lambda r: (not r.flag, -r.excess)):
         if reading.metric not in DISCLOSURE:
@@ -85,12 +85,12 @@ def worst_columns(assessment: Assessment) -> list[tuple[str, Reading]]:
     return list(worst.items())
 
 
-def _worst(flagged: Iterable[Fault | Reading]) -> Flag:
+def _worst(flagged: Iterable[Fault | GradedScore]) -> Flag:
     flags: list[Flag] = ["", *(one.flag for one in flagged)]
     return max(flags)  # the flags' names sort by their weight
 
 
-def _columns(words: Words, kind: str, readings: Sequence[Reading]) -> tuple[str, ...]:
+def _columns(words: Sentences, kind: str, readings: Sequence[GradedScore]) -> tuple[str, ...]:
     if kind in ("ids", "unnamed_columns"):
         return tuple(dict.fromkeys(reading.variable for reading in readings))
     if kind == "detection":
@@ -136,7 +136,7 @@ _DISCLOSURE = {
 }
 
 
-def _fidelity_words(words: Words, state: State, faults: Sequence[Fault]) -> tuple[str, str]:
+def _fidelity_words(words: Sentences, state: State, faults: Sequence[Fault]) -> tuple[str, str]:
     """The heading, and the sentences below it."""
     people = len(words.real), len(words.assessment.synthetic)
     sentences = _answer_sentences(words, state, faults)
@@ -158,7 +158,7 @@ def _fidelity_words(words: Words, state: State, faults: Sequence[Fault]) -> tupl
     return heading, " ".join(sentences)
 
 
-def _answer_sentences(words: Words, state: State, faults: Sequence[Fault]) -> list[str]:
+def _answer_sentences(words: Sentences, state: State, faults: Sequence[Fault]) -> list[str]:
     main, others = compared_answers(words.assessment)
     if not main:
         why = "The spec names no outcome"

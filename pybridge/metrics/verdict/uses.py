@@ -8,8 +8,8 @@ import msgspec
 from pybridge.base.words import counted, some
 from pybridge.metrics.assessment import Assessment
 from pybridge.metrics.score import Flag
-from pybridge.metrics.titles import subject
 from pybridge.metrics.utility.agreement import CLOSE
+from pybridge.metrics.verdict.titles import subject
 
 Support = Literal["yes", "with care", "no", "not tested"]
 _SUPPORT: dict[str, Support] = {"": "yes", "minor": "with care", "serious": "no"}

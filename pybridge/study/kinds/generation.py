@@ -16,9 +16,9 @@ from pybridge.base.seeds import derive
 from pybridge.imputation.imputers import choose_imputers
 from pybridge.metrics.profile import Profile
 from pybridge.metrics.published import METRICS as PAPER
-from pybridge.metrics.published import PaperScores, effect_scores
+from pybridge.metrics.published import PublishedScores, effect_scores
 from pybridge.metrics.similarity.missingness import MISSING
-from pybridge.metrics.similarity.pca import VARIANCE_SHARE, components
+from pybridge.metrics.similarity.pca import VARIANCE_SHARE, principal_components
 from pybridge.metrics.similarity.scores import OF_GAPS, OF_VALUES
 from pybridge.study.design import REAL, Case, FixedTable, Outcome, Replicate, ScenarioGroup, Study
 from pybridge.study.versions import DETECTION, NEURAL_ODE
@@ -102,7 +102,7 @@ class Bench:
         # Nobody knows the complete table of a trial that had gaps of its own.
         self.complete = None if complete.missing.any() else complete
         self.notes = complete.notes + observed.notes  # on reading the table, and on its gaps
-        self.real, self.scores = Profile(observed), PaperScores(observed, self.complete)
+        self.real, self.scores = Profile(observed), PublishedScores(observed, self.complete)
         self._generators: list[Generator] = []
 
     def prepare(self, method: str) -> None:
@@ -150,7 +150,7 @@ class Bench:
         """A table on the real one's first two components, smoothed, in parts per 100,000."""
         from scipy.ndimage import gaussian_filter, uniform_filter
 
-        if (axes := self.real[components]) is None:
+        if (axes := self.real[principal_components]) is None:
             return None
         points = axes.project(Profile(table, self.real))
         counts = np.histogramdd(points, _BINS, [(-REACH, REACH)] * 2)[0]

@@ -12,7 +12,11 @@ from pybridge.base.documents import Document
 from pybridge.base.errors import choose, refuse
 from pybridge.base.seeds import derive
 from pybridge.metrics.score import ALL, Score
-from pybridge.metrics.similarity.trajectories import correlation_error, jensen_shannon, repeated
+from pybridge.metrics.similarity.trajectories import (
+    correlation_error,
+    jensen_shannon,
+    repeated_variables,
+)
 from pybridge.missingness.scenario import Scenario
 from pybridge.study.design import Case, FixedTable, Outcome, Replicate, Study
 from pybridge.study.sources.progression import DAYS, simulate
@@ -96,11 +100,11 @@ class TrajectoryStudy(Study, kw_only=True):
 def _table(stated: Data, folder: Path, place: str) -> FixedTable:
     table = FixedTable.read(stated.data or "", stated.spec, folder)
     schema = table.trial.schema
-    if not repeated(schema):
+    if not repeated_variables(schema):
         refuse(["its spec names no `visits`."], place)
     if stated.outcome:
         return table
-    count = 1 + max(repeated(schema))
+    count = 1 + max(repeated_variables(schema))
     schema = replace(schema, variables=schema.variables[:count], events=(), terminal=False)
     return FixedTable(table.trial.recoded(schema, table.trial.values[:, :count]))
 

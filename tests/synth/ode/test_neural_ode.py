@@ -8,7 +8,7 @@ import pytest
 
 import pybridge
 from pybridge import InputError, MethodError, SetupError, Trial
-from pybridge.metrics.disclosure.copies import nearness
+from pybridge.metrics.disclosure.copies import distance_to_closest_record
 from pybridge.metrics.profile import Profile
 from pybridge.privacy.disclosure_control import winsorize
 from pybridge.privacy.extremes import ranges
@@ -64,7 +64,9 @@ def test_draws_keep_to_what_is_released_and_have_the_real_gaps(trial, model):
 def test_draws_are_no_nearer_to_the_trial_than_to_other_people(trial, model):
     real = Profile(trial)
     others = model.draw(1000, 1).observed, simulate(600, 0.4, 2).trial()
-    readings = nearness(real, *(Profile(align(trial, t)[1], real) for t in others), 1)[0]
+    readings = distance_to_closest_record(
+        real, *(Profile(align(trial, t)[1], real) for t in others), 1
+    )[0]
     assert next(r.value for r in readings if r.metric == "holdout_share") < 0.56
 
 

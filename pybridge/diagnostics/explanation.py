@@ -7,8 +7,8 @@ from typing import NamedTuple
 from pybridge.base.errors import listing
 from pybridge.base.words import p_value
 from pybridge.diagnostics.columns import ColumnDiagnosis
+from pybridge.diagnostics.mechanism import ALARM
 from pybridge.diagnostics.multivariate import Little
-from pybridge.diagnostics.verdict import ALARM
 
 RESEMBLES = {
     "MCAR": "looks missing completely at random (MCAR)",

@@ -11,10 +11,14 @@ from pybridge.metrics.labels import visit_label
 from pybridge.metrics.measurements import Measurement
 from pybridge.metrics.profile import Profile
 from pybridge.metrics.rare import common_arms, level_counts
-from pybridge.metrics.similarity.missingness import gap_counts, gap_dependence, pattern_counts
+from pybridge.metrics.similarity.missingness import (
+    missing_counts,
+    missingness_correlations,
+    pattern_counts,
+)
 from pybridge.report import coarse
+from pybridge.report.distribution_figures import LINES, SIDES, dots
 from pybridge.report.forest import marks
-from pybridge.report.shapes import LINES, SIDES, dots
 from pybridge.report.style import COLOURS, legend, panels, series, shorten
 
 if TYPE_CHECKING:
@@ -179,10 +183,12 @@ def _pattern_columns(
 
 def gap_drivers(real: Profile, other: Profile, pairs: np.ndarray) -> "Figure":
     """The largest shares missing, and the strongest correlations of a gap with a variable."""
-    shares = [missing / np.maximum(n, 1) for missing, n in (real[gap_counts], other[gap_counts])]
+    shares = [
+        missing / np.maximum(n, 1) for missing, n in (real[missing_counts], other[missing_counts])
+    ]
     largest = np.maximum(*shares)
     top = np.sort(np.argsort(-largest, kind="stable")[: min(_MOST_ROWS, np.count_nonzero(largest))])
-    matrices = gap_dependence(real, other)[:, pairs[:, 0], pairs[:, 1]]
+    matrices = missingness_correlations(real, other)[:, pairs[:, 0], pairs[:, 1]]
     strongest: dict[tuple[object, int], int] = {}
     for at in np.argsort(-np.fmax(*np.abs(matrices)), kind="stable"):
         strongest.setdefault((_step(real, pairs[at, 0]), pairs[at, 1]), at)

@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from pybridge.base.disclosure_policy import MIN_CELL_SIZE
 from pybridge.metrics.disclosure.copies import Distances
 from pybridge.metrics.profile import Profile
 from pybridge.metrics.similarity.pairs import spearman
-from pybridge.metrics.similarity.pca import Components, component_variables
+from pybridge.metrics.similarity.pca import PrincipalComponents, component_variables
 from pybridge.report import coarse
 from pybridge.report.forest import forest
 from pybridge.report.style import COLOURS, FAINT, legend, panels, series, shorten
@@ -120,7 +121,9 @@ def correlation_maps(real: Profile, other: Profile, variables: Sequence[int]) ->
     return figure
 
 
-def component_maps(real: Profile, other: Profile, ours: Components, theirs: Components) -> "Figure":
+def component_maps(
+    real: Profile, other: Profile, ours: PrincipalComponents, theirs: PrincipalComponents
+) -> "Figure":
     """Both tables' densities on the real components, and the largest loadings of each."""
     figure, (plane, first, second) = panels(3, 3, 3.1, width_ratios=[2, 1, 1])
     reach = 3.2 * np.sqrt(ours.shares * len(ours.centre)).clip(0.1)

@@ -12,10 +12,10 @@ from typing import Literal, NamedTuple
 import numpy as np
 from scipy.special import chdtrc, ndtr
 
-from pybridge.diagnostics.forest import ForestSkill
 from pybridge.diagnostics.groups import MissingnessGroups
 from pybridge.diagnostics.multivariate import hotelling, whitened
 from pybridge.diagnostics.outcome import Association, OutcomeModel
+from pybridge.diagnostics.random_forest import ForestSkill
 from pybridge.missingness.response_models import time_points
 
 Verdict = Literal["MCAR", "MAR", "MNAR-unmeasured", "MNAR-value", "undetermined"]

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from pybridge.metrics.profile import Profile
-from pybridge.metrics.score import ALL, Reading
+from pybridge.metrics.score import ALL, GradedScore
 
 TITLES = {
     "effect_difference": "Difference in effect, in real SEs",
@@ -120,14 +120,14 @@ def spoken(real: Profile, text: str, variables: Iterable[int]) -> str:
     return re.sub(pattern, lambda found: labels[found[0]], text) if names else text
 
 
-def subject(real: Profile, reading: Reading) -> str:
+def subject(real: Profile, reading: GradedScore) -> str:
     """What a reading is about, by its variables' labels."""
     if len(reading.involves) == 2 and reading.variable == ":".join(real.names(reading.involves)):
         return " and ".join(real.labels[j] for j in reading.involves)
     return spoken(real, reading.variable, reading.involves)
 
 
-def described(real: Profile, reading: Reading) -> str:
+def described(real: Profile, reading: GradedScore) -> str:
     """A reading's metric and subject in words."""
     about = "" if reading.variable == ALL else f" ({subject(real, reading)})"
     before_gaps = ", before gaps" if reading.comparison == "complete" else ""

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from pybridge.metrics.score import Reading
-from pybridge.metrics.titles import RISKS, RULES
+from pybridge.metrics.score import GradedScore
+from pybridge.metrics.verdict.titles import RISKS, RULES
 
 CORRELATIONS = ("spearman_score", "pearson_score", "association_score")
 _PAIRS = (*CORRELATIONS, "contingency_score")
@@ -59,7 +59,7 @@ _EXPLAINED_BY = {
 _COPIES = ("copies", "disguised_copies")
 
 
-def kind_of(reading: Reading) -> str:
+def kind_of(reading: GradedScore) -> str:
     """The kind of fault that a score shows. A score from outside this table is a kind itself."""
     return _KIND.get(reading.metric, reading.metric)
 
@@ -67,7 +67,7 @@ def kind_of(reading: Reading) -> str:
 class Faults:
     """The flagged readings of one table."""
 
-    def __init__(self, readings: Sequence[Reading]) -> None:
+    def __init__(self, readings: Sequence[GradedScore]) -> None:
         flagged = sorted((r for r in readings if r.flag), key=lambda r: -r.excess)
         # A column that comes loose also makes the others somewhat harder to predict.
         lost = {r: 1 - r.value / r.yardstick for r in flagged if r.metric == "multiple_correlation"}
@@ -81,7 +81,7 @@ class Faults:
         for reading in (r for r in self._flagged if r.metric == "multiple_correlation"):
             self._blame[reading.involves[0]] += reading.excess**2
 
-    def culprits(self, reading: Reading) -> list[int]:
+    def culprits(self, reading: GradedScore) -> list[int]:
         """The variables at fault. Of a pair, it is the one whose other pairs are further off."""
         if kind_of(reading) == "association":
             first, second = sorted(reading.involves, key=self._blame.__getitem__, reverse=True)
@@ -89,7 +89,7 @@ class Faults:
             return [first, second][: 1 + shared]
         return list(reading.involves)
 
-    def by_kind(self) -> dict[tuple[str, str], list[Reading]]:
+    def by_kind(self) -> dict[tuple[str, str], list[GradedScore]]:
         """By kind and comparison, the worst first, less those that another one explains."""
         means = [r for r in self._flagged if r.metric in _AVERAGED and not r.involves]
         readings = [r for r in self._flagged if r.involves or r.metric not in _AVERAGED]
@@ -99,7 +99,7 @@ class Faults:
             for j in self.culprits(r)[:1]
             for flag in (r.flag, "minor")
         }
-        kinds: dict[tuple[str, str], list[Reading]] = {}
+        kinds: dict[tuple[str, str], list[GradedScore]] = {}
         for r in readings:
             causes = _EXPLAINED_BY.get(r.metric, ())
             if not any((kind, j, r.flag) in found for kind in causes for j in r.involves):

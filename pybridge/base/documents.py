@@ -8,7 +8,7 @@ import tomllib
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar, dataclass_transform
+from typing import Annotated, Any, TypeVar, dataclass_transform
 
 import msgspec
 import numpy as np
@@ -16,6 +16,8 @@ import numpy as np
 from pybridge.base.errors import InputError
 
 T = TypeVar("T")
+# A variable's index in its schema. A saved model has the variable's name in every such field.
+VariableIndex = Annotated[int, msgspec.Meta(title="variable")]
 
 
 @dataclass_transform(frozen_default=True)  # tells type checkers that subclasses are frozen too

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import expit
 
-from pybridge.base.documents import Document
+from pybridge.base.documents import Document, VariableIndex
 from pybridge.regression.regressor import Regression, Regressor
 from pybridge.table.cases import Cases
 from pybridge.trial.schema import Schema
@@ -22,8 +22,8 @@ from pybridge.trial.trial import Trial
 class ResponseModel(Document):
     """The chance that one variable is observed."""
 
-    variable: int
-    gates: tuple[int, ...] = ()
+    variable: VariableIndex
+    gates: tuple[VariableIndex, ...] = ()
     regression: Regression | None = None  # None: it is observed whenever its gates are
 
     def open(self, missing: np.ndarray) -> np.ndarray:

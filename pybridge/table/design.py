@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from msgspec.structs import replace
 
-from pybridge.base.documents import Document
+from pybridge.base.documents import Document, VariableIndex
 from pybridge.trial.schema import Schema, Variable
 
 MOST_LEVELS = 30  # of a variable but the arm that get an effect; rarer ones share the reference's
@@ -14,11 +14,11 @@ MOST_LEVELS = 30  # of a variable but the arm that get an effect; rarer ones sha
 class Term(Document):
     """One column of a design."""
 
-    variable: int
+    variable: VariableIndex
     level: int | None = None  # the indicator of this level, instead of the value
     seen: bool = False  # the indicator that the variable is not empty, instead of the value
     fill: float = 0.0  # stands in for the value where the variable is empty
-    within: tuple[int, int] | None = None  # an interaction: 0 unless this variable has this level
+    within: tuple[VariableIndex, int] | None = None  # 0 unless this variable has this level
     shift: float = 0.0  # is subtracted, which centres a product's factor or places a knot
     hinge: bool = False  # what is then below 0 counts as 0: a piece of a linear spline
     times: "Term | None" = None  # an interaction or a square: the product with that term

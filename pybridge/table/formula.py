@@ -13,7 +13,7 @@ from typing import NoReturn
 
 import numpy as np
 
-from pybridge.base.documents import Document
+from pybridge.base.documents import Document, VariableIndex
 from pybridge.base.errors import InputError, suggest
 from pybridge.trial.schema import Schema
 
@@ -33,7 +33,7 @@ class Factor(Document):
     """One variable as a formula uses it."""
 
     name: str  # as results show it
-    variable: int
+    variable: VariableIndex
     categorical: bool
     function: str = ""
     power: int = 1

@@ -10,7 +10,7 @@ from typing import Literal
 import msgspec
 import numpy as np
 
-from pybridge.base.documents import Document
+from pybridge.base.documents import Document, VariableIndex
 from pybridge.table.dates import DAY_MINUTES, Notation
 from pybridge.table.detection_limits import DetectionLimit
 from pybridge.trial.spec import DISCRETE, UNPLANNED, AnalysisSpec, Kind, Label, Long
@@ -134,7 +134,7 @@ class Schema(Document):
     # The labels of the "event" variable, or of a binary outcome, that mean an event.
     events: tuple[Label, ...] = ()
     terminal: bool = False
-    modifiers: tuple[int, ...] = ()  # the baseline variables whose effects differ by arm
+    modifiers: tuple[VariableIndex, ...] = ()  # the baseline variables whose effects differ by arm
     analysis: AnalysisSpec = UNPLANNED
 
     @property

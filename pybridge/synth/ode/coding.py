@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pybridge.base.documents import Document
+from pybridge.base.documents import Document, VariableIndex
 from pybridge.base.errors import MethodError
 from pybridge.base.notes import Note
 from pybridge.trial.schema import Schema, Variable
@@ -22,7 +22,7 @@ class Channel(Document):
     """One column: a standardized number, or a category with a feature per level."""
 
     name: str
-    variables: tuple[int, ...]  # in time order
+    variables: tuple[VariableIndex, ...]  # in time order
     steps: tuple[int, ...]  # where each of them is on the grid
     levels: tuple[Label, ...] = ()
     centre: float = 0.0

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtr
 
-from pybridge.base.documents import Document
+from pybridge.base.documents import Document, VariableIndex
 from pybridge.synth.margins import QuantileCurve
 from pybridge.synth.ode.coding import Channel, spans
 from pybridge.synth.ode.learned import Learned, Runner
@@ -77,8 +77,8 @@ class OdeBaseline(Document, tag="ode start"):
     """Draws each person from the prior, and decodes their baseline."""
 
     learned: Learned
-    variables: tuple[int, ...]
-    outlets: dict[int, Outlet]
+    variables: tuple[VariableIndex, ...]
+    outlets: dict[VariableIndex, Outlet]
 
     def __post_init__(self) -> None:
         self.learned.require({*PARTS} - {"field"})
@@ -97,8 +97,8 @@ class OdeVisits(Document, tag="ode"):
     """Solves the ODE under each person's arm, and decodes their visits."""
 
     learned: Learned
-    variables: tuple[int, ...]
-    outlets: dict[int, Outlet]
+    variables: tuple[VariableIndex, ...]
+    outlets: dict[VariableIndex, Outlet]
 
     def __post_init__(self) -> None:
         self.learned.require({"field", "visits"})

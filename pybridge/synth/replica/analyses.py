@@ -12,7 +12,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from pybridge.base.disclosure_policy import MIN_CELL_SIZE
-from pybridge.base.documents import Document
+from pybridge.base.documents import Document, VariableIndex
 from pybridge.base.matrices import solve_scaled, undetermined
 from pybridge.imputation.screening import without_leverage
 from pybridge.regression.aliasing import near_copies
@@ -39,7 +39,7 @@ class MatchedRegression(Document):
     response: Factor
     columns: tuple[DesignColumn, ...]
     scores: tuple[float, ...] = ()  # what each level of the response counts as, if not its number
-    subgroup: tuple[int, float, float] | None = None  # a variable, above one value up to another
+    subgroup: tuple[VariableIndex, float, float] | None = None  # above one value, up to another
     complete: bool = False  # of the table without gaps
 
     def rows(self, schema: Schema, values: np.ndarray) -> "Rows":

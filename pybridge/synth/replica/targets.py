@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import numpy as np
 from msgspec import Meta
 
-from pybridge.base.documents import Document
+from pybridge.base.documents import Document, VariableIndex
 from pybridge.synth.replica.analyses import Estimated, Influence
 from pybridge.trial.schema import Schema
 
@@ -25,7 +25,7 @@ Group = Literal[
 class Measure(Document):
     """One number per person, from one variable. It is NaN where that is empty."""
 
-    variable: int
+    variable: VariableIndex
     level: int | None = None  # the indicator of this level
     empty: bool = False  # the indicator that it is empty
     upto: float | None = None  # the indicator that it is at most this
@@ -51,7 +51,7 @@ class Moment(Document, tag="moment"):
     measures: tuple[Measure, ...]
     value: float
     arm: int | None = None  # in this arm only
-    given: int | None = None  # only among those who have this variable too
+    given: VariableIndex | None = None  # only among those who have this variable too
     complete: bool = False  # in the table without gaps
 
     def cells(

@@ -3,10 +3,8 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
-from scipy.special import stdtr, stdtrit
 
 from pybridge.analysis import regressions
 from pybridge.analysis.causal import propensity_estimators as adjusted
@@ -20,6 +18,7 @@ from pybridge.analysis.context import (
     Estimator,
     MissingDataMethod,
 )
+from pybridge.analysis.estimates import EffectEstimate, Measure
 from pybridge.analysis.missing_data import MISSING_DATA_METHODS, complete_cases
 from pybridge.base.errors import InputError, MethodError, choose, listing
 from pybridge.base.notes import Note, distinct
@@ -87,32 +86,11 @@ ESTIMATORS = {
 }
 
 
-class Contrast(NamedTuple):
-    """One arm against control, on the model's scale: a difference, or the log of a ratio."""
-
-    arm: str
-    estimate: float = np.nan  # NaN where this arm alone has none
-    standard_error: float = np.nan
-    df: float = np.nan  # infinite for the normal distribution
-    missing_information: float = np.nan  # of multiple imputation, as is the next
-    mc_error: float = np.nan
-
-    def limits(self, alpha: float = 0.05) -> tuple[float, float]:
-        """The interval of level 1 - alpha."""
-        reach = float(stdtrit(self.df, 1 - alpha / 2)) * self.standard_error
-        return self.estimate - reach, self.estimate + reach
-
-    @property
-    def p(self) -> float:
-        """The two-sided p-value for no effect."""
-        return 2 * float(stdtr(self.df, -abs(self.estimate) / self.standard_error))
-
-
 @dataclass(frozen=True)
 class AnalysisResult:
     """What one analysis found."""
 
-    contrasts: tuple[Contrast, ...]
+    contrasts: tuple[EffectEstimate, ...]
     estimator: str
     measure: str  # in words, such as "odds ratio"
     people: int  # analysed
@@ -198,11 +176,17 @@ def conclude(question: AnalysisContext, samples: Iterable[AnalysisSet]) -> Analy
     checks = tuple(averaged(each[k :: len(labels)]) for k in range(len(labels)) if each)
     for one in checks:
         adjusted.note_imbalance(question, one)
+    measure = estimator.measures[question.endpoint.measure]
+    scale = Measure(measure.replace(" ", "_"))
+    extra = ("missing_information", "mc_error")
     contrasts = tuple(
-        Contrast(label) if math.isnan(row[0]) else Contrast(label, *row)
+        EffectEstimate(label, measure=scale)
+        if math.isnan(row[0])
+        else EffectEstimate(label, row[0], row[1], row[2], scale)._replace(
+            **dict(zip(extra, row[3:], strict=False))
+        )
         for label, row in zip(labels, rows, strict=True)
     )
-    measure = estimator.measures[question.endpoint.measure]
     return AnalysisResult(
         contrasts, name, measure, people, len(fits), distinct(question.notes), checks
     )

@@ -6,8 +6,9 @@ from dataclasses import replace
 import msgspec
 import numpy as np
 
-from pybridge.analysis.analyse import AnalysisResult, Contrast, analyse, estimator_of
+from pybridge.analysis.analyse import AnalysisResult, analyse, estimator_of
 from pybridge.analysis.context import AnalysisContext
+from pybridge.analysis.estimates import EffectEstimate
 from pybridge.base.errors import InputError, MethodError
 from pybridge.base.notes import Note
 from pybridge.base.progress import progress
@@ -66,7 +67,7 @@ def bootstrapped(
     return replace(finding, contrasts=contrasts, notes=notes)
 
 
-def _with_spread(contrast: Contrast, draws: np.ndarray) -> Contrast:
+def _with_spread(contrast: EffectEstimate, draws: np.ndarray) -> EffectEstimate:
     worked = ~np.isnan(draws[:, 0])
     if (~worked).mean() > _MOST_FAILED or np.isnan(contrast.estimate):
         return contrast._replace(standard_error=np.nan)

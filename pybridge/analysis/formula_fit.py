@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pybridge.analysis.analyse import Contrast
+from pybridge.analysis.estimates import EffectEstimate
 from pybridge.analysis.measures import DIVERGED
 from pybridge.base.errors import InputError, MethodError
 from pybridge.engines.protocol import Engine
@@ -41,7 +41,7 @@ def formula_response(schema: Schema, formula: Formula, values: np.ndarray) -> np
 
 def fit_formula(
     x: np.ndarray, response: np.ndarray, measure: str, names: list[str], engine: Engine
-) -> list[Contrast]:
+) -> list[EffectEstimate]:
     """The coefficient of each column of a complete design but its first, which is the intercept."""
     if len(x) <= x.shape[1] or (np.ptp(response[-1]) == 0 and measure != "hazard ratio"):
         raise MethodError("There are too few people, or the response does not vary.")
@@ -60,4 +60,6 @@ def fit_formula(
     elif fit.deviance <= 1e-20 * len(x) * response[0].var():
         raise MethodError("The model fits the response exactly.")
     rows = zip(names, fit.coefficients[-len(names) :].tolist(), errors.tolist(), strict=True)
-    return [Contrast(name, b, se, df) if se > 0 else Contrast(name) for name, b, se in rows]
+    return [
+        EffectEstimate(name, b, se, df) if se > 0 else EffectEstimate(name) for name, b, se in rows
+    ]

@@ -6,8 +6,9 @@ from functools import cache
 
 import numpy as np
 
-from pybridge.analysis.analyse import Contrast, conclude
+from pybridge.analysis.analyse import conclude
 from pybridge.analysis.context import AnalysisContext, AnalysisSet
+from pybridge.analysis.estimates import EffectEstimate
 from pybridge.analysis.imputations import imputations, shown_to_imputers
 from pybridge.analysis.missing_data import completed
 from pybridge.base.errors import InputError, MethodError, choose, listing
@@ -30,7 +31,7 @@ class TippingCurve:
     unit: str  # of δ
     per_arm: bool
     deltas: np.ndarray  # rising, with 0 among them
-    contrasts: dict[tuple[float, float], tuple[Contrast, ...]]  # by δ in control, and elsewhere
+    contrasts: dict[tuple[float, float], tuple[EffectEstimate, ...]]  # by δ: control, others
 
     def paths(self) -> dict[str, list[tuple[float, float]]]:
         """The lines through δ = 0 along which a tipping point is sought, by whom they shift."""
@@ -96,7 +97,7 @@ def tipping(
                     raise
                 question.note(f"some values of δ give no estimate. {error}", column)
                 labels = schema.variables[schema.arm].levels
-                contrasts[point] = tuple(Contrast(str(labels[k])) for k in question.arms)
+                contrasts[point] = tuple(EffectEstimate(str(labels[k])) for k in question.arms)
             advance(1)
     level = question.endpoint.levels[0] if per_arm and binary else 1
     unit = f"log odds of {variable.levels[level]}" if binary else f"units of {column}"

@@ -14,7 +14,6 @@ from pybridge.analysis import wording
 from pybridge.analysis.analyse import (
     ESTIMATORS,
     AnalysisResult,
-    Contrast,
     analyse,
     check,
     estimator_of,
@@ -22,6 +21,7 @@ from pybridge.analysis.analyse import (
 )
 from pybridge.analysis.bootstrap import bootstrapped, resamples_for
 from pybridge.analysis.context import AnalysisContext, AnalysisOptions
+from pybridge.analysis.estimates import EffectEstimate
 from pybridge.analysis.regressions import bears_covariates
 from pybridge.base.documents import convert
 from pybridge.base.errors import InputError, MethodError
@@ -144,11 +144,18 @@ class Estimate(Result):
         """Write the page, with its plots, as HTML."""
         self.page().save(path, self.question.trial.sources)
 
-    def _row(self, contrast: Contrast) -> dict[str, Any]:
+    def _row(self, contrast: EffectEstimate) -> dict[str, Any]:
         values = np.array([contrast.estimate, *contrast.limits(self.alpha)])
         estimate, lower, upper = np.exp(values) if self.measure.endswith("ratio") else values
         first = {"arm": contrast.arm, "estimate": estimate, "lower": lower, "upper": upper}
-        return first | {"p": contrast.p} | contrast._asdict() | first
+        return (
+            first
+            | {"p": contrast.p}
+            | {
+                key: getattr(contrast, key)
+                for key in ("standard_error", "df", "missing_information", "mc_error")
+            }
+        )
 
     def _tipping_lines(self) -> list[str]:
         return list(wording.tipping_lines(self.curve, self.alpha)) if self.curve else []

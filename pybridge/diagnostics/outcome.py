@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtrc
 
-from pybridge.analysis.analyse import Contrast
 from pybridge.analysis.effects import Endpoint, endpoints
+from pybridge.analysis.estimates import EffectEstimate
 from pybridge.analysis.measures import DIVERGED
 from pybridge.base.disclosure_policy import MIN_SUMMARY_SIZE
 from pybridge.diagnostics.groups import MissingnessGroups
@@ -106,7 +106,9 @@ class OutcomeModel:
             return Association(reason="the model does not converge")
         if not variance > 0 or (not self.ratio and fit.deviance < 1e-20 * len(x) * y.var()):
             return Association(reason="the other columns determine the outcome")
-        wald = Contrast("", estimate, variance**0.5, math.inf if self.ratio else fit.residual_df)
+        wald = EffectEstimate(
+            "", estimate, variance**0.5, math.inf if self.ratio else fit.residual_df
+        )
         return Association(estimate, wald.standard_error, *wald.limits(), wald.p)
 
 

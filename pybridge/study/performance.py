@@ -3,11 +3,11 @@
 import numpy as np
 import pandas as pd
 
-from pybridge.analysis.analyse import Contrast
+from pybridge.analysis.estimates import EffectEstimate
 from pybridge.metrics.score import Score
 
 
-def performance(contrast: Contrast, truth: float, alpha: float = 0.05) -> list[Score]:
+def performance(contrast: EffectEstimate, truth: float, alpha: float = 0.05) -> list[Score]:
     """One replicate's scores, each named for what its mean over the replicates is."""
     lower, upper = contrast.limits(alpha)
     error = contrast.estimate - truth

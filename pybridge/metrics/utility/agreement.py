@@ -9,8 +9,8 @@ import msgspec
 import numpy as np
 from scipy.special import stdtrit
 
-from pybridge.analysis.analyse import Contrast
 from pybridge.analysis.effects import ALL_ACTIVE
+from pybridge.analysis.estimates import EffectEstimate
 from pybridge.base.errors import MethodError
 from pybridge.metrics.null_distribution import ALPHA, ALPHA_SERIOUS
 from pybridge.metrics.profile import Profile
@@ -70,7 +70,7 @@ class AnswerPair(msgspec.Struct, frozen=True):
 
 class _Side(NamedTuple):
     result: Result
-    contrast: Contrast = Contrast("")
+    contrast: EffectEstimate = EffectEstimate("")
     error: float = math.nan  # the larger of the model's standard error and the robust one
 
 
@@ -157,7 +157,7 @@ def _residuals(fitted: Fitted) -> tuple[np.ndarray, list[float]]:
     return residuals * np.sqrt((len(y) - 1) / degrees), (robust / scale[-count:]).tolist()
 
 
-def _conclusion(contrast: Contrast, sizes: float = 1) -> int:
+def _conclusion(contrast: EffectEstimate, sizes: float = 1) -> int:
     """The sign of an effect that is significant at 5% in a table `sizes` times smaller, or 0."""
     carried = contrast._replace(standard_error=contrast.standard_error * math.sqrt(sizes))
     return int(np.sign(contrast.estimate)) * (carried.p < 0.05)

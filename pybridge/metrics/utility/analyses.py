@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from pybridge.analysis.analyse import ESTIMATORS, Contrast, conclude, estimator_of
+from pybridge.analysis.analyse import ESTIMATORS, conclude, estimator_of
 from pybridge.analysis.context import (
     AnalysisContext,
     AnalysisOptions,
@@ -16,6 +16,7 @@ from pybridge.analysis.context import (
     choose_endpoint,
 )
 from pybridge.analysis.effects import ALL_ACTIVE, Endpoint, endpoints
+from pybridge.analysis.estimates import EffectEstimate
 from pybridge.analysis.formula_fit import fit_formula, formula_measure, formula_response
 from pybridge.analysis.missing_data import complete_cases, indicator
 from pybridge.analysis.regressions import bears_covariates
@@ -46,7 +47,7 @@ class AnalysisChoices(NamedTuple):
 class Fitted(NamedTuple):
     """One table's result. A linear model also has its design and response."""
 
-    contrasts: Sequence[Contrast]
+    contrasts: Sequence[EffectEstimate]
     people: int
     linear: tuple[np.ndarray, np.ndarray] | None = None  # the contrasts' columns come last
 

@@ -10,10 +10,11 @@ import numpy as np
 from msgspec import Meta
 from msgspec.structs import replace
 
-from pybridge.analysis.analyse import Contrast, analyse
+from pybridge.analysis.analyse import analyse
 from pybridge.analysis.causal.msm import MSM_REMEDIES, cumulative_effects
 from pybridge.analysis.causal.treatment_history import course_of
 from pybridge.analysis.context import AnalysisContext, AnalysisOptions
+from pybridge.analysis.estimates import EffectEstimate
 from pybridge.analysis.missing_data import complete_cases
 from pybridge.base.documents import Document
 from pybridge.base.errors import MethodError, choose
@@ -129,14 +130,14 @@ class Dataset:
         scores = self._scores(found.contrasts[-1]) + [Score("", n, "", v) for n, v in weights]
         return Outcome(scores, found.notes)
 
-    def _scores(self, contrast: Contrast) -> list[Score]:
+    def _scores(self, contrast: EffectEstimate) -> list[Score]:
         truth = self.design.cohort.truth
         relative = Score("", "relative_bias", "", 100 * (contrast.estimate / truth - 1))
         return [*performance(contrast._replace(arm=""), truth), relative]
 
 
-def _unweighted(question: AnalysisContext) -> Contrast:
+def _unweighted(question: AnalysisContext) -> EffectEstimate:
     (sample,) = complete_cases(question)
     weights = np.ones((len(course_of(question)), len(question.trial)))
     found = cumulative_effects(question, sample, weights)
-    return Contrast("", found.effects[-1], np.sqrt(found.variances[-1]), np.inf)
+    return EffectEstimate("", found.effects[-1], np.sqrt(found.variances[-1]), np.inf)

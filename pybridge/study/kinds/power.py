@@ -16,8 +16,9 @@ import pandas as pd
 from msgspec import Meta
 from msgspec.structs import replace
 
-from pybridge.analysis.analyse import Contrast, analyse, conclude, estimator_of
+from pybridge.analysis.analyse import analyse, conclude, estimator_of
 from pybridge.analysis.context import AnalysisContext, AnalysisOptions
+from pybridge.analysis.estimates import EffectEstimate
 from pybridge.analysis.missing_data import MISSING_DATA_METHODS, complete_cases
 from pybridge.analysis.sample_size import textbook
 from pybridge.base.documents import Document, to_json
@@ -265,7 +266,7 @@ class World:
     def _seed(self, part: str) -> int:
         return derive(0, self.design.world, part)
 
-    def _true_effects(self, people: int, seed: int) -> tuple[Sequence[Contrast], int]:
+    def _true_effects(self, people: int, seed: int) -> tuple[Sequence[EffectEstimate], int]:
         """The effects among the same people, with the same luck, in every arm; and their rows."""
         everyone, _, shares = in_every_arm(self.model.parts, people, seed)
         question = AnalysisContext(everyone, self.design.approach, get_engine("python"), seed)

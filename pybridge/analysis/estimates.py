@@ -1,0 +1,87 @@
+"""The record of an estimated effect, which every estimator returns, and its effect measure."""
+
+import math
+from enum import StrEnum
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import stdtr, stdtrit
+
+_LARGEST_LOG = 700  # whose exponential is still finite
+
+
+class Measure(StrEnum):
+    """An effect measure. Its value is its name among the scores."""
+
+    MEAN_DIFFERENCE = "mean_difference"
+    MEAN_LEVEL_DIFFERENCE = "difference_in_mean_level"  # of an ordinal outcome, levels one apart
+    RISK_DIFFERENCE = "risk_difference"
+    ODDS_RATIO = "odds_ratio"
+    HAZARD_RATIO = "hazard_ratio"
+    RATE_RATIO = "rate_ratio"
+    WIN_ODDS = "win_odds"
+    COEFFICIENT = "coefficient"  # of a linear model formula
+    EFFECT = "effect"  # of an outside estimator that names no measure
+
+    @property
+    def ratio(self) -> bool:
+        """Whether it is estimated as a logarithm, and reported as a ratio with no effect at 1."""
+        return self in _RATIOS
+
+    @property
+    def label(self) -> str:
+        """In words, such as "odds ratio"."""
+        return self.replace("_", " ")
+
+    @property
+    def scale(self) -> str:
+        """In words, the scale on which it is estimated, such as "log odds ratio"."""
+        return f"log {self.label}" if self.ratio else self.label
+
+
+_RATIOS = {Measure.ODDS_RATIO, Measure.HAZARD_RATIO, Measure.RATE_RATIO, Measure.WIN_ODDS}
+
+
+class EffectEstimate(NamedTuple):
+    """An estimate with its standard error, Wald or t confidence interval, and p-value.
+
+    All is on the model's scale, so a ratio is held as its logarithm. `reported` undoes that.
+    """
+
+    arm: str = ""  # the label of the arm that is compared with control, or a model's term
+    estimate: float = math.nan
+    standard_error: float = math.nan
+    df: float = math.nan  # of the interval and the test; infinite for the normal distribution
+    measure: Measure = Measure.EFFECT
+    visit: str = ""  # of an estimator that gives a row per visit
+    people: int = 0  # analysed
+    residual_df: float = math.inf  # of the fit: the complete-data df of Rubin's rules
+    missing_information: float = math.nan  # its fraction, under multiple imputation
+    mc_error: float = math.nan  # the Monte Carlo error, under multiple imputation
+    likelihood_ratio_p: float = math.nan  # stands in for Wald's where the estimate is infinite
+    reason: str = ""  # why there is no estimate
+
+    def limits(self, alpha: float = 0.05) -> tuple[float, float]:
+        """The confidence limits of level 1 - alpha, on the model's scale."""
+        half_width = float(stdtrit(self.df, 1 - alpha / 2)) * self.standard_error
+        return self.estimate - half_width, self.estimate + half_width
+
+    def reported(self, alpha: float = 0.05) -> tuple[float, float, float]:
+        """The estimate and its confidence limits as they are reported: a ratio as a ratio."""
+        values = np.array([self.estimate, *self.limits(alpha)])
+        if self.measure.ratio:
+            values = np.exp(values.clip(-_LARGEST_LOG, _LARGEST_LOG))
+        estimate, lower, upper = values.tolist()
+        return estimate, lower, upper
+
+    @property
+    def z(self) -> float:
+        """The Wald statistic: the estimate over its standard error."""
+        return self.estimate / self.standard_error
+
+    @property
+    def p(self) -> float:
+        """The two-sided p-value for no effect."""
+        if math.isnan(self.estimate):
+            return self.likelihood_ratio_p
+        return 2 * float(stdtr(self.df, -abs(self.z)))

@@ -15,7 +15,7 @@ from pybridge.base.notes import Note
 from pybridge.base.resources import require_memory
 from pybridge.base.results import Result, records
 from pybridge.base.words import counted
-from pybridge.privacy.disclosure_control import winsorize
+from pybridge.privacy.disclosure_control import apply_disclosure_control
 from pybridge.report.page import Page
 from pybridge.report.trajectories import trajectories_page
 from pybridge.synth.model import Model, load_model
@@ -164,7 +164,11 @@ def counterfactual(
     if model is not None:
         _check_model(model, trial, settings)
         sources += model.sources
-    coding = learn_coding(winsorize(trial))[0] if model is None else whole(model.parts).coding
+    coding = (
+        learn_coding(apply_disclosure_control(trial))[0]
+        if model is None
+        else whole(model.parts).coding
+    )
     people, overlap, notes = trial, None, list[Note]()
     if cohort is not None:
         sources += [] if isinstance(cohort, pd.DataFrame) else [Path(cohort)]
@@ -182,7 +186,11 @@ def counterfactual(
     model = model or fit(trial, "neural_ode", seed=seed, **settings)
     learned = whole(model.parts)
     runner = Runner(learned)
-    others = bootstrapped(learned, coding.tensors(winsorize(trial)), refits, seed) if refits else []
+    others = (
+        bootstrapped(learned, coding.tensors(apply_disclosure_control(trial)), refits, seed)
+        if refits
+        else []
+    )
     prediction = predict(runner, coding.tensors(people), at, wanted, seed, others)
     notes += [note for note in model.notes if note.step == "network"]
     notes += _caveats(trial, coding, at, wanted)

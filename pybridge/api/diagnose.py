@@ -18,8 +18,8 @@ from pybridge.diagnostics.columns import ColumnDiagnosis, Forests, diagnose_colu
 from pybridge.diagnostics.explanation import UNKNOWABLE, Explanation, explain, little_in_words
 from pybridge.diagnostics.multivariate import Little
 from pybridge.engines import get_engine
-from pybridge.metrics.profile import Profile
-from pybridge.metrics.rare import without_extremes, without_rare_labels
+from pybridge.privacy.suppression import mask_rare_labels
+from pybridge.privacy.winsorizing import winsorize_outliers
 from pybridge.report.diagnosis import diagnosis_page, key, overview
 from pybridge.report.page import Page
 from pybridge.trial.trial import Trial, check_trial
@@ -151,8 +151,8 @@ def diagnose(
         trees = min(TREES, max(_FEWEST_TREES, _TREES_IN_ALL // max(len(incomplete), 1)))
     elif not isinstance(trees, int | np.integer) or not 50 <= trees <= MOST_TREES:
         raise InputError(f"The number of trees must be from 50 to {MOST_TREES:,}, not {trees!r}.")
-    plain = without_extremes(trial, "diagnose")
-    trial = trial.recoded(without_rare_labels(Profile(trial)), plain.values)
+    plain = winsorize_outliers(trial, "diagnose")
+    trial = trial.recoded(mask_rare_labels(trial), plain.values)
     columns, grown = {}, Forests()
     with progress("Diagnosing", len(incomplete)) as advance:
         for j in incomplete:

@@ -16,12 +16,7 @@ from pybridge.metrics.disclosure.identifiers import identifiers
 from pybridge.metrics.disclosure.record_linkage import rows_searched
 from pybridge.metrics.disclosure.unscored_rows import copies_in_file
 from pybridge.metrics.profile import Profile
-from pybridge.metrics.rare import (
-    pulled_in_alike,
-    unreleased_shares,
-    without_extremes,
-    without_rare_labels,
-)
+from pybridge.metrics.rare import unreleased_shares
 from pybridge.metrics.score import ALL, GradedScore
 from pybridge.metrics.similarity import auc, moments, scores
 from pybridge.metrics.similarity.dependence import dependence
@@ -34,6 +29,8 @@ from pybridge.metrics.validity.constraints import impossible_values
 from pybridge.metrics.validity.diversity import diversity
 from pybridge.metrics.validity.plausibility import implausible_values
 from pybridge.metrics.verdict.faults import Faults
+from pybridge.privacy.suppression import mask_rare_labels
+from pybridge.privacy.winsorizing import winsorize_like, winsorize_outliers
 from pybridge.trial.trial import Trial
 
 _KEY = (
@@ -119,7 +116,7 @@ def assess(
 
     `given` is the synthetic table before that encoding. `complete` is both tables before gaps.
     """
-    schema = without_rare_labels(Profile(real))
+    schema = mask_rare_labels(real)
 
     def profile(trial: Trial, grid: Profile | None = None) -> Profile:
         return Profile(Trial.from_values(schema, trial.values), grid)
@@ -169,8 +166,8 @@ def assess(
 
 
 def _averaged(real: Profile, other: Profile) -> tuple[Profile, Profile]:
-    grid = Profile(without_extremes(real.trial, "evaluate"))
-    return grid, Profile(pulled_in_alike(other.trial, real.trial, grid.trial), grid)
+    grid = Profile(winsorize_outliers(real.trial, "evaluate"))
+    return grid, Profile(winsorize_like(other.trial, real.trial, grid.trial), grid)
 
 
 def _answers(

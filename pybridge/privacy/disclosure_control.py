@@ -10,17 +10,20 @@ from msgspec.structs import replace
 from pybridge.base.disclosure_policy import MIN_CELL_SIZE, MIN_TRIAL_SIZE
 from pybridge.base.errors import MethodError, listing
 from pybridge.base.notes import Note
-from pybridge.privacy.extremes import replace_extremes
+from pybridge.privacy.suppression import count_levels, merge_rare_labels
+from pybridge.privacy.winsorizing import replace_extremes
 from pybridge.table.column_types import count_like
 from pybridge.table.grid import common_grid, on_grid, recompute_related
 from pybridge.trial.schema import Variable
 from pybridge.trial.trial import Trial
 
-CROWD = MIN_CELL_SIZE
 
+def apply_disclosure_control(trial: Trial) -> Trial:
+    """The trial with rare labels merged, numbers rounded and extremes winsorized.
 
-def winsorize(trial: Trial) -> Trial:
-    """The trial without any label or extreme value that fewer than three people have."""
+    A column in which no value reaches the minimum cell size is suppressed whole. The notes say
+    what was done. A trial or an arm that is too small to protect is refused.
+    """
     schema, values = trial.schema, trial.values.copy(order="F")
     _check_size(trial)
     variables, notes, numbers = list(schema.variables), [], []
@@ -39,13 +42,13 @@ def winsorize(trial: Trial) -> Trial:
             values[:, j] = np.nan
             notes.append(Note("release", variable.name, "left empty: no value is common enough"))
         elif variable.discrete:
-            variables[j], values[seen, j] = _merge_rare(variable, cells.astype(int))
+            variables[j], values[seen, j] = merge_rare_labels(variable, cells.astype(int))
             if counts.min() < MIN_CELL_SIZE:
-                notes.append(Note("release", variable.name, _merged(variables[j])))
+                notes.append(Note("release", variable.name, _merging_message(variables[j])))
         elif variable.relation is None:
             numbers.append(j)
-    guessed = _guessed_counts(trial, variables, numbers)
-    _coarsen(variables, values, numbers)
+    guessed = _possible_counts(trial, variables, numbers)
+    _round_to_common_precision(variables, values, numbers)
     flags = [variables[j].levels for j in schema.having("event", "outcome")]
     events = tuple(label for label in schema.events if any(label in levels for levels in flags))
     schema = replace(schema, variables=tuple(variables), events=events)
@@ -63,18 +66,13 @@ def winsorize(trial: Trial) -> Trial:
     return released
 
 
-def rare_labels(trial: Trial) -> np.ndarray:
-    """The baseline cells whose unordered label `winsorize` merges into another."""
-    rare = np.zeros(trial.values.shape, dtype=bool)
-    for j in trial.schema.having("baseline"):
-        if trial.schema.variables[j].kind == "categorical":
-            codes = np.nan_to_num(trial.values[:, j], nan=-1).astype(int) + 1
-            rare[:, j] = (np.bincount(codes)[codes] < MIN_CELL_SIZE) & (codes > 0)
-    return rare
+def _possible_counts(
+    trial: Trial, variables: list[Variable], numbers: list[int]
+) -> list[list[int]]:
+    """The columns whose type was inferred, which are made continuous in place.
 
-
-def _guessed_counts(trial: Trial, variables: list[Variable], numbers: list[int]) -> list[list[int]]:
-    """The columns that may be counts, made continuous until their extremes have no say in that."""
+    Whether they are counts is decided again once their extremes can no longer sway that.
+    """
     columns: dict[str, list[int]] = {}
     if (spec := trial.spec) is None:
         return []
@@ -89,7 +87,9 @@ def _guessed_counts(trial: Trial, variables: list[Variable], numbers: list[int])
     return list(columns.values())
 
 
-def _coarsen(variables: list[Variable], values: np.ndarray, numbers: list[int]) -> None:
+def _round_to_common_precision(
+    variables: list[Variable], values: np.ndarray, numbers: list[int]
+) -> None:
     """Give each column of numbers the precision and the detection limits that many people have."""
     columns: dict[str, list[int]] = {}
     for j in numbers:
@@ -113,10 +113,13 @@ def _coarsen(variables: list[Variable], values: np.ndarray, numbers: list[int]) 
                 variables[j] = replace(variable, decimals=min(variable.decimals, needed))
 
 
-def _merged(variable: Variable) -> str:
+def _merging_message(variable: Variable) -> str:
     if len(variable.levels) == 1:
-        return "under 3 people differ from the rest, so every synthetic person gets one value"
-    return "labels that under 3 people have were merged"
+        return (
+            f"under {MIN_CELL_SIZE} people differ from the rest, "
+            "so every synthetic person gets one value"
+        )
+    return f"labels that under {MIN_CELL_SIZE} people have were merged"
 
 
 def _check_size(trial: Trial) -> None:
@@ -126,7 +129,7 @@ def _check_size(trial: Trial) -> None:
             f"The trial has {len(trial)} people. A synthetic version of fewer than "
             f"{MIN_TRIAL_SIZE} would give their records away."
         )
-    sizes = np.bincount(trial.values[:, trial.schema.arm].astype(int), minlength=len(arm.levels))
+    sizes = count_levels(arm, trial.values[:, trial.schema.arm])
     if small := [
         label for label, size in zip(arm.levels, sizes, strict=True) if size < MIN_CELL_SIZE
     ]:
@@ -134,20 +137,3 @@ def _check_size(trial: Trial) -> None:
             f"Column {arm.column!r}: under {MIN_CELL_SIZE} people are in arm {listing(small)}, "
             "so a synthetic version would give their records away. Leave them out, or merge arms."
         )
-
-
-def _merge_rare(variable: Variable, codes: np.ndarray) -> tuple[Variable, np.ndarray]:
-    """Give people with a rare label the nearest common one or, without an order, typical ones."""
-    counts = np.bincount(codes, minlength=len(variable.levels))
-    kept = np.flatnonzero(counts >= MIN_CELL_SIZE)
-    nearest = np.abs(np.arange(len(counts))[:, None] - kept).argmin(axis=1)
-    merged, rare = nearest[codes], counts[codes] < MIN_CELL_SIZE
-    if variable.kind != "ordinal" and isinstance(variable.levels[0], str):
-        commonest = np.argsort(-counts[kept], kind="stable")
-        shares = np.cumsum(counts[kept][commonest]) / counts[kept].sum()
-        merged[rare] = commonest[np.searchsorted(shares, np.linspace(0, 1, rare.sum(), False))]
-    variable = variable.keeping(kept)
-    if variable.relation is not None:
-        numbers = tuple(float(nearest[int(code)]) for code in variable.relation.numbers)
-        variable = replace(variable, relation=replace(variable.relation, numbers=numbers))
-    return variable, merged

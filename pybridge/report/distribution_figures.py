@@ -8,9 +8,11 @@ import numpy as np
 from pybridge.base.disclosure_policy import MIN_CELL_SIZE
 from pybridge.metrics.disclosure.copies import Distances
 from pybridge.metrics.profile import Profile
+from pybridge.metrics.rare import level_counts
 from pybridge.metrics.similarity.pairs import spearman
 from pybridge.metrics.similarity.pca import PrincipalComponents, component_variables
-from pybridge.report import coarse
+from pybridge.privacy.summaries import bin_counts, bin_edges
+from pybridge.privacy.suppression import pool_rare_levels
 from pybridge.report.forest import forest
 from pybridge.report.style import COLOURS, FAINT, legend, panels, series, shorten
 
@@ -61,11 +63,11 @@ def _nothing(axes: "Axes") -> None:
 def _histograms(
     axes: "Axes", ours: np.ndarray, theirs: np.ndarray, whole: bool = False, start: float = np.inf
 ) -> None:
-    edges = coarse.bins(ours, whole)
+    edges = bin_edges(ours, whole)
     if edges is None:
         return _nothing(axes)
     edges = np.unique(np.r_[min(start, edges[0]), edges])
-    a, b = (coarse.binned(x, edges) / max(len(x), 1) / np.diff(edges) for x in (ours, theirs))
+    a, b = (bin_counts(x, edges) / max(len(x), 1) / np.diff(edges) for x in (ours, theirs))
     axes.stairs(a, edges, fill=True, color=_FILL)
     axes.stairs(b, edges, **_OUTLINE)
     axes.set_yticks([])
@@ -75,7 +77,9 @@ def _histograms(
 
 
 def _bars(axes: "Axes", real: Profile, other: Profile, j: int) -> None:
-    labels, place = coarse.level_groups(real, j, _MOST_LEVELS)
+    labels, place = pool_rare_levels(
+        real.schema.variables[j].levels, real[level_counts][j], _MOST_LEVELS
+    )
     a, b = (
         np.bincount(place[t.ordered[j].astype(int)], minlength=len(labels)) for t in (real, other)
     )

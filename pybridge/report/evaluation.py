@@ -20,7 +20,9 @@ from pybridge.metrics.verdict.faults import KINDS
 from pybridge.metrics.verdict.sentences import Sentences
 from pybridge.metrics.verdict.summary import Answer, Verdict, worst_columns
 from pybridge.metrics.verdict.titles import DISCLOSURE, RISKS, RULES, described, subject, title
-from pybridge.report import coarse, distribution_figures, follow_up_figures
+from pybridge.privacy.summaries import is_disclosive
+from pybridge.privacy.suppression import SMALL_COUNT, WITHHELD
+from pybridge.report import distribution_figures, follow_up_figures
 from pybridge.report.answers import answer_blocks
 from pybridge.report.page import Block, Callout, Folded, Page, Picture, Section, TableBlock, Tone
 from pybridge.report.style import shorten
@@ -137,8 +139,8 @@ def _table_one(found: Assessment) -> list[Block]:
     shown, rest = (baseline or later)[:_MOST_ROWS], (baseline + later)
     rest = rest[len(shown) :][: 10 * _MOST_ROWS]
     blocks: list[Block] = [
-        f"Mean (SD), or people (% of those with a value). {coarse.FEW} is one or two people, and "
-        f"{coarse.HIDDEN} is a cell that is withheld because it would tell of so few.",
+        f"Mean (SD), or people (% of those with a value). {SMALL_COUNT} is one or two people, and "
+        f"{WITHHELD} is a cell that is withheld because it would tell of so few.",
         *by_arm(shown),
     ]
     return blocks + ([Folded(f"{len(rest)} more variables", by_arm(rest))] if rest else [])
@@ -208,7 +210,7 @@ def _gaps(found: Assessment) -> list[Block]:
         return ["Neither table has a missing value."]
     tables = found.real, found.synthetic
     pairs = [r.involves for r in found.of("gap_dependence_score") if r.involves]
-    pairs = [pair for pair in pairs if not coarse.telling(found.real.ordered[pair[1]])]
+    pairs = [pair for pair in pairs if not is_disclosive(found.real.ordered[pair[1]])]
     drivers = partial(
         follow_up_figures.gap_drivers, *tables, np.array(pairs, dtype=int).reshape(-1, 2)
     )
@@ -226,7 +228,7 @@ def _gaps(found: Assessment) -> list[Block]:
 def _correlations(found: Assessment, ranked: list[int]) -> list[Block]:
     real = found.real
     usable = real.paired & ~real.nominal & ~real.constant
-    every = [j for j in ranked if usable[j] and not coarse.telling(real.ordered[j])]
+    every = [j for j in ranked if usable[j] and not is_disclosive(real.ordered[j])]
     if len(every) < 2:
         return []
     shown = sorted(every[:_MOST_ROWS])

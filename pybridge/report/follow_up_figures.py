@@ -16,7 +16,7 @@ from pybridge.metrics.similarity.missingness import (
     missingness_correlations,
     pattern_counts,
 )
-from pybridge.report import coarse
+from pybridge.privacy.summaries import mean_and_sd, round_steps, survival_curve
 from pybridge.report.distribution_figures import LINES, SIDES, dots
 from pybridge.report.forest import marks
 from pybridge.report.style import COLOURS, legend, panels, series, shorten
@@ -91,7 +91,7 @@ def _time_axis(axes: "Axes", real: Profile, variables: list[int], most: int) -> 
 
 
 def _mean_line(axes: "Axes", at: np.ndarray, cells: np.ndarray, side: int) -> None:
-    means, spreads = np.array([coarse.mean_and_sd(row) for row in cells]).T
+    means, spreads = np.array([mean_and_sd(row) for row in cells]).T
     reach = Z * spreads / np.sqrt(np.maximum((~np.isnan(cells)).sum(axis=1), 1))
     shown = ~np.isnan(means)
     at, means, reach = at[shown], means[shown], reach[shown]
@@ -104,13 +104,13 @@ def survival_curves(real: Profile, other: Profile) -> "Figure":
     schema, arms = real.schema, common_arms(real)[:MOST_ARMS]
     (j,) = schema.having("time")
     times = real.ordered[j]
-    grid = coarse.round_steps(0, times[-MIN_CELL_SIZE:][0] if len(times) else 1, 60)
+    grid = round_steps(0, times[-MIN_CELL_SIZE:][0] if len(times) else 1, 60)
     figure, both = panels(2, 2, 3.0, sharex=True, sharey=True)
     for axes, table, side in zip(both, (real, other), SIDES, strict=True):
         event = schema.happened(table.trial.values)
         for k, (code, _) in enumerate(arms):
             rows = (table.columns[schema.arm] == code) & table.seen[j] & ~np.isnan(event)
-            curve = coarse.survival(table.columns[j, rows], event[rows], grid)
+            curve = survival_curve(table.columns[j, rows], event[rows], grid)
             axes.plot(*curve, **series(k + 2), markevery=0.15)
             if table is real:
                 both[1].plot(*curve, color=series(k + 2)["color"], linewidth=4, alpha=0.2)

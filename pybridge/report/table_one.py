@@ -9,8 +9,9 @@ import pandas as pd
 from pybridge.base.disclosure_policy import MIN_CELL_SIZE
 from pybridge.base.words import number
 from pybridge.metrics.profile import Profile
-from pybridge.metrics.rare import common_arms
-from pybridge.report import coarse
+from pybridge.metrics.rare import common_arms, level_counts
+from pybridge.privacy.summaries import mean_and_sd
+from pybridge.privacy.suppression import SMALL_COUNT, WITHHELD, format_counts, pool_rare_levels
 from pybridge.report.page import TableBlock
 
 _ARMS_ACROSS, _MOST_ARMS, _MOST_LEVELS = 4, 24, 8
@@ -35,7 +36,7 @@ def _table(
         gaps = [table.trial.missing[people, j] for table, people in parts]
         if any(gap.any() for gap in gaps):
             block.append(
-                ["missing", *(coarse.count_texts(np.bincount(g, minlength=2))[1] for g in gaps)]
+                ["missing", *(format_counts(np.bincount(g, minlength=2))[1] for g in gaps)]
             )
         indented |= set(range(len(rows) + 1, len(rows) + len(block)))
         rows += block
@@ -50,14 +51,16 @@ def _table(
 
 
 def _count(people: int) -> str:
-    return coarse.FEW if 0 < people < MIN_CELL_SIZE else f"{people:,}"
+    return SMALL_COUNT if 0 < people < MIN_CELL_SIZE else f"{people:,}"
 
 
 def _levels(real: Profile, j: int, cells: list[np.ndarray]) -> list[list[str]]:
     name = real.labels[j]
-    labels, place = coarse.level_groups(real, j, _MOST_LEVELS)
+    labels, place = pool_rare_levels(
+        real.schema.variables[j].levels, real[level_counts][j], _MOST_LEVELS
+    )
     counts = [np.bincount(place[c[~np.isnan(c)].astype(int)], minlength=len(labels)) for c in cells]
-    rows = [list(row) for row in zip(labels, *map(coarse.count_texts, counts), strict=True)]
+    rows = [list(row) for row in zip(labels, *map(format_counts, counts), strict=True)]
     if len(place) == 2 == len(rows):  # one level says it all
         label, *texts = rows[labels[1] != "(other)"]
         return [[f"{name} = {label}", *texts]]
@@ -65,12 +68,12 @@ def _levels(real: Profile, j: int, cells: list[np.ndarray]) -> list[list[str]]:
 
 
 def _numbers(real: Profile, j: int, cells: list[np.ndarray]) -> list[list[str]]:
-    variable, spread = real.schema.variables[j], coarse.mean_and_sd(real.columns[j])[1]
+    variable, spread = real.schema.variables[j], mean_and_sd(real.columns[j])[1]
     digits = int(np.clip(1 - math.floor(math.log10(spread)), 0, 8)) if spread > 0 else 1
-    found, label = list(map(coarse.mean_and_sd, cells)), real.labels[j]
+    found, label = list(map(mean_and_sd, cells)), real.labels[j]
 
     def row(name: str, text: Callable[[float, float], str]) -> list[str]:
-        return [name, *(coarse.HIDDEN if math.isnan(m) else text(m, sd) for m, sd in found)]
+        return [name, *(WITHHELD if math.isnan(m) else text(m, sd) for m, sd in found)]
 
     if variable.kind == "date":
         return [

@@ -10,7 +10,7 @@ from pybridge.base.documents import Document
 from pybridge.base.errors import MethodError
 from pybridge.base.progress import progress
 from pybridge.imputation.box_cox import has_spike
-from pybridge.privacy.extremes import ranges
+from pybridge.privacy.tails import ranges
 from pybridge.regression.regressor import Regressor
 from pybridge.synth.margins import QuantileCurve, normal_scores, quantile_curve
 from pybridge.synth.ode.stages import OdeBaseline, OdeVisits

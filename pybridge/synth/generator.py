@@ -10,7 +10,8 @@ from pybridge.base.errors import MethodError, choose
 from pybridge.base.notes import Note, distinct
 from pybridge.engines import get_engine
 from pybridge.missingness.response_models import ResponseModel
-from pybridge.privacy.disclosure_control import rare_labels, winsorize
+from pybridge.privacy.disclosure_control import apply_disclosure_control
+from pybridge.privacy.suppression import rare_labels
 from pybridge.regression.regressor import Regressor
 from pybridge.synth.baseline import Baseline, baseline_order, fit_baseline, follow_up_order
 from pybridge.synth.chain import Chain, ChainFitter
@@ -34,7 +35,7 @@ class Generator:
         trial.require_fixed_arm("a generator")
         self.settings = settings or Settings()
         policy = self.settings.policy
-        released = winsorize(trial) if policy.enabled else trial
+        released = apply_disclosure_control(trial) if policy.enabled else trial
         self._notes = released.notes if policy.enabled else ()
         self._real = trial
         regressor = Regressor(released.schema, get_engine(engine), policy)

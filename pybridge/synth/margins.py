@@ -7,8 +7,8 @@ import numpy as np
 from scipy.special import ndtr
 
 from pybridge.base.documents import Document
-from pybridge.privacy.cells import Cells, smooth_cells
-from pybridge.privacy.extremes import Range
+from pybridge.privacy.microaggregation import Cells, microaggregate
+from pybridge.privacy.tails import Range
 from pybridge.table.cases import Cases
 from pybridge.trial.schema import Variable
 
@@ -34,14 +34,14 @@ class QuantileCurve(Document):
 def cells_of(
     cases: Cases, j: int, replaced: Range | None = None, step: float | None = None
 ) -> Cells:
-    """Variable j's distribution: exact, or given its `replaced` ends, in `smooth_cells`."""
+    """Variable j's distribution: exact, or given its `replaced` ends, in `microaggregate`."""
     values, which = np.unique(cases.values[:, j], return_inverse=True)
     mass = np.bincount(which, cases.mass)
     if replaced is None:
         return Cells.exact(values, mass)
     people = np.bincount(which, cases.people)
     own = np.bincount(which, cases.people * ~cases.imputed[:, j])
-    return smooth_cells(values, mass, people, own, replaced, step)
+    return microaggregate(values, mass, people, own, replaced, step)
 
 
 def quantile_curve(cases: Cases, j: int, within: Range | None) -> QuantileCurve:

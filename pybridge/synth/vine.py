@@ -9,7 +9,7 @@ import numpy as np
 
 from pybridge.base.disclosure_policy import DisclosurePolicy
 from pybridge.base.documents import Document
-from pybridge.privacy.extremes import ranges
+from pybridge.privacy.tails import ranges
 from pybridge.synth.margins import Margin, fit_margin, stratifier
 from pybridge.synth.state import SimulationState
 from pybridge.table.cases import Cases

@@ -8,15 +8,11 @@ import subprocess
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from hypothesis.extra.numpy import arrays
 
 from pybridge import Trial, data, read_trial
 from pybridge.api.diagnose import diagnose
 from pybridge.api.evaluate import evaluate
-from pybridge.metrics.rare import without_extremes
-from pybridge.report import coarse
+from pybridge.privacy.winsorizing import winsorize_outliers
 from pybridge.report.page import Page
 
 ODD = '$x$ <b>"&'
@@ -96,7 +92,7 @@ def test_no_mean_or_interval_depends_on_how_extreme_a_lone_person_is():
 
 
 def test_a_long_tail_is_left_as_it_is():
-    assert not without_extremes(data("rotterdam"), "").notes
+    assert not winsorize_outliers(data("rotterdam"), "").notes
 
 
 def test_chromium_shows_the_page_with_names_as_text(copied, tmp_path):
@@ -188,19 +184,3 @@ def test_the_command_prints_json_and_writes_figures(run, files, tmp_path):
 def test_bad_options_are_refused(run, files, options, cause):
     done = run(*files, *options)
     assert (done.code, cause in done.err) == (2, True)
-
-
-@given(arrays(float, st.integers(6, 80), elements=st.integers(-50, 900)), st.booleans())
-def test_every_bin_holds_three_people(cells, whole):
-    assert coarse.binned(cells, coarse.bins(cells, whole)).min() >= 3
-
-
-@given(arrays(float, st.integers(1, 60), elements=st.integers(1, 100)))
-def test_a_survival_curve_falls_by_three_events_or_none(time):
-    at, _ = coarse.survival(time, np.ones(len(time)), np.arange(0.0, 105, 5))
-    assert not {1, 2} & set(np.diff(np.sort(time).searchsorted(at, "right")))
-
-
-def test_a_small_cell_cannot_be_had_from_the_total():
-    assert coarse.count_texts(np.array([1, 9, 40, 0])) == ["<3", "·", "40 (80%)", "0 (0%)"]
-    assert np.isnan(coarse.mean_and_sd(np.r_[np.zeros(50), 7.0])).all()

@@ -12,7 +12,7 @@ from scipy.special import expit
 import pybridge
 from pybridge import InputError, MethodError, Trial
 from pybridge.engines import get_engine
-from pybridge.privacy.disclosure_control import winsorize
+from pybridge.privacy.disclosure_control import apply_disclosure_control
 from pybridge.synth.replica.drawing import apportion
 
 ENGINE = get_engine("python")
@@ -82,7 +82,9 @@ def test_the_specs_analyses_come_out_as_they_did():
     analysis = {"adjust": ["x"], "subgroups": ["sex", "x"], "formulas": ["y ~ arm * x + I(x^2)"]}
     replica = pybridge.generate(Trial(table, spec | {"analysis": analysis}), seed=1)
     assert_same_answers(table, replica, "number", "arm", "x")
-    released = winsorize(Trial(table, spec)).to_frame()  # a square leans on the replaced extremes
+    released = apply_disclosure_control(
+        Trial(table, spec)
+    ).to_frame()  # a square leans on the replaced extremes
     assert_same_answers(released, replica, "number", "arm", "x", "arm * x", "x ** 2", within=0.15)
     for part in ("sex == 0", "sex == 1", f"x > {table.x.median()}"):
         (real, error), (found, _) = (

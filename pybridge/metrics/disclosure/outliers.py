@@ -4,11 +4,11 @@ from collections.abc import Collection, Iterator
 
 import numpy as np
 
+from pybridge.base.disclosure_policy import MIN_CELL_SIZE
 from pybridge.metrics.null_distribution import ALPHA
 from pybridge.metrics.profile import Profile
 from pybridge.metrics.rare import level_counts
 from pybridge.metrics.score import GradedScore, grade
-from pybridge.privacy.disclosure_control import CROWD
 from pybridge.table.labels import means_yes
 from pybridge.trial.spec import Label
 
@@ -54,7 +54,7 @@ def extreme_values(real: Profile, other: Profile) -> list[GradedScore]:
     readings = []
     for j in np.flatnonzero(~real.discrete).tolist():
         variable, ours, theirs = real.schema.variables[j], real.ordered[j], other.ordered[j]
-        if len(ours) < _TAIL + CROWD or not len(theirs):
+        if len(ours) < _TAIL + MIN_CELL_SIZE or not len(theirs):
             continue
         unit = 10.0**-variable.decimals
         recurs = [*_recurring(ours, theirs, unit), *_recurring(-ours[::-1], -theirs, unit)]
@@ -66,7 +66,7 @@ def extreme_values(real: Profile, other: Profile) -> list[GradedScore]:
 
 def _recurring(ours: np.ndarray, theirs: np.ndarray, unit: float) -> Iterator[bool]:
     """For each of the largest real values that stands apart, whether it recurs beyond chance."""
-    for count in range(1, CROWD):
+    for count in range(1, MIN_CELL_SIZE):
         rest, value = ours[:-count], ours[-count]
         gap, spread = value - rest[-1], max(rest.std(), unit)
         if gap < _APART * spread or value - rest.mean() < _FAR * spread:

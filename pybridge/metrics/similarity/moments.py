@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from pybridge.base.disclosure_policy import MIN_CELL_SIZE
 from pybridge.base.matrices import correlations
 from pybridge.metrics.measurements import measurements
 from pybridge.metrics.profile import Profile
 from pybridge.metrics.rare import common_arms
 from pybridge.metrics.score import GradedScore
 from pybridge.metrics.wald import WaldStatistic, average, wald_tests
-from pybridge.privacy.disclosure_control import CROWD
 
 _FEWEST = 10
 _MEAN_MARGIN, SD_MARGIN = 0.125, 0.125  # in real SDs, and as a share of the real SD
@@ -33,7 +33,7 @@ def _varies(cells: np.ndarray) -> np.ndarray:
         end.reduce(cells, axis=1, keepdims=True, initial=np.nan) for end in (np.fmin, np.fmax)
     )
     noise = 1e-9 * np.fmax(np.abs(low), np.abs(high))
-    return np.minimum((cells > low + noise).sum(1), (cells < high - noise).sum(1)) >= CROWD
+    return np.minimum((cells > low + noise).sum(1), (cells < high - noise).sum(1)) >= MIN_CELL_SIZE
 
 
 def log_sd_ratio(ours: np.ndarray, theirs: np.ndarray) -> tuple[WaldStatistic, WaldStatistic]:

@@ -20,12 +20,12 @@ from pybridge.analysis.estimates import EffectEstimate
 from pybridge.analysis.formula_fit import fit_formula, formula_measure, formula_response
 from pybridge.analysis.missing_data import complete_cases, indicator
 from pybridge.analysis.regressions import bears_covariates
+from pybridge.base.disclosure_policy import MIN_CELL_SIZE
 from pybridge.base.errors import InputError, MethodError, choose
 from pybridge.base.matrices import correlations
 from pybridge.engines.protocol import Engine
 from pybridge.metrics.profile import Profile
 from pybridge.metrics.rare import common_arms, level_counts
-from pybridge.privacy.disclosure_control import CROWD
 from pybridge.table.formula import DesignColumn, Formula, formula_design, parse_formula
 from pybridge.trial.schema import Schema
 from pybridge.trial.trial import Trial
@@ -109,7 +109,7 @@ def _common(real: Profile, endpoint: Endpoint) -> bool:
     """Whether a level that is compared with the rest has a label to show."""
     if real.schema.variables[endpoint.variable].kind != "categorical":
         return True
-    return bool(real[level_counts][endpoint.variable][endpoint.levels] >= CROWD)
+    return bool(real[level_counts][endpoint.variable][endpoint.levels] >= MIN_CELL_SIZE)
 
 
 class _Subgroup(NamedTuple):
@@ -208,7 +208,9 @@ def _narrowed(trial: Trial, model: _Model, subgroup: _Subgroup | None) -> Trial:
     if subgroup is not None:
         rows &= subgroup.members(trial.values)
     codes, counts = np.unique(arm[rows], return_counts=True)
-    values = trial.values[np.ix_(rows & np.isin(arm, codes[counts >= CROWD]), model.variables)]
+    values = trial.values[
+        np.ix_(rows & np.isin(arm, codes[counts >= MIN_CELL_SIZE]), model.variables)
+    ]
     variables = [replace(schema.variables[j], arms=None) for j in model.variables]
     control, at = schema.control, model.variables.index(schema.arm)
     if model.pooled:
@@ -224,7 +226,7 @@ def _fit_effects(
     trial = _narrowed(trial, model, subgroup)
     question = AnalysisContext(trial, AnalysisOptions(outcome=model.endpoint.name), engine, 0)
     (sample,) = (indicator if flagged else complete_cases)(question)
-    if np.bincount(sample.arm)[np.unique(sample.arm)].min() < CROWD:
+    if np.bincount(sample.arm)[np.unique(sample.arm)].min() < MIN_CELL_SIZE:
         raise MethodError("Under 3 people in an arm have every value that this analysis needs.")
     found = conclude(question, [sample])
     if found.estimator != "linear":
@@ -242,13 +244,13 @@ def _formula(real: Profile, formula: Formula, engine: Engine) -> ComparedAnalysi
     levels = {}
     for j in {factor.variable for factor in factors if factor.categorical}:
         codes, counts = np.unique(real.ordered[j], return_counts=True)
-        levels[j] = codes[counts >= CROWD]
+        levels[j] = codes[counts >= MIN_CELL_SIZE]
     columns = formula.columns(schema, values[_with_levels(values, levels)])
     x, _ = _complete_design(schema, formula, columns, levels, values)
     terms = {
         column.name: tuple(sorted(column.variables))
         for column, cells in zip(columns, x.T[1:], strict=True)
-        if len(x) and np.count_nonzero(cells != np.median(cells)) >= CROWD
+        if len(x) and np.count_nonzero(cells != np.median(cells)) >= MIN_CELL_SIZE
     }
 
     def fit(trial: Trial) -> Fitted:

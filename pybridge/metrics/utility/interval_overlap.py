@@ -8,11 +8,11 @@ from scipy.special import ndtri
 
 from pybridge.analysis.effects import Effect, effects
 from pybridge.analysis.measures import Interval
+from pybridge.base.disclosure_policy import MIN_CELL_SIZE
 from pybridge.engines.protocol import Engine
 from pybridge.metrics.profile import Profile
 from pybridge.metrics.rare import level_counts
 from pybridge.metrics.score import GradedScore
-from pybridge.privacy.disclosure_control import CROWD
 
 SUFFIXES = ("", "_lower", "_upper")  # of a measure, for its estimate and limits
 _NORMAL = ndtri((np.arange(400) + 0.5) / 400)  # evenly spread draws, to average over
@@ -54,17 +54,17 @@ def effect_readings(
 def _common(real: Profile, effect: Effect) -> bool:
     """Whether the arm, and a level that is compared with the rest, have a label to show."""
     counts, endpoint = real[level_counts], effect.endpoint
-    if effect.arm is not None and counts[real.schema.arm][effect.arm] < CROWD:
+    if effect.arm is not None and counts[real.schema.arm][effect.arm] < MIN_CELL_SIZE:
         return False
     if real.schema.variables[endpoint.variable].kind != "categorical":
         return True
-    return bool(counts[endpoint.variable][endpoint.levels] >= CROWD)
+    return bool(counts[endpoint.variable][endpoint.levels] >= MIN_CELL_SIZE)
 
 
 def _withheld(table: Profile, effect: Effect) -> Effect:
     arm = table.columns[table.schema.arm, table.seen[effect.endpoint.variable]]
     controls = np.count_nonzero(arm == table.schema.control)
-    if effect.interval.reason or min(controls, effect.people - controls) >= CROWD:
+    if effect.interval.reason or min(controls, effect.people - controls) >= MIN_CELL_SIZE:
         return effect
     return replace(effect, interval=Interval(reason="under 3 people in an arm have the outcome"))
 

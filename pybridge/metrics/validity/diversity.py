@@ -6,6 +6,7 @@ import numpy as np
 from msgspec.structs import replace
 from scipy.special import gammaln, ndtri
 
+from pybridge.base.disclosure_policy import MIN_CELL_SIZE
 from pybridge.metrics.disclosure.copies import row_values, tallies
 from pybridge.metrics.null_distribution import (
     ALPHA,
@@ -16,7 +17,6 @@ from pybridge.metrics.null_distribution import (
 )
 from pybridge.metrics.profile import Profile
 from pybridge.metrics.score import ALL, GradedScore, grade
-from pybridge.privacy.disclosure_control import CROWD
 
 _COLLAPSED = 0.25  # of the real share of values off the commonest
 _WHOLE_MARGIN = 0.25
@@ -51,7 +51,9 @@ def _off_commonest(name: str, j: int, a: np.ndarray, b: np.ndarray, tests: int) 
     """The share of values other than the synthetic table's commonest. Collapsed, it is near 0."""
     n, m, top = int(a.sum()), int(b.sum()), b.argmax()
     ours, theirs = n - int(a[top]), m - int(b[top])
-    asked = ours - int(a[a < CROWD].sum()) if len(a) < n / CROWD else ours  # less the rare labels
+    asked = (
+        ours - int(a[a < MIN_CELL_SIZE].sum()) if len(a) < n / MIN_CELL_SIZE else ours
+    )  # less the rare labels
     limit = _COLLAPSED * max(asked, 0) / n
     if theirs / m < limit:
         limit = min(limit, _fewest_by_chance(asked, n, m, ALPHA / tests) / m)
@@ -106,7 +108,7 @@ def _whole_numbers(real: Profile, other: Profile, j: int, tests: int) -> Iterato
 def _labels(name: str, j: int, a: np.ndarray, b: np.ndarray, tests: int) -> Iterator[GradedScore]:
     """The real share of the commonest label that is gone, and the share of labels that are new."""
     n, m = int(a.sum()), int(b.sum())
-    if (lost := int(a[b == 0].max(initial=0))) >= CROWD:
+    if (lost := int(a[b == 0].max(initial=0))) >= MIN_CELL_SIZE:
         # Each of a label's people is in the real table with a chance of n / (n + m).
         fewest = np.log(ALPHA / tests / len(a)) / np.log(n / (n + m))
         limit = min(max(float(fewest) / n, MARGIN / 5), 1)

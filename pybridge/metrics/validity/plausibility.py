@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from pybridge.base.disclosure_policy import MIN_CELL_SIZE
 from pybridge.metrics.null_distribution import ALPHA, most_by_chance
 from pybridge.metrics.profile import Profile
 from pybridge.metrics.rare import level_counts
 from pybridge.metrics.score import GradedScore, grade
 from pybridge.metrics.validity.derived import broken_derivations
-from pybridge.privacy.disclosure_control import CROWD
 
 _ALPHA_LEARNED = ALPHA / 5  # as for the other bounds that are learned from the real table
 _LARGE = 0.1  # the share of people from which it is serious
@@ -72,7 +72,7 @@ def _unseen_combinations(real: Profile, other: Profile) -> Iterator[GradedScore]
         for cells in (counts[1] * (counts[0] == 0), counts[0] == 1)
     )
     n, m, alpha = len(real), len(other), ALPHA / max(len(variables) ** 2 / 2, 1)
-    for a, b in np.argwhere(unseen >= CROWD):
+    for a, b in np.argwhere(unseen >= MIN_CELL_SIZE):
         j, k = int(variables[a]), int(variables[b])
         if j < k or not real.discrete[k]:
             # By Good and Turing, a second sample has as many as there are real ones of a kind.
@@ -96,9 +96,9 @@ def _far_out(real: Profile, other: Profile) -> Iterator[GradedScore]:
         heavy = max(outer / middle / _NORMAL_TAIL, 1) ** 2  # a long tail reaches further by chance
         reach = np.abs(theirs - centre) / (apart.max() * heavy * np.cbrt(larger))
         far, wild = (int((reach > times).sum()) for times in _FAR_OUT)
-        if wild or far >= CROWD * larger:
+        if wild or far >= MIN_CELL_SIZE * larger:
             score = ("observed", "far_out", real.schema.variables[j].name, far / len(other), "")
-            yield GradedScore(*score, 0.0, 0.0, grade(True, wild >= CROWD), (j,))
+            yield GradedScore(*score, 0.0, 0.0, grade(True, wild >= MIN_CELL_SIZE), (j,))
 
 
 def _past_the_ends(real: Profile, other: Profile) -> Iterator[GradedScore]:
@@ -125,4 +125,4 @@ def _past_the_ends(real: Profile, other: Profile) -> Iterator[GradedScore]:
 
 def _piled(counts: np.ndarray) -> bool:
     """Whether several people have the first value, and more than have either of the next two."""
-    return bool(counts[0] >= CROWD and (counts[0] > counts[1:3]).all())
+    return bool(counts[0] >= MIN_CELL_SIZE and (counts[0] > counts[1:3]).all())

@@ -11,7 +11,7 @@ import numpy as np
 
 from pybridge.base.disclosure_policy import MIN_CELL_SIZE
 from pybridge.base.documents import Document
-from pybridge.privacy.extremes import ranges
+from pybridge.privacy.tails import ranges
 from pybridge.regression.likelihoods import Survival, Working
 from pybridge.regression.regressor import Regression
 from pybridge.synth.margins import QuantileCurve, quantile_curve, tie_shares

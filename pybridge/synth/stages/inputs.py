@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pybridge.base.disclosure_policy import DisclosurePolicy
-from pybridge.privacy.extremes import Range, ranges
+from pybridge.privacy.tails import Range, ranges
 from pybridge.regression.regressor import Place, Regressor
 from pybridge.synth.margins import QuantileCurve
 from pybridge.table.cases import Cases

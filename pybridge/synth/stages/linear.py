@@ -3,7 +3,7 @@
 import numpy as np
 
 from pybridge.base.documents import Document
-from pybridge.privacy.cells import smooth_residuals
+from pybridge.privacy.microaggregation import microaggregate_residuals
 from pybridge.regression.regressor import Regression
 from pybridge.synth.stages.inputs import StageInputs
 from pybridge.synth.state import SimulationState
@@ -48,7 +48,7 @@ def fit_linear(task: StageInputs) -> Linear:
     )
     pools = np.sort(residuals, axis=1)
     if task.policy.enabled:
-        pools = smooth_residuals(pools)
+        pools = microaggregate_residuals(pools)
     if task.pooled:
         regression, pools = regression.pooled(), np.sort(pools.reshape(1, -1))
     return Linear(task.j, regression, pools, task.stated_bounds(), task.bounds())

@@ -14,8 +14,8 @@ import numpy as np
 from msgspec.structs import replace
 
 from pybridge.base.matrices import solve_scaled
-from pybridge.privacy.cells import Cells
-from pybridge.privacy.extremes import Range
+from pybridge.privacy.microaggregation import Cells
+from pybridge.privacy.tails import Range
 from pybridge.regression.regressor import Regression
 from pybridge.synth.margins import QuantileCurve, tie_shares
 from pybridge.synth.stages.interval import normal_quantile

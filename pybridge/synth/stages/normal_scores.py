@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from pybridge.base.documents import Document
-from pybridge.privacy.extremes import ranges
+from pybridge.privacy.tails import ranges
 from pybridge.regression.aliasing import credit_arm
 from pybridge.regression.likelihoods import Gaussian
 from pybridge.regression.regressor import Regression

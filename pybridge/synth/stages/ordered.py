@@ -8,7 +8,7 @@ import numpy as np
 from pybridge.analysis.measures import share_below
 from pybridge.base.matrices import solve_scaled
 from pybridge.base.notes import Note
-from pybridge.privacy.extremes import Range, ranges
+from pybridge.privacy.tails import Range, ranges
 from pybridge.regression.aliasing import credit_arm
 from pybridge.regression.regressor import Regression
 from pybridge.synth.margins import Margin, cells_of, fit_margin, stratifier

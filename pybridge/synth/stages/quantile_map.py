@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from pybridge.privacy.cells import Cells
-from pybridge.privacy.extremes import Range
+from pybridge.privacy.microaggregation import Cells
+from pybridge.privacy.tails import Range
 from pybridge.synth.margins import QuantileCurve
 
 _TAIL = 0.12  # the share of people along whom the map's slope is carried outward

@@ -10,8 +10,8 @@ import pybridge
 from pybridge import InputError, MethodError, SetupError, Trial
 from pybridge.metrics.disclosure.copies import distance_to_closest_record
 from pybridge.metrics.profile import Profile
-from pybridge.privacy.disclosure_control import winsorize
-from pybridge.privacy.extremes import ranges
+from pybridge.privacy.disclosure_control import apply_disclosure_control
+from pybridge.privacy.tails import ranges
 from pybridge.study.design import Replicate
 from pybridge.study.kinds import read_study
 from pybridge.study.kinds.trajectories import Bench
@@ -50,7 +50,7 @@ def test_the_bundled_study_reads():
 
 
 def test_draws_keep_to_what_is_released_and_have_the_real_gaps(trial, model):
-    released, drawn = winsorize(trial).values, model.draw(3000, 1)
+    released, drawn = apply_disclosure_control(trial).values, model.draw(3000, 1)
     values = drawn.complete.values
     for j, variable in enumerate(model.schema.variables):
         cells = released[~np.isnan(released[:, j]), j]

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 import pybridge
 from pybridge import InputError, MethodError
 from pybridge.base.documents import to_json
-from pybridge.privacy.cells import smooth_cells, smooth_residuals
-from pybridge.privacy.extremes import ranges
+from pybridge.privacy.microaggregation import microaggregate, microaggregate_residuals
+from pybridge.privacy.tails import ranges
 from pybridge.trial.schema import Variable
 
 
@@ -118,7 +118,7 @@ def test_no_range_depends_on_the_two_extremes_of_either_side(cells, steps):
 @given(samples)
 def test_smoothed_cells_rise_and_keep_common_values(cells):
     values, counts = np.unique(cells, return_counts=True)
-    lower, upper, _, mass, *_ = smooth_cells(values, *[1.0 * counts] * 3)
+    lower, upper, _, mass, *_ = microaggregate(values, *[1.0 * counts] * 3)
     assert mass.sum() == len(cells)
     assert (np.diff(np.column_stack([lower, upper]).ravel()) >= 0).all()
     assert (mass >= 3).all()
@@ -129,7 +129,7 @@ def test_smoothed_cells_rise_and_keep_common_values(cells):
 @given(samples)
 def test_smoothed_residuals_keep_their_mean_and_lose_their_extremes(cells):
     cells.sort()
-    (pool,) = smooth_residuals(cells[None])
+    (pool,) = microaggregate_residuals(cells[None])
     assert pool.mean() == pytest.approx(cells.mean(), abs=1e-9)
     assert pool[-1] <= cells[-3:].mean() + 1e-9
 

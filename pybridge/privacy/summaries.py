@@ -1,16 +1,13 @@
-"""Summaries in which nothing rests on one or two people. All that a report shows of data is here.
+"""Histograms, means and survival curves, coarsened so that nothing rests on one or two people.
 
-They are applied to the synthetic table too, since it may be a copy of the real one.
+Pages apply them to the synthetic table too, since it may be a copy of the real one.
 """
 
 import numpy as np
 
 from pybridge.analysis.survival import kaplan_meier
 from pybridge.base.disclosure_policy import MIN_CELL_SIZE, MIN_SUMMARY_SIZE
-from pybridge.metrics.profile import Profile
-from pybridge.metrics.rare import level_counts
-
-FEW, HIDDEN = f"<{MIN_CELL_SIZE}", "·"
+from pybridge.privacy.suppression import is_small_cell
 
 
 def round_steps(low: float, high: float, count: int, whole: bool = False) -> np.ndarray:
@@ -21,8 +18,11 @@ def round_steps(low: float, high: float, count: int, whole: bool = False) -> np.
     return np.asarray(locator.tick_values(low, high if high > low else low + 1))
 
 
-def bins(cells: np.ndarray, whole: bool = False) -> np.ndarray | None:
-    """Round edges with three or more of the values in every bin, once the tails are clipped in."""
+def bin_edges(cells: np.ndarray, whole: bool = False) -> np.ndarray | None:
+    """Round histogram edges, merged until every bin reaches the minimum cell size.
+
+    The tails count in the outer bins (top- and bottom-coding). None if the values are too few.
+    """
     if len(cells) < 2 * MIN_CELL_SIZE:
         return None
     ordered, tail = np.sort(cells), max(MIN_CELL_SIZE, len(cells) // 200)
@@ -30,7 +30,7 @@ def bins(cells: np.ndarray, whole: bool = False) -> np.ndarray | None:
     edges = round_steps(ordered[tail - 1], ordered[-tail], count, whole)
     if whole:
         edges = np.append(edges, 2 * edges[-1] - edges[-2]) - 0.5
-    totals = np.cumsum(binned(cells, edges))
+    totals = np.cumsum(bin_counts(cells, edges))
     first, last = int(np.count_nonzero(totals == 0)), int(totals.searchsorted(len(cells)))
     kept, so_far = [first], 0
     for at in range(first, last):
@@ -40,52 +40,31 @@ def bins(cells: np.ndarray, whole: bool = False) -> np.ndarray | None:
     return edges[[*kept, last + 1]]
 
 
-def binned(cells: np.ndarray, edges: np.ndarray) -> np.ndarray:
+def bin_counts(cells: np.ndarray, edges: np.ndarray) -> np.ndarray:
     """The count in each bin. The outer two also hold what lies beyond them."""
     return np.bincount(edges[1:-1].searchsorted(cells, "right"), minlength=len(edges) - 1)
 
 
-def telling(cells: np.ndarray) -> bool:
-    """Whether a summary would tell of a person: too few values, or all but one or two equal."""
+def is_disclosive(cells: np.ndarray) -> bool:
+    """Whether a summary would reveal a person: too few values, or all but one or two equal."""
     if len(cells) < MIN_SUMMARY_SIZE:
         return True
-    return 0 < len(cells) - int(np.unique(cells, return_counts=True)[1].max()) < MIN_CELL_SIZE
+    return bool(is_small_cell(len(cells) - int(np.unique(cells, return_counts=True)[1].max())))
 
 
 def mean_and_sd(cells: np.ndarray) -> tuple[float, float]:
-    """Of the values present; NaN where they would be `telling`."""
+    """The mean and SD of the observed values, or NaN where they would be disclosive."""
     cells = cells[~np.isnan(cells)]
-    return (np.nan, np.nan) if telling(cells) else (cells.mean(), cells.std(ddof=1))
+    return (np.nan, np.nan) if is_disclosive(cells) else (cells.mean(), cells.std(ddof=1))
 
 
-def count_texts(counts: np.ndarray) -> list[str]:
-    """Counts as "n (%)". One or two is hidden, with another cell if the total would give it."""
-    few = (counts > 0) & (counts < MIN_CELL_SIZE)
-    texts = [
-        FEW if f else f"{n:,} ({n / max(counts.sum(), 1):.0%})"
-        for n, f in zip(counts, few, strict=True)
-    ]
-    others = np.flatnonzero(counts >= MIN_CELL_SIZE)
-    if few.sum() == 1 and len(others):
-        texts[others[counts[others].argmin()]] = HIDDEN
-    return texts
-
-
-def level_groups(real: Profile, j: int, most: int) -> tuple[list[str], np.ndarray]:
-    """The labels to show, and each level's place among them. Rare and surplus ones are "other"."""
-    counts, levels = real[level_counts][j], real.schema.variables[j].levels
-    shown = np.sort(
-        np.argsort(-counts, kind="stable")[: min(most, (counts >= MIN_CELL_SIZE).sum())]
-    )
-    place = np.full(len(levels), len(shown))
-    place[shown] = np.arange(len(shown))
-    return [str(levels[k]) for k in shown] + ["(other)"] * (len(shown) < len(levels)), place
-
-
-def survival(
+def survival_curve(
     time: np.ndarray, event: np.ndarray, grid: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The curve at those round times between which it falls by three events or more, or none."""
+    """The Kaplan-Meier curve, coarsened: its times and its survival probabilities.
+
+    It keeps the times of `grid` between which the events are none, or reach the minimum cell size.
+    """
     events = np.sort(time[event == 1]).searchsorted(grid, "right")
     at_risk = len(time) - np.sort(time).searchsorted(grid, "right")
     kept, so_far = [], 0

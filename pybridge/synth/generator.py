@@ -20,8 +20,8 @@ from pybridge.synth.methods import METHODS
 from pybridge.synth.model import Model
 from pybridge.synth.outcome_calibration import calibrate_on_pilot
 from pybridge.synth.plan import GenerationPlan, TrainingData
-from pybridge.synth.replica.distortion import distortions
-from pybridge.synth.replica.priorities import choose_targets
+from pybridge.synth.replica.distortion import distortion_notes
+from pybridge.synth.replica.selection import choose_targets
 from pybridge.synth.settings import Settings
 from pybridge.trial.trial import Trial
 
@@ -103,7 +103,7 @@ class Generator:
         )
         model = Model(parts, self._real.sources, plan.auxiliary)
         if parts.targets is not None:
-            model.notes += tuple(distortions(self._real, parts.targets))
+            model.notes += tuple(distortion_notes(self._real, parts.targets))
         return model
 
     def _baseline(self, plan: GenerationPlan, method: str) -> tuple[Baseline, list[Note]]:

@@ -24,8 +24,8 @@ from pybridge.synth.chain import Stage
 from pybridge.synth.fitted_model import FORMAT, VERSION, FittedModel
 from pybridge.synth.methods import DEFAULT
 from pybridge.synth.ode.stages import OdeBaseline, OdeVisits
-from pybridge.synth.replica.drawing import check_targets, replica_blocks
 from pybridge.synth.replica.result import Replica
+from pybridge.synth.replica.sampling import check_targets, replica_blocks
 from pybridge.synth.stages.blocks import Blocks
 from pybridge.synth.stages.cause_specific import CauseSpecificHazards
 from pybridge.synth.stages.interval_hazard import IntervalHazard

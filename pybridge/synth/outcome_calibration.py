@@ -18,8 +18,8 @@ from pybridge.synth.adjustments import lever_of
 from pybridge.synth.baseline import Baseline
 from pybridge.synth.calibration import match_gaps
 from pybridge.synth.chain import Chain, Stage, takes_raw
-from pybridge.synth.replica.analyses import Estimated, Influence, estimate
-from pybridge.synth.replica.planned import Planned
+from pybridge.synth.replica.planned_analyses import PlannedAnalyses
+from pybridge.synth.replica.regressions import InfluenceFunction, RegressionTarget, fit_target
 from pybridge.synth.stages.cause_specific import CauseSpecificHazards
 from pybridge.synth.stages.moments import anderson
 from pybridge.synth.stages.sequential_logit import SequentialLogit
@@ -55,8 +55,8 @@ def calibrate_on_pilot(
     Chain(chain.stages[first:], chain.scales).fill(pilot)
     matched, missing = match_gaps(gaps, trial, pilot)
     if moved:
-        primary = Planned(trial, found[0]).primary[1]
-        real = estimate(primary, schema, trial.values, np.ones(len(trial)))
+        primary = PlannedAnalyses(trial, found[0]).primary[1]
+        real = fit_target(primary, schema, trial.values, np.ones(len(trial)))
         if real is not None and not real.separated:
             chain = _calibrate_outcome(
                 trial, chain, moved, real, before, pilot.values, missing, mass
@@ -68,7 +68,7 @@ def _calibrate_outcome(
     trial: Trial,
     chain: Chain,
     moved: list[int],
-    real: Estimated,
+    real: RegressionTarget,
     pilot: CalibrationSample,
     drawn: np.ndarray,
     missing: np.ndarray,
@@ -106,8 +106,8 @@ def _calibrate_outcome(
         rows = real.analysis.rows(schema, np.where(missing, np.nan, values))
         if not rows.used.any():
             return 0 * change, rows.used
-        influence = Influence(real, rows, mass)
-        errors = influence.of(list(range(len(real.coefficients)))) @ mass
+        influence = InfluenceFunction(real, rows, mass)
+        errors = influence.of_coefficients(list(range(len(real.coefficients)))) @ mass
         errors += influence.coefficients - real.coefficients
         lacking, x, weights = rows.x @ -errors / scale, levers[rows.used], mass[rows.used]
         if real.analysis.family == "cox":  # which has no intercept

@@ -8,15 +8,15 @@ import numpy as np
 from scipy.special import expit, logit
 
 _RIDGE = 0.01  # of a statistic's variance; it keeps near copies from being magnified
-_WHITENED_ON = 4000  # people
+_WHITENING_ROWS = 4000  # people
 _TILT_STEPS = 6
 _LEAVING, _ENTERING = 64, 512  # people among whom one round looks for exchanges
 _PATIENCE = 3  # rounds per arm without an exchange
 
 
 def whitening(functions: np.ndarray, spreads: np.ndarray) -> np.ndarray:
-    """The matrix that makes them uncorrelated, each given those before it."""
-    part = functions[:, :_WHITENED_ON] / spreads[:, None]
+    """The Cholesky whitening matrix, which decorrelates each function from those before it."""
+    part = functions[:, :_WHITENING_ROWS] / spreads[:, None]
     part -= part.mean(axis=1, keepdims=True)
     covariance = part @ part.T / part.shape[1] + _RIDGE * np.eye(len(part))
     return np.linalg.inv(np.linalg.cholesky(covariance)) / spreads
@@ -30,10 +30,14 @@ def tilted_sample(
     total: np.ndarray,
     rng: np.random.Generator,
 ) -> np.ndarray:
-    """A mask of `sizes` people by arm, whose functions are expected to sum to `total`."""
+    """An unequal-probability sample, as a mask, with `sizes` people in each arm.
+
+    The inclusion probabilities are exponentially tilted until the sample's functions are expected
+    to sum to `total`.
+    """
     members = np.eye(len(sizes))[arms]
     share = np.clip(sizes / np.maximum(members.sum(axis=0), 1), 1e-6, 1 - 1e-6)
-    eta, tilt, pace = logit(share)[arms], np.zeros(len(functions)), 1.0
+    eta, tilt, step_size = logit(share)[arms], np.zeros(len(functions)), 1.0
     best, last = eta, np.inf
     for _ in range(_TILT_STEPS):
         for _ in range(2):  # keep each arm's size
@@ -41,12 +45,12 @@ def tilted_sample(
             eta = eta + np.clip((sizes - p @ members) / (p * (1 - p) @ members + 1), -2, 2)[arms]
         p = expit(eta)
         # A slight pull back keeps the tilt finite where a target is out of the pool's reach.
-        miss = whiten @ (total - functions @ p) / (p @ (1 - p) + 1e-9) - 0.02 * tilt
-        if (size := np.linalg.norm(miss)) < last:
-            best, best_tilt, step, last = eta, tilt, miss, size
+        imbalance = whiten @ (total - functions @ p) / (p @ (1 - p) + 1e-9) - 0.02 * tilt
+        if (size := np.linalg.norm(imbalance)) < last:
+            best, best_tilt, step, last = eta, tilt, imbalance, size
         else:
-            pace /= 2
-        tilt, eta = best_tilt + pace * step, best + (pace * step @ whiten) @ functions
+            step_size /= 2
+        tilt, eta = best_tilt + step_size * step, best + (step_size * step @ whiten) @ functions
     # Pareto sampling (Rosén 1997) has fixed sizes and very nearly these inclusion probabilities.
     keys, chosen = logit(rng.random(len(arms))) - best, np.zeros(len(arms), dtype=bool)
     for arm, size in enumerate(sizes):
@@ -60,18 +64,19 @@ def exchange(
     arms: np.ndarray,
     chosen: np.ndarray,
     error: np.ndarray,
-    enough: float,
+    tolerance: float,
     rounds: int,
     rng: np.random.Generator,
 ) -> None:
-    """Exchange people within arms, in place, until the sum's `error` is no longer than `enough`.
+    """Greedy exchange algorithm: swap people within arms until `error` is within `tolerance`.
 
-    `points` is (people, statistics). Each exchange is the best among a few who could leave and
-    many who could enter.
+    `error` is the imbalance of the sum over `chosen`, which is changed in place. `points` is
+    (people, statistics). Each swap is the best among a few who could leave and many who could
+    enter.
     """
     members = [rows for k in np.unique(arms) if len(rows := np.flatnonzero(arms == k))]
     members = [rows for rows in members if 0 < chosen[rows].sum() < len(rows)]
-    points, error, idle = np.ascontiguousarray(points), error.astype(np.float32), 0
+    points, error, rounds_idle = np.ascontiguousarray(points), error.astype(np.float32), 0
     lengths = np.einsum("ij,ij->i", points, points)
     for turn in range(rounds * max(len(members) // 3, 1) + len(members) if members else 0):
         rows = members[turn % len(members)]
@@ -81,8 +86,8 @@ def exchange(
         )
         leaving, entering = points[inside], points[outside]
         half = (lengths[inside, None] + lengths[outside]) / 2 - leaving @ entering.T
-        idle += 1
-        while error @ error > enough**2:
+        rounds_idle += 1
+        while error @ error > tolerance**2:
             change = half + entering @ error
             into = change.argmin(axis=1)
             gains = change[np.arange(len(into)), into] - leaving @ error
@@ -90,6 +95,6 @@ def exchange(
                 break
             error += entering[b := into[a]] - leaving[a]
             chosen[inside[a]], chosen[outside[b]] = False, True
-            half[a], half[:, b], idle = np.inf, np.inf, 0
-        if error @ error <= enough**2 or idle >= _PATIENCE * len(members):
+            half[a], half[:, b], rounds_idle = np.inf, np.inf, 0
+        if error @ error <= tolerance**2 or rounds_idle >= _PATIENCE * len(members):
             return

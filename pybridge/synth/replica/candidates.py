@@ -12,20 +12,23 @@ from pybridge.analysis.effects import endpoints
 from pybridge.base import matrices
 from pybridge.base.disclosure_policy import MIN_CELL_SIZE
 from pybridge.imputation.box_cox import SPIKE
-from pybridge.synth.replica.analyses import Estimated, MatchedRegression, estimate
-from pybridge.synth.replica.planned import Planned
+from pybridge.privacy.suppression import is_small_cell
+from pybridge.synth.replica.planned_analyses import PlannedAnalyses
+from pybridge.synth.replica.regressions import MatchedRegression, RegressionTarget, fit_target
 from pybridge.synth.replica.targets import (
     Coefficient,
     Group,
-    Measure,
     Moment,
+    MomentFactor,
     Statistic,
 )
 from pybridge.table.cases import Cases
 from pybridge.table.design import coarse, common_levels
 from pybridge.trial.trial import Trial
 
-_STACKED_ROWS = 10_000  # imputed rows, for the values had nobody been missed
+_STACKED_ROWS = 10_000  # imputed rows, for the statistics of the complete table
+
+_NamedFactors = tuple[str, tuple[MomentFactor, ...]]
 
 
 @dataclass
@@ -35,65 +38,67 @@ class Candidates:
     trial: Trial
     completed: Cases
     merged: np.ndarray  # the cells whose rare label was replaced
-    most: int
-    analyses: list[Estimated] = field(default_factory=list)
+    limit: int
+    analyses: list[RegressionTarget] = field(default_factory=list)
     _fitted: dict[MatchedRegression, int | None] = field(default_factory=dict)
-    _known: dict[Measure, np.ndarray] = field(default_factory=dict)
-    _averaged: dict[tuple[int, int | None], list[np.ndarray]] = field(default_factory=dict)
+    _factor_cache: dict[MomentFactor, np.ndarray] = field(default_factory=dict)
+    _mean_subsets: dict[tuple[int, int | None], list[np.ndarray]] = field(default_factory=dict)
 
     def in_order(self) -> Iterator[Statistic]:
+        """Treatment effects first; then other analyses, means, variances and covariances."""
         trial, schema = self.trial, self.trial.schema
-        plans = [Planned(trial, endpoint) for endpoint in endpoints(schema)]
+        plans = [PlannedAnalyses(trial, endpoint) for endpoint in endpoints(schema)]
         primary = [analysis for plan in plans for analysis in plan.primary]
         yield from self._effects("effect", primary)
         yield from self._dispersions("effect", primary)
         for plan in plans:  # the level that the effects are differences from
             yield from self._by_arm(
-                "effect", self._level(plan.endpoint.variable), arms=[schema.control]
+                "effect", self._endpoint_mean(plan.endpoint.variable), arms=[schema.control]
             )
         for plan in plans:
-            yield from self._by_arm("effect", [self._missing(plan.endpoint.variable)])
+            yield from self._by_arm("effect", [self._share_missing(plan.endpoint.variable)])
             if any(self.analyses[k].separated for k, _ in self._fit(plan.primary[:1])):
-                yield from self._by_arm("effect", self._level(plan.endpoint.variable))
+                yield from self._by_arm("effect", self._endpoint_mean(plan.endpoint.variable))
 
         subgroups = [analysis for plan in plans for analysis in plan.subgroups()]
         yield from self._effects("planned analysis", subgroups)
-        formulas = Planned.formulas(trial)
+        formulas = PlannedAnalyses.formulas(trial)
         yield from self._coefficients("planned analysis", formulas)
         yield from self._dispersions("planned analysis", [*formulas, *subgroups])
 
-        variants = [x for plan in plans for x in plan.variants() if self._unexposed(x)]
+        variants = [x for plan in plans for x in plan.variants() if self._safe(x)]
         yield from self._effects("coefficient", variants)
         adjusted = [plan.on_baseline for plan in plans]
-        few = sum(len(analysis.columns) for analysis in adjusted) <= self.most / 2
+        few = sum(len(analysis.columns) for analysis in adjusted) <= self.limit / 2
         yield from self._coefficients("coefficient", adjusted * few)
         yield from self._effects(
-            "coefficient", [x for plan in plans[:1] for x in plan.one_more() if self._unexposed(x)]
+            "coefficient",
+            [x for plan in plans[:1] for x in plan.with_one_more_covariate() if self._safe(x)],
         )
 
         for plan, j, arm in itertools.product(plans[:1], self._variables, self._arms):
             analysed = ~np.isnan(trial.values[:, [j, plan.endpoint.variable]]).any(axis=1)
             if not schema.variables[j].follow_up:  # the analyses imply this mean
-                self._averaged[j, arm] = [analysed & (trial.values[:, schema.arm] == arm)]
-        later = [j for j in self._variables if schema.variables[j].follow_up]
-        later.sort(key=lambda j: not any(j == plan.endpoint.variable for plan in plans))
-        earlier = [j for j in self._variables if j not in later]
+                self._mean_subsets[j, arm] = [analysed & (trial.values[:, schema.arm] == arm)]
+        follow_up = [j for j in self._variables if schema.variables[j].follow_up]
+        follow_up.sort(key=lambda j: not any(j == plan.endpoint.variable for plan in plans))
+        baseline = [j for j in self._variables if j not in follow_up]
         # A site's many levels come last, or they would crowd other columns out.
-        earlier.sort(key=lambda j: len(self._means(j)))
-        for j in self._spread_over_time(later):
-            yield from self._by_arm("visit", [self._missing(j), *self._means(j)])
+        baseline.sort(key=lambda j: len(self._means(j)))
+        for j in self._spread_over_time(follow_up):
+            yield from self._by_arm("visit", [self._share_missing(j), *self._means(j)])
         yield from self._by_arm("visit", self._survival())
         for given in [None, *(plan.endpoint.variable for plan in plans[:1])]:
-            for j in earlier:
+            for j in baseline:
                 yield from self._by_arm(
-                    "arm difference", [*self._means(j), self._missing(j)], given
+                    "arm difference", [*self._means(j), self._share_missing(j)], given
                 )
         yield from self._coefficients("arm difference", adjusted * (not few))
 
-        yield from self._complete_means(self._spread_over_time(later))
-        numbers = [j for j in later + earlier if self._is_number(j)]
+        yield from self._complete_means(self._spread_over_time(follow_up))
+        numbers = [j for j in follow_up + baseline if self._is_number(j)]
         for j in numbers:
-            yield from self._by_arm("variance", self._floor(j))
+            yield from self._by_arm("variance", self._share_at_minimum(j))
             yield from self._variances(j, by_arm=any(j == p.endpoint.variable for p in plans))
         yield from self._correlations()
         for j in numbers:
@@ -102,10 +107,11 @@ class Candidates:
     def _fit(
         self, analyses: Sequence[MatchedRegression]
     ) -> Iterator[tuple[int, MatchedRegression]]:
+        """The index and the reduced specification of each regression that can be fitted."""
         for analysis in analyses:
             if analysis not in self._fitted:
-                cases = self._stacked if analysis.complete else self._as_analysed
-                found = estimate(analysis, self.trial.schema, cases.values, cases.people)
+                cases = self._stacked if analysis.complete else self._analysed
+                found = fit_target(analysis, self.trial.schema, cases.values, cases.people)
                 self._fitted[analysis] = None if found is None else len(self.analyses)
                 self.analyses += [] if found is None else [found]
             if (index := self._fitted[analysis]) is not None:
@@ -132,8 +138,8 @@ class Candidates:
         return (Coefficient(group, index) for index, _ in self._fit(analyses))
 
     @cached_property
-    def _as_analysed(self) -> Cases:
-        """A person with a label of their own has no say in a regression that adjusts for it."""
+    def _analysed(self) -> Cases:
+        """The rows for regressions, in which a merged rare label counts as missing."""
         return Cases.of(np.where(self.merged, np.nan, self.trial.values))
 
     @cached_property
@@ -142,7 +148,7 @@ class Candidates:
 
     @cached_property
     def _variables(self) -> list[int]:
-        """Those that have values, apart from the arm."""
+        """The variables that have any values, apart from the arm."""
         seen = ~np.isnan(self.trial.values).all(axis=0)
         return [j for j in np.flatnonzero(seen).tolist() if j != self.trial.schema.arm]
 
@@ -150,68 +156,70 @@ class Candidates:
     def _arms(self) -> range:
         return range(len(self.trial.schema.variables[self.trial.schema.arm].levels))
 
-    def _spread_over_time(self, later: list[int]) -> list[int]:
+    def _spread_over_time(self, follow_up: list[int]) -> list[int]:
         """The outcome's column first, with its visits so that any first few span the trial."""
         variables = self.trial.schema.variables
-        column = variables[later[0]].column if later else ""
+        column = variables[follow_up[0]].column if follow_up else ""
 
         def rank(j: int) -> tuple[bool, bool, int]:
             visit = (variables[j].visit or 0) + 1
-            return j != later[0], variables[j].column != column, -(visit & -visit)
+            return j != follow_up[0], variables[j].column != column, -(visit & -visit)
 
-        return sorted(later, key=rank)
+        return sorted(follow_up, key=rank)
 
     def _is_number(self, j: int) -> bool:
         return self.trial.schema.variables[j].kind not in ("binary", "categorical")
 
-    def _missing(self, j: int) -> tuple[str, tuple[Measure, ...]]:
-        return f"share without {self.trial.schema.names[j]}", (Measure(j, empty=True),)
+    def _share_missing(self, j: int) -> _NamedFactors:
+        return f"share without {self.trial.schema.names[j]}", (MomentFactor(j, empty=True),)
 
-    def _means(self, j: int) -> list[tuple[str, tuple[Measure, ...]]]:
+    def _means(self, j: int) -> list[_NamedFactors]:
         variable, cells = self.trial.schema.variables[j], self.trial.values[:, j]
         if self._is_number(j):
-            return [(f"mean of {variable.name}", (Measure(j),))]
+            return [(f"mean of {variable.name}", (MomentFactor(j),))]
         cells = cells[~np.isnan(cells)]
         return [
-            (f"share with {variable.name}={variable.levels[k]}", (Measure(j, k),))
+            (f"share with {variable.name}={variable.levels[k]}", (MomentFactor(j, k),))
             for k in common_levels(cells, np.ones(len(cells)), MIN_CELL_SIZE)[1:]
         ]
 
-    def _floor(self, j: int) -> list[tuple[str, tuple[Measure, ...]]]:
-        """The share at the least value, where many are, as with zeros or a detection limit."""
+    def _share_at_minimum(self, j: int) -> list[_NamedFactors]:
+        """The share at the minimum, where that is a spike, as with zeros or a detection limit."""
         cells = self.trial.values[:, j]
         floor = float(np.nanmin(cells))
         if (cells == floor).sum() < max(SPIKE * (~np.isnan(cells)).sum(), 2 * MIN_CELL_SIZE):
             return []
-        return [(f"share at the least {self.trial.schema.names[j]}", (Measure(j, upto=floor),))]
+        return [
+            (f"share at the least {self.trial.schema.names[j]}", (MomentFactor(j, upto=floor),))
+        ]
 
-    def _level(self, j: int) -> list[tuple[str, tuple[Measure, ...]]]:
+    def _endpoint_mean(self, j: int) -> list[_NamedFactors]:
         """An endpoint's mean, or its share of events."""
         schema = self.trial.schema
         return self._means(schema.having("event")[0] if schema.variables[j].role == "time" else j)
 
     @cached_property
-    def _exposed(self) -> set[tuple[int, int]]:
-        """Each baseline variable and arm in which it keeps one or two people out of an analysis.
+    def _differencing_risks(self) -> set[tuple[int, int]]:
+        """The baseline variables and arms in which one or two analysed people lack the value.
 
-        The analyses with and without it, and its mean, would give those people's outcome away. So
-        the mean is withheld, and it enters no further analysis. Many levels have too many means.
+        Differencing the analyses with and without such a variable, given its mean, would reveal
+        those people's outcome. So the mean is withheld, and the variable enters no further
+        analysis. One with many levels has too many means for that to work.
         """
-        schema, values, exposed = self.trial.schema, self._as_analysed.values, set()
+        schema, values, risks = self.trial.schema, self._analysed.values, set()
         known = ~np.isnan(values[:, [endpoint.variable for endpoint in endpoints(schema)]])
         for j, arm in itertools.product(schema.having("baseline"), self._arms):
             lacking = (np.isnan(values[:, j]) & (values[:, schema.arm] == arm)) @ known.astype(int)
-            if ((lacking > 0) & (lacking < MIN_CELL_SIZE)).any() and len(
-                self._means(j)
-            ) <= MIN_CELL_SIZE:
-                exposed.add((j, arm))
-        return exposed
+            if is_small_cell(lacking).any() and len(self._means(j)) <= MIN_CELL_SIZE:
+                risks.add((j, arm))
+        return risks
 
-    def _unexposed(self, analysis: MatchedRegression) -> bool:
+    def _safe(self, analysis: MatchedRegression) -> bool:
+        """Whether a regression uses no variable that is open to differencing."""
         used = {j for column in analysis.columns for j in column.variables}
-        return analysis.complete or not used & {j for j, _ in self._exposed}
+        return analysis.complete or not used & {j for j, _ in self._differencing_risks}
 
-    def _survival(self) -> Iterator[tuple[str, tuple[Measure, ...]]]:
+    def _survival(self) -> Iterator[_NamedFactors]:
         """The shares with an event by three times, which keep the shape of survival curves."""
         schema, values = self.trial.schema, self.trial.values
         for time, flag in zip(schema.having("time"), schema.having("event"), strict=True):
@@ -221,92 +229,96 @@ class Candidates:
                 for part in np.array_split(times, 3) if len(times) >= 6 * MIN_CELL_SIZE else ():
                     upto = float(part.mean())
                     name = f"share with an event by {schema.names[time]} {upto:.3g}"
-                    yield name, (Measure(time, upto=upto), Measure(flag, level))
+                    yield name, (MomentFactor(time, upto=upto), MomentFactor(flag, level))
 
     def _complete_means(self, variables: list[int]) -> Iterator[Moment]:
-        """Means had nobody been missed, which `--complete` should give."""
+        """The means after imputation, which the table of `--complete` should have."""
         schema, stack = self.trial.schema, self._stacked
         for j in variables:
-            for name, measures in self._means(j) if self.trial.missing[:, j].any() else ():
-                cells = measures[0].cells(schema, stack.values)
+            for name, factors in self._means(j) if self.trial.missing[:, j].any() else ():
+                cells = factors[0].cells(schema, stack.values)
                 seen = ~np.isnan(cells)
                 value = float(np.average(cells[seen], weights=stack.people[seen]))
-                yield Moment("visit", f"{name}, without gaps", measures, value, complete=True)
+                yield Moment("visit", f"{name}, without gaps", factors, value, complete=True)
 
     def _by_arm(
         self,
         group: Group,
-        quantities: Iterable[tuple[str, tuple[Measure, ...]]],
+        quantities: Iterable[_NamedFactors],
         given: int | None = None,
         arms: Sequence[int] = (),
     ) -> Iterator[Moment]:
+        """These means in each arm; with `given`, among the people who have that variable."""
         schema = self.trial.schema
         if given is not None and not np.isnan(self.trial.values[:, given]).any():
             return
         among = "" if given is None else f", with {schema.names[given]}"
-        for name, measures in quantities:
+        for name, factors in quantities:
             for arm in arms or self._arms:
                 label = schema.variables[schema.arm].levels[arm]
-                moment = Moment(group, f"{name} in arm {label}{among}", measures, 0.0, arm, given)
-                yield from self._valued(moment)
+                moment = Moment(group, f"{name} in arm {label}{among}", factors, 0.0, arm, given)
+                yield from self._with_real_value(moment)
 
     def _variances(self, j: int, by_arm: bool) -> Iterator[Moment]:
         schema = self.trial.schema
         labels = schema.variables[schema.arm].levels
         for arm in self._arms if by_arm else [None]:
             name = f"variance of {schema.names[j]}" + f" in arm {labels[arm or 0]}" * by_arm
-            mean = Moment("variance", name, (Measure(j),), 0.0, arm)
-            cells = mean.cells(schema, self.trial.values, self._known)
+            mean = Moment("variance", name, (MomentFactor(j),), 0.0, arm)
+            cells = mean.cells(schema, self.trial.values, self._factor_cache)
             if (~np.isnan(cells)).sum() >= 2 * MIN_CELL_SIZE:
-                centred = Measure(j, centre=float(coarse(np.nanmean(cells), np.nanstd(cells))))
-                yield from self._valued(Moment("variance", name, (centred, centred), 0.0, arm))
+                centred = MomentFactor(j, centre=float(coarse(np.nanmean(cells), np.nanstd(cells))))
+                yield from self._with_real_value(
+                    Moment("variance", name, (centred, centred), 0.0, arm)
+                )
 
     def _correlations(self) -> Iterator[Moment]:
         """Covariances, from the most strongly correlated pair down."""
         schema, values = self.trial.schema, self.trial.values
         free = [j for j in self._variables if schema.variables[j].relation is None]
-        named = [(name, measures[0]) for j in free for name, measures in self._means(j)]
+        named = [(name, factors[0]) for j in free for name, factors in self._means(j)]
         if len(named) < 2:
             return
-        cells = np.array([measure.cells(schema, values) for _, measure in named])
+        cells = np.array([factor.cells(schema, values) for _, factor in named])
         centres = coarse(np.nanmean(cells, axis=1), np.nanstd(cells, axis=1)).tolist()
         centred = [replace(x, centre=c) for (_, x), c in zip(named, centres, strict=True)]
-        variable = np.array([measure.variable for measure in centred])
+        variable = np.array([factor.variable for factor in centred])
         first, second = np.nonzero(np.triu(variable[:, None] != variable))
         strength = np.nan_to_num(np.abs(matrices.correlations(cells, cells)))[first, second]
         names = [name.split(" ", 2)[2] for name, _ in named]
         for k in matrices.strongest_first(strength):
             a, b = first[k], second[k]
             name = f"covariance of {names[a]} and {names[b]}"
-            yield from self._valued(
+            yield from self._with_real_value(
                 Moment("correlation", name, (centred[a], centred[b]), 0.0), 4 * MIN_CELL_SIZE
             )
 
-    def _valued(self, moment: Moment, least: int = MIN_CELL_SIZE) -> Iterator[Moment]:
-        """The moment with its real value, unless that would describe under `least` people."""
-        cells = moment.cells(self.trial.schema, self.trial.values, self._known)
-        seen, (first, *others) = ~np.isnan(cells), moment.measures
-        if seen.sum() < least or not (others or first.empty or self._apart(moment, seen)):
+    def _with_real_value(self, moment: Moment, min_people: int = MIN_CELL_SIZE) -> Iterator[Moment]:
+        """The moment with its real value, unless disclosure control withholds it."""
+        cells = moment.cells(self.trial.schema, self.trial.values, self._factor_cache)
+        seen, (first, *others) = ~np.isnan(cells), moment.factors
+        if seen.sum() < min_people or not (others or first.empty or self._admit_mean(moment, seen)):
             return
-        for measure in moment.measures if others else ():
+        for factor in moment.factors if others else ():
             # A product with a level is a mean of those who have it, and of those who do not.
-            having = (self.trial.values[seen, measure.variable] == measure.level).sum()
-            if 0 < having < MIN_CELL_SIZE or 0 < seen.sum() - having < MIN_CELL_SIZE:
+            having = (self.trial.values[seen, factor.variable] == factor.level).sum()
+            if is_small_cell(np.array([having, seen.sum() - having])).any():
                 return
         yield replace(moment, value=float(cells[seen].mean()))
 
-    def _apart(self, mean: Moment, people: np.ndarray) -> bool:
-        """Whether no other mean of the variable is of the same people but for one or two.
+    def _admit_mean(self, mean: Moment, people: np.ndarray) -> bool:
+        """Record a mean as released, unless it is open to a differencing attack.
 
-        The difference would give their values away. A change counts as its baseline's too.
+        It is if another mean of the variable is of the same people but for one or two. A change
+        from baseline counts as a mean of its baseline too.
         """
-        schema, j = self.trial.schema, mean.measures[0].variable
+        schema, j = self.trial.schema, mean.factors[0].variable
         relation = schema.variables[j].relation
-        if (j, mean.arm) in self._exposed:
+        if (j, mean.arm) in self._differencing_risks:
             return False
         parts = [j, *map(schema.index, relation.parents if relation else ())]
-        others = [self._averaged.setdefault((k, mean.arm), []) for k in parts]
-        if any(0 < (people != rows).sum() < MIN_CELL_SIZE for sets in others for rows in sets):
+        others = [self._mean_subsets.setdefault((k, mean.arm), []) for k in parts]
+        if any(is_small_cell((people != rows).sum()) for sets in others for rows in sets):
             return False
         for sets in others:
             sets.append(people)

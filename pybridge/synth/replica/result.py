@@ -9,9 +9,9 @@ import pandas as pd
 
 from pybridge.base.results import Result
 from pybridge.regression.likelihoods import maximize
-from pybridge.synth.replica.analyses import Estimated
-from pybridge.synth.replica.drawing import matched
-from pybridge.synth.replica.targets import Coefficient, Measure, Statistic, Targets
+from pybridge.synth.replica.regressions import RegressionTarget
+from pybridge.synth.replica.sampling import matched_statistics
+from pybridge.synth.replica.targets import Coefficient, Statistic, Targets
 from pybridge.trial.decode import decode
 from pybridge.trial.schema import Schema
 
@@ -22,8 +22,18 @@ _COLUMNS = ["group", "statistic", "real", "replica", "difference_se"]
 class Replica(Result):
     """Synthetic people on whom the real trial's analyses come out as they did.
 
-    `table` is the synthetic trial. `to_frame()` lists each matched statistic: its real value after
-    disclosure control, its value in the replica, and their difference in real standard errors.
+    `Model.replica` returns it. `table` is the synthetic trial. `to_frame()` lists each matched
+    statistic: its real value after disclosure control, its value in the replica, and their
+    difference in real standard errors.
+
+    Examples
+    --------
+    >>> trial = pybridge.data("licorice")
+    >>> replica = pybridge.fit(trial, seed=1).replica(seed=1)
+    >>> len(replica.table) == len(trial)
+    True
+    >>> list(replica.to_frame())
+    ['group', 'statistic', 'real', 'replica', 'difference_se']
     """
 
     def __init__(
@@ -32,21 +42,22 @@ class Replica(Result):
         targets: Targets,
         observed: np.ndarray,
         complete: np.ndarray,
-        whole: bool,
+        complete_table: bool,
     ) -> None:
-        self._schema, self._targets, self._whole = schema, targets, whole
+        self._schema, self._targets, self._complete_table = schema, targets, complete_table
         self._tables = observed, complete
 
     @cached_property
     def table(self) -> pd.DataFrame:
         """The synthetic trial, in the real one's shape."""
-        return decode(self._schema, self._tables[self._whole])
+        return decode(self._schema, self._tables[self._complete_table])
 
     def to_frame(self) -> pd.DataFrame:
         """A row per matched statistic, in order of priority."""
         return self._matched.copy()
 
     def summary(self) -> pd.DataFrame:
+        """Per group of statistics: their number, and the median and worst difference."""
         groups = self._matched.assign(size=self._matched.difference_se.abs()).groupby(
             "group", sort=False
         )
@@ -54,6 +65,7 @@ class Replica(Result):
         return table.reset_index().rename(columns={"group": "matched"})
 
     def headline(self) -> str:
+        """The replica's size, and how many statistics it matches."""
         return (
             f"A replica of {len(self._tables[0]):,} people, which matches the arms' shares and "
             f"{len(self._matched)} statistics.\n"
@@ -62,7 +74,7 @@ class Replica(Result):
 
     @cached_property
     def _matched(self) -> pd.DataFrame:
-        statistics = matched(self._targets, len(self._tables[0]))
+        statistics = matched_statistics(self._targets, len(self._tables[0]))
         return pd.DataFrame(self._compared(statistics), columns=_COLUMNS)
 
     def _compared(self, statistics: Sequence[Statistic]) -> Iterator[tuple[Any, ...]]:
@@ -82,15 +94,13 @@ class Replica(Result):
                     values, error = (real.coefficients[k], beta[k]), real.errors[k]
                 name = f"{real.analysis.name}: {what}"
             else:
-                cells = statistic.cells(
-                    schema, self._tables[statistic.complete], dict[Measure, np.ndarray]()
-                )
+                cells = statistic.cells(schema, self._tables[statistic.complete], {})
                 seen = ~np.isnan(cells)
                 values = statistic.value, cells[seen].mean() if seen.any() else np.nan
                 name, error = statistic.name, spread / max(seen.mean(), 1e-9) / np.sqrt(people)
             yield statistic.group, name, *values, (values[1] - values[0]) / error
 
-    def _refit(self, real: Estimated) -> tuple[np.ndarray, float, float]:
+    def _refit(self, real: RegressionTarget) -> tuple[np.ndarray, float, float]:
         """The replica's coefficients and dispersion, and the share of people analysed."""
         values = self._tables[real.analysis.complete]
         rows = real.analysis.rows(self._schema, values)

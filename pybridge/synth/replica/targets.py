@@ -7,7 +7,7 @@ import numpy as np
 from msgspec import Meta
 
 from pybridge.base.documents import Document, VariableIndex
-from pybridge.synth.replica.analyses import Estimated, Influence
+from pybridge.synth.replica.regressions import InfluenceFunction, RegressionTarget
 from pybridge.trial.schema import Schema
 
 # In order of priority.
@@ -22,8 +22,8 @@ Group = Literal[
 ]
 
 
-class Measure(Document):
-    """One number per person, from one variable. It is NaN where that is empty."""
+class MomentFactor(Document):
+    """A factor of a moment: a variable, or an indicator of it. It is NaN where that is missing."""
 
     variable: VariableIndex
     level: int | None = None  # the indicator of this level
@@ -44,26 +44,26 @@ class Measure(Document):
 
 
 class Moment(Document, tag="moment"):
-    """The mean of a product of measures, among those who have them."""
+    """The mean of a product of factors, among the people who have them all."""
 
     group: Group
     name: str
-    measures: tuple[Measure, ...]
+    factors: tuple[MomentFactor, ...]
     value: float
     arm: int | None = None  # in this arm only
     given: VariableIndex | None = None  # only among those who have this variable too
-    complete: bool = False  # in the table without gaps
+    complete: bool = False  # in the table without missing values
 
     def cells(
-        self, schema: Schema, values: np.ndarray, known: dict[Measure, np.ndarray]
+        self, schema: Schema, values: np.ndarray, cache: dict[MomentFactor, np.ndarray]
     ) -> np.ndarray:
-        """The product, with NaN for those who do not count. `known` keeps measures for reuse."""
-        for measure in self.measures:
-            if measure not in known:
-                known[measure] = measure.cells(schema, values)
-        cells = known[self.measures[0]]
-        for measure in self.measures[1:]:
-            cells = cells * known[measure]
+        """The product, with NaN for those who do not count. `cache` keeps factors for reuse."""
+        for factor in self.factors:
+            if factor not in cache:
+                cache[factor] = factor.cells(schema, values)
+        cells = cache[self.factors[0]]
+        for factor in self.factors[1:]:
+            cells = cells * cache[factor]
         if self.given is not None:
             cells = cells + 0 * values[:, self.given]
         if self.arm is not None:
@@ -86,9 +86,9 @@ class Targets(Document):
     """All that a replica knows of the real trial, beyond its model."""
 
     arm_sizes: tuple[Annotated[int, Meta(ge=1, le=10**9)], ...]
-    analyses: tuple[Estimated, ...]
+    analyses: tuple[RegressionTarget, ...]
     statistics: tuple[Statistic, ...]  # in order of priority
-    spreads: np.ndarray  # of each one's estimating function, among the real people
+    spreads: np.ndarray  # the SD of each one's estimating function, among the real people
 
     def __post_init__(self) -> None:
         if self.spreads.shape != (len(self.statistics),) or (self.spreads <= 0).any():
@@ -96,41 +96,43 @@ class Targets(Document):
 
 
 class EstimatingFunctions:
-    """Each statistic's function of each person, which sums to zero at the real value."""
+    """Each statistic's estimating function per person, which sums to zero at the real value."""
 
     def __init__(
         self,
         statistics: Sequence[Statistic],
-        analyses: Sequence[Estimated],
+        analyses: Sequence[RegressionTarget],
         schema: Schema,
         observed: np.ndarray,
         complete: np.ndarray,
     ) -> None:
         tables, self._analyses = (observed, complete), analyses
         self._values = np.empty((len(statistics), len(observed)))
-        known: tuple[dict[Measure, np.ndarray], ...] = {}, {}
+        cache: tuple[dict[MomentFactor, np.ndarray], ...] = {}, {}
         self._wanted: dict[int, dict[int, int | None]] = {}
         for k, statistic in enumerate(statistics):
             if isinstance(statistic, Coefficient):
                 self._wanted.setdefault(statistic.analysis, {})[k] = statistic.column
             else:
                 cells = statistic.cells(
-                    schema, tables[statistic.complete], known[statistic.complete]
+                    schema, tables[statistic.complete], cache[statistic.complete]
                 )
                 self._values[k] = np.where(np.isnan(cells), 0, cells - statistic.value)
         self.regressions = [k for wanted in self._wanted.values() for k in wanted]
         planned = {index: analyses[index].analysis for index in self._wanted}
         self._rows = {k: x.rows(schema, tables[x.complete]) for k, x in planned.items()}
 
-    def about(self, mass: np.ndarray) -> np.ndarray:
-        """(statistics, people), with the `regressions` linearized about the people with `mass`.
+    def linearized(self, weights: np.ndarray) -> np.ndarray:
+        """(statistics, people), with the `regressions` linearized about this weighted sample.
 
         The next call overwrites it.
         """
         for index, wanted in self._wanted.items():
-            influence = Influence(self._analyses[index], self._rows[index], mass)
+            influence = InfluenceFunction(self._analyses[index], self._rows[index], weights)
             slopes = {k: column for k, column in wanted.items() if column is not None}
-            self._values[list(slopes)] = np.nan_to_num(influence.of(list(slopes.values())))
+            self._values[list(slopes)] = np.nan_to_num(
+                influence.of_coefficients(list(slopes.values()))
+            )
             for k in wanted.keys() - slopes.keys():
                 self._values[k] = influence.of_dispersion()
         return self._values

@@ -1,6 +1,7 @@
-"""A regression of the real trial, as a model stores it, and each person's influence on it.
+"""The regressions that a replica matches, and their influence functions.
 
-People whose influence functions at the real estimate sum to zero have that estimate.
+A sample whose influence functions at the real estimate sum to zero has that estimate. These fits
+are apart from `pybridge.analysis` because they are weighted, penalized and saved in the model.
 """
 
 from collections.abc import Callable
@@ -27,12 +28,12 @@ _LIKELIHOODS: dict[str, Callable[..., Likelihood]] = {
     "logistic": Binomial,
     "poisson": Poisson,
 }
-_BY_PRIOR = 0.05  # the prior's share of the information on a coefficient
-_VAGUE = 1 / 64  # of the usual weak prior's precision; it only keeps separation finite
+_MAX_PRIOR_SHARE = 0.05  # the prior's share of the information on a coefficient
+_PRIOR_SCALE = 1 / 64  # of the usual weak prior's precision; it only keeps separation finite
 
 
 class MatchedRegression(Document):
-    """A regression on the people who have all its variables."""
+    """The specification of a complete-case regression."""
 
     name: str
     family: Family
@@ -40,10 +41,10 @@ class MatchedRegression(Document):
     columns: tuple[DesignColumn, ...]
     scores: tuple[float, ...] = ()  # what each level of the response counts as, if not its number
     subgroup: tuple[VariableIndex, float, float] | None = None  # above one value, up to another
-    complete: bool = False  # of the table without gaps
+    complete: bool = False  # fitted to the table without missing values
 
-    def rows(self, schema: Schema, values: np.ndarray) -> "Rows":
-        """What it takes of a table."""
+    def rows(self, schema: Schema, values: np.ndarray) -> "RegressionData":
+        """The design matrix and response of a table's complete cases."""
         x, y = formula_design(schema, self.columns, values), self.response.cells(schema, values)
         if self.scores:
             codes = np.nan_to_num(values[:, self.response.variable], nan=-1).astype(int)
@@ -53,12 +54,12 @@ class MatchedRegression(Document):
         if self.subgroup is not None:
             j, low, high = self.subgroup
             used &= (low < values[:, j]) & (values[:, j] <= high)
-        return Rows(self.family, used, x[used], y[used], time[used])
+        return RegressionData(self.family, used, x[used], y[used], time[used])
 
 
 @dataclass
-class Rows:
-    """An analysis's design and response."""
+class RegressionData:
+    """A regression's design matrix and response. `time` is for a Cox model."""
 
     family: Family
     used: np.ndarray  # per person of the table
@@ -66,14 +67,14 @@ class Rows:
     y: np.ndarray
     time: np.ndarray
 
-    def likelihood(self, mass: np.ndarray) -> Likelihood:
-        """Of these rows, weighted by the table's `mass`."""
+    def likelihood(self, weights: np.ndarray) -> Likelihood:
+        """The likelihood of these rows, given a weight for each person of the table."""
         if self.family == "cox":
-            return Cox(self.y, mass[self.used], self.time)
-        return _LIKELIHOODS[self.family](self.y, mass[self.used])
+            return Cox(self.y, weights[self.used], self.time)
+        return _LIKELIHOODS[self.family](self.y, weights[self.used])
 
     def dispersion(self, beta: np.ndarray) -> np.ndarray:
-        """What decides the standard errors: squared (Pearson) residuals, or else events."""
+        """Each row's part in the dispersion: its squared (Pearson) residual, or else its event."""
         if self.family == "linear":
             return (self.y - self.x @ beta) ** 2
         if self.family == "poisson":
@@ -82,8 +83,8 @@ class Rows:
         return self.y
 
 
-class Estimated(Document):
-    """An analysis with its result. Each array starts with the intercept."""
+class RegressionTarget(Document):
+    """A regression with its estimates in the real trial. Each array starts with the intercept."""
 
     analysis: MatchedRegression
     coefficients: np.ndarray
@@ -99,41 +100,47 @@ class Estimated(Document):
 
     @property
     def separated(self) -> bool:
-        """Whether only the prior keeps a ratio finite, as when an arm has no event."""
-        pull = (self.precision * self.errors**2)[1:].max() * self.people
-        return self.analysis.family != "linear" and bool(pull > _BY_PRIOR)
+        """Whether there is separation, so that only the prior keeps a ratio finite."""
+        prior_share = (self.precision * self.errors**2)[1:].max() * self.people
+        return self.analysis.family != "linear" and bool(prior_share > _MAX_PRIOR_SHARE)
 
-    @property
-    def released(self) -> "Estimated":
-        """With a rough intercept. An exact one is a mean, of people who may differ by only one."""
+    def with_rounded_intercept(self) -> "RegressionTarget":
+        """A copy that may be saved. Two exact intercepts could be differenced to one person."""
         spread = np.sqrt(self.dispersion) if self.analysis.family == "linear" else 1
-        rough = coarse(self.coefficients[0], 2 * spread)
-        return replace(self, coefficients=np.r_[rough, self.coefficients[1:]])
+        rounded = coarse(self.coefficients[0], 2 * spread)
+        return replace(self, coefficients=np.r_[rounded, self.coefficients[1:]])
 
 
-def estimate(
-    analysis: MatchedRegression, schema: Schema, values: np.ndarray, mass: np.ndarray
-) -> Estimated | None:
-    """Fit the real rows, without any column that others determine or few people have."""
+def fit_target(
+    analysis: MatchedRegression, schema: Schema, values: np.ndarray, weights: np.ndarray
+) -> RegressionTarget | None:
+    """Fit a regression to the real rows by weighted maximum likelihood, under a vague prior.
+
+    Aliased columns, and those below the minimum cell size, are dropped. None if too little is left.
+    """
     rows = analysis.rows(schema, values)
-    people, likelihood = mass[rows.used], rows.likelihood(mass)
+    people, likelihood = weights[rows.used], rows.likelihood(weights)
     if people.sum() < 2 * MIN_CELL_SIZE or np.ptp(rows.y + rows.time) == 0 or not rows.y.any():
         return None
     x = rows.x[:, 1:] - np.average(rows.x[:, 1:], axis=0, weights=people)
-    apart = np.minimum(*(people @ (rows.x[:, 1:] != end) for end in (0, 1))) >= MIN_CELL_SIZE - 1e-9
-    gram = (x.T * people) @ x * np.outer(apart, apart)
+    common = (
+        np.minimum(*(people @ (rows.x[:, 1:] != end) for end in (0, 1))) >= MIN_CELL_SIZE - 1e-9
+    )
+    gram = (x.T * people) @ x * np.outer(common, common)
     kept = np.flatnonzero(undetermined(gram, 1e-9 * gram.diagonal()))
     kept = kept[~near_copies(x[:, kept], people)]
     # Nor may the reference level, or any cell of an interaction, be one or two people.
-    steps = kept[np.isin(rows.x[:, kept + 1], (0, 1)).all(axis=0)]
-    arms = np.array([analysis.columns[k].variables == {schema.arm} for k in steps], dtype=bool)
-    if (mass == 1).all():
-        kept = np.setdiff1d(kept, steps[~without_leverage(x[:, steps], arms, x[:, steps[arms]])])
+    indicators = kept[np.isin(rows.x[:, kept + 1], (0, 1)).all(axis=0)]
+    arms = np.array([analysis.columns[k].variables == {schema.arm} for k in indicators], dtype=bool)
+    if (weights == 1).all():
+        kept = np.setdiff1d(
+            kept, indicators[~without_leverage(x[:, indicators], arms, x[:, indicators[arms]])]
+        )
     if not len(kept) or people.sum() < len(kept) + 1 + MIN_CELL_SIZE:
         return None
     analysis = replace(analysis, columns=tuple(analysis.columns[k] for k in kept))
     rows.x = rows.x[:, np.r_[0, kept + 1]]
-    precision = likelihood.prior(rows.x) * _VAGUE
+    precision = likelihood.prior(rows.x) * _PRIOR_SCALE
     beta = maximize(likelihood, rows.x, precision)
     eta, dispersion = rows.x @ beta, float(np.average(rows.dispersion(beta), weights=people))
     information = likelihood.information(rows.x, eta, likelihood.at(eta).weights)
@@ -142,48 +149,50 @@ def estimate(
         variances = variances * people.sum() / (people.sum() - len(beta))
         variances *= dispersion if analysis.family == "poisson" else 1
     errors = np.sqrt(np.abs(variances)) + 1e-300
-    return Estimated(analysis, beta, errors, precision / mass.sum(), dispersion, float(mass.sum()))
+    return RegressionTarget(
+        analysis, beta, errors, precision / weights.sum(), dispersion, float(weights.sum())
+    )
 
 
 @dataclass
-class Influence:
-    """Each person's pull on an estimate, away from the real one, in a table with these weights."""
+class InfluenceFunction:
+    """The empirical influence function (Hampel 1974) at the real estimate, in a weighted table."""
 
-    real: Estimated
-    rows: Rows
-    mass: np.ndarray  # per person; 0 for someone who is only a candidate
+    real: RegressionTarget
+    rows: RegressionData
+    weights: np.ndarray  # per person; 0 for someone who is only a candidate
 
     @cached_property
     def coefficients(self) -> np.ndarray:
-        """The real slopes, with the intercept that suits these people."""
+        """The real slopes, with the intercept refitted to this table."""
         beta, x = self.real.coefficients, self.rows.x
         if self.rows.family == "cox" or not len(x):
             return beta
-        offset, likelihood = x[:, 1:] @ beta[1:], self.rows.likelihood(self.mass)
+        offset, likelihood = x[:, 1:] @ beta[1:], self.rows.likelihood(self.weights)
         return np.r_[maximize(likelihood, x[:, :1], None, beta[:1], offset), beta[1:]]
 
     @cached_property
-    def _parts(self) -> tuple[np.ndarray, np.ndarray]:
+    def _scores_and_inverse(self) -> tuple[np.ndarray, np.ndarray]:
         """Each person's score, and the inverse of the information per person."""
         real, x = self.real, self.rows.x
-        likelihood, eta = self.rows.likelihood(self.mass), x @ self.coefficients
+        likelihood, eta = self.rows.likelihood(self.weights), x @ self.coefficients
         if likelihood.linear:
             scores, information = x * (self.rows.y - eta)[:, None], (x.T * likelihood.mass) @ x
         else:
             scores = likelihood.score_residuals(x, eta)
             information = likelihood.information(x, eta, likelihood.at(eta).weights)
-        information = information / self.mass.sum() + np.diag(real.precision)
+        information = information / self.weights.sum() + np.diag(real.precision)
         return scores, solve_scaled(information, np.eye(len(information)))
 
-    def of(self, columns: list[int]) -> np.ndarray:
+    def of_coefficients(self, columns: list[int]) -> np.ndarray:
         """(columns, people). Its weighted mean is about the table's estimate less the real one."""
-        (scores, inverse), real = self._parts, self.real
-        pulls = np.zeros((len(columns), len(self.mass)))
-        pulls[:, self.rows.used] = inverse[columns] @ scores.T
-        return pulls - (inverse[columns] @ (real.precision * self.coefficients))[:, None]
+        (scores, inverse), real = self._scores_and_inverse, self.real
+        influence = np.zeros((len(columns), len(self.weights)))
+        influence[:, self.rows.used] = inverse[columns] @ scores.T
+        return influence - (inverse[columns] @ (real.precision * self.coefficients))[:, None]
 
     def of_dispersion(self) -> np.ndarray:
-        """The same for the dispersion."""
-        pulls = np.zeros(len(self.mass))
-        pulls[self.rows.used] = self.rows.dispersion(self.coefficients) - self.real.dispersion
-        return pulls
+        """Each person's influence on the dispersion."""
+        influence = np.zeros(len(self.weights))
+        influence[self.rows.used] = self.rows.dispersion(self.coefficients) - self.real.dispersion
+        return influence

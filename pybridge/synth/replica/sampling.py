@@ -1,4 +1,4 @@
-"""Drawing a replica from a model, one block of people at a time."""
+"""Drawing a replica: balanced sampling from pools of a model's people, block by block."""
 
 from collections.abc import Iterator
 
@@ -8,15 +8,15 @@ from pybridge.synth.fitted_model import FittedModel
 from pybridge.synth.replica.balancing import exchange, tilted_sample, whitening
 from pybridge.synth.replica.targets import EstimatingFunctions, Group, Statistic, Targets
 
-_BLOCK = 10_000
-_LEAST_POOL = 2500
+_BLOCK = 10_000  # people
+_MIN_POOL = 2500
 _POOL_TIMES = (1.5, 4)  # as many people as are chosen; a large pool is tilted more gently
 _DRAWN_CELLS = 16_000_000  # of all pools together, while that leaves them large enough
-_WORK = 60_000_000  # rows × statistics; a larger replica matches fewer of them
+_MAX_WORK = 60_000_000  # rows × statistics; a larger replica matches fewer of them
 _EXCHANGED = 1500  # of the chosen, and twice as many others, that exchanges are looked for among
 _ROUNDS, _USUAL_SERIES = (16, 8, 8, 12, 12, 12), 2  # of exchanges, in each series
-_CLOSE, _NEAR = 0.01, 0.08  # standard errors: close enough in all, and near enough in any effect
-_WEIGHTS: dict[Group, float] = {
+_TOLERANCE, _EFFECT_TOLERANCE = 0.01, 0.08  # standard errors: overall, and of any effect
+_GROUP_WEIGHTS: dict[Group, float] = {
     "effect": 1.0,
     "planned analysis": 0.8,
     "coefficient": 0.7,
@@ -27,9 +27,9 @@ _WEIGHTS: dict[Group, float] = {
 }
 
 
-def matched(targets: Targets, rows: int) -> tuple[Statistic, ...]:
+def matched_statistics(targets: Targets, rows: int) -> tuple[Statistic, ...]:
     """The statistics that a replica of this size matches: one per two rows, at most."""
-    return targets.statistics[: min(rows // 2, max(_WORK // rows, 20))]
+    return targets.statistics[: min(rows // 2, max(_MAX_WORK // rows, 20))]
 
 
 def replica_blocks(
@@ -37,64 +37,67 @@ def replica_blocks(
 ) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
     """Each block's rows, and its complete and observed table.
 
-    A block aims to undo what the earlier ones missed, and the last is improved by exchanges.
+    A block aims to cancel the imbalance that the earlier ones left, and the last is improved by
+    exchanges.
     """
-    schema, statistics = parts.schema, matched(targets, rows)
+    schema, statistics = parts.schema, matched_statistics(targets, rows)
     spreads, rng = targets.spreads[: len(statistics)], np.random.default_rng([seed, 3])
-    weights = np.array([_WEIGHTS[statistic.group] for statistic in statistics])
+    weights = np.array([_GROUP_WEIGHTS[statistic.group] for statistic in statistics])
     blocks = -(-rows // _BLOCK)
-    left, missed = apportion(np.array(targets.arm_sizes), rows), np.zeros(len(statistics))
+    left, imbalance = apportion(np.array(targets.arm_sizes), rows), np.zeros(len(statistics))
     first, whiten = 0, None
     for block in range(blocks):
         sizes = apportion(left, left.sum() // (blocks - block))
-        complete, observed = _pool(parts, sizes, (seed, block), rows)
+        complete, observed = _draw_pool(parts, sizes, (seed, block), rows)
         arms = complete[:, schema.arm].astype(int)
         functions = EstimatingFunctions(statistics, targets.analyses, schema, observed, complete)
-        pool = functions.about(np.ones(len(arms)))
+        pool = functions.linearized(np.ones(len(arms)))
         whiten = whitening(pool, spreads) if whiten is None else whiten
-        chosen = tilted_sample(pool, whiten, arms, sizes, -missed, rng)
+        chosen = tilted_sample(pool, whiten, arms, sizes, -imbalance, rng)
         if block < blocks - 1:
-            missed += pool @ chosen
+            imbalance += pool @ chosen
         elif statistics:
-            unit = rows / np.sqrt(max(parts.people, rows))
-            _improve(functions, pool, whiten, weights, arms, chosen, missed, unit, rng)
+            one_se = rows / np.sqrt(max(parts.people, rows))
+            _exchange_in_series(
+                functions, pool, whiten, weights, arms, chosen, imbalance, one_se, rng
+            )
         yield slice(first, first + sizes.sum()), complete[chosen], observed[chosen]
         first, left = first + sizes.sum(), left - sizes
 
 
-def _improve(
+def _exchange_in_series(
     functions: EstimatingFunctions,
     pool: np.ndarray,
     whiten: np.ndarray,
     weights: np.ndarray,
     arms: np.ndarray,
     chosen: np.ndarray,
-    missed: np.ndarray,
-    unit: float,
+    imbalance: np.ndarray,
+    one_se: float,
     rng: np.random.Generator,
 ) -> None:
-    """Exchange people, in place. `unit` is the length of a sum that is one standard error off.
+    """Balance `chosen`, in place. `one_se` is the length of an imbalance of one standard error.
 
-    Between series, regressions are linearized about those chosen. While the effects are still
-    off, further series give the other statistics less weight.
+    Between series of exchanges, regressions are linearized again about the people chosen. While the
+    effects are still off, further series give the other statistics less weight.
     """
     sides = ((chosen, _EXCHANGED), (~chosen, 2 * _EXCHANGED))
-    some = np.concatenate([np.flatnonzero(side)[:most] for side, most in sides])
-    points = whiten.astype(np.float32) @ pool[:, some].astype(np.float32)
+    movable = np.concatenate([np.flatnonzero(side)[:most] for side, most in sides])
+    points = whiten.astype(np.float32) @ pool[:, movable].astype(np.float32)
     changing, effects = functions.regressions, weights == weights[0]
     for series, rounds in enumerate(_ROUNDS):
         if series:
-            before = pool[np.ix_(changing, some)]
-            pool = functions.about(chosen + 1e-3 * chosen.mean())
-            points += whiten[:, changing] @ (pool[np.ix_(changing, some)] - before)
-        error = whiten @ (missed + pool @ chosen)
+            before = pool[np.ix_(changing, movable)]
+            pool = functions.linearized(chosen + 1e-3 * chosen.mean())
+            points += whiten[:, changing] @ (pool[np.ix_(changing, movable)] - before)
+        error = whiten @ (imbalance + pool @ chosen)
         if series >= _USUAL_SERIES:
-            if np.abs(error[effects]).max() < _NEAR * unit:
+            if np.abs(error[effects]).max() < _EFFECT_TOLERANCE * one_se:
                 return
             weights = np.where(effects, weights, weights / 2)
-        inside, scaled = chosen[some], points.T * weights.astype(np.float32)
-        exchange(scaled, arms[some], inside, error * weights, _CLOSE * unit, rounds, rng)
-        chosen[some] = inside
+        inside, scaled = chosen[movable], points.T * weights.astype(np.float32)
+        exchange(scaled, arms[movable], inside, error * weights, _TOLERANCE * one_se, rounds, rng)
+        chosen[movable] = inside
 
 
 def check_targets(parts: FittedModel) -> None:
@@ -104,24 +107,26 @@ def check_targets(parts: FittedModel) -> None:
     if len(targets.arm_sizes) != len(schema.variables[schema.arm].levels):
         raise ValueError("the replica's arms are not the trial's")
     tables = parts.continued(parts.started(64, (0,)), (0,))[::-1]
-    EstimatingFunctions(targets.statistics, targets.analyses, schema, *tables).about(np.ones(64))
+    EstimatingFunctions(targets.statistics, targets.analyses, schema, *tables).linearized(
+        np.ones(64)
+    )
 
 
 def apportion(sizes: np.ndarray, total: int) -> np.ndarray:
-    """Whole numbers in these proportions with this total, by largest remainders."""
+    """Whole numbers in these proportions with this total, by the largest remainder method."""
     whole, remainders = np.divmod(sizes * total, sizes.sum())
     whole[np.argsort(-remainders, kind="stable")[: total - whole.sum()]] += 1
     return whole
 
 
-def _pool(
+def _draw_pool(
     parts: FittedModel, sizes: np.ndarray, seed: tuple[int, int], rows: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """The complete and the observed table of more people than `sizes`, in every arm."""
     schema, wanted = parts.schema, int(sizes.sum())
     cells = _DRAWN_CELLS / len(schema.variables)
     times = np.clip(min(cells / rows, 1 + rows / parts.people), *_POOL_TIMES)
-    people = int(max(wanted * times, min(_LEAST_POOL, cells / 8)))
+    people = int(max(wanted * times, min(_MIN_POOL, cells / 8)))
     start = parts.started(people, (*seed, 0))
     if schema.randomized:
         arms = np.repeat(np.arange(len(sizes)), sizes + apportion(sizes, people - wanted))

@@ -1,4 +1,4 @@
-"""The analyses that a statistician would run on a trial's endpoint."""
+"""The regressions that a statistical analysis plan would hold for an endpoint."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -10,16 +10,16 @@ from msgspec.structs import replace
 from pybridge.analysis.effects import Endpoint
 from pybridge.base.matrices import correlations
 from pybridge.regression.forward_selection import PEOPLE_PER_TERM, forward_selection
-from pybridge.synth.replica.analyses import Family, MatchedRegression
+from pybridge.synth.replica.regressions import Family, MatchedRegression
 from pybridge.table.formula import DesignColumn, Factor, Formula, formula_design, parse_formula
 from pybridge.trial.trial import Trial
 
-_MOST_OTHERS = 3
+_MAX_EXTRA_COVARIATES = 3
 
 
 @dataclass
-class Planned:
-    """One endpoint's analyses."""
+class PlannedAnalyses:
+    """One endpoint's regressions on the arm, under the usual choices of covariate adjustment."""
 
     trial: Trial
     endpoint: Endpoint
@@ -28,7 +28,11 @@ class Planned:
     def primary(self) -> list[MatchedRegression]:
         """Unadjusted and adjusted: by the endpoint's own measure, and as a difference in means."""
         stated = self.trial.schema.analysis.adjust
-        adjusted = self.on_baseline if stated is None else self._adjusted("adjusted", self._stated)
+        adjusted = (
+            self.on_baseline
+            if stated is None
+            else self._adjusted("adjusted", self._stated_covariates)
+        )
         plain = [self._adjusted("unadjusted", []), adjusted]
         return plain + [form for analysis in plain for form in self._other_scale(analysis)]
 
@@ -38,21 +42,21 @@ class Planned:
         everything = self._adjusted("adjusted for all baseline", self._baseline)
         rows = everything.rows(self.trial.schema, self.trial.values)
         if not rows.used.any():
-            return self._adjusted("adjusted for the strongest baseline", self._strongest(3))
-        room = int(
+            return self._adjusted("adjusted for the strongest baseline", self._forward_selected(3))
+        max_terms = int(
             rows.likelihood(np.ones(len(self.trial))).size(np.ones(len(rows.y))) / PEOPLE_PER_TERM
         )
-        if len(everything.columns) <= room:
+        if len(everything.columns) <= max_terms:
             return everything
         return self._adjusted(
-            "adjusted for the strongest baseline", self._strongest(max(room // 2, 1))
+            "adjusted for the strongest baseline", self._forward_selected(max(max_terms // 2, 1))
         )
 
     def variants(self) -> Iterator[MatchedRegression]:
-        """Other common ways to adjust, and the effects had nobody been missed."""
+        """Other common adjustments, and the primary analyses of the complete table."""
         schema, j = self.trial.schema, self.endpoint.variable
         yield self.on_baseline
-        for covariates in (self._own_baseline, self._best):
+        for covariates in (self._own_baseline, self._most_correlated):
             if covariates:
                 names = " and ".join(schema.names[k] for k in covariates)
                 yield self._adjusted(f"adjusted for {names}", covariates)
@@ -66,19 +70,19 @@ class Planned:
             ].any():
                 yield replace(analysis, name=f"{analysis.name}, without gaps", complete=True)
 
-    def one_more(self) -> Iterator[MatchedRegression]:
+    def with_one_more_covariate(self) -> Iterator[MatchedRegression]:
         """Adjusted for the key baseline and one other: a site first, as analysis plans have it.
 
         Between them, these hold the effect steady under any choice of covariates.
         """
-        schema, key = self.trial.schema, self._own_baseline or self._best
+        schema, key = self.trial.schema, self._own_baseline or self._most_correlated
         others = [j for j in self._baseline if j not in key and not schema.variables[j].relation]
         others.sort(
             key=lambda j: (
                 -len(schema.variables[j].levels) * (schema.variables[j].kind == "categorical")
             )
         )
-        for j in others[:_MOST_OTHERS] if len(others) > 1 else ():
+        for j in others[:_MAX_EXTRA_COVARIATES] if len(others) > 1 else ():
             names = " and ".join(schema.names[k] for k in (*key, j))
             yield self._adjusted(f"adjusted for {names}", [*key, j])
 
@@ -123,7 +127,7 @@ class Planned:
 
     @cached_property
     def _baseline(self) -> list[int]:
-        """The baseline variables that everyone could have, but for any that fixes the arm."""
+        """The baseline variables that every arm has, but for any that determines the arm."""
         schema, values = self.trial.schema, self.trial.values
 
         def fixes_arm(j: int) -> bool:
@@ -134,7 +138,7 @@ class Planned:
         return [j for j in own if not fixes_arm(j)]
 
     @property
-    def _stated(self) -> list[int]:
+    def _stated_covariates(self) -> list[int]:
         schema = self.trial.schema
         return [schema.of_column(name)[0] for name in schema.analysis.adjust or ()]
 
@@ -151,16 +155,16 @@ class Planned:
         ]
 
     @cached_property
-    def _best(self) -> list[int]:
+    def _most_correlated(self) -> list[int]:
         """The baseline variable that is most correlated with the endpoint."""
         trial, columns = self.trial, self._columns(self._baseline, True)
         if not columns:
             return []
         x = formula_design(trial.schema, columns, trial.values).T[1:]
-        closeness = np.nan_to_num(np.abs(correlations(self.endpoint.columns(trial)[:1], x)[0]))
-        return [*columns[closeness.round(9).argmax()].variables]
+        strength = np.nan_to_num(np.abs(correlations(self.endpoint.columns(trial)[:1], x)[0]))
+        return [*columns[strength.round(9).argmax()].variables]
 
-    def _strongest(self, most: int) -> list[int]:
+    def _forward_selected(self, most: int) -> list[int]:
         """The baseline variables that forward selection finds, with its own baseline."""
         schema, values = self.trial.schema, self.trial.values
         rows = self._adjusted("", []).rows(schema, values)
@@ -194,7 +198,7 @@ class Planned:
     def _adjusted(
         self, name: str, covariates: Sequence[int], trends: bool = True
     ) -> MatchedRegression:
-        """With `trends`, a rating whose labels are numbers enters as a number."""
+        """The regression on arm and covariates. With `trends`, a numbered rating is linear."""
         schema, endpoint = self.trial.schema, self.endpoint
         variable = schema.variables[endpoint.variable]
         columns = tuple(self._columns([schema.arm, *covariates], trends))
@@ -207,7 +211,10 @@ class Planned:
         )
 
     def _other_scale(self, analysis: MatchedRegression) -> Iterator[MatchedRegression]:
-        """A count's rate ratio, or a rating's ridits, on which rank tests and win odds rest."""
+        """A count's Poisson regression, or a rating's ridit analysis (Bross 1958).
+
+        Rank tests and win odds rest on the ridits.
+        """
         variable = self.trial.schema.variables[self.endpoint.variable]
         if variable.kind == "count":
             yield replace(analysis, name=f"{analysis.name}, Poisson", family="poisson")

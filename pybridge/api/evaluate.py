@@ -18,6 +18,7 @@ from pybridge.base.words import number
 from pybridge.engines import get_engine
 from pybridge.metrics.assessment import Assessment, assess
 from pybridge.metrics.provenance import Provenance, likely_generator, table_sources
+from pybridge.metrics.registry import ScoreFunction, similarity_metrics
 from pybridge.metrics.score import ALL
 from pybridge.metrics.utility.analyses import AnalysisChoices
 from pybridge.metrics.verdict.sentences import Sentences, interval_texts
@@ -146,6 +147,7 @@ def evaluate(
     adjust: bool | str | Sequence[str] | None = None,
     subgroups: str | Sequence[str] = (),
     formulas: str | Sequence[str] = (),
+    scores: str | ScoreFunction | Sequence[str | ScoreFunction] = (),
     generator: str | None = None,
     holdout: Table | None = None,
     real_complete: Table | None = None,
@@ -166,6 +168,9 @@ def evaluate(
     if (real_complete is None) != (synthetic_complete is None):
         raise InputError("Complete is compared with complete. Give both tables, or neither.")
     seed, fitter = seeds.settle(seed), get_engine(engine)
+    metrics = similarity_metrics(
+        [scores] if isinstance(scores, str) or callable(scores) else scores
+    )
     given = {
         "synthetic": synthetic,
         "held-out": holdout,
@@ -186,7 +191,9 @@ def evaluate(
         complete = tables["complete real"], tables["complete synthetic"]
     with threadpool_limits(1):  # the products are small, and more threads only spin
         made, held_out = tables["synthetic"], tables.get("held-out")
-        found = assess(real, made, read["synthetic"], plan, fitter, seed, held_out, complete)
+        found = assess(
+            real, made, read["synthetic"], plan, metrics, fitter, seed, held_out, complete
+        )
     origins = {"real": trial.sources}
     origins |= {what: (paths[what],) if what in paths else t.sources for what, t in tables.items()}
     files = [

@@ -17,10 +17,14 @@ from pybridge.metrics.disclosure.record_linkage import rows_searched
 from pybridge.metrics.disclosure.unscored_rows import copies_in_file
 from pybridge.metrics.profile import Profile
 from pybridge.metrics.rare import unreleased_shares
-from pybridge.metrics.score import ALL, GradedScore
-from pybridge.metrics.similarity import auc, moments, scores
+from pybridge.metrics.registry import SCORES
+from pybridge.metrics.score import ALL, GradedScore, Metric
+from pybridge.metrics.similarity import auc, moments
 from pybridge.metrics.similarity.dependence import dependence
-from pybridge.metrics.similarity.detection import MOST_PEOPLE
+from pybridge.metrics.similarity.detection import MOST_PEOPLE, published_detection
+from pybridge.metrics.similarity.grading import similarity_scores
+from pybridge.metrics.similarity.missingness import missing_proportions
+from pybridge.metrics.similarity.pca import explained_variance
 from pybridge.metrics.similarity.survival import survival_curves
 from pybridge.metrics.utility.agreement import AnswerPair, compare_answers
 from pybridge.metrics.utility.analyses import AnalysisChoices, planned
@@ -65,6 +69,7 @@ class Assessment:
     averaged: tuple[Profile, Profile]  # both tables without lone extremes, for means
     has_outcome: bool
     seen_as_given: tuple[bool, bool]  # whether its ids, and its other columns, could be looked at
+    outside_metrics: tuple[str, ...]  # the names of the scores that are not bundled
 
     def of(self, *metrics: str, comparison: str = "observed") -> list[GradedScore]:
         """The readings of these metrics."""
@@ -77,10 +82,11 @@ class Assessment:
 
     def key_readings(self) -> list[GradedScore]:
         """One number per main score: its mean over columns, or that of the widest contrast."""
-        whole = {r.metric: r for r in self.of(*_KEY) if r.variable == ALL}
+        names = (*_KEY, *self.outside_metrics)
+        whole = {r.metric: r for r in self.of(*names) if r.variable == ALL}
         overlaps = [r for r in self.of("interval_overlap") if not r.reason]
         whole |= {r.metric: r for r in overlaps}  # all active arms come last
-        return [whole[name] for name in _KEY if name in whole and not whole[name].reason]
+        return [whole[name] for name in names if name in whole and not whole[name].reason]
 
     def notes(self) -> tuple[Note, ...]:
         """Where a score rests on a part of the data."""
@@ -107,6 +113,7 @@ def assess(
     synthetic: Trial,
     given: pd.DataFrame | Trial,
     plan: AnalysisChoices,
+    metrics: Sequence[Metric],
     engine: Engine,
     seed: int,
     holdout: Trial | None = None,
@@ -131,12 +138,13 @@ def assess(
     attacks, scored = risks(ours, theirs, held_out, derive(seed, "risks"))
     stated = real.spec.columns if real.spec else {}
     steps: list[Callable[[], Iterable[GradedScore]]] = [
-        lambda: scores.similarity_scores(ours, theirs, seed, "observed"),
+        lambda: similarity_scores(metrics, ours, theirs, seed, "observed"),
+        lambda: explained_variance(ours, theirs, "observed"),
         lambda: moments.means(*for_means) + moments.spreads(*for_means),
         lambda: diversity(ours, theirs) + survival_curves(ours, theirs),
         lambda: dependence(ours, theirs, derive(seed, "dependence")),
-        lambda: scores.gap_shares(ours, theirs),
-        lambda: scores.paper_detection(ours, theirs, seed),
+        lambda: missing_proportions(ours, theirs),
+        lambda: published_detection(ours, theirs, seed),
         lambda: auc.detection_auc(ours, theirs, seed),
         lambda: [auc.arm_auc(ours, theirs, seed), *auc.arm_imbalance(ours, theirs)],
         lambda: impossible_values(ours, theirs) + implausible_values(ours, theirs),
@@ -154,7 +162,8 @@ def assess(
         other_whole = profile(complete[1], whole)
         more, graded = _answers(*_averaged(whole, other_whole), plan, engine, "complete")
         answers, readings = answers + more, readings + graded
-        steps.append(lambda: scores.similarity_scores(whole, other_whole, seed, "complete"))
+        steps.append(lambda: similarity_scores(metrics, whole, other_whole, seed, "complete"))
+        steps.append(lambda: explained_variance(whole, other_whole, "complete"))
     with progress("Scoring", len(steps)) as advance:
         for step in steps:
             readings += step()
@@ -162,7 +171,10 @@ def assess(
     framed = isinstance(given, pd.DataFrame)
     seen = real.ids is not None and (framed or given.ids is not None), framed
     outcome = bool(plan.outcome or schema.having("outcome", "time"))
-    return Assessment(ours, theirs, readings, answers, attacks, distances, for_means, outcome, seen)
+    outside = tuple(metric.name for metric in metrics if metric.name not in SCORES.bundled)
+    return Assessment(
+        ours, theirs, readings, answers, attacks, distances, for_means, outcome, seen, outside
+    )
 
 
 def _averaged(real: Profile, other: Profile) -> tuple[Profile, Profile]:

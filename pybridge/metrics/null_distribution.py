@@ -48,7 +48,7 @@ def splits(real: Profile, other: Profile, count: int, seed: int, pooled: bool) -
     for _ in range(count):
         rows = np.split(rng.choice(len(values), sizes.sum(), replace=False), sizes[:1])
         trials = (Trial.from_values(real.schema, values[r]) for r in rows)
-        first, second = (Profile(trial, real, rough=True) for trial in trials)
+        first, second = (Profile(trial, real, is_split=True) for trial in trials)
         yield Split(first, second, factor)
 
 

@@ -23,8 +23,8 @@ class Pairs(NamedTuple):
 class Profile:
     """A table, seen on the grid of the real one: its quartiles, scales and common levels."""
 
-    def __init__(self, trial: Trial, real: "Profile | None" = None, rough: bool = False) -> None:
-        self.rough = rough  # of a random split, whose scores only show how much they vary
+    def __init__(self, trial: Trial, real: "Profile | None" = None, is_split: bool = False) -> None:
+        self.is_split = is_split  # of a random split, whose scores only show how much they vary
         self.trial, self.schema = trial, trial.schema
         self.columns = np.array(trial.values.T, dtype=float, order="C")  # (variables, people)
         self._real = real

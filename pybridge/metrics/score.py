@@ -1,7 +1,7 @@
 """What a score is, and how a function of two tables becomes one."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -41,12 +41,19 @@ class GradedScore(Score, frozen=True):
 
 
 class MetricValues(NamedTuple):
-    """A metric's values, before they are listed as scores."""
+    """A metric's value for each subject: a variable, a pair of variables or the whole table."""
 
     subjects: Sequence[str]
     values: np.ndarray
     reason: str = ""  # for the values that are NaN
-    involves: np.ndarray | None = None  # (subjects, 1 or 2): the variables behind each value
+    involves: np.ndarray | Sequence[Sequence[int]] = ()  # per subject, its variables' indices
+
+    def of(self, subjects: Sequence[str]) -> np.ndarray:
+        """The values of these subjects, with NaN for any that was not measured."""
+        if subjects == self.subjects:
+            return self.values
+        values = dict(zip(self.subjects, self.values, strict=True))
+        return np.array([values.get(subject, np.nan) for subject in subjects])
 
 
 @dataclass(frozen=True)
@@ -55,17 +62,30 @@ class Metric:
 
     name: str
     measure: Callable[[Profile, Profile, int], MetricValues]
-    averaged: bool = True  # whether it has an "all"
+    averaged: bool = True  # whether the mean over its subjects is a score too
+    of_missingness: bool = False  # if so, it says nothing of complete tables
+
+    def has_mean(self, measured: MetricValues) -> bool:
+        """Whether the mean of these values is listed, as the variable "all"."""
+        return self.averaged and list(measured.subjects) not in ([], [ALL])
 
     def scores(self, comparison: str, real: Profile, other: Profile, seed: int) -> list[Score]:
         """One score per subject, and "all" as the mean of those that exist."""
-        subjects, values, reason, _ = self.measure(real, other, seed)
-        if self.averaged and len(values):
+        subjects, values, reason, _ = measured = self.measure(real, other, seed)
+        if self.has_mean(measured):
             subjects, values = [*subjects, ALL], np.append(values, known_mean(values))
         return [
             Score(comparison, self.name, subject, value, reason if math.isnan(value) else "")
             for subject, value in zip(subjects, values.tolist(), strict=True)
         ]
+
+
+def with_yardsticks(scores: Iterable[Score], yardsticks: Iterable[float]) -> list[GradedScore]:
+    """Scores that are listed beside a yardstick, but have no limit and are never flagged."""
+    return [
+        GradedScore(s.comparison, s.metric, s.variable, s.value, s.reason, float(yardstick))
+        for s, yardstick in zip(scores, yardsticks, strict=True)
+    ]
 
 
 def known_mean(values: np.ndarray) -> float:

@@ -9,8 +9,9 @@ from pybridge.engines import get_engine
 from pybridge.metrics.disclosure.copies import copies, distance_to_closest_record, unique_values
 from pybridge.metrics.null_distribution import most_by_chance
 from pybridge.metrics.profile import Profile
+from pybridge.metrics.registry import SCORES
 from pybridge.metrics.similarity.auc import arm_imbalance
-from pybridge.metrics.similarity.scores import OF_VALUES, similarity_scores
+from pybridge.metrics.similarity.grading import similarity_scores
 from pybridge.metrics.utility.interval_overlap import effect_readings, overlap
 from pybridge.metrics.validity.constraints import impossible_values
 
@@ -131,15 +132,16 @@ def test_yardsticks_are_what_second_samples_score(others):
     everyone = Profile(whole)
     real = Profile(everyone.rows(np.arange(400)).trial)
     second = Profile(everyone.rows(np.arange(400, 400 + others)).trial, real)
+    metrics = [metric for metric in SCORES.bundled.values() if not metric.of_missingness]
     yardsticks = {
         r.metric: r.yardstick
-        for r in similarity_scores(real, second, 0, "observed")
+        for r in similarity_scores(metrics, real, second, 0, "observed")
         if r.variable == "all"
     }
 
     rng = np.random.default_rng(0)
     pairs = [np.split(rng.permutation(len(whole))[: 400 + others], [400]) for _ in range(60)]
-    for metric in OF_VALUES:
+    for metric in metrics:
         scores = [metric.measure(*map(everyone.rows, rows), 0).values.mean() for rows in pairs]
         assert 1 - yardsticks[metric.name] == pytest.approx(1 - np.mean(scores), rel=0.2)
 

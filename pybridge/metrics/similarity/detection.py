@@ -8,7 +8,7 @@ import numpy as np
 from pybridge.metrics.features import expand, with_gaps
 from pybridge.metrics.neighbours import euclidean_nearest, knn_imputed
 from pybridge.metrics.profile import Profile
-from pybridge.metrics.score import Metric, MetricValues
+from pybridge.metrics.score import GradedScore, Metric, MetricValues, with_yardsticks
 
 if TYPE_CHECKING:
     from xgboost import Booster
@@ -101,3 +101,9 @@ def _knn_complement(real: Profile, other: Profile, seed: int) -> MetricValues:
 
 XGBOOST = Metric("xgboost_complement", _xgboost_complement, averaged=False)
 KNN = Metric("knn_complement", _knn_complement, averaged=False)
+
+
+def published_detection(real: Profile, other: Profile, seed: int) -> list[GradedScore]:
+    """Both classifiers' scores. On a second real sample they can only guess, which scores 0.5."""
+    scores = [s for metric in (XGBOOST, KNN) for s in metric.scores("observed", real, other, seed)]
+    return with_yardsticks(scores, [0.5] * len(scores))

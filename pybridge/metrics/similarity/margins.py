@@ -34,5 +34,3 @@ def _total_variation(a: np.ndarray, b: np.ndarray) -> float:
 
 KS = Metric("ks_complement", _ks_complement)
 TVD = Metric("tvd_complement", _tvd_complement)
-
-OF_VALUES = [KS, TVD]

@@ -5,8 +5,9 @@ import numpy as np
 from pybridge.base.matrices import correlations
 from pybridge.metrics.features import expand, feature_plan
 from pybridge.metrics.measurements import measurements
+from pybridge.metrics.null_distribution import ALPHA, share_reading
 from pybridge.metrics.profile import Pairs, Profile
-from pybridge.metrics.score import ALL, Metric, MetricValues
+from pybridge.metrics.score import ALL, GradedScore, Metric, MetricValues
 from pybridge.metrics.similarity.pairs import closeness, ranks
 
 _FEWEST = 5  # people with a gap, and people without, for its dependence to be measured
@@ -135,9 +136,28 @@ def broken_dropout(table: Profile) -> int:
     return int(broken.sum())
 
 
-MISSING = Metric("missing_proportion", _missing_proportion, averaged=False)
-PATTERN = Metric("pattern_score", _pattern_score, averaged=False)
-GAP_DEPENDENCE = Metric("gap_dependence_score", _gap_dependence_score)
-DROPOUT = Metric("dropout_score", _dropout_score, averaged=False)
+def missing_proportions(real: Profile, other: Profile) -> list[GradedScore]:
+    """The share missing of each incomplete variable, and of people who break a dropout pattern."""
+    ours, theirs = (np.array(table[missing_counts]).T.tolist() for table in (real, other))
+    incomplete = np.flatnonzero(real[missing_counts][0] + other[missing_counts][0]).tolist()
+    readings = [
+        share_reading(
+            MISSING.name,
+            ours[j],
+            theirs[j],
+            variable=real.schema.variables[j].name,
+            involves=(j,),
+            alpha=ALPHA / len(incomplete),
+        )
+        for j in incomplete
+    ]
+    if incomplete:
+        counts = [(broken_dropout(table), len(table)) for table in (real, other)]
+        readings.append(share_reading("broken_dropout", *counts))
+    return readings
 
-OF_GAPS = [PATTERN, GAP_DEPENDENCE, DROPOUT]
+
+MISSING = Metric("missing_proportion", _missing_proportion, averaged=False)
+PATTERN = Metric("pattern_score", _pattern_score, of_missingness=True)
+MISSINGNESS_DEPENDENCE = Metric("gap_dependence_score", _gap_dependence_score, of_missingness=True)
+DROPOUT = Metric("dropout_score", _dropout_score, averaged=False, of_missingness=True)

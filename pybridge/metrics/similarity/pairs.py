@@ -28,7 +28,7 @@ def spearman(table: Profile) -> np.ndarray:
     """The matrix of rank correlations. A variable with unordered levels has NaN."""
     kept = np.flatnonzero(~table.real.nominal & table.real.paired)
     matrix = np.full((len(table.columns),) * 2, np.nan)
-    if table.rough:  # each pair is not ranked afresh on the people who have both
+    if table.is_split:  # each pair is not ranked afresh on the people who have both
         ranked = table[ranks][kept]
         matrix[np.ix_(kept, kept)] = correlations(ranked, ranked)
         return matrix
@@ -121,5 +121,3 @@ CONTINGENCY = Metric("contingency_score", _contingency_score)
 # Spearman's score for the pairs with a binary or ordinal variable, which the paper leaves to the
 # contingency score. It sees a lost association sooner, as it has one degree of freedom.
 ASSOCIATION = Metric("association_score", _association_score)
-
-OF_VALUES = [SPEARMAN, PEARSON, ASSOCIATION, CONTINGENCY]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pybridge.metrics.profile import Profile
-from pybridge.metrics.score import Metric, MetricValues
+from pybridge.metrics.score import GradedScore, Metric, MetricValues, with_yardsticks
 
 _FEWEST_ROWS = 5
 
@@ -56,3 +56,9 @@ def _variance_shares(real: Profile, other: Profile, seed: int) -> MetricValues:
 
 
 VARIANCE_SHARE = Metric("pca_variance_share", _variance_shares, averaged=False)
+
+
+def explained_variance(real: Profile, other: Profile, comparison: str) -> list[GradedScore]:
+    """The synthetic components' shares of variance, with the real ones' as yardsticks."""
+    scores = VARIANCE_SHARE.scores(comparison, real, other, 0)
+    return with_yardsticks(scores, VARIANCE_SHARE.measure(real, real, 0).values)

@@ -61,7 +61,8 @@ _COPIES = ("copies", "disguised_copies")
 
 def kind_of(reading: GradedScore) -> str:
     """The kind of fault that a score shows. A score from outside this table is a kind itself."""
-    return _KIND.get(reading.metric, reading.metric)
+    own = f"{reading.metric}_score" if reading.metric in KINDS else reading.metric
+    return _KIND.get(reading.metric, own)
 
 
 class Faults:

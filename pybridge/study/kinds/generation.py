@@ -17,9 +17,9 @@ from pybridge.imputation.imputers import choose_imputers
 from pybridge.metrics.profile import Profile
 from pybridge.metrics.published import METRICS as PAPER
 from pybridge.metrics.published import PublishedScores, effect_scores
+from pybridge.metrics.registry import SCORES
 from pybridge.metrics.similarity.missingness import MISSING
 from pybridge.metrics.similarity.pca import VARIANCE_SHARE, principal_components
-from pybridge.metrics.similarity.scores import OF_GAPS, OF_VALUES
 from pybridge.study.design import REAL, Case, FixedTable, Outcome, Replicate, ScenarioGroup, Study
 from pybridge.study.versions import DETECTION, NEURAL_ODE
 from pybridge.synth.generator import Generator
@@ -29,7 +29,6 @@ from pybridge.trial.align import align
 from pybridge.trial.trial import Trial
 
 REACH, _BINS = 5.0, 40  # of the grid on which the principal components' density is kept
-_LIKENESS = {metric.name: metric for metric in OF_VALUES + OF_GAPS}
 
 
 class GeneratorSpec(Document):
@@ -73,7 +72,7 @@ class GenerationStudy(Study, kw_only=True):
         source = FixedTable.read(self.data, self.spec, folder)
         known = {name: GeneratorSpec(name, self.settings) for name in METHODS}
         known |= {name: self._variant(name) for name in self.variants}
-        scores = tuple(sorted({choose("score", name, _LIKENESS).name for name in self.scores}))
+        scores = tuple(sorted({choose("score", name, SCORES).name for name in self.scores}))
         for group in self.scenarios:
             recipes = {name: choose("method", name, known) for name in group.methods}
             for recipe in recipes.values():
@@ -124,7 +123,7 @@ class Bench:
         drawn = model.draw(rows, derive(seed, "draw"), replicate.shared)
         observed, complete = (align(self.observed, t)[1] for t in (drawn.observed, drawn.complete))
         scores = self.scores.score(observed, complete, derive(seed, "score"))
-        for metric in (_LIKENESS[name] for name in self.design.scores):
+        for metric in (SCORES[name] for name in self.design.scores):
             if metric not in PAPER["observed"]:
                 other = Profile(observed, self.real)
                 scores += metric.scores("observed", self.real, other, derive(seed, "score"))

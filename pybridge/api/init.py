@@ -12,11 +12,12 @@ from pybridge.base.notes import Note
 from pybridge.base.outputs import check_output, replacing
 from pybridge.base.results import Result
 from pybridge.table import formats
+from pybridge.table.spec import FileOptions
 from pybridge.trial.draft.guess import draft
 from pybridge.trial.draft.plan import DraftSpec
 from pybridge.trial.draft.text import as_toml
 from pybridge.trial.files import about, tables_with
-from pybridge.trial.spec import FileOptions, Spec
+from pybridge.trial.spec import Spec
 from pybridge.trial.trial import Trial
 
 _NOT_READY = "The draft does not read the table yet."

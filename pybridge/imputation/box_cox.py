@@ -95,7 +95,13 @@ def impute_box_cox(
     # Relations and order hold in the original units, so they are restored afterwards.
     plain = [replace(v, after=None) for v in variables]
     extra = [
-        Variable(term.name(variables), "", len(variables) + k, "baseline", "continuous")
+        Variable(
+            term.name(variables),
+            "continuous",
+            column="",
+            position=len(variables) + k,
+            role="baseline",
+        )
         for k, term in enumerate(products)
     ]
     table = np.column_stack([values, *(term.column(values) for term in products)])

@@ -49,7 +49,7 @@ def compute_related(trial: Trial, values: np.ndarray) -> None:
     ]
     for j in bounded:
         _move_parents(schema, j, values, trial.missing)
-    fill_related(schema, values)
+    fill_related(schema.variables, values)
     for j in bounded:
         rows = trial.missing[:, j]
         values[rows, j] = np.clip(values[rows, j], *_bounds(schema.variables[j]))

@@ -15,7 +15,8 @@ from pybridge.engines.predictors import contrasts
 from pybridge.engines.protocol import Chains
 from pybridge.imputation.imputers import Imputers, choose_imputers
 from pybridge.imputation.predictor_selection import PreparedColumn, select_predictors
-from pybridge.trial.schema import Label, Variable
+from pybridge.table.spec import Label
+from pybridge.trial.schema import Variable
 from pybridge.trial.trial import Trial
 
 MAX_LEVELS = 50  # the most that mice's models for categories take

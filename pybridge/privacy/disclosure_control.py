@@ -53,7 +53,7 @@ def apply_disclosure_control(trial: Trial) -> Trial:
     events = tuple(label for label in schema.events if any(label in levels for levels in flags))
     schema = replace(schema, variables=tuple(variables), events=events)
     replace_extremes(schema, values, numbers)
-    recompute_related(schema, values)  # or else a derived number would keep an extreme
+    recompute_related(schema.variables, values)  # or else a derived number would keep an extreme
     for visits in guessed:
         cells = values[:, visits]
         if not variables[visits[0]].decimals and count_like(cells[~np.isnan(cells)]):

@@ -101,7 +101,7 @@ class Regressor:
             for term in cases.effects(variables, j, self.policy.min_cell_size, self.flexible)
         )
         self._note_lost_levels(cases, predictors, terms, place)
-        for product in interactions(self.schema, terms, self.modifiers):
+        for product in interactions(terms, self.schema.arm, self.modifiers):
             if cases.people @ (product.column(cases.values) != 0) >= self.policy.min_cell_size:
                 terms += (product,)
         return without_near_copies(terms, cases, self.schema.arm) if self.flexible else terms

@@ -45,7 +45,7 @@ class Stretch(Document):
         cells = values[:, lever] + in_steps(variable, change, sheet.uniform())
         cells = np.maximum(cells, 0) if self.positive else cells
         sheet.put(lever, np.clip(cells, variable.minimum, variable.maximum), ~np.isnan(change))
-        recompute_related(schema, values)
+        recompute_related(schema.variables, values)
 
 
 class Adjustments(Document):
@@ -88,7 +88,7 @@ class Adjustments(Document):
         partial = [j for j, variable in enumerate(schema.variables) if variable.arms]
         if self.generated_as and partial:
             values[:, partial] = drawn(arm).values[:, partial]
-        fill_related(schema, values)
+        fill_related(schema.variables, values)
         if self.stretch is not None:
             self.stretch.apply(sheet)
         if partial or schema.terminal:
@@ -123,5 +123,5 @@ class Adjustments(Document):
             related = np.array([variable.relation is not None for variable in schema.variables])
             empty = np.isnan(complete)
             complete[np.isnan(observed) & related] = np.nan
-            fill_related(schema, complete)
+            fill_related(schema.variables, complete)
             complete[empty] = np.nan

@@ -53,7 +53,7 @@ def match_gaps(
 
     Returns the models, and the cells that they hide in the pilot.
     """
-    fill_related(trial.schema, pilot.values)
+    fill_related(trial.schema.variables, pilot.values)
     values, missing = pilot.values.copy(order="F"), np.zeros_like(pilot.values, dtype=bool)
     everyone, matched = Cases.of(trial.values), []
     for model in gaps:

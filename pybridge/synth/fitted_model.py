@@ -75,5 +75,5 @@ class FittedModel(Document):
                     sheet.put(j, np.clip(complete[:, j], low, high), rows)
                     moved |= rows
         part = complete[moved]
-        recompute_related(self.schema, part)
+        recompute_related(self.schema.variables, part)
         complete[moved], observed[moved] = part, np.where(np.isnan(observed[moved]), np.nan, part)

@@ -102,7 +102,7 @@ def _calibrate_outcome(
             again.scales, again.features = pilot.scales, pilot.features.copy(order="F")
             for stage in changed(change)[moved[0] :]:
                 stage.fill(again)
-            fill_related(schema, values)
+            fill_related(schema.variables, values)
         rows = real.analysis.rows(schema, np.where(missing, np.nan, values))
         if not rows.used.any():
             return 0 * change, rows.used

@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from pybridge.table.column import Column
 from pybridge.table.design import Term, main_effects
-from pybridge.trial.schema import Variable
 
 T = TypeVar("T")
 _MOST_STACKED = 60_000  # rows; a large table takes only as many versions as fit
@@ -62,7 +62,7 @@ class Cases:
         return self._kept[slot][1]
 
     def effects(
-        self, variables: Sequence[Variable], j: int, min_cell_size: float, trends: bool = False
+        self, variables: Sequence[Column], j: int, min_cell_size: float, trends: bool = False
     ) -> tuple[Term, ...]:
         """Variable j's `main_effects` on these rows."""
         found = partial(

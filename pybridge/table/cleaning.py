@@ -5,7 +5,7 @@ A clean column is float, datetime, timedelta (a time of day) or categorical.
 
 import unicodedata
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -24,8 +24,8 @@ from pybridge.table.distinct import FEW_LABELS, SCALE_POINTS, Distinct, scale_li
 from pybridge.table.labels import as_number, key, plain
 from pybridge.table.limits import check_limit
 from pybridge.table.reading_log import CellError, ReadingLog
+from pybridge.table.spec import DISCRETE, ColumnSpec, ColumnType, FileOptions, Label
 from pybridge.table.spellings import NOT_A_NUMBER, TEXT, matching
-from pybridge.trial.spec import DISCRETE, ColumnSpec, ColumnType, Label, Spec
 
 SECOND_DECIMALS = 6  # of a day
 _PLAIN_IDS = [rf"\d*[{letters}_-][{letters}\d_-]*" for letters in ("A-Z", "a-z")]
@@ -48,8 +48,17 @@ class Cleaner:
     as their value labels, and the `meanings` of all labelled codes.
     """
 
-    def __init__(self, table: pd.DataFrame, spec: Spec, findings: ReadingLog) -> None:
-        self.table, self.spec, self.findings = table, spec, findings
+    def __init__(
+        self,
+        table: pd.DataFrame,
+        log: ReadingLog,
+        options: FileOptions,
+        missing_codes: tuple[Label, ...] = (),
+        identifiers: Collection[str] = (),
+    ) -> None:
+        """`missing_codes` apply to every column but the `identifiers`."""
+        self.table, self.log, self.options = table, log, options
+        self.missing_codes, self.identifiers = missing_codes, identifiers
         self.attrs = table.attrs
         self.spellings: dict[Any, Spelling] = defaultdict(Spelling)  # of the columns cleaned
 
@@ -60,8 +69,8 @@ class Cleaner:
 
     def clean(self, cells: pd.Series, stated: ColumnSpec, naming: bool = False) -> pd.Series:
         """One column, cleaned. The cells of a `naming` column (id, arm) are labels at heart."""
-        missing = (*self.spec.missing_codes, *stated.missing_codes)
-        if cells.name in self.spec.ids and cells.name not in self.spec.baseline:
+        missing = (*self.missing_codes, *stated.missing_codes)
+        if cells.name in self.identifiers:
             missing = ()
         stored = self.attrs.get("codes", {}).get(cells.name, {})
         missing += tuple(label for label, code in stored.items() if code in missing)
@@ -78,7 +87,7 @@ class Cleaner:
         elif (numbers := self._plain_numbers(cells, stated, naming)) is not None:
             values = _without(numbers, missing)
         else:
-            column = Distinct(cells, missing, self.spec.file.encoding)
+            column = Distinct(cells, missing, self.options.encoding)
             values = self._from_distinct(column, stated, naming)
         if values.dtype == float:
             if np.isinf(values).any():
@@ -107,7 +116,7 @@ class Cleaner:
         if stated.type in ("date", "time") or "" in (stated.levels or ()):
             return None
         labels = naming or stated.type in DISCRETE or stated.levels is not None
-        return spellings.plain_numbers(cells, whole=labels or self.spec.file.decimal == ",")
+        return spellings.plain_numbers(cells, whole=labels or self.options.decimal == ",")
 
     def _from_distinct(self, column: Distinct, stated: ColumnSpec, naming: bool) -> Any:
         texts, name = column.texts, column.cells.name
@@ -154,7 +163,7 @@ class Cleaner:
     def _numbered_labels(self, column: Distinct, known: np.ndarray) -> np.ndarray | None:
         """Labels as numbers, unless that would merge 1.1 with 1.10 or make 1.2 of the list 1,2."""
         texts = column.texts[known]
-        commas = self.spec.file.decimal == "," or self.attrs.get("separator") == ";"
+        commas = self.options.decimal == "," or self.attrs.get("separator") == ";"
         readings = (spellings.to_numbers(texts, mark) for mark in (".," if commas else "."))
         numbers = next((x for x in readings if len(x) and not np.isnan(x).any()), None)
         if numbers is None or matching(texts, r"0\d.*").any() or merging(texts, numbers):
@@ -192,13 +201,13 @@ class Cleaner:
         message = f"read as censored, with a substitute value in {cells} beyond a detection limit"
         if stated.type in DISCRETE:
             message += "; to keep them as labels, state its `levels`"
-        self.findings.note(name, message)
+        self.log.note(name, message)
         return numbers
 
     def _mark(self, column: Distinct, texts: pd.Series) -> str:
         """The column's decimal mark: as stated, as its cells prove, or as the table's others do."""
-        if self.spec.file.decimal:
-            return self.spec.file.decimal
+        if self.options.decimal:
+            return self.options.decimal
         open_to_both = matching(texts, r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
         proved = spellings.decimal_marks(texts)
         if proved or not open_to_both.any():
@@ -232,14 +241,14 @@ class Cleaner:
         return habits
 
     def _packed(self, column: Distinct) -> bool:
-        return temporal.are_packed_dates(column, self.spec.file.date_format)
+        return temporal.are_packed_dates(column, self.options.date_format)
 
     def _dates(self, column: Distinct, stated: ColumnSpec) -> np.ndarray:
-        values, notation = temporal.read_dates(column, self.spec.file.date_format)
+        values, notation = temporal.read_dates(column, self.options.date_format)
         if notation:
             self.spellings[column.cells.name] = Spelling("date", notation)
             if stated.type != "date":
-                self.findings.note(str(column.cells.name), "its digits are read as dates")
+                self.log.note(str(column.cells.name), "its digits are read as dates")
         return values
 
     def _labels(self, column: Distinct, stated: ColumnSpec) -> pd.Categorical:
@@ -252,13 +261,13 @@ class Cleaner:
                     unclear, f", which could be a label or a missing value. {remedy}"
                 )
             column.drop(unclear)
-            self.findings.note(name, "NA is read as missing, as in the columns of numbers")
+            self.log.note(name, "NA is read as missing, as in the columns of numbers")
         labels: list[Any] = [unicodedata.normalize("NFC", text) for text in column.texts.tolist()]
         if all(isinstance(x, bool | int | float) for x in column.originals):
             labels = column.originals
         merged = _one_spelling(labels, column.counts, levels)
         if merged != labels:
-            self.findings.note(name, "labels that differ only in case or spacing are read as one")
+            self.log.note(name, "labels that differ only in case or spacing are read as one")
         order = list(dict.fromkeys(merged))
         if not column.factor:
             order.sort(key=lambda label: (str(label).casefold(), str(label)))

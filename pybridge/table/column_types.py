@@ -9,20 +9,20 @@ from pandas.api import types
 
 from pybridge.base.errors import InputError, listing
 from pybridge.table.cleaning import SECOND_DECIMALS, Spelling, levels_of, numbers_of
+from pybridge.table.column import Column
 from pybridge.table.dates import DAY_MINUTES
 from pybridge.table.distinct import FEW_LABELS, PER_POINT, SCALE_POINTS, scale_like
 from pybridge.table.labels import in_rank_order, matcher
 from pybridge.table.limits import check_limit
 from pybridge.table.precision import precision, to_precision
 from pybridge.table.reading_log import CellError
-from pybridge.trial.schema import Variable
-from pybridge.trial.spec import DISCRETE, LARGEST, ColumnSpec, ColumnType, Label
+from pybridge.table.spec import DISCRETE, LARGEST, ColumnSpec, ColumnType, Label
 
 
-def describe(
+def infer_column(
     cells: pd.Series, stated: ColumnSpec, codes: dict[Label, float], spelling: Spelling
-) -> tuple[Variable, np.ndarray]:
-    """A column as a baseline variable, and its rows as numbers. `codes` are of value labels."""
+) -> tuple[Column, np.ndarray]:
+    """A clean column's `Column`, and its cells as floats. `codes` are of value labels."""
     name = str(cells.name)
     if pd.isna(cells.array).all():
         raise InputError(f"Column {name!r} is empty. Leave it out of the spec.")
@@ -31,13 +31,13 @@ def describe(
         stated = replace(stated, type=spelling.type, min=None if dated else stated.min)
     kind = stated.type or infer_kind(cells, stated)
     if kind == "time":
-        return _time_of_day(Variable(name, name, 0, "baseline", "continuous"), cells, stated)
-    variable = Variable(name, name, 0, "baseline", kind, notation=spelling.notation)
-    if variable.discrete:
-        return _discrete(variable, cells, stated, codes)
+        return _time_of_day(Column(name, "continuous"), cells, stated)
+    column = Column(name, kind, notation=spelling.notation)
+    if column.discrete:
+        return _discrete(column, cells, stated, codes)
     if spelling.limits:
-        variable = replace(variable, limits=spelling.limits)
-    return _numeric(variable, cells, stated)
+        column = replace(column, limits=spelling.limits)
+    return _numeric(column, cells, stated)
 
 
 def infer_kind(cells: pd.Series, stated: ColumnSpec) -> ColumnType:
@@ -74,25 +74,23 @@ def count_like(x: np.ndarray) -> bool:
     return bool(np.mean(x == 0) >= 0.15 or near_zero or tailed)
 
 
-def _numeric(
-    variable: Variable, cells: pd.Series, stated: ColumnSpec
-) -> tuple[Variable, np.ndarray]:
+def _numeric(column: Column, cells: pd.Series, stated: ColumnSpec) -> tuple[Column, np.ndarray]:
     values = numbers_of(cells)
     if (huge := np.abs(values) > LARGEST).any():
         raise CellError(cells, huge, ", too large to be a measure.")
-    dated = variable.kind == "date"
+    dated = column.kind == "date"
     if any(isinstance(x, date) != dated for x in (stated.min, stated.max) if x is not None):
         wanted = "dates, as in min = 2020-01-31" if dated else "numbers"
-        raise InputError(f"[columns] {variable.name}: `min` and `max` must be {wanted}.")
+        raise InputError(f"[columns] {column.name}: `min` and `max` must be {wanted}.")
     decimals = precision(values[~np.isnan(values)])
     if dated:
         decimals = SECOND_DECIMALS if np.nanmax(values % 1) else 0
     values = to_precision(values, decimals)
-    if variable.limits:  # a substitute says nothing of the precision
-        known = values[~np.isnan(values) & ~variable.censored(values)]
-        decimals = precision(np.append(known, [limit.value for limit in variable.limits]))
+    if column.limits:  # a substitute says nothing of the precision
+        known = values[~np.isnan(values) & ~column.censored(values)]
+        decimals = precision(np.append(known, [limit.value for limit in column.limits]))
     low, high = stated.bounds
-    if variable.kind == "count":
+    if column.kind == "count":
         low = max(low or 0.0, 0.0)
         if decimals:
             remedy = 'Correct the cell, or state type = "continuous".'
@@ -102,34 +100,32 @@ def _numeric(
             shown = np.datetime64(int(bound), "D") if dated else f"{bound:g}"
             remedy = "Correct the cell or the bound, or list the value in `missing_codes`."
             raise CellError(cells, bad, f", {word} of {shown}. {remedy}")
-    if stated.decimals is not None and variable.kind == "continuous":
+    if stated.decimals is not None and column.kind == "continuous":
         decimals = stated.decimals
-    return replace(variable, minimum=low, maximum=high, decimals=decimals), values
+    return replace(column, minimum=low, maximum=high, decimals=decimals), values
 
 
-def _time_of_day(
-    variable: Variable, cells: pd.Series, stated: ColumnSpec
-) -> tuple[Variable, np.ndarray]:
+def _time_of_day(column: Column, cells: pd.Series, stated: ColumnSpec) -> tuple[Column, np.ndarray]:
     """Minutes since midnight. Times around midnight, such as bedtimes, run on past it."""
     minutes = numbers_of(cells)
     seconds = bool(np.nanmax(minutes % 1))
     last = DAY_MINUTES - (0.02 if seconds else 1)
-    night = replace(variable, maximum=last + DAY_MINUTES / 2)
+    night = replace(column, maximum=last + DAY_MINUTES / 2)
     low, high = stated.bounds
     if high is None:
         overnight = low is None and np.nanstd(night.on_clock(minutes)) < np.nanstd(minutes) / 2
         high = night.maximum if overnight else last
     if high is not None and high > DAY_MINUTES:
         minutes, low = night.on_clock(minutes), low or DAY_MINUTES / 2
-    variable = replace(variable, notation="%H:%M:%S" if seconds else "%H:%M")
+    column = replace(column, notation="%H:%M:%S" if seconds else "%H:%M")
     bounded = replace(stated, min=low or 0.0, max=high)
-    return _numeric(variable, pd.Series(minutes.round(2), cells.index, name=cells.name), bounded)
+    return _numeric(column, pd.Series(minutes.round(2), cells.index, name=cells.name), bounded)
 
 
 def _discrete(
-    variable: Variable, cells: pd.Series, stated: ColumnSpec, codes: dict[Label, float]
-) -> tuple[Variable, np.ndarray]:
-    name = variable.name
+    column: Column, cells: pd.Series, stated: ColumnSpec, codes: dict[Label, float]
+) -> tuple[Column, np.ndarray]:
+    name = column.name
     found, ranks = levels_of(cells)
     if cells.dtype == float and any(isinstance(label, float) for label in found):
         cells = cells.round(precision(np.array(found, float)))
@@ -143,19 +139,19 @@ def _discrete(
             "its type under [columns]."
         )
     stored = [codes[label] for label in found] if set(found) <= set(codes) else []
-    order = _order(variable, cells, found, ranks, stated, stored)
-    if variable.kind == "binary" and len(order) > 2:
+    order = _order(column, cells, found, ranks, stated, stored)
+    if column.kind == "binary" and len(order) > 2:
         raise InputError(
             f"Column {name!r} is stated to be binary, but has {listing(found)}. Correct the cells, "
             'list one in `missing_codes`, or state type = "categorical".'
         )
-    variable = replace(
-        variable,
-        kind=variable.kind if len(order) > 1 else "categorical",
+    column = replace(
+        column,
+        kind=column.kind if len(order) > 1 else "categorical",
         levels=tuple(found[k] for k in order),
         codes=tuple(float(stored[k]) for k in order) if stored else (),
     )
-    return variable, np.append(np.argsort(order), np.nan)[ranks]
+    return column, np.append(np.argsort(order), np.nan)[ranks]
 
 
 def identifying(cells: pd.Series) -> bool:
@@ -164,7 +160,7 @@ def identifying(cells: pd.Series) -> bool:
 
 
 def _order(
-    variable: Variable,
+    column: Column,
     cells: pd.Series,
     found: list[Label],
     ranks: np.ndarray,
@@ -173,12 +169,12 @@ def _order(
 ) -> list[int]:
     """The levels that were found, in the order that is stated or that their labels give."""
     levels = stated.levels
-    if levels is None and variable.kind == "ordinal" and isinstance(found[0], str):
+    if levels is None and column.kind == "ordinal" and isinstance(found[0], str):
         sorted_already = cells.cat.ordered or stored or len(found) < 3
         levels = tuple((found if sorted_already else in_rank_order(found)) or ())
         if not levels:
             raise InputError(
-                f"Column {variable.name!r} is ordinal, but {listing(found)} do not show their "
+                f"Column {column.name!r} is ordinal, but {listing(found)} do not show their "
                 "order. List them from lowest to highest in its `levels`."
             )
     if levels is None:

@@ -6,7 +6,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from pybridge.base.documents import Document, VariableIndex
-from pybridge.trial.schema import Schema, Variable
+from pybridge.table.column import Column
 
 MOST_LEVELS = 30  # of a variable but the arm that get an effect; rarer ones share the reference's
 
@@ -47,7 +47,7 @@ class Term(Document):
             cells = cells * (values[:, self.within[0]] == self.within[1])
         return cells
 
-    def name(self, variables: Sequence[Variable]) -> str:
+    def name(self, variables: Sequence[Column]) -> str:
         """As tables of coefficients show it: `age`, `arms=1`, `seen(cd420)` or `arms=1:age`."""
         variable = variables[self.variable]
         name = f"seen({variable.name})" if self.seen else variable.name
@@ -61,7 +61,7 @@ class Term(Document):
 
 
 def main_effects(
-    variables: Sequence[Variable],
+    variables: Sequence[Column],
     values: np.ndarray,
     predictors: Sequence[int],
     min_cell_size: float = 1,
@@ -87,9 +87,10 @@ def main_effects(
         if everyone - total >= min_cell_size:
             terms.append(Term(j, seen=True))
         variable = variables[j]
-        arm = variable.role == "arm"
-        if variable.discrete and not (trends and variable.kind == "ordinal" and not arm):
-            levels = common_levels(cells, counted, min_cell_size, None if arm else MOST_LEVELS)
+        as_trend = trends and variable.kind == "ordinal" and not variable.saturated
+        if variable.discrete and not as_trend:
+            most = None if variable.saturated else MOST_LEVELS
+            levels = common_levels(cells, counted, min_cell_size, most)
             terms += [Term(j, level) for level in levels[1:]]
             continue
         mean = float(cells.mean())
@@ -110,10 +111,9 @@ def coarse(centres: np.ndarray | float, spreads: np.ndarray | float) -> np.ndarr
     return np.round(centres / grid) * grid + 0.0
 
 
-def interactions(schema: Schema, terms: Sequence[Term], modifiers: Sequence[int]) -> list[Term]:
-    """The products of the arm's terms with the modifiers' terms."""
-    assigned = schema.arm
-    arms = [(term.variable, term.level) for term in terms if term.variable == assigned]
+def interactions(terms: Sequence[Term], treatment: int, modifiers: Sequence[int]) -> list[Term]:
+    """The products of the treatment's indicators with the modifiers' terms."""
+    arms = [(term.variable, term.level) for term in terms if term.variable == treatment]
     modifying = [term for term in terms if term.variable in modifiers and not term.seen]
     return [replace(term, within=arm) for term in modifying for arm in arms]
 

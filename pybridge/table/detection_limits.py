@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from pybridge.base.documents import Document
 from pybridge.base.errors import InputError
 from pybridge.table.precision import precision
-from pybridge.trial.spec import ColumnSpec
+from pybridge.table.spec import ColumnSpec
 
 _SIGN = r"(?:[<＜>＞]=?|=[<>]|[≤≦⩽≥≧⩾])"
 # A limit without its number.

@@ -9,8 +9,8 @@ import pandas as pd
 from pybridge.base.errors import InputError
 from pybridge.table.labels import plain
 from pybridge.table.reading_log import CellError
+from pybridge.table.spec import Label
 from pybridge.table.spellings import TEXT, matching
-from pybridge.trial.spec import Label
 
 SCALE_POINTS = 7  # no more distinct values than this are a scale
 PER_POINT = 5  # ... if there are this many cells for each

@@ -1,48 +1,50 @@
 """The precision of synthetic numbers: the grid that nearly all real values keep to."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
+from pybridge.table.column import Column
 from pybridge.table.relations import fill_related
-from pybridge.trial.schema import Schema, Variable
 
 _WITNESSES = 12  # different values that must keep to a grid before it is taken for one
 _STRAY = 0.05  # the share of values that may lie off it; two always may
 _STEPS = (500, 250, 200, 100, 50, 25, 20, 10, 5, 2)
 
 
-def unit(variable: Variable) -> float:
+def unit(column: Column) -> float:
     """The least difference between two released values."""
-    return variable.step * 10.0**-variable.decimals
+    return column.step * 10.0**-column.decimals
 
 
-def on_grid(cells: np.ndarray, variable: Variable) -> np.ndarray:
-    """The nearest values that the variable's precision and detection limits allow."""
-    rounded = np.round(cells / unit(variable)) * unit(variable) if variable.step > 1 else cells
-    rounded = np.round(rounded, variable.decimals) + 0.0
-    if variable.limits:
-        rounded = variable.censor(np.where(variable.censored(cells), cells, rounded))
+def on_grid(cells: np.ndarray, column: Column) -> np.ndarray:
+    """The nearest values that the column's precision and detection limits allow."""
+    rounded = np.round(cells / unit(column)) * unit(column) if column.step > 1 else cells
+    rounded = np.round(rounded, column.decimals) + 0.0
+    if column.limits:
+        rounded = column.censor(np.where(column.censored(cells), cells, rounded))
     return rounded
 
 
-def recompute_related(schema: Schema, values: np.ndarray) -> None:
+def recompute_related(columns: Sequence[Column], values: np.ndarray) -> None:
     """Compute each derived number again, in place, after its parents have been moved."""
-    derived = [j for j, v in enumerate(schema.variables) if v.relation and not v.discrete]
+    derived = [j for j, v in enumerate(columns) if v.relation and not v.discrete]
     if derived:
         empty = np.isnan(values)
         values[:, derived] = np.nan
-        fill_related(schema, values)
+        fill_related(columns, values)
         values[empty] = np.nan
 
 
-def common_grid(cells: np.ndarray, variable: Variable) -> tuple[int, int]:
+def common_grid(cells: np.ndarray, column: Column) -> tuple[int, int]:
     """The decimals and the step, in units of the last decimal, of nearly all the cells.
 
     The two extremes on each side have no say. Nor has the commonest value, as many zeros tell
     nothing of precision.
     """
     values, counts = np.unique(np.sort(cells)[2:-2], return_counts=True)
-    if len(values) < 2 or variable.notation or np.abs(values).max() > 2**52:
-        return variable.decimals, 1
+    if len(values) < 2 or column.notation or np.abs(values).max() > 2**52:
+        return column.decimals, 1
     counts[counts.argmax()] = 1
     telling = counts.sum() >= _WITNESSES
     strays = max(2, _STRAY * counts.sum()) if telling else 0
@@ -53,10 +55,10 @@ def common_grid(cells: np.ndarray, variable: Variable) -> tuple[int, int]:
     decimals = next(
         (
             decimals
-            for decimals in range(variable.decimals)
+            for decimals in range(column.decimals)
             if 10.0**-decimals <= np.ptp(values) and counts[off(10.0**-decimals)].sum() <= strays
         ),
-        variable.decimals,
+        column.decimals,
     )
     width = 10.0**-decimals
     if not telling or np.abs(values).max() / width > 2**52:

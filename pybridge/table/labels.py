@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from pybridge.base.errors import InputError, suggest
-from pybridge.trial.spec import Label
+from pybridge.table.spec import Label
 
 _DAYS = {"hour": 1 / 24, "day": 1, "week": 7, "month": 30.4375, "year": 365.25}
 _UNITS = {

@@ -1,15 +1,20 @@
-"""Exact relations among variables: a change from baseline, an arm stored twice, dates in order.
+"""Exact relations among columns: a change from baseline, an arm stored twice, dates in order.
 
-A variable that follows from others is not modelled or imputed. It is computed from them, so the
+A column that follows from others is not modelled or imputed. It is computed from them, so the
 relation holds in every table that pybridge writes.
 """
 
-from typing import Any
+from collections.abc import Collection, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 from msgspec.structs import replace
 
-from pybridge.trial.schema import Relation, Schema, Variable
+from pybridge.base.errors import InputError
+from pybridge.base.words import counted
+from pybridge.table.column import Column, Relation, column_index
+
+C = TypeVar("C", bound=Column)
 
 # The people who must bear a relation out, beyond those that fitting it uses up.
 _WITNESSES = 8
@@ -17,101 +22,124 @@ _PER_LEVEL = 3
 _SPARE_ROWS = 200  # on which a relation is looked for before all rows check it
 
 
-def learn_relations(schema: Schema, values: np.ndarray) -> Schema:
-    """The schema with each variable's `relation` and `after` filled in from the data."""
-    variables = list(schema.variables)
-    values = np.asfortranarray(values)
-    gaps = np.isnan(values)
-    some = gaps.any(axis=0)
-    order = sorted(range(len(variables)), key=lambda j: _precedence(variables[j], values[:, j]))
+def learn_relations(
+    columns: Sequence[C],
+    values: np.ndarray,
+    primary: Collection[int] = (),
+    times: Sequence[Any] | None = None,
+    unrelated: Collection[tuple[int, int]] = (),
+) -> tuple[C, ...]:
+    """The columns with the `relation` and, among dates, the `after` that the values show.
+
+    The `primary` columns are never computed. `times` orders the columns in time, with ties.
+    `unrelated` holds pairs (j, k) in which column j is not to be read as a recoding of category k.
+    """
+    columns, values = list(columns), np.asfortranarray(values)
+    empty = np.isnan(values)
+    incomplete = empty.any(axis=0)
+
+    def precedence(j: int) -> tuple[Any, ...]:
+        """Of a related group, the last by this key is the one computed.
+
+        That is the least observed; then a difference, as the measurement has bounds to keep; then
+        the latest; then a total, as a part computed from it could fall below zero.
+        """
+        cells, time = values[:, j], times[j] if times else 0
+        size = 0 if columns[j].discrete else np.fmax.reduce(cells, initial=0)
+        return j not in primary, empty[:, j].sum(), (cells < 0).any(), time, size
+
     free: list[int] = []
-    for j in order:
+    for j in sorted(range(len(columns)), key=precedence):
         relation = None
-        if not _essential(variables[j]):
-            seen = np.flatnonzero(~gaps[:, j])
-            spare = seen[:: max(len(seen) // (len(variables) + _SPARE_ROWS), 1)]
-            parents = [k for k in sorted(free) if not (some[k] and gaps[seen, k].any())]
-            relation = _find(variables, j, parents, values, spare, seen)
+        if j not in primary:
+            observed = np.flatnonzero(~empty[:, j])
+            sample = observed[:: max(len(observed) // (len(columns) + _SPARE_ROWS), 1)]
+            parents = [
+                k
+                for k in sorted(free)
+                if (j, k) not in unrelated and not (incomplete[k] and empty[observed, k].any())
+            ]
+            relation = _find(columns, j, parents, values, sample, observed)
         if relation is None:
             free.append(j)
         else:
-            variables[j] = replace(variables[j], relation=relation)
-    dates = [j for j in sorted(free) if variables[j].kind == "date"]
+            columns[j] = replace(columns[j], relation=relation)
+    dates = [j for j in sorted(free) if columns[j].kind == "date"]
     for rank, j in enumerate(dates):
         start = _latest_before(values, j, dates[:rank])
-        if variables[j].after is None and start is not None:
-            variables[j] = replace(variables[j], after=variables[start].name)
-    return replace(schema, variables=tuple(variables))
+        if columns[j].after is None and start is not None:
+            columns[j] = replace(columns[j], after=columns[start].name)
+    return tuple(columns)
 
 
-def fill_related(schema: Schema, values: np.ndarray) -> None:
-    """Fill, in place, the gaps of each variable that follows from others."""
-    for j, variable in enumerate(schema.variables):
-        if variable.relation is None:
+def fill_related(columns: Sequence[Column], values: np.ndarray) -> None:
+    """Passive imputation, in place: compute the empty cells of each column with a `relation`."""
+    for j, column in enumerate(columns):
+        if column.relation is None:
             continue
-        parents = [schema.index(name) for name in variable.relation.parents]
-        numbers = np.array(variable.relation.numbers)
+        parents = [column_index(columns, name) for name in column.relation.parents]
+        numbers = np.array(column.relation.numbers)
         rows = np.isnan(values[:, j]) & ~np.isnan(values[:, parents]).any(axis=1)
         known = values[np.ix_(rows, parents)]
-        if schema.variables[parents[0]].discrete:
+        if columns[parents[0]].discrete:
             values[rows, j] = numbers[known[:, 0].astype(int)]
         else:
-            values[rows, j] = np.round(numbers[0] + known @ numbers[1:], variable.decimals)
+            values[rows, j] = np.round(numbers[0] + known @ numbers[1:], column.decimals)
 
 
-def _precedence(variable: Variable, cells: np.ndarray) -> tuple[Any, ...]:
-    """Of a related group, the last by this key is the one computed.
-
-    That is the least observed; then a difference, as the measurement has bounds to keep; then the
-    latest; then a total, as a part computed from it could fall below zero.
-    """
-    time = variable.follow_up, np.inf if variable.visit is None else variable.visit
-    size = 0 if variable.discrete else np.fmax.reduce(cells, initial=0)
-    return not _essential(variable), np.isnan(cells).sum(), (cells < 0).any(), time, size
-
-
-def _essential(variable: Variable) -> bool:
-    return variable.role in ("arm", "time", "event")
+def check_after(
+    name: str, after: str, columns: Sequence[Column], values: np.ndarray, j: int, k: int | None
+) -> None:
+    """Refuse a stated `after` that column j breaks. k is the earlier column that it names."""
+    if k is None or columns[j].discrete or columns[k].discrete:
+        raise InputError(
+            f"[columns] {name}: `after` needs two columns of numbers or dates, with "
+            f"{after!r} named earlier in the spec."
+        )
+    if wrong := int((values[:, j] < values[:, k]).sum()):
+        raise InputError(
+            f"Column {name!r} is before {after!r} for "
+            f"{counted(wrong, 'person', 'people')}. Correct the cells, or remove `after`."
+        )
 
 
 def _find(
-    variables: list[Variable],
+    columns: Sequence[Column],
     j: int,
     parents: list[int],
     values: np.ndarray,
-    spare: np.ndarray,
-    seen: np.ndarray,
+    sample: np.ndarray,
+    observed: np.ndarray,
 ) -> Relation | None:
-    """Look for a relation on the `spare` rows, and check it on all those `seen`."""
-    few, y = values[spare], values[seen, j]
+    """Look for a relation on the `sample` rows, and check it on all those `observed`."""
+    few, y = values[sample], values[observed, j]
     if len(y) < _WITNESSES or y.min() == y.max():
         return None
     for k in parents:
-        parent = variables[k]
-        # An outcome that the arm happens to separate is a result, not a restatement.
-        if not parent.discrete or (parent.role == "arm" and variables[j].role == "outcome"):
+        parent = columns[k]
+        if not parent.discrete:
             continue
         levels = len(parent.levels)
         if _lookup(few[:, k], levels, few[:, j]) is None or len(y) < levels + _WITNESSES:
             continue
-        codes = values[seen, k]
+        codes = values[observed, k]
         table = _lookup(codes, levels, y)
         if table is not None and np.bincount(codes.astype(int), None, levels).min() >= _PER_LEVEL:
             return Relation((parent.name,), tuple(table.tolist()))
-    numeric = [k for k in parents if not variables[k].discrete]
-    if variables[j].discrete or not numeric:
+    numeric = [k for k in parents if not columns[k].discrete]
+    if columns[j].discrete or not numeric:
         return None
     slopes = _slopes(few[:, numeric], few[:, j])
     used = [k for k, slope in zip(numeric, slopes, strict=True) if slope]
     if not used:
         return None
     slopes = slopes[slopes != 0]
-    rest = y - values[np.ix_(seen, used)] @ slopes
+    rest = y - values[np.ix_(observed, used)] @ slopes
     varying = len(y) - np.unique(y, return_counts=True)[1].max()
     if np.ptp(rest) > 1e-8 * y.std() or varying < len(used) + _WITNESSES:
         return None
     numbers = (float(np.round(np.median(rest), 9)), *slopes.tolist())
-    return Relation(tuple(variables[k].name for k in used), numbers)
+    return Relation(tuple(columns[k].name for k in used), numbers)
 
 
 def _lookup(codes: np.ndarray, levels: int, y: np.ndarray) -> np.ndarray | None:

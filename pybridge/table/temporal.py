@@ -9,8 +9,8 @@ from pybridge.base.errors import InputError
 from pybridge.table import dates
 from pybridge.table.distinct import Distinct, scale_like
 from pybridge.table.reading_log import CellError
+from pybridge.table.spec import ColumnSpec, Label
 from pybridge.table.spellings import NOT_A_NUMBER, TEXT, matching
-from pybridge.trial.spec import ColumnSpec, Label
 
 _GAP = NOT_A_NUMBER + "|NaT"
 _MOSTLY = 0.9  # of a column's cells: the rest are then slips, and are refused

@@ -18,9 +18,9 @@ def align(real: Trial, other: pd.DataFrame | Trial) -> tuple[Trial, Trial]:
     numbers stays in order. Values out of bounds or off the real precision are kept.
     """
     if isinstance(other, pd.DataFrame):
-        findings = ReadingLog("The other table")
-        schema, values = encode_like(other, real.schema, real.spec, findings)
-        other = Trial.from_values(schema, values, tuple(findings.notes))
+        log = ReadingLog("The other table")
+        schema, values = encode_like(other, real.schema, real.spec, log)
+        other = Trial.from_values(schema, values, tuple(log.notes))
     elif not isinstance(other, Trial):
         raise InputError(f"It must be a DataFrame or a Trial, not a {type(other).__name__}.")
     if other.schema is real.schema:

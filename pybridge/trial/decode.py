@@ -1,6 +1,5 @@
 """From an array back to a table with the user's names, order, labels, precision and shape."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,11 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec.structs import replace
 
-from pybridge.table.dates import DAY_MINUTES, TIMES, from_seconds
-from pybridge.table.precision import to_precision
+from pybridge.table.encoding import decode_column, decode_levels, frame_attrs
+from pybridge.table.spec import Label
 from pybridge.table.spellings import TEXT
 from pybridge.trial.schema import Schema, Variable
-from pybridge.trial.spec import Label
 
 _MARK = "SYN"  # starts every id that pybridge issues
 
@@ -30,7 +28,7 @@ def decode(schema: Schema, values: np.ndarray, ids: pd.DataFrame | None = None) 
     by_variable = _transposed(values)
     if long:
         person, slot = visit_rows(schema, values)
-        columns[long.column] = _labelled(long.schedule, slot, ordered=True)
+        columns[long.column] = decode_levels(long.schedule, slot, ordered=True)
         codes[long.column] = dict(zip(long.schedule, layout.visit_codes, strict=False))
     for name in dict.fromkeys(variable.column for variable in schema.variables):
         indices = schema.of_column(name)
@@ -42,15 +40,14 @@ def decode(schema: Schema, values: np.ndarray, ids: pd.DataFrame | None = None) 
             for j in indices:
                 grid[schema.variables[j].slot] = variable.adopt(schema.variables[j], by_variable[j])
             cells = grid[slot, person]
-        columns[name] = _column(variable, cells)
+        columns[name] = decode_column(variable, cells)
         codes[name] = dict(zip(variable.levels, variable.codes, strict=False))
     unmodelled = [name for name in layout.id if name not in columns]
     for name in unmodelled:
         issued = _fresh(len(values), name == unmodelled[-1]) if ids is None else ids[name].array
         columns[name] = issued[person]
     table = pd.DataFrame({name: columns[name] for name in layout.columns}, copy=False)
-    kept = {"labels": dict(layout.labels), "codes": {k: v for k, v in codes.items() if v}}
-    table.attrs = {name: content for name, content in kept.items() if content}
+    table.attrs = frame_attrs(layout.labels, codes)
     return table
 
 
@@ -83,52 +80,6 @@ def _merged(visits: list[Variable]) -> Variable:
     stored = {x: code for v in visits for x, code in zip(v.levels, v.codes, strict=False)}
     limits = tuple(dict.fromkeys(limit for variable in visits for limit in variable.limits))
     return replace(visits[0].with_levels(tuple(levels), stored), limits=limits)
-
-
-def _column(variable: Variable, cells: np.ndarray) -> Any:
-    gaps = np.isnan(cells)
-    if variable.discrete:
-        codes = np.where(gaps, -1, cells).astype(np.int32)
-        return _labelled(variable.levels, codes, variable.kind == "ordinal")
-    if variable.kind == "date":
-        dates = np.datetime64(0, "s") + from_seconds(cells.round(variable.decimals) * 86400)
-        if variable.notation is None:
-            return dates
-        digits = _formatted(dates, variable.notation)
-        return digits.astype("Int64") if variable.notation.startswith("%Y") else digits
-    if variable.notation in TIMES:
-        minutes = cells.round(variable.decimals) % DAY_MINUTES
-        return _formatted(np.datetime64(0, "s") + from_seconds(minutes * 60), variable.notation)
-    if variable.limits:
-        texts = pa.array(_numbers(cells, variable.decimals), from_pandas=True).cast(pa.string())
-        for limit in variable.limits:
-            texts = pc.if_else(cells == limit.substitute, limit.label, texts)
-        return pd.array(texts, TEXT)
-    return _numbers(cells, variable.decimals)
-
-
-def _formatted(dates: np.ndarray, notation: str) -> Any:
-    return pd.array(pc.strftime(pa.array(dates, from_pandas=True), notation), TEXT)
-
-
-def _numbers(cells: np.ndarray, decimals: int) -> Any:
-    if decimals:
-        return to_precision(cells, decimals)
-    gaps = np.isnan(cells)
-    whole = np.rint(cells)
-    if (np.abs(whole) > 2**53).any():
-        return whole
-    whole[gaps] = 0
-    return pd.arrays.IntegerArray(whole.astype(np.int64), gaps)
-
-
-def _labelled(levels: Sequence[Label], codes: np.ndarray, ordered: bool) -> Any:
-    if any(isinstance(label, str) for label in levels):
-        return pd.Categorical.from_codes(codes, list(levels), ordered)
-    if any(isinstance(label, float) or abs(int(label)) >= 2**63 for label in levels):
-        return np.array([*levels, np.nan], float)[codes]
-    gaps, cells = codes < 0, np.array(levels or [0])[codes]
-    return (pd.arrays.BooleanArray if cells.dtype == bool else pd.arrays.IntegerArray)(cells, gaps)
 
 
 def _fresh(people: int, numbered: bool) -> Any:

@@ -2,45 +2,41 @@
 
 import numpy as np
 import pandas as pd
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from pybridge.base.errors import InputError, refuse
-from pybridge.table.cleaning import levels_of, numbers_of
-from pybridge.table.column_types import describe
-from pybridge.table.dates import TIMES
+from pybridge.table.encoding import encode_as, encode_column, spec_of
 from pybridge.table.formula import check_analysis
-from pybridge.table.labels import matcher
 from pybridge.table.limits import check_limit
 from pybridge.table.reading_log import ReadingLog
+from pybridge.table.spec import ColumnSpec
 from pybridge.trial.people import People
 from pybridge.trial.protocol import with_protocol
 from pybridge.trial.schema import Layout, Role, Schema, Variable
-from pybridge.trial.spec import UNPLANNED, ColumnSpec, Spec, TimeToEvent, contradictions, several
+from pybridge.trial.spec import UNPLANNED, Spec, TimeToEvent, contradictions, several
 
 Encoded = tuple[Variable, np.ndarray]
 _TIME_ORDER: list[Role] = ["baseline", "arm", "visit", "outcome", "event", "time"]
 
 
-def encode(
-    table: pd.DataFrame, spec: Spec, findings: ReadingLog
-) -> tuple[Schema, np.ndarray, People]:
+def encode(table: pd.DataFrame, spec: Spec, log: ReadingLog) -> tuple[Schema, np.ndarray, People]:
     """The schema, the values and the people of a table. Every problem is raised at once."""
     refuse(list(contradictions(spec)), "spec")
-    people = People(table, spec, findings, real=True)
+    people = People(table, spec, log, real=True)
     count = len(spec.modelled) + len(spec.measured) * max(len(people.schedule) - 1, 0)
     check_limit("variables", count, "Name fewer columns or visits.", "The spec")
     check_limit("visits", 0 if spec.long else len(spec.visits), "Name fewer.", "The spec")
     parts: list[Encoded] = []
     for name in (name for name in spec.modelled if name in people.table):
-        with findings.checking():
+        with log.checking():
             parts += _variables(people, name)
-    findings.settle()
+    log.settle()
     parts.sort(key=lambda part: (_TIME_ORDER.index(part[0].role), part[0].visit or 0))
     values = np.column_stack([cells for _, cells in parts])
     schema = Schema(_positioned([v for v, _ in parts]), _layout(people), 0, spec.randomized)
     modifiers = tuple(schema.of_column(name)[0] for name in spec.interactions)
     schema = replace(schema, modifiers=modifiers, analysis=spec.analysis)
-    schema = with_protocol(schema, values, spec, findings)
+    schema = with_protocol(schema, values, spec, log)
     check_analysis(schema)
     if spec.long:
         schema = replace(schema, layout=_with_empty_rows(schema, values, people))
@@ -57,9 +53,9 @@ def _variables(people: People, name: str) -> list[Encoded]:
         stated = replace(stated, type="binary" if distinct == 2 else "categorical")
         if role == "arm":
             check_limit("arms", distinct, "Is this the arm?", f"Column {name!r}")
-    codes = people.cleaner.attrs.get("codes", {}).get(name, {})
-    variable, values = describe(cells, stated, codes, people.cleaner.spellings[name])
-    variable = replace(variable, role=role, position=people.table.columns.get_loc(name))
+    column, values = encode_column(people.cleaner, cells, stated)
+    position = people.table.columns.get_loc(name)
+    variable = Variable(**asdict(column), column=name, position=position, role=role)
     if people.repeated(name):
         return _per_visit(people, variable, values)
     visit = next((k for k, names in enumerate(spec.visits) if name in several(names)), None)
@@ -99,7 +95,7 @@ def _per_visit(people: People, column: Variable, values: np.ndarray) -> list[Enc
     for slot, label in enumerate(people.schedule):
         cells, visit = people.at(values, slot), slot - starts_at_baseline
         if np.isnan(cells).all():
-            people.findings.note(column.name, f"nobody has it at visit {label}, so it stays empty")
+            people.log.note(column.name, f"nobody has it at visit {label}, so it stays empty")
             continue
         variable = replace(column, name=f"{column.name}@{label}", slot=slot)
         if column.role == "arm" and not parts:
@@ -145,24 +141,24 @@ def _with_empty_rows(schema: Schema, values: np.ndarray, people: People) -> Layo
 
 
 def encode_like(
-    table: pd.DataFrame, schema: Schema, spec: Spec | None, findings: ReadingLog
+    table: pd.DataFrame, schema: Schema, spec: Spec | None, log: ReadingLog
 ) -> tuple[Schema, np.ndarray]:
     """Another table's values under a trial's variables, with any levels of its own added.
 
     Nothing is inferred and no bound is checked. `spec` gives the missing codes and the filter.
     """
     spec = spec_like(schema, spec)
-    people = People(table, spec, findings, real=False)
+    people = People(table, spec, log, real=False)
     variables = list(schema.variables)
     values = np.empty((len(people), len(variables)), order="F")
     for name in (name for name in spec.modelled if name in people.table):
-        with findings.checking():
+        with log.checking():
             cells = people.cells(name, spec.columns[name])
             for j in schema.of_column(name):
-                variables[j], rows = _like(variables[j], cells)
+                variables[j], rows = encode_as(variables[j], cells)
                 slot = variables[j].slot
                 values[:, j] = people.once(name, rows) if slot is None else people.at(rows, slot)
-    findings.settle()
+    log.settle()
     return replace(schema, variables=tuple(variables)), values
 
 
@@ -171,12 +167,7 @@ def spec_like(schema: Schema, spec: Spec | None) -> Spec:
     arm = schema.variables[schema.arm].column
     spec, long, columns = spec or Spec(arm), schema.layout.long, {}
     for v in schema.variables:
-        columns[v.column] = ColumnSpec(
-            "time" if v.notation in TIMES else v.kind,
-            levels=v.levels or None,
-            missing_codes=spec.column(v.column).missing_codes,
-            substitutes={limit.label: limit.substitute for limit in v.limits},
-        )
+        columns[v.column] = spec_of(v, spec.column(v.column).missing_codes)
     repeated = dict.fromkeys(v.column for v in schema.variables if v.slot is not None)
     return replace(
         spec,
@@ -189,20 +180,3 @@ def spec_like(schema: Schema, spec: Spec | None) -> Spec:
         columns=columns,
         long=long,
     )
-
-
-def _like(variable: Variable, cells: pd.Series) -> Encoded:
-    if variable.notation in TIMES:
-        return variable, variable.on_clock(numbers_of(cells)).round(2)
-    if not variable.discrete:
-        return variable, numbers_of(cells)
-    found, ranks = levels_of(cells)
-    find, levels, codes = matcher(variable.levels, variable.codes), list(variable.levels), []
-    for label in found:
-        if (code := find(label)) is None:
-            code = len(levels)
-            levels.append(label)
-        codes.append(code)
-    remedy = f"The real column is {variable.kind}."
-    check_limit("levels", len(levels), remedy, f"Column {variable.column!r}")
-    return variable.with_levels(tuple(levels)), np.append(codes, np.nan)[ranks]

@@ -11,11 +11,11 @@ from msgspec.structs import replace
 from pybridge.base.errors import InputError, listing
 from pybridge.base.outputs import check_output, replacing
 from pybridge.table import formats
-from pybridge.table.cleaning import Cleaner
 from pybridge.table.reading_log import ReadingLog
+from pybridge.table.spec import FileOptions
 from pybridge.trial.encode import spec_like
 from pybridge.trial.rows import find_columns
-from pybridge.trial.spec import FileOptions, Spec, read_spec
+from pybridge.trial.spec import Spec, read_spec
 from pybridge.trial.trial import Trial
 
 
@@ -116,16 +116,16 @@ def _the_table(path: Path, options: FileOptions, names: Sequence[str]) -> pd.Dat
 
 
 def _cleaned(table: pd.DataFrame, spec: Spec, places: Iterable[int], strict: bool) -> pd.DataFrame:
-    findings = ReadingLog()
-    cleaner, clean = Cleaner(table, spec, findings), table.copy(deep=False)
+    log = ReadingLog()
+    cleaner, clean = spec.cleaner(table, log), table.copy(deep=False)
     for place in places:
         cells = table.iloc[:, place]
-        with findings.checking():
+        with log.checking():
             values = cleaner.clean(cells, spec.column(cells.name))
             # The substitutes of `read_like` are the real trial's. Others would mean nothing.
             if strict or not cleaner.spellings[cells.name].limits:
                 clean.isetitem(place, values)
     if strict:
-        findings.settle()
+        log.settle()
         return clean
     return clean.reset_index(drop=True)

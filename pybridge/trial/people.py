@@ -5,12 +5,12 @@ import pandas as pd
 
 from pybridge.base.errors import InputError
 from pybridge.base.words import counted
-from pybridge.table.cleaning import Cleaner
 from pybridge.table.limits import check_limit
 from pybridge.table.reading_log import ReadingLog
+from pybridge.table.spec import ColumnSpec, Label
 from pybridge.trial.rows import filtered, first_values, number_people, select, who
 from pybridge.trial.schedule import place_rows
-from pybridge.trial.spec import ColumnSpec, Label, Spec
+from pybridge.trial.spec import Spec
 
 
 class People:
@@ -23,14 +23,14 @@ class People:
     varying = False  # the arm changes within people, and so is a treatment per visit
     row_at: np.ndarray  # of a long table: (people, visits), with -1 for no row
 
-    def __init__(self, table: pd.DataFrame, spec: Spec, findings: ReadingLog, real: bool) -> None:
-        self.spec, self.findings = spec, findings
-        self.table = select(table, spec, findings, real)
-        self.cleaner = Cleaner(table, spec, findings)
+    def __init__(self, table: pd.DataFrame, spec: Spec, log: ReadingLog, real: bool) -> None:
+        self.spec, self.log = spec, log
+        self.table = select(table, spec, log, real)
+        self.cleaner = spec.cleaner(table, log)
         placing = (spec.long.column,) if spec.long else ()
         if not len(table) or not {*spec.ids, spec.arm, *placing} <= set(self.table.columns):
-            findings.settle()
-        with findings.checking(stop=True):
+            log.settle()
+        with log.checking(stop=True):
             self.table = filtered(self.table, spec, self.cleaner)
             self._gather(real)
             if spec.long:
@@ -93,7 +93,7 @@ class People:
             return first
         changing = len(np.unique(self.person[differing]))
         if name in self.spec.baseline and changing > len(self) / 10:
-            self.findings.note(name, "it changes between visits; the first visit's is the baseline")
+            self.log.note(name, "it changes between visits; the first visit's is the baseline")
             return self.at(values, 0)
         raise InputError(
             f"Column {name!r} changes within {self._whom(differing)}. Correct the cells, or name "
@@ -116,14 +116,14 @@ class People:
         given, changing = first_values(np.where(arm < 0, np.nan, arm), self.person)
         self.varying = bool(len(changing))
         if self.varying:
-            self.findings.arm_changes = self._whom(changing)
+            self.log.arm_changes = self._whom(changing)
             if not real:
                 raise InputError(
                     f"The arm {spec.arm!r} changes within {self._whom(changing)}. A time-varying "
                     "treatment cannot be compared: name the arm that was assigned."
                 )
             people = counted(len(np.unique(self.person[changing])), "person", "people")
-            self.findings.note(spec.arm, f"it changes within {people}: a time-varying treatment")
+            self.log.note(spec.arm, f"it changes within {people}: a time-varying treatment")
         if np.isnan(given).all():
             raise InputError(f"Nobody has an arm: column {spec.arm!r} is empty.")
         if spec.ids and not spec.long:  # a row without an arm may be somebody's later visit
@@ -137,7 +137,7 @@ class People:
         keep = ~lacking[self.person]
         if lacking.any():
             people = counted(int(lacking.sum()), "person", "people")
-            self.findings.note(self.spec.arm, f"left out {people} without {what}")
+            self.log.note(self.spec.arm, f"left out {people} without {what}")
             self.table, self._ids = self.table[keep], self._ids[keep]
             self.person = pd.factorize(self.person[keep])[0]
         return keep
@@ -171,7 +171,7 @@ class People:
         if self.spec.long:
             visit = f" at visit {self.schedule[self._slot[first]]}"
             what, remedy = "id and visit", "keep one parameter or record with [filter]"
-        self.findings.problems.append(
+        self.log.problems.append(
             f"Rows {self.table.index[first]} and {self.table.index[second]} are both "
             f"{who(self._ids, first)}{visit} ({counted(len(again), 'row')} with a duplicate "
             f"{what}). Remove the duplicates, {remedy}, or list more columns in `id` if ids "

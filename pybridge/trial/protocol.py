@@ -7,47 +7,47 @@ from pybridge.base.errors import InputError, listing
 from pybridge.base.words import counted
 from pybridge.table.labels import code_of, key, likely_control, matcher, means_yes, words
 from pybridge.table.reading_log import ReadingLog
+from pybridge.table.relations import check_after
+from pybridge.table.spec import Label
 from pybridge.trial.schema import Schema, Variable
-from pybridge.trial.spec import Label, Spec, TimeToEvent, several
+from pybridge.trial.spec import Spec, TimeToEvent, several
 
 _ARM_SIZE = 10  # a column that a smaller arm lacks is taken to be missing there
 _CHANCE = 1e-6  # ... as is one that the arm could lack by more than this chance
 
 
-def with_protocol(schema: Schema, values: np.ndarray, spec: Spec, findings: ReadingLog) -> Schema:
+def with_protocol(schema: Schema, values: np.ndarray, spec: Spec, log: ReadingLog) -> Schema:
     """The schema with its control, allocation, event, visit times and columns' rules."""
     arm = schema.variables[schema.arm]
-    with findings.checking():
-        schema = replace(schema, control=_control(arm, spec, findings))
-    with findings.checking():
+    with log.checking():
+        schema = replace(schema, control=_control(arm, spec, log))
+    with log.checking():
         schema = replace(schema, allocation=_allocation(arm, spec))
-    with findings.checking():
-        schema = replace(schema, events=_events(schema, spec, findings))
-    with findings.checking():
+    with log.checking():
+        schema = replace(schema, events=_events(schema, spec, log))
+    with log.checking():
         schema = replace(schema, visit_times=_visit_times(schema, spec))
     variables = list(schema.variables)
     for j, variable in enumerate(variables):
-        with findings.checking():
-            arms, after = _arms(schema, values, j, spec, findings), _after(schema, values, j, spec)
+        with log.checking():
+            arms, after = _arms(schema, values, j, spec, log), _after(schema, values, j, spec)
             variables[j] = replace(variable, arms=arms, after=after)
     if len(set(schema.names)) < len(variables):
-        findings.problems.append(
-            "A column has the name of another's visit (name@visit). Rename it."
-        )
-    findings.settle()
+        log.problems.append("A column has the name of another's visit (name@visit). Rename it.")
+    log.settle()
     terminal = isinstance(spec.outcome, TimeToEvent) and spec.outcome.terminal
     schema = replace(schema, variables=tuple(variables), terminal=terminal)
     if late := int((schema.impossible(values) & ~np.isnan(values)).any(axis=1).sum()):
         people = counted(late, "person", "people")
-        findings.note("", f"kept the visits of {people} whose follow-up ended before they were due")
+        log.note("", f"kept the visits of {people} whose follow-up ended before they were due")
     return schema
 
 
-def _control(arm: Variable, spec: Spec, findings: ReadingLog) -> int:
+def _control(arm: Variable, spec: Spec, log: ReadingLog) -> int:
     if spec.control is not None:
         return code_of(spec.control, arm.levels, arm.codes, "`control`")
     code = likely_control(arm.levels)
-    findings.note(arm.name, "the control arm is a guess; state it as `control`")
+    log.note(arm.name, "the control arm is a guess; state it as `control`")
     return code
 
 
@@ -62,7 +62,7 @@ def _allocation(arm: Variable, spec: Spec) -> tuple[float, ...]:
     return tuple(ratios[code] / sum(ratios.values()) for code in sorted(ratios))
 
 
-def _events(schema: Schema, spec: Spec, findings: ReadingLog) -> tuple[Label, ...]:
+def _events(schema: Schema, spec: Spec, log: ReadingLog) -> tuple[Label, ...]:
     flag = next((schema.variables[j] for j in schema.having("event", "outcome")), None)
     stated = spec.outcome.event_value if isinstance(spec.outcome, TimeToEvent) else None
     stated = spec.event_value if stated is None else stated
@@ -80,9 +80,9 @@ def _events(schema: Schema, spec: Spec, findings: ReadingLog) -> tuple[Label, ..
             "an event and which censoring. State `event_value` in `outcome`."
         )
     if events is None:
-        findings.note(flag.column, "its last level is taken as the event; state `event_value`")
+        log.note(flag.column, "its last level is taken as the event; state `event_value`")
     elif key(flag.column) == "cnsr":
-        findings.note(flag.column, "0 is taken as the event and the rest as censored, as in ADaM")
+        log.note(flag.column, "0 is taken as the event and the rest as censored, as in ADaM")
     return events or flag.levels[-1:]
 
 
@@ -111,7 +111,7 @@ def _visit_times(schema: Schema, spec: Spec) -> tuple[float, ...]:
 
 
 def _arms(
-    schema: Schema, values: np.ndarray, j: int, spec: Spec, findings: ReadingLog
+    schema: Schema, values: np.ndarray, j: int, spec: Spec, log: ReadingLog
 ) -> tuple[int, ...] | None:
     """The arms in which a variable exists, if not all."""
     variable, arm = schema.variables[j], schema.variables[schema.arm]
@@ -131,7 +131,7 @@ def _arms(
     if not lacking.any():
         return None
     empty = listing(arm.levels[code] for code in np.flatnonzero(lacking))
-    findings.note(variable.name, f"nobody in arm {empty} has it, so it stays empty there")
+    log.note(variable.name, f"nobody in arm {empty} has it, so it stays empty there")
     return tuple(np.flatnonzero(~lacking).tolist())
 
 
@@ -145,15 +145,7 @@ def _after(schema: Schema, values: np.ndarray, j: int, spec: Spec) -> str | None
     earlier = [k for k in schema.of_column(stated or variable.column) if k < j]
     if not earlier and stated in (None, variable.column):
         return None
-    if not earlier or variable.discrete or schema.variables[earlier[-1]].discrete:
-        raise InputError(
-            f"[columns] {variable.column}: `after` needs two columns of numbers or dates, with "
-            f"{stated!r} named earlier in the spec."
-        )
-    wrong = int((values[:, j] < values[:, earlier[-1]]).sum())
-    if wrong and stated:
-        raise InputError(
-            f"Column {variable.column!r} is before {stated!r} for "
-            f"{counted(wrong, 'person', 'people')}. Correct the cells, or remove `after`."
-        )
-    return None if wrong else schema.variables[earlier[-1]].name
+    k = earlier[-1] if earlier else None
+    if stated:
+        check_after(variable.column, stated, schema.variables, values, j, k)
+    return None if (values[:, j] < values[:, k]).any() else schema.variables[earlier[-1]].name

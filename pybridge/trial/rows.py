@@ -14,7 +14,8 @@ from pybridge.table.distinct import NOT_TEXT
 from pybridge.table.labels import key, matcher
 from pybridge.table.limits import check_shape
 from pybridge.table.reading_log import CellError, ReadingLog
-from pybridge.trial.spec import ColumnSpec, Spec, several
+from pybridge.table.spec import ColumnSpec
+from pybridge.trial.spec import Spec, several
 
 _DERIVATION = "DTYPE"  # ADaM's mark on a row that was not observed
 _ADAM = ("USUBJID", "PARAMCD", "AVAL", "AVISIT")
@@ -38,7 +39,7 @@ def find_columns(table: pd.DataFrame, names: Sequence[str]) -> dict[str, list[in
     return {name: exact.get(name) or loose.get(key(name).casefold(), []) for name in names}
 
 
-def select(table: pd.DataFrame, spec: Spec, findings: ReadingLog, real: bool) -> pd.DataFrame:
+def select(table: pd.DataFrame, spec: Spec, log: ReadingLog, real: bool) -> pd.DataFrame:
     """The columns that the spec uses, in the table's order and the spec's spelling."""
     if not isinstance(table, pd.DataFrame):
         raise InputError(
@@ -51,18 +52,18 @@ def select(table: pd.DataFrame, spec: Spec, findings: ReadingLog, real: bool) ->
     found = find_columns(table, list(dict.fromkeys([*needed, *spec.filter, *marks])))
     for name, positions in found.items():
         if not positions and name in needed:
-            findings.problems.append(no_column(name, table))
+            log.problems.append(no_column(name, table))
         elif len(positions) > 1:
-            findings.problems.append(f"{len(positions)} columns are called {name!r}. Rename one.")
+            log.problems.append(f"{len(positions)} columns are called {name!r}. Rename one.")
     if not len(table):
-        findings.problems.append("The table has no rows.")
+        log.problems.append("The table has no rows.")
     names = {positions[0]: name for name, positions in found.items() if len(positions) == 1}
     order = sorted(names)
     spelling = {table.columns[position]: names[position] for position in order}
     part = table.iloc[:, order].set_axis(list(spelling.values()), axis=1)
     part.attrs = {}  # pandas would copy them at every step
     if any(str(header).strip() != name for header, name in spelling.items() if name in needed):
-        findings.note("", "column names that differ in case are spelled as in the spec")
+        log.note("", "column names that differ in case are spelled as in the spec")
     return part
 
 
@@ -94,10 +95,10 @@ def filtered(table: pd.DataFrame, spec: Spec, cleaner: Cleaner) -> pd.DataFrame:
         if (unseen := _never_observed(person, keep, eligible)).any():
             table, keep = _emptied(table, unseen, spec), keep | unseen
             people = counted(int(unseen.sum()), "person", "people")
-            cleaner.findings.note("", f"kept {people} with only derived rows, as never observed")
+            cleaner.log.note("", f"kept {people} with only derived rows, as never observed")
         if spec.long and (lost := person.max() + 1 - len(np.unique(person[keep]))):
             message += f", and with them {counted(lost, 'person', 'people')}"
-    cleaner.findings.note("", message)
+    cleaner.log.note("", message)
     return table[keep]
 
 

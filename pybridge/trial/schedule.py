@@ -9,7 +9,8 @@ from pybridge.base.words import counted
 from pybridge.table.cleaning import Cleaner, levels_of
 from pybridge.table.labels import in_time_order, matcher, plain
 from pybridge.table.limits import check_limit
-from pybridge.trial.spec import ColumnSpec, Label, Long
+from pybridge.table.spec import ColumnSpec, Label
+from pybridge.trial.spec import Long
 
 
 def place_rows(
@@ -33,7 +34,7 @@ def place_rows(
             f"{listing(levels_of(cells)[0]) or 'only blanks'}."
         )
     if left := int((slot < 0).sum()):
-        cleaner.findings.note(name, f"left out the measurements of {counted(left, 'row')} {reason}")
+        cleaner.log.note(name, f"left out the measurements of {counted(left, 'row')} {reason}")
     return schedule, slot
 
 

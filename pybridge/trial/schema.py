@@ -4,111 +4,42 @@ Whatever its file looked like, a trial is one array with a row per person and a 
 variable, in time order. Categories are coded 0, 1, ... and dates as days since 1970.
 """
 
-from collections.abc import Mapping
 from typing import Literal
 
-import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from pybridge.base.documents import Document, VariableIndex
-from pybridge.table.dates import DAY_MINUTES, Notation
-from pybridge.table.detection_limits import DetectionLimit
-from pybridge.trial.spec import DISCRETE, UNPLANNED, AnalysisSpec, Kind, Label, Long
+from pybridge.table.column import Column
+from pybridge.table.relations import learn_relations
+from pybridge.table.spec import Label
+from pybridge.trial.spec import UNPLANNED, AnalysisSpec, Long
 
 Role = Literal["baseline", "arm", "visit", "outcome", "time", "event"]
 
 
-class Relation(Document):
-    """How a variable follows exactly from others, none of which follows from others in turn."""
+class Variable(Column, kw_only=True):
+    """A column with its role and time in a trial.
 
-    parents: tuple[str, ...]
-    # Of numbers: the intercept, then a slope per parent. Of one category: a value per level.
-    numbers: tuple[float, ...]
+    A repeated column of a long table is one variable per visit, named as in "cd4@20".
+    """
 
-
-class Variable(Document):
-    """One measurement per person. A repeated column of a long table is one variable per visit."""
-
-    name: str
     column: str  # the user's column
     position: int  # its rank in the order of the user's table
     role: Role
-    kind: Kind
     visit: int | None = None  # counted from 0
-    levels: tuple[Label, ...] = ()  # of a binary, categorical or ordinal variable
-    minimum: float | None = None  # as stated or implied by the kind; never a participant's value
-    maximum: float | None = None
-    decimals: int = 0
-    step: int = 1  # of a released number: its values are multiples of this many last decimals
+    slot: int | None = None  # of a long table's repeated column: its index in the schedule
     arms: tuple[int, ...] | None = None  # exists in these arms only
-    after: str | None = None  # never less than this earlier variable
-    relation: Relation | None = None
-    slot: int | None = None  # of a long table's repeated column: its place in the schedule
-    codes: tuple[float, ...] = ()  # what a Stata or SPSS file stores for each level
-    limits: tuple[DetectionLimit, ...] = ()  # on each side, the outermost first
-    notation: Notation | None = None  # of dates without separators, and of times of day
 
     @property
-    def discrete(self) -> bool:
-        """Whether its values are codes of `levels`."""
-        return self.kind in DISCRETE
+    def saturated(self) -> bool:
+        """Every arm has its own effect, however many there are and whatever their order."""
+        return self.role == "arm"
 
     @property
     def follow_up(self) -> bool:
         """Whether it is measured after the arm is given."""
         return self.role not in ("baseline", "arm")
-
-    @property
-    def numbered(self) -> bool:
-        """Whether it has levels, and they are numbers."""
-        return bool(self.levels) and not any(isinstance(label, str) for label in self.levels)
-
-    def numbers(self, cells: np.ndarray) -> np.ndarray:
-        """Its cells as numbers: a level is its label if labels are numbers, or else its code."""
-        if not self.numbered:
-            return cells
-        return np.array([*self.levels, np.nan], float)[np.nan_to_num(cells, nan=-1).astype(int)]
-
-    def censored(self, values: np.ndarray) -> np.ndarray:
-        """Which values are substitutes for a detection limit."""
-        return np.isin(values, [limit.substitute for limit in self.limits])
-
-    def censor(self, values: np.ndarray) -> np.ndarray:
-        """Drawn values, with those beyond a detection limit moved to its substitute.
-
-        Call it after rounding. Without limits, it returns the array that it was given.
-        """
-        for limit in self.limits:
-            if not limit.partial:
-                moved = limit.beyond(values) & ~self.censored(values)
-                values = np.where(moved, limit.substitute, values)
-        return values
-
-    def on_clock(self, minutes: np.ndarray) -> np.ndarray:
-        """Times of day on this variable's clock, which may run from noon to noon."""
-        overnight = (self.maximum or 0) > DAY_MINUTES
-        return minutes + DAY_MINUTES * (overnight & (minutes < DAY_MINUTES / 2))
-
-    def keeping(self, codes: np.ndarray) -> "Variable":
-        """This variable with only the levels that have these codes, and no trace of the others."""
-        return self.with_levels(tuple(self.levels[code] for code in codes))
-
-    def with_levels(
-        self, levels: tuple[Label, ...], stored: Mapping[Label, float] | None = None
-    ) -> "Variable":
-        """This variable with other levels. It keeps its `codes` if each of them has one."""
-        stored = stored or dict(zip(self.levels, self.codes, strict=False))
-        codes = tuple(stored[x] for x in levels) if set(levels) <= set(stored) else ()
-        kind = "categorical" if self.kind == "binary" and len(levels) > 2 else self.kind
-        return msgspec.structs.replace(self, levels=levels, codes=codes, kind=kind)
-
-    def adopt(self, other: "Variable", cells: np.ndarray) -> np.ndarray:
-        """The cells of a variable whose levels are among this one's, in this one's codes."""
-        if other.levels == self.levels[: len(other.levels)]:
-            return cells
-        code = {label: k for k, label in enumerate(self.levels)}
-        table = np.array([*(code[label] for label in other.levels), np.nan])
-        return table[np.nan_to_num(cells, nan=-1).astype(int)]
 
 
 class Layout(Document):
@@ -163,6 +94,18 @@ class Schema(Document):
     def of_column(self, name: str) -> list[int]:
         """The indices of a column's variables: one, or in a long table one per visit."""
         return [j for j, variable in enumerate(self.variables) if variable.column == name]
+
+    def with_relations(self, values: np.ndarray) -> "Schema":
+        """This schema with the deterministic relations that these values show."""
+        variables = learn_relations(
+            self.variables,
+            values,
+            primary=self.having("arm", "time", "event"),
+            times=[(v.follow_up, np.inf if v.visit is None else v.visit) for v in self.variables],
+            # An outcome that the arm happens to separate is a result, not a restatement.
+            unrelated={(j, self.arm) for j in self.having("outcome")},
+        )
+        return replace(self, variables=variables)
 
     def event_codes(self, j: int) -> tuple[int, ...]:
         """The levels of variable j that count as an event: the stated ones, or else the second."""

@@ -2,43 +2,18 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from datetime import date
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
+
+import pandas as pd
 
 from pybridge.base.documents import Document, check_version, convert, load_toml
-from pybridge.base.errors import refuse, suggest
+from pybridge.base.errors import refuse
+from pybridge.table.cleaning import Cleaner
+from pybridge.table.reading_log import ReadingLog
+from pybridge.table.spec import LARGEST, ColumnSpec, FileOptions, Label, column_problems
 
 VERSION = 1
-LARGEST = 1e100  # no measure is as large, and its square is still finite
-
-Kind = Literal["continuous", "count", "binary", "categorical", "ordinal", "date"]
-ColumnType = Literal[Kind, "time"]  # a time of day is continuous, in minutes
-DISCRETE = ("binary", "categorical", "ordinal")
-Label = str | bool | int | float
-
-
-class ColumnSpec(Document):
-    """What the user states about one column. The rest is inferred."""
-
-    type: ColumnType | None = None
-    min: float | date | None = None
-    max: float | date | None = None
-    decimals: int | None = None
-    levels: tuple[Label, ...] | None = None  # in their order; with "", a blank is a level
-    arms: tuple[Label, ...] | None = None  # the column exists in these arms only
-    after: str | None = None  # never earlier, or less, than that column
-    missing_codes: tuple[Label, ...] = ()  # beside those of the whole table
-    substitutes: dict[str, float] = {}  # noqa: RUF012  a detection limit, such as "<50" -> its value
-
-    @property
-    def bounds(self) -> tuple[float | None, float | None]:
-        """`min` and `max`, with dates as days since 1970."""
-        low, high = (
-            float((x - date(1970, 1, 1)).days) if isinstance(x, date) else x
-            for x in (self.min, self.max)
-        )
-        return low, high
 
 
 class TimeToEvent(Document):
@@ -62,16 +37,6 @@ class Long(Document):
     def column(self) -> str:
         """The column that places a row."""
         return self.visit or self.time or ""
-
-
-class FileOptions(Document):
-    """What a file does not say about itself."""
-
-    sheet: str | None = None  # of a workbook, or the object in an .rda file
-    encoding: str | None = None
-    header_row: int | None = None  # counted from 1
-    decimal: Literal[".", ","] | None = None
-    date_format: str | None = None
 
 
 class AnalysisSpec(Document):
@@ -142,6 +107,11 @@ class Spec(Document):
         """What is stated about a column, which may be nothing."""
         return self.columns.get(name, ColumnSpec())
 
+    def cleaner(self, frame: pd.DataFrame, log: ReadingLog) -> Cleaner:
+        """The cleaner of a table's columns under this spec."""
+        ids = [name for name in self.ids if name not in self.baseline]
+        return Cleaner(frame, log, self.file, self.missing_codes, ids)
+
 
 def several(value: Any) -> tuple[Any, ...]:
     """The values of a key that takes one value or a list."""
@@ -166,7 +136,8 @@ def contradictions(spec: Spec) -> Iterator[str]:
     yield from _role_problems(spec)
     yield from _time_problems(spec)
     for name, stated in spec.columns.items():
-        yield from (f"[columns] {name}: {problem}" for problem in _column_problems(stated, spec))
+        for problem in column_problems(stated, spec.modelled):
+            yield f"[columns] {name}: {problem}"
     if not all(0 < ratio < LARGEST for ratio in spec.allocation.values()):
         yield "Each ratio in `allocation` must be above 0."
     if spec.file.header_row is not None and spec.file.header_row < 1:
@@ -222,23 +193,3 @@ def _time_problems(spec: Spec) -> Iterator[str]:
 def _rising(times: tuple[Any, ...]) -> bool:
     numbers = all(not isinstance(time, str) and abs(time) < LARGEST for time in times)
     return numbers and list(times) == sorted(set(times))
-
-
-def _column_problems(stated: ColumnSpec, spec: Spec) -> Iterator[str]:
-    low, high = stated.bounds
-    if not all(bound is None or abs(bound) < LARGEST for bound in (low, high)):
-        yield "`min` and `max` must be finite. Leave out a bound that does not exist."
-    if low is not None and high is not None and low > high:
-        yield "`min` is above `max`."
-    if stated.decimals is not None and not 0 <= stated.decimals <= 30:
-        yield "`decimals` must be from 0 to 30."
-    if stated.levels is not None and stated.type not in (None, *DISCRETE):
-        yield f"a {stated.type} column has no `levels`."
-    if stated.levels is not None and len(set(stated.levels)) < len(stated.levels):
-        yield "`levels` names a level twice."
-    if not all(abs(value) < LARGEST for value in stated.substitutes.values()):
-        yield "`substitutes` must be finite."
-    if stated.arms is not None and not stated.arms:
-        yield "`arms` names no arm."
-    if stated.after is not None and stated.after not in spec.modelled:
-        yield f"`after` names no modelled column. {suggest(stated.after, spec.modelled)}"

@@ -13,7 +13,7 @@ from pybridge.base.notes import Note, distinct
 from pybridge.base.results import Result, records
 from pybridge.base.words import counted
 from pybridge.table.reading_log import ReadingLog
-from pybridge.table.relations import learn_relations
+from pybridge.table.table import Table
 from pybridge.trial.decode import decode, visit_rows
 from pybridge.trial.encode import encode
 from pybridge.trial.origin import RowOrigin, uniquely_indexed
@@ -49,13 +49,13 @@ class Trial(Result):
         elif not isinstance(spec, Spec):
             self.sources = (Path(spec),)
             spec = read_spec(spec)
-        findings = ReadingLog()
-        schema, self.values, people = encode(uniquely_indexed(frame), spec, findings)
+        log = ReadingLog()
+        schema, self.values, people = encode(uniquely_indexed(frame), spec, log)
         self.ids, self.times, self.origin = people.ids, people.times, RowOrigin.of(frame, people)
-        self.spec, self.notes = spec, distinct(findings.notes)
-        self._arm_changes = findings.arm_changes
+        self.spec, self.notes = spec, distinct(log.notes)
+        self._arm_changes = log.arm_changes
         self.values.flags.writeable = False
-        self.schema = learn_relations(schema, self.values)
+        self.schema = schema.with_relations(self.values)
 
     @classmethod
     def from_values(
@@ -85,6 +85,11 @@ class Trial(Result):
     def missing(self) -> np.ndarray:
         """The empty cells whose value exists but was not observed."""
         return np.isnan(self.values) & ~self.absent
+
+    @property
+    def table(self) -> Table:
+        """Its variables and values as a plain table, for code that knows no roles."""
+        return Table(self.schema.variables, self.values, self.absent)
 
     def require_fixed_arm(self, what: str) -> None:
         """Refuse a treatment that changes within people, which `what` cannot take."""

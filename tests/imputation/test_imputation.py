@@ -10,7 +10,6 @@ from pybridge.base.errors import InputError, MethodError
 from pybridge.engines import get_engine
 from pybridge.engines.protocol import Draws
 from pybridge.imputation.chained_equations import default_m, impute
-from pybridge.table.relations import learn_relations
 from pybridge.trial.schema import Layout, Schema, Variable
 from pybridge.trial.trial import Trial
 
@@ -34,12 +33,20 @@ y = x + normal(2) / 2
 def build(*columns, **traits):
     """A trial of an arm and columns v1, v2, ...; `traits` holds their `Variable` fields."""
     values = np.column_stack([np.arange(len(columns[0])) % 2, *columns]).astype(float)
-    variables = [Variable("arm", "arm", 0, "arm", "binary", levels=("a", "b"))]
+    variables = [Variable("arm", "binary", column="arm", position=0, role="arm", levels=("a", "b"))]
     for j in range(1, values.shape[1]):
-        plain = Variable(f"v{j}", f"v{j}", j, "visit", "continuous", visit=j - 1, decimals=12)
+        plain = Variable(
+            f"v{j}",
+            "continuous",
+            column=f"v{j}",
+            position=j,
+            role="visit",
+            visit=j - 1,
+            decimals=12,
+        )
         variables.append(replace(plain, **traits.get(f"v{j}", {})))
     schema = Schema(tuple(variables), Layout(tuple(v.name for v in variables)))
-    return Trial.from_values(learn_relations(schema, values), values)
+    return Trial.from_values(schema.with_relations(values), values)
 
 
 def categories(count, kind="categorical"):

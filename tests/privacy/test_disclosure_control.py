@@ -104,7 +104,10 @@ samples = st.lists(st.integers(-50, 50), min_size=7, max_size=80).map(lambda v: 
 
 @given(samples, st.lists(st.floats(0.001, 1e6), min_size=4, max_size=4))
 def test_no_range_depends_on_the_two_extremes_of_either_side(cells, steps):
-    variable, cells = Variable("x", "x", 0, "baseline", "continuous"), np.sort(cells)
+    variable, cells = (
+        Variable("x", "continuous", column="x", position=0, role="baseline"),
+        np.sort(cells),
+    )
 
     def with_extremes(steps):
         return ranges(np.r_[cells[0] - steps[:2], cells, cells[-1] + steps[2:]], variable)

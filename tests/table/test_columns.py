@@ -12,9 +12,9 @@ from pybridge import InputError, Trial
 from pybridge.table.cleaning import Cleaner
 from pybridge.table.precision import precision
 from pybridge.table.reading_log import ReadingLog
+from pybridge.table.spec import ColumnSpec, FileOptions
 from pybridge.table.spellings import TEXT
 from pybridge.trial.align import align
-from pybridge.trial.spec import ColumnSpec, FileOptions, Spec
 
 
 @pytest.mark.parametrize(
@@ -154,7 +154,7 @@ def test_the_short_way_with_plain_numbers_changes_nothing(texts, stated, decimal
     def cleaned(padding):  # which only the long way takes
         table = pd.DataFrame({"x": [text + padding for text in texts]}, dtype=TEXT)
         table.attrs = {"typeless": True, "separator": ";"}
-        cleaner = Cleaner(table, Spec("", file=FileOptions(decimal=decimal)), ReadingLog())
+        cleaner = Cleaner(table, ReadingLog(), FileOptions(decimal=decimal))
         with suppress(InputError):
             return cleaner.clean(table.x, ColumnSpec(**stated), naming).map(repr).tolist()
 

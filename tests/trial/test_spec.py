@@ -13,7 +13,8 @@ from hypothesis import strategies as st
 
 from pybridge import InputError, Trial
 from pybridge.base.documents import to_json
-from pybridge.trial.spec import ColumnSpec, FileOptions, Long, Spec, TimeToEvent, read_spec
+from pybridge.table.spec import ColumnSpec, FileOptions
+from pybridge.trial.spec import Long, Spec, TimeToEvent, read_spec
 
 person, week = np.repeat(np.arange(12), 2), np.tile([0, 4], 12)
 LONG = pd.DataFrame(

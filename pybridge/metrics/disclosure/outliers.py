@@ -10,7 +10,7 @@ from pybridge.metrics.profile import Profile
 from pybridge.metrics.rare import level_counts
 from pybridge.metrics.score import GradedScore, grade
 from pybridge.table.labels import means_yes
-from pybridge.trial.spec import Label
+from pybridge.table.spec import Label
 
 _COMMON = 10  # people; a column with a rarer label than that has a tail of rare ones
 _FAR, _APART = 4.0, 1.5  # in SDs of the others: from their mean, and from the nearest of them

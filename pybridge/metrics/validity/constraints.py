@@ -69,7 +69,7 @@ def _breaks_relation(table: Profile, j: int) -> np.ndarray:
 def _implied(table: Profile) -> np.ndarray:
     values = table.trial.values.copy()
     values[:, [variable.relation is not None for variable in table.schema.variables]] = np.nan
-    fill_related(table.schema, values)
+    fill_related(table.schema.variables, values)
     return values
 
 

@@ -39,7 +39,7 @@ def completed(source: TrainingData, seed: int) -> tuple[Cases, tuple[Note, ...]]
             iterations=settings.iterations,
             seed=seed,
             imputers=settings.imputers,
-            products=interactions(schema, effects, schema.modifiers),
+            products=interactions(effects, schema.arm, schema.modifiers),
         )
         return source.completed(imputations), imputations.notes
     return source.everyone, ()

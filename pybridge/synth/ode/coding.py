@@ -9,9 +9,9 @@ import numpy as np
 from pybridge.base.documents import Document, VariableIndex
 from pybridge.base.errors import MethodError
 from pybridge.base.notes import Note
+from pybridge.table.spec import Label
 from pybridge.trial.schema import Schema, Variable
 from pybridge.trial.series import find_series
-from pybridge.trial.spec import Label
 from pybridge.trial.trial import Trial
 
 _FARTHEST = 8.0  # SDs; a value further out is read as this

@@ -8,7 +8,7 @@ from scipy.special import expit
 
 from pybridge.base.errors import choose, refuse
 from pybridge.synth.ode.coding import Channel, ChannelCoding, spans
-from pybridge.trial.spec import Label
+from pybridge.table.spec import Label
 from pybridge.trial.trial import Trial
 
 

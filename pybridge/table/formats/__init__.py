@@ -11,7 +11,7 @@ import pandas as pd
 
 from pybridge.base.errors import InputError, suggest
 from pybridge.table.limits import check_limit
-from pybridge.trial.spec import FileOptions
+from pybridge.table.spec import FileOptions
 
 _MODULES = {
     **dict.fromkeys([".csv", ".tsv", ".txt"], "text"),

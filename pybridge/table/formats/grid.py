@@ -8,8 +8,8 @@ import pandas as pd
 from pybridge.base.errors import InputError
 from pybridge.table.formats import numbered
 from pybridge.table.labels import as_number
+from pybridge.table.spec import FileOptions
 from pybridge.table.spellings import matching
-from pybridge.trial.spec import FileOptions
 
 TOP_ROWS = 60  # the header is among these
 

@@ -11,7 +11,7 @@ from pybridge.base.errors import InputError, listing
 from pybridge.table.formats import display_formats, miscoded, numbered, value_labels
 from pybridge.table.labels import plain
 from pybridge.table.limits import check_shape
-from pybridge.trial.spec import FileOptions
+from pybridge.table.spec import FileOptions
 
 _READERS: dict[str, Any] = {
     ".xpt": pyreadstat.read_xport,

@@ -12,8 +12,8 @@ import pyarrow.parquet as pq
 from pybridge.table.distinct import Unreadable
 from pybridge.table.formats import numbered
 from pybridge.table.limits import check_shape, check_unpacked
+from pybridge.table.spec import FileOptions
 from pybridge.table.spellings import TEXT
-from pybridge.trial.spec import FileOptions
 
 _COPIES = 3  # of the unpacked data, at the peak of reading
 

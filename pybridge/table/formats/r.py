@@ -14,7 +14,7 @@ from pybridge.table.cleaning import numbers_of
 from pybridge.table.formats import chosen
 from pybridge.table.formats.r_columns import is_frame, to_table
 from pybridge.table.formats.r_stream import load
-from pybridge.trial.spec import FileOptions
+from pybridge.table.spec import FileOptions
 
 
 def read(path: Path, options: FileOptions) -> dict[str, pd.DataFrame]:

@@ -18,8 +18,8 @@ from pybridge.table.formats import miscoded
 from pybridge.table.formats.formula_guard import SUSPECT, guarded, unguarded
 from pybridge.table.formats.grid import TOP_ROWS, body, find_header
 from pybridge.table.limits import check_shape, check_unpacked
+from pybridge.table.spec import FileOptions
 from pybridge.table.spellings import TEXT, matching
-from pybridge.trial.spec import FileOptions
 
 _SEPARATORS = "\t;,|"
 _TOP_CHARACTERS = 4_000_000

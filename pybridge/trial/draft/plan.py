@@ -11,7 +11,8 @@ import pandas as pd
 from pybridge.base.disclosure_policy import MIN_CELL_SIZE
 from pybridge.table.cleaning import levels_of
 from pybridge.table.labels import words
-from pybridge.trial.spec import Label, Spec, parse_spec, several
+from pybridge.table.spec import Label
+from pybridge.trial.spec import Spec, parse_spec, several
 
 
 @dataclass

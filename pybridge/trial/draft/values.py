@@ -10,17 +10,18 @@ from pandas.api import types
 
 from pybridge.base.documents import convert
 from pybridge.base.errors import InputError
-from pybridge.table.cleaning import Cleaner, levels_of
+from pybridge.table.cleaning import levels_of
 from pybridge.table.column_types import identifying, infer_kind
 from pybridge.table.dates import time_like
 from pybridge.table.detection_limits import CENSORED
 from pybridge.table.distinct import Distinct
 from pybridge.table.labels import in_rank_order, means_yes, plain
 from pybridge.table.reading_log import CellError, ReadingLog
+from pybridge.table.spec import DISCRETE, ColumnSpec
 from pybridge.table.spellings import TEXT, matching, number_like, plain_numbers
 from pybridge.trial.draft.plan import DraftSpec
 from pybridge.trial.draft.shape import SITE, is_whole, named_like_id
-from pybridge.trial.spec import DISCRETE, ColumnSpec, Spec
+from pybridge.trial.spec import Spec
 
 _NOTHING = r"\.|\?+|NA(_NA)?|#?N/A|NaN|NULL|<NA>"  # in any column
 _NO_NUMBER = r"[-–—*_]+|\.[a-zA-Z]|(?i:n\.?[ad]\.?|missing|unk(nown)?|not done|null|none)"
@@ -38,7 +39,7 @@ def clean_columns(plan: DraftSpec, table: pd.DataFrame) -> None:
     if codes:
         plan.guess("missing_codes", codes, "these look like spellings of a missing value")
     spec = convert({k: v for k, v in plan.keys.items() if k != "columns"}, Spec, "The draft")
-    cleaner = Cleaner(table, spec, ReadingLog())
+    cleaner = spec.cleaner(table, ReadingLog())
     for name in table.columns:
         stated = convert(plan.stated(name), ColumnSpec, name)
         try:

@@ -9,8 +9,8 @@ from msgspec.structs import replace
 import pybridge
 from pybridge import InputError, counterfactual
 from pybridge.study.sources.progression import simulate
+from pybridge.table.spec import ColumnSpec
 from pybridge.trial.origin import RowOrigin
-from pybridge.trial.spec import ColumnSpec
 
 
 @pytest.fixture(scope="module")

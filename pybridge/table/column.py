@@ -1,0 +1,112 @@
+"""`Column`: the type and encoding of one column of any table.
+
+Cells are floats: a category is its level's code 0, 1, ..., a date is days since 1970, a time of
+day is minutes, and an empty cell is NaN.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Self
+
+import numpy as np
+from msgspec.structs import replace
+
+from pybridge.base.documents import Document
+from pybridge.base.errors import InputError, suggest
+from pybridge.table.dates import DAY_MINUTES, Notation
+from pybridge.table.detection_limits import DetectionLimit
+from pybridge.table.spec import DISCRETE, Kind, Label
+
+
+class Relation(Document):
+    """A deterministic relation: how a column is computed from others that are not computed."""
+
+    parents: tuple[str, ...]
+    # Of numbers: the intercept, then a slope per parent. Of one category: a value per level.
+    numbers: tuple[float, ...]
+
+
+class Column(Document):
+    """A column's name, type and constraints. It holds no cells."""
+
+    name: str
+    kind: Kind
+    levels: tuple[Label, ...] = ()  # of a binary, categorical or ordinal column
+    minimum: float | None = None  # as stated or implied by the kind; never a participant's value
+    maximum: float | None = None
+    decimals: int = 0
+    step: int = 1  # of a released number: its values are multiples of this many last decimals
+    after: str | None = None  # never less than this earlier column
+    relation: Relation | None = None
+    codes: tuple[float, ...] = ()  # what a Stata or SPSS file stores for each level
+    limits: tuple[DetectionLimit, ...] = ()  # on each side, the outermost first
+    notation: Notation | None = None  # of dates without separators, and of times of day
+
+    @property
+    def discrete(self) -> bool:
+        """Whether its values are codes of `levels`."""
+        return self.kind in DISCRETE
+
+    @property
+    def saturated(self) -> bool:
+        """Whether a design keeps an indicator per level where it would pool them or fit a trend."""
+        return False
+
+    @property
+    def numbered(self) -> bool:
+        """Whether it has levels, and they are numbers."""
+        return bool(self.levels) and not any(isinstance(label, str) for label in self.levels)
+
+    def numbers(self, cells: np.ndarray) -> np.ndarray:
+        """Its cells as numbers: a level is its label if labels are numbers, or else its code."""
+        if not self.numbered:
+            return cells
+        return np.array([*self.levels, np.nan], float)[np.nan_to_num(cells, nan=-1).astype(int)]
+
+    def censored(self, values: np.ndarray) -> np.ndarray:
+        """Which values are substitutes for a detection limit."""
+        return np.isin(values, [limit.substitute for limit in self.limits])
+
+    def censor(self, values: np.ndarray) -> np.ndarray:
+        """Drawn values, with those beyond a detection limit moved to its substitute.
+
+        Call it after rounding. Without limits, it returns the array that it was given.
+        """
+        for limit in self.limits:
+            if not limit.partial:
+                moved = limit.beyond(values) & ~self.censored(values)
+                values = np.where(moved, limit.substitute, values)
+        return values
+
+    def on_clock(self, minutes: np.ndarray) -> np.ndarray:
+        """Times of day on this column's clock, which may run from noon to noon."""
+        overnight = (self.maximum or 0) > DAY_MINUTES
+        return minutes + DAY_MINUTES * (overnight & (minutes < DAY_MINUTES / 2))
+
+    def keeping(self, codes: np.ndarray) -> Self:
+        """This column with only the levels that have these codes, and no trace of the others."""
+        return self.with_levels(tuple(self.levels[code] for code in codes))
+
+    def with_levels(
+        self, levels: tuple[Label, ...], stored: Mapping[Label, float] | None = None
+    ) -> Self:
+        """This column with other levels. It keeps its `codes` if each of them has one."""
+        stored = stored or dict(zip(self.levels, self.codes, strict=False))
+        codes = tuple(stored[x] for x in levels) if set(levels) <= set(stored) else ()
+        kind = "categorical" if self.kind == "binary" and len(levels) > 2 else self.kind
+        return replace(self, levels=levels, codes=codes, kind=kind)
+
+    def adopt(self, other: "Column", cells: np.ndarray) -> np.ndarray:
+        """The cells of a column whose levels are among this one's, in this one's codes."""
+        if other.levels == self.levels[: len(other.levels)]:
+            return cells
+        code = {label: k for k, label in enumerate(self.levels)}
+        table = np.array([*(code[label] for label in other.levels), np.nan])
+        return table[np.nan_to_num(cells, nan=-1).astype(int)]
+
+
+def column_index(columns: Sequence[Column], name: str) -> int:
+    """The position of the column with this name."""
+    names = [column.name for column in columns]
+    if name not in names:
+        raise InputError(f"There is no column {name!r}. {suggest(name, names)}")
+    return names.index(name)

@@ -1,0 +1,148 @@
+"""`Table`: typed columns and their cells, with no roles and no time order."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from msgspec.structs import replace
+
+from pybridge.base.documents import convert
+from pybridge.base.errors import InputError, listing, refuse, suggest
+from pybridge.base.notes import Note, distinct
+from pybridge.table.cleaning import Cleaner
+from pybridge.table.column import Column, column_index
+from pybridge.table.encoding import decode_column, encode_column, frame_attrs
+from pybridge.table.limits import check_limit, check_shape
+from pybridge.table.reading_log import ReadingLog
+from pybridge.table.relations import check_after, learn_relations
+from pybridge.table.spec import ColumnSpec, FileOptions, Label, column_problems
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """One float array, and the `Column` that says what each of its columns holds.
+
+    An empty cell is either missing (a value exists, unobserved) or absent (structurally missing:
+    no value can exist). `dataclasses.replace` gives the same table with other values.
+    """
+
+    columns: tuple[Column, ...]
+    values: np.ndarray  # (rows, columns); NaN where missing or absent
+    absent: np.ndarray  # (rows, columns) bool
+    notes: tuple[Note, ...] = ()  # what was decided in reading it
+    # Of a table that came from a DataFrame, for `to_frame`:
+    row_labels: pd.Index | None = None
+    column_labels: pd.Index | None = None
+    variable_labels: Mapping[str, str] = field(default_factory=dict)  # as in SAS, Stata or SPSS
+
+    @classmethod
+    def from_frame(
+        cls,
+        frame: pd.DataFrame,
+        columns: Mapping[str, ColumnSpec | Mapping[str, Any]] | None = None,
+        *,
+        missing_codes: Sequence[Label] = (),
+        options: FileOptions | None = None,
+        relations: bool = True,
+    ) -> "Table":
+        """Clean and encode every column of a DataFrame. All problems are raised at once.
+
+        `columns` states types, levels and bounds by name, as a spec's [columns] does; the rest is
+        inferred. With `relations`, deterministic relations among the columns are looked for.
+        """
+        names = _column_names(frame)
+        stated = _column_specs(columns or {}, names)
+        log, named = ReadingLog(), frame.set_axis(names, axis=1)
+        named.attrs = {}  # pandas would copy them at every step
+        cleaner = Cleaner(frame, log, options or FileOptions(), tuple(missing_codes))
+        found, values = [], np.empty(frame.shape, order="F")
+        for j, name in enumerate(names):
+            with log.checking():
+                spec = stated.get(name, ColumnSpec())
+                column, values[:, j] = encode_column(
+                    cleaner, cleaner.clean(named[name], spec), spec
+                )
+                found.append(replace(column, after=spec.after))
+        log.settle()
+        for j, column in enumerate(found):
+            if column.after is not None:
+                with log.checking():
+                    k = names.index(column.after)
+                    check_after(column.name, column.after, found, values, j, k if k < j else None)
+        log.settle()
+        values.flags.writeable = False
+        return cls(
+            learn_relations(found, values) if relations else tuple(found),
+            values,
+            np.zeros_like(values, dtype=bool),
+            distinct(log.notes),
+            frame.index,
+            frame.columns,
+            frame.attrs.get("labels", {}),
+        )
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        """A column's encoded cells."""
+        return self.values[:, self.index(name)]
+
+    @property
+    def names(self) -> list[str]:
+        """The columns' names, in order."""
+        return [column.name for column in self.columns]
+
+    def index(self, name: str) -> int:
+        """A column's position, from its name."""
+        return column_index(self.columns, name)
+
+    @cached_property
+    def missing(self) -> np.ndarray:
+        """The empty cells whose value exists but was not observed."""
+        return np.isnan(self.values) & ~self.absent
+
+    def to_frame(self, values: np.ndarray | None = None) -> pd.DataFrame:
+        """The table with its labels, dates and index restored, with other `values` if given."""
+        values = self.values if values is None else values
+        cells = {c.name: decode_column(c, values[:, j]) for j, c in enumerate(self.columns)}
+        frame = pd.DataFrame(cells, index=self.row_labels, copy=False)
+        if self.column_labels is not None:
+            frame.columns = self.column_labels
+        codes = {c.name: dict(zip(c.levels, c.codes, strict=False)) for c in self.columns}
+        frame.attrs = frame_attrs(self.variable_labels, codes)
+        return frame
+
+
+def _column_names(frame: pd.DataFrame) -> list[str]:
+    if not isinstance(frame, pd.DataFrame):
+        raise InputError(f"A table is made from a DataFrame, not a {type(frame).__name__}.")
+    if frame.empty:
+        raise InputError(f"The table has no {'columns' if len(frame) else 'rows'}.")
+    check_shape(*frame.shape)
+    check_limit("variables", frame.shape[1], "Keep fewer columns.")
+    names = pd.Index([str(label) for label in frame.columns])
+    if names.has_duplicates:
+        repeated = listing(names[names.duplicated()].unique())
+        raise InputError(f"More than one column is called {repeated}. Rename them.")
+    return names.tolist()
+
+
+def _column_specs(
+    columns: Mapping[str, ColumnSpec | Mapping[str, Any]], names: Sequence[str]
+) -> dict[str, ColumnSpec]:
+    specs, problems = {}, []
+    for name, stated in columns.items():
+        where = f"[columns] {name}"
+        spec = stated if isinstance(stated, ColumnSpec) else convert(stated, ColumnSpec, where)
+        specs[str(name)] = spec
+        if str(name) not in names:
+            problems.append(f"There is no column {name!r}. {suggest(name, names)}")
+        if spec.arms is not None:
+            problems.append(f"{where}: `arms` needs a trial, and this table has no arm.")
+        problems += [f"{where}: {problem}" for problem in column_problems(spec, names)]
+    refuse(problems)
+    return specs

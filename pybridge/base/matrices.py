@@ -5,8 +5,8 @@ import numpy as np
 
 def correlations(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """Pearson's correlation of each row of `a` with each row of `b`, where neither is NaN."""
-    x, in_x = _centred(a)
-    y, in_y = (x, in_x) if b is a else _centred(b)
+    x, in_x = centred(a)
+    y, in_y = (x, in_x) if b is a else centred(b)
     with np.errstate(invalid="ignore", divide="ignore"):
         n, sum_x, sum_y = in_x @ in_y.T, x @ in_y.T, in_x @ y.T
         square_x, square_y = x**2 @ in_y.T, in_x @ (y**2).T
@@ -16,7 +16,8 @@ def correlations(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return np.where(varies, r.clip(-1, 1), np.nan)
 
 
-def _centred(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def centred(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each row less its mean, with 0 where it is missing; and the indicator of being observed."""
     seen = ~np.isnan(rows)
     filled = np.where(seen, rows, 0)
     means = filled.sum(axis=1) / np.maximum(seen.sum(axis=1), 1)

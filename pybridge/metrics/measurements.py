@@ -24,7 +24,7 @@ def _series(schema: Schema, visits: int) -> dict[str, list[int]]:
         for v in schema.variables
     )
     free = schema.having("baseline", "visit", "outcome")
-    return find_series(replace(schema, variables=variables), free, True)[0]
+    return find_series(replace(schema, variables=variables), free, True)
 
 
 def measurements(schema: Schema) -> list[Measurement]:

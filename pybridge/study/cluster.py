@@ -30,7 +30,7 @@ class DaskPool(Pool):
             from distributed import Client, KilledWorker
         except ImportError:
             raise SetupError(
-                "A scheduler needs Dask. Install it: pip install 'pybridge-trials[dask]'"
+                "A scheduler needs Dask. In pybridge's source folder: pip install '.[dask]'"
             ) from None
         try:
             self._client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)

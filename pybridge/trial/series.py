@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from pybridge.base.notes import Note
 from pybridge.trial.schema import Schema, Variable
 
 # Which digits of a name give the time: all of them; or, where some name the measurement, the last
@@ -14,10 +13,8 @@ _TIME = rf"(?:(?<![a-z]){_UNIT}[\W_]?)?\d+(?:{_UNIT}(?![a-z]))?"
 _START = r"(?<![a-z])(?:pre|bl|base|baseline)(?![a-z])"
 
 
-def find_series(
-    schema: Schema, free: Sequence[int], baseline: bool
-) -> tuple[dict[str, list[int]], list[Note]]:
-    """The variables of each repeated column, among those that are `free`, and notes on them.
+def find_series(schema: Schema, free: Sequence[int], baseline: bool) -> dict[str, list[int]]:
+    """The variables of each repeated column, among those that are `free`.
 
     A series may start with a baseline variable if the `baseline` has a time of its own.
     """
@@ -26,17 +23,16 @@ def find_series(
     early = [j for j in free if variables[j].visit is None] * baseline
     if schema.layout.long:
         columns = dict.fromkeys(variables[j].column for j in later)
-        return {c: [j for j in early + later if variables[j].column == c] for c in columns}, []
-    series, notes = {}, []
+        return {c: [j for j in early + later if variables[j].column == c] for c in columns}
+    series = {}
     for members, digits in _alike(variables, later):
         first = baseline_of(variables, members[0], early, digits)
         early, members = [j for j in early if j not in first], first + members
         name = variables[members[0]].name
         if len(members) > 1:
             name += f"…{variables[members[-1]].name}"
-            notes.append(Note("network", name, f"took these {len(members)} columns as one series"))
         series[name] = members
-    return series, notes
+    return series
 
 
 def _alike(variables: Sequence[Variable], later: list[int]) -> Iterator[tuple[list[int], str]]:

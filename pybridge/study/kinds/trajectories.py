@@ -24,9 +24,9 @@ from pybridge.synth.generator import Generator
 from pybridge.synth.methods import METHODS
 from pybridge.synth.model import Model
 from pybridge.synth.ode.counterfactuals import predict
-from pybridge.synth.ode.fitting import ode_stages, whole
-from pybridge.synth.ode.learned import Runner
+from pybridge.synth.ode.fitting import ode_stages, trained_network
 from pybridge.synth.ode.quantities import quantities
+from pybridge.synth.ode.trained import NetworkRunner
 from pybridge.synth.settings import Settings
 from pybridge.synth.state import SimulationState
 from pybridge.trial.align import align
@@ -143,7 +143,11 @@ class Bench:
 
     def _posterior(self, model: Model, seed: int) -> Trial:
         """Each real person drawn anew from their own latent. It is measured and never kept."""
-        schema, rng, runner = model.schema, np.random.default_rng(seed), Runner(whole(model.parts))
+        schema, rng, runner = (
+            model.schema,
+            np.random.default_rng(seed),
+            NetworkRunner(trained_network(model.parts)),
+        )
         origin, course = ode_stages(model.parts)
         sheet = SimulationState(schema, SimulationState.blank(schema, len(self.trial)), rng)
         origin.fill(sheet, runner.from_posterior(runner.coding.tensors(self.trial), rng))
@@ -165,7 +169,10 @@ def _synthetic_effect(model: Model, seed: int) -> Score:
 
 def _counterfactuals(model: Model, slowing: float, seed: int) -> list[Score]:
     """The last FVC of new patients in the arm that they were not in, against the truth."""
-    runner, new = Runner(whole(model.parts)), simulate(_NEW_PATIENTS, slowing, seed)
+    runner, new = (
+        NetworkRunner(trained_network(model.parts)),
+        simulate(_NEW_PATIENTS, slowing, seed),
+    )
     people = runner.coding.tensors(trial := new.trial())
     wanted = quantities(runner.coding, trial, "fvc")
     truth = np.column_stack([new.true_fvc(arm, DAYS[-1:]) for arm in (0, 1)])

@@ -9,8 +9,8 @@ from pybridge.synth.calibration import match_gaps
 from pybridge.synth.chain import Chain, ChainFitter
 from pybridge.synth.methods.calibrated import completed
 from pybridge.synth.ode.coding import learn_coding
-from pybridge.synth.ode.fitting import learn, stages_of
-from pybridge.synth.ode.histories import narrowed, observations
+from pybridge.synth.ode.fitting import fit_ode_stages, train_network
+from pybridge.synth.ode.screening import screen_predictors, screened_response_models
 from pybridge.synth.plan import GenerationPlan, TrainingData
 
 
@@ -20,15 +20,15 @@ def neural_ode(source: TrainingData, seed: int) -> GenerationPlan:
     regressor = source.regressor.afresh(flexible=True, modifiers=schema.modifiers)
     coding, notes = learn_coding(trial)
     people = coding.tensors(trial)
-    learned = learn(coding, settings.network, people, seed)
+    learned = train_network(coding, settings.network, people, seed)
     notes.append(Note("network", "", f"trained for {learned.options.epochs} epochs"))
-    if not coding.punctual(people):
+    if not coding.on_schedule(people):
         notes.append(Note("network", "", "trained on each row's actual time"))
-    origin, course = stages_of(learned, trial, regressor, seed)
+    origin, course = fit_ode_stages(learned, trial, regressor, seed)
 
     known, order = follow_up_order(schema)
     left = {*known, *order} - {*coding.variables} - ({schema.arm} if schema.randomized else set())
-    narrow, narrowing = narrowed(source, left)
+    narrow, narrowing = screen_predictors(source, left)
     known, order = follow_up_order(narrow.trial.schema)
     cases, imputing = completed(narrow, seed) if left else (source.everyone, ())
     baseline = fit_baseline(regressor, cases.first(), replace(settings, baseline="chain"), origin)
@@ -41,7 +41,7 @@ def neural_ode(source: TrainingData, seed: int) -> GenerationPlan:
         rest = fitter.fit(known, order)
         rest.fill(pilot)
         pilot.values[schema.impossible(pilot.values)] = np.nan
-    gaps, observing = observations(source)
+    gaps, observing = screened_response_models(source)
     return GenerationPlan(
         cases,
         lambda *_: cases,

@@ -15,11 +15,11 @@ _CACHE_BYTES = 200_000_000  # with a limit, JAX also locks the folder while it w
 
 
 def require_jax() -> None:
-    """Stop with the install command unless the optional extra is there; and cache its code."""
+    """Raise a SetupError unless the `ode` extra is installed, and turn on the compilation cache."""
     if not all(map(find_spec, ("jax", "equinox", "diffrax", "optax"))):
         raise SetupError(
-            "The method neural_ode needs JAX, Equinox, Diffrax and Optax. Install them with: "
-            "pip install 'pybridge-trials[ode]'"
+            "The method neural_ode needs JAX, Equinox, Diffrax and Optax. In pybridge's source "
+            "folder, install them with: pip install '.[ode]'"
         )
     import jax
 

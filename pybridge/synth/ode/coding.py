@@ -14,8 +14,8 @@ from pybridge.trial.schema import Schema, Variable
 from pybridge.trial.series import find_series
 from pybridge.trial.trial import Trial
 
-_FARTHEST = 8.0  # SDs; a value further out is read as this
-_LOG_GAIN = 0.02  # per value, in log likelihood: what a log scale must add to be used
+_MAX_Z = 8.0  # SDs; a value further out is read as this
+_MIN_LOG_GAIN = 0.02  # per value, in log likelihood: what a log scale must add to be used
 
 
 class Channel(Document):
@@ -33,35 +33,35 @@ class Channel(Document):
         """Numbers on the network's scale."""
         if self.shift is not None:
             cells = np.log(np.maximum(cells + self.shift, 1e-300))
-        return np.clip((cells - self.centre) / self.scale, -_FARTHEST, _FARTHEST)
+        return np.clip((cells - self.centre) / self.scale, -_MAX_Z, _MAX_Z)
 
-    def natural(self, scores: np.ndarray) -> np.ndarray:
+    def to_original_scale(self, scores: np.ndarray) -> np.ndarray:
         """Numbers in the column's own units."""
         cells = self.centre + self.scale * scores.astype(float)
         return cells if self.shift is None else np.exp(cells) - self.shift
 
-    def places(self, variable: Variable) -> np.ndarray:
-        """For each of a variable's levels, its place among the channel's, or -1."""
+    def level_indices(self, variable: Variable) -> np.ndarray:
+        """For each of a variable's levels, its index among the channel's, or -1."""
         place = {label: k for k, label in enumerate(self.levels)}
         return np.array([place.get(label, -1) for label in variable.levels], dtype=int)
 
 
 class Tensors(NamedTuple):
-    """People as arrays. A gap is 0 in the features, and 0 in the mask of its channel."""
+    """People as arrays. A missing value is 0 in the features, and 0 in the mask of its channel."""
 
     static: np.ndarray  # (people, features)
     static_seen: np.ndarray  # (people, channels)
     repeated: np.ndarray  # (people, times, features)
     repeated_seen: np.ndarray  # (people, times, channels)
     arm: np.ndarray  # (people, arms): a 1 for the arm
-    clock: np.ndarray  # (people, times): when each visit really was, on the network's clock
+    clock: np.ndarray  # (people, times): when each visit really was, in scaled time
 
     def rows(self, rows: np.ndarray | slice) -> "Tensors":
         """Some of the people."""
         return Tensors(*(part[rows] for part in self))
 
     def at_baseline(self, followed: np.ndarray | bool = False) -> "Tensors":
-        """The same people without their follow-up, unless they are `followed`."""
+        """The same people with their follow-up masked, except for those who are `followed`."""
         shown = np.reshape(followed, (-1, 1, 1)) | (np.arange(self.clock.shape[1]) == 0)[:, None]
         return self._replace(
             repeated=self.repeated * shown, repeated_seen=self.repeated_seen * shown
@@ -83,7 +83,7 @@ class ChannelCoding(Document):
         return sorted(j for channel in self.static + self.repeated for j in channel.variables)
 
     def scaled(self, times: Sequence[float] | np.ndarray) -> np.ndarray:
-        """Times on the network's clock, on which the trial runs from 0 to 1."""
+        """Times rescaled so that the trial runs from 0 to 1."""
         return (np.array(times, dtype=float) - self.times[0]) / (self.times[-1] - self.times[0])
 
     def grid(self, beyond: float = 0) -> np.ndarray:
@@ -93,7 +93,7 @@ class ChannelCoding(Document):
         return np.r_[grid, 1 + step * np.arange(1, np.ceil(beyond / step - 1e-9) + 1)]
 
     def actual_times(self, trial: Trial) -> np.ndarray:
-        """When each person was seen at each time of the grid; as planned, where the table is mute.
+        """When each person was seen at each time of the grid: as planned, if that is not recorded.
 
         The baseline counts as taken at the start, before any arm could act.
         """
@@ -108,7 +108,7 @@ class ChannelCoding(Document):
         return times
 
     def tensors(self, trial: Trial) -> Tensors:
-        """Any table with the trial's variables. A label that the network lacks counts as a gap."""
+        """Encode a table with the trial's variables. An unknown label counts as missing."""
         static, static_seen = _features(self.static, 1, trial)
         arm = trial.values[:, [trial.schema.arm]] == np.arange(self.arms)
         repeated = _features(self.repeated, len(self.times), trial)
@@ -118,13 +118,13 @@ class ChannelCoding(Document):
         parts = static[:, 0], static_seen[:, 0], *repeated, arm, clock
         return Tensors(*(part.astype(np.float32, copy=False) for part in parts))
 
-    def punctual(self, people: Tensors) -> bool:
+    def on_schedule(self, people: Tensors) -> bool:
         """Whether every visit was at its planned time."""
         return bool((people.clock == self.grid().astype(np.float32)).all())
 
 
-def spans(channels: Sequence[Channel]) -> list[slice]:
-    """Where each channel's features are."""
+def feature_slices(channels: Sequence[Channel]) -> list[slice]:
+    """Each channel's slice of the features: one for a number, and one per level of a category."""
     ends = list(accumulate((len(channel.levels) or 1 for channel in channels), initial=0))
     return [slice(*pair) for pair in pairwise(ends)]
 
@@ -132,15 +132,15 @@ def spans(channels: Sequence[Channel]) -> list[slice]:
 def _features(
     channels: Sequence[Channel], times: int, trial: Trial
 ) -> tuple[np.ndarray, np.ndarray]:
-    places = spans(channels)
-    features = np.zeros((len(trial), times, places[-1].stop if places else 0), np.float32)
+    slices = feature_slices(channels)
+    features = np.zeros((len(trial), times, slices[-1].stop if slices else 0), np.float32)
     seen = np.zeros((len(trial), times, len(channels)), np.float32)
-    for k, (channel, span) in enumerate(zip(channels, places, strict=True)):
+    for k, (channel, span) in enumerate(zip(channels, slices, strict=True)):
         for j, step in zip(channel.variables, channel.steps, strict=True):
             rows = np.flatnonzero(~np.isnan(trial.values[:, j]))
             cells = trial.values[rows, j]
             if channel.levels:
-                codes = channel.places(trial.schema.variables[j])[cells.astype(int)]
+                codes = channel.level_indices(trial.schema.variables[j])[cells.astype(int)]
                 rows = rows[codes >= 0]
                 features[rows, step, span.start + codes[codes >= 0]] = 1
             else:
@@ -169,7 +169,12 @@ def learn_coding(trial: Trial) -> tuple[ChannelCoding, list[Note]]:
             "spec's `visits`, or use the method calibrated."
         )
     times, first, notes = _times(schema)
-    series, joined = find_series(schema, free, baseline=first > 0)
+    series = find_series(schema, free, baseline=first > 0)
+    notes += [
+        Note("network", name, f"took these {len(members)} columns as one series")
+        for name, members in series.items()
+        if len(members) > 1 and not schema.layout.long
+    ]
     repeated = {j for members in series.values() for j in members}
 
     def channels(groups: dict[str, list[int]]) -> tuple[Channel, ...]:
@@ -178,7 +183,7 @@ def learn_coding(trial: Trial) -> tuple[ChannelCoding, list[Note]]:
 
     static = channels({schema.variables[j].name: [j] for j in free if j not in repeated})
     arms = len(schema.variables[schema.arm].levels)
-    return ChannelCoding(static, channels(series), times, arms, schema.control), notes + joined
+    return ChannelCoding(static, channels(series), times, arms, schema.control), notes
 
 
 def _times(schema: Schema) -> tuple[tuple[float, ...], int, list[Note]]:
@@ -217,9 +222,9 @@ def _channel(trial: Trial, name: str, members: list[int], first: int) -> Channel
 
 
 def _log_shift(cells: np.ndarray) -> float | None:
-    """What to add before taking logarithms, if those are clearly nearer to normal."""
+    """The shift for a log transformation, or None unless that clearly improves normality."""
     if cells.min() < 0 or cells.min() == cells.max():
         return None
     shift = 0.0 if cells.min() > 0 else float(cells.mean()) / 10
     logs = np.log(cells + shift)
-    return shift if np.log(cells.std() / logs.std()) - logs.mean() > _LOG_GAIN else None
+    return shift if np.log(cells.std() / logs.std()) - logs.mean() > _MIN_LOG_GAIN else None

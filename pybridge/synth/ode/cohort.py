@@ -1,4 +1,4 @@
-"""People from outside the trial: reading their baseline, and how well the trial covers them."""
+"""An external cohort: reading its baseline, its covariate overlap with the trial, and matching."""
 
 import numpy as np
 import pandas as pd
@@ -20,12 +20,12 @@ from pybridge.trial.rows import find_columns
 from pybridge.trial.trial import Trial
 
 POOR_OVERLAP = 0.25  # a standardized difference beyond this leaves the network extrapolating
-_OFTEN_BEYOND = 0.25  # and so does this share of people outside the trial's range
+_MAX_OUTSIDE = 0.25  # and so does this share of people outside the trial's range
 
 
 def read_cohort(table: pd.DataFrame, trial: Trial) -> Trial:
     """The cohort's baseline, in the trial's encoding. It needs no arm, follow-up or id."""
-    schema, long, findings = trial.schema, trial.schema.layout.long, ReadingLog("The cohort")
+    schema, long, log = trial.schema, trial.schema.layout.long, ReadingLog("The cohort")
     ids, arm = schema.layout.id, schema.variables[schema.arm]
     found = find_columns(table, schema.layout.columns)
     needed = {schema.variables[j].column for j in schema.having("baseline")}
@@ -39,14 +39,14 @@ def read_cohort(table: pd.DataFrame, trial: Trial) -> Trial:
     table = table.drop(columns=table.columns[found[arm.column]])
     table = table.assign(**added | {arm.column: arm.levels[schema.control]})
     spec = replace(spec_like(schema, trial.spec), filter={})
-    theirs, values = encode_like(table, schema, spec, findings)
+    theirs, values = encode_like(table, schema, spec, log)
     later = [j for j, variable in enumerate(schema.variables) if variable.follow_up]
     if not np.isnan(values[:, later]).all():
-        findings.note("", "the cohort's follow-up is not used: it is predicted from baseline alone")
+        log.note("", "the cohort's follow-up is not used: it is predicted from baseline alone")
     values[:, later] = np.nan
-    cohort = Trial.from_values(theirs, values, tuple(findings.notes))
-    cohort.ids = People(table, replace(spec, id=ids), findings, real=False).ids
-    findings.settle()
+    cohort = Trial.from_values(theirs, values, tuple(log.notes))
+    cohort.ids = People(table, replace(spec, id=ids), log, real=False).ids
+    log.settle()
     return cohort
 
 
@@ -73,18 +73,18 @@ def overlap(trial: Trial, cohort: Trial, partners: np.ndarray | None = None) -> 
     return pd.DataFrame(rows, columns=["variable", "difference", "outside", "missing"])
 
 
-def poor(overlap: pd.DataFrame) -> pd.Series:
+def poor_overlap(overlap: pd.DataFrame) -> pd.Series:
     """Which variables of an `overlap` differ too much, or lie beyond the trial too often."""
-    return (overlap.difference.abs() > POOR_OVERLAP) | (overlap.outside > _OFTEN_BEYOND)
+    return (overlap.difference.abs() > POOR_OVERLAP) | (overlap.outside > _MAX_OUTSIDE)
 
 
 def overlap_notes(overlap: pd.DataFrame, matched: bool) -> list[Note]:
     """Where the cohort is unlike the trial, beyond its range, or mostly without a value."""
-    remedy = "" if matched else "; --match keeps the people who are like the trial's"
+    advice = "" if matched else "; --match keeps the people who are like the trial's"
     notes = []
     for name, difference, beyond, missing in overlap.itertuples(index=False):
         if abs(difference) > POOR_OVERLAP:
-            message = f"poor overlap: a standardized difference of {difference:.2f}{remedy}"
+            message = f"poor overlap: a standardized difference of {difference:.2f}{advice}"
             notes.append(Note("overlap", name, message))
         if beyond > 0.05:
             notes.append(Note("overlap", name, f"{beyond:.0%} are beyond all that the trial has"))
@@ -93,8 +93,11 @@ def overlap_notes(overlap: pd.DataFrame, matched: bool) -> list[Note]:
     return notes
 
 
-def matched(trial: Trial, cohort: Trial) -> tuple[Trial, np.ndarray]:
-    """The cohort's people who have a partner, by the chance of being in the trial; and its rows."""
+def match_cohort(trial: Trial, cohort: Trial) -> tuple[Trial, np.ndarray]:
+    """Propensity-score matching of the cohort to the trial, on the probability of being in it.
+
+    Returns the cohort's matched people, and their partners' rows in the trial.
+    """
     trial, aligned = align(trial, cohort)
     values = np.concatenate([trial.values, aligned.values])
     covariates = [j for j in trial.schema.having("baseline") if not cohort.missing[:, j].all()]

@@ -1,6 +1,7 @@
 """The network's building blocks. Each takes a whole batch, with people on the last axis but one.
 
-Weights start as NumPy arrays from the caller's generator, so that making them compiles nothing.
+They are not `equinox.nn`'s layers for speed: weights start as NumPy arrays from the caller's
+generator, so that making them compiles nothing.
 """
 
 from collections.abc import Sequence
@@ -16,19 +17,19 @@ from numpy.random import Generator
 from pybridge.synth.ode.coding import Channel
 
 CLASSES, STATIC_LATENT = 4, 4  # of a static encoder's mixture
-_LEAST_SPREAD = 0.01
-_SUREST = 25.0  # log odds
+_MIN_SD = 0.01
+_MAX_LOGIT = 25.0  # log odds
 
 
 class Dense(eqx.Module):
-    """A linear map. A `gain` of 0 starts it at zero."""
+    """A linear layer, with LeCun uniform initial weights times `gain`."""
 
     weight: Any
     bias: Any
 
     def __init__(self, inputs: int, outputs: int, rng: Generator, gain: float = 1.0) -> None:
-        reach = gain * np.sqrt(3 / max(inputs, 1))
-        self.weight = rng.uniform(-reach, reach, (inputs, outputs)).astype(np.float32)
+        limit = gain * np.sqrt(3 / max(inputs, 1))
+        self.weight = rng.uniform(-limit, limit, (inputs, outputs)).astype(np.float32)
         self.bias = np.zeros(outputs, np.float32)
 
     def __call__(self, x: Array) -> Array:
@@ -36,7 +37,7 @@ class Dense(eqx.Module):
 
 
 class Perceptron(eqx.Module):
-    """One tanh layer, beside a linear path that needs no data to bend it straight."""
+    """A multilayer perceptron with one tanh layer and a linear skip connection."""
 
     hidden: Dense
     out: Dense
@@ -51,26 +52,26 @@ class Perceptron(eqx.Module):
         return self.direct(x) + self.out(jnp.tanh(self.hidden(x)))
 
 
-class Field(eqx.Module):
-    """dh/dt = f0(h) + Σ a·f(h) over the active arms. Each arm's term starts at zero."""
+class VectorField(eqx.Module):
+    """The ODE's right-hand side: dh/dt = f0(h) + f_arm(h). Each arm's term starts at zero."""
 
     hidden: Dense
     out: Dense
-    push: Any  # (arms, state): each term's bias
+    arm_bias: Any  # (arms, state): each term's bias
     control: int = eqx.field(static=True)
 
     def __init__(self, state: int, width: int, arms: int, control: int, rng: Generator) -> None:
         self.hidden = Dense(state, arms * width, rng, 0.7)
         self.out = Dense(arms * width, state, rng, 0.3)
         self.out.weight[np.repeat(np.arange(arms) != control, width)] = 0
-        self.push, self.control = np.zeros((arms, state), np.float32), control
+        self.arm_bias, self.control = np.zeros((arms, state), np.float32), control
 
-    def under(self, arm: Array) -> Any:
+    def in_arms(self, arm: Array) -> Any:
         """The right-hand side for people in these arms."""
-        terms = jnp.maximum(arm, np.arange(len(self.push)) == self.control)
-        gate = jnp.repeat(terms, len(self.out.weight) // len(self.push), axis=-1)
-        push = terms @ self.push
-        return lambda state: self.out(gate * jnp.tanh(self.hidden(state))) + push
+        terms = jnp.maximum(arm, np.arange(len(self.arm_bias)) == self.control)
+        gate = jnp.repeat(terms, len(self.out.weight) // len(self.arm_bias), axis=-1)
+        arm_bias = terms @ self.arm_bias
+        return lambda state: self.out(gate * jnp.tanh(self.hidden(state))) + arm_bias
 
 
 class Decoder(eqx.Module):
@@ -90,33 +91,33 @@ class Decoder(eqx.Module):
             Perceptron(state, width, outputs, rng) if width else Dense(state, outputs, rng, 0.5)
         )
 
-    def spread(self, arrays: Any = jnp) -> Any:
-        """Each number's SD about its mean, worked out by JAX or by NumPy."""
-        return arrays.logaddexp(0, 3 * self.noise) + _LEAST_SPREAD
+    def sd(self, arrays: Any = jnp) -> Any:
+        """Each number's residual SD, by softplus. `arrays` is jax.numpy or NumPy."""
+        return arrays.logaddexp(0, 3 * self.noise) + _MIN_SD
 
     def _by_category(self) -> np.ndarray:
         return np.repeat(np.eye(len(self.levels), dtype=np.float32), self.levels, axis=0)
 
     def _parts(self, state: Array) -> tuple[Array, Array, Array]:
         means, logits = jnp.split(self.net(state), [len(self.noise)], axis=-1)
-        logits = jnp.clip(logits, -_SUREST, _SUREST)
+        logits = jnp.clip(logits, -_MAX_LOGIT, _MAX_LOGIT)
         return means, logits, jnp.log(jnp.exp(logits) @ self._by_category())
 
     def __call__(self, state: Array) -> Array:
-        """What the features are expected to be: means, then chances."""
+        """The expected features: numbers' means, then levels' probabilities."""
         means, logits, totals = self._parts(state)
         return jnp.concatenate([means, jnp.exp(logits - totals @ self._by_category().T)], axis=-1)
 
     def loss(self, state: Array, x: Array, seen: Array, squared: bool) -> Array:
-        """Minus the log likelihood of what was seen; or, for numbers, the `squared` error."""
+        """The negative log likelihood of the observed cells; or, for numbers, `squared` error."""
         count = len(self.noise)
         means, logits, totals = self._parts(state)
         errors = (x[..., :count] - means) ** 2
-        spread, fixed = self.spread(), jax.lax.stop_gradient
-        normal = (fixed(errors) if squared else errors) / (2 * spread**2)
-        normal += jnp.log(spread * np.sqrt(2 * np.pi))
+        sd, stop_gradient = self.sd(), jax.lax.stop_gradient
+        normal = (stop_gradient(errors) if squared else errors) / (2 * sd**2)
+        normal += jnp.log(sd * np.sqrt(2 * np.pi))
         # The squared error has no SD, which draws need: that is learned beside it, at no cost.
-        errors = errors + normal - fixed(normal) if squared else normal
+        errors = errors + normal - stop_gradient(normal) if squared else normal
         labels = (seen[..., count:] * totals).sum() - (x[..., count:] * logits).sum()
         return (seen[..., :count] * errors).sum() + labels
 
@@ -151,12 +152,12 @@ class StaticEncoder(eqx.Module):
     def __call__(
         self, x: Array, seen: Array, gumbel: Array, temperature: Any
     ) -> tuple[Array, Array, Array]:
-        """The classes' log chances, a soft draw of one, and the normal's mean and log variance."""
+        """Log class probabilities, a Gumbel-softmax draw, and a normal's mean and log variance."""
         x, seen = self.group(x, seen)
         x = jnp.concatenate([x, 1 - seen], axis=-1)
-        chances = jax.nn.log_softmax(self.classify(x))
-        drawn = jax.nn.softmax((chances + gumbel) / temperature)
-        return chances, drawn, self.locate(jnp.concatenate([x, drawn], axis=-1))
+        log_probabilities = jax.nn.log_softmax(self.classify(x))
+        drawn = jax.nn.softmax((log_probabilities + gumbel) / temperature)
+        return log_probabilities, drawn, self.locate(jnp.concatenate([x, drawn], axis=-1))
 
 
 class VisitEncoder(eqx.Module):
@@ -184,15 +185,15 @@ class VisitEncoder(eqx.Module):
         (x, seen), clock = self.group(x, seen), clock[..., None]
         inputs = jnp.concatenate([x, seen, 2 * clock - 1, (clock > 0) * arm], axis=-1)
 
-        def step(memory: Array, visit: tuple[Array, Array]) -> tuple[Array, None]:
-            read, came = visit
-            new, old = jnp.split(read, 3, axis=-1), jnp.split(self.recur(memory), 3, axis=-1)
+        def step(hidden: Array, visit: tuple[Array, Array]) -> tuple[Array, None]:
+            read, attended = visit
+            new, old = jnp.split(read, 3, axis=-1), jnp.split(self.recur(hidden), 3, axis=-1)
             reset, update = (0.5 + 0.5 * jnp.tanh(new[k] + old[k]) for k in range(2))
-            return memory + came * update * (jnp.tanh(new[2] + reset * old[2]) - memory), None
+            return hidden + attended * update * (jnp.tanh(new[2] + reset * old[2]) - hidden), None
 
         blank = jnp.zeros((x.shape[1], len(self.recur.weight)))
         visits = self.read(inputs), seen.max(axis=-1, keepdims=True)
-        memory = jax.lax.scan(step, blank, visits, reverse=True)[0]
+        hidden = jax.lax.scan(step, blank, visits, reverse=True)[0]
         # The static columns say most about the course of someone who has no follow-up to show it.
         unfollowed = 1 - visits[1][1:].max(axis=0, initial=0)
-        return self.locate(jnp.concatenate([memory, context, unfollowed * context], axis=-1))
+        return self.locate(jnp.concatenate([hidden, context, unfollowed * context], axis=-1))

@@ -9,16 +9,16 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from pybridge.synth.ode.coding import Channel, ChannelCoding, Tensors, spans
+from pybridge.synth.ode.coding import Channel, ChannelCoding, Tensors, feature_slices
 from pybridge.synth.ode.layers import (
     CLASSES,
     STATIC_LATENT,
     ChannelGroup,
     Decoder,
     Dense,
-    Field,
     Perceptron,
     StaticEncoder,
+    VectorField,
     VisitEncoder,
 )
 from pybridge.synth.ode.options import PARTS, NetworkOptions
@@ -26,7 +26,7 @@ from pybridge.synth.ode.solver import solve, solve_near
 
 
 class Posterior(NamedTuple):
-    """What the encoders say of each person's latent."""
+    """The variational posterior of each person's latent: a diagonal normal."""
 
     mean: Array
     log_variance: Array
@@ -34,7 +34,7 @@ class Posterior(NamedTuple):
     class_divergence: Array  # of the classes from uniform, summed over people
 
     def draw(self, normal: Array) -> Array:
-        """A latent per person."""
+        """A latent per person, by the reparameterization trick."""
         return self.mean + jnp.exp(self.log_variance / 2) * normal
 
     def divergence(self) -> Array:
@@ -44,14 +44,17 @@ class Posterior(NamedTuple):
 
 
 class Network(eqx.Module):
-    """A latent is each visit encoder's part, then each static encoder's."""
+    """A variational autoencoder around a neural ODE.
+
+    Its latent is each visit encoder's part, then each static encoder's.
+    """
 
     static_encoders: tuple[StaticEncoder, ...]
     visit_encoders: tuple[VisitEncoder, ...]
     centres: tuple[Dense, ...]  # of the static latents' priors, by class
     initial: Perceptron
     statics: Decoder
-    field: Field
+    field: VectorField
     visits: Decoder
     grid: tuple[float, ...] = eqx.field(static=True)  # with one step past the last visit
     visit_latents: int = eqx.field(static=True)
@@ -71,7 +74,7 @@ class Network(eqx.Module):
         self.centres = tuple(Dense(CLASSES, STATIC_LATENT, rng, 0.3) for _ in static)
         self.initial = Perceptron(latents, width, state, rng)
         self.statics = Decoder(state, coding.static, rng, width)
-        self.field = Field(state, width, coding.arms, coding.control, rng)
+        self.field = VectorField(state, width, coding.arms, coding.control, rng)
         # A tanh layer here learns to be flat at the visits, which makes stairs of a path.
         self.visits = Decoder(state, coding.repeated, rng)
         self.grid = tuple(coding.grid(beyond=1e-6).tolist())
@@ -98,10 +101,10 @@ class Network(eqx.Module):
         found = [read(*known) for read in self.visit_encoders]
         classes, divergence = [], jnp.zeros(())
         for k, encoder in enumerate(self.static_encoders):
-            chances, drawn, normal = encoder(
+            log_probabilities, drawn, normal = encoder(
                 people.static, people.static_seen, gumbel[:, k], temperature
             )
-            divergence += (jnp.exp(chances) * (chances + np.log(CLASSES))).sum()
+            divergence += (jnp.exp(log_probabilities) * (log_probabilities + np.log(CLASSES))).sum()
             classes.append(drawn)
             found.append(normal)
         halves = [jnp.split(normal, 2, axis=-1) for normal in found]
@@ -109,22 +112,22 @@ class Network(eqx.Module):
         log_variance = jnp.clip(2 * log_variance - 1, -14, 6)
         return Posterior(mean, log_variance, self.prior_mean(classes, len(mean)), divergence)
 
-    def at_visits(self, start: Array, arm: Array, clock: Array | None) -> Array:
+    def at_visits(self, state: Array, arm: Array, clock: Array | None) -> Array:
         """The states at the visits, time first: at each person's `clock`, or else as planned."""
         if clock is None:
-            return solve(self.field.under(arm), start, self.grid[:-1])
-        return solve_near(self.field.under(arm), start, self.grid, clock.T)
+            return solve(self.field.in_arms(arm), state, self.grid[:-1])
+        return solve_near(self.field.in_arms(arm), state, self.grid, clock.T)
 
-    def flat(self) -> dict[str, np.ndarray]:
-        """Each part's weights as one vector."""
+    def flat_weights(self) -> dict[str, np.ndarray]:
+        """Each part's weights as one vector. Unlike `ravel_pytree`, this compiles nothing."""
         leaves = {name: jax.tree.leaves(getattr(self, name)) for name in PARTS}
         return {
             name: np.concatenate([np.zeros(0, np.float32), *map(np.ravel, arrays)])
             for name, arrays in leaves.items()
         }
 
-    def holding(self, weights: Mapping[str, Any]) -> "Network":
-        """This network with other weights, as `flat` gives them, for some of its parts."""
+    def with_weights(self, weights: Mapping[str, Any]) -> "Network":
+        """This network with other weights, as `flat_weights` gives them, in some parts."""
         leaves = []
         for name in PARTS:
             own = jax.tree.leaves(getattr(self, name))
@@ -145,7 +148,7 @@ def _groups(channels: Sequence[Channel], named: Sequence[Sequence[str]]) -> list
     members: dict[int, list[int]] = {}
     for k, channel in enumerate(channels):
         members.setdefault(owner.get(channel.name, -1), []).append(k)
-    places = spans(channels)
+    places = feature_slices(channels)
     return [
         ChannelGroup(
             tuple(f for k in ks for f in range(places[k].start, places[k].stop)), tuple(ks)
@@ -168,18 +171,18 @@ def from_posterior(network: Network, gumbel: Array, normal: Array, *people: Any)
 
 
 @jax.jit
-def decoded(decoder: Decoder, start: Array) -> Array:
+def decoded(decoder: Decoder, state: Array) -> Array:
     """The features that a decoder expects of these states."""
-    return decoder(start)
+    return decoder(state)
 
 
 @jax.jit
-def at_visits(network: Network, start: Array, arm: Array, clock: Array) -> Array:
+def at_visits(network: Network, state: Array, arm: Array, clock: Array) -> Array:
     """The expected repeated features, by person and visit, at each person's own times."""
-    return jnp.swapaxes(network.visits(network.at_visits(start, arm, clock)), 0, 1)
+    return jnp.swapaxes(network.visits(network.at_visits(state, arm, clock)), 0, 1)
 
 
 @jax.jit
-def over_time(network: Network, grid: Array, times: Array, start: Array, arm: Array) -> Array:
+def over_time(network: Network, grid: Array, times: Array, state: Array, arm: Array) -> Array:
     """The expected repeated features, by person and time."""
-    return jnp.swapaxes(network.visits(solve(network.field.under(arm), start, grid, times)), 0, 1)
+    return jnp.swapaxes(network.visits(solve(network.field.in_arms(arm), state, grid, times)), 0, 1)

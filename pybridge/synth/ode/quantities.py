@@ -4,16 +4,17 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import expit
 
 from pybridge.base.errors import choose, refuse
-from pybridge.synth.ode.coding import Channel, ChannelCoding, spans
+from pybridge.synth.ode.coding import Channel, ChannelCoding, feature_slices
 from pybridge.table.spec import Label
 from pybridge.trial.trial import Trial
 
 
 class Quantity(NamedTuple):
-    """What is predicted: a number, or the chance of one level of a category."""
+    """What is predicted: a number, or the probability of one level of a category."""
 
     channel: Channel
     rank: int  # the channel's
@@ -28,15 +29,15 @@ class Quantity(NamedTuple):
         """As tables show it."""
         return self.channel.name + ("" if self.level is None else f"={self.level}")
 
-    def spans(self, times: Sequence[float]) -> np.ndarray:
+    def covers(self, times: Sequence[float]) -> np.ndarray:
         """Which of these times it can be predicted at. At others, nothing trained the network."""
         return np.clip(times, *self.period) == times
 
-    def natural(self, scores: np.ndarray) -> np.ndarray:
-        """The number in its own units, or the chance that has these log odds."""
+    def to_original_scale(self, scores: np.ndarray) -> np.ndarray:
+        """The number in its own units, or the probability with these log odds."""
         if self.level is not None:
             return expit(scores)
-        return np.clip(self.channel.natural(scores), *self.bounds)
+        return np.clip(self.channel.to_original_scale(scores), *self.bounds)
 
     def values(self, trial: Trial, coding: ChannelCoding) -> np.ndarray:
         """What a table holds, by person and time of the grid: the number, or 1 for the level."""
@@ -64,7 +65,7 @@ def quantities(
     asked = [columns] if isinstance(columns, str) else columns or known
     names, found = {choose("repeated column", name, known) for name in asked}, []
     for rank, (channel, span) in enumerate(
-        zip(coding.repeated, spans(coding.repeated), strict=True)
+        zip(coding.repeated, feature_slices(coding.repeated), strict=True)
     ):
         low, high = (
             variables[channel.variables[-1]].minimum,
@@ -83,7 +84,7 @@ def quantities(
 
 
 def checked_times(
-    coding: ChannelCoding, times: Sequence[float] | None, wanted: Sequence[Quantity]
+    coding: ChannelCoding, times: ArrayLike | None, wanted: Sequence[Quantity]
 ) -> tuple[float, ...]:
     """The times that were asked for, in order; by default the visits."""
     first, last = coding.times[0], 2 * coding.times[-1] - coding.times[0]
@@ -95,7 +96,7 @@ def checked_times(
         if not (isinstance(time, int | float) and first <= time <= last)
     ]
     refuse(problems if asked else ["Give at least one time."])
-    if not any(quantity.spans(asked).any() for quantity in wanted):
+    if not any(quantity.covers(asked).any() for quantity in wanted):
         name, (begin, end) = wanted[0].channel.name, wanted[0].period
         when = f"at time {begin:g} only" if begin == end else f"from time {begin:g}"
         when += f" to {end:g}" * (begin < end < np.inf)

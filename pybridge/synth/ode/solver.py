@@ -8,11 +8,11 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-Slope = Callable[[Array], Array]
+RightHandSide = Callable[[Array], Array]
 
 
 class RungeKutta4(diffrax.AbstractSolver):
-    """The classical method, which Diffrax lacks, with a cubic between the ends of a step."""
+    """Classical fourth-order Runge–Kutta, which Diffrax lacks, with cubic Hermite dense output."""
 
     term_structure: ClassVar = diffrax.ODETerm
     interpolation_cls: ClassVar = diffrax.ThirdOrderHermitePolynomialInterpolation
@@ -38,20 +38,20 @@ class RungeKutta4(diffrax.AbstractSolver):
         return y1, None, {"y0": y0, "y1": y1, "k0": k1, "k1": k4}, None, diffrax.RESULTS.successful
 
 
-def solve(field: Slope, start: Array, grid: Any, times: Array | None = None) -> Array:
+def solve(field: RightHandSide, start: Array, grid: Any, times: Array | None = None) -> Array:
     """The states at `times`, by default the grid's own, with time as the first axis.
 
     The steps are the grid's whatever the times are, as the network was trained with those.
     """
     grid = jnp.asarray(grid, start.dtype)
-    pieces = _pieces(field, start, grid)
+    pieces = _steps(field, start, grid)
     if times is None:
         return jnp.concatenate([start[None], pieces["y1"]])
     k = jnp.clip((grid < times[:, None]).sum(axis=1) - 1, 0, len(grid) - 2)
-    return jax.vmap(_within)(jax.tree.map(lambda x: x[k], pieces), grid[k], grid[k + 1], times)
+    return jax.vmap(_interpolate)(jax.tree.map(lambda x: x[k], pieces), grid[k], grid[k + 1], times)
 
 
-def solve_near(field: Slope, start: Array, grid: Any, clock: Array) -> Array:
+def solve_near(field: RightHandSide, start: Array, grid: Any, clock: Array) -> Array:
     """Each person's states at their own times, each within a step of the grid's.
 
     `clock` is by time and person. It begins at the start, and the grid has one time more.
@@ -59,15 +59,15 @@ def solve_near(field: Slope, start: Array, grid: Any, clock: Array) -> Array:
     grid = jnp.asarray(grid, start.dtype)
     early = clock[1:] < grid[1:-1, None]
     pieces = jax.tree.map(
-        lambda x: jnp.where(early[..., None], x[:-1], x[1:]), _pieces(field, start, grid)
+        lambda x: jnp.where(early[..., None], x[:-1], x[1:]), _steps(field, start, grid)
     )
     begin, end = (jnp.where(early, x[:-1, None], x[1:, None]) for x in (grid[:-1], grid[1:]))
     return jnp.concatenate(
-        [start[None], jax.vmap(jax.vmap(_within))(pieces, begin, end, clock[1:])]
+        [start[None], jax.vmap(jax.vmap(_interpolate))(pieces, begin, end, clock[1:])]
     )
 
 
-def _pieces(field: Slope, start: Array, grid: Array) -> dict[str, Array]:
+def _steps(field: RightHandSide, start: Array, grid: Array) -> dict[str, Array]:
     """Each step's ends and slopes. A scan trains faster than `diffeqsolve`, to the same states."""
     term, solver = diffrax.ODETerm(lambda t, state, args: field(state)), RungeKutta4()
 
@@ -78,5 +78,5 @@ def _pieces(field: Slope, start: Array, grid: Array) -> dict[str, Array]:
     return jax.lax.scan(step, start, (grid[:-1], grid[1:]))[1]
 
 
-def _within(piece: dict[str, Array], begin: Array, end: Array, time: Array) -> Array:
+def _interpolate(piece: dict[str, Array], begin: Array, end: Array, time: Array) -> Array:
     return RungeKutta4.interpolation_cls(t0=begin, t1=end, **piece).evaluate(time)

@@ -9,7 +9,7 @@ from pybridge.regression.regressor import Regressor
 from pybridge.study.sources.progression import simulate
 from pybridge.synth.ode import cache_folder
 from pybridge.synth.ode.coding import learn_coding
-from pybridge.synth.ode.histories import narrowed
+from pybridge.synth.ode.screening import screen_predictors
 from pybridge.synth.plan import TrainingData
 from pybridge.synth.settings import Settings
 
@@ -105,7 +105,7 @@ def test_a_very_wide_trial_keeps_what_tells_of_its_outcome():
     names = [*table][:120]
     trial = Trial(table, arm="arm", baseline=names[:60], visits=[names[60:]], outcome="y")
     source = TrainingData(trial, Regressor(trial.schema, get_engine("python")), Settings())
-    narrow = narrowed(source, {trial.schema.index("y")})[0].trial
+    narrow = screen_predictors(source, {trial.schema.index("y")})[0].trial
     kept = {*np.compress(~narrow.absent.all(axis=0), trial.schema.names)}
     assert kept > {"x77", "x5", "arm", "y"} and len(kept) <= 42
 

@@ -18,15 +18,15 @@ if TYPE_CHECKING:
 CHUNK = 512  # people per call; every call has this shape, so that it is compiled once
 
 
-class Learned(Document):
+class TrainedNetwork(Document):
     """The weights of some or all of a network's parts, and what it takes to rebuild it."""
 
     coding: ChannelCoding
     options: NetworkOptions
     weights: dict[str, np.ndarray]
-    widening: tuple[float, ...] = ()  # per time of the grid, of the variance of a prediction
+    widening: tuple[float, ...] = ()  # the inflation of a prediction's variance, per time
 
-    def only(self, *parts: str) -> "Learned":
+    def only(self, *parts: str) -> "TrainedNetwork":
         """The same network, with the weights of these parts alone."""
         return replace(self, weights={name: self.weights[name] for name in parts})
 
@@ -41,58 +41,58 @@ class Learned(Document):
         from pybridge.synth.ode.network import Network
 
         weights = {name: vector.astype(np.float32) for name, vector in self.weights.items()}
-        return Network(self.coding, self.options).holding(weights)
+        return Network(self.coding, self.options).with_weights(weights)
 
 
-class Runner:
-    """Runs a network on any number of people. A start is a row per person of the ODE's state."""
+class NetworkRunner:
+    """Runs a network on any number of people. A `state` is the ODE's initial one, per person."""
 
-    def __init__(self, learned: Learned) -> None:
+    def __init__(self, learned: TrainedNetwork) -> None:
         self.coding, self.network = learned.coding, learned.network()
         self.widening = learned.widening
         from pybridge.synth.ode import network
 
         self._compiled = network
-        self.static_spread = self.network.statics.spread(np)
-        self.repeated_spread = self.network.visits.spread(np)
+        self.static_sd = self.network.statics.sd(np)
+        self.repeated_sd = self.network.visits.sd(np)
 
     def from_prior(
         self, uniform: Callable[[], np.ndarray], normal: Callable[[], np.ndarray]
     ) -> np.ndarray:
-        """The starts of new people, from functions that give one random number per person."""
+        """Initial states of new people. Each function gives one random number per person."""
         normals = np.column_stack([normal() for _ in range(self.network.latents)])
         uniforms = np.column_stack([normals[:, :0], *(uniform() for _ in self.network.centres)])
         return _chunked(partial(self._compiled.from_prior, self.network), uniforms, normals)
 
     def from_posterior(self, people: Tensors, rng: np.random.Generator) -> np.ndarray:
-        """One draw of the start of each of these people."""
+        """One posterior draw of each person's initial state."""
         noise = self.network.noise(len(people.arm), rng)
         return _chunked(partial(self._compiled.from_posterior, self.network), *noise, *people)
 
-    def statics(self, start: np.ndarray) -> np.ndarray:
+    def statics(self, state: np.ndarray) -> np.ndarray:
         """The expected static features."""
-        return _chunked(partial(self._compiled.decoded, self.network.statics), start)
+        return _chunked(partial(self._compiled.decoded, self.network.statics), state)
 
-    def at_baseline(self, start: np.ndarray) -> np.ndarray:
+    def at_baseline(self, state: np.ndarray) -> np.ndarray:
         """The expected repeated features at the start, which no arm has touched."""
-        return _chunked(partial(self._compiled.decoded, self.network.visits), start)
+        return _chunked(partial(self._compiled.decoded, self.network.visits), state)
 
     def over_time(
-        self, start: np.ndarray, arms: np.ndarray | int, times: Sequence[float] = ()
+        self, state: np.ndarray, arms: np.ndarray | int, times: Sequence[float] = ()
     ) -> np.ndarray:
         """The expected repeated features by person and time: by default, the grid's times."""
         coding = self.coding
         wanted = coding.scaled(times or coding.times)
         grid = coding.grid(beyond=wanted.max() - 1)
         solved = partial(self._compiled.over_time, self.network, grid, wanted)
-        return _chunked(solved, start, np.eye(coding.arms)[np.broadcast_to(arms, len(start))])
+        return _chunked(solved, state, np.eye(coding.arms)[np.broadcast_to(arms, len(state))])
 
-    def at_visits(self, start: np.ndarray, people: Tensors) -> np.ndarray:
+    def at_visits(self, state: np.ndarray, people: Tensors) -> np.ndarray:
         """The same for these people, in their own arms and at the times when they really came."""
-        if self.coding.punctual(people):
-            return self.over_time(start, people.arm.argmax(axis=1))
+        if self.coding.on_schedule(people):
+            return self.over_time(state, people.arm.argmax(axis=1))
         solved = partial(self._compiled.at_visits, self.network)
-        return _chunked(solved, start, people.arm, people.clock)
+        return _chunked(solved, state, people.arm, people.clock)
 
 
 def _chunked(function: Callable[..., Any], *arrays: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Short histories for the regressions beside the network, in a trial too wide for whole ones."""
+"""Correlation screening of predictors, for the regressions beside the network in a wide trial."""
 
 import dataclasses
 from collections.abc import Collection
@@ -6,6 +6,7 @@ from collections.abc import Collection
 import numpy as np
 from msgspec.structs import replace
 
+from pybridge.base.matrices import centred
 from pybridge.base.notes import Note
 from pybridge.missingness.response_models import (
     ResponseModel,
@@ -15,43 +16,51 @@ from pybridge.missingness.response_models import (
 from pybridge.synth.plan import TrainingData
 from pybridge.trial.trial import Trial
 
-_WHOLE_HISTORY = 100  # variables; with more, a regression takes only those that tell most
-_TELLING = 8  # for a model of gaps: so many by their gaps, and so many by their values
-_KEPT = 40  # of the network's variables, for the stages after it
+_MAX_UNSCREENED = 100  # variables; with more, predictors are screened
+_RESPONSE_PREDICTORS = 8  # so many by their missingness, and as many by their values
+_STAGE_PREDICTORS = 40  # of the network's variables, for the stages after it
 
 
-def observations(source: TrainingData) -> tuple[tuple[ResponseModel, ...], tuple[Note, ...]]:
-    """The usual models of who is observed; in a very wide trial, each on a short history."""
+def screened_response_models(
+    source: TrainingData,
+) -> tuple[tuple[ResponseModel, ...], tuple[Note, ...]]:
+    """The usual response models; in a very wide trial, each on its most correlated predictors."""
     trial, regressor = source.trial, source.regressor.afresh(penalize=True)
-    if len(trial.schema.variables) <= _WHOLE_HISTORY:
+    if len(trial.schema.variables) <= _MAX_UNSCREENED:
         return source.observations
-    flags = _unit(1.0 * ~np.isnan(trial.values))
-    links = [np.abs(flags.T @ columns) for columns in (flags, _unit(trial.values))]
+    flags = _unit_columns(1.0 * ~np.isnan(trial.values))
+    correlations = [np.abs(flags.T @ columns) for columns in (flags, _unit_columns(trial.values))]
     order, models = observation_order(trial), []
     for rank, j in enumerate(order):
         if trial.missing[:, j].any():
             earlier = np.array(order[:rank], dtype=int)
             history = {trial.schema.arm} & {*order[:rank]}
-            for link in links:
-                history.update(earlier[np.argsort(-link[j, earlier])[:_TELLING]].tolist())
+            for strength in correlations:
+                history.update(
+                    earlier[np.argsort(-strength[j, earlier])[:_RESPONSE_PREDICTORS]].tolist()
+                )
             models.append(fit_response_model(regressor, trial, j, sorted(history)))
-    message = f"each model of gaps takes at most {2 * _TELLING} earlier variables, and the arm"
+    most = 2 * _RESPONSE_PREDICTORS
+    message = f"each model of gaps takes at most {most} earlier variables, and the arm"
     return tuple(models), (Note("observe", "", message), *regressor.notes)
 
 
-def narrowed(source: TrainingData, left: Collection[int]) -> tuple[TrainingData, list[Note]]:
-    """The source for the variables that the network `left`, with only those that tell most of them.
+def screen_predictors(
+    source: TrainingData, left: Collection[int]
+) -> tuple[TrainingData, list[Note]]:
+    """The training data for the variables that the network `left`, with their best predictors.
 
-    The others keep their places, but are empty in every arm: nothing imputes them or rests on them.
+    The other variables keep their places, but are absent in every arm, so nothing imputes or uses
+    them.
     """
     schema, values = source.trial.schema, source.trial.values
-    if not left or len(schema.variables) <= _WHOLE_HISTORY:
+    if not left or len(schema.variables) <= _MAX_UNSCREENED:
         return source, []
-    columns = _unit(values)
+    columns = _unit_columns(values)
     # Each of those variables names its best predictor, then its second best, and so on.
     ranks = np.argsort(-np.abs(columns.T @ columns[:, sorted(left)]), axis=0).ravel().tolist()
     free = [j for j in dict.fromkeys(ranks) if j not in left and not schema.variables[j].relation]
-    kept = {*left, *free[:_KEPT], schema.arm, *schema.modifiers}
+    kept = {*left, *free[:_STAGE_PREDICTORS], schema.arm, *schema.modifiers}
     if not all(schema.variables[j].follow_up for j in left):  # any of it may confound the arm
         kept.update(schema.having("baseline"))
     for j in sorted(kept, reverse=True):
@@ -69,8 +78,7 @@ def narrowed(source: TrainingData, left: Collection[int]) -> tuple[TrainingData,
     return dataclasses.replace(source, trial=trial), [Note("generate", "", message)]
 
 
-def _unit(values: np.ndarray) -> np.ndarray:
-    """Centred columns of length 1, with a gap at the mean, whose products are correlations."""
-    means = np.nansum(values, axis=0) / np.maximum((~np.isnan(values)).sum(axis=0), 1)
-    centred = np.nan_to_num(values - means)
-    return centred / np.maximum(np.linalg.norm(centred, axis=0), 1e-300)
+def _unit_columns(values: np.ndarray) -> np.ndarray:
+    """Centred, mean-imputed columns of length 1, whose inner products are correlations."""
+    columns = centred(values.T)[0].T
+    return columns / np.maximum(np.linalg.norm(columns, axis=0), 1e-300)

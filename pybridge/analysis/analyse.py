@@ -23,7 +23,7 @@ from pybridge.analysis.missing_data import MISSING_DATA_METHODS, complete_cases
 from pybridge.base.errors import InputError, MethodError, choose, listing
 from pybridge.base.notes import Note, distinct
 from pybridge.engines.protocol import Engine
-from pybridge.imputation.pooling import pool
+from pybridge.imputation.rubins_rules import pool
 from pybridge.trial.trial import Trial
 
 _DIFFERENCES = {

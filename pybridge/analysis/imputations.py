@@ -6,9 +6,9 @@ from dataclasses import replace
 import pandas as pd
 
 from pybridge.analysis.context import AnalysisContext
-from pybridge.imputation.chained_equations import Imputations, impute
 from pybridge.imputation.imputers import Imputers
-from pybridge.missingness.imputation_inputs import evidence
+from pybridge.missingness.imputation_inputs import imputation_inputs
+from pybridge.missingness.trial_imputation import Imputations, impute_trial
 from pybridge.trial.trial import Trial
 
 _FEWEST_TABLES = 20  # by default; fewer, and the seed would show in a p-value
@@ -21,7 +21,7 @@ def imputations(
     """Chained equations on what the question shows of the trial."""
     approach, seen = question.approach, shown_to_imputers(question, shifts or ())
     alone = seen.missing.any(axis=0).sum() == 1  # then no round depends on the one before
-    drawn = impute(
+    drawn = impute_trial(
         seen,
         question.engine,
         m=tables_wanted(question, seen),
@@ -55,4 +55,4 @@ def shown_to_imputers(question: AnalysisContext, also: Iterable[int] = ()) -> Tr
         question.note(
             f"of the columns outside the model, imputed from the {_MOST_AUXILIARY} closest"
         )
-    return evidence(trial, variables)
+    return imputation_inputs(trial, variables)

@@ -4,13 +4,13 @@ import numpy as np
 
 from pybridge.analysis.context import AnalysisContext, AnalysisSet
 from pybridge.base.errors import MethodError
-from pybridge.missingness.imputation_inputs import evidence
+from pybridge.missingness.imputation_inputs import imputation_inputs
+from pybridge.missingness.inverse_probability_weights import inverse_probability_weights
 from pybridge.missingness.response_models import (
     ResponseModel,
     fit_response_model,
     observation_order,
 )
-from pybridge.missingness.weights import inverse_probability
 from pybridge.regression.forward_selection import FOR_WEIGHTS
 from pybridge.regression.regressor import Regressor
 from pybridge.table.design import design
@@ -22,9 +22,9 @@ _HOPELESS, _MANY = 20, 0.05
 
 def weighted_for_gaps(question: AnalysisContext, sample: AnalysisSet) -> AnalysisSet:
     """The complete cases, with their weights and the scores of the models behind those."""
-    seen = evidence(question.trial, question.informative)
+    seen = imputation_inputs(question.trial, question.informative)
     models = _observation_models(question, seen)
-    weights = inverse_probability(seen, models, [model.variable for model in models])
+    weights = inverse_probability_weights(seen, models, [model.variable for model in models])
     if np.mean(weights > _HOPELESS) > _MANY:
         question.note(
             f"over {_MANY:.0%} of people had under one chance in {_HOPELESS} of being observed; "
@@ -53,7 +53,7 @@ def _observation_models(question: AnalysisContext, seen: Trial) -> list[Response
         if j in wanted and incomplete[j]:
             history = [k for k in sorted(order[:rank]) if not _constant(seen.values[:, k])]
             models.append(fit_response_model(regressor, seen, j, history, "weights"))
-            wanted |= set(models[-1].gates)
+            wanted |= set(models[-1].monotone_parents)
     question.notes += regressor.notes
     return models
 
@@ -65,8 +65,8 @@ def _constant(cells: np.ndarray) -> bool:
 def _scores(trial: Trial, model: ResponseModel) -> np.ndarray:
     """Each person's share of a model's score."""
     assert model.regression is not None
-    asked = model.open(trial.missing) & ~trial.absent[:, model.variable]
-    residuals = asked * (~trial.missing[:, model.variable] - model.chance(trial.values))
+    asked = model.at_risk(trial.missing) & ~trial.absent[:, model.variable]
+    residuals = asked * (~trial.missing[:, model.variable] - model.probability(trial.values))
     x = design(model.regression.terms, trial.values)
     x[:, 1:] -= x[asked, 1:].mean(axis=0)
     return x * residuals[:, None]

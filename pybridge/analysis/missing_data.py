@@ -5,14 +5,13 @@ from dataclasses import replace
 from functools import partial
 from itertools import chain
 
-import msgspec
 import numpy as np
 
 from pybridge.analysis.context import AnalysisContext, AnalysisSet, MissingDataMethod
-from pybridge.analysis.imputations import imputations
+from pybridge.analysis.imputations import imputations, shown_to_imputers
 from pybridge.analysis.inverse_probability import weighted_for_gaps
 from pybridge.base.errors import MethodError
-from pybridge.imputation.chained_equations import Imputations
+from pybridge.missingness.trial_imputation import Imputations, missforest_trial
 from pybridge.table.design import MOST_LEVELS, design, main_effects
 from pybridge.trial.trial import Trial
 
@@ -64,10 +63,11 @@ def imputed(question: AnalysisContext, imputer: str | None = None) -> Iterator[A
 
 def missforest(question: AnalysisContext) -> Iterator[AnalysisSet]:
     """Everyone, in one table of random forests' predictions."""
-    from pybridge.imputation.missforest import MissForest
-
-    approach = msgspec.structs.replace(question.approach, m=1, imputers=None)
-    return imputed(replace(question, approach=approach, engine=MissForest()))
+    drawn = missforest_trial(
+        shown_to_imputers(question), question.approach.iterations, question.seed
+    )
+    question.notes += drawn.notes
+    return completed(question, replace(drawn, trial=question.trial))
 
 
 def flagged(question: AnalysisContext, filled: Iterable[AnalysisSet]) -> Iterator[AnalysisSet]:

@@ -14,8 +14,8 @@ from pybridge.analysis.missing_data import completed
 from pybridge.base.errors import InputError, MethodError, choose, listing
 from pybridge.base.progress import progress
 from pybridge.base.seeds import derive
-from pybridge.imputation.chained_equations import impute
 from pybridge.imputation.imputers import choose_imputers
+from pybridge.missingness.trial_imputation import impute_trial
 from pybridge.trial.trial import Trial
 
 _REACH = 2.5  # of the default grid, in observed standard deviations or in log odds
@@ -169,7 +169,9 @@ def _outcome_shifter(question: AnalysisContext, j: int) -> Shifter:
             table[:, j] = seen.values[:, j]
             alone, seed = Trial.from_values(seen.schema, table), derive(question.seed, i)
             alone.absent = seen.absent
-            again = impute(alone, question.engine, m=1, iterations=1, seed=seed, shifts=shifts)
+            again = impute_trial(
+                alone, question.engine, m=1, iterations=1, seed=seed, shifts=shifts
+            )
             redrawn.append((again.table(0)[rows, j] == event)[None].astype(float))
         return redrawn
 

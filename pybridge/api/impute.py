@@ -13,8 +13,8 @@ from pybridge.base.resources import require_memory
 from pybridge.base.results import Result, records
 from pybridge.base.seeds import settle
 from pybridge.engines import get_engine
-from pybridge.imputation import chained_equations as imputation
 from pybridge.imputation.imputers import Imputers
+from pybridge.missingness import trial_imputation as imputation
 from pybridge.table.column_types import to_precision
 from pybridge.trial.files import write_table
 from pybridge.trial.trial import Trial, check_trial
@@ -125,7 +125,7 @@ def impute(
     check_trial(trial)
     trial.require_fixed_arm("imputation")
     chosen, seed = get_engine(engine), settle(seed)
-    imputations = imputation.impute(
+    imputations = imputation.impute_trial(
         trial, chosen, m=m, iterations=iterations, seed=seed, imputers=imputers
     )
     return Imputed(imputations, chosen.name, iterations, seed)

@@ -9,7 +9,7 @@ from scipy.special import digamma
 from pybridge.trial.trial import Trial
 
 
-def evidence(trial: Trial, shown: Collection[int]) -> Trial:
+def imputation_inputs(trial: Trial, shown: Collection[int]) -> Trial:
     """The trial with only the variables `shown`. The others keep their places, as constants.
 
     A complete time to an event becomes its cumulative hazard, which with the status is how a Cox

@@ -1,18 +1,20 @@
-"""Models of who is observed, which give both weights and synthetic gaps.
+"""Response models: the probability that a value is observed, given the person's history.
 
-A variable's *history* is everything before it, with an incomplete V entered as seen(V) and
-seen(V)·V. Its *gates* are the earlier variables whose gap always means a gap in it too. The model
-is a logistic regression on the history, among people whose gates are all observed. Under dropout
-every earlier variable is a gate, which gives the usual conditional models; with intermittent gaps
-none is, which gives the missing-indicator models.
+They give inverse-probability weights (Robins, Rotnitzky and Zhao 1995), and the missing values of a
+synthetic trial. The history is every earlier variable, with an incomplete V entered as seen(V) and
+seen(V)·V. A variable's *monotone parents* are the earlier variables without which it is never
+observed. Its model is a logistic regression on the history, among those who have all its monotone
+parents. Under dropout every earlier variable is one, which gives the usual conditional models; with
+intermittent missingness none is, which gives the missing-indicator models.
 """
 
 from collections.abc import Sequence
 
 import numpy as np
+from msgspec import field
 from scipy.special import expit
 
-from pybridge.base.documents import Document, VariableIndex
+from pybridge.base.documents import Document
 from pybridge.regression.regressor import Regression, Regressor
 from pybridge.table.cases import Cases
 from pybridge.trial.schema import Schema
@@ -20,25 +22,25 @@ from pybridge.trial.trial import Trial
 
 
 class ResponseModel(Document):
-    """The chance that one variable is observed."""
+    """A logistic model for one variable being observed."""
 
-    variable: VariableIndex
-    gates: tuple[VariableIndex, ...] = ()
-    regression: Regression | None = None  # None: it is observed whenever its gates are
+    variable: int
+    monotone_parents: tuple[int, ...] = field(default=(), name="gates")
+    regression: Regression | None = None  # None: it is observed whenever its parents are
 
-    def open(self, missing: np.ndarray) -> np.ndarray:
-        """The people whose gates are all observed."""
-        return ~missing[:, list(self.gates)].any(axis=1)
+    def at_risk(self, missing: np.ndarray) -> np.ndarray:
+        """The people whom the model is about: those whose monotone parents are all observed."""
+        return ~missing[:, list(self.monotone_parents)].any(axis=1)
 
-    def chance(self, values: np.ndarray) -> np.ndarray:
-        """Each person's chance of being observed, were their gates open."""
+    def probability(self, values: np.ndarray) -> np.ndarray:
+        """Each person's probability of being observed, given that they are at risk."""
         if self.regression is None:
             return np.ones(len(values))
         return expit(self.regression.predict(values))
 
     def hide(self, values: np.ndarray, missing: np.ndarray, uniform: np.ndarray) -> None:
-        """Draw this variable's gaps, emptying `values` and marking `missing` in place."""
-        lost = ~self.open(missing) | (uniform >= self.chance(values))
+        """Draw who misses this variable, emptying `values` and marking `missing` in place."""
+        lost = ~self.at_risk(missing) | (uniform >= self.probability(values))
         missing[:, self.variable] = lost & ~np.isnan(values[:, self.variable])
         values[lost, self.variable] = np.nan
 
@@ -51,7 +53,7 @@ def fit_response_model(
     seen = ~np.isnan(trial.values[:, j])
     implies = missing[missing[:, j]].any(axis=0) & ~missing[seen].any(axis=0)
     model = ResponseModel(j, tuple(k for k in history if implies[k]))
-    rows = model.open(missing) & ~trial.absent[:, j]
+    rows = model.at_risk(missing) & ~trial.absent[:, j]
     if seen[rows].all():
         return model
     y = seen[rows].astype(float)
@@ -59,18 +61,18 @@ def fit_response_model(
     regression, _ = regressor.fit(
         Cases.of(trial.values[rows]), lambda _: y, predictors, "binomial", (step, variables[j].name)
     )
-    return ResponseModel(j, model.gates, regression)
+    return ResponseModel(j, model.monotone_parents, regression)
 
 
 def observation_order(trial: Trial) -> list[int]:
-    """The variables in the order in which their gaps arise.
+    """The variables in the order in which they go missing.
 
     That is time order. Within the baseline or a visit, the better observed come first.
     """
-    variables, gaps = trial.schema.variables, trial.missing.sum(axis=0)
+    variables, counts = trial.schema.variables, trial.missing.sum(axis=0)
     times = time_points(trial.schema)
     return sorted(
-        range(len(variables)), key=lambda j: (times[j], gaps[j], bool(variables[j].relation))
+        range(len(variables)), key=lambda j: (times[j], counts[j], bool(variables[j].relation))
     )
 
 
@@ -83,16 +85,16 @@ def time_points(schema: Schema) -> np.ndarray:
 
 
 def fit_response_models(
-    regressor: Regressor, trial: Trial, hindsight: bool = False
+    regressor: Regressor, trial: Trial, later_complete: bool = False
 ) -> tuple[ResponseModel, ...]:
-    """One model for each incomplete variable, in the order in which gaps arise.
+    """One model for each incomplete variable, in `observation_order`.
 
-    With `hindsight`, later variables that nobody misses join the history: a visit is often missed
-    because of an outcome that is known for everyone.
+    With `later_complete`, later variables that nobody misses join the history: a visit is often
+    missed because of an outcome that is known for everyone.
     """
     order, incomplete = observation_order(trial), trial.missing.any(axis=0)
     variables = trial.schema.variables
-    whole = {k for k in order if hindsight and variables[k].follow_up and not incomplete[k]}
+    whole = {k for k in order if later_complete and variables[k].follow_up and not incomplete[k]}
     return tuple(
         fit_response_model(regressor, trial, j, sorted({*order[:rank], *whole}))
         for rank, j in enumerate(order)
@@ -103,7 +105,7 @@ def fit_response_models(
 def impose(
     models: Sequence[ResponseModel], complete: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
-    """A copy of a complete table with gaps drawn from the models, each seeing the gaps so far."""
+    """A copy of a complete table with missing values drawn from the models, one after another."""
     values = complete.copy(order="F")
     missing = np.zeros_like(values, dtype=bool)
     for model in models:

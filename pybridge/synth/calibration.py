@@ -59,9 +59,9 @@ def match_gaps(
     for model in gaps:
         j = model.variable
         if model.regression is not None:
-            counted = model.open(trial.missing) & ~trial.absent[:, j]
+            counted = model.at_risk(trial.missing) & ~trial.absent[:, j]
             y = np.where(counted, ~trial.missing[:, j], np.nan)
-            at_risk = 1.0 * (model.open(missing) & ~np.isnan(values[:, j]))
+            at_risk = 1.0 * (model.at_risk(missing) & ~np.isnan(values[:, j]))
             shifted = match_rates(model.regression, trial.schema, everyone, y, values, at_risk)
             model = replace(model, regression=shifted)
         model.hide(values, missing, pilot.uniform())

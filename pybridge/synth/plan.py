@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from pybridge.base.notes import Note
-from pybridge.imputation.chained_equations import Imputations, impute
 from pybridge.missingness.response_models import ResponseModel, fit_response_models
+from pybridge.missingness.trial_imputation import Imputations, impute_trial
 from pybridge.regression.regressor import Regressor
 from pybridge.synth.baseline import Baseline
 from pybridge.synth.chain import Chain
@@ -60,7 +60,7 @@ class TrainingData:
     def impute(self, seed: int, m: int | None = None) -> Imputations:
         """Chained equations on all variables, on the engine."""
         settings = self.settings
-        return impute(
+        return impute_trial(
             self.trial,
             self.regressor.engine,
             m=m or settings.m,

@@ -230,7 +230,7 @@ def _set_dropout(parts: FittedModel, share: float) -> FittedModel:
     missing = np.isnan(values) & exists
     for gap in later:
         j = gap.variable
-        rows = gap.open(missing) & exists[:, j]
+        rows = gap.at_risk(missing) & exists[:, j]
         if gap.regression is not None and rows.any():
             rate = min((1 - wanted[j]) * exists[:, j].sum() / rows.sum(), 1)
             coefficients = gap.regression.coefficients.copy()

@@ -19,7 +19,7 @@ from pybridge.analysis.imputations import shown_to_imputers
 from pybridge.analysis.missing_data import MISSING_DATA_METHODS
 from pybridge.engines import get_engine
 from pybridge.engines.python.cox import score_residuals
-from pybridge.imputation.pooling import pool
+from pybridge.imputation.rubins_rules import pool
 from pybridge.missingness.imputation_inputs import nelson_aalen
 
 QUICK = {"m": 3, "iterations": 2, "seed": 1}

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pybridge.engines.python.matching import match
+from pybridge.engines.python.predictive_mean_matching import match
 from pybridge.engines.python.stream import Stream
 from pybridge.engines.r.session import find_home
 

@@ -11,8 +11,8 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 import pybridge
 from pybridge.engines import get_engine
 from pybridge.engines.python.trees import Forest, Growth
-from pybridge.imputation.chained_equations import impute
 from pybridge.imputation.missforest import MissForest
+from pybridge.missingness.trial_imputation import impute_trial
 
 
 @given(st.integers(0, 999), st.sampled_from([40, 3000]), st.sampled_from([0, 1, 4]))
@@ -74,7 +74,9 @@ def errors(drawn, hidden):
 def test_imputers_agree_with_mice_in_distribution(curved, imputer):
     trial, hidden = curved
     ours, theirs = (
-        errors(impute(trial, get_engine(e), m=m, iterations=2, seed=1, imputers=imputer), hidden)
+        errors(
+            impute_trial(trial, get_engine(e), m=m, iterations=2, seed=1, imputers=imputer), hidden
+        )
         for e, m in (("python", 100), ("r", 15))
     )
     error = ours.std(axis=1) * np.sqrt(1 / 100 + 1 / 15)
@@ -84,7 +86,7 @@ def test_imputers_agree_with_mice_in_distribution(curved, imputer):
 def test_trees_find_what_a_linear_model_cannot(curved):
     trial, hidden = curved
     linear, cart, guessed = (
-        errors(impute(trial, engine, m=3, seed=1, imputers=name), hidden).mean(axis=1)[:2]
+        errors(impute_trial(trial, engine, m=3, seed=1, imputers=name), hidden).mean(axis=1)[:2]
         for engine, name in (
             (get_engine("python"), None),
             (get_engine("python"), "cart"),

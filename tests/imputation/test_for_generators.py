@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from scipy.special import expit
 
 from pybridge import Trial
-from pybridge.imputation.box_cox import impute_box_cox
+from pybridge.missingness.box_cox_imputation import impute_box_cox
 from pybridge.missingness.rates import shift_for_rate
 
 

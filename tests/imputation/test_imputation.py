@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from pybridge.base.errors import InputError, MethodError
 from pybridge.engines import get_engine
 from pybridge.engines.protocol import Draws
-from pybridge.imputation.chained_equations import default_m, impute
+from pybridge.missingness.trial_imputation import default_m, impute_trial
 from pybridge.trial.schema import Layout, Schema, Variable
 from pybridge.trial.trial import Trial
 
@@ -55,7 +55,7 @@ def categories(count, kind="categorical"):
 
 def run(trial, engine="python", **settings):
     settings = {"m": 3, "iterations": 3, "seed": 1} | settings
-    result = impute(trial, get_engine(engine), **settings)
+    result = impute_trial(trial, get_engine(engine), **settings)
     for i in range(result.m):
         table, seen = result.table(i), ~np.isnan(trial.values)
         assert (np.isnan(table) == trial.absent).all()
@@ -216,7 +216,7 @@ def test_a_gap_that_an_engine_leaves_is_an_error():
             return Draws({j: c * np.nan for j, c in super().impute(*arguments).cells.items()})
 
     with pytest.raises(MethodError, match="left gaps in 'v2'"):
-        impute(build(x, gappy(y)), Leaky(), seed=1)
+        impute_trial(build(x, gappy(y)), Leaky(), seed=1)
 
 
 @pytest.mark.parametrize(

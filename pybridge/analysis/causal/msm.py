@@ -17,8 +17,8 @@ from pybridge.analysis.missing_data import MISSING_DATA_METHODS, samples
 from pybridge.analysis.sandwich import weighted_sum
 from pybridge.base.errors import MethodError
 from pybridge.base.seeds import derive
-from pybridge.imputation.chained_equations import impute
-from pybridge.missingness.imputation_inputs import evidence
+from pybridge.missingness.imputation_inputs import imputation_inputs
+from pybridge.missingness.trial_imputation import impute_trial
 from pybridge.table.design import design, main_effects
 from pybridge.trial.trial import Trial
 
@@ -113,9 +113,9 @@ def _from_the_past(question: AnalysisContext) -> Iterator[AnalysisSet]:
         values, known = trial.values.copy(order="F"), list(question.covariates)
         for k, visit in enumerate(course_of(question)):
             known += visit.variables
-            seen = evidence(Trial.from_values(trial.schema, values), known)
+            seen = imputation_inputs(Trial.from_values(trial.schema, values), known)
             if incomplete := seen.missing.any(axis=0).sum():
-                drawn = impute(
+                drawn = impute_trial(
                     seen,
                     question.engine,
                     m=1,

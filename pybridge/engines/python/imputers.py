@@ -10,7 +10,7 @@ from pybridge.engines.protocol import NOT_CONVERGED
 from pybridge.engines.python.algebra import back_solve, cholesky, predict, solve
 from pybridge.engines.python.categories import augmented, polr, polyreg
 from pybridge.engines.python.glm import logistic
-from pybridge.engines.python.matching import match
+from pybridge.engines.python.predictive_mean_matching import match
 from pybridge.engines.python.stream import Stream
 from pybridge.engines.python.target import Target
 from pybridge.engines.python.tree_imputers import cart, rf

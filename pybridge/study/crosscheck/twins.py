@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from pybridge.base.errors import MethodError
 from pybridge.base.notes import Note
 from pybridge.engines import get_engine
-from pybridge.imputation.chained_equations import Imputations, impute
+from pybridge.missingness.trial_imputation import Imputations, impute_trial
 from pybridge.study.crosscheck.checks import EXACT, SEPARATED, Check, by_term, largest, relative
 from pybridge.synth.generator import Generator
 from pybridge.synth.model import Model
@@ -55,7 +55,7 @@ def compare_engines(
 
 def _impute(trial: Trial, engine: str, settings: Settings, seed: int) -> Imputations:
     options = {"m": settings.m, "iterations": settings.iterations, "imputers": settings.imputers}
-    return impute(trial, get_engine(engine), seed=seed, **options)  # type: ignore[arg-type]
+    return impute_trial(trial, get_engine(engine), seed=seed, **options)  # type: ignore[arg-type]
 
 
 def _fit(generator: Generator, method: str, seed: int) -> Model | str:

@@ -17,8 +17,8 @@ import numpy as np
 
 from pybridge.base.disclosure_policy import NO_CONTROL
 from pybridge.base.seeds import derive
+from pybridge.missingness.inverse_probability_weights import inverse_probability_weights
 from pybridge.missingness.response_models import fit_response_model
-from pybridge.missingness.weights import inverse_probability
 from pybridge.synth.baseline import follow_up_order
 from pybridge.synth.chain import Chain, ChainFitter
 from pybridge.synth.methods.calibrated import calibrated
@@ -84,7 +84,7 @@ def _signed_samples(
     before = np.ones(len(trial))
     for rank, j in enumerate(order):
         model = fit_response_model(regressor, trial, j, sorted(known + order[:rank]))
-        after = before * ~trial.missing[:, j] * inverse_probability(trial, [model], [j])
+        after = before * ~trial.missing[:, j] * inverse_probability_weights(trial, [model], [j])
         after = np.minimum(after, heaviest)
         yield trial.values, after, [j]
         if (rows := before != after).any():

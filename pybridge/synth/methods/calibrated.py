@@ -1,7 +1,7 @@
 """The default method: stages fitted to well-completed tables, and calibrated to them by arm."""
 
 from pybridge.base.notes import Note
-from pybridge.imputation.box_cox import impute_box_cox
+from pybridge.missingness.box_cox_imputation import impute_box_cox
 from pybridge.missingness.response_models import fit_response_models
 from pybridge.synth.plan import GenerationPlan, TrainingData
 from pybridge.table.cases import Cases
@@ -14,7 +14,7 @@ _ROWS, _CELLS = 10_000, 1_000_000  # of all tables together; a large trial gets 
 def calibrated(source: TrainingData, seed: int) -> GenerationPlan:
     """Impute on stabilized scales, then give each arm the completed tables' margins."""
     (cases, imputing), regressor = completed(source, seed), source.regressor.afresh(flexible=True)
-    gaps = fit_response_models(regressor, source.trial, hindsight=True)
+    gaps = fit_response_models(regressor, source.trial, later_complete=True)
     seeded, notes = bool(gaps), (*imputing, *regressor.notes)
     return GenerationPlan(
         cases,

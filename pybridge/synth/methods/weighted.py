@@ -7,8 +7,12 @@ import numpy as np
 
 from pybridge.base.errors import MethodError
 from pybridge.base.words import counted
+from pybridge.missingness.inverse_probability_weights import (
+    forced_monotone,
+    inverse_probability_weights,
+    observed_after_missing,
+)
 from pybridge.missingness.response_models import fit_response_model
-from pybridge.missingness.weights import forced_monotone, inverse_probability, returns
 from pybridge.synth.plan import GenerationPlan, TrainingData
 from pybridge.table.cases import Cases
 
@@ -23,7 +27,7 @@ def ipw_indicator(source: TrainingData, seed: int) -> GenerationPlan:
     def weigh(j: int, needed: list[int]) -> tuple[list[int], np.ndarray]:
         if trial.schema.variables[j].role != "visit":
             needed = [k for k in needed if trial.schema.variables[k].role != "visit"]
-        return needed, inverse_probability(trial, models, needed)
+        return needed, inverse_probability_weights(trial, models, needed)
 
     return _weighted(source, seed, weigh)
 
@@ -31,7 +35,7 @@ def ipw_indicator(source: TrainingData, seed: int) -> GenerationPlan:
 def ipw_monotone(source: TrainingData, seed: int) -> GenerationPlan:
     """For dropout: each stage is weighted by the chance of staying in until it."""
     trial, (models, _) = source.trial, source.observations
-    if (back := returns(trial)).any():
+    if (back := observed_after_missing(trial)).any():
         name = trial.schema.names[int(back.any(axis=0).argmax())]
         people = counted(int(back.any(axis=1).sum()), "person is", "people are")
         raise MethodError(
@@ -40,7 +44,7 @@ def ipw_monotone(source: TrainingData, seed: int) -> GenerationPlan:
             "Use ipw_indicator, ipw_force_monotone or mi, which suit any pattern."
         )
     return _weighted(
-        source, seed, lambda j, needed: (needed, inverse_probability(trial, models, needed))
+        source, seed, lambda j, needed: (needed, inverse_probability_weights(trial, models, needed))
     )
 
 
@@ -61,14 +65,18 @@ def ipw_force_monotone(source: TrainingData, seed: int) -> GenerationPlan:
             k for k in whole if k > j and (variables[k].visit or 0) > (variables[j].visit or 0)
         ]
         if later and variables[j].role == "visit" and model.regression is not None:
-            history = {*model.gates, *(term.variable for term in model.regression.terms), *later}
+            history = {
+                *model.monotone_parents,
+                *(term.variable for term in model.regression.terms),
+                *later,
+            }
             model = fit_response_model(regressor, trial, j, sorted(history))
             given = "_".join(variables[k].name for k in later)
             auxiliary[f"observe_{variables[j].name}_given_{given}"] = model
         informed.append(model)
 
     def weigh(j: int, needed: list[int]) -> tuple[list[int], np.ndarray]:
-        return needed, inverse_probability(
+        return needed, inverse_probability_weights(
             trial, models if variables[j].role == "visit" else informed, needed
         )
 

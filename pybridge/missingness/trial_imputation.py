@@ -50,7 +50,7 @@ class Imputations:
         return values
 
 
-def impute(
+def impute_trial(
     trial: Trial,
     engine: Engine,
     *,
@@ -132,3 +132,11 @@ def _note(event: Event, names: list[str]) -> Note:
     others = listing(dict.fromkeys(names[k] for k in event.others))
     column = "" if event.column is None else names[event.column]
     return Note("impute", column, f"{event.message} {others}".strip())
+
+
+def missforest_trial(trial: Trial, iterations: int, seed: int) -> Imputations:
+    """One table completed by missForest."""
+    from pybridge.imputation.missforest import MissForest
+
+    alone = trial.missing.any(axis=0).sum() == 1
+    return impute_trial(trial, MissForest(), m=1, iterations=1 if alone else iterations, seed=seed)

@@ -24,7 +24,17 @@ _NOT_READY = "The draft does not read the table yet."
 
 
 class Draft(Result):
-    """A guessed spec: its commented `text`, and the `trial` that it reads, if it reads one."""
+    """A guessed spec, as `init` returns it.
+
+    Attributes
+    ----------
+    text : str
+        The spec as TOML, with a comment on each guess.
+    trial : Trial or None
+        The trial that it reads, or None if it does not read the table yet.
+    left_out : dict
+        The reason for each column that was left out.
+    """
 
     def __init__(self, plan: DraftSpec, result: Trial | InputError, source: str) -> None:
         self._plan, self._result = plan, result
@@ -40,11 +50,13 @@ class Draft(Result):
         return self._plan.spec()
 
     def headline(self) -> str:
+        """The trial's headline, or what stops the draft from reading the table."""
         if self.trial is None:
             return f"{_NOT_READY} {self._result}"
         return self.trial.headline()
 
     def to_frame(self) -> pd.DataFrame:
+        """A row per variable of the trial; empty if the draft reads none."""
         return self.trial.summary() if self.trial else pd.DataFrame()
 
     def to_dict(self) -> dict[str, Any]:
@@ -61,13 +73,61 @@ def init(
     id: str | Sequence[str] = (),
     outcome: str | None = None,
     force: bool = False,
-    **file: Any,
+    sheet: str | None = None,
+    encoding: str | None = None,
+    header_row: int | None = None,
+    decimal: str | None = None,
+    date_format: str | None = None,
 ) -> Draft:
-    """Guess a table's spec, and with `out` write it. An existing spec is replaced only by `force`.
+    """Draft a spec for a table, by guessing the role and type of each column.
 
-    `id` and `outcome` are guessed unless given. `file` takes the keys of the spec's [file] table:
-    `sheet`, `encoding`, `header_row`, `decimal` and `date_format`.
+    Columns that could identify people are left out. Read the draft before you rely on it.
+
+    Parameters
+    ----------
+    data : path or DataFrame
+        The table.
+    arm : str
+        The column of the treatment arm.
+    out : path, optional
+        Where to write the spec, as TOML.
+    id : str or sequence of str, optional
+        The columns that identify a person. By default they are guessed.
+    outcome : str, optional
+        The outcome's column. By default it is guessed.
+    force : bool, default False
+        Replace a different spec at `out`.
+    sheet : str, optional
+        The sheet of a workbook, or the object in an .rda file.
+    encoding : str, optional
+        The encoding of a text file, such as "cp1252".
+    header_row : int, optional
+        The row of the column names, counted from 1.
+    decimal : {".", ","}, optional
+        The decimal mark.
+    date_format : str, optional
+        How dates are written, such as "%d/%m/%Y".
+
+    Returns
+    -------
+    Draft
+        The spec, its text, and the trial that it reads.
+
+    Examples
+    --------
+    >>> age = np.random.default_rng(1).normal(60, 8, 40).round()
+    >>> table = pd.DataFrame({"arm": ["drug", "placebo"] * 20, "age": age})
+    >>> table["cured"] = [0, 0, 1, 1] * 10
+    >>> pybridge.init(table, "arm", outcome="cured").spec.baseline
+    ('age',)
     """
+    file = {
+        "sheet": sheet,
+        "encoding": encoding,
+        "header_row": header_row,
+        "decimal": decimal,
+        "date_format": date_format,
+    }
     file = {key: value for key, value in file.items() if value is not None}
     options = convert(file, FileOptions, "init")
     given = {"arm": arm, "id": id, "outcome": outcome, "file": file}

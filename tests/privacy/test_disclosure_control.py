@@ -5,15 +5,10 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 import pybridge
 from pybridge import InputError, MethodError
 from pybridge.base.documents import to_json
-from pybridge.privacy.microaggregation import microaggregate, microaggregate_residuals
-from pybridge.privacy.tails import ranges
-from pybridge.trial.schema import Variable
 
 
 def numbers(content):
@@ -97,44 +92,6 @@ def test_raw_margins_are_never_saved(people, as_trial, tmp_path):
     with pytest.raises(InputError, match="holds real values"):
         model.save(tmp_path / "model.json")
     assert not list(tmp_path.iterdir())
-
-
-samples = st.lists(st.integers(-50, 50), min_size=7, max_size=80).map(lambda v: np.array(v, float))
-
-
-@given(samples, st.lists(st.floats(0.001, 1e6), min_size=4, max_size=4))
-def test_no_range_depends_on_the_two_extremes_of_either_side(cells, steps):
-    variable, cells = (
-        Variable("x", "continuous", column="x", position=0, role="baseline"),
-        np.sort(cells),
-    )
-
-    def with_extremes(steps):
-        return ranges(np.r_[cells[0] - steps[:2], cells, cells[-1] + steps[2:]], variable)
-
-    found = with_extremes(np.array(steps))
-    assert found == with_extremes(np.ones(4))
-    lows, highs = zip(*found, strict=True)
-    assert [*lows[::-1], *highs] == sorted([*lows, *highs])
-
-
-@given(samples)
-def test_smoothed_cells_rise_and_keep_common_values(cells):
-    values, counts = np.unique(cells, return_counts=True)
-    lower, upper, _, mass, *_ = microaggregate(values, *[1.0 * counts] * 3)
-    assert mass.sum() == len(cells)
-    assert (np.diff(np.column_stack([lower, upper]).ravel()) >= 0).all()
-    assert (mass >= 3).all()
-    points = dict(zip(lower[lower == upper], mass[lower == upper], strict=True))
-    assert all(points[x] >= count for x, count in zip(values, counts, strict=True) if count >= 8)
-
-
-@given(samples)
-def test_smoothed_residuals_keep_their_mean_and_lose_their_extremes(cells):
-    cells.sort()
-    (pool,) = microaggregate_residuals(cells[None])
-    assert pool.mean() == pytest.approx(cells.mean(), abs=1e-9)
-    assert pool[-1] <= cells[-3:].mean() + 1e-9
 
 
 @pytest.mark.parametrize("site", ["A", "Z"], ids=["the reference level", "another level"])

@@ -22,7 +22,7 @@ _MASKED_SHARE = 0.25  # of a batch shows its baseline alone, so that such people
 _WARMUP_STEPS = 30  # steps over which the learning rate and the KL terms come in
 _CHECK_EVERY = 10  # steps between checks of the loss
 
-_MAX_WEIGHTS_PER_PERSON = 25  # weights per person, above which a network could memorize people
+_MAX_WEIGHTS_PER_PERSON = 25  # above which a network could memorize people
 _VALIDATION_SHARE = 0.2
 _PATIENCE = 6  # checks without a gain in the validation loss
 
@@ -68,9 +68,8 @@ def train(
     total = round((options.epochs or _EPOCHS) * per_epoch)
     total = total if options.epochs else min(total, _MOST_STEPS)
     weights = sum(vector.size for vector in trainer.initial_weights.values())
-    if early_stopping and (
-        weights > _MAX_WEIGHTS_PER_PERSON * count or total > _EPOCHS * per_epoch + 1
-    ):
+    long_run = total > _EPOCHS * per_epoch + 1
+    if early_stopping and (long_run or weights > _MAX_WEIGHTS_PER_PERSON * count):
         total = min(total, trainer.early_stopping_steps(rng.permutation(count), total, rng))
     with progress("Training", total) as advance:
         for _ in trainer.run(np.arange(count), total, rng):
@@ -92,19 +91,14 @@ class _Trainer:
         )
         template = Network(coding, options, seed)
         self.initial_weights, self.template = template.flat_weights(), jax.device_put(template)
-        like = jax.eval_shape(_optimizer(0.0).init, self.initial_weights)
-        self.initial_state = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), like)
-        self.weights, self.initial_state = jax.device_put(
-            (self.initial_weights, self.initial_state)
-        )
+        shapes = jax.eval_shape(_optimizer(0.0).init, self.initial_weights)  # compiles nothing
+        zeros = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), shapes)
+        self.weights, self.initial_state = jax.device_put((self.initial_weights, zeros))
 
     def run(self, rows: np.ndarray, total: int, rng: np.random.Generator) -> Iterator[int]:
         """Train on these rows with linear warmup and cosine decay, yielding after each step."""
-        self.weights, state, waiting = (
-            jax.device_put(self.initial_weights),
-            self.initial_state,
-            rows[:0],
-        )
+        self.weights = jax.device_put(self.initial_weights)
+        state, waiting = self.initial_state, rows[:0]
         for done in range(1, total + 1):
             while len(waiting) < self.size:
                 waiting = np.append(waiting, rng.permutation(rows))
@@ -125,12 +119,11 @@ class _Trainer:
 
     def early_stopping_steps(self, order: np.ndarray, total: int, rng: np.random.Generator) -> int:
         """Early stopping: the length of a run that ends near the minimum of validation loss."""
-        validation_rows, rest = np.split(
-            order, [max(3, min(int(_VALIDATION_SHARE * len(order)), self.size))]
-        )
+        held_out = max(3, min(int(_VALIDATION_SHARE * len(order)), self.size))
+        validation_rows, rest = np.split(order, [held_out])
         validation = self._inputs(np.resize(validation_rows, self.size), 0, Schedule(0, 1, 1), rng)
         losses: list[float] = []
-        with progress("Rehearsing", total) as advance:
+        with progress("Validating", total) as advance:
             for done in self.run(rest, total, rng):
                 advance(1)
                 if done % _CHECK_EVERY == 0:
@@ -160,9 +153,8 @@ def _optimizer(learning_rate: Any) -> optax.GradientTransformation:
 def _update(
     weights: Any, state: Any, template: Network, inputs: UpdateInputs, config: TrainingConfig
 ) -> tuple[Any, Any, Array]:
-    loss, gradient = jax.value_and_grad(lambda w: _loss(template.with_weights(w), inputs, config))(
-        weights
-    )
+    objective = jax.value_and_grad(lambda w: _loss(template.with_weights(w), inputs, config))
+    loss, gradient = objective(weights)
     updates, state = _optimizer(inputs.schedule.learning_rate).update(gradient, state)
     weights = optax.apply_updates(weights, updates)
     # A gradient that is not finite spoils the weights, even where the loss itself still is.

@@ -1,4 +1,4 @@
-"""Columns that identify people, known by what their values are like. A doubtful one counts.
+"""Detecting direct identifiers from their values. A doubtful column is taken for one.
 
 Measurements repeat and thin out towards their ends; record numbers do neither. Categories come
 from a short list; names do not. A trial's dates lie within some years; births do not.

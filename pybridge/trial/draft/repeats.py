@@ -1,4 +1,4 @@
-"""Columns that only restate another."""
+"""Redundant columns: recodings, coarsenings and exact functions of others."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""A plan as commented TOML."""
+"""A draft spec as commented TOML."""
 
 import json
 import re

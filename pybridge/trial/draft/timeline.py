@@ -227,7 +227,7 @@ def drop_later(plan: DraftSpec, names: list[str], after: int | None) -> None:
 
 
 def _differs_by_arm(cells: pd.Series, arm: np.ndarray) -> bool:
-    """Pearson's test of the labels, or of the quarters of the numbers, against the arm's codes."""
+    """Pearson's chi-square test of the labels, or of a number's quartile groups, by arm."""
     codes, distinct = pd.factorize(cells, sort=True)
     if not isinstance(cells.dtype, pd.CategoricalDtype) and len(distinct) > 4:
         sizes = np.bincount(codes + 1)[1:]
@@ -239,6 +239,7 @@ def _differs_by_arm(cells: pd.Series, arm: np.ndarray) -> bool:
     counts = counts[counts.any(axis=1)][:, counts.any(axis=0)]
     if min(counts.shape) < 2:
         return False
+    # Not scipy.stats.chi2_contingency, for speed: importing it would slow every `init`.
     expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / counts.sum()
     statistic = ((counts - expected) ** 2 / expected).sum()
     freedom = (len(counts) - 1) * (counts.shape[1] - 1)

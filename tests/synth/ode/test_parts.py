@@ -58,7 +58,7 @@ def test_a_long_table_is_coded_by_column_and_time(trial):
     seen = people.repeated_seen[:, 3, 1] == 1
     assert (seen == ~trial.missing[:, j]).all() and not notes
     assert np.allclose(
-        channels["marker"].natural(people.repeated[seen, 3, 1]), trial.values[seen, j]
+        channels["marker"].to_original_scale(people.repeated[seen, 3, 1]), trial.values[seen, j]
     )
 
 

@@ -38,7 +38,7 @@ def nearest(synthetic: np.ndarray, real: np.ndarray, trial: Trial) -> np.ndarray
 
 def replicas(model: pybridge.Model, seed: int) -> pd.DataFrame:
     """Replicas of the real size, with about `ROWS` rows between them."""
-    seeds = range(100 * seed, 100 * seed + max(ROWS // model.parts.people, 1))
+    seeds = range(100 * seed, 100 * seed + max(ROWS // model.fitted.people, 1))
     return pd.concat([model.sample(seed=k, replica=True) for k in seeds], ignore_index=True)
 
 

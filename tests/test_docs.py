@@ -126,7 +126,7 @@ class Reader:
             self.names.setdefault("trial", pybridge.read_trial(self.data))
         if re.search(r"\b(model|synthetic)\b", block) and "model" not in self.names:
             self.supply(["model.json"])
-            self.names["model"] = pybridge.Model(pybridge.load_model("model.json").parts)
+            self.names["model"] = pybridge.Model(pybridge.load_model("model.json").fitted)
             self.names["synthetic"] = self.names["model"].sample(seed=1)
         exec("from __future__ import annotations\n" + block, self.names)
 

@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import typing
 from pathlib import Path
 
 import pandas as pd
@@ -10,7 +9,7 @@ import pytest
 
 import pybridge
 from pybridge.study import manifest, replicates
-from pybridge.synth.chain import Stage
+from pybridge.synth.stages.stage import STAGES
 
 RELEASES = Path(__file__).parent / "releases"
 # The network computes in single precision, so another processor may round a cell the other way.
@@ -32,7 +31,7 @@ def test_the_stored_models_and_the_next_releases_have_every_kind_of_stage(defaul
     models = [json.loads(path.read_bytes()) for path in paths]
     chains = [chain for m in models for chain in (m["baseline"]["chain"], m["follow_up"])]
     kinds = {stage["type"] for chain in chains for stage in chain["stages"]}
-    assert kinds == {kind.__struct_config__.tag for kind in typing.get_args(Stage)}
+    assert kinds == set(STAGES.bundled)
     assert any(model["baseline"]["vine"] for model in models)
     assert any(model.get("adjustments") for model in models)
 
@@ -51,8 +50,8 @@ def test_a_stored_model_gives_its_sample(path, tmp_path):
     expected, model = pd.read_csv(path.with_suffix(".csv"), **text), pybridge.load_model(path)
     found = as_saved(model.sample(expected.id.nunique(), seed=1), tmp_path, **text)
     assert (found != expected).to_numpy().mean() <= NETWORK_SLACK * network
-    assert model.parts.method in str(model)
-    if model.parts.version == 1:
+    assert model.fitted.method in str(model)
+    if json.loads(path.read_bytes())["version"] == 1:
         assert "fit it again" in str(model) and not model.replicable
 
 

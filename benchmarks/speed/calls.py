@@ -84,7 +84,7 @@ def msm(engine: str = "python") -> Work:
 def power() -> Work:
     model = pybridge.load_model("model.json")
     settings = {"missing": "complete_cases", "replicates": REPLICATES, "jobs": 1, "seed": 1}
-    return partial(pybridge.power, model, model.parts.people, **settings)
+    return partial(pybridge.power, model, model.fitted.people, **settings)
 
 
 def study(engine: str = "python") -> Work:

@@ -176,7 +176,7 @@ def counterfactual(
         _check_model(model, trial, network)
         sources += model.sources
     protected = cache(partial(apply_disclosure_control, trial))
-    coding = learn_coding(protected())[0] if model is None else trained_network(model.parts).coding
+    coding = learn_coding(protected())[0] if model is None else trained_network(model.fitted).coding
     people, overlap, notes = trial, None, list[Note]()
     if cohort is not None:
         sources += [] if isinstance(cohort, pd.DataFrame) else [Path(cohort)]
@@ -192,7 +192,7 @@ def counterfactual(
     _check_size(len(people) * coding.arms * len(at) * len(wanted), refits)
 
     model = model or fit(trial, "neural_ode", seed=seed, network=network)
-    learned = trained_network(model.parts)
+    learned = trained_network(model.fitted)
     runner = NetworkRunner(learned)
     others = (
         bootstrap_networks(learned, coding.tensors(protected()), refits, seed) if refits else []

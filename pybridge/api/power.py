@@ -162,7 +162,7 @@ def power(
         raise InputError("This takes a Model. Get one from pybridge.fit or pybridge.load_model.")
     if not 0 < target < 1:
         raise InputError(f"The target power must be between 0 and 1, such as 0.8, not {target}.")
-    if folder and model.parts.settings.margins == "raw":
+    if folder and model.fitted.settings.margins == "raw":
         raise InputError(
             "A model with raw margins holds real values, and a folder would keep it. Leave the "
             "folder out, or fit the model with the default margins."
@@ -186,7 +186,7 @@ def power(
         "seed": None if seed is None else settle(seed),
     }
     study = convert(without_numpy(content), PowerStudy, "power")
-    cases = list(study.cases_of(model.parts))
+    cases = list(study.cases_of(model.fitted))
     main = [case.name for case in cases if case.name in (PLANNED, NULL)]
     each = max(-(-replicates // (refits or 1)), _FEWEST_EACH)
     with tempfile.TemporaryDirectory(prefix="pybridge-") as scratch:

@@ -17,12 +17,23 @@ from pybridge.base.errors import InputError
 
 T = TypeVar("T")
 # A variable's index in its schema. A saved model has the variable's name in every such field.
-VariableIndex = Annotated[int, msgspec.Meta(title="variable")]
+VariableIndex = Annotated[int, msgspec.Meta(extra={"variable": True})]
 
 
 @dataclass_transform(frozen_default=True)  # tells type checkers that subclasses are frozen too
 class Document(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     """A record in a stored document. An unknown key is an error that names it."""
+
+
+class Extensible:
+    """The type of a field that holds a document whose class only a registry knows."""
+
+    __slots__ = ()
+
+    @classmethod
+    def stored_class(cls, content: Any) -> type[Document]:
+        """The class of this stored content."""
+        raise NotImplementedError
 
 
 def load_toml(path: str | Path, what: str) -> dict[str, Any]:
@@ -52,9 +63,15 @@ def _load(path: Path, what: str, language: str, parse: Callable[[str], Any]) -> 
 def convert(content: Mapping[str, Any], kind: type[T], source: str) -> T:
     """Check parsed content against a `Document` type, naming the key at fault."""
     try:
-        return msgspec.convert(content, kind, dec_hook=_to_array, str_keys=True)
+        return msgspec.convert(content, kind, dec_hook=_from_plain, str_keys=True)
     except msgspec.ValidationError as error:
         raise InputError(f"{source}: {_reword(str(error))}.") from None
+
+
+def from_options(kind: type[T], source: str, /, **options: Any) -> T:
+    """A `Document` from a call's options. One that is None keeps the document's default."""
+    given = {key: value for key, value in options.items() if value is not None}
+    return convert(without_numpy(given), kind, source)
 
 
 def without_numpy(value: Any) -> Any:
@@ -83,7 +100,10 @@ def _to_plain(value: Any) -> Any:
     return value.tolist() if isinstance(value, np.ndarray | np.generic) else str(value)
 
 
-def _to_array(kind: type, value: Any) -> np.ndarray:
+def _from_plain(kind: type, value: Any) -> Any:
+    if issubclass(kind, Extensible):
+        stored = kind.stored_class(value)
+        return convert(value, stored, f"in a {value['type']!r}")
     with suppress(OverflowError):
         if np.isfinite(array := np.array(value, dtype=float)).all():
             return array

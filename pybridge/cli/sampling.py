@@ -36,4 +36,4 @@ class Sampling:
         console.show(model, out=out, seed=seed, replica=listed, **more)
         if chosen and not (console.json or console.quiet):
             print(f"\n{chosen}", flush=True)
-        console.say(f"Wrote {out}, with {self.rows or model.parts.people:,} people")
+        console.say(f"Wrote {out}, with {self.rows or model.fitted.people:,} people")

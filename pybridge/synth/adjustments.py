@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from pybridge.base.documents import Document
+from pybridge.base.documents import Document, VariableIndex
+from pybridge.base.errors import MethodError
 from pybridge.synth.chain import Chain
 from pybridge.synth.state import SimulationState, in_steps
 from pybridge.table.grid import recompute_related
@@ -30,21 +31,21 @@ def lever_of(schema: Schema, j: int) -> tuple[int, float]:
 class Stretch(Document):
     """A linear change to the outcome, which gives it another SD."""
 
-    variable: int
+    variable: VariableIndex
     factor: float
     shifts: tuple[float, ...]  # per arm
     positive: bool = False  # no fitted value is below 0, so none becomes so
 
-    def apply(self, sheet: SimulationState) -> None:
+    def apply(self, state: SimulationState) -> None:
         """Move the outcome, or the part of it that is drawn."""
-        schema, values = sheet.schema, sheet.values
+        schema, values = state.schema, state.values
         lever, slope = lever_of(schema, self.variable)
         shifts = np.take(self.shifts, values[:, schema.arm].astype(int))
         change = ((self.factor - 1) * values[:, self.variable] + shifts) / slope
         variable = schema.variables[lever]
-        cells = values[:, lever] + in_steps(variable, change, sheet.uniform())
+        cells = values[:, lever] + in_steps(variable, change, state.uniform())
         cells = np.maximum(cells, 0) if self.positive else cells
-        sheet.put(lever, np.clip(cells, variable.minimum, variable.maximum), ~np.isnan(change))
+        state.put(lever, np.clip(cells, variable.minimum, variable.maximum), ~np.isnan(change))
         recompute_related(schema.variables, values)
 
 
@@ -52,9 +53,9 @@ class Adjustments(Document):
     """Departures from the fitted model. `Model.what_if` works them out."""
 
     generated_as: tuple[int, ...] = ()  # per arm, the arm whose values it gets
-    endpoint: int | None = None  # the variable whose linear predictor the offsets move
+    endpoint: VariableIndex | None = None  # the variable whose linear predictor the offsets move
     offsets: tuple[float, ...] = ()  # per arm
-    delta: dict[int, float] = {}  # noqa: RUF012  variable -> the shift of its hidden values
+    delta: dict[VariableIndex, float] = {}  # noqa: RUF012  the shift of the hidden values
     delta_arms: tuple[int, ...] = ()
     stretch: Stretch | None = None
 
@@ -63,34 +64,39 @@ class Adjustments(Document):
         schema: Schema,
         chain: Chain,
         start: np.ndarray,
-        sheet_of: Callable[[np.ndarray], SimulationState],
+        state_of: Callable[[np.ndarray], SimulationState],
         tilt: tuple[int, np.ndarray] | None = None,
     ) -> np.ndarray:
         """The complete table of the people in `start`, who have a baseline and an arm.
 
-        `sheet_of` must give the same random numbers each time. `tilt` is a further offset.
+        `state_of` must give the same random numbers each time. `tilt` is a further offset.
         """
         arm = start[:, schema.arm].astype(int)
 
         def drawn(arms: np.ndarray) -> SimulationState:
-            sheet = sheet_of(start.copy(order="F"))
-            sheet.values[:, schema.arm] = arms
+            state = state_of(start.copy(order="F"))
+            state.values[:, schema.arm] = arms
             if self.endpoint is not None:
-                sheet.offsets[self.endpoint] = np.take(self.offsets, arm)
+                state.offsets[self.endpoint] = np.take(self.offsets, arm)
             if tilt is not None:
-                sheet.offsets[tilt[0]] = sheet.offsets.get(tilt[0], 0) + tilt[1]
-            chain.fill(sheet)
-            return sheet
+                state.offsets[tilt[0]] = state.offsets.get(tilt[0], 0) + tilt[1]
+            chain.draw(state)
+            if ignored := state.offsets.keys() - state.offsets_taken:
+                raise MethodError(
+                    f"This what-if setting must move {schema.names[min(ignored)]!r}, and no stage "
+                    "of this model can. A stage does so by adding `state.offset` to its predictor."
+                )
+            return state
 
-        sheet = drawn(np.take(self.generated_as, arm) if self.generated_as else arm)
-        values = sheet.values
+        state = drawn(np.take(self.generated_as, arm) if self.generated_as else arm)
+        values = state.values
         values[:, schema.arm] = arm
         partial = [j for j, variable in enumerate(schema.variables) if variable.arms]
         if self.generated_as and partial:
             values[:, partial] = drawn(arm).values[:, partial]
         fill_related(schema.variables, values)
         if self.stretch is not None:
-            self.stretch.apply(sheet)
+            self.stretch.apply(state)
         if partial or schema.terminal:
             values[schema.impossible(values)] = np.nan
         return values

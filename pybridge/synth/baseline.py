@@ -8,9 +8,9 @@ import numpy as np
 from pybridge.base.documents import Document
 from pybridge.regression.regressor import Regressor
 from pybridge.synth.chain import Chain, ChainFitter
-from pybridge.synth.ode.stages import OdeBaseline
 from pybridge.synth.settings import Settings
 from pybridge.synth.stages.sequential_logit import SequentialLogit
+from pybridge.synth.stages.stage import Stage
 from pybridge.synth.state import CalibrationSample, SimulationState
 from pybridge.synth.vine import Vine, fit_vine
 from pybridge.table.cases import Cases
@@ -26,13 +26,13 @@ class Baseline(Document):
     vine: Vine | None
     chain: Chain
 
-    def fill(self, sheet: SimulationState) -> None:
+    def draw(self, state: SimulationState) -> None:
         """Draw the baseline and the arm for every row."""
         if self.vine is not None:
-            self.vine.fill(sheet)
-        self.chain.fill(sheet)
+            self.vine.draw(state)
+        self.chain.draw(state)
 
-    def pilot(
+    def calibration_sample(
         self, schema: Schema, rows: int = PILOT_ROWS, arms: Sequence[int] = ()
     ) -> CalibrationSample:
         """People with a baseline, each once in every one of the `arms`.
@@ -40,7 +40,7 @@ class Baseline(Document):
         By default that is all arms of a trial, and in a cohort the one arm that they draw.
         """
         people = CalibrationSample(schema, SimulationState.blank(schema, rows))
-        self.fill(people)
+        self.draw(people)
         if not arms and schema.randomized:
             arms = range(len(schema.variables[schema.arm].levels))
         copies = len(arms) or 1
@@ -69,7 +69,7 @@ def follow_up_order(schema: Schema) -> tuple[list[int], list[int]]:
 
 
 def fit_baseline(
-    regressor: Regressor, cases: Cases, settings: Settings, origin: OdeBaseline | None = None
+    regressor: Regressor, cases: Cases, settings: Settings, origin: Stage | None = None
 ) -> Baseline:
     """Fit the baseline and the arm on cases that have all of it, or what `origin` leaves of it."""
     schema, policy = regressor.schema, settings.policy
@@ -80,7 +80,7 @@ def fit_baseline(
     affordable = settings.baseline == "auto" and len(cases) * len(joint) ** 2 <= _VINE_WORK
     if len(joint) < 2 or not (settings.baseline == "vine" or affordable):
         joint = []
-    known = joint if origin is None else origin.variables
+    known = joint if origin is None else origin.describe(schema).variables
     rest = [j for j in order if j not in known] + [schema.arm] * (not schema.randomized)
 
     vine = (

@@ -6,68 +6,65 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pybridge.base.disclosure_policy import MIN_CELL_SIZE, DisclosurePolicy
-from pybridge.base.documents import Document
-from pybridge.base.errors import MethodError
+from pybridge.base.documents import Document, VariableIndex
+from pybridge.base.errors import InputError, MethodError, listing
 from pybridge.base.progress import progress
 from pybridge.imputation.box_cox import has_spike
 from pybridge.privacy.tails import ranges
 from pybridge.regression.regressor import Regressor
 from pybridge.synth.margins import QuantileCurve, normal_scores, quantile_curve
-from pybridge.synth.ode.stages import OdeBaseline, OdeVisits
-from pybridge.synth.stages.blocks import Blocks
-from pybridge.synth.stages.cause_specific import CauseSpecificHazards, fit_hazard
+from pybridge.synth.stages.cause_specific import CauseSpecificHazards
 from pybridge.synth.stages.inputs import STACKED_ROWS, StageInputs
-from pybridge.synth.stages.interval_hazard import IntervalHazard, fit_ending
-from pybridge.synth.stages.linear import Linear, fit_linear
-from pybridge.synth.stages.normal_scores import NormalScoresRegression, fit_normal_scores
-from pybridge.synth.stages.ordered import fit_transformation
-from pybridge.synth.stages.sequential_logit import SequentialLogit, fit_choice, fit_flexible_choice
-from pybridge.synth.stages.transformation import Transformation
+from pybridge.synth.stages.interval_hazard import IntervalHazard
+from pybridge.synth.stages.linear import Linear
+from pybridge.synth.stages.normal_scores import NormalScoresRegression
+from pybridge.synth.stages.sequential_logit import SequentialLogit
+from pybridge.synth.stages.stage import AnyStage, Stage, check_stage
+from pybridge.synth.stages.transformation.stage import Transformation
 from pybridge.synth.state import SimulationState
 from pybridge.table.cases import Cases
+from pybridge.trial.schema import Schema
 
-Stage = (
-    Transformation
-    | CauseSpecificHazards
-    | Linear
-    | SequentialLogit
-    | NormalScoresRegression
-    | IntervalHazard
-    | Blocks
-    | OdeBaseline
-    | OdeVisits
-)
+# Gives the class of a variable's stage, or None for the bundled choice.
+StageChooser = Callable[[StageInputs], type[Stage] | None]
 
 
 class Chain(Document):
     """Stages in order. Numbers with a scale enter as predictors through it."""
 
-    stages: tuple[Stage, ...]
-    scales: dict[int, QuantileCurve]
+    stages: tuple[AnyStage, ...]
+    scales: dict[VariableIndex, QuantileCurve]
 
-    def fill(self, sheet: SimulationState) -> None:
+    def draw(self, state: SimulationState) -> None:
         """Draw every stage's variable."""
-        sheet.use(self.scales)
+        state.use(self.scales)
         for stage in self.stages:
-            stage.fill(sheet)
+            stage.draw(state)
 
 
-def takes_raw(stage: Stage) -> bool:
-    """Whether one of the default's stages takes its predictors as they are."""
-    if isinstance(stage, Transformation):
-        return not stage.latent.scored
-    return not isinstance(stage, SequentialLogit) or stage.raw
+def default_stage(inputs: StageInputs) -> type[Stage]:
+    """The bundled stage for a variable: the default method's if the regressor is flexible."""
+    variable, flexible = inputs.variable, inputs.regressor.flexible
+    if inputs.interval is not None:
+        return CauseSpecificHazards if flexible else IntervalHazard
+    if variable.kind in ("binary", "categorical"):
+        return SequentialLogit
+    if flexible:
+        return Transformation
+    plain = variable.kind == "continuous" and variable.role != "time" and variable.after is None
+    observed = inputs.table.values[~inputs.table.imputed[:, inputs.j], inputs.j]
+    return Linear if plain and not has_spike(observed) else NormalScoresRegression
 
 
-def _scored(stages: Sequence[Stage]) -> set[int]:
-    """The variables that any of the default's stages takes as normal scores."""
-    regressions = [
-        x.regression for x in stages if isinstance(x, Transformation) and not takes_raw(x)
+def _scaled_predictors(schema: Schema, stages: Sequence[Stage]) -> set[int]:
+    """The variables that any of these stages takes as normal scores."""
+    terms = [
+        term
+        for stage in stages
+        if stage.uses_scales
+        for regression in stage.describe(schema).regressions.values()
+        for term in regression.terms
     ]
-    regressions += [
-        r for x in stages if isinstance(x, SequentialLogit) and not x.raw for _, r in x.steps
-    ]
-    terms = [term for regression in regressions for term in regression.terms]
     return {term.variable for term in terms} | {term.times.variable for term in terms if term.times}
 
 
@@ -84,6 +81,7 @@ class ChainFitter:
     policy: DisclosurePolicy
     pooled: bool = False
     drawn: Sequence[int] = ()  # variables in the order that an earlier stage has already drawn
+    choose_stage: StageChooser | None = None
 
     def fit(self, known: Sequence[int], order: Sequence[int]) -> Chain:
         """The chain that draws the variables in `order`, once the `known` ones are drawn."""
@@ -98,20 +96,24 @@ class ChainFitter:
                 if flags and (j in flags or (schema.terminal and variable.visit is not None)):
                     until = None if variable.visit is None else schema.visit_times[variable.visit]
                     if until is None or until > followed_until:
-                        task = self._task(flags[0], known, order[rank:], scales)
-                        stages.append(self._ending(task, followed_until, until))
+                        inputs = self._inputs(flags[0], known, order[rank:], scales)
+                        timed = inputs.cases.having(schema.having("time"))
+                        inputs = replace(inputs, cases=timed, interval=(followed_until, until))
+                        stages.append(self._fit_stage(inputs))
                         followed_until = until or 0.0
                 if not (flags and variable.role in ("event", "time")):
                     if j not in self.drawn:
-                        stages.append(self._stage(self._task(j, known, order[rank:], scales)))
+                        stages.append(self._fit_stage(self._inputs(j, known, order[rank:], scales)))
                     known.append(j)
                 advance(1)
         fitted = tuple(stage for stage in stages if stage is not None)
         if flexible:  # a scale that no stage takes would only slow sampling
-            scales = {j: scales[j] for j in sorted(_scored(fitted)) if j in scales}
+            scales = {
+                j: scales[j] for j in sorted(_scaled_predictors(schema, fitted)) if j in scales
+            }
         return Chain(fitted, scales)
 
-    def _task(
+    def _inputs(
         self, j: int, known: list[int], rest: Sequence[int], scales: dict[int, QuantileCurve]
     ) -> StageInputs:
         schema = self.regressor.schema
@@ -135,25 +137,17 @@ class ChainFitter:
             self.regressor, self.table, j, cases, scored, [*known], scales, self.policy, self.pooled
         )
 
-    def _ending(
-        self, task: StageInputs, start: float, end: float | None
-    ) -> CauseSpecificHazards | IntervalHazard | None:
-        fit = fit_hazard if self.regressor.flexible else fit_ending
-        return fit(replace(task, cases=task.cases.having(task.schema.having("time"))), start, end)
-
-    def _stage(self, task: StageInputs) -> Stage:
-        variable = task.variable
-        if variable.kind in ("binary", "categorical"):
-            return fit_flexible_choice(task) if self.regressor.flexible else fit_choice(task)
-        if self.regressor.flexible:
-            return fit_transformation(task)
-        if variable.role == "time":
-            flags = task.schema.having("event")
-            return fit_normal_scores(replace(task, cases=task.cases.having(flags)), flags[0])
-        cells = self.table.values[~self.table.imputed[:, task.j], task.j]
-        if variable.kind != "continuous" or variable.after is not None or has_spike(cells):
-            return fit_normal_scores(task)
-        return fit_linear(task)
+    def _fit_stage(self, inputs: StageInputs) -> Stage | None:
+        schema = inputs.schema
+        kind = (self.choose_stage and self.choose_stage(inputs)) or default_stage(inputs)
+        stage = check_stage(kind).fit(inputs)
+        if stage is None and inputs.interval is not None:
+            return None
+        wanted = [inputs.j] if inputs.interval is None else schema.having("event", "time")
+        if not isinstance(stage, Stage) or {*stage.describe(schema).variables} != {*wanted}:
+            names = listing(schema.names[j] for j in wanted)
+            raise InputError(f"{kind.__name__}.fit must return a stage that draws {names}.")
+        return stage
 
     def _scaled(self, j: int) -> bool:
         variable = self.regressor.schema.variables[j]

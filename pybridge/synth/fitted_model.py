@@ -3,6 +3,7 @@
 from functools import partial
 
 import numpy as np
+from msgspec import field
 
 from pybridge.base.documents import Document
 from pybridge.base.notes import Note
@@ -12,7 +13,7 @@ from pybridge.synth.baseline import Baseline
 from pybridge.synth.chain import Chain
 from pybridge.synth.replica.targets import Targets
 from pybridge.synth.settings import Settings
-from pybridge.synth.stages.transformation import Transformation
+from pybridge.synth.stages.stage import Stage
 from pybridge.synth.state import SimulationState
 from pybridge.table.grid import recompute_related
 from pybridge.trial.schema import Schema
@@ -21,7 +22,7 @@ FORMAT = "pybridge model"
 VERSION = 2
 
 
-class FittedModel(Document):
+class FittedModel(Document, kw_only=True):
     """Everything that a saved model holds. docs/models.md describes it."""
 
     format: str
@@ -35,29 +36,36 @@ class FittedModel(Document):
     schema: Schema
     baseline: Baseline
     follow_up: Chain
-    gaps: tuple[ResponseModel, ...]
+    response_models: tuple[ResponseModel, ...] = field(name="gaps")
     notes: tuple[Note, ...]
     adjustments: Adjustments = Adjustments()
     targets: Targets | None = None  # of a replica; the default method has them, from version 2
 
-    def started(self, rows: int, seed: tuple[int, ...]) -> np.ndarray:
+    @property
+    def stages(self) -> tuple[Stage, ...]:
+        """Every stage, in the order in which they draw."""
+        return self.baseline.chain.stages + self.follow_up.stages
+
+    def draw_baseline(self, rows: int, seed: tuple[int, ...]) -> np.ndarray:
         """A table of people who have a baseline and an arm, and nothing else yet."""
-        sheet = SimulationState(
+        state = SimulationState(
             self.schema, SimulationState.blank(self.schema, rows), np.random.default_rng([*seed, 0])
         )
-        self.baseline.fill(sheet)
-        return sheet.values
+        self.baseline.draw(state)
+        return state.values
 
-    def continued(self, start: np.ndarray, seed: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+    def draw_follow_up(
+        self, start: np.ndarray, seed: tuple[int, ...]
+    ) -> tuple[np.ndarray, np.ndarray]:
         """The complete and the observed table of those people."""
         schema, adjustments = self.schema, self.adjustments
 
-        def sheet_of(values: np.ndarray) -> SimulationState:
+        def state_of(values: np.ndarray) -> SimulationState:
             return SimulationState(schema, values, np.random.default_rng([*seed, 1]))
 
-        follow = partial(adjustments.follow, schema, self.follow_up, start, sheet_of)
+        follow = partial(adjustments.follow, schema, self.follow_up, start, state_of)
         complete, rng = follow(), np.random.default_rng([*seed, 2])
-        observed = impose(self.gaps, complete, rng)
+        observed = impose(self.response_models, complete, rng)
         if not (adjustments.generated_as or adjustments.stretch):  # which leave the real trial
             self._keep_in_observed_range(complete, observed)
         adjustments.shift_hidden(schema, complete, observed, follow, rng)
@@ -65,14 +73,13 @@ class FittedModel(Document):
 
     def _keep_in_observed_range(self, complete: np.ndarray, observed: np.ndarray) -> None:
         """Only a hidden value may lie where no real one was seen, as in a tail that dropped out."""
-        sheet = SimulationState(self.schema, complete, np.random.default_rng(0))
+        state = SimulationState(self.schema, complete, np.random.default_rng(0))
         moved = np.zeros(len(complete), dtype=bool)
-        for stage in self.baseline.chain.stages + self.follow_up.stages:
-            if isinstance(stage, Transformation) and stage.incomplete:
-                j, (low, high) = stage.variable, stage.bounds
+        for stage in self.stages:
+            for j, (low, high) in stage.observed_ranges().items():
                 rows = (observed[:, j] < low) | (observed[:, j] > high)
                 if rows.any():
-                    sheet.put(j, np.clip(complete[:, j], low, high), rows)
+                    state.put(j, np.clip(complete[:, j], low, high), rows)
                     moved |= rows
         part = complete[moved]
         recompute_related(self.schema.variables, part)

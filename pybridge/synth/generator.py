@@ -6,8 +6,9 @@ from msgspec.structs import replace
 
 from pybridge import __version__
 from pybridge.base.disclosure_policy import MIN_TRIAL_SIZE
-from pybridge.base.errors import MethodError, choose
+from pybridge.base.errors import MethodError
 from pybridge.base.notes import Note, distinct
+from pybridge.base.registry import name_of
 from pybridge.engines import get_engine
 from pybridge.missingness.response_models import ResponseModel
 from pybridge.privacy.disclosure_control import apply_disclosure_control
@@ -19,7 +20,7 @@ from pybridge.synth.fitted_model import FORMAT, VERSION, FittedModel
 from pybridge.synth.methods import METHODS
 from pybridge.synth.model import Model
 from pybridge.synth.outcome_calibration import calibrate_on_pilot
-from pybridge.synth.plan import GenerationPlan, TrainingData
+from pybridge.synth.plan import GenerationPlan, Method, TrainingData
 from pybridge.synth.replica.distortion import distortion_notes
 from pybridge.synth.replica.selection import choose_targets
 from pybridge.synth.settings import Settings
@@ -39,22 +40,24 @@ class Generator:
         self._notes = released.notes if policy.enabled else ()
         self._real = trial
         regressor = Regressor(released.schema, get_engine(engine), policy)
-        self._source = TrainingData(released, regressor, self.settings)
+        self._data = TrainingData(released, regressor, self.settings)
         self._baselines: dict[tuple[bytes, str], tuple[Baseline, list[Note]]] = {}
         self._models: dict[str, Model] = {}
         self._weights: dict[str, pd.DataFrame] = {}
 
-    def fit(self, method: str, seed: int) -> Model:
-        """The model of one method."""
-        if method in self._models:
+    def fit(self, method: str | Method, seed: int) -> Model:
+        """The model of one method, given by its name or as a function."""
+        if isinstance(method, str) and method in self._models:
             return self._models[method]
-        plan = choose("method", method, METHODS)(self._source, seed)
-        model = self._follow(plan, method, seed)
-        if not plan.seeded:
+        plan, name = METHODS.resolve(method)(self._data, seed), name_of(method)
+        model = self._assemble(plan, name, seed)
+        if not (isinstance(method, str) and method in METHODS.bundled):
+            _check_complete(model)
+        if isinstance(method, str) and not plan.seeded:
             self._models[method] = model
         if plan.weights:
             names = model.schema.names
-            self._weights[method] = pd.DataFrame({names[j]: w for j, w in plan.weights.items()})
+            self._weights[name] = pd.DataFrame({names[j]: w for j, w in plan.weights.items()})
         return model
 
     def weights(self, method: str, seed: int = 0) -> pd.DataFrame:
@@ -65,51 +68,54 @@ class Generator:
     def _stages(
         self, plan: GenerationPlan, method: str
     ) -> tuple[Baseline, Chain, tuple[ResponseModel, ...], list[Note]]:
-        if plan.stages is not None:
-            return *plan.stages, plan.gaps, [*plan.notes]
-        trial = self._source.trial
-        schema, regressor = trial.schema, self._source.regressor.afresh()
+        if plan.prefitted is not None:
+            return *plan.prefitted, plan.response_models, [*plan.notes]
+        trial = self._data.trial
+        schema, regressor = trial.schema, self._data.regressor.afresh()
         baseline, baseline_notes = self._baseline(plan, method)
-        table, gaps = self._source.everyone, plan.gaps
+        table, gaps = self._data.everyone, plan.response_models
         if plan.calibrated:
-            table = plan.baseline
+            table = plan.cases
             regressor = regressor.afresh(flexible=True, modifiers=schema.modifiers)
-        fitter = ChainFitter(regressor, table, plan.stage, regressor.policy, plan.pooled)
+        cases = plan.stage_cases or (lambda *_: plan.cases)
+        fitter = ChainFitter(
+            regressor, table, cases, regressor.policy, plan.pooled, choose_stage=plan.choose_stage
+        )
         follow_up = fitter.fit(*follow_up_order(schema))
         if plan.calibrated:
             follow_up, gaps = calibrate_on_pilot(trial, baseline, follow_up, gaps, plan.replicable)
         return baseline, follow_up, gaps, [*baseline_notes, *plan.notes, *regressor.notes]
 
-    def _follow(self, plan: GenerationPlan, method: str, seed: int) -> Model:
-        trial = self._source.trial
+    def _assemble(self, plan: GenerationPlan, method: str, seed: int) -> Model:
+        trial = self._data.trial
         baseline, follow_up, gaps, notes = self._stages(plan, method)
-        parts = FittedModel(
+        fitted = FittedModel(
             format=FORMAT,
             version=VERSION,
             pybridge=__version__,
             method=method,
-            engine=self._source.regressor.engine.name,
+            engine=self._data.regressor.engine.name,
             seed=seed if plan.seeded else None,
             settings=self.settings,
             people=len(trial),
             schema=trial.schema,
             baseline=baseline,
             follow_up=follow_up,
-            gaps=gaps,
+            response_models=gaps,
             notes=distinct([*self._notes, *notes]),
-            targets=choose_targets(trial, plan.baseline, rare_labels(self._real))
+            targets=choose_targets(trial, plan.cases, rare_labels(self._real))
             if plan.replicable
             else None,
         )
-        model = Model(parts, self._real.sources, plan.auxiliary)
-        if parts.targets is not None:
-            model.notes += tuple(distortion_notes(self._real, parts.targets))
+        model = Model(fitted, self._real.sources, plan.auxiliary)
+        if fitted.targets is not None:
+            model.notes += tuple(distortion_notes(self._real, fitted.targets))
         return model
 
     def _baseline(self, plan: GenerationPlan, method: str) -> tuple[Baseline, list[Note]]:
-        schema = self._source.trial.schema
+        schema = self._data.trial.schema
         order = baseline_order(schema)
-        cases = (plan.baseline if plan.calibrated else plan.baseline.first()).having(order)
+        cases = (plan.cases if plan.calibrated else plan.cases.first()).having(order)
         arms = np.unique(cases.values[:, schema.arm])
         if len(cases) < MIN_TRIAL_SIZE or len(arms) < len(schema.variables[schema.arm].levels):
             raise MethodError(
@@ -122,8 +128,19 @@ class Generator:
         key = (cases.values[:, [*order, schema.arm]].tobytes(), settings.baseline)
         if key in self._baselines:
             return self._baselines[key]
-        regressor = self._source.regressor.afresh()
+        regressor = self._data.regressor.afresh()
         fitted = fit_baseline(regressor, cases, settings), regressor.notes
         if not cases.imputed[:, order].any():
             self._baselines[key] = fitted
         return fitted
+
+
+def _check_complete(model: Model) -> None:
+    """Refuse a model whose stages leave cells empty, which would pass for missing values."""
+    empty = model.draw(64, 0).complete.missing.any(axis=0)
+    if empty.any():
+        name = model.schema.names[int(empty.argmax())]
+        raise MethodError(
+            f"The method {model.fitted.method!r} gives a stage that leaves {name!r} empty. "
+            "Its `draw` must write a value for every row, with `state.put`."
+        )

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import ndtr
 
-from pybridge.base.documents import Document
+from pybridge.base.documents import Document, VariableIndex
 from pybridge.privacy.microaggregation import Cells, microaggregate
 from pybridge.privacy.tails import Range
 from pybridge.table.cases import Cases
@@ -76,7 +76,7 @@ class Margin(Document):
     """A variable's quantiles, within each combination of levels of the categories `by`."""
 
     curves: tuple[QuantileCurve, ...]
-    by: tuple[tuple[int, int], ...] = ()  # each category, with its number of levels
+    by: tuple[tuple[VariableIndex, int], ...] = ()  # each category, with its number of levels
     curve_of_group: tuple[int, ...] = (0,)
 
     def strata(self, values: np.ndarray) -> list[np.ndarray]:

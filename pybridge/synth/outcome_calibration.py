@@ -17,13 +17,11 @@ from pybridge.regression.regressor import Regression
 from pybridge.synth.adjustments import lever_of
 from pybridge.synth.baseline import Baseline
 from pybridge.synth.calibration import match_gaps
-from pybridge.synth.chain import Chain, Stage, takes_raw
+from pybridge.synth.chain import Chain
 from pybridge.synth.replica.planned_analyses import PlannedAnalyses
 from pybridge.synth.replica.regressions import InfluenceFunction, RegressionTarget, fit_target
-from pybridge.synth.stages.cause_specific import CauseSpecificHazards
-from pybridge.synth.stages.moments import anderson
-from pybridge.synth.stages.sequential_logit import SequentialLogit
-from pybridge.synth.stages.transformation import Transformation
+from pybridge.synth.stages.stage import Stage
+from pybridge.synth.stages.transformation.calibration import anderson
 from pybridge.synth.state import CalibrationSample
 from pybridge.table.design import design, main_effects
 from pybridge.table.relations import fill_related
@@ -43,16 +41,18 @@ def calibrate_on_pilot(
     """Calibrate the shares of missing values and then, if wanted and there is one, the outcome."""
     schema, found = trial.schema, endpoints(trial.schema)
     lever = lever_of(schema, found[0].variable) if outcome and len(found) == 1 else (0, 0.0)
-    role = schema.variables[lever[0]].role
+    nothing = Regression((), np.zeros((1, 1)))
     moved = [
-        k for k, stage in enumerate(chain.stages) if lever[1] and _draws(stage, lever[0], role)
+        k
+        for k, stage in enumerate(chain.stages)
+        if lever[1] and stage.shifted(schema, lever[0], nothing)
     ]
     if not (moved or gaps):
         return chain, ()
     first = moved[0] if moved else len(chain.stages)
     before, mass = _pilot(trial, baseline, Chain(chain.stages[:first], chain.scales))
     pilot = before.resumed(before.values.copy(order="F"))
-    Chain(chain.stages[first:], chain.scales).fill(pilot)
+    Chain(chain.stages[first:], chain.scales).draw(pilot)
     matched, missing = match_gaps(gaps, trial, pilot)
     if moved:
         primary = PlannedAnalyses(trial, found[0]).primary[1]
@@ -77,8 +77,7 @@ def _calibrate_outcome(
     """Shift the `moved` stages. The `pilot` stops short of them, and `drawn` is its whole table."""
     schema = trial.schema
     lever, slope = lever_of(schema, real.analysis.response.variable)
-    events = schema.event_codes(lever)
-    features = pilot.values if takes_raw(chain.stages[moved[0]]) else pilot.features
+    features = pilot.features if chain.stages[moved[0]].uses_scales else pilot.values
     used = sorted({j for column in real.analysis.columns for j in column.variables})
     used = [j for j in used if schema.variables[j].relation is None]
     terms = main_effects(schema.variables, features, used, trends=True)
@@ -90,9 +89,7 @@ def _calibrate_outcome(
 
     def changed(change: np.ndarray) -> tuple[Stage, ...]:
         shift = Regression(terms, np.r_[change[0] - centres @ change, change[1:]][None])
-        return tuple(
-            _shifted(x, shift, events) if k in moved else x for k, x in enumerate(chain.stages)
-        )
+        return tuple(stage.shifted(schema, lever, shift) or stage for stage in chain.stages)
 
     def miss(change: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The further change that the pilot's analysis asks for, and who is analysed."""
@@ -101,7 +98,7 @@ def _calibrate_outcome(
             again = pilot.resumed(values := pilot.values.copy(order="F"))
             again.scales, again.features = pilot.scales, pilot.features.copy(order="F")
             for stage in changed(change)[moved[0] :]:
-                stage.fill(again)
+                stage.draw(again)
             fill_related(schema.variables, values)
         rows = real.analysis.rows(schema, np.where(missing, np.nan, values))
         if not rows.used.any():
@@ -125,13 +122,9 @@ def _calibrate_outcome(
     size = (initial * noisy) @ seen @ (initial * noisy) + 1e-300
     doubt = noisy * min(_NOISE * noisy.sum() * pilot.copies / len(pilot) / size, 1)
     # A change is also held back as far as it would be extrapolated to those who dropped out.
-    cost, stage = _CAUTION * hidden, chain.stages[moved[0]]
-    if isinstance(stage, Transformation):  # or as it would bend a close link to the last visit
-        noise = (
-            np.nanmean(stage.latent.spread(features, stage.regression.predict(features)) ** 2)
-            * scale**2
-        )
-        cost += _BENDING * seen * max(real.dispersion / noise - 1, 0)
+    # So it is as far as it would weaken a close link to the last visit.
+    noise = chain.stages[moved[0]].residual_variance(features) * scale**2
+    cost = _CAUTION * hidden + _BENDING * seen * max(real.dispersion / noise - 1, 0)
     held = solve_scaled(seen + cost, cost)
 
     def step(change: np.ndarray) -> np.ndarray:
@@ -154,31 +147,6 @@ def _pilot(
     sizes = (
         np.bincount(trial.values[:, schema.arm].astype(int)) if schema.randomized else np.ones(1)
     )
-    pilot = baseline.pilot(schema, people := max(rows // len(sizes), 500))
-    earlier.fill(pilot)
+    pilot = baseline.calibration_sample(schema, people := max(rows // len(sizes), 500))
+    earlier.draw(pilot)
     return pilot, np.repeat(sizes / sizes.sum() / people, people)
-
-
-def _draws(stage: Stage, j: int, role: str) -> bool:
-    if isinstance(stage, CauseSpecificHazards):
-        return role == "event"
-    if isinstance(stage, SequentialLogit):
-        return stage.variable == j and len(stage.steps) == 1
-    return isinstance(stage, Transformation) and stage.variable == j
-
-
-def _shifted(stage: Stage, shift: Regression, events: Sequence[int]) -> Stage:
-    """The stage with `shift` added to its latent mean, or its events' log odds or log hazards."""
-    if isinstance(stage, Transformation):
-        return replace(stage, latent=replace(stage.latent, mean=stage.latent.mean.plus(shift)))
-    if isinstance(stage, CauseSpecificHazards):
-        causes = (
-            replace(cause, regression=cause.regression.plus(shift))
-            if cause.level in events
-            else cause
-            for cause in stage.causes
-        )
-        return replace(stage, causes=tuple(causes))
-    assert isinstance(stage, SequentialLogit)
-    ((level, regression),) = stage.steps
-    return replace(stage, steps=((level, regression.plus(shift, 1 if level in events else -1)),))

@@ -11,7 +11,7 @@ from pybridge.missingness.response_models import ResponseModel, fit_response_mod
 from pybridge.missingness.trial_imputation import Imputations, impute_trial
 from pybridge.regression.regressor import Regressor
 from pybridge.synth.baseline import Baseline
-from pybridge.synth.chain import Chain
+from pybridge.synth.chain import Chain, StageChooser
 from pybridge.synth.settings import Settings
 from pybridge.table.cases import Cases
 from pybridge.trial.trial import Trial
@@ -19,19 +19,21 @@ from pybridge.trial.trial import Trial
 
 @dataclass(frozen=True)
 class GenerationPlan:
-    """A method's choices. `Generator` does the rest, in the same way for all."""
+    """What a method returns. `Generator` fits the model from it, in the same way for all."""
 
-    baseline: Cases  # the rows for the baseline model; those with a gap in it are left out
-    stage: Callable[[int, Sequence[int]], Cases]  # the cases for a variable and its predictors
-    gaps: tuple[ResponseModel, ...] = ()
+    cases: Cases  # for the baseline, which leaves out rows that miss any of it, and for follow-up
+    response_models: tuple[ResponseModel, ...] = ()  # draw the missing values
+    # Other cases for a follow-up variable's stage, given its index and those of its predictors.
+    stage_cases: Callable[[int, Sequence[int]], Cases] | None = None
+    choose_stage: StageChooser | None = None  # for follow-up variables
     pooled: bool = False  # average the fits to the completed tables
-    calibrated: bool = False  # take the flexible stages, and calibrate the shares of gaps by arm
+    calibrated: bool = False  # take the flexible stages, and calibrate missing rates by arm
     replicable: bool = False  # calibrate the outcome too, and keep the targets of a replica
-    seeded: bool = False  # whether it depends on the seed, so that it cannot be reused
+    seeded: bool = True  # False lets a study reuse the model, as no seed changes it
     notes: tuple[Note, ...] = ()
     weights: Mapping[int, np.ndarray] = field(default_factory=dict)  # NaN outside the stage's rows
     auxiliary: Mapping[str, ResponseModel] = field(default_factory=dict)  # used in weights alone
-    stages: tuple[Baseline, Chain] | None = None  # of a method that fits them, and its gaps, itself
+    prefitted: tuple[Baseline, Chain] | None = None  # of a method that fits its stages itself
 
 
 @dataclass
@@ -48,7 +50,7 @@ class TrainingData:
         return Cases.of(self.trial.values)
 
     @cached_property
-    def observations(self) -> tuple[tuple[ResponseModel, ...], tuple[Note, ...]]:
+    def response_models(self) -> tuple[tuple[ResponseModel, ...], tuple[Note, ...]]:
         """The model of being observed for each incomplete variable, and the notes on them."""
         regressor = self.regressor.afresh()
         return fit_response_models(regressor, self.trial), tuple(regressor.notes)

@@ -31,6 +31,7 @@ class SimulationState:
         self.scales: Mapping[int, QuantileCurve] = {}
         # Added to a variable's linear predictor, per row: in log odds, or in about one SD.
         self.offsets: dict[int, np.ndarray] = {}
+        self.offsets_taken: set[int] = set()
 
     @staticmethod
     def blank(schema: Schema, rows: int) -> np.ndarray:
@@ -70,6 +71,11 @@ class SimulationState:
         """For each row, one of the fits to the completed tables."""
         return self.rng.integers(fits, size=len(self)) if fits > 1 else 0
 
+    def offset(self, j: int) -> np.ndarray | float:
+        """What a what-if setting adds to variable j's linear predictor, per row; usually 0."""
+        self.offsets_taken.add(j)
+        return self.offsets.get(j, 0.0)
+
     def possible(self, j: int) -> np.ndarray:
         """The rows in which variable j can exist."""
         return ~self.schema.impossible(self.values, j)
@@ -103,7 +109,7 @@ class SimulationState:
 
 
 class CalibrationSample(SimulationState):
-    """A sheet for measuring a model with little noise, in order to calibrate it.
+    """A state for measuring a model with little noise, in order to calibrate it.
 
     Its random numbers are a Kronecker sequence, which covers every pair of draws evenly. It holds
     each person `copies` times, once per arm, with the same numbers, so differences between arms
@@ -115,7 +121,7 @@ class CalibrationSample(SimulationState):
         self.copies, self.drawn = copies, drawn
 
     def resumed(self, values: np.ndarray) -> "CalibrationSample":
-        """A sheet of these values that goes on with the same numbers as this one would."""
+        """A state of these values that goes on with the same numbers as this one would."""
         return CalibrationSample(self.schema, values, self.copies, self.drawn)
 
     def uniform(self) -> np.ndarray:

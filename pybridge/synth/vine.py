@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from pybridge.base.disclosure_policy import DisclosurePolicy
-from pybridge.base.documents import Document
+from pybridge.base.documents import Document, VariableIndex
 from pybridge.privacy.tails import ranges
 from pybridge.synth.margins import Margin, fit_margin, stratifier
 from pybridge.synth.state import SimulationState
@@ -21,16 +21,16 @@ _WEAK = 0.03  # a pair with a Kendall's τ below this is taken as independent
 class Vine(Document):
     """Categories come first among the variables, as a number's margin may depend on one."""
 
-    variables: tuple[int, ...]
+    variables: tuple[VariableIndex, ...]
     margins: tuple[Margin, ...]
     copula: str  # pyvinecopulib's JSON
 
-    def fill(self, sheet: SimulationState) -> None:
+    def draw(self, state: SimulationState) -> None:
         """Draw the variables for every row."""
-        noise = np.array([sheet.uniform() for _ in self.variables]).T
+        noise = np.array([state.uniform() for _ in self.variables]).T
         shares = _load(self.copula).inverse_rosenblatt(noise)
         for k, (j, margin) in enumerate(zip(self.variables, self.margins, strict=True)):
-            sheet.put(j, margin.quantile(shares[:, k], sheet.values))
+            state.put(j, margin.quantile(shares[:, k], state.values))
 
 
 @lru_cache(maxsize=32)

@@ -20,10 +20,10 @@ from pybridge.missingness.response_models import ResponseModel, impose, time_poi
 from pybridge.regression.regressor import Regression
 from pybridge.synth.adjustments import Adjustments, Stretch, lever_of
 from pybridge.synth.baseline import baseline_order
-from pybridge.synth.chain import Stage
 from pybridge.synth.fitted_model import FittedModel
-from pybridge.synth.stages.blocks import Blocks
+from pybridge.synth.stages.blocks import PermutedBlocks
 from pybridge.synth.stages.sequential_logit import SequentialLogit
+from pybridge.synth.stages.stage import Stage
 from pybridge.trial.schema import Schema
 from pybridge.trial.trial import Trial
 
@@ -44,29 +44,31 @@ class WhatIf(Document):
     delta_arms: tuple[str, ...] = ()  # by default all
 
 
-def apply(parts: FittedModel, changes: WhatIf) -> FittedModel:
+def apply(fitted: FittedModel, changes: WhatIf) -> FittedModel:
     """The model with these changes. They apply in time order: arms, effect, SD, dropout, δ."""
     if changes.allocation or changes.block or changes.strata:
-        parts = _allocate(parts, changes)
+        fitted = _allocate(fitted, changes)
     if changes.effect is not None:
-        parts = _set_effect(parts, changes.effect)
+        fitted = _set_effect(fitted, changes.effect)
     if changes.sd is not None:
-        parts = _set_sd(parts, changes.sd)
+        fitted = _set_sd(fitted, changes.sd)
     if changes.dropout is not None:
-        parts = _set_dropout(parts, changes.dropout)
+        fitted = _set_dropout(fitted, changes.dropout)
     if changes.delta is not None:
-        parts = _set_delta(parts, changes.delta, changes.delta_arms)
+        fitted = _set_delta(fitted, changes.delta, changes.delta_arms)
     stated = {key: getattr(changes, key) for key in changes.__struct_fields__}
     said = [Note("what if", "", f"{k} = {v}") for k, v in stated.items() if v not in (None, ())]
-    return replace(parts, notes=parts.notes + tuple(said), targets=None if said else parts.targets)
+    return replace(
+        fitted, notes=fitted.notes + tuple(said), targets=None if said else fitted.targets
+    )
 
 
 def _arms(schema: Schema) -> dict[str, int]:
     return {str(label): k for k, label in enumerate(schema.variables[schema.arm].levels)}
 
 
-def _allocate(parts: FittedModel, changes: WhatIf) -> FittedModel:
-    schema, arms, chain = parts.schema, _arms(parts.schema), parts.baseline.chain
+def _allocate(fitted: FittedModel, changes: WhatIf) -> FittedModel:
+    schema, arms, chain = fitted.schema, _arms(fitted.schema), fitted.baseline.chain
     ratios = np.zeros(len(arms))
     for label, ratio in (changes.allocation or {}).items():
         ratios[choose("arm", label, arms)] = ratio
@@ -77,7 +79,7 @@ def _allocate(parts: FittedModel, changes: WhatIf) -> FittedModel:
     if not (np.isfinite(ratios).all() and ratios.min() >= 0 and ratios.sum() > 0):
         raise InputError("An allocation takes ratios of 0 or more, such as 1 and 2.")
     shares = ratios / ratios.sum()
-    stage: SequentialLogit | Blocks = SequentialLogit(schema.arm, (), tuple(arms.values()), shares)
+    stage: Stage = SequentialLogit(schema.arm, (), tuple(arms.values()), shares)
     if changes.block or changes.strata:
         smallest = math.lcm(*(Fraction(s).limit_denominator(100).denominator for s in shares))
         size = changes.block or 2 * smallest
@@ -91,21 +93,21 @@ def _allocate(parts: FittedModel, changes: WhatIf) -> FittedModel:
         }
         strata = tuple(choose("baseline category", name, baseline) for name in changes.strata)
         block = np.repeat(np.arange(len(arms)), np.round(shares * size).astype(int))
-        stage = Blocks(schema.arm, tuple(block.tolist()), strata)
+        stage = PermutedBlocks(schema.arm, tuple(block.tolist()), strata)
     return replace(
-        parts,
+        fitted,
         schema=replace(schema, allocation=tuple(shares.tolist()), randomized=True),
-        baseline=replace(parts.baseline, chain=replace(chain, stages=(*chain.stages[:-1], stage))),
+        baseline=replace(fitted.baseline, chain=replace(chain, stages=(*chain.stages[:-1], stage))),
     )
 
 
 def _planned(stage: Stage, arms: int) -> np.ndarray:
     """The simplest ratios that are near the observed shares: 1 and 2 for 35% and 65%."""
-    if not isinstance(stage, SequentialLogit) or stage.steps:
+    if (shares := stage.marginal_shares()) is None:
         return np.ones(arms)
-    candidates = [np.maximum(np.round(stage.shares * size), 1) for size in range(arms, 101)]
+    candidates = [np.maximum(np.round(shares * size), 1) for size in range(arms, 101)]
     return next(
-        (r for r in candidates if np.abs(r / r.sum() - stage.shares).max() < 0.06), candidates[-1]
+        (r for r in candidates if np.abs(r / r.sum() - shares).max() < 0.06), candidates[-1]
     )
 
 
@@ -119,8 +121,8 @@ def _endpoint(schema: Schema) -> Endpoint:
     return found[0]
 
 
-def _set_effect(parts: FittedModel, effect: float | Mapping[str, float]) -> FittedModel:
-    schema, arms = parts.schema, _arms(parts.schema)
+def _set_effect(fitted: FittedModel, effect: float | Mapping[str, float]) -> FittedModel:
+    schema, arms = fitted.schema, _arms(fitted.schema)
     if isinstance(effect, Mapping):
         active = {label: k for label, k in arms.items() if k != schema.control}
         wanted = {choose("active arm", label, active): size for label, size in effect.items()}
@@ -129,32 +131,32 @@ def _set_effect(parts: FittedModel, effect: float | Mapping[str, float]) -> Fitt
     if not np.isfinite(list(wanted.values())).all():
         raise InputError(f"The effect must be a finite number, not {effect}.")
     generated_as = tuple(schema.control if wanted.get(k) == 0 else k for k in arms.values())
-    adjustments = replace(parts.adjustments, generated_as=generated_as, endpoint=None, offsets=())
+    adjustments = replace(fitted.adjustments, generated_as=generated_as, endpoint=None, offsets=())
     if any(wanted.values()):
         endpoint = _endpoint(schema)
         lever = lever_of(schema, endpoint.variable)[0]
         adjustments = replace(adjustments, endpoint=lever, offsets=(0.0,) * len(arms))
         offsets = [
-            _solve_offset(parts, adjustments, endpoint, k, wanted[k]) if wanted.get(k) else 0.0
+            _solve_offset(fitted, adjustments, endpoint, k, wanted[k]) if wanted.get(k) else 0.0
             for k in arms.values()
         ]
         adjustments = replace(adjustments, offsets=tuple(offsets))
-    return replace(parts, adjustments=adjustments)
+    return replace(fitted, adjustments=adjustments)
 
 
 def _solve_offset(
-    parts: FittedModel, adjustments: Adjustments, endpoint: Endpoint, arm: int, effect: float
+    fitted: FittedModel, adjustments: Adjustments, endpoint: Endpoint, arm: int, effect: float
 ) -> float:
     """The offset at which the same people, in this arm and in control, differ by `effect`."""
-    schema = parts.schema
-    people = parts.baseline.pilot(schema, _ROWS, [schema.control, arm])
+    schema = fitted.schema
+    people = fitted.baseline.calibration_sample(schema, _ROWS, [schema.control, arm])
 
     def excess(offset: float) -> float:
         moved = replace(
             adjustments, offsets=tuple(offset * (k == arm) for k in _arms(schema).values())
         )
         trial = Trial.from_values(
-            schema, moved.follow(schema, parts.follow_up, people.values, people.resumed)
+            schema, moved.follow(schema, fitted.follow_up, people.values, people.resumed)
         )
         (found,) = (e for e in arm_effects(trial, endpoint, get_engine("python")) if e.arm == arm)
         size = found.interval.estimate
@@ -174,26 +176,28 @@ def _solve_offset(
     )
 
 
-def _set_sd(parts: FittedModel, sd: float) -> FittedModel:
+def _set_sd(fitted: FittedModel, sd: float) -> FittedModel:
     """Stretch the outcome about each arm's mean, which keeps the effect and the correlations."""
-    schema, endpoint = parts.schema, _endpoint(parts.schema)
+    schema, endpoint = fitted.schema, _endpoint(fitted.schema)
     j, arms = endpoint.variable, len(_arms(schema))
     if endpoint.measure != "mean_difference" or not lever_of(schema, j)[1]:
         raise MethodError(
             f"An SD can be set for a continuous outcome, and {endpoint.name!r} is not one. If it "
             'should be, state type = "continuous" in the spec, and fit the model again.'
         )
-    people = parts.baseline.pilot(schema, 2 * _ROWS // arms, range(arms))
-    shares = np.bincount(parts.started(_ROWS, (0,))[:, schema.arm].astype(int), minlength=arms)
+    people = fitted.baseline.calibration_sample(schema, 2 * _ROWS // arms, range(arms))
+    shares = np.bincount(
+        fitted.draw_baseline(_ROWS, (0,))[:, schema.arm].astype(int), minlength=arms
+    )
 
     def measured(stretch: Stretch) -> tuple[np.ndarray, float]:
-        moved = replace(parts.adjustments, stretch=stretch)
-        y = moved.follow(schema, parts.follow_up, people.values, people.resumed)[:, j]
+        moved = replace(fitted.adjustments, stretch=stretch)
+        y = moved.follow(schema, fitted.follow_up, people.values, people.resumed)[:, j]
         y = np.ma.masked_invalid(y.reshape(arms, -1))
         return y.mean(axis=1).filled(0), math.sqrt(np.ma.average(y.var(axis=1), weights=shares))
 
-    fitted = parts.adjustments.follow(schema, parts.follow_up, people.values, people.resumed)
-    positive = not (fitted[:, lever_of(schema, j)[0]] < 0).any()
+    unchanged = fitted.adjustments.follow(schema, fitted.follow_up, people.values, people.resumed)
+    positive = not (unchanged[:, lever_of(schema, j)[0]] < 0).any()
     stretch = Stretch(j, 1.0, (0.0,) * arms, positive)
     means, found = wanted, before = measured(stretch)
     for _ in range(25):  # bounds and rounding keep one step from being exact
@@ -208,23 +212,25 @@ def _set_sd(parts: FittedModel, sd: float) -> FittedModel:
             f"An SD of {sd:g} is out of reach for {endpoint.name!r}, given its means, bounds and "
             f"precision. The fitted one is {before:.3g}."
         )
-    return replace(parts, adjustments=replace(parts.adjustments, stretch=stretch))
+    return replace(fitted, adjustments=replace(fitted.adjustments, stretch=stretch))
 
 
-def _set_dropout(parts: FittedModel, share: float) -> FittedModel:
+def _set_dropout(fitted: FittedModel, share: float) -> FittedModel:
     """Scale all gaps in follow-up alike, so that the last incomplete variable misses this share."""
-    schema = parts.schema
-    early = tuple(gap for gap in parts.gaps if not schema.variables[gap.variable].follow_up)
+    schema = fitted.schema
+    early = tuple(
+        gap for gap in fitted.response_models if not schema.variables[gap.variable].follow_up
+    )
     if share == 0:
-        return replace(parts, gaps=early)
-    later = parts.gaps[len(early) :] or _steady_dropout(schema)
+        return replace(fitted, response_models=early)
+    later = fitted.response_models[len(early) :] or _steady_dropout(schema)
     if not later:
         raise MethodError("The trial has no visit or outcome to drop out from.")
-    parts = replace(parts, gaps=early + later)
-    complete, observed = parts.continued(parts.started(_ROWS, (0,)), (0,))
+    fitted = replace(fitted, response_models=early + later)
+    complete, observed = fitted.draw_follow_up(fitted.draw_baseline(_ROWS, (0,)), (0,))
     exists, rng = ~np.isnan(complete), np.random.default_rng(3)
-    fitted = ((np.isnan(observed) & exists).sum(axis=0) + 0.5) / (exists.sum(axis=0) + 0.5)
-    wanted = np.minimum(fitted * share / fitted[later[-1].variable], max(share, 0.95))
+    rates = ((np.isnan(observed) & exists).sum(axis=0) + 0.5) / (exists.sum(axis=0) + 0.5)
+    wanted = np.minimum(rates * share / rates[later[-1].variable], max(share, 0.95))
 
     values, scaled = impose(early, complete, rng), []
     missing = np.isnan(values) & exists
@@ -239,7 +245,7 @@ def _set_dropout(parts: FittedModel, share: float) -> FittedModel:
             gap = replace(gap, regression=replace(gap.regression, coefficients=coefficients))
         gap.hide(values, missing, rng.random(_ROWS))
         scaled.append(gap)
-    return replace(parts, gaps=early + tuple(scaled))
+    return replace(fitted, response_models=early + tuple(scaled))
 
 
 def _steady_dropout(schema: Schema) -> tuple[ResponseModel, ...]:
@@ -254,9 +260,9 @@ def _steady_dropout(schema: Schema) -> tuple[ResponseModel, ...]:
 
 
 def _set_delta(
-    parts: FittedModel, delta: float | Mapping[str, float], labels: Sequence[str]
+    fitted: FittedModel, delta: float | Mapping[str, float], labels: Sequence[str]
 ) -> FittedModel:
-    schema, arms = parts.schema, _arms(parts.schema)
+    schema, arms = fitted.schema, _arms(fitted.schema)
     if not isinstance(delta, Mapping):
         delta = {schema.names[_endpoint(schema).variable]: delta}
     columns: dict[str, list[int]] = {}
@@ -281,4 +287,4 @@ def _set_delta(
         if not math.isfinite(size):
             raise InputError(f"δ must be a finite number, not {size}.")
     chosen = tuple(choose("arm", label, arms) for label in labels or arms)
-    return replace(parts, adjustments=replace(parts.adjustments, delta=shifts, delta_arms=chosen))
+    return replace(fitted, adjustments=replace(fitted.adjustments, delta=shifts, delta_arms=chosen))

@@ -219,7 +219,7 @@ def test_one_missing_covariate_does_not_give_that_outcome_away():
     table = pd.DataFrame({"arm": arm, "x": rng.normal(50, 10, 200).round(1)})
     table["y"], table.loc[10, "x"] = (table.x + rng.normal(0, 8, 200)).round(2), np.nan
     trial = Trial(table, arm="arm", control=0, baseline=["x"], outcome="y")
-    targets = pybridge.fit(trial, seed=1).parts.targets
+    targets = pybridge.fit(trial, seed=1).fitted.targets
     names = [getattr(statistic, "name", "") for statistic in targets.statistics]
     assert "mean of x in arm 1" in names and "mean of x in arm 0" not in names
     assert all(found.coefficients[0] % 2 == 0 for found in targets.analyses)

@@ -46,7 +46,7 @@ def compare_engines(
         elif isinstance(ours, str) or isinstance(theirs, str):
             cause = f"Python: {ours}" if isinstance(ours, str) else f"R: {theirs}"
             yield Check(name, method, "fits", 1, np.inf, 0, "relative", cause)
-        elif not exact and ours.parts.seed is not None:
+        elif not exact and ours.fitted.seed is not None:
             yield Note(name, method, "not compared: its imputations agree only in distribution")
         else:
             yield from _same_weights((name, method), generators, seed)

@@ -115,7 +115,7 @@ class PowerStudy(Study, kw_only=True):
     refits: Annotated[int, Meta(ge=0, le=1000)] = 0
 
     def cases(self, folder: Path) -> Iterator[Case]:
-        return self.cases_of(load_model(folder / self.model).parts)
+        return self.cases_of(load_model(folder / self.model).fitted)
 
     def cases_of(self, parts: FittedModel) -> Iterator[Case]:
         """The scenarios of a model that is at hand."""
@@ -159,12 +159,12 @@ def question_of(parts: FittedModel, approach: AnalysisOptions) -> AnalysisContex
 
 def in_every_arm(parts: FittedModel, people: int, seed: int) -> tuple[Trial, Trial, np.ndarray]:
     """The same people and luck in every arm: complete, observed, and the arms' shares."""
-    start, j = parts.started(people, (seed,)), parts.schema.arm
+    start, j = parts.draw_baseline(people, (seed,)), parts.schema.arm
     shares = np.bincount(start[:, j].astype(int)) / len(start)
     tables = []
     for arm in np.flatnonzero(shares):
         start[:, j] = arm
-        tables.append(parts.continued(start, (seed,)))
+        tables.append(parts.draw_follow_up(start, (seed,)))
     complete, observed = (np.concatenate(part) for part in zip(*tables, strict=True))
     return (
         Trial.from_values(parts.schema, complete),
@@ -212,7 +212,7 @@ class World:
         parts, refit = self.design.model, self.design.refit
         if refit is not None:
             generator = Generator(self.table, self.engine.name, refit.settings)
-            parts = apply(generator.fit(refit.method, self._seed("fit")).parts, refit.what_if)
+            parts = apply(generator.fit(refit.method, self._seed("fit")).fitted, refit.what_if)
         assert parts is not None
         return Model(parts)
 
@@ -222,7 +222,7 @@ class World:
 
         Batches are drawn until it is exact enough, which pairing makes soon for a number.
         """
-        parts, effects = self.model.parts, []
+        parts, effects = self.model.fitted, []
         alike = len(set(parts.adjustments.generated_as)) == 1
         linear = estimator_of(question_of(parts, self.design.approach)) == "linear"
         split = _LINEAR_SPLIT if linear else 1
@@ -268,7 +268,7 @@ class World:
 
     def _true_effects(self, people: int, seed: int) -> tuple[Sequence[EffectEstimate], int]:
         """The effects among the same people, with the same luck, in every arm; and their rows."""
-        everyone, _, shares = in_every_arm(self.model.parts, people, seed)
+        everyone, _, shares = in_every_arm(self.model.fitted, people, seed)
         question = AnalysisContext(everyone, self.design.approach, get_engine("python"), seed)
         (sample,) = complete_cases(question)
         finding = conclude(question, [sample.weighted(shares[sample.arm])])

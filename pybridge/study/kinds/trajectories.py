@@ -146,31 +146,31 @@ class Bench:
         schema, rng, runner = (
             model.schema,
             np.random.default_rng(seed),
-            NetworkRunner(trained_network(model.parts)),
+            NetworkRunner(trained_network(model.fitted)),
         )
-        origin, course = ode_stages(model.parts)
+        origin, course = ode_stages(model.fitted)
         sheet = SimulationState(schema, SimulationState.blank(schema, len(self.trial)), rng)
-        origin.fill(sheet, runner.from_posterior(runner.coding.tensors(self.trial), rng))
+        origin.draw(sheet, runner.from_posterior(runner.coding.tensors(self.trial), rng))
         sheet.put(schema.arm, self.trial.values[:, schema.arm])
-        course.fill(sheet)
+        course.draw(sheet)
         return Trial.from_values(schema, sheet.values)
 
 
 def _synthetic_effect(model: Model, seed: int) -> Score:
     """The arms' difference in the last FVC, before gaps, with the same people in both."""
-    schema, parts = model.schema, model.parts
-    start, last = parts.started(_LARGE, (seed,)), schema.index(f"fvc@{DAYS[-1]}")
+    schema, parts = model.schema, model.fitted
+    start, last = parts.draw_baseline(_LARGE, (seed,)), schema.index(f"fvc@{DAYS[-1]}")
     means = []
     for arm in (0, 1):
         start[:, schema.arm] = arm
-        means.append(parts.continued(start, (seed,))[0][:, last].mean())
+        means.append(parts.draw_follow_up(start, (seed,))[0][:, last].mean())
     return Score("complete", "effect", "fvc", float(means[1] - means[0]))
 
 
 def _counterfactuals(model: Model, slowing: float, seed: int) -> list[Score]:
     """The last FVC of new patients in the arm that they were not in, against the truth."""
     runner, new = (
-        NetworkRunner(trained_network(model.parts)),
+        NetworkRunner(trained_network(model.fitted)),
         simulate(_NEW_PATIENTS, slowing, seed),
     )
     people = runner.coding.tensors(trial := new.trial())

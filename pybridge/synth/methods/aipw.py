@@ -23,7 +23,6 @@ from pybridge.synth.baseline import follow_up_order
 from pybridge.synth.chain import Chain, ChainFitter
 from pybridge.synth.methods.calibrated import calibrated
 from pybridge.synth.plan import GenerationPlan, TrainingData
-from pybridge.synth.stages.interval_hazard import IntervalHazard
 from pybridge.synth.state import SimulationState
 from pybridge.table.cases import Cases
 from pybridge.trial.trial import Trial
@@ -33,24 +32,24 @@ _PEOPLE_PER_BIN = 25
 _MOST_BINS = 40
 
 
-def aipw(source: TrainingData, seed: int) -> GenerationPlan:
+def aipw(data: TrainingData, seed: int) -> GenerationPlan:
     """Reweight the completed tables until each arm has the doubly robust margins."""
-    plan, schema = replace(calibrated(source, seed), replicable=False), source.trial.schema
+    plan, schema = replace(calibrated(data, seed), replicable=False), data.trial.schema
     known, order = follow_up_order(schema)
     # Which visits exist depends on a terminal event, so that is never counted as lost.
     order = [j for j in order if not (schema.terminal and j in schema.having("event", "time"))]
-    incomplete = [j for j in order if source.trial.missing[:, j].any()]
+    incomplete = [j for j in order if data.trial.missing[:, j].any()]
     if not incomplete:
         return plan
-    values = source.trial.values.copy(order="F")
-    values[:, known] = plan.baseline.values[:, known]
-    lost = np.logical_or.accumulate(source.trial.missing[:, order], axis=1)
+    values = data.trial.values.copy(order="F")
+    values[:, known] = plan.cases.values[:, known]
+    lost = np.logical_or.accumulate(data.trial.missing[:, order], axis=1)
     values[:, order] = np.where(lost, np.nan, values[:, order])
     monotone = TrainingData(
-        Trial.from_values(schema, values), source.regressor.afresh(), source.settings
+        Trial.from_values(schema, values), data.regressor.afresh(), data.settings
     )
 
-    cases = plan.baseline.stacked()
+    cases = plan.cases.stacked()
     targets = {j: _Bins(cases, j, schema.arm, schema.variables[j].discrete) for j in incomplete}
     rng = np.random.default_rng(derive(seed, "aipw"))
     for table, weight, variables in _signed_samples(monotone, known, order, rng):
@@ -59,22 +58,22 @@ def aipw(source: TrainingData, seed: int) -> GenerationPlan:
     weights = {j: bins.weights(cases) for j, bins in targets.items()}
     return replace(
         plan,
-        stage=lambda j, predictors: (
-            replace(cases, weights=weights[j]) if j in weights else plan.baseline
+        stage_cases=lambda j, predictors: (
+            replace(cases, weights=weights[j]) if j in weights else plan.cases
         ),
         notes=plan.notes + tuple(monotone.regressor.notes),
     )
 
 
 def _signed_samples(
-    source: TrainingData, known: list[int], order: list[int], rng: np.random.Generator
+    data: TrainingData, known: list[int], order: list[int], rng: np.random.Generator
 ) -> Iterator[tuple[np.ndarray, np.ndarray, Sequence[int]]]:
     """The estimator's terms: a table, its rows' weights, and the variables that it informs."""
-    trial, regressor = source.trial, source.regressor
+    trial, regressor = data.trial, data.regressor
     fitter = ChainFitter(
         regressor,
-        source.everyone,
-        lambda j, predictors: source.everyone.where(source.seen(predictors)),
+        data.everyone,
+        lambda j, predictors: data.everyone.where(data.seen(predictors)),
         NO_CONTROL,  # these draws only give weights, and are not released
     )
     chain = fitter.fit(*follow_up_order(trial.schema))
@@ -98,16 +97,11 @@ def _drawn_from(
 ) -> np.ndarray:
     """These real histories, with variable j and all that follows it drawn anew."""
     schema = trial.schema
-    drawn = [getattr(stage, "variable", None) for stage in chain.stages]
-    first = drawn.index(j)
+    first = next(k for k, x in enumerate(chain.stages) if j in x.describe(schema).variables)
     values = np.asfortranarray(values)
-    for stage, k in zip(chain.stages[first:], drawn[first:], strict=True):
-        if isinstance(stage, IntervalHazard):
-            later = ~(values[:, schema.having("time")[0]] < stage.start)
-            values[np.ix_(later, schema.having("event", "time"))] = np.nan
-        else:
-            values[:, k] = np.nan
-    Chain(chain.stages[first:], chain.scales).fill(SimulationState(schema, values, rng))
+    for stage in chain.stages[first:]:
+        stage.erase(schema, values)
+    Chain(chain.stages[first:], chain.scales).draw(SimulationState(schema, values, rng))
     return values
 
 
@@ -146,6 +140,3 @@ class _Bins:
             want.sum(axis=1, keepdims=True), 1e-300
         )
         return np.divide(want, have, out=np.ones_like(have), where=have > 0)[cells]
-
-
-METHODS = [aipw]

@@ -11,14 +11,13 @@ _TABLES = 12
 _ROWS, _CELLS = 10_000, 1_000_000  # of all tables together; a large trial gets fewer, but two
 
 
-def calibrated(source: TrainingData, seed: int) -> GenerationPlan:
+def calibrated(data: TrainingData, seed: int) -> GenerationPlan:
     """Impute on stabilized scales, then give each arm the completed tables' margins."""
-    (cases, imputing), regressor = completed(source, seed), source.regressor.afresh(flexible=True)
-    gaps = fit_response_models(regressor, source.trial, later_complete=True)
+    (cases, imputing), regressor = completed(data, seed), data.regressor.afresh(flexible=True)
+    gaps = fit_response_models(regressor, data.trial, later_complete=True)
     seeded, notes = bool(gaps), (*imputing, *regressor.notes)
     return GenerationPlan(
         cases,
-        lambda j, predictors: cases,
         gaps,
         calibrated=True,
         replicable=True,
@@ -27,9 +26,9 @@ def calibrated(source: TrainingData, seed: int) -> GenerationPlan:
     )
 
 
-def completed(source: TrainingData, seed: int) -> tuple[Cases, tuple[Note, ...]]:
+def completed(data: TrainingData, seed: int) -> tuple[Cases, tuple[Note, ...]]:
     """Everyone, with the gaps imputed on stabilized scales, and the notes on that."""
-    trial, settings = source.trial, source.settings
+    trial, settings = data.trial, data.settings
     schema = trial.schema
     if trial.missing.any():
         effects = main_effects(schema.variables, trial.values, [*schema.modifiers, schema.arm])
@@ -41,8 +40,5 @@ def completed(source: TrainingData, seed: int) -> tuple[Cases, tuple[Note, ...]]
             imputers=settings.imputers,
             products=interactions(effects, schema.arm, schema.modifiers),
         )
-        return source.completed(imputations), imputations.notes
-    return source.everyone, ()
-
-
-METHODS = [calibrated]
+        return data.completed(imputations), imputations.notes
+    return data.everyone, ()

@@ -3,16 +3,17 @@
 from pybridge.synth.plan import GenerationPlan, TrainingData
 
 
-def cc_all_stage(source: TrainingData, seed: int) -> GenerationPlan:
+def cc_all_stage(data: TrainingData, seed: int) -> GenerationPlan:
     """Every model, the baseline's too, learns from the people without any gap."""
-    complete = source.everyone.where(~source.trial.missing.any(axis=1))
-    return GenerationPlan(complete, lambda j, predictors: complete)
+    complete = data.everyone.where(~data.trial.missing.any(axis=1))
+    return GenerationPlan(complete, seeded=False)
 
 
-def cc_by_stage(source: TrainingData, seed: int) -> GenerationPlan:
+def cc_by_stage(data: TrainingData, seed: int) -> GenerationPlan:
     """Each model learns from the people who have its response and its predictors."""
-    everyone = source.everyone
-    return GenerationPlan(everyone, lambda j, predictors: everyone.where(source.seen(predictors)))
-
-
-METHODS = [cc_all_stage, cc_by_stage]
+    everyone = data.everyone
+    return GenerationPlan(
+        everyone,
+        stage_cases=lambda j, predictors: everyone.where(data.seen(predictors)),
+        seeded=False,
+    )

@@ -14,10 +14,10 @@ from pybridge.synth.ode.screening import screen_predictors, screened_response_mo
 from pybridge.synth.plan import GenerationPlan, TrainingData
 
 
-def neural_ode(source: TrainingData, seed: int) -> GenerationPlan:
+def neural_ode(data: TrainingData, seed: int) -> GenerationPlan:
     """Train the network on the observed cells, and fit the other stages as `calibrated` does."""
-    trial, settings, schema = source.trial, source.settings, source.trial.schema
-    regressor = source.regressor.afresh(flexible=True, modifiers=schema.modifiers)
+    trial, settings, schema = data.trial, data.settings, data.trial.schema
+    regressor = data.regressor.afresh(flexible=True, modifiers=schema.modifiers)
     coding, notes = learn_coding(trial)
     people = coding.tensors(trial)
     learned = train_network(coding, settings.network, people, seed)
@@ -28,28 +28,23 @@ def neural_ode(source: TrainingData, seed: int) -> GenerationPlan:
 
     known, order = follow_up_order(schema)
     left = {*known, *order} - {*coding.variables} - ({schema.arm} if schema.randomized else set())
-    narrow, narrowing = screen_predictors(source, left)
+    narrow, narrowing = screen_predictors(data, left)
     known, order = follow_up_order(narrow.trial.schema)
-    cases, imputing = completed(narrow, seed) if left else (source.everyone, ())
+    cases, imputing = completed(narrow, seed) if left else (data.everyone, ())
     baseline = fit_baseline(regressor, cases.first(), replace(settings, baseline="chain"), origin)
-    pilot, rest = baseline.pilot(schema), Chain((), {})
-    course.fill(pilot)
+    pilot, rest = baseline.calibration_sample(schema), Chain((), {})
+    course.draw(pilot)
     if left & {*order}:
         fitter = ChainFitter(
             regressor, cases, lambda *_: cases, settings.policy, drawn=course.variables
         )
         rest = fitter.fit(known, order)
-        rest.fill(pilot)
+        rest.draw(pilot)
         pilot.values[schema.impossible(pilot.values)] = np.nan
-    gaps, observing = screened_response_models(source)
+    gaps, observing = screened_response_models(data)
     return GenerationPlan(
         cases,
-        lambda *_: cases,
         match_gaps(gaps, trial, pilot)[0],
-        seeded=True,
         notes=(*notes, *narrowing, *imputing, *observing, *regressor.notes),
-        stages=(baseline, replace(rest, stages=(course, *rest.stages))),
+        prefitted=(baseline, replace(rest, stages=(course, *rest.stages))),
     )
-
-
-METHODS = [neural_ode]

@@ -20,21 +20,21 @@ from pybridge.table.cases import Cases
 Weigher = Callable[[int, list[int]], tuple[list[int], np.ndarray]]
 
 
-def ipw_indicator(source: TrainingData, seed: int) -> GenerationPlan:
+def ipw_indicator(data: TrainingData, seed: int) -> GenerationPlan:
     """Visits are weighted as under dropout; the outcome is fitted with missing indicators."""
-    trial, (models, _) = source.trial, source.observations
+    trial, (models, _) = data.trial, data.response_models
 
     def weigh(j: int, needed: list[int]) -> tuple[list[int], np.ndarray]:
         if trial.schema.variables[j].role != "visit":
             needed = [k for k in needed if trial.schema.variables[k].role != "visit"]
         return needed, inverse_probability_weights(trial, models, needed)
 
-    return _weighted(source, seed, weigh)
+    return _weighted(data, seed, weigh)
 
 
-def ipw_monotone(source: TrainingData, seed: int) -> GenerationPlan:
+def ipw_monotone(data: TrainingData, seed: int) -> GenerationPlan:
     """For dropout: each stage is weighted by the chance of staying in until it."""
-    trial, (models, _) = source.trial, source.observations
+    trial, (models, _) = data.trial, data.response_models
     if (back := observed_after_missing(trial)).any():
         name = trial.schema.names[int(back.any(axis=0).argmax())]
         people = counted(int(back.any(axis=1).sum()), "person is", "people are")
@@ -44,19 +44,19 @@ def ipw_monotone(source: TrainingData, seed: int) -> GenerationPlan:
             "Use ipw_indicator, ipw_force_monotone or mi, which suit any pattern."
         )
     return _weighted(
-        source, seed, lambda j, needed: (needed, inverse_probability_weights(trial, models, needed))
+        data, seed, lambda j, needed: (needed, inverse_probability_weights(trial, models, needed))
     )
 
 
-def ipw_force_monotone(source: TrainingData, seed: int) -> GenerationPlan:
+def ipw_force_monotone(data: TrainingData, seed: int) -> GenerationPlan:
     """Incomplete variables are blanked after a first gap, and then weighted as for dropout.
 
     The outcome's weight also uses the complete visits that come after each incomplete one.
     """
-    trial = forced_monotone(source.trial)
-    forced = TrainingData(trial, source.regressor, source.settings)
-    variables, regressor = trial.schema.variables, source.regressor.afresh()
-    models, _ = forced.observations
+    trial = forced_monotone(data.trial)
+    forced = TrainingData(trial, data.regressor, data.settings)
+    variables, regressor = trial.schema.variables, data.regressor.afresh()
+    models, _ = forced.response_models
     whole = [k for k in trial.schema.having("visit") if not trial.missing[:, k].any()]
     informed, auxiliary = [], {}
     for model in models:
@@ -84,25 +84,22 @@ def ipw_force_monotone(source: TrainingData, seed: int) -> GenerationPlan:
     return replace(plan, auxiliary=auxiliary, notes=plan.notes + tuple(regressor.notes))
 
 
-def _weighted(source: TrainingData, seed: int, weigh: Weigher) -> GenerationPlan:
+def _weighted(data: TrainingData, seed: int, weigh: Weigher) -> GenerationPlan:
     """Weight each stage. Gaps at baseline are first completed by one imputation."""
-    trial, (gaps, notes) = source.trial, source.observations
+    trial, (gaps, notes) = data.trial, data.response_models
     follow_up = np.array([variable.follow_up for variable in trial.schema.variables])
-    everyone, at_baseline = source.everyone, trial.missing & ~follow_up
+    everyone, at_baseline = data.everyone, trial.missing & ~follow_up
     if at_baseline.any():
-        imputations = source.impute(seed, m=1)
-        everyone, notes = source.completed(imputations, at_baseline), imputations.notes + notes
+        imputations = data.impute(seed, m=1)
+        everyone, notes = data.completed(imputations, at_baseline), imputations.notes + notes
     weights = {}
 
     def stage(j: int, predictors: Sequence[int]) -> Cases:
         needed, weight = weigh(j, [k for k in (*predictors, j) if follow_up[k]])
-        rows = source.seen(needed)
+        rows = data.seen(needed)
         weights[j] = np.where(rows & ~trial.absent[:, j], weight, np.nan)
         return replace(everyone, weights=weight).where(rows)
 
     return GenerationPlan(
-        everyone, stage, gaps, seeded=bool(at_baseline.any()), notes=notes, weights=weights
+        everyone, gaps, stage, seeded=bool(at_baseline.any()), notes=notes, weights=weights
     )
-
-
-METHODS = [ipw_indicator, ipw_force_monotone, ipw_monotone]

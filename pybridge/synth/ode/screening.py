@@ -27,7 +27,7 @@ def screened_response_models(
     """The usual response models; in a very wide trial, each on its most correlated predictors."""
     trial, regressor = source.trial, source.regressor.afresh(penalize=True)
     if len(trial.schema.variables) <= _MAX_UNSCREENED:
-        return source.observations
+        return source.response_models
     flags = _unit_columns(1.0 * ~np.isnan(trial.values))
     correlations = [np.abs(flags.T @ columns) for columns in (flags, _unit_columns(trial.values))]
     order, models = observation_order(trial), []

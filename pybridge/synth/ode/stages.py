@@ -11,6 +11,7 @@ from pybridge.synth.margins import QuantileCurve
 from pybridge.synth.ode.coding import Channel, feature_slices
 from pybridge.synth.ode.options import PARTS
 from pybridge.synth.ode.trained import NetworkRunner, TrainedNetwork
+from pybridge.synth.stages.stage import Stage, StageDescription
 from pybridge.synth.state import SimulationState
 from pybridge.trial.schema import Schema
 
@@ -30,22 +31,22 @@ class DecoderOutput(NamedTuple):
     features: np.ndarray  # (people, the channel's features)
     sd: float  # of a number
 
-    def put(self, sheet: SimulationState, outlets: Mapping[int, MarginalTransform]) -> None:
+    def put(self, state: SimulationState, outlets: Mapping[int, MarginalTransform]) -> None:
         """Draw the variable for every row."""
-        j, offset = self.variable, sheet.offsets.get(self.variable, 0)
+        j, offset = self.variable, state.offset(self.variable)
         if not self.channel.levels:
-            scores = outlets[j].scores(self.features[:, 0] + self.sd * sheet.normal())
-            sheet.put(j, outlets[j].quantiles(ndtr(scores + offset)))
+            scores = outlets[j].scores(self.features[:, 0] + self.sd * state.normal())
+            state.put(j, outlets[j].quantiles(ndtr(scores + offset)))
             return
-        variable = sheet.schema.variables[j]
+        variable = state.schema.variables[j]
         tilt = np.arange(len(variable.levels))
         if variable.kind != "ordinal":
-            tilt = 1 * np.isin(tilt, sheet.schema.event_codes(j))
+            tilt = 1 * np.isin(tilt, state.schema.event_codes(j))
         odds = self.features[:, self.channel.level_indices(variable)] * np.exp(
             np.outer(offset, tilt)
         )
         shares = np.cumsum(odds, axis=1)
-        sheet.put(j, 1.0 * (shares[:, :-1] < sheet.uniform()[:, None] * shares[:, -1:]).sum(axis=1))
+        state.put(j, 1.0 * (shares[:, :-1] < state.uniform()[:, None] * shares[:, -1:]).sum(axis=1))
 
 
 def _outputs(
@@ -77,7 +78,7 @@ def decode_visits(
     return _outputs(runner.coding.repeated, features, runner.repeated_sd, wanted)
 
 
-class OdeBaseline(Document, tag="ode start"):
+class OdeBaseline(Stage, tag="ode start"):
     """Draws each person's initial state from the prior, and decodes their baseline."""
 
     learned: TrainedNetwork
@@ -87,17 +88,20 @@ class OdeBaseline(Document, tag="ode start"):
     def __post_init__(self) -> None:
         self.learned.require({*PARTS} - {"field"})
 
-    def fill(self, sheet: SimulationState, initial: np.ndarray | None = None) -> None:
-        """Draw the baseline, and leave the initial states with the sheet for `OdeVisits`."""
+    def draw(self, state: SimulationState, initial: np.ndarray | None = None) -> None:
+        """Draw the baseline, and leave the initial states with the state for `OdeVisits`."""
         runner = NetworkRunner(self.learned)
         if initial is None:
-            initial = runner.from_prior(sheet.uniform, sheet.normal)
-        for output in decode_baseline(runner, sheet.schema, initial):
-            output.put(sheet, self.outlets)
-        sheet.carry(initial)
+            initial = runner.from_prior(state.uniform, state.normal)
+        for output in decode_baseline(runner, state.schema, initial):
+            output.put(state, self.outlets)
+        state.carry(initial)
+
+    def describe(self, schema: Schema) -> StageDescription:
+        return StageDescription(self.variables)
 
 
-class OdeVisits(Document, tag="ode"):
+class OdeVisits(Stage, tag="ode"):
     """Solves the ODE under each person's arm, and decodes their visits."""
 
     learned: TrainedNetwork
@@ -107,10 +111,13 @@ class OdeVisits(Document, tag="ode"):
     def __post_init__(self) -> None:
         self.learned.require({"field", "visits"})
 
-    def fill(self, sheet: SimulationState) -> None:
+    def draw(self, state: SimulationState) -> None:
         """Draw every visit. Those after a terminal event are emptied once it is drawn."""
-        initial = sheet.take()
+        initial = state.take()
         for output in decode_visits(
-            NetworkRunner(self.learned), sheet.schema, initial, sheet.values
+            NetworkRunner(self.learned), state.schema, initial, state.values
         ):
-            output.put(sheet, self.outlets)
+            output.put(state, self.outlets)
+
+    def describe(self, schema: Schema) -> StageDescription:
+        return StageDescription(self.variables)

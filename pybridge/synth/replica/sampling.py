@@ -106,7 +106,7 @@ def check_targets(parts: FittedModel) -> None:
     assert targets is not None
     if len(targets.arm_sizes) != len(schema.variables[schema.arm].levels):
         raise ValueError("the replica's arms are not the trial's")
-    tables = parts.continued(parts.started(64, (0,)), (0,))[::-1]
+    tables = parts.draw_follow_up(parts.draw_baseline(64, (0,)), (0,))[::-1]
     EstimatingFunctions(targets.statistics, targets.analyses, schema, *tables).linearized(
         np.ones(64)
     )
@@ -127,7 +127,7 @@ def _draw_pool(
     cells = _DRAWN_CELLS / len(schema.variables)
     times = np.clip(min(cells / rows, 1 + rows / parts.people), *_POOL_TIMES)
     people = int(max(wanted * times, min(_MIN_POOL, cells / 8)))
-    start = parts.started(people, (*seed, 0))
+    start = parts.draw_baseline(people, (*seed, 0))
     if schema.randomized:
         arms = np.repeat(np.arange(len(sizes)), sizes + apportion(sizes, people - wanted))
         start[:, schema.arm] = np.random.default_rng([*seed, 4]).permutation(arms)
@@ -135,8 +135,8 @@ def _draw_pool(
         short = np.bincount(start[:, schema.arm].astype(int), minlength=len(sizes)) < sizes
         if not short.any():
             break
-        more = parts.started(people, (*seed, attempt))
+        more = parts.draw_baseline(people, (*seed, attempt))
         start = np.r_[start, more[short[more[:, schema.arm].astype(int)]]]
     else:
         raise ValueError("The model never draws one of its arms")
-    return parts.continued(np.asfortranarray(start), (*seed, 5))
+    return parts.draw_follow_up(np.asfortranarray(start), (*seed, 5))

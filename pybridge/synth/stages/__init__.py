@@ -1,1 +1,1 @@
-"""Stage models. Each draws one variable from those before it, and knows how it is fitted."""
+"""Stages: conditional models, each of which draws a variable from those before it."""

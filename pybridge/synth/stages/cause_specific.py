@@ -6,8 +6,10 @@ each arm has its own, so survival curves may cross.
 """
 
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
+from msgspec import structs
 
 from pybridge.base.disclosure_policy import MIN_CELL_SIZE
 from pybridge.base.documents import Document
@@ -17,7 +19,9 @@ from pybridge.regression.regressor import Regression
 from pybridge.synth.margins import QuantileCurve, quantile_curve, tie_shares
 from pybridge.synth.stages.inputs import STACKED_ROWS, StageInputs
 from pybridge.synth.stages.interval_hazard import put_time
+from pybridge.synth.stages.stage import Stage, StageDescription
 from pybridge.synth.state import SimulationState
+from pybridge.trial.schema import Schema
 
 _OWN_BASELINE = 12  # events that every arm needs for a baseline hazard of its own
 _MOST_PERIODS = 24
@@ -33,7 +37,7 @@ class Cause(Document):
     ]  # cumulative hazards by the time's rank: one, or one per arm
 
 
-class CauseSpecificHazards(Document, tag="hazard"):
+class CauseSpecificHazards(Stage, tag="hazard"):
     """One interval between visits, or all follow-up. In the last, everyone still followed ends."""
 
     start: float
@@ -43,15 +47,43 @@ class CauseSpecificHazards(Document, tag="hazard"):
         QuantileCurve | None
     )  # the quantiles of those who end in it; None where they are too few to show
 
-    def fill(self, sheet: SimulationState) -> None:
+    @classmethod
+    def fit(cls, inputs: StageInputs) -> Self | None:
+        """Fit one interval. `inputs.j` is the event flag."""
+        (time,), (start, end) = inputs.schema.having("time"), inputs.interval or (0.0, None)
+        own = inputs.cases.values[~inputs.cases.imputed[:, time], time]
+        cases = inputs.cases.stacked([inputs.j, time, *inputs.predictors], STACKED_ROWS)
+        cases = cases.where(cases.values[:, time] >= start)
+        over = cases.values[:, time] < (np.inf if end is None else end)
+        if not over.any():
+            return None
+        ended, ranks = cases.only(time).where(over), np.ones(len(cases))
+        below, through = tie_shares(ended.values[:, 0], ended.people)
+        ranks[over] = below + np.random.default_rng(0).random(len(below)) * (through - below)
+        levels = np.where(over, cases.values[:, inputs.j], -1)
+        # The cause that ends the last people comes last.
+        latest = np.sort(ranks[over])[-max(2 * MIN_CELL_SIZE, len(ended) // 50) :][0]
+        order = sorted(np.unique(levels[over]), key=lambda k: (levels[ranks >= latest] == k).sum())
+        inputs = replace(inputs, cases=cases)
+        causes = tuple(_fit_cause(inputs, int(level), ranks, levels == level) for level in order)
+        quantiles = None
+        if not inputs.policy.enabled:
+            quantiles = quantile_curve(ended, 0, None)
+        elif ended.people.sum() >= 2 * MIN_CELL_SIZE:
+            quantiles = quantile_curve(
+                ended, 0, ranges(own, inputs.schema.variables[time]).observed
+            )
+        return cls(start, end, causes, quantiles)
+
+    def draw(self, state: SimulationState) -> None:
         """Draw the flag and the time of those whose follow-up ends in this interval."""
-        schema, values = sheet.schema, sheet.values
+        schema, values = state.schema, state.values
         (flag,) = schema.having("event")
-        ranks, levels = np.full(len(sheet), np.inf), np.zeros(len(sheet))
+        ranks, levels = np.full(len(state), np.inf), np.zeros(len(state))
         for cause in self.causes:
             eta = cause.regression.predict(values)
-            eta += sheet.offsets.get(flag, 0) * (cause.level in schema.event_codes(flag))
-            needed = -np.log1p(-sheet.uniform()) * np.exp(-np.clip(eta, -50, 50))
+            eta += state.offset(flag) * (cause.level in schema.event_codes(flag))
+            needed = -np.log1p(-state.uniform()) * np.exp(-np.clip(eta, -50, 50))
             for arm, baseline in enumerate(cause.baselines):
                 rank = np.interp(needed, baseline.y, baseline.x, right=np.inf)
                 first = (rank < ranks) & (len(cause.baselines) == 1 or values[:, schema.arm] == arm)
@@ -64,10 +96,29 @@ class CauseSpecificHazards(Document, tag="hazard"):
             ranks[late] = np.take([baseline.x[-1] for baseline in last.baselines], arms[late])
         else:
             ends &= np.isfinite(ranks)
-        sheet.put(flag, levels, ends)
+        state.put(flag, levels, ends)
         ranks, length = np.minimum(ranks, 1), (self.end or self.start) - self.start
         cells = self.start + ranks * length if self.time is None else self.time(ranks)
-        put_time(sheet, cells, self.start, self.end, ends)
+        put_time(state, cells, self.start, self.end, ends)
+
+    def describe(self, schema: Schema) -> StageDescription:
+        labels = schema.variables[schema.having("event")[0]].levels
+        regressions = {
+            f"hazard_from_{self.start:g}={labels[c.level]}": c.regression for c in self.causes
+        }
+        return StageDescription(schema.having("event", "time"), regressions)
+
+    def shifted(self, schema: Schema, j: int, shift: Regression) -> Self | None:
+        """With `shift` added to the log hazard of each cause that counts as an event."""
+        if schema.variables[j].role != "event":
+            return None
+        causes = (
+            structs.replace(cause, regression=cause.regression.plus(shift))
+            if cause.level in schema.event_codes(j)
+            else cause
+            for cause in self.causes
+        )
+        return structs.replace(self, causes=tuple(causes))
 
 
 @dataclass
@@ -97,34 +148,8 @@ class _PiecewiseExponential(Survival):
         return super().information(x, eta, weights) - (sums * self.hazards(eta) / at_risk) @ sums.T
 
 
-def fit_hazard(task: StageInputs, start: float, end: float | None) -> CauseSpecificHazards | None:
-    """Fit one interval. `task.j` is the event flag."""
-    (time,) = task.schema.having("time")
-    own = task.cases.values[~task.cases.imputed[:, time], time]
-    cases = task.cases.stacked([task.j, time, *task.predictors], STACKED_ROWS)
-    cases = cases.where(cases.values[:, time] >= start)
-    over = cases.values[:, time] < (np.inf if end is None else end)
-    if not over.any():
-        return None
-    ended, ranks = cases.only(time).where(over), np.ones(len(cases))
-    below, through = tie_shares(ended.values[:, 0], ended.people)
-    ranks[over] = below + np.random.default_rng(0).random(len(below)) * (through - below)
-    levels = np.where(over, cases.values[:, task.j], -1)
-    # The cause that ends the last people comes last.
-    latest = np.sort(ranks[over])[-max(2 * MIN_CELL_SIZE, len(ended) // 50) :][0]
-    order = sorted(np.unique(levels[over]), key=lambda k: (levels[ranks >= latest] == k).sum())
-    task = replace(task, cases=cases)
-    causes = tuple(_fit_cause(task, int(level), ranks, levels == level) for level in order)
-    quantiles = None
-    if not task.policy.enabled:
-        quantiles = quantile_curve(ended, 0, None)
-    elif ended.people.sum() >= 2 * MIN_CELL_SIZE:
-        quantiles = quantile_curve(ended, 0, ranges(own, task.schema.variables[time]).observed)
-    return CauseSpecificHazards(start, end, causes, quantiles)
-
-
-def _fit_cause(task: StageInputs, level: int, ranks: np.ndarray, events: np.ndarray) -> Cause:
-    cases, schema, predictors = task.cases, task.schema, task.predictors
+def _fit_cause(inputs: StageInputs, level: int, ranks: np.ndarray, events: np.ndarray) -> Cause:
+    cases, schema, predictors = inputs.cases, inputs.schema, inputs.predictors
     arms = [
         cases.values[:, schema.arm] == k for k in range(len(schema.variables[schema.arm].levels))
     ]
@@ -144,12 +169,12 @@ def _fit_cause(task: StageInputs, level: int, ranks: np.ndarray, events: np.ndar
         )
 
     if (
-        cases.people @ events < task.regressor.policy.min_cell_size
+        cases.people @ events < inputs.regressor.policy.min_cell_size
     ):  # a slope would describe one or two people
         predictors = [k for k in predictors if k == schema.arm]
     everyone = np.ones(len(cases), dtype=bool)
-    regression, _ = task.regressor.fit_flexible(
-        cases, likelihood_of, everyone, predictors, task.place
+    regression, _ = inputs.regressor.fit_flexible(
+        cases, likelihood_of, everyone, predictors, inputs.place
     )
     hazards = likelihood_of(everyone).hazards(regression.predict(cases.values))
     baselines = tuple(

@@ -29,6 +29,8 @@ class StageInputs:
     scales: Mapping[int, QuantileCurve]
     policy: DisclosurePolicy
     pooled: bool = False  # average the fits to the completed tables, rather than keep each
+    # Set where j is an event flag, to be drawn with its time: the start and end of the interval.
+    interval: tuple[float, float | None] | None = None
 
     @property
     def schema(self) -> Schema:

@@ -5,19 +5,21 @@ what came before, and then when. Their later visits do not exist.
 """
 
 from dataclasses import replace
+from typing import Self
 
 import numpy as np
 
 from pybridge.base.disclosure_policy import MIN_CELL_SIZE
-from pybridge.base.documents import Document
 from pybridge.synth.stages.inputs import StageInputs
-from pybridge.synth.stages.normal_scores import NormalScoresRegression, fit_normal_scores
-from pybridge.synth.stages.sequential_logit import SequentialLogit, fit_choice
+from pybridge.synth.stages.normal_scores import NormalScoresRegression
+from pybridge.synth.stages.sequential_logit import SequentialLogit, fit_main_effects
+from pybridge.synth.stages.stage import Stage, StageDescription
 from pybridge.synth.state import SimulationState
 from pybridge.table.grid import unit
+from pybridge.trial.schema import Schema
 
 
-class IntervalHazard(Document, tag="ending"):
+class IntervalHazard(Stage, tag="ending"):
     """One interval. The last has no end, and everyone still followed ends in it."""
 
     start: float
@@ -27,42 +29,55 @@ class IntervalHazard(Document, tag="ending"):
         NormalScoresRegression | None
     )  # None where too few ended to show more than that: then it is uniform
 
-    def fill(self, sheet: SimulationState) -> None:
+    @classmethod
+    def fit(cls, inputs: StageInputs) -> Self | None:
+        """Fit one interval. `inputs.j` is the event flag."""
+        (time,), (start, end) = inputs.schema.having("time"), inputs.interval or (0.0, None)
+        cases = inputs.cases.stacked()
+        cases = cases.where(cases.values[:, time] >= start)
+        over = cases.values[:, time] < (np.inf if end is None else end)
+        if not over.any():
+            return None
+        codes = np.where(over, cases.values[:, inputs.j] + 1, 0)
+        status = fit_main_effects(replace(inputs, cases=cases), lambda _: codes)
+        ranked = None
+        if cases.people[over].sum() >= 2 * MIN_CELL_SIZE or not inputs.policy.enabled:
+            predictors = [*inputs.predictors, inputs.j]
+            timing = replace(inputs, j=time, cases=cases.where(over), predictors=predictors)
+            ranked = NormalScoresRegression.fit(timing)
+        return cls(start, end, status, ranked)
+
+    def draw(self, state: SimulationState) -> None:
         """Draw the flag and the time of those whose follow-up ends in this interval."""
         flag = self.status.variable
-        codes = self.status.codes(sheet, [k + 1 for k in sheet.schema.event_codes(flag)])
-        ends = np.isnan(sheet.values[:, flag]) & (codes > 0)
-        sheet.put(flag, codes - 1, ends)
+        codes = self.status.codes(state, [k + 1 for k in state.schema.event_codes(flag)])
+        ends = np.isnan(state.values[:, flag]) & (codes > 0)
+        state.put(flag, codes - 1, ends)
         if self.time is None:
-            cells = self.start + sheet.uniform() * ((self.end or self.start) - self.start)
+            cells = self.start + state.uniform() * ((self.end or self.start) - self.start)
         else:
-            cells = self.time.cells(sheet)
-        put_time(sheet, cells, self.start, self.end, ends)
+            cells = self.time.cells(state)
+        put_time(state, cells, self.start, self.end, ends)
+
+    def describe(self, schema: Schema) -> StageDescription:
+        regressions = {f"end_from_{self.start:g}_{level}": fit for level, fit in self.status.steps}
+        return StageDescription(schema.having("event", "time"), regressions)
+
+    @property
+    def uses_scales(self) -> bool:
+        return True
+
+    def erase(self, schema: Schema, values: np.ndarray) -> None:
+        """Only for those who are still followed when the interval starts."""
+        at_risk = ~(values[:, schema.having("time")[0]] < self.start)
+        values[np.ix_(at_risk, schema.having("event", "time"))] = np.nan
 
 
 def put_time(
-    sheet: SimulationState, cells: np.ndarray, start: float, end: float | None, rows: np.ndarray
+    state: SimulationState, cells: np.ndarray, start: float, end: float | None, rows: np.ndarray
 ) -> None:
     """Write these rows' times, so that rounding moves none out of its interval."""
-    (j,) = sheet.schema.having("time")
-    step = unit(sheet.schema.variables[j])
+    (j,) = state.schema.having("time")
+    step = unit(state.schema.variables[j])
     last = np.inf if end is None else np.ceil(end / step - 1e-9) * step - step
-    sheet.put(j, np.clip(cells, np.ceil(start / step - 1e-9) * step, last), rows)
-
-
-def fit_ending(task: StageInputs, start: float, end: float | None) -> IntervalHazard | None:
-    """Fit one interval. `task.j` is the event flag."""
-    (time,) = task.schema.having("time")
-    cases = task.cases.stacked()
-    cases = cases.where(cases.values[:, time] >= start)
-    over = cases.values[:, time] < (np.inf if end is None else end)
-    if not over.any():
-        return None
-    codes = np.where(over, cases.values[:, task.j] + 1, 0)
-    status = fit_choice(replace(task, cases=cases), lambda _: codes)
-    ranked = None
-    if cases.people[over].sum() >= 2 * MIN_CELL_SIZE or not task.policy.enabled:
-        predictors = [*task.predictors, task.j]
-        timing = replace(task, j=time, cases=cases.where(over), predictors=predictors)
-        ranked = fit_normal_scores(timing, task.j)
-    return IntervalHazard(start, end, status, ranked)
+    state.put(j, np.clip(cells, np.ceil(start / step - 1e-9) * step, last), rows)

@@ -1,30 +1,51 @@
 """The paper's stage for a number: a linear prediction plus one of the model's residuals."""
 
+from typing import Self
+
 import numpy as np
 
-from pybridge.base.documents import Document
+from pybridge.base.documents import VariableIndex
 from pybridge.privacy.microaggregation import microaggregate_residuals
 from pybridge.regression.regressor import Regression
 from pybridge.synth.stages.inputs import StageInputs
+from pybridge.synth.stages.stage import Stage, StageDescription
 from pybridge.synth.state import SimulationState
+from pybridge.trial.schema import Schema
 
 
-class Linear(Document, tag="linear"):
+class Linear(Stage, tag="linear"):
     """The residual is chosen uniformly among those that keep the value admissible."""
 
-    variable: int
+    variable: VariableIndex
     regression: Regression
     residuals: np.ndarray  # (fits, residuals), each row sorted
     admissible: tuple[float, float]
     bounds: tuple[float, float]  # of what is released; a value beyond them is pulled in
 
-    def fill(self, sheet: SimulationState) -> None:
+    @classmethod
+    def fit(cls, inputs: StageInputs) -> Self:
+        """Least squares on each completed table. Residuals are unweighted, as in the paper."""
+        regression, residuals = inputs.regressor.fit(
+            inputs.cases.mapped(inputs.scales),
+            lambda i: inputs.cases.column(inputs.j, i),
+            inputs.predictors,
+            "gaussian",
+            inputs.place,
+        )
+        pools = np.sort(residuals, axis=1)
+        if inputs.policy.enabled:
+            pools = microaggregate_residuals(pools)
+        if inputs.pooled:
+            regression, pools = regression.pooled(), np.sort(pools.reshape(1, -1))
+        return cls(inputs.j, regression, pools, inputs.stated_bounds(), inputs.bounds())
+
+    def draw(self, state: SimulationState) -> None:
         """Draw the variable for every row."""
         fits, count = self.residuals.shape
-        fit = sheet.which(fits)
-        mean = self.regression.predict(sheet.features, fit)
-        if self.variable in sheet.offsets:
-            mean += sheet.offsets[self.variable] * self.residuals.std()
+        fit = state.which(fits)
+        mean = self.regression.predict(state.features, fit)
+        if self.variable in state.offsets:
+            mean += state.offset(self.variable) * self.residuals.std()
         # Laid end to end at equal distances, all the fits' residuals take one search.
         reach = 2 * np.abs(self.residuals).max() + 1
         line = (self.residuals + 2 * reach * np.arange(fits)[:, None]).ravel()
@@ -32,23 +53,15 @@ class Linear(Document, tag="linear"):
             np.clip(bound - mean, -reach, reach) + 2 * reach * fit for bound in self.admissible
         )
         first, last = np.searchsorted(line, low), np.searchsorted(line, high, side="right")
-        chosen = first + (sheet.uniform() * (last - first)).astype(int)
+        chosen = first + (state.uniform() * (last - first)).astype(int)
         chosen = np.clip(chosen, fit * count, (fit + 1) * count - 1)
-        sheet.put(self.variable, np.clip(mean + self.residuals.ravel()[chosen], *self.bounds))
+        state.put(self.variable, np.clip(mean + self.residuals.ravel()[chosen], *self.bounds))
 
+    def describe(self, schema: Schema) -> StageDescription:
+        return StageDescription(
+            [self.variable], {f"generate_{schema.variables[self.variable].name}": self.regression}
+        )
 
-def fit_linear(task: StageInputs) -> Linear:
-    """Least squares on each completed table. Residuals are unweighted, as in the paper."""
-    regression, residuals = task.regressor.fit(
-        task.cases.mapped(task.scales),
-        lambda i: task.cases.column(task.j, i),
-        task.predictors,
-        "gaussian",
-        task.place,
-    )
-    pools = np.sort(residuals, axis=1)
-    if task.policy.enabled:
-        pools = microaggregate_residuals(pools)
-    if task.pooled:
-        regression, pools = regression.pooled(), np.sort(pools.reshape(1, -1))
-    return Linear(task.j, regression, pools, task.stated_bounds(), task.bounds())
+    @property
+    def uses_scales(self) -> bool:
+        return True

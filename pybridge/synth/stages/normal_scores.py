@@ -5,10 +5,13 @@ measurement or a date, a Tobit-like model for a count with many zeros, and an or
 a rating. Whatever the margin's skew, spikes or floor, the draws keep them.
 """
 
+from dataclasses import replace
+from typing import Self
+
 import numpy as np
 from scipy.special import ndtr
 
-from pybridge.base.documents import Document
+from pybridge.base.documents import VariableIndex
 from pybridge.privacy.tails import ranges
 from pybridge.regression.aliasing import credit_arm
 from pybridge.regression.likelihoods import Gaussian
@@ -16,14 +19,16 @@ from pybridge.regression.regressor import Regression
 from pybridge.synth.margins import Margin, QuantileCurve, fit_margin, stratifier
 from pybridge.synth.stages.inputs import StageInputs
 from pybridge.synth.stages.interval import interval_regression, normal_quantile, truncated_moments
+from pybridge.synth.stages.stage import Stage, StageDescription
 from pybridge.synth.state import SimulationState, in_steps
 from pybridge.table.design import design
+from pybridge.trial.schema import Schema
 
 
-class NormalScoresRegression(Document, tag="ranked"):
+class NormalScoresRegression(Stage, tag="ranked"):
     """A value is its margin's quantile at the rank of a latent normal draw."""
 
-    variable: int
+    variable: VariableIndex
     regression: Regression
     spread: float  # the latent draw's SD about its prediction
     latent: tuple[
@@ -31,52 +36,63 @@ class NormalScoresRegression(Document, tag="ranked"):
     ]  # per stratum of the margin, from latent draws to normal scores
     margin: Margin
     bounds: tuple[float, float]
-    since: int | None = None  # the margin is that of the time since this variable
+    since: VariableIndex | None = None  # the margin is that of the time since this variable
     shifts: tuple[float, ...] = ()  # added to the values, per arm, in models of version 1
 
-    def cells(self, sheet: SimulationState) -> np.ndarray:
+    @classmethod
+    def fit(cls, inputs: StageInputs) -> Self:
+        """Fit on the completed tables together. A time has a margin per level of its event flag."""
+        flags = inputs.schema.having("event") if inputs.variable.role == "time" else []
+        inputs = replace(inputs, cases=inputs.cases.having(flags))
+        j, schema, regressor, since = inputs.j, inputs.schema, inputs.regressor, inputs.since()
+        cases, bounds = inputs.waits(since).stacked(), inputs.bounds()
+        if since is not None:
+            bounds = ranges(inputs.waits(since).values[:, j], inputs.variable).typical
+        strata = flags or stratifier(schema.variables, cases, j, inputs.predictors)
+        controlled = inputs.policy.enabled and not inputs.variable.discrete
+        margin = fit_margin(schema.variables, cases, j, bounds if controlled else None, strata)
+
+        low, high = map(normal_quantile, margin.shares(cases, j))
+        scaled, centre = cases.mapped(inputs.scales), truncated_moments(low, high)[0]
+        effects = regressor.effects(scaled, inputs.predictors, inputs.place)
+        selected = regressor.select(scaled, Gaussian(centre, cases.mass), effects)
+        regressor.note_selection(selected, inputs.place)
+        terms = selected.terms
+        beta, spread = interval_regression(
+            design(terms, scaled.values), low, high, cases.mass, selected.ridge
+        )
+        regression = Regression(terms, credit_arm(schema, terms, beta, scaled)[None])
+
+        mass, mean = cases.mass, regression.predict(scaled.values)
+        latent = [
+            latent_scores(mean[rows], mass[rows], spread) for rows in margin.strata(cases.values)
+        ]
+        return cls(j, regression, spread, tuple(latent), margin, inputs.bounds(), since)
+
+    def cells(self, state: SimulationState) -> np.ndarray:
         """A value for every row."""
-        z = self.regression.predict(sheet.features) + self.spread * sheet.normal()
-        z += sheet.offsets.get(self.variable, 0)
-        parts = zip(self.latent, self.margin.curves, self.margin.strata(sheet.values), strict=True)
+        z = self.regression.predict(state.features) + self.spread * state.normal()
+        z += state.offset(self.variable)
+        parts = zip(self.latent, self.margin.curves, self.margin.strata(state.values), strict=True)
         for scores, quantiles, rows in parts:
             z[rows] = quantiles(ndtr(scores(z[rows])))
         if self.shifts:
-            shifts = np.take(self.shifts, sheet.values[:, sheet.schema.arm].astype(int))
-            z += in_steps(sheet.schema.variables[self.variable], shifts, sheet.uniform())
-        return np.clip(z if self.since is None else z + sheet.values[:, self.since], *self.bounds)
+            shifts = np.take(self.shifts, state.values[:, state.schema.arm].astype(int))
+            z += in_steps(state.schema.variables[self.variable], shifts, state.uniform())
+        return np.clip(z if self.since is None else z + state.values[:, self.since], *self.bounds)
 
-    def fill(self, sheet: SimulationState) -> None:
+    def draw(self, state: SimulationState) -> None:
         """Draw the variable for every row."""
-        sheet.put(self.variable, self.cells(sheet))
+        state.put(self.variable, self.cells(state))
 
+    def describe(self, schema: Schema) -> StageDescription:
+        return StageDescription(
+            [self.variable], {f"generate_{schema.variables[self.variable].name}": self.regression}
+        )
 
-def fit_normal_scores(task: StageInputs, by: int | None = None) -> NormalScoresRegression:
-    """Fit on the completed tables together, with a margin per level of `by` if it is given."""
-    j, schema, regressor, since = task.j, task.schema, task.regressor, task.since()
-    cases, bounds = task.waits(since).stacked(), task.bounds()
-    if since is not None:
-        bounds = ranges(task.waits(since).values[:, j], task.variable).typical
-    strata = stratifier(schema.variables, cases, j, task.predictors) if by is None else [by]
-    controlled = task.policy.enabled and not task.variable.discrete
-    margin = fit_margin(schema.variables, cases, j, bounds if controlled else None, strata)
-
-    low, high = map(normal_quantile, margin.shares(cases, j))
-    scaled, centre = cases.mapped(task.scales), truncated_moments(low, high)[0]
-    effects = regressor.effects(scaled, task.predictors, task.place)
-    selected = regressor.select(scaled, Gaussian(centre, cases.mass), effects)
-    regressor.note_selection(selected, task.place)
-    terms = selected.terms
-    beta, spread = interval_regression(
-        design(terms, scaled.values), low, high, cases.mass, selected.ridge
-    )
-    regression = Regression(terms, credit_arm(schema, terms, beta, scaled)[None])
-
-    mass, mean = cases.mass, regression.predict(scaled.values)
-    latent = [latent_scores(mean[rows], mass[rows], spread) for rows in margin.strata(cases.values)]
-    return NormalScoresRegression(
-        j, regression, spread, tuple(latent), margin, task.bounds(), since
-    )
+    @property
+    def uses_scales(self) -> bool:
+        return True
 
 
 def latent_scores(mean: np.ndarray, mass: np.ndarray, spread: float) -> QuantileCurve:

@@ -19,8 +19,8 @@ from pybridge.privacy.tails import Range
 from pybridge.regression.regressor import Regression
 from pybridge.synth.margins import QuantileCurve, tie_shares
 from pybridge.synth.stages.interval import normal_quantile
-from pybridge.synth.stages.quantile_map import quantile_map
-from pybridge.synth.stages.transformation import Latent
+from pybridge.synth.stages.transformation.latent import Latent
+from pybridge.synth.stages.transformation.quantile_map import quantile_map
 from pybridge.table.cases import Cases
 from pybridge.table.design import design
 from pybridge.table.grid import on_grid

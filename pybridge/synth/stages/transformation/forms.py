@@ -108,22 +108,22 @@ class Form:
         return beta, draw_within(*ends, x @ beta, spread, uniform)
 
 
-def best_form(task: StageInputs, cases: Cases, scored: Cases, margin: Margin) -> Form:
+def best_form(inputs: StageInputs, cases: Cases, scored: Cases, margin: Margin) -> Form:
     """The better form for these people, all of whom have the variable."""
-    regressor, y = task.regressor, cases.values[:, task.j]
-    effects = regressor.effects(cases, task.predictors, task.place)
+    regressor, y = inputs.regressor, cases.values[:, inputs.j]
+    effects = regressor.effects(cases, inputs.predictors, inputs.place)
     centred = [
-        msgspec.structs.replace(term, fill=0.0) if term.variable in task.scales else term
+        msgspec.structs.replace(term, fill=0.0) if term.variable in inputs.scales else term
         for term in effects
     ]
-    low, high = map(normal_quantile, margin.shares(cases, task.j))
+    low, high = map(normal_quantile, margin.shares(cases, inputs.j))
     forms = [Form(regressor, scored, centred, True, low, high)]
     if not effects or np.ptp(y) == 0:
         return forms[0]
-    if task.variable.discrete or margin.by or has_spike(y):  # which no raw scale makes normal
+    if inputs.variable.discrete or margin.by or has_spike(y):  # which no raw scale makes normal
         forms.append(Form(regressor, cases, effects, False, low, high))
     else:
-        z, width = (y - y.mean()) / y.std(), unit(task.variable) / y.std()
+        z, width = (y - y.mean()) / y.std(), unit(inputs.variable) / y.std()
         jacobian = cases.mass.sum() * _log_slope(z, width)
         forms.append(Form(regressor, cases, effects, False, *_intervals(z, width), jacobian))
     best = min(forms, key=lambda form: form.bic(False))

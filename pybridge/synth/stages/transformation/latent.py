@@ -3,13 +3,13 @@
 import numpy as np
 
 from pybridge.base.disclosure_policy import MIN_CELL_SIZE
+from pybridge.base.documents import Document
 from pybridge.regression.forward_selection import Selected, Stepwise
 from pybridge.regression.likelihoods import Gaussian, Poisson, maximize
 from pybridge.regression.regressor import Regression
 from pybridge.synth.margins import QuantileCurve
-from pybridge.synth.stages.forms import Form
 from pybridge.synth.stages.interval import normal_quantile
-from pybridge.synth.stages.transformation import Latent, Spread
+from pybridge.synth.stages.transformation.forms import Form
 from pybridge.table.cases import Cases
 from pybridge.table.design import design
 
@@ -17,6 +17,42 @@ OWN_SPREAD = 8  # people that an arm needs for a variance of its own
 _OWN_ERRORS = 20  # and for the shape of its errors
 _MOST_SPREAD_TERMS = 4
 _NORMAL = normal_quantile((np.arange(400) + 0.5) / 400)
+
+
+class Spread(Document):
+    """The logarithm of the errors' SD: linear in some terms, and quadratic in the mean."""
+
+    regression: Regression
+    by_mean: tuple[float, float]
+    limits: tuple[float, float]  # of the logarithm, so that it is not extrapolated
+
+    def __call__(self, features: np.ndarray, mean: np.ndarray) -> np.ndarray:
+        """Each row's SD."""
+        logarithm = self.regression.predict(features)
+        if any(self.by_mean):
+            logarithm += mean * (self.by_mean[0] + self.by_mean[1] * mean)
+        return np.exp(np.clip(logarithm, *self.limits))
+
+
+class Latent(Document):
+    """The latent regression. Its total SD is about 1."""
+
+    scored: bool  # predictors enter as normal scores, and not as they are
+    mean: Regression
+    spread: Spread
+    errors: tuple[
+        QuantileCurve, ...
+    ]  # from a normal draw to an error: one for all arms, or one each
+
+    def noise(self, normal: np.ndarray, arms: np.ndarray) -> np.ndarray:
+        """The errors of these normal draws, whose last axis is the people."""
+        if len(self.errors) == 1:
+            return np.interp(normal, self.errors[0].x, self.errors[0].y)
+        errors = np.zeros_like(normal)
+        for arm, curve in enumerate(self.errors):
+            rows = np.flatnonzero(arms == arm)
+            errors[..., rows] = np.interp(normal[..., rows], curve.x, curve.y)
+        return errors
 
 
 def fit_latent(form: Form) -> tuple[Latent, bool]:

@@ -1,0 +1,1 @@
+"""The semiparametric transformation model: the default stage of a number, rating or date."""

@@ -1,0 +1,131 @@
+"""A model as its file holds it: with variables by name, where in memory they are indices."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import msgspec
+from msgspec import inspect
+
+from pybridge.base.documents import Extensible, check_version, convert, to_json
+from pybridge.base.errors import InputError, suggest
+from pybridge.base.notes import Note
+from pybridge.synth.fitted_model import FORMAT, VERSION, FittedModel
+from pybridge.synth.stages.stage import STAGES
+
+_REFIT = Note(
+    "model",
+    "",
+    "it was fitted by release 0.1.0, whose models narrow a small trial's SD and can turn chance "
+    "imbalance into an effect; fit it again",
+)
+_type_info = cache(inspect.type_info)
+
+
+def to_document(fitted: FittedModel) -> dict[str, Any]:
+    """The content of a model's file."""
+    if not fitted.settings.policy.enabled:
+        raise InputError(
+            "A model with raw margins holds real values, so it is not saved. "
+            "Fit it with the default margins."
+        )
+    for stage in fitted.stages:
+        if STAGES.get(stage.name()) is not type(stage):
+            raise InputError(
+                f"The stage {stage.name()!r} is not registered under that name, so the model "
+                "could not be loaded again. Register it, or offer it through an entry point."
+            )
+    return _by_name(msgspec.json.decode(to_json(fitted)))
+
+
+def from_document(content: dict[str, Any], source: str) -> FittedModel:
+    """The model in a file of any version. `source` names the file in messages."""
+    if content.get("format") != FORMAT:
+        raise InputError(f"{source}: this is not a pybridge model. Make one with `pybridge fit`.")
+    check_version(content, VERSION, source)
+    first_version = content.get("version") == 1
+    try:
+        content = _by_index(_by_name(content) if first_version else content)
+    except InputError as error:
+        raise InputError(f"{source}: {str(error).rstrip('.')}.") from None
+    except RecursionError:
+        raise InputError(f"{source}: the model is damaged: it is nested too deeply.") from None
+    fitted = convert(content, FittedModel, f"{source}: the model is damaged")
+    if first_version:
+        return msgspec.structs.replace(fitted, version=VERSION, notes=(*fitted.notes, _REFIT))
+    return fitted
+
+
+def _by_name(content: dict[str, Any]) -> dict[str, Any]:
+    """Replace indices by names. This is also the migration from version 1, which held indices."""
+    names = {str(j): name for j, name in enumerate(_names(content))}
+
+    def name(index: Any) -> str:
+        if str(index) not in names:
+            raise InputError(f"the model is damaged: its schema has no variable number {index!r}")
+        return names[str(index)]
+
+    return _map_variables(content, _type_info(FittedModel), name)
+
+
+def _by_index(content: dict[str, Any]) -> dict[str, Any]:
+    indices = {name: j for j, name in enumerate(_names(content))}
+
+    def index(name: Any) -> int:
+        if not isinstance(name, str) or name not in indices:
+            raise InputError(
+                f"the model is damaged: it refers to a variable {name!r}, which its schema does "
+                f"not have. {suggest(name, indices)}"
+            )
+        return indices[name]
+
+    return _map_variables(content, _type_info(FittedModel), index)
+
+
+class _Named(msgspec.Struct):
+    name: str
+
+
+class _NamesOfSchema(msgspec.Struct):
+    variables: list[_Named]
+
+
+def _names(content: dict[str, Any]) -> list[str]:
+    schema = convert(content.get("schema", {}), _NamesOfSchema, "the model's schema is damaged")
+    names = [variable.name for variable in schema.variables]
+    if len(set(names)) < len(names):
+        raise InputError("the model is damaged: two of its variables have one name")
+    return names
+
+
+def _map_variables(value: Any, kind: inspect.Type, function: Callable[[Any], Any]) -> Any:
+    """Apply a function to each part of parsed JSON that its type declares a `VariableIndex`.
+
+    What does not have its type's shape is left as it is, for `convert` to refuse.
+    """
+    match kind, value:
+        case inspect.Metadata(extra={"variable": True}), _:
+            return function(value)
+        case inspect.Metadata(type=inner), _:
+            return _map_variables(value, inner, function)
+        case inspect.UnionType(types=options), _ if value is not None:
+            for option in options:
+                value = _map_variables(value, option, function)
+        case inspect.CustomType(cls=base), _ if issubclass(base, Extensible):
+            return _map_variables(value, _type_info(base.stored_class(value)), function)
+        case inspect.StructType(fields=fields, tag=tag), dict() if tag in (None, value.get("type")):
+            return value | {
+                field.encode_name: _map_variables(value[field.encode_name], field.type, function)
+                for field in fields
+                if field.encode_name in value
+            }
+        case inspect.DictType(key_type=keys, value_type=items), dict():
+            return {
+                str(_map_variables(key, keys, function)): _map_variables(item, items, function)
+                for key, item in value.items()
+            }
+        case inspect.CollectionType(item_type=items), list():
+            return [_map_variables(item, items, function) for item in value]
+        case inspect.TupleType(item_types=kinds), list() if len(kinds) == len(value):
+            return [_map_variables(x, of, function) for x, of in zip(value, kinds, strict=True)]
+    return value

@@ -1,12 +1,12 @@
-"""How columns go together: their correlations despite gaps, and which of them others determine."""
+"""Linear algebra that several layers share: correlations, cross-products, normal equations."""
 
 import numpy as np
 
 
 def correlations(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """Pearson's correlation of each row of `a` with each row of `b`, where neither is NaN."""
-    x, in_x = centred(a)
-    y, in_y = (x, in_x) if b is a else centred(b)
+    """Pairwise-complete Pearson correlations of each row of `a` with each row of `b`."""
+    x, in_x = centred(a.T).T, 1.0 - np.isnan(a)
+    y, in_y = (x, in_x) if b is a else (centred(b.T).T, 1.0 - np.isnan(b))
     with np.errstate(invalid="ignore", divide="ignore"):
         n, sum_x, sum_y = in_x @ in_y.T, x @ in_y.T, in_x @ y.T
         square_x, square_y = x**2 @ in_y.T, in_x @ (y**2).T
@@ -16,16 +16,26 @@ def correlations(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return np.where(varies, r.clip(-1, 1), np.nan)
 
 
-def centred(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each row less its mean, with 0 where it is missing; and the indicator of being observed."""
-    seen = ~np.isnan(rows)
-    filled = np.where(seen, rows, 0)
-    means = filled.sum(axis=1) / np.maximum(seen.sum(axis=1), 1)
-    return (filled - means[:, None]) * seen, seen.astype(float)
+def centred(x: np.ndarray) -> np.ndarray:
+    """Each column less the mean of its observed cells, with 0 for NaN: mean imputation."""
+    observed = ~np.isnan(x)
+    filled = np.where(observed, x, 0.0)
+    filled -= filled.sum(axis=0) / np.maximum(observed.sum(axis=0), 1)
+    filled *= observed
+    return filled
+
+
+def weighted_gram(x: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The weighted cross-products X'WX, for weights that are not negative."""
+    root = x * np.sqrt(weights)[:, None]  # a matrix times its own transpose costs BLAS half
+    return root.T @ root
 
 
 def undetermined(gram: np.ndarray, floor: np.ndarray | float) -> np.ndarray:
-    """Per column, whether those before it leave more than `floor` of its sum of squares."""
+    """Which columns are not aliased, from their Gram matrix, by the sweep operator.
+
+    A column is kept if its residual sum of squares on the kept earlier ones exceeds `floor`.
+    """
     rest, kept = gram.copy(), np.zeros(len(gram), dtype=bool)
     for j, least in enumerate(np.broadcast_to(floor, len(gram))):
         if rest[j, j] > least:
@@ -35,7 +45,10 @@ def undetermined(gram: np.ndarray, floor: np.ndarray | float) -> np.ndarray:
 
 
 def solve_scaled(gram: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """Solve normal equations in any units. Columns that repeat each other share their effect."""
+    """Solve normal equations, after scaling them to a unit diagonal and adding a tiny ridge.
+
+    The answer does not depend on units, and collinear columns share their effect.
+    """
     scale = np.sqrt(np.diag(gram))
     scale[scale == 0] = 1
     balanced = gram / np.outer(scale, scale) + 1e-11 * np.eye(len(gram))
@@ -43,5 +56,5 @@ def solve_scaled(gram: np.ndarray, right: np.ndarray) -> np.ndarray:
 
 
 def strongest_first(strengths: np.ndarray) -> np.ndarray:
-    """Their indices from the largest down. Ties keep their order, whatever the rounding error."""
+    """Indices in descending order of value. Ties up to rounding error keep their order."""
     return np.argsort(-strengths.round(9), kind="stable")

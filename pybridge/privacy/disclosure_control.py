@@ -61,9 +61,8 @@ def apply_disclosure_control(trial: Trial) -> Trial:
                 floor = max(variables[j].minimum or 0.0, 0.0)
                 variables[j] = replace(variables[j], kind="count", minimum=floor)
     schema = replace(schema, variables=tuple(variables))
-    released = Trial.from_values(schema, values, tuple(notes))
-    released.times = trial.times  # a network trains on them; no model holds them
-    return released
+    # A network trains on the actual times; no model holds them.
+    return Trial.from_values(schema, values, tuple(notes), trial.times)
 
 
 def _possible_counts(

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pybridge.base.matrices import solve_scaled
+from pybridge.base.matrices import solve_scaled, weighted_gram
 from pybridge.table.cases import Cases
 from pybridge.table.design import Term, design
 from pybridge.trial.schema import Schema
@@ -60,7 +60,7 @@ def credit_arm(schema: Schema, terms: Sequence[Term], beta: np.ndarray, cases: C
         return beta
     x = design([terms[k - 1] for k in arms + baseline], cases.values)[:, 1:]
     x -= (centres := np.average(x, axis=0, weights=cases.people))
-    gram, a = (x.T * cases.people) @ x, len(arms)
+    gram, a = weighted_gram(x, cases.people), len(arms)
     as_baseline = solve_scaled(gram[a:, a:], gram[a:, :a])
     left, contrasts = np.linalg.eigh(gram[:a, :a] - gram[:a, a:] @ as_baseline)
     fixed = contrasts[:, left < 1e-6]  # the contrasts between arms that baseline determines

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 from msgspec.structs import replace
 
-from pybridge.base.matrices import solve_scaled, strongest_first
+from pybridge.base.matrices import solve_scaled, strongest_first, weighted_gram
 from pybridge.regression.likelihoods import Gaussian, Likelihood, maximize
 from pybridge.table.design import Term, coarse, design
 
@@ -97,8 +97,7 @@ class Stepwise:
         """Add all the candidates, if it helps, under a ridge of `room` df at most."""
         columns, centres, scales = self.standardized(candidates)
         novel = self._residualized(columns)
-        root = novel * np.sqrt(self.working.weights)[:, None]
-        values, vectors = np.linalg.eigh(root.T @ root)
+        values, vectors = np.linalg.eigh(weighted_gram(novel, self.working.weights))
         if values[-1] <= 1e-8 * self.working.weights.sum():
             return False
         variances = np.geomspace(1e-2, 1e3, 26) / values[-1]
@@ -117,10 +116,8 @@ class Stepwise:
 
     def _residualized(self, columns: np.ndarray) -> np.ndarray:
         weights = self.working.weights
-        root = self.x * np.sqrt(weights)[:, None]
-        return columns - self.x @ solve_scaled(
-            root.T @ root, self.x.T @ (columns * weights[:, None])
-        )
+        gram = weighted_gram(self.x, weights)
+        return columns - self.x @ solve_scaled(gram, self.x.T @ (columns * weights[:, None]))
 
     def _broadly_supported(self, novel: np.ndarray, penalty: float) -> bool:
         """Whether a column rests on enough people and, if it is linear, passes the HC3 test.
@@ -226,8 +223,8 @@ def _curves(model: Stepwise, values: np.ndarray, effects: list[Term], x: np.ndar
 
     found: list[Term] = []
     weights = model.working.weights
-    roots, floor = z * z * np.sqrt(weights)[:, None], 1e-8 * weights.sum()
-    spreads = (roots.T @ roots)[first, second] + floor
+    floor = 1e-8 * weights.sum()
+    spreads = weighted_gram(z * z, weights)[first, second] + floor
     lengths = weights @ (hinges * hinges) + floor
     while len(first) and len(found) < _MOST_CURVES:
         scores = model.working.scores

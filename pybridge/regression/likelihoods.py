@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from pybridge.base.matrices import solve_scaled
+from pybridge.base.matrices import solve_scaled, weighted_gram
 
 _PRIOR_SD = 2.5  # of a log ratio, per SD of a number or per half of an indicator's step
 _STALE = 0.3  # the change in the linear predictor after which the information is found again
@@ -44,8 +44,7 @@ class Likelihood(ABC):
 
     def information(self, x: np.ndarray, eta: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """Fisher's information about the coefficients of design x."""
-        root = x * np.sqrt(weights)[:, None]
-        return root.T @ root
+        return weighted_gram(x, weights)
 
     def score_residuals(self, x: np.ndarray, eta: np.ndarray) -> np.ndarray:
         """What each row would add to the score at a weight of 1, whatever its own weight is."""
@@ -153,7 +152,7 @@ class Cox(Survival):
     def information(self, x: np.ndarray, eta: np.ndarray, weights: np.ndarray) -> np.ndarray:
         risk, total, hazards = self._hazards(eta)
         sums = self._at_risk(x * (self.mass * risk)[:, None])
-        return super().information(x, eta, weights) - (sums.T * (hazards / total)) @ sums
+        return super().information(x, eta, weights) - weighted_gram(sums, hazards / total)
 
     def score_residuals(self, x: np.ndarray, eta: np.ndarray) -> np.ndarray:
         (risk, total, hazards), at = self._hazards(eta), self._times[2]

@@ -134,7 +134,7 @@ class Model(Result):
     @cached_property
     def _start(self) -> bytes:
         """Equal for two models that draw the same people from the same seed."""
-        return hashlib.sha256(to_json((self.schema, self.fitted.baseline))).digest()
+        return hashlib.sha256(to_json((self.schema.canonical(), self.fitted.baseline))).digest()
 
     def what_if(
         self,

@@ -1,9 +1,11 @@
 """Tables in and out of files."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from itertools import chain
+from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 from msgspec.structs import replace
@@ -15,31 +17,80 @@ from pybridge.table.reading_log import ReadingLog
 from pybridge.table.spec import FileOptions
 from pybridge.trial.encode import spec_like
 from pybridge.trial.rows import find_columns
-from pybridge.trial.spec import Spec, read_spec
+from pybridge.trial.spec import Spec, as_spec
 from pybridge.trial.trial import Trial
 
 
-def read_trial(path: str | Path, spec: Spec | str | Path | None = None) -> Trial:
-    """Read a trial. The spec defaults to the .toml file of the same name beside it."""
-    sources = [Path(path)]
+def read_trial(
+    path: str | Path, spec: Spec | Mapping[str, Any] | str | Path | None = None
+) -> Trial:
+    """Read a trial from a file.
+
+    Parameters
+    ----------
+    path : path
+        A CSV, TSV, Excel, Parquet, SAS, Stata, SPSS or R file. Its suffix gives the format.
+    spec : path, dict or Spec, optional
+        A TOML spec, or the keys that `Trial` takes. By default, the .toml file of the same name
+        beside `path`.
+
+    Returns
+    -------
+    Trial
+        The columns that the spec names, cleaned and encoded.
+
+    Examples
+    --------
+    >>> pd.DataFrame({"arm": [0, 1, 0], "y": [2.5, 1.0, None]}).to_csv("trial.csv", index=False)
+    >>> trial = pybridge.read_trial("trial.csv", {"arm": "arm", "outcome": "y"})
+    >>> len(trial), int(trial.missing.sum())
+    (3, 1)
+    """
     formats.check_input(Path(path))
-    if not isinstance(spec, Spec):
-        sources.append(Path(spec or Path(path).with_suffix(".toml")))
-        if spec is None and not sources[-1].exists():
+    if spec is None:
+        spec = Path(path).with_suffix(".toml")
+        if not spec.exists():
             raise InputError(
-                f"{path} has no spec {sources[-1].name} beside it. Name one with --spec, or "
-                f"draft one: pybridge init {path} --arm COLUMN --out {sources[-1]}"
+                f"{path} has no spec {spec.name} beside it. Name one with --spec, or "
+                f"draft one: pybridge init {path} --arm COLUMN --out {spec}"
             )
-        spec = read_spec(sources[-1])
+    sources = [Path(name) for name in (path, spec) if isinstance(name, str | PathLike)]
+    spec = as_spec(spec)
     with about(path):
         trial = Trial(_the_table(Path(path), spec.file, spec.named), spec)
     trial.sources, trial.origin = tuple(sources), trial.origin and trial.origin.numbered()
     return trial
 
 
-def read_table(path: str | Path, spec: Spec | None = None) -> pd.DataFrame:
-    """Every row and column of a file. A column that cannot be cleaned stays as it was saved."""
-    spec = spec or Spec("")
+def read_table(
+    path: str | Path, spec: Spec | Mapping[str, Any] | str | Path | None = None
+) -> pd.DataFrame:
+    """Read every row and column of a file, with numbers, dates and labels recognized.
+
+    A column that cannot be cleaned stays as it was saved.
+
+    Parameters
+    ----------
+    path : path
+        A file in any format that `read_trial` takes.
+    spec : path, dict or Spec, optional
+        A trial's spec, for its `file` options, missing codes and column types.
+
+    Returns
+    -------
+    DataFrame
+        Its rows are numbered from 0. `attrs` holds any variable labels and value labels.
+
+    Examples
+    --------
+    >>> with open("visits.csv", "w") as file:
+    ...     print("site;weight", "006;70,5", "012;81,25", sep="\\n", file=file)
+    >>> pybridge.read_table("visits.csv")
+      site  weight
+    0  006   70.50
+    1  012   81.25
+    """
+    spec = Spec("") if spec is None else as_spec(spec)
     formats.check_input(Path(path))
     with about(path):
         table = _the_table(Path(path), spec.file, spec.named if spec.arm else ())
@@ -81,7 +132,31 @@ def check_table_output(path: str | Path, inputs: Iterable[str | Path | None] = (
 def write_table(
     table: pd.DataFrame, path: str | Path, inputs: Iterable[str | Path | None] = ()
 ) -> None:
-    """Write a table in the format that the path's suffix names, whole and never over an input."""
+    """Write a table in the format that the path's suffix names, whole or not at all.
+
+    Parameters
+    ----------
+    table : DataFrame
+        Its index is not written. Labels in `attrs` are, where the format has them.
+    path : path
+        A name that ends in .csv, .tsv, .txt, .xlsx, .parquet, .xpt, .dta, .sav, .zsav, .rds, .rda
+        or .rdata.
+    inputs : list of paths, optional
+        Files that must not be replaced, such as a trial's `sources`.
+
+    Examples
+    --------
+    >>> pybridge.write_table(pd.DataFrame({"dose": [2.5, None]}), "doses.parquet")
+    >>> pybridge.read_table("doses.parquet")
+       dose
+    0   2.5
+    1   NaN
+    """
+    if not isinstance(table, pd.DataFrame):
+        raise InputError(
+            f"`table` must be a DataFrame, not a {type(table).__name__}. "
+            "A trial or a result gives one by .to_frame()."
+        )
     path = Path(path)
     with replacing(path, inputs) as scratch, about(path):
         formats.write(table, scratch, path.stem)

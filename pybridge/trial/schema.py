@@ -4,18 +4,24 @@ Whatever its file looked like, a trial is one array with a row per person and a 
 variable, in time order. Categories are coded 0, 1, ... and dates as days since 1970.
 """
 
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
+from msgspec import json
 from msgspec.structs import replace
 
-from pybridge.base.documents import Document, VariableIndex
+from pybridge.base.documents import Document, VariableIndex, to_json
 from pybridge.table.column import Column
 from pybridge.table.relations import learn_relations
 from pybridge.table.spec import Label
 from pybridge.trial.spec import UNPLANNED, AnalysisSpec, Long
 
 Role = Literal["baseline", "arm", "visit", "outcome", "time", "event"]
+# Results folders hold hashes of schemas, and replicas are seeded by them, so this order is fixed.
+_KEY_ORDER = (
+    "name", "column", "position", "role", "kind", "visit", "levels", "minimum", "maximum",
+    "decimals", "step", "arms", "after", "relation", "slot", "codes", "limits", "notation",
+)  # fmt: skip
 
 
 class Variable(Column, kw_only=True):
@@ -86,6 +92,15 @@ class Schema(Document):
     def index(self, name: str) -> int:
         """A variable's index, from its name."""
         return self.names.index(name)
+
+    def canonical(self) -> dict[str, Any]:
+        """Its stored form with the variables' keys in a fixed order, for hashing."""
+        content: dict[str, Any] = json.decode(to_json(self))
+        content["variables"] = [
+            {key: stored[key] for key in _KEY_ORDER if key in stored} | stored
+            for stored in content["variables"]
+        ]
+        return content
 
     def having(self, *roles: Role) -> list[int]:
         """The indices of the variables with these roles."""

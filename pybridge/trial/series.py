@@ -14,7 +14,7 @@ _START = r"(?<![a-z])(?:pre|bl|base|baseline)(?![a-z])"
 
 
 def find_series(schema: Schema, free: Sequence[int], baseline: bool) -> dict[str, list[int]]:
-    """The variables of each repeated column, among those that are `free`.
+    """The variables of each repeated measure, among those that are `free`.
 
     A series may start with a baseline variable if the `baseline` has a time of its own.
     """

@@ -2,13 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from pybridge.base.documents import Document, check_version, convert, load_toml
-from pybridge.base.errors import refuse
+from pybridge.base.errors import InputError, refuse
 from pybridge.table.cleaning import Cleaner
 from pybridge.table.reading_log import ReadingLog
 from pybridge.table.spec import LARGEST, ColumnSpec, FileOptions, Label, column_problems
@@ -129,6 +130,17 @@ def parse_spec(content: Mapping[str, Any], source: str = "spec") -> Spec:
 def read_spec(path: str | Path) -> Spec:
     """Read a spec from its TOML file."""
     return parse_spec(load_toml(path, "spec"), str(path))
+
+
+def as_spec(spec: Spec | Mapping[str, Any] | str | Path) -> Spec:
+    """A spec from any of the forms in which calls take one: itself, its keys, or its file."""
+    if isinstance(spec, Mapping):
+        return parse_spec(spec)
+    if isinstance(spec, str | PathLike):
+        return read_spec(spec)
+    if not isinstance(spec, Spec):
+        raise InputError(f"`spec` must be a file's name or a dict, not a {type(spec).__name__}.")
+    return spec
 
 
 def contradictions(spec: Spec) -> Iterator[str]:

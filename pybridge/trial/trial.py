@@ -1,6 +1,6 @@
 """`Trial`: a table and its spec, which everything else takes."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -13,18 +13,79 @@ from pybridge.base.notes import Note, distinct
 from pybridge.base.results import Result, records
 from pybridge.base.words import counted
 from pybridge.table.reading_log import ReadingLog
+from pybridge.table.spec import Label
 from pybridge.table.table import Table
 from pybridge.trial.decode import decode, visit_rows
 from pybridge.trial.encode import encode
 from pybridge.trial.origin import RowOrigin, uniquely_indexed
 from pybridge.trial.schema import Schema
-from pybridge.trial.spec import Spec, parse_spec, read_spec
+from pybridge.trial.spec import Spec, as_spec
 
 
 class Trial(Result):
-    """A trial with one row per person, in time order: baseline, arm, visits, outcome.
+    """A trial's data and design, with its variables in time order: baseline, arm, visits, outcome.
 
-    Give the spec as a path, a `Spec`, or its keys: `Trial(frame, arm="group", visits=[...])`.
+    Give the spec whole, or its keys as keyword arguments; docs/spec.md describes each in full.
+    A column that the spec does not name is left out.
+
+    Parameters
+    ----------
+    frame : DataFrame
+        One row per person or, with `long`, one per person and visit.
+    spec : path, dict or Spec, optional
+        A TOML spec, or its content. It cannot be combined with the keys below.
+    arm : str
+        The column of the assigned treatment. Required unless `spec` is given.
+    id : str or list of str, optional
+        The columns that identify a person. They are not modelled.
+    control : label, optional
+        The reference arm. By default the one called placebo, control or the like, else the first.
+    baseline : list of str, optional
+        The columns known at randomization.
+    visits : list, optional
+        The columns measured afterwards, in time order. An inner list is one visit's columns.
+    outcome : str or dict, optional
+        A column, or a time to an event as ``{"time": ..., "event": ...}``.
+    event_value : label, optional
+        The level of a binary outcome that is the event.
+    missing_codes : list, optional
+        Values that mean missing in every column but the id, such as ``[".", -99]``.
+    visit_times : list of float, optional
+        A time per visit, in the units of the outcome's time.
+    randomized : bool, optional
+        False for a cohort, whose arm depends on baseline. True by default.
+    interactions : list of str, optional
+        The baseline columns that modify the treatment effect.
+    allocation : dict, optional
+        The planned ratio of each arm. By default the observed shares.
+    columns : dict, optional
+        What is stated about each column, such as ``{"pain": {"type": "ordinal"}}``.
+        The rest is inferred.
+    filter : dict, optional
+        Per column, the values of the rows to keep.
+    long : dict, optional
+        Which column says what visit a row is: ``{"visit": ...}`` or ``{"time": ...}``.
+    file : dict, optional
+        How text cells are written, such as ``{"decimal": ","}``.
+    analysis : dict, optional
+        The planned analyses: `adjust`, `subgroups` and `formulas`.
+    version : int, optional
+        The version of the spec's format.
+
+    Raises
+    ------
+    InputError
+        With every problem that was found in the spec or the data.
+
+    Examples
+    --------
+    >>> frame = pd.DataFrame(
+    ...     {"group": ["placebo", "drug"] * 2, "age": [61, 54, 70, 48], "y": [2.5, 1.0, None, 1.5]}
+    ... )
+    >>> trial = pybridge.Trial(frame, arm="group", control="placebo", baseline=["age"], outcome="y")
+    >>> print(trial.headline())
+    A trial of 4 people in 2 arms
+    Control: group = placebo
     """
 
     schema: Schema
@@ -40,15 +101,33 @@ class Trial(Result):
         self,
         frame: pd.DataFrame,
         spec: Spec | Mapping[str, Any] | str | Path | None = None,
-        **keys: Any,
+        *,
+        arm: str | None = None,
+        id: str | Sequence[str] | None = None,
+        control: Label | None = None,
+        baseline: Sequence[str] | None = None,
+        visits: Sequence[str | Sequence[str]] | None = None,
+        outcome: str | Mapping[str, Any] | None = None,
+        event_value: Label | None = None,
+        missing_codes: Sequence[Label] | None = None,
+        visit_times: Sequence[float] | None = None,
+        randomized: bool | None = None,
+        interactions: Sequence[str] | None = None,
+        allocation: Mapping[str, float] | None = None,
+        columns: Mapping[str, Mapping[str, Any]] | None = None,
+        filter: Mapping[str, Label | Sequence[Label]] | None = None,
+        long: Mapping[str, Any] | None = None,
+        file: Mapping[str, Any] | None = None,
+        analysis: Mapping[str, Any] | None = None,
+        version: int | None = None,
     ) -> None:
+        given = locals()
+        keys = {key: given[key] for key in Spec.__struct_fields__ if given[key] is not None}
         if spec is not None and keys:
             raise InputError(f"Give a spec or its keys ({listing(keys)}), not both.")
-        if spec is None or isinstance(spec, Mapping):
-            spec = parse_spec(keys if spec is None else spec)
-        elif not isinstance(spec, Spec):
+        if isinstance(spec, str | Path):
             self.sources = (Path(spec),)
-            spec = read_spec(spec)
+        spec = as_spec(keys if spec is None else spec)
         log = ReadingLog()
         schema, self.values, people = encode(uniquely_indexed(frame), spec, log)
         self.ids, self.times, self.origin = people.ids, people.times, RowOrigin.of(frame, people)
@@ -59,18 +138,22 @@ class Trial(Result):
 
     @classmethod
     def from_values(
-        cls, schema: Schema, values: np.ndarray, notes: tuple[Note, ...] = ()
+        cls,
+        schema: Schema,
+        values: np.ndarray,
+        notes: tuple[Note, ...] = (),
+        times: np.ndarray | None = None,
     ) -> "Trial":
-        """A trial from an array that is already encoded. It costs nothing, and has no ids."""
+        """A trial without ids, from an array that is already encoded. Nothing is copied."""
         trial = cls.__new__(cls)
-        trial.schema, trial.values, trial.notes = schema, values, notes
+        trial.schema, trial.values, trial.notes, trial.times = schema, values, notes, times
         return trial
 
     def recoded(self, schema: Schema, values: np.ndarray) -> "Trial":
         """The same people, with their ids, times, notes and sources, under another encoding."""
-        trial = Trial.from_values(schema, values, self.notes)
-        trial.spec, trial.ids, trial.sources = self.spec, self.ids, self.sources
-        trial.times, trial.origin = self.times, self.origin
+        trial = Trial.from_values(schema, values, self.notes, self.times)
+        trial.spec, trial.ids = self.spec, self.ids
+        trial.origin, trial.sources = self.origin, self.sources
         return trial
 
     def __len__(self) -> int:
@@ -78,7 +161,7 @@ class Trial(Result):
 
     @cached_property
     def absent(self) -> np.ndarray:
-        """The empty cells whose value cannot exist. They are never imputed or weighted for."""
+        """The structurally missing cells, which cannot have a value and are never imputed."""
         return np.isnan(self.values) & self.schema.impossible(self.values)
 
     @cached_property
@@ -103,7 +186,26 @@ class Trial(Result):
         )
 
     def to_frame(self, values: np.ndarray | None = None) -> pd.DataFrame:
-        """The trial in the user's shape, order and index, with other `values` if given."""
+        """The trial in the user's shape, order and index.
+
+        Parameters
+        ----------
+        values : ndarray, optional
+            Encoded values to show instead of the trial's own, such as one imputation of them.
+
+        Returns
+        -------
+        DataFrame
+            The columns that the spec names, with their labels and dates restored.
+
+        Examples
+        --------
+        >>> frame = pd.DataFrame({"arm": [0, 1], "y": [2.5, -99]}, index=["ann", "bob"])
+        >>> pybridge.Trial(frame, arm="arm", outcome="y", missing_codes=[-99]).to_frame()
+             arm    y
+        ann    0  2.5
+        bob    1  NaN
+        """
         values = self.values if values is None else values
         table = decode(self.schema, values, self.ids)
         if self.origin is None:

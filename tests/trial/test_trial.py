@@ -58,7 +58,7 @@ def test_every_problem_is_reported_at_once(frame):
 )
 def test_a_spec_that_does_not_fit_is_refused(frame, keys, cause):
     with pytest.raises(InputError, match=cause):
-        Trial(frame, **KEYS | keys)
+        Trial(frame, KEYS | keys)
 
 
 def test_the_design_is_stated(frame):

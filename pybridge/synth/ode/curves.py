@@ -51,8 +51,8 @@ def trajectory_curves(
 ) -> TrajectoryCurves:
     """Predict these people, or a random sample of very many, to the last visit or to `until`."""
     coding, rows = runner.coding, np.random.default_rng(seed).permutation(len(people))[:_MAX_PEOPLE]
-    sample = Trial.from_values(people.schema, people.values[rows])
-    sample.times = None if people.times is None else people.times[rows]
+    actual_times = None if people.times is None else people.times[rows]
+    sample = Trial.from_values(people.schema, people.values[rows], times=actual_times)
     grid = coding.times
     times = np.union1d(grid, np.linspace(grid[0], max(until, grid[-1]), _POINTS))
     prediction = predict(runner, coding.tensors(sample), times.tolist(), quantities, seed)

@@ -80,5 +80,5 @@ def screen_predictors(
 
 def _unit_columns(values: np.ndarray) -> np.ndarray:
     """Centred, mean-imputed columns of length 1, whose inner products are correlations."""
-    columns = centred(values.T)[0].T
+    columns = centred(values)
     return columns / np.maximum(np.linalg.norm(columns, axis=0), 1e-300)

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from pybridge.base.disclosure_policy import MIN_CELL_SIZE
 from pybridge.base.documents import Document, VariableIndex
-from pybridge.base.matrices import solve_scaled, undetermined
+from pybridge.base.matrices import solve_scaled, undetermined, weighted_gram
 from pybridge.imputation.screening import without_leverage
 from pybridge.regression.aliasing import near_copies
 from pybridge.regression.likelihoods import Binomial, Cox, Gaussian, Likelihood, Poisson, maximize
@@ -126,7 +126,7 @@ def fit_target(
     common = (
         np.minimum(*(people @ (rows.x[:, 1:] != end) for end in (0, 1))) >= MIN_CELL_SIZE - 1e-9
     )
-    gram = (x.T * people) @ x * np.outer(common, common)
+    gram = weighted_gram(x, people) * np.outer(common, common)
     kept = np.flatnonzero(undetermined(gram, 1e-9 * gram.diagonal()))
     kept = kept[~near_copies(x[:, kept], people)]
     # Nor may the reference level, or any cell of an interaction, be one or two people.
@@ -177,7 +177,10 @@ class InfluenceFunction:
         real, x = self.real, self.rows.x
         likelihood, eta = self.rows.likelihood(self.weights), x @ self.coefficients
         if likelihood.linear:
-            scores, information = x * (self.rows.y - eta)[:, None], (x.T * likelihood.mass) @ x
+            scores, information = (
+                x * (self.rows.y - eta)[:, None],
+                weighted_gram(x, likelihood.mass),
+            )
         else:
             scores = likelihood.score_residuals(x, eta)
             information = likelihood.information(x, eta, likelihood.at(eta).weights)

@@ -13,10 +13,26 @@ from pybridge.trial.trial import Trial
 
 
 def data(name: str, out: str | Path | None = None, *, engine: str = "python") -> Trial:
-    """A bundled trial. With `out`, also write its table there and its spec beside it.
+    """A bundled public trial or cohort, to try things on.
 
-    The R engine takes the table from the R package that publishes it, where that is installed,
-    and checks it against the bundled copy.
+    Parameters
+    ----------
+    name
+        "actg175", "actg175-complete", "pbcseq", "rotterdam" or "lalonde".
+    out
+        A file to write the table to. Its spec is written beside it.
+    engine
+        "r" takes the table from the R package that publishes it, where that is installed, and
+        checks it against the bundled copy.
+
+    Returns
+    -------
+    Trial
+
+    Examples
+    --------
+    >>> len(pybridge.data("actg175"))
+    2139
     """
     source = choose("bundled table", name, BUNDLED)
     whole, notes = source.whole(), []

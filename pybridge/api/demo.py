@@ -47,9 +47,28 @@ class Demo(Result):
 
 
 def demo(out: str | Path = "pybridge-demo", *, engine: str | None = None, seed: int = 0) -> Demo:
-    """Write ACTG 175, a model of it, a synthetic version and its report into the folder `out`.
+    """Write ACTG 175, a model of it, a synthetic version and its report into a folder.
 
-    It fits on the R engine where R is present, and then compares the Python engine's tables.
+    Parameters
+    ----------
+    out
+        The folder, which is made if need be.
+    engine
+        "python" or "r". By default R where it is present, and then the two engines' synthetic
+        tables are compared.
+    seed
+        Fixes every random number.
+
+    Returns
+    -------
+    Demo
+        The real trial's summaries beside the synthetic one's.
+
+    Examples
+    --------
+    >>> shown = pybridge.demo("demo", engine="python")
+    >>> (shown.folder / "report.html").exists()
+    True
     """
     with filling(out) as folder:
         taken = [name for name in _MADE if (folder / name).exists()]

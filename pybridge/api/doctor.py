@@ -48,7 +48,18 @@ class Checkup(Result):
 
 
 def doctor() -> Checkup:
-    """Check both engines. R is optional, so its absence is reported and not raised."""
+    """Check the installation of both engines. R is optional, so its absence is no error.
+
+    Returns
+    -------
+    Checkup
+        The versions found. Its notes give the remedy for each problem.
+
+    Examples
+    --------
+    >>> pybridge.doctor().to_frame().part[:2].tolist()
+    ['pybridge', 'Python']
+    """
     parts = [
         Component("pybridge", __version__),
         Component("Python", platform.python_version(), sys.prefix),

@@ -61,6 +61,14 @@ class EffectEstimate(NamedTuple):
     likelihood_ratio_p: float = math.nan  # stands in for Wald's where the estimate is infinite
     reason: str = ""  # why there is no estimate
 
+    @classmethod
+    def of(
+        cls, arm: str, estimate: float, variance: float, residual_df: float, student: bool = False
+    ) -> "EffectEstimate":
+        """From one fit. The interval is t on the residual df if `student`, and otherwise normal."""
+        error, df = math.sqrt(max(variance, 0)), float(residual_df) if student else math.inf
+        return cls(arm, float(estimate), error, df, residual_df=float(residual_df))
+
     def limits(self, alpha: float = 0.05) -> tuple[float, float]:
         """The confidence limits of level 1 - alpha, on the model's scale."""
         half_width = float(stdtrit(self.df, 1 - alpha / 2)) * self.standard_error
@@ -77,7 +85,7 @@ class EffectEstimate(NamedTuple):
     @property
     def z(self) -> float:
         """The Wald statistic: the estimate over its standard error."""
-        return self.estimate / self.standard_error
+        return self.estimate / self.standard_error if self.standard_error else math.nan
 
     @property
     def p(self) -> float:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pybridge.analysis.estimates import EffectEstimate
+from pybridge.analysis.estimates import EffectEstimate, Measure
 from pybridge.analysis.measures import DIVERGED
 from pybridge.base.errors import InputError, MethodError
 from pybridge.engines.protocol import Engine
@@ -10,29 +10,29 @@ from pybridge.table.formula import Formula
 from pybridge.trial.schema import Schema
 
 
-def formula_measure(schema: Schema, formula: Formula) -> str:
-    """What its coefficients are, in words."""
+def formula_measure(schema: Schema, formula: Formula) -> Measure:
+    """What its coefficients measure, which decides the model."""
     response = formula.response
     variable = schema.variables[response.variable]
     if variable.role == "time" and response.name == variable.name:
-        return "hazard ratio"
+        return Measure.HAZARD_RATIO
     if response.categorical and variable.kind == "binary":
-        return "odds ratio"
+        return Measure.ODDS_RATIO
     if variable.kind == "categorical" and response.categorical:
         raise InputError(
             f"The response of {formula.text!r} is a category of more than two levels. Use a "
             "number, a rating, a binary column or the time to the event."
         )
-    return "coefficient"
+    return Measure.COEFFICIENT
 
 
 def formula_response(schema: Schema, formula: Formula, values: np.ndarray) -> np.ndarray:
     """(1, people), or the time and the event. NaN where it is missing."""
     j, measure = formula.response.variable, formula_measure(schema, formula)
     cells = formula.response.cells(schema, values)
-    if measure == "hazard ratio":
+    if measure == Measure.HAZARD_RATIO:
         return np.array([cells, schema.happened(values)])
-    if measure == "odds ratio":
+    if measure == Measure.ODDS_RATIO:
         return np.where(np.isnan(cells), np.nan, np.isin(cells, schema.event_codes(j)))[None]
     if formula.response.categorical:
         cells = schema.variables[j].numbers(values[:, j])
@@ -40,13 +40,15 @@ def formula_response(schema: Schema, formula: Formula, values: np.ndarray) -> np
 
 
 def fit_formula(
-    x: np.ndarray, response: np.ndarray, measure: str, names: list[str], engine: Engine
+    x: np.ndarray, response: np.ndarray, measure: Measure, names: list[str], engine: Engine
 ) -> list[EffectEstimate]:
     """The coefficient of each column of a complete design but its first, which is the intercept."""
-    if len(x) <= x.shape[1] or (np.ptp(response[-1]) == 0 and measure != "hazard ratio"):
+    if len(x) <= x.shape[1] or (np.ptp(response[-1]) == 0 and measure != Measure.HAZARD_RATIO):
         raise MethodError("There are too few people, or the response does not vary.")
-    if measure != "hazard ratio":
-        fit = engine.glm(x, response[0], "binomial" if measure == "odds ratio" else "gaussian")
+    if measure != Measure.HAZARD_RATIO:
+        fit = engine.glm(
+            x, response[0], "binomial" if measure == Measure.ODDS_RATIO else "gaussian"
+        )
     elif response[1].any():
         fit = engine.cox(x[:, 1:], *response)
     else:
@@ -54,12 +56,15 @@ def fit_formula(
     if not fit.converged:
         raise MethodError("The model did not converge: its terms separate the outcome.")
     errors, df = np.sqrt(fit.covariance.diagonal())[-len(names) :], float(fit.residual_df)
-    if measure != "coefficient":
+    if measure != Measure.COEFFICIENT:
         spreads = np.ptp(x[:, 1:], axis=0)
         errors, df = np.where(errors * spreads < 10 * DIVERGED, errors, np.nan), np.inf
     elif fit.deviance <= 1e-20 * len(x) * response[0].var():
         raise MethodError("The model fits the response exactly.")
     rows = zip(names, fit.coefficients[-len(names) :].tolist(), errors.tolist(), strict=True)
     return [
-        EffectEstimate(name, b, se, df) if se > 0 else EffectEstimate(name) for name, b, se in rows
+        EffectEstimate(name, b, se, df, measure, people=len(x))
+        if se > 0
+        else EffectEstimate(name, measure=measure, reason="the data do not determine this term")
+        for name, b, se in rows
     ]

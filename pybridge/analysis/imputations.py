@@ -1,8 +1,9 @@
-"""The imputations of an analysis: how many, and from which variables."""
+"""The imputation model of an analysis: its variables, and the number of imputations."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 
 from pybridge.analysis.context import AnalysisContext
@@ -16,43 +17,54 @@ _MOST_AUXILIARY = 20
 
 
 def imputations(
-    question: AnalysisContext, imputers: Imputers, shifts: Mapping[int, float] | None = None
+    context: AnalysisContext, imputers: Imputers, shifts: Mapping[int, float] | None = None
 ) -> Imputations:
-    """Chained equations on what the question shows of the trial."""
-    approach, seen = question.approach, shown_to_imputers(question, shifts or ())
-    alone = seen.missing.any(axis=0).sum() == 1  # then no round depends on the one before
+    """Multiple imputation by chained equations, from the variables that the options permit."""
+    options, inputs = context.options, imputation_model_inputs(context, shifts or ())
+    alone = inputs.missing.any(axis=0).sum() == 1  # then no round depends on the one before
     drawn = impute_trial(
-        seen,
-        question.engine,
-        m=tables_wanted(question, seen),
-        iterations=1 if alone else approach.iterations,
-        seed=question.seed,
-        imputers=imputers or approach.imputers,
+        inputs,
+        context.engine,
+        m=number_of_imputations(context, inputs),
+        iterations=1 if alone else options.iterations,
+        seed=context.seed,
+        imputers=imputers or options.imputers,
         shifts=shifts,
     )
-    question.notes += drawn.notes
-    return replace(drawn, trial=question.trial)
+    context.notes += drawn.notes
+    return replace(drawn, trial=context.trial)
 
 
-def tables_wanted(question: AnalysisContext, seen: Trial) -> int:
-    """How many tables to impute."""
-    incomplete = float(seen.missing[:, question.needed].any(axis=1).mean())
-    return question.approach.m or max(round(100 * incomplete), _FEWEST_TABLES)
+def number_of_imputations(context: AnalysisContext, inputs: Trial) -> int:
+    """By default, the percentage of incomplete cases (White, Royston and Wood 2011)."""
+    incomplete = float(inputs.missing[:, context.model_variables].any(axis=1).mean())
+    return context.options.m or max(round(100 * incomplete), _FEWEST_TABLES)
 
 
-def shown_to_imputers(question: AnalysisContext, also: Iterable[int] = ()) -> Trial:
-    """Of many auxiliary variables, only the closest to what must be imputed, and those in `also`.
+def permitted_variables(context: AnalysisContext) -> set[int]:
+    """The variables that weights and imputations may draw on."""
+    trial, schema = context.trial, context.trial.schema
+    variables = {schema.arm, *context.model_variables}
+    if context.options.auxiliary:
+        variables |= set(np.flatnonzero(~np.isnan(trial.values).all(axis=0)).tolist())
+    if not context.options.use_outcome:
+        variables -= {j for j in variables if schema.variables[j].follow_up}
+    return variables
+
+
+def imputation_model_inputs(context: AnalysisContext, also: Iterable[int] = ()) -> Trial:
+    """The analysis variables, those in `also`, and the auxiliary ones most correlated with them.
 
     With all of a long table's visits, chained equations are slow and impute mostly noise.
     """
-    trial, variables = question.trial, question.informative
-    spare = sorted(variables - {trial.schema.arm, *question.needed, *also})
-    if len(spare) > _MOST_AUXILIARY:
+    trial, variables = context.trial, permitted_variables(context)
+    auxiliary = sorted(variables - {trial.schema.arm, *context.model_variables, *also})
+    if len(auxiliary) > _MOST_AUXILIARY:
         table = pd.DataFrame(trial.values)
-        targets = [j for j in question.needed if trial.missing[:, j].any()]
-        closeness = table.corr(min_periods=10).loc[spare, targets].abs().max(axis=1).fillna(0)
-        variables -= set(spare) - set(closeness.nlargest(_MOST_AUXILIARY).index)
-        question.note(
+        targets = [j for j in context.model_variables if trial.missing[:, j].any()]
+        correlation = table.corr(min_periods=10).loc[auxiliary, targets].abs().max(axis=1).fillna(0)
+        variables -= set(auxiliary) - set(correlation.nlargest(_MOST_AUXILIARY).index)
+        context.note(
             f"of the columns outside the model, imputed from the {_MOST_AUXILIARY} closest"
         )
     return imputation_inputs(trial, variables)

@@ -1,8 +1,10 @@
-"""The weights that let an analysis's complete cases stand in for everyone."""
+"""Inverse-probability weighting (IPW) of complete cases (Seaman and White 2013)."""
 
 import numpy as np
 
-from pybridge.analysis.context import AnalysisContext, AnalysisSet
+from pybridge.analysis.context import AnalysisContext
+from pybridge.analysis.imputations import permitted_variables
+from pybridge.analysis.protocol import AnalysisSet
 from pybridge.base.errors import MethodError
 from pybridge.missingness.imputation_inputs import imputation_inputs
 from pybridge.missingness.inverse_probability_weights import inverse_probability_weights
@@ -17,44 +19,44 @@ from pybridge.table.design import design
 from pybridge.trial.trial import Trial
 
 _HEAVY = 10  # times the mean weight
-_HOPELESS, _MANY = 20, 0.05
+_EXTREME_WEIGHT, _EXTREME_SHARE = 20, 0.05
 
 
-def weighted_for_gaps(question: AnalysisContext, sample: AnalysisSet) -> AnalysisSet:
-    """The complete cases, with their weights and the scores of the models behind those."""
-    seen = imputation_inputs(question.trial, question.informative)
-    models = _observation_models(question, seen)
-    weights = inverse_probability_weights(seen, models, [model.variable for model in models])
-    if np.mean(weights > _HOPELESS) > _MANY:
-        question.note(
-            f"over {_MANY:.0%} of people had under one chance in {_HOPELESS} of being observed; "
-            "weights cannot stand in for them, so expect bias"
+def with_ipw(context: AnalysisContext, analysis_set: AnalysisSet) -> AnalysisSet:
+    """The complete cases, with their weights and the response models' score contributions."""
+    inputs = imputation_inputs(context.trial, permitted_variables(context))
+    models = _response_models(context, inputs)
+    weights = inverse_probability_weights(inputs, models, [model.variable for model in models])
+    if np.mean(weights > _EXTREME_WEIGHT) > _EXTREME_SHARE:
+        context.note(
+            f"over {_EXTREME_SHARE:.0%} of people had under one chance in {_EXTREME_WEIGHT} of "
+            "being observed; weights cannot stand in for them, so expect bias"
         )
-    weights = weights[sample.rows] / weights[sample.rows].mean()
+    weights = weights[analysis_set.rows] / weights[analysis_set.rows].mean()
     if weights.max() > _HEAVY:
-        question.note(f"a weight is over {_HEAVY} times the mean; the interval may be too narrow")
-    scores = [_scores(seen, model) for model in models if model.regression is not None]
-    return sample.weighted(weights, np.hstack(scores)) if scores else sample
+        context.note(f"a weight is over {_HEAVY} times the mean; the interval may be too narrow")
+    scores = [_scores(inputs, model) for model in models if model.regression is not None]
+    return analysis_set.weighted(weights, np.hstack(scores)) if scores else analysis_set
 
 
-def _observation_models(question: AnalysisContext, seen: Trial) -> list[ResponseModel]:
-    """The models of the analysis's incomplete variables, and of the gaps that imply theirs.
+def _response_models(context: AnalysisContext, inputs: Trial) -> list[ResponseModel]:
+    """The response models of the analysis's incomplete variables, and of their monotone parents.
 
-    Each sees the variables that everybody has, and those whose gaps arise before its own. A weak
-    prior keeps the weights finite where those separate the observed from the rest.
+    Each has as predictors the complete variables and those that go missing before its own. A weak
+    prior keeps the weights finite under separation.
     """
-    incomplete = seen.missing.any(axis=0)
-    regressor = Regressor(seen.schema, question.engine, penalize=True, people_per_term=FOR_WEIGHTS)
-    if (question.trial.missing.any(axis=0) & ~incomplete)[question.outcomes].any():
+    incomplete = inputs.missing.any(axis=0)
+    regressor = Regressor(inputs.schema, context.engine, penalize=True, people_per_term=FOR_WEIGHTS)
+    if (context.trial.missing.any(axis=0) & ~incomplete)[context.outcomes].any():
         raise MethodError("The outcome has gaps, so the weights must use the outcome.")
-    order = sorted(observation_order(seen), key=lambda j: incomplete[j])
-    wanted, models = set(question.needed), []
+    order = sorted(observation_order(inputs), key=lambda j: incomplete[j])
+    wanted, models = set(context.model_variables), []
     for rank, j in reversed(list(enumerate(order))):
         if j in wanted and incomplete[j]:
-            history = [k for k in sorted(order[:rank]) if not _constant(seen.values[:, k])]
-            models.append(fit_response_model(regressor, seen, j, history, "weights"))
+            history = [k for k in sorted(order[:rank]) if not _constant(inputs.values[:, k])]
+            models.append(fit_response_model(regressor, inputs, j, history, "weights"))
             wanted |= set(models[-1].monotone_parents)
-    question.notes += regressor.notes
+    context.notes += regressor.notes
     return models
 
 
@@ -63,10 +65,10 @@ def _constant(cells: np.ndarray) -> bool:
 
 
 def _scores(trial: Trial, model: ResponseModel) -> np.ndarray:
-    """Each person's share of a model's score."""
+    """Each person's contribution to a response model's score function."""
     assert model.regression is not None
-    asked = model.at_risk(trial.missing) & ~trial.absent[:, model.variable]
-    residuals = asked * (~trial.missing[:, model.variable] - model.probability(trial.values))
+    at_risk = model.at_risk(trial.missing) & ~trial.absent[:, model.variable]
+    residuals = at_risk * (~trial.missing[:, model.variable] - model.probability(trial.values))
     x = design(model.regression.terms, trial.values)
-    x[:, 1:] -= x[asked, 1:].mean(axis=0)
+    x[:, 1:] -= x[at_risk, 1:].mean(axis=0)
     return x * residuals[:, None]

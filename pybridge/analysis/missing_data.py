@@ -1,4 +1,4 @@
-"""The missing-data methods. Each turns a question into the samples that any estimator takes."""
+"""The registry of missing-data methods, each of which turns a trial into analysis sets."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -7,94 +7,80 @@ from itertools import chain
 
 import numpy as np
 
-from pybridge.analysis.context import AnalysisContext, AnalysisSet, MissingDataMethod
-from pybridge.analysis.imputations import imputations, shown_to_imputers
-from pybridge.analysis.inverse_probability import weighted_for_gaps
-from pybridge.base.errors import MethodError
+from pybridge.analysis.analysis_sets import analysis_sets
+from pybridge.analysis.context import AnalysisContext
+from pybridge.analysis.imputations import imputation_model_inputs, imputations
+from pybridge.analysis.inverse_probability import with_ipw
+from pybridge.analysis.outside import outside_method
+from pybridge.analysis.protocol import AnalysisSet, MissingDataMethod
+from pybridge.base.registry import Registry
 from pybridge.missingness.trial_imputation import Imputations, missforest_trial
-from pybridge.table.design import MOST_LEVELS, design, main_effects
-from pybridge.trial.trial import Trial
 
 
-def samples(
-    question: AnalysisContext, tables: Iterable[np.ndarray], rows: np.ndarray
-) -> Iterator[AnalysisSet]:
-    """These rows of each table. A covariate's empty cells get its mean and an indicator."""
-    trial, schema = question.trial, question.trial.schema
-    rows = rows & ~trial.absent[:, question.outcomes].any(axis=1)
-    rows &= ~np.isnan(trial.values[:, schema.arm])
-    if not rows.any():
-        raise MethodError("Nobody has every value that this analysis needs.")
-    terms = None
-    for table in tables:
-        values = table if rows.all() else np.asfortranarray(table[rows])
-        if terms is None:
-            terms = main_effects(schema.variables, values, question.covariates)
-        outcome = question.endpoint.columns(Trial.from_values(schema, values))
-        arm = values[:, schema.arm].astype(int)
-        yield AnalysisSet(rows, values, arm, outcome, design(terms, values))
-    for variable in (schema.variables[j] for j in question.covariates):
-        if len(variable.levels) > MOST_LEVELS:
-            question.note(f"only its {MOST_LEVELS} commonest levels are told apart", variable.name)
-
-
-def complete_cases(question: AnalysisContext) -> Iterator[AnalysisSet]:
-    """The people who have every variable of the analysis."""
-    trial = question.trial
-    return samples(question, [trial.values], ~trial.missing[:, question.needed].any(axis=1))
-
-
-def indicator(question: AnalysisContext) -> Iterator[AnalysisSet]:
-    """The people who have the outcome, with an indicator for each incomplete covariate."""
-    trial = question.trial
-    return samples(question, [trial.values], ~trial.missing[:, question.outcomes].any(axis=1))
-
-
-def ipw(question: AnalysisContext) -> Iterator[AnalysisSet]:
-    """The complete cases, each weighted by one over their chance of being one."""
-    (sample,) = complete_cases(question)
-    yield weighted_for_gaps(question, sample)
-
-
-def imputed(question: AnalysisContext, imputer: str | None = None) -> Iterator[AnalysisSet]:
-    """Everyone, in each of m completed tables."""
-    return completed(question, imputations(question, imputer))
-
-
-def missforest(question: AnalysisContext) -> Iterator[AnalysisSet]:
-    """Everyone, in one table of random forests' predictions."""
-    drawn = missforest_trial(
-        shown_to_imputers(question), question.approach.iterations, question.seed
+def complete_cases(context: AnalysisContext) -> Iterator[AnalysisSet]:
+    """Complete-case analysis: the people who have every variable of the model."""
+    trial = context.trial
+    return analysis_sets(
+        context, [trial.values], ~trial.missing[:, context.model_variables].any(axis=1)
     )
-    question.notes += drawn.notes
-    return completed(question, replace(drawn, trial=question.trial))
 
 
-def flagged(question: AnalysisContext, filled: Iterable[AnalysisSet]) -> Iterator[AnalysisSet]:
-    """Completed samples, with an indicator of the gaps that each covariate had."""
-    gaps = question.trial.missing[:, question.covariates].T
-    gaps = gaps[gaps.any(axis=1)]
-    for sample in filled:
-        flags = gaps.compress(sample.rows, axis=1)
-        yield replace(sample, covariates=np.concatenate([sample.covariates.T, flags]).T)
+def indicator(context: AnalysisContext) -> Iterator[AnalysisSet]:
+    """The missing-indicator method (White and Thompson 2005), on the people with the outcome."""
+    trial = context.trial
+    return analysis_sets(context, [trial.values], ~trial.missing[:, context.outcomes].any(axis=1))
 
 
-def completed(question: AnalysisContext, drawn: Imputations) -> Iterator[AnalysisSet]:
-    """The samples of completed tables. An outcome that the imputers did not see is not filled."""
+def ipw(context: AnalysisContext) -> Iterator[AnalysisSet]:
+    """Inverse-probability weighting: complete cases, weighted by 1 / P(being one)."""
+    (analysis_set,) = complete_cases(context)
+    yield with_ipw(context, analysis_set)
+
+
+def multiple_imputation(
+    context: AnalysisContext, imputer: str | None = None
+) -> Iterator[AnalysisSet]:
+    """Multiple imputation: everyone, in each of m completed tables."""
+    return completed_sets(context, imputations(context, imputer))
+
+
+def missforest(context: AnalysisContext) -> Iterator[AnalysisSet]:
+    """Single imputation by missForest (Stekhoven and Bühlmann 2012)."""
+    drawn = missforest_trial(
+        imputation_model_inputs(context), context.options.iterations, context.seed
+    )
+    context.notes += drawn.notes
+    return completed_sets(context, replace(drawn, trial=context.trial))
+
+
+def with_missing_indicators(
+    context: AnalysisContext, filled: Iterable[AnalysisSet]
+) -> Iterator[AnalysisSet]:
+    """Completed sets, with a missing indicator for each covariate that was incomplete."""
+    missing = context.trial.missing[:, context.covariates].T
+    missing = missing[missing.any(axis=1)]
+    for analysis_set in filled:
+        flags = missing.compress(analysis_set.rows, axis=1)
+        yield replace(analysis_set, covariates=np.concatenate([analysis_set.covariates.T, flags]).T)
+
+
+def completed_sets(context: AnalysisContext, drawn: Imputations) -> Iterator[AnalysisSet]:
+    """A set per completed table. An outcome that was hidden from the imputers stays missing."""
     first = drawn.table(0)
-    rows = ~np.isnan(first[:, question.outcomes]).any(axis=1)
-    return samples(question, chain([first], map(drawn.table, range(1, drawn.m))), rows)
+    rows = ~np.isnan(first[:, context.outcomes]).any(axis=1)
+    return analysis_sets(context, chain([first], map(drawn.table, range(1, drawn.m))), rows)
 
 
 _AT_RANDOM = "given what was observed, a gap does not depend on the value behind it (MAR)"
 _BY_TREES = f"{_AT_RANDOM}, and trees capture it; they weaken small and linear effects"
 
-MISSING_DATA_METHODS = {
-    "complete_cases": MissingDataMethod(
-        complete_cases,
-        "complete cases",
-        "given the arm and the covariates, having a gap does not depend on the outcome",
-    ),
+COMPLETE_CASES = MissingDataMethod(
+    complete_cases,
+    "complete cases",
+    "given the arm and the covariates, having a gap does not depend on the outcome",
+)
+_BUNDLED = {
+    "complete_cases": COMPLETE_CASES,
     "indicator": MissingDataMethod(
         indicator,
         "missing indicator",
@@ -108,23 +94,23 @@ MISSING_DATA_METHODS = {
         "model has it, and everybody could have been observed",
     ),
     "mi": MissingDataMethod(
-        imputed, "multiple imputation", f"{_AT_RANDOM}, and main effects predict it"
+        multiple_imputation, "multiple imputation", f"{_AT_RANDOM}, and main effects predict it"
     ),
     "mi_indicator": MissingDataMethod(
-        lambda question: flagged(question, imputed(question)),
+        lambda context: with_missing_indicators(context, multiple_imputation(context)),
         "multiple imputation, with indicators",
         f"{_AT_RANDOM}, or a covariate's gaps shift it by a constant",
     ),
     "mi_norm": MissingDataMethod(
-        partial(imputed, imputer="norm"),
+        partial(multiple_imputation, imputer="norm"),
         "multiple imputation, normal",
         f"{_AT_RANDOM}, and numbers are normal around a linear prediction",
     ),
     "mi_cart": MissingDataMethod(
-        partial(imputed, imputer="cart"), "multiple imputation, CART", _BY_TREES
+        partial(multiple_imputation, imputer="cart"), "multiple imputation, CART", _BY_TREES
     ),
     "mi_rf": MissingDataMethod(
-        partial(imputed, imputer="rf"), "multiple imputation, forest", _BY_TREES
+        partial(multiple_imputation, imputer="rf"), "multiple imputation, forest", _BY_TREES
     ),
     "missforest": MissingDataMethod(
         missforest,
@@ -132,3 +118,6 @@ MISSING_DATA_METHODS = {
         f"{_AT_RANDOM}, and its one guess is right, so the interval is too narrow",
     ),
 }
+MISSING_DATA_METHODS: Registry[MissingDataMethod] = Registry(
+    "missing-data method", _BUNDLED, outside_method
+)

@@ -1,11 +1,11 @@
-"""Textbook sample sizes for one arm against control, to set beside a simulation's."""
+"""Closed-form sample sizes for one arm against control, to set beside a simulation's."""
 
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import ndtri
 
-from pybridge.analysis.effects import Endpoint
+from pybridge.analysis.endpoints import Endpoint
 from pybridge.analysis.measures import share_below
 from pybridge.base.matrices import solve_scaled
 from pybridge.table.design import design, main_effects
@@ -44,37 +44,41 @@ def textbook(
     means = np.array([columns[-1, rows].mean() for rows in groups])
     variances = np.array([columns[-1, rows].var() for rows in groups])
     pair, (z_alpha, z_power) = shares[[schema.control, arm]], ndtri([1 - alpha / 2, power])
-    squared, spread = (z_alpha + z_power) ** 2, (1 / pair).sum()
+    squared, allocation = (z_alpha + z_power) ** 2, (1 / pair).sum()
     sd, rates = float(np.sqrt(pair @ variances / pair.sum())), means.tolist()
 
-    def per(numerator: float, size: float) -> float:
+    def people_for(numerator: float, size: float) -> float:
         return float(numerator / size**2) if abs(size) > 1e-12 else np.nan
 
-    if endpoint.measure == "mean_difference":
-        rest = (
+    if endpoint.kind == "continuous":
+        residual_sd = (
             _residual_sd(population, columns[0], groups[0] | groups[1], covariates)
             if covariates
             else np.nan
         )
-        rows = per(squared * spread * (rest if covariates else sd) ** 2, effect)
+        rows = people_for(squared * allocation * (residual_sd if covariates else sd) ** 2, effect)
         rows += z_alpha**2 / 2 / pair.sum()  # Guenther's (1981) allowance for the t distribution
-        return Textbook("ANCOVA's" if covariates else "the t-test's", rows, sd, rest)
-    if endpoint.measure == "hazard_ratio":
-        rows = per(squared * spread * pair.sum() / max(pair @ means, 1e-12), effect)
+        return Textbook("ANCOVA's" if covariates else "the t-test's", rows, sd, residual_sd)
+    if endpoint.kind == "time_to_event":
+        rows = people_for(squared * allocation * pair.sum() / max(pair @ means, 1e-12), effect)
         return Textbook("Schoenfeld's", rows, np.nan, np.nan, *rates)
-    if endpoint.measure == "odds_ratio":
+    if endpoint.kind == "binary":
         pooled = pair @ means / pair.sum()
-        errors = np.sqrt([pooled * (1 - pooled) * spread, (variances / pair).sum()])
-        rows = per((errors @ [z_alpha, z_power]) ** 2, means[1] - means[0])
+        errors = np.sqrt([pooled * (1 - pooled) * allocation, (variances / pair).sum()])
+        rows = people_for((errors @ [z_alpha, z_power]) ** 2, means[1] - means[0])
         return Textbook("the chi-square test's", rows, np.nan, np.nan, *rates)
-    if endpoint.measure == "rate_ratio":
+    if endpoint.kind == "count":
         means = np.maximum(means, 1e-12)
-        rows = per(squared * (variances / means**2 / pair).sum(), np.log(means[1] / means[0]))
+        rows = people_for(
+            squared * (variances / means**2 / pair).sum(), np.log(means[1] / means[0])
+        )
         return Textbook("the rate ratio's", rows, sd, np.nan, *rates)
     control, active = (columns[0, rows] for rows in groups)
     ties = np.unique(np.r_[control, active], return_counts=True)[1] / (len(control) + len(active))
     wins = share_below(np.sort(control), active).mean()
-    return Textbook("Noether's", per(squared * spread * (1 - (ties**3).sum()) / 12, wins - 0.5), sd)
+    return Textbook(
+        "Noether's", people_for(squared * allocation * (1 - (ties**3).sum()) / 12, wins - 0.5), sd
+    )
 
 
 def _residual_sd(

@@ -4,58 +4,48 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from pybridge.analysis.analyse import ESTIMATORS, estimator_of, remedy_of
 from pybridge.analysis.context import AnalysisContext
+from pybridge.analysis.estimators import choose_estimator, choose_method, measure_of
 from pybridge.analysis.tipping import TippingCurve
 from pybridge.base.errors import listing
 
 
-def measure_of(question: AnalysisContext) -> str:
-    """Such as "odds ratio"."""
-    return ESTIMATORS[estimator_of(question)].measures[question.endpoint.measure]
-
-
-def label_of(estimator: str) -> str:
-    """Such as "Cox regression"."""
-    return ESTIMATORS[estimator].label or f"{estimator.title()} regression"
-
-
-def estimand(question: AnalysisContext) -> str:
+def estimand(context: AnalysisContext) -> str:
     """One sentence: the measure, the endpoint, the comparison and the people."""
-    schema, endpoint = question.trial.schema, question.endpoint
+    schema, endpoint = context.trial.schema, context.endpoint
     arm, variable = schema.variables[schema.arm], schema.variables[endpoint.variable]
-    what = repr(endpoint.name)
+    measure, what = measure_of(context).label, repr(endpoint.name)
     if variable.kind == "binary":
         what += f" being {' or '.join(str(variable.levels[k]) for k in endpoint.levels)}"
     adjusted = "unadjusted"
-    if question.covariates:
-        adjusted = f"adjusted for {listing((schema.names[j] for j in question.covariates), 5)}"
+    if context.covariates:
+        adjusted = f"adjusted for {listing((schema.names[j] for j in context.covariates), 5)}"
     people = "had everyone been observed"
-    if question.trial.absent[:, question.outcomes].any():
+    if context.trial.absent[:, context.outcomes].any():
         people = f"among those for whom it exists, {people}"
-    if estimator_of(question) == "matching":
+    if choose_estimator(context)[0] == "matching":
         people = f"among the treated who have a match, {people}"
     if schema.time_varying:
         return (
-            f"The {measure_of(question)} for {what.replace(variable.name, variable.column, 1)} at "
-            f"each visit, had {arm.column!r} always been {str(arm.levels[question.arms[0]])!r} "
+            f"The {measure} for {what.replace(variable.name, variable.column, 1)} at "
+            f"each visit, had {arm.column!r} always been {str(arm.levels[context.arms[0]])!r} "
             f"against always {str(arm.levels[schema.control])!r}, and {people}."
         )
     return (
-        f"The {measure_of(question)} for {what}, each {arm.name!r} against "
+        f"The {measure} for {what}, each {arm.name!r} against "
         f"{str(arm.levels[schema.control])!r}, {adjusted}, {people}."
     )
 
 
-def assumptions(question: AnalysisContext, methods: Iterable[str]) -> list[str]:
+def assumptions(context: AnalysisContext, methods: Iterable[str]) -> list[str]:
     """What must hold, for the model and then for each missing-data method."""
-    trial, estimator, lines = question.trial, estimator_of(question), []
-    if question.covariates or estimator in ("cox", "msm"):
-        lines.append(f"{label_of(estimator)}: {ESTIMATORS[estimator].assumes}.")
+    trial, (name, estimator), lines = context.trial, choose_estimator(context), []
+    if context.covariates or name in ("cox", "msm"):
+        lines.append(f"{estimator.label}: {estimator.assumes}.")
     if not trial.schema.randomized or trial.schema.time_varying:
         lines.append("A causal reading: nothing outside the covariates confounds the arm.")
-    if trial.missing[:, question.needed].any():
-        lines += [f"{name}: {remedy_of(estimator, name).assumes}." for name in methods]
+    if trial.missing[:, context.model_variables].any():
+        lines += [f"{method}: {choose_method(context, method).assumes}." for method in methods]
     return lines
 
 
@@ -65,7 +55,7 @@ def tipping_lines(curve: TippingCurve, alpha: float) -> Iterator[str]:
         f"The imputed values of {curve.column!r} are shifted by δ from {curve.deltas[0]:g} to "
         f"{curve.deltas[-1]:g}, in {curve.unit}."
     )
-    for k, at_zero in enumerate(curve.contrasts[0, 0]):
+    for k, at_zero in enumerate(curve.estimates[0, 0]):
         if np.isnan(at_zero.p):
             continue
         state = "significant" if at_zero.p < alpha else "not significant"

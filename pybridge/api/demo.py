@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pybridge.analysis.effects import endpoints, pooled_effect
+from pybridge.analysis.effects import pooled_effect
+from pybridge.analysis.endpoints import endpoints
 from pybridge.api.data import data
 from pybridge.api.doctor import doctor
 from pybridge.api.evaluate import evaluate
@@ -115,6 +116,8 @@ def _describe(trial: Trial) -> dict[str, str]:
         rows[f"{name}, mean (SD)"] = f"{np.nanmean(cells):.1f} ({np.nanstd(cells, ddof=1):.1f})"
     rows["cd496 missing"] = f"{np.isnan(columns['cd496']).mean():.1%}"
     rows["event"] = f"{columns['cens'].mean():.1%}"
-    odds = pooled_effect(trial, endpoints(trial.schema)[0], get_engine("python")).interval
-    rows["odds ratio, active arms"] = f"{odds.estimate:.2f} ({odds.lower:.2f} to {odds.upper:.2f})"
+    odds, lower, upper = pooled_effect(
+        trial, endpoints(trial.schema)[0], get_engine("python")
+    ).reported()
+    rows["odds ratio, active arms"] = f"{odds:.2f} ({lower:.2f} to {upper:.2f})"
     return rows

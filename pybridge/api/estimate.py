@@ -1,31 +1,20 @@
 """Each arm's effect against control, under one missing-data method or several."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace as replace_field
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
-from msgspec.structs import replace
 
-from pybridge.analysis import tipping as tipping_points
 from pybridge.analysis import wording
-from pybridge.analysis.analyse import (
-    ESTIMATORS,
-    AnalysisResult,
-    analyse,
-    check,
-    estimator_of,
-    remedy_of,
-)
-from pybridge.analysis.bootstrap import bootstrapped, resamples_for
 from pybridge.analysis.context import AnalysisContext, AnalysisOptions
 from pybridge.analysis.estimates import EffectEstimate
-from pybridge.analysis.regressions import bears_covariates
+from pybridge.analysis.estimators import ESTIMATORS, choose_estimator, measure_of
+from pybridge.analysis.plan import PlanResults, run_plan
+from pybridge.analysis.tipping import TippingCurve
 from pybridge.base.documents import convert
-from pybridge.base.errors import InputError, MethodError
-from pybridge.base.notes import Note, distinct
+from pybridge.base.errors import InputError
+from pybridge.base.registry import name_of
 from pybridge.base.results import Result, records
 from pybridge.base.seeds import settle
 from pybridge.engines import get_engine
@@ -35,38 +24,59 @@ from pybridge.report import estimate as plots
 from pybridge.report.page import Block, Bullets, Page, Section
 from pybridge.trial.trial import Trial, check_trial
 
-_TIPPING_TABLES = 50
-_SELDOM = 0.1
 _SHOWN = ["missing", "arm", "estimate", "lower", "upper", "p", "people"]
+_DETAILS = ("p", "standard_error", "df", "missing_information", "mc_error")
 
 
 class Estimate(Result):
-    """The effects, what they are effects on, and what each method assumes."""
+    """The result of `estimate_effects`: the effects, their estimand, and what each method assumes.
 
-    def __init__(
-        self,
-        question: AnalysisContext,
-        findings: Mapping[str, AnalysisResult],
-        curve: tipping_points.TippingCurve | None,
-        alpha: float,
-        resamples: int,
-    ) -> None:
-        self.resamples = resamples
-        self.question, self.findings, self.curve, self.alpha = question, findings, curve, alpha
-        self.estimator, self.measure = estimator_of(question), wording.measure_of(question)
-        self.estimand, self.seed = wording.estimand(question), question.seed
-        self.notes = distinct([*_method_notes(findings), *question.notes])
+    Attributes
+    ----------
+    estimand : str
+        What is estimated, in one sentence.
+    estimator, measure : str
+        Such as "logistic" and "odds ratio".
+    alpha : float
+        Of the tests and the intervals.
+    seed : int
+        It repeats the analysis.
+    notes : tuple of Note
+        What was decided along the way, and the methods that failed.
+
+    Examples
+    --------
+    >>> result = pybridge.estimate_effects(pybridge.data("actg175"), missing="complete_cases")
+    >>> result.estimator, result.measure
+    ('logistic', 'odds ratio')
+    """
+
+    def __init__(self, results: PlanResults, alpha: float) -> None:
+        self._results, self._context, self.alpha = results, results.context, alpha
+        self.estimator, self._estimator = choose_estimator(self._context)
+        self._measure = measure_of(self._context)
+        self.measure, self.estimand = self._measure.label, wording.estimand(self._context)
+        self.seed, self.resamples, self.notes = self._context.seed, results.resamples, results.notes
 
     def to_frame(self) -> pd.DataFrame:
-        """A row per method and arm. A ratio's standard and Monte Carlo errors are its log's."""
+        """The effects.
+
+        Returns
+        -------
+        DataFrame
+            A row per missing-data method and arm, or visit. A ratio's `standard_error` and
+            `mc_error` are those of its logarithm.
+        """
         return pd.DataFrame(
-            {"missing": name, **self._row(contrast), "people": found.people, "m": found.tables}
-            | (found.checks[k].columns() if found.checks else {})
-            for name, found in self.findings.items()
-            for k, contrast in enumerate(found.contrasts)
+            {"missing": name, **self._row(effect), "people": effect.people, "m": result.tables}
+            | ({"visit": effect.visit} if effect.visit else {})
+            | (result.diagnostics[k].columns() if result.diagnostics else {})
+            for name, result in self._results.by_method.items()
+            for k, effect in enumerate(result.estimates)
         )
 
     def summary(self) -> pd.DataFrame:
+        """The columns of `to_frame` that are printed."""
         table = self.to_frame()
         shown = ["visit" if name == "arm" and "visit" in table else name for name in _SHOWN]
         if "effective_size" in table:
@@ -75,105 +85,160 @@ class Estimate(Result):
         return table[shown + [name for name in weights if name in table]]
 
     def balance(self) -> pd.DataFrame:
-        """Under a propensity score, each term's standardized difference before and after."""
-        return causal.balance_table(self.findings)
+        """Covariate balance under a propensity-score estimator.
+
+        Returns
+        -------
+        DataFrame
+            Per method, arm and term, the standardized mean difference `before` and `after`. It is
+            empty for other estimators.
+
+        Examples
+        --------
+        >>> result = pybridge.estimate_effects(pybridge.data("lalonde"), estimator="weighting")
+        >>> list(result.balance().columns)
+        ['missing', 'arm', 'term', 'before', 'after']
+        """
+        return causal.balance_table(self._results.by_method)
 
     def tipping(self) -> pd.DataFrame:
-        """A row per δ and arm. On the outcome, `delta` is the arm's, beside `delta_control`."""
-        if self.curve is None:
-            raise InputError("No tipping point was asked for. Name a column as `tipping`.")
+        """The effects at each δ of the tipping-point analysis.
+
+        Returns
+        -------
+        DataFrame
+            A row per δ and arm. On the outcome, `delta` is the arm's, beside `delta_control`.
+
+        Examples
+        --------
+        >>> trial = pybridge.data("actg175")
+        >>> result = pybridge.estimate_effects(
+        ...     trial, outcome="cd496", adjust=False, m=2, tipping="cd496", deltas=[-50], seed=1
+        ... )
+        >>> result.tipping().delta.unique().tolist()
+        [-50.0, 0.0]
+        >>> list(result.tipping_points().columns)
+        ['arm', 'shifted', 'below', 'above']
+        """
+        curve = self._curve()
         table = pd.DataFrame(
-            {"delta_control": in_control, "delta": delta, **self._row(contrast)}
-            for (in_control, delta), contrasts in self.curve.contrasts.items()
-            for contrast in contrasts
+            {"delta_control": in_control, "delta": delta, **self._row(effect)}
+            for (in_control, delta), estimates in curve.estimates.items()
+            for effect in estimates
         )
-        return table if self.curve.per_arm else table.drop(columns="delta_control")
+        return table if curve.per_arm else table.drop(columns="delta_control")
 
     def tipping_points(self) -> pd.DataFrame:
-        """The nearest δ below and above 0 that changes the conclusion; NaN for none in range."""
-        curve, rows = self.curve, []
-        for k, arm in enumerate(self.tipping().arm.unique()):
-            assert curve is not None
-            rows += [(arm, path, *curve.tips(path, k, self.alpha)) for path in curve.paths()]
+        """The tipping points. See `tipping` for an example.
+
+        Returns
+        -------
+        DataFrame
+            Per arm and group that is shifted, the nearest δ `below` and `above` 0 that changes the
+            conclusion; NaN for none in range.
+        """
+        curve = self._curve()
+        rows = [
+            (effect.arm, path, *curve.tips(path, k, self.alpha))
+            for k, effect in enumerate(curve.estimates[0, 0])
+            for path in curve.paths()
+        ]
         return pd.DataFrame(rows, columns=["arm", "shifted", "below", "above"])
 
     def assumptions(self) -> list[str]:
-        """What must hold, for the model and then for each method."""
-        return wording.assumptions(self.question, self.findings)
+        """What must hold.
+
+        Returns
+        -------
+        list of str
+            A sentence for the model, and then one for each missing-data method.
+        """
+        return wording.assumptions(self._context, self._results.by_method)
 
     def headline(self) -> str:
-        question = self.question
-        source = f" from {self.resamples:,} resamples" if self.resamples else ""
-        return (
-            f"{self.estimand}\n{wording.label_of(self.estimator)} on {len(question.trial):,} "
-            f"people, with {100 * (1 - self.alpha):g}% intervals{source} "
-            f"({question.engine.name} engine, seed {self.seed})"
-        )
+        """The estimand, and how it was estimated."""
+        return f"{self.estimand}\n{self._subtitle()}"
 
     def paragraphs(self) -> list[list[str]]:
+        """The assumptions and the tipping points, as they are printed."""
         parts = {"Assumes": self.assumptions(), "Tipping point": self._tipping_lines()}
         return [[title, *lines] for title, lines in parts.items() if lines]
 
     def to_dict(self) -> dict[str, Any]:
+        """What `--json` prints."""
         keys = ("estimand", "estimator", "measure", "alpha", "seed")
         content = super().to_dict() | {key: getattr(self, key) for key in keys}
         content["assumptions"] = self.assumptions()
         if len(balance := self.balance()):
             content["balance"] = records(balance)
-        if self.curve is not None:
+        if self._results.curve is not None:
             content["tipping"] = records(self.tipping())
             content["tipping_points"] = records(self.tipping_points())
         return content
 
     def page(self) -> Page:
-        """The page, whose `save_figures` writes each plot as a file."""
+        """The report.
+
+        Returns
+        -------
+        Page
+            Its `save_figures` writes each plot as a file.
+        """
         tipping: list[Block] = []
-        if self.curve is not None:
-            picture = plots.tipping_picture(self.curve, self.tipping(), self.measure, self.alpha)
+        if (curve := self._results.curve) is not None:
+            picture = plots.tipping_picture(curve, self.tipping(), self._measure, self.alpha)
             tipping = [Bullets(self._tipping_lines()), picture]
-        effects = plots.effect_blocks(self.summary(), self.measure)
+        effects = plots.effect_blocks(self.summary(), self._measure)
         sections = [
             Section("Effects", [self.estimand, *effects]),
-            Section("Balance and overlap", causal.balance_blocks(self.findings)),
+            Section("Balance and overlap", causal.balance_blocks(self._results.by_method)),
             Section("Assumptions", [Bullets(lines)] if (lines := self.assumptions()) else []),
             Section("Tipping point", tipping),
         ]
-        return Page("Treatment effect", self.headline().splitlines()[-1], sections, self.notes)
+        return Page("Treatment effect", self._subtitle(), sections, self.notes)
 
     def save(self, path: str | Path) -> None:
-        """Write the page, with its plots, as HTML."""
-        self.page().save(path, self.question.trial.sources)
+        """Write the report, with its plots.
 
-    def _row(self, contrast: EffectEstimate) -> dict[str, Any]:
-        values = np.array([contrast.estimate, *contrast.limits(self.alpha)])
-        estimate, lower, upper = np.exp(values) if self.measure.endswith("ratio") else values
-        first = {"arm": contrast.arm, "estimate": estimate, "lower": lower, "upper": upper}
+        Parameters
+        ----------
+        path : str or Path
+            The HTML file.
+
+        Examples
+        --------
+        >>> result = pybridge.estimate_effects(pybridge.data("actg175"), missing="complete_cases")
+        >>> result.save("effects.html")
+        """
+        self.page().save(path, self._context.trial.sources)
+
+    def _subtitle(self) -> str:
+        source = f" from {self.resamples:,} resamples" if self.resamples else ""
         return (
-            first
-            | {"p": contrast.p}
-            | {
-                key: getattr(contrast, key)
-                for key in ("standard_error", "df", "missing_information", "mc_error")
-            }
+            f"{self._estimator.label} on {len(self._context.trial):,} people, with "
+            f"{100 * (1 - self.alpha):g}% intervals{source} "
+            f"({self._context.engine.name} engine, seed {self.seed})"
         )
 
+    def _row(self, effect: EffectEstimate) -> dict[str, Any]:
+        interval = zip(("estimate", "lower", "upper"), effect.reported(self.alpha), strict=True)
+        return {"arm": effect.arm, **dict(interval)} | {k: getattr(effect, k) for k in _DETAILS}
+
+    def _curve(self) -> TippingCurve:
+        if self._results.curve is None:
+            raise InputError("No tipping point was asked for. Name a column as `tipping`.")
+        return self._results.curve
+
     def _tipping_lines(self) -> list[str]:
-        return list(wording.tipping_lines(self.curve, self.alpha)) if self.curve else []
-
-
-def _method_notes(findings: Mapping[str, AnalysisResult]) -> Iterator[Note]:
-    """Each note once, under the methods that made it unless all did."""
-    for note in distinct(note for finding in findings.values() for note in finding.notes):
-        makers = [name for name, finding in findings.items() if note in finding.notes]
-        step = note.step if len(makers) == len(findings) else " and ".join(makers)
-        yield replace(note, step=step)
+        curve = self._results.curve
+        return list(wording.tipping_lines(curve, self.alpha)) if curve else []
 
 
 def estimate_effects(
     trial: Trial,
     *,
-    estimator: str | None = None,
-    missing: str | Sequence[str] = "mi",
+    estimator: str | Callable[..., Any] | None = None,
+    missing: str | Callable[..., Any] | Sequence[str | Callable[..., Any]] = "mi",
     outcome: str | None = None,
     adjust: bool | str | Sequence[str] | None = None,
     auxiliary: bool = True,
@@ -189,32 +254,73 @@ def estimate_effects(
     engine: str = "python",
     seed: int | None = None,
 ) -> Estimate:
-    """Estimate each arm's effect against control. See docs/estimate.md.
+    """Estimate each arm's effect against control. See docs/estimate.md and docs/causal.md.
 
-    `missing` is one or several of complete_cases, indicator, ipw, missforest, mi, mi_norm, mi_cart
-    and mi_rf. `adjust` is True for every baseline column, False for none, or their names. The
-    default is that of the spec's [analysis]; without one it is all, or none in a randomized trial
-    too small for that. Weights and imputations also draw on the other columns, unless `auxiliary`
-    is False, and on the outcome, unless `use_outcome` is.
-    `tipping` names a column whose imputed values are shifted by `deltas`.
+    Parameters
+    ----------
+    trial : Trial
+        The trial, with its missing values.
+    estimator : str or callable, optional
+        linear, logistic or cox, by default as suits the outcome; rate_ratio or win_odds; weighting,
+        weighted_regression or matching; msm; or your own, as a registered name or a function.
+    missing : str or callable, or a list of them
+        The missing-data methods: complete_cases, indicator, ipw, missforest, mi, mi_indicator,
+        mi_norm, mi_cart, mi_rf, or your own. A propensity score also takes mtnn, and msm mi_past.
+    outcome : str, optional
+        The outcome or a visit. The default is the spec's outcome.
+    adjust : bool, str or list of str, optional
+        True for every baseline column, False for none, or their names. The default is that of the
+        spec's [analysis]; without one it is all, or none in a randomized trial too small for that.
+    auxiliary : bool
+        Whether weights and imputations also draw on the columns outside the model.
+    use_outcome : bool
+        Whether they draw on the outcome and the visits.
+    m : int, optional
+        The number of imputations: by default the percentage of incomplete cases, and at least 20.
+    iterations : int
+        Of the chained equations.
+    imputers : str or dict, optional
+        The imputation method, for all columns or by column.
+    tipping : str, optional
+        A column whose imputed values are shifted by δ, for a tipping-point analysis.
+    deltas : list of float, optional
+        The values of δ. By default they span ±2.5 SD, or log odds.
+    bootstrap : int, optional
+        The number of resamples behind the intervals: by default 500 for msm, and otherwise none.
+    loss_weights : list of three floats, optional
+        Of mtnn: for the covariates, the arm and the missingness indicators.
+    alpha : float
+        Of the two-sided tests and the intervals.
+    engine : {"python", "r"}
+        What fits and imputes.
+    seed : int, optional
+        By default a new one is drawn, and kept on the result.
 
-    docs/causal.md has the estimators weighting, weighted_regression, matching and msm, and the
-    methods mi_indicator, mi_past and mtnn, which takes `loss_weights`. `bootstrap` is the number
-    of resamples behind the intervals: by default 500 for msm, and otherwise none.
+    Returns
+    -------
+    Estimate
+        The effects under each method that did not fail.
+
+    Examples
+    --------
+    >>> trial = pybridge.data("actg175")
+    >>> result = pybridge.estimate_effects(
+    ...     trial, outcome="cd496", adjust="cd40", missing=["complete_cases", "mi"], m=5, seed=1
+    ... )
+    >>> result.to_frame().groupby("missing").people.first().to_dict()
+    {'complete_cases': 1342, 'mi': 2139}
     """
     check_trial(trial)
-    names = list(dict.fromkeys([missing] if isinstance(missing, str) else missing))
-    if not names or not 0 < alpha < 1:
+    methods = [missing] if isinstance(missing, str) or callable(missing) else list(missing)
+    if not methods or not 0 < alpha < 1:
         raise InputError("Give at least one missing-data method, and an alpha between 0 and 1.")
-    if deltas is not None and tipping is None:
-        raise InputError("The values of δ need a column to shift. Name one for the tipping point.")
+    if isinstance(estimator, str):
+        estimator = estimator if estimator in ESTIMATORS else estimator.lower().replace("-", "_")
     choose_imputers(trial.schema.variables, imputers)
     if adjust is None:
         adjust = trial.schema.analysis.adjust
-    if estimator is None and _seldom_changes_arm(trial):
-        trial.require_fixed_arm("the default estimator")
     settings = {
-        "estimator": estimator and estimator.lower().replace("-", "_"),
+        "estimator": estimator and name_of(estimator),
         "outcome": outcome,
         "adjust": [adjust] if isinstance(adjust, str) else adjust is None or adjust,
         "auxiliary": auxiliary,
@@ -224,51 +330,19 @@ def estimate_effects(
         "imputers": imputers,
         "loss_weights": None if loss_weights is None else list(loss_weights),
     }
-    approach = convert(settings, AnalysisOptions, "estimate")
-    question = AnalysisContext(trial, approach, get_engine(engine), settle(seed))
-    for name in names:
-        remedy_of(estimator_of(question), name)
-    resamples = resamples_for(question, bootstrap)
-    if tipping is not None and (resamples or trial.schema.time_varying):
-        raise InputError("A tipping point cannot be combined with the bootstrap, or with msm.")
-    if (
-        adjust is None
-        and ESTIMATORS[estimator_of(question)].remedies is None  # the others exist to adjust
-        and trial.schema.randomized
-        and question.covariates
-        and not bears_covariates(question)
-    ):
-        approach = replace(approach, adjust=False)
-        question = AnalysisContext(trial, approach, question.engine, question.seed)
-        question.note("too small to adjust for every baseline column; name a few to adjust for")
-    check(question)
-    curve = None
-    if tipping is not None:
-        many = replace_field(question, approach=replace(approach, m=m or _TIPPING_TABLES))
-        curve = tipping_points.tipping(many, tipping, deltas)
-    return Estimate(question, _findings(question, names, resamples), curve, alpha, resamples)
+    options = convert(settings, AnalysisOptions, "estimate")
+    functions = _by_name([part for part in (estimator, *methods) if part is not None])
+    context = AnalysisContext(trial, options, get_engine(engine), settle(seed), functions)
+    names = list(dict.fromkeys(map(name_of, methods)))
+    return Estimate(run_plan(context, names, adjust is None, bootstrap, tipping, deltas), alpha)
 
 
-def _seldom_changes_arm(trial: Trial) -> bool:
-    """Whether so few change arm that a mistyped cell is likelier than a treatment that varies."""
-    schema = trial.schema
-    given = trial.values[:, schema.of_column(schema.variables[schema.arm].column)]
-    return bool(np.mean(np.fmin.reduce(given, axis=1) < np.fmax.reduce(given, axis=1)) < _SELDOM)
-
-
-def _findings(
-    question: AnalysisContext, names: Sequence[str], resamples: int
-) -> dict[str, AnalysisResult]:
-    """The methods that work. One that fails is noted, unless they all do."""
-    findings, failures = {}, {}
-    for name in names:
-        own = replace_field(question, approach=replace(question.approach, missing=name))
-        try:
-            found = analyse(own.trial, own.approach, own.engine, own.seed, checked=True)
-            findings[name] = bootstrapped(own, found, resamples) if resamples else found
-        except MethodError as error:
-            failures[name] = error
-    if not findings:
-        raise failures[names[0]]
-    question.notes += [Note(name, "", f"failed. {error}") for name, error in failures.items()]
-    return findings
+def _by_name(parts: Sequence[str | Callable[..., Any]]) -> dict[str, Callable[..., Any]]:
+    """The parts that were passed as functions. A result tells them apart by their names."""
+    named = {name_of(part): part for part in parts}
+    for part in parts:
+        if named[name_of(part)] != part:
+            raise InputError(
+                f"Two of the estimator and methods are called {name_of(part)!r}. Rename one."
+            )
+    return {name: part for name, part in named.items() if not isinstance(part, str)}

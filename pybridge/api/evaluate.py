@@ -66,7 +66,7 @@ class Evaluation(Result):
 
     def answers(self) -> pd.DataFrame:
         """A row per analysis and contrast, with the `real_` and `synthetic_` results."""
-        rows = msgspec.to_builtins(self._assessment.answers)
+        rows = msgspec.to_builtins([pair.to_dict() for pair in self._assessment.answers])
         return pd.json_normalize(rows, sep="_")
 
     def risks(self) -> pd.DataFrame:
@@ -107,7 +107,7 @@ class Evaluation(Result):
     def to_dict(self) -> dict[str, Any]:
         return super().to_dict() | {
             "verdict": self.verdict,
-            "answers": self._assessment.answers,
+            "answers": [pair.to_dict() for pair in self._assessment.answers],
             "risks": self._assessment.risks,
             "worst_columns": [column for column, _ in worst_columns(self._assessment)[:5]],
             "provenance": self.provenance,

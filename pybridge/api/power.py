@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 from msgspec.structs import replace
 
-from pybridge.analysis.wording import estimand, measure_of
+from pybridge.analysis.estimators import measure_of
+from pybridge.analysis.wording import estimand
 from pybridge.api.study import failure_notes
 from pybridge.base.documents import convert, without_numpy
 from pybridge.base.errors import InputError, MethodError
@@ -48,8 +49,9 @@ class Power(Result):
         self.target, self.sources = target, sources
         self.alpha, self.engine = design.alpha, manifest.engine
         self.seed, self.replicates = manifest.seed, results.counts[PLANNED]
-        question = question_of(design.model, design.approach)
-        self.estimand, self.measure = estimand(question), measure_of(question)
+        context = question_of(design.model, design.approach)
+        self._measure = measure_of(context)
+        self.estimand, self.measure = estimand(context), self._measure.label
         failures = [note for note in failure_notes(results) if note.step in (PLANNED, NULL)]
         self._table = power_table(design, results)
         if self._table.empty:
@@ -84,7 +86,7 @@ class Power(Result):
 
     def headline(self) -> str:
         truths = self._table.groupby("arm", sort=False).truth.first()
-        scale = "log " * self.measure.endswith("ratio") + self.measure
+        scale = self._measure.scale
         lines = [
             f"{self.replicates:,} simulated trials per size, tested two-sided at {self.alpha:g} "
             f"({self.engine} engine, seed {self.seed}); Monte Carlo errors in brackets",

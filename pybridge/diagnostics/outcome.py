@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtrc
 
-from pybridge.analysis.effects import Endpoint, endpoints
+from pybridge.analysis.endpoints import Endpoint, endpoints
 from pybridge.analysis.estimates import EffectEstimate
 from pybridge.analysis.measures import DIVERGED
 from pybridge.base.disclosure_policy import MIN_SUMMARY_SIZE

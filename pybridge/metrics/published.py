@@ -1,6 +1,10 @@
 """The set of scores of Petrakos, Moodie and Savy (arXiv 2512.00183), for one real table."""
 
-from pybridge.analysis.effects import endpoints, pooled_effect
+import numpy as np
+
+from pybridge.analysis.effects import pooled_effect
+from pybridge.analysis.endpoints import endpoints
+from pybridge.analysis.profile_likelihood import profile_limits
 from pybridge.engines import get_engine
 from pybridge.metrics.profile import Profile
 from pybridge.metrics.score import Score
@@ -41,11 +45,19 @@ class PublishedScores:
 
 
 def effect_scores(comparison: str, trial: Trial) -> list[Score]:
-    """All active arms against control, as `odds_ratio`, `odds_ratio_lower` and so on."""
+    """All active arms against control, as `odds_ratio`, `odds_ratio_lower` and so on.
+
+    An odds ratio has the paper's profile-likelihood limits, in place of Wald's.
+    """
     scores = []
     for endpoint in endpoints(trial.schema):
-        interval = pooled_effect(trial, endpoint, get_engine("python")).interval
-        for suffix, value in zip(SUFFIXES, interval[:3], strict=True):
+        effect = pooled_effect(trial, endpoint, get_engine("python"))
+        values = effect.reported()
+        if endpoint.kind == "binary" and not effect.reason:
+            (event,), arm = endpoint.columns(trial), trial.values[:, trial.schema.arm]
+            known = ~np.isnan(event + arm)
+            values = values[0], *profile_limits(arm[known] != trial.schema.control, event[known])
+        for suffix, value in zip(SUFFIXES, values, strict=True):
             metric = endpoint.measure + suffix
-            scores.append(Score(comparison, metric, endpoint.name, float(value), interval.reason))
+            scores.append(Score(comparison, metric, endpoint.name, value, effect.reason))
     return scores

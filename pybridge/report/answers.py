@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from pybridge.analysis.estimates import Measure
 from pybridge.base.words import number, some
 from pybridge.metrics.measurements import measurements
 from pybridge.metrics.utility.agreement import AnswerPair
@@ -84,7 +85,7 @@ def _picture(name: str, caption: str, words: Sentences, pairs: Pairs) -> list[Pi
     schema = words.real.schema
     series = {schema.names[j]: m.name for m in measurements(schema) for j in m.visits}
 
-    def panel(pair: AnswerPair) -> tuple[str, str]:
+    def panel(pair: AnswerPair) -> tuple[str, Measure]:
         if pair.group == "visit" and pair.comparison == "observed":
             return series.get(pair.outcome) or _outcome(words, pair), pair.measure
         return _outcome(words, pair), pair.measure
@@ -104,19 +105,19 @@ def _picture(name: str, caption: str, words: Sentences, pairs: Pairs) -> list[Pi
     return [Picture(name, caption, partial(_forests, drawn))] if drawn else []
 
 
-def _forests(groups: dict[tuple[str, str], list[tuple[str, AnswerPair]]]) -> "Figure":
+def _forests(groups: dict[tuple[str, Measure], list[tuple[str, AnswerPair]]]) -> "Figure":
     heights = [0.3 * len(rows) for rows in groups.values()]
     height = sum(heights) / len(groups) + 0.75
     figure, grid = panels(len(groups), 1, height, height_ratios=heights)
     for axes, ((outcome, measure), rows) in zip(grid, groups.items(), strict=True):
         sides = zip(*((pair.real, pair.synthetic) for _, pair in rows), strict=True)
-        intervals = [np.array([(r.estimate, r.lower, r.upper) for r in side]) for side in sides]
-        if ratio := measure.endswith("ratio"):
+        intervals = [np.array([one.reported() for one in side]) for side in sides]
+        if ratio := measure.ratio:
             intervals = [side.clip(1e-6, 1e6) for side in intervals]
         labels = [label for label, _ in rows]
         forest(axes, labels, dict(zip(SIDES, intervals, strict=True)), ratio=ratio, most=_LONGEST)
         axes.set_title(shorten(outcome, 70))
-        axes.set_xlabel(f"{measure.capitalize()} against control")
+        axes.set_xlabel(f"{measure.label.capitalize()} against control")
     legend(figure, [(side, marks(k)) for k, side in enumerate(SIDES)])
     return figure
 
@@ -131,7 +132,7 @@ def _numbers(real: float, synthetic: float, more: int = 0) -> list[str]:
 
 def _table(words: Sentences, pairs: Pairs, caption: str = "") -> TableBlock:
     """Its rows name the outcome if they differ in it."""
-    residuals = any(not math.isnan(pair.real.residual_sd) for pair in pairs)
+    residuals = any(not math.isnan(pair.residual_sds[0]) for pair in pairs)
     outcomes = dict.fromkeys(_outcome(words, pair) for pair in pairs)
     rows = []
     for pair in pairs:
@@ -146,12 +147,12 @@ def _table(words: Sentences, pairs: Pairs, caption: str = "") -> TableBlock:
                 ", ".join(filter(None, label)),
                 *interval_texts(pair),
                 *_numbers(real.standard_error, synthetic.standard_error),
-                *_numbers(real.residual_sd, synthetic.residual_sd, 1) * residuals,
+                *_numbers(*pair.residual_sds, 1) * residuals,
                 number(pair.difference, 2),
                 {None: "", True: "same", False: "differs"}[pair.same_conclusion],
             ]
         )
-    measures = " or ".join(dict.fromkeys(pair.measure for pair in pairs)).capitalize()
+    measures = " or ".join(dict.fromkeys(pair.measure.label for pair in pairs)).capitalize()
     parts = [f"{measures} (95% interval)", "SE", *["Residual SD"] * residuals]
     sides = [(part, side) for part in parts for side in ("Real", "Synth.")]
     columns = [("", "Analysis"), *sides, ("", "SEs apart"), ("", "Conclusion")]

@@ -10,6 +10,7 @@ import pandas as pd
 from pybridge.analysis.analyse import AnalysisResult
 from pybridge.analysis.causal.balance import IMBALANCE
 from pybridge.analysis.causal.weight_diagnostics import BINS, WeightDiagnostics
+from pybridge.analysis.estimates import Measure
 from pybridge.report.forest import marks
 from pybridge.report.page import Block, Folded, Picture, TableBlock
 from pybridge.report.style import COLOURS, FAINT, INK, legend, panels, series, shorten
@@ -22,21 +23,21 @@ _MOST_TERMS = 40  # in a balance plot
 _BEFORE = {"color": FAINT, "marker": "o", "mfc": "white", "linestyle": "none"}
 
 
-def balance_table(findings: Mapping[str, AnalysisResult]) -> pd.DataFrame:
+def balance_table(results: Mapping[str, AnalysisResult]) -> pd.DataFrame:
     """Per method, arm and term, the standardized difference before and after adjusting."""
     rows = [
         (name, arm, term, *differences)
-        for (name, arm), check in _scored(findings).items()
-        for term, differences in zip(check.terms, check.balance.T, strict=True)
+        for (name, arm), diagnostic in _with_propensity_scores(results).items()
+        for term, differences in zip(diagnostic.terms, diagnostic.balance.T, strict=True)
     ]
     return pd.DataFrame(rows, columns=["missing", "arm", "term", "before", "after"])
 
 
-def balance_blocks(findings: Mapping[str, AnalysisResult]) -> list[Block]:
+def balance_blocks(results: Mapping[str, AnalysisResult]) -> list[Block]:
     """The plots of a propensity-score estimator; nothing for another."""
-    if not (checks := _scored(findings)):
+    if not (diagnostics := _with_propensity_scores(results)):
         return []
-    table = balance_table(findings)
+    table = balance_table(results)
     balance = (
         "The treated's mean less the controls', in unweighted SDs, before and after weighting or "
         f"matching. The band is ±{IMBALANCE}. Imputed tables are averaged."
@@ -47,13 +48,13 @@ def balance_blocks(findings: Mapping[str, AnalysisResult]) -> list[Block]:
         "Propensity scores of the treated (above) and the controls (below), as shares of each."
     )
     return [
-        Picture("balance", balance, partial(_balance, table)),
-        Picture("overlap", overlap, partial(_overlap, checks)),
+        Picture("balance", balance, partial(_love_plot, table)),
+        Picture("overlap", overlap, partial(_overlap, diagnostics)),
         Folded("The standardized differences", [TableBlock(table, labels=3)]),
     ]
 
 
-def visits_plot(table: pd.DataFrame, measure: str) -> "Figure":
+def visits_plot(table: pd.DataFrame, measure: Measure) -> "Figure":
     """The effect of always against never treating at each visit, with a series per method."""
     figure, (axes,) = panels(height=3.2)
     methods, visits = list(table.missing.unique()), list(table.visit.unique())
@@ -65,17 +66,19 @@ def visits_plot(table: pd.DataFrame, measure: str) -> "Figure":
     axes.axhline(0, color=INK, linewidth=0.8)
     step = -(-len(visits) // 12)
     axes.set_xticks(range(0, len(visits), step), [shorten(v, 12) for v in visits[::step]])
-    axes.set(xlabel="Visit", ylabel=measure.capitalize())
+    axes.set(xlabel="Visit", ylabel=measure.label.capitalize())
     legend(figure, [(method, series(k)) for k, method in enumerate(methods)])
     return figure
 
 
-def _scored(findings: Mapping[str, AnalysisResult]) -> dict[tuple[str, str], WeightDiagnostics]:
+def _with_propensity_scores(
+    results: Mapping[str, AnalysisResult],
+) -> dict[tuple[str, str], WeightDiagnostics]:
     return {
-        (name, contrast.arm): check
-        for name, found in findings.items()
-        for contrast, check in zip(found.contrasts, found.checks, strict=False)
-        if check.terms
+        (name, effect.arm): diagnostic
+        for name, result in results.items()
+        for effect, diagnostic in zip(result.estimates, result.diagnostics, strict=False)
+        if diagnostic.terms
     }
 
 
@@ -83,7 +86,7 @@ def _title(name: object, arm: object, arms: int) -> str:
     return f"{name}, arm {shorten(arm, 14)}" if arms > 1 else str(name)
 
 
-def _balance(table: pd.DataFrame) -> "Figure":
+def _love_plot(table: pd.DataFrame) -> "Figure":
     worst = table.after.abs().groupby(table.term, sort=False).max().nlargest(_MOST_TERMS)
     terms = [term for term in table.term.unique() if term in worst]
     groups = table.groupby(["missing", "arm"], sort=False)
@@ -102,11 +105,11 @@ def _balance(table: pd.DataFrame) -> "Figure":
     return figure
 
 
-def _overlap(checks: Mapping[tuple[str, str], WeightDiagnostics]) -> "Figure":
-    figure, grid = panels(len(checks), min(len(checks), 3), 2.2, sharex=True, sharey=True)
-    edges, arms = np.linspace(0, 1, BINS + 1), len({arm for _, arm in checks})
-    for axes, (key, check) in zip(grid, checks.items(), strict=True):
-        control, treated = check.scores / check.scores.sum(axis=1, keepdims=True)
+def _overlap(diagnostics: Mapping[tuple[str, str], WeightDiagnostics]) -> "Figure":
+    figure, grid = panels(len(diagnostics), min(len(diagnostics), 3), 2.2, sharex=True, sharey=True)
+    edges, arms = np.linspace(0, 1, BINS + 1), len({arm for _, arm in diagnostics})
+    for axes, (key, diagnostic) in zip(grid, diagnostics.items(), strict=True):
+        control, treated = diagnostic.scores / diagnostic.scores.sum(axis=1, keepdims=True)
         axes.stairs(treated, edges, fill=True, color=COLOURS[0])
         axes.stairs(-control, edges, fill=True, color=FAINT)
         axes.yaxis.set_major_formatter(lambda share, _: f"{abs(share):.0%}")

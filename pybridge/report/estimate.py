@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from pybridge.analysis.estimates import Measure
 from pybridge.analysis.tipping import TippingCurve
 from pybridge.base.words import p_value
 from pybridge.report.causal import visits_plot
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 _MOST_LABELLED = 13  # values of δ per arm, up to which each cell shows its p-value
 
 
-def effect_blocks(table: pd.DataFrame, measure: str) -> list[Block]:
+def effect_blocks(table: pd.DataFrame, measure: Measure) -> list[Block]:
     """The effects, as a plot and as a table."""
     caption = "The effect under each missing-data method, with its interval."
     draw = partial(visits_plot if "visit" in table else _methods_plot, table, measure)
@@ -29,7 +30,7 @@ def effect_blocks(table: pd.DataFrame, measure: str) -> list[Block]:
 
 
 def tipping_picture(
-    curve: TippingCurve, table: pd.DataFrame, measure: str, alpha: float
+    curve: TippingCurve, table: pd.DataFrame, measure: Measure, alpha: float
 ) -> Picture:
     """The effects in `table` over δ: a curve, or a map where each arm has its own."""
     if curve.per_arm:
@@ -37,26 +38,26 @@ def tipping_picture(
             "The p-value at each pair of δ. The interval lies below no effect in blue cells, "
             "and above it in orange ones. The box marks missing at random."
         )
-        draw = partial(_grid_plot, table, float(measure.endswith("ratio")), alpha)
+        draw = partial(_grid_plot, table, float(measure.ratio), alpha)
     else:
         caption = "The effect and its interval. Filled points are significant."
         draw = partial(_curve_plot, table, f"δ, in {curve.unit}", measure, alpha)
     return Picture("tipping", caption, draw)
 
 
-def _methods_plot(table: pd.DataFrame, measure: str) -> "Figure":
+def _methods_plot(table: pd.DataFrame, measure: Measure) -> "Figure":
     """A forest plot per arm, with a row per missing-data method."""
     arms = dict(iter(table.groupby("arm", sort=False)))
     height = 0.8 + 0.28 * table.missing.nunique()
     figure, grid = panels(len(arms), min(len(arms), 3), height, sharex=True, sharey=True)
-    ratio = measure.endswith("ratio")
+    ratio = measure.ratio
     for axes, (arm, rows) in zip(grid, arms.items(), strict=True):
         forest(axes, list(rows.missing), {"": rows[["estimate", "lower", "upper"]]}, ratio=ratio)
-        axes.set(title=_against(arm), xlabel=measure.capitalize())
+        axes.set(title=_against(arm), xlabel=measure.label.capitalize())
     return figure
 
 
-def _curve_plot(table: pd.DataFrame, label: str, measure: str, alpha: float) -> "Figure":
+def _curve_plot(table: pd.DataFrame, label: str, measure: Measure, alpha: float) -> "Figure":
     """Per arm, the estimate and its interval over δ. Points are filled where p is under alpha."""
     arms = dict(iter(table.groupby("arm", sort=False)))
     figure, grid = panels(len(arms), min(len(arms), 3), 3.0, sharey=True)
@@ -65,10 +66,10 @@ def _curve_plot(table: pd.DataFrame, label: str, measure: str, alpha: float) -> 
         axes.plot(rows.delta, rows.estimate, "o-", color=COLOURS[0], markerfacecolor="white")
         clear = rows[rows.p < alpha]
         axes.plot(clear.delta, clear.estimate, "o", color=COLOURS[0])
-        axes.axhline(float(measure.endswith("ratio")), color=INK, linewidth=0.8)
+        axes.axhline(float(measure.ratio), color=INK, linewidth=0.8)
         axes.axvline(0, color=FAINT, linewidth=0.8, linestyle=":")
         axes.set(title=_against(arm), xlabel=label)
-    grid[0].set_ylabel(measure.capitalize())
+    grid[0].set_ylabel(measure.label.capitalize())
     return figure
 
 

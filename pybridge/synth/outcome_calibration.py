@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 from msgspec.structs import replace
 
-from pybridge.analysis.effects import endpoints
+from pybridge.analysis.endpoints import endpoints
 from pybridge.base.matrices import solve_scaled
 from pybridge.missingness.response_models import ResponseModel
 from pybridge.regression.regressor import Regression

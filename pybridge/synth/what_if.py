@@ -9,7 +9,8 @@ import numpy as np
 from msgspec import Meta
 from msgspec.structs import replace
 
-from pybridge.analysis.effects import Endpoint, arm_effects, endpoints
+from pybridge.analysis.effects import arm_effects
+from pybridge.analysis.endpoints import Endpoint, endpoints
 from pybridge.base.documents import Document
 from pybridge.base.errors import InputError, MethodError, choose
 from pybridge.base.notes import Note
@@ -158,9 +159,7 @@ def _solve_offset(
         trial = Trial.from_values(
             schema, moved.follow(schema, fitted.follow_up, people.values, people.resumed)
         )
-        (found,) = (e for e in arm_effects(trial, endpoint, get_engine("python")) if e.arm == arm)
-        size = found.interval.estimate
-        return (math.log(size) if endpoint.ratio else size) - effect
+        return arm_effects(trial, endpoint, get_engine("python"))[arm].estimate - effect
 
     if np.isnan(at_zero := excess(0.0)):
         raise MethodError(
@@ -169,10 +168,9 @@ def _solve_offset(
     for reach in (0.5, -0.5, 2.0, -2.0, 5.0, -5.0):
         if at_zero * excess(reach) <= 0:
             return find_root(excess, 0.0, reach, 1e-4)
-    scale = f"log {endpoint.measure}" if endpoint.ratio else endpoint.measure
     raise MethodError(
         f"An effect of {effect:g} on {endpoint.name!r} is out of this model's reach. It is a "
-        f"{scale.replace('_', ' ')}, and the fitted one is {at_zero + effect:.3g}."
+        f"{endpoint.measure.scale}, and the fitted one is {at_zero + effect:.3g}."
     )
 
 

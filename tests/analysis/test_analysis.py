@@ -15,7 +15,7 @@ import pybridge
 from pybridge import InputError, MethodError, Trial, estimate_effects
 from pybridge.analysis.analyse import analyse
 from pybridge.analysis.context import AnalysisContext, AnalysisOptions
-from pybridge.analysis.imputations import shown_to_imputers
+from pybridge.analysis.imputations import imputation_model_inputs
 from pybridge.analysis.missing_data import MISSING_DATA_METHODS
 from pybridge.engines import get_engine
 from pybridge.engines.python.cox import score_residuals
@@ -97,8 +97,8 @@ def test_weights_and_imputation_cover_where_complete_cases_do_not():
     for seed in range(replicates):
         trial = Trial.from_values(schema, dropout(rng, 400))
         for name in rejected:
-            approach = AnalysisOptions(missing=name, adjust=False, m=5, iterations=3)
-            rejected[name] += analyse(trial, approach, PYTHON, seed).contrasts[0].p < 0.05
+            options = AnalysisOptions(missing=name, adjust=False, m=5, iterations=3)
+            rejected[name] += analyse(trial, options, PYTHON, seed).estimates[0].p < 0.05
     low, high = stats.binom.interval(0.99, replicates, 0.05)
     assert low <= rejected["ipw"] <= high and low <= rejected["mi_norm"] <= high
     assert rejected["complete_cases"] > 2 * high
@@ -140,7 +140,7 @@ def test_without_auxiliaries_other_columns_change_nothing(people, trial_of):
 def test_of_many_auxiliaries_imputers_keep_the_useful(people, trial_of):
     noise = pd.DataFrame(np.random.default_rng(1).normal(size=(300, 90))).add_prefix("n")
     trial = trial_of("linear", people.join(noise), baseline=[*noise, "z"])
-    seen = shown_to_imputers(AnalysisContext(trial, AnalysisOptions(adjust=False), PYTHON, 1))
+    seen = imputation_model_inputs(AnalysisContext(trial, AnalysisOptions(adjust=False), PYTHON, 1))
     kept = np.array(trial.schema.names)[seen.values.any(axis=0)]
     assert len(kept) == 22 and {"z", "arm", "y"} < set(kept)
 

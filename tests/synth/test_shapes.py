@@ -6,7 +6,8 @@ import pytest
 
 import pybridge
 from pybridge import Trial
-from pybridge.analysis.effects import effects
+from pybridge.analysis.effects import arm_effects
+from pybridge.analysis.endpoints import endpoints
 from pybridge.engines import get_engine
 
 GIVES_GAPS = (
@@ -141,7 +142,7 @@ def test_a_censored_outcome_keeps_its_hazard_ratio(survival, method, terminal):
     if method == "cc_all_stage" and terminal:
         return  # those who live longer have more visits to miss, so complete rows die too early
     ratios = [
-        effects(t, get_engine("python"))[0].interval.estimate
+        arm_effects(t, endpoints(t.schema)[0], get_engine("python"))[1].reported()[0]
         for t in (real, Trial(synthetic, **spec))
     ]
     assert np.log(ratios[1] / ratios[0]) == pytest.approx(0, abs=0.1)

@@ -1,4 +1,4 @@
-"""Standardized differences between two groups (Austin 2009; Yang and Dalton 2012)."""
+"""Covariate balance: standardized mean differences (Austin 2009; Yang and Dalton 2012)."""
 
 import math
 
@@ -17,14 +17,14 @@ def standardized_difference(first: np.ndarray, second: np.ndarray, discrete: boo
         return _between_shares(first.astype(int), second.astype(int))
     if np.ptp(first) == 0 and np.ptp(second) == 0:
         return 0.0 if first[0] == second[0] else math.copysign(math.inf, first[0] - second[0])
-    spread = math.sqrt((first.var(ddof=1) + second.var(ddof=1)) / 2)
-    return float(first.mean() - second.mean()) / spread
+    pooled_sd = math.sqrt((first.var(ddof=1) + second.var(ddof=1)) / 2)
+    return float(first.mean() - second.mean()) / pooled_sd
 
 
 def weighted_differences(x: np.ndarray, first: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Per row of `x`, the `first` people's mean less the others': as it is, and then weighted.
+    """Standardized mean differences of each row of `x`, before and after weighting.
 
-    Both are on the scale of the unweighted difference, so that only a change in the means shows.
+    Both use the unweighted pooled SD, so that only a change in the means shows.
     """
     groups, centre = np.array([first, ~first], dtype=float), x.mean(axis=1)
     x, sizes = x - centre[:, None], groups.sum(axis=1)
@@ -33,13 +33,16 @@ def weighted_differences(x: np.ndarray, first: np.ndarray, weights: np.ndarray) 
     squares = np.square(x, out=x) @ groups.T
     within = squares - sizes * means[:, :2] ** 2
     within[within < 1e-12 * squares] = 0  # rounding, where a group has one value
-    spread = np.sqrt((within / (sizes - 1)).mean(axis=1))
-    spread[spread <= 1e-12 * np.abs(centre)] = np.inf
-    return (means[:, ::2] - means[:, 1::2]).T / spread
+    pooled_sd = np.sqrt((within / (sizes - 1)).mean(axis=1))
+    pooled_sd[pooled_sd <= 1e-12 * np.abs(centre)] = np.inf
+    return (means[:, ::2] - means[:, 1::2]).T / pooled_sd
 
 
 def _between_shares(first: np.ndarray, second: np.ndarray) -> float:
-    """With S = diag(mean) - PP'/2 for the shares P, d'S⁺d has a closed form in any many levels."""
+    """The Mahalanobis distance d'S⁺d between two groups' proportions P, in closed form.
+
+    S is the mean of the groups' multinomial covariances, diag(mean P) - PP'/2.
+    """
     levels = max(first.max(), second.max()) + 1
     p, q = (np.bincount(codes, minlength=levels) / len(codes) for codes in (first, second))
     held = p + q > 0

@@ -26,8 +26,8 @@ def mean_contrast(y: np.ndarray, treated: np.ndarray, weights: np.ndarray) -> tu
 
 
 @compiled
-def shares_in_reach(logits: np.ndarray, treated: np.ndarray) -> tuple[float, float]:
-    """The share of the treated at or below the top control, and of controls the other way round."""
+def common_support(logits: np.ndarray, treated: np.ndarray) -> tuple[float, float]:
+    """The share of each group whose scores are not beyond the other's extreme."""
     highest, lowest, count = -np.inf, np.inf, 0
     for r in range(len(logits)):
         highest = max(highest, -np.inf if treated[r] else logits[r])
@@ -57,13 +57,13 @@ def pair_contrast(y: np.ndarray, pairs: np.ndarray) -> tuple[float, float, np.nd
 def greedy_pairs(
     scores: np.ndarray, order: np.ndarray, treated: np.ndarray, caliper: float
 ) -> np.ndarray:
-    """Each treated with the nearest control left within the caliper; of two as near, the lower.
+    """Greedy nearest-neighbour matching within a caliper; of two controls as near, the lower.
 
     `order` ranks the people by rising score, and the treated choose from the top. So the controls
     that are left make two stacks, one on each side of the chooser, which grow from the two ends
     of `left`.
     """
-    reach = caliper * scores.std() * np.sqrt(len(scores) / (len(scores) - 1))
+    width = caliper * scores.std() * np.sqrt(len(scores) / (len(scores) - 1))
     left, size = np.empty_like(order), 0
     for row in order:
         left[size] = row
@@ -78,7 +78,7 @@ def greedy_pairs(
             below, above = below - 1, above - 1
         down = scores[row] - scores[left[below]] if below >= 0 else np.inf
         up = scores[left[above]] - scores[row] if above < len(left) else np.inf
-        if min(down, up) <= reach:
+        if min(down, up) <= width:
             pairs[count, 0], pairs[count, 1] = row, left[below if down <= up else above]
             below, above, count = below - (down <= up), above + (down > up), count + 1
     return pairs[:count]

@@ -1,26 +1,35 @@
-"""What shows whether weights or matches did their job: their spread, balance and overlap."""
+"""Diagnostics of weights and matches: effective sample size, covariate balance and overlap."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from pybridge.analysis.causal.balance import IMBALANCE
+from pybridge.base.errors import listing
+
 BINS = 25  # of propensity scores, from 0 to 1
 
 
 class WeightDiagnostics(NamedTuple):
-    """The people behind one contrast. It holds nobody's own values."""
+    """The diagnostics of one estimate. They hold nobody's own values."""
 
     weights: np.ndarray  # see `describe_weights`
-    visit: str = ""  # of a marginal structural model
     terms: tuple[str, ...] = ()
     balance: np.ndarray = np.empty((2, 0))  # per term, standardized differences before and after
     scores: np.ndarray = np.empty((2, 0))  # controls, then the treated, per bin of the score
 
+    def imbalance(self) -> str:
+        """A warning that names the terms in which the arms still differ, if there are any."""
+        terms = [t for t, d in zip(self.terms, self.balance[1], strict=True) if abs(d) > IMBALANCE]
+        return (
+            f"the arms still differ by over {IMBALANCE} SD in {listing(terms, 4)}" if terms else ""
+        )
+
     def columns(self) -> dict[str, object]:
         """What a table of effects shows of it."""
         people, mean, largest, effective = self.weights.tolist()
-        return ({"visit": self.visit} if self.visit else {}) | {
+        return {
             "people": round(people),
             "mean_weight": mean,
             "max_weight": largest,
@@ -37,8 +46,10 @@ def describe_weights(weights: np.ndarray) -> np.ndarray:
     return np.array([len(weights), weights.mean(), weights.max(), effective])
 
 
-def averaged(checks: Sequence[WeightDiagnostics]) -> WeightDiagnostics:
-    """The mean of one contrast's checks over the completed tables."""
+def averaged(diagnostics: Sequence[WeightDiagnostics]) -> WeightDiagnostics:
+    """The mean of one estimate's diagnostics over the completed tables."""
     fields = ("weights", "balance", "scores")
-    weights, balance, scores = (np.mean([getattr(c, f) for c in checks], axis=0) for f in fields)
-    return checks[0]._replace(weights=weights, balance=balance, scores=scores)
+    weights, balance, scores = (
+        np.mean([getattr(c, f) for c in diagnostics], axis=0) for f in fields
+    )
+    return diagnostics[0]._replace(weights=weights, balance=balance, scores=scores)

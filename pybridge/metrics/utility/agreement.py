@@ -1,16 +1,16 @@
-"""The same analyses on both tables: whether the synthetic one gives the real trial's answers."""
+"""Agreement of estimates: each analysis's standardized difference between the two tables."""
 
 import math
 from collections import Counter
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 import numpy as np
 from scipy.special import stdtrit
 
-from pybridge.analysis.effects import ALL_ACTIVE
-from pybridge.analysis.estimates import EffectEstimate
+from pybridge.analysis.effects import ALL_ACTIVE, reason_of
+from pybridge.analysis.estimates import EffectEstimate, Measure
 from pybridge.base.errors import MethodError
 from pybridge.metrics.null_distribution import ALPHA, ALPHA_SERIOUS
 from pybridge.metrics.profile import Profile
@@ -32,19 +32,6 @@ _ALPHAS = {
 _WELL_ESTIMATED = 0.4  # the standard error of a log ratio that a second sample is sure to have too
 
 
-class Result(msgspec.Struct, frozen=True):
-    """One table's estimate with its 95% interval. A ratio's standard error is its logarithm's."""
-
-    estimate: float = math.nan
-    lower: float = math.nan
-    upper: float = math.nan
-    standard_error: float = math.nan
-    p: float = math.nan
-    residual_sd: float = math.nan
-    people: int = 0
-    reason: str = ""  # why there is no estimate
-
-
 class AnswerPair(msgspec.Struct, frozen=True):
     """One contrast of one analysis, in both tables."""
 
@@ -54,9 +41,10 @@ class AnswerPair(msgspec.Struct, frozen=True):
     analysis: str
     adjusted_for: tuple[str, ...]
     contrast: str  # the arm that is set against control, or a formula's term
-    measure: str
-    real: Result
-    synthetic: Result
+    measure: Measure
+    real: EffectEstimate
+    synthetic: EffectEstimate
+    residual_sds: tuple[float, float]  # real and synthetic, of a linear model
     difference: float = math.nan  # synthetic less real, in real standard errors
     same_conclusion: bool | None = None  # at 5%, with the synthetic error at the real size
     agreement: Agreement = "not estimable"
@@ -67,10 +55,25 @@ class AnswerPair(msgspec.Struct, frozen=True):
         """The `variable` of its score."""
         return f"{self.outcome}: {self.contrast}, {self.analysis}"
 
+    def to_dict(self) -> dict[str, Any]:
+        """As users get it, with each table's estimate and 95% limits as they are reported."""
+        content: dict[str, Any] = msgspec.structs.asdict(self) | {"measure": self.measure.label}
+        sds = content.pop("residual_sds")
+        for side, effect, sd in (
+            ("real", self.real, sds[0]),
+            ("synthetic", self.synthetic, sds[1]),
+        ):
+            content[side] = dict(
+                zip(("estimate", "lower", "upper"), effect.reported(), strict=True)
+            )
+            content[side] |= {"standard_error": effect.standard_error, "p": effect.p}
+            content[side] |= {"residual_sd": sd, "people": effect.people, "reason": effect.reason}
+        return content
+
 
 class _Side(NamedTuple):
-    result: Result
-    contrast: EffectEstimate = EffectEstimate("")
+    effect: EffectEstimate
+    residual_sd: float = math.nan
     error: float = math.nan  # the larger of the model's standard error and the robust one
 
 
@@ -79,19 +82,26 @@ def compare_answers(
 ) -> tuple[list[AnswerPair], list[GradedScore]]:
     """Each contrast in both tables; and as scores, its difference and the residual SD's ratio."""
     rows = []
-    spreads: dict[tuple[str, tuple[int, ...]], tuple[WaldStatistic, WaldStatistic]] = {}
+    log_sds: dict[tuple[str, tuple[int, ...]], tuple[WaldStatistic, WaldStatistic]] = {}
     for analysis in analyses:
         (ours, our_residuals, why), (theirs, residuals, reason) = (
             _fit(analysis, table) for table in (real, other)
         )
         names = [name for name in ours if analysis.terms is None or name in analysis.terms]
         rows += [
-            (analysis, name, ours[name], theirs.get(name) or _Side(Result(reason=reason)))
+            (analysis, name, ours[name], theirs.get(name) or _Side(EffectEstimate(reason=reason)))
             for name in names
-        ] or [(analysis, "", _Side(Result(reason=why)), _Side(Result(reason="not compared")))]
+        ] or [
+            (
+                analysis,
+                "",
+                _Side(EffectEstimate(reason=why)),
+                _Side(EffectEstimate(reason="not compared")),
+            )
+        ]
         if analysis.group in ("main", "formula") and len(our_residuals) and len(residuals):
             subject = f"{analysis.outcome}, {analysis.title}", analysis.involves
-            spreads.setdefault(subject, log_sd_ratio(our_residuals[None], residuals[None]))
+            log_sds.setdefault(subject, log_sd_ratio(our_residuals[None], residuals[None]))
     several = len(common_arms(real)) > 2
 
     def family(analysis: ComparedAnalysis, contrast: str) -> str:
@@ -104,17 +114,17 @@ def compare_answers(
     for analysis, name, a, b in rows:
         adjusted = tuple(real.names(analysis.adjusted_for))
         about = (analysis.group, analysis.outcome, analysis.title, adjusted, name, analysis.measure)
-        pair = AnswerPair(comparison, *about, a.result, b.result)
+        pair = AnswerPair(comparison, *about, a.effect, b.effect, (a.residual_sd, b.residual_sd))
         own = family(analysis, name)
         pair, limit = _judged(pair, a, b, len(other) / len(real), own, tests[own])
-        reason = a.result.reason or b.result.reason
+        reason = a.effect.reason or b.effect.reason
         involves = (*analysis.involves, *(analysis.terms or {}).get(name, ()))
         score = (comparison, "effect_difference", pair.subject, pair.difference, reason)
         readings.append(GradedScore(*score, 0.0, limit, pair.flag, involves))
         pairs.append(pair)
-    if spreads:
-        both = (WaldStatistic(*np.hstack([sides[k] for sides in spreads.values()])) for k in (0, 1))
-        subjects = list(spreads).__getitem__
+    if log_sds:
+        both = (WaldStatistic(*np.hstack([sides[k] for sides in log_sds.values()])) for k in (0, 1))
+        subjects = list(log_sds).__getitem__
         found = wald_tests("residual_sd_ratio", subjects, *both, margin=SD_MARGIN, shown=np.exp)
         readings += [msgspec.structs.replace(r, comparison=comparison) for r in found]
     return pairs, readings
@@ -125,26 +135,20 @@ def _fit(analysis: ComparedAnalysis, table: Profile) -> tuple[dict[str, _Side], 
     try:
         fitted = analysis.fit(table.trial)
     except MethodError as failure:
-        reason = str(failure).split(". ")[0].rstrip(".")
-        return {}, np.zeros(0), reason[0].lower() + reason[1:]
+        return {}, np.zeros(0), reason_of(failure)
     residuals, robust = _residuals(fitted)
-    spread = float(residuals.std(ddof=1)) if len(residuals) else math.nan
-    sides = {}
-    for contrast, error in zip(fitted.contrasts, robust, strict=True):
-        if not math.isnan(contrast.estimate):
-            interval = np.array([contrast.estimate, *contrast.limits()])
-            if analysis.measure.endswith("ratio"):
-                interval = np.exp(interval.clip(-700, 700))
-            own = float(contrast.standard_error)
-            estimate, lower, upper = interval.tolist()
-            result = Result(estimate, lower, upper, own, contrast.p, spread, fitted.people)
-            sides[contrast.arm] = _Side(result, contrast, max(own, error))
+    sd = float(residuals.std(ddof=1)) if len(residuals) else math.nan
+    sides = {
+        effect.arm: _Side(effect, sd, max(effect.standard_error, error))
+        for effect, error in zip(fitted.estimates, robust, strict=True)
+        if not effect.reason
+    }
     return sides, residuals, "too few people or events have this arm or term"
 
 
 def _residuals(fitted: Fitted) -> tuple[np.ndarray, list[float]]:
     """Residuals scaled so that their SD is the model's, and each contrast's HC2 standard error."""
-    count = len(fitted.contrasts)
+    count = len(fitted.estimates)
     if fitted.linear is None:
         return np.zeros(0), [0.0] * count
     x, y = fitted.linear
@@ -157,22 +161,24 @@ def _residuals(fitted: Fitted) -> tuple[np.ndarray, list[float]]:
     return residuals * np.sqrt((len(y) - 1) / degrees), (robust / scale[-count:]).tolist()
 
 
-def _conclusion(contrast: EffectEstimate, sizes: float = 1) -> int:
-    """The sign of an effect that is significant at 5% in a table `sizes` times smaller, or 0."""
-    carried = contrast._replace(standard_error=contrast.standard_error * math.sqrt(sizes))
+def _conclusion(contrast: EffectEstimate, size_ratio: float = 1) -> int:
+    """The sign of an effect significant at 5% in a table `size_ratio` times smaller, or 0."""
+    carried = contrast._replace(standard_error=contrast.standard_error * math.sqrt(size_ratio))
     return int(np.sign(contrast.estimate)) * (carried.p < 0.05)
 
 
 def _judged(
-    pair: AnswerPair, ours: _Side, theirs: _Side, sizes: float, family: str, tests: int
+    pair: AnswerPair, ours: _Side, theirs: _Side, size_ratio: float, family: str, tests: int
 ) -> tuple[AnswerPair, float]:
     """The pair with its agreement, and the limit of its difference."""
-    a, b, main = ours.contrast, theirs.contrast, family == "primary"
-    if ours.result.reason:
+    a, b, main = ours.effect, theirs.effect, family == "primary"
+    if ours.effect.reason:
         return pair, math.nan
-    if theirs.result.reason:  # by chance, a few events can be none
-        sure = not pair.measure.endswith("ratio") or a.standard_error < _WELL_ESTIMATED
-        lost = main and sure and not pair.adjusted_for and min(sizes, 1) * pair.real.people >= 40
+    if theirs.effect.reason:  # by chance, a few events can be none
+        sure = not pair.measure.ratio or a.standard_error < _WELL_ESTIMATED
+        lost = (
+            main and sure and not pair.adjusted_for and min(size_ratio, 1) * pair.real.people >= 40
+        )
         return msgspec.structs.replace(pair, flag=grade(lost, True)), math.nan
     difference = float((b.estimate - a.estimate) / a.standard_error)
     error = math.hypot(ours.error, theirs.error) / a.standard_error
@@ -180,10 +186,10 @@ def _judged(
         max(-float(stdtrit(a.df + b.df, alpha / tests / 2)) * error, CLOSE)
         for alpha in _ALPHAS[family]
     )
-    before, after = _conclusion(a), _conclusion(b, sizes)
+    before, after = _conclusion(a), _conclusion(b, size_ratio)
     reversed_ = main and before * after < 0 and tests <= 2
     flag = grade(abs(difference) > limit or reversed_, abs(difference) > far or reversed_)
-    errors = b.standard_error * math.sqrt(sizes) / a.standard_error
+    errors = b.standard_error * math.sqrt(size_ratio) / a.standard_error
     close = abs(difference) <= CLOSE and 1 / _CLOSE_ERRORS <= errors <= _CLOSE_ERRORS
     same = close and before == after
     agreement: Agreement = "differs" if flag else "same" if same else "within chance"

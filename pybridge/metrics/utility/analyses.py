@@ -6,23 +6,18 @@ from functools import partial
 from typing import Literal, NamedTuple
 
 import numpy as np
-from msgspec.structs import replace
 
-from pybridge.analysis.analyse import ESTIMATORS, conclude, estimator_of
-from pybridge.analysis.context import (
-    AnalysisContext,
-    AnalysisOptions,
-    baseline_named,
-    choose_endpoint,
-)
-from pybridge.analysis.effects import ALL_ACTIVE, Endpoint, endpoints
-from pybridge.analysis.estimates import EffectEstimate
+from pybridge.analysis.analyse import fit_and_pool
+from pybridge.analysis.context import AnalysisContext, AnalysisOptions
+from pybridge.analysis.covariates import baseline_by_name, enough_events, most_prognostic
+from pybridge.analysis.effects import restricted
+from pybridge.analysis.endpoints import Endpoint, choose_endpoint, endpoints
+from pybridge.analysis.estimates import EffectEstimate, Measure
+from pybridge.analysis.estimators import measure_of
 from pybridge.analysis.formula_fit import fit_formula, formula_measure, formula_response
 from pybridge.analysis.missing_data import complete_cases, indicator
-from pybridge.analysis.regressions import bears_covariates
 from pybridge.base.disclosure_policy import MIN_CELL_SIZE
 from pybridge.base.errors import InputError, MethodError, choose
-from pybridge.base.matrices import correlations
 from pybridge.engines.protocol import Engine
 from pybridge.metrics.profile import Profile
 from pybridge.metrics.rare import common_arms, level_counts
@@ -45,11 +40,10 @@ class AnalysisChoices(NamedTuple):
 
 
 class Fitted(NamedTuple):
-    """One table's result. A linear model also has its design and response."""
+    """One table's estimates. A linear model also has its design and response."""
 
-    contrasts: Sequence[EffectEstimate]
-    people: int
-    linear: tuple[np.ndarray, np.ndarray] | None = None  # the contrasts' columns come last
+    estimates: Sequence[EffectEstimate]
+    linear: tuple[np.ndarray, np.ndarray] | None = None  # the estimates' columns come last
 
 
 class ComparedAnalysis(NamedTuple):
@@ -58,13 +52,12 @@ class ComparedAnalysis(NamedTuple):
     group: Group
     outcome: str  # the endpoint's name
     title: str  # such as "adjusted", with its subgroup; or the formula
-    measure: str
+    measure: Measure
     involves: tuple[int, ...]  # the outcome's variable, and then the subgroup's
     fit: Callable[[Trial], Fitted]  # it raises `MethodError` where the table gives no estimate
     adjusted_for: tuple[int, ...] = ()
-    terms: dict[str, tuple[int, ...]] | None = (
-        None  # of a formula: those shown, and their variables
-    )
+    # Of a formula: the terms that are shown, with their variables.
+    terms: dict[str, tuple[int, ...]] | None = None
 
 
 def planned(real: Profile, plan: AnalysisChoices, engine: Engine) -> list[ComparedAnalysis]:
@@ -75,10 +68,12 @@ def planned(real: Profile, plan: AnalysisChoices, engine: Engine) -> list[Compar
         outcomes = [choose_endpoint(schema, plan.outcome)]
     else:
         outcomes = endpoints(schema) if schema.having("outcome", "time") else []
-    outcomes = [endpoint for endpoint in outcomes if _common(real, endpoint)][:_MOST_LEVELS]
+    outcomes = [endpoint for endpoint in outcomes if has_common_level(real, endpoint)][
+        :_MOST_LEVELS
+    ]
     effects = partial(_effects, real, adjust, engine)
     found = [one for endpoint in outcomes for one in effects("main", endpoint)]
-    baseline = baseline_named(schema)
+    baseline = baseline_by_name(schema)
     for name in dict.fromkeys([*stated.subgroups, *plan.subgroups]):
         for subgroup in _subgroups(real, choose("baseline column", name, baseline)):
             found += [
@@ -105,8 +100,8 @@ def analysed_visits(real: Profile) -> list[int]:
     ]
 
 
-def _common(real: Profile, endpoint: Endpoint) -> bool:
-    """Whether a level that is compared with the rest has a label to show."""
+def has_common_level(real: Profile, endpoint: Endpoint) -> bool:
+    """False for one level against the rest, if that level is too rare to be named."""
     if real.schema.variables[endpoint.variable].kind != "categorical":
         return True
     return bool(real[level_counts][endpoint.variable][endpoint.levels] >= MIN_CELL_SIZE)
@@ -147,32 +142,38 @@ def _effects(
     trial = real.trial
     if subgroup is not None:
         trial = Trial.from_values(trial.schema, trial.values[subgroup.members(trial.values)])
-    named = real[_free_baseline] if adjust is None else adjust
+    named = real[_default_covariates] if adjust is None else adjust
     named = named if isinstance(named, bool) else tuple(named)
-    question = AnalysisContext(
+    context = AnalysisContext(
         trial, AnalysisOptions(outcome=endpoint.name, adjust=named), engine, 0
     )
-    covariates = question.covariates
+    covariates = context.covariates
     with suppress(MethodError):  # without two arms to compare, its fits will say so
-        if adjust is None and covariates and not bears_covariates(question):
-            covariates = _strongest(question)
+        if (
+            adjust is None
+            and covariates
+            and not enough_events(trial, endpoint, covariates, len(context.arms))
+        ):
+            covariates = most_prognostic(trial, endpoint, covariates)
     known = ~np.isnan(endpoint.columns(trial)).any(axis=0)
     complete = ~np.isnan(trial.values[np.ix_(known, covariates)]).any(axis=1)
-    flagged = complete.sum() < known.sum() / 2
-    measure = ESTIMATORS[estimator_of(question)].measures[endpoint.measure]
+    indicators = complete.sum() < known.sum() / 2
+    measure = measure_of(context)
     involves = (endpoint.variable, *([subgroup.variable] if subgroup else []))
     arms = [code for code, _ in common_arms(real)]
     for chosen in dict.fromkeys([(), tuple(covariates)]):
-        title = "adjusted" + ", with missing indicators" * int(flagged) if chosen else "unadjusted"
+        title = (
+            "adjusted" + ", with missing indicators" * int(indicators) if chosen else "unadjusted"
+        )
         title = f"{subgroup.label}, {title}" if subgroup else title
         for pooled in (False, True)[: 1 + (group == "main" and len(arms) > 2)]:
-            model = _Model(endpoint, (*chosen, trial.schema.arm, *question.outcomes), arms, pooled)
-            fit = partial(_fit_effects, model, subgroup, flagged, engine)
+            model = _Model(endpoint, chosen, arms, pooled)
+            fit = partial(_fit_effects, model, subgroup, indicators, engine)
             yield ComparedAnalysis(group, endpoint.name, title, measure, involves, fit, chosen)
 
 
-def _free_baseline(real: Profile) -> list[str]:
-    """The baseline variables of every arm, less any that fixes the arm, as a cluster does."""
+def _default_covariates(real: Profile) -> list[str]:
+    """The baseline variables that every arm has, less any that determines the arm (a cluster)."""
     schema, names = real.schema, []
     for j in schema.having("baseline"):
         cells = real.columns[np.ix_([j, schema.arm], real.seen[j])]
@@ -183,56 +184,37 @@ def _free_baseline(real: Profile) -> list[str]:
     return names
 
 
-def _strongest(question: AnalysisContext) -> list[int]:
-    """In a trial too small for them all, the covariate most correlated with the outcome."""
-    trial, variables = question.trial, question.trial.schema.variables
-    ordered = [j for j in question.covariates if variables[j].kind != "categorical"]
-    if not ordered:
-        return []
-    cells = trial.values[:, ordered].T
-    r = correlations(question.endpoint.columns(trial)[:1], cells)[0]
-    return [ordered[int((np.nan_to_num(r) ** 2 * (~np.isnan(cells)).sum(axis=1)).argmax())]]
-
-
 class _Model(NamedTuple):
     endpoint: Endpoint
-    variables: tuple[int, ...]  # the covariates, the arm and the outcome's
+    covariates: tuple[int, ...]
     arms: Sequence[int]  # those that may be named
     pooled: bool
 
 
 def _narrowed(trial: Trial, model: _Model, subgroup: _Subgroup | None) -> Trial:
     """The model's variables, of the people with its outcome, in arms that have three of them."""
-    schema, arm = trial.schema, trial.values[:, trial.schema.arm]
+    arm = trial.values[:, trial.schema.arm]
     rows = ~np.isnan(model.endpoint.columns(trial)).any(axis=0) & np.isin(arm, model.arms)
     if subgroup is not None:
         rows &= subgroup.members(trial.values)
     codes, counts = np.unique(arm[rows], return_counts=True)
-    values = trial.values[
-        np.ix_(rows & np.isin(arm, codes[counts >= MIN_CELL_SIZE]), model.variables)
-    ]
-    variables = [replace(schema.variables[j], arms=None) for j in model.variables]
-    control, at = schema.control, model.variables.index(schema.arm)
-    if model.pooled:
-        values[:, at], control = values[:, at] != control, 0
-        variables[at] = replace(variables[at], levels=("control", ALL_ACTIVE))
-    narrow = replace(schema, variables=tuple(variables), control=control, terminal=False)
-    return Trial.from_values(narrow, values)
+    rows &= np.isin(arm, codes[counts >= MIN_CELL_SIZE])
+    return restricted(trial, model.endpoint, model.covariates, rows, model.pooled)
 
 
 def _fit_effects(
-    model: _Model, subgroup: _Subgroup | None, flagged: bool, engine: Engine, trial: Trial
+    model: _Model, subgroup: _Subgroup | None, indicators: bool, engine: Engine, trial: Trial
 ) -> Fitted:
     trial = _narrowed(trial, model, subgroup)
-    question = AnalysisContext(trial, AnalysisOptions(outcome=model.endpoint.name), engine, 0)
-    (sample,) = (indicator if flagged else complete_cases)(question)
-    if np.bincount(sample.arm)[np.unique(sample.arm)].min() < MIN_CELL_SIZE:
+    context = AnalysisContext(trial, AnalysisOptions(outcome=model.endpoint.name), engine, 0)
+    (analysis_set,) = (indicator if indicators else complete_cases)(context)
+    if np.bincount(analysis_set.arm)[np.unique(analysis_set.arm)].min() < MIN_CELL_SIZE:
         raise MethodError("Under 3 people in an arm have every value that this analysis needs.")
-    found = conclude(question, [sample])
+    found = fit_and_pool(context, [analysis_set])
     if found.estimator != "linear":
-        return Fitted(found.contrasts, found.people)
-    x = np.c_[sample.covariates, sample.arm[:, None] == np.array(question.arms)]
-    return Fitted(found.contrasts, found.people, (x, sample.outcome[0]))
+        return Fitted(found.estimates)
+    x = np.c_[analysis_set.covariates, analysis_set.arm[:, None] == np.array(context.arms)]
+    return Fitted(found.estimates, (x, analysis_set.outcome[0]))
 
 
 def _formula(real: Profile, formula: Formula, engine: Engine) -> ComparedAnalysis:
@@ -257,8 +239,8 @@ def _formula(real: Profile, formula: Formula, engine: Engine) -> ComparedAnalysi
         x, y = _complete_design(schema, formula, columns, levels, trial.values)
         if not columns:
             raise MethodError("None of its terms varies.")
-        contrasts = fit_formula(x, y, measure, [column.name for column in columns], engine)
-        return Fitted(contrasts, len(x), (x, y[0]) if measure == "coefficient" else None)
+        estimates = fit_formula(x, y, measure, [column.name for column in columns], engine)
+        return Fitted(estimates, (x, y[0]) if measure == Measure.COEFFICIENT else None)
 
     j = formula.response.variable
     return ComparedAnalysis(

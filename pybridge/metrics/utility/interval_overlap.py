@@ -1,18 +1,21 @@
-"""The unadjusted effect by the measure that suits each outcome, and its intervals' overlap."""
+"""Confidence-interval overlap (Karr and others 2006) of each arm's unadjusted effect."""
 
 import math
-from dataclasses import replace
+from collections.abc import Iterator
 
 import numpy as np
 from scipy.special import ndtri
 
-from pybridge.analysis.effects import Effect, effects
-from pybridge.analysis.measures import Interval
+from pybridge.analysis.effects import arm_effects, pooled_effect
+from pybridge.analysis.endpoints import Endpoint, endpoints
+from pybridge.analysis.estimates import EffectEstimate, Measure
+from pybridge.analysis.estimators import estimators_by_measure
 from pybridge.base.disclosure_policy import MIN_CELL_SIZE
 from pybridge.engines.protocol import Engine
 from pybridge.metrics.profile import Profile
 from pybridge.metrics.rare import level_counts
 from pybridge.metrics.score import GradedScore
+from pybridge.metrics.utility.analyses import has_common_level
 
 SUFFIXES = ("", "_lower", "_upper")  # of a measure, for its estimate and limits
 _NORMAL = ndtri((np.arange(400) + 0.5) / 400)  # evenly spread draws, to average over
@@ -21,7 +24,7 @@ _NORMAL = ndtri((np.arange(400) + 0.5) / 400)  # evenly spread draws, to average
 def overlap(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """The shared length of two intervals (lower, upper), as a mean share of their own lengths.
 
-    It is 1 for equal intervals and negative for disjoint ones (Karr and others, 2006).
+    It is 1 for equal intervals and negative for disjoint ones.
     """
     shared = np.minimum(a[1], b[1]) - np.maximum(a[0], b[0])
     return (shared / (a[1] - a[0]) + shared / (b[1] - b[0])) / 2
@@ -32,57 +35,57 @@ def effect_readings(
 ) -> list[GradedScore]:
     """Each synthetic estimate and limit, with the real one as its yardstick, and their overlap.
 
-    A contrast that would rest on under three real people is withheld.
+    The overlap is of the measure that `estimate` gives by default. A count's rate ratio and a
+    rating's win odds are listed too.
     """
-    readings = []
-    for ours, theirs in zip(effects(real.trial, engine), effects(other.trial, engine), strict=True):
-        if not _common(real, ours):
-            continue
-        ours, theirs = _withheld(real, ours), _withheld(other, theirs)
-        subject, reason = f"{ours.endpoint.name}: {ours.contrast}", theirs.interval.reason
-        measure, at = ours.endpoint.measure, (ours.endpoint.variable,)
-        readings += [
-            GradedScore(
-                comparison, measure + suffix, subject, float(v), reason, float(y), involves=at
-            )
-            for suffix, v, y in zip(SUFFIXES, theirs.interval[:3], ours.interval[:3], strict=True)
-        ]
-        readings.append(_overlap_reading(comparison, subject, ours, theirs, len(real) / len(other)))
-    return readings
+    scores = []
+    for endpoint in (one for one in endpoints(real.schema) if has_common_level(real, one)):
+        default, at = next(iter(estimators_by_measure(endpoint.kind))), (endpoint.variable,)
+        for measure in dict.fromkeys([default, endpoint.measure]):
+            both = (_effects(real, table, endpoint, measure, engine) for table in (real, other))
+            for ours, theirs in zip(*both, strict=True):
+                subject, reason = f"{endpoint.name}: {ours.arm}", theirs.reason
+                scores += [
+                    GradedScore(comparison, measure + suffix, subject, v, reason, y, involves=at)
+                    for suffix, v, y in zip(
+                        SUFFIXES, theirs.reported(), ours.reported(), strict=True
+                    )
+                ]
+                if measure == default:
+                    found = _overlap(ours, theirs, len(real) / len(other))
+                    scores.append(
+                        GradedScore(comparison, "interval_overlap", subject, *found, involves=at)
+                    )
+    return scores
 
 
-def _common(real: Profile, effect: Effect) -> bool:
-    """Whether the arm, and a level that is compared with the rest, have a label to show."""
-    counts, endpoint = real[level_counts], effect.endpoint
-    if effect.arm is not None and counts[real.schema.arm][effect.arm] < MIN_CELL_SIZE:
-        return False
-    if real.schema.variables[endpoint.variable].kind != "categorical":
-        return True
-    return bool(counts[endpoint.variable][endpoint.levels] >= MIN_CELL_SIZE)
+def _effects(
+    real: Profile, table: Profile, endpoint: Endpoint, measure: Measure, engine: Engine
+) -> Iterator[EffectEstimate]:
+    """Of each arm that may be named, and of all together. One on too few people is withheld."""
+    schema, counts = real.schema, real[level_counts][real.schema.arm]
+    each = arm_effects(table.trial, endpoint, engine, measure)
+    shown = [([k], effect) for k, effect in each.items() if counts[k] >= MIN_CELL_SIZE]
+    if len(each) > 1:
+        shown.append((list(each), pooled_effect(table.trial, endpoint, engine, measure)))
+    arm = table.columns[schema.arm, ~np.isnan(endpoint.columns(table.trial)).any(axis=0)]
+    for codes, effect in shown:
+        fewest = min(np.isin(arm, codes).sum(), (arm == schema.control).sum())
+        if fewest < MIN_CELL_SIZE and not effect.reason:
+            reason = f"under {MIN_CELL_SIZE} people in an arm have the outcome"
+            effect = EffectEstimate(effect.arm, measure=measure, reason=reason)
+        yield effect
 
 
-def _withheld(table: Profile, effect: Effect) -> Effect:
-    arm = table.columns[table.schema.arm, table.seen[effect.endpoint.variable]]
-    controls = np.count_nonzero(arm == table.schema.control)
-    if effect.interval.reason or min(controls, effect.people - controls) >= MIN_CELL_SIZE:
-        return effect
-    return replace(effect, interval=Interval(reason="under 3 people in an arm have the outcome"))
-
-
-def _overlap_reading(
-    comparison: str, subject: str, ours: Effect, theirs: Effect, sizes: float
-) -> GradedScore:
-    score = (comparison, "interval_overlap", subject)
+def _overlap(
+    ours: EffectEstimate, theirs: EffectEstimate, size_ratio: float
+) -> tuple[float, str, float]:
+    """The overlap, why there is none, and the overlap to expect of a second real sample."""
     for table, effect in (("real", ours), ("synthetic", theirs)):
-        if effect.interval.reason:
-            return GradedScore(*score, math.nan, f"in the {table} table, {effect.interval.reason}")
-        if effect.interval.lower == effect.interval.upper:
-            return GradedScore(*score, math.nan, f"in the {table} table, the interval has no width")
-    a, b = (np.array(effect.interval[:3], dtype=float) for effect in (ours, theirs))
-    if ours.endpoint.ratio:
-        a, b = np.log(a), np.log(b)
-    # A second sample's interval has the real one's shape, scaled to its size, about a new estimate.
-    error = ours.interval.standard_error
-    second = a[0] + (a[1:, None] - a[0]) * math.sqrt(sizes) + _NORMAL * error * math.sqrt(1 + sizes)
-    value, yardstick = float(overlap(a[1:], b[1:])), float(overlap(a[1:], second).mean())
-    return GradedScore(*score, value, "", yardstick, involves=(ours.endpoint.variable,))
+        if effect.reason:
+            return math.nan, f"in the {table} table, {effect.reason}", math.nan
+    a, b = np.array(ours.limits()), np.array(theirs.limits())
+    # A second sample's interval is the real one, scaled to its size, about a new estimate.
+    estimates = ours.estimate + _NORMAL * ours.standard_error * math.sqrt(1 + size_ratio)
+    second = estimates + (a[:, None] - ours.estimate) * math.sqrt(size_ratio)
+    return float(overlap(a, b)), "", float(overlap(a, second).mean())

@@ -4,12 +4,13 @@ import math
 from collections.abc import Iterable, Sequence
 
 from pybridge.analysis.effects import ALL_ACTIVE
+from pybridge.analysis.estimates import EffectEstimate
 from pybridge.base.words import number, percent, some
 from pybridge.metrics.assessment import Assessment
 from pybridge.metrics.labels import visit_label
 from pybridge.metrics.score import ALL, GradedScore
 from pybridge.metrics.similarity.pairs import pearson, spearman
-from pybridge.metrics.utility.agreement import AnswerPair, Result
+from pybridge.metrics.utility.agreement import AnswerPair
 from pybridge.metrics.verdict.faults import CORRELATIONS, KINDS
 from pybridge.metrics.verdict.titles import described, spoken, subject, title
 
@@ -26,11 +27,11 @@ def interval_texts(pair: AnswerPair) -> tuple[str, str]:
     """The real and the synthetic estimate with their limits, to the same decimals."""
     known = [result for result in (pair.real, pair.synthetic) if not result.reason]
     digits = decimals(known[0].standard_error) if known else 0
-    if known and pair.measure.endswith("ratio"):
-        digits = max(digits, 2, decimals(max(known[0].lower, 1e-9)) - 1)
+    if known and pair.measure.ratio:
+        digits = max(digits, 2, decimals(max(known[0].reported()[1], 1e-9)) - 1)
 
-    def text(result: Result) -> str:
-        values = result.estimate, result.lower, result.upper
+    def text(result: EffectEstimate) -> str:
+        values = result.reported()
         estimate, lower, upper = (number(x, digits) if x < 1e15 else "∞" for x in values)
         return "not estimable" if result.reason else f"{estimate} ({lower} to {upper})"
 
@@ -86,9 +87,9 @@ class Sentences:
 
     def answer(self, pair: AnswerPair) -> str:
         """One analysis, with both of its results."""
-        what = f"{pair.measure} of {self.spoken(pair.outcome)} for {self.contrast(pair)}"
+        what = f"{pair.measure.label} of {self.spoken(pair.outcome)} for {self.contrast(pair)}"
         if pair.group == "formula":
-            what = f"{pair.measure} of {self.contrast(pair)}"
+            what = f"{pair.measure.label} of {self.contrast(pair)}"
         real, synthetic = interval_texts(pair)
         return f"the {what} ({pair.analysis}) is {synthetic}, against a real {real}"
 

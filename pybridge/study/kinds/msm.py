@@ -11,10 +11,10 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from pybridge.analysis.analyse import analyse
-from pybridge.analysis.causal.msm import MSM_REMEDIES, cumulative_effects
-from pybridge.analysis.causal.treatment_history import course_of
+from pybridge.analysis.causal.msm import MarginalStructuralModel
 from pybridge.analysis.context import AnalysisContext, AnalysisOptions
 from pybridge.analysis.estimates import EffectEstimate
+from pybridge.analysis.estimators import ESTIMATORS, methods_of
 from pybridge.analysis.missing_data import complete_cases
 from pybridge.base.documents import Document
 from pybridge.base.errors import MethodError, choose
@@ -84,7 +84,11 @@ class MsmStudy(Study, kw_only=True):
         approach = AnalysisOptions("msm", m=self.m, iterations=self.iterations)
         for grid in self.grid:
             for method in grid.methods:
-                choose("method", method, {FULL_DATA: None, UNWEIGHTED: None, **MSM_REMEDIES})
+                choose(
+                    "method",
+                    method,
+                    {FULL_DATA: None, UNWEIGHTED: None, **methods_of(ESTIMATORS["msm"])},
+                )
             for people, rate, gaps in product(grid.people, grid.rates, grid.gaps):
                 cohort = Cohort(people, grid.skew, grid.interaction)
                 name = f"{gaps}-{100 * rate:g}-n{people}-{grid.variant}".rstrip("-")
@@ -122,12 +126,12 @@ class Dataset:
                 self._scores(_unweighted(AnalysisContext(trial, approach, engine, seed)))
             )
         approach = replace(approach, missing="complete_cases" if method == FULL_DATA else method)
-        found = analyse(trial, approach, engine, seed, checked=True)
-        if np.isnan(found.contrasts[-1].estimate):
+        found = analyse(trial, approach, engine, seed, diagnose=True)
+        if np.isnan(found.estimates[-1].estimate):
             raise MethodError(f"There is no estimate {found.notes[-1].message}")
         names = ("people", "mean_weight", "max_weight", "effective_size")
-        weights = zip(names, found.checks[-1].weights.tolist(), strict=True)
-        scores = self._scores(found.contrasts[-1]) + [Score("", n, "", v) for n, v in weights]
+        weights = zip(names, found.diagnostics[-1].weights.tolist(), strict=True)
+        scores = self._scores(found.estimates[-1]) + [Score("", n, "", v) for n, v in weights]
         return Outcome(scores, found.notes)
 
     def _scores(self, contrast: EffectEstimate) -> list[Score]:
@@ -136,8 +140,7 @@ class Dataset:
         return [*performance(contrast._replace(arm=""), truth), relative]
 
 
-def _unweighted(question: AnalysisContext) -> EffectEstimate:
-    (sample,) = complete_cases(question)
-    weights = np.ones((len(course_of(question)), len(question.trial)))
-    found = cumulative_effects(question, sample, weights)
-    return EffectEstimate("", found.effects[-1], np.sqrt(found.variances[-1]), np.inf)
+def _unweighted(context: AnalysisContext) -> EffectEstimate:
+    (sample,) = complete_cases(context)
+    model = MarginalStructuralModel(context)
+    return model.fit(sample, np.ones((len(model.visits), len(context.trial)))).estimates[-1]

@@ -179,7 +179,7 @@ class Dataset:
         missing = "complete_cases" if name == FULL_DATA else name
         approach = replace(design.approach, missing=missing, use_outcome=name != "ipw")
         found = analyse(trial, approach, engine, seed)
-        scores = [s for c in found.contrasts for s in performance(c, design.truths.get(c.arm, 0))]
+        scores = [s for c in found.estimates for s in performance(c, design.truths.get(c.arm, 0))]
         return Outcome(scores, () if name == FULL_DATA else found.notes)
 
     def _diagnostics(self, trial: Trial, seed: int) -> Iterator[Score]:
@@ -225,7 +225,7 @@ def _truths(modified: Plasmode, plain: Plasmode, approach: AnalysisOptions) -> d
     differences: dict[str, list[float]] = {}
     for seed in range(_TRUTH_PAIRS):
         try:
-            pair = [analyse(s.draw(seed), approach, engine, 0).contrasts for s in (modified, plain)]
+            pair = [analyse(s.draw(seed), approach, engine, 0).estimates for s in (modified, plain)]
         except MethodError:
             continue
         for with_it, without in zip(*pair, strict=True):

@@ -16,9 +16,10 @@ import pandas as pd
 from msgspec import Meta
 from msgspec.structs import replace
 
-from pybridge.analysis.analyse import analyse, conclude, estimator_of
+from pybridge.analysis.analyse import analyse, fit_and_pool
 from pybridge.analysis.context import AnalysisContext, AnalysisOptions
 from pybridge.analysis.estimates import EffectEstimate
+from pybridge.analysis.estimators import choose_estimator, choose_method
 from pybridge.analysis.missing_data import MISSING_DATA_METHODS, complete_cases
 from pybridge.analysis.sample_size import textbook
 from pybridge.base.documents import Document, to_json
@@ -147,9 +148,11 @@ class PowerStudy(Study, kw_only=True):
         if self.refits == 1:
             raise InputError("One refit shows no spread. Ask for 2 or more, such as 50.")
         choose_imputers(parts.schema.variables, self.analysis.imputers)
-        question = question_of(parts, self.analysis)
-        estimator_of(question)
-        question.needed  # noqa: B018  refuses an unknown covariate
+        context = question_of(parts, self.analysis)
+        for name in self.missing:
+            if name != NO_GAPS:
+                choose_method(context, name)
+        context.model_variables  # noqa: B018  refuses an unknown covariate
 
 
 def question_of(parts: FittedModel, approach: AnalysisOptions) -> AnalysisContext:
@@ -179,13 +182,13 @@ def textbook_sizes(design: Planning, truths: Mapping[str, float], target: float)
     schema, rows = design.model.schema, []
     people = _TEXTBOOK_ROWS // len(labels := schema.variables[schema.arm].levels)
     complete, observed, shares = in_every_arm(design.model, people, 0)
-    question = AnalysisContext(complete, design.approach, get_engine("python"), 0)
-    for arm in question.arms:
+    context = AnalysisContext(complete, design.approach, get_engine("python"), 0)
+    for arm in context.arms:
         if (truth := truths.get(str(labels[arm]), np.nan)) == truth:
             found = textbook(
                 complete,
-                question.endpoint,
-                question.covariates,
+                context.endpoint,
+                context.covariates,
                 arm,
                 shares,
                 truth,
@@ -193,7 +196,7 @@ def textbook_sizes(design: Planning, truths: Mapping[str, float], target: float)
                 target,
             )
             compared = np.isin(observed.values[:, schema.arm], (schema.control, arm))
-            lost = np.isnan(question.endpoint.columns(observed)[:, compared]).any(axis=0).mean()
+            lost = np.isnan(context.endpoint.columns(observed)[:, compared]).any(axis=0).mean()
             sizes = np.ceil([found.rows, found.rows / max(1 - lost, 1e-9)])
             more = {"rows": sizes[0], "missing_share": lost, "rows_with_missing": sizes[1]}
             rows.append({"arm": str(labels[arm]), **asdict(found), **more})
@@ -224,7 +227,7 @@ class World:
         """
         parts, effects = self.model.fitted, []
         alike = len(set(parts.adjustments.generated_as)) == 1
-        linear = estimator_of(question_of(parts, self.design.approach)) == "linear"
+        linear = choose_estimator(question_of(parts, self.design.approach))[0] == "linear"
         split = _LINEAR_SPLIT if linear else 1
         for k in range(split * (_MOST_BATCHES if self.design.refit is None else _REFIT_BATCHES)):
             found, people = self._true_effects(_TRUTH_PEOPLE // split, self._seed(f"truth {k}"))
@@ -252,16 +255,16 @@ class World:
         trial, missing = (
             (drawn.complete, "complete_cases") if missing == NO_GAPS else (drawn.observed, missing)
         )
-        finding = analyse(trial, replace(design.approach, missing=missing), self.engine, seed)
+        result = analyse(trial, replace(design.approach, missing=missing), self.engine, seed)
         scores = []
-        for found in finding.contrasts:
+        for found in result.estimates:
             truth, error = self.truth[found.arm]
             scores += performance(found, truth, design.alpha)
             scores += [
                 Score("", "truth", found.arm, truth),
                 Score("", "truth_mc", found.arm, error),
             ]
-        return Outcome(scores, finding.notes if trial.missing.any() else ())
+        return Outcome(scores, result.notes if trial.missing.any() else ())
 
     def _seed(self, part: str) -> int:
         return derive(0, self.design.world, part)
@@ -269,7 +272,7 @@ class World:
     def _true_effects(self, people: int, seed: int) -> tuple[Sequence[EffectEstimate], int]:
         """The effects among the same people, with the same luck, in every arm; and their rows."""
         everyone, _, shares = in_every_arm(self.model.fitted, people, seed)
-        question = AnalysisContext(everyone, self.design.approach, get_engine("python"), seed)
-        (sample,) = complete_cases(question)
-        finding = conclude(question, [sample.weighted(shares[sample.arm])])
-        return finding.contrasts, len(everyone)
+        context = AnalysisContext(everyone, self.design.approach, get_engine("python"), seed)
+        (sample,) = complete_cases(context)
+        result = fit_and_pool(context, [sample.weighted(shares[sample.arm])])
+        return result.estimates, len(everyone)

@@ -12,10 +12,12 @@ from msgspec import Meta
 from msgspec.structs import replace
 from scipy.special import expit
 
-from pybridge.analysis.analyse import ESTIMATORS, analyse, conclude, remedy_of
+from pybridge.analysis.analyse import analyse, fit_and_pool
 from pybridge.analysis.causal.multitask import PUBLISHED_LOSS
-from pybridge.analysis.context import AnalysisContext, AnalysisOptions, AnalysisSet, LossWeights
-from pybridge.analysis.missing_data import flagged
+from pybridge.analysis.context import AnalysisContext, AnalysisOptions, LossWeights
+from pybridge.analysis.estimators import ESTIMATORS, method_for, methods_of
+from pybridge.analysis.missing_data import with_missing_indicators
+from pybridge.analysis.protocol import AnalysisSet
 from pybridge.base.documents import Document
 from pybridge.base.errors import MethodError, choose, refuse, suggest
 from pybridge.base.notes import Note, distinct
@@ -154,7 +156,7 @@ class PropensityStudy(Study, kw_only=True):
                 yield f"{name!r} cannot drive gaps: that takes a number, or two levels."
         for method in self.methods:
             for estimator in self.estimators:
-                known = ESTIMATORS[estimator].remedies or {}
+                known = methods_of(ESTIMATORS[estimator])
                 name = method.removesuffix(NO_OUTCOME)
                 choose(f"method for {estimator}", name, {CRUDE: None, FULL_DATA: None, **known})
 
@@ -171,7 +173,7 @@ class PropensityStudy(Study, kw_only=True):
 
 def _undeleted(trial: Trial, estimator: str) -> tuple[float, ...]:
     found = analyse(trial, AnalysisOptions(estimator), get_engine("python"), 0)
-    return tuple(float(f"{contrast.estimate:.8g}") for contrast in found.contrasts)
+    return tuple(float(f"{contrast.estimate:.8g}") for contrast in found.estimates)
 
 
 @dataclass(frozen=True)
@@ -189,20 +191,18 @@ class Dataset:
         name = method.removesuffix(NO_OUTCOME)
         approach = replace(self.design.approach, use_outcome=name == method, adjust=name != CRUDE)
         trial = self.complete if name in (CRUDE, FULL_DATA) else self.observed
-        question = AnalysisContext(
+        context = AnalysisContext(
             trial, approach, get_engine(self.engine), derive(replicate.seed, "fit")
         )
-        samples, scores = self._samples(question, name), list[Score]()
+        samples, scores = self._samples(context, name), list[Score]()
         failures = []
         for estimator, truths in self.design.truths.items():
-            question.approach = replace(
-                approach, estimator="linear" if name == CRUDE else estimator
-            )
+            context.options = replace(approach, estimator="linear" if name == CRUDE else estimator)
             try:
-                contrasts = conclude(question, samples).contrasts
+                contrasts = fit_and_pool(context, samples).estimates
             except MethodError as error:
                 failures.append(error)
-                question.note(f"failed. {error}", estimator)
+                context.note(f"failed. {error}", estimator)
                 scores.append(Score(estimator, "failure", "", 1.0, str(error)))
                 continue
             scores.append(Score(estimator, "failure", "", 0.0))
@@ -218,17 +218,19 @@ class Dataset:
             shares = trial.missing.mean(axis=0).tolist()
             named = zip(trial.schema.names, shares, strict=True)
             scores += [Score("", "missing_rate", column, share) for column, share in named if share]
-        return Outcome(scores, distinct(question.notes))
+        return Outcome(scores, distinct(context.notes))
 
-    def _samples(self, question: AnalysisContext, name: str) -> list[AnalysisSet]:
+    def _samples(self, context: AnalysisContext, name: str) -> list[AnalysisSet]:
         if name == "mi_indicator":
-            return list(flagged(question, self._samples(question, "mi")))
-        key = name, question.approach.use_outcome
+            return list(with_missing_indicators(context, self._samples(context, "mi")))
+        key = name, context.options.use_outcome
         if key not in self.made:
-            remedy = remedy_of(
-                "weighting", "complete_cases" if name in (CRUDE, FULL_DATA) else name
+            method = method_for(
+                "weighting",
+                ESTIMATORS["weighting"],
+                "complete_cases" if name in (CRUDE, FULL_DATA) else name,
             )
-            self.made[key] = list(remedy.samples(question)), question.notes.copy()
+            self.made[key] = list(method.analysis_sets(context)), context.notes.copy()
         samples, notes = self.made[key]
-        question.notes += notes
+        context.notes += notes
         return samples

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 from msgspec.structs import replace
 
-from pybridge.analysis.effects import endpoints
+from pybridge.analysis.endpoints import endpoints
 from pybridge.base import matrices
 from pybridge.base.disclosure_policy import MIN_CELL_SIZE
 from pybridge.imputation.box_cox import SPIKE

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from pybridge.analysis.effects import endpoints
+from pybridge.analysis.endpoints import endpoints
 from pybridge.base.notes import Note
 from pybridge.synth.replica.planned_analyses import PlannedAnalyses
 from pybridge.synth.replica.regressions import fit_target

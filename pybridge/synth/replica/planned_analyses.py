@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from msgspec.structs import replace
 
-from pybridge.analysis.effects import Endpoint
+from pybridge.analysis.endpoints import Endpoint
 from pybridge.base.matrices import correlations
 from pybridge.regression.forward_selection import PEOPLE_PER_TERM, forward_selection
 from pybridge.synth.replica.regressions import Family, MatchedRegression

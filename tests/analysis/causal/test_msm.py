@@ -7,7 +7,7 @@ from scipy.special import expit
 
 import pybridge
 from pybridge import InputError, MethodError, Trial, estimate_effects
-from pybridge.analysis.causal.propensity import fitted_logits, inverse_chances
+from pybridge.analysis.causal.propensity import fitted_logits, inverse_probabilities
 from pybridge.engines import get_engine
 from pybridge.study.sources.switching import Cohort
 
@@ -151,11 +151,11 @@ def test_a_fit_that_breaks_down_gives_no_weights():
     x = np.column_stack([np.ones(4), [-1.0, 0, 1, 2]])
     happened = np.array([False, True, False, True])
     logits = fitted_logits(get_engine("python"), x, happened)
-    assert (1 / inverse_chances(logits, happened)) == pytest.approx(
+    assert (1 / inverse_probabilities(logits, happened)) == pytest.approx(
         chance(pd.DataFrame(x), pd.Series(happened))
     )
     with pytest.raises(MethodError, match="no chance"):
-        inverse_chances(1e3 * logits, happened)
+        inverse_probabilities(1e3 * logits, happened)
 
 
 def test_people_without_a_first_treatment_are_left_out(long):

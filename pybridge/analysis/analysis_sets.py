@@ -1,0 +1,37 @@
+"""Building analysis sets from a trial's tables, as every missing-data method does."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from pybridge.analysis.context import AnalysisContext
+from pybridge.analysis.protocol import AnalysisSet
+from pybridge.base.errors import MethodError
+from pybridge.table.design import MOST_LEVELS, design, main_effects
+from pybridge.trial.trial import Trial
+
+
+def analysis_sets(
+    context: AnalysisContext, tables: Iterable[np.ndarray], rows: np.ndarray
+) -> Iterator[AnalysisSet]:
+    """These rows of each table, less the people without an arm or for whom no outcome can exist.
+
+    A covariate that is still incomplete gets its mean and a missing indicator. The first table
+    fixes the design's terms, so that every set is fitted with the same model.
+    """
+    trial, schema = context.trial, context.trial.schema
+    rows = rows & ~trial.absent[:, context.outcomes].any(axis=1)
+    rows &= ~np.isnan(trial.values[:, schema.arm])
+    if not rows.any():
+        raise MethodError("Nobody has every value that this analysis needs.")
+    terms = None
+    for table in tables:
+        values = table if rows.all() else np.asfortranarray(table[rows])
+        if terms is None:
+            terms = main_effects(schema.variables, values, context.covariates)
+        outcome = context.endpoint.columns(Trial.from_values(schema, values))
+        arm = values[:, schema.arm].astype(int)
+        yield AnalysisSet(rows, values, arm, outcome, design(terms, values), terms)
+    for variable in (schema.variables[j] for j in context.covariates):
+        if len(variable.levels) > MOST_LEVELS:
+            context.note(f"only its {MOST_LEVELS} commonest levels are told apart", variable.name)

@@ -28,7 +28,7 @@ class Replica(Result):
 
     Examples
     --------
-    >>> trial = pybridge.data("licorice")
+    >>> trial = pybridge.data("lalonde")
     >>> replica = pybridge.fit(trial, seed=1).replica(seed=1)
     >>> len(replica.table) == len(trial)
     True

@@ -155,7 +155,7 @@ def test_an_awkward_trial(awkward, tmp_path):
 
 def test_without_jax_the_message_gives_the_command(trial, monkeypatch):
     monkeypatch.setattr("pybridge.synth.ode.find_spec", lambda name: None)
-    with pytest.raises(SetupError, match=r"pip install 'pybridge-trials\[ode\]'"):
+    with pytest.raises(SetupError, match=r"pip install '\.\[ode\]'"):
         pybridge.fit(trial, "neural_ode", seed=1)
 
 

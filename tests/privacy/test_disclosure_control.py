@@ -128,6 +128,6 @@ def test_an_extreme_decides_neither_a_columns_type_nor_a_sparse_columns_value(
         table = people(120).round()
         table.loc[5:, "first"] = np.nan
         table.loc[2, column] = planted
-        return to_json(pybridge.fit(as_trial(table), seed=1).parts)
+        return to_json(pybridge.fit(as_trial(table), seed=1).fitted)
 
     assert saved(115) == saved(7777) == saved(150.25)

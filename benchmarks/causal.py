@@ -17,6 +17,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from itertools import product
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -24,9 +25,9 @@ from msgspec.structs import replace
 from threadpoolctl import threadpool_limits
 
 import pybridge
-from pybridge.study.design import Case, Replicate
+from pybridge.study.design import Replicate, StudyScenario
 from pybridge.study.kinds import read_study
-from pybridge.study.replicates import Ready
+from pybridge.study.replicates import PreparedScenario
 
 MECHANISMS = ("MCAR", "MAR", "MNAR")
 # Per estimator and method, the mean and SD under each mechanism.
@@ -49,8 +50,8 @@ CHOI = {
 }
 
 
-def replicate_seconds(case: Case, engine: str, replicates: int) -> float:
-    ready, start = Ready(case, engine, 1, ""), time.process_time()
+def replicate_seconds(case: StudyScenario, engine: str, replicates: int) -> float:
+    ready, start = PreparedScenario(case, engine, 1, ""), time.process_time()
     for number in range(1, replicates + 1):
         replicate = Replicate(number, number)
         analysis = ready.analysis(replicate)
@@ -65,9 +66,13 @@ def engines() -> None:
         ("propensity", "MAR-50-effect0", 5, (50, 5)),
         ("msm", "both+dropout-25-n5000", 1, (3, 1)),
     ):
-        case = next(case for case in read_study(study)[1] if case.name == name)
-        small = replace(case.analyst.approach, m=2, iterations=1)
-        brief = Case(**vars(case) | {"analyst": replace(case.analyst, approach=small)})
+        design, scenarios = read_study(study)
+        case = next(case for case in scenarios if case.name == name)
+        brief = next(
+            one
+            for one in replace(design, m=2, iterations=1).build_scenarios(Path())
+            if one.name == name
+        )
         runs = dict(zip(("python", "r"), replicates, strict=True))
         for engine in runs:
             replicate_seconds(brief, engine, 2)

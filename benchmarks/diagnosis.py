@@ -18,7 +18,7 @@ from pybridge.diagnostics.columns import diagnose_column
 from pybridge.engines import get_engine
 from pybridge.missingness.mechanisms import Mechanism
 from pybridge.study.kinds import read_study
-from pybridge.study.kinds.plasmode import CAUSES
+from pybridge.study.kinds.plasmode import MECHANISMS
 
 Simulator = Callable[[np.random.Generator, str], tuple[pybridge.Trial, str]]
 
@@ -42,7 +42,7 @@ def cohort(people: int) -> Simulator:
         arm = rng.random(people) < expit(0.4 * (target + x[:, 0]))
         eta = x @ rng.normal(0, 0.25, count) + latent[:, :2] @ rng.uniform(0.2, 0.7, 2)
         mixed = x[:, : rng.integers(1, count + 1)].sum(axis=1)
-        driver = dict(zip(CAUSES, (None, mixed, unmeasured, target), strict=True))[cause]
+        driver = dict(zip(MECHANISMS, (None, mixed, unmeasured, target), strict=True))[cause]
         frame = pd.DataFrame(x.round(3)).add_prefix("x")
         gaps = lost(rng, driver, rng.uniform(0.1, 0.5), people)
         frame["target"] = np.where(gaps, np.nan, target.round(3))
@@ -70,7 +70,7 @@ def dropout(rng: np.random.Generator, cause: str) -> tuple[pybridge.Trial, str]:
         level = 0.7 * level + 0.2 * frame.arm.to_numpy() + 0.3 * unmeasured
         frame[visit] = level = (level + rng.normal(0, 0.6, people)).round(3)
     drivers = (None, frame.v1.to_numpy(), unmeasured, frame.v2.to_numpy())
-    frame.loc[lost(rng, drivers[CAUSES.index(cause)], rate, people), ["v2", "v3"]] = np.nan
+    frame.loc[lost(rng, drivers[MECHANISMS.index(cause)], rate, people), ["v2", "v3"]] = np.nan
     keys = {"arm": "arm", "baseline": baseline, "visits": ["v1", "v2"], "outcome": "v3"}
     return pybridge.Trial(frame, **keys), "v2"
 
@@ -84,8 +84,9 @@ def rotterdam(rng: np.random.Generator, cause: str) -> tuple[pybridge.Trial, str
     """The bundled plasmode study's tables, at any of its rates."""
     cases = [case for case in plasmode_cases() if case.name.rpartition("-")[0] == cause]
     case, (first, second) = cases[rng.integers(len(cases))], rng.integers(2**31, size=2).tolist()
-    trial = Mechanism(case.scenario, case.source.draw(first)).impose(second)
-    return case.analyst.shown(trial, auxiliary=True), case.analyst.confounder
+    trial = Mechanism(case.missingness, case.source.draw(first)).impose(second)
+    method = case.analyst.methods["diagnostics+auxiliary"]
+    return method.visible(trial), method.column
 
 
 def verdicts(datasets: int, seed: int, trees: int) -> None:
@@ -96,16 +97,16 @@ def verdicts(datasets: int, seed: int, trees: int) -> None:
         "Dropout in trials of 400": dropout,
     }
     rng, engine = np.random.default_rng(seed), get_engine("python")
-    print("| Data | True mechanism | " + " | ".join(CAUSES) + " |\n|---|---|" + "--:|" * 4)
+    print("| Data | True mechanism | " + " | ".join(MECHANISMS) + " |\n|---|---|" + "--:|" * 4)
     for label, simulate in settings.items():
-        for cause in CAUSES:
+        for cause in MECHANISMS:
             said: Counter[str] = Counter()
             for k in range(datasets):
                 trial, name = simulate(rng, cause)
                 column = diagnose_column(trial, trial.schema.index(name), engine, trees, k)
                 said[column.evidence.verdict] += 1
-            cells = [f"{said[verdict] / datasets:.0%}" for verdict in CAUSES]
-            cells[CAUSES.index(cause)] = f"**{cells[CAUSES.index(cause)]}**"
+            cells = [f"{said[verdict] / datasets:.0%}" for verdict in MECHANISMS]
+            cells[MECHANISMS.index(cause)] = f"**{cells[MECHANISMS.index(cause)]}**"
             print(f"| {label * (cause == 'MCAR')} | {cause} | {' | '.join(cells)} |", flush=True)
 
 

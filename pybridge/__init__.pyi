@@ -11,8 +11,12 @@ from .api.evaluate import Evaluation as Evaluation
 from .api.evaluate import evaluate as evaluate
 from .api.impute import impute as impute
 from .api.init import init as init
+from .api.power import PowerResult as PowerResult
 from .api.power import power as power
+from .api.report import PowerReport as PowerReport
+from .api.report import StudyReport as StudyReport
 from .api.report import report_study as report_study
+from .api.study import StudyRun as StudyRun
 from .api.study import run_study as run_study
 from .api.synthesize import fit as fit
 from .api.synthesize import generate as generate

@@ -8,7 +8,7 @@ from scipy.special import expit
 
 import pybridge
 from pybridge import InputError, Trial
-from pybridge.study.summaries import Results
+from pybridge.study.summaries import StudyResults
 from pybridge.trial.spec import parse_spec
 
 N = 90
@@ -110,7 +110,7 @@ def test_workers_give_the_distinct_replicates_of_one_process(engine, workers, tm
     rows = []
     for jobs in (1, workers):
         pybridge.run_study(tmp_path / "study.toml", tmp_path / str(jobs), jobs=jobs, engine=engine)
-        rows.append(Results([tmp_path / str(jobs)]).rows())
+        rows.append(StudyResults([tmp_path / str(jobs)]).rows())
     pd.testing.assert_frame_equal(*rows)
     assert rows[0].query("method == 'mi'").groupby("replicate").value.sum().nunique() == 4
 

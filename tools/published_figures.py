@@ -17,8 +17,8 @@ from pathlib import Path
 import pandas as pd
 
 import pybridge
-from pybridge.report.study_figures import select, with_error
-from pybridge.report.study_generation import DETECTORS, SIMILARITY, across_scenarios, headline
+from pybridge.report.study.figures import select, with_error
+from pybridge.report.study.generation import DETECTORS, SIMILARITY, across_scenarios, main_scores
 from pybridge.report.style import render
 from pybridge.study.crosscheck.published import STANDARD_ERRORS, compare_means
 
@@ -122,7 +122,7 @@ def variants(folder: str) -> str:
     summary = report.to_frame().query("method != 'real'")
     rows = pd.concat(
         [
-            headline(summary),
+            main_scores(summary),
             select(summary, "complete", "tvd_complement", "cens").assign(
                 label="1 − TVD, complete cens"
             ),
@@ -147,7 +147,7 @@ def main(folder: str, variants_folder: str | None = None) -> None:
     whole = {f"{SIMILARITY[m]}, complete {name}": complete(m, name) for name, m in COMPLETE.items()}
 
     tables = similarity(similar) | {
-        "run": f"The figures and tables are from {report.headline().splitlines()[-1]}.",
+        "run": f"The figures and tables are from {report.main_scores().splitlines()[-1]}.",
         "missing": missing(gapped),
         "odds": odds(ratios),
         "margins": margins(whole),

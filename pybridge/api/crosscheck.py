@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 from msgspec.structs import replace
 
-from pybridge.api.study import chosen
+from pybridge.api.study import select_scenarios
 from pybridge.base.documents import convert
 from pybridge.base.errors import MethodError, refuse
 from pybridge.base.notes import Note, distinct
@@ -19,7 +19,7 @@ from pybridge.imputation.imputers import Imputers
 from pybridge.study.crosscheck.checks import Check
 from pybridge.study.crosscheck.published import check_fits, check_scores, masked
 from pybridge.study.crosscheck.twins import compare_engines
-from pybridge.study.design import MOST_REPLICATES, Case, Study
+from pybridge.study.design import MOST_REPLICATES, Study, StudyScenario
 from pybridge.study.kinds import read_study
 from pybridge.study.kinds.generation import REAL
 from pybridge.study.versions import versions
@@ -139,7 +139,7 @@ def crosscheck_published(
     return Crosscheck(subject, engine, found)
 
 
-def _published_study(only: str | Sequence[str] | None) -> tuple[Study, list[Case]]:
+def _published_study(only: str | Sequence[str] | None) -> tuple[Study, list[StudyScenario]]:
     study, cases = read_study(shipped("scenarios") / "actg175")
-    names = chosen(only, [case.name for case in cases])
+    names = select_scenarios(only, [case.name for case in cases])
     return study, [case for case in cases if case.name in names]

@@ -1,146 +1,123 @@
 """Power, type I error, bias and coverage by sample size, under a model's own dropout."""
 
 import tempfile
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from msgspec.structs import replace
 
-from pybridge.analysis.estimators import measure_of
-from pybridge.analysis.wording import estimand
-from pybridge.api.study import failure_notes
 from pybridge.base.documents import convert, without_numpy
-from pybridge.base.errors import InputError, MethodError
-from pybridge.base.notes import Note
+from pybridge.base.errors import InputError
 from pybridge.base.results import Result, records
 from pybridge.base.seeds import settle
-from pybridge.report.page import Bullets, Page, Section
-from pybridge.report.power import power_sections, readable, textbook_line
-from pybridge.report.power_table import planning, power_table, refitted, rows_for
-from pybridge.study.kinds.power import (
-    DEFAULT_MISSING,
-    NULL,
-    PLANNED,
-    REFIT,
-    PowerStudy,
-    question_of,
-    textbook_sizes,
-)
-from pybridge.study.runner import run_study
-from pybridge.study.store import Shard
-from pybridge.study.summaries import Results
+from pybridge.report.page import Page
+from pybridge.report.study.power import power_headline, power_page, printed_table
+from pybridge.study.kinds.power import DEFAULT_MISSING, PowerStudy
+from pybridge.study.power import TARGET, OperatingCharacteristics, run_power
+from pybridge.study.summaries import StudyResults
 from pybridge.synth.model import Model
 
-TARGET = 0.8
-_FEWEST_EACH = 10  # replicates of a refit
-_OFTEN = 0.25  # of the trials, for an analysis's own note to be passed on
-_INFLATED = 3  # Monte Carlo errors above the level
 
+class PowerResult(Result):
+    """The operating characteristics of each analysis at each sample size, from `power`.
 
-class Power(Result):
-    """How each analysis fares at each size."""
+    Attributes
+    ----------
+    estimand, measure : str
+        What is estimated, and its effect measure, in words.
+    alpha, target : float
+        The two-sided level, and the power for which `sizes` gives a sample size.
+    replicates, seed : int
+        The simulated trials per size, and the seed that repeats them.
+    engine : str
+        "python" or "r".
 
-    def __init__(self, results: Results, target: float, sources: tuple[Path, ...] = ()) -> None:
-        design, manifest = planning(results), results.manifest
-        assert design.model is not None
-        self.target, self.sources = target, sources
-        self.alpha, self.engine = design.alpha, manifest.engine
-        self.seed, self.replicates = manifest.seed, results.counts[PLANNED]
-        context = question_of(design.model, design.approach)
-        self._measure = measure_of(context)
-        self.estimand, self.measure = estimand(context), self._measure.label
-        failures = [note for note in failure_notes(results) if note.step in (PLANNED, NULL)]
-        self._table = power_table(design, results)
-        if self._table.empty:
-            raise MethodError(f"No simulated trial could be analysed. {failures[0]}")
-        truths = self._table.groupby("arm", sort=False).truth.first()
-        self._textbook = textbook_sizes(design, truths.to_dict(), target)
-        self.notes = (*self._warnings(Model(design.model).notes, results), *failures)
+    Examples
+    --------
+    >>> frame = pd.DataFrame({"arm": [0, 1] * 50, "y": np.sin(range(100)) + [0, 0.5] * 50})
+    >>> model = pybridge.fit(pybridge.Trial(frame, arm="arm", outcome="y"), seed=1)
+    >>> result = pybridge.power(model, [20, 200], missing="no_gaps", replicates=10, seed=1, jobs=1)
+    >>> bool(20 < result.sizes().rows[0] < 200)
+    True
+    """
+
+    def __init__(
+        self, results: StudyResults, target: float, sources: tuple[Path, ...] = ()
+    ) -> None:
+        self._found = found = OperatingCharacteristics(results, target)
+        self.target, self.sources, self.notes = target, sources, found.notes
+        self.alpha, self.engine = found.alpha, found.engine
+        self.seed, self.replicates = found.seed, found.replicates
+        self.estimand, self.measure = found.estimand, found.measure.label
 
     def to_frame(self) -> pd.DataFrame:
         """A row per arm, method and size. Each `_mc` column is a Monte Carlo error."""
-        return self._table.copy()
+        return self._found.table.copy()
 
     def summary(self) -> pd.DataFrame:
-        return readable(self._table)
+        return printed_table(self._found.table)
 
     def sizes(self) -> pd.DataFrame:
-        """Per arm and method, the people in all arms that the target power takes.
+        """The sample size for the target power.
 
-        It is NaN unless one size tried falls short and a larger one does not.
+        Returns
+        -------
+        DataFrame
+            Per `arm` and `missing` method, the `rows`: people in all arms. It is NaN unless one
+            size tried falls short and a larger one does not.
         """
-        table = self._table
-        curves = table.groupby(["arm", "missing"], sort=False) if "power" in table else ()
-        rows = [(*key, rows_for(self.target, c.rows.values, c.power.values)) for key, c in curves]
-        return pd.DataFrame(rows, columns=["arm", "missing", "rows"])
+        return self._found.sizes()[["arm", "missing", "rows"]]
 
     def textbook(self) -> pd.DataFrame:
-        """Per arm, the SD or event rates that were simulated, and a textbook formula's size.
+        """The sample size by a textbook formula, from the SD or event rates that were simulated.
 
-        `rows` is for no dropout, and `rows_with_missing` is that over the share with an outcome.
+        Returns
+        -------
+        DataFrame
+            A row per arm. `rows` is for no dropout, and `rows_with_missing` is that over the share
+            who have an outcome.
         """
-        return self._textbook.copy()
+        return self._found.textbook.copy()
 
     def headline(self) -> str:
-        truths = self._table.groupby("arm", sort=False).truth.first()
-        scale = self._measure.scale
-        lines = [
-            f"{self.replicates:,} simulated trials per size, tested two-sided at {self.alpha:g} "
-            f"({self.engine} engine, seed {self.seed}); Monte Carlo errors in brackets",
-            self.estimand,
-            f"True {scale}: " + ", ".join(f"{v:z.3f} in arm {arm}" for arm, v in truths.items()),
-        ]
-        for arm, found in self.sizes().groupby("arm", sort=False):
-            each = (f"{self._size(*row)} by {row.missing}" for row in found.itertuples(index=False))
-            lines.append(f"People for {self.target:.0%} power in arm {arm}: {', '.join(each)}")
-        return "\n".join([*lines, *map(textbook_line, records(self._textbook))])
+        return "\n".join(power_headline(self._found))
 
     def to_dict(self) -> dict[str, Any]:
         settings = {key: getattr(self, key) for key in ("seed", "replicates", "measure", "target")}
-        tables = {"sizes": records(self.sizes()), "textbook": records(self._textbook)}
+        tables = {"sizes": records(self.sizes()), "textbook": records(self._found.textbook)}
         return super().to_dict() | settings | tables
 
     def page(self) -> Page:
         """The page, whose `save_figures` writes each plot as a file."""
-        subtitle, *found = self.headline().splitlines()
-        sections = power_sections(self._table, self.alpha, self.target)
-        return Page("Power", subtitle, [Section("Plan", [Bullets(found)]), *sections], self.notes)
+        return power_page(self._found)
 
     def save(self, path: str | Path) -> None:
-        """Write the page, with its plots, as HTML."""
+        """Write the page, with its plots.
+
+        Parameters
+        ----------
+        path : str or Path
+            A file whose name ends in .html.
+        """
         self.page().save(path, self.sources)
-
-    def _size(self, arm: str, missing: str, rows: float) -> str:
-        if not np.isnan(rows):
-            return f"about {rows:,.0f}"
-        tried = self._table[(self._table.arm == arm) & (self._table.missing == missing)]
-        enough = tried.power.iloc[0] >= self.target
-        return f"at most {tried.rows.min():,}" if enough else f"over {tried.rows.max():,}"
-
-    def _warnings(self, of_model: Iterable[Note], results: Results) -> Iterable[Note]:
-        yield from (note for note in of_model if note.step in ("what if", "model"))
-        alpha, table = self.alpha, self._table
-        limit = alpha + _INFLATED * np.sqrt(alpha * (1 - alpha) / self.replicates)
-        for name in table.missing[table.type_i_error > limit].unique():
-            yield Note("power", name, "rejects too often with no effect, so its power misleads")
-        refits = sum(name.startswith(REFIT) for name in results.scenarios)
-        if lost := refits - len(refitted(results)):
-            yield Note("power", "", f"{lost} of the refits failed, and are left out")
-        said = results.notes()
-        said = said[(said.scenario == PLANNED) & (said.replicates > _OFTEN * self.replicates)]
-        for method, text in zip(said.method, said.note, strict=True):
-            if text.startswith("estimate"):
-                yield Note("analysis", method, text.partition(": ")[2])
 
 
 def power(
     model: Model,
-    rows: int | Sequence[int],
+    rows: int | Sequence[int] | np.ndarray,
     *,
     missing: str | Sequence[str] = DEFAULT_MISSING,
+    estimator: str | None = None,
+    outcome: str | None = None,
+    adjust: bool | Sequence[str] | None = None,
+    auxiliary: bool | None = None,
+    use_outcome: bool | None = None,
+    m: int | None = None,
+    iterations: int | None = None,
+    imputers: str | Mapping[str, str] | None = None,
+    loss_weights: Sequence[float] | None = None,
     what_if: Mapping[str, Any] | None = None,
     replicates: int = 1000,
     refits: int = 0,
@@ -151,14 +128,72 @@ def power(
     jobs: int | None = None,
     scheduler: str | None = None,
     folder: str | Path | None = None,
-    **analysis: Any,
-) -> Power:
-    """Simulate trials of each size in `rows`, and analyse them under each `missing` method.
+) -> PowerResult:
+    """Power, type I error, bias and coverage by simulation, under the model's own dropout.
 
-    `what_if` holds keywords of `Model.what_if`. `analysis` holds those of `estimate_effects`, such
-    as `outcome`; here the defaults are the spec's `[analysis]` or else no adjustment, m = 20 and 5
-    iterations. `refits` carries the model's own uncertainty, by fitting it again that many times.
-    With a `folder`, the replicates stay there, and a stopped run resumes.
+    Parameters
+    ----------
+    model : Model
+        What the trials are drawn from. Get one from `fit` or `load_model`.
+    rows : int or sequence of int
+        The sample sizes to try: people in all arms, before dropout.
+    missing : str or sequence of str
+        The missing-data methods of `estimate_effects`, or "no_gaps" for the analysis had nobody
+        dropped out.
+    estimator : str, optional
+        By default, the one that suits the outcome.
+    outcome : str, optional
+        The outcome or a visit's variable. By default the spec's outcome.
+    adjust : bool or sequence of str, optional
+        Adjust for all baseline columns, none, or these. By default as the spec's `[analysis]`
+        says, or else for none.
+    auxiliary : bool, optional
+        Whether weights and imputations also use the variables outside the analysis. By default
+        they do.
+    use_outcome : bool, optional
+        Whether they use the outcome, for a missing covariate. By default they do.
+    m : int, optional
+        The number of imputations, by default 20.
+    iterations : int, optional
+        Of the chained equations, by default 5.
+    imputers : str or mapping, optional
+        An imputation method for all columns, or one per column.
+    loss_weights : sequence of float, optional
+        The three weights in the loss of the "mtnn" method.
+    what_if : mapping, optional
+        Keywords of `Model.what_if`, such as ``{"effect": 0.5, "dropout": 0.2}``.
+    replicates : int
+        The simulated trials per size.
+    refits : int
+        Carry the model's own uncertainty by this many parametric-bootstrap refits, such as 50.
+    alpha : float
+        The two-sided significance level.
+    target : float
+        The power to find a sample size for.
+    engine : {"python", "r"}
+        What fits and imputes.
+    seed : int, optional
+        By default the folder's, or a new one.
+    jobs : int, optional
+        The number of local processes. By default one per core. Results do not depend on it.
+    scheduler : str, optional
+        The address of a Dask scheduler, whose workers are used in place of `jobs`.
+    folder : str or Path, optional
+        Keep the replicates here, so that a stopped run resumes.
+
+    Returns
+    -------
+    PowerResult
+        A row per arm, method and size, each measure with its Monte Carlo error.
+
+    Examples
+    --------
+    >>> frame = pd.DataFrame({"arm": [0, 1] * 50, "y": np.sin(range(100)) + [0, 0.5] * 50})
+    >>> model = pybridge.fit(pybridge.Trial(frame, arm="arm", outcome="y"), seed=1)
+    >>> result = pybridge.power(model, 400, missing="no_gaps", replicates=10, seed=1, jobs=1)
+    >>> result.to_frame()[["rows", "power"]]
+       rows  power
+    0   400    1.0
     """
     if not isinstance(model, Model):
         raise InputError("This takes a Model. Get one from pybridge.fit or pybridge.load_model.")
@@ -170,6 +205,17 @@ def power(
             "folder out, or fit the model with the default margins."
         )
     sizes = np.unique(np.atleast_1d(rows)).tolist()
+    analysis = {
+        "estimator": estimator,
+        "outcome": outcome,
+        "adjust": adjust,
+        "auxiliary": auxiliary,
+        "use_outcome": use_outcome,
+        "m": m,
+        "iterations": iterations,
+        "imputers": imputers,
+        "loss_weights": loss_weights,
+    }
     given = {key: value for key, value in analysis.items() if value is not None}
     if model.schema.analysis.adjust:
         given.setdefault("adjust", model.schema.analysis.adjust)
@@ -188,15 +234,6 @@ def power(
         "seed": None if seed is None else settle(seed),
     }
     study = convert(without_numpy(content), PowerStudy, "power")
-    cases = list(study.cases_of(model.fitted))
-    main = [case.name for case in cases if case.name in (PLANNED, NULL)]
-    each = max(-(-replicates // (refits or 1)), _FEWEST_EACH)
     with tempfile.TemporaryDirectory(prefix="pybridge-") as scratch:
-        root = Path(folder or scratch)
-        for only, count in ((main, replicates), ([c.name for c in cases[len(main) :]], each)):
-            if only:
-                design = replace(study, replicates=count)
-                run_study(
-                    design, cases, root, only=only, shard=Shard(), jobs=jobs, scheduler=scheduler
-                )
-        return Power(Results([root]), target, model.sources)
+        results = run_power(study, model.fitted, Path(folder or scratch), jobs, scheduler)
+        return PowerResult(results, target, model.sources)

@@ -8,27 +8,42 @@ from typing import Any
 
 import pandas as pd
 
-from pybridge.api.power import TARGET, Power
-from pybridge.api.study import chosen, failure_notes, progress_line
+from pybridge.api.power import PowerResult
+from pybridge.api.study import select_scenarios
 from pybridge.base.errors import MethodError
 from pybridge.base.outputs import filling
 from pybridge.base.results import Result, records
 from pybridge.report.page import Page
-from pybridge.report.study import main_means, record, study_page
+from pybridge.report.study.page import (
+    main_means,
+    progress_line,
+    provenance,
+    study_page,
+    study_title,
+)
+from pybridge.report.study.view import view_of
 from pybridge.study.kinds.power import PLANNED
-from pybridge.study.summaries import Results
+from pybridge.study.power import TARGET
+from pybridge.study.summaries import StudyResults
 from pybridge.trial.files import write_table
 
 
 class StudyReport(Result):
-    """A study's means with their Monte Carlo errors, and its page."""
+    """A study's performance measures with their Monte Carlo errors, and its page.
 
-    def __init__(self, results: Results, only: str | Sequence[str] | None = None) -> None:
-        self.results, self.notes = results, failure_notes(results)
-        self._pictured = chosen(only, results.scenarios)
+    Examples
+    --------
+    >>> _ = pybridge.run_study("propensity", "out", only="MAR-50-effect0", replicates=2, jobs=1)
+    >>> list(pybridge.report_study("out").rows())[:4]
+    ['scenario', 'method', 'replicate', 'seed']
+    """
+
+    def __init__(self, results: StudyResults, only: str | Sequence[str] | None = None) -> None:
+        self.results, self.notes = results, results.failure_notes()
+        self._plotted = select_scenarios(only, results.scenarios)
 
     def headline(self) -> str:
-        return progress_line(self.results)
+        return f"{study_title(self.results)}\n{progress_line(self.results)}"
 
     def to_frame(self) -> pd.DataFrame:
         """What summary.csv holds: a row per scenario, method and measure."""
@@ -36,7 +51,7 @@ class StudyReport(Result):
 
     def summary(self) -> pd.DataFrame:
         """The means of the main measures."""
-        return main_means(self.results)
+        return main_means(view_of(self.results))
 
     def rows(self) -> pd.DataFrame:
         """The results themselves: a row per replicate and measure."""
@@ -47,10 +62,21 @@ class StudyReport(Result):
 
     def page(self) -> Page:
         """The page, whose `save_figures` writes each figure as a file."""
-        return study_page(self.results, self.headline().splitlines()[-1], self._pictured)
+        return study_page(self.results, self._plotted)
 
     def save(self, folder: str | Path) -> list[Path]:
-        """Write summary.csv and report.html into a folder, and return their paths."""
+        """Write summary.csv and report.html.
+
+        Parameters
+        ----------
+        folder : str or Path
+            Where to write them. It is made if need be.
+
+        Returns
+        -------
+        list of Path
+            The files written.
+        """
         with filling(folder) as folder:
             write_table(self.to_frame(), folder / "summary.csv")
             self.page().save(folder / "report.html")
@@ -60,9 +86,9 @@ class StudyReport(Result):
 class PowerReport(StudyReport):
     """A power study's folder, shown as `power` shows its result, which is here as `.power`."""
 
-    def __init__(self, results: Results, only: str | Sequence[str] | None = None) -> None:
+    def __init__(self, results: StudyResults, only: str | Sequence[str] | None = None) -> None:
         super().__init__(results, only)
-        self.power = Power(results, TARGET)
+        self.power = PowerResult(results, TARGET)
         self.notes = self.power.notes
 
     def headline(self) -> str:
@@ -76,7 +102,7 @@ class PowerReport(StudyReport):
 
     def page(self) -> Page:
         page = self.power.page()
-        return replace(page, sections=[*page.sections, record(self.results)])
+        return replace(page, sections=[*page.sections, provenance(self.results)])
 
     def save(self, folder: str | Path) -> list[Path]:
         """Also write power.csv, the table that `power` gives."""
@@ -88,11 +114,32 @@ class PowerReport(StudyReport):
 def report_study(
     folder: str | Path, *more: str | Path, only: str | Sequence[str] | None = None
 ) -> StudyReport:
-    """Summarize the results in a folder and its shards, merged with those in `more` folders.
+    """Summarize a simulation study's results.
 
-    `only` names the scenarios that get figures of their own. The summary always has all.
+    Parameters
+    ----------
+    folder : str or Path
+        A folder that `run_study` or `power` wrote. Its shards are included.
+    *more : str or Path
+        Further folders of the same study, to merge with it.
+    only : str or sequence of str, optional
+        The scenarios that get figures of their own. The summary always has all.
+
+    Returns
+    -------
+    StudyReport
+        The mean of each measure with its Monte Carlo error. That of a power study is a
+        `PowerReport`.
+
+    Examples
+    --------
+    >>> _ = pybridge.run_study("propensity", "out", only="MAR-50-effect0", replicates=2, jobs=1)
+    >>> summary = pybridge.report_study("out").to_frame()
+    >>> bias = summary.query("metric == 'bias' and method == 'mi'")
+    >>> list(bias.comparison)
+    ['matching', 'weighted_regression', 'weighting']
     """
-    results = Results([Path(path) for path in (folder, *more)])
+    results = StudyResults([Path(path) for path in (folder, *more)])
     if results.manifest.kind == "power" and PLANNED in results.scenarios:
         with suppress(MethodError):  # no trial could be analysed: the plain page lists the causes
             return PowerReport(results, only)

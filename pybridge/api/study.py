@@ -11,23 +11,40 @@ from pybridge.base.errors import InputError, choose
 from pybridge.base.notes import Note
 from pybridge.base.results import Result
 from pybridge.base.words import counted
+from pybridge.report.study.page import progress_line, study_title
 from pybridge.study import runner
 from pybridge.study.design import MOST_REPLICATES
 from pybridge.study.kinds import read_study
 from pybridge.study.store import Shard
-from pybridge.study.summaries import Results
+from pybridge.study.summaries import StudyResults
 
 
 class StudyRun(Result):
-    """What a folder holds after a run. `report` summarizes it."""
+    """What `run_study` did, and what the folder now holds. `report_study` summarizes it.
+
+    Attributes
+    ----------
+    folder : Path
+        Where the results are.
+    ran : int
+        The replicates that this call ran, counted over all scenarios.
+    notes : tuple of Note
+        Each method's failures, with their commonest cause.
+
+    Examples
+    --------
+    >>> run = pybridge.run_study("propensity", "out", only="MAR-50-effect0", replicates=1, jobs=1)
+    >>> list(run.to_frame())
+    ['scenario', 'method', 'replicates', 'failed', 'seconds']
+    """
 
     def __init__(self, folder: Path, ran: int) -> None:
         self.folder, self.ran = folder, ran
-        self.results = Results([folder])
-        self.notes = (*_version_notes(self.results), *failure_notes(self.results))
+        self.results = StudyResults([folder])
+        self.notes = (*_version_notes(self.results), *self.results.failure_notes())
 
     def headline(self) -> str:
-        return f"{progress_line(self.results)}\nRun now: {self.ran:,}"
+        return f"{study_title(self.results)}\n{progress_line(self.results)}\nRun now: {self.ran:,}"
 
     def to_frame(self) -> pd.DataFrame:
         """Per scenario and method: replicates, failures and the mean CPU seconds of one."""
@@ -39,34 +56,10 @@ class StudyRun(Result):
         return table.rename(columns={"seconds": "CPU seconds each"})
 
 
-def progress_line(results: Results) -> str:
-    """The study, and how much of it is done."""
-    manifest, done = results.manifest, results.counts.total()
-    asked = max(done, sum(manifest.asked.values()))
-    share = f"{done:,} of " * (done < asked) + counted(asked, "replicate")
-    scenarios = counted(len(results.scenarios), "scenario")
-    return (
-        f"{manifest.about or 'A study'}\n{share} over {scenarios}, with seed "
-        f"{manifest.seed} on the {manifest.engine.title()} engine; "
-        f"{counted(results.cells.failed.sum(), 'failure')}"
-    )
-
-
-def _version_notes(results: Results) -> Iterator[Note]:
+def _version_notes(results: StudyResults) -> Iterator[Note]:
     if unchecked := results.manifest.unchecked:
         message = f"the earliest results do not record their version of {', '.join(unchecked)}"
         yield Note("study", "", f"{message}; if it has changed since, use a new folder")
-
-
-def failure_notes(results: Results) -> tuple[Note, ...]:
-    """Per method and scenario with failures, their number and their commonest cause."""
-    notes = []
-    for (name, method), causes in results.failures().groupby(["scenario", "method"]):
-        cause = causes.cause[causes.replicates.idxmax()]
-        count = f"{causes.replicates.sum():,} of {counted(results.counts[name], 'replicate')}"
-        lead = ", most often" * (len(causes) > 1)
-        notes.append(Note(name, method, f"failed in {count}{lead}: {cause}"))
-    return tuple(notes)
 
 
 def run_study(
@@ -81,13 +74,43 @@ def run_study(
     scheduler: str | None = None,
     shard: str | None = None,
 ) -> StudyRun:
-    """Run a study's file, or a bundled one such as "actg175", into the folder `out`.
+    """Run a simulation study into a folder. Call it again to resume, or to add to it.
 
-    Call it again to resume, or to add replicates or scenarios. `replicates`, `seed` and `engine`
-    override the file's. `only` names scenarios. `shard` is "I/N". The work goes to `jobs` local
-    processes, by default one per core, or to the Dask cluster at `scheduler`.
+    Parameters
+    ----------
+    file : str or Path
+        A study's TOML file, a folder with a study.toml, or a bundled study such as "actg175".
+    out : str or Path
+        The folder for the results.
+    replicates : int, optional
+        The replicates per scenario, in place of the file's.
+    only : str or sequence of str, optional
+        The scenarios to run, as "1A,1B" or one by one. By default all.
+    seed : int, optional
+        In place of the file's. Without either, the folder's is kept or one is drawn.
+    engine : {"python", "r"}, optional
+        In place of the file's.
+    jobs : int, optional
+        The number of local processes. By default one per core. Results do not depend on it.
+    scheduler : str, optional
+        The address of a Dask scheduler, whose workers are used in place of `jobs`.
+    shard : str, optional
+        "I/N" runs replicate I and every Nth after it, so that N machines can share the work.
+
+    Returns
+    -------
+    StudyRun
+        The counts of replicates and failures, and the time taken.
+
+    Examples
+    --------
+    >>> options = {"only": "MAR-50-effect0", "jobs": 1}
+    >>> pybridge.run_study("propensity", "results", replicates=2, **options).ran
+    2
+    >>> pybridge.run_study("propensity", "results", replicates=3, **options).ran
+    1
     """
-    design, cases = read_study(file)
+    design, scenarios = read_study(file)
     if replicates is not None:
         if not isinstance(replicates, numbers.Integral) or not 1 <= replicates <= MOST_REPLICATES:
             raise InputError(f"Replicates must be from 1 to {MOST_REPLICATES:,}, not {replicates}.")
@@ -102,14 +125,14 @@ def run_study(
             f"Shard {shard} would be empty, with {counted(design.replicates, 'replicate')}. "
             "Use fewer shards."
         )
-    names = chosen(only, [case.name for case in cases])
+    names = select_scenarios(only, [scenario.name for scenario in scenarios])
     ran = runner.run_study(
-        design, cases, Path(out), only=names, shard=share, jobs=jobs, scheduler=scheduler
+        design, scenarios, Path(out), only=names, shard=share, jobs=jobs, scheduler=scheduler
     )
     return StudyRun(share.folder(Path(out)) if ran else Path(out), ran)
 
 
-def chosen(only: str | Sequence[str] | None, names: Sequence[str]) -> list[str]:
+def select_scenarios(only: str | Sequence[str] | None, names: Sequence[str]) -> list[str]:
     """The scenarios that `only` lists, as "1A,1B" or one by one, in the study's order."""
     listed = only.split(",") if isinstance(only, str) else only or names
     wanted = {choose("scenario", name.strip(), {n: n for n in names}) for name in listed}

@@ -25,6 +25,8 @@ _RESUME = "run the study again to resume."
 class DaskPool(Pool):
     """Workers may come, go or pause. A cluster that can do no more is an error, not a wait."""
 
+    remote = True
+
     def __init__(self, address: str) -> None:
         try:
             from distributed import Client, KilledWorker
@@ -95,10 +97,10 @@ class DaskPool(Pool):
             self._client.close(timeout=_CONNECT_SECONDS)
         logging.getLogger("distributed.client").removeFilter(_without_traceback)
 
-    def _ask(self, question: str) -> Any:
+    def _ask(self, request: str) -> Any:
         """The scheduler's answer. The client's own calls wait for ever, and list five workers."""
         with self._connected():
-            call = getattr(self._client.scheduler, question)
+            call = getattr(self._client.scheduler, request)
             return self._client.sync(call, callback_timeout=_ANSWER_SECONDS)
 
     @contextmanager

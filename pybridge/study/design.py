@@ -1,10 +1,10 @@
 """What a kind of study supplies, and the keys that every study's file has."""
 
 import hashlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple, Protocol
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Protocol
 
 from msgspec import Meta
 
@@ -20,25 +20,25 @@ from pybridge.trial.trial import Trial
 
 VERSION = 1
 MOST_REPLICATES = 1_000_000
-# Listed like methods: the analysis of a table before its gaps, and the real table's own measures.
+# Listed like methods: the analysis before any value is deleted, and the real table's own scores.
 FULL_DATA, REAL = "full_data", "real"
 
 
 @dataclass(frozen=True)
 class Replicate:
-    """One repetition. All of its scenarios and methods get the same one, so they are paired."""
+    """One repetition. Its scenarios and methods share its seed (common random numbers)."""
 
     number: int  # from 1
     seed: int
-    shared: dict[Any, Any] = field(default_factory=dict)  # for work that they have in common
+    shared: dict[Any, Any] = field(default_factory=dict)  # a cache of their common work
 
 
-class Outcome(NamedTuple):
+class MethodOutput(NamedTuple):
     """What one method gave in one replicate."""
 
     scores: Sequence[Score]
     notes: Sequence[Note] = ()
-    exhibit: Any = None  # plain values for the report's pictures; never a participant's record
+    plot_data: Any = None  # plain values for the report's figures; never a participant's record
 
 
 class TableSource(Protocol):
@@ -62,27 +62,36 @@ class PreparedAnalysis(Protocol):
     to do the part of a method's work that no replicate changes.
     """
 
-    def run(self, method: str, replicate: Replicate) -> Outcome:
+    def run(self, method: str, replicate: Replicate) -> MethodOutput:
         """Apply a method and measure what it gives. An exception is a counted failure."""
 
 
 class Analyst(Protocol):
-    """A `Document` of whatever settings change the results of the methods and measures."""
+    """Applies a scenario's methods and measures what they give.
+
+    It is a `Document` or a dataclass of every setting that changes the results, and the manifest
+    keeps it.
+    """
 
     def analysis(self, complete: Trial, observed: Trial, engine: str) -> PreparedAnalysis:
-        """Get ready for a table, known before and after its gaps."""
+        """Get ready for a table, known before and after values are deleted."""
 
 
 @dataclass(frozen=True)
-class Case:
-    """One scenario of a study. It is sent to the workers, so its parts must pickle."""
+class StudyScenario:
+    """A data-generating mechanism and the methods to apply. It is pickled for the workers."""
 
     name: str
     source: TableSource
-    scenario: Scenario
-    fresh_gaps: bool  # drawn in every replicate, and not once
+    missingness: Scenario  # which values are deleted; its `about` describes the scenario
     methods: tuple[str, ...]
     analyst: Analyst
+    # Its levels in a factorial design, such as {"mechanism": "MAR", "rate": 0.3}, for the report.
+    factors: Mapping[str, str | float] = field(default_factory=dict)
+    redraw_mask: bool = True  # values are deleted afresh in each replicate, even of a fixed table
+    # In place of `missingness`, a mechanism that no scenario file can state. It takes the complete
+    # table and the replicate's seed. Like the analyst, it is kept in the manifest.
+    mechanism: Callable[[Trial, int], Trial] | None = None
 
 
 class ScenarioGroup(Document):
@@ -102,7 +111,10 @@ class ScenarioGroup(Document):
 
 
 class Study(Document, kw_only=True):
-    """The keys of every study's file. A kind adds its own, and turns them into cases."""
+    """The keys of every study's file. A kind adds its own, and builds scenarios from them."""
+
+    # A subclass of `report.study.view.View`, or its "module:name". None gives plain tables.
+    view: ClassVar[Any] = None
 
     version: int = VERSION
     kind: str = "generation"
@@ -111,7 +123,7 @@ class Study(Document, kw_only=True):
     replicates: Annotated[int, Meta(ge=1, le=MOST_REPLICATES)] = 100
     engine: Literal["python", "r"] = "python"
 
-    def cases(self, folder: Path) -> Iterator[Case]:
+    def build_scenarios(self, folder: Path) -> Iterator[StudyScenario]:
         """The scenarios. `folder` holds the study's file."""
         raise NotImplementedError
 
@@ -138,9 +150,9 @@ class FixedTable:
             raise InputError(
                 f"`data`: there is no bundled table {data!r}. {suggest(data, BUNDLED)}"
             )
-        anonymous = Trial.from_values(trial.schema, trial.values, trial.notes)
-        anonymous.times = trial.times
-        return cls(anonymous)
+        return cls(
+            Trial.from_values(trial.schema, trial.values, trial.notes, trial.times)
+        )  # no ids
 
     def draw(self, seed: int) -> Trial:
         """The table."""
@@ -148,7 +160,7 @@ class FixedTable:
 
     def identity(self) -> Mapping[str, Any]:
         """The hash of the table's values and encoding, whichever format its file has."""
-        digest = hashlib.sha256(to_json([self.trial.schema, self.trial.values]))
+        digest = hashlib.sha256(to_json([self.trial.schema.canonical(), self.trial.values]))
         if self.trial.times is not None:
             digest.update(to_json(self.trial.times))
         return {"people": len(self.trial), "sha256": digest.hexdigest()}

@@ -1,15 +1,17 @@
 """What a folder of results was made from, and whether other results may join it."""
 
 import hashlib
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from pybridge.base.documents import Document, check_version, convert, load_json, to_json
 from pybridge.base.outputs import replacing
-from pybridge.study.design import Case, Study
+from pybridge.study.design import Study, StudyScenario
 from pybridge.study.versions import DETECTION, NEURAL_ODE, versions
 
 VERSION = 2
@@ -19,12 +21,13 @@ _DIGESTED = ("pybridge", "numpy", "pyvinecopulib", "R", "mice")
 _LONGEST = 120  # characters of a value that a message quotes; a model's part has thousands
 
 
-class Entry(Document):
+class ScenarioRecord(Document):
     """One scenario."""
 
     about: str
     methods: tuple[str, ...]
     settings: dict[str, Any]  # the data's hash, the mechanism and the methods' settings
+    factors: dict[str, str | float] = {}  # noqa: RUF012  its levels in a factorial design
 
 
 class Manifest(Document):
@@ -36,7 +39,7 @@ class Manifest(Document):
     seed: int
     engine: str
     versions: dict[str, str]
-    scenarios: dict[str, Entry]  # all of the study's, whether run or not
+    scenarios: dict[str, ScenarioRecord]  # all of the study's, whether run or not
     asked: dict[str, int]  # the replicates asked for, per scenario
     unchecked: tuple[str, ...] = ()  # the libraries whose version some results did not record
 
@@ -48,7 +51,7 @@ class Manifest(Document):
         return common | entry.settings | {"methods": sorted(entry.methods)}
 
     def digest(self, name: str) -> str:
-        """The mark that a scenario's results carry."""
+        """The hash of a scenario's settings, which its results carry."""
         text = msgspec.json.encode(self.decisive(name), order="sorted")
         return hashlib.sha256(text).hexdigest()[:16]
 
@@ -62,24 +65,44 @@ def read_manifest(path: Path) -> Manifest:
     """Read manifest.json."""
     content = load_json(path, "manifest")
     check_version(content, VERSION, str(path))
-    return convert(content, Manifest, str(path))
+    manifest = convert(content, Manifest, str(path))
+    return _with_factors(manifest) if manifest.version == 1 else manifest
 
 
-def describe(study: Study, cases: Sequence[Case], seed: int, asked: dict[str, int]) -> Manifest:
+def _with_factors(manifest: Manifest) -> Manifest:
+    """Migrate version 1, which had a scenario's factors only in its name and its source."""
+    scenarios = dict(manifest.scenarios)
+    for name, record in scenarios.items() if manifest.kind in ("plasmode", "propensity") else ():
+        if levels := re.match(r"([A-Za-z-]+)-([\d.]+(?:e-\d+)?)", name):
+            source = record.settings["data"]
+            factors: dict[str, Any] = {"mechanism": levels[1], "rate": float(levels[2]) / 100}
+            if "effect" in source:
+                factors["true effect"] = source["effect"]
+            if source.get("modification"):
+                factors["effect modification"] = source["modification"]
+            scenarios[name] = replace(record, factors=factors)
+    return replace(manifest, scenarios=scenarios)
+
+
+def describe(
+    study: Study, scenarios: Sequence[StudyScenario], seed: int, asked: dict[str, int]
+) -> Manifest:
     """The manifest of a run that is about to start."""
     unused = {*DETECTION, *NEURAL_ODE} - {*study.libraries()}
     found = {k: v for k, v in versions(study.engine).items() if k not in unused}
-    scenarios = {}
-    for case in cases:
+    records = {}
+    for scenario in scenarios:
         settings = {
-            "data": case.source.identity(),
-            "mechanism": msgspec.structs.replace(case.scenario, about=""),
-            "fresh_gaps": case.fresh_gaps,
-            "analysis": case.analyst,
+            "data": scenario.source.identity(),
+            "mechanism": scenario.mechanism or replace(scenario.missingness, about=""),
+            "fresh_gaps": scenario.redraw_mask,
+            "analysis": scenario.analyst,
         }
         plain = msgspec.json.decode(to_json(settings))
-        scenarios[case.name] = Entry(case.scenario.about, case.methods, plain)
-    return Manifest(VERSION, study.kind, study.about, seed, study.engine, found, scenarios, asked)
+        records[scenario.name] = ScenarioRecord(
+            scenario.missingness.about, scenario.methods, plain, dict(scenario.factors)
+        )
+    return Manifest(VERSION, study.kind, study.about, seed, study.engine, found, records, asked)
 
 
 def differences(before: Any, now: Any, key: str = "") -> Iterator[str]:

@@ -22,6 +22,7 @@ class Pool:
     """Runs each task at once, in this process. The others subclass it."""
 
     deaths: tuple[type[BaseException], ...] = ()  # what a task raises when its worker has died
+    remote = False  # whether tasks run in other processes
 
     def room(self) -> int:
         """How many tasks to keep submitted."""
@@ -47,7 +48,7 @@ class Pool:
 class LocalPool(Pool):
     """Fresh processes, since forked ones would inherit R. A dead one is replaced."""
 
-    deaths = (BrokenExecutor,)
+    deaths, remote = (BrokenExecutor,), True
 
     def __init__(self, jobs: int) -> None:
         self.jobs = jobs
@@ -59,7 +60,7 @@ class LocalPool(Pool):
         executor = ProcessPoolExecutor(
             self.jobs, initializer=_serve, initargs=(os.getpid(),), env=_ONE_THREAD | _ROOM
         )
-        with _deaf():  # the first task starts the workers, which inherit this
+        with _ignoring_interrupts():  # the first task starts the workers, which inherit this
             executor.submit(int)
         return executor
 
@@ -75,12 +76,12 @@ class LocalPool(Pool):
             return self.submit(task, *arguments)
 
     def close(self, forget: Callable[[], None]) -> None:
-        with _deaf():  # a second Ctrl-C would leave semaphores
+        with _ignoring_interrupts():  # a second Ctrl-C would leave semaphores
             self._executor.shutdown(kill_workers=True)
 
 
 @contextmanager
-def _deaf() -> Iterator[None]:
+def _ignoring_interrupts() -> Iterator[None]:
     """Ignore Ctrl-C for a while. Only the main thread can, or needs to."""
     if threading.current_thread() is not threading.main_thread():
         yield

@@ -1,4 +1,4 @@
-"""What a worker does: get a scenario ready, and run replicates."""
+"""What a worker does: prepare a scenario, and run replicates."""
 
 import pickle
 import threading
@@ -20,8 +20,9 @@ from pybridge.base.errors import (
 from pybridge.base.progress import wanted
 from pybridge.base.seeds import derive
 from pybridge.missingness.mechanisms import Mechanism
-from pybridge.study.design import Case, PreparedAnalysis, Replicate
-from pybridge.study.parts import ResultsPart, Unit
+from pybridge.study.design import PreparedAnalysis, Replicate, StudyScenario
+from pybridge.study.parquet import ResultsPart, Unit
+from pybridge.study.registered import Parts, registering
 from pybridge.study.versions import changes, versions
 
 T = TypeVar("T")
@@ -32,22 +33,22 @@ _ONE_AT_A_TIME = threading.Lock()  # a Dask worker may have several threads, and
 _held: dict[str, "WorkerPlan"] = {}
 
 
-class Ready:
+class PreparedScenario:
     """A scenario, with all that does not vary between replicates done."""
 
-    def __init__(self, case: Case, engine: str, seed: int, digest: str) -> None:
-        self.case, self.engine, self.digest = case, engine, digest
+    def __init__(self, scenario: StudyScenario, engine: str, seed: int, digest: str) -> None:
+        self.scenario, self.engine, self.digest = scenario, engine, digest
         self.mechanism: Mechanism | None = None
         self.fixed: PreparedAnalysis | None = None
-        stated = case.scenario.seed
+        stated = scenario.missingness.seed
         # A first table shows a fault of the scenario or the settings before any replicate runs.
         mechanism = self._mechanism(seed)
-        first = self._analysis(mechanism, derive(seed, case.name) if stated is None else stated)
-        if case.source.fixed:
+        first = self._analysis(mechanism, derive(seed, scenario.name) if stated is None else stated)
+        if scenario.source.fixed:
             self.mechanism = mechanism
-            self.fixed = None if case.fresh_gaps else first
+            self.fixed = None if scenario.redraw_mask else first
         if in_advance := getattr(self.fixed, "prepare", None):
-            for method in case.methods:
+            for method in scenario.methods:
                 # A method that fails here is tried again in each replicate, and counted there.
                 _attempt(in_advance, method, fatal=(*_MACHINE, InputError))
 
@@ -56,14 +57,20 @@ class Ready:
         if self.fixed is not None:
             return self.fixed
         mechanism = self.mechanism or self._mechanism(derive(replicate.seed, "source"))
-        return self._analysis(mechanism, derive(replicate.seed, "gaps", self.case.name))
+        if self.scenario.mechanism:
+            return self._analysis(mechanism, replicate.seed)
+        return self._analysis(mechanism, derive(replicate.seed, "gaps", self.scenario.name))
 
     def _mechanism(self, seed: int) -> Mechanism:
-        case = self.case
-        return Mechanism(case.scenario, case.source.draw(seed), f"scenario {case.name}")
+        scenario = self.scenario
+        return Mechanism(
+            scenario.missingness, scenario.source.draw(seed), f"scenario {scenario.name}"
+        )
 
     def _analysis(self, mechanism: Mechanism, seed: int) -> PreparedAnalysis:
-        return self.case.analyst.analysis(mechanism.trial, mechanism.impose(seed), self.engine)
+        complete, own = mechanism.trial, self.scenario.mechanism
+        observed = own(complete, seed) if own else mechanism.impose(seed)
+        return self.scenario.analyst.analysis(complete, observed, self.engine)
 
 
 @dataclass(frozen=True)
@@ -73,7 +80,8 @@ class WorkerPlan:
     seed: int
     engine: str
     versions: dict[str, str]
-    scenarios: dict[str, Ready]
+    scenarios: dict[str, PreparedScenario]
+    parts: Parts  # those that the main process has registered
 
 
 def replicate_seed(seed: int, number: int) -> int:
@@ -81,11 +89,18 @@ def replicate_seed(seed: int, number: int) -> int:
     return derive(seed, "replicate", number)
 
 
-def prepare(case: Case, engine: str, seed: int, digest: str, expected: dict[str, str]) -> Ready:
-    """Get a scenario ready."""
-    with _working():
+def prepare(
+    scenario: StudyScenario,
+    engine: str,
+    seed: int,
+    digest: str,
+    expected: dict[str, str],
+    parts: Parts,
+) -> PreparedScenario:
+    """Do a scenario's work that no replicate changes."""
+    with _working(), registering(parts):
         _check_versions(engine, expected)
-        return Ready(case, engine, seed, digest)
+        return PreparedScenario(scenario, engine, seed, digest)
 
 
 def run(key: str, units: Sequence[Unit], plan: bytes | None) -> tuple[bytes, float] | None:
@@ -102,7 +117,8 @@ def run(key: str, units: Sequence[Unit], plan: bytes | None) -> tuple[bytes, flo
             _held.clear()
             _held[key] = loaded
         start = time.perf_counter()
-        return _run(_held[key], units).to_bytes(), time.perf_counter() - start
+        with registering(_held[key].parts):
+            return _run(_held[key], units).to_bytes(), time.perf_counter() - start
 
 
 def forget(key: str) -> None:
@@ -114,9 +130,9 @@ def lost(plan: WorkerPlan, units: Iterable[Unit], cause: str) -> bytes:
     """The Parquet file that records every method of `units` as failed."""
     part = ResultsPart()
     for name, number in units:
-        ready = plan.scenarios[name]
-        part.start(name, ready.digest, number, replicate_seed(plan.seed, number))
-        for method in ready.case.methods:
+        prepared = plan.scenarios[name]
+        part.start(name, prepared.digest, number, replicate_seed(plan.seed, number))
+        for method in prepared.scenario.methods:
             part.add(method, cause, None)
     return part.to_bytes()
 
@@ -126,15 +142,15 @@ def _run(plan: WorkerPlan, units: Sequence[Unit]) -> ResultsPart:
     for name, number in units:
         if replicate is None or replicate.number != number:
             replicate = Replicate(number, replicate_seed(plan.seed, number))
-        ready = plan.scenarios[name]
-        part.start(name, ready.digest, number, replicate.seed)
-        analysis = _attempt(ready.analysis, replicate)
-        for method in ready.case.methods:
+        prepared = plan.scenarios[name]
+        part.start(name, prepared.digest, number, replicate.seed)
+        analysis = _attempt(prepared.analysis, replicate)
+        for method in prepared.scenario.methods:
             start = time.process_time()
-            outcome = (
+            output = (
                 analysis if isinstance(analysis, str) else _attempt(analysis.run, method, replicate)
             )
-            part.add(method, outcome, time.process_time() - start)
+            part.add(method, output, time.process_time() - start)
     return part
 
 

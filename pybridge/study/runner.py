@@ -1,6 +1,5 @@
 """Runs the replicates that a folder lacks, and saves each batch as it ends."""
 
-import pickle
 import secrets
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
@@ -9,15 +8,18 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import cloudpickle
+
 from pybridge.base.errors import InputError, SetupError
 from pybridge.base.progress import progress
 from pybridge.base.resources import require_memory
 from pybridge.base.seeds import settle
 from pybridge.study import replicates
-from pybridge.study.design import Case, Study
+from pybridge.study.design import Study, StudyScenario
 from pybridge.study.manifest import Manifest, describe
-from pybridge.study.parts import Unit
+from pybridge.study.parquet import Unit
 from pybridge.study.pools import Pool, open_pool
+from pybridge.study.registered import portable_parts
 from pybridge.study.replicates import WorkerPlan
 from pybridge.study.store import Shard, Store, Writer, writing
 
@@ -27,13 +29,13 @@ _POLL_SECONDS = 2.0
 _UNIT_BYTES = 150  # in the queue, or among those done
 # A unit that was in flight when a worker died this often is run with nothing beside it, so
 # that the next deaths are its own. After two of those it is recorded as failed.
-_SUSPECT, _GUILTY = 2, 4
+_ISOLATE_AFTER, _FAIL_AFTER = 2, 4
 _DIED = "its worker died each time that it was tried"
 
 
 def run_study(
     study: Study,
-    cases: Sequence[Case],
+    scenarios: Sequence[StudyScenario],
     root: Path,
     *,
     only: Sequence[str],
@@ -53,7 +55,7 @@ def run_study(
         earlier = next((manifest.seed for manifest in store.manifests.values()), None)
         seed = settle(earlier if study.seed is None else study.seed)
         manifest = store.join(
-            describe(study, cases, seed, dict.fromkeys(only, study.replicates)),
+            describe(study, scenarios, seed, dict.fromkeys(only, study.replicates)),
             "Restore what has changed, or choose another folder.",
         )
         units = deque(
@@ -69,7 +71,9 @@ def run_study(
         needed = {unit.scenario for unit in units}
         pool, key = open_pool(jobs, scheduler, count), secrets.token_hex(8)
         try:
-            plan = _prepare(pool, [case for case in cases if case.name in needed], manifest)
+            plan = _prepare(
+                pool, [scenario for scenario in scenarios if scenario.name in needed], manifest
+            )
             writer.begin(manifest)
             with progress("Replicates", count) as advance:
                 _Batches(pool, plan, key, units, writer, advance).run()
@@ -78,40 +82,41 @@ def run_study(
         return count
 
 
-def _prepare(pool: Pool, cases: Sequence[Case], manifest: Manifest) -> WorkerPlan:
+def _prepare(pool: Pool, scenarios: Sequence[StudyScenario], manifest: Manifest) -> WorkerPlan:
     """Do each scenario's unchanging work once, on whichever worker is free."""
     seed, engine, versions = manifest.seed, manifest.engine, manifest.versions
-    waiting, ready = deque(cases), {}
-    flying: dict[Future[Any], Case] = {}
+    parts = portable_parts() if pool.remote else {}
+    waiting, ready = deque(scenarios), {}
+    running: dict[Future[Any], StudyScenario] = {}
     deaths: Counter[str] = Counter()
-    with progress("Preparing scenarios", len(cases)) as advance:
-        while waiting or flying:
-            while waiting and len(flying) < pool.room():
-                case = waiting.popleft()
-                arguments = case, engine, seed, manifest.digest(case.name), versions
-                flying[pool.submit(replicates.prepare, *arguments)] = case
-            for case, result in _finished(pool, flying):
-                if isinstance(result, replicates.Ready):
-                    ready[case.name] = result
+    with progress("Preparing scenarios", len(scenarios)) as advance:
+        while waiting or running:
+            while waiting and len(running) < pool.room():
+                scenario = waiting.popleft()
+                arguments = scenario, engine, seed, manifest.digest(scenario.name), versions, parts
+                running[pool.submit(replicates.prepare, *arguments)] = scenario
+            for scenario, result in _finished(pool, running):
+                if isinstance(result, replicates.PreparedScenario):
+                    ready[scenario.name] = result
                     advance(1)
                     continue
-                deaths[case.name] += result is _DIED
-                if deaths[case.name] == _GUILTY:
+                deaths[scenario.name] += result is _DIED
+                if deaths[scenario.name] == _FAIL_AFTER:
                     raise SetupError(
-                        f"Workers keep dying while they prepare scenario {case.name}. They may be "
-                        "short of memory: use fewer jobs."
+                        f"Workers keep dying while they prepare scenario {scenario.name}. They may "
+                        "be short of memory: use fewer jobs."
                     )
-                waiting.append(case)
-    return WorkerPlan(seed, engine, versions, ready)
+                waiting.append(scenario)
+    return WorkerPlan(seed, engine, versions, ready, parts)
 
 
-def _finished(pool: Pool, flying: dict["Future[Any]", Any]) -> Iterator[tuple[Any, Any]]:
-    """Wait a while, and take each finished task out of `flying`, with its result.
+def _finished(pool: Pool, running: dict["Future[Any]", Any]) -> Iterator[tuple[Any, Any]]:
+    """Wait a while, and take each finished task out of `running`, with its result.
 
     That is `_DIED` if its worker died, and None if it has only to be sent again.
     """
-    done, _ = wait(flying, _POLL_SECONDS, FIRST_COMPLETED)
-    for future in done | {future for future in flying if future.cancelled()}:
+    done, _ = wait(running, _POLL_SECONDS, FIRST_COMPLETED)
+    for future in done | {future for future in running if future.cancelled()}:
         try:
             result = future.result()
         except CancelledError:
@@ -127,7 +132,7 @@ def _finished(pool: Pool, flying: dict["Future[Any]", Any]) -> Iterator[tuple[An
                 "A worker ran out of memory. Run it again with fewer jobs or more memory, to "
                 "resume; or ask for smaller tables."
             ) from None
-        yield flying.pop(future), result
+        yield running.pop(future), result
     pool.check()
 
 
@@ -145,21 +150,23 @@ class _Batches:
     ) -> None:
         self.pool, self.plan, self.key, self.writer = pool, plan, key, writer
         self.waiting, self.advance = units, advance
-        self.payload = pickle.dumps(plan)
-        self.flying: dict[Future[Any], list[Unit]] = {}
+        self.payload = cloudpickle.dumps(
+            plan
+        )  # a function from a script or a notebook goes by value
+        self.running: dict[Future[Any], list[Unit]] = {}
         self.suspects: deque[Unit] = deque()
         self.deaths: Counter[Unit] = Counter()
         self.size = 1
 
     def run(self) -> None:
-        while self.waiting or self.suspects or self.flying:
+        while self.waiting or self.suspects or self.running:
             if self.suspects:
-                if not self.flying:
+                if not self.running:
                     self._submit([self.suspects[0]], self.payload)
             else:
-                while self.waiting and len(self.flying) < self.pool.room():
+                while self.waiting and len(self.running) < self.pool.room():
                     self._submit(self._batch(), None)
-            for batch, result in _finished(self.pool, self.flying):
+            for batch, result in _finished(self.pool, self.running):
                 if result is None:
                     self._submit(batch, self.payload)
                 elif result is _DIED:
@@ -179,16 +186,16 @@ class _Batches:
         return batch
 
     def _submit(self, batch: list[Unit], payload: bytes | None) -> None:
-        self.flying[self.pool.submit(replicates.run, self.key, batch, payload)] = batch
+        self.running[self.pool.submit(replicates.run, self.key, batch, payload)] = batch
 
     def _retry(self, batch: list[Unit]) -> None:
         self.deaths.update(batch)
         for unit in reversed(batch):
-            if self.deaths[unit] < _SUSPECT:
+            if self.deaths[unit] < _ISOLATE_AFTER:
                 self.waiting.appendleft(unit)
-            elif self.deaths[unit] == _SUSPECT:
+            elif self.deaths[unit] == _ISOLATE_AFTER:
                 self.suspects.append(unit)
-            elif self.deaths[unit] == _GUILTY:
+            elif self.deaths[unit] == _FAIL_AFTER:
                 self._save([unit], replicates.lost(self.plan, [unit], _DIED))
 
     def _save(self, batch: list[Unit], content: bytes) -> None:

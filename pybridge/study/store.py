@@ -17,7 +17,7 @@ from pybridge.base.errors import InputError
 from pybridge.base.outputs import replacing
 from pybridge.study import locks
 from pybridge.study.manifest import Manifest, differences, read_manifest
-from pybridge.study.parts import Block, Unit, read_blocks
+from pybridge.study.parquet import ScenarioLog, Unit, read_blocks
 from pybridge.study.versions import changes, decisive
 
 _MANIFEST = "manifest.json"
@@ -48,7 +48,7 @@ class Store:
     """All the results in some folders. Where a unit is there twice, its first copy counts."""
 
     def __init__(self, roots: Iterable[Path]) -> None:
-        self.parts: dict[Path, dict[str, Block]] = {}
+        self.parts: dict[Path, dict[str, ScenarioLog]] = {}
         self.done: dict[Unit, Path] = {}
         # Per folder with results, its manifest. That of an empty one binds nothing.
         self.manifests: dict[Path, Manifest] = {}

@@ -1,7 +1,7 @@
 """Results as a matrix of measures by replicates, and their means with Monte Carlo errors."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -13,15 +13,16 @@ import pyarrow as pa
 from pybridge.base.errors import InputError
 from pybridge.base.notes import Note
 from pybridge.base.progress import progress
-from pybridge.study.parts import FAILED, KEYS, Cell, Unit, read_rows
-from pybridge.study.performance import with_spread
+from pybridge.base.words import counted
+from pybridge.study.parquet import FAILED, KEYS, MethodLog, Unit, read_rows
+from pybridge.study.performance import with_variance_and_rmse
 from pybridge.study.store import Store
 
 _CHUNK = 2**20  # values summarized at a time
 _QUANTILES = {"min": 0, "q1": 0.25, "median": 0.5, "q3": 0.75, "max": 1}
 
 
-class Results:
+class StudyResults:
     """The results in one or more folders. Nothing depends on how they were cut into parts."""
 
     def __init__(self, roots: Sequence[Path]) -> None:
@@ -58,7 +59,9 @@ class Results:
         keys, values = self._matrix()
         step = max(1, _CHUNK // values.shape[1])
         pieces = [_describe(values[at : at + step]) for at in range(0, len(keys), step)]
-        table = with_spread(pd.concat([keys, pd.concat(pieces, ignore_index=True)], axis=1))
+        table = with_variance_and_rmse(
+            pd.concat([keys, pd.concat(pieces, ignore_index=True)], axis=1)
+        )
         # A method that never worked keeps its row, so that it cannot be overlooked.
         worked = table.groupby(["scenario", "method"]).metric.transform("size") > 1
         table = table[(table.metric != FAILED) | ~worked]
@@ -73,9 +76,9 @@ class Results:
         """Per scenario and method: replicates, failures and the mean CPU seconds of one."""
         failed: Counter[tuple[str, str]] = Counter()
         seconds = defaultdict(list)
-        for name, method, number, position, cell in self._entries():
-            failed[name, method] += number in cell.causes
-            seconds[name, method].append(cell.seconds[position])
+        for name, method, number, position, log in self._entries():
+            failed[name, method] += number in log.causes
+            seconds[name, method].append(log.seconds[position])
         return pd.DataFrame(
             [
                 (
@@ -94,39 +97,62 @@ class Results:
     def failures(self) -> pd.DataFrame:
         """Each cause of failure, with how often it struck and the first replicate that it did."""
         rows = [
-            (name, method, cell.causes[number], number)
-            for name, method, number, _, cell in self._entries()
-            if number in cell.causes
+            (name, method, log.causes[number], number)
+            for name, method, number, _, log in self._entries()
+            if number in log.causes
         ]
         table = pd.DataFrame(rows, columns=["scenario", "method", "cause", "replicate"])
         grouped = table.groupby(["scenario", "method", "cause"], as_index=False)
         return grouped.agg(replicates=("replicate", "size"), first=("replicate", "min"))
 
+    def failure_notes(self, scenarios: Collection[str] | None = None) -> tuple[Note, ...]:
+        """Per scenario and method with failures, their number and their commonest cause."""
+        notes = []
+        for (name, method), causes in self.failures().groupby(["scenario", "method"]):
+            if scenarios is None or name in scenarios:
+                cause = causes.cause[causes.replicates.idxmax()]
+                count = f"{causes.replicates.sum():,} of {counted(self.counts[name], 'replicate')}"
+                lead = ", most often" * (len(causes) > 1)
+                notes.append(Note(name, method, f"failed in {count}{lead}: {cause}"))
+        return tuple(notes)
+
+    def note_counts(self) -> dict[tuple[str, str, Note], int]:
+        """Per scenario, method and note, the number of replicates that had it."""
+        sets: Counter[tuple[str, str, tuple[Note, ...]]] = Counter()
+        for name, method, _, position, log in self._entries():
+            sets[name, method, log.notes[log.noted[position]]] += 1
+        counts: Counter[tuple[str, str, Note]] = Counter()
+        for (name, method, notes), count in sets.items():
+            for note in notes:
+                counts[name, method, note] += count
+        return {key: counts[key] for key in sorted(counts, key=lambda key: tuple(map(str, key)))}
+
     def notes(self) -> pd.DataFrame:
         """What the methods decided on their own, and in how many replicates."""
-        counts: Counter[tuple[str, str, tuple[Note, ...]]] = Counter()
-        for name, method, _, position, cell in self._entries():
-            counts[name, method, cell.notes[cell.noted[position]]] += 1
-        rows = [(*cell, str(note), n) for (*cell, notes), n in counts.items() for note in notes]
-        table = pd.DataFrame(rows, columns=["scenario", "method", "note", "replicates"])
-        return table.groupby(["scenario", "method", "note"], as_index=False).sum()
+        rows = [(*map(str, key), count) for key, count in self.note_counts().items()]
+        return pd.DataFrame(rows, columns=["scenario", "method", "note", "replicates"])
 
-    def exhibits(self, scenario: str) -> dict[str, Any]:
-        """Per method, what its first replicate with a picture left for the report."""
+    def factors(self) -> pd.DataFrame:
+        """A row per scenario, and a column per factor of the design."""
+        levels = [self.manifest.scenarios[name].factors for name in self.scenarios]
+        return pd.DataFrame(levels, index=self.scenarios)
+
+    def plot_data(self, scenario: str) -> dict[str, Any]:
+        """Per method, the `plot_data` of the first replicate that has any."""
         found: dict[tuple[int, str], Any] = {}
         for blocks in self.store.parts.values():
-            for method, cell in blocks[scenario].cells.items() if scenario in blocks else ():
-                found |= {(number, method): shown for number, shown in cell.exhibits.items()}
+            for method, log in blocks[scenario].cells.items() if scenario in blocks else ():
+                found |= {(number, method): shown for number, shown in log.plot_data.items()}
         return {method: found[number, method] for number, method in sorted(found, reverse=True)}
 
-    def _entries(self) -> Iterator[tuple[str, str, int, int, Cell]]:
-        """Per method and unit: scenario, method, replicate, its place in its block, its cell."""
+    def _entries(self) -> Iterator[tuple[str, str, int, int, MethodLog]]:
+        """Per method and unit: scenario, method, replicate, its place in its block, its log."""
         for path, blocks in self.store.parts.items():
             for name, block in blocks.items():
                 for position, number in enumerate(block.replicates):
                     if self.store.done[Unit(name, number)] is path:
-                        for method, cell in block.cells.items():
-                            yield name, method, number, position, cell
+                        for method, log in block.cells.items():
+                            yield name, method, number, position, log
 
     def _tables(self) -> Iterator[pa.Table]:
         """Each part's rows, less the units that another part also holds."""

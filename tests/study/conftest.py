@@ -2,11 +2,12 @@ import os
 import subprocess
 import sys
 import time
+from importlib import import_module
 from pathlib import Path
 
 import pytest
 
-from pybridge.study.kinds import KINDS
+from pybridge.base.registry import REGISTERED
 
 
 @pytest.fixture
@@ -14,7 +15,7 @@ def toy(tmp_path, monkeypatch):
     """Writes the file of a toy study, with more keys if given. Other processes can import it."""
     monkeypatch.syspath_prepend(Path(__file__).parent)
     monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent), prepend=os.pathsep)
-    monkeypatch.setitem(KINDS, "toy", "toy_study")
+    monkeypatch.setitem(REGISTERED["kind of study"], "toy", import_module("toy_study").ToyStudy)
 
     def write(more="seed = 7"):
         path = tmp_path / "toy.toml"

@@ -4,7 +4,7 @@ import pytest
 import pybridge
 from pybridge import InputError
 from pybridge.study.kinds import read_study
-from pybridge.study.sources.switching import Cohort, solve_intercept
+from pybridge.study.sources.switching import SwitchingCohort, missingness_intercept
 
 # Choi et al.'s Table 1 under MNAR: the means of weighting, and of matching.
 CHOI = {
@@ -42,8 +42,8 @@ def test_a_column_of_chois_table(report):
 def test_the_bundled_designs():
     assert [len(read_study(name)[1]) for name in ("propensity", "msm")] == [42, 37]
     cases = read_study("propensity/lalonde")[1]
-    truths = {name: truth for name, (truth,) in cases[0].analyst.truths.items()}
-    assert len(cases) == 21 and cases[-1].scenario.gaps["re75"].observed == {"re75": -1}
+    truths = {name: arms["1"] for name, arms in cases[0].analyst.truth.items()}
+    assert len(cases) == 21 and cases[-1].missingness.gaps["re75"].observed == {"re75": -1}
     assert truths == pytest.approx({"weighting": 224.68, "weighted_regression": 712.74}, abs=0.01)
     for name in ("propensity/network", "propensity/lalonde-network"):
         assert "mtnn" in read_study(name)[1][0].methods
@@ -61,7 +61,8 @@ def test_failures_of_tiny_propensity_cohorts_are_counted(report):
 
 
 @pytest.mark.parametrize(
-    "cohort", [Cohort(5000), Cohort(5000, 1.0), Cohort(50_000, None, (0.05, 0.3))]
+    "cohort",
+    [SwitchingCohort(5000), SwitchingCohort(5000, 1.0), SwitchingCohort(50_000, None, (0.05, 0.3))],
 )
 def test_forcing_the_two_regimes_gives_the_stated_truth(cohort):
     always, never = (cohort.draw(1, forced).values[:, -1] for forced in (1, 0))
@@ -70,9 +71,9 @@ def test_forcing_the_two_regimes_gives_the_stated_truth(cohort):
 
 @pytest.mark.parametrize(("lost", "rate"), [(("x", "y"), 0.25), (("dropout",), 0.1)])
 def test_gaps_come_at_their_rate(lost, rate):
-    cohort = Cohort(20_000)
-    gaps = dict.fromkeys(lost, solve_intercept(lost, rate))
-    frame = cohort.with_gaps(cohort.draw(7), gaps, 8).to_frame()
+    cohort = SwitchingCohort(20_000)
+    gaps = dict.fromkeys(lost, missingness_intercept(lost, rate))
+    frame = cohort.ampute(cohort.draw(7), gaps, 8).to_frame()
     whole = frame.dropna(subset=["x", "y"]).visit.value_counts() / cohort.people
     assert 1 - whole[[5] if "dropout" in lost else [1, 2, 3, 4, 5]].mean() == pytest.approx(
         rate, abs=0.007

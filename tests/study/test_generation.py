@@ -56,7 +56,9 @@ def test_the_published_study_has_54_cells_of_1000_replicates():
     study, cases = read_study("actg175")
     assert (study.replicates, len(cases)) == (1000, 12)
     assert sum(len(set(case.methods) - {"real"}) for case in cases) == 54
-    assert read_study("actg175/variants")[1][0].analyst.recipes["mi_pmm"].settings.imputers == "pmm"
+    assert (
+        read_study("actg175/variants")[1][0].analyst.generators["mi_pmm"].settings.imputers == "pmm"
+    )
 
 
 def test_a_score_beyond_the_papers_is_measured_when_asked_for(folder):

@@ -9,7 +9,7 @@ import pytest
 from pybridge.api.study import run_study
 from pybridge.base.errors import InputError
 from pybridge.study import locks
-from pybridge.study.parts import Unit
+from pybridge.study.parquet import Unit
 from pybridge.study.store import Shard, writing
 
 SECONDS = 0.5

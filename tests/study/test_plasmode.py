@@ -9,7 +9,7 @@ import pybridge
 from pybridge.engines import get_engine
 from pybridge.missingness.mechanisms import Mechanism
 from pybridge.study.kinds import read_study
-from pybridge.study.sources.cohort import plasmode, usable
+from pybridge.study.sources.plasmode import complete_cohort, plasmode
 from pybridge.table.design import design, main_effects
 
 KEYS = {"kind": "plasmode", "seed": 1, "data": "rotterdam", "confounder": "nodes"}
@@ -35,7 +35,7 @@ def hazards(trial, names, *more):
 
 @pytest.fixture(scope="module")
 def cohort():
-    return usable(pybridge.data("rotterdam"))
+    return complete_cohort(pybridge.data("rotterdam"))
 
 
 @pytest.mark.parametrize("modification", [0, 0.4])
@@ -62,9 +62,9 @@ def test_a_categorical_confounder_keeps_its_share_of_each_exposure(cohort):
 def test_gaps_come_at_the_rate_and_rise_by_one_per_sd_of_their_drivers(tmp_path):
     prognostic = ["age", "meno", "size", "grade", "pgr", "chemo"]
     drivers = {"MCAR": [], "MAR": prognostic, "MNAR-unmeasured": ["age"], "MNAR-value": ["nodes"]}
-    for case in read_study(written(tmp_path, people=20_000))[1]:
+    for case in read_study(written(tmp_path, people=20_000, methods=["mi", "mi+auxiliary"]))[1]:
         complete, named = case.source.draw(1), drivers[case.name.removesuffix("-30")]
-        observed = Mechanism(case.scenario, complete).impose(1)
+        observed = Mechanism(case.missingness, complete).impose(1)
         gap = observed.missing[:, complete.schema.index("nodes")]
         assert gap.sum() == observed.missing.sum() == pytest.approx(6000, abs=200)
         x = complete.values[:, [*map(complete.schema.index, named or ["age"])]]
@@ -72,7 +72,9 @@ def test_gaps_come_at_the_rate_and_rise_by_one_per_sd_of_their_drivers(tmp_path)
         fit = get_engine("python").glm(np.vander(total / total.std(), 2), gap * 1.0, "binomial")
         assert fit.coefficients[0] == pytest.approx(float(bool(named)), abs=0.07)
         for auxiliary in (False, True):
-            names = case.analyst.shown(observed, auxiliary).schema.names
+            names = (
+                case.analyst.methods["mi" + "+auxiliary" * auxiliary].visible(observed).schema.names
+            )
             assert ("age" in names, "er" in names) == ("unmeasured" not in case.name, auxiliary)
 
 

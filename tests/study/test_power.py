@@ -9,8 +9,8 @@ from scipy import stats
 from scipy.special import expit
 
 import pybridge
-from pybridge.report.power_table import rows_for
 from pybridge.study.kinds import power as kind
+from pybridge.study.power import rows_for
 
 QUICK = {"seed": 1, "jobs": 1, "m": 5, "iterations": 1}
 

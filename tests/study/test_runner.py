@@ -156,7 +156,7 @@ def test_a_fault_in_one_methods_preparation_is_counted(toy, tmp_path, monkeypatc
     monkeypatch.setattr(
         toy_study.ToyStudy,
         "cases",
-        lambda *given: (replace(case, fresh_gaps=False) for case in real_cases(*given)),
+        lambda *given: (replace(case, redraw_mask=False) for case in real_cases(*given)),
     )
     result = run_study(file, tmp_path / "out", only="mar", replicates=1, jobs=1)
     assert result.results.failures().values.tolist() == [

@@ -7,13 +7,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pybridge.metrics.score import Score
-from pybridge.study.design import Outcome
-from pybridge.study.manifest import Entry, Manifest
-from pybridge.study.parts import ResultsPart, Unit
+from pybridge.study.design import MethodOutput
+from pybridge.study.manifest import Manifest, ScenarioRecord
+from pybridge.study.parquet import ResultsPart, Unit
 from pybridge.study.store import Shard, writing
-from pybridge.study.summaries import Results
+from pybridge.study.summaries import StudyResults
 
-MANIFEST = Manifest(1, "toy", "", 1, "python", {}, {"s": Entry("", ("m",), {})}, {"s": 1})
+MANIFEST = Manifest(1, "toy", "", 1, "python", {}, {"s": ScenarioRecord("", ("m",), {})}, {"s": 1})
 VALUES = st.floats(-1e6, 1e6, width=32) | st.just(np.nan)
 REPLICATES = st.lists(st.dictionaries(st.sampled_from("abc"), VALUES, min_size=1), min_size=1)
 
@@ -27,9 +27,9 @@ def summarize(replicates, order, size):
                 for k in order[start : start + size]:
                     part.start("s", MANIFEST.digest("s"), k + 1, 0)
                     scores = [Score("", "x", name, value) for name, value in replicates[k].items()]
-                    part.add("m", Outcome(scores), 0.1)
+                    part.add("m", MethodOutput(scores), 0.1)
                 writer.add(Unit("s", start), part.to_bytes())
-        return Results([Path(folder)]).summary()
+        return StudyResults([Path(folder)]).summary()
 
 
 @given(REPLICATES, st.randoms(), st.integers(1, 4))

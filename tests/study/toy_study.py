@@ -15,7 +15,7 @@ from pybridge.base.errors import MethodError
 from pybridge.base.notes import Note
 from pybridge.metrics.score import Score
 from pybridge.missingness.scenario import parse_scenario
-from pybridge.study.design import Case, Outcome, Study
+from pybridge.study.design import MethodOutput, Study, StudyScenario
 from pybridge.trial.schema import Schema
 from pybridge.trial.trial import Trial
 
@@ -63,26 +63,26 @@ class Means:
         y = self.outcomes[method][~np.isnan(self.outcomes[method])]
         covered = abs(y.mean()) < 1.96 * y.std(ddof=1) / np.sqrt(len(y))
         scores = [Score("", "error", "y", y.mean()), Score("", "covered", "y", float(covered))]
-        return Outcome(scores, [Note("toy", "", "odd")] * (replicate.number % 2))
+        return MethodOutput(scores, [Note("toy", "", "odd")] * (replicate.number % 2))
 
 
 class ToyStudy(Study, kw_only=True):
     people: int = 200
     faults: Faults = Faults()
 
-    def cases(self, folder):
+    def build_scenarios(self, folder):
         frame = pd.DataFrame({"x": np.arange(40) / 7, "arm": [0, 1] * 20, "y": np.sin(range(40))})
         source = Normal(Trial(frame, arm="arm", baseline=["x"], outcome="y").schema, self.people)
         for name, gaps in GAPS.items():
             scenario = parse_scenario({"gaps": {"y": gaps}})
-            yield Case(name, source, scenario, True, ("whole", "cases"), self.faults)
+            yield StudyScenario(name, source, scenario, ("whole", "cases"), self.faults)
 
 
 def main():
     """The command line, with this kind of study."""
     from pybridge import cli
-    from pybridge.study.kinds import KINDS
+    from pybridge.study.kinds import STUDY_KINDS
 
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits none
-    KINDS["toy"] = __name__
+    STUDY_KINDS.register(ToyStudy, "toy")
     cli.main(sys.argv[1:])

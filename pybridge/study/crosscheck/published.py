@@ -10,11 +10,11 @@ import pandas as pd
 
 from pybridge.missingness.mechanisms import Mechanism
 from pybridge.study.crosscheck.checks import EXACT, SEPARATED, Check, by_term, largest, relative
-from pybridge.study.design import Case, Study
-from pybridge.study.parts import KEYS
+from pybridge.study.design import Study, StudyScenario
+from pybridge.study.parquet import KEYS
 from pybridge.study.runner import run_study
 from pybridge.study.store import Shard
-from pybridge.study.summaries import Results
+from pybridge.study.summaries import StudyResults
 from pybridge.synth.generator import Generator
 from pybridge.synth.settings import Settings
 from pybridge.trial.trial import Trial
@@ -29,12 +29,12 @@ def published(name: str) -> pd.DataFrame:
     return pd.read_csv(_DATA / f"{name}.csv")
 
 
-def masked(case: Case) -> Trial:
+def masked(case: StudyScenario) -> Trial:
     """The one table of a published scenario."""
-    return Mechanism(case.scenario, case.source.draw(0)).impose()
+    return Mechanism(case.missingness, case.source.draw(0)).impose()
 
 
-def check_fits(case: Case, engine: str) -> Iterator[Check]:
+def check_fits(case: StudyScenario, engine: str) -> Iterator[Check]:
     """The sample sizes, and where they are known the coefficients and the weights' totals."""
     trial = masked(case)
     sizes = published("sizes").set_index("scenario").loc[case.name]
@@ -56,19 +56,19 @@ def check_fits(case: Case, engine: str) -> Iterator[Check]:
         yield largest((case.name, method), "weight totals", apart, SEPARATED)
 
 
-def _of(case: Case, name: str) -> list[tuple[str, pd.DataFrame]]:
+def _of(case: StudyScenario, name: str) -> list[tuple[str, pd.DataFrame]]:
     table = published(name)
     return list(table[table.scenario == case.name].groupby("method", sort=False))
 
 
-def check_scores(study: Study, cases: Sequence[Case], jobs: int | None) -> Iterator[Check]:
+def check_scores(study: Study, cases: Sequence[StudyScenario], jobs: int | None) -> Iterator[Check]:
     """Run the scenarios whose mean scores are known, and compare those."""
     known = set(published("scores").scenario)
     if not (only := [case.name for case in cases if case.name in known]):
         return
     with tempfile.TemporaryDirectory() as folder:
         run_study(study, cases, Path(folder), only=only, shard=Shard(), jobs=jobs, scheduler=None)
-        means = compare_means(Results([Path(folder)]).summary())
+        means = compare_means(StudyResults([Path(folder)]).summary())
     for (name, method, what), rows in means.groupby(["scenario", "method", "what"], sort=False):
         labels = rows.comparison + " " + rows.metric + " " + rows.variable
         apart = rows.apart.set_axis(labels)

@@ -1,39 +1,58 @@
-"""Reading a study's file. Each module here is a kind of study, with one subclass of `Study`."""
+"""The registry of kinds of study, and the reader of a study's file."""
 
 from collections import Counter
-from importlib import import_module
 from pathlib import Path
-from pkgutil import iter_modules
+from typing import Any
 
 from pybridge.base.documents import check_version, convert, load_toml
-from pybridge.base.errors import choose, refuse
+from pybridge.base.errors import InputError, refuse
+from pybridge.base.registry import Registry
 from pybridge.base.resources import locate
-from pybridge.study.design import VERSION, Case, Study
-
-# Each kind's module, which is imported only when a study needs it.
-KINDS = {one.name: f"{__name__}.{one.name}" for one in iter_modules(__path__)}
+from pybridge.study.design import VERSION, Study, StudyScenario
 
 
-def read_study(name: str | Path) -> tuple[Study, list[Case]]:
+def _as_kind(name: str, kind: Any) -> type[Study]:
+    if not (isinstance(kind, type) and issubclass(kind, Study)):
+        raise InputError(
+            f"The kind of study {name!r} must be a subclass of pybridge.study.design.Study."
+        )
+    return kind
+
+
+STUDY_KINDS: Registry[type[Study]] = Registry(
+    "kind of study",
+    {
+        "generation": f"{__name__}.generation:GenerationStudy",
+        "msm": f"{__name__}.msm:MsmStudy",
+        "plasmode": f"{__name__}.plasmode:PlasmodeStudy",
+        "power": f"{__name__}.power:PowerStudy",
+        "propensity": f"{__name__}.propensity:PropensityStudy",
+        "trajectories": f"{__name__}.trajectories:TrajectoryStudy",
+    },
+    _as_kind,
+)
+
+
+def read_study(name: str | Path) -> tuple[Study, list[StudyScenario]]:
     """A study and its scenarios, from a file, a folder with a study.toml or a bundled name."""
     path = locate(name, "study")
     content = load_toml(path, "study")
     check_version(content, VERSION, str(path))
     if "gaps" in content:
         refuse(["this is a scenario. Name a study's file that lists it."], str(path))
-    module = import_module(choose("kind of study", str(content.get("kind", "generation")), KINDS))
-    (kind,) = (found for found in Study.__subclasses__() if found.__module__ == module.__name__)
-    study = convert(content, kind, str(path))
-    cases = list(study.cases(path.parent))
+    study = convert(content, STUDY_KINDS.resolve(str(content.get("kind", "generation"))), str(path))
+    scenarios = list(study.build_scenarios(path.parent))
+    if not scenarios or not all(isinstance(one, StudyScenario) for one in scenarios):
+        refuse([f"the kind {study.kind!r} must yield one StudyScenario or more."], str(path))
     problems = [
         f"two scenarios are called {name!r}. Rename one of the files."
-        for name, count in Counter(case.name for case in cases).items()
+        for name, count in Counter(scenario.name for scenario in scenarios).items()
         if count > 1
     ]
     problems += [
-        f"scenario {case.name!r} lists a method twice."
-        for case in cases
-        if len(set(case.methods)) < len(case.methods)
+        f"scenario {scenario.name!r} lists a method twice."
+        for scenario in scenarios
+        if len(set(scenario.methods)) < len(scenario.methods)
     ]
     refuse(problems, str(path))
-    return study, cases
+    return study, scenarios

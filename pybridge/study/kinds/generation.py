@@ -1,4 +1,4 @@
-"""Generation studies: how close each method's synthetic trials come to a real one with gaps."""
+"""Generation studies: how close each method's synthetic trials come to an incomplete real one."""
 
 from collections.abc import Iterator
 from functools import cached_property
@@ -20,7 +20,15 @@ from pybridge.metrics.published import PublishedScores, effect_scores
 from pybridge.metrics.registry import SCORES
 from pybridge.metrics.similarity.missingness import MISSING
 from pybridge.metrics.similarity.pca import VARIANCE_SHARE, principal_components
-from pybridge.study.design import REAL, Case, FixedTable, Outcome, Replicate, ScenarioGroup, Study
+from pybridge.study.design import (
+    REAL,
+    FixedTable,
+    MethodOutput,
+    Replicate,
+    ScenarioGroup,
+    Study,
+    StudyScenario,
+)
 from pybridge.study.versions import DETECTION, NEURAL_ODE
 from pybridge.synth.generator import Generator
 from pybridge.synth.methods import METHODS
@@ -28,7 +36,7 @@ from pybridge.synth.settings import Settings
 from pybridge.trial.align import align
 from pybridge.trial.trial import Trial
 
-REACH, _BINS = 5.0, 40  # of the grid on which the principal components' density is kept
+GRID_LIMIT, _BINS = 5.0, 40  # of the grid on which the principal components' density is kept
 
 
 class GeneratorSpec(Document):
@@ -38,16 +46,16 @@ class GeneratorSpec(Document):
     settings: Settings
 
 
-class Generation(Document):
-    """Fits each recipe, draws a synthetic trial and scores it as the paper does."""
+class GenerationAnalyst(Document):
+    """Fits each generator, draws a synthetic trial and scores it as Petrakos et al. do."""
 
-    recipes: dict[str, GeneratorSpec]
     rows: int | None
+    generators: dict[str, GeneratorSpec] = msgspec.field(name="recipes")
     scores: tuple[str, ...] = ()
 
-    def analysis(self, complete: Trial, observed: Trial, engine: str) -> "Bench":
+    def analysis(self, complete: Trial, observed: Trial, engine: str) -> "PreparedGeneration":
         """See `Analyst`."""
-        return Bench(self, complete, observed, engine)
+        return PreparedGeneration(self, complete, observed, engine)
 
 
 class GenerationStudy(Study, kw_only=True):
@@ -56,30 +64,39 @@ class GenerationStudy(Study, kw_only=True):
     data: str  # a file, or a bundled table
     scenarios: Annotated[tuple[ScenarioGroup, ...], Meta(min_length=1)]
     spec: str | None = None
-    masks: Literal["once", "each"] = "once"  # gaps are drawn once, or in each replicate
+    masks: Literal["once", "each"] = (
+        "once"  # the missingness mask is drawn once, or in each replicate
+    )
     rows: Annotated[int, Meta(ge=1)] | None = None  # by default, as many as the real table has
-    scores: tuple[str, ...] = ()  # of likeness, beyond the paper's
+    scores: tuple[str, ...] = ()  # of similarity, beyond the paper's
     settings: Settings = Settings()
     # A name for a method with some settings changed: `method`, and keys of `settings`.
     variants: dict[str, dict[str, Any]] = {}  # noqa: RUF012
+
+    view = "pybridge.report.study.generation:GenerationView"
 
     def libraries(self) -> tuple[str, ...]:
         names = {name for group in self.scenarios for name in group.methods}
         methods = {self.variants.get(name, {}).get("method", name) for name in names}
         return (*DETECTION, *(NEURAL_ODE if "neural_ode" in methods else ()))
 
-    def cases(self, folder: Path) -> Iterator[Case]:
+    def build_scenarios(self, folder: Path) -> Iterator[StudyScenario]:
         source = FixedTable.read(self.data, self.spec, folder)
         known = {name: GeneratorSpec(name, self.settings) for name in METHODS}
         known |= {name: self._variant(name) for name in self.variants}
         scores = tuple(sorted({choose("score", name, SCORES).name for name in self.scores}))
         for group in self.scenarios:
-            recipes = {name: choose("method", name, known) for name in group.methods}
-            for recipe in recipes.values():
-                choose_imputers(source.trial.schema.variables, recipe.settings.imputers)
-            analyst, methods = Generation(recipes, self.rows, scores), (*group.methods, REAL)
+            generators = {name: choose("method", name, known) for name in group.methods}
+            for spec in generators.values():
+                choose_imputers(source.trial.schema.variables, spec.settings.imputers)
+            analyst, methods = (
+                GenerationAnalyst(self.rows, generators, scores),
+                (*group.methods, REAL),
+            )
             for name, scenario in group.read(folder):
-                yield Case(name, source, scenario, self.masks == "each", methods, analyst)
+                yield StudyScenario(
+                    name, source, scenario, methods, analyst, redraw_mask=self.masks == "each"
+                )
 
     def _variant(self, name: str) -> GeneratorSpec:
         changes, source = dict(self.variants[name]), f"[variants.{name}]"
@@ -93,11 +110,13 @@ class GenerationStudy(Study, kw_only=True):
         )
 
 
-class Bench:
+class PreparedGeneration:
     """The generators and the real side of the scores, for one table."""
 
-    def __init__(self, design: Generation, complete: Trial, observed: Trial, engine: str) -> None:
-        self.design, self.observed, self.engine = design, observed, engine
+    def __init__(
+        self, analyst: GenerationAnalyst, complete: Trial, observed: Trial, engine: str
+    ) -> None:
+        self.analyst, self.observed, self.engine = analyst, observed, engine
         # Nobody knows the complete table of a trial that had gaps of its own.
         self.complete = None if complete.missing.any() else complete
         self.notes = complete.notes + observed.notes  # on reading the table, and on its gaps
@@ -105,29 +124,29 @@ class Bench:
         self._generators: list[Generator] = []
 
     def prepare(self, method: str) -> None:
-        """See `Analysis`."""
+        """See `PreparedAnalysis`."""
         if method != REAL:
-            recipe = self.design.recipes[method]
-            self._generator(recipe.settings).fit(recipe.method, 0)
+            spec = self.analyst.generators[method]
+            self._generator(spec.settings).fit(spec.method, 0)
 
-    def run(self, method: str, replicate: Replicate) -> Outcome:
-        """See `Analysis`."""
-        pictured = replicate.number == 1
+    def run(self, method: str, replicate: Replicate) -> MethodOutput:
+        """See `PreparedAnalysis`."""
+        plotted = replicate.number == 1
         if method == REAL:
             return self._of_real._replace(
-                exhibit=self._density(self.observed) if pictured else None
+                plot_data=self._density(self.observed) if plotted else None
             )
-        recipe, seed = self.design.recipes[method], replicate.seed
-        model = self._generator(recipe.settings).fit(recipe.method, derive(seed, "fit"))
-        rows = self.design.rows or len(self.observed)
+        spec, seed = self.analyst.generators[method], replicate.seed
+        model = self._generator(spec.settings).fit(spec.method, derive(seed, "fit"))
+        rows = self.analyst.rows or len(self.observed)
         drawn = model.draw(rows, derive(seed, "draw"), replicate.shared)
         observed, complete = (align(self.observed, t)[1] for t in (drawn.observed, drawn.complete))
         scores = self.scores.score(observed, complete, derive(seed, "score"))
-        for metric in (SCORES[name] for name in self.design.scores):
+        for metric in (SCORES[name] for name in self.analyst.scores):
             if metric not in PAPER["observed"]:
                 other = Profile(observed, self.real)
                 scores += metric.scores("observed", self.real, other, derive(seed, "score"))
-        return Outcome(scores, model.notes, self._density(observed) if pictured else None)
+        return MethodOutput(scores, model.notes, self._density(observed) if plotted else None)
 
     def _generator(self, settings: Settings) -> Generator:
         for generator in self._generators:
@@ -137,22 +156,22 @@ class Bench:
         return self._generators[-1]
 
     @cached_property
-    def _of_real(self) -> Outcome:
+    def _of_real(self) -> MethodOutput:
         scores = effect_scores("observed", self.observed)
         scores += MISSING.scores("observed", self.real, self.real, 0)
         scores += VARIANCE_SHARE.scores("observed", self.real, self.real, 0)
         if self.complete is not None:
             scores += effect_scores("complete", self.complete)
-        return Outcome(scores, self.notes)
+        return MethodOutput(scores, self.notes)
 
     def _density(self, table: Trial) -> list[list[int]] | None:
-        """A table on the real one's first two components, smoothed, in parts per 100,000."""
+        """Binned kernel density on the real table's first two principal components, per 100,000."""
         from scipy.ndimage import gaussian_filter, uniform_filter
 
         if (axes := self.real[principal_components]) is None:
             return None
         points = axes.project(Profile(table, self.real))
-        counts = np.histogramdd(points, _BINS, [(-REACH, REACH)] * 2)[0]
+        counts = np.histogramdd(points, _BINS, [(-GRID_LIMIT, GRID_LIMIT)] * 2)[0]
         counts[uniform_filter(counts, 5, mode="constant") * 25 < MIN_SUMMARY_SIZE - 0.5] = 0
         smooth = gaussian_filter(counts, 1.5, mode="constant") / max(len(points), 1)
         return np.rint(1e5 * smooth).astype(int).tolist()

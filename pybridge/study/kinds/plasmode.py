@@ -1,60 +1,48 @@
-"""The plasmode study of Weberpals et al. (2024): gaps in one confounder, and the remedies."""
+"""The plasmode study of Weberpals et al. (2024): missing-data methods for a confounder."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
-from typing import Annotated, Literal, get_args
+from typing import Annotated, Any, Literal, get_args
 
 import numpy as np
 from msgspec import Meta
-from msgspec.structs import replace
 
 from pybridge.analysis.analyse import analyse
 from pybridge.analysis.context import AnalysisOptions
 from pybridge.analysis.missing_data import MISSING_DATA_METHODS
 from pybridge.base.disclosure_policy import MIN_CELL_SIZE
-from pybridge.base.documents import Document
 from pybridge.base.errors import MethodError, choose, refuse, suggest
-from pybridge.base.seeds import derive
 from pybridge.diagnostics.columns import diagnose_column
 from pybridge.engines import get_engine
+from pybridge.engines.protocol import Engine
 from pybridge.metrics.score import Score
 from pybridge.missingness.scenario import MissingnessModel, Scenario
-from pybridge.study.design import FULL_DATA, Case, FixedTable, Outcome, Replicate, Study
-from pybridge.study.performance import performance
-from pybridge.study.sources.cohort import Plasmode, only, plasmode, usable
+from pybridge.study.design import (
+    FULL_DATA,
+    FixedTable,
+    StudyScenario,
+)
+from pybridge.study.estimation import (
+    EstimationAnalyst,
+    EstimationMethod,
+    EstimationStudy,
+    MethodEstimates,
+    SingleAnalysis,
+)
+from pybridge.study.sources.plasmode import Plasmode, complete_cohort, plasmode
 from pybridge.trial.trial import Trial
 
-Cause = Literal["MCAR", "MAR", "MNAR-unmeasured", "MNAR-value"]
-CAUSES: tuple[Cause, ...] = get_args(Cause)
+PlasmodeMechanism = Literal["MCAR", "MAR", "MNAR-unmeasured", "MNAR-value"]
+MECHANISMS: tuple[PlasmodeMechanism, ...] = get_args(PlasmodeMechanism)
 DIAGNOSTICS = "diagnostics"  # listed like a method
-WITH_AUXILIARY, MODIFIED = "+auxiliary", "-modified"  # the endings of a method and a scenario
+WITH_AUXILIARY = "+auxiliary"  # the suffix of a method that also gets the auxiliary columns
 _FEWEST_PEOPLE, _FEWEST_EVENTS = 50, 10
 _TRUTH_PAIRS = 100
 
 
-class Remedies(Document):
-    """Diagnoses the confounder's gaps, and estimates the exposure's effect in spite of them."""
-
-    confounder: str
-    approach: AnalysisOptions
-    auxiliary: tuple[str, ...]
-    truths: dict[str, float]  # the log hazard ratio of each exposure that has one other than 0
-    trees: int
-
-    def analysis(self, complete: Trial, observed: Trial, engine: str) -> "Dataset":
-        """See `Analyst`."""
-        return Dataset(self, complete, observed, engine)
-
-    def shown(self, trial: Trial, auxiliary: bool) -> Trial:
-        """What a method gets to see of a table."""
-        assert isinstance(self.approach.adjust, tuple)
-        names = {*self.approach.adjust, *(self.auxiliary if auxiliary else ())}
-        variables = enumerate(trial.schema.variables)
-        return only(trial, [j for j, v in variables if v.role != "baseline" or v.name in names])
-
-
-class PlasmodeStudy(Study, kw_only=True):
+class PlasmodeStudy(EstimationStudy, kw_only=True):
     """The file of a plasmode study. Baseline columns that it does not name are prognostic."""
 
     data: str  # a file, or a bundled table
@@ -62,8 +50,8 @@ class PlasmodeStudy(Study, kw_only=True):
     methods: Annotated[tuple[str, ...], Meta(min_length=1)]
     spec: str | None = None
     auxiliary: tuple[str, ...] = ()
-    unmeasured: str | None = None  # drives the gaps under MNAR-unmeasured, and is then withheld
-    mechanisms: Annotated[tuple[Cause, ...], Meta(min_length=1)] = CAUSES
+    unmeasured: str | None = None  # drives missingness under MNAR-unmeasured, and is then withheld
+    mechanisms: Annotated[tuple[PlasmodeMechanism, ...], Meta(min_length=1)] = MECHANISMS
     rates: Annotated[tuple[Annotated[float, Meta(gt=0, lt=1)], ...], Meta(min_length=1)] = (0.3,)
     modification: Annotated[float, Meta(ge=-3, le=3)] = 0.0  # not 0: each scenario gets a twin
     people: Annotated[int, Meta(ge=_FEWEST_PEOPLE, le=1_000_000)] = 1000
@@ -71,47 +59,60 @@ class PlasmodeStudy(Study, kw_only=True):
     iterations: Annotated[int, Meta(ge=1, le=1000)] = 5
     trees: Annotated[int, Meta(ge=0, le=20_000)] = 300  # of the diagnostics' forest
 
-    def libraries(self) -> tuple[str, ...]:
-        return ()
+    estimand = "the exposure's log hazard ratio"
+    main_measures = ("bias", "variance", "rmse", "coverage")
 
-    def cases(self, folder: Path) -> Iterator[Case]:
+    @staticmethod
+    def unplotted(methods: Collection[str]) -> Collection[str]:
+        return [method for method in methods if method + WITH_AUXILIARY in methods]
+
+    def build_scenarios(self, folder: Path) -> Iterator[StudyScenario]:
         trial = FixedTable.read(self.data, self.spec, folder).trial
         trial.require_fixed_arm("a plasmode study")
         refuse(list(self._problems(trial)), "the plasmode study")
         cohort = self._cohort(trial)
-        names = cohort.schema.names
+        names, dropped = cohort.schema.names, len(trial) - len(cohort)
         adjust = tuple(
             names[j] for j in cohort.schema.having("baseline") if names[j] not in self.auxiliary
         )
         model = names.index(self.confounder), [names.index(name) for name in adjust], self.people
-        approach = AnalysisOptions(adjust=adjust, m=self.m, iterations=self.iterations)
-        sources = {"": plasmode(cohort, *model, 0.0)}
-        if self.modification:
-            sources[MODIFIED] = plasmode(cohort, *model, self.modification)
-        for ending, source in sources.items():
-            truths = _truths(source, sources[""], approach) if ending else {}
-            for cause in self.mechanisms:
-                drivers, withheld, about = self._drivers(cause, adjust)
-                known = replace(approach, adjust=tuple(n for n in adjust if n != withheld))
-                auxiliary = tuple(name for name in self.auxiliary if name != withheld)
-                analyst = Remedies(self.confounder, known, auxiliary, truths, self.trees)
-                about += ", and it modifies the exposure's effect." if ending else "."
-                if len(cohort) < len(trial):
-                    about += (
-                        f" {len(trial) - len(cohort):,} people with gaps of their own are left out."
-                    )
-                for rate in self.rates:
-                    gaps = {
-                        self.confounder: MissingnessModel(
-                            rate=rate, observed=_effects(cohort, drivers)
-                        )
-                    }
-                    text = f"{100 * rate:g}% of {self.confounder} is missing {about}"
-                    name, scenario = (
-                        f"{cause}-{100 * rate:g}{ending}",
-                        Scenario(about=text, gaps=gaps),
-                    )
-                    yield Case(name, source, scenario, True, self.methods, analyst)
+        sources = {size: plasmode(cohort, *model, size) for size in (0.0, self.modification)}
+        for modification, source in sources.items():
+            truth = {"": _marginal_truth(source, sources[0], adjust)} if modification else 0.0
+            for mechanism, rate in product(self.mechanisms, self.rates):
+                drivers, withheld, cause = self._drivers(mechanism, adjust)
+                methods = {name: self._method(name, adjust, withheld) for name in self.methods}
+                about = f"{100 * rate:g}% of {self.confounder} is missing {cause}"
+                about += ", and it modifies the exposure's effect." if modification else "."
+                about += f" {dropped:,} people with gaps of their own are left out." * (dropped > 0)
+                missing = MissingnessModel(rate=rate, observed=_coefficients(cohort, drivers))
+                yield StudyScenario(
+                    f"{mechanism}-{100 * rate:g}" + "-modified" * bool(modification),
+                    source,
+                    Scenario(about=about, gaps={self.confounder: missing}),
+                    self.methods,
+                    EstimationAnalyst(methods, truth, stream="analysis"),
+                    {"mechanism": mechanism, "rate": rate}
+                    | ({"effect modification": modification} if modification else {}),
+                )
+
+    def _method(
+        self, method: str, adjust: tuple[str, ...], withheld: str | None
+    ) -> EstimationMethod:
+        """As published, the inverse-probability weights do not use the outcome."""
+        name = method.removesuffix(WITH_AUXILIARY)
+        adjust = tuple(column for column in adjust if column != withheld)
+        seen = adjust + tuple(c for c in self.auxiliary if c != withheld and name != method)
+        if name == DIAGNOSTICS:
+            return MissingnessDiagnostics(self.confounder, self.trees, covariates=seen)
+        options = AnalysisOptions(
+            missing="complete_cases" if name == FULL_DATA else name,
+            adjust=adjust,
+            use_outcome=name != "ipw",
+            m=self.m,
+            iterations=self.iterations,
+        )
+        return SingleAnalysis(options, full_data=name == FULL_DATA, covariates=seen)
 
     def _problems(self, trial: Trial) -> Iterator[str]:
         schema = trial.schema
@@ -135,7 +136,7 @@ class PlasmodeStudy(Study, kw_only=True):
                 yield f"the method {method!r} needs some `auxiliary` columns."
 
     def _cohort(self, trial: Trial) -> Trial:
-        cohort = usable(trial)
+        cohort = complete_cohort(trial)
         events = int(cohort.schema.happened(cohort.values).sum())
         if len(cohort) < _FEWEST_PEOPLE or events < _FEWEST_EVENTS:
             raise MethodError(
@@ -148,45 +149,35 @@ class PlasmodeStudy(Study, kw_only=True):
                 raise MethodError(f"{name!r} does not vary among the people with complete data.")
         return cohort
 
-    def _drivers(self, cause: Cause, adjust: tuple[str, ...]) -> tuple[list[str], str | None, str]:
-        """What the gaps depend on, what the analyses do not get to see, and that in words."""
-        if cause == "MNAR-unmeasured":
+    def _drivers(
+        self, mechanism: PlasmodeMechanism, adjust: tuple[str, ...]
+    ) -> tuple[list[str], str | None, str]:
+        """The predictors of missingness, the column that no analysis gets, and both in words."""
+        if mechanism == "MNAR-unmeasured":
             about = f"by {self.unmeasured}, which is withheld from every analysis"
             return [str(self.unmeasured)], self.unmeasured, about
         return {
             "MCAR": ([], None, "completely at random"),
             "MAR": ([n for n in adjust if n != self.confounder], None, "by the other covariates"),
             "MNAR-value": ([self.confounder], None, "by its own value"),
-        }[cause]
+        }[mechanism]
 
 
 @dataclass(frozen=True)
-class Dataset:
-    """One simulated cohort, before and after its gaps."""
+class MissingnessDiagnostics(EstimationMethod):
+    """In place of an estimate, what `diagnose` finds for one column."""
 
-    design: Remedies
-    complete: Trial
-    observed: Trial
-    engine: str
+    column: str
+    trees: int
 
-    def run(self, method: str, replicate: Replicate) -> Outcome:
-        """See `Analysis`. As published, the weights are not told the outcome."""
-        design, name = self.design, method.removesuffix(WITH_AUXILIARY)
-        engine, seed = get_engine(self.engine), derive(replicate.seed, "analysis")
-        trial = design.shown(self.complete if name == FULL_DATA else self.observed, name != method)
-        if name == DIAGNOSTICS:
-            return Outcome(list(self._diagnostics(trial, seed)))
-        missing = "complete_cases" if name == FULL_DATA else name
-        approach = replace(design.approach, missing=missing, use_outcome=name != "ipw")
-        found = analyse(trial, approach, engine, seed)
-        scores = [s for c in found.estimates for s in performance(c, design.truths.get(c.arm, 0))]
-        return Outcome(scores, () if name == FULL_DATA else found.notes)
+    def apply(
+        self, trial: Trial, engine: Engine, seed: int, cache: dict[Any, Any]
+    ) -> MethodEstimates:
+        return MethodEstimates({}, list(self._scores(trial, engine, seed)))
 
-    def _diagnostics(self, trial: Trial, seed: int) -> Iterator[Score]:
-        name, trees = self.design.confounder, self.design.trees
-        found = diagnose_column(
-            trial, trial.schema.index(name), get_engine(self.engine), trees, seed
-        )
+    def _scores(self, trial: Trial, engine: Engine, seed: int) -> Iterator[Score]:
+        name, trees = self.column, self.trees
+        found = diagnose_column(trial, trial.schema.index(name), engine, trees, seed)
         if found.reason:
             raise MethodError(f"{name!r} cannot be diagnosed: {found.reason}.")
         yield Score("", "asmd", name, found.asmd[0])
@@ -197,12 +188,12 @@ class Dataset:
         for kind in ("crude", "adjusted"):
             association = getattr(found.prognosis, kind)
             yield Score("", kind, name, association.estimate, association.reason)
-        for cause in CAUSES:
-            yield Score("", "verdict", cause, float(found.evidence.verdict == cause))
+        for mechanism in MECHANISMS:
+            yield Score("", "verdict", mechanism, float(found.evidence.verdict == mechanism))
 
 
-def _effects(cohort: Trial, drivers: list[str]) -> dict[str, float | dict[str, float]]:
-    """The log odds of a gap rise by 1 per SD of the sum of the standardized drivers."""
+def _coefficients(cohort: Trial, drivers: list[str]) -> dict[str, float | dict[str, float]]:
+    """The missingness model's: its log odds rise by 1 per SD of the standardized drivers' sum."""
     columns = {name: cohort.values[:, cohort.schema.index(name)] for name in drivers}
     spreads = {name: float(cells.std(ddof=1)) for name, cells in columns.items() if np.ptp(cells)}
     total = float(np.std(sum(columns[name] / spread for name, spread in spreads.items()))) or 1
@@ -216,16 +207,20 @@ def _effects(cohort: Trial, drivers: list[str]) -> dict[str, float | dict[str, f
     return effects
 
 
-def _truths(modified: Plasmode, plain: Plasmode, approach: AnalysisOptions) -> dict[str, float]:
+def _marginal_truth(
+    modified: Plasmode, plain: Plasmode, adjust: tuple[str, ...]
+) -> dict[str, float]:
     """The mean full-data estimates under modification, which no single coefficient states.
 
-    Each table is paired with one from the same draws without modification, whose truth is 0.
+    Each table is paired with one from the same draws without modification, whose truth is 0
+    (a control variate).
     """
-    engine, approach = get_engine("python"), replace(approach, missing="complete_cases")
+    engine = get_engine("python")
+    options = AnalysisOptions(missing="complete_cases", adjust=adjust)
     differences: dict[str, list[float]] = {}
     for seed in range(_TRUTH_PAIRS):
         try:
-            pair = [analyse(s.draw(seed), approach, engine, 0).estimates for s in (modified, plain)]
+            pair = [analyse(s.draw(seed), options, engine, 0).estimates for s in (modified, plain)]
         except MethodError:
             continue
         for with_it, without in zip(*pair, strict=True):

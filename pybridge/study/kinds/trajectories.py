@@ -1,4 +1,4 @@
-"""Trajectory studies: whole courses over time, and counterfactuals where the truth is known."""
+"""Trajectory studies: longitudinal similarity, and counterfactuals where the truth is known."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -18,7 +18,7 @@ from pybridge.metrics.similarity.trajectories import (
     repeated_variables,
 )
 from pybridge.missingness.scenario import Scenario
-from pybridge.study.design import Case, FixedTable, Outcome, Replicate, Study
+from pybridge.study.design import FixedTable, MethodOutput, Replicate, Study, StudyScenario
 from pybridge.study.sources.progression import DAYS, simulate
 from pybridge.synth.generator import Generator
 from pybridge.synth.methods import METHODS
@@ -36,7 +36,7 @@ _NEW_PATIENTS = 2000  # on whom counterfactuals are checked
 _LARGE = 8000  # synthetic people, among whom a model's effect is measured
 
 
-class Simulated(Document):
+class ProgressionSource(Document):
     """The source that simulates the progressive disease afresh in each replicate."""
 
     people: Annotated[int, Meta(ge=20, le=1_000_000)] = 600
@@ -44,47 +44,51 @@ class Simulated(Document):
 
     @property
     def fixed(self) -> bool:
-        """See `Source`."""
+        """See `TableSource`."""
         return False
 
     def draw(self, seed: int) -> Trial:
-        """See `Source`."""
+        """See `TableSource`."""
         return simulate(self.people, self.slowing, seed).trial()
 
     def identity(self) -> Any:
-        """See `Source`."""
+        """See `TableSource`."""
         return {"people": self.people, "slowing": self.slowing}
 
 
-class Data(Document):
+class TrajectoryScenario(Document):
     """One scenario: a simulated trial, or a file or a bundled table."""
 
     about: str = ""
-    simulate: Simulated | None = None
+    simulate: ProgressionSource | None = None
     data: str | None = None
     spec: str | None = None
     outcome: bool = True  # false leaves it out; visits after a terminal event then count as gaps
 
 
-class Trajectories(Document):
+class TrajectoryAnalyst(Document):
     """Fits each method and measures its synthetic trials and its counterfactuals."""
 
     settings: Settings
     slowing: float | None  # of a simulated trial
 
-    def analysis(self, complete: Trial, observed: Trial, engine: str) -> "Bench":
+    def analysis(self, complete: Trial, observed: Trial, engine: str) -> "PreparedTrajectories":
         """See `Analyst`. No gaps are imposed, and the source's table has its rows' actual times."""
-        return Bench(complete, Generator(complete, engine, self.settings), self.slowing)
+        return PreparedTrajectories(
+            complete, Generator(complete, engine, self.settings), self.slowing
+        )
 
 
 class TrajectoryStudy(Study, kw_only=True):
     """The file of a trajectory study."""
 
-    scenarios: Annotated[dict[str, Data], Meta(min_length=1)]
+    scenarios: Annotated[dict[str, TrajectoryScenario], Meta(min_length=1)]
     methods: Annotated[tuple[str, ...], Meta(min_length=1)] = ("neural_ode", "calibrated")
     settings: Settings = Settings()
 
-    def cases(self, folder: Path) -> Iterator[Case]:
+    view = "pybridge.report.study.trajectories:TrajectoryView"
+
+    def build_scenarios(self, folder: Path) -> Iterator[StudyScenario]:
         for method in self.methods:
             choose("method", method, METHODS)
         for name, stated in self.scenarios.items():
@@ -93,11 +97,13 @@ class TrajectoryStudy(Study, kw_only=True):
                 refuse(["it needs either `simulate` or `data`, and not both."], place)
             source = stated.simulate or _table(stated, folder, place)
             slowing = stated.simulate.slowing if stated.simulate else None
-            analyst = Trajectories(self.settings, slowing)
-            yield Case(name, source, Scenario(about=stated.about), False, self.methods, analyst)
+            analyst = TrajectoryAnalyst(self.settings, slowing)
+            yield StudyScenario(
+                name, source, Scenario(about=stated.about), self.methods, analyst, redraw_mask=False
+            )
 
 
-def _table(stated: Data, folder: Path, place: str) -> FixedTable:
+def _table(stated: TrajectoryScenario, folder: Path, place: str) -> FixedTable:
     table = FixedTable.read(stated.data or "", stated.spec, folder)
     schema = table.trial.schema
     if not repeated_variables(schema):
@@ -109,29 +115,29 @@ def _table(stated: Data, folder: Path, place: str) -> FixedTable:
     return FixedTable(table.trial.recoded(schema, table.trial.values[:, :count]))
 
 
-class Bench:
+class PreparedTrajectories:
     """The methods and the measures, on one trial."""
 
     def __init__(self, trial: Trial, generator: Generator, slowing: float | None) -> None:
         self.trial, self.generator, self.slowing = trial, generator, slowing
 
-    def run(self, method: str, replicate: Replicate) -> Outcome:
-        """See `Analysis`."""
+    def run(self, method: str, replicate: Replicate) -> MethodOutput:
+        """See `PreparedAnalysis`."""
         model = self.generator.fit(method, derive(replicate.seed, "fit"))
         seed, networked = derive(replicate.seed, "draw"), method == "neural_ode"
         drawn = model.draw(len(self.trial), seed)
-        scores = self._likeness("observed", drawn.observed)
+        scores = self._similarity("observed", drawn.observed)
         if not self.trial.schema.terminal:  # with one, a synthetic person has an end of their own
-            scores += self._likeness("masked", drawn.complete, masked=True)
+            scores += self._similarity("masked", drawn.complete, masked=True)
             if networked:
-                scores += self._likeness("posterior", self._posterior(model, seed), masked=True)
+                scores += self._similarity("posterior", self._posterior(model, seed), masked=True)
         if self.slowing is not None:
             scores.append(_synthetic_effect(model, seed))
             if networked:
                 scores += _counterfactuals(model, self.slowing, derive(replicate.seed, "new"))
-        return Outcome(scores, model.notes)
+        return MethodOutput(scores, model.notes)
 
-    def _likeness(self, comparison: str, other: Trial, masked: bool = False) -> list[Score]:
+    def _similarity(self, comparison: str, other: Trial, masked: bool = False) -> list[Score]:
         """`masked` copies the real gaps onto the other table, row for row."""
         real, other = align(self.trial, other)
         if masked:
@@ -149,21 +155,21 @@ class Bench:
             NetworkRunner(trained_network(model.fitted)),
         )
         origin, course = ode_stages(model.fitted)
-        sheet = SimulationState(schema, SimulationState.blank(schema, len(self.trial)), rng)
-        origin.draw(sheet, runner.from_posterior(runner.coding.tensors(self.trial), rng))
-        sheet.put(schema.arm, self.trial.values[:, schema.arm])
-        course.draw(sheet)
-        return Trial.from_values(schema, sheet.values)
+        state = SimulationState(schema, SimulationState.blank(schema, len(self.trial)), rng)
+        origin.draw(state, runner.from_posterior(runner.coding.tensors(self.trial), rng))
+        state.put(schema.arm, self.trial.values[:, schema.arm])
+        course.draw(state)
+        return Trial.from_values(schema, state.values)
 
 
 def _synthetic_effect(model: Model, seed: int) -> Score:
     """The arms' difference in the last FVC, before gaps, with the same people in both."""
-    schema, parts = model.schema, model.fitted
-    start, last = parts.draw_baseline(_LARGE, (seed,)), schema.index(f"fvc@{DAYS[-1]}")
+    schema, fitted = model.schema, model.fitted
+    start, last = fitted.draw_baseline(_LARGE, (seed,)), schema.index(f"fvc@{DAYS[-1]}")
     means = []
     for arm in (0, 1):
         start[:, schema.arm] = arm
-        means.append(parts.draw_follow_up(start, (seed,))[0][:, last].mean())
+        means.append(fitted.draw_follow_up(start, (seed,))[0][:, last].mean())
     return Score("complete", "effect", "fvc", float(means[1] - means[0]))
 
 

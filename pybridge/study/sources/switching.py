@@ -1,4 +1,4 @@
-"""A simulated cohort whose treatment changes over time, with gaps that follow its past.
+"""A simulated cohort with a time-varying treatment, and values missing at random given its past.
 
 The design is that of Segura-Buisan, Leyrat and Gomes (2023). The coefficients are pybridge's own.
 Within each of the visits 0 to 5 come the confounder x, the outcome y, and then the treatment a.
@@ -13,22 +13,25 @@ import pandas as pd
 from scipy.special import expit
 
 from pybridge.base.roots import find_root
+from pybridge.base.seeds import derive
 from pybridge.trial.schema import Schema
 from pybridge.trial.trial import Trial
 
 EFFECT = 0.2  # on the last y, of being treated at visits 1 to 4
 _VISITS = 6
 _DIRECT = 0.052241  # of a treatment on the next y; with the paths through x and y, it gives EFFECT
-_CALIBRATION = 100_000  # people on whom the gaps' intercepts are solved
+_CALIBRATION = 100_000  # people on whom the missingness models' intercepts are solved
 
 
 @dataclass(frozen=True)
-class Cohort:
+class SwitchingCohort:
     """The source of complete cohorts."""
 
     people: int
     skew: float | None = None  # the gamma shape of y's errors; 1 − y is then reported
-    interaction: tuple[float, float] | None = None  # of x and z: on y, and on the odds of a gap
+    interaction: tuple[float, float] | None = (
+        None  # of x and z: on y, and on the odds of a missing value
+    )
     fixed = False
 
     @property
@@ -37,7 +40,7 @@ class Cohort:
         return -EFFECT if self.skew else EFFECT
 
     def draw(self, seed: int, forced: int | None = None) -> Trial:
-        """See `Source`. `forced` is the treatment that everyone gets from visit 1 on."""
+        """See `TableSource`. `forced` is the treatment that everyone gets from visit 1 on."""
         rng, shape = np.random.default_rng(seed), (_VISITS, self.people)
         s = rng.random(self.people) < 0.06
         z = (rng.beta(5, 3, self.people) - 0.625) / np.sqrt(15 / 576)
@@ -60,11 +63,11 @@ class Cohort:
         return Trial.from_values(schema, np.array([columns[name] for name in schema.names]).T)
 
     def identity(self) -> dict[str, Any]:
-        """See `Source`."""
+        """See `TableSource`."""
         return asdict(self)
 
-    def with_gaps(self, trial: Trial, intercepts: dict[str, float], seed: int) -> Trial:
-        """Lose "x", "y" or, by "dropout", both for good. The treatment stays known."""
+    def ampute(self, trial: Trial, intercepts: dict[str, float], seed: int) -> Trial:
+        """Delete "x" or "y" intermittently, or both by monotone "dropout", by logistic models."""
         rng, values = np.random.default_rng(seed), trial.values.copy(order="F")
         cells = dict(zip(trial.schema.names, values.T, strict=True))
         s, z, x, y = (cells[name] for name in ("s", "z", "x@0", "y@0"))
@@ -82,15 +85,31 @@ class Cohort:
         return Trial.from_values(trial.schema, values)
 
 
+@dataclass(frozen=True)
+class SequentialMissingness:
+    """The mechanism of `SwitchingCohort.ampute`. Each group of `lost` goes missing at the rate."""
+
+    cohort: SwitchingCohort
+    lost: tuple[tuple[str, ...], ...]
+    rate: float
+
+    def __call__(self, complete: Trial, seed: int) -> Trial:
+        """The cohort with values deleted. A replicate's scenarios share their random numbers."""
+        intercepts = {
+            name: missingness_intercept(group, self.rate) for group in self.lost for name in group
+        }
+        return self.cohort.ampute(complete, intercepts, derive(seed, "gaps"))
+
+
 @cache
-def solve_intercept(lost: tuple[str, ...], rate: float) -> float:
-    """The intercept at which this share of follow-up visits has a gap, or drops out by the last."""
-    cohort = Cohort(_CALIBRATION)
+def missingness_intercept(lost: tuple[str, ...], rate: float) -> float:
+    """The intercept at which this share of visits is incomplete, or of people drops out."""
+    cohort = SwitchingCohort(_CALIBRATION)
     trial = cohort.draw(0)
     x, y = (trial.schema.of_column(name)[-1 if "dropout" in lost else 1 :] for name in "xy")
 
     def excess(intercept: float) -> float:
-        values = cohort.with_gaps(trial, dict.fromkeys(lost, intercept), 1).values
+        values = cohort.ampute(trial, dict.fromkeys(lost, intercept), 1).values
         share = np.isnan(values[:, x] + values[:, y]).mean()
         return float(np.log((share + 1e-6) / (1 - share + 1e-6)) - np.log(rate / (1 - rate)))
 

@@ -11,7 +11,7 @@ import pybridge
 from pybridge import InputError, MethodError, Trial, estimate_effects
 from pybridge.analysis.causal import multitask as network
 from pybridge.analysis.causal.propensity import match
-from pybridge.study.kinds.propensity import Simulated
+from pybridge.study.sources.confounded import ConfoundedCohort
 
 ESTIMATORS = ["weighting", "weighted_regression", "matching"]
 
@@ -43,7 +43,7 @@ def test_lalonde_gives_the_values_computed_in_r(lalonde, engine):
 
 @pytest.mark.parametrize("estimator", ESTIMATORS[:2])
 def test_errors_are_hc0_and_balance_is_weighted(estimator):
-    trial = Simulated(300, 1.0).draw(1)
+    trial = ConfoundedCohort(300, 1.0).draw(1)
     x1, x2, t, y = trial.values.T
     x = np.column_stack([np.ones(300), x1, x2])
     beta = minimize(lambda b: np.sum(np.logaddexp(0, x @ b) - t * (x @ b)), np.zeros(3)).x
@@ -73,7 +73,7 @@ def test_the_engines_agree(lalonde, estimator):
 
 
 def test_each_of_several_arms_is_compared_with_control_alone():
-    frame = Simulated(400, 1.0).draw(2).to_frame()
+    frame = ConfoundedCohort(400, 1.0).draw(2).to_frame()
     frame.loc[(frame.treated == 1) & (frame.index % 2 == 0), "treated"] = 2
     for estimator in ESTIMATORS:
         both = estimate_effects(cohort(frame), estimator=estimator, seed=1).to_frame()
@@ -82,7 +82,7 @@ def test_each_of_several_arms_is_compared_with_control_alone():
 
 
 def test_balance_shows_a_level_that_only_a_later_arm_has():
-    frame = Simulated(400, 1.0).draw(2).to_frame()
+    frame = ConfoundedCohort(400, 1.0).draw(2).to_frame()
     frame.loc[(frame.treated == 1) & (frame.index % 2 == 0), "treated"] = 2
     frame["site"] = np.where((frame.treated == 2) & (frame.index % 3 == 0), "new", "old")
     found = estimate_effects(cohort(frame, ["x1", "site"]), estimator="weighting", seed=1)
@@ -96,7 +96,7 @@ def test_matching_says_when_it_leaves_out_many_of_the_treated(lalonde):
 
 
 def test_matching_is_a_paired_t_test():
-    trial = Simulated(300, 1.0).draw(1)
+    trial = ConfoundedCohort(300, 1.0).draw(1)
     x1, _, t, y = trial.values.T
     pairs = match(x1, t == 1)  # with one covariate, the score's logit is a multiple of it
     test = stats.ttest_rel(*y[pairs.T])
@@ -106,7 +106,7 @@ def test_matching_is_a_paired_t_test():
 
 
 def test_weights_for_lost_outcomes_multiply_the_propensity_weights():
-    frame = Simulated(20_000, 0.0).draw(3).to_frame()
+    frame = ConfoundedCohort(20_000, 0.0).draw(3).to_frame()
     frame["y"] += 2 * frame.treated * frame.x1  # an effect of 0 on average
     frame["y"] = frame.y.mask(np.random.default_rng(0).random(len(frame)) < expit(frame.x1 - 1))
     trial = cohort(frame)
@@ -123,7 +123,7 @@ def test_matching_is_not_misled_by_a_file_sorted_by_its_outcome():
 
 
 def test_the_bootstrap_sees_that_the_weights_were_estimated():
-    trials = [Simulated(300, 0.0).draw(seed) for seed in range(40)]
+    trials = [ConfoundedCohort(300, 0.0).draw(seed) for seed in range(40)]
     spread = np.std([first(trial, "weighting").estimate for trial in trials], ddof=1)
     errors = [first(trial, "weighting", bootstrap=30).standard_error for trial in trials[:8]]
     assert np.mean(errors) == pytest.approx(spread, rel=0.3)
@@ -131,7 +131,7 @@ def test_the_bootstrap_sees_that_the_weights_were_estimated():
 
 @pytest.mark.parametrize("estimator", ESTIMATORS)
 def test_what_cannot_be_estimated_is_refused(estimator):
-    frame = Simulated(200, 0.0).draw(1).to_frame()
+    frame = ConfoundedCohort(200, 0.0).draw(1).to_frame()
     with pytest.raises(MethodError, match="do not overlap"):
         first(cohort(frame.assign(treated=1 * (frame.x1 > 0))), estimator)
     lost = cohort(frame.assign(x2=frame.x2.mask(frame.treated.cumsum() * frame.treated > 1)))
@@ -146,7 +146,7 @@ def test_what_cannot_be_estimated_is_refused(estimator):
 
 
 def test_a_covariate_that_one_whole_arm_lacks_is_never_dropped_in_silence():
-    frame = Simulated(200, 0.0).draw(1).to_frame()
+    frame = ConfoundedCohort(200, 0.0).draw(1).to_frame()
     trial = cohort(frame.assign(x2=frame.x2.mask(frame.treated == 1)))
     with pytest.raises(MethodError, match="an arm has 'x2'"):
         first(trial, "weighting")
@@ -190,7 +190,7 @@ def test_the_networks_gradient_is_that_of_its_loss():
 
 def test_the_network_learns_a_score_that_balances():
     gaps = {"gaps": {"x2": {"rate": 0.1}}}
-    trial = pybridge.ampute(Simulated(300, 0.0).draw(1), gaps, seed=1).trial
+    trial = pybridge.ampute(ConfoundedCohort(300, 0.0).draw(1), gaps, seed=1).trial
     own, published = (
         estimate_effects(trial, estimator="weighting", missing="mtnn", loss_weights=loss, seed=1)
         for loss in (None, (1, 1, 1))
@@ -201,7 +201,7 @@ def test_the_network_learns_a_score_that_balances():
 
 
 def test_the_network_does_not_hide_a_lack_of_overlap():
-    frame = Simulated(40, 0.0).draw(1).to_frame()
+    frame = ConfoundedCohort(40, 0.0).draw(1).to_frame()
     frame = frame.assign(treated=1 * (frame.x1 > 0), x2=frame.x2.mask(frame.index < 5))
     with pytest.raises(MethodError, match="do not overlap"):
         first(cohort(frame), "weighted_regression", missing="mtnn")

@@ -9,7 +9,7 @@ import pybridge
 from pybridge import InputError, MethodError, Trial, estimate_effects
 from pybridge.analysis.causal.propensity import fitted_logits, inverse_probabilities
 from pybridge.engines import get_engine
-from pybridge.study.sources.switching import Cohort
+from pybridge.study.sources.switching import SwitchingCohort
 
 # The effects of the treatments at visits 4, 3, 2 and 1 on the last outcome, from the equations.
 CUMULATIVE = np.cumsum([0.092241, 0.056896, 0.032759, 0.018103])
@@ -26,7 +26,7 @@ SPEC = {
 
 
 def simulated(people, seed=1, gaps=GAPS):
-    cohort = Cohort(people)
+    cohort = SwitchingCohort(people)
     return cohort.with_gaps(cohort.draw(seed), gaps, seed + 1)
 
 

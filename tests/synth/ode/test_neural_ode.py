@@ -14,7 +14,7 @@ from pybridge.privacy.disclosure_control import apply_disclosure_control
 from pybridge.privacy.tails import ranges
 from pybridge.study.design import Replicate
 from pybridge.study.kinds import read_study
-from pybridge.study.kinds.trajectories import Bench
+from pybridge.study.kinds.trajectories import PreparedTrajectories
 from pybridge.study.sources.progression import simulate
 from pybridge.synth.ode.fitting import trained_network
 from pybridge.trial.align import align
@@ -30,7 +30,7 @@ def test_the_study_finds_the_known_effect_and_likeness(trial, model):
         def fit(self, method, seed):
             return model
 
-    scores = Bench(trial, Fitted(), 0.4).run("neural_ode", Replicate(1, 1)).scores
+    scores = PreparedTrajectories(trial, Fitted(), 0.4).run("neural_ode", Replicate(1, 1)).scores
     found = {(score.comparison, score.metric): score.value for score in scores}
     for comparison in ("complete", "full", "baseline"):
         assert found[comparison, "effect"] == pytest.approx(13.5, abs=3)

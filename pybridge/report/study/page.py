@@ -1,19 +1,18 @@
-"""The page of a study of any kind. The module study_KIND, if there is one, is the kind's `View`."""
+"""The page of a study of any kind, around what the kind's `View` shows."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
-from importlib import import_module
-from importlib.util import find_spec
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from pybridge.base.words import counted
 from pybridge.report.page import Block, Callout, Folded, Page, Picture, Section, TableBlock
-from pybridge.report.study_figures import dots, with_error
+from pybridge.report.study.figures import dot_plots, with_error
+from pybridge.report.study.view import View, view_of
 from pybridge.report.style import panels
 from pybridge.study.design import REAL
-from pybridge.study.summaries import Results
+from pybridge.study.summaries import StudyResults
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -21,42 +20,36 @@ if TYPE_CHECKING:
 _MOST_ROWS = 200  # of a table on the page
 
 
-def _every_measure(summary: pd.DataFrame) -> pd.DataFrame:
-    words = summary.comparison + " " + summary.metric + " " + summary.variable
-    return summary.assign(label=words.str.strip())
+def study_title(results: StudyResults) -> str:
+    """What the study's file says that it is about."""
+    return results.manifest.about or "A study"
 
 
-class View(NamedTuple):
-    """How a kind of study shows its summary. Its module defines any of these functions."""
-
-    # The rows that matter most, with a `label`.
-    headline: Callable[[pd.DataFrame], pd.DataFrame] = _every_measure
-    overview: Callable[[pd.DataFrame], list[Block]] = lambda summary: []
-    # Given a scenario's name and its rows of the summary.
-    scenario: Callable[[Results, str, pd.DataFrame], list[Block]] = lambda *_: []
-
-
-def _view(kind: str) -> View:
-    name = f"{__name__}_{kind}"
-    found = vars(import_module(name)) if kind.isidentifier() and find_spec(name) else {}
-    return View(**{part: found[part] for part in View._fields if part in found})
+def progress_line(results: StudyResults) -> str:
+    """How much of the study is done, with which seed and engine."""
+    manifest, done = results.manifest, results.counts.total()
+    asked = max(done, sum(manifest.asked.values()))
+    share = f"{done:,} of " * (done < asked) + counted(asked, "replicate")
+    return (
+        f"{share} over {counted(len(results.scenarios), 'scenario')}, with seed {manifest.seed} on "
+        f"the {manifest.engine.title()} engine; {counted(results.cells.failed.sum(), 'failure')}"
+    )
 
 
-def main_means(results: Results, errors: bool = False) -> pd.DataFrame:
+def main_means(view: View, errors: bool = False) -> pd.DataFrame:
     """A row per scenario and method, and a column per main measure."""
-    rows = _view(results.manifest.kind).headline(results.summary())
+    rows = view.main_rows()
     rows = rows.assign(shown=with_error(rows) if errors else rows["mean"])
     wide = rows.pivot(index=["scenario", "method"], columns="label", values="shown")
-    cells = results.cells[["scenario", "method"]]
+    cells = view.results.cells[["scenario", "method"]]
     return cells.join(wide[list(rows.label.unique())], on=["scenario", "method"])
 
 
-def study_page(results: Results, subtitle: str, scenarios: Sequence[str]) -> Page:
+def study_page(results: StudyResults, scenarios: Sequence[str]) -> Page:
     """The overview of every scenario, and a section for each of `scenarios`."""
-    manifest, summary = results.manifest, results.summary()
-    view = _view(manifest.kind)
-    means = main_means(results, errors=True).set_index(["scenario", "method"])
-    sections = [Section("Overview", [*_failures(results), *view.overview(summary)])]
+    manifest, view = results.manifest, view_of(results)
+    means = main_means(view, errors=True).set_index(["scenario", "method"])
+    sections = [Section("Overview", [*_failures(results), *view.overview()])]
     for name in scenarios:
         about = manifest.scenarios[name].about
         own = means.loc[name].T.dropna(how="all").head(_MOST_ROWS)
@@ -65,7 +58,7 @@ def study_page(results: Results, subtitle: str, scenarios: Sequence[str]) -> Pag
             f"Means of {counted(results.counts[name], 'replicate')}, with Monte Carlo errors in "
             "brackets.",
         )
-        blocks = view.scenario(results, name, summary[summary.scenario == name])
+        blocks = view.scenario(name)
         sections.append(Section(name, [*([about] if about else []), table, *blocks]))
     seconds = Picture(
         "time",
@@ -73,11 +66,11 @@ def study_page(results: Results, subtitle: str, scenarios: Sequence[str]) -> Pag
         "methods share counts for the first of them.",
         partial(_time, results.cells),
     )
-    sections += [Section("Time", [seconds]), record(results)]
-    return Page(manifest.about or "A simulation study", subtitle, sections)
+    sections += [Section("Time", [seconds]), provenance(results)]
+    return Page(manifest.about or "A simulation study", progress_line(results), sections)
 
 
-def _failures(results: Results) -> list[Block]:
+def _failures(results: StudyResults) -> list[Block]:
     failures = results.failures()
     if failures.empty:
         return []
@@ -95,13 +88,13 @@ def _failures(results: Results) -> list[Block]:
 def _time(cells: pd.DataFrame) -> "Figure":
     cells = cells[cells.method != REAL]
     figure, (axes,) = panels(height=0.9 + 0.24 * cells.scenario.nunique())
-    dots(figure, [axes], [cells.assign(mean=cells.seconds, mc_error=0.0)])
+    dot_plots(figure, [axes], [cells.assign(mean=cells.seconds, mc_error=0.0)])
     axes.set_xlim(left=0)
     axes.set_xlabel("CPU seconds per replicate")
     return figure
 
 
-def record(results: Results) -> Section:
+def provenance(results: StudyResults) -> Section:
     """The software, and what the methods decided on their own."""
     manifest, notes = results.manifest, results.notes()
     software = ", ".join(f"{name} {version}" for name, version in manifest.versions.items())

@@ -33,14 +33,6 @@ def select(summary: pd.DataFrame, comparison: str, metric: str, variable: str) -
     return rows[(rows.comparison == comparison) & (rows.variable == variable)]
 
 
-def labelled(summary: pd.DataFrame, labels: Mapping[str, str]) -> pd.DataFrame:
-    """These metrics' rows. A label names the exposure if there are several."""
-    rows = pd.concat(summary[summary.metric == m].assign(label=labels[m]) for m in labels)
-    if rows.variable.nunique() > 1:
-        rows = rows.assign(label=rows.label + ", " + rows.variable)
-    return rows
-
-
 def with_error(rows: pd.DataFrame) -> list[str]:
     """Each row's mean, and its Monte Carlo error in brackets."""
     return [
@@ -69,7 +61,7 @@ def box_panels(methods: Sequence[str], shown: Sequence[Panel], columns: int = 4)
     return figure
 
 
-def dots(figure: "Figure", grid: Sequence["Axes"], measures: Sequence[pd.DataFrame]) -> None:
+def dot_plots(figure: "Figure", grid: Sequence["Axes"], measures: Sequence[pd.DataFrame]) -> None:
     """Per panel, each method's mean with its 95% Monte Carlo interval, in a row per scenario."""
     every = pd.concat(measures)
     scenarios, methods = list(every.scenario.unique()), list(every.method.unique())

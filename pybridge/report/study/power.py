@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from pybridge.analysis.measures import Z
-from pybridge.report.page import Block, Picture, Section, TableBlock
+from pybridge.base.results import records
+from pybridge.report.page import Block, Bullets, Page, Picture, Section, TableBlock
 from pybridge.report.style import FAINT, legend, panels, series, shorten
+from pybridge.study.power import OperatingCharacteristics
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -22,7 +24,7 @@ TITLES = {
 }
 
 
-def readable(table: pd.DataFrame) -> pd.DataFrame:
+def printed_table(table: pd.DataFrame) -> pd.DataFrame:
     """Each main measure with its Monte Carlo error in brackets."""
     shown = table[["arm", "missing", "rows"]].copy()
     for name in (name for name in TITLES if name in table):
@@ -33,7 +35,35 @@ def readable(table: pd.DataFrame) -> pd.DataFrame:
     return shown.assign(failed=table.failed)
 
 
-def textbook_line(row: Mapping[str, Any]) -> str:
+def power_headline(found: OperatingCharacteristics) -> list[str]:
+    """The design, the estimand and its true value, and the sample sizes for the target power."""
+    scale = found.measure.scale
+    lines = [
+        f"{found.replicates:,} simulated trials per size, tested two-sided at {found.alpha:g} "
+        f"({found.engine} engine, seed {found.seed}); Monte Carlo errors in brackets",
+        found.estimand,
+        f"True {scale}: " + ", ".join(f"{v:z.3f} in arm {arm}" for arm, v in found.truths.items()),
+    ]
+    for arm, sizes in found.sizes().groupby("arm", sort=False):
+        each = ", ".join(f"{_size(row)} by {row['missing']}" for row in records(sizes))
+        lines.append(f"People for {found.target:.0%} power in arm {arm}: {each}")
+    return [*lines, *map(_textbook_line, records(found.textbook))]
+
+
+def power_page(found: OperatingCharacteristics) -> Page:
+    """The headline, and a section per arm."""
+    subtitle, *plan = power_headline(found)
+    sections = _arm_sections(found.table, found.alpha, found.target)
+    return Page("Power", subtitle, [Section("Plan", [Bullets(plan)]), *sections], found.notes)
+
+
+def _size(row: Mapping[str, Any]) -> str:
+    if row["rows"] is not None:
+        return f"about {row['rows']:,.0f}"
+    return f"at most {row['smallest']:,}" if row["enough"] else f"over {row['largest']:,}"
+
+
+def _textbook_line(row: Mapping[str, Any]) -> str:
     """What was simulated for one arm, and the size that a formula gives from that."""
     used = [
         f"{name} {row[key]:.3g}"
@@ -52,7 +82,7 @@ def textbook_line(row: Mapping[str, Any]) -> str:
     return line
 
 
-def power_sections(table: pd.DataFrame, alpha: float, target: float) -> Sequence[Section]:
+def _arm_sections(table: pd.DataFrame, alpha: float, target: float) -> Sequence[Section]:
     """Per arm, the plot and the table."""
     lines = {"type_i_error": alpha, "bias": 0.0, "coverage": 1 - alpha}
     lines = {"power": target, "expected_power": target} | lines
@@ -64,7 +94,9 @@ def power_sections(table: pd.DataFrame, alpha: float, target: float) -> Sequence
                 "Bars are 95% Monte Carlo intervals, and grey lines the targets.",
                 partial(_curves, rows, {k: v for k, v in lines.items() if k in table}),
             ),
-            TableBlock(readable(rows).drop(columns="arm"), "Monte Carlo errors are in brackets."),
+            TableBlock(
+                printed_table(rows).drop(columns="arm"), "Monte Carlo errors are in brackets."
+            ),
         ]
         sections.append(Section(f"Arm {shorten(arm)} against control", blocks))
     return sections

@@ -1,6 +1,5 @@
 """Plasmodes (Franklin et al. 2014): a real cohort's people, with outcomes from Cox models."""
 
-from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -11,6 +10,7 @@ from pybridge.base.errors import MethodError
 from pybridge.base.roots import find_root
 from pybridge.engines.python.cox import cox
 from pybridge.study.design import FixedTable
+from pybridge.study.estimation import select_variables
 from pybridge.table.design import design, main_effects
 from pybridge.trial.trial import Trial
 
@@ -25,7 +25,7 @@ class CohortHazard(NamedTuple):
     risk: np.ndarray  # per person
 
     def draw(self, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """Each person's place in `times`, which is past its end if nothing happens."""
+        """Inverse-transform sampling: each person's index in `times`, past its end for no event."""
         return np.searchsorted(self.cumulative, rng.exponential(size=len(rows)) / self.risk[rows])
 
 
@@ -58,14 +58,14 @@ class Plasmode:
         return Trial.from_values(schema, values)
 
     def identity(self) -> dict[str, Any]:
-        """See `Source`."""
+        """See `TableSource`."""
         return {"cohort": FixedTable(self.cohort).identity(), "people": self.people} | self.settings
 
 
 def plasmode(
     cohort: Trial, confounder: int, covariates: list[int], people: int, modification: float
 ) -> Plasmode:
-    """Fit a `usable` cohort's events and censoring on the exposure and the covariates.
+    """Fit a `complete_cohort` cohort's events and censoring on the exposure and the covariates.
 
     Exposure multiplies the simulated hazard by exp(modification × the standardized confounder),
     and the baseline is scaled so that the share of events stays the cohort's.
@@ -83,9 +83,11 @@ def plasmode(
     risk = np.exp(x @ np.where(exposure, 0, beta) + modified)
     rows = np.tile(np.arange(len(x)), -(-_CALIBRATION_DRAWS // len(x)))
     reached = events.cumulative.take(censoring.draw(rows, np.random.default_rng(0)), mode="clip")
-    dose = reached * risk[rows]
-    share = min(event.mean(), 0.999 * (dose > 0).mean())
-    scale = find_root(lambda log: -np.expm1(-np.exp(log) * dose).mean() - share, -50, 50)
+    cumulative_hazard = reached * risk[rows]
+    share = min(event.mean(), 0.999 * (cumulative_hazard > 0).mean())
+    scale = find_root(
+        lambda log: -np.expm1(-np.exp(log) * cumulative_hazard).mean() - share, -50, 50
+    )
 
     strata = np.zeros(len(x), dtype=int)
     if schema.variables[confounder].discrete:
@@ -95,9 +97,9 @@ def plasmode(
     return Plasmode(cohort, events, censoring, strata.ravel(), people, settings)
 
 
-def usable(trial: Trial) -> Trial:
+def complete_cohort(trial: Trial) -> Trial:
     """The baseline, exposure and 0/1 outcome of the people who have them all."""
-    kept = only(trial, trial.schema.having("baseline", "arm", "time", "event"))
+    kept = select_variables(trial, trial.schema.having("baseline", "arm", "time", "event"))
     schema, (flag,) = kept.schema, kept.schema.having("event")
     values = kept.values.copy()
     values[:, flag] = schema.happened(values)
@@ -105,14 +107,6 @@ def usable(trial: Trial) -> Trial:
     variables[flag] = replace(variables[flag], kind="binary", levels=(0, 1))
     schema = replace(schema, variables=tuple(variables), events=(1,), randomized=False)
     return Trial.from_values(schema, values[~np.isnan(values).any(axis=1)])
-
-
-def only(trial: Trial, kept: Collection[int]) -> Trial:
-    """The trial with just these variables, none of which is taken to follow from another."""
-    kept = sorted(kept)
-    variables = tuple(replace(trial.schema.variables[j], relation=None, after=None) for j in kept)
-    schema = replace(trial.schema, variables=variables, modifiers=(), terminal=False)
-    return Trial.from_values(schema, trial.values[:, kept])
 
 
 def _fit(

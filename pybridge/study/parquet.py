@@ -18,7 +18,7 @@ from pybridge.base.documents import Document, to_json
 from pybridge.base.errors import InputError
 from pybridge.base.notes import Note
 from pybridge.metrics.score import Score
-from pybridge.study.design import Outcome
+from pybridge.study.design import MethodOutput
 
 FAILED = "failed"  # the metric of the one row that a failed method leaves; `reason` is the cause
 KEYS = ("scenario", "method", "comparison", "metric", "variable")
@@ -33,52 +33,52 @@ class Unit(NamedTuple):
     replicate: int
 
 
-class Cell(Document):
+class MethodLog(Document):
     """One method in one scenario. `seconds` and `noted` run over the block's replicates."""
 
     seconds: list[float | None]  # of CPU
     causes: dict[int, str]  # replicate -> why it failed
     notes: list[tuple[Note, ...]]  # each distinct set of them
     noted: list[int]  # which set
-    exhibits: dict[int, Any]  # replicate -> what it left for the report
+    plot_data: dict[int, Any] = msgspec.field(name="exhibits")  # by replicate
 
 
-class Block(Document):
+class ScenarioLog(Document):
     """One scenario in a part."""
 
     digest: str  # of its settings
     replicates: list[int]
-    cells: dict[str, Cell]
+    cells: dict[str, MethodLog]
 
 
 class ResultsPart:
     """Collects results: `start` a unit, then `add` each of its methods."""
 
     def __init__(self) -> None:
-        self.blocks: dict[str, Block] = {}
+        self.blocks: dict[str, ScenarioLog] = {}
         self._scores: list[Score] = []
         self._runs: list[tuple[str, str, int, int, int]] = []
 
     def start(self, scenario: str, digest: str, replicate: int, seed: int) -> None:
         """Begin a unit."""
         self._unit = scenario, replicate, seed
-        self.blocks.setdefault(scenario, Block(digest, [], {})).replicates.append(replicate)
+        self.blocks.setdefault(scenario, ScenarioLog(digest, [], {})).replicates.append(replicate)
 
-    def add(self, method: str, outcome: Outcome | str, seconds: float | None) -> None:
+    def add(self, method: str, output: MethodOutput | str, seconds: float | None) -> None:
         """Record what a method gave, or why it failed."""
         scenario, replicate, seed = self._unit
-        cell = self.blocks[scenario].cells.setdefault(method, Cell([], {}, [], [], {}))
-        cell.seconds.append(seconds and round(seconds, 5))
-        if isinstance(outcome, str):
-            cell.causes[replicate] = outcome
-            outcome = Outcome([Score("", FAILED, "", np.nan, outcome)])
-        if (notes := tuple(outcome.notes)) not in cell.notes:
-            cell.notes.append(notes)
-        cell.noted.append(cell.notes.index(notes))
-        if outcome.exhibit is not None:
-            cell.exhibits[replicate] = outcome.exhibit
-        self._scores += outcome.scores
-        self._runs.append((scenario, method, replicate, seed, len(outcome.scores)))
+        log = self.blocks[scenario].cells.setdefault(method, MethodLog([], {}, [], [], {}))
+        log.seconds.append(seconds and round(seconds, 5))
+        if isinstance(output, str):
+            log.causes[replicate] = output
+            output = MethodOutput([Score("", FAILED, "", np.nan, output)])
+        if (notes := tuple(output.notes)) not in log.notes:
+            log.notes.append(notes)
+        log.noted.append(log.notes.index(notes))
+        if output.plot_data is not None:
+            log.plot_data[replicate] = output.plot_data
+        self._scores += output.scores
+        self._runs.append((scenario, method, replicate, seed, len(output.scores)))
 
     def to_bytes(self) -> bytes:
         """The file."""
@@ -112,11 +112,11 @@ class ResultsPart:
         return bytes(file.getvalue())
 
 
-def read_blocks(path: Path) -> dict[str, Block]:
+def read_blocks(path: Path) -> dict[str, ScenarioLog]:
     """What a part holds, from its footer alone."""
     with _reading(path):
         footer = (pq.read_metadata(path).metadata or {}).get(_FOOTER, b"")
-        return msgspec.json.decode(footer, type=dict[str, Block])
+        return msgspec.json.decode(footer, type=dict[str, ScenarioLog])
 
 
 def read_rows(path: Path) -> pa.Table:

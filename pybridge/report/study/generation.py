@@ -10,11 +10,12 @@ import pandas as pd
 from pybridge.report.distribution_figures import enclosing
 from pybridge.report.forest import forest, marks
 from pybridge.report.page import Block, Folded, Picture, TableBlock
-from pybridge.report.study_figures import BOXES, Panel, box_panels, dots, select
+from pybridge.report.study.figures import BOXES, Panel, box_panels, dot_plots, select
+from pybridge.report.study.view import View
 from pybridge.report.style import COLOURS, legend, panels, shorten
 from pybridge.study.design import REAL
-from pybridge.study.kinds.generation import REACH
-from pybridge.study.summaries import Results
+from pybridge.study.kinds.generation import GRID_LIMIT
+from pybridge.study.summaries import StudyResults
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -32,7 +33,20 @@ _MOST_PANELS = 12
 _CONTOURS = (0.9, 0.5)  # the shares of a table that they enclose
 
 
-def headline(summary: pd.DataFrame) -> pd.DataFrame:
+class GenerationView(View):
+    """Similarity, detection, missing shares, the effect and principal components."""
+
+    def main_rows(self) -> pd.DataFrame:
+        return main_scores(self.summary)
+
+    def overview(self) -> list[Block]:
+        return _overview(self.summary)
+
+    def scenario(self, name: str) -> list[Block]:
+        return _scenario(self.results, name, self.summary[self.summary.scenario == name])
+
+
+def main_scores(summary: pd.DataFrame) -> pd.DataFrame:
     """The similarity and detection scores, and the effect before the gaps where that is known."""
     rows = [
         select(summary, "observed", metric, variable).assign(label=label)
@@ -47,9 +61,9 @@ def headline(summary: pd.DataFrame) -> pd.DataFrame:
     return pd.concat(rows)
 
 
-def overview(summary: pd.DataFrame) -> list[Block]:
+def _overview(summary: pd.DataFrame) -> list[Block]:
     """Every scenario side by side."""
-    main = headline(summary)
+    main = main_scores(summary)
     main = main[main.label.isin([*SIMILARITY.values(), *DETECTORS.values()])]
     if main.empty:
         return []
@@ -69,13 +83,13 @@ def across_scenarios(measures: Mapping[str, pd.DataFrame], columns: int = 3) -> 
     """A panel per measure, with each method's mean in each scenario."""
     scenarios = max(rows.scenario.nunique() for rows in measures.values())
     figure, grid = panels(len(measures), columns, 0.7 + 0.27 * max(scenarios, 2))
-    dots(figure, grid, list(measures.values()))
+    dot_plots(figure, grid, list(measures.values()))
     for axes, title in zip(grid, measures, strict=True):
         axes.set_title(title)
     return figure
 
 
-def scenario(results: Results, name: str, summary: pd.DataFrame) -> list[Block]:
+def _scenario(results: StudyResults, name: str, summary: pd.DataFrame) -> list[Block]:
     """One scenario's figures, and its scores by variable."""
     methods = [method for method in summary.method.unique() if method != REAL]
     blocks: list[Block] = [
@@ -91,7 +105,7 @@ def scenario(results: Results, name: str, summary: pd.DataFrame) -> list[Block]:
         )
         draw = partial(_effect, summary, [REAL, *methods], metric, variable)
         blocks.append(Picture(f"{name} effect", caption, draw))
-    grids = results.exhibits(name)
+    grids = results.plot_data(name)
     if REAL in grids and len(grids) > 1:
         caption = (
             "The first synthetic table of each method, on the real table's first two principal "
@@ -181,7 +195,7 @@ def _components(summary: pd.DataFrame, methods: Sequence[str], grids: dict[str, 
     carried = {m: f"{shares[0][m]:.0%} + {shares[1][m]:.0%}" for m in (REAL, *methods)}
     columns = min(max(len(methods), 3), 5)
     figure, grid = panels(len(methods), columns, 2.1, sharex=True, sharey=True)
-    edges = np.linspace(-REACH, REACH, len(grids[REAL]) + 1)
+    edges = np.linspace(-GRID_LIMIT, GRID_LIMIT, len(grids[REAL]) + 1)
     centres = (edges[:-1] + edges[1:]) / 2
     styles = [{"color": COLOURS[0], "linestyle": "-"}, {"color": COLOURS[1], "linestyle": "--"}]
     for k, (axes, method) in enumerate(zip(grid, methods, strict=True)):

@@ -1,0 +1,224 @@
+"""The view of estimation studies: performance measures by scenario, or by mechanism and rate."""
+
+from collections.abc import Sequence
+from functools import cached_property, partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from pybridge.report.page import Block, Folded, Picture, TableBlock
+from pybridge.report.study.figures import by_rate, dot_plots, with_error
+from pybridge.report.study.view import View
+from pybridge.report.style import INK, legend, panels, series
+from pybridge.study.estimation import EstimationStudy
+from pybridge.study.kinds import STUDY_KINDS
+from pybridge.study.performance import mean_over_scenarios, true_effect
+from pybridge.study.summaries import StudyResults
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_DIAGNOSTICS = {
+    "asmd": "ASMD",
+    "hotelling_p": "Hotelling p",
+    "auc": "AUC",
+    "class_auc": "class AUC",
+    "crude": "crude log HR",
+    "adjusted": "adjusted log HR",
+}
+_LABELS = _DIAGNOSTICS | {
+    "relative_bias": "bias %",
+    "rmse": "RMSE",
+    "standard_error": "model SE",
+    "max_weight": "largest weight",
+    "failure": "failed",
+}
+_INTERVALS = "with 95% Monte Carlo intervals"
+
+
+class EstimationView(View):
+    """Scenarios with the factors `mechanism` and `rate` are drawn against those.
+
+    Any others are drawn side by side, and each gets the densities of its estimates.
+    """
+
+    def __init__(self, results: StudyResults) -> None:
+        super().__init__(results)
+        kind = STUDY_KINDS[results.manifest.kind]
+        self.kind = kind if issubclass(kind, EstimationStudy) else EstimationStudy
+        self.factors = results.factors()
+        self.factorial = {"mechanism", "rate"} <= {*self.factors.dropna(axis=1)}
+
+    def main_rows(self) -> pd.DataFrame:
+        """The methods' performance or, in a study without any, the diagnostics."""
+        rows = self._performance(self.summary)
+        return rows if len(rows) else _labelled(self.summary, list(_DIAGNOSTICS))
+
+    def overview(self) -> list[Block]:
+        """The first level of any further factor is shown, and the others are folded."""
+        blocks: list[Block] = [f"The estimand is {self.kind.estimand}."] * bool(self.kind.estimand)
+        if not self.factorial:
+            return blocks + self._side_by_side()
+        blocks.append(
+            "Tables give means over the rates of missingness. The rates share their replicates' "
+            "seeds, so the Monte Carlo error in brackets is an upper bound: the mean of theirs."
+        )
+        summary = self.summary.join(self.factors[["mechanism", "rate"]], on="scenario")
+        titles = {
+            name: ", ".join(f"{factor} {_level(level)}" for factor, level in row.dropna().items())
+            for name, row in self.factors.drop(columns=["mechanism", "rate"]).iterrows()
+        }
+        groups = summary.groupby(summary.scenario.map(titles), sort=False)
+        for k, (title, rows) in enumerate(groups):
+            shown = self._by_mechanism(rows, str(title))
+            if k and shown:
+                blocks.append(Folded(f"With {title}", shown))
+            elif shown:
+                blocks += [f"With {title}:", *shown] if title else shown
+        return blocks
+
+    def scenario(self, name: str) -> list[Block]:
+        """The densities of the methods' estimates."""
+        if self.factorial:
+            return []
+        rows = _first_arm(self.summary[self.summary.scenario == name], ["estimate", "bias"])
+        caption = "The density of each method's estimates. The vertical line is the truth."
+        return [
+            Picture(
+                f"{name} {estimator} densities",
+                f"{estimator}: {caption}" if estimator else caption,
+                partial(self._densities, own),
+            )
+            for estimator, own in rows.groupby("comparison", sort=False)
+        ]
+
+    def _performance(self, summary: pd.DataFrame) -> pd.DataFrame:
+        """The main measures, and the share of failures of each estimator that had any."""
+        failure = summary.metric == "failure"
+        failing = summary.comparison[failure & (summary["mean"] > 0)]
+        rows = summary[~failure | summary.comparison.isin(failing)]
+        return _labelled(rows, [*self.kind.main_measures, "failure"])
+
+    def _plotted(self, rows: pd.DataFrame) -> tuple[pd.DataFrame, str]:
+        """The rows of the methods to plot, and a sentence that names the others."""
+        hidden = rows.method.isin(self.kind.unplotted(set(rows.method)))
+        names = ", ".join(rows.method[hidden].unique())
+        return rows[~hidden], f" Only the tables show {names}." * bool(names)
+
+    def _side_by_side(self) -> list[Block]:
+        bias = "relative_bias" if "relative_bias" in self.kind.main_measures else "bias"
+        rows, omitted = self._plotted(_first_arm(self.summary, [bias, "rmse"]))
+        return [
+            Picture(
+                f"{estimator} performance",
+                f"Bias and RMSE{_of(estimator)}, {_INTERVALS}.{omitted}",
+                partial(_bias_and_rmse, own, bias),
+            )
+            for estimator, own in rows.groupby("comparison", sort=False)
+        ]
+
+    def _by_mechanism(self, summary: pd.DataFrame, title: str) -> list[Block]:
+        errors = _first_arm(summary, ["bias", "rmse"])
+        rows, omitted = self._plotted(errors)
+        blocks: list[Block] = [
+            Picture(
+                f"{estimator} {title.replace('-', 'minus ')} rates",
+                f"Bias and RMSE{_of(estimator)} by the share missing, {_INTERVALS}.{omitted}",
+                partial(by_rate, own.assign(rate=100 * own.rate)),
+            )
+            for estimator, own in rows.groupby("comparison", sort=False)
+        ]
+        if errors.comparison.nunique() == 1:
+            rmse = mean_over_scenarios(errors[errors.metric == "rmse"], ["mechanism", "method"])
+            caption = "The methods by their mean RMSE."
+            blocks.append(Picture(f"{title} ranking", caption, partial(_ranking, rmse)))
+        verdicts = summary[summary.metric == "verdict"]
+        order = {name: k for k, name in enumerate(summary.mechanism.unique())}
+        verdicts = verdicts.sort_values("variable", key=lambda v: v.map(order), kind="stable")
+        tables = {
+            "The methods' performance.": self._performance(summary),
+            "The mean diagnostics of the missing values.": _labelled(summary, list(_DIAGNOSTICS)),
+            "How often the verdict names each mechanism.": verdicts.assign(label=verdicts.variable),
+        }
+        return blocks + [_table(rows, caption) for caption, rows in tables.items() if len(rows)]
+
+    @cached_property
+    def _estimates(self) -> pd.DataFrame:
+        rows = self.results.rows()
+        return rows[rows.metric == "estimate"]
+
+    def _densities(self, summary: pd.DataFrame) -> "Figure":
+        from scipy.stats import gaussian_kde
+
+        keys = ["scenario", "comparison", "variable"]
+        rows = self._estimates.merge(summary[keys][:1]).dropna(subset="value")
+        methods = list(self.results.cells.method.unique())
+        methods.sort(key=self.kind.unplotted(methods).__contains__)  # the overview's colours
+        figure, (axes,) = panels(height=2.4)
+        styles = {method: series(methods.index(method)) for method in summary.method.unique()}
+        for method, style in styles.items():
+            values = rows.value[rows.method == method].to_numpy()
+            if len(np.unique(values)) > 2:
+                at = np.linspace(values.min() - values.std(), values.max() + values.std(), 200)
+                axes.plot(at, gaussian_kde(values)(at), **style, markevery=[100])
+            else:
+                axes.plot(values, 0 * values, **style)
+        axes.axvline(true_effect(summary), color=INK, linewidth=0.8)
+        axes.set(xlabel="Estimate", ylabel="Density")
+        legend(figure, list(styles.items()))
+        return figure
+
+
+def _labelled(summary: pd.DataFrame, metrics: Sequence[str]) -> pd.DataFrame:
+    """These metrics' rows. A label names the estimator, and the arm if there are several."""
+    rows = pd.concat(summary[summary.metric == metric] for metric in metrics)
+    several = rows.variable[rows.variable != ""].nunique() > 1
+    labels = []
+    for estimator, metric, arm in zip(rows.comparison, rows.metric, rows.variable, strict=True):
+        word = _LABELS.get(metric, metric.replace("_", " "))
+        label = f"{estimator} {word}" if estimator else word[0].upper() + word[1:]
+        labels.append(f"{label}, {arm}" if several and arm else label)
+    return rows.assign(label=labels).sort_values("comparison", kind="stable")
+
+
+def _first_arm(summary: pd.DataFrame, metrics: Sequence[str]) -> pd.DataFrame:
+    """These metrics' rows for the first arm that is compared with control, which is plotted."""
+    rows = summary[summary.metric.isin(metrics)]
+    return rows[rows.variable.isin(rows.variable[:1])]
+
+
+def _of(estimator: object) -> str:
+    return f" of {estimator}" if estimator else ""
+
+
+def _level(level: str | float) -> str:
+    return level if isinstance(level, str) else f"{level:g}"
+
+
+def _table(rows: pd.DataFrame, caption: str) -> TableBlock:
+    keys = ["mechanism", "method"]
+    means = mean_over_scenarios(rows, [*keys, "label"])
+    wide = means.assign(shown=with_error(means)).pivot(index=keys, columns="label", values="shown")
+    table = rows.sort_index()[keys].drop_duplicates()
+    table = table.join(wide[list(means.label.unique())], on=keys)
+    table["mechanism"] = table.mechanism.mask(table.mechanism.duplicated(), "")
+    return TableBlock(table, caption, labels=2)
+
+
+def _bias_and_rmse(rows: pd.DataFrame, bias: str) -> "Figure":
+    figure, grid = panels(2, 2, 0.9 + 0.34 * rows.scenario.nunique())
+    dot_plots(figure, grid, [rows[rows.metric == metric] for metric in (bias, "rmse")])
+    grid[0].axvline(0, color=INK, linewidth=0.8)
+    grid[0].set_xlabel("Bias" if bias == "bias" else "Bias, % of the true effect")
+    grid[1].set(xlabel="RMSE", xlim=(0, None), yticks=[])
+    return figure
+
+
+def _ranking(rmse: pd.DataFrame) -> "Figure":
+    ranks = rmse.groupby("method")["mean"].transform("mean")
+    rmse = rmse.iloc[ranks.argsort(kind="stable")]
+    figure, (axes,) = panels(height=0.8 + 0.28 * rmse.method.nunique())
+    dot_plots(figure, [axes], [rmse.assign(scenario=rmse.method, method=rmse.mechanism)])
+    axes.set_xlabel("RMSE")
+    return figure

@@ -104,7 +104,7 @@ def verdicts(datasets: int, seed: int, trees: int) -> None:
             for k in range(datasets):
                 trial, name = simulate(rng, cause)
                 column = diagnose_column(trial, trial.schema.index(name), engine, trees, k)
-                said[column.evidence.verdict] += 1
+                said[column.mechanism.verdict] += 1
             cells = [f"{said[verdict] / datasets:.0%}" for verdict in MECHANISMS]
             cells[MECHANISMS.index(cause)] = f"**{cells[MECHANISMS.index(cause)]}**"
             print(f"| {label * (cause == 'MCAR')} | {cause} | {' | '.join(cells)} |", flush=True)

@@ -23,9 +23,9 @@ def percent(share: float) -> str:
     return f"{share:.1%}" if 0 < share < 0.095 or 0.99 < share < 1 else f"{share:.0%}"
 
 
-def p_value(p: float) -> str:
+def p_value(p: float, equals: str = "= ") -> str:
     """A p-value as a journal prints it, with its sign: "= 0.04" or "< 0.001"."""
-    return "< 0.001" if p < 0.001 else f"= {p:.3f}" if p < 0.1 else f"= {p:.2f}"
+    return "< 0.001" if p < 0.001 else f"{equals}{p:.{3 if p < 0.1 else 2}f}"
 
 
 def size(count: float) -> str:

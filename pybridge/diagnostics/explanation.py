@@ -7,8 +7,8 @@ from typing import NamedTuple
 from pybridge.base.errors import listing
 from pybridge.base.words import p_value
 from pybridge.diagnostics.columns import ColumnDiagnosis
-from pybridge.diagnostics.mechanism import ALARM
-from pybridge.diagnostics.multivariate import Little
+from pybridge.diagnostics.little import LittleTest
+from pybridge.diagnostics.mechanism import TEST_LEVEL
 
 RESEMBLES = {
     "MCAR": "looks missing completely at random (MCAR)",
@@ -18,7 +18,7 @@ RESEMBLES = {
     "MNAR-value": "looks missing not at random (MNAR): its gaps depend on its own value",
     "undetermined": "cannot be diagnosed",
 }
-UNKNOWABLE = (
+MAR_IS_UNTESTABLE = (
     "No test on observed data can show that values are missing at random: gaps that depend on the "
     "unseen values can look just the same. A verdict names the simplest mechanism that fits, and a "
     "small table hides all but strong dependence. Weigh it with what you know of how the data "
@@ -42,7 +42,7 @@ def explain(
     column: ColumnDiagnosis, randomized: bool, alike: Sequence[ColumnDiagnosis] = ()
 ) -> Explanation:
     """Put a column's diagnosis into words. It also speaks for the columns `alike`."""
-    finding = RESEMBLES[column.evidence.verdict]
+    finding = RESEMBLES[column.mechanism.verdict]
     if column.reason:
         finding += f": {column.reason}"
     reasons = () if column.reason else tuple(_reasons(column))
@@ -52,7 +52,7 @@ def explain(
     return Explanation(f"{column.variable.name} {finding}.", reasons, *_advice(column, randomized))
 
 
-def little_in_words(test: Little) -> str:
+def little_in_words(test: LittleTest) -> str:
     """Little's test in one line."""
     if test.reason:
         return f"Little's test cannot be made: {test.reason}."
@@ -64,16 +64,16 @@ def little_in_words(test: Little) -> str:
 
 
 def _reasons(column: ColumnDiagnosis) -> Iterator[str]:
-    evidence, prognosis = column.evidence, column.prognosis
+    mechanism, outcome = column.mechanism, column.outcome
     if column.compared[0] < column.missing:
         yield (
             f"This concerns the {column.compared[0]:,} people with the gap who were seen at the "
             "visit before."
         )
     yield _recorded(column)
-    if evidence.verdict == "MCAR" and (hidden := 2 * column.noise) > _LARGE:
+    if mechanism.verdict == "MCAR" and (hidden := 2 * column.null_difference) > _LARGE:
         yield f"With so few people, a difference of up to {hidden:.1f} SD could go unnoticed."
-    if evidence.verdict == "MCAR" and column.hotelling.p < ALARM:
+    if mechanism.verdict == "MCAR" and column.hotelling.p < TEST_LEVEL:
         yield (
             "Hotelling's test alone finds a difference. It also counts other columns' gaps, which "
             "can come together by chance, and overstates rare levels."
@@ -82,44 +82,45 @@ def _reasons(column: ColumnDiagnosis) -> Iterator[str]:
         best = next(iter(column.importance))
         yield f"The gaps are nearly determined, most by {best} (AUC {column.auc:.2f}). " + (
             "Check that it applies to everyone: a value that cannot exist is not missing."
-            if best in evidence.leaders
+            if best in mechanism.strongest
             else "That suggests a monotone pattern, in which one gap brings another."
         )
-    if column.together:
-        yield f"It is not compared on {listing(column.together, 4)}, whose gaps come with its own."
-    p = f"(p {p_value(evidence.outcome_p)})"
-    if math.isnan(evidence.outcome_p):
-        yield f"Whether the gaps predict the outcome is untested: {prognosis.adjusted.reason}."
-    elif evidence.outcome_p < ALARM:
-        yield f"Having a gap predicts {prognosis.outcome} beyond the other columns {p}."
-    elif evidence.verdict == "MNAR-value":
-        yield f"Given the other columns, having a gap weakly predicts {prognosis.outcome} {p}."
+    if column.jointly_missing:
+        names = listing(column.jointly_missing, 4)
+        yield f"It is not compared on {names}, whose gaps come with its own."
+    p = f"(p {p_value(mechanism.outcome_p)})"
+    if math.isnan(mechanism.outcome_p):
+        yield f"Whether the gaps predict the outcome is untested: {outcome.adjusted.reason}."
+    elif mechanism.outcome_p < TEST_LEVEL:
+        yield f"Having a gap predicts {outcome.name} beyond the other columns {p}."
+    elif mechanism.verdict == "MNAR-value":
+        yield f"Given the other columns, having a gap weakly predicts {outcome.name} {p}."
     else:
         yield f"Given the other columns, having a gap does not clearly predict the outcome {p}."
-    if evidence.own_value and evidence.verdict in ("MAR", "MNAR-value"):
-        alone = "would also" if evidence.verdict == "MAR" else "alone would"
+    if mechanism.own_value and mechanism.verdict in ("MAR", "MNAR-value"):
+        alone = "would also" if mechanism.verdict == "MAR" else "alone would"
         shift = ""
-        if not math.isnan(evidence.shift):
-            side = "lower" if evidence.shift < 0 else "higher"
-            shift = f", with the missing values about {abs(evidence.shift):.1f} SD {side}"
+        if not math.isnan(mechanism.shift):
+            side = "lower" if mechanism.shift < 0 else "higher"
+            shift = f", with the missing values about {abs(mechanism.shift):.1f} SD {side}"
         yield f"Dependence on its own value {alone} explain these differences{shift}."
 
 
 def _recorded(column: ColumnDiagnosis) -> str:
-    evidence = column.evidence
+    mechanism = column.mechanism
     others = "earlier values" if column.variable.follow_up else "the arm or baseline"
-    if evidence.curved:
+    if mechanism.nonlinear:
         return (
             f"The means of {others} are alike, but a forest predicts the gaps from "
             f"{next(iter(column.importance))} (AUC {column.auc:.2f})."
         )
-    if math.isnan(evidence.recorded_p):
+    if math.isnan(mechanism.recorded_p):
         return "No column that it could be compared on varies enough."
-    p = f"(p {p_value(evidence.recorded_p)})"
-    if not evidence.recorded_p < ALARM:
+    p = f"(p {p_value(mechanism.recorded_p)})"
+    if not mechanism.recorded_p < TEST_LEVEL:
         return f"People with a gap do not clearly differ in {others} {p}."
     sizes = column.differences
-    most = [f"{name} ({_size(sizes[name])})" for name in evidence.leaders if name in sizes]
+    most = [f"{name} ({_size(sizes[name])})" for name in mechanism.strongest if name in sizes]
     leading = f", most clearly in {', '.join(most[:3])}" if most else ""
     return f"People with a gap differ in {others} {p}{leading}."
 
@@ -129,11 +130,13 @@ def _size(difference: float) -> str:
 
 
 def _advice(column: ColumnDiagnosis, randomized: bool) -> tuple[str, str]:
-    verdict = column.evidence.verdict
+    verdict = column.mechanism.verdict
     if column.missing == column.people:
         return "", "Leave it out of the spec: no method can fill it."
-    method = "mi_rf" if column.evidence.curved else "mi"
-    use = f"Use multiple imputation{' by forests' * column.evidence.curved} (--missing {method})"
+    method = "mi_rf" if column.mechanism.nonlinear else "mi"
+    use = (
+        f"Use multiple imputation{' by forests' * column.mechanism.nonlinear} (--missing {method})"
+    )
     if verdict == "undetermined":
         return method, f"{use}, which assumes less than dropping these people does."
     if column.variable.follow_up:

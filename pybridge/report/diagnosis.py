@@ -7,13 +7,13 @@ from functools import partial
 import pandas as pd
 
 from pybridge.analysis.causal.balance import IMBALANCE
+from pybridge.analysis.estimates import EffectEstimate, Measure
 from pybridge.base.notes import Note
 from pybridge.base.words import number, p_value, percent
-from pybridge.diagnostics.clusters import prominent
+from pybridge.diagnostics.clusters import prominent_clusters
 from pybridge.diagnostics.columns import ColumnDiagnosis
-from pybridge.diagnostics.explanation import UNKNOWABLE, explain, little_in_words
-from pybridge.diagnostics.multivariate import Little
-from pybridge.diagnostics.outcome import Association
+from pybridge.diagnostics.explanation import MAR_IS_UNTESTABLE, explain, little_in_words
+from pybridge.diagnostics.little import LittleTest
 from pybridge.metrics.profile import Profile
 from pybridge.report import diagnosis_figures as figures
 from pybridge.report.follow_up_figures import gap_patterns
@@ -26,13 +26,13 @@ def overview(clusters: Sequence[Sequence[ColumnDiagnosis]]) -> pd.DataFrame:
     rows = [
         {
             "variable": column.variable.name + (f" +{len(alike)}" if alike else ""),
-            "resembles": column.evidence.verdict,
+            "resembles": column.mechanism.verdict,
             "missing": f"{column.missing:,} ({percent(column.missing / column.people)})",
             "ASMD (max)": _with(column.asmd[0], column.asmd[2], digits=2),
             "Hotelling p": _p(column.hotelling.p),
             "AUC": number(column.auc, 2),
-            "crude (SE)": _with(*column.prognosis.crude[:2]),
-            "adjusted (SE)": _with(*column.prognosis.adjusted[:2]),
+            "crude (SE)": _with_error(column.outcome.crude),
+            "adjusted (SE)": _with_error(column.outcome.adjusted),
         }
         for column, *alike in clusters
     ]
@@ -42,13 +42,13 @@ def overview(clusters: Sequence[Sequence[ColumnDiagnosis]]) -> pd.DataFrame:
 
 def key(clusters: Sequence[Sequence[ColumnDiagnosis]]) -> str:
     """What the overview's columns are."""
-    models = {c.prognosis[:2] for c, *_ in clusters if not (c.reason or c.prognosis.crude.reason)}
+    measures = {c.outcome.measure for c, *_ in clusters if not c.outcome.crude.reason}
     text = (
         "ASMD is the median absolute standardized difference between people with and without the "
         "gap, and AUC is a forest's skill in telling them apart (0.5 is none)."
     )
-    if measures := " or ".join(sorted({measure for _, measure in models})):
-        text += f" Crude and adjusted are the gap's {measures} in the outcome."
+    if scales := " or ".join(sorted(measure.scale for measure in measures if measure)):
+        text += f" Crude and adjusted are the gap's {scales} in the outcome."
     if any(len(cluster) > 1 for cluster in clusters):
         text += " “+N” counts more columns with nearly the same gaps and the same verdict."
     return text
@@ -57,7 +57,7 @@ def key(clusters: Sequence[Sequence[ColumnDiagnosis]]) -> str:
 def diagnosis_page(
     trial: Trial,
     clusters: list[list[ColumnDiagnosis]],
-    little: Little,
+    little: LittleTest,
     subtitle: str,
     notes: Sequence[Note],
 ) -> Page:
@@ -66,7 +66,7 @@ def diagnosis_page(
     if not clusters:
         return Page(title, subtitle, [Section("Findings", [Callout("No gaps", "good")])])
     judged = [first for first, *_ in clusters if not first.reason]
-    shown = [first for first, *_ in prominent(clusters) if not first.reason]
+    shown = [first for first, *_ in prominent_clusters(clusters) if not first.reason]
     sections = [
         Section("Findings", _findings(clusters, trial.schema.randomized)),
         Section("Pattern", [little_in_words(little), _pattern(trial)]),
@@ -81,16 +81,16 @@ def _findings(clusters: list[list[ColumnDiagnosis]], randomized: bool) -> list[B
     callouts = {}
     for first, *alike in clusters:
         finding, reasons, _, advice = explain(first, randomized, alike)
-        tone: Tone = "caution" if first.evidence.verdict.startswith("MNAR") else "plain"
+        tone: Tone = "caution" if first.mechanism.not_at_random else "plain"
         callouts[first.variable.name] = Callout(finding, tone, advice, reasons)
     blocks: list[Block] = [TableBlock(overview(clusters), key(clusters), labels=2)]
     every = [[column] for cluster in clusters for column in cluster]
     if len(every) > len(clusters):
         blocks.append(Folded("Every column apart", [TableBlock(overview(every), labels=2)]))
-    blocks += [callouts.pop(first.variable.name) for first, *_ in prominent(clusters)]
+    blocks += [callouts.pop(first.variable.name) for first, *_ in prominent_clusters(clusters)]
     if callouts:
         blocks.append(Folded("The columns with fewer gaps", list(callouts.values())))
-    return [*blocks, Callout("What cannot be known", "plain", UNKNOWABLE)]
+    return [*blocks, Callout("What cannot be known", "plain", MAR_IS_UNTESTABLE)]
 
 
 def _pattern(trial: Trial) -> Picture:
@@ -145,19 +145,15 @@ def _prediction(judged: Sequence[ColumnDiagnosis], shown: Sequence[ColumnDiagnos
 
 
 def _outcome(judged: Sequence[ColumnDiagnosis]) -> list[Block]:
-    tested: dict[tuple[str, str], list[ColumnDiagnosis]] = {}
+    tested: dict[tuple[str, Measure], list[ColumnDiagnosis]] = {}
     for column in judged:
-        if not column.prognosis.crude.reason:
-            tested.setdefault(column.prognosis[:2], []).append(column)
+        if column.outcome.measure and not column.outcome.crude.reason:
+            tested.setdefault((column.outcome.name, column.outcome.measure), []).append(column)
     blocks: list[Block] = []
     for (outcome, measure), columns in tested.items():
-        ratio, name = measure.startswith("log "), measure.removeprefix("log ")
+        name = measure.label
         rows = [
-            (
-                c.variable.name,
-                *_shown(c.prognosis.crude, ratio),
-                *_shown(c.prognosis.adjusted, ratio),
-            )
+            (c.variable.name, *_shown(c.outcome.crude), *_shown(c.outcome.adjusted))
             for c in columns
         ]
         parts = [
@@ -166,7 +162,7 @@ def _outcome(judged: Sequence[ColumnDiagnosis]) -> list[Block]:
         headings = pd.MultiIndex.from_tuples([("", "gap in"), *parts])
         caption = f"The {name} of {outcome}, with a gap against without, and its 95% interval."
         blocks += [
-            Picture(f"outcome {outcome}", caption, partial(figures.outcome, columns, name, ratio)),
+            Picture(f"outcome {outcome}", caption, partial(figures.outcome, columns, measure)),
             TableBlock(pd.DataFrame(rows, columns=headings)),
         ]
     lead = (
@@ -176,13 +172,16 @@ def _outcome(judged: Sequence[ColumnDiagnosis]) -> list[Block]:
     return [lead, *blocks] if blocks else []
 
 
-def _shown(found: Association, ratio: bool) -> tuple[str, str]:
-    if found.reason:
-        return "not estimable", _p(found.p)
-    values = (found.estimate, found.lower, found.upper)
-    digits = 2 if ratio else _digits(found.standard_error)
-    estimate, lower, upper = (number(math.exp(x) if ratio else x, digits) for x in values)
-    return f"{estimate} ({lower} to {upper})", _p(found.p)
+def _shown(effect: EffectEstimate) -> tuple[str, str]:
+    if effect.reason:
+        return "not estimable", _p(effect.p)
+    digits = 2 if effect.measure.ratio else _digits(effect.standard_error)
+    estimate, lower, upper = (number(x, digits) for x in effect.reported())
+    return f"{estimate} ({lower} to {upper})", _p(effect.p)
+
+
+def _with_error(effect: EffectEstimate) -> str:
+    return _with(effect.estimate, effect.standard_error)
 
 
 def _with(value: float, other: float, digits: int | None = None) -> str:
@@ -198,7 +197,7 @@ def _digits(error: float) -> int:
 
 
 def _p(p: float) -> str:
-    return "" if math.isnan(p) else p_value(p).removeprefix("= ")
+    return "" if math.isnan(p) else p_value(p, equals="")
 
 
 def _df(first: int | None, second: int | None) -> str:

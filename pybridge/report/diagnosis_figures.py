@@ -1,4 +1,4 @@
-"""The figures of a diagnosis: balance, what the forests draw on, and the outcome."""
+"""The figures of a diagnosis: balance, permutation importance, and the outcome."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from pybridge.analysis.causal.balance import IMBALANCE
+from pybridge.analysis.estimates import Measure
 from pybridge.diagnostics.columns import ColumnDiagnosis
 from pybridge.report.forest import forest, marks
 from pybridge.report.style import COLOURS, FAINT, WIDTH, legend, panels, shorten
@@ -19,7 +20,7 @@ _FARTHEST = 1.5  # a larger standardized difference is drawn here, with an arrow
 
 
 def balance(columns: Sequence[ColumnDiagnosis]) -> "Figure":
-    """A panel per incomplete column, with its largest standardized differences."""
+    """A Love plot per incomplete column, of its largest standardized mean differences."""
     rows = min(_MOST_DIFFERENCES, max(len(column.differences) for column in columns))
     figure, grid = _grid(len(columns), rows)
     for axes, column in zip(grid, columns, strict=True):
@@ -28,9 +29,9 @@ def balance(columns: Sequence[ColumnDiagnosis]) -> "Figure":
         at, drawn = np.arange(len(names)), sizes.clip(-_FARTHEST, _FARTHEST)
         axes.axvspan(-IMBALANCE, IMBALANCE, color="#ECEEF1", linewidth=0)
         axes.hlines(at, 0, drawn, color=FAINT, linewidth=0.8)
-        for reach in (-column.noise, column.noise):
+        for reach in (-column.null_difference, column.null_difference):
             axes.axvline(reach, color=FAINT, linewidth=0.8, linestyle=":")
-        within, beyond = np.abs(sizes) <= max(IMBALANCE, column.noise), sizes != drawn
+        within, beyond = np.abs(sizes) <= max(IMBALANCE, column.null_difference), sizes != drawn
         axes.plot(drawn[within], at[within], "o", color=FAINT, markerfacecolor="white")
         for marker, marked in (("o", ~beyond), ("<", sizes < drawn), (">", sizes > drawn)):
             axes.plot(drawn[marked & ~within], at[marked & ~within], marker, color=COLOURS[0])
@@ -40,29 +41,26 @@ def balance(columns: Sequence[ColumnDiagnosis]) -> "Figure":
 
 
 def importance(columns: Sequence[ColumnDiagnosis]) -> "Figure":
-    """A panel per incomplete column, with its forest's leading predictors."""
+    """A panel per incomplete column, with its forest's largest permutation importances."""
     rows = min(_MOST_PREDICTORS, max(len(column.importance) for column in columns))
     figure, grid = _grid(len(columns), rows)
     for axes, column in zip(grid, columns, strict=True):
         names = list(column.importance)[:rows]
-        # By chance, an AUC varies by 1/√12 of a standardized difference, and up to √2 times that.
-        colour = COLOURS[0] if column.auc > 0.5 + column.noise / 6**0.5 else FAINT
+        colour = COLOURS[0] if column.auc_beyond_chance else FAINT
         axes.barh(range(len(names)), [column.importance[n] for n in names], 0.6, color=colour)
         _label(axes, f"{shorten(column.variable.name, 18)}: AUC {column.auc:.2f}", names, rows)
     figure.supxlabel("Permutation importance", fontsize="medium")
     return figure
 
 
-def outcome(columns: Sequence[ColumnDiagnosis], measure: str, ratio: bool) -> "Figure":
-    """A forest plot of each gap's crude and adjusted association with one outcome."""
+def outcome(columns: Sequence[ColumnDiagnosis], measure: Measure) -> "Figure":
+    """A forest plot of the crude and adjusted association of missingness with one outcome."""
     intervals = {}
     for kind in ("crude", "adjusted"):
-        found = [getattr(column.prognosis, kind) for column in columns]
-        limits = np.array([(one.estimate, one.lower, one.upper) for one in found])
-        intervals[kind] = np.exp(limits) if ratio else limits
+        intervals[kind] = np.array([getattr(c.outcome, kind).reported() for c in columns])
     figure, (axes,) = panels(height=0.7 + 0.34 * len(columns), width=0.75 * WIDTH)
-    forest(axes, [column.variable.name for column in columns], intervals, ratio=ratio)
-    axes.set_xlabel(measure.capitalize())
+    forest(axes, [column.variable.name for column in columns], intervals, ratio=measure.ratio)
+    axes.set_xlabel(measure.label.capitalize())
     legend(figure, [(kind, marks(k)) for k, kind in enumerate(intervals)])
     return figure
 

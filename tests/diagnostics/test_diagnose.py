@@ -96,14 +96,14 @@ def test_a_crude_association_is_the_difference_in_means_or_the_odds_ratio():
     frame = table(400)
     gap, event = frame.b + frame.luck > 1, frame.y > 0
     frame = frame.assign(x=frame.x.mask(gap), event=event.astype(int))
-    linear = diagnosed(frame).columns["x"].prognosis
+    linear = diagnosed(frame).columns["x"].outcome
     assert linear.crude.estimate == pytest.approx(frame.y[gap].mean() - frame.y[~gap].mean())
     x = np.column_stack([gap, np.ones(400), frame[["a", "b", "c", "arm"]]])
     assert linear.adjusted.estimate == pytest.approx(np.linalg.lstsq(x, frame.y)[0][0])
     (p, q), (r, s) = pd.crosstab(gap, event).to_numpy()
-    logistic = diagnosed(frame, outcome="event").columns["x"].prognosis.crude
+    logistic = diagnosed(frame, outcome="event").columns["x"].outcome.crude
     expected = np.log(p * s / q / r), np.sqrt(1 / p + 1 / q + 1 / r + 1 / s)
-    assert logistic[:2] == pytest.approx(expected, rel=1e-4)
+    assert (logistic.estimate, logistic.standard_error) == pytest.approx(expected, rel=1e-4)
 
 
 def test_dropout_is_traced_to_the_last_value_and_counted_once():
@@ -112,16 +112,16 @@ def test_dropout_is_traced_to_the_last_value_and_counted_once():
     frame = frame.assign(u=frame.u.mask(left), y=frame.y.mask(left | late))
     result = diagnosed(frame, baseline=list("abc"), visits=["x", "u"], randomized=True)
     first, second = result.columns["u"], result.columns["y"]
-    assert (first.evidence.verdict, next(iter(first.importance))) == ("MAR", "x")
-    assert "y" not in first.differences and first.prognosis.adjusted.reason
-    assert (second.evidence.verdict, second.compared[0]) == ("MCAR", (late & ~left).sum())
+    assert (first.mechanism.verdict, next(iter(first.importance))) == ("MAR", "x")
+    assert "y" not in first.differences and first.outcome.adjusted.reason
+    assert (second.mechanism.verdict, second.compared[0]) == ("MCAR", (late & ~left).sum())
 
 
 def test_columns_that_go_missing_together_at_random_are_mcar_and_explained_once():
     frame = table()
     frame.loc[frame.luck > 1, ["c", "x"]] = np.nan
     result = diagnosed(frame)
-    assert [(c.evidence.verdict, c.together) for c in result.columns.values()] == [
+    assert [(c.mechanism.verdict, c.jointly_missing) for c in result.columns.values()] == [
         ("MCAR", ("x",)),
         ("MCAR", ("c",)),
     ]
@@ -136,7 +136,7 @@ def test_values_that_cannot_exist_are_not_gaps():
         frame.arm.sum(),
         frame.u[frame.arm == 1].isna().sum(),
     )
-    assert column.evidence.verdict == "MCAR"
+    assert column.mechanism.verdict == "MCAR"
 
 
 def test_a_table_without_gaps_says_so(tmp_path):
@@ -159,8 +159,8 @@ def test_a_gap_that_separates_the_outcome_gets_a_reason():
     gap = frame.luck > 1.5
     frame = frame.assign(x=frame.x.mask(gap), y=((frame.y > 0) & ~gap).astype(int))
     column = diagnosed(frame).columns["x"]
-    assert "separates" in column.prognosis.adjusted.reason
-    assert column.evidence.verdict.startswith("MNAR")
+    assert "separates" in column.outcome.adjusted.reason
+    assert column.mechanism.verdict.startswith("MNAR")
 
 
 def test_more_columns_than_people():
@@ -170,8 +170,8 @@ def test_more_columns_than_people():
     frame.loc[:11, "x"] = np.nan
     result = diagnosed(frame, baseline=[*"abcx", *frame.filter(regex=r"^n\d")])
     column = result.columns["x"]
-    assert column.hotelling.reason and result.little.reason and column.prognosis.simplified
-    assert column.evidence.verdict == "MCAR" and np.isfinite(column.prognosis.adjusted.p)
+    assert column.hotelling.reason and result.little.reason and column.outcome.reduced
+    assert column.mechanism.verdict == "MCAR" and np.isfinite(column.outcome.adjusted.p)
 
 
 def test_nothing_that_is_passed_on_holds_a_label_or_an_extreme():

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.special import chdtri, ndtri
 
-from pybridge.analysis.measures import share_below
+from pybridge.metrics.classification import roc_auc
 from pybridge.metrics.features import expand, feature_plan, with_gaps
 from pybridge.metrics.null_distribution import ALPHA, ALPHA_SERIOUS, MARGIN
 from pybridge.metrics.profile import Profile
@@ -33,26 +33,25 @@ _QUANTILES = (np.arange(50) + 0.5) / 50
 _FEWEST_EXPECTED = 5  # people off a feature's commonest value in the smallest arm
 
 
-class _Folds:
-    """Boosted trees on five stratified folds of rows that are in a random order."""
+class _CrossValidation:
+    """Boosted trees, fitted in stratified five-fold cross-validation to rows in a random order."""
 
     def __init__(self, x: np.ndarray, y: np.ndarray) -> None:
-        fold = np.where(y, np.cumsum(y), np.cumsum(~y)) % _FOLDS
-        self.x, self.y, self.tests = x, y, [fold == k for k in range(_FOLDS)]
+        from sklearn.model_selection import StratifiedKFold  # XGBoost imports it in any case
+
+        self.x, self.y = x, y
+        trains, self.tests = zip(*StratifiedKFold(_FOLDS).split(x, y), strict=True)
         with ThreadPoolExecutor(_FOLDS) as threads:
-            fits = threads.map(lambda test: boost(x[~test], y[~test], **_TREES), self.tests)
-            self.boosters = list(fits)
+            self.boosters = list(threads.map(lambda k: boost(x[k], y[k], **_TREES), trains))
 
     def auc(self, x: np.ndarray | None = None) -> float:
-        """The mean AUC on the rows held out, or on a changed copy of them."""
-        found = []
-        for booster, test in zip(self.boosters, self.tests, strict=True):
-            odds, y = log_odds(booster, (self.x if x is None else x)[test]), self.y[test]
-            found.append(share_below(np.sort(odds[~y]), odds[y]).mean())
-        return float(np.mean(found))
+        """The mean AUC over the test folds, of the rows or of a changed copy of them."""
+        x = self.x if x is None else x
+        folds = zip(self.boosters, self.tests, strict=True)
+        return float(np.mean([roc_auc(self.y[k], log_odds(trees, x[k])) for trees, k in folds]))
 
 
-def _importances(real: Profile, folds: _Folds, seed: int) -> list[GradedScore]:
+def _importances(real: Profile, folds: _CrossValidation, seed: int) -> list[GradedScore]:
     """Permutation importance: the AUC lost when a variable is shuffled, as a share of its lead.
 
     Shuffling either of a pair destroys what the trees learned from the two together. So the pair's
@@ -99,7 +98,7 @@ def detection_auc(real: Profile, other: Profile, seed: int) -> list[GradedScore]
     """
     if min(len(real), len(other)) < FEWEST_PEOPLE:
         return [GradedScore("observed", "detection_auc", ALL, math.nan, TOO_FEW)]
-    folds = _Folds(*stacked(real, other, with_gaps, seed))
+    folds = _CrossValidation(*stacked(real, other, with_gaps, seed))
     value = folds.auc()
     excused = (1 - np.prod(1 - real[unreleased_shares])) / 2
     limit = min(0.5 + _reach(folds.y) + float(excused), 1)
@@ -129,7 +128,7 @@ def _arm_auc(table: Profile, seed: int) -> tuple[float, float]:
     if min(y.sum(), (~y).sum()) < FEWEST_PEOPLE:
         return math.nan, math.nan
     x = table[with_gaps][np.ix_(rows, table.real[_baseline_features])]
-    return _Folds(x, y).auc(), _reach(y)
+    return _CrossValidation(x, y).auc(), _reach(y)
 
 
 def arm_auc(real: Profile, other: Profile, seed: int) -> GradedScore:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from pybridge.metrics.classification import RATES, confusion_rates
 from pybridge.metrics.features import expand, with_gaps
 from pybridge.metrics.neighbours import euclidean_nearest, knn_imputed
 from pybridge.metrics.profile import Profile
@@ -16,7 +17,6 @@ if TYPE_CHECKING:
 MOST_PEOPLE = 3000  # of each table; more would add time and no insight
 FEWEST_PEOPLE = 10
 TOO_FEW = f"it needs {FEWEST_PEOPLE} people of each kind"
-_RATES = ["accuracy", "balanced_accuracy", "precision", "recall", "f1"]
 
 
 def _without_gaps(table: Profile) -> np.ndarray:
@@ -72,23 +72,11 @@ def _complements(
 ) -> MetricValues:
     """One minus each rate, on 30% of rows after training on 70%. Real is the positive class."""
     if min(len(real), len(other)) < FEWEST_PEOPLE:
-        return MetricValues(_RATES, np.full(len(_RATES), np.nan), TOO_FEW)
+        return MetricValues(RATES, np.full(len(RATES), np.nan), TOO_FEW)
     x, y = stacked(real, other, features, seed)
     cut = round(0.7 * len(y))
-    called = classify(x[:cut], y[:cut], x[cut:])
-    passed, false, missed, found = np.bincount(2 * y[cut:] + called, minlength=4)
-    with np.errstate(invalid="ignore"):
-        recall = found / (found + missed)
-        rates = [
-            (found + passed) / len(called),
-            (recall + passed / (passed + false)) / 2,
-            found / (found + false),
-            recall,
-            2 * found / (2 * found + false + missed),
-        ]
-    return MetricValues(
-        _RATES, 1 - np.array(rates), "the test rows or the answers are of one class"
-    )
+    rates = confusion_rates(y[cut:], classify(x[:cut], y[:cut], x[cut:]))
+    return MetricValues(RATES, 1 - rates, "the test rows or the answers are of one class")
 
 
 def _xgboost_complement(real: Profile, other: Profile, seed: int) -> MetricValues:

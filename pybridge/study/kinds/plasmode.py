@@ -186,10 +186,10 @@ class MissingnessDiagnostics(EstimationMethod):
             yield Score("", "auc", name, found.auc)
             yield Score("", "class_auc", name, found.class_auc)
         for kind in ("crude", "adjusted"):
-            association = getattr(found.prognosis, kind)
+            association = getattr(found.outcome, kind)
             yield Score("", kind, name, association.estimate, association.reason)
         for mechanism in MECHANISMS:
-            yield Score("", "verdict", mechanism, float(found.evidence.verdict == mechanism))
+            yield Score("", "verdict", mechanism, float(found.mechanism.verdict == mechanism))
 
 
 def _coefficients(cohort: Trial, drivers: list[str]) -> dict[str, float | dict[str, float]]:

@@ -16,7 +16,7 @@ from pybridge.diagnostics.explanation import MAR_IS_UNTESTABLE, explain, little_
 from pybridge.diagnostics.little import LittleTest
 from pybridge.metrics.profile import Profile
 from pybridge.report import diagnosis_figures as figures
-from pybridge.report.follow_up_figures import gap_patterns
+from pybridge.report.follow_up_figures import missingness_patterns
 from pybridge.report.page import Block, Callout, Folded, Page, Picture, Section, TableBlock, Tone
 from pybridge.trial.trial import Trial
 
@@ -98,7 +98,7 @@ def _pattern(trial: Trial) -> Picture:
         "The commonest patterns of gaps, in which a dark square is missing. Those of under three "
         "people are not drawn, and a value that cannot exist is not a gap."
     )
-    return Picture("pattern", caption, partial(gap_patterns, Profile(trial)))
+    return Picture("pattern", caption, partial(missingness_patterns, Profile(trial)))
 
 
 def _balance(judged: Sequence[ColumnDiagnosis], shown: Sequence[ColumnDiagnosis]) -> list[Block]:

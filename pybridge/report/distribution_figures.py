@@ -5,14 +5,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pybridge.base.disclosure_policy import MIN_CELL_SIZE
+from pybridge.metrics.descriptive.distributions import (
+    Contours,
+    component_contours,
+    histograms,
+    level_shares,
+)
 from pybridge.metrics.disclosure.copies import Distances
 from pybridge.metrics.profile import Profile
-from pybridge.metrics.rare import level_counts
 from pybridge.metrics.similarity.pairs import spearman
 from pybridge.metrics.similarity.pca import PrincipalComponents, component_variables
-from pybridge.privacy.summaries import bin_counts, bin_edges
-from pybridge.privacy.suppression import pool_rare_levels
 from pybridge.report.forest import forest
 from pybridge.report.style import COLOURS, FAINT, legend, panels, series, shorten
 
@@ -26,11 +28,10 @@ _FILL = "#A9CDE6"
 _AREA: dict[str, Any] = {"color": _FILL, "linewidth": 7, "solid_capstyle": "butt"}
 _OUTLINE: dict[str, Any] = {"color": COLOURS[1], "linewidth": 1.3}
 _MOST_LEVELS = 7
-_ENCLOSED = (0.85, 0.55, 0.25)  # the shares of people inside the contours
 
 
 def distributions(real: Profile, other: Profile, titles: dict[int, str]) -> "Figure":
-    """A panel for each of these variables."""
+    """A histogram or a bar chart for each of these variables."""
     figure, grid = panels(len(titles), min(4, max(len(titles), 3)), 1.6)
     for axes, (j, text) in zip(grid, titles.items(), strict=True):
         axes.set_title(text)
@@ -63,13 +64,11 @@ def _nothing(axes: "Axes") -> None:
 def _histograms(
     axes: "Axes", ours: np.ndarray, theirs: np.ndarray, whole: bool = False, start: float = np.inf
 ) -> None:
-    edges = bin_edges(ours, whole)
-    if edges is None:
+    binned = histograms(ours, theirs, whole, start)
+    if binned is None:
         return _nothing(axes)
-    edges = np.unique(np.r_[min(start, edges[0]), edges])
-    a, b = (bin_counts(x, edges) / max(len(x), 1) / np.diff(edges) for x in (ours, theirs))
-    axes.stairs(a, edges, fill=True, color=_FILL)
-    axes.stairs(b, edges, **_OUTLINE)
+    axes.stairs(binned.real, binned.edges, fill=True, color=_FILL)
+    axes.stairs(binned.synthetic, binned.edges, **_OUTLINE)
     axes.set_yticks([])
     axes.locator_params(axis="x", nbins=4, integer=whole)
     axes.spines["left"].set_visible(False)
@@ -77,21 +76,13 @@ def _histograms(
 
 
 def _bars(axes: "Axes", real: Profile, other: Profile, j: int) -> None:
-    labels, place = pool_rare_levels(
-        real.schema.variables[j].levels, real[level_counts][j], _MOST_LEVELS
-    )
-    a, b = (
-        np.bincount(place[t.ordered[j].astype(int)], minlength=len(labels)) for t in (real, other)
-    )
-    shown = a >= MIN_CELL_SIZE
-    shown |= (a == 0) & (b >= MIN_CELL_SIZE)
-    if not shown.any():
+    labels, (ours, theirs) = level_shares(real, other, j, _MOST_LEVELS)
+    if not labels:
         return _nothing(axes)
-    at = np.arange(shown.sum())
-    axes.barh(at, 100 * a[shown] / max(int(a[shown].sum()), 1), 0.7, color=_FILL)
-    shares = 100 * b[shown] / max(int(b[shown].sum()), 1)
-    axes.barh(at, shares, 0.7, fill=False, edgecolor=COLOURS[1], linewidth=1.3)
-    axes.set_yticks(at, [shorten(labels[k], 12) for k in np.flatnonzero(shown)])
+    at = np.arange(len(labels))
+    axes.barh(at, 100 * ours, 0.7, color=_FILL)
+    axes.barh(at, 100 * theirs, 0.7, fill=False, edgecolor=COLOURS[1], linewidth=1.3)
+    axes.set_yticks(at, [shorten(label, 12) for label in labels])
     axes.invert_yaxis()
     axes.tick_params(axis="y", length=0)
     axes.locator_params(axis="x", nbins=3)
@@ -130,13 +121,12 @@ def component_maps(
 ) -> "Figure":
     """Both tables' densities on the real components, and the largest loadings of each."""
     figure, (plane, first, second) = panels(3, 3, 3.1, width_ratios=[2, 1, 1])
-    reach = 3.2 * np.sqrt(ours.shares * len(ours.centre)).clip(0.1)
     for k, table in enumerate((real, other)):
-        _contours(plane, ours.project(table), reach, k)
+        _contours(plane, component_contours(ours, table), k)
     plane.set(xlabel=f"PC1 ({ours.shares[0]:.0%})", ylabel=f"PC2 ({ours.shares[1]:.0%})")
     largest = np.sort(np.argsort(-np.abs(ours.loadings).max(axis=1))[:12])
     names = [shorten(real.labels[j], 24) for j in real[component_variables][largest]]
-    turned = theirs.loadings * np.where((ours.loadings * theirs.loadings).sum(axis=0) < 0, -1, 1)
+    turned = theirs.loadings_like(ours)
     for k, axes in enumerate((first, second)):
         dots(axes, names, ours.loadings[largest, k], turned[largest, k])
         axes.set(
@@ -147,39 +137,25 @@ def component_maps(
     return figure
 
 
-def _contours(axes: "Axes", points: np.ndarray, reach: np.ndarray, side: int) -> None:
-    """Lines of smoothed density. None is so low that one or two people could raise it."""
-    axes.set(xlim=(-reach[0], reach[0]), ylim=(-reach[1], reach[1]))
-    x, y = (np.linspace(-r, r, 60) for r in reach)
-    width = reach / 3.2 * max(len(points), 1) ** (-1 / 6)
-    across, up = (
-        np.exp(-(((g[:, None] - points[:, k]) / width[k]) ** 2) / 2) for k, g in enumerate((x, y))
-    )
-    density = up @ across.T  # in people: one person adds at most 1
-    levels = enclosing(density, _ENCLOSED)
-    levels = levels[levels > MIN_CELL_SIZE - 1]
+def _contours(axes: "Axes", contours: Contours, side: int) -> None:
+    x, y, density, levels = contours
+    axes.set(xlim=(x[0], x[-1]), ylim=(y[0], y[-1]))
     if len(levels):
         style = series(side)
         axes.contour(x, y, density, levels, colors=style["color"], linestyles=style["linestyle"])
 
 
-def enclosing(density: np.ndarray, shares: Sequence[float]) -> np.ndarray:
-    """The levels, in rising order, whose contours enclose these shares of a density."""
-    falling = np.sort(density, axis=None)[::-1]
-    return np.unique(falling[falling.cumsum().searchsorted(np.multiply(shares, falling.sum()))])
-
-
 def dots(
     axes: "Axes", rows: Sequence[str], ours: np.ndarray, theirs: np.ndarray, most: int = 32
 ) -> None:
-    """A real and a synthetic value per row."""
+    """A dot plot, with a real and a synthetic value per row."""
     both = zip(SIDES, (ours, theirs), strict=True)
     forest(axes, rows, {side: np.repeat(values, 3) for side, values in both}, most=most)
     axes.grid(axis="x")
 
 
 def nearest_distances(distances: Distances) -> "Figure":
-    """How far synthetic rows, and other real people, lie from the nearest real row."""
+    """Histograms of the distance to the closest real record: synthetic, and other real people's."""
     figure, (axes,) = panels(height=1.9)
     _histograms(axes, distances.reference, distances.synthetic, start=0)
     axes.set_xlabel("Gower's distance to the nearest real row")

@@ -11,6 +11,8 @@ from msgspec.structs import replace
 from pybridge.base.notes import Note
 from pybridge.base.words import percent, some
 from pybridge.metrics.assessment import Assessment
+from pybridge.metrics.descriptive.distributions import correlated_variables
+from pybridge.metrics.disclosure.attacks import most_exposed
 from pybridge.metrics.measurements import measurements
 from pybridge.metrics.provenance import Provenance
 from pybridge.metrics.rare import common_arms
@@ -20,7 +22,6 @@ from pybridge.metrics.verdict.faults import KINDS
 from pybridge.metrics.verdict.sentences import Sentences
 from pybridge.metrics.verdict.summary import Answer, Verdict, worst_columns
 from pybridge.metrics.verdict.titles import DISCLOSURE, RISKS, RULES, described, subject, title
-from pybridge.privacy.summaries import is_disclosive
 from pybridge.privacy.suppression import SMALL_COUNT, WITHHELD
 from pybridge.report import distribution_figures, follow_up_figures
 from pybridge.report.answers import answer_blocks
@@ -43,7 +44,7 @@ def evaluation_page(
     found: Assessment, verdict: Verdict, provenance: Provenance, notes: Sequence[Note], seed: int
 ) -> Page:
     """The whole report. Its figures are drawn when it is saved."""
-    schema, worst, words = found.real.schema, worst_columns(found), Sentences(found)
+    schema, worst, sentences = found.real.schema, worst_columns(found), Sentences(found)
     ranked = list(
         dict.fromkeys([*(schema.index(name) for name, _ in worst), *range(len(schema.names))])
     )
@@ -54,18 +55,18 @@ def evaluation_page(
     sections = [
         Section("Files", _files(provenance, seed)),
         Section("Verdict", _verdict(verdict)),
-        Section("Answers", answer_blocks(words, verdict.state)),
+        Section("Answers", answer_blocks(sentences, verdict.state)),
         Section("Disclosure", _disclosure(found)),
         Section("Table 1", _table_one(found)),
         Section("Trajectories", _trajectories(found, ranked)),
         Section("Survival", _survival(found)),
         Section("Distributions", _distributions(found, ranked)),
-        Section("Missing values", _gaps(found)),
+        Section("Missing values", _missing_values(found)),
         Section("Correlations", _correlations(found, ranked)),
         Section("Components", _components(found)),
         Section("Scores", _main_scores(found, worst) + _all_scores(found)),
     ]
-    notes = [replace(note, column=words.spoken(note.column)) for note in notes]
+    notes = [replace(note, column=sentences.spoken(note.column)) for note in notes]
     return Page("Can the synthetic trial stand in for the real one?", subtitle, sections, notes)
 
 
@@ -205,21 +206,18 @@ def _survival(found: Assessment) -> list[Block]:
     ]
 
 
-def _gaps(found: Assessment) -> list[Block]:
+def _missing_values(found: Assessment) -> list[Block]:
     if not found.of("missing_proportion"):
         return ["Neither table has a missing value."]
     tables = found.real, found.synthetic
     pairs = [r.involves for r in found.of("gap_dependence_score") if r.involves]
-    pairs = [pair for pair in pairs if not is_disclosive(found.real.ordered[pair[1]])]
-    drivers = partial(
-        follow_up_figures.gap_drivers, *tables, np.array(pairs, dtype=int).reshape(-1, 2)
-    )
+    drivers = partial(follow_up_figures.missingness_dependence, *tables, pairs)
     patterns = (
         "The commonest patterns of gaps. Those of under three real people are not drawn. A value "
         "that cannot exist, as after death, is not a gap."
     )
     return [
-        Picture("gap patterns", patterns, partial(follow_up_figures.gap_patterns, *tables)),
+        Picture("gap patterns", patterns, partial(follow_up_figures.missingness_patterns, *tables)),
         Picture("gap dependence", "How much is missing, and what most goes with a gap.", drivers),
         _scores(found, found.of("pattern_score", "broken_dropout", "dropout_score")),
     ]
@@ -227,8 +225,8 @@ def _gaps(found: Assessment) -> list[Block]:
 
 def _correlations(found: Assessment, ranked: list[int]) -> list[Block]:
     real = found.real
-    usable = real.paired & ~real.nominal & ~real.constant
-    every = [j for j in ranked if usable[j] and not is_disclosive(real.ordered[j])]
+    usable = correlated_variables(real)
+    every = [j for j in ranked if j in usable]
     if len(every) < 2:
         return []
     shown = sorted(every[:_MOST_ROWS])
@@ -267,19 +265,19 @@ def _disclosure(found: Assessment) -> list[Block]:
 
 
 def _risks(found: Assessment) -> list[Block]:
-    """Each attack, and the inference of the variable whose risk is surest to be high."""
+    """The table of attacks, with the attribute that is most exposed to inference."""
     if not found.risks:
         return ["The tables are too small for attacks to be simulated."]
     flagged = {(r.metric, r.variable) for r in found.of(*RISKS) if r.flag}
-    secrets = [risk for risk in found.risks if risk.variable != ALL]
-    worst = max(secrets, key=lambda risk: (risk.lower, risk.risk), default=None)
+    attributes = [risk for risk in found.risks if risk.variable != ALL]
+    worst = most_exposed(found.risks)
     listed = [risk for risk in found.risks if risk.variable == ALL or risk is worst]
     rows = []
     for risk in listed:
         what = f"{title(risk.metric)}: {_ATTACKS[risk.metric]}"
         if risk is worst:
             label = found.real.labels[found.real.schema.index(risk.variable)]
-            what = f"the most exposed of {len(secrets)} variables: {label}"
+            what = f"the most exposed of {len(attributes)} variables: {label}"
         interval = f"{risk.risk:.2f} ({risk.lower:.2f} to {risk.upper:.2f})"
         rows.append((what, percent(risk.success), percent(risk.baseline), interval))
     baseline = "the same attack with other real participants in place of the synthetic table"

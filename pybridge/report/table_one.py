@@ -8,10 +8,15 @@ import pandas as pd
 
 from pybridge.base.disclosure_policy import MIN_CELL_SIZE
 from pybridge.base.words import number
+from pybridge.metrics.descriptive.table_one import ArmStatistics
 from pybridge.metrics.profile import Profile
 from pybridge.metrics.rare import common_arms, level_counts
-from pybridge.privacy.summaries import mean_and_sd
-from pybridge.privacy.suppression import SMALL_COUNT, WITHHELD, format_counts, pool_rare_levels
+from pybridge.privacy.suppression import (
+    SMALL_COUNT,
+    WITHHELD,
+    format_counts,
+    is_small_cell,
+)
 from pybridge.report.page import TableBlock
 
 _ARMS_ACROSS, _MOST_ARMS, _MOST_LEVELS = 4, 24, 8
@@ -28,16 +33,12 @@ def _table(
     real: Profile, other: Profile, variables: Sequence[int], arms: Sequence[tuple[int, str]]
 ) -> TableBlock:
     schema = real.schema
-    parts = [(t, t.columns[schema.arm] == code) for code, _ in arms for t in (real, other)]
-    rows, indented = [["People", *(_count(people.sum()) for _, people in parts)]], set()
+    statistics = ArmStatistics(real, other, (code for code, _ in arms))
+    rows, indented = [["People", *map(_count, statistics.sizes)]], set()
     for j in variables:
-        cells = [table.columns[j, people] for table, people in parts]
-        block = (_levels if real.discrete[j] else _numbers)(real, j, cells)
-        gaps = [table.trial.missing[people, j] for table, people in parts]
-        if any(gap.any() for gap in gaps):
-            block.append(
-                ["missing", *(format_counts(np.bincount(g, minlength=2))[1] for g in gaps)]
-            )
+        block = (_levels if real.discrete[j] else _numbers)(statistics, j)
+        if (missing := statistics.missing_counts(j))[:, 1].any():
+            block.append(["missing", *(format_counts(counts)[1] for counts in missing)])
         indented |= set(range(len(rows) + 1, len(rows) + len(block)))
         rows += block
     name = real.labels[schema.arm]
@@ -51,31 +52,27 @@ def _table(
 
 
 def _count(people: int) -> str:
-    return SMALL_COUNT if 0 < people < MIN_CELL_SIZE else f"{people:,}"
+    return SMALL_COUNT if is_small_cell(people) else f"{people:,}"
 
 
-def _levels(real: Profile, j: int, cells: list[np.ndarray]) -> list[list[str]]:
-    name = real.labels[j]
-    labels, place = pool_rare_levels(
-        real.schema.variables[j].levels, real[level_counts][j], _MOST_LEVELS
-    )
-    counts = [np.bincount(place[c[~np.isnan(c)].astype(int)], minlength=len(labels)) for c in cells]
+def _levels(statistics: ArmStatistics, j: int) -> list[list[str]]:
+    real, (labels, counts) = statistics.real, statistics.level_counts(j, _MOST_LEVELS)
     rows = [list(row) for row in zip(labels, *map(format_counts, counts), strict=True)]
-    if len(place) == 2 == len(rows):  # one level says it all
-        label, *texts = rows[labels[1] != "(other)"]
-        return [[f"{name} = {label}", *texts]]
-    return [[name, *[""] * len(cells)], *rows]
+    if len(real.schema.variables[j].levels) == 2 == len(rows):  # one level says it all
+        label, *texts = rows[int(real[level_counts][j].min() >= MIN_CELL_SIZE)]
+        return [[f"{real.labels[j]} = {label}", *texts]]
+    return [[real.labels[j], *[""] * len(counts)], *rows]
 
 
-def _numbers(real: Profile, j: int, cells: list[np.ndarray]) -> list[list[str]]:
-    variable, spread = real.schema.variables[j], mean_and_sd(real.columns[j])[1]
+def _numbers(statistics: ArmStatistics, j: int) -> list[list[str]]:
+    real, spread = statistics.real, statistics.overall_sd(j)
     digits = int(np.clip(1 - math.floor(math.log10(spread)), 0, 8)) if spread > 0 else 1
-    found, label = list(map(mean_and_sd, cells)), real.labels[j]
+    found, label = statistics.means_and_sds(j), real.labels[j]
 
     def row(name: str, text: Callable[[float, float], str]) -> list[str]:
         return [name, *(WITHHELD if math.isnan(m) else text(m, sd) for m, sd in found)]
 
-    if variable.kind == "date":
+    if real.schema.variables[j].kind == "date":
         return [
             row(label, lambda mean, _: str(np.datetime64(round(mean), "D"))),
             row("SD in days", lambda _, sd: f"{sd:,.0f}"),

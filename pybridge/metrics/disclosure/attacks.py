@@ -7,7 +7,7 @@ which is what a second sample would give away.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import msgspec
@@ -100,6 +100,12 @@ def risks(
         # this baseline cannot show that. So an attack counts only if members are also nearer.
         readings[:-1] = [replace(r, limit=math.nan, flag="") for r in readings[:-1]]
     return found, readings
+
+
+def most_exposed(risks: Iterable[Risk]) -> Risk | None:
+    """The attribute inference with the highest lower confidence limit, if any was made."""
+    by_variable = (risk for risk in risks if risk.variable != ALL)
+    return max(by_variable, key=lambda risk: (risk.lower, risk.risk), default=None)
 
 
 def _singled_out(rows: Profile, own: np.ndarray | None, rng: np.random.Generator) -> np.ndarray:

@@ -22,6 +22,10 @@ class PrincipalComponents(NamedTuple):
         """(people, 2): where a table's complete people fall on these components."""
         return (_complete(table).T - self.centre) / self.scale @ self.loadings
 
+    def loadings_like(self, other: "PrincipalComponents") -> np.ndarray:
+        """Its loadings, with each component's arbitrary sign chosen to agree with the other's."""
+        return self.loadings * np.where((self.loadings * other.loadings).sum(axis=0) < 0, -1, 1)
+
 
 def component_variables(real: Profile) -> np.ndarray:
     """The numeric variables, less the emptiest where under a quarter of people would have all."""

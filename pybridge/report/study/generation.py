@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from pybridge.report.distribution_figures import enclosing
+from pybridge.metrics.descriptive.distributions import highest_density_levels
 from pybridge.report.forest import forest, marks
 from pybridge.report.page import Block, Folded, Picture, TableBlock
 from pybridge.report.study.figures import BOXES, Panel, box_panels, dot_plots, select
@@ -206,7 +206,7 @@ def _components(summary: pd.DataFrame, methods: Sequence[str], grids: dict[str, 
                     centres,
                     centres,
                     density,
-                    enclosing(density, _CONTOURS),
+                    highest_density_levels(density, _CONTOURS),
                     colors=style["color"],
                     linestyles=style["linestyle"],
                     linewidths=1.1,

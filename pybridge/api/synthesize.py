@@ -29,10 +29,48 @@ def fit(
     iterations: int | None = None,
     network: Mapping[str, Any] | None = None,
 ) -> Model:
-    """Learn a trial, gaps included. The model can be sampled, saved and shared.
+    """Fit a generative model to a trial, its missing values included.
 
-    The settings are `baseline` ("vine" or "chain"), `vine` ("all" for the paper's search of every
-    family), and for imputation `m`, `iterations` and `imputers` ("pmm", or a dict by column).
+    Each variable is modelled given those before it in time (sequential synthesis). An option that
+    is None takes the default below. docs/methods.md has the details.
+
+    Parameters
+    ----------
+    trial : Trial
+        From `read_trial`, `Trial` or `data`.
+    method : str or callable, optional
+        "calibrated" (the default), "aipw", "mi", "mi_pooled", "ipw_indicator",
+        "ipw_force_monotone", "ipw_monotone", "cc_by_stage", "cc_all_stage" or "neural_ode"; or a
+        method of your own, by its registered name or as a function (docs/extending.md).
+    engine : {"python", "r"}
+        What runs the unpenalized regressions and the chained equations.
+    seed : int, optional
+        The same seed gives the same result. By default it is chosen at random.
+    baseline : {"auto", "vine", "chain"}, optional
+        The baseline's model: a vine copula or a chain of stages. By default the method's choice.
+    vine : {"default", "all"}, optional
+        "all" searches every copula family, which takes minutes.
+    margins : {"smooth", "raw"}, optional
+        "raw" skips disclosure control. Such a model holds real values, and cannot be saved.
+    imputers : str or dict, optional
+        The imputation method, such as "pmm", for all columns or by column.
+    m : int, optional
+        The number of imputations. By default it depends on the method and the data.
+    iterations : int, optional
+        Of the chained equations. By default 10.
+    network : dict, optional
+        The options of "neural_ode", such as {"epochs": 200} (docs/neural-ode.md).
+
+    Returns
+    -------
+    Model
+        It can be sampled, saved and shared.
+
+    Examples
+    --------
+    >>> model = pybridge.fit(pybridge.data("actg175"), seed=1)
+    >>> len(model.sample(500, seed=2))
+    500
     """
     check_trial(trial)
     settings = from_options(
@@ -68,10 +106,31 @@ def generate(
     iterations: int | None = None,
     network: Mapping[str, Any] | None = None,
 ) -> pd.DataFrame:
-    """A synthetic trial: `fit` and then `sample`, with the same seed.
+    """Make a synthetic trial: `fit` and then `Model.sample`, with the same seed.
 
-    By the default method it is a replica, on which the trial's analyses come out as they did.
-    `replica=False` gives a plain draw, as the other methods do.
+    Parameters
+    ----------
+    trial, method
+        As in `fit`.
+    rows : int, optional
+        The number of people. By default that of the real trial.
+    complete : bool
+        Leave the missing values out. The same seed gives the same people either way.
+    replica : bool, optional
+        Choose the people so that the trial's analyses come out as they did. That is the default
+        for the default method; the others give only plain draws.
+    engine, seed, baseline, vine, margins, imputers, m, iterations, network
+        As in `fit`.
+
+    Returns
+    -------
+    DataFrame
+        With the real table's columns, labels and shape, and fresh ids.
+
+    Examples
+    --------
+    >>> len(pybridge.generate(pybridge.data("actg175"), rows=200, seed=1))
+    200
     """
     seed = seeds.settle(seed)
     model = fit(

@@ -60,7 +60,7 @@ def _load(path: Path, what: str, language: str, parse: Callable[[str], Any]) -> 
     return content
 
 
-def convert(content: Mapping[str, Any], kind: type[T], source: str) -> T:
+def convert(content: Any, kind: type[T], source: str) -> T:
     """Check parsed content against a `Document` type, naming the key at fault."""
     try:
         return msgspec.convert(content, kind, dec_hook=_from_plain, str_keys=True)

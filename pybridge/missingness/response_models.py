@@ -14,7 +14,7 @@ import numpy as np
 from msgspec import field
 from scipy.special import expit
 
-from pybridge.base.documents import Document
+from pybridge.base.documents import Document, VariableIndex
 from pybridge.regression.regressor import Regression, Regressor
 from pybridge.table.cases import Cases
 from pybridge.trial.schema import Schema
@@ -24,8 +24,8 @@ from pybridge.trial.trial import Trial
 class ResponseModel(Document):
     """A logistic model for one variable being observed."""
 
-    variable: int
-    monotone_parents: tuple[int, ...] = field(default=(), name="gates")
+    variable: VariableIndex
+    monotone_parents: tuple[VariableIndex, ...] = field(default=(), name="gates")
     regression: Regression | None = None  # None: it is observed whenever its parents are
 
     def at_risk(self, missing: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """A model's file, and drawing a block of people from it."""
 
+from collections.abc import Mapping
 from functools import partial
 
 import numpy as np
@@ -17,6 +18,7 @@ from pybridge.synth.stages.stage import Stage
 from pybridge.synth.state import SimulationState
 from pybridge.table.grid import recompute_related
 from pybridge.trial.schema import Schema
+from pybridge.trial.trial import Trial
 
 FORMAT = "pybridge model"
 VERSION = 2
@@ -70,6 +72,25 @@ class FittedModel(Document, kw_only=True):
             self._keep_in_observed_range(complete, observed)
         adjustments.shift_hidden(schema, complete, observed, follow, rng)
         return complete, observed
+
+    def test_draw(self) -> Trial:
+        """A small complete trial, which shows whether the stages work together."""
+        complete, _ = self.draw_follow_up(self.draw_baseline(64, (0, 0)), (0, 0))
+        return Trial.from_values(self.schema, complete)
+
+    def coefficients(self, auxiliary: Mapping[str, ResponseModel]) -> list[tuple[str, str, float]]:
+        """Model, term and estimate, of the response models, these others and the follow-up."""
+        variables = self.schema.variables
+        models = {f"observe_{variables[x.variable].name}": x for x in self.response_models}
+        regressions = {name: x.regression for name, x in (models | dict(auxiliary)).items()}
+        for stage in self.follow_up.stages:
+            regressions |= stage.describe(self.schema).regressions
+        return [
+            (name, term, estimate)
+            for name, regression in regressions.items()
+            if regression is not None
+            for term, estimate in regression.named(variables).items()
+        ]
 
     def _keep_in_observed_range(self, complete: np.ndarray, observed: np.ndarray) -> None:
         """Only a hidden value may lie where no real one was seen, as in a tail that dropped out."""

@@ -52,7 +52,7 @@ class Generator:
         plan, name = METHODS.resolve(method)(self._data, seed), name_of(method)
         model = self._assemble(plan, name, seed)
         if not (isinstance(method, str) and method in METHODS.bundled):
-            _check_complete(model)
+            _check_complete(model.fitted)
         if isinstance(method, str) and not plan.seeded:
             self._models[method] = model
         if plan.weights:
@@ -135,12 +135,12 @@ class Generator:
         return fitted
 
 
-def _check_complete(model: Model) -> None:
+def _check_complete(fitted: FittedModel) -> None:
     """Refuse a model whose stages leave cells empty, which would pass for missing values."""
-    empty = model.draw(64, 0).complete.missing.any(axis=0)
+    empty = fitted.test_draw().missing.any(axis=0)
     if empty.any():
-        name = model.schema.names[int(empty.argmax())]
+        name = fitted.schema.names[int(empty.argmax())]
         raise MethodError(
-            f"The method {model.fitted.method!r} gives a stage that leaves {name!r} empty. "
+            f"The method {fitted.method!r} gives a stage that leaves {name!r} empty. "
             "Its `draw` must write a value for every row, with `state.put`."
         )

@@ -1,4 +1,4 @@
-"""A fitted model: drawing from it, saving it and loading it."""
+"""The model that users hold: sampling from it, changing it, saving it and loading it."""
 
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,11 +11,7 @@ import numpy as np
 import pandas as pd
 
 from pybridge.base import seeds
-from pybridge.base.documents import (
-    from_options,
-    load_json,
-    to_json,
-)
+from pybridge.base.documents import from_options, load_json, to_json
 from pybridge.base.errors import InputError, MethodError
 from pybridge.base.outputs import replacing
 from pybridge.base.progress import progress
@@ -25,7 +21,7 @@ from pybridge.missingness.response_models import ResponseModel
 from pybridge.synth.fitted_model import FittedModel
 from pybridge.synth.methods import DEFAULT
 from pybridge.synth.replica.result import Replica
-from pybridge.synth.replica.sampling import check_targets, replica_blocks
+from pybridge.synth.replica.sampling import replica_blocks
 from pybridge.synth.state import SimulationState
 from pybridge.synth.storage import from_document, to_document
 from pybridge.trial.decode import decode
@@ -38,14 +34,30 @@ _BLOCK = 16_384  # rows drawn at a time, so that a block's columns stay in the p
 
 @dataclass(frozen=True)
 class Draw:
-    """The same synthetic people, before and after their gaps are drawn."""
+    """The same synthetic people, without and with their missing values."""
 
     complete: Trial
     observed: Trial
 
 
 class Model(Result):
-    """What `fit` learned. It needs neither the real data nor R."""
+    """A generative model of a trial's population, from `fit` or `load_model`.
+
+    It needs neither the real data nor R.
+
+    Attributes
+    ----------
+    notes : tuple of Note
+        What was decided during the fit.
+    replicable : bool
+        Whether it can give a replica, as the default method's models can.
+
+    Examples
+    --------
+    >>> model = pybridge.fit(pybridge.data("actg175"), seed=1)
+    >>> model.headline()
+    'A model of 2,139 people, by calibrated on the Python engine'
+    """
 
     def __init__(
         self,
@@ -71,15 +83,35 @@ class Model(Result):
         complete: bool = False,
         replica: bool = False,
     ) -> pd.DataFrame:
-        """A synthetic trial of `rows` people (by default as many as the real one), in its shape.
+        """Draw a new trial from the same population, with its own sampling noise.
 
-        It is a new trial from the same population, with its own sampling noise, unless a `replica`
-        is asked for. `complete` leaves out the synthetic gaps; the same seed gives the same people
-        either way.
+        Parameters
+        ----------
+        rows : int, optional
+            The number of people. By default that of the real trial.
+        seed : int, optional
+            The same seed gives the same result. By default it is chosen at random.
+        complete : bool
+            Leave the missing values out. The same seed gives the same people either way.
+        replica : bool
+            Give the table of a `replica` instead.
+
+        Returns
+        -------
+        DataFrame
+            With the real table's columns, labels and shape, and fresh ids.
+
+        Examples
+        --------
+        >>> model = pybridge.fit(pybridge.data("actg175"), seed=1)
+        >>> len(model.sample(100, seed=2))
+        100
+        >>> int(model.sample(100, seed=2, complete=True).cd496.isna().sum())
+        0
         """
         if replica:
             return self.replica(rows, seed=seed, complete=complete).table
-        rows = self._checked(self.fitted.people if rows is None else rows)
+        rows = self._checked_rows(self.fitted.people if rows is None else rows)
         values = SimulationState.blank(self.schema, rows)
         for block, whole, observed in self._blocks(rows, seeds.settle(seed), None):
             values[block] = whole if complete else observed
@@ -88,14 +120,32 @@ class Model(Result):
     def replica(
         self, rows: int | None = None, *, seed: int | None = None, complete: bool = False
     ) -> Replica:
-        """People chosen so that the real trial's analyses come out as they did.
+        """Draw a balanced sample, on which the real trial's analyses come out as they did.
 
-        The result's `table` is the synthetic trial, and its `to_frame()` lists what was matched.
+        Parameters
+        ----------
+        rows : int, optional
+            The number of people. By default that of the real trial.
+        seed : int, optional
+            The same seed gives the same result. By default it is chosen at random.
+        complete : bool
+            Leave the missing values out. The same seed gives the same people either way.
+
+        Returns
+        -------
+        Replica
+            Its `table` is the synthetic trial, and its `to_frame()` lists what was matched.
+
+        Examples
+        --------
+        >>> model = pybridge.fit(pybridge.data("actg175"), seed=1)
+        >>> len(model.replica(seed=2).table)
+        2139
         """
         fitted, targets = self.fitted, self.fitted.targets
         if targets is None:
             raise MethodError(_why_no_replica(fitted))
-        rows = self._checked(fitted.people if rows is None else rows)
+        rows = self._checked_rows(fitted.people if rows is None else rows)
         whole, observed = (SimulationState.blank(self.schema, rows) for _ in range(2))
         with progress("Sampling", rows) as advance:
             for block, *tables in replica_blocks(fitted, targets, rows, seeds.settle(seed)):
@@ -104,35 +154,35 @@ class Model(Result):
         return Replica(self.schema, targets, observed, whole, complete)
 
     def draw(self, rows: int, seed: int, shared: dict[Any, np.ndarray] | None = None) -> Draw:
-        """A synthetic trial in the model's encoding, with and without its gaps.
+        """A synthetic trial in the model's encoding, for simulation studies.
 
         Models that have the same baseline draw it once between them, if given one `shared` dict.
         """
         complete, observed = (
-            SimulationState.blank(self.schema, self._checked(rows)) for _ in range(2)
+            SimulationState.blank(self.schema, self._checked_rows(rows)) for _ in range(2)
         )
-        for block, whole, gapped in self._blocks(rows, seed, shared):
-            complete[block], observed[block] = whole, gapped
+        for block, whole, incomplete in self._blocks(rows, seed, shared):
+            complete[block], observed[block] = whole, incomplete
         return Draw(*(Trial.from_values(self.schema, table) for table in (complete, observed)))
 
     def _blocks(
         self, rows: int, seed: int, shared: dict[Any, np.ndarray] | None
     ) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
+        """Each block's rows, and its complete and observed table."""
         with progress("Sampling", rows) as advance:
             for first in range(0, rows, _BLOCK):
-                size, drawn = min(_BLOCK, rows - first), {} if shared is None else shared
-                if (
-                    key := (None if shared is None else self._start, seed, first, size)
-                ) not in drawn:
-                    drawn[key] = self.fitted.draw_baseline(size, (seed, first))
-                yield (
-                    slice(first, first + size),
-                    *self.fitted.draw_follow_up(drawn[key], (seed, first)),
-                )
+                size, stream = min(_BLOCK, rows - first), (seed, first)
+                if shared is None:
+                    baseline = self.fitted.draw_baseline(size, stream)
+                elif (key := (self._baseline_hash, stream, size)) in shared:
+                    baseline = shared[key]
+                else:
+                    baseline = shared[key] = self.fitted.draw_baseline(size, stream)
+                yield slice(first, first + size), *self.fitted.draw_follow_up(baseline, stream)
                 advance(size)
 
     @cached_property
-    def _start(self) -> bytes:
+    def _baseline_hash(self) -> bytes:
         """Equal for two models that draw the same people from the same seed."""
         return hashlib.sha256(to_json((self.schema.canonical(), self.fitted.baseline))).digest()
 
@@ -148,7 +198,41 @@ class Model(Result):
         delta: float | Mapping[str, float] | None = None,
         delta_arms: Sequence[str] | None = None,
     ) -> "Model":
-        """This model with another design, effect or dropout."""
+        """Change the design, effect or dropout, to plan a trial. What is not stated stays.
+
+        Parameters
+        ----------
+        allocation : dict, optional
+            Each arm's ratio, by its label as text. An arm that is not named gets nobody.
+        block : int, optional
+            Randomize in permuted blocks of this size.
+        strata : list of str, optional
+            Form the blocks within the levels of these baseline categories.
+        effect : float or dict, optional
+            The unadjusted effect on the outcome, for all active arms or by arm: a difference in
+            means, or the logarithm of a ratio. Zero removes every path from the arm to the values.
+        sd : float, optional
+            A continuous outcome's SD within arms.
+        dropout : float, optional
+            The share of people lost by the end.
+        delta : float or dict, optional
+            The delta adjustment, for the outcome or by column: it shifts the values that go
+            missing, in their units or in log odds, so that they are missing not at random.
+        delta_arms : list of str, optional
+            The arms that `delta` shifts. By default all.
+
+        Returns
+        -------
+        Model
+            A new model, which gives no replica.
+
+        Examples
+        --------
+        >>> model = pybridge.fit(pybridge.data("actg175"), seed=1)
+        >>> planned = model.what_if(allocation={"0": 1, "1": 2}, block=6)
+        >>> planned.sample(60, seed=2).arms.value_counts().tolist()[:2]
+        [40, 20]
+        """
         from pybridge.synth.what_if import WhatIf, apply
 
         changes = from_options(
@@ -165,7 +249,7 @@ class Model(Result):
         )
         return Model(apply(self.fitted, changes), self.sources)
 
-    def _checked(self, rows: int) -> int:
+    def _checked_rows(self, rows: int) -> int:
         most = MOST_CELLS // len(self.schema.variables)
         if not isinstance(rows, int | np.integer) or not 1 <= rows <= most:
             raise InputError(f"The number of rows must be from 1 to {most:,}, not {rows!r}.")
@@ -174,26 +258,37 @@ class Model(Result):
         return int(rows)
 
     def save(self, path: str | Path) -> None:
-        """Write the model as JSON."""
+        """Write the model as JSON, which docs/models.md describes.
+
+        Parameters
+        ----------
+        path : str or Path
+            The file. It may not be one that the model came from.
+
+        Examples
+        --------
+        >>> model = pybridge.fit(pybridge.data("actg175"), seed=1)
+        >>> model.save("model.json")
+        """
         content = to_json(to_document(self.fitted))
         with replacing(path, self.sources) as scratch:
             scratch.write_bytes(content)
 
     def coefficients(self) -> pd.DataFrame:
-        """Every follow-up and observation regression, by term; the mean over completed tables."""
-        variables = self.schema.variables
-        observe = {
-            f"observe_{variables[gap.variable].name}": gap for gap in self.fitted.response_models
-        }
-        models = {name: gap.regression for name, gap in (observe | dict(self._auxiliary)).items()}
-        for stage in self.fitted.follow_up.stages:
-            models |= stage.describe(self.schema).regressions
-        rows = [
-            (name, term, estimate)
-            for name, regression in models.items()
-            if regression is not None
-            for term, estimate in regression.named(variables).items()
-        ]
+        """List the coefficients of the follow-up stages and of the response models.
+
+        Returns
+        -------
+        DataFrame
+            `model`, `term` and `estimate`, which is the mean over any completed tables.
+
+        Examples
+        --------
+        >>> model = pybridge.fit(pybridge.data("actg175"), seed=1)
+        >>> "generate_cd496" in set(model.coefficients().model)
+        True
+        """
+        rows = self.fitted.coefficients(self._auxiliary)
         return pd.DataFrame(rows, columns=["model", "term", "estimate"])
 
     def headline(self) -> str:
@@ -204,14 +299,32 @@ class Model(Result):
         return f"A model of {fitted.people:,} people, by {fitted.method} on the {ran}"
 
     def to_frame(self) -> pd.DataFrame:
-        """How each variable is generated."""
+        """List how each variable is generated.
+
+        Returns
+        -------
+        DataFrame
+            `variable`, `role`, `type`, its stage as `model`, and whether it gets `gaps`.
+
+        Examples
+        --------
+        >>> model = pybridge.fit(pybridge.data("actg175"), seed=1)
+        >>> model.to_frame().set_index("variable").model["cd496"]
+        'transformation'
+        """
         fitted, variables = self.fitted, self.schema.variables
         how = dict.fromkeys(fitted.baseline.vine.variables if fitted.baseline.vine else (), "vine")
         for stage in fitted.stages:
             how |= dict.fromkeys(stage.describe(self.schema).variables, stage.name())
-        gaps = {gap.variable for gap in fitted.response_models}
+        incomplete = {model.variable for model in fitted.response_models}
         rows = [
-            (v.name, v.role, v.kind, how.get(j, "computed" if v.relation else "empty"), j in gaps)
+            (
+                v.name,
+                v.role,
+                v.kind,
+                how.get(j, "computed" if v.relation else "empty"),
+                j in incomplete,
+            )
             for j, v in enumerate(variables)
         ]
         return pd.DataFrame(rows, columns=["variable", "role", "type", "model", "gaps"])
@@ -235,28 +348,21 @@ def _why_no_replica(fitted: FittedModel) -> str:
 
 
 def load_model(path: str | Path) -> Model:
-    """Read a saved model. It holds numbers and names only, so loading it runs no code."""
-    model = Model(from_document(load_json(path, "model"), str(path)), (Path(path),))
-    try:
-        with np.errstate(invalid="raise", over="raise"):
-            trial = model.draw(64, 0).complete
-            written = set(trial.to_frame())
-            model.coefficients()
-            if model.replicable:
-                check_targets(model.fitted)
-        if trial.missing.any():
-            raise ValueError("a variable has no stage")
-        if not {*model.schema.layout.id, *(v.column for v in model.schema.variables)} <= written:
-            raise ValueError("a column has no place in the table")
-    except (
-        ArithmeticError,
-        MethodError,
-        LookupError,
-        RuntimeError,
-        TypeError,
-        ValueError,
-    ) as error:
-        raise InputError(
-            f"{path}: the model is damaged: its parts do not fit together ({error}). Fit it again."
-        ) from None
-    return model
+    """Read a saved model, of this release or an earlier one. No code in the file is run.
+
+    Parameters
+    ----------
+    path : str or Path
+        A file written by `Model.save` or `pybridge fit`.
+
+    Returns
+    -------
+    Model
+
+    Examples
+    --------
+    >>> pybridge.fit(pybridge.data("actg175"), seed=1).save("model.json")
+    >>> len(pybridge.load_model("model.json").sample(50, seed=2))
+    50
+    """
+    return Model(from_document(load_json(path, "model"), str(path)), (Path(path),))

@@ -5,13 +5,16 @@ from functools import cache
 from typing import Any
 
 import msgspec
+import numpy as np
 from msgspec import inspect
 
 from pybridge.base.documents import Extensible, check_version, convert, to_json
-from pybridge.base.errors import InputError, suggest
+from pybridge.base.errors import InputError, MethodError, suggest
 from pybridge.base.notes import Note
 from pybridge.synth.fitted_model import FORMAT, VERSION, FittedModel
+from pybridge.synth.replica.sampling import check_targets
 from pybridge.synth.stages.stage import STAGES
+from pybridge.trial.schema import Variable
 
 _REFIT = Note(
     "model",
@@ -19,6 +22,7 @@ _REFIT = Note(
     "it was fitted by release 0.1.0, whose models narrow a small trial's SD and can turn chance "
     "imbalance into an effect; fit it again",
 )
+_SIGNS_OF_DAMAGE = (ArithmeticError, LookupError, MethodError, RuntimeError, TypeError, ValueError)
 _type_info = cache(inspect.type_info)
 
 
@@ -35,7 +39,10 @@ def to_document(fitted: FittedModel) -> dict[str, Any]:
                 f"The stage {stage.name()!r} is not registered under that name, so the model "
                 "could not be loaded again. Register it, or offer it through an entry point."
             )
-    return _by_name(msgspec.json.decode(to_json(fitted)))
+    content = _by_name(msgspec.json.decode(to_json(fitted)))
+    if any(stage.name() not in STAGES.bundled for stage in fitted.stages):
+        from_document(content, "Not saved, as it would not load")  # a field may not suit JSON
+    return content
 
 
 def from_document(content: dict[str, Any], source: str) -> FittedModel:
@@ -51,9 +58,31 @@ def from_document(content: dict[str, Any], source: str) -> FittedModel:
     except RecursionError:
         raise InputError(f"{source}: the model is damaged: it is nested too deeply.") from None
     fitted = convert(content, FittedModel, f"{source}: the model is damaged")
+    _check_consistent(fitted, source)
     if first_version:
         return msgspec.structs.replace(fitted, version=VERSION, notes=(*fitted.notes, _REFIT))
     return fitted
+
+
+def _check_consistent(fitted: FittedModel, source: str) -> None:
+    """Use every part once, so that damage shows on loading and not in the middle of a run."""
+    schema = fitted.schema
+    try:
+        with np.errstate(invalid="raise", over="raise"):
+            trial = fitted.test_draw()
+            written = set(trial.to_frame())
+            fitted.coefficients({})
+            if fitted.targets is not None:
+                check_targets(fitted)
+        if trial.missing.any():
+            raise ValueError("a variable has no stage")
+        if not {*schema.layout.id, *(v.column for v in schema.variables)} <= written:
+            raise ValueError("a column has no place in the table")
+    except _SIGNS_OF_DAMAGE as error:
+        raise InputError(
+            f"{source}: the model is damaged: its parts do not fit together ({error}). "
+            "Fit it again."
+        ) from None
 
 
 def _by_name(content: dict[str, Any]) -> dict[str, Any]:
@@ -82,17 +111,11 @@ def _by_index(content: dict[str, Any]) -> dict[str, Any]:
     return _map_variables(content, _type_info(FittedModel), index)
 
 
-class _Named(msgspec.Struct):
-    name: str
-
-
-class _NamesOfSchema(msgspec.Struct):
-    variables: list[_Named]
-
-
 def _names(content: dict[str, Any]) -> list[str]:
-    schema = convert(content.get("schema", {}), _NamesOfSchema, "the model's schema is damaged")
-    names = [variable.name for variable in schema.variables]
+    stored = content.get("schema")
+    variables = stored.get("variables") if isinstance(stored, dict) else None
+    checked = convert(variables, list[Variable], "the model is damaged, in its schema's variables")
+    names = [variable.name for variable in checked]
     if len(set(names)) < len(names):
         raise InputError("the model is damaged: two of its variables have one name")
     return names

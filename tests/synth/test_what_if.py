@@ -111,12 +111,16 @@ def test_blocks_balance_every_stratum_all_along(fitted, tmp_path):
         ({"effect": {"placebo": 1}}, "no active arm"),
         ({"effect": float("nan")}, "effect"),
         ({"dropout": 20}, "dropout"),
-        ({"efect": 1}, "unknown key `efect`"),
     ],
 )
 def test_a_wrong_setting_is_named(fitted, changes, message):
     with pytest.raises(InputError, match=message):
         fitted().what_if(**changes)
+
+
+def test_an_unknown_setting_is_named(fitted):
+    with pytest.raises(TypeError, match="efect"):
+        fitted().what_if(efect=1)
 
 
 def test_blocks_keep_an_unequal_allocation_that_was_only_observed(people, as_trial):

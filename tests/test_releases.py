@@ -74,3 +74,21 @@ def test_a_stored_study_is_reported_and_resumed(path, tmp_path, monkeypatch):
     assert (resumed.ran, resumed.to_frame().failed.sum()) == (1, 0)
     assert set(after.replicate) == {1, 2, 3}
     assert after[after.replicate < 3].value.sum() == pytest.approx(before.value.sum())
+
+
+@stored("results/*")
+def test_a_stored_folder_of_each_kind_is_reported_whole(path, tmp_path):
+    report = pybridge.report_study(path)
+    report.save(tmp_path)
+    for expected in path.glob("*.csv"):
+        table = pd.read_csv(expected)
+        pd.testing.assert_frame_equal(pd.read_csv(tmp_path / expected.name)[table.columns], table)
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    shown = {
+        "msm": ["Bias, % of the true effect", "Density", "Effective size"],
+        "plasmode": ["% missing", "With effect modification 0.405", "Class AUC", "their mean RMSE"],
+        "propensity": ["% missing", "With true effect 1", "RMSE of matching"],
+        "power": ["Type I error", "Expected power"],
+        "trajectories": ["Synthetic effect"],
+    }
+    assert [text for text in shown[path.name] if text not in page] == []

@@ -1,23 +1,29 @@
 """Power, type I error, bias and coverage by sample size, under a model's own dropout."""
 
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from pybridge.analysis.estimators import ESTIMATORS
+from pybridge.analysis.missing_data import MISSING_DATA_METHODS
 from pybridge.base.documents import convert, without_numpy
 from pybridge.base.errors import InputError
+from pybridge.base.registry import name_of
 from pybridge.base.results import Result, records
 from pybridge.base.seeds import settle
 from pybridge.report.page import Page
 from pybridge.report.study.power import power_headline, power_page, printed_table
 from pybridge.study.kinds.power import DEFAULT_MISSING, PowerStudy
 from pybridge.study.power import TARGET, OperatingCharacteristics, run_power
+from pybridge.study.registered import registering
 from pybridge.study.summaries import StudyResults
 from pybridge.synth.model import Model
+
+Part = str | Callable[..., Any]  # a name, or a function as `estimate_effects` takes one
 
 
 class PowerResult(Result):
@@ -108,8 +114,8 @@ def power(
     model: Model,
     rows: int | Sequence[int] | np.ndarray,
     *,
-    missing: str | Sequence[str] = DEFAULT_MISSING,
-    estimator: str | None = None,
+    missing: Part | Sequence[Part] = DEFAULT_MISSING,
+    estimator: Part | None = None,
     outcome: str | None = None,
     adjust: bool | Sequence[str] | None = None,
     auxiliary: bool | None = None,
@@ -137,11 +143,11 @@ def power(
         What the trials are drawn from. Get one from `fit` or `load_model`.
     rows : int or sequence of int
         The sample sizes to try: people in all arms, before dropout.
-    missing : str or sequence of str
+    missing : str, callable or a sequence of them
         The missing-data methods of `estimate_effects`, or "no_gaps" for the analysis had nobody
         dropped out.
-    estimator : str, optional
-        By default, the one that suits the outcome.
+    estimator : str or callable, optional
+        As in `estimate_effects`. By default, the one that suits the outcome.
     outcome : str, optional
         The outcome or a visit's variable. By default the spec's outcome.
     adjust : bool or sequence of str, optional
@@ -205,8 +211,8 @@ def power(
             "folder out, or fit the model with the default margins."
         )
     sizes = np.unique(np.atleast_1d(rows)).tolist()
-    analysis = {
-        "estimator": estimator,
+    analysis: dict[str, Any] = {
+        "estimator": None if estimator is None else name_of(estimator),
         "outcome": outcome,
         "adjust": adjust,
         "auxiliary": auxiliary,
@@ -219,12 +225,13 @@ def power(
     given = {key: value for key, value in analysis.items() if value is not None}
     if model.schema.analysis.adjust:
         given.setdefault("adjust", model.schema.analysis.adjust)
+    methods = [missing] if isinstance(missing, str) or callable(missing) else missing
     content = {
         "kind": "power",
         "about": "Power by sample size",
         "model": "",
         "rows": sizes,
-        "missing": list(dict.fromkeys([missing] if isinstance(missing, str) else missing)),
+        "missing": list(dict.fromkeys(map(name_of, methods))),
         "analysis": given,
         "what_if": dict(what_if or {}),
         "replicates": replicates,
@@ -234,6 +241,9 @@ def power(
         "seed": None if seed is None else settle(seed),
     }
     study = convert(without_numpy(content), PowerStudy, "power")
-    with tempfile.TemporaryDirectory(prefix="pybridge-") as scratch:
+    with tempfile.TemporaryDirectory(prefix="pybridge-") as scratch, registering({}):
+        for registry, given_parts in ((ESTIMATORS, [estimator]), (MISSING_DATA_METHODS, methods)):
+            for function in filter(callable, given_parts):
+                registry.register(function)  # for this call only, and so for its workers
         results = run_power(study, model.fitted, Path(folder or scratch), jobs, scheduler)
         return PowerResult(results, target, model.sources)

@@ -22,8 +22,7 @@ from pybridge.report.study.page import (
     study_title,
 )
 from pybridge.report.study.view import view_of
-from pybridge.study.kinds.power import PLANNED
-from pybridge.study.power import TARGET
+from pybridge.study.power import TARGET, has_power
 from pybridge.study.summaries import StudyResults
 from pybridge.trial.files import write_table
 
@@ -140,7 +139,7 @@ def report_study(
     ['matching', 'weighted_regression', 'weighting']
     """
     results = StudyResults([Path(path) for path in (folder, *more)])
-    if results.manifest.kind == "power" and PLANNED in results.scenarios:
+    if has_power(results):
         with suppress(MethodError):  # no trial could be analysed: the plain page lists the causes
             return PowerReport(results, only)
     return StudyReport(results, only)

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from scipy.special import ndtri
 
 from pybridge.analysis.context import NOTE_STEP, AnalysisContext
-from pybridge.analysis.estimators import measure_of
+from pybridge.analysis.estimators import ESTIMATORS, measure_of
 from pybridge.analysis.sample_size import textbook
 from pybridge.analysis.wording import estimand
 from pybridge.base.documents import convert
@@ -55,13 +55,24 @@ def run_power(
     return StudyResults([root])
 
 
+def has_power(results: StudyResults) -> bool:
+    """Whether these are a power study's results under the alternative, by a known estimator."""
+    if results.manifest.kind != "power" or PLANNED not in results.scenarios:
+        return False
+    estimator = _stored_analyst(results).options.estimator
+    return estimator is None or estimator in ESTIMATORS
+
+
+def _stored_analyst(results: StudyResults) -> PowerAnalyst:
+    stored = results.manifest.scenarios[PLANNED].settings["analysis"]
+    return convert(stored, PowerAnalyst, "the manifest")
+
+
 class OperatingCharacteristics:
     """Power, type I error, bias and coverage by sample size, from a power study's results."""
 
     def __init__(self, results: StudyResults, target: float) -> None:
-        manifest = results.manifest
-        stored = manifest.scenarios[PLANNED].settings["analysis"]
-        analyst = convert(stored, PowerAnalyst, "the manifest")
+        manifest, analyst = results.manifest, _stored_analyst(results)
         assert analyst.model is not None
         self.target, self.alpha, self.engine = target, analyst.alpha, manifest.engine
         self.seed, self.replicates = manifest.seed, results.counts[PLANNED]

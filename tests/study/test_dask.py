@@ -9,10 +9,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from pybridge.analysis.missing_data import MISSING_DATA_METHODS
 from pybridge.api.report import report_study
 from pybridge.api.study import run_study
 from pybridge.base.errors import SetupError
 from pybridge.study import cluster, runner
+from pybridge.study.registered import registering
 
 dask = pytest.importorskip("dask")
 distributed = pytest.importorskip("distributed")
@@ -100,3 +102,23 @@ def test_an_address_without_a_scheduler_is_explained(toy, tmp_path, monkeypatch)
         closed.bind(("127.0.0.1", 0))
         with pytest.raises(SetupError, match="No Dask scheduler answers"):
             run_study(toy(), tmp_path / "out", scheduler=f"127.0.0.1:{closed.getsockname()[1]}")
+
+
+def test_a_registered_method_reaches_a_worker_for_one_run(tmp_path):
+    def zeros(frame, rng):
+        return frame.fillna({"x2": 0.0})
+
+    def registered():
+        from pybridge.base.registry import REGISTERED
+
+        return list(REGISTERED["missing-data method"])
+
+    file = tmp_path / "study.toml"
+    file.write_text('kind="propensity"\nseed=1\nreplicates=2\nmethods=["zeros"]')
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "n_workers": 1}
+    with registering({}), distributed.Client(**local, set_as_default=False) as client:
+        MISSING_DATA_METHODS.register(zeros)
+        remote = run_study(file, tmp_path / "remote", scheduler=client.scheduler.address).results
+        serial = run_study(file, tmp_path / "serial", jobs=1).results
+        assert list(client.run(registered).values()) == [[]]
+    assert remote.failures().empty and remote.rows().equals(serial.rows())

@@ -1,0 +1,34 @@
+import pytest
+
+from pybridge import InputError
+
+GRID = '[[grid]]\ngaps=["both+dropout"]\nrates=[{}]\npeople=[{}]\nmethods={}\n'
+
+
+def test_weights_remove_the_confounding_and_imputation_is_more_precise(report):
+    grid = GRID.format(0.25, 1500, ["unweighted", "ipw", "mi_norm"])
+    found = report(f'kind="msm"\nm=3\niterations=3\n{grid}', replicates=20)
+    summary = found.to_frame().set_index(["metric", "method"])
+    bias, rmse = summary.loc["bias"], summary.loc["rmse"]["mean"]
+    assert (abs(bias["mean"]) < 3 * bias.mc_error).tolist() == [False, True, True]
+    assert rmse["ipw"] > 1.3 * rmse["mi_norm"]
+    assert "Density" in found.page().html()
+
+
+def test_a_singular_design_is_a_counted_failure(report):
+    found = report('kind="msm"\n' + GRID.format(0.25, 40, ["ipw"]), replicates=12)
+    failures = found.results.failures()
+    assert 0 < failures.replicates.sum() < 12
+    assert failures.cause.str.contains("no estimate at visit|overlap").all()
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('kind="msm"\n' + GRID.format(25, 100, ["ipw"]), "rates"),
+        ('kind="msm"\n' + GRID.format(0.1, 100, ["indicator"]), "no method 'indicator'"),
+    ],
+)
+def test_a_wrong_file_is_refused(report, text, message):
+    with pytest.raises(InputError, match=message):
+        report(text)

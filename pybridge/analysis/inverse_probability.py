@@ -14,8 +14,8 @@ from pybridge.missingness.response_models import (
     observation_order,
 )
 from pybridge.regression.forward_selection import FOR_WEIGHTS
-from pybridge.regression.regressor import Regressor
 from pybridge.table.design import design
+from pybridge.trial.regressor import trial_regressor
 from pybridge.trial.trial import Trial
 
 _HEAVY = 10  # times the mean weight
@@ -46,7 +46,9 @@ def _response_models(context: AnalysisContext, inputs: Trial) -> list[ResponseMo
     prior keeps the weights finite under separation.
     """
     incomplete = inputs.missing.any(axis=0)
-    regressor = Regressor(inputs.schema, context.engine, penalize=True, people_per_term=FOR_WEIGHTS)
+    regressor = trial_regressor(inputs.schema, context.engine).copy(
+        penalize=True, people_per_term=FOR_WEIGHTS
+    )
     if (context.trial.missing.any(axis=0) & ~incomplete)[context.outcomes].any():
         raise MethodError("The outcome has gaps, so the weights must use the outcome.")
     order = sorted(observation_order(inputs), key=lambda j: incomplete[j])

@@ -1,4 +1,8 @@
-"""Likelihoods of a linear predictor, and their penalized maximum. They run in Python only."""
+"""Penalized maximum likelihood for linear, logistic, Poisson and Cox regression.
+
+Written by hand, for what scikit-learn's models lack: a prior per coefficient, offsets, score tests
+and Cox's model. They run in Python whatever the engine.
+"""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
@@ -11,11 +15,11 @@ from scipy.special import expit
 from pybridge.base.matrices import solve_scaled, weighted_gram
 
 _PRIOR_SD = 2.5  # of a log ratio, per SD of a number or per half of an indicator's step
-_STALE = 0.3  # the change in the linear predictor after which the information is found again
+_MAX_DRIFT = 0.3  # the information is recomputed once the linear predictor has moved this far
 
 
 class Working(NamedTuple):
-    """The log likelihood at a linear predictor, with its slope and curvature in each row's."""
+    """The log likelihood at a linear predictor, with each row's score and IRLS working weight."""
 
     log_likelihood: float
     scores: np.ndarray
@@ -24,34 +28,37 @@ class Working(NamedTuple):
 
 @dataclass
 class Likelihood(ABC):
-    """A response, and each row's weight."""
+    """The likelihood of a response `y` with case `weights`, as a function of a linear predictor."""
 
     y: np.ndarray
-    mass: np.ndarray
+    weights: np.ndarray
     linear = False  # one Newton step finds the maximum, which is always finite
 
     @abstractmethod
     def at(self, eta: np.ndarray) -> Working:
-        """The likelihood at this linear predictor."""
+        """The log likelihood and its derivatives at this linear predictor."""
 
     @abstractmethod
     def intercept(self) -> float:
-        """The linear predictor without any term."""
+        """The intercept of the null model."""
 
     @abstractmethod
-    def size(self, people: np.ndarray) -> float:
+    def effective_size(self, frequencies: np.ndarray) -> float:
         """The effective sample size: the people, or less where events are rare."""
 
-    def information(self, x: np.ndarray, eta: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    def information(self, x: np.ndarray, eta: np.ndarray, working: np.ndarray) -> np.ndarray:
         """Fisher's information about the coefficients of design x."""
-        return weighted_gram(x, weights)
+        return weighted_gram(x, working)
 
     def score_residuals(self, x: np.ndarray, eta: np.ndarray) -> np.ndarray:
-        """What each row would add to the score at a weight of 1, whatever its own weight is."""
-        return x * replace(self, mass=np.ones(len(x))).at(eta).scores[:, None]
+        """Score residuals: each row's contribution to the score, before its case weight."""
+        return x * replace(self, weights=np.ones(len(x))).at(eta).scores[:, None]
 
     def prior(self, x: np.ndarray) -> np.ndarray:
-        """The precisions of a weak normal prior, under which separation has a finite fit."""
+        """The precisions of a weakly informative normal prior, after Gelman et al. (2008).
+
+        It keeps the estimates finite under separation.
+        """
         if self.linear:
             return np.zeros(x.shape[1])
         low, high, means = x.min(axis=0), x.max(axis=0), x.mean(axis=0)
@@ -67,16 +74,16 @@ class Gaussian(Likelihood):
     linear = True
 
     def at(self, eta: np.ndarray) -> Working:
-        residuals, total = self.y - eta, self.mass.sum()
-        weighted = self.mass * residuals
+        residuals, total = self.y - eta, self.weights.sum()
+        weighted = self.weights * residuals
         variance = max(weighted @ residuals / total, 1e-12 * self.y.var(), 1e-200)
-        return Working(-total / 2 * np.log(variance), weighted / variance, self.mass / variance)
+        return Working(-total / 2 * np.log(variance), weighted / variance, self.weights / variance)
 
     def intercept(self) -> float:
-        return float(np.average(self.y, weights=self.mass))
+        return float(np.average(self.y, weights=self.weights))
 
-    def size(self, people: np.ndarray) -> float:
-        return float(people.sum())
+    def effective_size(self, frequencies: np.ndarray) -> float:
+        return float(frequencies.sum())
 
 
 class Binomial(Likelihood):
@@ -84,29 +91,29 @@ class Binomial(Likelihood):
 
     def at(self, eta: np.ndarray) -> Working:
         p, softplus = expit(eta), np.maximum(eta, 0) + np.log1p(np.exp(-np.abs(eta)))
-        total = float(self.mass @ (self.y * eta - softplus))
-        return Working(total, self.mass * (self.y - p), self.mass * p * (1 - p))
+        total = float(self.weights @ (self.y * eta - softplus))
+        return Working(total, self.weights * (self.y - p), self.weights * p * (1 - p))
 
     def intercept(self) -> float:
-        return float(np.log((self.mass @ self.y + 0.5) / (self.mass @ (1 - self.y) + 0.5)))
+        return float(np.log((self.weights @ self.y + 0.5) / (self.weights @ (1 - self.y) + 0.5)))
 
-    def size(self, people: np.ndarray) -> float:
-        return float(4 * (people @ self.y) * (people @ (1 - self.y)) / people.sum())
+    def effective_size(self, frequencies: np.ndarray) -> float:
+        return float(4 * (frequencies @ self.y) * (frequencies @ (1 - self.y)) / frequencies.sum())
 
 
 class Poisson(Likelihood):
-    """Log-linear regression of a mean that is never negative."""
+    """Poisson (log-linear) regression, as a quasi-likelihood for any response of 0 or more."""
 
     def at(self, eta: np.ndarray) -> Working:
         mean = np.exp(np.minimum(eta, 200))
-        total = float(self.mass @ (self.y * eta - mean))
-        return Working(total, self.mass * (self.y - mean), self.mass * mean)
+        total = float(self.weights @ (self.y * eta - mean))
+        return Working(total, self.weights * (self.y - mean), self.weights * mean)
 
     def intercept(self) -> float:
-        return float(np.log(np.average(self.y, weights=self.mass) + 1e-12))
+        return float(np.log(np.average(self.y, weights=self.weights) + 1e-12))
 
-    def size(self, people: np.ndarray) -> float:
-        return float(min(people.sum(), 4 * people @ (self.y > 0)))
+    def effective_size(self, frequencies: np.ndarray) -> float:
+        return float(min(frequencies.sum(), 4 * frequencies @ (self.y > 0)))
 
 
 class Survival(Likelihood):
@@ -115,8 +122,8 @@ class Survival(Likelihood):
     def intercept(self) -> float:
         return 0.0
 
-    def size(self, people: np.ndarray) -> float:
-        return float(min(people.sum(), 4 * people @ self.y))
+    def effective_size(self, frequencies: np.ndarray) -> float:
+        return float(min(frequencies.sum(), 4 * frequencies @ self.y))
 
     def prior(self, x: np.ndarray) -> np.ndarray:
         return np.maximum(super().prior(x), np.ptp(x, axis=0) == 0)  # nothing fixes an intercept
@@ -124,7 +131,7 @@ class Survival(Likelihood):
 
 @dataclass
 class Cox(Survival):
-    """The partial likelihood, with Breslow's ties. Unlike the engines' fit, it takes a prior."""
+    """Cox's partial likelihood with Breslow's ties. Unlike the engines' fit, it takes a prior."""
 
     time: np.ndarray
 
@@ -141,22 +148,22 @@ class Cox(Survival):
     def _hazards(self, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The relative risks, their total at each time, and the baseline hazard then."""
         risk = np.exp(np.maximum(eta - eta.max(), -200))
-        total = self._at_risk(self.mass * risk) + 1e-300
-        return risk, total, np.bincount(self._times[2], self.mass * self.y) / total
+        total = self._at_risk(self.weights * risk) + 1e-300
+        return risk, total, np.bincount(self._times[2], self.weights * self.y) / total
 
     def at(self, eta: np.ndarray) -> Working:
         (risk, total, hazards), at = self._hazards(eta), self._times[2]
-        expected, events = self.mass * risk * np.cumsum(hazards)[at], self.mass * self.y
+        expected, events = self.weights * risk * np.cumsum(hazards)[at], self.weights * self.y
         return Working(float(events @ np.log(risk / total[at])), events - expected, expected)
 
-    def information(self, x: np.ndarray, eta: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    def information(self, x: np.ndarray, eta: np.ndarray, working: np.ndarray) -> np.ndarray:
         risk, total, hazards = self._hazards(eta)
-        sums = self._at_risk(x * (self.mass * risk)[:, None])
-        return super().information(x, eta, weights) - weighted_gram(sums, hazards / total)
+        sums = self._at_risk(x * (self.weights * risk)[:, None])
+        return super().information(x, eta, working) - weighted_gram(sums, hazards / total)
 
     def score_residuals(self, x: np.ndarray, eta: np.ndarray) -> np.ndarray:
         (risk, total, hazards), at = self._hazards(eta), self._times[2]
-        means = self._at_risk(x * (self.mass * risk)[:, None]) / total[:, None]
+        means = self._at_risk(x * (self.weights * risk)[:, None]) / total[:, None]
         exposed = x * np.cumsum(hazards)[at, None] - np.cumsum(means * hazards[:, None], axis=0)[at]
         return self.y[:, None] * (x - means[at]) - risk[:, None] * exposed
 
@@ -178,19 +185,19 @@ def maximize(
     now, drift = likelihood.at(eta), np.inf
     for _ in range(50):
         gradient = now.scores @ x - precision * beta
-        if drift > _STALE:
+        if drift > _MAX_DRIFT:
             information, drift = likelihood.information(x, eta, now.weights) + np.diag(precision), 0
         step = solve_scaled(information, gradient)
         if likelihood.linear or gradient @ step < (1e-7 if drift else 1e-4):
             return beta + step
-        change, least = x @ step, now.log_likelihood - precision @ beta**2 / 2
+        change, current = x @ step, now.log_likelihood - precision @ beta**2 / 2
         for _ in range(14):
             now = likelihood.at(eta + change)
-            if now.log_likelihood - precision @ (beta + step) ** 2 / 2 >= least:
+            if now.log_likelihood - precision @ (beta + step) ** 2 / 2 >= current:
                 break
             step, change = step / 2, change / 2
         else:
             break
         beta, eta = beta + step, eta + change
-        drift += np.sqrt(now.weights @ change**2 / (now.weights.sum() + 1e-300)) + _STALE / 4
+        drift += np.sqrt(now.weights @ change**2 / (now.weights.sum() + 1e-300)) + _MAX_DRIFT / 4
     return beta

@@ -1,10 +1,14 @@
-"""Regressions of one variable on others, exact where the data allow and simplified where not."""
+"""Linear and logistic regression of one column on others, on multiply imputed data.
+
+The engine fits the full model by maximum likelihood where there are enough people for it. Otherwise
+terms are chosen by forward selection, and the fit is penalized.
+"""
 
 import dataclasses
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from msgspec.structs import replace
@@ -15,18 +19,18 @@ from pybridge.base.errors import listing
 from pybridge.base.notes import Note
 from pybridge.base.words import some
 from pybridge.engines.protocol import Engine, Family, Fit
-from pybridge.regression.aliasing import credit_arm, without_near_copies
-from pybridge.regression.forward_selection import PEOPLE_PER_TERM, Selected, select_terms
+from pybridge.regression.aliasing import attribute_to_treatment, drop_collinear
+from pybridge.regression.forward_selection import PEOPLE_PER_TERM, Selection, select_terms
 from pybridge.regression.likelihoods import Binomial, Gaussian, Likelihood, maximize
 from pybridge.table.cases import Cases
+from pybridge.table.column import Column
 from pybridge.table.design import Term, design, interactions
-from pybridge.trial.schema import Schema, Variable
 
 Place = tuple[str, str]  # the step and the column that a note is about
 
 
 class Regression(Document):
-    """A linear predictor, with one set of coefficients per completed table."""
+    """A linear predictor, with one set of coefficients per imputation."""
 
     terms: tuple[Term, ...]
     coefficients: np.ndarray  # (fits, 1 + terms); the intercept comes first
@@ -54,18 +58,18 @@ class Regression(Document):
         return Regression(tuple(slopes), np.array([[intercept, *slopes.values()]]))
 
     def pooled(self) -> "Regression":
-        """One fit, with the mean of the coefficients."""
+        """The pooled fit: the mean of the coefficients over imputations, as in Rubin's rules."""
         return Regression(self.terms, self.coefficients.mean(axis=0, keepdims=True))
 
-    def named(self, variables: Sequence[Variable]) -> dict[str, float]:
+    def named(self, columns: Sequence[Column]) -> dict[str, float]:
         """The mean coefficients by name. An incomplete V is shown as seen(V) and seen(V):V."""
         intercept, *slopes = self.coefficients.mean(axis=0).tolist()
         flagged = {term.variable for term in self.terms if term.seen}
         named = {"intercept": intercept}
         for term, slope in zip(self.terms, slopes, strict=True):
-            name = term.name(variables)
+            name = term.name(columns)
             if term.variable in flagged and not term.seen and term.plain:
-                flag = Term(term.variable, seen=True).name(variables)
+                flag = Term(term.variable, seen=True).name(columns)
                 named["intercept"] += slope * term.fill
                 named[flag] -= slope * term.fill
                 name = f"{flag}:{name}"
@@ -75,45 +79,51 @@ class Regression(Document):
 
 @dataclass
 class Regressor:
-    """Fits the regressions of one trial, and lists what it decided along the way."""
+    """Selects terms and fits regressions among one table's columns, and notes its decisions."""
 
-    schema: Schema
+    columns: Sequence[Column]
     engine: Engine
-    policy: DisclosurePolicy = (
-        NO_CONTROL  # no term rests on fewer people than its minimum cell size
-    )
-    penalize: bool = False  # give every logistic fit a weak prior
+    policy: DisclosurePolicy = NO_CONTROL  # no term rests on under its minimum cell size
+    penalize: bool = False  # give every logistic fit a weakly informative prior
     flexible: bool = False  # penalize, look for curves and interactions, and take ratings as trends
-    people_per_term: float = PEOPLE_PER_TERM  # with fewer, a model is simplified
-    modifiers: tuple[int, ...] = ()  # the variables that always interact with the arm
+    people_per_term: float = PEOPLE_PER_TERM  # with fewer, main effects are selected
+    treatment: int | None = None  # a categorical column whose terms are never dropped
+    modifiers: tuple[int, ...] = ()  # the columns that always interact with the treatment
+    randomized: bool = False  # the treatment is, so it keeps any effect aliased with the `strata`
+    strata: Collection[int] = ()  # the categorical columns that precede the treatment
     notes: list[Note] = field(default_factory=list)
 
-    def afresh(self, **changes: Any) -> "Regressor":
-        """A regressor like this one, with no notes yet."""
+    def copy(self, **changes: Any) -> Self:
+        """A regressor like this one, with these fields changed and no notes yet."""
         return dataclasses.replace(self, notes=[], **changes)
 
+    def resolve_aliasing(self, terms: Sequence[Term], beta: np.ndarray, cases: Cases) -> np.ndarray:
+        """Equivalent coefficients, in which a randomized treatment has any aliased effect."""
+        if not self.randomized:
+            return beta
+        return attribute_to_treatment(terms, beta, cases, self.treatment, self.strata)
+
     def effects(self, cases: Cases, predictors: Sequence[int], place: Place) -> tuple[Term, ...]:
-        """The predictors' main effects on these rows, and the arm's with the `modifiers`."""
-        variables = self.schema.variables
+        """The predictors' main effects on these rows, and the treatment's with `modifiers`."""
+        columns = self.columns
         terms = tuple(
             term
             for j in predictors
-            for term in cases.effects(variables, j, self.policy.min_cell_size, self.flexible)
+            for term in cases.effects(columns, j, self.policy.min_cell_size, self.flexible)
         )
         self._note_lost_levels(cases, predictors, terms, place)
-        for product in interactions(terms, self.schema.arm, self.modifiers):
-            if cases.people @ (product.column(cases.values) != 0) >= self.policy.min_cell_size:
+        for product in interactions(terms, self.treatment, self.modifiers):
+            if cases.frequencies @ (product.column(cases.values) != 0) >= self.policy.min_cell_size:
                 terms += (product,)
-        return without_near_copies(terms, cases, self.schema.arm) if self.flexible else terms
+        return drop_collinear(terms, cases, self.treatment) if self.flexible else terms
 
-    def select(self, cases: Cases, likelihood: Likelihood, effects: Sequence[Term]) -> Selected:
-        """Choose among the effects, and fit. The arm's and its named interactions always stay."""
-        arm = self.schema.arm
-        kept = {term for term in effects if term.variable == arm or term.within}
+    def select(self, cases: Cases, likelihood: Likelihood, effects: Sequence[Term]) -> Selection:
+        """Forward selection among the effects. The treatment's terms are always kept."""
+        kept = {term for term in effects if term.variable == self.treatment or term.within}
         return select_terms(
             likelihood,
             cases.values,
-            cases.people,
+            cases.frequencies,
             effects,
             kept,
             self.policy.min_cell_size,
@@ -121,11 +131,11 @@ class Regressor:
             self.people_per_term,
         )
 
-    def note_selection(self, selected: Selected, place: Place) -> None:
+    def note_selection(self, selected: Selection, place: Place) -> None:
         """List what `select` left out or found."""
-        if selected.thin:
+        if selected.reduced:
             self.notes.append(Note(*place, "too few people for a full model, so it was simplified"))
-        names = self.schema.names
+        names = [column.name for column in self.columns]
         pairs = (sorted({t.variable, (t.times or t).variable}) for t in selected.curves)
         found = dict.fromkeys(
             f"an interaction of {names[a]} with {names[b[0]]}" if b else f"a curve in {names[a]}"
@@ -147,7 +157,9 @@ class Regressor:
         Terms are chosen, and curves fitted, where the response is `observed`: the imputations
         that fill the other rows know main effects only.
         """
-        if not observed.any() or not likelihood_of(observed).size(cases.people[observed]):
+        if not observed.any() or not likelihood_of(observed).effective_size(
+            cases.frequencies[observed]
+        ):
             observed = np.ones(len(cases), dtype=bool)
         seen = cases.where(observed)
         selected = self.select(seen, likelihood_of(observed), self.effects(seen, predictors, place))
@@ -162,7 +174,7 @@ class Regressor:
                 beta[:free],
                 x[:, free:] @ beta[free:],
             )
-        beta = credit_arm(self.schema, selected.terms, beta, cases)
+        beta = self.resolve_aliasing(selected.terms, beta, cases)
         return Regression(selected.terms, beta[None]), selected.bic
 
     def fit(
@@ -173,37 +185,42 @@ class Regressor:
         family: Family,
         place: Place,
     ) -> tuple[Regression, list[np.ndarray]]:
-        """Fit each version of the cases. Returns the fits, and the residuals of linear ones.
+        """Fit each imputation of the cases. Returns the fits, and the residuals of linear ones.
 
-        `response(i)` is version i's response, with NaN in the rows to leave out.
+        `response(i)` is the response in imputation i, with NaN in the rows to leave out.
         """
         kind, used = Gaussian if family == "gaussian" else Binomial, ~np.isnan(response(0))
         first = cases.where(used)
         terms, likelihood = (
             self.effects(first, predictors, place),
-            kind(response(0)[used], first.mass),
+            kind(response(0)[used], first.fit_weights),
         )
-        precision, thin = None, False
-        if self.flexible or len(terms) + 1 > likelihood.size(first.people) / self.people_per_term:
+        precision, stepwise = None, False
+        if (
+            self.flexible
+            or len(terms) + 1 > likelihood.effective_size(first.frequencies) / self.people_per_term
+        ):
             selected = self.select(first, likelihood, terms)
             self.note_selection(selected, place)
-            terms, precision, thin = selected.terms, selected.precision, True
-        weighted = cases.weights is not None or (cases.people != 1).any()
+            terms, precision, stepwise = selected.terms, selected.precision, True
+        weighted = cases.weights is not None or (cases.frequencies != 1).any()
         coefficients, residuals = list[np.ndarray](), []
         for i, x in enumerate(_designs(terms, cases)):
-            y, mass = response(i), cases.mass
+            y, weights = response(i), cases.fit_weights
             if not (used := ~np.isnan(y)).all():
-                x, y, mass = x[used], y[used], mass[used]
-            if thin and i == 0:
-                beta = credit_arm(self.schema, terms, selected.coefficients, first)
-            elif thin or (family == "binomial" and self.penalize):
-                beta = maximize(kind(y, mass), x, precision, coefficients[0] if thin else None)
-                beta = credit_arm(self.schema, terms, beta, first)
+                x, y, weights = x[used], y[used], weights[used]
+            if stepwise and i == 0:
+                beta = self.resolve_aliasing(terms, selected.coefficients, first)
+            elif stepwise or (family == "binomial" and self.penalize):
+                beta = maximize(
+                    kind(y, weights), x, precision, coefficients[0] if stepwise else None
+                )
+                beta = self.resolve_aliasing(terms, beta, first)
             else:
-                fit = self.engine.glm(x, y, family, mass if weighted else None)
+                fit = self.engine.glm(x, y, family, weights if weighted else None)
                 beta = np.nan_to_num(fit.coefficients)
                 if np.isnan(fit.coefficients).any():
-                    beta = credit_arm(self.schema, terms, beta, first)
+                    beta = self.resolve_aliasing(terms, beta, first)
                 if i == 0 or not fit.converged:
                     self._note_fit(fit, x, terms, family, place)
             coefficients.append(beta)
@@ -214,13 +231,13 @@ class Regressor:
     def _note_lost_levels(
         self, cases: Cases, predictors: Sequence[int], terms: Sequence[Term], place: Place
     ) -> None:
-        variables = self.schema.variables
+        columns = self.columns
         effects = Counter(term.variable for term in terms if term.level is not None)
         trends = {term.variable for term in terms if term.level is None and not term.seen}
         lost = [
-            variables[j].name
+            columns[j].name
             for j in predictors
-            if j not in trends and effects[j] < len(variables[j].levels) - 1
+            if j not in trends and effects[j] < len(columns[j].levels) - 1
         ]
         if lost:
             message = f"a level of {listing(lost)} has too few people here, and has no effect"
@@ -230,10 +247,10 @@ class Regressor:
         self, fit: Fit, x: np.ndarray, terms: Sequence[Term], family: Family, place: Place
     ) -> None:
         aliased = [t for t, b in zip(terms, fit.coefficients[1:], strict=True) if np.isnan(b)]
-        if any(term.variable == self.schema.arm for term in aliased) and self.schema.randomized:
+        if any(term.variable == self.treatment for term in aliased) and self.randomized:
             self.notes.append(Note(*place, "baseline fixes the arm, which keeps the whole effect"))
-            aliased = [term for term in aliased if term.variable != self.schema.arm]
-        if names := [term.name(self.schema.variables) for term in aliased if not term.seen]:
+            aliased = [term for term in aliased if term.variable != self.treatment]
+        if names := [term.name(self.columns) for term in aliased if not term.seen]:
             self.notes.append(Note(*place, f"left out {listing(names)}, which others determine"))
         if family == "binomial":
             errors = np.sqrt(np.abs(np.diag(fit.covariance))) * x.std(axis=0)
@@ -249,7 +266,7 @@ class Regressor:
 
 
 def _designs(terms: Sequence[Term], cases: Cases) -> Iterator[np.ndarray]:
-    """Each version's design. Only the columns with imputed cells are built again."""
+    """Each imputation's design matrix. Only the columns with imputed cells are built again."""
     x = design(terms, cases.values)
     changing = [
         (k, term)

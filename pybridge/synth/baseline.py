@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 
 from pybridge.base.documents import Document
-from pybridge.regression.regressor import Regressor
 from pybridge.synth.chain import Chain, ChainFitter
 from pybridge.synth.settings import Settings
 from pybridge.synth.stages.sequential_logit import SequentialLogit
@@ -14,6 +13,7 @@ from pybridge.synth.stages.stage import Stage
 from pybridge.synth.state import CalibrationSample, SimulationState
 from pybridge.synth.vine import Vine, fit_vine
 from pybridge.table.cases import Cases
+from pybridge.trial.regressor import TrialRegressor
 from pybridge.trial.schema import Schema
 
 PILOT_ROWS = 4000
@@ -69,7 +69,7 @@ def follow_up_order(schema: Schema) -> tuple[list[int], list[int]]:
 
 
 def fit_baseline(
-    regressor: Regressor, cases: Cases, settings: Settings, origin: Stage | None = None
+    regressor: TrialRegressor, cases: Cases, settings: Settings, origin: Stage | None = None
 ) -> Baseline:
     """Fit the baseline and the arm on cases that have all of it, or what `origin` leaves of it."""
     schema, policy = regressor.schema, settings.policy

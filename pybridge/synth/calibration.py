@@ -40,7 +40,7 @@ def match_rates(
     for slot in {0, *slots.values()}:
         counted, rows = (real == slot) & ~np.isnan(y), (simulated == slot) & (at_risk > 0)
         if counted.any() and rows.any():
-            rate = float(np.average(y[counted], weights=cases.mass[counted]))
+            rate = float(np.average(y[counted], weights=cases.fit_weights[counted]))
             shifts[slot] = shift_for_rate(eta[rows], at_risk[rows], rate)
     shifts[list(slots.values())] -= shifts[0]
     return Regression(regression.terms, regression.coefficients + shifts)

@@ -11,7 +11,6 @@ from pybridge.base.errors import InputError, MethodError, listing
 from pybridge.base.progress import progress
 from pybridge.imputation.box_cox import has_spike
 from pybridge.privacy.tails import ranges
-from pybridge.regression.regressor import Regressor
 from pybridge.synth.margins import QuantileCurve, normal_scores, quantile_curve
 from pybridge.synth.stages.cause_specific import CauseSpecificHazards
 from pybridge.synth.stages.inputs import STACKED_ROWS, StageInputs
@@ -23,6 +22,7 @@ from pybridge.synth.stages.stage import AnyStage, Stage, check_stage
 from pybridge.synth.stages.transformation.stage import Transformation
 from pybridge.synth.state import SimulationState
 from pybridge.table.cases import Cases
+from pybridge.trial.regressor import TrialRegressor
 from pybridge.trial.schema import Schema
 
 # Gives the class of a variable's stage, or None for the bundled choice.
@@ -75,7 +75,7 @@ class ChainFitter:
     A flexible regressor gets the default's stages, and any other those of the paper's methods.
     """
 
-    regressor: Regressor
+    regressor: TrialRegressor
     table: Cases  # everyone, from whom the predictors' scales are learned
     cases: Callable[[int, Sequence[int]], Cases]  # for a variable and its predictors
     policy: DisclosurePolicy
@@ -125,7 +125,7 @@ class ChainFitter:
         if self.regressor.flexible and variable.follow_up and everyone.weights is None:
             # Past a person's last observation, imputed values are noise that tells nothing.
             rows &= (~everyone.imputed[:, rest] & ~np.isnan(everyone.values[:, rest])).any(axis=1)
-        if everyone.people[rows].sum() < MIN_CELL_SIZE:
+        if everyone.frequencies[rows].sum() < MIN_CELL_SIZE:
             raise MethodError(
                 f"Column {variable.name!r}: this method leaves under {MIN_CELL_SIZE} people to "
                 "learn it from. Use the method calibrated or mi, or leave the "

@@ -13,7 +13,6 @@ from pybridge.engines import get_engine
 from pybridge.missingness.response_models import ResponseModel
 from pybridge.privacy.disclosure_control import apply_disclosure_control
 from pybridge.privacy.suppression import rare_labels
-from pybridge.regression.regressor import Regressor
 from pybridge.synth.baseline import Baseline, baseline_order, fit_baseline, follow_up_order
 from pybridge.synth.chain import Chain, ChainFitter
 from pybridge.synth.fitted_model import FORMAT, VERSION, FittedModel
@@ -24,6 +23,7 @@ from pybridge.synth.plan import GenerationPlan, Method, TrainingData
 from pybridge.synth.replica.distortion import distortion_notes
 from pybridge.synth.replica.selection import choose_targets
 from pybridge.synth.settings import Settings
+from pybridge.trial.regressor import trial_regressor
 from pybridge.trial.trial import Trial
 
 
@@ -39,7 +39,7 @@ class Generator:
         released = apply_disclosure_control(trial) if policy.enabled else trial
         self._notes = released.notes if policy.enabled else ()
         self._real = trial
-        regressor = Regressor(released.schema, get_engine(engine), policy)
+        regressor = trial_regressor(released.schema, get_engine(engine), policy)
         self._data = TrainingData(released, regressor, self.settings)
         self._baselines: dict[tuple[bytes, str], tuple[Baseline, list[Note]]] = {}
         self._models: dict[str, Model] = {}
@@ -71,12 +71,12 @@ class Generator:
         if plan.prefitted is not None:
             return *plan.prefitted, plan.response_models, [*plan.notes]
         trial = self._data.trial
-        schema, regressor = trial.schema, self._data.regressor.afresh()
+        schema, regressor = trial.schema, self._data.regressor.copy()
         baseline, baseline_notes = self._baseline(plan, method)
         table, gaps = self._data.everyone, plan.response_models
         if plan.calibrated:
             table = plan.cases
-            regressor = regressor.afresh(flexible=True, modifiers=schema.modifiers)
+            regressor = regressor.copy(flexible=True, modifiers=schema.modifiers)
         cases = plan.stage_cases or (lambda *_: plan.cases)
         fitter = ChainFitter(
             regressor, table, cases, regressor.policy, plan.pooled, choose_stage=plan.choose_stage
@@ -128,7 +128,7 @@ class Generator:
         key = (cases.values[:, [*order, schema.arm]].tobytes(), settings.baseline)
         if key in self._baselines:
             return self._baselines[key]
-        regressor = self._data.regressor.afresh()
+        regressor = self._data.regressor.copy()
         fitted = fit_baseline(regressor, cases, settings), regressor.notes
         if not cases.imputed[:, order].any():
             self._baselines[key] = fitted

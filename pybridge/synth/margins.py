@@ -36,11 +36,11 @@ def cells_of(
 ) -> Cells:
     """Variable j's distribution: exact, or given its `replaced` ends, in `microaggregate`."""
     values, which = np.unique(cases.values[:, j], return_inverse=True)
-    mass = np.bincount(which, cases.mass)
+    mass = np.bincount(which, cases.fit_weights)
     if replaced is None:
         return Cells.exact(values, mass)
-    people = np.bincount(which, cases.people)
-    own = np.bincount(which, cases.people * ~cases.imputed[:, j])
+    people = np.bincount(which, cases.frequencies)
+    own = np.bincount(which, cases.frequencies * ~cases.imputed[:, j])
     return microaggregate(values, mass, people, own, replaced, step)
 
 
@@ -94,7 +94,7 @@ class Margin(Document):
         """For each case, the share of its stratum below its value, and up to and including it."""
         below, through = np.empty((2, len(cases)))
         for rows in self.strata(cases.values):
-            below[rows], through[rows] = tie_shares(cases.values[rows, j], cases.mass[rows])
+            below[rows], through[rows] = tie_shares(cases.values[rows, j], cases.fit_weights[rows])
         return below, through
 
 
@@ -108,7 +108,7 @@ def fit_margin(
     """The margin of variable j, within the levels of `by`. Levels with few people share a curve."""
     categories = tuple((k, len(variables[k].levels)) for k in by)
     codes = _groups(categories, cases.values)
-    sizes = np.bincount(codes, cases.people, math.prod(levels for _, levels in categories))
+    sizes = np.bincount(codes, cases.frequencies, math.prod(levels for _, levels in categories))
     group = np.where(sizes >= _OWN_MARGIN, np.arange(len(sizes)), -1)
     if sizes[group < 0].sum() < _OWN_MARGIN:
         group[group < 0] = group[sizes.argmax()]
@@ -144,15 +144,18 @@ def stratifier(
     variables: Sequence[Variable], cases: Cases, j: int, candidates: Sequence[int]
 ) -> list[int]:
     """The category that nearly fixes number j, if any does, as a stratum does days of therapy."""
-    ranks = sum(tie_shares(cases.values[:, j], cases.mass)) - 1
+    ranks = sum(tie_shares(cases.values[:, j], cases.fit_weights)) - 1
     best: list[int] = []
-    most = _DETERMINES * (cases.mass @ ranks**2)
+    most = _DETERMINES * (cases.fit_weights @ ranks**2)
     for k in candidates:
         cells = cases.values[:, k]
         if variables[k].discrete and not np.isnan(cells).any():
             codes = cells.astype(int)
-            sums, mass = np.bincount(codes, cases.mass * ranks), np.bincount(codes, cases.mass)
-            large = np.bincount(codes, cases.people) >= _OWN_MARGIN
+            sums, mass = (
+                np.bincount(codes, cases.fit_weights * ranks),
+                np.bincount(codes, cases.mass),
+            )
+            large = np.bincount(codes, cases.frequencies) >= _OWN_MARGIN
             if (explained := (sums[large] ** 2 / mass[large]).sum()) > most:
                 best, most = [k], explained
     return best

@@ -9,11 +9,11 @@ import numpy as np
 from pybridge.base.notes import Note
 from pybridge.missingness.response_models import ResponseModel, fit_response_models
 from pybridge.missingness.trial_imputation import Imputations, impute_trial
-from pybridge.regression.regressor import Regressor
 from pybridge.synth.baseline import Baseline
 from pybridge.synth.chain import Chain, StageChooser
 from pybridge.synth.settings import Settings
 from pybridge.table.cases import Cases
+from pybridge.trial.regressor import TrialRegressor
 from pybridge.trial.trial import Trial
 
 
@@ -41,7 +41,7 @@ class TrainingData:
     """The trial as methods see it, with the work that they share done once."""
 
     trial: Trial
-    regressor: Regressor
+    regressor: TrialRegressor
     settings: Settings
 
     @cached_property
@@ -52,7 +52,7 @@ class TrainingData:
     @cached_property
     def response_models(self) -> tuple[tuple[ResponseModel, ...], tuple[Note, ...]]:
         """The model of being observed for each incomplete variable, and the notes on them."""
-        regressor = self.regressor.afresh()
+        regressor = self.regressor.copy()
         return fit_response_models(regressor, self.trial), tuple(regressor.notes)
 
     def seen(self, variables: Sequence[int]) -> np.ndarray:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from pybridge.base.documents import Document, VariableIndex
 from pybridge.table.column import Column
 
-MOST_LEVELS = 30  # of a variable but the arm that get an effect; rarer ones share the reference's
+MOST_LEVELS = 30  # that get an effect, unless `saturated`; rarer ones are pooled with the reference
 
 
 class Term(Document):
@@ -47,57 +47,56 @@ class Term(Document):
             cells = cells * (values[:, self.within[0]] == self.within[1])
         return cells
 
-    def name(self, variables: Sequence[Column]) -> str:
+    def name(self, columns: Sequence[Column]) -> str:
         """As tables of coefficients show it: `age`, `arms=1`, `seen(cd420)` or `arms=1:age`."""
-        variable = variables[self.variable]
-        name = f"seen({variable.name})" if self.seen else variable.name
+        column = columns[self.variable]
+        name = f"seen({column.name})" if self.seen else column.name
         if self.level is not None:
-            name += f"={variable.levels[self.level]}"
+            name += f"={column.levels[self.level]}"
         if self.shift:
             name = f"({name} {'-+'[self.shift < 0]} {abs(self.shift):.4g})" + "+" * self.hinge
         if self.times is not None:
-            name += f":{self.times.name(variables)}"
-        return name if self.within is None else f"{Term(*self.within).name(variables)}:{name}"
+            name += f":{self.times.name(columns)}"
+        return name if self.within is None else f"{Term(*self.within).name(columns)}:{name}"
 
 
 def main_effects(
-    variables: Sequence[Column],
+    columns: Sequence[Column],
     values: np.ndarray,
     predictors: Sequence[int],
     min_cell_size: float = 1,
-    people: np.ndarray | None = None,
+    frequencies: np.ndarray | None = None,
     trends: bool = False,
 ) -> tuple[Term, ...]:
-    """The terms for `predictors` on these rows, each resting on `min_cell_size` people or more.
+    """Dummy-coded main effects of `predictors`, each resting on `min_cell_size` people or more.
 
-    A variable with empty cells also gets the indicator of being seen. A category's reference is
-    its lowest level with enough people. `people` is how much of a person each row stands for.
-    With `trends`, an ordinal variable has one term, which is linear in its codes.
+    A category's reference is its first level with enough people. An incomplete column is handled by
+    the missing-indicator method. `frequencies` are the rows' frequency weights. With `trends`, an
+    ordinal column has one term, which is linear in its codes.
     """
-    people = np.ones(len(values)) if people is None else people
-    min_cell_size, everyone = min_cell_size - 1e-9, people.sum()
+    frequencies = np.ones(len(values)) if frequencies is None else frequencies
+    min_cell_size, everyone = min_cell_size - 1e-9, frequencies.sum()
     terms = []
     for j in predictors:
-        cells, counted, total = values[:, j], people, everyone
+        cells, counted, total = values[:, j], frequencies, everyone
         if (empty := np.isnan(cells)).any():
-            cells, counted = cells[~empty], people[~empty]
+            cells, counted = cells[~empty], frequencies[~empty]
             total = counted.sum()
         if total < min_cell_size:
             continue
         if everyone - total >= min_cell_size:
             terms.append(Term(j, seen=True))
-        variable = variables[j]
-        as_trend = trends and variable.kind == "ordinal" and not variable.saturated
-        if variable.discrete and not as_trend:
-            most = None if variable.saturated else MOST_LEVELS
+        column = columns[j]
+        as_trend = trends and column.kind == "ordinal" and not column.saturated
+        if column.discrete and not as_trend:
+            most = None if column.saturated else MOST_LEVELS
             levels = common_levels(cells, counted, min_cell_size, most)
             terms += [Term(j, level) for level in levels[1:]]
             continue
         mean = float(cells.mean())
-        plainly = (
-            min_cell_size <= counted @ (cells > mean) <= total - min_cell_size
-        )  # which spares a median
-        if plainly or counted[cells != np.median(cells)].sum() >= min_cell_size:
+        above = counted @ (cells > mean)
+        varies = min_cell_size <= above <= total - min_cell_size  # which spares a median
+        if varies or counted[cells != np.median(cells)].sum() >= min_cell_size:
             terms.append(Term(j, fill=float(coarse(mean, cells.std()))))
     return tuple(terms)
 
@@ -111,7 +110,9 @@ def coarse(centres: np.ndarray | float, spreads: np.ndarray | float) -> np.ndarr
     return np.round(centres / grid) * grid + 0.0
 
 
-def interactions(terms: Sequence[Term], treatment: int, modifiers: Sequence[int]) -> list[Term]:
+def interactions(
+    terms: Sequence[Term], treatment: int | None, modifiers: Sequence[int]
+) -> list[Term]:
     """The products of the treatment's indicators with the modifiers' terms."""
     arms = [(term.variable, term.level) for term in terms if term.variable == treatment]
     modifying = [term for term in terms if term.variable in modifiers and not term.seen]
@@ -119,17 +120,17 @@ def interactions(terms: Sequence[Term], treatment: int, modifiers: Sequence[int]
 
 
 def common_levels(
-    codes: np.ndarray, people: np.ndarray, min_cell_size: float, most: int | None = MOST_LEVELS
+    codes: np.ndarray, frequencies: np.ndarray, min_cell_size: float, most: int | None = MOST_LEVELS
 ) -> list[int]:
     """The `most` commonest levels of `min_cell_size` people or more, in the order of codes."""
-    counts = np.bincount(codes.astype(int), people)
+    counts = np.bincount(codes.astype(int), frequencies)
     if most is not None and len(counts) > most:
         counts[np.argsort(-counts, kind="stable")[most:]] = -1
     return np.flatnonzero(counts >= min_cell_size).tolist()
 
 
 def design(terms: Sequence[Term], values: np.ndarray) -> np.ndarray:
-    """The matrix of an intercept and the terms, stored column by column."""
+    """The design matrix: an intercept and the terms, in column-major order."""
     x = np.empty((len(values), len(terms) + 1), order="F")
     x[:, 0] = 1
     for k, term in enumerate(terms, start=1):

@@ -45,9 +45,7 @@ def aipw(data: TrainingData, seed: int) -> GenerationPlan:
     values[:, known] = plan.cases.values[:, known]
     lost = np.logical_or.accumulate(data.trial.missing[:, order], axis=1)
     values[:, order] = np.where(lost, np.nan, values[:, order])
-    monotone = TrainingData(
-        Trial.from_values(schema, values), data.regressor.afresh(), data.settings
-    )
+    monotone = TrainingData(Trial.from_values(schema, values), data.regressor.copy(), data.settings)
 
     cases = plan.cases.stacked()
     targets = {j: _Bins(cases, j, schema.arm, schema.variables[j].discrete) for j in incomplete}
@@ -112,12 +110,12 @@ class _Bins:
         self.j, self.arm = j, arm
         seen = cases.having([j])
         arms = int(cases.values[:, arm].max()) + 1
-        count = int(np.clip(seen.people.sum() / arms / _PEOPLE_PER_BIN, 2, _MOST_BINS))
+        count = int(np.clip(seen.frequencies.sum() / arms / _PEOPLE_PER_BIN, 2, _MOST_BINS))
         cells, shares = seen.values[:, j], np.linspace(0, 1, count + 1)[1:-1]
         cuts = (
             cells
             if discrete
-            else np.quantile(cells, shares, weights=seen.people, method="inverted_cdf")
+            else np.quantile(cells, shares, weights=seen.frequencies, method="inverted_cdf")
         )
         self.cuts = np.unique(cuts)
         self.mass = np.zeros((arms, len(self.cuts) + 1))
@@ -131,7 +129,7 @@ class _Bins:
     def weights(self, cases: Cases) -> np.ndarray:
         """The weights under which the cases have this distribution."""
         cells, have = self._cells(cases.values), np.zeros_like(self.mass)
-        np.add.at(have, cells, cases.people * ~np.isnan(cases.values[:, self.j]))
+        np.add.at(have, cells, cases.frequencies * ~np.isnan(cases.values[:, self.j]))
         # Negative weights can make the estimated distribution function dip; it is evened out.
         rising = np.sort(np.cumsum(self.mass, axis=1), axis=1)
         rising = np.clip(rising, 0, np.abs(self.mass.sum(axis=1, keepdims=True)))

@@ -13,7 +13,7 @@ _ROWS, _CELLS = 10_000, 1_000_000  # of all tables together; a large trial gets 
 
 def calibrated(data: TrainingData, seed: int) -> GenerationPlan:
     """Impute on stabilized scales, then give each arm the completed tables' margins."""
-    (cases, imputing), regressor = completed(data, seed), data.regressor.afresh(flexible=True)
+    (cases, imputing), regressor = completed(data, seed), data.regressor.copy(flexible=True)
     gaps = fit_response_models(regressor, data.trial, later_complete=True)
     seeded, notes = bool(gaps), (*imputing, *regressor.notes)
     return GenerationPlan(

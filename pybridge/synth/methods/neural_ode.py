@@ -17,7 +17,7 @@ from pybridge.synth.plan import GenerationPlan, TrainingData
 def neural_ode(data: TrainingData, seed: int) -> GenerationPlan:
     """Train the network on the observed cells, and fit the other stages as `calibrated` does."""
     trial, settings, schema = data.trial, data.settings, data.trial.schema
-    regressor = data.regressor.afresh(flexible=True, modifiers=schema.modifiers)
+    regressor = data.regressor.copy(flexible=True, modifiers=schema.modifiers)
     coding, notes = learn_coding(trial)
     people = coding.tensors(trial)
     learned = train_network(coding, settings.network, people, seed)

@@ -55,7 +55,7 @@ def ipw_force_monotone(data: TrainingData, seed: int) -> GenerationPlan:
     """
     trial = forced_monotone(data.trial)
     forced = TrainingData(trial, data.regressor, data.settings)
-    variables, regressor = trial.schema.variables, data.regressor.afresh()
+    variables, regressor = trial.schema.variables, data.regressor.copy()
     models, _ = forced.response_models
     whole = [k for k in trial.schema.having("visit") if not trial.missing[:, k].any()]
     informed, auxiliary = [], {}

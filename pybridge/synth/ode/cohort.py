@@ -11,11 +11,11 @@ from pybridge.base.notes import Note
 from pybridge.base.words import counted
 from pybridge.engines import get_engine
 from pybridge.regression.forward_selection import FOR_WEIGHTS
-from pybridge.regression.regressor import Regressor
 from pybridge.table.reading_log import ReadingLog
 from pybridge.trial.align import align
 from pybridge.trial.encode import encode_like, spec_like
 from pybridge.trial.people import People
+from pybridge.trial.regressor import trial_regressor
 from pybridge.trial.rows import find_columns
 from pybridge.trial.trial import Trial
 
@@ -102,8 +102,8 @@ def match_cohort(trial: Trial, cohort: Trial) -> tuple[Trial, np.ndarray]:
     values = np.concatenate([trial.values, aligned.values])
     covariates = [j for j in trial.schema.having("baseline") if not cohort.missing[:, j].all()]
     inside = np.arange(len(values)) < len(trial)
-    regressor = Regressor(
-        trial.schema, get_engine("python"), penalize=True, people_per_term=FOR_WEIGHTS
+    regressor = trial_regressor(trial.schema, get_engine("python")).copy(
+        penalize=True, people_per_term=FOR_WEIGHTS
     )
     logits = propensity_logits(regressor, values, inside, covariates)
     # The smaller group chooses, from those of its people who are hardest to match.

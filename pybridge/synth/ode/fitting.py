@@ -8,7 +8,6 @@ from msgspec.structs import replace
 from pybridge.base.errors import InputError, choose
 from pybridge.base.progress import progress
 from pybridge.base.seeds import derive
-from pybridge.regression.regressor import Regressor
 from pybridge.synth.fitted_model import FittedModel
 from pybridge.synth.margins import quantile_curve
 from pybridge.synth.ode import require_jax
@@ -26,6 +25,7 @@ from pybridge.synth.ode.trained import CHUNK, NetworkRunner, TrainedNetwork
 from pybridge.synth.stages.inputs import StageInputs
 from pybridge.synth.stages.normal_scores import latent_scores
 from pybridge.table.cases import Cases
+from pybridge.trial.regressor import TrialRegressor
 from pybridge.trial.trial import Trial
 
 _DECIMALS = 6  # of a saved weight
@@ -91,7 +91,7 @@ def _variance_inflation(runner: NetworkRunner, people: Tensors, seed: int) -> tu
 
 
 def fit_ode_stages(
-    learned: TrainedNetwork, trial: Trial, regressor: Regressor, seed: int
+    learned: TrainedNetwork, trial: Trial, regressor: TrialRegressor, seed: int
 ) -> tuple[OdeBaseline, OdeVisits]:
     """The network's stages, with quantile mapping of each number to its released margin.
 

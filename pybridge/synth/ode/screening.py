@@ -25,7 +25,7 @@ def screened_response_models(
     source: TrainingData,
 ) -> tuple[tuple[ResponseModel, ...], tuple[Note, ...]]:
     """The usual response models; in a very wide trial, each on its most correlated predictors."""
-    trial, regressor = source.trial, source.regressor.afresh(penalize=True)
+    trial, regressor = source.trial, source.regressor.copy(penalize=True)
     if len(trial.schema.variables) <= _MAX_UNSCREENED:
         return source.response_models
     flags = _unit_columns(1.0 * ~np.isnan(trial.values))

@@ -111,7 +111,7 @@ class Candidates:
         for analysis in analyses:
             if analysis not in self._fitted:
                 cases = self._stacked if analysis.complete else self._analysed
-                found = fit_target(analysis, self.trial.schema, cases.values, cases.people)
+                found = fit_target(analysis, self.trial.schema, cases.values, cases.frequencies)
                 self._fitted[analysis] = None if found is None else len(self.analyses)
                 self.analyses += [] if found is None else [found]
             if (index := self._fitted[analysis]) is not None:
@@ -238,7 +238,7 @@ class Candidates:
             for name, factors in self._means(j) if self.trial.missing[:, j].any() else ():
                 cells = factors[0].cells(schema, stack.values)
                 seen = ~np.isnan(cells)
-                value = float(np.average(cells[seen], weights=stack.people[seen]))
+                value = float(np.average(cells[seen], weights=stack.frequencies[seen]))
                 yield Moment("visit", f"{name}, without gaps", factors, value, complete=True)
 
     def _by_arm(

@@ -16,7 +16,7 @@ from pybridge.base.disclosure_policy import MIN_CELL_SIZE
 from pybridge.base.documents import Document, VariableIndex
 from pybridge.base.matrices import solve_scaled, undetermined, weighted_gram
 from pybridge.imputation.screening import without_leverage
-from pybridge.regression.aliasing import near_copies
+from pybridge.regression.aliasing import nearly_collinear
 from pybridge.regression.likelihoods import Binomial, Cox, Gaussian, Likelihood, Poisson, maximize
 from pybridge.table.design import coarse
 from pybridge.table.formula import DesignColumn, Factor, formula_design
@@ -128,7 +128,7 @@ def fit_target(
     )
     gram = weighted_gram(x, people) * np.outer(common, common)
     kept = np.flatnonzero(undetermined(gram, 1e-9 * gram.diagonal()))
-    kept = kept[~near_copies(x[:, kept], people)]
+    kept = kept[~nearly_collinear(x[:, kept], people)]
     # Nor may the reference level, or any cell of an interaction, be one or two people.
     indicators = kept[np.isin(rows.x[:, kept + 1], (0, 1)).all(axis=0)]
     arms = np.array([analysis.columns[k].variables == {schema.arm} for k in indicators], dtype=bool)
@@ -179,7 +179,7 @@ class InfluenceFunction:
         if likelihood.linear:
             scores, information = (
                 x * (self.rows.y - eta)[:, None],
-                weighted_gram(x, likelihood.mass),
+                weighted_gram(x, likelihood.weights),
             )
         else:
             scores = likelihood.score_residuals(x, eta)

@@ -58,7 +58,7 @@ class CauseSpecificHazards(Stage, tag="hazard"):
         if not over.any():
             return None
         ended, ranks = cases.only(time).where(over), np.ones(len(cases))
-        below, through = tie_shares(ended.values[:, 0], ended.people)
+        below, through = tie_shares(ended.values[:, 0], ended.frequencies)
         ranks[over] = below + np.random.default_rng(0).random(len(below)) * (through - below)
         levels = np.where(over, cases.values[:, inputs.j], -1)
         # The cause that ends the last people comes last.
@@ -69,7 +69,7 @@ class CauseSpecificHazards(Stage, tag="hazard"):
         quantiles = None
         if not inputs.policy.enabled:
             quantiles = quantile_curve(ended, 0, None)
-        elif ended.people.sum() >= 2 * MIN_CELL_SIZE:
+        elif ended.frequencies.sum() >= 2 * MIN_CELL_SIZE:
             quantiles = quantile_curve(
                 ended, 0, ranges(own, inputs.schema.variables[time]).observed
             )
@@ -130,14 +130,14 @@ class _PiecewiseExponential(Survival):
 
     def hazards(self, eta: np.ndarray) -> np.ndarray:
         """Each period's events over its exposure."""
-        events = np.bincount(self.period, self.mass * self.y, self.exposure.shape[1])
+        events = np.bincount(self.period, self.weights * self.y, self.exposure.shape[1])
         return events / np.maximum(self._risk(eta) @ self.exposure, 1e-300)
 
     def _risk(self, eta: np.ndarray) -> np.ndarray:
-        return self.mass * np.exp(np.clip(eta, -50, 50))
+        return self.weights * np.exp(np.clip(eta, -50, 50))
 
     def at(self, eta: np.ndarray) -> Working:
-        hazards, events = self.hazards(eta), self.mass * self.y
+        hazards, events = self.hazards(eta), self.weights * self.y
         expected = self._risk(eta) * (self.exposure @ hazards)
         total = events @ (np.clip(eta, -50, 50) + np.log(hazards[self.period] + 1e-300))
         return Working(float(total), events - expected, expected)
@@ -153,9 +153,9 @@ def _fit_cause(inputs: StageInputs, level: int, ranks: np.ndarray, events: np.nd
     arms = [
         cases.values[:, schema.arm] == k for k in range(len(schema.variables[schema.arm].levels))
     ]
-    apart = min(cases.people @ (rows & events) for rows in arms) >= _OWN_BASELINE
+    apart = min(cases.frequencies @ (rows & events) for rows in arms) >= _OWN_BASELINE
     strata = arms if apart else [np.ones(len(cases), dtype=bool)]
-    cuts = [_cuts(ranks[rows & events], cases.people[rows & events]) for rows in strata]
+    cuts = [_cuts(ranks[rows & events], cases.frequencies[rows & events]) for rows in strata]
     firsts = np.cumsum([0, *(len(x) - 1 for x in cuts)])
     exposure, period = np.zeros((len(cases), firsts[-1])), np.zeros(len(cases), dtype=int)
     for rows, edges, first in zip(strata, cuts, firsts, strict=False):
@@ -165,11 +165,11 @@ def _fit_cause(inputs: StageInputs, level: int, ranks: np.ndarray, events: np.nd
 
     def likelihood_of(rows: np.ndarray) -> _PiecewiseExponential:
         return _PiecewiseExponential(
-            1.0 * events[rows], cases.mass[rows], exposure[rows], period[rows]
+            1.0 * events[rows], cases.fit_weights[rows], exposure[rows], period[rows]
         )
 
     if (
-        cases.people @ events < inputs.regressor.policy.min_cell_size
+        cases.frequencies @ events < inputs.regressor.policy.min_cell_size
     ):  # a slope would describe one or two people
         predictors = [k for k in predictors if k == schema.arm]
     everyone = np.ones(len(cases), dtype=bool)

@@ -7,9 +7,10 @@ import numpy as np
 
 from pybridge.base.disclosure_policy import DisclosurePolicy
 from pybridge.privacy.tails import Range, ranges
-from pybridge.regression.regressor import Place, Regressor
+from pybridge.regression.regressor import Place
 from pybridge.synth.margins import QuantileCurve
 from pybridge.table.cases import Cases
+from pybridge.trial.regressor import TrialRegressor
 from pybridge.trial.schema import Schema, Variable
 
 STACKED_ROWS = 3000  # imputed rows of all versions together, in the default's stages
@@ -20,7 +21,7 @@ _UNBOUNDED = 1e300  # JSON has no infinity
 class StageInputs:
     """Variable j, the cases and predictors to learn it from, and how."""
 
-    regressor: Regressor
+    regressor: TrialRegressor
     table: Cases  # everyone
     j: int
     cases: Cases

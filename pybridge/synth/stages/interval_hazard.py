@@ -41,7 +41,7 @@ class IntervalHazard(Stage, tag="ending"):
         codes = np.where(over, cases.values[:, inputs.j] + 1, 0)
         status = fit_main_effects(replace(inputs, cases=cases), lambda _: codes)
         ranked = None
-        if cases.people[over].sum() >= 2 * MIN_CELL_SIZE or not inputs.policy.enabled:
+        if cases.frequencies[over].sum() >= 2 * MIN_CELL_SIZE or not inputs.policy.enabled:
             predictors = [*inputs.predictors, inputs.j]
             timing = replace(inputs, j=time, cases=cases.where(over), predictors=predictors)
             ranked = NormalScoresRegression.fit(timing)

@@ -13,7 +13,6 @@ from scipy.special import ndtr
 
 from pybridge.base.documents import VariableIndex
 from pybridge.privacy.tails import ranges
-from pybridge.regression.aliasing import credit_arm
 from pybridge.regression.likelihoods import Gaussian
 from pybridge.regression.regressor import Regression
 from pybridge.synth.margins import Margin, QuantileCurve, fit_margin, stratifier
@@ -55,15 +54,15 @@ class NormalScoresRegression(Stage, tag="ranked"):
         low, high = map(normal_quantile, margin.shares(cases, j))
         scaled, centre = cases.mapped(inputs.scales), truncated_moments(low, high)[0]
         effects = regressor.effects(scaled, inputs.predictors, inputs.place)
-        selected = regressor.select(scaled, Gaussian(centre, cases.mass), effects)
+        selected = regressor.select(scaled, Gaussian(centre, cases.fit_weights), effects)
         regressor.note_selection(selected, inputs.place)
         terms = selected.terms
         beta, spread = interval_regression(
-            design(terms, scaled.values), low, high, cases.mass, selected.ridge
+            design(terms, scaled.values), low, high, cases.fit_weights, selected.ridge
         )
-        regression = Regression(terms, credit_arm(schema, terms, beta, scaled)[None])
+        regression = Regression(terms, inputs.regressor.resolve_aliasing(terms, beta, scaled)[None])
 
-        mass, mean = cases.mass, regression.predict(scaled.values)
+        mass, mean = cases.fit_weights, regression.predict(scaled.values)
         latent = [
             latent_scores(mean[rows], mass[rows], spread) for rows in margin.strata(cases.values)
         ]

@@ -93,7 +93,7 @@ def fit_main_effects(
             cases, response, inputs.predictors, "binomial", inputs.place
         )
         steps.append((level, regression.pooled() if inputs.pooled else regression))
-    return _with_rest(inputs, steps, codes(0), cases.mass)
+    return _with_rest(inputs, steps, codes(0), cases.fit_weights)
 
 
 def _fit_flexible(inputs: StageInputs) -> SequentialLogit:
@@ -103,26 +103,30 @@ def _fit_flexible(inputs: StageInputs) -> SequentialLogit:
         cases = (inputs.cases if raw else inputs.scored).stacked(
             [inputs.j, *inputs.predictors], STACKED_ROWS
         )
-        regressor, codes = inputs.regressor.afresh(), cases.values[:, inputs.j]
+        regressor, codes = inputs.regressor.copy(), cases.values[:, inputs.j]
         levels, steps, total = _stepped_levels(inputs, cases, codes), [], 0.0
         for rank, level in enumerate(levels):
             left = cases.where(~np.isin(codes, levels[:rank]))
             y = 1.0 * (left.values[:, inputs.j] == level)
             regression, bic = regressor.fit_flexible(
                 left,
-                partial(_binomial, y, left.mass),
+                partial(_binomial, y, left.fit_weights),
                 ~left.imputed[:, inputs.j],
                 inputs.predictors,
                 inputs.place,
             )
             if left.weights is not None:
                 regression = match_rates(
-                    regression, inputs.schema, left, y, left.values, left.people
+                    regression, inputs.schema, left, y, left.values, left.frequencies
                 )
             steps.append((level, regression))
             total += bic
         forms.append(
-            (total, replace(_with_rest(inputs, steps, codes, cases.mass), raw=raw), regressor)
+            (
+                total,
+                replace(_with_rest(inputs, steps, codes, cases.fit_weights), raw=raw),
+                regressor,
+            )
         )
     _, choice, regressor = min(forms, key=lambda form: form[0])
     inputs.regressor.notes += regressor.notes
@@ -136,7 +140,9 @@ def _binomial(y: np.ndarray, mass: np.ndarray, rows: np.ndarray) -> Binomial:
 def _stepped_levels(inputs: StageInputs, cases: Cases, codes: np.ndarray) -> list[int]:
     """The levels that get a regression, from the highest down."""
     most = None if inputs.variable.role == "arm" else MOST_LEVELS
-    levels = common_levels(codes, cases.people, inputs.regressor.policy.min_cell_size, most)[:0:-1]
+    levels = common_levels(codes, cases.frequencies, inputs.regressor.policy.min_cell_size, most)[
+        :0:-1
+    ]
     return levels if inputs.predictors else []
 
 

@@ -8,7 +8,7 @@ from scipy.special import expit
 from pybridge import Trial
 from pybridge.analysis.causal.propensity import match, propensity_logits
 from pybridge.engines import get_engine
-from pybridge.regression.regressor import Regressor
+from pybridge.trial.regressor import trial_regressor
 
 
 def test_the_score_recovers_known_odds():
@@ -16,7 +16,7 @@ def test_the_score_recovers_known_odds():
     x = rng.normal(size=20_000)
     treated = rng.random(len(x)) < expit(x - 0.5)
     trial = Trial(pd.DataFrame({"x": x, "arm": treated}), arm="arm", baseline=["x"])
-    regressor = Regressor(trial.schema, get_engine("python"))
+    regressor = trial_regressor(trial.schema, get_engine("python"))
     logits = propensity_logits(regressor, trial.values, treated, [0])
     assert np.polyfit(x, logits, 1) == pytest.approx([1, -0.5], abs=0.05)
 

@@ -5,13 +5,13 @@ import pytest
 from pybridge import MethodError, Trial
 from pybridge.engines import get_engine
 from pybridge.metrics.similarity.trajectories import correlation_error, jensen_shannon
-from pybridge.regression.regressor import Regressor
 from pybridge.study.sources.progression import simulate
 from pybridge.synth.ode import cache_folder
 from pybridge.synth.ode.coding import learn_coding
 from pybridge.synth.ode.screening import screen_predictors
 from pybridge.synth.plan import TrainingData
 from pybridge.synth.settings import Settings
+from pybridge.trial.regressor import trial_regressor
 
 
 def test_the_solver_against_a_closed_form():
@@ -104,7 +104,7 @@ def test_a_very_wide_trial_keeps_what_tells_of_its_outcome():
     table.iloc[:10, 50:100] = np.nan
     names = [*table][:120]
     trial = Trial(table, arm="arm", baseline=names[:60], visits=[names[60:]], outcome="y")
-    source = TrainingData(trial, Regressor(trial.schema, get_engine("python")), Settings())
+    source = TrainingData(trial, trial_regressor(trial.schema, get_engine("python")), Settings())
     narrow = screen_predictors(source, {trial.schema.index("y")})[0].trial
     kept = {*np.compress(~narrow.absent.all(axis=0), trial.schema.names)}
     assert kept > {"x77", "x5", "arm", "y"} and len(kept) <= 42

@@ -74,7 +74,7 @@ class Simulation:
         for rows, cells in zip(self.strata, self.cells, strict=True):
             draws = z[:, rows].ravel()
             order, cells_drawn = np.argsort(draws), np.empty(len(draws))
-            draws, mass = draws[order], self.cases.people[rows][order % len(rows)]
+            draws, mass = draws[order], self.cases.frequencies[rows][order % len(rows)]
             curves.append(quantile_map(draws, mass, cells, self.bounds, self.reach))
             cells_drawn[order] = np.interp(draws, curves[-1].x, curves[-1].y)
             values[:, rows] = cells_drawn.reshape(len(z), -1)
@@ -90,7 +90,7 @@ def calibrate(
     y = variable.numbers(cases.values[:, simulation.j])
     if not free or np.ptp(y) == 0:
         return latent, simulation.maps(latent)
-    shares, centre = cases.people / cases.people.sum(), y.mean()
+    shares, centre = cases.frequencies / cases.people.sum(), y.mean()
     levers = design(latent.mean.terms[:free], simulation.features)[:, 1:]
     levers -= (centres := shares @ levers)
     by_arm = [
@@ -117,7 +117,7 @@ def calibrate(
         return of
 
     drawn = summary(shares)
-    real = drawn if cases.weights is None else summary(cases.mass / cases.mass.sum())
+    real = drawn if cases.weights is None else summary(cases.fit_weights / cases.mass.sum())
     target, root = real(y - centre, (y - centre) ** 2), levers * np.sqrt(shares)[:, None]
     inverse = solve_scaled(gram := root.T @ root, np.eye(free))
     rest = mean - shares @ mean - levers @ (inverse @ (shares * mean @ levers))
@@ -140,7 +140,7 @@ def calibrate(
             wanted += _BY_RANK * (inverse @ (rank_miss(values) * np.sqrt(gram.diagonal())) - wanted)
         return np.concatenate([wanted, miss[free:]]) - change / _GAIN
 
-    change = anderson(step, metric * cases.people.sum(), _ITERATIONS)
+    change = anderson(step, metric * cases.frequencies.sum(), _ITERATIONS)
     coefficients, spreads = (
         latent.mean.coefficients.copy(),
         latent.spread.regression.coefficients.copy(),

@@ -11,9 +11,8 @@ import msgspec
 import numpy as np
 
 from pybridge.imputation.box_cox import has_spike
-from pybridge.regression.forward_selection import Selected
+from pybridge.regression.forward_selection import Selection
 from pybridge.regression.likelihoods import Gaussian
-from pybridge.regression.regressor import Regressor
 from pybridge.synth.margins import Margin
 from pybridge.synth.stages.inputs import StageInputs
 from pybridge.synth.stages.interval import (
@@ -26,6 +25,7 @@ from pybridge.synth.stages.interval import (
 from pybridge.table.cases import Cases
 from pybridge.table.design import Term, design
 from pybridge.table.grid import unit
+from pybridge.trial.regressor import TrialRegressor
 
 _TIED = 0.1  # the share of wide intervals from which they are modelled as such
 _OPEN = 40.0  # SDs; the end of an interval that has none
@@ -35,7 +35,7 @@ _OPEN = 40.0  # SDs; the end of an interval that has none
 class Form:
     """A latent value that lies between `low` and `high`, on a scale where its SD is about 1."""
 
-    regressor: Regressor
+    regressor: TrialRegressor
     cases: Cases
     effects: Sequence[Term]
     scored: bool  # whether the cases' predictors are normal scores
@@ -51,13 +51,15 @@ class Form:
 
     @cached_property
     def _tied(self) -> bool:
-        return bool(np.average(self.high - self.low > WIDE, weights=self.cases.people) > _TIED)
+        return bool(np.average(self.high - self.low > WIDE, weights=self.cases.frequencies) > _TIED)
 
     @cached_property
-    def linear(self) -> Selected:
+    def linear(self) -> Selection:
         """The model of main effects."""
         plain = replace(self.regressor, flexible=False)
-        return plain.select(self.cases, Gaussian(self._centres, self.cases.mass), self.effects)
+        return plain.select(
+            self.cases, Gaussian(self._centres, self.cases.fit_weights), self.effects
+        )
 
     @cached_property
     def _linear_fit(self) -> tuple[np.ndarray, np.ndarray]:
@@ -69,9 +71,9 @@ class Form:
         return self._linear_fit[1] if self._tied else self._centres
 
     @cached_property
-    def curved(self) -> Selected:
+    def curved(self) -> Selection:
         """The model with any curves and interactions."""
-        likelihood = Gaussian(self._values, self.cases.mass)
+        likelihood = Gaussian(self._values, self.cases.fit_weights)
         return self.regressor.select(self.cases, likelihood, self.effects)
 
     def fit(self) -> tuple[np.ndarray, np.ndarray]:
@@ -84,7 +86,9 @@ class Form:
     def bic(self, curved: bool) -> float:
         """Comparable between the forms of one variable."""
         gain = self.curved.gain if curved else 0
-        scale = self.scored * np.log(self.cases.people.sum())  # which is paid for as a power is
+        scale = self.scored * np.log(
+            self.cases.frequencies.sum()
+        )  # which is paid for as a power is
         return self.linear.bic + scale - gain - self._gain_by_arm - 2 * self.jacobian
 
     @cached_property
@@ -95,14 +99,14 @@ class Form:
             return 0.0
         fitted = design(self.linear.terms, cases.values) @ self.linear.coefficients
         arms, squares = cases.values[:, arm].astype(int), (self._centres - fitted) ** 2 + 1e-12
-        mass, pooled = np.bincount(arms, cases.mass), np.average(squares, weights=cases.mass)
-        variances = (np.bincount(arms, cases.mass * squares) + 2 * pooled) / (mass + 2)
+        mass, pooled = np.bincount(arms, cases.fit_weights), np.average(squares, weights=cases.mass)
+        variances = (np.bincount(arms, cases.fit_weights * squares) + 2 * pooled) / (mass + 2)
         return float(mass @ np.log(pooled / variances))
 
-    def _refitted(self, selected: Selected) -> tuple[np.ndarray, np.ndarray]:
+    def _refitted(self, selected: Selection) -> tuple[np.ndarray, np.ndarray]:
         x, ends = design(selected.terms, self.cases.values), (self.low, self.high)
         beta, spread = interval_regression(
-            x.copy(order="F"), *ends, self.cases.mass, selected.ridge
+            x.copy(order="F"), *ends, self.cases.fit_weights, selected.ridge
         )
         uniform = np.random.default_rng(0).random(len(x))
         return beta, draw_within(*ends, x @ beta, spread, uniform)
@@ -124,7 +128,7 @@ def best_form(inputs: StageInputs, cases: Cases, scored: Cases, margin: Margin) 
         forms.append(Form(regressor, cases, effects, False, low, high))
     else:
         z, width = (y - y.mean()) / y.std(), unit(inputs.variable) / y.std()
-        jacobian = cases.mass.sum() * _log_slope(z, width)
+        jacobian = cases.fit_weights.sum() * _log_slope(z, width)
         forms.append(Form(regressor, cases, effects, False, *_intervals(z, width), jacobian))
     best = min(forms, key=lambda form: form.bic(False))
     # A curve on one scale may be simpler, or none, on the other.

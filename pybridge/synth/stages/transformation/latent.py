@@ -4,7 +4,7 @@ import numpy as np
 
 from pybridge.base.disclosure_policy import MIN_CELL_SIZE
 from pybridge.base.documents import Document
-from pybridge.regression.forward_selection import Selected, Stepwise
+from pybridge.regression.forward_selection import Selection, Stepwise
 from pybridge.regression.likelihoods import Gaussian, Poisson, maximize
 from pybridge.regression.regressor import Regression
 from pybridge.synth.margins import QuantileCurve
@@ -75,7 +75,7 @@ def fit_latent(form: Form) -> tuple[Latent, bool]:
 
 def _fit_spread(
     cases: Cases,
-    selected: Selected,
+    selected: Selection,
     x: np.ndarray,
     mean: np.ndarray,
     residuals: np.ndarray,
@@ -90,15 +90,15 @@ def _fit_spread(
         k
         for k, term in enumerate(plain)
         if term.variable == arm
-        and OWN_SPREAD <= cases.people @ x[:, k] <= cases.people.sum() - OWN_SPREAD
+        and OWN_SPREAD <= cases.frequencies @ x[:, k] <= cases.people.sum() - OWN_SPREAD
     ]
     others = [k for k in range(x.shape[1]) if k not in kept]
     search = Stepwise(
-        Gaussian(np.abs(residuals), cases.mass), cases.people, x[:, kept], min_cell_size
+        Gaussian(np.abs(residuals), cases.fit_weights), cases.frequencies, x[:, kept], min_cell_size
     )
     found = [others[k] for k in search.forward(x[:, others], _MOST_SPREAD_TERMS)]
-    variance = max(np.average(residuals**2, weights=cases.mass), 1e-8)
-    likelihood = Poisson(residuals**2 / variance + 1e-4, cases.mass)
+    variance = max(np.average(residuals**2, weights=cases.fit_weights), 1e-8)
+    likelihood = Poisson(residuals**2 / variance + 1e-4, cases.fit_weights)
     fit = maximize(likelihood, used := np.column_stack([np.ones(len(x)), x[:, kept + found]]))
     fit[0] += np.log(variance)
     slopes = np.zeros(x.shape[1])

@@ -16,7 +16,6 @@ from pybridge.base.documents import VariableIndex
 from pybridge.base.matrices import solve_scaled
 from pybridge.base.notes import Note
 from pybridge.privacy.tails import Range, ranges
-from pybridge.regression.aliasing import credit_arm
 from pybridge.regression.regressor import Regression
 from pybridge.synth.margins import Margin, QuantileCurve, cells_of, fit_margin, strata, stratifier
 from pybridge.synth.stages.inputs import STACKED_ROWS, StageInputs
@@ -91,7 +90,7 @@ class Transformation(Stage, tag="transformation"):
             )
             completed = replace(inputs, cases=next(tables), scored=next(tables))
             curves = _simulation(completed, margin, latent.scored, *limits, True).maps(latent)
-        beta = credit_arm(schema, terms, latent.mean.coefficients[0], seen)
+        beta = inputs.regressor.resolve_aliasing(terms, latent.mean.coefficients[0], seen)
         latent = _unbiased(
             msgspec.structs.replace(latent, mean=Regression(terms, beta[None])), len(own)
         )

@@ -29,7 +29,7 @@ def formula_measure(schema: Schema, formula: Formula) -> Measure:
 def formula_response(schema: Schema, formula: Formula, values: np.ndarray) -> np.ndarray:
     """(1, people), or the time and the event. NaN where it is missing."""
     j, measure = formula.response.variable, formula_measure(schema, formula)
-    cells = formula.response.cells(schema, values)
+    cells = formula.response.cells(schema.variables, values)
     if measure == Measure.HAZARD_RATIO:
         return np.array([cells, schema.happened(values)])
     if measure == Measure.ODDS_RATIO:

@@ -7,7 +7,7 @@ Surv(days, died) ~ arm + `Karnofsky score`
 import itertools
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NoReturn
 
@@ -15,7 +15,7 @@ import numpy as np
 
 from pybridge.base.documents import Document, VariableIndex
 from pybridge.base.errors import InputError, suggest
-from pybridge.trial.schema import Schema
+from pybridge.table.column import Column
 
 _TOKEN = re.compile(r"`([^`]+)`|([\w.@]+)|(\*\*|\S)")
 _FUNCTIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
@@ -38,12 +38,12 @@ class Factor(Document):
     function: str = ""
     power: int = 1
 
-    def cells(self, schema: Schema, values: np.ndarray) -> np.ndarray:
+    def cells(self, columns: Sequence[Column], values: np.ndarray) -> np.ndarray:
         """Its codes if it is categorical, or else its numbers. NaN where it has none."""
         cells = values[:, self.variable]
         if self.categorical:
             return cells
-        cells = schema.variables[self.variable].numbers(cells)
+        cells = columns[self.variable].numbers(cells)
         with np.errstate(all="ignore"):
             cells = _FUNCTIONS.get(self.function, np.asarray)(cells) ** self.power
         return np.where(np.isfinite(cells), cells, np.nan)
@@ -60,11 +60,11 @@ class DesignColumn(Document):
         """The variables that it is made of."""
         return {factor.variable for factor, _ in self.parts}
 
-    def cells(self, schema: Schema, values: np.ndarray) -> np.ndarray:
+    def cells(self, columns: Sequence[Column], values: np.ndarray) -> np.ndarray:
         """Its value in each row; NaN where a part is missing."""
         product = np.ones(len(values))
         for factor, level in self.parts:
-            cells = factor.cells(schema, values)
+            cells = factor.cells(columns, values)
             product *= cells if level is None else np.where(np.isnan(cells), np.nan, cells == level)
         return product
 
@@ -80,17 +80,26 @@ class Formula:
     response: Factor
     terms: tuple[tuple[Factor, ...], ...]
 
-    def columns(self, schema: Schema, values: np.ndarray) -> list[DesignColumn]:
+    def expand(
+        self,
+        columns: Sequence[Column],
+        values: np.ndarray,
+        references: Mapping[int, int] | None = None,
+    ) -> list[DesignColumn]:
         """The design's columns but the intercept, with the levels that these rows have.
 
-        Contrasts are with the first level, or for the arm with control. As in R, a factor has a
-        column for every level where the term without it is not in the model.
+        Factors have treatment contrasts, against the level that `references` gives for their
+        column or else the first. As in R, a factor has a column for every level where the term
+        without it is not in the model.
         """
         present = {frozenset(term) for term in ((), *self.terms)}
+        references = references or {}
         found: list[DesignColumn] = []
         for term in self.terms:
             options = [
-                _levels(schema, values, factor, frozenset(term) - {factor} in present)
+                _levels(columns, values, factor, references)[
+                    factor.categorical and frozenset(term) - {factor} in present :
+                ]
                 for factor in term
             ]
             if len(found) + math.prod(map(len, options)) > _MOST_COLUMNS:
@@ -107,47 +116,52 @@ class Formula:
 
 
 def formula_design(
-    schema: Schema, columns: Sequence[DesignColumn], values: np.ndarray
+    columns: Sequence[Column], terms: Sequence[DesignColumn], values: np.ndarray
 ) -> np.ndarray:
-    """The matrix of an intercept and these columns. A row with a missing value holds NaN."""
-    return np.array([np.ones(len(values)), *(c.cells(schema, values) for c in columns)]).T
+    """The model matrix: an intercept and these terms. A row with a missing value holds NaN."""
+    return np.array([np.ones(len(values)), *(term.cells(columns, values) for term in terms)]).T
 
 
 def _levels(
-    schema: Schema, values: np.ndarray, factor: Factor, contrasted: bool
+    columns: Sequence[Column], values: np.ndarray, factor: Factor, references: Mapping[int, int]
 ) -> list[tuple[str, float | None]]:
     if not factor.categorical:
         return [(factor.name, None)]
-    cells, variable = values[:, factor.variable], schema.variables[factor.variable]
+    cells, variable = values[:, factor.variable], columns[factor.variable]
     levels = np.unique(cells[~np.isnan(cells)]).tolist()
-    if factor.variable == schema.arm:
-        levels.sort(key=lambda level: level != schema.control)
+    levels.sort(key=lambda level: level != references.get(factor.variable))
     labels = [variable.levels[int(x)] if variable.discrete else f"{x:g}" for x in levels]
-    return [(f"{factor.name}={a}", b) for a, b in zip(labels, levels, strict=True)][contrasted:]
+    return [(f"{factor.name}={a}", b) for a, b in zip(labels, levels, strict=True)]
 
 
-def variable_named(schema: Schema, name: str, response: bool = False) -> int | None:
-    """The variable that a name stands for, if any does. `arm` may stand for the arm's column.
+def parse_formula(
+    text: str,
+    columns: Sequence[Column],
+    aliases: Mapping[str, Sequence[int]] | None = None,
+    survival: Sequence[int] = (),
+) -> Formula:
+    """Read a formula over a table's columns.
 
-    A repeated column of a long table is its last visit as a response, and otherwise its first.
+    An alias is a further name for one or more columns, such as the visits of a repeated measure:
+    it means the last as a response, and otherwise the first. `survival` is the time column and
+    the event column that `Surv` may name.
     """
-    if name in schema.names:
-        return schema.index(name)
-    if repeated := schema.of_column(name):
-        return repeated[-1 if response else 0]
-    return schema.arm if name == "arm" else None
-
-
-def parse_formula(text: str, schema: Schema) -> Formula:
-    """Read a formula over a trial's variables."""
-    return _Parser(text, schema).formula()
+    return _Parser(text, columns, aliases or {}, survival).formula()
 
 
 class _Parser:
     """Recursive descent, with R's precedence: `:`, then `*`, then `+` and `-`."""
 
-    def __init__(self, text: str, schema: Schema) -> None:
-        self.text, self.schema = text, schema
+    def __init__(
+        self,
+        text: str,
+        columns: Sequence[Column],
+        aliases: Mapping[str, Sequence[int]],
+        survival: Sequence[int],
+    ) -> None:
+        self.text, self.columns, self.survival = text, columns, list(survival)
+        self.names = [column.name for column in columns]
+        self.named = {**aliases, **{name: [j] for j, name in enumerate(self.names)}}
         # Each token is a name or else a sign.
         self.tokens = [(a or b, sign) for a, b, sign in _TOKEN.findall(text)][::-1]
         self.on_left = True
@@ -198,12 +212,12 @@ class _Parser:
         name = self.name()
         if not self.take("("):
             j = self.variable(name)
-            return Factor(self.schema.names[j], j, self.schema.variables[j].discrete)
+            return Factor(self.names[j], j, self.columns[j].discrete)
         j, power = self.variable(self.name()), 1
-        variable = self.schema.variables[j]
+        variable = self.columns[j]
         if name == "Surv" and self.on_left:
             self.expect(",")
-            if [j, self.variable(self.name())] != self.schema.having("time", "event")[::-1]:
+            if [j, self.variable(self.name())] != self.survival:
                 self.fail("Surv takes the time and the event of the spec's outcome")
             self.expect(")")
             return Factor(variable.name, j, False)
@@ -225,10 +239,9 @@ class _Parser:
         return Factor(variable.name + f"^{power}" * (power > 1), j, False, power=power)
 
     def variable(self, name: str) -> int:
-        j = variable_named(self.schema, name, self.on_left)
-        if j is None:
-            self.fail(f"the spec names no column {name!r}", suggest(name, self.schema.names))
-        return j
+        if name not in self.named:
+            self.fail(f"there is no modelled column {name!r}", suggest(name, self.names))
+        return self.named[name][-1 if self.on_left else 0]
 
     def name(self) -> str:
         if not self.tokens or not self.tokens[-1][0]:
@@ -256,9 +269,3 @@ class _Parser:
     def fail(self, problem: str, remedy: str = "") -> NoReturn:
         remedy = remedy or "Write it as y ~ arm * x + log(z), with `backticks` round an odd name."
         raise InputError(f"In the formula {self.text[:200]!r}, {problem}. {remedy}")
-
-
-def check_analysis(schema: Schema) -> None:
-    """Refuse an `[analysis]` whose formulas cannot be read."""
-    for text in schema.analysis.formulas:
-        parse_formula(text, schema)

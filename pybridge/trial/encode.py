@@ -6,7 +6,6 @@ from msgspec.structs import asdict, replace
 
 from pybridge.base.errors import InputError, refuse
 from pybridge.table.encoding import encode_as, encode_column, spec_of
-from pybridge.table.formula import check_analysis
 from pybridge.table.limits import check_limit
 from pybridge.table.reading_log import ReadingLog
 from pybridge.table.spec import ColumnSpec
@@ -37,7 +36,8 @@ def encode(table: pd.DataFrame, spec: Spec, log: ReadingLog) -> tuple[Schema, np
     modifiers = tuple(schema.of_column(name)[0] for name in spec.interactions)
     schema = replace(schema, modifiers=modifiers, analysis=spec.analysis)
     schema = with_protocol(schema, values, spec, log)
-    check_analysis(schema)
+    for text in spec.analysis.formulas:
+        schema.formula(text)  # refuses one that cannot be read
     if spec.long:
         schema = replace(schema, layout=_with_empty_rows(schema, values, people))
     return schema, values, people

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from pybridge.base.documents import Document, VariableIndex, to_json
 from pybridge.table.column import Column
+from pybridge.table.formula import Formula, parse_formula
 from pybridge.table.relations import learn_relations
 from pybridge.table.spec import Label
 from pybridge.trial.spec import UNPLANNED, AnalysisSpec, Long
@@ -109,6 +110,22 @@ class Schema(Document):
     def of_column(self, name: str) -> list[int]:
         """The indices of a column's variables: one, or in a long table one per visit."""
         return [j for j, variable in enumerate(self.variables) if variable.column == name]
+
+    @property
+    def references(self) -> dict[int, int]:
+        """The reference levels that are not the first: a formula compares arms with control."""
+        return {self.arm: self.control}
+
+    def formula(self, text: str) -> Formula:
+        """Read a model formula, in which `arm` may stand for the arm's column.
+
+        A repeated column of a long table is its last visit as a response, and otherwise its first.
+        """
+        aliases: dict[str, list[int]] = {}
+        for j, variable in enumerate(self.variables):
+            aliases.setdefault(variable.column, []).append(j)
+        survival = self.having("time") + self.having("event")
+        return parse_formula(text, self.variables, {"arm": [self.arm]} | aliases, survival)
 
     def with_relations(self, values: np.ndarray) -> "Schema":
         """This schema with the deterministic relations that these values show."""

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from pybridge import InputError, Trial
 from pybridge.engines.r.session import find_home
-from pybridge.table.formula import formula_design, parse_formula
+from pybridge.table.formula import formula_design
 
 FORMULAS = [
     "y ~ arm",
@@ -48,8 +48,10 @@ def test_designs_have_the_columns_of_r(table, trial, tmp_path):
     )
     subprocess.run([find_home() / "bin" / "Rscript", "-e", script], check=True, cwd=tmp_path)
     for k, text in enumerate(FORMULAS):
-        columns = parse_formula(text, trial.schema).columns(trial.schema, trial.values)
-        ours = formula_design(trial.schema, columns, trial.values)
+        columns = trial.schema.formula(text).expand(
+            trial.schema.variables, trial.values, trial.schema.references
+        )
+        ours = formula_design(trial.schema.variables, columns, trial.values)
         theirs = pd.read_csv(tmp_path / f"{k}.csv").to_numpy()
         assert np.allclose(*(sorted(x.T.round(9).tolist()) for x in (ours, theirs))), text
 
@@ -74,7 +76,7 @@ def test_a_bad_formula_in_the_spec_is_named(table, text, said):
 @given(st.lists(st.sampled_from([*"y~+*:()-^,2`", " arm ", " base ", " I", " Surv"]), max_size=12))
 def test_any_text_is_read_or_refused(trial, pieces):
     try:
-        formula = parse_formula("y ~ " + "".join(pieces), trial.schema)
+        formula = trial.schema.formula("y ~ " + "".join(pieces))
     except InputError as error:
         assert "In the formula" in str(error)
     else:

@@ -21,7 +21,7 @@ from pybridge.base.errors import InputError, MethodError, choose
 from pybridge.engines.protocol import Engine
 from pybridge.metrics.profile import Profile
 from pybridge.metrics.rare import common_arms, level_counts
-from pybridge.table.formula import DesignColumn, Formula, formula_design, parse_formula
+from pybridge.table.formula import DesignColumn, Formula, formula_design
 from pybridge.trial.schema import Schema
 from pybridge.trial.trial import Trial
 
@@ -80,7 +80,7 @@ def planned(real: Profile, plan: AnalysisChoices, engine: Engine) -> list[Compar
                 one for endpoint in outcomes for one in effects("subgroup", endpoint, subgroup)
             ]
     for text in dict.fromkeys([*stated.formulas, *plan.formulas]):
-        found.append(_formula(real, parse_formula(text, schema), engine))
+        found.append(_formula(real, schema.formula(text), engine))
     taken = {endpoint.variable for endpoint in outcomes}
     visits = [j for j in analysed_visits(real) if j not in taken]
     for at in np.unique(np.linspace(len(visits) - 1, 0, min(len(visits), MOST_VISITS)).round()):
@@ -227,7 +227,9 @@ def _formula(real: Profile, formula: Formula, engine: Engine) -> ComparedAnalysi
     for j in {factor.variable for factor in factors if factor.categorical}:
         codes, counts = np.unique(real.ordered[j], return_counts=True)
         levels[j] = codes[counts >= MIN_CELL_SIZE]
-    columns = formula.columns(schema, values[_with_levels(values, levels)])
+    columns = formula.expand(
+        schema.variables, values[_with_levels(values, levels)], schema.references
+    )
     x, _ = _complete_design(schema, formula, columns, levels, values)
     terms = {
         column.name: tuple(sorted(column.variables))
@@ -263,6 +265,7 @@ def _complete_design(
     values: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Of the people with every value. A rare level is left out, as a generator may omit it."""
-    x, y = formula_design(schema, columns, values), formula_response(schema, formula, values)
+    x = formula_design(schema.variables, columns, values)
+    y = formula_response(schema, formula, values)
     rows = _with_levels(values, levels) & ~np.isnan(x).any(axis=1) & ~np.isnan(y).any(axis=0)
     return x[rows], y[:, rows]

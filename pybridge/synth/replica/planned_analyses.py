@@ -11,7 +11,7 @@ from pybridge.analysis.endpoints import Endpoint
 from pybridge.base.matrices import correlations
 from pybridge.regression.forward_selection import PEOPLE_PER_TERM, forward_selection
 from pybridge.synth.replica.regressions import Family, MatchedRegression
-from pybridge.table.formula import DesignColumn, Factor, Formula, formula_design, parse_formula
+from pybridge.table.formula import DesignColumn, Factor, Formula, formula_design
 from pybridge.trial.trial import Trial
 
 _MAX_EXTRA_COVARIATES = 3
@@ -107,9 +107,10 @@ class PlannedAnalyses:
         """The spec's `formulas`. A count is fitted both by least squares and by Poisson's model."""
         schema, found = trial.schema, []
         for text in schema.analysis.formulas:
-            formula = parse_formula(text, schema)
+            formula = schema.formula(text)
             response, variable = formula.response, schema.variables[formula.response.variable]
-            columns, plain = tuple(formula.columns(schema, trial.values)), not response.function
+            columns = tuple(formula.expand(schema.variables, trial.values, schema.references))
+            plain = not response.function
             if variable.kind == "categorical":
                 continue
             if variable.kind == "binary":
@@ -160,7 +161,7 @@ class PlannedAnalyses:
         trial, columns = self.trial, self._columns(self._baseline, True)
         if not columns:
             return []
-        x = formula_design(trial.schema, columns, trial.values).T[1:]
+        x = formula_design(trial.schema.variables, columns, trial.values).T[1:]
         strength = np.nan_to_num(np.abs(correlations(self.endpoint.columns(trial)[:1], x)[0]))
         return [*columns[strength.round(9).argmax()].variables]
 
@@ -171,7 +172,7 @@ class PlannedAnalyses:
         columns = self._columns(self._baseline, True)
         if not rows.used.any() or not columns:
             return []
-        x = formula_design(schema, columns, values[rows.used])[:, 1:]
+        x = formula_design(schema.variables, columns, values[rows.used])[:, 1:]
         means = np.nansum(x, axis=0) / np.maximum((~np.isnan(x)).sum(axis=0), 1)
         likelihood, arms = rows.likelihood(np.ones(len(values))), rows.x.shape[1]
         y = likelihood.at(np.zeros(len(x))).scores if rows.family == "cox" else rows.y
@@ -192,7 +193,9 @@ class PlannedAnalyses:
             factors.append((Factor(variable.name, j, variable.discrete and not trend),))
         columns = []
         for term in factors:
-            columns += Formula("", term[0], (term,)).columns(schema, self.trial.values)
+            columns += Formula("", term[0], (term,)).expand(
+                schema.variables, self.trial.values, schema.references
+            )
         return columns
 
     def _adjusted(

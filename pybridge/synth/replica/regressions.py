@@ -45,7 +45,8 @@ class MatchedRegression(Document):
 
     def rows(self, schema: Schema, values: np.ndarray) -> "RegressionData":
         """The design matrix and response of a table's complete cases."""
-        x, y = formula_design(schema, self.columns, values), self.response.cells(schema, values)
+        x = formula_design(schema.variables, self.columns, values)
+        y = self.response.cells(schema.variables, values)
         if self.scores:
             codes = np.nan_to_num(values[:, self.response.variable], nan=-1).astype(int)
             y = np.array([*self.scores, np.nan])[codes]

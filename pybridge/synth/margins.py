@@ -153,7 +153,7 @@ def stratifier(
             codes = cells.astype(int)
             sums, mass = (
                 np.bincount(codes, cases.fit_weights * ranks),
-                np.bincount(codes, cases.mass),
+                np.bincount(codes, cases.fit_weights),
             )
             large = np.bincount(codes, cases.frequencies) >= _OWN_MARGIN
             if (explained := (sums[large] ** 2 / mass[large]).sum()) > most:

@@ -44,7 +44,8 @@ class PlannedAnalyses:
         if not rows.used.any():
             return self._adjusted("adjusted for the strongest baseline", self._forward_selected(3))
         max_terms = int(
-            rows.likelihood(np.ones(len(self.trial))).effective_size(np.ones(len(rows.y))) / PEOPLE_PER_TERM
+            rows.likelihood(np.ones(len(self.trial))).effective_size(np.ones(len(rows.y)))
+            / PEOPLE_PER_TERM
         )
         if len(everything.columns) <= max_terms:
             return everything

@@ -90,7 +90,7 @@ def calibrate(
     y = variable.numbers(cases.values[:, simulation.j])
     if not free or np.ptp(y) == 0:
         return latent, simulation.maps(latent)
-    shares, centre = cases.frequencies / cases.people.sum(), y.mean()
+    shares, centre = cases.frequencies / cases.frequencies.sum(), y.mean()
     levers = design(latent.mean.terms[:free], simulation.features)[:, 1:]
     levers -= (centres := shares @ levers)
     by_arm = [
@@ -117,7 +117,7 @@ def calibrate(
         return of
 
     drawn = summary(shares)
-    real = drawn if cases.weights is None else summary(cases.fit_weights / cases.mass.sum())
+    real = drawn if cases.weights is None else summary(cases.fit_weights / cases.fit_weights.sum())
     target, root = real(y - centre, (y - centre) ** 2), levers * np.sqrt(shares)[:, None]
     inverse = solve_scaled(gram := root.T @ root, np.eye(free))
     rest = mean - shares @ mean - levers @ (inverse @ (shares * mean @ levers))

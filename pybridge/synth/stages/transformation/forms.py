@@ -99,7 +99,10 @@ class Form:
             return 0.0
         fitted = design(self.linear.terms, cases.values) @ self.linear.coefficients
         arms, squares = cases.values[:, arm].astype(int), (self._centres - fitted) ** 2 + 1e-12
-        mass, pooled = np.bincount(arms, cases.fit_weights), np.average(squares, weights=cases.mass)
+        mass, pooled = (
+            np.bincount(arms, cases.fit_weights),
+            np.average(squares, weights=cases.fit_weights),
+        )
         variances = (np.bincount(arms, cases.fit_weights * squares) + 2 * pooled) / (mass + 2)
         return float(mass @ np.log(pooled / variances))
 

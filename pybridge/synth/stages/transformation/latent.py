@@ -90,7 +90,7 @@ def _fit_spread(
         k
         for k, term in enumerate(plain)
         if term.variable == arm
-        and OWN_SPREAD <= cases.frequencies @ x[:, k] <= cases.people.sum() - OWN_SPREAD
+        and OWN_SPREAD <= cases.frequencies @ x[:, k] <= cases.frequencies.sum() - OWN_SPREAD
     ]
     others = [k for k in range(x.shape[1]) if k not in kept]
     search = Stepwise(

@@ -1,7 +1,7 @@
 # The one way in from Python.
 
 # Call `fun`, and return its value, its warnings and its error as data. Nothing is printed.
-guarded <- function(fun, ...) {
+call_captured <- function(fun, ...) {
   warnings <- character()
   keep <- function(condition) {
     warnings <<- c(warnings, conditionMessage(condition))

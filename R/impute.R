@@ -2,7 +2,7 @@
 
 # `contrasts` holds, for each column, NULL for a number or the contrast matrix of a factor.
 # `shifts` holds, for each column, NULL or every row's departure from missing at random.
-# Returns each imputed column's values, (gaps, m), the predictors that its model left out, and
+# Returns each imputed column's values, (missing cells, m), the predictors that its model left out, and
 # the events that mice logged.
 run_mice <- function(values, absent, contrasts, imputers, predictors, shifts,
                      m, iterations, seed) {
@@ -32,7 +32,7 @@ run_mice <- function(values, absent, contrasts, imputers, predictors, shifts,
   attach(list(mice.impute.screened = screened_imputer(left_out)), name = "pybridge")
   on.exit(detach("pybridge"))
 
-  # Constant and collinear columns have been dealt with, and mice would leave their gaps.
+  # Constant and collinear columns have been dealt with, and mice would leave them missing.
   # `eps = 0` turns off its own choice of predictors. From 3.17, mice matches a factor on canonical
   # scores unless `quantify = FALSE` keeps it to the levels' codes; older versions ignore that.
   imputed <- with_seed(seed, mice::mice(

@@ -34,7 +34,7 @@ class AnalysisOptions(Document):
     use_outcome: bool = True  # and on the outcome and the visits
     m: Annotated[int, Meta(ge=2, le=1000)] | None = None
     iterations: Annotated[int, Meta(ge=1, le=1000)] = 10
-    imputers: str | dict[str, str] | None = None
+    imputers: Any = None  # names or functions, as `choose_imputers` takes and checks them
     # Of the multi-task network: for the covariates, the arm and the missingness indicators.
     loss_weights: LossWeights | None = None
 

@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 
 from pybridge.analysis.context import AnalysisContext
+from pybridge.imputation.chained_equations import Imputations
 from pybridge.imputation.imputers import Imputers
 from pybridge.missingness.imputation_inputs import imputation_inputs
-from pybridge.missingness.trial_imputation import Imputations, impute_trial
+from pybridge.missingness.trial_imputation import impute_trial
 from pybridge.trial.trial import Trial
 
 _FEWEST_TABLES = 20  # by default; fewer, and the seed would show in a p-value
@@ -32,7 +33,7 @@ def imputations(
         shifts=shifts,
     )
     context.notes += drawn.notes
-    return replace(drawn, trial=context.trial)
+    return replace(drawn, data=context.trial.table)
 
 
 def number_of_imputations(context: AnalysisContext, inputs: Trial) -> int:

@@ -14,7 +14,8 @@ from pybridge.analysis.inverse_probability import with_ipw
 from pybridge.analysis.outside import outside_method
 from pybridge.analysis.protocol import AnalysisSet, MissingDataMethod
 from pybridge.base.registry import Registry
-from pybridge.missingness.trial_imputation import Imputations, missforest_trial
+from pybridge.imputation.chained_equations import Imputations
+from pybridge.missingness.trial_imputation import missforest_trial
 
 
 def complete_cases(context: AnalysisContext) -> Iterator[AnalysisSet]:
@@ -50,7 +51,7 @@ def missforest(context: AnalysisContext) -> Iterator[AnalysisSet]:
         imputation_model_inputs(context), context.options.iterations, context.seed
     )
     context.notes += drawn.notes
-    return completed_sets(context, replace(drawn, trial=context.trial))
+    return completed_sets(context, replace(drawn, data=context.trial.table))
 
 
 def with_missing_indicators(

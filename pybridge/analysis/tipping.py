@@ -15,7 +15,7 @@ from pybridge.analysis.protocol import AnalysisSet
 from pybridge.base.errors import InputError, MethodError, choose, listing
 from pybridge.base.progress import progress
 from pybridge.base.seeds import derive
-from pybridge.imputation.imputers import choose_imputers
+from pybridge.imputation.imputers import LOGREG, NORM, choose_imputers
 from pybridge.missingness.trial_imputation import impute_trial
 from pybridge.trial.trial import Trial
 
@@ -146,7 +146,7 @@ def _column_shifter(context: AnalysisContext, j: int) -> Shifter:
     """δ enters every round of the chained equations, as in mice's mnar.norm and mnar.logreg."""
     schema = context.trial.schema
     chosen = choose_imputers(schema.variables, context.options.imputers)
-    chosen[j] = "logreg" if schema.variables[j].discrete else "norm"
+    chosen[j] = LOGREG if schema.variables[j].discrete else NORM
     imputers = dict(zip(schema.names, chosen, strict=True))
     return lambda delta, _: completed_sets(context, imputations(context, imputers, {j: delta}))
 

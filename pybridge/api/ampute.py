@@ -1,4 +1,4 @@
-"""Imposing gaps on a table."""
+"""Amputation: imposing missing values on a trial by a stated mechanism."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -15,7 +15,21 @@ from pybridge.trial.trial import Trial, check_trial
 
 
 class Amputed(Result):
-    """A trial with gaps imposed (`trial`), and the rates that they reached (`summary()`)."""
+    """What `ampute` returns: a trial with missing values imposed, and the rates that they reached.
+
+    Attributes
+    ----------
+    trial : Trial
+        The incomplete trial, which every other call takes.
+    seed : int
+        The seed that was used.
+
+    Examples
+    --------
+    >>> amputed = pybridge.ampute(pybridge.data("actg175-complete"), "actg175/1A", seed=1)
+    >>> bool(amputed.trial.missing.any())
+    True
+    """
 
     def __init__(self, mechanism: Mechanism, seed: int) -> None:
         self.mechanism, self.seed = mechanism, seed
@@ -31,11 +45,37 @@ class Amputed(Result):
         )
 
     def to_frame(self) -> pd.DataFrame:
-        """The table with its gaps, and with its own ids."""
+        """The incomplete table.
+
+        Returns
+        -------
+        pandas.DataFrame
+            With the ids, index and row order of your table.
+
+        Examples
+        --------
+        >>> amputed = pybridge.ampute(pybridge.data("actg175-complete"), "actg175/1A", seed=1)
+        >>> bool(amputed.to_frame().cd496.isna().any())
+        True
+        """
         return self.trial.to_frame()
 
     def summary(self) -> pd.DataFrame:
-        """Per variable, the values hidden, and their share of those that were there."""
+        """The rates of missingness, expected and reached.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Per variable: its mechanism (MCAR, MAR or MNAR), its model's intercept, and the values
+            hidden, as a count and as a share of those that were there.
+
+        Examples
+        --------
+        >>> scenario = {"gaps": {"cd496": {"rate": 0.25}}}
+        >>> rates = pybridge.ampute(pybridge.data("actg175-complete"), scenario, seed=1).summary()
+        >>> rates.mechanism.tolist(), rates.expected.round(2).tolist()
+        (['MCAR'], [0.25])
+        """
         mechanism, rows = self.mechanism, []
         for j in sorted({j for hides in mechanism.hides.values() for j in hides}):
             held = ~np.isnan(mechanism.trial.values[:, j])
@@ -44,7 +84,7 @@ class Amputed(Result):
                 rows.append(
                     (
                         self.trial.schema.names[j],
-                        mechanism.assumption(j) if j in mechanism.gaps else "follows",
+                        mechanism.assumption(j) if j in mechanism.models else "follows",
                         mechanism.intercepts.get(j),
                         mechanism.expected[held, j].mean(),
                         hidden.mean(),
@@ -63,9 +103,28 @@ class Amputed(Result):
 def ampute(
     trial: Trial, scenario: Scenario | Mapping[str, Any] | str | Path, *, seed: int | None = None
 ) -> Amputed:
-    """Hide values as a scenario says: a file, a bundled name such as "actg175/1A", or its keys.
+    """Impose missing values by a logistic model for each column: MCAR, MAR or MNAR.
 
-    Without `seed`, the scenario's own is used, or else one is drawn.
+    Parameters
+    ----------
+    trial : Trial
+        Usually a complete one. Values that are already missing stay so.
+    scenario : str, Path or dict
+        A scenario's file, a bundled name such as "actg175/1A", or its keys.
+    seed : int, optional
+        By default the scenario's own, or else one is drawn.
+
+    Returns
+    -------
+    Amputed
+        The incomplete trial, and the rates reached.
+
+    Examples
+    --------
+    >>> scenario = {"gaps": {"cd496": {"rate": 0.25, "observed": {"age": 1.0}}}}
+    >>> amputed = pybridge.ampute(pybridge.data("actg175-complete"), scenario, seed=1)
+    >>> amputed.summary().mechanism.tolist()
+    ['MAR']
     """
     check_trial(trial)
     trial.require_fixed_arm("amputation")

@@ -12,8 +12,9 @@ from pybridge import __version__
 from pybridge.base.errors import SetupError
 from pybridge.base.notes import Note
 from pybridge.base.results import Result
-from pybridge.engines.r import IMPUTER_PACKAGES, REngine
+from pybridge.engines.r import REngine
 from pybridge.engines.r.install import find_home, release
+from pybridge.imputation.imputers import BUNDLED_IMPUTERS
 
 # The oldest and newest releases that the Python engine is checked against.
 _CHECKED = {"R": ("4.3", "4.5"), "mice": ("3.16", "3.19")}
@@ -74,7 +75,7 @@ def doctor() -> Checkup:
     parts.append(Component("rpy2", metadata.version("rpy2")))
     problems: list[Note] = []
     cautions: list[Note] = []
-    optional = {package: imputer for imputer, package in IMPUTER_PACKAGES.items()}
+    optional = {one.r_package: one.name for one in BUNDLED_IMPUTERS if one.r_package}
     for package in ("mice", "survival", *optional):
         try:
             parts.append(Component(package, r.require(package)))

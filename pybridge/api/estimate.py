@@ -279,8 +279,8 @@ def estimate_effects(
         The number of imputations: by default the percentage of incomplete cases, and at least 20.
     iterations : int
         Of the chained equations.
-    imputers : str or dict, optional
-        The imputation method, for all columns or by column.
+    imputers : str, callable or dict, optional
+        The imputation method, for all columns or by column, as in `impute`.
     tipping : str, optional
         A column whose imputed values are shifted by δ, for a tipping-point analysis.
     deltas : list of float, optional

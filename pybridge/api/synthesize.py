@@ -7,6 +7,7 @@ import pandas as pd
 
 from pybridge.base import seeds
 from pybridge.base.documents import from_options
+from pybridge.imputation.imputers import Imputers
 from pybridge.synth.generator import Generator
 from pybridge.synth.methods import DEFAULT, METHODS
 from pybridge.synth.model import Model
@@ -24,7 +25,7 @@ def fit(
     baseline: str | None = None,
     vine: str | None = None,
     margins: str | None = None,
-    imputers: str | Mapping[str, str] | None = None,
+    imputers: Imputers = None,
     m: int | None = None,
     iterations: int | None = None,
     network: Mapping[str, Any] | None = None,
@@ -101,7 +102,7 @@ def generate(
     baseline: str | None = None,
     vine: str | None = None,
     margins: str | None = None,
-    imputers: str | Mapping[str, str] | None = None,
+    imputers: Imputers = None,
     m: int | None = None,
     iterations: int | None = None,
     network: Mapping[str, Any] | None = None,

@@ -1,4 +1,4 @@
-"""How a column enters an imputation model, and which predictors are too alike to enter together."""
+"""Contrasts for factors, and the check for constant and collinear predictors, as in mice."""
 
 import numpy as np
 

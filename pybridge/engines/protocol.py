@@ -3,12 +3,16 @@
 Engines never see a user's names or labels. Columns are known by position, categories by code.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 Family = Literal["gaussian", "binomial"]
+# f(observed, predictors, new_predictors, rng); `pybridge.imputation.imputers` describes it.
+ImputerFunction = Callable[[np.ndarray, np.ndarray, np.ndarray, np.random.Generator], ArrayLike]
 
 # A fit's warnings, worded alike on both engines. Any other warning of R's is passed on as it is.
 NOT_CONVERGED = "the fit did not converge"
@@ -32,14 +36,34 @@ class Fit:
 
 
 @dataclass(frozen=True)
+class Imputer:
+    """A univariate imputation method. The registry of them is `pybridge.imputation.imputers`."""
+
+    name: str  # a bundled one has mice's name, by which the R engine calls it
+    draw: str | ImputerFunction  # the Python engine's "module:function", or a user's function
+    kinds: tuple[str, ...]  # the kinds of column that it suits
+    default_for: tuple[str, ...] = ()  # those of them for which mice chooses it
+    named_only: tuple[str, ...] = ()  # those of them that it takes only in a column named for it
+    exact: bool = False  # the engines agree in every cell, and not only in distribution
+    new_values: bool = False  # it can give a number that no row has
+    shifts: bool = False  # it applies a δ adjustment
+    r_package: str | None = None  # what mice needs for it
+
+    @property
+    def outside(self) -> bool:
+        """Whether it is a user's function."""
+        return callable(self.draw)
+
+
+@dataclass(frozen=True)
 class Chains:
     """A table of n rows and p columns, prepared for chained equations."""
 
     values: np.ndarray  # (n, p); NaN where missing; categories coded 0, 1, ...
-    absent: np.ndarray  # (n, p) bool; a stand-in value, which its column's model does not learn
+    absent: np.ndarray  # (n, p) bool; a placeholder, left out of its own column's model
     levels: tuple[int, ...]  # per column, the number of categories; 0 for a number
     ordered: tuple[bool, ...]  # per column, whether the categories have an order
-    imputers: tuple[str, ...]  # per column, mice's name for the imputer; "" for none
+    imputers: tuple[Imputer | None, ...]  # per column; None for a complete one
     predictors: np.ndarray  # (p, p) bool; [j, k] says that column k predicts column j
     # Column -> (n,), added to each draw of "norm" or to the logit of "logreg", as by mice's mnar.*
     shifts: dict[int, np.ndarray] = field(default_factory=dict)
@@ -47,7 +71,7 @@ class Chains:
 
 @dataclass(frozen=True)
 class Event:
-    """Something that an engine did on its own while imputing."""
+    """Something that an engine did on its own while imputing: a row of mice's `loggedEvents`."""
 
     column: int | None
     message: str

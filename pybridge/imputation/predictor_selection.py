@@ -1,118 +1,157 @@
-"""Which columns predict which, in chained equations: all the others, wherever the data allow."""
+"""The predictor matrix of chained equations: which columns predict which.
 
+As in mice, every column predicts every other, less those that these screens take out, in this
+order. Each answers a different failure, which is why each has its own threshold.
+
+| Screen | Runs | Guards against |
+|---|---|---|
+| `_near_copies` | always | Two columns that only copy each other's imputations. mice's 0.999 |
+| `drop_jointly_missing` | with `screen` | A chain that stays near its random start |
+| `select_if_sparse` | with `screen` | Overfitted draws, under `ROWS_PER_TERM` rows a term |
+| `_most_terms` | always | A model that cannot be fitted. Lenient, so that results equal mice's |
+| `drop_high_leverage` | under a policy | Disclosure. It follows from the minimum cell size |
+| `independent` | always | Collinearity: exact here, and by mice's tolerance at each iteration |
+"""
+
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from pybridge.base import matrices
-from pybridge.base.disclosure_policy import DisclosurePolicy
+from pybridge.base.disclosure_policy import NO_CONTROL, DisclosurePolicy
 from pybridge.base.errors import listing
 from pybridge.base.notes import Note
 from pybridge.engines.predictors import independent
-from pybridge.engines.protocol import LEFT_OUT
-from pybridge.imputation import screening as restraint
-from pybridge.missingness.response_models import time_points
-from pybridge.trial.schema import Schema
+from pybridge.engines.protocol import LEFT_OUT, Imputer
+from pybridge.imputation.screening import (
+    ROWS_PER_TERM,
+    drop_high_leverage,
+    drop_jointly_missing,
+    select_if_sparse,
+)
 
 _COPY = 0.999  # the correlation from which mice takes one column for a copy of another
-_WITNESSES = 8  # the people with both values who must bear that out
+_FEWEST_PAIRS = 8  # the rows with both values that must bear that out
+
+
+@dataclass(frozen=True)
+class PredictorOptions:
+    """How the imputation models are set up. Columns are given by their indices in the table."""
+
+    order: Sequence[int] | None = None  # the visit sequence, and the order of terms in each model
+    include: Collection[int] = ()  # the last predictors to be screened out, as a trial's arm is
+    times: Sequence[int] | None = None  # per column, when it was measured; by default all at once
+    screen: bool = False  # keep only the predictors that the data can support
+    policy: DisclosurePolicy = NO_CONTROL  # for imputed values that will shape a released model
+
+
+AS_MICE = PredictorOptions()
 
 
 @dataclass
 class PreparedColumn:
-    """One column of the prepared table."""
+    """One column of the table that the engines get."""
 
-    variable: int  # the trial's variable that it is, or is made from
+    source: int  # the table's column that it is, or is made from
     cells: np.ndarray
     levels: int = 0
     ordered: bool = False
-    imputer: str = ""
+    imputer: Imputer | None = None
     predicts: bool = True
     only_for: int | None = None  # the one column that it may predict
-    marks: bool = False  # it says where its variable is absent, and is left out without a note
+    indicator: bool = False  # of where its source is absent; it is left out without a note
 
 
 def select_predictors(
     columns: list[PreparedColumn],
     values: np.ndarray,
     absent: np.ndarray,
-    schema: Schema,
-    sparing: bool,
-    policy: DisclosurePolicy,
+    names: Sequence[str],
+    options: PredictorOptions,
 ) -> tuple[np.ndarray, list[Note]]:
     """The matrix whose [j, k] says that column k predicts column j, and a note of each omission."""
-    seen, names = ~np.isnan(values) & ~absent, schema.names
+    seen, sources = ~np.isnan(values) & ~absent, np.array([column.source for column in columns])
+    names = [names[source] for source in sources]
     known, have = np.where(seen, values, np.nan).T, seen.astype(float)
     correlations, pairs = np.nan_to_num(matrices.correlations(known, known)), have.T @ have
-    copies = _copies(columns, correlations, pairs)
+    copies = _near_copies(columns, correlations, pairs)
     notes = [
-        Note(
-            "impute",
-            names[columns[k].variable],
-            f"nearly copies {names[columns[original].variable]!r}, which predicts in its place",
-        )
+        Note("impute", names[k], f"nearly copies {names[original]!r}, which predicts in its place")
         for k, original in copies.items()
     ]
     complete = ~np.isnan(values).any(axis=0)
-    terms = np.array([max(column.levels - 1, 1) for column in columns])
-    arm = np.array([column.variable == schema.arm for column in columns])
     levels = np.array([column.levels for column in columns])
-    owners = np.array([column.variable for column in columns])
-    rank = np.lexsort((owners, -pairs.diagonal(), time_points(schema)[owners])).argsort()
+    terms = np.maximum(levels - 1, 1)
+    included = np.array([column.source in options.include for column in columns])
+    times = np.zeros(len(columns)) if options.times is None else np.take(options.times, sources)
+    rank = np.lexsort((sources, -pairs.diagonal(), times)).argsort()
     predictors = np.zeros((len(columns), len(columns)), dtype=bool)
     for j in (j for j, column in enumerate(columns) if column.imputer):
-        allowed = predictors[j]
+        allowed, said = predictors[j], []
         allowed[:] = [column.predicts and column.only_for in (None, j) for column in columns]
         for k, original in copies.items():  # a copy helps only where its original is missing
             allowed[k] &= original == j and seen[~seen[:, j], k].mean() >= 0.5
         allowed[j] = False
 
-        name, donors = names[columns[j].variable], values[seen[:, j]]
-        if sparing:
-            restraint.drop_later_companions(allowed, j, seen, rank)
-            closeness = np.where(arm, np.inf, np.abs(correlations[j]))
-            if restraint.select_if_thin(allowed, j, donors, terms, closeness, columns[j].levels):
-                message = "has too few values for every predictor; it uses those that clearly help"
-                notes.append(Note("impute", name, message))
-        room = _room(int(pairs[j, j]), terms[allowed].sum())
-        if terms[allowed].sum() > room:
-            strength = np.where(arm, np.inf, np.abs(correlations[j]) * np.sqrt(pairs[j]))
-            _keep_strongest(allowed, strength, terms, room)
-            message = f"has too few values for every predictor; it uses the {allowed.sum()} closest"
-            notes.append(Note("impute", name, message))
-        if policy.enabled and restraint.drop_telling(allowed, donors, levels, arm):
-            notes.append(Note("impute", name, "left out predictors that rest on one or two people"))
+        strength = np.where(included, np.inf, np.abs(correlations[j]))
+        if options.screen or options.policy.enabled:
+            observed = values[seen[:, j]]
+        if options.screen:
+            drop_jointly_missing(allowed, j, seen, rank)
+            if select_if_sparse(allowed, j, observed, terms, strength, columns[j].levels):
+                said.append(
+                    "has too few values for every predictor; it uses those that clearly help"
+                )
+        most = _most_terms(int(pairs[j, j]), terms[allowed].sum())
+        if terms[allowed].sum() > most:
+            z_scores = np.where(included, np.inf, np.abs(correlations[j]) * np.sqrt(pairs[j]))
+            _keep_most_correlated(allowed, z_scores, terms, most)
+            said.append(
+                f"has too few values for every predictor; it uses the {allowed.sum()} closest"
+            )
+        if options.policy.enabled and drop_high_leverage(allowed, observed, levels, included):
+            said.append("left out predictors that rest on one or two people")
 
-        # Rounding would decide which of several dependent columns goes, differently in each engine.
-        fixed = np.flatnonzero(allowed & complete)
-        donors = values.T[fixed][:, seen[:, j]]
-        donors -= donors.mean(axis=1, keepdims=True)
-        dependent = np.delete(fixed, independent(donors @ donors.T / (pairs[j, j] - 1)))
-        allowed[dependent] = False
-        expected = arm & (schema.variables[columns[j].variable].arms is not None)
-        worth_a_note = [k for k in dependent if not columns[k].marks and not expected[k]]
-        if lost := dict.fromkeys(names[columns[k].variable] for k in worth_a_note):
-            notes.append(Note("impute", name, f"{LEFT_OUT} {listing(lost)}"))
+        # Rounding would decide which of several collinear columns goes, differently in each engine.
+        collinear = _collinear(values, seen[:, j], allowed & complete)
+        allowed[collinear] = False
+        # A column that exists in some arms only cannot use every arm's term, which needs no note.
+        if included[collinear].any() and len(
+            _collinear(values, ~absent[:, j], included & complete)
+        ):
+            collinear = collinear[~included[collinear]]
+        if lost := dict.fromkeys(names[k] for k in collinear if not columns[k].indicator):
+            said.append(f"{LEFT_OUT} {listing(lost)}")
+        notes += [Note("impute", names[j], message) for message in said]
     return predictors, notes
 
 
-def _room(donors: int, wanted: int) -> int:
-    """How many design columns a model may have.
+def _collinear(values: np.ndarray, rows: np.ndarray, candidates: np.ndarray) -> np.ndarray:
+    """The indices of the candidates that are constant on these rows, or that others determine."""
+    indices = np.flatnonzero(candidates)
+    x = values.T[indices][:, rows]
+    x -= x.mean(axis=1, keepdims=True)
+    return np.delete(indices, independent(x @ x.T / (x.shape[1] - 1)))
 
-    Each needs two donors. A model of over 100, with under ten donors for each, is also slow and
-    nearly collinear, so it is cut to 40, or one per twenty donors.
+
+def _most_terms(rows: int, wanted: int) -> int:
+    """How many terms a model may have, when it is fitted to this many rows.
+
+    Each term needs two rows. A model of over 100 terms, with under ten rows for each, is also slow
+    and nearly collinear, so it is cut to 40, or to one per twenty rows.
     """
-    wide = wanted > max(100, donors // 10)
-    return min(donors // 2, max(40, donors // 20) if wide else wanted)
+    wide = wanted > max(100, rows // ROWS_PER_TERM)
+    return min(rows // 2, max(40, rows // (2 * ROWS_PER_TERM)) if wide else wanted)
 
 
-def _copies(
+def _near_copies(
     columns: list[PreparedColumn], correlations: np.ndarray, pairs: np.ndarray
 ) -> dict[int, int]:
     """Each column that nearly copies a better observed one, with that one."""
     counts = pairs.diagonal()
-    enough = pairs >= np.maximum(np.minimum.outer(counts, counts) / 2, _WITNESSES)
-    eligible = np.array([c.predicts and not c.marks and c.only_for is None for c in columns])
+    enough = pairs >= np.maximum(np.minimum.outer(counts, counts) / 2, _FEWEST_PAIRS)
+    eligible = np.array([c.predicts and not c.indicator and c.only_for is None for c in columns])
     alike = (np.abs(correlations) >= _COPY) & enough & np.outer(eligible, eligible)
     np.fill_diagonal(alike, False)
     copies: dict[int, int] = {}
@@ -125,9 +164,10 @@ def _copies(
     return copies
 
 
-def _keep_strongest(
-    allowed: np.ndarray, strength: np.ndarray, terms: np.ndarray, room: int
+def _keep_most_correlated(
+    allowed: np.ndarray, strength: np.ndarray, terms: np.ndarray, most: int
 ) -> None:
+    """Screen by marginal correlation, in place: keep the strongest that fit into `most` terms."""
     for k in matrices.strongest_first(strength):
-        allowed[k] &= terms[k] <= room
-        room -= terms[k] * allowed[k]
+        allowed[k] &= terms[k] <= most
+        most -= terms[k] * allowed[k]

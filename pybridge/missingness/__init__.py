@@ -1,1 +1,1 @@
-"""A trial's missing values: imposing them, response models and inverse-probability weights."""
+"""A trial's missing values: amputation, imputation, response models and their weights."""

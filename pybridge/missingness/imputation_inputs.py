@@ -1,4 +1,4 @@
-"""What the models behind weights and imputations get to see of a trial."""
+"""The variables that enter an analysis's imputation models and response models."""
 
 from collections.abc import Collection
 
@@ -12,8 +12,8 @@ from pybridge.trial.trial import Trial
 def imputation_inputs(trial: Trial, shown: Collection[int]) -> Trial:
     """The trial with only the variables `shown`. The others keep their places, as constants.
 
-    A complete time to an event becomes its cumulative hazard, which with the status is how a Cox
-    outcome bears on a covariate (White and Royston 2009).
+    A complete time to an event is replaced by its Nelson-Aalen cumulative hazard. With the status,
+    that makes a covariate's imputation model compatible with a Cox model (White and Royston 2009).
     """
     schema, values = trial.schema, trial.values.copy(order="F")
     hidden = [j for j in range(len(schema.variables)) if j not in shown]
@@ -37,7 +37,7 @@ def imputation_inputs(trial: Trial, shown: Collection[int]) -> Trial:
 
 
 def nelson_aalen(time: np.ndarray, event: np.ndarray) -> np.ndarray:
-    """The cumulative hazard at each person's own time. As in mice, tied events leave one by one."""
+    """The Nelson-Aalen hazard at each person's time. As in mice, tied events leave one by one."""
     _, at, leaving = np.unique(time, return_inverse=True, return_counts=True)
     at_risk = np.cumsum(leaving[::-1])[::-1]
     return np.cumsum(digamma(at_risk + 1) - digamma(at_risk + 1 - np.bincount(at, event)))[at]

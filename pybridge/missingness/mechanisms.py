@@ -1,4 +1,4 @@
-"""Imposing gaps on a trial, as a scenario describes them."""
+"""Amputation: a missingness mechanism (Rubin 1976) imposed on a trial, as a scenario states it."""
 
 import math
 import statistics
@@ -19,100 +19,101 @@ _LARGEST_LOG_ODDS = 700.0  # exp overflows a little beyond
 
 
 class Mechanism:
-    """A scenario bound to one trial. The chances are worked out once; each `impose` draws."""
+    """A scenario bound to one trial. Its probabilities are computed once; each `impose` draws."""
 
     def __init__(self, scenario: Scenario, trial: Trial, source: str = "scenario") -> None:
         self.scenario, self.trial = scenario, trial
         schema = trial.schema
         refuse(list(_name_problems(scenario, schema)), source)
-        self.gaps = {
+        self.models = {
             j: scenario.gaps[name] for j, name in enumerate(schema.names) if name in scenario.gaps
         }
-        self.hides = {j: _hides(j, schema, scenario.pattern) for j in self.gaps}
+        self.hides = {j: _hides(j, schema, scenario.pattern) for j in self.models}
         refuse(list(self._label_problems()), source)
 
-        self.chances: dict[int, np.ndarray] = {}  # of being observed, for those still there
+        self.probabilities: dict[int, np.ndarray] = {}  # of being observed, for those still at risk
         self.intercepts: dict[int, float] = {}
         self._scores: dict[str, np.ndarray] = {}
-        staying = np.ones(trial.values.shape)
-        for j, gaps in self.gaps.items():
-            self._settle(j, gaps, staying[:, j], source)
-            staying[:, self.hides[j]] *= self.chances[j][:, None]
-        self.expected = np.where(np.isnan(trial.values), np.nan, 1 - staying)
+        at_risk = np.ones(trial.values.shape)
+        for j, model in self.models.items():
+            self._calibrate(j, model, at_risk[:, j], source)
+            at_risk[:, self.hides[j]] *= self.probabilities[j][:, None]
+        self.expected = np.where(np.isnan(trial.values), np.nan, 1 - at_risk)
 
     def impose(self, seed: int | None = None) -> Trial:
-        """The trial with gaps. `seed` defaults to the scenario's.
+        """The trial with missing values. `seed` defaults to the scenario's.
 
         Each column in time order takes one R `rbinom` over all rows, so an R script that does the
         same gets the same mask.
         """
         stream = Stream(settle(self.scenario.seed if seed is None else seed))
         values = self.trial.values.copy()
-        for j, chances in self.chances.items():
-            values[np.ix_(~_bernoulli(stream, chances), self.hides[j])] = np.nan
+        for j, probabilities in self.probabilities.items():
+            values[np.ix_(~_bernoulli(stream, probabilities), self.hides[j])] = np.nan
         values.flags.writeable = False
         masked = self.trial.recoded(self.trial.schema, values)
         masked.absent, masked.notes = self.trial.absent, tuple(self._notes())
         return masked
 
     def assumption(self, j: int) -> Assumption:
-        """The weakest assumption that the model of variable `j` meets."""
-        if self._unseen_drivers(j):
+        """Whether the model of variable `j` is MCAR, MAR or MNAR."""
+        if self._unobserved_causes(j):
             return "MNAR"
-        return "MAR" if self.gaps[j].observed else "MCAR"
+        return "MAR" if self.models[j].observed else "MCAR"
 
-    def _unseen_drivers(self, j: int) -> list[str]:
-        """The drivers of `j` that can be hidden in a row where they decide whether `j` is."""
+    def _unobserved_causes(self, j: int) -> list[str]:
+        """The predictors of `j`'s missingness that can be missing in a row where they matter."""
         unseen = {
             hidden
             for k, hides in self.hides.items()
-            if k >= j or j not in hides  # an earlier gap that hides `j` too has settled it
+            if k >= j
+            or j not in hides  # an earlier loss that takes `j` with it leaves nothing to decide
             for hidden in hides
         }
         schema = self.trial.schema
-        return [name for name in self.gaps[j].observed if schema.index(name) in unseen]
+        return [name for name in self.models[j].observed if schema.index(name) in unseen]
 
     def _label_problems(self) -> Iterator[str]:
-        for j, gaps in self.gaps.items():
+        for j, model in self.models.items():
             found = self.assumption(j)
-            if gaps.mechanism not in (None, found):
+            if model.mechanism not in (None, found):
                 reason = {
                     "MCAR": "they depend on nothing",
                     "MAR": "they depend on values that stay observed",
-                    "MNAR": f"they depend on {', '.join(self._unseen_drivers(j))}, "
+                    "MNAR": f"they depend on {', '.join(self._unobserved_causes(j))}, "
                     "which can be hidden",
                 }[found]
                 yield (
-                    f"the gaps in {self.trial.schema.names[j]!r} are called {gaps.mechanism}, but "
+                    f"the gaps in {self.trial.schema.names[j]!r} are called {model.mechanism}, but "
                     f"they are {found}: {reason}. Change `mechanism` or `observed`."
                 )
 
-    def _settle(self, j: int, gaps: MissingnessModel, staying: np.ndarray, source: str) -> None:
-        """Find the intercept and the chances of one variable."""
-        terms = list(self._terms(gaps))
-        if gaps.rate is None:
-            intercept = float(gaps.intercept or 0)
+    def _calibrate(self, j: int, model: MissingnessModel, at_risk: np.ndarray, source: str) -> None:
+        """Find the intercept and the probabilities of one variable."""
+        terms = list(self._terms(model))
+        if model.rate is None:
+            intercept = float(model.intercept or 0)
         else:
-            name, held = self.trial.schema.names[j], ~np.isnan(self.trial.values[:, j])
-            refuse([] if held.any() else [f"{name!r} has no values to hide."], source)
-            left = staying[held].mean()
-            if 1 - gaps.rate > left + 1e-9:
+            name, observed = self.trial.schema.names[j], ~np.isnan(self.trial.values[:, j])
+            refuse([] if observed.any() else [f"{name!r} has no values to hide."], source)
+            left = at_risk[observed].mean()
+            if 1 - model.rate > left + 1e-9:
                 problem = (
-                    f"`gaps.{name}.rate` is {gaps.rate:g}, but earlier gaps already hide "
+                    f"`gaps.{name}.rate` is {model.rate:g}, but earlier gaps already hide "
                     f"{1 - left:.3g} of it. A rate includes those: raise it."
                 )
                 refuse([problem], source)
-            intercept, share = math.inf, (1 - gaps.rate) / left
+            intercept, share = math.inf, (1 - model.rate) / left
             if share < 1 - 1e-9:
-                offset = sum(terms, np.zeros(len(held)))
-                intercept = shift_for_rate(offset[held], staying[held], share)
+                offset = sum(terms, np.zeros(len(observed)))
+                intercept = shift_for_rate(offset[observed], at_risk[observed], share)
         self.intercepts[j] = intercept
-        self.chances[j] = _expit(sum(terms, np.full(len(self.trial), intercept)))
+        self.probabilities[j] = _expit(sum(terms, np.full(len(self.trial), intercept)))
 
-    def _terms(self, gaps: MissingnessModel) -> Iterator[np.ndarray]:
+    def _terms(self, model: MissingnessModel) -> Iterator[np.ndarray]:
         """Each effect's share of the log odds, in the file's order. An empty cell adds nothing."""
         schema = self.trial.schema
-        for name, effect in gaps.observed.items():
+        for name, effect in model.observed.items():
             variable = schema.variables[schema.index(name)]
             cells = self.trial.values[:, schema.index(name)]
             if isinstance(effect, dict):
@@ -130,7 +131,9 @@ class Mechanism:
 
     def _notes(self) -> Iterator[Note]:
         schema = self.trial.schema
-        for name in dict.fromkeys(name for gaps in self.gaps.values() for name in gaps.observed):
+        for name in dict.fromkeys(
+            name for model in self.models.values() for name in model.observed
+        ):
             if empty := np.isnan(self.trial.values[:, schema.index(name)]).sum():
                 yield Note(
                     "ampute", name, f"its {empty} empty cells add nothing to the odds of a gap"
@@ -139,25 +142,27 @@ class Mechanism:
 
 def _name_problems(scenario: Scenario, schema: Schema) -> Iterator[str]:
     variables = dict(zip(schema.names, schema.variables, strict=True))
-    for name, gaps in scenario.gaps.items():
+    for name, model in scenario.gaps.items():
         if name not in variables:
             yield f"`gaps.{name}`: the trial has no {name!r}. {suggest(name, variables)}"
         elif variables[name].role == "arm":
             yield f"`gaps.{name}`: the arm cannot have gaps. Remove it."
-        for driver, effect in gaps.observed.items():
-            key = f"`gaps.{name}.observed.{driver}`"
-            if driver not in variables:
-                yield f"{key}: the trial has no {driver!r}. {suggest(driver, variables)}"
+        for cause, effect in model.observed.items():
+            key = f"`gaps.{name}.observed.{cause}`"
+            if cause not in variables:
+                yield f"{key}: the trial has no {cause!r}. {suggest(cause, variables)}"
             else:
-                yield from (f"{key}: {fault}" for fault in _misfits(variables[driver], effect))
+                yield from (
+                    f"{key}: {fault}" for fault in _effect_problems(variables[cause], effect)
+                )
 
 
-def _misfits(driver: Variable, effect: float | dict[str, float]) -> Iterator[str]:
-    codes = _codes(driver)
+def _effect_problems(cause: Variable, effect: float | dict[str, float]) -> Iterator[str]:
+    codes = _codes(cause)
     if not isinstance(effect, dict):
         if len(codes) > 2:
-            yield f'this is a category. Give an effect per level: {{ "{driver.levels[1]}" = 1 }}.'
-    elif not driver.discrete:
+            yield f'this is a category. Give an effect per level: {{ "{cause.levels[1]}" = 1 }}.'
+    elif not cause.discrete:
         yield "this is a number, without levels. Give it one effect."
     else:
         for label in effect:
@@ -170,7 +175,7 @@ def _codes(variable: Variable) -> dict[str, int]:
 
 
 def _hides(j: int, schema: Schema, pattern: str) -> list[int]:
-    """The variables that a gap in `j` hides, with the computed ones that would give it away.
+    """The variables that go missing with `j`, and the computed ones that would reveal it.
 
     A change from baseline goes with either of its parts, and takes the later one with it.
     """
@@ -207,23 +212,23 @@ def _hidden_with(j: int, schema: Schema, pattern: str) -> list[int]:
 
 def _standardized(cells: np.ndarray) -> np.ndarray:
     """With exact sums, to equal R's `mean` and `sd`: see `_expit` for why that matters."""
-    held = cells[~np.isnan(cells)]
-    if len(held) < 2 or np.ptp(held) == 0:
+    observed = cells[~np.isnan(cells)]
+    if len(observed) < 2 or np.ptp(observed) == 0:
         return np.zeros(len(cells))
-    spread = math.sqrt(statistics.variance(held.tolist()))
-    return np.nan_to_num((cells - statistics.fmean(held)) / spread)
+    spread = math.sqrt(statistics.variance(observed.tolist()))
+    return np.nan_to_num((cells - statistics.fmean(observed)) / spread)
 
 
 def _expit(log_odds: np.ndarray) -> np.ndarray:
-    """With the C library's `exp`, as in R. Its last bit decides which chances are exactly 1."""
+    """With the C library's `exp`, as in R. Its last bit decides which results are exactly 1."""
     odds = np.array([*map(math.exp, np.minimum(log_odds, _LARGEST_LOG_ODDS).tolist())])
     return odds / (1 + odds)
 
 
-def _bernoulli(stream: Stream, chances: np.ndarray) -> np.ndarray:
-    """R's `rbinom` of size 1, in which a chance of 0 or 1 takes no draw."""
-    drawn = chances == 1
-    open_ = (chances > 0) & ~drawn
-    p, u = chances[open_], stream.uniform(int(open_.sum()))
-    drawn[open_] = np.where(p > 0.5, u < p, u >= 1 - p)
+def _bernoulli(stream: Stream, probabilities: np.ndarray) -> np.ndarray:
+    """R's `rbinom` of size 1, where a probability of 0 or 1 takes no draw."""
+    drawn = probabilities == 1
+    uncertain = (probabilities > 0) & ~drawn
+    p, u = probabilities[uncertain], stream.uniform(int(uncertain.sum()))
+    drawn[uncertain] = np.where(p > 0.5, u < p, u >= 1 - p)
     return drawn

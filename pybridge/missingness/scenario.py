@@ -1,4 +1,4 @@
-"""The scenario format: what each column's gaps depend on, as the user states it."""
+"""The scenario format: what each column's missingness depends on, as the user states it."""
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -39,16 +39,16 @@ class Scenario(Document):
         """The faults that show without a trial."""
         if self.seed is not None and not 0 <= self.seed < LIMIT:
             yield f"`seed` must be from 0 to {LIMIT - 1}, not {self.seed}."
-        for name, gaps in self.gaps.items():
-            if (gaps.rate is None) == (gaps.intercept is None):
+        for name, model in self.gaps.items():
+            if (model.rate is None) == (model.intercept is None):
                 yield f"`gaps.{name}` needs either a `rate` or an `intercept`, and not both."
-            if gaps.rate is not None and not 0 <= gaps.rate < 1:
+            if model.rate is not None and not 0 <= model.rate < 1:
                 yield (
-                    f"`gaps.{name}.rate` is {gaps.rate:g}. It is a share from 0 to below 1: "
+                    f"`gaps.{name}.rate` is {model.rate:g}. It is a share from 0 to below 1: "
                     "write 0.25 for 25%."
                 )
-            numbers = [gaps.intercept or 0]
-            for effect in gaps.observed.values():
+            numbers = [model.intercept or 0]
+            for effect in model.observed.values():
                 numbers += effect.values() if isinstance(effect, dict) else [effect]
             if not all(abs(number) <= _LARGEST for number in numbers):
                 yield (
@@ -62,8 +62,8 @@ def parse_scenario(content: Mapping[str, Any], source: str = "scenario") -> Scen
     check_version(content, VERSION, source)
     # One by one first, so that a message names the column.
     if isinstance(columns := content.get("gaps"), dict):
-        for name, gaps in columns.items():
-            convert(gaps, MissingnessModel, f"{source}, [gaps.{name}]")
+        for name, model in columns.items():
+            convert(model, MissingnessModel, f"{source}, [gaps.{name}]")
     scenario = convert(content, Scenario, source)
     refuse(list(scenario.problems()), source)
     return scenario

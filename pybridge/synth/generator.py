@@ -10,6 +10,7 @@ from pybridge.base.errors import MethodError
 from pybridge.base.notes import Note, distinct
 from pybridge.base.registry import name_of
 from pybridge.engines import get_engine
+from pybridge.imputation.imputers import imputer_names
 from pybridge.missingness.response_models import ResponseModel
 from pybridge.privacy.disclosure_control import apply_disclosure_control
 from pybridge.privacy.suppression import rare_labels
@@ -96,7 +97,7 @@ class Generator:
             method=method,
             engine=self._data.regressor.engine.name,
             seed=seed if plan.seeded else None,
-            settings=self.settings,
+            settings=replace(self.settings, imputers=imputer_names(self.settings.imputers)),
             people=len(trial),
             schema=trial.schema,
             baseline=baseline,

@@ -7,8 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from pybridge.base.notes import Note
+from pybridge.imputation.chained_equations import Imputations
 from pybridge.missingness.response_models import ResponseModel, fit_response_models
-from pybridge.missingness.trial_imputation import Imputations, impute_trial
+from pybridge.missingness.trial_imputation import impute_trial
 from pybridge.synth.baseline import Baseline
 from pybridge.synth.chain import Chain, StageChooser
 from pybridge.synth.settings import Settings

@@ -1,6 +1,6 @@
 """The choices that a method takes beside its name."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
@@ -17,7 +17,7 @@ class Settings(Document):
     vine: Literal["default", "all"] = "default"  # "all" is the paper's search of every family
     # "raw" skips disclosure control, as the paper does. Such a model cannot be saved.
     margins: Literal["smooth", "raw"] = "smooth"
-    imputers: str | dict[str, str] | None = None  # one for all columns, or by column
+    imputers: Any = None  # as `choose_imputers` takes and checks them; a saved model holds names
     m: Annotated[int, Meta(ge=1, le=1000)] | None = None
     iterations: Annotated[int, Meta(ge=1, le=1000)] = 10
     network: NetworkOptions = NetworkOptions()  # of neural_ode

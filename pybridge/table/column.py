@@ -47,6 +47,11 @@ class Column(Document):
         return self.kind in DISCRETE
 
     @property
+    def group(self) -> str:
+        """A name that it shares with the other columns that hold the same measurement."""
+        return self.name
+
+    @property
     def saturated(self) -> bool:
         """Whether a design keeps an indicator per level where it would pool them or fit a trend."""
         return False

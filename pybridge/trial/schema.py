@@ -39,6 +39,11 @@ class Variable(Column, kw_only=True):
     arms: tuple[int, ...] | None = None  # exists in these arms only
 
     @property
+    def group(self) -> str:
+        """The user's column, which in a long table names all of its visits."""
+        return self.column
+
+    @property
     def saturated(self) -> bool:
         """Every arm has its own effect, however many there are and whatever their order."""
         return self.role == "arm"

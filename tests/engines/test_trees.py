@@ -11,7 +11,7 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 import pybridge
 from pybridge.engines import get_engine
 from pybridge.engines.python.trees import Forest, Growth
-from pybridge.imputation.missforest import MissForest
+from pybridge.imputation.missforest import missforest
 from pybridge.missingness.trial_imputation import impute_trial
 
 
@@ -86,11 +86,11 @@ def test_imputers_agree_with_mice_in_distribution(curved, imputer):
 def test_trees_find_what_a_linear_model_cannot(curved):
     trial, hidden = curved
     linear, cart, guessed = (
-        errors(impute_trial(trial, engine, m=3, seed=1, imputers=name), hidden).mean(axis=1)[:2]
-        for engine, name in (
-            (get_engine("python"), None),
-            (get_engine("python"), "cart"),
-            (MissForest(), None),
+        errors(drawn, hidden).mean(axis=1)[:2]
+        for drawn in (
+            impute_trial(trial, get_engine("python"), m=3, seed=1),
+            impute_trial(trial, get_engine("python"), m=3, seed=1, imputers="cart"),
+            missforest(trial.table, seed=1),
         )
     )
     assert (guessed < cart).all() and (cart < 0.75 * linear).all()

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from scipy.special import expit
 
 from pybridge import Trial
-from pybridge.missingness.box_cox_imputation import impute_box_cox
 from pybridge.missingness.rates import shift_for_rate
+from pybridge.missingness.trial_imputation import impute_trial_box_cox
 
 
 @settings(max_examples=100, derandomize=True, deadline=None)
@@ -27,7 +27,7 @@ def test_tables_from_one_chain_restore_the_lost_means_and_hardly_repeat_each_oth
     table = whole.copy()
     table[["a", "b"]] = whole[["a", "b"]].mask(lost)
     trial = Trial(table, arm="arm", baseline=["x"], visits=["a", "b"])
-    found = impute_box_cox(trial, m=20, iterations=10, seed=1)
+    found = impute_trial_box_cox(trial, m=20, iterations=10, seed=1)
 
     truth = whole[["a", "b"]].mean().to_numpy()
     assert (truth - table[["a", "b"]].mean() > 0.25).all()

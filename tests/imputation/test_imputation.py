@@ -9,7 +9,8 @@ from msgspec.structs import replace
 from pybridge.base.errors import InputError, MethodError
 from pybridge.engines import get_engine
 from pybridge.engines.protocol import Draws
-from pybridge.missingness.trial_imputation import default_m, impute_trial
+from pybridge.imputation.chained_equations import default_m
+from pybridge.missingness.trial_imputation import impute_trial
 from pybridge.trial.schema import Layout, Schema, Variable
 from pybridge.trial.trial import Trial
 
@@ -64,7 +65,7 @@ def run(trial, engine="python", **settings):
 
 
 def closeness(result, j, truth):
-    return np.corrcoef(result.cells[j].mean(axis=0), truth[result.trial.missing[:, j]])[0, 1]
+    return np.corrcoef(result.cells[j].mean(axis=0), truth[result.data.missing[:, j]])[0, 1]
 
 
 site = np.random.default_rng(3).integers(0, 300, 2400)
@@ -193,8 +194,8 @@ def test_the_engines_draw_nearly_the_same_categories(kind):
 
 
 def test_m_follows_the_largest_share_missing():
-    assert default_m(build(x, y)) == 5
-    assert default_m(build(np.where(np.arange(N) < 62, np.nan, x), gappy(y, share=0.1))) == 26
+    assert default_m(build(x, y).table) == 5
+    assert default_m(build(np.where(np.arange(N) < 62, np.nan, x), gappy(y, share=0.1)).table) == 26
 
 
 def test_a_table_without_gaps_comes_back_as_it_is(engine):

@@ -22,6 +22,6 @@ class PythonEngine:
 
     def impute(self, chains: Chains, m: int, iterations: int, seed: int) -> Draws:
         """mice's chained equations."""
-        from pybridge.engines.python.chained import impute
+        from pybridge.engines.python.chained import sample_chains
 
-        return impute(chains, m, iterations, seed)
+        return sample_chains(chains, m, iterations, seed)

@@ -1,4 +1,4 @@
-"""Imputation models for categories.
+"""Imputation by multinomial and proportional-odds regression: mice's polyreg and polr.
 
 mice stops its multinomial and ordinal fits short of the maximum, at a point that depends on its
 optimizer. These stop elsewhere, so the two engines agree in distribution, not in every cell.
@@ -8,23 +8,23 @@ from collections.abc import Callable
 
 import numpy as np
 from numba import uint64
-from scipy.special import expit, logit
+from scipy.special import expit, logit, softmax
 
 from pybridge.base.compiled import compiled, summing
 from pybridge.engines.python.stream import Stream
 from pybridge.engines.python.target import Target
 
-_CLOSE_ENOUGH = 0.015  # a slope, at which the maximum is about 0.1 standard errors away
-# Given the parameters, the design, the codes and the weights: minus the log likelihood, its slope.
+_CLOSE_ENOUGH = 0.015  # a gradient, at which the maximum is about 0.1 standard errors away
+# From the parameters, design, codes and weights: minus the log likelihood, and its gradient.
 _Loss = Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray], tuple[float, np.ndarray]]
 
 
 def augmented(target: Target, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The donors' design, codes and weights, with light made-up people who prevent separation.
+    """Data augmentation against perfect prediction (White, Daniel and Royston 2010).
 
-    After White, Daniel and Royston (2010): for each predictor and category, two people who are
-    average but for half a standard deviation either way in that predictor. mice adds none where
-    only one value is missing.
+    Returns the donors' design, codes and weights, with two pseudo-observations of low weight for
+    each predictor and category. They are at the means, but for half a standard deviation either way
+    in that predictor. mice adds none where only one value is missing.
     """
     wanted = target.x.shape[1] - len(target.donors) != 1
     return _augmented(target.x, rows, target.donors, target.values, target.levels * wanted)
@@ -75,8 +75,8 @@ def polyreg(target: Target, rows: np.ndarray, stream: Stream) -> np.ndarray:
     """Multinomial logistic regression."""
     start = np.zeros(len(rows) * target.levels)
     parameters, x = _fit(target, rows, _multinomial_loss, start, target.levels)
-    chances = _softmax(parameters.reshape(target.levels, -1) @ x)
-    return _draw(np.cumsum(chances, axis=0)[:-1], stream)
+    probability = softmax(parameters.reshape(target.levels, -1) @ x, axis=0)
+    return _draw(np.cumsum(probability, axis=0)[:-1], stream)
 
 
 def polr(target: Target, rows: np.ndarray, stream: Stream) -> np.ndarray:
@@ -115,27 +115,22 @@ def _fit(
         return result
 
     def objective(move: np.ndarray) -> tuple[float, np.ndarray]:
-        value, slope = loss(start + scaled(move, whiten), x, codes, weights)
-        return value, scaled(slope, whiten.T)
+        value, gradient = loss(start + scaled(move, whiten), x, codes, weights)
+        return value, scaled(gradient, whiten.T)
 
     limits = {"gtol": _CLOSE_ENOUGH, "ftol": 0, "maxiter": 200}
     best = minimize(objective, np.zeros(len(start)), method="L-BFGS-B", jac=True, options=limits)
     target.start = start + scaled(best.x, whiten)
-    return target.start, target.x.take(target.gaps, axis=1)[rows]
-
-
-def _softmax(scores: np.ndarray) -> np.ndarray:
-    odds = np.exp(scores - scores.max(axis=0))
-    return odds / odds.sum(axis=0)
+    return target.start, target.x.take(target.recipients, axis=1)[rows]
 
 
 def _multinomial_loss(
     parameters: np.ndarray, x: np.ndarray, y: np.ndarray, weights: np.ndarray
 ) -> tuple[float, np.ndarray]:
-    chances, own = _softmax(parameters.reshape(-1, len(x)) @ x), (y, np.arange(len(y)))
-    loss = -weights @ np.log(np.maximum(chances[own], 1e-300))
-    chances[own] -= 1
-    return loss, ((chances * weights) @ x.T).ravel()
+    probability, own = softmax(parameters.reshape(-1, len(x)) @ x, axis=0), (y, np.arange(len(y)))
+    loss = -weights @ np.log(np.maximum(probability[own], 1e-300))
+    probability[own] -= 1
+    return loss, ((probability * weights) @ x.T).ravel()
 
 
 def _ordinal_loss(
@@ -145,8 +140,8 @@ def _ordinal_loss(
     score, steps = parameters[: len(x)] @ x, np.exp(np.minimum(parameters[len(x) :], 30))
     cuts = np.concatenate([[-np.inf, 0], np.cumsum(steps), [np.inf]])
     upper, lower = expit(cuts[y + 1] - score), expit(cuts[y] - score)
-    chance = np.maximum(upper - lower, 1e-100)
-    rise, fall = (weights * side * (1 - side) / chance for side in (upper, lower))
+    probability = np.maximum(upper - lower, 1e-100)
+    rise, fall = (weights * side * (1 - side) / probability for side in (upper, lower))
     by_cut = np.bincount(y, fall, len(cuts)) - np.bincount(y + 1, rise, len(cuts))
     by_step = steps * np.cumsum(by_cut[-2:1:-1])[::-1]
-    return -weights @ np.log(chance), np.concatenate([x @ (rise - fall), by_step])
+    return -weights @ np.log(probability), np.concatenate([x @ (rise - fall), by_step])

@@ -1,32 +1,34 @@
-"""Chained equations (van Buuren and Groothuis-Oudshoorn 2011), drawing in mice's order.
+"""The Gibbs-like sampler of chained equations (van Buuren and Groothuis-Oudshoorn 2011).
+
+It draws in mice's order: by iteration, then chain, then column. A sweep is one iteration.
 
 All chains share one design matrix, and each writes its values into it in turn. A model starts from
 the cross-products of that matrix, of which only the part that imputation changes is summed again.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from pkgutil import resolve_name
 
 import numpy as np
 
 from pybridge.base.compiled import compiled
 from pybridge.base.progress import progress
 from pybridge.engines.predictors import MIN_EIGENVALUE, MIN_VARIANCE, contrasts, independent
-from pybridge.engines.protocol import LEFT_OUT, Chains, Draws, Event
+from pybridge.engines.protocol import LEFT_OUT, Chains, Draws, Event, Imputer
 from pybridge.engines.python.algebra import cholesky, cross_products
-from pybridge.engines.python.imputers import IMPUTERS
 from pybridge.engines.python.stream import Stream
 from pybridge.engines.python.target import Target
 
 _MANY_ROWS = 16  # of incomplete columns, from which it pays to keep totals over everyone
 
 
-def impute(chains: Chains, m: int, iterations: int, seed: int) -> Draws:
+def sample_chains(chains: Chains, m: int, iterations: int, seed: int) -> Draws:
     """mice's chained equations: the last sweep of each of m chains."""
     return _sweeps(chains, m, [iterations], seed)
 
 
-def impute_along(chains: Chains, m: int, iterations: int, seed: int) -> Draws:
-    """m tables from one chain: after `iterations` sweeps, and then after every second one.
+def sample_one_chain(chains: Chains, m: int, iterations: int, seed: int) -> Draws:
+    """m tables from one chain, with a burn-in of `iterations` sweeps and a thinning of two.
 
     They are not independent, so they suit an estimate from all of them, and not Rubin's rules.
     """
@@ -38,11 +40,12 @@ def _sweeps(chains: Chains, count: int, kept: Sequence[int], seed: int) -> Draws
     stream = Stream(seed)
     design = _Design(chains)
     targets = [design.target(chains, j) for j in design.incomplete]
+    draws = {j: _draw_function(imputer) for j, imputer in enumerate(chains.imputers) if imputer}
     cells, tables = {}, []
     for target in targets:
         pool = chains.values[:, target.column]
-        pool = np.resize(pool[~np.isnan(pool)], max(len(pool) - len(target.gaps), 2))
-        picks = stream.sample(len(pool), count * len(target.gaps))
+        pool = np.resize(pool[~np.isnan(pool)], max(len(pool) - len(target.recipients), 2))
+        picks = stream.sample(len(pool), count * len(target.recipients))
         cells[target.column] = pool[picks].reshape(count, -1)
 
     left_out = {target.column: set[int]() for target in targets}
@@ -57,7 +60,7 @@ def _sweeps(chains: Chains, count: int, kept: Sequence[int], seed: int) -> Draws
                     rows = _usable(target)
                     if rows is not target.predictors:
                         left_out[target.column].update(np.setdiff1d(target.predictors, rows))
-                    drawn = IMPUTERS[chains.imputers[target.column]](target, rows, stream)
+                    drawn = draws[target.column](target, rows, stream)
                     cells[target.column][chain] = drawn
                     design.write(target, cells[target.column][chain])
                 advance(1)
@@ -72,20 +75,37 @@ def _sweeps(chains: Chains, count: int, kept: Sequence[int], seed: int) -> Draws
     return Draws({j: np.vstack([t[j] for t in (*tables, cells)]) for j in cells}, tuple(events))
 
 
+def _draw_function(imputer: Imputer) -> Callable[[Target, np.ndarray, Stream], np.ndarray]:
+    """A bundled imputer's function, or a user's behind the same signature."""
+    if isinstance(function := imputer.draw, str):
+        return resolve_name(function)
+
+    def draw(target: Target, rows: np.ndarray, stream: Stream) -> np.ndarray:
+        x = target.x[rows[1:]].T
+        return np.asarray(
+            function(target.values, x[target.donors], x[target.recipients], stream.generator())
+        )
+
+    return draw
+
+
 class _Design:
     """One row per design column: the intercept, the complete columns, then the incomplete ones."""
 
     def __init__(self, chains: Chains) -> None:
-        gaps = np.isnan(chains.values).any(axis=0)
-        self.incomplete = [j for j, name in enumerate(chains.imputers) if name and gaps[j]]
-        complete = [j for j in range(len(gaps)) if not gaps[j] and chains.predictors[:, j].any()]
+        missing = np.isnan(chains.values).any(axis=0)
+        self.incomplete = [j for j, one in enumerate(chains.imputers) if one and missing[j]]
+        complete = [
+            j for j in range(len(missing)) if not missing[j] and chains.predictors[:, j].any()
+        ]
         self.owners = [-1]  # each row's column
         self.first: dict[int, int] = {}  # each column's first row
         self.coding: dict[int, np.ndarray] = {}  # per category, its rows; empty for a number
         for j in complete + self.incomplete:
             levels = chains.levels[j]
             coding = contrasts(levels, chains.ordered[j]) if levels else np.empty((0, 1))
-            if levels and chains.imputers[j] == "pmm":  # which regresses the codes themselves
+            imputer = chains.imputers[j]
+            if levels and imputer and imputer.name == "pmm":  # which regresses the codes themselves
                 coding = np.column_stack([coding, np.arange(levels)])
             self.first[j], self.coding[j] = len(self.owners), np.ascontiguousarray(coding)
             self.owners += [j] * coding.shape[1]
@@ -100,14 +120,14 @@ class _Design:
     def target(self, chains: Chains, j: int) -> Target:
         """Column j, ready to be imputed."""
         missing = np.isnan(chains.values[:, j])
-        learns = ~missing & ~chains.absent[:, j]
+        is_donor = ~missing & ~chains.absent[:, j]
         predictors = [0]
         for k in np.flatnonzero(chains.predictors[j]).tolist():
             predictors += range(self.first[k], self.first[k] + max(chains.levels[k] - 1, 1))
         gram = self.scratch
         if 2 * len(predictors) > len(self.x):  # or else it is narrow, and sums its own rows afresh
             gram = np.empty_like(gram)
-            cross_products(self.x, learns.astype(float), 0, gram)
+            cross_products(self.x, is_donor.astype(float), 0, gram)
             if self.totals is None and len(self.x) - self.fixed >= _MANY_ROWS:
                 self.totals = self.x @ self.x.T
         return Target(
@@ -117,17 +137,17 @@ class _Design:
             gram=gram,
             predictors=np.array(predictors),
             response=self.first[j] + self.coding[j].shape[1] - 1,
-            learns=learns.astype(float),
-            donors=np.flatnonzero(learns),
-            values=chains.values[learns, j],
-            gaps=np.flatnonzero(missing),
+            is_donor=is_donor.astype(float),
+            donors=np.flatnonzero(is_donor),
+            values=chains.values[is_donor, j],
+            recipients=np.flatnonzero(missing),
             shift=chains.shifts[j][missing] if j in chains.shifts else 0.0,
         )
 
     def write(self, target: Target, values: np.ndarray) -> None:
-        """Put one chain's values in the target's gaps."""
+        """Put one chain's values in the target's missing cells."""
         first, coding = self.first[target.column], self.coding[target.column]
-        _write(self.x, first, coding, target.gaps, values)
+        _write(self.x, first, coding, target.recipients, values)
         if self.totals is not None:
             for row in range(first, first + coding.shape[1]):
                 self.totals[row] = self.totals[:, row] = self.x @ self.x[row]
@@ -137,12 +157,12 @@ class _Design:
         if target.gram is self.scratch:
             rows = np.append(target.predictors, target.response)
             sums = np.empty((len(rows), len(rows)))
-            cross_products(self.x[rows], target.learns, 0, sums)
+            cross_products(self.x[rows], target.is_donor, 0, sums)
             target.gram[np.ix_(rows, rows)] = sums
         elif self.totals is None or 3 * len(target.donors) < 2 * self.x.shape[1]:
-            cross_products(self.x, target.learns, self.fixed, target.gram)
+            cross_products(self.x, target.is_donor, self.fixed, target.gram)
         else:
-            others = self.x.compress(target.learns == 0, axis=1)
+            others = self.x.compress(target.is_donor == 0, axis=1)
             np.subtract(self.totals, others @ others.T, out=target.gram)
 
 

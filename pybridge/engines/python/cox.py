@@ -1,6 +1,6 @@
 """Cox regression with Efron's (1977) ties, weights and the robust variance of Lin and Wei (1989).
 
-The start, the stopping rule and the treatment of dependent columns are those of R's `coxph`.
+It is written out for parity with R: the start, the stopping rule and the aliasing are `coxph`'s.
 """
 
 from typing import NamedTuple
@@ -34,8 +34,8 @@ class _RiskSets:
     def __init__(self, x: np.ndarray, time: np.ndarray, event: np.ndarray, weights: np.ndarray):
         order = np.argsort(time, kind="stable")
         self.x, self.weights, self.events = x[order], weights[order], np.flatnonzero(event[order])
-        gaps = np.diff(time[order], prepend=-np.inf)
-        new = gaps > _SAME_TIME * max(1.0, float(np.abs(np.unique(time)).mean()))
+        waits = np.diff(time[order], prepend=-np.inf)
+        new = waits > _SAME_TIME * max(1.0, float(np.abs(np.unique(time)).mean()))
         first_at_time = np.flatnonzero(new)[np.cumsum(new) - 1]
         self.entry = first_at_time[self.events]  # each event's risk set is the rows from here on
         _, self.starts, self.tie, self.sizes = np.unique(

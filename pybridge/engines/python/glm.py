@@ -1,7 +1,7 @@
-"""Linear and logistic regression that take R's path to R's answer.
+"""Weighted least squares, and logistic regression by iteratively reweighted least squares.
 
-Where a fit separates, its answer is wherever the iterations stop. So the start, the stopping rule,
-the clamps and the treatment of dependent columns are all those of `lm` and `glm`.
+They are written out for parity with R. Where a fit separates, its answer is wherever the iterations
+stop, so the start, the stopping rule, the clamps and the aliasing are all those of `lm` and `glm`.
 """
 
 import math
@@ -113,7 +113,10 @@ def _working(
 
 @summing
 def _exp(logit: float) -> float:
-    """exp within the clamp, to 13 digits. Unlike the C library's, it vectorizes."""
+    """exp within the clamp, to 13 digits, by a Taylor series and repeated squaring.
+
+    Kept for speed: numba cannot vectorize `np.exp`, with which fits take 1.4 to 1.9 times as long.
+    """
     value = 0.0
     for term in _EXP_SERIES:
         value = value * (logit / 128) + term

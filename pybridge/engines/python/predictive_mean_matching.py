@@ -1,13 +1,27 @@
-"""The choice of donors in predictive mean matching."""
+"""Predictive mean matching (PMM; Little 1988), as mice's pmm does it.
+
+The search for donors is written out, so that it takes mice's random draws and breaks ties alike.
+"""
 
 import numpy as np
 from numba import uint64
 
 from pybridge.base.compiled import compiled
+from pybridge.engines.python.algebra import predict
+from pybridge.engines.python.regression_imputers import posterior_draw
 from pybridge.engines.python.stream import Stream
+from pybridge.engines.python.target import Target
 
-_NEAREST = 5
+_DONORS = 5
 _PLACE_BITS = 26  # of a sort key, for the donor's place; the rest hold the score
+
+
+def pmm(target: Target, rows: np.ndarray, stream: Stream) -> np.ndarray:
+    """Type 1 matching: donors are scored by least squares, and recipients by a posterior draw."""
+    fitted, drawn, _ = posterior_draw(target, rows, stream)
+    donors = predict(target.x, rows, fitted)[target.donors]
+    recipients = predict(target.x, rows, drawn)[target.recipients]
+    return target.values[match(donors, recipients, stream)]
 
 
 def match(donors: np.ndarray, recipients: np.ndarray, stream: Stream) -> np.ndarray:
@@ -16,7 +30,7 @@ def match(donors: np.ndarray, recipients: np.ndarray, stream: Stream) -> np.ndar
     Tied donors are ranked in one random order, which all recipients share.
     """
     shuffled = stream.sample(len(donors), len(donors), replace=False)
-    ranks = stream.sample(min(_NEAREST, len(donors)), len(recipients))
+    ranks = stream.sample(min(_DONORS, len(donors)), len(recipients))
     keys = _keys(donors, shuffled)
     keys.sort()
     return _nearest(keys, donors, shuffled, recipients, ranks)

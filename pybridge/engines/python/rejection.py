@@ -1,4 +1,4 @@
-"""R's `sample.int`, which draws whole numbers by rejection."""
+"""R's `sample.int`, which draws whole numbers by rejection; written out for parity with R."""
 
 import numpy as np
 

@@ -1,4 +1,7 @@
-"""R's default random stream: Mersenne Twister, normals by inversion and rejection sampling."""
+"""R's default random stream: Mersenne Twister, normals by inversion and rejection sampling.
+
+NumPy's distributions consume the stream differently, so these are written out for parity with R.
+"""
 
 import math
 
@@ -56,6 +59,10 @@ class Stream:
     def chi_square(self, df: int) -> float:
         """`rchisq(1, df)`."""
         return 2 * (self._gamma(df / 2) if df >= 2 else self._small_gamma(df / 2))
+
+    def generator(self) -> np.random.Generator:
+        """A NumPy generator seeded from this stream, for draws that need not equal R's."""
+        return np.random.default_rng((self.uniform(2) * 2**32).astype(np.uint64))
 
     def _one(self) -> float:
         return float(self.uniform(1)[0])

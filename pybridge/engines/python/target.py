@@ -1,4 +1,8 @@
-"""What every imputer is given."""
+"""What the Python engine's imputers are given: `imputer(target, rows, stream)`.
+
+`rows` are the rows of the design that are in use, and `stream` is R's random stream. An imputer
+returns one draw of the recipients' values.
+"""
 
 from dataclasses import dataclass, field
 
@@ -11,14 +15,14 @@ class Target:
 
     column: int
     levels: int  # 0 for a number
-    x: np.ndarray  # the whole design, (rows, people); row 0 is the intercept
+    x: np.ndarray  # the whole design, transposed: (terms, people); row 0 is the intercept
     gram: np.ndarray  # its cross-products over the donors, for the predictors and the response
     predictors: np.ndarray  # the rows that may predict the column, in mice's order, 0 first
     response: int  # the row that holds the column itself, where it is regressed as a number
-    learns: np.ndarray  # per person, 1 for a donor and else 0
-    donors: np.ndarray  # the people whose values the model learns from
+    is_donor: np.ndarray  # per person, 1 for a donor and else 0
+    donors: np.ndarray  # the people with an observed value, to whom the model is fitted
     values: np.ndarray  # those values
-    gaps: np.ndarray  # the people to impute
-    shift: np.ndarray | float = 0.0  # for each of them, the departure from missing at random
-    start: np.ndarray | None = None  # the last fit, for an imputer that may go on from it
+    recipients: np.ndarray  # the people with a missing value
+    shift: np.ndarray | float = 0.0  # for each of them, the δ adjustment
+    start: np.ndarray | None = None  # the last fit, as a warm start for the next
     warnings: set[str] = field(default_factory=set)  # what its imputer has to report

@@ -220,9 +220,9 @@ def _descend(
 
 @compiled
 def draw_donors(
-    leaves: np.ndarray, donors: np.ndarray, gaps: np.ndarray, uniform: np.ndarray
+    leaves: np.ndarray, donors: np.ndarray, recipients: np.ndarray, uniform: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """For each gap, the place among `donors` of one in its leaf, and how many there were."""
+    """For each recipient, the place among `donors` of one in its leaf, and how many there were."""
     ends = np.zeros(leaves.max() + 2, np.int64)
     for i in donors:
         ends[leaves[i] + 1] += 1
@@ -232,9 +232,9 @@ def draw_donors(
         leaf = leaves[donors[k]]
         grouped[ends[leaf]] = k
         ends[leaf] += 1
-    picks, sizes = np.empty(len(gaps), np.int64), np.empty(len(gaps), np.int64)
-    for k in range(len(gaps)):
-        leaf = leaves[gaps[k]]
+    picks, sizes = np.empty(len(recipients), np.int64), np.empty(len(recipients), np.int64)
+    for k in range(len(recipients)):
+        leaf = leaves[recipients[k]]
         sizes[k] = ends[leaf] - starts[leaf]
         picks[k] = grouped[starts[leaf] + int(uniform[k] * sizes[k])]
     return picks, sizes

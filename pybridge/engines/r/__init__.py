@@ -29,7 +29,6 @@ _WORDING = {
     "numerically 0 or 1": SEPARATED,
     "may be infinite": INFINITE,
 }
-IMPUTER_PACKAGES = {"cart": "rpart", "rf": "ranger"}  # what mice calls for these
 
 
 class REngine:
@@ -60,16 +59,20 @@ class REngine:
 
     def impute(self, chains: Chains, m: int, iterations: int, seed: int) -> Draws:
         """mice's chained equations."""
-        for package in (
-            "mice",
-            *(IMPUTER_PACKAGES[name] for name in IMPUTER_PACKAGES if name in chains.imputers),
-        ):
+        imputers = [imputer for imputer in chains.imputers if imputer]
+        if outside := next((imputer for imputer in imputers if imputer.outside), None):
+            raise InputError(
+                f"The imputer {outside.name!r} is a Python function, which the R engine cannot "
+                "call. Use the Python engine, or one of mice's imputers."
+            )
+        for package in ("mice", *{one.r_package for one in imputers if one.r_package}):
             self.require(package)
+        names = tuple(imputer.name if imputer else "" for imputer in chains.imputers)
         codings = [
             contrasts(levels, ordered) if levels else None
             for levels, ordered in zip(chains.levels, chains.ordered, strict=True)
         ]
-        table = (chains.values, chains.absent, codings, chains.imputers, chains.predictors)
+        table = (chains.values, chains.absent, codings, names, chains.predictors)
         shifts = [chains.shifts.get(j) for j in range(len(codings))]
         settings = int(m), int(iterations), int(seed)
         result, warnings = session.call("run_mice", *table, shifts, *settings)

@@ -41,7 +41,7 @@ def call(function: str, *arguments: Any) -> Reply:
     with _LOCK:
         functions = _functions()
         with _interruptible():
-            reply = _from_r(functions["guarded"](functions[function], *map(_to_r, arguments)))
+            reply = _from_r(functions["call_captured"](functions[function], *map(_to_r, arguments)))
     if "interrupted" in reply:
         raise KeyboardInterrupt
     if "error" in reply:

@@ -30,7 +30,7 @@ class Check(NamedTuple):
 
 
 def relative(ours: np.ndarray, theirs: np.ndarray, floor: np.ndarray | float = 0) -> np.ndarray:
-    """Differences as shares of the larger size, or of `floor`. A gap on one side only is inf."""
+    """Differences as shares of the larger size, or of `floor`. A NaN on one side only is inf."""
     size = np.maximum(np.maximum(np.abs(ours), np.abs(theirs)), floor)
     with np.errstate(invalid="ignore"):
         apart = np.abs(ours - theirs) / size

@@ -10,7 +10,9 @@ from msgspec.structs import replace
 from pybridge.base.errors import MethodError
 from pybridge.base.notes import Note
 from pybridge.engines import get_engine
-from pybridge.missingness.trial_imputation import Imputations, impute_trial
+from pybridge.imputation.chained_equations import Imputations
+from pybridge.imputation.imputers import BUNDLED_IMPUTERS
+from pybridge.missingness.trial_imputation import impute_trial
 from pybridge.study.crosscheck.checks import EXACT, SEPARATED, Check, by_term, largest, relative
 from pybridge.synth.generator import Generator
 from pybridge.synth.model import Model
@@ -18,10 +20,14 @@ from pybridge.synth.settings import Settings
 from pybridge.trial.trial import Trial
 
 _ENGINES = ("python", "r")
-_EXACT_IMPUTERS = {"pmm", "norm", "logreg", "constant", "computed"}
+_EXACT_IMPUTERS = {
+    "constant",
+    "computed",
+    *(imputer.name for imputer in BUNDLED_IMPUTERS if imputer.exact),
+}
 _INFINITE = 8  # in log odds: a factor of 3,000
 _TABLES = 20  # at least, to compare distributions
-_FALSE_ALARM = 1e-3  # the chance, over all of a trial's statistics, that equal imputers differ
+_FALSE_ALARM = 1e-3  # the probability, over all of a trial's statistics, that equal imputers differ
 
 
 def compare_engines(
@@ -32,11 +38,11 @@ def compare_engines(
     if trial.missing.any():
         first = _impute(trial, "python", settings, seed)
         exact = set(first.imputers.values()) <= _EXACT_IMPUTERS
-        if exact and first.cells:  # or else every gap is computed, and no engine runs
-            yield _same_cells(name, first, _impute(trial, "r", settings, seed))
+        if exact and first.cells:  # or else every missing value is computed, and no engine runs
+            yield _compare_cells(name, first, _impute(trial, "r", settings, seed))
         elif not exact:
             many = replace(settings, m=max(first.m, _TABLES))
-            yield _same_distributions(name, *(_impute(trial, e, many, seed) for e in _ENGINES))
+            yield _compare_distributions(name, *(_impute(trial, e, many, seed) for e in _ENGINES))
 
     generators = [Generator(trial, engine, settings) for engine in _ENGINES]
     for method in methods:
@@ -49,13 +55,13 @@ def compare_engines(
         elif not exact and ours.fitted.seed is not None:
             yield Note(name, method, "not compared: its imputations agree only in distribution")
         else:
-            yield from _same_weights((name, method), generators, seed)
-            yield from _same_models((name, method), ours, theirs, len(trial), seed)
+            yield from _compare_weights((name, method), generators, seed)
+            yield from _compare_models((name, method), ours, theirs, len(trial), seed)
 
 
 def _impute(trial: Trial, engine: str, settings: Settings, seed: int) -> Imputations:
     options = {"m": settings.m, "iterations": settings.iterations, "imputers": settings.imputers}
-    return impute_trial(trial, get_engine(engine), seed=seed, **options)  # type: ignore[arg-type]
+    return impute_trial(trial, get_engine(engine), seed=seed, **options)
 
 
 def _fit(generator: Generator, method: str, seed: int) -> Model | str:
@@ -72,35 +78,35 @@ def _cells(ours: np.ndarray, theirs: np.ndarray, name: str) -> pd.Series:
     return pd.Series(apart, pd.CategoricalIndex([name]).repeat(len(apart)))
 
 
-def _same_cells(name: str, ours: Imputations, theirs: Imputations) -> Check:
-    names = ours.trial.schema.names
+def _compare_cells(name: str, ours: Imputations, theirs: Imputations) -> Check:
+    names = ours.data.names
     apart = [_cells(cells, theirs.cells[j], names[j]) for j, cells in ours.cells.items()]
     return largest((name, ""), "imputations", pd.concat(apart), EXACT)
 
 
-def _same_distributions(name: str, ours: Imputations, theirs: Imputations) -> Check:
+def _compare_distributions(name: str, ours: Imputations, theirs: Imputations) -> Check:
     """Welch's statistic, over the tables, for the share of imputed cells up to each cut."""
     from scipy.special import stdtrit
 
-    trial, apart = ours.trial, {}
+    apart = {}
     for j, cells in ours.cells.items():
-        variable = trial.schema.variables[j]
+        variable = ours.data.columns[j]
         both = np.array([cells, theirs.cells[j]])  # (engines, tables, cells)
         if variable.discrete:
             marked = [both == code for code in range(len(variable.levels))]
         else:
             marked = [both <= cut for cut in np.quantile(both, [0.1, 0.25, 0.5, 0.75, 0.9])]
         for k, shares in enumerate(np.mean(marked, axis=3)):
-            gap = abs(shares[0].mean() - shares[1].mean())
+            difference = abs(shares[0].mean() - shares[1].mean())
             # No less than the error of one cell in all the tables, for a share that never varies.
             error = max(np.sqrt(shares.var(axis=1, ddof=1).sum() / ours.m), 1 / cells.size)
-            apart[f"{variable.name}, share {k + 1}"] = gap / error
+            apart[f"{variable.name}, share {k + 1}"] = difference / error
     limit = float(stdtrit(ours.m - 1, 1 - _FALSE_ALARM / 2 / len(apart)))
     what = "imputations, in distribution"
     return largest((name, ""), what, pd.Series(apart), limit, "standard errors")
 
 
-def _same_weights(
+def _compare_weights(
     cell: tuple[str, str], generators: Sequence[Generator], seed: int
 ) -> Iterator[Check]:
     ours, theirs = (generator.weights(cell[1], seed) for generator in generators)
@@ -111,7 +117,7 @@ def _same_weights(
         yield largest(cell, "weights", apart.stack().droplevel(0)[used], SEPARATED)
 
 
-def _same_models(
+def _compare_models(
     cell: tuple[str, str], ours: Model, theirs: Model, rows: int, seed: int
 ) -> Iterator[Check | Note]:
     first, second = by_term(ours.coefficients()).align(by_term(theirs.coefficients()))

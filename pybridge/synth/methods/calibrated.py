@@ -1,8 +1,8 @@
 """The default method: stages fitted to well-completed tables, and calibrated to them by arm."""
 
 from pybridge.base.notes import Note
-from pybridge.missingness.box_cox_imputation import impute_box_cox
 from pybridge.missingness.response_models import fit_response_models
+from pybridge.missingness.trial_imputation import impute_trial_box_cox
 from pybridge.synth.plan import GenerationPlan, TrainingData
 from pybridge.table.cases import Cases
 from pybridge.table.design import interactions, main_effects
@@ -32,7 +32,7 @@ def completed(data: TrainingData, seed: int) -> tuple[Cases, tuple[Note, ...]]:
     schema = trial.schema
     if trial.missing.any():
         effects = main_effects(schema.variables, trial.values, [*schema.modifiers, schema.arm])
-        imputations = impute_box_cox(
+        imputations = impute_trial_box_cox(
             trial,
             m=settings.m or max(2, min(_TABLES, _ROWS // len(trial), _CELLS // trial.values.size)),
             iterations=settings.iterations,

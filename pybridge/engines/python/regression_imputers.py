@@ -1,6 +1,4 @@
-"""mice's imputers, by its names. Each draws the values of one column's gaps, once."""
-
-from collections.abc import Callable
+"""Imputation by Bayesian linear and logistic regression (Rubin 1987): mice's norm and logreg."""
 
 import numpy as np
 from scipy.special import expit
@@ -8,30 +6,17 @@ from scipy.special import expit
 from pybridge.base.compiled import compiled
 from pybridge.engines.protocol import NOT_CONVERGED
 from pybridge.engines.python.algebra import back_solve, cholesky, predict, solve
-from pybridge.engines.python.categories import augmented, polr, polyreg
+from pybridge.engines.python.categories import augmented
 from pybridge.engines.python.glm import logistic
-from pybridge.engines.python.predictive_mean_matching import match
 from pybridge.engines.python.stream import Stream
 from pybridge.engines.python.target import Target
-from pybridge.engines.python.tree_imputers import cart, rf
-
-# The target, the rows of its design that are in use, and the stream to draw from.
-Imputer = Callable[[Target, np.ndarray, Stream], np.ndarray]
-
-
-def pmm(target: Target, rows: np.ndarray, stream: Stream) -> np.ndarray:
-    """Predictive mean matching: donors are scored by the fit, and recipients by a draw from it."""
-    fitted, drawn, _ = _linear_draw(target, rows, stream)
-    donors = predict(target.x, rows, fitted)[target.donors]
-    recipients = predict(target.x, rows, drawn)[target.gaps]
-    return target.values[match(donors, recipients, stream)]
 
 
 def norm(target: Target, rows: np.ndarray, stream: Stream) -> np.ndarray:
-    """Bayesian linear regression."""
-    _, drawn, sigma = _linear_draw(target, rows, stream)
-    means = predict(target.x, rows, drawn)[target.gaps] + target.shift
-    return means + sigma * stream.normal(len(target.gaps))
+    """A draw from the posterior predictive distribution of a linear regression."""
+    _, drawn, sigma = posterior_draw(target, rows, stream)
+    means = predict(target.x, rows, drawn)[target.recipients] + target.shift
+    return means + sigma * stream.normal(len(target.recipients))
 
 
 def logreg(target: Target, rows: np.ndarray, stream: Stream) -> np.ndarray:
@@ -46,21 +31,16 @@ def logreg(target: Target, rows: np.ndarray, stream: Stream) -> np.ndarray:
     (kept,) = root.diagonal().nonzero()
     root = _reversed_root(root.T @ root, kept)
     drawn = _perturbed(coefficients[kept], root, 1.0, stream.normal(len(kept)))
-    logits = predict(target.x, rows[kept], drawn)[target.gaps] + target.shift
+    logits = predict(target.x, rows[kept], drawn)[target.recipients] + target.shift
     return stream.uniform(len(logits)) <= expit(logits)
 
 
 def sample(target: Target, rows: np.ndarray, stream: Stream) -> np.ndarray:
-    """Observed values at random, for a column that nothing predicts."""
-    return target.values[stream.sample(len(target.values), len(target.gaps))]
+    """Simple random imputation from the observed values, for a column that nothing predicts."""
+    return target.values[stream.sample(len(target.values), len(target.recipients))]
 
 
-IMPUTERS: dict[str, Imputer] = {
-    f.__name__: f for f in (pmm, norm, logreg, polyreg, polr, sample, cart, rf)
-}
-
-
-def _linear_draw(
+def posterior_draw(
     target: Target, rows: np.ndarray, stream: Stream
 ) -> tuple[np.ndarray, np.ndarray, float]:
     """The least-squares coefficients, then coefficients and a sigma drawn from the posterior."""
@@ -86,7 +66,7 @@ def _posterior(
 def _reversed_root(gram: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """The Cholesky factor with the rows taken last to first.
 
-    Its inverse, turned back, is the lower Cholesky factor of the inverse, by which mice draws.
+    Inverted and put back in order, it is the inverse's lower Cholesky factor, by which mice draws.
     """
     root = cholesky(gram, rows[::-1].copy(), 0.0)
     if not len(root):  # by rounding alone, after a fit that separates; the least ridge mends it

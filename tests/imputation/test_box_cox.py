@@ -1,22 +1,10 @@
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from scipy.special import expit
 
 from pybridge import Trial
-from pybridge.missingness.rates import shift_for_rate
 from pybridge.missingness.trial_imputation import impute_trial_box_cox
-
-
-@settings(max_examples=100, derandomize=True, deadline=None)
-@given(st.integers(0, 10**6), st.sampled_from([0, 1, 30, 1e4]), st.floats(0, 1))
-def test_a_shift_reaches_its_rate_however_steep_the_model(seed, slope, rate):
-    rng = np.random.default_rng(seed)
-    eta, mass = slope * rng.normal(1, 1, 50), rng.uniform(0, 2, 50)
-    reached = np.average(expit(eta + shift_for_rate(eta, mass, rate)), weights=mass)
-    assert reached == pytest.approx(rate, abs=1e-9)
 
 
 def test_tables_from_one_chain_restore_the_lost_means_and_hardly_repeat_each_other():

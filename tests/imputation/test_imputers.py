@@ -89,7 +89,7 @@ def test_what_a_function_returns_is_checked(trial, column, function, message):
 
 @pytest.mark.r
 def test_the_r_engine_refuses_a_function(trial):
-    with pytest.raises(InputError, match="'hot_deck' is a Python function.*Use the Python engine"):
+    with pytest.raises(InputError, match="'hot_deck' is a Python function, which the R engine"):
         pybridge.impute(trial, imputers=hot_deck, engine="r")
 
 

@@ -89,7 +89,7 @@ def _fit(
 
 
 def _is_estimate(row: Any) -> bool:
-    if not isinstance(row, tuple | list | np.ndarray) or np.shape(row) not in ((2,), (3,)):
+    if not isinstance(row, tuple | list | np.ndarray) or len(row) not in (2, 3):
         return False
     return all(isinstance(x, numbers.Real) for x in row) and not any(x <= 0 for x in row[1:])
 

@@ -10,8 +10,9 @@ Estimator = Annotated[
     str | None,
     Option(
         metavar="NAME",
-        help="linear, logistic, cox; weighting, weighted_regression, matching; or msm, for a "
-        "treatment that changes over time. [default: by the outcome]",
+        help="linear, logistic, cox; rate_ratio, win_odds; weighting, weighted_regression, "
+        "matching; msm, for a treatment that changes over time; or an installed one. "
+        "[default: by the outcome]",
     ),
 ]
 Missing = Annotated[

@@ -27,7 +27,7 @@ SPEC = {
 
 def simulated(people, seed=1, gaps=GAPS):
     cohort = SwitchingCohort(people)
-    return cohort.with_gaps(cohort.draw(seed), gaps, seed + 1)
+    return cohort.ampute(cohort.draw(seed), gaps, seed + 1)
 
 
 def table(trial, **settings):

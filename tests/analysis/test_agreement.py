@@ -19,15 +19,15 @@ KINDS = {
 }
 
 
-def trial_with(kind):
+def trial_with(kind, outlier=0):
     rng, n = np.random.default_rng(0), 240
     x, arm = rng.normal(size=n).round(3), np.arange(n) % 3
     latent = 0.5 * x + 0.3 * arm + rng.normal(size=n)
     y = {
-        "continuous": latent.round(3),
+        "continuous": latent.round(3) + outlier * (np.arange(n) == 1),
         "count": rng.poisson(np.exp(1 + latent / 2)),
         "binary": latent > 0.5,
-        "time": np.ceil(20 * np.exp(-latent)),
+        "time": np.ceil(20 * np.exp(-latent)).clip(max=60),
     }.get(kind, np.digitize(latent, [-0.3, 0.8]))
     frame = pd.DataFrame({"x": x, "arm": arm, "y": y * 1.0, "event": 1 * (rng.random(n) < 0.8)})
     if kind == "time":
@@ -63,6 +63,14 @@ def test_evaluate_and_estimate_agree(kind):
             for arm in (1, 2)
         ]
         np.testing.assert_allclose(listed, result.to_frame()[LIMITS], rtol=1e-9)
+
+
+def test_evaluate_winsorizes_a_lone_outlier_and_says_so():
+    trial = trial_with("continuous", outlier=50)
+    evaluation = evaluate(trial, trial)
+    estimated = estimate_effects(trial, adjust=False, missing="complete_cases").to_frame()
+    assert evaluation.score("mean_difference", "y: 1") < estimated.estimate[0] - 0.5
+    assert any("lone extreme" in note.message for note in evaluation.notes)
 
 
 @pytest.mark.parametrize(("kind", "estimator"), [("count", "rate_ratio"), ("ordinal", "win_odds")])

@@ -7,6 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
+Z = 1.959963984540054  # the normal quantile of a 95% interval
+# The standard error of a log ratio that shows separation. With one event in each arm it is 1.4.
+DIVERGED = 20
 _LARGEST_LOG = 700  # whose exponential is still finite
 
 

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from pybridge.analysis.estimates import EffectEstimate, Measure
-from pybridge.analysis.measures import DIVERGED
+from pybridge.analysis.estimates import DIVERGED, EffectEstimate, Measure
 from pybridge.base.errors import InputError, MethodError
 from pybridge.engines.protocol import Engine
 from pybridge.table.formula import Formula

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from pybridge.analysis.measures import Z
+from pybridge.analysis.estimates import Z
 from pybridge.base.roots import find_root
 
 

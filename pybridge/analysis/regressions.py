@@ -5,8 +5,7 @@ from scipy.special import expit
 
 from pybridge.analysis.context import AnalysisContext
 from pybridge.analysis.covariates import EVENTS_PER_TERM
-from pybridge.analysis.estimates import EffectEstimate
-from pybridge.analysis.measures import DIVERGED
+from pybridge.analysis.estimates import DIVERGED, EffectEstimate
 from pybridge.analysis.protocol import AnalysisSet, EstimatorFit
 from pybridge.analysis.sandwich import glm_influence, robust_variances
 from pybridge.base.errors import MethodError

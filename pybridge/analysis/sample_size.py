@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from pybridge.analysis.endpoints import Endpoint
-from pybridge.analysis.measures import share_below
+from pybridge.analysis.ranks import share_below
 from pybridge.base.matrices import solve_scaled
 from pybridge.table.design import design, main_effects
 from pybridge.trial.trial import Trial

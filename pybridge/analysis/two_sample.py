@@ -7,8 +7,8 @@ import numpy as np
 
 from pybridge.analysis.context import AnalysisContext
 from pybridge.analysis.estimates import EffectEstimate
-from pybridge.analysis.measures import share_below
 from pybridge.analysis.protocol import AnalysisSet, EstimatorFit
+from pybridge.analysis.ranks import share_below
 from pybridge.base.errors import MethodError
 
 

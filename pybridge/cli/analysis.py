@@ -39,8 +39,13 @@ Alpha = Annotated[float, Option(metavar="LEVEL", help="Of the two-sided tests an
 
 
 def methods(text: str) -> list[str]:
-    """The value of `--missing` as the API takes it."""
-    return names(text.lower().replace("-", "_"))
+    """The value of `--missing` as the API takes it. A bundled method may be spelt as MI-norm."""
+    from pybridge.analysis.missing_data import MISSING_DATA_METHODS
+
+    return [
+        name if name in MISSING_DATA_METHODS else name.lower().replace("-", "_")
+        for name in names(text)
+    ]
 
 
 def covariates(text: str) -> bool | list[str]:

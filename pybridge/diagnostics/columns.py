@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from pybridge.analysis.causal.balance import standardized_difference
-from pybridge.analysis.measures import Z
+from pybridge.analysis.estimates import Z
 from pybridge.base.disclosure_policy import MIN_SUMMARY_SIZE
 from pybridge.diagnostics.groups import MissingnessGroups, missingness_groups
 from pybridge.diagnostics.hotelling import (

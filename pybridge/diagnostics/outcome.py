@@ -7,8 +7,7 @@ import numpy as np
 from scipy.special import chdtrc
 
 from pybridge.analysis.endpoints import Endpoint, endpoints
-from pybridge.analysis.estimates import EffectEstimate, Measure
-from pybridge.analysis.measures import DIVERGED
+from pybridge.analysis.estimates import DIVERGED, EffectEstimate, Measure
 from pybridge.base.disclosure_policy import MIN_SUMMARY_SIZE
 from pybridge.diagnostics.groups import MissingnessGroups
 from pybridge.engines.protocol import Engine, Fit

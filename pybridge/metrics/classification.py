@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pybridge.analysis.measures import share_below
+from pybridge.analysis.ranks import share_below
 
 RATES = ("accuracy", "balanced_accuracy", "precision", "recall", "f1")
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pybridge.analysis.measures import Z
+from pybridge.analysis.estimates import Z
 from pybridge.base.disclosure_policy import MIN_CELL_SIZE
 from pybridge.metrics.profile import Profile
 from pybridge.metrics.rare import level_counts

@@ -15,7 +15,8 @@ import numpy as np
 from msgspec.structs import replace
 from scipy.special import ndtri
 
-from pybridge.analysis.measures import Z, share_below
+from pybridge.analysis.estimates import Z
+from pybridge.analysis.ranks import share_below
 from pybridge.metrics.kernels import isolates, nearest_without
 from pybridge.metrics.neighbours import (
     distance_blocks,

@@ -80,7 +80,7 @@ class _Side(NamedTuple):
 def compare_answers(
     analyses: Sequence[ComparedAnalysis], real: Profile, other: Profile, comparison: str
 ) -> tuple[list[AnswerPair], list[GradedScore]]:
-    """Each contrast in both tables; and as scores, its difference and the residual SD's ratio."""
+    """Fit each analysis to both tables, and score its standardized differences and residual SD."""
     rows = []
     log_sds: dict[tuple[str, tuple[int, ...]], tuple[WaldStatistic, WaldStatistic]] = {}
     for analysis in analyses:
@@ -170,7 +170,7 @@ def _conclusion(contrast: EffectEstimate, size_ratio: float = 1) -> int:
 def _judged(
     pair: AnswerPair, ours: _Side, theirs: _Side, size_ratio: float, family: str, tests: int
 ) -> tuple[AnswerPair, float]:
-    """The pair with its agreement, and the limit of its difference."""
+    """The pair with its agreement by a Bonferroni-corrected t test, and that test's limit."""
     a, b, main = ours.effect, theirs.effect, family == "primary"
     if ours.effect.reason:
         return pair, math.nan

@@ -61,7 +61,7 @@ class ComparedAnalysis(NamedTuple):
 
 
 def planned(real: Profile, plan: AnalysisChoices, engine: Engine) -> list[ComparedAnalysis]:
-    """The outcome's analyses, then those of subgroups, formulas and visits."""
+    """The analyses to compare: the outcome's, then those of subgroups, formulas and visits."""
     schema, stated = real.schema, real.schema.analysis
     adjust = stated.adjust if plan.adjust is None else plan.adjust
     if plan.outcome is not None:
@@ -138,7 +138,7 @@ def _effects(
     endpoint: Endpoint,
     subgroup: _Subgroup | None = None,
 ) -> Iterator[ComparedAnalysis]:
-    """Unadjusted and adjusted. The outcome's are also of all active arms together."""
+    """The unadjusted and the adjusted analysis of an endpoint, by arm and for all active arms."""
     trial = real.trial
     if subgroup is not None:
         trial = Trial.from_values(trial.schema, trial.values[subgroup.members(trial.values)])

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 import pandas as pd
 
-from pybridge.analysis.measures import Z
+from pybridge.analysis.estimates import Z
 from pybridge.base.words import number
 from pybridge.report.forest import marks
 from pybridge.report.style import COLOURS, FAINT, INK, legend, panels, series, shorten

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from pybridge.analysis.measures import Z
+from pybridge.analysis.estimates import Z
 from pybridge.base.results import records
 from pybridge.report.page import Block, Bullets, Page, Picture, Section, TableBlock
 from pybridge.report.style import FAINT, legend, panels, series, shorten

@@ -11,7 +11,7 @@ from typing import Self
 import msgspec
 import numpy as np
 
-from pybridge.analysis.measures import share_below
+from pybridge.analysis.ranks import share_below
 from pybridge.base.documents import VariableIndex
 from pybridge.base.matrices import solve_scaled
 from pybridge.base.notes import Note

@@ -1,10 +1,6 @@
-"""Small pieces of inference that several packages share."""
+"""Rank statistics."""
 
 import numpy as np
-
-Z = 1.959963984540054  # the normal quantile of a 95% interval
-# The standard error of a log ratio that shows separation. With one event in each arm it is 1.4.
-DIVERGED = 20
 
 
 def share_below(ordered: np.ndarray, cells: np.ndarray) -> np.ndarray:

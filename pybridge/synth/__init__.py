@@ -1,1 +1,1 @@
-"""Synthetic trials: the baseline, the stages, the methods and the saved model."""
+"""Synthetic trials by sequential synthesis: the stages, the methods and the saved model."""

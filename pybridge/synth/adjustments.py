@@ -1,26 +1,28 @@
-"""What-if settings as a model holds them, and drawing the follow-up under them."""
+"""What-if settings as a model stores them, and drawing the follow-up under them."""
 
 from collections.abc import Callable
 
 import numpy as np
+from msgspec import field
 
 from pybridge.base.documents import Document, VariableIndex
 from pybridge.base.errors import MethodError
 from pybridge.synth.chain import Chain
-from pybridge.synth.state import SimulationState, in_steps
+from pybridge.synth.state import SimulationState, round_at_random
 from pybridge.table.grid import recompute_related
 from pybridge.table.relations import fill_related
 from pybridge.trial.schema import Schema
 
 
-def lever_of(schema: Schema, j: int) -> tuple[int, float]:
-    """The variable whose stage moves endpoint j, and by how much: 0 if not in proportion.
+def driving_variable(schema: Schema, j: int) -> tuple[int, float]:
+    """The drawn variable that moves endpoint j, and the slope of j on it.
 
-    That is the event's flag for a time, and a change's latest part.
+    That is j itself, a time's event flag, or the latest parent of a derived variable such as a
+    change from baseline. The slope is 0 where the relation is not linear.
     """
-    lever = schema.having("event")[0] if schema.variables[j].role == "time" else j
-    if (relation := schema.variables[lever].relation) is None:
-        return lever, 1.0
+    driver = schema.having("event")[0] if schema.variables[j].role == "time" else j
+    if (relation := schema.variables[driver].relation) is None:
+        return driver, 1.0
     parents = [schema.index(name) for name in relation.parents]
     latest = max(parents)
     return latest, 0.0 if schema.variables[latest].discrete else relation.numbers[
@@ -28,8 +30,8 @@ def lever_of(schema: Schema, j: int) -> tuple[int, float]:
     ]
 
 
-class Stretch(Document):
-    """A linear change to the outcome, which gives it another SD."""
+class Rescaling(Document):
+    """A linear transformation of the outcome, which gives it another SD."""
 
     variable: VariableIndex
     factor: float
@@ -37,39 +39,40 @@ class Stretch(Document):
     positive: bool = False  # no fitted value is below 0, so none becomes so
 
     def apply(self, state: SimulationState) -> None:
-        """Move the outcome, or the part of it that is drawn."""
+        """Transform the outcome or, if it is derived, its driving variable."""
         schema, values = state.schema, state.values
-        lever, slope = lever_of(schema, self.variable)
+        driver, slope = driving_variable(schema, self.variable)
         shifts = np.take(self.shifts, values[:, schema.arm].astype(int))
         change = ((self.factor - 1) * values[:, self.variable] + shifts) / slope
-        variable = schema.variables[lever]
-        cells = values[:, lever] + in_steps(variable, change, state.uniform())
+        variable = schema.variables[driver]
+        cells = values[:, driver] + round_at_random(variable, change, state.uniform())
         cells = np.maximum(cells, 0) if self.positive else cells
-        state.put(lever, np.clip(cells, variable.minimum, variable.maximum), ~np.isnan(change))
+        state.put(driver, np.clip(cells, variable.minimum, variable.maximum), ~np.isnan(change))
         recompute_related(schema.variables, values)
 
 
 class Adjustments(Document):
-    """Departures from the fitted model. `Model.what_if` works them out."""
+    """Departures from the fitted model, which `Model.what_if` solves for."""
 
     generated_as: tuple[int, ...] = ()  # per arm, the arm whose values it gets
     endpoint: VariableIndex | None = None  # the variable whose linear predictor the offsets move
     offsets: tuple[float, ...] = ()  # per arm
     delta: dict[VariableIndex, float] = {}  # noqa: RUF012  the shift of the hidden values
     delta_arms: tuple[int, ...] = ()
-    stretch: Stretch | None = None
+    rescaling: Rescaling | None = field(default=None, name="stretch")
 
-    def follow(
+    def draw_complete(
         self,
         schema: Schema,
         chain: Chain,
         start: np.ndarray,
         state_of: Callable[[np.ndarray], SimulationState],
-        tilt: tuple[int, np.ndarray] | None = None,
+        extra_offset: tuple[int, np.ndarray] | None = None,
     ) -> np.ndarray:
         """The complete table of the people in `start`, who have a baseline and an arm.
 
-        `state_of` must give the same random numbers each time. `tilt` is a further offset.
+        `state_of` must give the same random numbers each time (common random numbers).
+        `extra_offset` is a variable, and a further offset to its linear predictor.
         """
         arm = start[:, schema.arm].astype(int)
 
@@ -78,8 +81,10 @@ class Adjustments(Document):
             state.values[:, schema.arm] = arms
             if self.endpoint is not None:
                 state.offsets[self.endpoint] = np.take(self.offsets, arm)
-            if tilt is not None:
-                state.offsets[tilt[0]] = state.offsets.get(tilt[0], 0) + tilt[1]
+            if extra_offset is not None:
+                state.offsets[extra_offset[0]] = (
+                    state.offsets.get(extra_offset[0], 0) + extra_offset[1]
+                )
             chain.draw(state)
             if ignored := state.offsets.keys() - state.offsets_taken:
                 raise MethodError(
@@ -91,13 +96,13 @@ class Adjustments(Document):
         state = drawn(np.take(self.generated_as, arm) if self.generated_as else arm)
         values = state.values
         values[:, schema.arm] = arm
-        partial = [j for j, variable in enumerate(schema.variables) if variable.arms]
-        if self.generated_as and partial:
-            values[:, partial] = drawn(arm).values[:, partial]
+        arm_specific = [j for j, variable in enumerate(schema.variables) if variable.arms]
+        if self.generated_as and arm_specific:
+            values[:, arm_specific] = drawn(arm).values[:, arm_specific]
         fill_related(schema.variables, values)
-        if self.stretch is not None:
-            self.stretch.apply(state)
-        if partial or schema.terminal:
+        if self.rescaling is not None:
+            self.rescaling.apply(state)
+        if arm_specific or schema.terminal:
             values[schema.impossible(values)] = np.nan
         return values
 
@@ -109,7 +114,7 @@ class Adjustments(Document):
         redraw: Callable[[tuple[int, np.ndarray]], np.ndarray],
         rng: np.random.Generator,
     ) -> None:
-        """Move the complete table's hidden values by δ: in their units, or in log odds."""
+        """Delta adjustment: shift the values that went missing, in their units or in log odds."""
         chosen = np.isin(complete[:, schema.arm], self.delta_arms)
         for j, delta in self.delta.items():
             variable = schema.variables[j]
@@ -117,7 +122,7 @@ class Adjustments(Document):
             if variable.kind == "binary":
                 cells = redraw((j, delta * rows))[:, j]
             else:
-                cells = complete[:, j] + in_steps(variable, delta, rng.random(len(rows)))
+                cells = complete[:, j] + round_at_random(variable, delta, rng.random(len(rows)))
                 ends = (
                     (0, len(variable.levels) - 1)
                     if variable.discrete

@@ -1,4 +1,4 @@
-"""The start of a synthetic trial: its people's baseline, and their arms."""
+"""The model of the baseline variables and the arm."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -16,12 +16,12 @@ from pybridge.table.cases import Cases
 from pybridge.trial.regressor import TrialRegressor
 from pybridge.trial.schema import Schema
 
-PILOT_ROWS = 4000
+CALIBRATION_ROWS = 4000
 _VINE_WORK = 1e6  # rows × columns²; about 6 s of fitting, beyond which "auto" takes the chain
 
 
 class Baseline(Document):
-    """A vine, if one is used, then a chain for the other baseline variables and the arm."""
+    """A vine copula, if one is used, then a chain for the other baseline variables and the arm."""
 
     vine: Vine | None
     chain: Chain
@@ -33,9 +33,9 @@ class Baseline(Document):
         self.chain.draw(state)
 
     def calibration_sample(
-        self, schema: Schema, rows: int = PILOT_ROWS, arms: Sequence[int] = ()
+        self, schema: Schema, rows: int = CALIBRATION_ROWS, arms: Sequence[int] = ()
     ) -> CalibrationSample:
-        """People with a baseline, each once in every one of the `arms`.
+        """A quasi-random sample of baselines, with each person once in every one of the `arms`.
 
         By default that is all arms of a trial, and in a cohort the one arm that they draw.
         """
@@ -44,10 +44,10 @@ class Baseline(Document):
         if not arms and schema.randomized:
             arms = range(len(schema.variables[schema.arm].levels))
         copies = len(arms) or 1
-        pilot = CalibrationSample(schema, np.tile(people.values.T, copies).T, copies, people.drawn)
+        sample = CalibrationSample(schema, np.tile(people.values.T, copies).T, copies, people.drawn)
         if arms:
-            pilot.values[:, schema.arm] = np.repeat(arms, rows)
-        return pilot
+            sample.values[:, schema.arm] = np.repeat(arms, rows)
+        return sample
 
 
 def baseline_order(schema: Schema) -> list[int]:
@@ -69,9 +69,12 @@ def follow_up_order(schema: Schema) -> tuple[list[int], list[int]]:
 
 
 def fit_baseline(
-    regressor: TrialRegressor, cases: Cases, settings: Settings, origin: Stage | None = None
+    regressor: TrialRegressor, cases: Cases, settings: Settings, first_stage: Stage | None = None
 ) -> Baseline:
-    """Fit the baseline and the arm on cases that have all of it, or what `origin` leaves of it."""
+    """Fit the baseline and the arm, on cases whose baseline is complete.
+
+    A `first_stage` is already fitted. The chain then draws only what that leaves.
+    """
     schema, policy = regressor.schema, settings.policy
     order = baseline_order(schema)
     joint = [
@@ -80,7 +83,7 @@ def fit_baseline(
     affordable = settings.baseline == "auto" and len(cases) * len(joint) ** 2 <= _VINE_WORK
     if len(joint) < 2 or not (settings.baseline == "vine" or affordable):
         joint = []
-    known = joint if origin is None else origin.describe(schema).variables
+    known = joint if first_stage is None else first_stage.describe(schema).variables
     rest = [j for j in order if j not in known] + [schema.arm] * (not schema.randomized)
 
     vine = (
@@ -92,8 +95,8 @@ def fit_baseline(
     if rest:
         flexible = replace(regressor, flexible=True, modifiers=())
         chain = ChainFitter(flexible, cases, lambda *_: cases, policy).fit(known, rest)
-    if origin is not None:
-        chain = Chain((origin, *chain.stages), chain.scales)
+    if first_stage is not None:
+        chain = Chain((first_stage, *chain.stages), chain.scales)
     if schema.randomized:
         chain = Chain((*chain.stages, _allocation(schema, cases)), chain.scales)
     return Baseline(vine, chain)

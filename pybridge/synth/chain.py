@@ -1,4 +1,4 @@
-"""A sequence of stages, and the one place where a kind of variable gets its kind of stage."""
+"""Sequential synthesis: a joint distribution as a chain of conditional models, or stages."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -30,7 +30,7 @@ StageChooser = Callable[[StageInputs], type[Stage] | None]
 
 
 class Chain(Document):
-    """Stages in order. Numbers with a scale enter as predictors through it."""
+    """Stages in order, and the normal-scores transformations of their numeric predictors."""
 
     stages: tuple[AnyStage, ...]
     scales: dict[VariableIndex, QuantileCurve]
@@ -70,9 +70,10 @@ def _scaled_predictors(schema: Schema, stages: Sequence[Stage]) -> set[int]:
 
 @dataclass(frozen=True)
 class ChainFitter:
-    """Fits stages in order, each on all that precedes it.
+    """Fits stages in order, each conditional on all that precedes it.
 
-    A flexible regressor gets the default's stages, and any other those of the paper's methods.
+    A flexible regressor gets the default method's stages, and any other those of Petrakos, Moodie
+    and Savy. A terminal event gets a stage for each interval between visits.
     """
 
     regressor: TrialRegressor

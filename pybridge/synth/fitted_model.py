@@ -1,4 +1,4 @@
-"""A model's file, and drawing a block of people from it."""
+"""A fitted model's parameters, and drawing a block of people from them."""
 
 from collections.abc import Mapping
 from functools import partial
@@ -25,7 +25,7 @@ VERSION = 2
 
 
 class FittedModel(Document, kw_only=True):
-    """Everything that a saved model holds. docs/models.md describes it."""
+    """Everything that a saved model holds. `storage` writes it; docs/models.md describes it."""
 
     format: str
     version: int
@@ -59,16 +59,16 @@ class FittedModel(Document, kw_only=True):
     def draw_follow_up(
         self, start: np.ndarray, seed: tuple[int, ...]
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The complete and the observed table of those people."""
+        """The complete and the observed table of the people from `draw_baseline`."""
         schema, adjustments = self.schema, self.adjustments
 
         def state_of(values: np.ndarray) -> SimulationState:
             return SimulationState(schema, values, np.random.default_rng([*seed, 1]))
 
-        follow = partial(adjustments.follow, schema, self.follow_up, start, state_of)
+        follow = partial(adjustments.draw_complete, schema, self.follow_up, start, state_of)
         complete, rng = follow(), np.random.default_rng([*seed, 2])
         observed = impose(self.response_models, complete, rng)
-        if not (adjustments.generated_as or adjustments.stretch):  # which leave the real trial
+        if not (adjustments.generated_as or adjustments.rescaling):  # which leave the real trial
             self._keep_in_observed_range(complete, observed)
         adjustments.shift_hidden(schema, complete, observed, follow, rng)
         return complete, observed
@@ -93,7 +93,7 @@ class FittedModel(Document, kw_only=True):
         ]
 
     def _keep_in_observed_range(self, complete: np.ndarray, observed: np.ndarray) -> None:
-        """Only a hidden value may lie where no real one was seen, as in a tail that dropped out."""
+        """Clip observed values to the real range. Missing ones may lie beyond, as dropouts do."""
         state = SimulationState(self.schema, complete, np.random.default_rng(0))
         moved = np.zeros(len(complete), dtype=bool)
         for stage in self.stages:

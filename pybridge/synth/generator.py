@@ -1,4 +1,4 @@
-"""The sequence that every method follows: baseline, arm, visits, outcome, gaps."""
+"""Fitting a method's plan: baseline, arm, visits, outcome and response models."""
 
 import numpy as np
 import pandas as pd
@@ -19,7 +19,7 @@ from pybridge.synth.chain import Chain, ChainFitter
 from pybridge.synth.fitted_model import FORMAT, VERSION, FittedModel
 from pybridge.synth.methods import METHODS
 from pybridge.synth.model import Model
-from pybridge.synth.outcome_calibration import calibrate_on_pilot
+from pybridge.synth.outcome_calibration import calibrate_by_simulation
 from pybridge.synth.plan import GenerationPlan, Method, TrainingData
 from pybridge.synth.replica.distortion import distortion_notes
 from pybridge.synth.replica.selection import choose_targets
@@ -29,7 +29,7 @@ from pybridge.trial.trial import Trial
 
 
 class Generator:
-    """Fits any number of methods to one trial, and does only once what the seed cannot change."""
+    """Fits any number of methods to one trial, and reuses whatever does not depend on the seed."""
 
     def __init__(
         self, trial: Trial, engine: str = "python", settings: Settings | None = None
@@ -62,7 +62,10 @@ class Generator:
         return model
 
     def weights(self, method: str, seed: int = 0) -> pd.DataFrame:
-        """Each real person's weight in each stage: NaN outside its rows; empty without weights."""
+        """Inverse-probability weights, by person and stage: NaN outside the stage's rows.
+
+        The table is empty for a method without weights.
+        """
         self.fit(method, seed)
         return self._weights.get(method, pd.DataFrame())
 
@@ -74,7 +77,7 @@ class Generator:
         trial = self._data.trial
         schema, regressor = trial.schema, self._data.regressor.copy()
         baseline, baseline_notes = self._baseline(plan, method)
-        table, gaps = self._data.everyone, plan.response_models
+        table, response_models = self._data.everyone, plan.response_models
         if plan.calibrated:
             table = plan.cases
             regressor = regressor.copy(flexible=True, modifiers=schema.modifiers)
@@ -84,12 +87,19 @@ class Generator:
         )
         follow_up = fitter.fit(*follow_up_order(schema))
         if plan.calibrated:
-            follow_up, gaps = calibrate_on_pilot(trial, baseline, follow_up, gaps, plan.replicable)
-        return baseline, follow_up, gaps, [*baseline_notes, *plan.notes, *regressor.notes]
+            follow_up, response_models = calibrate_by_simulation(
+                trial, baseline, follow_up, response_models, plan.replicable
+            )
+        return (
+            baseline,
+            follow_up,
+            response_models,
+            [*baseline_notes, *plan.notes, *regressor.notes],
+        )
 
     def _assemble(self, plan: GenerationPlan, method: str, seed: int) -> Model:
         trial = self._data.trial
-        baseline, follow_up, gaps, notes = self._stages(plan, method)
+        baseline, follow_up, response_models, notes = self._stages(plan, method)
         fitted = FittedModel(
             format=FORMAT,
             version=VERSION,
@@ -102,7 +112,7 @@ class Generator:
             schema=trial.schema,
             baseline=baseline,
             follow_up=follow_up,
-            response_models=gaps,
+            response_models=response_models,
             notes=distinct([*self._notes, *notes]),
             targets=choose_targets(trial, plan.cases, rare_labels(self._real))
             if plan.replicable

@@ -1,4 +1,4 @@
-"""One variable's distribution, as a quantile function, overall or within another's levels."""
+"""Marginal distributions as quantile functions, overall or within strata."""
 
 import math
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ _DETERMINES = 0.5  # the share of a number's rank variance that makes a category
 
 
 class QuantileCurve(Document):
-    """A rising function that is linear between its knots and flat beyond them."""
+    """A monotone piecewise-linear function, which is constant beyond its knots."""
 
     x: np.ndarray
     y: np.ndarray
@@ -34,20 +34,20 @@ class QuantileCurve(Document):
 def cells_of(
     cases: Cases, j: int, replaced: Range | None = None, step: float | None = None
 ) -> Cells:
-    """Variable j's distribution: exact, or given its `replaced` ends, in `microaggregate`."""
+    """Variable j's empirical distribution, microaggregated if its `replaced` ends are given."""
     values, which = np.unique(cases.values[:, j], return_inverse=True)
-    mass = np.bincount(which, cases.fit_weights)
+    weights = np.bincount(which, cases.fit_weights)
     if replaced is None:
-        return Cells.exact(values, mass)
+        return Cells.exact(values, weights)
     people = np.bincount(which, cases.frequencies)
     own = np.bincount(which, cases.frequencies * ~cases.imputed[:, j])
-    return microaggregate(values, mass, people, own, replaced, step)
+    return microaggregate(values, weights, people, own, replaced, step)
 
 
 def quantile_curve(cases: Cases, j: int, within: Range | None) -> QuantileCurve:
-    """The quantile function of variable j: smoothed and kept `within` a range, or else exact."""
-    lower, upper, means, mass, *_ = cells_of(cases, j, within)
-    shares = np.cumsum(np.r_[0, mass]) / mass.sum()
+    """Variable j's quantile function: microaggregated and `within` a range, or else empirical."""
+    lower, upper, means, weights, *_ = cells_of(cases, j, within)
+    shares = np.cumsum(np.r_[0, weights]) / weights.sum()
     knots = np.column_stack([np.repeat(shares, 2)[1:-1], np.column_stack([lower, upper]).ravel()])
     if within is not None:
         # An outer cell that would pass the range keeps its mean by a heap at the range's end.
@@ -65,7 +65,7 @@ def quantile_curve(cases: Cases, j: int, within: Range | None) -> QuantileCurve:
 
 
 def normal_scores(quantiles: QuantileCurve) -> QuantileCurve:
-    """The scale on which a variable with these quantiles is about standard normal."""
+    """The normal-scores (rank-based inverse normal) transformation, from these quantiles."""
     z = np.linspace(-3, 3, 37)
     x, which = np.unique(quantiles(ndtr(z)), return_inverse=True)
     density = np.exp(-(z**2) / 2)
@@ -91,7 +91,7 @@ class Margin(Document):
         return cells
 
     def shares(self, cases: Cases, j: int) -> tuple[np.ndarray, np.ndarray]:
-        """For each case, the share of its stratum below its value, and up to and including it."""
+        """Each case's empirical distribution function in its stratum: F(y-) and F(y)."""
         below, through = np.empty((2, len(cases)))
         for rows in self.strata(cases.values):
             below[rows], through[rows] = tie_shares(cases.values[rows, j], cases.fit_weights[rows])
@@ -143,7 +143,10 @@ def _groups(by: Sequence[tuple[int, int]], values: np.ndarray) -> np.ndarray:
 def stratifier(
     variables: Sequence[Variable], cases: Cases, j: int, candidates: Sequence[int]
 ) -> list[int]:
-    """The category that nearly fixes number j, if any does, as a stratum does days of therapy."""
+    """The category that explains over half of number j's rank variance, if any does.
+
+    The number then gets a margin per level, as days of earlier therapy do per stratum.
+    """
     ranks = sum(tie_shares(cases.values[:, j], cases.fit_weights)) - 1
     best: list[int] = []
     most = _DETERMINES * (cases.fit_weights @ ranks**2)
@@ -151,18 +154,18 @@ def stratifier(
         cells = cases.values[:, k]
         if variables[k].discrete and not np.isnan(cells).any():
             codes = cells.astype(int)
-            sums, mass = (
+            sums, weights = (
                 np.bincount(codes, cases.fit_weights * ranks),
                 np.bincount(codes, cases.fit_weights),
             )
             large = np.bincount(codes, cases.frequencies) >= _OWN_MARGIN
-            if (explained := (sums[large] ** 2 / mass[large]).sum()) > most:
+            if (explained := (sums[large] ** 2 / weights[large]).sum()) > most:
                 best, most = [k], explained
     return best
 
 
-def tie_shares(cells: np.ndarray, mass: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For each cell, the share of the mass below its value, and up to and including it."""
+def tie_shares(cells: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The weighted empirical distribution function just below each cell, and at it."""
     which = np.unique(cells, return_inverse=True)[1]
-    edges = np.minimum(np.cumsum(np.r_[0, np.bincount(which, mass)]) / mass.sum(), 1)
+    edges = np.minimum(np.cumsum(np.r_[0, np.bincount(which, weights)]) / weights.sum(), 1)
     return edges[which], edges[which + 1]

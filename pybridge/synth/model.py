@@ -68,7 +68,6 @@ class Model(Result):
         self.fitted, self.schema, self.notes = fitted, fitted.schema, fitted.notes
         self.sources = sources  # the files that it came from, which no output may replace
         self._auxiliary = auxiliary or {}
-        self.parts = fitted
 
     @property
     def replicable(self) -> bool:

@@ -1,4 +1,4 @@
-"""What a sequential method is: the rows, weights and imputations of each stage, and the gaps."""
+"""What a method takes and returns: the training data, and the plan of a model."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -39,7 +39,7 @@ class GenerationPlan:
 
 @dataclass
 class TrainingData:
-    """The trial as methods see it, with the work that they share done once."""
+    """What a method takes: the trial after disclosure control, with shared work cached."""
 
     trial: Trial
     regressor: TrialRegressor
@@ -47,12 +47,12 @@ class TrainingData:
 
     @cached_property
     def everyone(self) -> Cases:
-        """Every row, with its gaps."""
+        """Every row, with its missing values."""
         return Cases.of(self.trial.values)
 
     @cached_property
     def response_models(self) -> tuple[tuple[ResponseModel, ...], tuple[Note, ...]]:
-        """The model of being observed for each incomplete variable, and the notes on them."""
+        """The response model of each incomplete variable, and the notes on them."""
         regressor = self.regressor.copy()
         return fit_response_models(regressor, self.trial), tuple(regressor.notes)
 
@@ -61,7 +61,7 @@ class TrainingData:
         return ~self.trial.missing[:, list(variables)].any(axis=1)
 
     def impute(self, seed: int, m: int | None = None) -> Imputations:
-        """Chained equations on all variables, on the engine."""
+        """Multiple imputation by chained equations, of all variables."""
         settings = self.settings
         return impute_trial(
             self.trial,

@@ -1,4 +1,4 @@
-"""The choices that a method takes beside its name."""
+"""The options of a fit, with their defaults."""
 
 from typing import Annotated, Any, Literal
 
@@ -14,8 +14,8 @@ class Settings(Document):
 
     # "auto" is the method's own choice, and the chain wherever a vine would be slow.
     baseline: Literal["auto", "vine", "chain"] = "auto"
-    vine: Literal["default", "all"] = "default"  # "all" is the paper's search of every family
-    # "raw" skips disclosure control, as the paper does. Such a model cannot be saved.
+    vine: Literal["default", "all"] = "default"  # "all" searches every copula family
+    # "raw" skips disclosure control, as Petrakos et al. do. Such a model cannot be saved.
     margins: Literal["smooth", "raw"] = "smooth"
     imputers: Any = None  # as `choose_imputers` takes and checks them; a saved model holds names
     m: Annotated[int, Meta(ge=1, le=1000)] | None = None

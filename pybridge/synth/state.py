@@ -1,4 +1,4 @@
-"""A synthetic table while it is being filled in, one variable after another."""
+"""The simulation state: a synthetic table while its variables are drawn in turn."""
 
 from collections.abc import Mapping
 
@@ -12,17 +12,19 @@ from pybridge.trial.schema import Schema, Variable
 _STRIDES = np.sqrt([k for k in range(2, 230) if all(k % d for d in range(2, k))]) % 1
 
 
-def in_steps(variable: Variable, shift: np.ndarray | float, uniform: np.ndarray) -> np.ndarray:
-    """A shift at the variable's precision, rounded at random so that its mean is exact."""
+def round_at_random(
+    variable: Variable, shift: np.ndarray | float, uniform: np.ndarray
+) -> np.ndarray:
+    """Stochastic rounding of a shift to the variable's precision, which keeps its mean."""
     step = unit(variable)
     return step * np.floor(shift / step + uniform)
 
 
 class SimulationState:
-    """The values drawn so far, the same on the predictors' scales, and the random numbers.
+    """The `values` drawn so far, the same as normal scores (`features`), and the random numbers.
 
-    A stage takes one random number per row whatever the values are, so a change in the last
-    digits of a coefficient cannot shift the rest of the table.
+    A stage takes one random number per row whatever the values are, so a change in the last digits
+    of a coefficient cannot shift the rest of the table.
     """
 
     def __init__(self, schema: Schema, values: np.ndarray, rng: np.random.Generator) -> None:
@@ -42,14 +44,14 @@ class SimulationState:
         return len(self.values)
 
     def use(self, scales: Mapping[int, QuantileCurve]) -> None:
-        """From here on, show predictors on these scales."""
+        """From here on, `features` holds the predictors on these scales."""
         self.scales = scales
         self.features = self.values.copy(order="F") if scales else self.values
         for j, scale in scales.items():
             self.features[:, j] = scale(self.values[:, j])
 
     def carry(self, hidden: np.ndarray) -> None:
-        """Keep numbers about each person, as further columns, until a later stage takes them."""
+        """Keep latent variables as further columns, until a later stage calls `take`."""
         self.values = np.asfortranarray(np.column_stack([self.values, hidden]))
         self.use(self.scales)
 
@@ -67,8 +69,8 @@ class SimulationState:
         """One standard normal number per row."""
         return self.rng.standard_normal(len(self))
 
-    def which(self, fits: int) -> np.ndarray | int:
-        """For each row, one of the fits to the completed tables."""
+    def choose_fits(self, fits: int) -> np.ndarray | int:
+        """For each row, a random one of the fits to the imputed tables."""
         return self.rng.integers(fits, size=len(self)) if fits > 1 else 0
 
     def offset(self, j: int) -> np.ndarray | float:
@@ -109,11 +111,11 @@ class SimulationState:
 
 
 class CalibrationSample(SimulationState):
-    """A state for measuring a model with little noise, in order to calibrate it.
+    """A quasi-Monte Carlo simulation state, which measures a model with little noise.
 
     Its random numbers are a Kronecker sequence, which covers every pair of draws evenly. It holds
-    each person `copies` times, once per arm, with the same numbers, so differences between arms
-    are nearly exact. `drawn` is how many numbers each person has had already.
+    each person `copies` times, once per arm, with common random numbers, so differences between
+    arms are nearly exact. `drawn` is how many numbers each person has had already.
     """
 
     def __init__(self, schema: Schema, values: np.ndarray, copies: int = 1, drawn: int = 0) -> None:
@@ -121,7 +123,7 @@ class CalibrationSample(SimulationState):
         self.copies, self.drawn = copies, drawn
 
     def resumed(self, values: np.ndarray) -> "CalibrationSample":
-        """A state of these values that goes on with the same numbers as this one would."""
+        """A state of these values that goes on with the same random numbers as this one."""
         return CalibrationSample(self.schema, values, self.copies, self.drawn)
 
     def uniform(self) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""The baseline as an R-vine copula on the variables' own margins, as in the paper."""
+"""The baseline as an R-vine copula (Bedford and Cooke 2002) on the variables' own margins."""
 
 import atexit
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ _WEAK = 0.03  # a pair with a Kendall's τ below this is taken as independent
 
 
 class Vine(Document):
-    """Categories come first among the variables, as a number's margin may depend on one."""
+    """A copula and its margins. Categories come first, as a number's margin may depend on one."""
 
     variables: tuple[VariableIndex, ...]
     margins: tuple[Margin, ...]
@@ -48,20 +48,20 @@ def fit_vine(
     cases: Cases,
     order: Sequence[int],
     policy: DisclosurePolicy,
-    every: bool,
+    all_families: bool,
 ) -> Vine:
-    """Fit the variables in `order`, none of which has a gap in these cases.
+    """Fit the variables in `order`, which are complete in these cases.
 
-    With `every`, all families are searched, as in the paper. Otherwise pairs are Gaussian or a
-    rotated Clayton, whose inverses have closed forms and so sample fast, and a number that a
-    category nearly fixes is ranked within that category's levels.
+    With `all_families`, every copula family is searched, as Petrakos, Moodie and Savy do. Otherwise
+    pairs are Gaussian or a rotated Clayton, whose inverses have closed forms and so sample fast,
+    and a number that a category nearly fixes is ranked within that category's levels.
     """
     import pyvinecopulib as pv
 
     margins, points, lower_limits = [], [], []
     for j in order:
         discrete, cells = variables[j].discrete, cases.values[:, j]
-        by = [] if every or discrete else stratifier(variables, cases, j, order)
+        by = [] if all_families or discrete else stratifier(variables, cases, j, order)
         ends = ranges(cells, variables[j]).typical if policy.enabled and not discrete else None
         margins.append(fit_margin(variables, cases, j, ends, by))
         below, through = margins[-1].shares(cases, j)
@@ -69,7 +69,7 @@ def fit_vine(
         lower_limits += [below] * discrete
     families = [pv.families.indep, pv.families.gaussian, pv.families.clayton]
     controls = pv.FitControlsVinecop()
-    if not every:
+    if not all_families:
         controls.family_set, controls.threshold = families, _WEAK
     copula = pv.Vinecop.from_data(
         np.array(points + lower_limits).T,

@@ -1,4 +1,4 @@
-"""Turning what-if settings, in the user's terms, into a changed model."""
+"""What-if settings: solving for the parameters that give a stated effect, SD or dropout."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -19,7 +19,7 @@ from pybridge.engines import get_engine
 from pybridge.missingness.rates import shift_for_rate
 from pybridge.missingness.response_models import ResponseModel, impose, time_points
 from pybridge.regression.regressor import Regression
-from pybridge.synth.adjustments import Adjustments, Stretch, lever_of
+from pybridge.synth.adjustments import Adjustments, Rescaling, driving_variable
 from pybridge.synth.baseline import baseline_order
 from pybridge.synth.fitted_model import FittedModel
 from pybridge.synth.stages.blocks import PermutedBlocks
@@ -103,7 +103,7 @@ def _allocate(fitted: FittedModel, changes: WhatIf) -> FittedModel:
 
 
 def _planned(stage: Stage, arms: int) -> np.ndarray:
-    """The simplest ratios that are near the observed shares: 1 and 2 for 35% and 65%."""
+    """The simplest allocation ratios near the observed shares: 1 and 2 for 35% and 65%."""
     if (shares := stage.marginal_shares()) is None:
         return np.ones(arms)
     candidates = [np.maximum(np.round(shares * size), 1) for size in range(arms, 101)]
@@ -135,8 +135,8 @@ def _set_effect(fitted: FittedModel, effect: float | Mapping[str, float]) -> Fit
     adjustments = replace(fitted.adjustments, generated_as=generated_as, endpoint=None, offsets=())
     if any(wanted.values()):
         endpoint = _endpoint(schema)
-        lever = lever_of(schema, endpoint.variable)[0]
-        adjustments = replace(adjustments, endpoint=lever, offsets=(0.0,) * len(arms))
+        driver = driving_variable(schema, endpoint.variable)[0]
+        adjustments = replace(adjustments, endpoint=driver, offsets=(0.0,) * len(arms))
         offsets = [
             _solve_offset(fitted, adjustments, endpoint, k, wanted[k]) if wanted.get(k) else 0.0
             for k in arms.values()
@@ -157,7 +157,7 @@ def _solve_offset(
             adjustments, offsets=tuple(offset * (k == arm) for k in _arms(schema).values())
         )
         trial = Trial.from_values(
-            schema, moved.follow(schema, fitted.follow_up, people.values, people.resumed)
+            schema, moved.draw_complete(schema, fitted.follow_up, people.values, people.resumed)
         )
         return arm_effects(trial, endpoint, get_engine("python"))[arm].estimate - effect
 
@@ -175,10 +175,10 @@ def _solve_offset(
 
 
 def _set_sd(fitted: FittedModel, sd: float) -> FittedModel:
-    """Stretch the outcome about each arm's mean, which keeps the effect and the correlations."""
+    """Rescale the outcome about each arm's mean, which keeps the effect and the correlations."""
     schema, endpoint = fitted.schema, _endpoint(fitted.schema)
     j, arms = endpoint.variable, len(_arms(schema))
-    if endpoint.measure != "mean_difference" or not lever_of(schema, j)[1]:
+    if endpoint.measure != "mean_difference" or not driving_variable(schema, j)[1]:
         raise MethodError(
             f"An SD can be set for a continuous outcome, and {endpoint.name!r} is not one. If it "
             'should be, state type = "continuous" in the spec, and fit the model again.'
@@ -188,21 +188,23 @@ def _set_sd(fitted: FittedModel, sd: float) -> FittedModel:
         fitted.draw_baseline(_ROWS, (0,))[:, schema.arm].astype(int), minlength=arms
     )
 
-    def measured(stretch: Stretch) -> tuple[np.ndarray, float]:
-        moved = replace(fitted.adjustments, stretch=stretch)
-        y = moved.follow(schema, fitted.follow_up, people.values, people.resumed)[:, j]
+    def measured(rescaling: Rescaling) -> tuple[np.ndarray, float]:
+        moved = replace(fitted.adjustments, rescaling=rescaling)
+        y = moved.draw_complete(schema, fitted.follow_up, people.values, people.resumed)[:, j]
         y = np.ma.masked_invalid(y.reshape(arms, -1))
         return y.mean(axis=1).filled(0), math.sqrt(np.ma.average(y.var(axis=1), weights=shares))
 
-    unchanged = fitted.adjustments.follow(schema, fitted.follow_up, people.values, people.resumed)
-    positive = not (unchanged[:, lever_of(schema, j)[0]] < 0).any()
-    stretch = Stretch(j, 1.0, (0.0,) * arms, positive)
-    means, found = wanted, before = measured(stretch)
+    unchanged = fitted.adjustments.draw_complete(
+        schema, fitted.follow_up, people.values, people.resumed
+    )
+    positive = not (unchanged[:, driving_variable(schema, j)[0]] < 0).any()
+    rescaling = Rescaling(j, 1.0, (0.0,) * arms, positive)
+    means, found = wanted, before = measured(rescaling)
     for _ in range(25):  # bounds and rounding keep one step from being exact
         ratio = sd / max(found, sd / 1000)
-        shifts = wanted + ratio * (np.array(stretch.shifts) - means)
-        stretch = Stretch(j, stretch.factor * ratio, tuple(shifts.tolist()), positive)
-        means, found = measured(stretch)
+        shifts = wanted + ratio * (np.array(rescaling.shifts) - means)
+        rescaling = Rescaling(j, rescaling.factor * ratio, tuple(shifts.tolist()), positive)
+        means, found = measured(rescaling)
         if max(abs(found - sd), *np.abs(means - wanted)) < 0.002 * sd:
             break
     if max(abs(found - sd), *np.abs(means - wanted)) > 0.02 * sd:
@@ -210,14 +212,14 @@ def _set_sd(fitted: FittedModel, sd: float) -> FittedModel:
             f"An SD of {sd:g} is out of reach for {endpoint.name!r}, given its means, bounds and "
             f"precision. The fitted one is {before:.3g}."
         )
-    return replace(fitted, adjustments=replace(fitted.adjustments, stretch=stretch))
+    return replace(fitted, adjustments=replace(fitted.adjustments, rescaling=rescaling))
 
 
 def _set_dropout(fitted: FittedModel, share: float) -> FittedModel:
-    """Scale all gaps in follow-up alike, so that the last incomplete variable misses this share."""
+    """Scale all missing rates in follow-up alike, until the last of them is `share`."""
     schema = fitted.schema
     early = tuple(
-        gap for gap in fitted.response_models if not schema.variables[gap.variable].follow_up
+        model for model in fitted.response_models if not schema.variables[model.variable].follow_up
     )
     if share == 0:
         return replace(fitted, response_models=early)
@@ -232,22 +234,22 @@ def _set_dropout(fitted: FittedModel, share: float) -> FittedModel:
 
     values, scaled = impose(early, complete, rng), []
     missing = np.isnan(values) & exists
-    for gap in later:
-        j = gap.variable
-        rows = gap.at_risk(missing) & exists[:, j]
-        if gap.regression is not None and rows.any():
+    for model in later:
+        j = model.variable
+        rows = model.at_risk(missing) & exists[:, j]
+        if model.regression is not None and rows.any():
             rate = min((1 - wanted[j]) * exists[:, j].sum() / rows.sum(), 1)
-            coefficients = gap.regression.coefficients.copy()
-            eta = gap.regression.predict(values[rows])
+            coefficients = model.regression.coefficients.copy()
+            eta = model.regression.predict(values[rows])
             coefficients[:, 0] += shift_for_rate(eta, np.ones(len(eta)), rate)
-            gap = replace(gap, regression=replace(gap.regression, coefficients=coefficients))
-        gap.hide(values, missing, rng.random(_ROWS))
-        scaled.append(gap)
+            model = replace(model, regression=replace(model.regression, coefficients=coefficients))
+        model.hide(values, missing, rng.random(_ROWS))
+        scaled.append(model)
     return replace(fitted, response_models=early + tuple(scaled))
 
 
 def _steady_dropout(schema: Schema) -> tuple[ResponseModel, ...]:
-    """For a trial without gaps: the same chance of leaving before each visit and the outcome."""
+    """Dropout completely at random, at one hazard per visit, for a trial that had none."""
     later = [j for j, variable in enumerate(schema.variables) if variable.follow_up]
     times = time_points(schema)
     even = Regression((), np.full((1, 1), 3.0))

@@ -1,12 +1,12 @@
-"""The doubly robust method: `calibrated`, with each margin set to its augmented IPW estimate.
+"""Augmented inverse-probability weighting (AIPW): `calibrated`, with doubly robust margins.
 
-Take the variables in time order, and count a person as gone from their first gap. With R_k = 1
-for those still there at variable k and π_k the chance of that, the estimate of Y's distribution
+Take the variables in time order, and censor a person at their first missing value. With R_k = 1 for
+those still observed at variable k and π_k the probability of that, the estimate of Y's distribution
 (Robins, Rotnitzky and Zhao 1994) gives each observed Y the weight R/π, and for each earlier k gives
-a draw of Y from the history before k the weight R_(k-1)/π_(k-1) - R_k/π_k. It is right if either
-the models of being observed or the stages that make those draws are.
+a draw of Y from the history before k the weight R_(k-1)/π_(k-1) - R_k/π_k. It is consistent if
+either the response models or the stages that make those draws are right.
 
-Weights are capped at √n·log(n)/5 for arms of n people. The cap fades as trials grow, and keeps one
+Weights are truncated at √n·log(n)/5 for arms of n people. That fades as trials grow, and keeps one
 person from standing for most of an arm.
 """
 
@@ -48,9 +48,12 @@ def aipw(data: TrainingData, seed: int) -> GenerationPlan:
     monotone = TrainingData(Trial.from_values(schema, values), data.regressor.copy(), data.settings)
 
     cases = plan.cases.stacked()
-    targets = {j: _Bins(cases, j, schema.arm, schema.variables[j].discrete) for j in incomplete}
+    targets = {
+        j: _WeightedHistogram(cases, j, schema.arm, schema.variables[j].discrete)
+        for j in incomplete
+    }
     rng = np.random.default_rng(derive(seed, "aipw"))
-    for table, weight, variables in _signed_samples(monotone, known, order, rng):
+    for table, weight, variables in _aipw_terms(monotone, known, order, rng):
         for j in set(variables) & set(incomplete):
             targets[j].add(table, weight)
     weights = {j: bins.weights(cases) for j, bins in targets.items()}
@@ -63,7 +66,7 @@ def aipw(data: TrainingData, seed: int) -> GenerationPlan:
     )
 
 
-def _signed_samples(
+def _aipw_terms(
     data: TrainingData, known: list[int], order: list[int], rng: np.random.Generator
 ) -> Iterator[tuple[np.ndarray, np.ndarray, Sequence[int]]]:
     """The estimator's terms: a table, its rows' weights, and the variables that it informs."""
@@ -77,12 +80,12 @@ def _signed_samples(
     chain = fitter.fit(*follow_up_order(trial.schema))
     copies = -(-_DRAWN_ROWS // len(trial))
     per_arm = len(trial) / len(trial.schema.variables[trial.schema.arm].levels)
-    heaviest = max(np.sqrt(per_arm) * np.log(per_arm) / 5, 2)
+    cap = max(np.sqrt(per_arm) * np.log(per_arm) / 5, 2)
     before = np.ones(len(trial))
     for rank, j in enumerate(order):
         model = fit_response_model(regressor, trial, j, sorted(known + order[:rank]))
         after = before * ~trial.missing[:, j] * inverse_probability_weights(trial, [model], [j])
-        after = np.minimum(after, heaviest)
+        after = np.minimum(after, cap)
         yield trial.values, after, [j]
         if (rows := before != after).any():
             drawn = _drawn_from(trial, chain, j, np.tile(trial.values[rows], (copies, 1)), rng)
@@ -103,7 +106,7 @@ def _drawn_from(
     return values
 
 
-class _Bins:
+class _WeightedHistogram:
     """One variable's estimated distribution in each arm, over its levels or quantile bins."""
 
     def __init__(self, cases: Cases, j: int, arm: int, discrete: bool) -> None:
@@ -118,21 +121,21 @@ class _Bins:
             else np.quantile(cells, shares, weights=seen.frequencies, method="inverted_cdf")
         )
         self.cuts = np.unique(cuts)
-        self.mass = np.zeros((arms, len(self.cuts) + 1))
+        self.totals = np.zeros((arms, len(self.cuts) + 1))
 
     def _cells(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return values[:, self.arm].astype(int), np.searchsorted(self.cuts, values[:, self.j])
 
     def add(self, values: np.ndarray, weight: np.ndarray) -> None:
-        np.add.at(self.mass, self._cells(values), weight * ~np.isnan(values[:, self.j]))
+        np.add.at(self.totals, self._cells(values), weight * ~np.isnan(values[:, self.j]))
 
     def weights(self, cases: Cases) -> np.ndarray:
         """The weights under which the cases have this distribution."""
-        cells, have = self._cells(cases.values), np.zeros_like(self.mass)
+        cells, have = self._cells(cases.values), np.zeros_like(self.totals)
         np.add.at(have, cells, cases.frequencies * ~np.isnan(cases.values[:, self.j]))
         # Negative weights can make the estimated distribution function dip; it is evened out.
-        rising = np.sort(np.cumsum(self.mass, axis=1), axis=1)
-        rising = np.clip(rising, 0, np.abs(self.mass.sum(axis=1, keepdims=True)))
+        rising = np.sort(np.cumsum(self.totals, axis=1), axis=1)
+        rising = np.clip(rising, 0, np.abs(self.totals.sum(axis=1, keepdims=True)))
         want = np.diff(rising, axis=1, prepend=0) + 1e-3 * have
         want *= have.sum(axis=1, keepdims=True) / np.maximum(
             want.sum(axis=1, keepdims=True), 1e-300

@@ -1,4 +1,4 @@
-"""The default method: stages fitted to well-completed tables, and calibrated to them by arm."""
+"""The default method: flexible stages, fitted to imputed tables and calibrated to them by arm."""
 
 from pybridge.base.notes import Note
 from pybridge.missingness.response_models import fit_response_models
@@ -12,13 +12,13 @@ _ROWS, _CELLS = 10_000, 1_000_000  # of all tables together; a large trial gets 
 
 
 def calibrated(data: TrainingData, seed: int) -> GenerationPlan:
-    """Impute on stabilized scales, then give each arm the completed tables' margins."""
-    (cases, imputing), regressor = completed(data, seed), data.regressor.copy(flexible=True)
-    gaps = fit_response_models(regressor, data.trial, later_complete=True)
-    seeded, notes = bool(gaps), (*imputing, *regressor.notes)
+    """Impute on Box-Cox scales, then give each arm the completed tables' margins."""
+    (cases, imputing), regressor = completed_cases(data, seed), data.regressor.copy(flexible=True)
+    response_models = fit_response_models(regressor, data.trial, later_complete=True)
+    seeded, notes = bool(response_models), (*imputing, *regressor.notes)
     return GenerationPlan(
         cases,
-        gaps,
+        response_models,
         calibrated=True,
         replicable=True,
         seeded=seeded,
@@ -26,8 +26,8 @@ def calibrated(data: TrainingData, seed: int) -> GenerationPlan:
     )
 
 
-def completed(data: TrainingData, seed: int) -> tuple[Cases, tuple[Note, ...]]:
-    """Everyone, with the gaps imputed on stabilized scales, and the notes on that."""
+def completed_cases(data: TrainingData, seed: int) -> tuple[Cases, tuple[Note, ...]]:
+    """Everyone, multiply imputed on Box-Cox scales, and the notes on that."""
     trial, settings = data.trial, data.settings
     schema = trial.schema
     if trial.missing.any():

@@ -9,8 +9,8 @@ def mi(data: TrainingData, seed: int) -> GenerationPlan:
     """Each stage is fitted on each completed table, and each cell is drawn from one of the fits."""
     imputations = data.impute(seed)
     cases = data.completed(imputations)
-    gaps, notes = data.response_models
-    return GenerationPlan(cases, gaps, notes=imputations.notes + notes)
+    response_models, notes = data.response_models
+    return GenerationPlan(cases, response_models, notes=imputations.notes + notes)
 
 
 def mi_pooled(data: TrainingData, seed: int) -> GenerationPlan:

@@ -1,4 +1,7 @@
-"""The inverse-probability methods of Petrakos, Moodie and Savy, for any number of visits."""
+"""The inverse-probability weighting (IPW) methods of Petrakos, Moodie and Savy.
+
+They are extended here to any number of visits.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -33,11 +36,11 @@ def ipw_indicator(data: TrainingData, seed: int) -> GenerationPlan:
 
 
 def ipw_monotone(data: TrainingData, seed: int) -> GenerationPlan:
-    """For dropout: each stage is weighted by the chance of staying in until it."""
+    """For monotone missingness: weight each stage by 1 / P(still observed at it)."""
     trial, (models, _) = data.trial, data.response_models
-    if (back := observed_after_missing(trial)).any():
-        name = trial.schema.names[int(back.any(axis=0).argmax())]
-        people = counted(int(back.any(axis=1).sum()), "person is", "people are")
+    if (returning := observed_after_missing(trial)).any():
+        name = trial.schema.names[int(returning.any(axis=0).argmax())]
+        people = counted(int(returning.any(axis=1).sum()), "person is", "people are")
         raise MethodError(
             f"ipw_monotone needs dropout, in which a gap lasts to the end, but {people} observed "
             f"after a gap (first in {name!r}). "
@@ -49,20 +52,23 @@ def ipw_monotone(data: TrainingData, seed: int) -> GenerationPlan:
 
 
 def ipw_force_monotone(data: TrainingData, seed: int) -> GenerationPlan:
-    """Incomplete variables are blanked after a first gap, and then weighted as for dropout.
+    """Force a monotone pattern by deleting values after the first missing one, then weight.
 
-    The outcome's weight also uses the complete visits that come after each incomplete one.
+    Only incomplete variables lose values. The outcome's weight also uses the complete visits that
+    come after each incomplete one.
     """
     trial = forced_monotone(data.trial)
     forced = TrainingData(trial, data.regressor, data.settings)
     variables, regressor = trial.schema.variables, data.regressor.copy()
     models, _ = forced.response_models
-    whole = [k for k in trial.schema.having("visit") if not trial.missing[:, k].any()]
+    complete_visits = [k for k in trial.schema.having("visit") if not trial.missing[:, k].any()]
     informed, auxiliary = [], {}
     for model in models:
         j = model.variable
         later = [
-            k for k in whole if k > j and (variables[k].visit or 0) > (variables[j].visit or 0)
+            k
+            for k in complete_visits
+            if k > j and (variables[k].visit or 0) > (variables[j].visit or 0)
         ]
         if later and variables[j].role == "visit" and model.regression is not None:
             history = {
@@ -85,8 +91,8 @@ def ipw_force_monotone(data: TrainingData, seed: int) -> GenerationPlan:
 
 
 def _weighted(data: TrainingData, seed: int, weigh: Weigher) -> GenerationPlan:
-    """Weight each stage. Gaps at baseline are first completed by one imputation."""
-    trial, (gaps, notes) = data.trial, data.response_models
+    """Weight each stage. Missing baseline values are first filled by a single imputation."""
+    trial, (response_models, notes) = data.trial, data.response_models
     follow_up = np.array([variable.follow_up for variable in trial.schema.variables])
     everyone, at_baseline = data.everyone, trial.missing & ~follow_up
     if at_baseline.any():
@@ -101,5 +107,10 @@ def _weighted(data: TrainingData, seed: int, weigh: Weigher) -> GenerationPlan:
         return replace(everyone, weights=weight).where(rows)
 
     return GenerationPlan(
-        everyone, gaps, stage, seeded=bool(at_baseline.any()), notes=notes, weights=weights
+        everyone,
+        response_models,
+        stage,
+        seeded=bool(at_baseline.any()),
+        notes=notes,
+        weights=weights,
     )

@@ -1,4 +1,4 @@
-"""The stage that gives arms in permuted blocks, within strata."""
+"""Stratified permuted-block randomization, as the stage of the arm."""
 
 import numpy as np
 

@@ -1,8 +1,8 @@
-"""The default's stage for a time to an event: cause-specific proportional hazards.
+"""Cause-specific proportional hazards (Prentice et al. 1978): the default for a time to event.
 
-Each level of the event flag, censoring too, is a cause with its own regression. Time is measured
-by its rank, so ties and heaps come from its margin. Baseline hazards are piecewise constant, and
-each arm has its own, so survival curves may cross.
+Each level of the event flag, censoring too, is a competing risk with its own regression. Time is
+measured by its rank, so ties and heaps come from its margin. Baseline hazards are piecewise
+constant, and each arm has its own, so survival curves may cross.
 """
 
 from dataclasses import dataclass, replace
@@ -28,13 +28,12 @@ _MOST_PERIODS = 24
 
 
 class Cause(Document):
-    """One way for follow-up to end."""
+    """One competing risk: an event of one kind, or censoring."""
 
     level: int  # of the event flag
     regression: Regression  # the log hazard ratio
-    baselines: tuple[
-        QuantileCurve, ...
-    ]  # cumulative hazards by the time's rank: one, or one per arm
+    # Cumulative hazards by the time's rank: one, or one per arm.
+    baselines: tuple[QuantileCurve, ...]
 
 
 class CauseSpecificHazards(Stage, tag="hazard"):
@@ -43,9 +42,8 @@ class CauseSpecificHazards(Stage, tag="hazard"):
     start: float
     end: float | None
     causes: tuple[Cause, ...]
-    time: (
-        QuantileCurve | None
-    )  # the quantiles of those who end in it; None where they are too few to show
+    # The quantiles of those who end in it; None where they are too few to show.
+    time: QuantileCurve | None
 
     @classmethod
     def fit(cls, inputs: StageInputs) -> Self | None:
@@ -123,7 +121,7 @@ class CauseSpecificHazards(Stage, tag="hazard"):
 
 @dataclass
 class _PiecewiseExponential(Survival):
-    """Events y, with each period's baseline hazard profiled out."""
+    """The piecewise exponential likelihood of events y, with baseline hazards profiled out."""
 
     exposure: np.ndarray  # (rows, periods)
     period: np.ndarray  # in which each row's follow-up ends

@@ -1,4 +1,4 @@
-"""What fitting one stage takes."""
+"""The inputs of `Stage.fit`."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -13,13 +13,13 @@ from pybridge.table.cases import Cases
 from pybridge.trial.regressor import TrialRegressor
 from pybridge.trial.schema import Schema, Variable
 
-STACKED_ROWS = 3000  # imputed rows of all versions together, in the default's stages
+STACKED_ROWS = 3000  # imputed rows of all versions together, in the default stages
 _UNBOUNDED = 1e300  # JSON has no infinity
 
 
 @dataclass(frozen=True)
 class StageInputs:
-    """Variable j, the cases and predictors to learn it from, and how."""
+    """The variable j, its predictors, and the cases to fit its stage to."""
 
     regressor: TrialRegressor
     table: Cases  # everyone
@@ -60,22 +60,22 @@ class StageInputs:
         return ranges(self.table.only(self.j).having([0]).values[:, 0], self.variable).observed
 
     def since(self) -> int | None:
-        """The variable that this one never precedes, if the time since it is the steadier."""
+        """The earlier date to model this one from, if the duration varies less than the date."""
         if self.variable.after is None:
             return None
         k, values = self.schema.index(self.variable.after), self.cases.values
         steadier = np.std(values[:, self.j] - values[:, k]) < np.std(values[:, self.j])
         return k if k in self.predictors and steadier else None
 
-    def waits(self, since: int | None) -> Cases:
-        """The cases, with the time since another variable, if one is given, in place of this."""
+    def durations(self, since: int | None) -> Cases:
+        """The cases, with this variable replaced by the time `since` another, if one is given."""
         if since is None:
             return self.cases
         cases, j = self.cases, self.j
-        waits = np.array([np.maximum(t[:, j] - t[:, since], 0) for t in cases.versions()])
+        durations = np.array([np.maximum(t[:, j] - t[:, since], 0) for t in cases.versions()])
         values, imputed = cases.values.copy(order="F"), cases.imputed.copy(order="F")
-        values[:, j], draws = waits[0], dict(cases.draws)
+        values[:, j], draws = durations[0], dict(cases.draws)
         if j in draws or since in draws:
             imputed[:, j] |= imputed[:, since]
-            draws[j] = waits[:, imputed[:, j]]
+            draws[j] = durations[:, imputed[:, j]]
         return replace(cases, values=values, imputed=imputed, draws=draws)

@@ -1,7 +1,7 @@
-"""The stage of the paper's methods for an event that ends follow-up, between two visits.
+"""A discrete-time hazard model of a terminal event, for the cc, ipw and mi methods.
 
-Among those still followed, it draws who has the event or is censored before the next visit, from
-what came before, and then when. Their later visits do not exist.
+Among those still at risk, it draws who has the event or is censored before the next visit, given
+their history, and then when. Their later visits do not exist.
 """
 
 from dataclasses import replace
@@ -25,9 +25,8 @@ class IntervalHazard(Stage, tag="ending"):
     start: float
     end: float | None
     status: SequentialLogit  # 0 to go on, or 1 + the level of the event flag
-    time: (
-        NormalScoresRegression | None
-    )  # None where too few ended to show more than that: then it is uniform
+    # None where too few ended to show more than that: then it is uniform.
+    time: NormalScoresRegression | None
 
     @classmethod
     def fit(cls, inputs: StageInputs) -> Self | None:

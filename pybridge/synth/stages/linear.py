@@ -1,4 +1,4 @@
-"""The paper's stage for a number: a linear prediction plus one of the model's residuals."""
+"""Linear regression with resampled residuals: Petrakos, Moodie and Savy's stage for a number."""
 
 from typing import Self
 
@@ -14,7 +14,7 @@ from pybridge.trial.schema import Schema
 
 
 class Linear(Stage, tag="linear"):
-    """The residual is chosen uniformly among those that keep the value admissible."""
+    """A prediction plus a residual, chosen uniformly among those that keep it admissible."""
 
     variable: VariableIndex
     regression: Regression
@@ -24,7 +24,7 @@ class Linear(Stage, tag="linear"):
 
     @classmethod
     def fit(cls, inputs: StageInputs) -> Self:
-        """Least squares on each completed table. Residuals are unweighted, as in the paper."""
+        """Least squares on each completed table. Residuals are unweighted, as published."""
         regression, residuals = inputs.regressor.fit(
             inputs.cases.mapped(inputs.scales),
             lambda i: inputs.cases.column(inputs.j, i),
@@ -42,7 +42,7 @@ class Linear(Stage, tag="linear"):
     def draw(self, state: SimulationState) -> None:
         """Draw the variable for every row."""
         fits, count = self.residuals.shape
-        fit = state.which(fits)
+        fit = state.choose_fits(fits)
         mean = self.regression.predict(state.features, fit)
         if self.variable in state.offsets:
             mean += state.offset(self.variable) * self.residuals.std()

@@ -1,8 +1,8 @@
-"""Normal-scores regression: the stage for counts, ratings and dates in the paper's methods.
+"""Normal-scores regression: the cc, ipw and mi methods' stage for counts, ratings and dates.
 
 Ties are intervals on the normal scale, so the one model is a Gaussian copula regression for a
-measurement or a date, a Tobit-like model for a count with many zeros, and an ordered probit for
-a rating. Whatever the margin's skew, spikes or floor, the draws keep them.
+measurement or a date, a Tobit-like model for a count with many zeros, and an ordered probit for a
+rating. Whatever the margin's skew, spikes or floor, the draws keep them.
 """
 
 from dataclasses import replace
@@ -17,9 +17,13 @@ from pybridge.regression.likelihoods import Gaussian
 from pybridge.regression.regressor import Regression
 from pybridge.synth.margins import Margin, QuantileCurve, fit_margin, stratifier
 from pybridge.synth.stages.inputs import StageInputs
-from pybridge.synth.stages.interval import interval_regression, normal_quantile, truncated_moments
+from pybridge.synth.stages.interval_regression import (
+    interval_regression,
+    normal_quantile,
+    truncated_moments,
+)
 from pybridge.synth.stages.stage import Stage, StageDescription
-from pybridge.synth.state import SimulationState, in_steps
+from pybridge.synth.state import SimulationState, round_at_random
 from pybridge.table.design import design
 from pybridge.trial.schema import Schema
 
@@ -30,9 +34,8 @@ class NormalScoresRegression(Stage, tag="ranked"):
     variable: VariableIndex
     regression: Regression
     spread: float  # the latent draw's SD about its prediction
-    latent: tuple[
-        QuantileCurve, ...
-    ]  # per stratum of the margin, from latent draws to normal scores
+    # Per stratum of the margin, from latent draws to normal scores.
+    latent: tuple[QuantileCurve, ...]
     margin: Margin
     bounds: tuple[float, float]
     since: VariableIndex | None = None  # the margin is that of the time since this variable
@@ -44,9 +47,9 @@ class NormalScoresRegression(Stage, tag="ranked"):
         flags = inputs.schema.having("event") if inputs.variable.role == "time" else []
         inputs = replace(inputs, cases=inputs.cases.having(flags))
         j, schema, regressor, since = inputs.j, inputs.schema, inputs.regressor, inputs.since()
-        cases, bounds = inputs.waits(since).stacked(), inputs.bounds()
+        cases, bounds = inputs.durations(since).stacked(), inputs.bounds()
         if since is not None:
-            bounds = ranges(inputs.waits(since).values[:, j], inputs.variable).typical
+            bounds = ranges(inputs.durations(since).values[:, j], inputs.variable).typical
         strata = flags or stratifier(schema.variables, cases, j, inputs.predictors)
         controlled = inputs.policy.enabled and not inputs.variable.discrete
         margin = fit_margin(schema.variables, cases, j, bounds if controlled else None, strata)
@@ -62,9 +65,9 @@ class NormalScoresRegression(Stage, tag="ranked"):
         )
         regression = Regression(terms, inputs.regressor.resolve_aliasing(terms, beta, scaled)[None])
 
-        mass, mean = cases.fit_weights, regression.predict(scaled.values)
+        weights, mean = cases.fit_weights, regression.predict(scaled.values)
         latent = [
-            latent_scores(mean[rows], mass[rows], spread) for rows in margin.strata(cases.values)
+            latent_scores(mean[rows], weights[rows], spread) for rows in margin.strata(cases.values)
         ]
         return cls(j, regression, spread, tuple(latent), margin, inputs.bounds(), since)
 
@@ -77,7 +80,7 @@ class NormalScoresRegression(Stage, tag="ranked"):
             z[rows] = quantiles(ndtr(scores(z[rows])))
         if self.shifts:
             shifts = np.take(self.shifts, state.values[:, state.schema.arm].astype(int))
-            z += in_steps(state.schema.variables[self.variable], shifts, state.uniform())
+            z += round_at_random(state.schema.variables[self.variable], shifts, state.uniform())
         return np.clip(z if self.since is None else z + state.values[:, self.since], *self.bounds)
 
     def draw(self, state: SimulationState) -> None:
@@ -94,14 +97,14 @@ class NormalScoresRegression(Stage, tag="ranked"):
         return True
 
 
-def latent_scores(mean: np.ndarray, mass: np.ndarray, spread: float) -> QuantileCurve:
+def latent_scores(mean: np.ndarray, weights: np.ndarray, spread: float) -> QuantileCurve:
     """The map that makes a mixture of normals about these predictions standard normal.
 
     The mixture is taken over 64 equal groups, so no one person's prediction is kept.
     """
     order = np.argsort(mean)
-    shares = np.cumsum(np.r_[0, mass[order]]) / mass.sum()
-    totals = np.cumsum(np.r_[0, (mass * mean)[order]]) / mass.sum()
+    shares = np.cumsum(np.r_[0, weights[order]]) / weights.sum()
+    totals = np.cumsum(np.r_[0, (weights * mean)[order]]) / weights.sum()
     groups = int(np.clip(len(mean) // 4, 1, 64))
     centres = np.diff(np.interp(np.linspace(0, 1, groups + 1), shares, totals)) * groups
     z = np.linspace(centres[0] - 4.5 * spread, centres[-1] + 4.5 * spread, 40)

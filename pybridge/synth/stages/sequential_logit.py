@@ -1,7 +1,7 @@
-"""The stage for a category: logistic regressions, one level after another.
+"""The sequential (continuation-ratio) logit model: the stage for a category.
 
-The highest level is decided first, then the next among those who remain, and so on. For two
-levels that is one logistic regression.
+The highest level is decided first, then the next among those who remain, and so on. For two levels
+that is one logistic regression.
 """
 
 from collections.abc import Callable, Sequence
@@ -15,7 +15,7 @@ from scipy.special import expit
 from pybridge.base.documents import VariableIndex
 from pybridge.regression.likelihoods import Binomial
 from pybridge.regression.regressor import Regression
-from pybridge.synth.calibration import match_rates
+from pybridge.synth.rate_calibration import calibrate_intercepts
 from pybridge.synth.stages.inputs import STACKED_ROWS, StageInputs
 from pybridge.synth.stages.stage import Stage, StageDescription
 from pybridge.synth.state import SimulationState
@@ -25,7 +25,7 @@ from pybridge.trial.schema import Schema
 
 
 class SequentialLogit(Stage, tag="choice"):
-    """People whom no step takes get one of the `rest`: the reference and the rarest levels."""
+    """A logistic regression per step. Those left get the reference or a rare level: the `rest`."""
 
     variable: VariableIndex
     steps: tuple[tuple[int, Regression], ...]
@@ -41,7 +41,7 @@ class SequentialLogit(Stage, tag="choice"):
     def codes(self, state: SimulationState, events: Sequence[int]) -> np.ndarray:
         """A level for every row. The state's offset raises the odds of the levels in `events`."""
         offset = state.offset(self.variable)
-        fit = state.which(max((len(r.coefficients) for _, r in self.steps), default=1))
+        fit = state.choose_fits(max((len(r.coefficients) for _, r in self.steps), default=1))
         cuts = np.cumsum(self.shares)[:-1]
         codes = np.full(len(state), float(self.rest[0]))
         if len(cuts):
@@ -83,7 +83,7 @@ class SequentialLogit(Stage, tag="choice"):
 def fit_main_effects(
     inputs: StageInputs, codes: Callable[[int], np.ndarray] | None = None
 ) -> SequentialLogit:
-    """Fit the steps as the paper does. `codes(i)` replaces version i of the variable."""
+    """Fit the steps on main effects alone. `codes(i)` replaces version i of the variable."""
     cases = inputs.cases.mapped(inputs.scales)
     codes = codes or partial(cases.column, inputs.j)
     levels, steps = _stepped_levels(inputs, cases, codes(0)), []
@@ -116,7 +116,7 @@ def _fit_flexible(inputs: StageInputs) -> SequentialLogit:
                 inputs.place,
             )
             if left.weights is not None:
-                regression = match_rates(
+                regression = calibrate_intercepts(
                     regression, inputs.schema, left, y, left.values, left.frequencies
                 )
             steps.append((level, regression))
@@ -133,8 +133,8 @@ def _fit_flexible(inputs: StageInputs) -> SequentialLogit:
     return choice
 
 
-def _binomial(y: np.ndarray, mass: np.ndarray, rows: np.ndarray) -> Binomial:
-    return Binomial(y[rows], mass[rows])
+def _binomial(y: np.ndarray, weights: np.ndarray, rows: np.ndarray) -> Binomial:
+    return Binomial(y[rows], weights[rows])
 
 
 def _stepped_levels(inputs: StageInputs, cases: Cases, codes: np.ndarray) -> list[int]:
@@ -147,12 +147,14 @@ def _stepped_levels(inputs: StageInputs, cases: Cases, codes: np.ndarray) -> lis
 
 
 def _with_rest(
-    inputs: StageInputs, steps: list[tuple[int, Regression]], codes: np.ndarray, mass: np.ndarray
+    inputs: StageInputs, steps: list[tuple[int, Regression]], codes: np.ndarray, weights: np.ndarray
 ) -> SequentialLogit:
-    mass = np.bincount(codes.astype(int), mass)
-    mass[[level for level, _ in steps]] = 0
-    rest = np.flatnonzero(mass)
-    return SequentialLogit(inputs.j, tuple(steps), tuple(rest.tolist()), mass[rest] / mass.sum())
+    weights = np.bincount(codes.astype(int), weights)
+    weights[[level for level, _ in steps]] = 0
+    rest = np.flatnonzero(weights)
+    return SequentialLogit(
+        inputs.j, tuple(steps), tuple(rest.tolist()), weights[rest] / weights.sum()
+    )
 
 
 def _is_level(

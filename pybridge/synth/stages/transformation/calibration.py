@@ -1,4 +1,4 @@
-"""Calibrating a transformation model, until it has the real rows' regression on the raw scale.
+"""Calibrating a transformation model by simulated moments, to the real least-squares regression.
 
 The real people's histories are run through the stage, each with several evenly spread errors. The
 latent coefficients then move until least squares on those draws gives what it gives on the real
@@ -18,8 +18,8 @@ from pybridge.privacy.microaggregation import Cells
 from pybridge.privacy.tails import Range
 from pybridge.regression.regressor import Regression
 from pybridge.synth.margins import QuantileCurve, tie_shares
-from pybridge.synth.stages.interval import normal_quantile
-from pybridge.synth.stages.transformation.latent import Latent
+from pybridge.synth.stages.interval_regression import normal_quantile
+from pybridge.synth.stages.transformation.latent import LatentRegression
 from pybridge.synth.stages.transformation.quantile_map import quantile_map
 from pybridge.table.cases import Cases
 from pybridge.table.design import design
@@ -28,15 +28,15 @@ from pybridge.trial.schema import Variable
 
 _DRAWS = 1500  # of all rows together; each gets two at least
 _ITERATIONS = 10
-_CLOSE = 0.05  # standard errors
+_TOLERANCE = 0.05  # standard errors
 _GAIN = 10.0  # a mismatch weighs this much more than a step away from the fitted coefficients
 _BY_RANK, _MOST_RANKED = 0.3, 30  # the weight of rank correlations, in a stage of so few terms
 _GOLDEN = (np.sqrt(5) - 1) / 2
 
 
 @dataclass
-class Simulation:
-    """Real rows, whose variable j is drawn again and again from their own histories."""
+class ConditionalSimulation:
+    """Repeated draws of variable j for the real rows, each given its own history."""
 
     cases: Cases
     features: np.ndarray  # the same rows, as the latent regression takes them
@@ -49,7 +49,7 @@ class Simulation:
     reach: Range
 
     def _normal(self, mean: np.ndarray) -> np.ndarray:
-        """(draws, rows), antithetic. With the means' ranks they form an even, golden lattice."""
+        """Antithetic normal draws, (draws, rows), on a golden-ratio lattice with the means."""
         half, phases = max(-(-_DRAWS // len(mean) // 2), 1), np.empty(len(mean))
         phases[np.argsort(mean.round(9), kind="stable")] = (
             0.5 + _GOLDEN * np.arange(len(mean))
@@ -57,14 +57,14 @@ class Simulation:
         z = normal_quantile((np.arange(half)[:, None] + phases) / half / 2)
         return np.concatenate([z, -z])
 
-    def parts(self, latent: Latent) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's latent mean, and its draws about that."""
+    def parts(self, latent: LatentRegression) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's latent mean, and its errors about that."""
         features, arms = self.features, self.cases.values[:, self.arm]
         mean = latent.mean.predict(features)
         errors = latent.noise(self._normal(mean), arms)
         return mean, latent.spread(features, mean) * errors
 
-    def maps(self, latent: Latent) -> tuple[QuantileCurve, ...]:
+    def maps(self, latent: LatentRegression) -> tuple[QuantileCurve, ...]:
         """The maps that give this regression's draws the real margin."""
         return self.mapped(np.add(*self.parts(latent)))[0]
 
@@ -74,16 +74,16 @@ class Simulation:
         for rows, cells in zip(self.strata, self.cells, strict=True):
             draws = z[:, rows].ravel()
             order, cells_drawn = np.argsort(draws), np.empty(len(draws))
-            draws, mass = draws[order], self.cases.frequencies[rows][order % len(rows)]
-            curves.append(quantile_map(draws, mass, cells, self.bounds, self.reach))
+            draws, weights = draws[order], self.cases.frequencies[rows][order % len(rows)]
+            curves.append(quantile_map(draws, weights, cells, self.bounds, self.reach))
             cells_drawn[order] = np.interp(draws, curves[-1].x, curves[-1].y)
             values[:, rows] = cells_drawn.reshape(len(z), -1)
         return tuple(curves), on_grid(np.clip(values, *self.bounds), self.variable)
 
 
 def calibrate(
-    simulation: Simulation, latent: Latent, free: int, raw: np.ndarray
-) -> tuple[Latent, tuple[QuantileCurve, ...]]:
+    simulation: ConditionalSimulation, latent: LatentRegression, free: int, raw: np.ndarray
+) -> tuple[LatentRegression, tuple[QuantileCurve, ...]]:
     """Move the first `free` slopes and the arms' spreads. `raw` holds those terms' own columns."""
     cases, variable = simulation.cases, simulation.variable
     mean, noise = simulation.parts(latent)
@@ -91,8 +91,8 @@ def calibrate(
     if not free or np.ptp(y) == 0:
         return latent, simulation.maps(latent)
     shares, centre = cases.frequencies / cases.frequencies.sum(), y.mean()
-    levers = design(latent.mean.terms[:free], simulation.features)[:, 1:]
-    levers -= (centres := shares @ levers)
+    directions = design(latent.mean.terms[:free], simulation.features)[:, 1:]
+    directions -= (centres := shares @ directions)
     by_arm = [
         k for k, t in enumerate(latent.spread.regression.terms) if t.variable == simulation.arm
     ]
@@ -100,45 +100,50 @@ def calibrate(
     groups[:, 0] -= groups[:, 1:].sum(axis=1)
     counted = groups * ~cases.imputed[:, [simulation.j]]
 
-    def summary(mass: np.ndarray) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
+    def summary(weights: np.ndarray) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
         """Slopes over the residual SD, and log ratios of the arms' residual SDs."""
-        x = raw - mass @ raw
-        root = x * np.sqrt(mass)[:, None]
+        x = raw - weights @ raw
+        root = x * np.sqrt(weights)[:, None]
         inverse = solve_scaled(root.T @ root, np.eye(free))
-        within = counted.T * mass / np.maximum(mass @ counted, 1e-300)[:, None]
+        within = counted.T * weights / np.maximum(weights @ counted, 1e-300)[:, None]
 
         def of(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-            slopes = inverse @ (mass * first @ x)
-            fitted = x @ slopes + mass @ first
+            slopes = inverse @ (weights * first @ x)
+            fitted = x @ slopes + weights @ first
             squares = np.maximum(second - 2 * first * fitted + fitted**2, 0) + 1e-12 * y.var()
             spreads = np.log(within @ squares + 1e-300) / 2
-            return np.r_[slopes / np.sqrt(mass @ squares), spreads[1:] - spreads[0]]
+            return np.r_[slopes / np.sqrt(weights @ squares), spreads[1:] - spreads[0]]
 
         return of
 
     drawn = summary(shares)
     real = drawn if cases.weights is None else summary(cases.fit_weights / cases.fit_weights.sum())
-    target, root = real(y - centre, (y - centre) ** 2), levers * np.sqrt(shares)[:, None]
+    target, root = real(y - centre, (y - centre) ** 2), directions * np.sqrt(shares)[:, None]
     inverse = solve_scaled(gram := root.T @ root, np.eye(free))
-    rest = mean - shares @ mean - levers @ (inverse @ (shares * mean @ levers))
+    rest = mean - shares @ mean - directions @ (inverse @ (shares * mean @ directions))
     scale = np.sqrt(shares @ (rest**2 + (noise**2).mean(axis=0)))
     metric = np.eye(free + len(by_arm))
     metric[:free, :free] = gram / scale**2
 
     def latent_draws(change: np.ndarray) -> np.ndarray:
-        return mean + levers @ change[:free] + noise * np.exp(groups[:, 1:] @ change[free:])
+        return mean + directions @ change[:free] + noise * np.exp(groups[:, 1:] @ change[free:])
 
-    maps, rank_miss = {}, _rank_miss(raw, y, shares) if cases.weights is None else None
+    maps, rank_discrepancy = (
+        {},
+        _rank_discrepancy(raw, y, shares) if cases.weights is None else None,
+    )
 
     def step(change: np.ndarray) -> np.ndarray:
         maps[change.tobytes()], cells = simulation.mapped(latent_draws(change))
         values = variable.numbers(cells)
         cells = values - centre
-        miss = target - drawn(cells.mean(axis=0), (cells**2).mean(axis=0))
-        wanted = inverse @ (shares * (raw @ miss[:free]) @ levers) * scale
-        if rank_miss is not None:
-            wanted += _BY_RANK * (inverse @ (rank_miss(values) * np.sqrt(gram.diagonal())) - wanted)
-        return np.concatenate([wanted, miss[free:]]) - change / _GAIN
+        discrepancy = target - drawn(cells.mean(axis=0), (cells**2).mean(axis=0))
+        wanted = inverse @ (shares * (raw @ discrepancy[:free]) @ directions) * scale
+        if rank_discrepancy is not None:
+            wanted += _BY_RANK * (
+                inverse @ (rank_discrepancy(values) * np.sqrt(gram.diagonal())) - wanted
+            )
+        return np.concatenate([wanted, discrepancy[free:]]) - change / _GAIN
 
     change = anderson(step, metric * cases.frequencies.sum(), _ITERATIONS)
     coefficients, spreads = (
@@ -153,10 +158,10 @@ def calibrate(
     return latent, simulation.maps(latent) if any(spread.by_mean) else maps[change.tobytes()]
 
 
-def _rank_miss(
+def _rank_discrepancy(
     x: np.ndarray, y: np.ndarray, shares: np.ndarray
 ) -> Callable[[np.ndarray], np.ndarray] | None:
-    """From draws of y to each column's Spearman correlation with y, less that with the draws."""
+    """A function of draws of y: each column's real Spearman correlation, less the drawn one."""
     if x.shape[1] > _MOST_RANKED:
         return None
     ranks = np.array([sum(tie_shares(column, shares)) - 1 for column in (y, *x.T)])
@@ -167,16 +172,16 @@ def _rank_miss(
 
 
 def anderson(step: Callable[[np.ndarray], np.ndarray], metric: np.ndarray, most: int) -> np.ndarray:
-    """The point, from 0, at which `step` is least, by Anderson's (1965) accelerated iteration.
+    """Anderson (1965) acceleration of the iteration x += step(x), from 0, for `most` steps.
 
-    In the `metric`, a length of 1 is about one standard error. SciPy's version gives up on a
-    function with small jumps, which rounding makes here.
+    It returns the point with the least step. In the `metric`, a length of 1 is about one standard
+    error. SciPy's version gives up on a function with small jumps, which rounding makes here.
     """
     points, steps = [np.zeros(len(metric))], []
     while True:
         steps.append(step(points[-1]))
         gram = np.array(steps) @ metric @ np.array(steps).T
-        if gram[-1, -1] < _CLOSE**2 * len(metric) or len(steps) == most:
+        if gram[-1, -1] < _TOLERANCE**2 * len(metric) or len(steps) == most:
             return points[int(gram.diagonal().argmin())]
         weights = np.linalg.solve(gram + 1e-4 * np.diag(gram.diagonal()), np.ones(len(gram)))
         points.append(weights @ (np.array(points) + steps) / weights.sum())

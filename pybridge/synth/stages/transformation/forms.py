@@ -1,6 +1,7 @@
-"""The form of a transformation model: linear in the values as they are, or in normal scores.
+"""Choosing a transformation model's form: linear in the raw values, or in normal scores.
 
-The two are compared as Box and Cox compare powers: by BIC, with the Jacobian of the scale.
+The two are compared as Box and Cox (1964) compare powers, with the Jacobian of the transformation
+in the likelihood, and here by BIC.
 """
 
 from collections.abc import Sequence
@@ -15,7 +16,7 @@ from pybridge.regression.forward_selection import Selection
 from pybridge.regression.likelihoods import Gaussian
 from pybridge.synth.margins import Margin
 from pybridge.synth.stages.inputs import StageInputs
-from pybridge.synth.stages.interval import (
+from pybridge.synth.stages.interval_regression import (
     WIDE,
     draw_within,
     interval_regression,
@@ -32,8 +33,8 @@ _OPEN = 40.0  # SDs; the end of an interval that has none
 
 
 @dataclass
-class Form:
-    """A latent value that lies between `low` and `high`, on a scale where its SD is about 1."""
+class ModelForm:
+    """One candidate: latent values censored to (`low`, `high`), on a scale with an SD near 1."""
 
     regressor: TrialRegressor
     cases: Cases
@@ -67,7 +68,7 @@ class Form:
 
     @cached_property
     def _values(self) -> np.ndarray:
-        """Ties are filled in from the main effects, so that a floor does not pass for a curve."""
+        """Latent values. Ties are drawn from the main effects, or a floor would seem a curve."""
         return self._linear_fit[1] if self._tied else self._centres
 
     @cached_property
@@ -84,7 +85,7 @@ class Form:
         return self._linear_fit if same else self._refitted(self.curved)
 
     def bic(self, curved: bool) -> float:
-        """Comparable between the forms of one variable."""
+        """The BIC, with or without curves. It is comparable between the forms of one variable."""
         gain = self.curved.gain if curved else 0
         scale = self.scored * np.log(
             self.cases.frequencies.sum()
@@ -93,18 +94,18 @@ class Form:
 
     @cached_property
     def _gain_by_arm(self) -> float:
-        """Of a variance in each arm, or else unequal ones would pass for a long tail."""
+        """The deviance saved by a variance per arm, or unequal ones would seem a long tail."""
         arm, cases = self.regressor.schema.arm, self.cases
         if not any(term.variable == arm for term in self.effects):
             return 0.0
         fitted = design(self.linear.terms, cases.values) @ self.linear.coefficients
         arms, squares = cases.values[:, arm].astype(int), (self._centres - fitted) ** 2 + 1e-12
-        mass, pooled = (
+        weights, pooled = (
             np.bincount(arms, cases.fit_weights),
             np.average(squares, weights=cases.fit_weights),
         )
-        variances = (np.bincount(arms, cases.fit_weights * squares) + 2 * pooled) / (mass + 2)
-        return float(mass @ np.log(pooled / variances))
+        variances = (np.bincount(arms, cases.fit_weights * squares) + 2 * pooled) / (weights + 2)
+        return float(weights @ np.log(pooled / variances))
 
     def _refitted(self, selected: Selection) -> tuple[np.ndarray, np.ndarray]:
         x, ends = design(selected.terms, self.cases.values), (self.low, self.high)
@@ -115,8 +116,8 @@ class Form:
         return beta, draw_within(*ends, x @ beta, spread, uniform)
 
 
-def best_form(inputs: StageInputs, cases: Cases, scored: Cases, margin: Margin) -> Form:
-    """The better form for these people, all of whom have the variable."""
+def best_form(inputs: StageInputs, cases: Cases, scored: Cases, margin: Margin) -> ModelForm:
+    """The form with the lower BIC, on cases that all have the variable."""
     regressor, y = inputs.regressor, cases.values[:, inputs.j]
     effects = regressor.effects(cases, inputs.predictors, inputs.place)
     centred = [
@@ -124,15 +125,15 @@ def best_form(inputs: StageInputs, cases: Cases, scored: Cases, margin: Margin) 
         for term in effects
     ]
     low, high = map(normal_quantile, margin.shares(cases, inputs.j))
-    forms = [Form(regressor, scored, centred, True, low, high)]
+    forms = [ModelForm(regressor, scored, centred, True, low, high)]
     if not effects or np.ptp(y) == 0:
         return forms[0]
     if inputs.variable.discrete or margin.by or has_spike(y):  # which no raw scale makes normal
-        forms.append(Form(regressor, cases, effects, False, low, high))
+        forms.append(ModelForm(regressor, cases, effects, False, low, high))
     else:
         z, width = (y - y.mean()) / y.std(), unit(inputs.variable) / y.std()
         jacobian = cases.fit_weights.sum() * _log_slope(z, width)
-        forms.append(Form(regressor, cases, effects, False, *_intervals(z, width), jacobian))
+        forms.append(ModelForm(regressor, cases, effects, False, *_intervals(z, width), jacobian))
     best = min(forms, key=lambda form: form.bic(False))
     # A curve on one scale may be simpler, or none, on the other.
     return min(forms, key=lambda form: form.bic(True)) if best.curved.curves else best
@@ -140,16 +141,19 @@ def best_form(inputs: StageInputs, cases: Cases, scored: Cases, margin: Margin) 
 
 def _log_slope(z: np.ndarray, width: float) -> float:
     """The mean log slope of values against their normal scores, from spacings (Vasicek 1976)."""
-    z, gap = np.sort(z), int(max(np.sqrt(len(z)), len(z) / 10))
+    z, spacing = np.sort(z), int(max(np.sqrt(len(z)), len(z) / 10))
     scores = normal_quantile((np.arange(len(z)) + 0.5) / len(z))
     ranks = np.arange(len(z))
-    ahead, behind = np.minimum(ranks + gap // 2 + 1, len(z) - 1), np.maximum(ranks - gap // 2, 0)
+    ahead, behind = (
+        np.minimum(ranks + spacing // 2 + 1, len(z) - 1),
+        np.maximum(ranks - spacing // 2, 0),
+    )
     slopes = np.maximum(z[ahead] - z[behind], width / 2) / (scores[ahead] - scores[behind])
-    return float(np.log(slopes).mean() + 1 / (2 * gap))  # which undoes the bias of a logarithm
+    return float(np.log(slopes).mean() + 1 / (2 * spacing))  # which undoes the bias of a logarithm
 
 
 def _intervals(z: np.ndarray, width: float) -> tuple[np.ndarray, np.ndarray]:
-    """The values, give or take their rounding. A floor or a ceiling is open."""
+    """The interval that each value was rounded from. A floor or a ceiling is censored."""
     ends = (z == z.min(), z == z.max())
     floor, ceiling = (end & (end.sum() > max(0.05 * len(z), 4)) for end in ends)
     return np.where(floor, -_OPEN, z - width / 2), np.where(ceiling, _OPEN, z + width / 2)

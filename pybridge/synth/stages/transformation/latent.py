@@ -1,4 +1,4 @@
-"""Fitting a transformation model's latent regression: its mean, its spread and its errors."""
+"""The latent location-scale regression of a transformation model, and fitting it."""
 
 import numpy as np
 
@@ -8,8 +8,8 @@ from pybridge.regression.forward_selection import Selection, Stepwise
 from pybridge.regression.likelihoods import Gaussian, Poisson, maximize
 from pybridge.regression.regressor import Regression
 from pybridge.synth.margins import QuantileCurve
-from pybridge.synth.stages.interval import normal_quantile
-from pybridge.synth.stages.transformation.forms import Form
+from pybridge.synth.stages.interval_regression import normal_quantile
+from pybridge.synth.stages.transformation.forms import ModelForm
 from pybridge.table.cases import Cases
 from pybridge.table.design import design
 
@@ -19,8 +19,11 @@ _MOST_SPREAD_TERMS = 4
 _NORMAL = normal_quantile((np.arange(400) + 0.5) / 400)
 
 
-class Spread(Document):
-    """The logarithm of the errors' SD: linear in some terms, and quadratic in the mean."""
+class ScaleModel(Document):
+    """Multiplicative heteroscedasticity (Harvey 1976): a model of the errors' log SD.
+
+    It is linear in some terms, and quadratic in the mean.
+    """
 
     regression: Regression
     by_mean: tuple[float, float]
@@ -34,15 +37,14 @@ class Spread(Document):
         return np.exp(np.clip(logarithm, *self.limits))
 
 
-class Latent(Document):
-    """The latent regression. Its total SD is about 1."""
+class LatentRegression(Document):
+    """A mean, an SD and a distribution of errors. Its total SD is about 1."""
 
     scored: bool  # predictors enter as normal scores, and not as they are
     mean: Regression
-    spread: Spread
-    errors: tuple[
-        QuantileCurve, ...
-    ]  # from a normal draw to an error: one for all arms, or one each
+    spread: ScaleModel
+    # From a normal draw to an error: one for all arms, or one each.
+    errors: tuple[QuantileCurve, ...]
 
     def noise(self, normal: np.ndarray, arms: np.ndarray) -> np.ndarray:
         """The errors of these normal draws, whose last axis is the people."""
@@ -55,7 +57,7 @@ class Latent(Document):
         return errors
 
 
-def fit_latent(form: Form) -> tuple[Latent, bool]:
+def fit_latent(form: ModelForm) -> tuple[LatentRegression, bool]:
     """The latent regression, and whether its variance depends on more than the arm."""
     cases, selected, schema = form.cases, form.curved, form.regressor.schema
     beta, z = form.fit()
@@ -70,7 +72,9 @@ def fit_latent(form: Form) -> tuple[Latent, bool]:
         by_arm = [errors[0][cases.values[:, schema.arm] == arm] for arm in arms]
         errors = by_arm if min(map(len, by_arm)) >= _OWN_ERRORS else errors
     mean_model = Regression(selected.terms, beta[None])
-    return Latent(form.scored, mean_model, spread, tuple(map(_error_curve, errors))), unequal
+    return LatentRegression(
+        form.scored, mean_model, spread, tuple(map(_error_curve, errors))
+    ), unequal
 
 
 def _fit_spread(
@@ -81,7 +85,7 @@ def _fit_spread(
     residuals: np.ndarray,
     arm: int,
     min_cell_size: int,
-) -> tuple[Spread, bool]:
+) -> tuple[ScaleModel, bool]:
     """A log-linear variance: by arm, and in whatever else predicts the absolute residuals."""
     columns = [k for k, term in enumerate(selected.terms[: selected.free]) if term.plain]
     plain = [selected.terms[k] for k in columns]
@@ -108,13 +112,14 @@ def _fit_spread(
     ordered = np.sort(used @ fit / 2)
     few = max(min_cell_size, len(ordered) // 100)
     limits = float(ordered[:few].mean()) - 0.5, float(ordered[-few:].mean()) + 0.5
-    return Spread(regression, (float(slopes[-2]), float(slopes[-1])), limits), bool(found)
+    return ScaleModel(regression, (float(slopes[-2]), float(slopes[-1])), limits), bool(found)
 
 
 def _error_curve(errors: np.ndarray) -> QuantileCurve:
-    """The map from normal draws to errors of this shape, with mean 0 and variance 1.
+    """The quantile map from normal draws to errors of this shape, with mean 0 and variance 1.
 
-    It joins the means of groups of at least four people, which are smaller toward the tails.
+    It is microaggregated: it joins the means of groups of at least four people, which are smaller
+    toward the tails.
     """
     count, least, far = len(errors), MIN_CELL_SIZE + 1, np.array([-8.0, 8.0])
     shares = np.sin(np.linspace(0, np.pi / 2, min(int(np.sqrt(count)), 25) + 1)) ** 2

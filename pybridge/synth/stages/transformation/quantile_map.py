@@ -1,4 +1,4 @@
-"""The rising map that gives latent draws a variable's distribution."""
+"""Quantile mapping: the monotone function that gives latent draws a variable's distribution."""
 
 import numpy as np
 
@@ -11,7 +11,7 @@ _SWEEPS = 2
 
 
 def quantile_map(
-    latent: np.ndarray, mass: np.ndarray, cells: Cells, bounds: Range, reach: Range
+    latent: np.ndarray, weights: np.ndarray, cells: Cells, bounds: Range, reach: Range
 ) -> QuantileCurve:
     """The map under which these sorted draws have each cell's share and mean.
 
@@ -19,15 +19,15 @@ def quantile_map(
     straight line where the draws already have the right shape. It goes on beyond the draws, as far
     as `reach`, although they themselves are kept within `bounds`.
     """
-    through = np.cumsum(mass) / mass.sum()
+    through = np.cumsum(weights) / weights.sum()
     edges = np.r_[0, np.cumsum(cells.mass)] / cells.mass.sum()
     padded, widths = np.r_[0, through], np.maximum(np.diff(edges), 1e-12)
 
     def cell_means(values: np.ndarray) -> np.ndarray:
-        totals = np.r_[0, np.cumsum(mass * values)] / mass.sum()
+        totals = np.r_[0, np.cumsum(weights * values)] / weights.sum()
         return np.diff(np.interp(edges, padded, totals)) / widths
 
-    cuts = np.interp(edges, through - mass / mass.sum() / 2, latent)
+    cuts = np.interp(edges, through - weights / weights.sum() / 2, latent)
     centres, point = np.clip(cell_means(latent), cuts[:-1], cuts[1:]), cells.point
     x = np.column_stack([cuts[:-1], centres, cuts[1:]])
     y = np.column_stack([cells.lower, cells.means, cells.upper])

@@ -1,6 +1,6 @@
-"""The default's stage for an ordered variable: a semiparametric transformation model.
+"""A semiparametric transformation model: the default stage of a number, rating or date.
 
-A value is a rising function of a latent location-scale regression, y = T(mean + spread × error).
+A value is a monotone function of a latent location-scale regression, y = T(mean + spread × error).
 T gives the variable its margin, with any skew, heaps or floor.
 """
 
@@ -20,9 +20,9 @@ from pybridge.regression.regressor import Regression
 from pybridge.synth.margins import Margin, QuantileCurve, cells_of, fit_margin, strata, stratifier
 from pybridge.synth.stages.inputs import STACKED_ROWS, StageInputs
 from pybridge.synth.stages.stage import Stage, StageDescription
-from pybridge.synth.stages.transformation.calibration import Simulation, calibrate
+from pybridge.synth.stages.transformation.calibration import ConditionalSimulation, calibrate
 from pybridge.synth.stages.transformation.forms import best_form
-from pybridge.synth.stages.transformation.latent import Latent, fit_latent
+from pybridge.synth.stages.transformation.latent import LatentRegression, fit_latent
 from pybridge.synth.state import SimulationState
 from pybridge.table.cases import Cases
 from pybridge.table.design import Term, design
@@ -39,14 +39,13 @@ class Transformation(Stage, tag="transformation"):
     """A latent draw, mapped to the variable's margin."""
 
     variable: VariableIndex
-    latent: Latent
+    latent: LatentRegression
     curves: tuple[QuantileCurve, ...]  # T; one, or one per stratum
     bounds: tuple[float, float]  # of observed values
     reach: tuple[float, float]  # of values that dropout hides, or that a what-if effect moves
     incomplete: bool = False  # so `bounds` apply only once it is known who is observed
-    by: tuple[
-        tuple[VariableIndex, int], ...
-    ] = ()  # the category that nearly fixes it, with its levels
+    # The category that nearly fixes it, with its levels.
+    by: tuple[tuple[VariableIndex, int], ...] = ()
     curve_of_group: tuple[int, ...] = (0,)
     since: VariableIndex | None = None  # T gives the time since this variable
 
@@ -54,7 +53,7 @@ class Transformation(Stage, tag="transformation"):
     def fit(cls, inputs: StageInputs) -> Self:
         """Choose the form on the observed values, and calibrate it on all the cases."""
         j, schema, variable, since = inputs.j, inputs.schema, inputs.variable, inputs.since()
-        inputs = replace(inputs, cases=inputs.waits(since))
+        inputs = replace(inputs, cases=inputs.durations(since))
         bounds, reach = limits = _ranges(inputs)
         own = np.flatnonzero(~inputs.cases.imputed[:, j])
         searched = np.isin(np.arange(len(inputs.cases)), own[:: -(-len(own) // _SEARCHED_ROWS)])
@@ -69,7 +68,7 @@ class Transformation(Stage, tag="transformation"):
                 Note(*inputs.place, "found that its variance is not constant")
             )
 
-        truncated = _loses_a_tail(inputs)
+        truncated = _tail_is_missing(inputs)
         if inputs.cases.weights is None and not (truncated or _imputations_differ(inputs, latent)):
             observed = ~inputs.cases.imputed[:, j]
             inputs = replace(
@@ -91,7 +90,7 @@ class Transformation(Stage, tag="transformation"):
             completed = replace(inputs, cases=next(tables), scored=next(tables))
             curves = _simulation(completed, margin, latent.scored, *limits, True).maps(latent)
         beta = inputs.regressor.resolve_aliasing(terms, latent.mean.coefficients[0], seen)
-        latent = _unbiased(
+        latent = _with_bessel_correction(
             msgspec.structs.replace(latent, mean=Regression(terms, beta[None])), len(own)
         )
         if since is not None:  # its start and its wait are bounded, and a clip would bend the wait
@@ -147,10 +146,11 @@ class Transformation(Stage, tag="transformation"):
         return {self.variable: self.bounds} if self.incomplete else {}
 
 
-def _imputations_differ(inputs: StageInputs, latent: Latent) -> bool:
-    """Whether later values show that missing ones are not what the earlier ones predict.
+def _imputations_differ(inputs: StageInputs, latent: LatentRegression) -> bool:
+    """Whether the imputed values depart from what the earlier variables predict.
 
-    If they do not, imputed values would add only noise, and the shape of the imputation model.
+    Later variables have then informed them. Otherwise they would add only noise, and the shape of
+    the imputation model.
     """
     cases, imputed = inputs.cases, inputs.cases.imputed[:, inputs.j]
     if not imputed.any():
@@ -166,8 +166,8 @@ def _imputations_differ(inputs: StageInputs, latent: Latent) -> bool:
     return bool(abs(shift) > _INFORMED + 1 / np.sqrt(imputed.sum()))
 
 
-def _loses_a_tail(inputs: StageInputs) -> bool:
-    """Whether those who lack this variable lie well to one side of the others."""
+def _tail_is_missing(inputs: StageInputs) -> bool:
+    """Whether the imputed values lie well to one side of the observed ones."""
     cells, imputed = inputs.table.values[:, inputs.j], inputs.table.imputed[:, inputs.j]
     if not imputed.any():
         return False
@@ -189,8 +189,8 @@ def _ranges(inputs: StageInputs) -> tuple[Range, Range]:
 
 def _simulation(
     inputs: StageInputs, margin: Margin, scored: bool, bounds: Range, reach: Range, released: bool
-) -> Simulation:
-    """`released` says that the variable's two extremes on each side have been replaced."""
+) -> ConditionalSimulation:
+    """The rows to calibrate on. `released` says that the variable has been winsorized."""
     j, variable, used = inputs.j, inputs.variable, [inputs.j, *inputs.predictors]
     cases = inputs.cases.stacked(used, STACKED_ROWS)
     features = inputs.scored.stacked(used, STACKED_ROWS) if scored else cases
@@ -205,13 +205,13 @@ def _simulation(
         replaced = (own[1], own[-2]) if released else (-np.inf, np.inf)
         cells = [cells_of(part, 0, replaced, unit(variable)) for part in parts]
     bounds = reach if cases.imputed[:, j].any() else bounds
-    return Simulation(
+    return ConditionalSimulation(
         cases, features.values, j, variable, inputs.schema.arm, groups, cells, bounds, reach
     )
 
 
 def _as_analysed(inputs: StageInputs, cases: Cases, terms: tuple[Term, ...]) -> np.ndarray:
-    """The terms' columns as an analyst has them: raw, and a rating by its labels' numbers."""
+    """The terms' columns as an analyst has them: untransformed, and a rating by its labels."""
     x = design(terms, cases.values)[:, 1:]
     for k, term in enumerate(terms):
         variable, cells = inputs.schema.variables[term.variable], cases.values[:, term.variable]
@@ -222,7 +222,7 @@ def _as_analysed(inputs: StageInputs, cases: Cases, terms: tuple[Term, ...]) -> 
     return x
 
 
-def _unbiased(latent: Latent, people: int) -> Latent:
+def _with_bessel_correction(latent: LatentRegression, people: int) -> LatentRegression:
     """With Bessel's correction, so that a sample's variance is on average the real one."""
     spread = latent.spread
     coefficients = spread.regression.coefficients.copy()

@@ -1,4 +1,4 @@
-"""Interval regression: a normal linear model of values that are only known to lie in intervals."""
+"""Interval regression: a normal linear model of interval-censored values, as in a Tobit model."""
 
 import numpy as np
 from scipy.special import ndtr, ndtri
@@ -16,7 +16,10 @@ def normal_quantile(shares: np.ndarray) -> np.ndarray:
 
 
 def truncated_moments(low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The mean and the variance of a standard normal within each interval."""
+    """The mean and the variance of a standard normal, truncated to each interval.
+
+    Written out because importing scipy.stats would add about half a second to every fit.
+    """
     flip = np.where(low + high > 0, -1.0, 1.0)  # the lower tail is computed accurately
     a, b = np.minimum(flip * low, flip * high), np.maximum(flip * low, flip * high)
     share = (ndtr(b) - ndtr(a)) * np.sqrt(2 * np.pi)
@@ -29,13 +32,13 @@ def truncated_moments(low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np
 
 
 def interval_regression(
-    x: np.ndarray, low: np.ndarray, high: np.ndarray, mass: np.ndarray, ridge: np.ndarray
+    x: np.ndarray, low: np.ndarray, high: np.ndarray, weights: np.ndarray, ridge: np.ndarray
 ) -> tuple[np.ndarray, float]:
-    """The coefficients and the residual SD, by EM. It overwrites x."""
-    ridge, mass = ridge / mass.sum(), mass / mass.sum()
-    centres = np.r_[0, mass @ x[:, 1:]]
+    """The coefficients and the residual SD, by the EM algorithm. It overwrites x."""
+    ridge, weights = ridge / weights.sum(), weights / weights.sum()
+    centres = np.r_[0, weights @ x[:, 1:]]
     x -= centres
-    x *= (root := np.sqrt(np.maximum(mass, 1e-200)))[:, None]
+    x *= (root := np.sqrt(np.maximum(weights, 1e-200)))[:, None]
     inverse = solve_scaled(x.T @ x + np.diag(ridge), np.eye(x.shape[1]))
     z, variance = truncated_moments(low, high)
     wide = np.flatnonzero(high - low > WIDE)
@@ -44,7 +47,7 @@ def interval_regression(
         beta = inverse @ ((z * root) @ x)
         mean = x @ beta / root
         before = spread
-        spread = max(float(np.sqrt(mass @ ((z - mean) ** 2 + variance))), _LEAST_SPREAD)
+        spread = max(float(np.sqrt(weights @ ((z - mean) ** 2 + variance))), _LEAST_SPREAD)
         if abs(spread - before) < 1e-3:
             break
         shift, left = truncated_moments(

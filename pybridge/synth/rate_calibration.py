@@ -1,4 +1,4 @@
-"""Shifting a logistic model until synthetic people have the real rate, arm by arm."""
+"""Calibration in the large: shifting a logistic model until each arm has the real rate."""
 
 from collections.abc import Sequence
 
@@ -15,7 +15,7 @@ from pybridge.trial.schema import Schema
 from pybridge.trial.trial import Trial
 
 
-def match_rates(
+def calibrate_intercepts(
     regression: Regression,
     schema: Schema,
     cases: Cases,
@@ -23,9 +23,9 @@ def match_rates(
     values: np.ndarray,
     at_risk: np.ndarray,
 ) -> Regression:
-    """Move the intercept and the arms' terms until the rates among `values` are those of `y`.
+    """Shift the intercept and the arms' terms until the rates among `values` are those of `y`.
 
-    `y` is NaN for cases that do not count, and `at_risk` weighs the rows of `values`.
+    `y` is NaN for cases that do not count, and `at_risk` weights the rows of `values`.
     """
     arm = schema.arm
     slots = {
@@ -46,24 +46,26 @@ def match_rates(
     return Regression(regression.terms, regression.coefficients + shifts)
 
 
-def match_gaps(
-    gaps: Sequence[ResponseModel], trial: Trial, pilot: SimulationState
+def calibrate_response_models(
+    response_models: Sequence[ResponseModel], trial: Trial, sample: SimulationState
 ) -> tuple[tuple[ResponseModel, ...], np.ndarray]:
-    """Shift each response model until the pilot has the trial's shares of missing values.
+    """Shift each response model until the sample has the trial's missing rates, by arm.
 
-    Returns the models, and the cells that they hide in the pilot.
+    Returns the models, and the cells that they make missing in the sample.
     """
-    fill_related(trial.schema.variables, pilot.values)
-    values, missing = pilot.values.copy(order="F"), np.zeros_like(pilot.values, dtype=bool)
+    fill_related(trial.schema.variables, sample.values)
+    values, missing = sample.values.copy(order="F"), np.zeros_like(sample.values, dtype=bool)
     everyone, matched = Cases.of(trial.values), []
-    for model in gaps:
+    for model in response_models:
         j = model.variable
         if model.regression is not None:
             counted = model.at_risk(trial.missing) & ~trial.absent[:, j]
             y = np.where(counted, ~trial.missing[:, j], np.nan)
             at_risk = 1.0 * (model.at_risk(missing) & ~np.isnan(values[:, j]))
-            shifted = match_rates(model.regression, trial.schema, everyone, y, values, at_risk)
+            shifted = calibrate_intercepts(
+                model.regression, trial.schema, everyone, y, values, at_risk
+            )
             model = replace(model, regression=shifted)
-        model.hide(values, missing, pilot.uniform())
+        model.hide(values, missing, sample.uniform())
         matched.append(model)
     return tuple(matched), missing

@@ -26,7 +26,7 @@ from pybridge.metrics.verdict.summary import compared_answers, verdict, worst_co
 from pybridge.metrics.verdict.titles import title
 from pybridge.trial.align import align
 from pybridge.trial.files import read_like
-from pybridge.trial.trial import Trial
+from pybridge.trial.trial import Trial, check_trial
 
 if TYPE_CHECKING:
     from pybridge.report.page import Page
@@ -34,13 +34,41 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 Table: TypeAlias = pd.DataFrame | Trial | str | Path
 _FEWEST_PEOPLE, _MOST_PRINTED = 6, 24
+_SYNTHETIC = ("synthetic", "complete synthetic")
 _COLUMNS = ["comparison", "metric", "variable", "value", "yardstick", "limit", "flag", "reason"]
 
 
 class Evaluation(Result):
-    """The scores of a synthetic trial, a verdict on them, and a report.
+    """The scores of a synthetic trial, a verdict on them and a report, as `evaluate` returns them.
 
     What it prints, saves and converts to holds no participant's row, extreme value or rare label.
+
+    Attributes
+    ----------
+    verdict : Verdict
+        Its `state`; the `flag` and `findings` of `fidelity` and of `disclosure`; the `uses` that
+        are supported; and what was `tested` and `not_tested` of disclosure.
+    provenance : Provenance
+        The inputs' names and hashes, the generator and the date.
+    seed : int
+        Of the random splits.
+    notes : tuple of Note
+        Where a score rests on a part of the data.
+
+    Examples
+    --------
+    >>> x = np.random.default_rng(1).normal(size=(200, 2)).round(2)
+    >>> frame = pd.DataFrame(x, columns=["base", "y"]).assign(arm=[0, 1] * 100)
+    >>> trial = pybridge.Trial(frame[:100], arm="arm", baseline=["base"], outcome="y")
+    >>> result = pybridge.evaluate(trial, frame[:100])  # a copy
+    >>> result.score("ks_complement", "base"), result.verdict.disclosure.flag
+    (1.0, 'serious')
+    >>> result.answers().difference.abs().max() < 1e-9
+    np.True_
+    >>> result.risks().metric[0]
+    'singling_out_risk'
+    >>> result.save("report.html").name
+    'report.html'
     """
 
     def __init__(
@@ -65,38 +93,57 @@ class Evaluation(Result):
         return "\n".join(lines)
 
     def answers(self) -> pd.DataFrame:
-        """A row per analysis and contrast, with the `real_` and `synthetic_` results."""
+        """List the analyses that were run on both tables.
+
+        Returns
+        -------
+        DataFrame
+            A row per analysis and contrast, with the `real_` and `synthetic_` results and their
+            `difference` in real standard errors.
+        """
         rows = msgspec.to_builtins([pair.to_dict() for pair in self._assessment.answers])
         return pd.json_normalize(rows, sep="_")
 
     def risks(self) -> pd.DataFrame:
-        """A row per attack, with its baseline, and the risk with its 95% interval."""
+        """List the disclosure risks from the simulated attacks.
+
+        Returns
+        -------
+        DataFrame
+            A row per attack: its `success`, its `baseline`, and the `risk` with its 95% limits.
+        """
         return pd.DataFrame(msgspec.to_builtins(self._assessment.risks))
 
     def to_frame(self) -> pd.DataFrame:
-        """Every score, with a second real sample's as its `yardstick`."""
-        rows = [[getattr(r, name) for name in _COLUMNS] for r in self._assessment.readings]
+        """List every score.
+
+        Returns
+        -------
+        DataFrame
+            A row per metric and variable: its `value`, a second real sample's as `yardstick`, the
+            `limit` past which it gets a `flag`, and the `reason` if it cannot be computed.
+        """
+        rows = [[getattr(r, name) for name in _COLUMNS] for r in self._assessment.scores]
         return pd.DataFrame(rows, columns=_COLUMNS)
 
     def summary(self) -> pd.DataFrame:
         rows = [
-            (title(r.metric), f"{r.value:.3f}", f"{r.yardstick:.3f}".replace("nan", ""), r.flag)
-            for r in self._assessment.key_readings()
+            (title(r.metric), f"{r.value:.3f}", number(r.yardstick, 3), r.flag)
+            for r in self._assessment.key_scores()
         ]
         return pd.DataFrame(rows, columns=["score", "synthetic", "second sample", "flag"])
 
-    def __repr__(self) -> str:
-        headline, rest = self.headline(), super().__repr__()
+    def _sections(self) -> list[str]:
+        headline, *rest = super()._sections()
         answers = self._main_answers()
-        table = "" if answers.empty else f"\n\n{answers.to_string(index=False)}"
-        return headline + table + rest.removeprefix(headline)
+        return [headline, "" if answers.empty else answers.to_string(index=False), *rest]
 
     def _main_answers(self) -> pd.DataFrame:
-        words = Sentences(self._assessment)
+        sentences = Sentences(self._assessment)
         rows = [
             (
-                words.spoken(pair.outcome),
-                f"{words.contrast(pair)}, {pair.analysis}",
+                sentences.spoken(pair.outcome),
+                f"{sentences.contrast(pair)}, {pair.analysis}",
                 *interval_texts(pair),
                 number(pair.difference, 2),
             )
@@ -115,19 +162,58 @@ class Evaluation(Result):
         }
 
     def score(self, metric: str, variable: str = ALL, comparison: str = "observed") -> float:
-        """One score, such as `score("detection_auc")` or `score("ks_complement", "age")`."""
-        every = [r for r in self._assessment.readings if r.comparison == comparison]
+        """Look up one score.
+
+        Parameters
+        ----------
+        metric : str
+            Such as "detection_auc" or "ks_complement".
+        variable : str, default "all"
+            A variable, a pair as "a:b", or "all" for the whole table.
+        comparison : {"observed", "complete"}
+            The tables with their missing values, or the complete ones if those were given.
+
+        Returns
+        -------
+        float
+            NaN if it cannot be computed.
+        """
+        every = [r for r in self._assessment.scores if r.comparison == comparison]
         choose("metric", metric, {r.metric: r for r in every})
         return choose(
             "variable", variable, {r.variable: r.value for r in every if r.metric == metric}
         )
 
     def save(self, path: str | Path) -> Path:
-        """Write the report: one HTML file that opens offline."""
+        """Write the report: one HTML file that opens offline.
+
+        Parameters
+        ----------
+        path : str or Path
+            A name that ends in .html.
+
+        Returns
+        -------
+        Path
+            The file.
+        """
         return self._page.save(path, self._sources)
 
     def save_figures(self, folder: str | Path, format: str = "svg") -> list[Path]:
-        """Write the report's figures into a folder, as "svg" or "pdf"."""
+        """Write each of the report's figures as a file.
+
+        Parameters
+        ----------
+        folder : str or Path
+            Where to write them.
+        format : {"svg", "pdf"}
+            Their format.
+
+        Returns
+        -------
+        list of Path
+            The files.
+        """
         return self._page.save_figures(folder, format)
 
     @cached_property
@@ -155,22 +241,60 @@ def evaluate(
     engine: str = "python",
     seed: int | None = 0,
 ) -> Evaluation:
-    """Score a synthetic table, or the file that holds one, against the real trial.
+    """Score a synthetic table, from any generator, against the real trial.
 
-    The same analyses are run on both. `outcome` and `adjust` are those of `estimate_effects`, and
-    `subgroups` and `formulas` add to the spec's [analysis]. `generator` says on the report what
-    made the table. `holdout` is real people whom the generator never saw. Where both tables are
-    also known before their gaps, as in a simulation, those are compared too. The seed sets the
-    random splits. See docs/evaluate.md.
+    It measures similarity, utility (the same analyses on both tables), validity and disclosure
+    risk. Each score is set beside what a second real sample would get. See docs/evaluate.md.
+
+    Parameters
+    ----------
+    trial : Trial
+        The real trial.
+    synthetic : DataFrame, Trial, str or Path
+        The synthetic table, or its file, in the real one's layout.
+    outcome : str, optional
+        The outcome of the main analysis. By default, the spec's.
+    adjust : bool, str or list of str, optional
+        Its covariates: True for all of baseline, False for none, or their names. By default those
+        of the spec's [analysis], or else all of baseline.
+    subgroups, formulas : str or list of str
+        Further analyses, besides the spec's: columns, and formulas such as "y ~ arm * x".
+    scores : function, str or list of them
+        Further scores, besides the bundled, installed and registered ones. Each is a function
+        ``f(real, synthetic)`` of two DataFrames that returns a number from 0 to 1, or a dict of
+        such numbers by column, with 1 for equal tables.
+    generator : str, optional
+        What made the table, for the report to state.
+    holdout : DataFrame, Trial, str or Path, optional
+        Real people whom the generator never saw, as the baseline of distances and attacks.
+    real_complete, synthetic_complete : DataFrame, Trial, str or Path, optional
+        Both tables before any value went missing, as in a simulation. They are compared too.
+    engine : {"python", "r"}
+        What fits the analyses.
+    seed : int or None, default 0
+        Sets the random splits, so that a verdict repeats. None draws one.
+
+    Returns
+    -------
+    Evaluation
+        The scores, the verdict and the report.
+
+    Examples
+    --------
+    >>> x = np.random.default_rng(1).normal(size=(200, 2)).round(2)
+    >>> frame = pd.DataFrame(x, columns=["base", "y"]).assign(arm=[0, 1] * 100)
+    >>> trial = pybridge.Trial(frame[:100], arm="arm", baseline=["base"], outcome="y")
+    >>> def share_positive(real, synthetic):
+    ...     return 1 - abs((real.y > 0).mean() - (synthetic.y > 0).mean())
+    >>> result = pybridge.evaluate(trial, frame[100:], scores=[share_positive])
+    >>> result.verdict.fidelity.flag, result.score("share_positive") > 0.8
+    ('', True)
     """
-    if not isinstance(trial, Trial):
-        raise InputError("Give the real trial as a Trial: see pybridge.read_trial.")
+    check_trial(trial)
     if (real_complete is None) != (synthetic_complete is None):
         raise InputError("Complete is compared with complete. Give both tables, or neither.")
-    seed, fitter = seeds.settle(seed), get_engine(engine)
-    metrics = similarity_metrics(
-        [scores] if isinstance(scores, str) or callable(scores) else scores
-    )
+    seed, chosen = seeds.settle(seed), get_engine(engine)
+    metrics = similarity_metrics([scores] if callable(scores) else _listed(scores))
     given = {
         "synthetic": synthetic,
         "held-out": holdout,
@@ -179,20 +303,20 @@ def evaluate(
     }
     trial.require_fixed_arm("an evaluation")
     read = {
-        what: read_like(t, trial, "synthetic" in what) if isinstance(t, str | Path) else t
+        what: read_like(t, trial, what in _SYNTHETIC) if isinstance(t, str | Path) else t
         for what, t in given.items()
         if t is not None
     }
     paths = {what: Path(t) for what, t in given.items() if isinstance(t, str | Path)}
     real, tables = _aligned(trial, read, paths)
-    plan = AnalysisChoices(outcome, _listed(adjust), _listed(subgroups), _listed(formulas))
+    analyses = AnalysisChoices(outcome, _listed(adjust), _listed(subgroups), _listed(formulas))
     complete = None
     if real_complete is not None:
         complete = tables["complete real"], tables["complete synthetic"]
     with threadpool_limits(1):  # the products are small, and more threads only spin
         made, held_out = tables["synthetic"], tables.get("held-out")
-        found = assess(
-            real, made, read["synthetic"], plan, metrics, fitter, seed, held_out, complete
+        assessment = assess(
+            real, made, read["synthetic"], analyses, metrics, chosen, seed, held_out, complete
         )
     origins = {"real": trial.sources}
     origins |= {what: (paths[what],) if what in paths else t.sources for what, t in tables.items()}
@@ -209,7 +333,7 @@ def evaluate(
         if not isinstance(given[what], Trial)
         for note in table.notes
     ]
-    return Evaluation(found, seed, sum(origins.values(), ()), provenance, notes)
+    return Evaluation(assessment, seed, sum(origins.values(), ()), provenance, notes)
 
 
 def _listed(names: T) -> T | list[str]:
@@ -223,11 +347,10 @@ def _aligned(
     tables = {}
     for what, table in given.items():
         try:
-            real, tables[what] = align(real, table)
+            real, tables[what] = align(real, table, source="")
         except InputError as error:
             source = paths.get(what, f"The {what} table")
-            problem = str(error).removeprefix("The other table: ")
-            raise InputError(f"{source}: {problem}") from None
+            raise InputError(f"{source}: {error}") from None
     for what, aligned in {"real": real, **tables}.items():
         if len(aligned) < _FEWEST_PEOPLE:
             raise InputError(

@@ -39,13 +39,16 @@ class Result(ABC):
         return {"headline": self.headline(), "table": records(self.to_frame()), "notes": self.notes}
 
     def __repr__(self) -> str:
+        return "\n\n".join(part for part in self._sections() if part)
+
+    def _sections(self) -> list[str]:
         table = self._shown()
         parts = [self.headline(), "" if table.empty else table.to_string(index=False)]
         for title, *lines in self.paragraphs():
             parts.append("\n".join([_wrapped(title, ""), *(_wrapped(x, "  ") for x in lines)]))
         if self.notes:
             parts.append("\n  ".join(["Notes", *brief(self.notes, _MOST_NOTES)]))
-        return "\n\n".join(part for part in parts if part)
+        return parts
 
     def _repr_html_(self) -> str:
         table = self._shown()

@@ -1,1 +1,6 @@
-"""How close a synthetic trial is to the real one, and whether it gives anyone away."""
+"""Evaluation of a synthetic trial against the real one.
+
+`similarity` (fidelity), `utility`, `validity` and `disclosure` hold the scores, `assessment` runs
+them all, and `verdict` draws the conclusions. `descriptive` has what reports draw. These share the
+other modules.
+"""

@@ -1,4 +1,4 @@
-"""Every score of one synthetic table, with its yardstick."""
+"""Runs every score of one synthetic table."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ from pybridge.metrics.disclosure.identifiers import identifiers
 from pybridge.metrics.disclosure.record_linkage import rows_searched
 from pybridge.metrics.disclosure.unscored_rows import copies_in_file
 from pybridge.metrics.profile import Profile
-from pybridge.metrics.rare import unreleased_shares
+from pybridge.metrics.rare import rare_label_shares
 from pybridge.metrics.registry import SCORES
 from pybridge.metrics.score import ALL, GradedScore, Metric
 from pybridge.metrics.similarity import auc, moments
@@ -58,29 +58,29 @@ _KEY = (
 
 @dataclass(frozen=True)
 class Assessment:
-    """The readings, and what the verdict and the report need besides."""
+    """The graded scores, and what the verdict and the report need besides."""
 
     real: Profile
     synthetic: Profile
-    readings: Sequence[GradedScore]
+    scores: Sequence[GradedScore]
     answers: Sequence[AnswerPair]
     risks: Sequence[Risk]
     distances: copies.Distances
-    averaged: tuple[Profile, Profile]  # both tables without lone extremes, for means
+    winsorized: tuple[Profile, Profile]  # both tables with outliers winsorized, for means
     has_outcome: bool
     seen_as_given: tuple[bool, bool]  # whether its ids, and its other columns, could be looked at
     outside_metrics: tuple[str, ...]  # the names of the scores that are not bundled
 
     def of(self, *metrics: str, comparison: str = "observed") -> list[GradedScore]:
-        """The readings of these metrics."""
-        return [r for r in self.readings if r.metric in metrics and r.comparison == comparison]
+        """The scores of these metrics."""
+        return [r for r in self.scores if r.metric in metrics and r.comparison == comparison]
 
     @cached_property
     def faults(self) -> Faults:
-        """The flagged readings, with the columns behind them."""
-        return Faults(self.readings)
+        """The flagged scores, with the columns behind them."""
+        return Faults(self.scores)
 
-    def key_readings(self) -> list[GradedScore]:
+    def key_scores(self) -> list[GradedScore]:
         """One number per main score: its mean over columns, or that of the widest contrast."""
         names = (*_KEY, *self.outside_metrics)
         whole = {r.metric: r for r in self.of(*names) if r.variable == ALL}
@@ -97,15 +97,15 @@ class Assessment:
             messages.append(f"disguised copies are looked for in {searched:,} random rows")
         if not self.real.paired.all():
             messages.append(f"pairs are scored among {self.real.paired.sum()} of the variables")
-        if self.real[unreleased_shares].any():
+        if self.real[rare_label_shares].any():
             messages.append(
                 "labels that under 3 real people have are not shown, and their absence from the "
                 "synthetic table is not held against it"
             )
-        if failed := sum(bool(reading.reason) for reading in self.readings):
+        if failed := sum(bool(score.reason) for score in self.scores):
             messages.append(f"scores that cannot be computed, and are in no average: {failed:,}")
-        pulled_in = self.averaged[0].trial.notes
-        return distinct([*(Note("evaluate", "", message) for message in messages), *pulled_in])
+        winsorizing = self.winsorized[0].trial.notes
+        return distinct([*(Note("evaluate", "", message) for message in messages), *winsorizing])
 
 
 def assess(
@@ -121,17 +121,18 @@ def assess(
 ) -> Assessment:
     """Score tables that share one encoding.
 
-    `given` is the synthetic table before that encoding. `complete` is both tables before gaps.
+    `given` is the synthetic table before that encoding. `complete` is both tables
+    before any value went missing.
     """
     schema = mask_rare_labels(real)
 
-    def profile(trial: Trial, grid: Profile | None = None) -> Profile:
-        return Profile(Trial.from_values(schema, trial.values), grid)
+    def profile(trial: Trial, reference: Profile | None = None) -> Profile:
+        return Profile(Trial.from_values(schema, trial.values), reference)
 
     ours = profile(real)
     theirs, held_out = profile(synthetic, ours), None if holdout is None else profile(holdout, ours)
-    for_means = _averaged(ours, theirs)
-    answers, readings = _answers(*for_means, plan, engine, "observed")
+    winsorized = _winsorized(ours, theirs)
+    answers, scores = _answers(*winsorized, plan, engine, "observed")
     near, distances = copies.distance_to_closest_record(
         ours, theirs, held_out, derive(seed, "nearness")
     )
@@ -140,7 +141,7 @@ def assess(
     steps: list[Callable[[], Iterable[GradedScore]]] = [
         lambda: similarity_scores(metrics, ours, theirs, seed, "observed"),
         lambda: explained_variance(ours, theirs, "observed"),
-        lambda: moments.means(*for_means) + moments.spreads(*for_means),
+        lambda: moments.means(*winsorized) + moments.spreads(*winsorized),
         lambda: diversity(ours, theirs) + survival_curves(ours, theirs),
         lambda: dependence(ours, theirs, derive(seed, "dependence")),
         lambda: missing_proportions(ours, theirs),
@@ -148,7 +149,7 @@ def assess(
         lambda: auc.detection_auc(ours, theirs, seed),
         lambda: [auc.arm_auc(ours, theirs, seed), *auc.arm_imbalance(ours, theirs)],
         lambda: impossible_values(ours, theirs) + implausible_values(ours, theirs),
-        lambda: copies.copies(ours, theirs, seed) + copies.unique_values(ours, theirs),
+        lambda: copies.exact_copies(ours, theirs, seed) + copies.unique_values(ours, theirs),
         lambda: copies_in_file(real, given, (ours, theirs), derive(seed, "linkage")),
         lambda: near + scored,
         lambda: identifiers(real, given, len(synthetic)),
@@ -160,30 +161,30 @@ def assess(
     if complete is not None:
         whole = profile(complete[0])
         other_whole = profile(complete[1], whole)
-        more, graded = _answers(*_averaged(whole, other_whole), plan, engine, "complete")
-        answers, readings = answers + more, readings + graded
+        more, graded = _answers(*_winsorized(whole, other_whole), plan, engine, "complete")
+        answers, scores = answers + more, scores + graded
         steps.append(lambda: similarity_scores(metrics, whole, other_whole, seed, "complete"))
         steps.append(lambda: explained_variance(whole, other_whole, "complete"))
     with progress("Scoring", len(steps)) as advance:
         for step in steps:
-            readings += step()
+            scores += step()
             advance(1)
     framed = isinstance(given, pd.DataFrame)
     seen = real.ids is not None and (framed or given.ids is not None), framed
     outcome = bool(plan.outcome or schema.having("outcome", "time"))
     outside = tuple(metric.name for metric in metrics if metric.name not in SCORES.bundled)
     return Assessment(
-        ours, theirs, readings, answers, attacks, distances, for_means, outcome, seen, outside
+        ours, theirs, scores, answers, attacks, distances, winsorized, outcome, seen, outside
     )
 
 
-def _averaged(real: Profile, other: Profile) -> tuple[Profile, Profile]:
-    grid = Profile(winsorize_outliers(real.trial, "evaluate"))
-    return grid, Profile(winsorize_like(other.trial, real.trial, grid.trial), grid)
+def _winsorized(real: Profile, other: Profile) -> tuple[Profile, Profile]:
+    reference = Profile(winsorize_outliers(real.trial, "evaluate"))
+    return reference, Profile(winsorize_like(other.trial, real.trial, reference.trial), reference)
 
 
 def _answers(
     real: Profile, other: Profile, plan: AnalysisChoices, engine: Engine, comparison: str
 ) -> tuple[list[AnswerPair], list[GradedScore]]:
-    answers, readings = compare_answers(planned(real, plan, engine), real, other, comparison)
-    return answers, readings + effect_readings(real, other, engine, comparison)
+    answers, scores = compare_answers(planned(real, plan, engine), real, other, comparison)
+    return answers, scores + effect_readings(real, other, engine, comparison)

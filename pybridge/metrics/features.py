@@ -1,4 +1,4 @@
-"""A table as numbers for a classifier or a correlation: unordered levels become indicators."""
+"""One-hot encoding of a table, for a classifier or a correlation."""
 
 import numpy as np
 
@@ -8,7 +8,7 @@ _MOST_INDICATORS = 20  # of one variable: its commonest levels in the real table
 _LARGEST = 1e30  # within single precision
 
 
-def feature_plan(real: Profile) -> tuple[np.ndarray, np.ndarray]:
+def one_hot_plan(real: Profile) -> tuple[np.ndarray, np.ndarray]:
     """Per feature, its variable and the level that it indicates, or -1 for the value itself."""
     plan = []
     for j, nominal in enumerate(real.nominal):
@@ -22,15 +22,15 @@ def feature_plan(real: Profile) -> tuple[np.ndarray, np.ndarray]:
     return variables, levels
 
 
-def expand(real: Profile, columns: np.ndarray) -> np.ndarray:
-    """(features, people): the columns with unordered levels as indicators. Gaps stay NaN."""
-    variables, levels = real[feature_plan]
+def one_hot(real: Profile, columns: np.ndarray) -> np.ndarray:
+    """(features, people): the columns with unordered levels as indicators. NaN stays NaN."""
+    variables, levels = real[one_hot_plan]
     x, coded = columns[variables], levels >= 0
     x[coded] = np.where(np.isnan(x[coded]), np.nan, x[coded] == levels[coded, None])
     return x
 
 
-def with_gaps(table: Profile) -> np.ndarray:
-    """(people, features), as XGBoost takes them."""
-    x = expand(table.real, table.columns).clip(-_LARGEST, _LARGEST)
+def feature_matrix(table: Profile) -> np.ndarray:
+    """(people, features) in single precision, with NaN where missing, as XGBoost takes them."""
+    x = one_hot(table.real, table.columns).clip(-_LARGEST, _LARGEST)
     return np.ascontiguousarray(x.T, dtype=np.float32)

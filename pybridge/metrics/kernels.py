@@ -1,4 +1,4 @@
-"""The loops that will not vectorize, compiled. Tables are (variables, people)."""
+"""Compiled kernels for ranks, contingency tables and distances. Tables are (variables, people)."""
 
 import numpy as np
 
@@ -9,8 +9,9 @@ _RUN = 256  # distances that are passed over at once if none is among the least
 
 
 @compiled
-def largest_gap(a: np.ndarray, b: np.ndarray) -> float:
+def ks_distance(a: np.ndarray, b: np.ndarray) -> float:
     """The Kolmogorov–Smirnov distance of two sorted samples."""
+    # scipy.stats.ks_2samp takes 0.45 ms for this 0.006, and each variable is scored 81 times.
     i = j = largest = 0
     while i < len(a) and j < len(b):
         at = min(a[i], b[j])
@@ -24,7 +25,7 @@ def largest_gap(a: np.ndarray, b: np.ndarray) -> float:
 
 @compiled
 def tie_groups(columns: np.ndarray, order: np.ndarray) -> np.ndarray:
-    """Each cell's place among its variable's distinct values, from 1; and 0 for an empty cell.
+    """Dense ranks: each cell's place among its variable's distinct values, from 1; 0 if empty.
 
     `order` sorts each variable, with its empty cells last.
     """
@@ -41,10 +42,7 @@ def tie_groups(columns: np.ndarray, order: np.ndarray) -> np.ndarray:
 
 @compiled
 def centred_ranks(groups: np.ndarray, wanted: np.ndarray, out: np.ndarray) -> None:
-    """Rank the wanted values among themselves, about 0 and with mean ranks for ties.
-
-    Every other cell gets 0.
-    """
+    """Write the centred midranks of the wanted values to `out`, and 0 for every other cell."""
     most = np.uint32(0)
     for group in groups:
         most = max(most, group)
@@ -72,6 +70,7 @@ def _cosine(a: np.ndarray, b: np.ndarray) -> float:
 @compiled
 def rank_correlations(groups: np.ndarray, seen: np.ndarray, shared: np.ndarray) -> np.ndarray:
     """Spearman's matrix, each pair ranked afresh on the `shared` people, who have both."""
+    # pandas' corr("spearman") takes five times as long.
     p, n = groups.shape
     own, result, fresh = np.empty((p, n)), np.empty((p, p)), np.empty((2, n))
     for j in range(p):
@@ -89,7 +88,7 @@ def rank_correlations(groups: np.ndarray, seen: np.ndarray, shared: np.ndarray) 
 
 
 @compiled
-def table_distances(
+def contingency_distances(
     a: np.ndarray, b: np.ndarray, sizes: np.ndarray, pairs: np.ndarray
 ) -> np.ndarray:
     """Per pair of variables, the total variation distance of its two-way tables in `a` and `b`.
@@ -117,7 +116,7 @@ def table_distances(
 
 @compiled
 def capped_distances(queries: np.ndarray, pool: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """(queries, pool): sums of absolute differences, each at most 1, times the query's weights."""
+    """(queries, pool): weighted Manhattan distances, with each variable's part capped at 1."""
     result = np.empty((queries.shape[1], pool.shape[1]), np.float32)
     for start in range(0, pool.shape[1], _TILE):
         for i in range(queries.shape[1]):
@@ -127,8 +126,10 @@ def capped_distances(queries: np.ndarray, pool: np.ndarray, weights: np.ndarray)
                 value, weight, cells = queries[j, i], weights[j, i], pool[j, start : start + _TILE]
                 if weight:
                     for k in range(len(cells)):
-                        gap = abs(cells[k] - value)
-                        total[k] += weight * (gap if gap < np.float32(1) else np.float32(1))
+                        difference = abs(cells[k] - value)
+                        total[k] += weight * (
+                            difference if difference < np.float32(1) else np.float32(1)
+                        )
     return result
 
 
@@ -142,7 +143,7 @@ def _any_below(a: np.ndarray, b: np.ndarray, bound: np.float32) -> bool:
 
 
 @compiled
-def smallest(distances: np.ndarray, rows: np.ndarray, extra: np.ndarray, k: int) -> np.ndarray:
+def k_smallest(distances: np.ndarray, rows: np.ndarray, extra: np.ndarray, k: int) -> np.ndarray:
     """For each of `rows`, the k columns where `distances + extra` is least, in order."""
     found = np.zeros((len(rows), k), np.int64)
     best = np.empty(k, np.float32)
@@ -166,7 +167,7 @@ def smallest(distances: np.ndarray, rows: np.ndarray, extra: np.ndarray, k: int)
 
 @compiled
 def nearest_without(distances: np.ndarray, queries: np.ndarray, pool: np.ndarray) -> np.ndarray:
-    """(variables, queries): the nearest row by these distances, less each variable's part."""
+    """(variables, queries): the nearest row of the pool when each variable is left out in turn."""
     found = np.zeros(queries.shape, np.int64)
     for i in range(queries.shape[1]):
         within = distances[i].min() + 1  # one variable cannot make up for more

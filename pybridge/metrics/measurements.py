@@ -1,4 +1,4 @@
-"""The quantities that are scored and drawn over time."""
+"""Repeated measurements: the variables that are one quantity at successive visits."""
 
 from typing import NamedTuple
 

@@ -1,4 +1,4 @@
-"""One table's summaries, each computed when first needed and kept for every score that uses it."""
+"""`Profile`: a table with a cache of its summary statistics, which the scores share."""
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
@@ -21,35 +21,38 @@ class Pairs(NamedTuple):
 
 
 class Profile:
-    """A table, seen on the grid of the real one: its quartiles, scales and common levels."""
+    """A table as (variables, people), with memoized summaries: `profile[f]` is `f(profile)`.
+
+    `real` is the reference table, whose quartiles, scales and common levels set the encoding.
+    """
 
     def __init__(self, trial: Trial, real: "Profile | None" = None, is_split: bool = False) -> None:
-        self.is_split = is_split  # of a random split, whose scores only show how much they vary
+        self.is_split = is_split  # of the null distribution, where approximations will do
         self.trial, self.schema = trial, trial.schema
         self.columns = np.array(trial.values.T, dtype=float, order="C")  # (variables, people)
         self._real = real
-        self._kept: dict[Callable[..., Any], Any] = {}
+        self._cache: dict[Callable[..., Any], Any] = {}
 
     def __len__(self) -> int:
         return self.columns.shape[1]
 
     @property
     def real(self) -> "Profile":
-        """The table that sets the grid."""
+        """The reference table. The real table is its own."""
         return self if self._real is None else self._real
 
     def __getitem__(self, summary: Callable[["Profile"], T]) -> T:
-        """`summary(self)`, computed once. A score keeps what it needs of a table this way."""
-        if summary not in self._kept:
-            self._kept[summary] = summary(self)
-        return self._kept[summary]
+        """`summary(self)`, computed on first use."""
+        if summary not in self._cache:
+            self._cache[summary] = summary(self)
+        return self._cache[summary]
 
     def rows(self, rows: np.ndarray) -> "Profile":
-        """Some of its people, on the same grid."""
+        """A subset of its people, with the same reference."""
         return Profile(Trial.from_values(self.schema, self.trial.values[rows]), self.real)
 
     def at_most(self, people: int, rng: np.random.Generator) -> "Profile":
-        """Itself, or a random part of it if it has more people."""
+        """Itself, or a simple random sample of it if it has more people."""
         if len(self) <= people:
             return self
         return self.rows(rng.choice(len(self), people, replace=False))
@@ -67,7 +70,7 @@ class Profile:
 
     @cached_property
     def paired(self) -> np.ndarray:
-        """Per variable, whether it is scored in pairs. A very wide table has an even spread."""
+        """Per variable, whether it is scored in pairs. Of a very wide table, a subset is."""
         count = len(self.columns)
         chosen = np.zeros(count, dtype=bool)
         chosen[np.linspace(0, count - 1, min(count, MOST_PAIRED)).round().astype(int)] = True

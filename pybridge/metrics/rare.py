@@ -23,6 +23,6 @@ def common_arms(real: Profile) -> list[tuple[int, str]]:
     return [(k, str(labels[k])) for k in sorted(codes, key=lambda k: k != schema.control)]
 
 
-def unreleased_shares(real: Profile) -> np.ndarray:
+def rare_label_shares(real: Profile) -> np.ndarray:
     """Per variable, the share of values that are a rare label. A generator may omit them."""
     return np.array([n[n < MIN_CELL_SIZE].sum() / max(n.sum(), 1) for n in real[level_counts]])

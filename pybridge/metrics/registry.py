@@ -30,17 +30,8 @@ from pybridge.trial.trial import Trial
 ScoreFunction: TypeAlias = Callable[
     [pd.DataFrame, pd.DataFrame], float | Mapping[str, float] | pd.Series
 ]
-_BUNDLED = (
-    KS,
-    TVD,
-    PATTERN,
-    MISSINGNESS_DEPENDENCE,
-    DROPOUT,
-    SPEARMAN,
-    PEARSON,
-    ASSOCIATION,
-    CONTINGENCY,
-)
+_VALUES = (KS, TVD, SPEARMAN, PEARSON, ASSOCIATION, CONTINGENCY)
+_BUNDLED = (*_VALUES, PATTERN, MISSINGNESS_DEPENDENCE, DROPOUT)
 _ROUNDING = 1e-9  # by which a score may pass 0 or 1
 
 

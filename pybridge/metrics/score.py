@@ -1,4 +1,4 @@
-"""What a score is, and how a function of two tables becomes one."""
+"""The records of scores, and `Metric`: a function of two tables that gives them."""
 
 import math
 from collections.abc import Callable, Iterable, Sequence
@@ -17,7 +17,7 @@ Flag = Literal["", "minor", "serious"]
 class Score(msgspec.Struct, frozen=True, gc=False):
     """One number about a synthetic table."""
 
-    comparison: str  # "observed": both tables with their gaps; "complete": both before them
+    comparison: str  # "observed": with missing values; "complete": before any went missing
     metric: str
     variable: str  # a name, "a:b" for a pair, or "all"
     value: float  # NaN where it cannot be computed
@@ -25,19 +25,23 @@ class Score(msgspec.Struct, frozen=True, gc=False):
 
 
 class GradedScore(Score, frozen=True):
-    """A score beside what a second real sample of the same size would get."""
+    """A score with its yardstick, critical limit and flag.
+
+    The yardstick is its expectation under the null hypothesis: what a second real sample of the
+    same size would get.
+    """
 
     yardstick: float = math.nan
     limit: float = math.nan  # beyond it, the score is flagged; NaN for one that is not judged
     flag: Flag = ""
-    involves: tuple[int, ...] = ()  # the variables behind it
+    involves: tuple[int, ...] = ()  # the indices of the variables behind it
 
     @property
     def excess(self) -> float:
-        """How far it is on the way from the yardstick (0) to the limit (1), or past it."""
-        room = self.limit - self.yardstick
-        way = (self.value - self.yardstick) / room if room else math.nan
-        return 0.0 if math.isnan(way) else way
+        """Its distance from the yardstick (0), in units that put the limit at 1."""
+        allowed = self.limit - self.yardstick
+        ratio = (self.value - self.yardstick) / allowed if allowed else math.nan
+        return 0.0 if math.isnan(ratio) else ratio
 
 
 class MetricValues(NamedTuple):
@@ -73,7 +77,7 @@ class Metric:
         """One score per subject, and "all" as the mean of those that exist."""
         subjects, values, reason, _ = measured = self.measure(real, other, seed)
         if self.has_mean(measured):
-            subjects, values = [*subjects, ALL], np.append(values, known_mean(values))
+            subjects, values = [*subjects, ALL], np.append(values, mean_of_known(values))
         return [
             Score(comparison, self.name, subject, value, reason if math.isnan(value) else "")
             for subject, value in zip(subjects, values.tolist(), strict=True)
@@ -88,12 +92,12 @@ def with_yardsticks(scores: Iterable[Score], yardsticks: Iterable[float]) -> lis
     ]
 
 
-def known_mean(values: np.ndarray) -> float:
+def mean_of_known(values: np.ndarray) -> float:
     """The mean of the values that are not NaN, or NaN."""
     known = values[~np.isnan(values)]
     return float(known.mean()) if len(known) else math.nan
 
 
 def grade(beyond_limit: bool, large: bool) -> Flag:
-    """The flag of a score, from whether it is past its limit and whether it is far off."""
+    """The flag of a score: none within its limit, and past it serious if `large` or else minor."""
     return "" if not beyond_limit else "serious" if large else "minor"

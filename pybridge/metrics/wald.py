@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtrit
 
-from pybridge.metrics.null_distribution import ALPHA, ALPHA_SERIOUS, lost_whole
+from pybridge.metrics.null_distribution import ALPHA, ALPHA_SERIOUS, correlation_lost
 from pybridge.metrics.score import GradedScore, grade
 
 
@@ -23,10 +23,11 @@ class WaldStatistic(NamedTuple):
         return WaldStatistic(*(part[subjects] for part in self))
 
 
-def average(influence: np.ndarray, value: np.ndarray) -> WaldStatistic:
-    """A statistic from its influence function: (subjects, people), centred, NaN for no value.
+def from_influence(influence: np.ndarray, value: np.ndarray) -> WaldStatistic:
+    """A statistic with its variance from the influence function (the delta method).
 
-    The degrees of freedom are Satterthwaite's, so a few people who decide it make them few.
+    `influence` is (subjects, people), centred, with NaN for no value. The degrees of freedom are
+    Satterthwaite's, so they are few where a few people decide the statistic.
     """
     people, squares = (~np.isnan(influence)).sum(axis=1), np.nan_to_num(influence) ** 2
     with np.errstate(invalid="ignore", divide="ignore"):
@@ -36,7 +37,9 @@ def average(influence: np.ndarray, value: np.ndarray) -> WaldStatistic:
         return WaldStatistic(value, total / people / (people - 1), people, df)
 
 
-def difference_error(ours: WaldStatistic, theirs: WaldStatistic) -> tuple[np.ndarray, np.ndarray]:
+def difference_standard_error(
+    ours: WaldStatistic, theirs: WaldStatistic
+) -> tuple[np.ndarray, np.ndarray]:
     """The standard error of the difference, and its degrees of freedom.
 
     It is the larger of Welch's and the pooled one. A small table can lack the tail that a large
@@ -58,34 +61,37 @@ def wald_tests(
     relation: bool = False,
     falls_only: bool = False,
 ) -> list[GradedScore]:
-    """A reading for each subject that both tables have, or for the worst of each group.
+    """Two-sample Wald tests with Bonferroni's correction: a score per subject, or per group.
 
-    `both` is the real statistic and the other. `subjects` gives an index's name and variables.
-    `shown` turns an estimate into the score, on whose scale the margin lies. A `relation` is 0
-    where there is none, and can be lost whole.
+    `both` is the real statistic and the synthetic one. `subjects` gives an index's name and
+    variables. `shown` transforms an estimate into the score, on whose scale the margin lies. Of
+    `groups`, each is reported by its worst subject. A `relation` is a correlation, whose loss is
+    serious. `falls_only` makes the test one-sided.
     """
     ours, theirs = both
-    error, df = difference_error(ours, theirs)
+    error, df = difference_standard_error(ours, theirs)
     kept = np.flatnonzero(np.isfinite(theirs.value - ours.value + error))
     if not len(kept):
         return []
-    tests, real, made = len(kept), ours.value[kept], theirs.value[kept]
+    tests, real, synthetic = len(kept), ours.value[kept], theirs.value[kept]
     if groups is not None:
-        apart = (real - made if falls_only else np.abs(made - real)) / np.fmax(error[kept], 1e-12)
-        order = np.lexsort((-apart, np.abs(shown(made) - shown(real)) <= margin))
+        z = (real - synthetic if falls_only else np.abs(synthetic - real)) / np.fmax(
+            error[kept], 1e-12
+        )
+        order = np.lexsort((-z, np.abs(shown(synthetic) - shown(real)) <= margin))
         worst = order[np.unique(np.asarray(groups)[kept][order], return_index=True)[1]]
-        kept, real, made = kept[worst], real[worst], made[worst]
-    value, yardstick = shown(made), shown(real)
-    side = -1 if falls_only else np.where(made < real, -1, 1)
+        kept, real, synthetic = kept[worst], real[worst], synthetic[worst]
+    value, yardstick = shown(synthetic), shown(real)
+    side = -1 if falls_only else np.where(synthetic < real, -1, 1)
 
-    def room(alpha: float, least: float) -> np.ndarray:
-        reach = -stdtrit(df[kept], alpha / tests / 2) * error[kept]
-        return np.maximum(np.abs(shown(real + side * reach) - yardstick), least)
+    def allowance(alpha: float, least: float) -> np.ndarray:
+        critical = -stdtrit(df[kept], alpha / tests / 2) * error[kept]
+        return np.maximum(np.abs(shown(real + side * critical) - yardstick), least)
 
-    off, allowed = side * (value - yardstick), room(ALPHA, margin)
-    large = off > room(ALPHA_SERIOUS, 2 * margin)
+    off, allowed = side * (value - yardstick), allowance(ALPHA, margin)
+    large = off > allowance(ALPHA_SERIOUS, 2 * margin)
     if relation:
-        large |= lost_whole(yardstick, value, 2 * margin, allowed)
+        large |= correlation_lost(yardstick, value, 2 * margin, allowed)
     rows = np.c_[value, yardstick, yardstick + side * allowed].tolist()
     flags = map(grade, off > allowed, large)
     return [

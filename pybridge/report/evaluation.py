@@ -20,8 +20,15 @@ from pybridge.metrics.score import ALL, GradedScore
 from pybridge.metrics.similarity.pca import principal_components
 from pybridge.metrics.verdict.faults import KINDS
 from pybridge.metrics.verdict.sentences import Sentences
-from pybridge.metrics.verdict.summary import Answer, Verdict, worst_columns
-from pybridge.metrics.verdict.titles import DISCLOSURE, RISKS, RULES, described, subject, title
+from pybridge.metrics.verdict.summary import Conclusion, Verdict, worst_columns
+from pybridge.metrics.verdict.titles import (
+    DISCLOSURE,
+    RISKS,
+    RULES,
+    score_label,
+    subject_label,
+    title,
+)
 from pybridge.privacy.suppression import SMALL_COUNT, WITHHELD
 from pybridge.report import distribution_figures, follow_up_figures
 from pybridge.report.answers import answer_blocks
@@ -88,23 +95,23 @@ def _files(provenance: Provenance, seed: int) -> list[Block]:
 
 def _scores(
     found: Assessment,
-    readings: Iterable[GradedScore],
+    scores: Iterable[GradedScore],
     caption: str = "",
     columns: Sequence[str] = (),
 ) -> TableBlock:
-    listed = [reading for reading in readings if not reading.reason]
-    rows = [(described(found.real, r), r.value, r.yardstick, r.limit, r.flag) for r in listed]
+    listed = [score for score in scores if not score.reason]
+    rows = [(score_label(found.real, r), r.value, r.yardstick, r.limit, r.flag) for r in listed]
     frame = pd.DataFrame(rows, columns=["Score", *_HEADINGS])
     if columns:
         frame.insert(0, "Column", list(columns))
-    if not any(reading.flag for reading in listed):
+    if not any(score.flag for score in listed):
         frame = frame.drop(columns="Flag")
-    marked = {at for at, reading in enumerate(listed) if reading.flag}
+    marked = {at for at, score in enumerate(listed) if score.flag}
     return TableBlock(frame, caption, labels=1 + bool(columns), marked=marked)
 
 
-def _callout(answer: Answer, tone: Tone) -> Callout:
-    return Callout(answer.heading, tone, answer.text, [f.text for f in answer.findings])
+def _callout(conclusion: Conclusion, tone: Tone) -> Callout:
+    return Callout(conclusion.heading, tone, conclusion.text, [f.text for f in conclusion.findings])
 
 
 def _verdict(verdict: Verdict) -> list[Block]:
@@ -122,20 +129,20 @@ def _verdict(verdict: Verdict) -> list[Block]:
 
 
 def _main_scores(found: Assessment, worst: list[tuple[str, GradedScore]]) -> list[Block]:
-    count, real = int(np.clip(sum(bool(reading.flag) for _, reading in worst), 3, 10)), found.real
+    count, real = int(np.clip(sum(bool(score.flag) for _, score in worst), 3, 10)), found.real
     columns = [real.labels[real.schema.index(name)] for name, _ in worst[:count]]
-    readings = [reading for _, reading in worst[:count]]
+    scores = [score for _, score in worst[:count]]
     return [
         "“Second sample” is what another real trial of the synthetic one's size would score. A "
         "score is flagged past its limit: there it is beyond chance, given how many are looked "
         "at, and also far enough off to matter.",
-        _scores(found, readings, "The worst columns, each with its worst score.", columns),
-        _scores(found, found.key_readings(), "The main scores. The first are 1 for equal tables."),
+        _scores(found, scores, "The worst columns, each with its worst score.", columns),
+        _scores(found, found.key_scores(), "The main scores. The first are 1 for equal tables."),
     ]
 
 
 def _table_one(found: Assessment) -> list[Block]:
-    schema, by_arm = found.real.schema, partial(tables_by_arm, *found.averaged)
+    schema, by_arm = found.real.schema, partial(tables_by_arm, *found.winsorized)
     baseline, later = schema.having("baseline"), schema.having("visit", "outcome", "time", "event")
     shown, rest = (baseline or later)[:_MOST_ROWS], (baseline + later)
     rest = rest[len(shown) :][: 10 * _MOST_ROWS]
@@ -186,7 +193,9 @@ def _trajectories(found: Assessment, ranked: list[int]) -> list[Block]:
         "Means of the people seen at each visit, by arm, with 95% intervals. A mean that would "
         "tell of one or two people is left out."
     ) + _of_all(len(worst), len(every), "measurements")
-    draw = partial(follow_up_figures.trajectories, *found.averaged, sorted(worst, key=every.index))
+    draw = partial(
+        follow_up_figures.trajectories, *found.winsorized, sorted(worst, key=every.index)
+    )
     return [Picture("trajectories", caption, draw)]
 
 
@@ -250,13 +259,13 @@ def _components(found: Assessment) -> list[Block]:
 
 def _disclosure(found: Assessment) -> list[Block]:
     counted = [r for r in found.of(*DISCLOSURE) if r.metric not in RISKS]
-    readings = [r for r in counted if r.variable == ALL or r.flag]
+    scores = [r for r in counted if r.variable == ALL or r.flag]
     caption = (
         "A generator that copies people, or nearly does, puts synthetic rows to the left of the "
         "real ones."
     )
     copies: list[Block] = [
-        _scores(found, readings, "Shares of the synthetic rows or values, counts, and a distance."),
+        _scores(found, scores, "Shares of the synthetic rows or values, counts, and a distance."),
         Picture(
             "distances", caption, partial(distribution_figures.nearest_distances, found.distances)
         ),
@@ -296,14 +305,14 @@ def _risks(found: Assessment) -> list[Block]:
 def _all_scores(found: Assessment) -> list[Block]:
     metrics: dict[tuple[str, str], list[GradedScore]] = {}
     failed: dict[tuple[str, str], list[str]] = {}
-    for r in found.readings:
+    for r in found.scores:
         if r.reason:
-            failed.setdefault((title(r.metric), r.reason), []).append(subject(found.real, r))
+            failed.setdefault((title(r.metric), r.reason), []).append(subject_label(found.real, r))
         else:
             metrics.setdefault((r.comparison, r.metric), []).append(r)
     listed = []
-    for readings in metrics.values():
-        listed += sorted(readings, key=lambda r: (r.variable != ALL, -r.excess))[:_MOST_ROWS]
+    for scores in metrics.values():
+        listed += sorted(scores, key=lambda r: (r.variable != ALL, -r.excess))[:_MOST_ROWS]
     caption = f"Each score's {_MOST_ROWS} worst subjects. The JSON has them all."
     blocks: list[Block] = [Folded("By column and pair", [_scores(found, listed, caption)])]
     rows = [(metric, some(names, 6), reason) for (metric, reason), names in failed.items()]

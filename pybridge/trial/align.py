@@ -11,14 +11,17 @@ from pybridge.trial.schema import Schema, Variable
 from pybridge.trial.trial import Trial
 
 
-def align(real: Trial, other: pd.DataFrame | Trial) -> tuple[Trial, Trial]:
+def align(
+    real: Trial, other: pd.DataFrame | Trial, source: str = "The other table"
+) -> tuple[Trial, Trial]:
     """Both trials under one schema: the real one's, with any level that only `other` has.
 
     New levels follow the real ones, whose codes stay as they are, except that an ordinal scale of
-    numbers stays in order. Values out of bounds or off the real precision are kept.
+    numbers stays in order. Values out of bounds or off the real precision are kept. `source`
+    heads the problems found in reading a DataFrame.
     """
     if isinstance(other, pd.DataFrame):
-        log = ReadingLog("The other table")
+        log = ReadingLog(source)
         schema, values = encode_like(other, real.schema, real.spec, log)
         other = Trial.from_values(schema, values, tuple(log.notes))
     elif not isinstance(other, Trial):

@@ -12,7 +12,7 @@ from pybridge.metrics.profile import Profile
 from pybridge.metrics.similarity.dependence import fisher_z, multiple_correlations
 from pybridge.metrics.similarity.moments import log_sd_ratio
 from pybridge.metrics.validity.diversity import diversity
-from pybridge.metrics.wald import difference_error
+from pybridge.metrics.wald import difference_standard_error
 from pybridge.trial.align import align
 
 N = 300
@@ -103,7 +103,7 @@ def test_the_classifier_names_a_pair_that_no_correlation_shows():
 @pytest.mark.parametrize("law", [stats.norm, stats.expon, stats.t(5)])
 def test_the_error_of_an_sd_ratio_is_its_spread_over_samples(law):
     ours, theirs = log_sd_ratio(*law.rvs(size=(2, 2000, 400), random_state=1))
-    z = (theirs.value - ours.value) / difference_error(ours, theirs)[0]
+    z = (theirs.value - ours.value) / difference_standard_error(ours, theirs)[0]
     assert 0.85 < z.std() < 1.05
 
 

@@ -11,7 +11,7 @@ from scipy import stats
 from scipy.spatial.distance import cdist
 
 from pybridge import Trial, data
-from pybridge.metrics.kernels import largest_gap
+from pybridge.metrics.kernels import ks_distance
 from pybridge.metrics.neighbours import euclidean_nearest, gower_nearest, knn_imputed
 from pybridge.metrics.profile import Profile
 from pybridge.metrics.published import PublishedScores
@@ -115,7 +115,7 @@ def test_an_empty_or_constant_column_has_a_reason_and_is_in_no_average(halves):
 @given(*[arrays(float, st.integers(1, 30), elements=st.integers(0, 6))] * 2)
 def test_the_largest_gap_is_that_of_the_two_distribution_functions(a, b):
     expected = max(abs(np.mean(a <= x) - np.mean(b <= x)) for x in range(7))
-    assert largest_gap(np.sort(a), np.sort(b)) == pytest.approx(expected)
+    assert ks_distance(np.sort(a), np.sort(b)) == pytest.approx(expected)
 
 
 def test_nearest_rows_equal_a_full_search(halves):

@@ -6,8 +6,12 @@ from scipy import stats
 from pybridge import Trial, data
 from pybridge.api.evaluate import evaluate
 from pybridge.engines import get_engine
-from pybridge.metrics.disclosure.copies import copies, distance_to_closest_record, unique_values
-from pybridge.metrics.null_distribution import most_by_chance
+from pybridge.metrics.disclosure.copies import (
+    distance_to_closest_record,
+    exact_copies,
+    unique_values,
+)
+from pybridge.metrics.null_distribution import upper_prediction_limit
 from pybridge.metrics.profile import Profile
 from pybridge.metrics.registry import SCORES
 from pybridge.metrics.similarity.auc import arm_imbalance
@@ -159,7 +163,7 @@ def test_yardsticks_from_formulas_are_what_second_samples_score(decimals):
         real, held, other = (Trial.from_values(whole.schema, whole.values[k]) for k in parts)
         real = Profile(real)
         held, other = Profile(held, real), Profile(other, real)
-        readings = copies(real, other, seed) + unique_values(real, other)[-1:]
+        readings = exact_copies(real, other, seed) + unique_values(real, other)[-1:]
         readings += (
             distance_to_closest_record(real, other, None, seed)[0]
             + distance_to_closest_record(real, other, held, seed)[0][2:]
@@ -185,7 +189,7 @@ def test_a_visit_attended_early_is_possible_and_one_long_after_death_is_not():
 
 
 def test_the_limit_of_a_count_is_fishers():
-    most = most_by_chance(7 + 1, 50 - 7, 80, 0.01)
+    most = upper_prediction_limit(7 + 1, 50 - 7, 80, 0.01)
     p = [stats.fisher_exact([[k, 80 - k], [7, 43]], "greater").pvalue for k in (most, most + 1)]
     assert p[0] >= 0.01 > p[1]
 

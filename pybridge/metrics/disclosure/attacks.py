@@ -20,13 +20,13 @@ from pybridge.analysis.ranks import share_below
 from pybridge.metrics.kernels import isolates, nearest_without
 from pybridge.metrics.neighbours import (
     distance_blocks,
-    in_widths,
-    least,
+    distance_input,
+    gower_scaled,
+    in_sd_units,
+    k_least,
     nearest,
     shares_within,
     standard_deviations,
-    steps,
-    unit_columns,
 )
 from pybridge.metrics.null_distribution import ALPHA, ALPHA_SERIOUS
 from pybridge.metrics.profile import Profile
@@ -36,7 +36,10 @@ MOST_TARGETS = 500
 _FEWEST_PEOPLE = 20
 _TOLERANCE = 0.2  # in SDs: a number described, or guessed, to within this is right
 _RARE = 0.1  # people expected to fit a description by chance
-_LINKED, _AROUND = 3, 5  # nearest rows: those that two halves may share, and that set the scale
+_LINKED, _SCALE_NEIGHBOUR = (
+    3,
+    5,
+)  # nearest rows: those that two halves may share, and that set the scale
 _MARGINS = {"membership_risk": 0.3}  # any fitted model is somewhat nearer to its own sample
 _MARGIN, _SERIOUS = 0.15, 0.5
 
@@ -45,7 +48,7 @@ class Risk(msgspec.Struct, frozen=True):
     """One attack's rate of success, its baseline's, and the risk with its 95% interval."""
 
     metric: str
-    variable: str  # the secret that is inferred, or "all"
+    variable: str  # the attribute that is inferred, or "all"
     success: float
     baseline: float
     risk: float  # 0 for no gain over the baseline, and 1 for an attack that never fails
@@ -54,7 +57,7 @@ class Risk(msgspec.Struct, frozen=True):
 
 
 class _Attack(NamedTuple):
-    """Whom an attack is on, and the table that the attacker holds."""
+    """An attack's targets, and the table that the attacker holds."""
 
     targets: Profile
     released: Profile
@@ -83,24 +86,27 @@ def risks(
         described = _singled_out(outsiders, None, rng)
     singled_out = _singled_out(other.at_most(MOST_TARGETS, rng), None, rng)
     half = _half(real, rng)
-    (guessed, ratios), (guessed_anyway, usual) = map(_guesses, attacks)
-    linked, linked_anyway = (_linked(attack, half) for attack in attacks)
+    (guessed, ratios), (guessed_baseline, baseline_ratios) = map(_infer_attributes, attacks)
+    linked, linked_baseline = (_linked(attack, half) for attack in attacks)
     rates: list[tuple[str, int | None, np.ndarray, np.ndarray]] = [
         ("singling_out_risk", None, singled_out, described),
-        ("linkability_risk", None, linked, linked_anyway),
-        *_secrets(real, guessed, guessed_anyway),
+        ("linkability_risk", None, linked, linked_baseline),
+        *_inference_rates(real, guessed, guessed_baseline),
     ]
     # People who are each other's nearest succeed together, which can double a rate's variance.
-    scored = [_score(real, metric, j, *_rate(a), *_rate(b, 2)) for metric, j, a, b in rates]
-    wins, losses = share_below(np.sort(-usual), -ratios), share_below(np.sort(-ratios), -usual)
+    results = [_score(real, metric, j, *_rate(a), *_rate(b, 2)) for metric, j, a, b in rates]
+    wins, losses = (
+        share_below(np.sort(-baseline_ratios), -ratios),
+        share_below(np.sort(-ratios), -baseline_ratios),
+    )
     variance = (wins.var() + 1 / len(wins)) / len(wins) + 2 * losses.var() / len(losses)
-    scored.append(_score(real, "membership_risk", None, float(wins.mean()), variance, 0.5, 0))
-    found, readings = [risk for risk, _ in scored], [reading for _, reading in scored]
+    results.append(_score(real, "membership_risk", None, float(wins.mean()), variance, 0.5, 0))
+    found, scores = [risk for risk, _ in results], [score for _, score in results]
     if holdout is None and not found[-1].lower:
         # A table that is tidier than real people helps an attack on anybody, member or not, and
         # this baseline cannot show that. So an attack counts only if members are also nearer.
-        readings[:-1] = [replace(r, limit=math.nan, flag="") for r in readings[:-1]]
-    return found, readings
+        scores[:-1] = [replace(r, limit=math.nan, flag="") for r in scores[:-1]]
+    return found, scores
 
 
 def most_exposed(risks: Iterable[Risk]) -> Risk | None:
@@ -110,16 +116,16 @@ def most_exposed(risks: Iterable[Risk]) -> Risk | None:
 
 
 def _singled_out(rows: Profile, own: np.ndarray | None, rng: np.random.Generator) -> np.ndarray:
-    """Per row, whether a description made of it fits exactly one real person.
+    """Singling out: per row, whether a description made of it fits exactly one real person.
 
     The description takes its variables in a random order, until it is too rare to fit by chance.
     """
-    cells, known = (steps(in_widths(table, _TOLERANCE)) for table in (rows, rows.real))
+    cells, pool = (distance_input(in_sd_units(table, _TOLERANCE)) for table in (rows, rows.real))
     order = rng.random(cells.shape).argsort(axis=0)
-    shares = np.take_along_axis(shares_within(cells, known, 1, own is not None), order, axis=0)
+    shares = np.take_along_axis(shares_within(cells, pool, 1, own is not None), order, axis=0)
     used = np.empty(cells.shape, bool)
     np.put_along_axis(used, order, np.cumprod(shares, 0) > shares * _RARE / len(rows.real), axis=0)
-    return isolates(cells, known, np.full(len(rows), -1) if own is None else own, used)
+    return isolates(cells, pool, np.full(len(rows), -1) if own is None else own, used)
 
 
 def _half(real: Profile, rng: np.random.Generator) -> np.ndarray:
@@ -129,44 +135,49 @@ def _half(real: Profile, rng: np.random.Generator) -> np.ndarray:
 
 
 def _linked(attack: _Attack, half: np.ndarray) -> np.ndarray:
-    """Per target, whether the two halves of their record lead to the same released row."""
-    asked, known = attack.targets[unit_columns], attack.released[unit_columns]
-    a, b = (nearest(asked[part], known[part], _LINKED, attack.own)[0] for part in (half, ~half))
+    """Linkability: per target, whether both halves of their record lead to one released row."""
+    queries, pool = attack.targets[gower_scaled], attack.released[gower_scaled]
+    a, b = (nearest(queries[part], pool[part], _LINKED, attack.own)[0] for part in (half, ~half))
     return (a[:, :, None] == b[:, None, :]).any(axis=(1, 2))
 
 
-def _guesses(attack: _Attack) -> tuple[np.ndarray, np.ndarray]:
-    """(variables, targets): whether the row nearest on all else has the value; NaN for no value.
+def _infer_attributes(attack: _Attack) -> tuple[np.ndarray, np.ndarray]:
+    """Attribute inference by the nearest neighbour, and the statistic of membership inference.
 
-    And per target, the distance to the nearest row over that to the fifth, which is small for
-    somebody whom the table stands near to, whether they are usual or not.
+    The first is (variables, targets): whether the row nearest on all other variables has the
+    target's value, or NaN for no value. The second is each target's distance to the nearest row
+    over that to the fifth, which is small for a member whether they are typical or not.
     """
     targets, released, own = attack
-    asked, known = targets[unit_columns], released[unit_columns]
-    rows, ratios = np.empty(asked.shape, int), np.empty(len(targets))
-    for block, distances in distance_blocks(asked, known, own):
-        rows[:, block] = nearest_without(distances, np.ascontiguousarray(asked[:, block]), known)
-        first, last = least(distances, _AROUND)[1].T[[0, -1]]
+    queries, pool = targets[gower_scaled], released[gower_scaled]
+    rows, ratios = np.empty(queries.shape, int), np.empty(len(targets))
+    for block, distances in distance_blocks(queries, pool, own):
+        rows[:, block] = nearest_without(distances, np.ascontiguousarray(queries[:, block]), pool)
+        first, last = k_least(distances, _SCALE_NEIGHBOUR)[1].T[[0, -1]]
         ratios[block] = (first + 1e-6) / (last + 1e-6)
     real = targets.real
-    reach = np.where(real.discrete, 0, _TOLERANCE * real[standard_deviations])[:, None]
-    right = np.abs(np.take_along_axis(released.columns, rows, axis=1) - targets.columns) <= reach
+    tolerance = np.where(real.discrete, 0, _TOLERANCE * real[standard_deviations])[:, None]
+    right = (
+        np.abs(np.take_along_axis(released.columns, rows, axis=1) - targets.columns) <= tolerance
+    )
     return np.where(targets.seen, right, np.nan), ratios.round(4)
 
 
-def _secrets(
-    real: Profile, right: np.ndarray, anyway: np.ndarray
+def _inference_rates(
+    real: Profile, right: np.ndarray, baseline: np.ndarray
 ) -> Iterator[tuple[str, int | None, np.ndarray, np.ndarray]]:
-    """Each target's share of right guesses, and then the guesses of each variable."""
-    counts = [(~np.isnan(guesses)).sum(axis=1) for guesses in (right, anyway)]
-    wrong = counts[1] - np.nansum(anyway, axis=1)
-    secrets = np.flatnonzero((np.minimum(*counts) >= _FEWEST_PEOPLE) & (wrong >= 5))
-    if len(secrets):
-        parts = [(~np.isnan(x[secrets]), np.nan_to_num(x[secrets])) for x in (right, anyway)]
+    """The successes of attack and baseline: per target over all variables, then per variable."""
+    counts = [(~np.isnan(guesses)).sum(axis=1) for guesses in (right, baseline)]
+    wrong = counts[1] - np.nansum(baseline, axis=1)
+    attributes = np.flatnonzero((np.minimum(*counts) >= _FEWEST_PEOPLE) & (wrong >= 5))
+    if len(attributes):
+        parts = [
+            (~np.isnan(x[attributes]), np.nan_to_num(x[attributes])) for x in (right, baseline)
+        ]
         a, b = (hits.sum(0)[seen.any(0)] / seen.sum(0)[seen.any(0)] for seen, hits in parts)
         yield "inference_risk", None, a, b
-    for j in secrets.tolist():
-        a, b = (guesses[j, ~np.isnan(guesses[j])] for guesses in (right, anyway))
+    for j in attributes.tolist():
+        a, b = (guesses[j, ~np.isnan(guesses[j])] for guesses in (right, baseline))
         yield "inference_risk", j, a, b
 
 
@@ -183,17 +194,18 @@ def _score(
     success: float,
     variance: float,
     baseline: float,
-    its_variance: float,
+    baseline_variance: float,
 ) -> tuple[Risk, GradedScore]:
-    room = max(1 - baseline, math.sqrt(its_variance))
-    risk = (success - baseline) / room
-    error = math.sqrt(variance + (1 - risk) ** 2 * its_variance) / room
-    by_chance = math.sqrt(variance + its_variance) / room
+    """The risk (success − baseline) / (1 − baseline), with its delta-method interval, graded."""
+    headroom = max(1 - baseline, math.sqrt(baseline_variance))
+    risk = (success - baseline) / headroom
+    error = math.sqrt(variance + (1 - risk) ** 2 * baseline_variance) / headroom
+    null_error = math.sqrt(variance + baseline_variance) / headroom
     tests = 1 if j is None else len(real.columns)
-    limit = max(-float(ndtri(ALPHA / tests)) * by_chance, _MARGINS.get(metric, _MARGIN))
-    far = max(-float(ndtri(ALPHA_SERIOUS / tests)) * by_chance, _SERIOUS)
+    limit = max(-float(ndtri(ALPHA / tests)) * null_error, _MARGINS.get(metric, _MARGIN))
+    far = max(-float(ndtri(ALPHA_SERIOUS / tests)) * null_error, _SERIOUS)
     name, involves = (ALL, ()) if j is None else (real.schema.variables[j].name, (j,))
     shown = np.clip([risk, risk - Z * error, risk + Z * error], 0, 1).tolist()
-    score = ("observed", metric, name, shown[0], "", 0.0, min(limit, 1))
-    reading = GradedScore(*score, grade(risk > limit, risk > far), involves)
-    return Risk(metric, name, success, baseline, *shown), reading
+    fields = ("observed", metric, name, shown[0], "", 0.0, min(limit, 1))
+    score = GradedScore(*fields, grade(risk > limit, risk > far), involves)
+    return Risk(metric, name, success, baseline, *shown), score

@@ -1,4 +1,4 @@
-"""Whether the synthetic table repeats real people, their unique values or their near likeness.
+"""Exact copies, replicated uniques, and the distance to the closest record (DCR).
 
 These detect memorization. They are no formal guarantee of privacy.
 """
@@ -9,16 +9,16 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri
 
-from pybridge.metrics.features import feature_plan
+from pybridge.metrics.features import one_hot_plan
 from pybridge.metrics.neighbours import gower_nearest, share_nearest
-from pybridge.metrics.null_distribution import ALPHA, MARGIN, most_by_chance
+from pybridge.metrics.null_distribution import ALPHA, MARGIN, upper_prediction_limit
 from pybridge.metrics.profile import Profile
 from pybridge.metrics.score import ALL, GradedScore, grade
 from pybridge.metrics.similarity.detection import MOST_PEOPLE
 from pybridge.metrics.similarity.missingness import row_keys
 
 _CLOSE = 0.05  # the share of real people who count as close to another
-_DEALS = 60
+_PERMUTATIONS = 60
 _DEPENDENCE = 10  # how many times likelier correlated columns are to agree than independent ones
 
 
@@ -38,7 +38,7 @@ def row_values(table: Profile, leaving: tuple[int, ...] = ()) -> np.ndarray:
     return row_keys(np.where(np.isnan(cells), np.inf, cells + 0.0).T)
 
 
-def tallies(ours: np.ndarray, theirs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def joint_counts(ours: np.ndarray, theirs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """How often each distinct value occurs in each of two samples."""
     distinct, which = np.unique(np.concatenate([ours, theirs]), return_inverse=True)
     a, b = (np.bincount(part, minlength=len(distinct)) for part in np.split(which, [len(ours)]))
@@ -64,8 +64,8 @@ def _pairs_expected(real: Profile) -> float:
     return expected
 
 
-def _thin(real: Profile) -> np.ndarray:
-    """Per person, whether their gaps leave so little that a new person could have it all too."""
+def _sparse_rows(real: Profile) -> np.ndarray:
+    """Per person, whether they have so few values that a new person could match them by chance."""
     counts = [np.unique(cells, return_counts=True)[1] for cells in real.ordered]
     free = np.array([v.relation is None for v in real.schema.variables])
     log_agree = np.log([(c @ (c - 1) + 1) / (c.sum() ** 2 + 1) for c in counts]) * free
@@ -75,49 +75,56 @@ def _thin(real: Profile) -> np.ndarray:
 
 
 def _unique_hits(a: np.ndarray, b: np.ndarray, prior: float, alpha: float) -> tuple[float, ...]:
-    """The share of `b` on values that occur once in `a`, a second sample's, and its most.
+    """Replicated uniques: the share of `b` on values seen once in `a`, its mean and its limit.
 
-    By Good and Turing, a new person lands on such a value as often as a real one has one twin.
+    The mean is the Good–Turing estimate (Good 1953): a new person has such a value as often as a
+    real person shares theirs with exactly one other.
     """
-    n, m, twins = a.sum(), int(b.sum()), np.count_nonzero(a == 2)
+    n, m, doubletons = a.sum(), int(b.sum()), np.count_nonzero(a == 2)
     # Several new people can land on one value, which spreads the count as if they were fewer.
-    clump = 1 + 3 * m * np.count_nonzero(a == 3) / ((n + 2 * m) * (twins + 1))
-    draws = max(round(m / clump), 1)
-    most = most_by_chance(twins / clump + prior, (n / 2 - twins) / clump, draws, alpha) / draws
-    return float(b[a == 1].sum() / m), float(2 * twins / n), most if (a == 1).any() else 1.0
+    overdispersion = 1 + 3 * m * np.count_nonzero(a == 3) / ((n + 2 * m) * (doubletons + 1))
+    draws = max(round(m / overdispersion), 1)
+    most = (
+        upper_prediction_limit(
+            doubletons / overdispersion + prior, (n / 2 - doubletons) / overdispersion, draws, alpha
+        )
+        / draws
+    )
+    return float(b[a == 1].sum() / m), float(2 * doubletons / n), most if (a == 1).any() else 1.0
 
 
-def copies(real: Profile, other: Profile, seed: int) -> list[GradedScore]:
+def exact_copies(real: Profile, other: Profile, seed: int) -> list[GradedScore]:
     """Rows equal to a real row, to one that a single person has, and matched one to one."""
-    a, b = tallies(real[row_values], other[row_values])
+    a, b = joint_counts(real[row_values], other[row_values])
     share, expected = float(b[a > 0].sum() / len(other)), float(a[a > 1].sum() / len(real))
     prior = 1.0 if (a > 1).any() else _pairs_expected(real)
     unique, yardstick, limit = _unique_hits(a, b, prior, ALPHA)
-    if prior < 1 and unique > limit and (thin := _thin(real)).any():
+    if prior < 1 and unique > limit and (sparse := _sparse_rows(real)).any():
         # Early dropouts can be equal by chance, though no two real ones happen to be.
-        full = np.isin(other[row_values], real[row_values][~thin]).mean()
+        full = np.isin(other[row_values], real[row_values][~sparse]).mean()
         limit = limit if full > limit else _unique_hits(a, b, 1.0, ALPHA)[2]
     flag = grade(unique > limit, not yardstick or unique > 2 * yardstick)
     return [
         GradedScore("observed", "copied_rows", ALL, share, "", expected),
         GradedScore("observed", "copied_unique_rows", ALL, unique, "", yardstick, limit, flag),
-        _matched(a, b, len(real[feature_plan][0]), seed),
+        _matched(a, b, len(real[one_hot_plan][0]), seed),
     ]
 
 
 def _matched(a: np.ndarray, b: np.ndarray, features: int, seed: int) -> GradedScore:
-    """The share of the smaller table with a partner of its own. It finds a copy of coarse data.
+    """The share of the smaller table in a one-to-one exact match, by a permutation test.
 
-    A table that is made to match means and correlations leaves fewer without one than chance does.
-    So the limit leaves room for that, and there is none where those moments fix most of the cells.
+    It finds a copy of coarse data. A table that is made to match means and correlations has more
+    matches than chance gives. The limit allows for that, and there is none where those moments fix
+    most cells.
     """
     rng, smaller = np.random.default_rng(seed), min(a.sum(), b.sum())
     pooled = (a + b)[a + b > 1]
     pooled = np.append(pooled, a.sum() + b.sum() - pooled.sum())  # and those who match nobody
-    dealt = rng.multivariate_hypergeometric(pooled, a.sum(), _DEALS, method="marginals")
-    chance = np.minimum(dealt, pooled - dealt)[:, :-1].sum(axis=1) / smaller
-    value, yardstick = float(np.minimum(a, b).sum() / smaller), float(chance.mean())
-    limit = min(yardstick + max(-float(ndtri(ALPHA)) * float(chance.std()), MARGIN), 1)
+    permuted = rng.multivariate_hypergeometric(pooled, a.sum(), _PERMUTATIONS, method="marginals")
+    null = np.minimum(permuted, pooled - permuted)[:, :-1].sum(axis=1) / smaller
+    value, yardstick = float(np.minimum(a, b).sum() / smaller), float(null.mean())
+    limit = min(yardstick + max(-float(ndtri(ALPHA)) * float(null.std()), MARGIN), 1)
     moments = min(features * (features + 1) / 2, a.sum() / 4)
     limit = max(limit, (1 + yardstick) / 2 if yardstick > 0.5 else 1.5 * yardstick)
     limit = limit if len(a) > 2 * moments else 1.0
@@ -132,38 +139,38 @@ def unique_values(real: Profile, other: Profile) -> list[GradedScore]:
         ours, theirs = (
             table.ordered[j].round(min(variable.decimals, 9)) for table in (real, other)
         )
-        a, b = tallies(ours, theirs)
+        a, b = joint_counts(ours, theirs)
         if (a == 1).any() and b.any():
             counts[j] = a, b
-    readings = []
+    scores = []
     for j, (a, b) in counts.items():
         value, yardstick, most = _unique_hits(a, b, 1, ALPHA / len(counts))
         limit = min(max(most, yardstick + MARGIN), 1)
-        score = ("observed", "unique_values", real.schema.variables[j].name, value, "")
-        readings.append(GradedScore(*score, yardstick, limit, grade(value > limit, False), (j,)))
-    if readings:
-        value, yardstick = np.mean([(r.value, r.yardstick) for r in readings], axis=0).tolist()
-        readings.append(GradedScore("observed", "unique_values", ALL, value, "", yardstick))
-    return readings
+        fields = ("observed", "unique_values", real.schema.variables[j].name, value, "")
+        scores.append(GradedScore(*fields, yardstick, limit, grade(value > limit, False), (j,)))
+    if scores:
+        value, yardstick = np.mean([(r.value, r.yardstick) for r in scores], axis=0).tolist()
+        scores.append(GradedScore("observed", "unique_values", ALL, value, "", yardstick))
+    return scores
 
 
 def distance_to_closest_record(
     real: Profile, other: Profile, holdout: Profile | None, seed: int
 ) -> tuple[list[GradedScore], Distances]:
-    """How near synthetic rows come to real ones, against how near other real people come."""
+    """Gower's distance from synthetic rows to real ones, against that from other real people."""
     rng = np.random.default_rng(seed)
-    asked = other.at_most(MOST_PEOPLE, rng)
-    found = gower_nearest(asked, real)[:, 0]
+    sample = other.at_most(MOST_PEOPLE, rng)
+    found = gower_nearest(sample, real)[:, 0]
     if holdout is None:  # the nearest of all is oneself
         reference = gower_nearest(real.at_most(MOST_PEOPLE, rng), real, 2)[:, 1]
     else:
         reference = gower_nearest(holdout.at_most(MOST_PEOPLE, rng), real)[:, 0]
     medians = (float(np.median(distances)) for distances in (found, reference))
     median = GradedScore("observed", "nearest_distance", ALL, next(medians), "", next(medians))
-    readings = [median, _close_rows(found, reference, paired=holdout is None)]
+    scores = [median, _close_rows(found, reference, paired=holdout is None)]
     if holdout is not None:
-        readings.append(_holdout_share(asked, real, holdout))
-    return readings, Distances(found, reference, holdout is not None)
+        scores.append(_holdout_share(sample, real, holdout))
+    return scores, Distances(found, reference, holdout is not None)
 
 
 def _close_rows(found: np.ndarray, reference: np.ndarray, paired: bool) -> GradedScore:
@@ -174,7 +181,7 @@ def _close_rows(found: np.ndarray, reference: np.ndarray, paired: bool) -> Grade
         return GradedScore("observed", "close_rows", ALL, math.nan, reason)
     value, share = float(np.mean(found < near)), float(np.mean(reference < near))
     people = len(reference) / (2 if paired else 1)  # the nearest people are each other's nearest
-    most = most_by_chance(share * people + 1, (1 - share) * people, len(found)) / len(found)
+    most = upper_prediction_limit(share * people + 1, (1 - share) * people, len(found)) / len(found)
     limit = max(most, share + MARGIN)
     flag = grade(value > limit, value > share + 4 * MARGIN)
     yardstick = (share * people + 1) / (people + 1)  # the mean share below an order statistic
@@ -182,11 +189,11 @@ def _close_rows(found: np.ndarray, reference: np.ndarray, paired: bool) -> Grade
 
 
 def _holdout_share(other: Profile, real: Profile, holdout: Profile) -> GradedScore:
-    """The share of synthetic rows whose nearest real person is one that the generator saw."""
+    """The share of synthetic rows whose nearest real person is in training, not in the holdout."""
     people = len(real) + len(holdout)
     fair = len(real) / people
     value = float(share_nearest(other, real, holdout).mean())
-    # Chance enters twice: in the synthetic rows, and in which people were held out.
+    # Sampling error enters twice: in the synthetic rows, and in which people were held out.
     error = math.sqrt(fair * (1 - fair) * (1 / len(other) + 1 / people))
     limit = min(fair + max(-float(ndtri(ALPHA)) * error, (1 - fair) / 5), 1)
     flag = grade(value > limit, value > (1 + fair) / 2)

@@ -1,4 +1,4 @@
-"""What a synthetic file holds besides its variables: ids, and columns that no spec names."""
+"""Direct identifiers in a synthetic file: real ids, and columns that the spec does not name."""
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,7 @@ from pybridge.trial.rows import find_columns
 from pybridge.trial.trial import Trial
 
 _FIRST, _DENSE = 10, 1 / 3  # a count from 1 starts by here, and keeps this share of its numbers
-_MOST_BY_CHANCE = 0.2  # the chance that a made-up id is a real one, however dense those are
+_MAX_COLLISION = 0.2  # the chance that a made-up id is a real one, however dense those are
 _CLUMPED = 20  # ids with a structure, as of site and number, use only a part of their range
 _STEPS = 10  # between ids, from which their density is estimated
 _PERSONAL = 0.5  # distinct texts per person, from which a column may name people
@@ -31,7 +31,7 @@ def identifiers(real: Trial, table: pd.DataFrame | Trial, people: int) -> list[G
     known = [keys for keys in known if not _counts_from_one(keys)]
     places = find_columns(frame, [*layout.columns, *(real.spec.filter if real.spec else ())])
     owner = {at: name for name, found in places.items() for at in found}
-    readings = []
+    scores = []
     for at, header in enumerate(map(str, frame.columns)):
         if at in owner and owner[at] not in ids:
             continue
@@ -45,14 +45,12 @@ def identifiers(real: Trial, table: pd.DataFrame | Trial, people: int) -> list[G
                 found = _real_ids(header, keys, own)
                 if at in owner and not found.flag:
                     found = _relabelled_ids(header, keys, own) or found
-                readings.append(found)
+                scores.append(found)
         if at not in owner:
             flag = grade(True, texts and len(keys) >= _PERSONAL * people)
             share = min(len(keys) / people, 1)
-            readings.append(
-                GradedScore("observed", "unnamed_column", header, share, "", 0, 0, flag)
-            )
-    return readings
+            scores.append(GradedScore("observed", "unnamed_column", header, share, "", 0, 0, flag))
+    return scores
 
 
 def _keys(cells: pd.Series) -> pd.Series:
@@ -73,6 +71,7 @@ def _parts(keys: pd.Series) -> tuple[pd.Series, pd.Series]:
 
 
 def _counts_from_one(keys: pd.Series) -> bool:
+    """Whether the ids are serial numbers from about 1, which identify nobody."""
     if _parts(keys.head(20))[1].max() > len(keys) / _DENSE:  # which spares reading them all
         return False
     stems, numbers = _parts(keys)
@@ -95,7 +94,7 @@ def _relabelled_ids(column: str, keys: pd.Series, real: pd.Series) -> GradedScor
     return found if found.flag and found.value > 0.5 else None
 
 
-def _by_chance(stems: pd.Series, numbers: pd.Series, width: float) -> float:
+def _collision_probability(stems: pd.Series, numbers: pd.Series, width: float) -> float:
     """The chance that a made-up id within the real range is a real one.
 
     It is twice the real ids' density where they lie, by the median step between them. Ids that go
@@ -103,19 +102,19 @@ def _by_chance(stems: pd.Series, numbers: pd.Series, width: float) -> float:
     """
     steps = numbers.sort_values().groupby(stems).diff().dropna().to_numpy(np.int64)
     local = 2 * np.gcd.reduce(steps) / max(np.median(steps), 1) if len(steps) >= _STEPS else 1
-    return min(local, _CLUMPED * len(numbers) / width, _MOST_BY_CHANCE) if width else 0.0
+    return min(local, _CLUMPED * len(numbers) / width, _MAX_COLLISION) if width else 0.0
 
 
 def _real_ids(column: str, keys: pd.Series, real: pd.Series) -> GradedScore:
-    """Made-up ids of the real form can meet real ones, as often as those fill their range."""
+    """A binomial test that more ids are real ones than made-up ids of the same form would be."""
     if not (shared := len(keys) + len(real) - pd.concat([keys, real]).nunique()):
         return GradedScore("observed", "real_ids", column, 0.0, "", 0.0)
     (stems, numbers), (real_stems, real_numbers) = _parts(keys), _parts(real)
     span = real_numbers.groupby(real_stems).agg(["min", "max"])
     width = (span["max"] - span["min"] + 1).sum()
-    chance = _by_chance(real_stems, real_numbers, width)
+    probability = _collision_probability(real_stems, real_numbers, width)
     low, high = (stems.map(span[end]).astype(float) for end in ("min", "max"))
     tries = max(int(numbers.between(low, high).sum()), shared)
-    found = bdtrc(shared - 1, tries, chance) < ALPHA
-    score = ("observed", "real_ids", column, shared / len(keys), "")
-    return GradedScore(*score, chance * tries / len(keys), flag=grade(found, True))
+    found = bdtrc(shared - 1, tries, probability) < ALPHA
+    fields = ("observed", "real_ids", column, shared / len(keys), "")
+    return GradedScore(*fields, probability * tries / len(keys), flag=grade(found, True))

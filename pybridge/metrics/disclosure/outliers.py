@@ -1,4 +1,4 @@
-"""One real person's rare label or extreme value, repeated in the synthetic table."""
+"""Disclosure through outliers: one real person's rare label or extreme value that recurs."""
 
 from collections.abc import Collection, Iterator
 
@@ -24,7 +24,7 @@ def rare_labels(real: Profile, other: Profile, public: Collection[str]) -> list[
     Where a column has other rare labels, real or new, a second sample would repeat some as well,
     and `unique_values` judges how many. The `public` columns have their labels in the spec.
     """
-    readings = []
+    scores = []
     for j, variable in enumerate(real.schema.variables):
         a, b = real[level_counts][j], other[level_counts][j]
         if not variable.discrete or variable.column in public:
@@ -32,12 +32,12 @@ def rare_labels(real: Profile, other: Profile, public: Collection[str]) -> list[
         scale = variable.numbered or any(map(means_yes, variable.levels))
         if scale and variable.kind != "categorical":  # all know its steps, or its yes and no
             continue
-        lone = [variable.levels[k] for k in np.flatnonzero((a == 1) & (b > 0))]
-        if found := sum(_people_with(real, variable.column, label) == 1 for label in lone):
+        unique = [variable.levels[k] for k in np.flatnonzero((a == 1) & (b > 0))]
+        if found := sum(_people_with(real, variable.column, label) == 1 for label in unique):
             tail = ((a > 1) & (a < _COMMON)).any() or b[a == 0].any()
-            score = ("observed", "rare_label", variable.name, float(found), "")
-            readings.append(GradedScore(*score, flag=grade(not tail, False), involves=(j,)))
-    return readings
+            fields = ("observed", "rare_label", variable.name, float(found), "")
+            scores.append(GradedScore(*fields, flag=grade(not tail, False), involves=(j,)))
+    return scores
 
 
 def _people_with(real: Profile, column: str, label: Label) -> int:
@@ -51,7 +51,7 @@ def _people_with(real: Profile, column: str, label: Label) -> int:
 
 def extreme_values(real: Profile, other: Profile) -> list[GradedScore]:
     """Per number, how many values that lie far from all other real ones recur."""
-    readings = []
+    scores = []
     for j in np.flatnonzero(~real.discrete).tolist():
         variable, ours, theirs = real.schema.variables[j], real.ordered[j], other.ordered[j]
         if len(ours) < _TAIL + MIN_CELL_SIZE or not len(theirs):
@@ -59,17 +59,17 @@ def extreme_values(real: Profile, other: Profile) -> list[GradedScore]:
         unit = 10.0**-variable.decimals
         recurs = [*_recurring(ours, theirs, unit), *_recurring(-ours[::-1], -theirs, unit)]
         if found := sum(recurs):
-            score = ("observed", "extreme_value", variable.name, float(found), "", 0.0, 0.0)
-            readings.append(GradedScore(*score, "minor", (j,)))
-    return readings
+            fields = ("observed", "extreme_value", variable.name, float(found), "", 0.0, 0.0)
+            scores.append(GradedScore(*fields, "minor", (j,)))
+    return scores
 
 
 def _recurring(ours: np.ndarray, theirs: np.ndarray, unit: float) -> Iterator[bool]:
     """For each of the largest real values that stands apart, whether it recurs beyond chance."""
     for count in range(1, MIN_CELL_SIZE):
         rest, value = ours[:-count], ours[-count]
-        gap, spread = value - rest[-1], max(rest.std(), unit)
-        if gap < _APART * spread or value - rest.mean() < _FAR * spread:
+        separation, spread = value - rest[-1], max(rest.std(), unit)
+        if separation < _APART * spread or value - rest.mean() < _FAR * spread:
             continue
         scale = max(rest[-_TAIL:].mean() - rest[-_TAIL - 1], unit)
         for value in ours[-count:]:
@@ -79,7 +79,7 @@ def _recurring(ours: np.ndarray, theirs: np.ndarray, unit: float) -> Iterator[bo
             step = (
                 max(unit, 1.0) if value == round(value) else unit
             )  # people round to whole numbers
-            chance = density * max(2 * off, step) * len(theirs) / len(ours)
-            near = off <= _SAME * gap and gap >= 2 * _APART * spread
-            yield chance < 5 * ALPHA if off <= unit / 2 else near and chance < ALPHA
+            probability = density * max(2 * off, step) * len(theirs) / len(ours)
+            near = off <= _SAME * separation and separation >= 2 * _APART * spread
+            yield probability < 5 * ALPHA if off <= unit / 2 else near and probability < ALPHA
         return

@@ -1,8 +1,9 @@
-"""Disguised copies, found by record linkage with Fellegi and Sunter's weights.
+"""Disguised copies, found by probabilistic record linkage (Fellegi and Sunter 1969).
 
-A row's lead is how much better its best real match is than its second best. A new person has
-several about equally good matches. A copy has one that stands out, even if some of its columns were
-moved, rounded or jittered. The reference is each real person's lead among the others.
+A row's lead is the match weight of its best real match less that of its second best. A new person
+has several about equally good matches. A copy has one that stands out, even if some of its columns
+were shifted, rounded or jittered. The null distribution is each real person's lead among the
+others.
 """
 
 from collections.abc import Callable
@@ -14,11 +15,11 @@ from scipy.special import bdtrc, gammaincinv
 
 from pybridge.metrics.disclosure.copies import row_values
 from pybridge.metrics.neighbours import (
-    in_widths,
+    distance_input,
+    in_sd_units,
     nearest,
     shares_within,
     standard_deviations,
-    steps,
 )
 from pybridge.metrics.null_distribution import ALPHA, ALPHA_SERIOUS
 from pybridge.metrics.profile import Profile
@@ -38,10 +39,10 @@ _QUANTILES = (np.arange(400) + 0.5) / 400
 class Links(NamedTuple):
     """The synthetic rows that one way of matching links to real people."""
 
-    p: float  # the chance that new people would have such leads
+    p: float  # of the hypothesis that all rows are new people
     rows: np.ndarray
     people: np.ndarray
-    chance: float  # the share of new people whose lead is as long as the least of these
+    null_share: float  # the share of new people whose lead is as long as the least of these
 
 
 def disguised_copies(real: Profile, other: Profile, seed: int) -> GradedScore:
@@ -54,19 +55,23 @@ def disguised_copies(real: Profile, other: Profile, seed: int) -> GradedScore:
     if len(_distinct(real)) == len(real):  # a row that is merely repeated is no further evidence
         other = other.rows(_distinct(other))
     own = rng.permutation(len(real))[:_REFERENCE_ROWS]
-    ways: list[Callable[[Profile, np.ndarray | None], tuple[np.ndarray, np.ndarray]]]
-    ways = [partial(_odds_leads, _intervals), partial(_odds_leads, _own_scale), _ratio_leads]
+    matchers: list[Callable[[Profile, np.ndarray | None], tuple[np.ndarray, np.ndarray]]]
+    matchers = [
+        partial(_weight_leads, _intervals),
+        partial(_weight_leads, _own_scale),
+        _ratio_leads,
+    ]
     some = real.rows(own)
-    tried = [_links(leads(some, own)[0], *leads(other, None)) for leads in ways]
-    p = min(links.p for links in tried) * len(tried)
+    results = [_links(leads(some, own)[0], *leads(other, None)) for leads in matchers]
+    p = min(links.p for links in results) * len(results)
     if p >= ALPHA:
         return GradedScore("observed", "linked_rows", ALL, 0.0, "", 0.0, 0.0)
-    best = max((x for x in tried if x.p * len(tried) < ALPHA), key=lambda x: len(x.rows))
+    best = max((x for x in results if x.p * len(results) < ALPHA), key=lambda x: len(x.rows))
     ours, theirs = real.columns[:, best.people], other.columns[:, best.rows]
     changed = (np.abs(ours - theirs) > 1e-9).sum(axis=1) > (~np.isnan(ours - theirs)).sum(1) / 2
-    score = ("observed", "linked_rows", ALL, len(best.rows) / len(other), "", best.chance)
+    fields = ("observed", "linked_rows", ALL, len(best.rows) / len(other), "", best.null_share)
     flag = grade(True, p < ALPHA_SERIOUS)
-    return GradedScore(*score, best.chance, flag, tuple(np.flatnonzero(changed).tolist()))
+    return GradedScore(*fields, best.null_share, flag, tuple(np.flatnonzero(changed).tolist()))
 
 
 def _distinct(table: Profile) -> np.ndarray:
@@ -86,7 +91,7 @@ def _free(real: Profile) -> np.ndarray:
 
 def _intervals(table: Profile) -> np.ndarray:
     """For exact agreement. Later dates count from the first, as a shift per person keeps that."""
-    cells = in_widths(table, _EXACT)
+    cells = in_sd_units(table, _EXACT)
     dates = [j for j, v in enumerate(table.schema.variables) if v.kind == "date"]
     if dates:
         first = max(dates, key=lambda j: table.real.seen[j].sum())
@@ -102,12 +107,12 @@ def _own_scale(table: Profile) -> np.ndarray:
     return np.where(table.discrete[:, None], table.columns, scaled)
 
 
-def _odds_leads(
+def _weight_leads(
     view: Callable[[Profile], np.ndarray], table: Profile, own: np.ndarray | None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's lead in log odds, and its best match. A rare agreement counts most."""
+    """Each row's lead in match weight (log odds), and its best match. Rare values weigh most."""
     free = table.real[_free]
-    cells, known = (steps(t[view][free]) for t in (table, table.real))
+    cells, known = (distance_input(t[view][free]) for t in (table, table.real))
     if own is not None:  # on the whole table's scale
         cells = known[:, own]
     shares = shares_within(cells, known, 0.5, own is not None)
@@ -118,18 +123,21 @@ def _odds_leads(
 
 def _rounding(real: Profile) -> np.ndarray:
     """Per variable, in SDs, the mean error of rounding to the usual step between its values."""
-    gaps = [np.diff(np.unique(cells)) for cells in real.ordered]
-    return np.array([np.median(x) if len(x) else 0 for x in gaps]) / real[standard_deviations] / 4
+    spacings = [np.diff(np.unique(cells)) for cells in real.ordered]
+    return (
+        np.array([np.median(x) if len(x) else 0 for x in spacings]) / real[standard_deviations] / 4
+    )
 
 
 def _ratio_leads(table: Profile, own: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
-    """For noise in every number: the log ratio of the two least distances, times the dimensions.
+    """Leads from the nearest-neighbour distance ratio, which finds noise in every number.
 
-    For a new person that is about exponential, however dense their neighbourhood is.
+    The lead is the log ratio of the two least distances, times the dimensions. For a new person it
+    is about exponential, however dense their neighbourhood is.
     """
     real = table.real
     free, numbers = real[_free], real[_free] & ~real.discrete
-    cells, known = (steps(in_widths(t, _LOOSE)[free]) for t in (table, real))
+    cells, known = (distance_input(in_sd_units(t, _LOOSE)[free]) for t in (table, real))
     places, distances = nearest(cells, known, 2, own, table.seen[free])
     floor = (real[_rounding] * numbers / _LOOSE) @ table.seen + 1e-6
     ratios = (distances[:, 1] + floor) / (distances[:, 0] + floor)
@@ -137,26 +145,27 @@ def _ratio_leads(table: Profile, own: np.ndarray | None) -> tuple[np.ndarray, np
 
 
 def _links(reference: np.ndarray, leads: np.ndarray, people: np.ndarray) -> Links:
+    """The rows whose leads pass Benjamini and Hochberg's (1995) rule, and a global p-value."""
     reference = np.sort(reference)
     order = np.argsort(-leads)
     # Only the leads that pass Benjamini and Hochberg's rule, at the tail's median, are tested.
-    expected = _tail(reference, leads[order], np.array([0.5]))[:, 0]
+    expected = _null_tail(reference, leads[order], np.array([0.5]))[:, 0]
     surplus = _FALSE_DISCOVERIES * np.arange(1, len(leads) + 1) - expected * len(leads)
     if surplus.max() < 0:
         return Links(1.0, order[:0], order[:0], 0.0)
     rows = order[: surplus.argmax() + 1]  # up to where the next link is false too often
     # Are the 1, 2, 4, ... longest leads too long? Each is a binomial test, averaged over the tail.
     counts = 2 ** np.arange(int(np.flatnonzero(surplus >= 0)[-1] + 1).bit_length())
-    chances = _tail(reference, leads[order[counts - 1]])
-    p = bdtrc(counts[:, None] - 1, len(leads), chances).mean(axis=1).min()
+    null_shares = _null_tail(reference, leads[order[counts - 1]])
+    p = bdtrc(counts[:, None] - 1, len(leads), null_shares).mean(axis=1).min()
     return Links(p * len(leads).bit_length(), rows, people[rows], float(expected[len(rows) - 1]))
 
 
-def _tail(reference: np.ndarray, leads: np.ndarray, at: np.ndarray = _QUANTILES) -> np.ndarray:
-    """(leads, quantiles): the share of new people with such a lead, and how unsure that is.
+def _null_tail(reference: np.ndarray, leads: np.ndarray, at: np.ndarray = _QUANTILES) -> np.ndarray:
+    """(leads, quantiles): the probability of so long a lead, over the quantiles of its estimate.
 
-    It is the largest of the real people's share and those of the tails fitted to them.
-    Nearest people are often each other's nearest, so two count as one.
+    It is the largest of the empirical probability and those of exponential tails fitted to the real
+    leads. Nearest neighbours are often mutual, so two people count as one.
     """
     n = len(reference)
     fitted = np.zeros((len(leads), len(at)))

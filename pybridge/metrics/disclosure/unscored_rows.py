@@ -1,4 +1,4 @@
-"""The rows of a synthetic file that no score sees. They are passed on with it all the same."""
+"""Rows of a synthetic file that have no arm or fail the filter, and may hide copies."""
 
 from contextlib import suppress
 
@@ -33,8 +33,8 @@ def copies_in_file(
                 grid = Profile(ours)
                 scored, left = (grid, Profile(theirs, grid)), _left_out(real, armed)
         if left.any():
-            score = ("observed", "unscored_rows", ALL, float(left.mean()), "")
-            unsearched.append(GradedScore(*score, 0.0, 0.0, "minor"))
+            fields = ("observed", "unscored_rows", ALL, float(left.mean()), "")
+            unsearched.append(GradedScore(*fields, 0.0, 0.0, "minor"))
     return [disguised_copies(*scored, seed), *unsearched]
 
 

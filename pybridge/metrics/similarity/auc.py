@@ -1,4 +1,7 @@
-"""Cross-validated AUCs of boosted trees: synthetic against real, and the arm from the baseline."""
+"""Cross-validated AUCs of boosted trees: synthetic against real, and the arm from baseline.
+
+The first is a classifier two-sample test, and the second a check of randomization.
+"""
 
 import math
 from concurrent.futures import ThreadPoolExecutor
@@ -9,16 +12,16 @@ import numpy as np
 from scipy.special import chdtri, ndtri
 
 from pybridge.metrics.classification import roc_auc
-from pybridge.metrics.features import expand, feature_plan, with_gaps
+from pybridge.metrics.features import feature_matrix, one_hot, one_hot_plan
 from pybridge.metrics.null_distribution import ALPHA, ALPHA_SERIOUS, MARGIN
 from pybridge.metrics.profile import Profile
-from pybridge.metrics.rare import unreleased_shares
+from pybridge.metrics.rare import rare_label_shares
 from pybridge.metrics.score import ALL, GradedScore, grade
 from pybridge.metrics.similarity.detection import (
     FEWEST_PEOPLE,
     MOST_PEOPLE,
     TOO_FEW,
-    boost,
+    fit_xgboost,
     log_odds,
     stacked,
 )
@@ -26,9 +29,9 @@ from pybridge.metrics.similarity.pairs import ranks
 
 _FOLDS = 5
 _TREES: dict[str, Any] = {"rounds": 40, "max_depth": 4, "eta": 0.4, "max_bin": 64}
-_MOST_SHUFFLED, _USED = 8, 0.15  # variables; and the share of the AUC's lead that counts as use
-_DEPENDENCE = math.sqrt(2)  # folds train on each other, which can double the variance of an AUC
-_AUC_MARGIN, _PLAINLY_APART = 0.1, 0.75
+_MOST_PERMUTED, _USED = 8, 0.15  # variables; and the importance from which one is listed
+_FOLD_INFLATION = math.sqrt(2)  # folds train on each other, which can double the variance of an AUC
+_AUC_MARGIN, _SERIOUS_AUC = 0.1, 0.75
 _QUANTILES = (np.arange(50) + 0.5) / 50
 _FEWEST_EXPECTED = 5  # people off a feature's commonest value in the smallest arm
 
@@ -42,7 +45,7 @@ class _CrossValidation:
         self.x, self.y = x, y
         trains, self.tests = zip(*StratifiedKFold(_FOLDS).split(x, y), strict=True)
         with ThreadPoolExecutor(_FOLDS) as threads:
-            self.boosters = list(threads.map(lambda k: boost(x[k], y[k], **_TREES), trains))
+            self.boosters = list(threads.map(lambda k: fit_xgboost(x[k], y[k], **_TREES), trains))
 
     def auc(self, x: np.ndarray | None = None) -> float:
         """The mean AUC over the test folds, of the rows or of a changed copy of them."""
@@ -51,24 +54,26 @@ class _CrossValidation:
         return float(np.mean([roc_auc(self.y[k], log_odds(trees, x[k])) for trees, k in folds]))
 
 
-def _importances(real: Profile, folds: _CrossValidation, seed: int) -> list[GradedScore]:
-    """Permutation importance: the AUC lost when a variable is shuffled, as a share of its lead.
+def _permutation_importances(
+    real: Profile, folds: _CrossValidation, seed: int
+) -> list[GradedScore]:
+    """Permutation importance (Breiman 2001): the share of AUC − 0.5 lost by permuting a variable.
 
-    Shuffling either of a pair destroys what the trees learned from the two together. So the pair's
-    importance is what their own losses count twice.
+    Permuting either of a pair destroys their interaction. So a pair's importance is the sum of
+    their own losses less their joint loss.
     """
-    owners, rng = real[feature_plan][0], np.random.default_rng(seed)
+    variable_of, rng = real[one_hot_plan][0], np.random.default_rng(seed)
     gains = np.zeros(len(real.columns))
     for booster in folds.boosters:
         for feature, gain in booster.get_score(importance_type="total_gain").items():
-            gains[owners[int(feature[1:])]] += float(np.sum(gain))
-    orders = {int(j): rng.permutation(len(folds.y)) for j in np.argsort(-gains)[:_MOST_SHUFFLED]}
+            gains[variable_of[int(feature[1:])]] += float(np.sum(gain))
+    orders = {int(j): rng.permutation(len(folds.y)) for j in np.argsort(-gains)[:_MOST_PERMUTED]}
     whole = folds.auc()
 
     def loss(*variables: int) -> float:
         x = folds.x.copy()
         for j in variables:
-            x[:, owners == j] = x[:, owners == j][orders[j]]
+            x[:, variable_of == j] = x[:, variable_of == j][orders[j]]
         return (whole - folds.auc(x)) / (whole - 0.5)
 
     losses: dict[tuple[int, ...], float] = {(j,): loss(j) for j in orders}
@@ -85,26 +90,26 @@ def _importances(real: Profile, folds: _CrossValidation, seed: int) -> list[Grad
     ]
 
 
-def _reach(y: np.ndarray) -> float:
-    """How far above its mean an AUC for these classes gets by chance, and at least the margin."""
+def _critical_excess(y: np.ndarray) -> float:
+    """How far an AUC may exceed its null mean: by the Mann–Whitney SE, and at least the margin."""
     error = math.sqrt((len(y) + 1) / (12 * y.sum() * (~y).sum()))
-    return max(float(-ndtri(ALPHA)) * _DEPENDENCE * error, _AUC_MARGIN)
+    return max(float(-ndtri(ALPHA)) * _FOLD_INFLATION * error, _AUC_MARGIN)
 
 
 def detection_auc(real: Profile, other: Profile, seed: int) -> list[GradedScore]:
-    """Synthetic against real and, if they can be told apart, the columns and pairs that tell.
+    """The AUC of synthetic against real and, if it is flagged, the permutation importances.
 
     A second sample is exchangeable with the first, so it gets 0.5.
     """
     if min(len(real), len(other)) < FEWEST_PEOPLE:
         return [GradedScore("observed", "detection_auc", ALL, math.nan, TOO_FEW)]
-    folds = _CrossValidation(*stacked(real, other, with_gaps, seed))
+    folds = _CrossValidation(*stacked(real, other, feature_matrix, seed))
     value = folds.auc()
-    excused = (1 - np.prod(1 - real[unreleased_shares])) / 2
-    limit = min(0.5 + _reach(folds.y) + float(excused), 1)
-    flag = grade(value > limit, value > _PLAINLY_APART)
-    reading = GradedScore("observed", "detection_auc", ALL, value, "", 0.5, limit, flag)
-    return [reading, *(_importances(real, folds, seed) if flag else ())]
+    allowance = (1 - np.prod(1 - real[rare_label_shares])) / 2
+    limit = min(0.5 + _critical_excess(folds.y) + float(allowance), 1)
+    flag = grade(value > limit, value > _SERIOUS_AUC)
+    score = GradedScore("observed", "detection_auc", ALL, value, "", 0.5, limit, flag)
+    return [score, *(_permutation_importances(real, folds, seed) if flag else ())]
 
 
 def _baseline_features(real: Profile) -> np.ndarray:
@@ -117,18 +122,18 @@ def _baseline_features(real: Profile) -> np.ndarray:
         if schema.variables[j].arms is None
         and arm not in getattr(schema.variables[j].relation, "parents", ())
     ]
-    return np.flatnonzero(np.isin(real[feature_plan][0], free))
+    return np.flatnonzero(np.isin(real[one_hot_plan][0], free))
 
 
 def _arm_auc(table: Profile, seed: int) -> tuple[float, float]:
-    """The AUC for being in the control arm, and its reach."""
+    """The AUC for being in the control arm, and its critical excess."""
     arm, rng = table.columns[table.schema.arm], np.random.default_rng(seed)
     rows = rng.permutation(np.flatnonzero(~np.isnan(arm)))[: 2 * MOST_PEOPLE]
     y = arm[rows] == table.schema.control
     if min(y.sum(), (~y).sum()) < FEWEST_PEOPLE:
         return math.nan, math.nan
-    x = table[with_gaps][np.ix_(rows, table.real[_baseline_features])]
-    return _CrossValidation(x, y).auc(), _reach(y)
+    x = table[feature_matrix][np.ix_(rows, table.real[_baseline_features])]
+    return _CrossValidation(x, y).auc(), _critical_excess(y)
 
 
 def arm_auc(real: Profile, other: Profile, seed: int) -> GradedScore:
@@ -140,23 +145,23 @@ def arm_auc(real: Profile, other: Profile, seed: int) -> GradedScore:
         return GradedScore(
             "observed", "arm_auc", ALL, math.nan, "the trial has no baseline variables"
         )
-    value, reach = _arm_auc(other, seed)
+    value, excess = _arm_auc(other, seed)
     if math.isnan(value):
         return GradedScore("observed", "arm_auc", ALL, value, TOO_FEW)
     yardstick = 0.5
-    if value > yardstick + reach or not real.schema.randomized:
-        own, own_reach = _arm_auc(real, seed)
-        if own > yardstick + own_reach / 2 or not real.schema.randomized:
-            yardstick, reach = own, math.hypot(reach, own_reach)
+    if value > yardstick + excess or not real.schema.randomized:
+        own, own_excess = _arm_auc(real, seed)
+        if own > yardstick + own_excess / 2 or not real.schema.randomized:
+            yardstick, excess = own, math.hypot(excess, own_excess)
     lost = not real.schema.randomized and value < yardstick  # a cohort's confounding must stay
-    limit = yardstick - reach if lost else min(yardstick + reach, 1)
-    flag = grade(value < limit if lost else value > limit, abs(value - yardstick) > 1.25 * reach)
+    limit = yardstick - excess if lost else min(yardstick + excess, 1)
+    flag = grade(value < limit if lost else value > limit, abs(value - yardstick) > 1.25 * excess)
     return GradedScore("observed", "arm_auc", ALL, value, "", yardstick, limit, flag)
 
 
-def _imbalance(table: Profile) -> tuple[np.ndarray, np.ndarray]:
-    """Per baseline feature, the correlation ratio of its ranks on the arm, and its people."""
-    x = expand(table.real, table[ranks])[table.real[_baseline_features]]
+def _correlation_ratios(table: Profile) -> tuple[np.ndarray, np.ndarray]:
+    """Per baseline feature, the correlation ratio (eta) of its ranks on the arm, and its n."""
+    x = one_hot(table.real, table[ranks])[table.real[_baseline_features]]
     arm = table.columns[table.schema.arm]
     within = (arm[:, None] == np.unique(table.ordered[table.schema.arm])).astype(float)
     seen = ~np.isnan(x) & ~np.isnan(arm)
@@ -172,31 +177,33 @@ def _imbalance(table: Profile) -> tuple[np.ndarray, np.ndarray]:
 
 
 def arm_imbalance(real: Profile, other: Profile) -> list[GradedScore]:
-    """How strongly each baseline variable goes with the arm, judged as by Kruskal and Wallis.
+    """Baseline imbalance between arms, per variable, by the Kruskal–Wallis test.
 
     It finds what the trees miss: a slight dependence, or one among the active arms.
     """
-    owners = real[feature_plan][0][real[_baseline_features]]
+    variable_of = real[one_hot_plan][0][real[_baseline_features]]
     degrees = len(np.unique(real.ordered[real.schema.arm])) - 1
-    if not (real.schema.randomized and len(owners) and degrees):
+    if not (real.schema.randomized and len(variable_of) and degrees):
         return []
-    (ours, n), (theirs, m) = _imbalance(real), _imbalance(other)
-    critical = chdtri(degrees, ALPHA / len(owners))
-    surely = math.sqrt(chdtri(degrees, ALPHA_SERIOUS / len(owners)) / critical)
-    tied = ours > np.sqrt(chdtri(degrees, 0.05 / len(owners)) / (n - 1))  # as by unequal strata
+    (ours, n), (theirs, m) = _correlation_ratios(real), _correlation_ratios(other)
+    critical = chdtri(degrees, ALPHA / len(variable_of))
+    surely = math.sqrt(chdtri(degrees, ALPHA_SERIOUS / len(variable_of)) / critical)
+    tied = ours > np.sqrt(
+        chdtri(degrees, 0.05 / len(variable_of)) / (n - 1)
+    )  # as by unequal strata
     # A variable stands as the largest of its features, whose mean is taken over even quantiles.
-    largest = _QUANTILES ** (1 / np.bincount(owners)[owners, None])
+    largest = _QUANTILES ** (1 / np.bincount(variable_of)[variable_of, None])
     by_chance = np.sqrt(chdtri(degrees, 1 - largest)).mean(axis=1) / np.sqrt(m - 1)
     yardstick = np.where(tied, ours, by_chance)
-    reach = np.sqrt(critical * (1 / (m - 1) + tied / (n - 1))) + np.where(tied, ours, 0)
-    limit = np.maximum(reach, yardstick + 2 * MARGIN)
-    readings = []
-    for j in np.unique(owners).tolist():
-        own = np.flatnonzero(owners == j)
+    excess = np.sqrt(critical * (1 / (m - 1) + tied / (n - 1))) + np.where(tied, ours, 0)
+    limit = np.maximum(excess, yardstick + 2 * MARGIN)
+    scores = []
+    for j in np.unique(variable_of).tolist():
+        own = np.flatnonzero(variable_of == j)
         at = own[np.nan_to_num(theirs[own] / limit[own], nan=-1).argmax()]
         value, most = float(theirs[at]), float(limit[at])
         reason = "too few people differ in it" * math.isnan(value)
-        score = ("observed", "arm_imbalance", real.schema.variables[j].name, value, reason)
+        fields = ("observed", "arm_imbalance", real.schema.variables[j].name, value, reason)
         flag = grade(value > most, value > most * surely)
-        readings.append(GradedScore(*score, float(yardstick[at]), most, flag, (j,)))
-    return readings
+        scores.append(GradedScore(*fields, float(yardstick[at]), most, flag, (j,)))
+    return scores

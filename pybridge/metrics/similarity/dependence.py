@@ -1,6 +1,6 @@
-"""Dependence that a rank correlation of two columns misses, or sees only weakly.
+"""Dependence beyond pairwise rank correlations: arm effects, curves and interactions.
 
-All of it is measured by correlations of ranks and indicators, which no outlier can decide.
+All is measured by Fisher's z of correlations of ranks and indicators, which resist outliers.
 """
 
 from typing import NamedTuple
@@ -8,14 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from pybridge.base.matrices import correlations
-from pybridge.metrics.features import expand, feature_plan
+from pybridge.metrics.features import one_hot, one_hot_plan
 from pybridge.metrics.profile import Profile
 from pybridge.metrics.rare import common_arms
 from pybridge.metrics.score import GradedScore
 from pybridge.metrics.similarity.pairs import ranks
 from pybridge.metrics.wald import WaldStatistic, wald_tests
 
-_MOST_PEOPLE = 10_000  # with as many, the margins decide and chance no longer does
+_MOST_PEOPLE = 10_000  # with as many, the margins set the limits, and sampling error does not
 _FEWEST = 20  # people behind a correlation
 _FEWEST_EFFECTIVE = 6  # people over kurtosis: for an indicator, about those who have the level
 _STRONGEST = 0.99
@@ -23,11 +23,11 @@ _ARM_MARGIN, _CURVE_MARGIN, _MULTIPLE_MARGIN = 0.075, 0.15, 0.1
 
 
 def dependence(real: Profile, other: Profile, seed: int) -> list[GradedScore]:
-    """All the scores of this module."""
+    """Arm differences, non-linear dependence, effect modification and multiple correlations."""
     rng = np.random.default_rng(seed)
     tables = [table.at_most(_MOST_PEOPLE, rng) for table in (real, other)]
-    scores = (arm_differences, nonlinear, effect_modification, multiple_correlations)
-    return [reading for score in scores for reading in score(*tables)]
+    tests = (arm_differences, nonlinear, effect_modification, multiple_correlations)
+    return [score for test in tests for score in test(*tables)]
 
 
 def _standardized(rows: np.ndarray) -> np.ndarray:
@@ -64,7 +64,7 @@ def fisher_z(a: np.ndarray, b: np.ndarray) -> WaldStatistic:
 
 def _features(table: Profile) -> np.ndarray:
     """(features, people): standardized ranks, and indicators of unordered levels."""
-    return _standardized(expand(table.real, table[ranks]))
+    return _standardized(one_hot(table.real, table[ranks]))
 
 
 def _flat(statistic: WaldStatistic, wanted: np.ndarray | None = None) -> WaldStatistic:
@@ -72,18 +72,18 @@ def _flat(statistic: WaldStatistic, wanted: np.ndarray | None = None) -> WaldSta
 
 
 def arm_differences(real: Profile, other: Profile) -> list[GradedScore]:
-    """Per variable of any role, its correlation with the arm for which that differs most."""
-    schema, owners = real.schema, real.real[feature_plan][0]
+    """Per variable of any role, its correlation with the arm on which the tables differ most."""
+    schema, variable_of = real.schema, real.real[one_hot_plan][0]
     arms = common_arms(real.real)
     arms = arms[1:] if len(arms) == 2 else arms
     if not arms:
         return []
-    codes, free = np.array([code for code, _ in arms])[:, None], owners != schema.arm
+    codes, free = np.array([code for code, _ in arms])[:, None], variable_of != schema.arm
     found = [
         _flat(fisher_z(t[_features][free], _standardized(1.0 * (t.columns[schema.arm] == codes))))
         for t in (real, other)
     ]
-    groups = np.repeat(owners[free], len(arms)).tolist()
+    groups = np.repeat(variable_of[free], len(arms)).tolist()
 
     def subject(at: int) -> tuple[str, tuple[int, ...]]:
         return schema.variables[groups[at]].name, (groups[at],)
@@ -103,42 +103,44 @@ class _Basis(NamedTuple):
     """Rows of functions of one variable each."""
 
     rows: np.ndarray
-    owners: np.ndarray
+    variable_of: np.ndarray
     degrees: np.ndarray  # of a polynomial in the rank; 0 for an indicator
 
 
 def _basis(table: Profile) -> _Basis:
     """The features, and each rank's orthogonal polynomials of degree 2 and 3."""
-    owners, levels = table.real[feature_plan]
-    kept = table.real.paired[owners]
-    rows, owners, ordered = table[_features][kept], owners[kept], levels[kept] < 0
-    bends = ordered & np.array([len(table.schema.variables[j].levels) != 2 for j in owners])
-    powers = [rows[bends]]
+    variable_of, levels = table.real[one_hot_plan]
+    kept = table.real.paired[variable_of]
+    rows, variable_of, ordered = table[_features][kept], variable_of[kept], levels[kept] < 0
+    curved = ordered & np.array([len(table.schema.variables[j].levels) != 2 for j in variable_of])
+    powers = [rows[curved]]
     for _ in range(2):
         power = _standardized(powers[-1] * powers[0])
         for lower in powers:
             people = np.maximum((~np.isnan(lower)).sum(axis=1, keepdims=True), 1)
             power = power - lower * np.nansum(power * lower, axis=1, keepdims=True) / people
         powers.append(_standardized(power))
-    degrees = np.r_[1 * ordered, np.repeat([2, 3], bends.sum())]
-    return _Basis(np.vstack([rows, *powers[1:]]), np.r_[owners, np.tile(owners[bends], 2)], degrees)
+    degrees = np.r_[1 * ordered, np.repeat([2, 3], curved.sum())]
+    return _Basis(
+        np.vstack([rows, *powers[1:]]), np.r_[variable_of, np.tile(variable_of[curved], 2)], degrees
+    )
 
 
 def nonlinear(real: Profile, other: Profile) -> list[GradedScore]:
     """Components of the smooth test of independence (Kallenberg and Ledwina, 1999).
 
     They are the correlations of polynomials in two variables' ranks, or of an unordered level with
-    one. A U shape, an S shape and a spread that grows each show in one. Per variable, the reading
+    one. A U shape, an S shape and a spread that grows each show in one. Per variable, the score
     is the component that differs most.
     """
     bases = _basis(real), _basis(other)
-    _, owners, degrees = bases[0]
+    _, variable_of, degrees = bases[0]
     a, b = np.flatnonzero(degrees != 1), np.flatnonzero(degrees <= 2)
     first, second = np.meshgrid(a, b, indexing="ij")
-    wanted = (owners[first] != owners[second]) & (degrees[first] + degrees[second] <= 4)
+    wanted = (variable_of[first] != variable_of[second]) & (degrees[first] + degrees[second] <= 4)
     wanted &= (degrees[second] == 1) | (degrees[first] == 3) | (first < second)
     ours, theirs = (_flat(fisher_z(rows[a], rows[b]), wanted) for rows, *_ in bases)
-    j, k, names = owners[first[wanted]], owners[second[wanted]], real.schema.names
+    j, k, names = variable_of[first[wanted]], variable_of[second[wanted]], real.schema.names
 
     def subject(at: int) -> tuple[str, tuple[int, ...]]:
         return f"{names[j[at]]}:{names[k[at]]}", (int(j[at]), int(k[at]))
@@ -156,10 +158,10 @@ def nonlinear(real: Profile, other: Profile) -> list[GradedScore]:
 
 
 def effect_modification(real: Profile, other: Profile) -> list[GradedScore]:
-    """Per baseline variable, how its correlation with the outcome differs between the arms."""
-    schema, owners = real.schema, real.real[feature_plan][0]
-    early = np.flatnonzero(np.isin(owners, schema.having("baseline")))
-    late = np.flatnonzero(np.isin(owners, schema.having("outcome", "time", "event")))
+    """Effect modification: how a baseline variable's correlation with the outcome varies by arm."""
+    schema, variable_of = real.schema, real.real[one_hot_plan][0]
+    early = np.flatnonzero(np.isin(variable_of, schema.having("baseline")))
+    late = np.flatnonzero(np.isin(variable_of, schema.having("outcome", "time", "event")))
     found = []
     for table in (real, other):
         control = table.columns[schema.arm] == schema.control
@@ -171,7 +173,8 @@ def effect_modification(real: Profile, other: Profile) -> list[GradedScore]:
         )
         found.append(WaldStatistic(a.value - b.value, *np.add(a[1:], b[1:])))
     j, k = (
-        part.ravel().tolist() for part in np.meshgrid(owners[early], owners[late], indexing="ij")
+        part.ravel().tolist()
+        for part in np.meshgrid(variable_of[early], variable_of[late], indexing="ij")
     )
 
     def subject(at: int) -> tuple[str, tuple[int, ...]]:
@@ -183,16 +186,19 @@ def effect_modification(real: Profile, other: Profile) -> list[GradedScore]:
 
 
 def multiple_correlations(real: Profile, other: Profile) -> list[GradedScore]:
-    """How well the other variables predict each one, by a ridge regression on the real table.
+    """Each variable's multiple correlation with the others, by ridge regression on the real table.
 
-    The real correlation with the prediction is left-one-out. A column that has come loose from all
-    the others shows here sooner than in any one pair.
+    The real correlation is cross-validated by leave-one-out. A column that has become independent
+    of all the others shows here sooner than in any one pair.
     """
-    owners, levels = real.real[feature_plan]
-    kept = real.real.paired[owners] & ~np.isnan(real[_features]).all(axis=1)
+    variable_of, levels = real.real[one_hot_plan]
+    kept = real.real.paired[variable_of] & ~np.isnan(real[_features]).all(axis=1)
     if kept.sum() < 2:
         return []
-    (ours, theirs), owners = (table[_features][kept] for table in (real, other)), owners[kept]
+    (ours, theirs), variable_of = (
+        (table[_features][kept] for table in (real, other)),
+        variable_of[kept],
+    )
     x, new = np.nan_to_num(ours), np.nan_to_num(theirs)
     # One inverse gives every variable's regression on the rest, with its leverages.
     precision = np.linalg.inv(x @ x.T + len(x) * np.eye(len(x)))
@@ -200,15 +206,15 @@ def multiple_correlations(real: Profile, other: Profile) -> list[GradedScore]:
     leverage = (x * solved).sum(axis=0) - solved**2 / pivots
     predicted = x - solved / pivots / (1 - leverage), new - precision @ new / pivots
     targets, found = np.flatnonzero(levels[kept] < 0), []
-    for actual, guess in zip((ours, theirs), predicted, strict=True):
-        guess = _standardized(np.where(np.isnan(actual), np.nan, guess)[targets])
-        found.append(fisher_z(actual[targets], guess).at(np.diag_indices(len(targets))))
+    for actual, prediction in zip((ours, theirs), predicted, strict=True):
+        prediction = _standardized(np.where(np.isnan(actual), np.nan, prediction)[targets])
+        found.append(fisher_z(actual[targets], prediction).at(np.diag_indices(len(targets))))
     # Without a relation, a left-one-out correlation varies twice as much as a plain one.
     found[0] = found[0]._replace(variance=found[0].variance * (2 - np.tanh(found[0].value) ** 2))
     partners = np.abs(precision - np.diag(precision.diagonal())).argmax(axis=1)
 
     def subject(at: int) -> tuple[str, tuple[int, ...]]:
-        j, k = owners[[targets[at], partners[targets[at]]]].tolist()
+        j, k = variable_of[[targets[at], partners[targets[at]]]].tolist()
         return real.schema.variables[j].name, (j, k)
 
     return wald_tests(

@@ -1,4 +1,7 @@
-"""Whether the paper's two classifiers, XGBoost and KNN, can tell synthetic rows from real."""
+"""Classifier two-sample tests: whether XGBoost and KNN can tell synthetic rows from real.
+
+The settings are those of Petrakos, Moodie and Savy (arXiv 2512.00183).
+"""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -6,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pybridge.metrics.classification import RATES, confusion_rates
-from pybridge.metrics.features import expand, with_gaps
+from pybridge.metrics.features import feature_matrix, one_hot
 from pybridge.metrics.neighbours import euclidean_nearest, knn_imputed
 from pybridge.metrics.profile import Profile
 from pybridge.metrics.score import GradedScore, Metric, MetricValues, with_yardsticks
@@ -19,12 +22,12 @@ FEWEST_PEOPLE = 10
 TOO_FEW = f"it needs {FEWEST_PEOPLE} people of each kind"
 
 
-def _without_gaps(table: Profile) -> np.ndarray:
-    return expand(table.real, knn_imputed(table)).T
+def _imputed_features(table: Profile) -> np.ndarray:
+    return one_hot(table.real, knn_imputed(table)).T
 
 
-def boost(x: np.ndarray, y: np.ndarray, rounds: int, **settings: Any) -> "Booster":
-    """XGBoost's classifier."""
+def fit_xgboost(x: np.ndarray, y: np.ndarray, rounds: int, **settings: Any) -> "Booster":
+    """Fit XGBoost's binary classifier on one thread."""
     import xgboost
 
     data = xgboost.DMatrix(x, y, nthread=1)
@@ -36,15 +39,16 @@ def boost(x: np.ndarray, y: np.ndarray, rounds: int, **settings: Any) -> "Booste
 
 
 def log_odds(booster: "Booster", new: np.ndarray) -> np.ndarray:
-    """Its prediction for new rows."""
+    """The booster's predicted log odds for new rows."""
     return booster.inplace_predict(new, predict_type="margin", validate_features=False)
 
 
 def _xgboost(x: np.ndarray, y: np.ndarray, new: np.ndarray) -> np.ndarray:
-    return log_odds(boost(x, y, rounds=2, max_depth=6, eta=1), new) > 0
+    return log_odds(fit_xgboost(x, y, rounds=2, max_depth=6, eta=1), new) > 0
 
 
 def _knn(x: np.ndarray, y: np.ndarray, new: np.ndarray) -> np.ndarray:
+    """Classify by the majority of the five nearest neighbours, on standardized columns."""
     usable = np.ptp(x, axis=0) > 0  # false for a column that one table lacks
     x, new = x[:, usable], new[:, usable]
     centre, scale = x.mean(axis=0), x.std(axis=0)
@@ -80,11 +84,11 @@ def _complements(
 
 
 def _xgboost_complement(real: Profile, other: Profile, seed: int) -> MetricValues:
-    return _complements(real, other, seed, with_gaps, _xgboost)
+    return _complements(real, other, seed, feature_matrix, _xgboost)
 
 
 def _knn_complement(real: Profile, other: Profile, seed: int) -> MetricValues:
-    return _complements(real, other, seed, _without_gaps, _knn)
+    return _complements(real, other, seed, _imputed_features, _knn)
 
 
 XGBOOST = Metric("xgboost_complement", _xgboost_complement, averaged=False)

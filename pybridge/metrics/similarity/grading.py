@@ -14,14 +14,14 @@ from pybridge.metrics.null_distribution import (
     ALPHA,
     ALPHA_SERIOUS,
     MARGIN,
-    Moments,
-    lost_whole,
-    resized,
-    splits,
+    NullMoments,
+    correlation_lost,
+    random_splits,
+    rescale_distances,
 )
 from pybridge.metrics.profile import Profile
-from pybridge.metrics.rare import unreleased_shares
-from pybridge.metrics.score import ALL, GradedScore, Metric, MetricValues, grade, known_mean
+from pybridge.metrics.rare import rare_label_shares
+from pybridge.metrics.score import ALL, GradedScore, Metric, MetricValues, grade, mean_of_known
 from pybridge.metrics.similarity.pairs import ASSOCIATION, PEARSON, SPEARMAN, pearson, spearman
 
 _MEAN_MARGIN = 0.02
@@ -53,15 +53,15 @@ def _null_moments(
     count: int,
     seed: int,
     pooled: bool,
-) -> dict[Metric, Moments]:
+) -> dict[Metric, NullMoments]:
     """Per metric, the moments of 1 − score over splits: of each subject, and last of their mean."""
-    moments = {m: Moments(len(f.values) + 1) for m, f in measured.items() if len(f.values)}
-    for first, second, factor in splits(real, other, count, seed, pooled):
+    moments = {m: NullMoments(len(f.values) + 1) for m, f in measured.items() if len(f.values)}
+    for first, second, factor in random_splits(real, other, count, seed, pooled):
         for metric, running in moments.items():
             actual = measured[metric]
             values = metric.measure(first, second, seed).of(actual.subjects)
-            distances = resized(1 - values, factor)
-            running.add(np.append(distances, known_mean(distances[~np.isnan(actual.values)])))
+            distances = rescale_distances(1 - values, factor)
+            running.add(np.append(distances, mean_of_known(distances[~np.isnan(actual.values)])))
     return moments
 
 
@@ -70,7 +70,7 @@ def _graded(
     metric: Metric,
     actual: MetricValues,
     expected: np.ndarray,
-    null: Moments,
+    null: NullMoments,
     real: Profile,
     other: Profile,
 ) -> list[GradedScore]:
@@ -81,7 +81,7 @@ def _graded(
     """
     involves = actual.involves if len(actual.involves) else [()] * len(expected)
     involved = involves.tolist() if isinstance(involves, np.ndarray) else involves
-    rare = real[unreleased_shares].tolist()
+    rare = real[rare_label_shares].tolist()
     allowance = np.array([sum(rare[j] for j in variables) for variables in involved])
     critical, far = (null.upper(alpha / len(expected))[:-1] for alpha in (ALPHA, ALPHA_SERIOUS))
     limits = (1 - np.maximum(critical, expected + MARGIN) - allowance).clip(0)
@@ -89,7 +89,7 @@ def _graded(
     if metric in _CORRELATIONS:
         pairs = tuple(np.transpose(involves))
         ours, theirs = (table[_CORRELATIONS[metric]][pairs] for table in (real, other))
-        large |= lost_whole(ours, theirs, _WEAKEST_LOST, 2 * critical)
+        large |= correlation_lost(ours, theirs, _WEAKEST_LOST, 2 * critical)
     columns = (column.tolist() for column in (actual.values, 1 - expected, limits, large))
     scores = []
     for subject, variables, value, yardstick, limit, serious in zip(
@@ -99,8 +99,8 @@ def _graded(
         fields = (comparison, metric.name, subject, value, reason)
         scores.append(GradedScore(*fields, yardstick, limit, flag, tuple(variables)))
     if metric.has_mean(actual):
-        value = known_mean(actual.values)
-        yardstick = 1 - known_mean(expected[~np.isnan(actual.values)])
+        value = mean_of_known(actual.values)
+        yardstick = 1 - mean_of_known(expected[~np.isnan(actual.values)])
         limit = np.minimum(1 - null.upper(ALPHA)[-1], yardstick - _MEAN_MARGIN) - allowance.mean()
         fields = (comparison, metric.name, ALL, value, actual.reason * math.isnan(value))
         scores.append(GradedScore(*fields, yardstick, float(limit), grade(value < limit, False)))

@@ -1,8 +1,11 @@
-"""One variable at a time, on the values that are present: 1 − KS and 1 − TVD."""
+"""Marginal distributions: one minus the Kolmogorov–Smirnov or total variation distance.
+
+Each variable is compared on its observed values.
+"""
 
 import numpy as np
 
-from pybridge.metrics.kernels import largest_gap
+from pybridge.metrics.kernels import ks_distance
 from pybridge.metrics.profile import Profile
 from pybridge.metrics.score import Metric, MetricValues
 
@@ -22,7 +25,7 @@ def _complement(real: Profile, other: Profile, variables: np.ndarray) -> MetricV
     for at, j in enumerate(variables):
         a, b = real.ordered[j], other.ordered[j]
         if len(a) and len(b) and not a[0] == a[-1] == b[0] == b[-1]:
-            values[at] = 1 - (_total_variation(a, b) if real.discrete[j] else largest_gap(a, b))
+            values[at] = 1 - (_total_variation(a, b) if real.discrete[j] else ks_distance(a, b))
     return MetricValues(real.names(variables), values, _NOTHING, variables[:, None])
 
 

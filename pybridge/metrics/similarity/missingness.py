@@ -1,17 +1,20 @@
-"""The gaps: how many, in which patterns, and what they depend on. An absent cell is no gap."""
+"""Similarity of missingness: its proportions, its patterns, and what it depends on.
+
+A value that cannot exist, as after death, is absent and not missing.
+"""
 
 import numpy as np
 
 from pybridge.base.matrices import correlations
-from pybridge.metrics.features import expand, feature_plan
+from pybridge.metrics.features import one_hot, one_hot_plan
 from pybridge.metrics.measurements import measurements
-from pybridge.metrics.null_distribution import ALPHA, share_reading
+from pybridge.metrics.null_distribution import ALPHA, proportion_test
 from pybridge.metrics.profile import Pairs, Profile
 from pybridge.metrics.score import ALL, GradedScore, Metric, MetricValues
-from pybridge.metrics.similarity.pairs import closeness, ranks
+from pybridge.metrics.similarity.pairs import correlation_similarity, ranks
 
-_FEWEST = 5  # people with a gap, and people without, for its dependence to be measured
-_NO_GAPS = "a table has no such gaps, or the other variable is constant"
+_FEWEST = 5  # people who miss a variable, and people who have it, for its dependence to be measured
+_NO_MISSING = "a table has no such gaps, or the other variable is constant"
 
 
 def missing_counts(table: Profile) -> tuple[np.ndarray, np.ndarray]:
@@ -35,7 +38,7 @@ def row_keys(rows: np.ndarray) -> np.ndarray:
 
 
 def pattern_counts(real: Profile, other: Profile) -> tuple[np.ndarray, np.ndarray]:
-    """(patterns, variables): the patterns of gaps; and (2, patterns): each table's people."""
+    """(patterns, variables): the missing-data patterns; and (2, patterns): each table's counts."""
     missing = np.concatenate([real.trial.missing, other.trial.missing])
     keys = row_keys(np.packbits(missing, axis=1))
     _, first, which = np.unique(keys, return_index=True, return_inverse=True)
@@ -50,41 +53,41 @@ def _pattern_score(real: Profile, other: Profile, seed: int) -> MetricValues:
     return MetricValues([ALL], np.array([value]), "neither table has a gap")
 
 
-def _gap_indicators(table: Profile, variables: np.ndarray | list[int]) -> np.ndarray:
+def _missing_indicators(table: Profile, variables: np.ndarray | list[int]) -> np.ndarray:
     return np.where(table.trial.absent.T[variables], np.nan, ~table.seen[variables])
 
 
-def _gappy(real: Profile) -> np.ndarray:
+def _incomplete(real: Profile) -> np.ndarray:
     missing, possible = real[missing_counts]
     return np.flatnonzero((np.minimum(missing, possible - missing) >= _FEWEST) & real.paired)
 
 
 def _paired_features(real: Profile) -> np.ndarray:
-    return np.flatnonzero(real.paired[real[feature_plan][0]])
+    return np.flatnonzero(real.paired[real[one_hot_plan][0]])
 
 
 def _by_feature(table: Profile) -> np.ndarray:
-    """(gappy variables, features): the correlation of a gap with each rank or indicator."""
-    features = expand(table.real, table[ranks])[table.real[_paired_features]]
-    return correlations(_gap_indicators(table, table.real[_gappy]), features)
+    """(incomplete variables, features): correlations of missingness with ranks and indicators."""
+    features = one_hot(table.real, table[ranks])[table.real[_paired_features]]
+    return correlations(_missing_indicators(table, table.real[_incomplete]), features)
 
 
 def missingness_correlations(real: Profile, other: Profile) -> np.ndarray:
-    """[table, j, k]: the correlation of a gap in variable j with variable k's rank.
+    """[table, j, k]: the correlation of variable j's missingness with variable k's rank.
 
     Unordered levels stand as the one on which the two tables differ most.
     """
     matrices = np.full((2, len(real.columns), len(real.columns)), np.nan)
-    gappy = real.real[_gappy]
-    if len(gappy):
+    incomplete = real.real[_incomplete]
+    if len(incomplete):
         both = np.array([real[_by_feature], other[_by_feature]])
         apart = np.nan_to_num(np.abs(both[0] - both[1]), nan=-1)
-        owners = real.real[feature_plan][0][real.real[_paired_features]]
-        variables, starts = np.unique(owners, return_index=True)
-        chosen = np.tile(starts, (len(gappy), 1))
+        variable_of = real.real[one_hot_plan][0][real.real[_paired_features]]
+        variables, starts = np.unique(variable_of, return_index=True)
+        chosen = np.tile(starts, (len(incomplete), 1))
         for at in np.flatnonzero(real.real.nominal[variables]):
-            chosen[:, at] += apart[:, owners == variables[at]].argmax(axis=1)
-        matrices[:, gappy[:, None], variables] = np.take_along_axis(both, chosen[None], axis=2)
+            chosen[:, at] += apart[:, variable_of == variables[at]].argmax(axis=1)
+        matrices[:, incomplete[:, None], variables] = np.take_along_axis(both, chosen[None], axis=2)
     return matrices
 
 
@@ -92,56 +95,59 @@ def _dependent_pairs(real: Profile) -> Pairs:
     return real.pairs(~np.isnan(missingness_correlations(real, real)[0]))
 
 
-def _gap_dependence_score(real: Profile, other: Profile, seed: int) -> MetricValues:
+def _dependence_score(real: Profile, other: Profile, seed: int) -> MetricValues:
     ours, theirs = missingness_correlations(real, other)
-    return closeness(ours, theirs, real.real[_dependent_pairs], _NO_GAPS)
+    return correlation_similarity(ours, theirs, real.real[_dependent_pairs], _NO_MISSING)
 
 
-def _followed(real: Profile) -> dict[str, list[int]]:
-    """The ordered measurements with gaps at two or more visits after their first."""
-    gaps = real[missing_counts][0]
+def _series_with_dropout(real: Profile) -> dict[str, list[int]]:
+    """The ordered measurements with missing values at two or more visits after their first."""
+    missing = real[missing_counts][0]
     return {
         name: list(visits)
         for name, visits, _ in measurements(real.schema)
-        if np.count_nonzero(gaps[list(visits[1:])]) > 1 and not real.nominal[list(visits)].any()
+        if np.count_nonzero(missing[list(visits[1:])]) > 1 and not real.nominal[list(visits)].any()
     }
 
 
-def _after_last_value(table: Profile) -> np.ndarray:
-    """Per measurement, the correlation of a gap with the rank one visit before, over all visits."""
+def _lagged_correlations(table: Profile) -> np.ndarray:
+    """Per measurement, the correlation of missingness with the rank at the previous visit."""
     found = []
-    for visits in table.real[_followed].values():
+    for visits in table.real[_series_with_dropout].values():
         counts = np.maximum(table.seen[visits[:-1]].sum(axis=1, keepdims=True), 1)
-        before, gaps = table[ranks][visits[:-1]] / counts, _gap_indicators(table, visits[1:])
-        found.append(correlations(gaps.reshape(1, -1), before.reshape(1, -1)).item())
+        before, missing = table[ranks][visits[:-1]] / counts, _missing_indicators(table, visits[1:])
+        found.append(correlations(missing.reshape(1, -1), before.reshape(1, -1)).item())
     return np.array(found)
 
 
 def _dropout_score(real: Profile, other: Profile, seed: int) -> MetricValues:
-    apart = np.abs(real[_after_last_value] - other[_after_last_value])
-    return MetricValues(list(real.real[_followed]), 1 - apart / 2, _NO_GAPS)
+    apart = np.abs(real[_lagged_correlations] - other[_lagged_correlations])
+    return MetricValues(list(real.real[_series_with_dropout]), 1 - apart / 2, _NO_MISSING)
 
 
-def broken_dropout(table: Profile) -> int:
-    """The people with a value after a missed visit. A step that no real person missed is none."""
-    steps: dict[int | None, list[int]] = {}
+def intermittent_count(table: Profile) -> int:
+    """The people whose missingness is not monotone: they have a value after a missed visit.
+
+    Visits that no real person missed are ignored.
+    """
+    visits: dict[int | None, list[int]] = {}
     for j in table.schema.having("visit", "outcome"):
         if table.real[missing_counts][0][j]:
-            steps.setdefault(table.schema.variables[j].visit, []).append(j)
-    gone, broken = np.zeros((2, len(table)), dtype=bool)
-    for step in steps.values():
-        attended = table.seen[step].any(axis=0)
-        broken |= gone & attended
-        gone |= ~attended & table.trial.missing[:, step].any(axis=1)
-    return int(broken.sum())
+            visits.setdefault(table.schema.variables[j].visit, []).append(j)
+    gone, returned = np.zeros((2, len(table)), dtype=bool)
+    for visit in visits.values():
+        attended = table.seen[visit].any(axis=0)
+        returned |= gone & attended
+        gone |= ~attended & table.trial.missing[:, visit].any(axis=1)
+    return int(returned.sum())
 
 
 def missing_proportions(real: Profile, other: Profile) -> list[GradedScore]:
-    """The share missing of each incomplete variable, and of people who break a dropout pattern."""
+    """Grade each variable's proportion missing, and the proportion who return after a miss."""
     ours, theirs = (np.array(table[missing_counts]).T.tolist() for table in (real, other))
     incomplete = np.flatnonzero(real[missing_counts][0] + other[missing_counts][0]).tolist()
-    readings = [
-        share_reading(
+    scores = [
+        proportion_test(
             MISSING.name,
             ours[j],
             theirs[j],
@@ -152,12 +158,12 @@ def missing_proportions(real: Profile, other: Profile) -> list[GradedScore]:
         for j in incomplete
     ]
     if incomplete:
-        counts = [(broken_dropout(table), len(table)) for table in (real, other)]
-        readings.append(share_reading("broken_dropout", *counts))
-    return readings
+        counts = [(intermittent_count(table), len(table)) for table in (real, other)]
+        scores.append(proportion_test("broken_dropout", *counts))
+    return scores
 
 
 MISSING = Metric("missing_proportion", _missing_proportion, averaged=False)
 PATTERN = Metric("pattern_score", _pattern_score, of_missingness=True)
-MISSINGNESS_DEPENDENCE = Metric("gap_dependence_score", _gap_dependence_score, of_missingness=True)
+MISSINGNESS_DEPENDENCE = Metric("gap_dependence_score", _dependence_score, of_missingness=True)
 DROPOUT = Metric("dropout_score", _dropout_score, averaged=False, of_missingness=True)

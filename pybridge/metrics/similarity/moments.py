@@ -10,7 +10,7 @@ from pybridge.metrics.measurements import measurements
 from pybridge.metrics.profile import Profile
 from pybridge.metrics.rare import common_arms
 from pybridge.metrics.score import GradedScore
-from pybridge.metrics.wald import WaldStatistic, average, wald_tests
+from pybridge.metrics.wald import WaldStatistic, from_influence, wald_tests
 
 _FEWEST = 10
 _MEAN_MARGIN, SD_MARGIN = 0.125, 0.125  # in real SDs, and as a share of the real SD
@@ -28,7 +28,7 @@ def _deviations(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 
 def _varies(cells: np.ndarray) -> np.ndarray:
-    """Per row, whether three or more values lie off each end, so that its SD tells of nobody."""
+    """Per row, whether three or more values lie off each end, so that its SD discloses none."""
     low, high = (
         end.reduce(cells, axis=1, keepdims=True, initial=np.nan) for end in (np.fmin, np.fmax)
     )
@@ -39,7 +39,8 @@ def _varies(cells: np.ndarray) -> np.ndarray:
 def log_sd_ratio(ours: np.ndarray, theirs: np.ndarray) -> tuple[WaldStatistic, WaldStatistic]:
     """Per row of each table, the logarithm of its SD over the real one.
 
-    Its variance is at least Bonett's, from both tables' kurtosis: one may lack the other's tail.
+    Its variance is at least Bonett's (2006), from the pooled kurtosis: one table may lack the
+    other's tail.
     """
     scale = np.where(_varies(ours), _deviations(ours)[2], np.nan)
     (_, a, a_variance), (_, b, b_variance) = _deviations(ours), _deviations(theirs)
@@ -49,36 +50,38 @@ def log_sd_ratio(ours: np.ndarray, theirs: np.ndarray) -> tuple[WaldStatistic, W
         kurtosis = people * np.nansum(squares**2, axis=1) / np.nansum(squares, axis=1) ** 2
         for deviations, variance in ((a, a_variance), (b, b_variance)):
             variance = np.maximum(variance, _SMALLEST_RATIO**2 * scale)
-            own = average((deviations**2 / variance[:, None] - 1) / 2, np.log(variance / scale) / 2)
+            own = from_influence(
+                (deviations**2 / variance[:, None] - 1) / 2, np.log(variance / scale) / 2
+            )
             least = (kurtosis - 1) / (own.people - 1) / 4
             found.append(own._replace(variance=np.maximum(own.variance, least), df=own.people - 1))
     return found[0], found[1]
 
 
 def means(real: Profile, other: Profile) -> list[GradedScore]:
-    """Each number's mean less the real one, in real SDs."""
+    """Standardized mean differences: each number's mean less the real one, in real SDs."""
     numbers = np.flatnonzero(~real.discrete)
     centre, _, variance = _deviations(real.columns[numbers])
     scale = np.where(_varies(real.columns[numbers]), np.sqrt(variance), np.nan)
     found = []
     for table in (real, other):
         mean, deviations, _ = _deviations(table.columns[numbers])
-        found.append(average(deviations / scale[:, None], (mean - centre) / scale))
+        found.append(from_influence(deviations / scale[:, None], (mean - centre) / scale))
     subjects = [(real.schema.variables[j].name, (j,)) for j in numbers.tolist()]
     return wald_tests("mean_shift", subjects.__getitem__, *found, margin=_MEAN_MARGIN)
 
 
 def spreads(real: Profile, other: Profile) -> list[GradedScore]:
-    """The synthetic SD over the real one: overall, in each arm, and of each change."""
+    """SD ratios, synthetic over real: overall, in each arm, and of each change between visits."""
     numbers, tables = np.flatnonzero(~real.discrete).tolist(), (real, other)
     names, arm = real.schema.names, real.schema.arm
-    readings = _ratios(
+    scores = _ratios(
         "sd_ratio",
         [(names[j], (j,)) for j in numbers],
         [log_sd_ratio(*(table.columns[numbers] for table in tables))],
     )
     arms = common_arms(real)
-    readings += _ratios(
+    scores += _ratios(
         "arm_sd_ratio",
         [(f"{names[j]} in arm {label}", (j,)) for _, label in arms for j in numbers],
         [
@@ -88,12 +91,12 @@ def spreads(real: Profile, other: Profile) -> list[GradedScore]:
     )
     if changes := list(dict.fromkeys(_changes(real))):
         later, earlier = np.array(changes).T
-        readings += _ratios(
+        scores += _ratios(
             "change_sd_ratio",
             [(f"{names[j]} − {names[k]}", (j, k)) for j, k in changes],
             [log_sd_ratio(*(table.columns[later] - table.columns[earlier] for table in tables))],
         )
-    return readings
+    return scores
 
 
 def _ratios(
@@ -123,7 +126,7 @@ def _changes(real: Profile) -> Iterator[tuple[int, int]]:
 
 
 def _likely_baseline(real: Profile, j: int) -> int | None:
-    """Where names do not tell: the baseline on a like scale that goes most closely with it."""
+    """Where names do not match: the baseline variable on a like scale that correlates most."""
     early = [k for k in real.schema.having("baseline") if not real.discrete[k]]
     if not early:
         return None

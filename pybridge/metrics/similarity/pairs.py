@@ -1,9 +1,14 @@
-"""Two variables at a time, on the people who have both: correlations and two-way tables."""
+"""Bivariate similarity on pairwise complete cases: Spearman, Pearson and contingency tables."""
 
 import numpy as np
 
 from pybridge.base.matrices import correlations
-from pybridge.metrics.kernels import centred_ranks, rank_correlations, table_distances, tie_groups
+from pybridge.metrics.kernels import (
+    centred_ranks,
+    contingency_distances,
+    rank_correlations,
+    tie_groups,
+)
 from pybridge.metrics.profile import Pairs, Profile
 from pybridge.metrics.score import Metric, MetricValues
 
@@ -17,7 +22,7 @@ def _groups(table: Profile) -> np.ndarray:
 
 
 def ranks(table: Profile) -> np.ndarray:
-    """The columns as ranks, which keep their gaps. Unordered levels stay as their codes."""
+    """The columns as centred ranks, with NaN where missing. Unordered levels keep their codes."""
     ranked, groups = table.columns.copy(), table[_groups]
     for j in np.flatnonzero(~table.real.nominal):
         centred_ranks(groups[j], table.seen[j], ranked[j])
@@ -60,7 +65,7 @@ def _ordered_discrete_pairs(real: Profile) -> Pairs:
     return real.pairs(np.triu(ordered & ~np.outer(~real.discrete, ~real.discrete), 1))
 
 
-def closeness(
+def correlation_similarity(
     a: np.ndarray, b: np.ndarray, pairs: Pairs, reason: str = _NO_CORRELATION
 ) -> MetricValues:
     """One minus half the difference of two matrices of correlations, at these pairs."""
@@ -69,15 +74,17 @@ def closeness(
 
 
 def _spearman_score(real: Profile, other: Profile, seed: int) -> MetricValues:
-    return closeness(real[spearman], other[spearman], real.real[_numeric_pairs])
+    return correlation_similarity(real[spearman], other[spearman], real.real[_numeric_pairs])
 
 
 def _pearson_score(real: Profile, other: Profile, seed: int) -> MetricValues:
-    return closeness(real[pearson], other[pearson], real.real[_numeric_pairs])
+    return correlation_similarity(real[pearson], other[pearson], real.real[_numeric_pairs])
 
 
 def _association_score(real: Profile, other: Profile, seed: int) -> MetricValues:
-    return closeness(real[spearman], other[spearman], real.real[_ordered_discrete_pairs])
+    return correlation_similarity(
+        real[spearman], other[spearman], real.real[_ordered_discrete_pairs]
+    )
 
 
 def _quartiles(real: Profile) -> list[np.ndarray | None]:
@@ -110,7 +117,7 @@ def _cells(table: Profile) -> np.ndarray:
 
 def _contingency_score(real: Profile, other: Profile, seed: int) -> MetricValues:
     pairs, names = real.real[_discrete_pairs]
-    apart = table_distances(real[_cells], other[_cells], real.real[_cell_counts], pairs)
+    apart = contingency_distances(real[_cells], other[_cells], real.real[_cell_counts], pairs)
     apart[(real.constant & other.constant)[pairs].any(axis=1)] = np.nan
     return MetricValues(names, 1 - apart, _NO_TABLE, pairs)
 

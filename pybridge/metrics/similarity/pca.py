@@ -1,4 +1,4 @@
-"""The first two principal components of the scaled numeric variables."""
+"""Principal component analysis (PCA) of the standardized numeric variables: two components."""
 
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ _FEWEST_ROWS = 5
 
 
 class PrincipalComponents(NamedTuple):
-    """A table's own components, from its people who have all of the variables."""
+    """A table's first two principal components, from its complete cases."""
 
     centre: np.ndarray
     scale: np.ndarray
@@ -19,7 +19,7 @@ class PrincipalComponents(NamedTuple):
     shares: np.ndarray  # (2,), of the total variance
 
     def project(self, table: Profile) -> np.ndarray:
-        """(people, 2): where a table's complete people fall on these components."""
+        """(people, 2): the scores of a table's complete cases on these components."""
         return (_complete(table).T - self.centre) / self.scale @ self.loadings
 
     def loadings_like(self, other: "PrincipalComponents") -> np.ndarray:
@@ -28,7 +28,7 @@ class PrincipalComponents(NamedTuple):
 
 
 def component_variables(real: Profile) -> np.ndarray:
-    """The numeric variables, less the emptiest where under a quarter of people would have all."""
+    """The numeric variables, less the emptiest, so that a quarter of people are complete cases."""
     numeric = np.flatnonzero(~real.discrete & ~real.constant)
     fullest = numeric[np.argsort(-real.seen[numeric].sum(axis=1), kind="stable")]
     complete = np.logical_and.accumulate(real.seen[fullest]).sum(axis=1)
@@ -36,7 +36,7 @@ def component_variables(real: Profile) -> np.ndarray:
 
 
 def principal_components(table: Profile) -> PrincipalComponents | None:
-    """None without two numeric variables that vary."""
+    """The table's own components. None without two numeric variables that vary."""
     from sklearn.decomposition import PCA
 
     x = _complete(table)

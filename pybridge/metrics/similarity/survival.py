@@ -14,7 +14,7 @@ _MARGIN = 0.05
 
 
 def _curve(time: np.ndarray, event: np.ndarray, at: np.ndarray) -> np.ndarray:
-    """The rows of a `WaldStatistic`: the arcsine of the curve's root, with Greenwood's variance."""
+    """A `WaldStatistic`'s rows: the arcsine-root Kaplan–Meier curve, by Greenwood's formula."""
     ordered = np.sort(time)
     share = kaplan_meier(time, event, at)
     times, events = np.unique(time[event == 1], return_counts=True)
@@ -30,7 +30,7 @@ def _curve(time: np.ndarray, event: np.ndarray, at: np.ndarray) -> np.ndarray:
 
 
 def survival_curves(real: Profile, other: Profile) -> list[GradedScore]:
-    """The share without the event, at that one of five times at which the tables differ most."""
+    """Survival probabilities, overall and by arm, at the worst of five quantiles of event time."""
     schema = real.schema
     if not schema.having("time"):
         return []

@@ -25,7 +25,7 @@ def correlation_error(real: Trial, other: Trial) -> float:
 
 
 def jensen_shannon(real: Trial, other: Trial) -> float:
-    """The mean over repeated columns of the distance, in base 2, with their visits pooled."""
+    """The mean Jensen–Shannon distance, in base 2, of repeated columns with visits pooled."""
     from scipy.spatial.distance import jensenshannon
 
     schema, distances = real.schema, []

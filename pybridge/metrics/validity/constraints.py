@@ -1,4 +1,4 @@
-"""Values that cannot occur: by the spec, or by a rule that every real person keeps."""
+"""Constraint violations: values that the spec forbids, or a rule that all real people keep."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from pybridge.metrics.null_distribution import ALPHA, most_by_chance
+from pybridge.metrics.null_distribution import ALPHA, upper_prediction_limit
 from pybridge.metrics.profile import Profile
 from pybridge.metrics.score import ALL, GradedScore, grade
 from pybridge.table.relations import fill_related
@@ -74,23 +74,23 @@ def _implied(table: Profile) -> np.ndarray:
 
 
 def impossible_values(real: Profile, other: Profile) -> list[GradedScore]:
-    """The share of people who break any rule, and a reading for each rule that some break."""
+    """The share of people who break any rule, and a score for each rule that some break."""
     n, m = len(real), len(other)
-    readings, anyone = [], np.zeros(m, dtype=bool)
+    scores, anyone = [], np.zeros(m, dtype=bool)
     rules = list(zip(_rules(real), _rules(other), strict=True))
     for ours, (metric, j, broken, stated) in rules:
         if not broken.any():
             continue
         x, share = int(ours.broken.sum()), float(broken.mean())
-        limit = 0 if stated and not x else most_by_chance(x + 1, n - x, m, ALPHA / 5) / m
+        limit = 0 if stated and not x else upper_prediction_limit(x + 1, n - x, m, ALPHA / 5) / m
         cosmetic = metric == "off_precision"
         flag = grade(share > limit, share >= _LARGE and not cosmetic)
-        score = ("observed", metric, real.schema.variables[j].name, share, "")
-        readings.append(GradedScore(*score, x / n, limit, flag, (j,)))
+        fields = ("observed", metric, real.schema.variables[j].name, share, "")
+        scores.append(GradedScore(*fields, x / n, limit, flag, (j,)))
         if not cosmetic:
             anyone |= broken
     own = np.any([ours.broken for ours, _ in rules if ours.metric != "off_precision"], axis=0)
     total = GradedScore(
         "observed", "impossible_rows", ALL, float(anyone.mean()), "", float(own.mean())
     )
-    return [total, *readings]
+    return [total, *scores]

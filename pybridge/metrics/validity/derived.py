@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from pybridge.metrics.null_distribution import ALPHA, most_by_chance
+from pybridge.metrics.null_distribution import ALPHA, upper_prediction_limit
 from pybridge.metrics.profile import Profile
 from pybridge.metrics.score import GradedScore
 
@@ -19,12 +19,12 @@ def broken_derivations(real: Profile, other: Profile) -> Iterator[GradedScore]:
 
     The regression is on the values, for sums, and on their logarithms, for products and ratios.
     """
-    told: set[int] = set()
+    reported: set[int] = set()
     for logs in (False, True):
-        for reading in _broken(real, other, logs):
-            if reading.involves[0] not in told:
-                yield reading
-            told.update(reading.involves)
+        for score in _broken(real, other, logs):
+            if score.involves[0] not in reported:
+                yield score
+            reported.update(score.involves)
 
 
 def _terms(real: Profile, logs: bool) -> tuple[np.ndarray, np.ndarray]:
@@ -61,11 +61,11 @@ def _broken(real: Profile, other: Profile, logs: bool) -> Iterator[GradedScore]:
     targets = np.flatnonzero((pivots > 1 / _UNEXPLAINED) & varies & ~real.discrete[terms])
     if not (m and len(targets)):
         return
-    limit = most_by_chance(1, n, m, ALPHA / len(targets)) / m
+    limit = upper_prediction_limit(1, n, m, ALPHA / len(targets)) / m
     for at in targets[np.argsort(-pivots[targets])]:
         weights = precision[at] / pivots[at] * varies
-        reach = max(_SLACK * np.abs(weights @ ours).max(), 0.51 * units[at] / spread[at])
-        if (share := float((np.abs(weights @ theirs) > reach).mean())) > limit:
+        tolerance = max(_SLACK * np.abs(weights @ ours).max(), 0.51 * units[at] / spread[at])
+        if (share := float((np.abs(weights @ theirs) > tolerance).mean())) > limit:
             j, parts = int(terms[at]), terms[np.abs(weights) > _PART].tolist()
-            score = ("observed", "not_derived", real.schema.variables[j].name, share, "", 0.0)
-            yield GradedScore(*score, limit, "minor", tuple(dict.fromkeys([j, *parts])))
+            fields = ("observed", "not_derived", real.schema.variables[j].name, share, "", 0.0)
+            yield GradedScore(*fields, limit, "minor", tuple(dict.fromkeys([j, *parts])))

@@ -1,4 +1,4 @@
-"""A column that has collapsed, lost or gained labels, or been coarsened, and rows that repeat."""
+"""Diversity: mode collapse, lost or new labels, coarsened values and repeated rows."""
 
 from collections.abc import Iterator
 
@@ -7,13 +7,13 @@ from msgspec.structs import replace
 from scipy.special import gammaln, ndtri
 
 from pybridge.base.disclosure_policy import MIN_CELL_SIZE
-from pybridge.metrics.disclosure.copies import row_values, tallies
+from pybridge.metrics.disclosure.copies import joint_counts, row_values
 from pybridge.metrics.null_distribution import (
     ALPHA,
     ALPHA_SERIOUS,
     MARGIN,
-    most_by_chance,
-    share_reading,
+    proportion_test,
+    upper_prediction_limit,
 )
 from pybridge.metrics.profile import Profile
 from pybridge.metrics.score import ALL, GradedScore, grade
@@ -24,39 +24,41 @@ _COARSE_COLUMN, _COARSE_ROWS = 0.5, 0.9  # of the real number of distinct values
 
 
 def diversity(real: Profile, other: Profile) -> list[GradedScore]:
-    """The readings of every variable that both tables have values of, and of whole rows."""
+    """The scores of every variable that both tables have values of, and of whole rows."""
     counts = {
-        j: tallies(a.round(decimals), b.round(decimals))
+        j: joint_counts(a.round(decimals), b.round(decimals))
         for j, (a, b) in enumerate(zip(real.ordered, other.ordered, strict=True))
         if len(a) and len(b)
         for decimals in [min(real.schema.variables[j].decimals, 9)]
     }
-    readings = [_distinct("distinct_rows", ALL, (), *tallies(real[row_values], other[row_values]))]
+    scores = [
+        _distinct("distinct_rows", ALL, (), *joint_counts(real[row_values], other[row_values]))
+    ]
     for j, (a, b) in counts.items():
         name = real.schema.variables[j].name
-        readings.append(_off_commonest(name, j, a, b, len(counts)))
+        scores.append(_off_commonest(name, j, a, b, len(counts)))
         if real.discrete[j]:
-            readings += _labels(name, j, a, b, len(counts))
+            scores += _labels(name, j, a, b, len(counts))
         else:
-            readings.append(_distinct("distinct_values", name, (j,), a, b, len(counts)))
-            readings += _whole_numbers(real, other, j, len(counts))
-    return readings
+            scores.append(_distinct("distinct_values", name, (j,), a, b, len(counts)))
+            scores += _whole_numbers(real, other, j, len(counts))
+    return scores
 
 
-def _fewest_by_chance(hits: int, total: int, draws: int, alpha: float) -> int:
-    return draws - most_by_chance(total - hits + 1, hits, draws, alpha)
+def _lower_prediction_limit(hits: int, total: int, draws: int, alpha: float) -> int:
+    return draws - upper_prediction_limit(total - hits + 1, hits, draws, alpha)
 
 
 def _off_commonest(name: str, j: int, a: np.ndarray, b: np.ndarray, tests: int) -> GradedScore:
-    """The share of values other than the synthetic table's commonest. Collapsed, it is near 0."""
+    """The share of values other than the synthetic table's mode. In a collapse it is near 0."""
     n, m, top = int(a.sum()), int(b.sum()), b.argmax()
     ours, theirs = n - int(a[top]), m - int(b[top])
-    asked = (
+    required = (
         ours - int(a[a < MIN_CELL_SIZE].sum()) if len(a) < n / MIN_CELL_SIZE else ours
     )  # less the rare labels
-    limit = _COLLAPSED * max(asked, 0) / n
+    limit = _COLLAPSED * max(required, 0) / n
     if theirs / m < limit:
-        limit = min(limit, _fewest_by_chance(asked, n, m, ALPHA / tests) / m)
+        limit = min(limit, _lower_prediction_limit(required, n, m, ALPHA / tests) / m)
     flag = grade(theirs / m < limit, True)
     return GradedScore(
         "observed", "off_commonest", name, theirs / m, "", ours / n, limit, flag, (j,)
@@ -64,7 +66,7 @@ def _off_commonest(name: str, j: int, a: np.ndarray, b: np.ndarray, tests: int) 
 
 
 def _rarefied(counts: np.ndarray, draws: int) -> float:
-    """The distinct values expected among so many people, drawn without replacement (Hurlbert)."""
+    """Rarefaction (Hurlbert 1971): the distinct values expected in a subsample of this size."""
     sizes, values = np.unique(counts[counts > 0], return_counts=True)
     total, rest = counts.sum(), counts.sum() - sizes
     missed = gammaln(rest + 1) - gammaln(np.maximum(rest - draws + 1, 0))
@@ -93,7 +95,7 @@ def _whole_numbers(real: Profile, other: Profile, j: int, tests: int) -> Iterato
     variable = real.schema.variables[j]
     if variable.decimals:
         a, b = ((int((t.ordered[j] % 1 == 0).sum()), len(t.ordered[j])) for t in (real, other))
-        reading = share_reading(
+        score = proportion_test(
             "whole_numbers",
             a,
             b,
@@ -102,7 +104,7 @@ def _whole_numbers(real: Profile, other: Profile, j: int, tests: int) -> Iterato
             alpha=ALPHA / tests,
             margin=_WHOLE_MARGIN,
         )
-        yield replace(reading, flag=grade(bool(reading.flag), False))
+        yield replace(score, flag=grade(bool(score.flag), False))
 
 
 def _labels(name: str, j: int, a: np.ndarray, b: np.ndarray, tests: int) -> Iterator[GradedScore]:
@@ -115,7 +117,9 @@ def _labels(name: str, j: int, a: np.ndarray, b: np.ndarray, tests: int) -> Iter
         flag = grade(lost / n > limit, lost / n > max(1.25 * limit, MARGIN))
         yield GradedScore("observed", "lost_label", name, lost / n, "", 0.0, limit, flag, (j,))
     if new := int(b[a == 0].sum()):
-        alone = int((a == 1).sum())  # by Good and Turing, as many are new in a second sample
-        limit = most_by_chance(alone + 1, n - alone, m, ALPHA / tests) / m
+        singletons = int((a == 1).sum())  # by Good and Turing, as many are new in a second sample
+        limit = upper_prediction_limit(singletons + 1, n - singletons, m, ALPHA / tests) / m
         flag = grade(new / m > limit, new / m > limit + MARGIN)
-        yield GradedScore("observed", "new_labels", name, new / m, "", alone / n, limit, flag, (j,))
+        yield GradedScore(
+            "observed", "new_labels", name, new / m, "", singletons / n, limit, flag, (j,)
+        )

@@ -1,11 +1,11 @@
-"""Values that no rule of the spec forbids, but that the real table speaks against."""
+"""Plausibility checks: values that the spec allows, but that the real table speaks against."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
 from pybridge.base.disclosure_policy import MIN_CELL_SIZE
-from pybridge.metrics.null_distribution import ALPHA, most_by_chance
+from pybridge.metrics.null_distribution import ALPHA, upper_prediction_limit
 from pybridge.metrics.profile import Profile
 from pybridge.metrics.rare import level_counts
 from pybridge.metrics.score import GradedScore, grade
@@ -20,9 +20,15 @@ _FAR_OUT, _FEWEST_VALUES = (3, 10), 20  # times the real reach, for several valu
 
 
 def implausible_values(real: Profile, other: Profile) -> list[GradedScore]:
-    """A reading for each variable or pair that has some."""
-    checks = _orderings, _unseen_combinations, _far_out, _past_the_ends, broken_derivations
-    return [reading for check in checks for reading in check(real, other)]
+    """A score for each variable or pair that has some."""
+    checks = (
+        _orderings,
+        _unseen_combinations,
+        _far_out,
+        _beyond_floor_or_ceiling,
+        broken_derivations,
+    )
+    return [score for check in checks for score in check(real, other)]
 
 
 def _orderings(real: Profile, other: Profile) -> Iterator[GradedScore]:
@@ -39,14 +45,14 @@ def _orderings(real: Profile, other: Profile) -> Iterator[GradedScore]:
             n, m = (int((table.seen[j] & table.seen[k]).sum()) for table in (real, other))
             if n and not (real.columns[j] > real.columns[k]).any():
                 share = int((other.columns[j] > other.columns[k]).sum()) / m
-                limit = most_by_chance(1, n, m, alpha) / m
-                score = ("observed", "exceeds", f"{names[j]}:{names[k]}", share, "", 0.0, limit)
+                limit = upper_prediction_limit(1, n, m, alpha) / m
+                fields = ("observed", "exceeds", f"{names[j]}:{names[k]}", share, "", 0.0, limit)
                 if share > limit:
-                    yield GradedScore(*score, grade(True, share >= _LARGE), (j, k))
+                    yield GradedScore(*fields, grade(True, share >= _LARGE), (j, k))
 
 
 def _unseen_combinations(real: Profile, other: Profile) -> Iterator[GradedScore]:
-    """Pairs in which a common label goes with a label, or an answer, that it never really has.
+    """Structural zeros: a common label with another label, or a value, that it never really has.
 
     Examples are a site in another country, and a pregnancy test in a man.
     """
@@ -57,15 +63,17 @@ def _unseen_combinations(real: Profile, other: Profile) -> Iterator[GradedScore]
     ]
     asked = np.flatnonzero(real.paired & ~real.discrete & ~real.seen.all(axis=1)).tolist()
     states = states[:_MOST_STATES]
-    owners, levels = np.array(states + [(j, -1) for j in asked], int).reshape(-1, 2).T
+    variable_of, levels = np.array(states + [(j, -1) for j in asked], int).reshape(-1, 2).T
     counts = []
     for table in (real, other):
         has = np.where(
-            levels[:, None] < 0, table.seen[owners], table.columns[owners] == levels[:, None]
+            levels[:, None] < 0,
+            table.seen[variable_of],
+            table.columns[variable_of] == levels[:, None],
         )
         has = has.astype(np.float32)
         counts.append(has[: len(states)] @ has.T)
-    variables, which = np.unique(owners, return_inverse=True)
+    variables, which = np.unique(variable_of, return_inverse=True)
     member = 1.0 * (which == np.arange(len(variables))[:, None])
     unseen, once = (
         np.rint(member[:, : len(states)] @ cells @ member.T).astype(int)
@@ -75,12 +83,14 @@ def _unseen_combinations(real: Profile, other: Profile) -> Iterator[GradedScore]
     for a, b in np.argwhere(unseen >= MIN_CELL_SIZE):
         j, k = int(variables[a]), int(variables[b])
         if j < k or not real.discrete[k]:
-            # By Good and Turing, a second sample has as many as there are real ones of a kind.
-            share, alone = int(unseen[a, b]) / m, int(once[a, b])
-            limit = most_by_chance(alone + 1, n - alone, m, alpha) / m
+            # Good–Turing: a second sample has as many unseen ones as the real has singletons.
+            share, singletons = int(unseen[a, b]) / m, int(once[a, b])
+            limit = upper_prediction_limit(singletons + 1, n - singletons, m, alpha) / m
             if share > limit:
-                score = ("observed", "unseen_combination", ":".join(real.names([j, k])), share, "")
-                yield GradedScore(*score, alone / n, limit, grade(True, share >= _LARGE), (j, k))
+                fields = ("observed", "unseen_combination", ":".join(real.names([j, k])), share, "")
+                yield GradedScore(
+                    *fields, singletons / n, limit, grade(True, share >= _LARGE), (j, k)
+                )
 
 
 def _far_out(real: Profile, other: Profile) -> Iterator[GradedScore]:
@@ -97,11 +107,11 @@ def _far_out(real: Profile, other: Profile) -> Iterator[GradedScore]:
         reach = np.abs(theirs - centre) / (apart.max() * heavy * np.cbrt(larger))
         far, wild = (int((reach > times).sum()) for times in _FAR_OUT)
         if wild or far >= MIN_CELL_SIZE * larger:
-            score = ("observed", "far_out", real.schema.variables[j].name, far / len(other), "")
-            yield GradedScore(*score, 0.0, 0.0, grade(True, wild >= MIN_CELL_SIZE), (j,))
+            fields = ("observed", "far_out", real.schema.variables[j].name, far / len(other), "")
+            yield GradedScore(*fields, 0.0, 0.0, grade(True, wild >= MIN_CELL_SIZE), (j,))
 
 
-def _past_the_ends(real: Profile, other: Profile) -> Iterator[GradedScore]:
+def _beyond_floor_or_ceiling(real: Profile, other: Profile) -> Iterator[GradedScore]:
     """Values beyond a floor or ceiling: an end of the real range at which people pile up.
 
     The test is of exceedances, and holds for any distribution. A stated bound is judged as such.
@@ -112,17 +122,17 @@ def _past_the_ends(real: Profile, other: Profile) -> Iterator[GradedScore]:
         if len(ours) < _FEWEST_VALUES or not len(theirs):
             continue
         half, counts = 10.0**-variable.decimals / 2, np.unique(ours, return_counts=True)[1]
-        if _piled(counts) and ours[0] not in (0, variable.minimum):
+        if _has_point_mass(counts) and ours[0] not in (0, variable.minimum):
             ends.append((j, "below_floor", int((theirs < ours[0] - half).sum())))
-        if _piled(counts[::-1]) and ours[-1] != variable.maximum:
+        if _has_point_mass(counts[::-1]) and ours[-1] != variable.maximum:
             ends.append((j, "above_ceiling", int((theirs > ours[-1] + half).sum())))
     for j, metric, beyond in ends:
         n, m = len(real.ordered[j]), len(other.ordered[j])
-        if beyond and beyond > (most := most_by_chance(1, n, m, _ALPHA_LEARNED / tests)):
-            score = ("observed", metric, real.schema.variables[j].name, beyond / m, "", 0.0)
-            yield GradedScore(*score, most / m, grade(True, beyond / m >= _LARGE), (j,))
+        if beyond and beyond > (most := upper_prediction_limit(1, n, m, _ALPHA_LEARNED / tests)):
+            fields = ("observed", metric, real.schema.variables[j].name, beyond / m, "", 0.0)
+            yield GradedScore(*fields, most / m, grade(True, beyond / m >= _LARGE), (j,))
 
 
-def _piled(counts: np.ndarray) -> bool:
+def _has_point_mass(counts: np.ndarray) -> bool:
     """Whether several people have the first value, and more than have either of the next two."""
     return bool(counts[0] >= MIN_CELL_SIZE and (counts[0] > counts[1:3]).all())

@@ -1,4 +1,4 @@
-"""From flagged scores to kinds of fault: which column is behind each, and which explains which."""
+"""Flagged scores, grouped by kind of fault and traced to the columns behind them."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -9,9 +9,9 @@ from pybridge.metrics.verdict.titles import RISKS, RULES
 CORRELATIONS = ("spearman_score", "pearson_score", "association_score")
 _PAIRS = (*CORRELATIONS, "contingency_score")
 _AVERAGED = ("ks_complement", "tvd_complement", "gap_dependence_score", *_PAIRS)
-_SHARED = 0.6  # of its partner's blame, from which both of a pair are named
+_SHARED = 0.6  # of its partner's misfit, from which both of a pair are named
 
-# In the order in which findings of equal weight are told.
+# In the order in which findings of equal weight are reported.
 KINDS = {
     "collapse": ("off_commonest",),
     "effect": ("effect_difference",),
@@ -45,7 +45,7 @@ KINDS = {
 }
 _KIND = {metric: kind for kind, metrics in KINDS.items() for metric in metrics}
 _MARGINS = ("collapse", "distribution", "levels")
-# A score is left untold where a fault of one of these kinds, at least as grave, is in its columns.
+# A score is not reported where a fault of one of these kinds, at least as grave, is in its columns.
 _EXPLAINED_BY = {
     **dict.fromkeys([*KINDS["distribution"], *KINDS["spread"], *CORRELATIONS], ("collapse",)),
     **dict.fromkeys(["distinct_values", "whole_numbers", "lost_label"], ("collapse",)),
@@ -59,53 +59,53 @@ _EXPLAINED_BY = {
 _COPIES = ("copies", "disguised_copies")
 
 
-def kind_of(reading: GradedScore) -> str:
-    """The kind of fault that a score shows. A score from outside this table is a kind itself."""
-    own = f"{reading.metric}_score" if reading.metric in KINDS else reading.metric
-    return _KIND.get(reading.metric, own)
+def kind_of(score: GradedScore) -> str:
+    """The kind of fault that a score shows. An outside score is a kind of its own."""
+    own = f"{score.metric}_score" if score.metric in KINDS else score.metric
+    return _KIND.get(score.metric, own)
 
 
 class Faults:
-    """The flagged readings of one table."""
+    """The flagged scores of one table."""
 
-    def __init__(self, readings: Sequence[GradedScore]) -> None:
-        flagged = sorted((r for r in readings if r.flag), key=lambda r: -r.excess)
-        # A column that comes loose also makes the others somewhat harder to predict.
+    def __init__(self, scores: Sequence[GradedScore]) -> None:
+        flagged = sorted((r for r in scores if r.flag), key=lambda r: -r.excess)
+        # A column that loses its associations also makes the others somewhat harder to predict.
         lost = {r: 1 - r.value / r.yardstick for r in flagged if r.metric == "multiple_correlation"}
         least = _SHARED * min(max(lost.values(), default=0), 1)
         self._flagged = [r for r in flagged if lost.get(r, least) >= least]
-        self._blame: dict[int, float] = defaultdict(float)
-        for reading in readings:
-            if reading.metric in _PAIRS and (excess := reading.excess) > 0:
-                for j in reading.involves:
-                    self._blame[j] += excess**2
-        for reading in (r for r in self._flagged if r.metric == "multiple_correlation"):
-            self._blame[reading.involves[0]] += reading.excess**2
+        self._misfit: dict[int, float] = defaultdict(float)
+        for score in scores:
+            if score.metric in _PAIRS and (excess := score.excess) > 0:
+                for j in score.involves:
+                    self._misfit[j] += excess**2
+        for score in (r for r in self._flagged if r.metric == "multiple_correlation"):
+            self._misfit[score.involves[0]] += score.excess**2
 
-    def culprits(self, reading: GradedScore) -> list[int]:
+    def variables_at_fault(self, score: GradedScore) -> list[int]:
         """The variables at fault. Of a pair, it is the one whose other pairs are further off."""
-        if kind_of(reading) == "association":
-            first, second = sorted(reading.involves, key=self._blame.__getitem__, reverse=True)
-            shared = self._blame[second] >= _SHARED * self._blame[first]
+        if kind_of(score) == "association":
+            first, second = sorted(score.involves, key=self._misfit.__getitem__, reverse=True)
+            shared = self._misfit[second] >= _SHARED * self._misfit[first]
             return [first, second][: 1 + shared]
-        return list(reading.involves)
+        return list(score.involves)
 
     def by_kind(self) -> dict[tuple[str, str], list[GradedScore]]:
         """By kind and comparison, the worst first, less those that another one explains."""
         means = [r for r in self._flagged if r.metric in _AVERAGED and not r.involves]
-        readings = [r for r in self._flagged if r.involves or r.metric not in _AVERAGED]
+        scores = [r for r in self._flagged if r.involves or r.metric not in _AVERAGED]
         found = {
             (kind_of(r), j, flag)
-            for r in readings
-            for j in self.culprits(r)[:1]
+            for r in scores
+            for j in self.variables_at_fault(r)[:1]
             for flag in (r.flag, "minor")
         }
         kinds: dict[tuple[str, str], list[GradedScore]] = {}
-        for r in readings:
+        for r in scores:
             causes = _EXPLAINED_BY.get(r.metric, ())
             if not any((kind, j, r.flag) in found for kind in causes for j in r.involves):
                 kinds.setdefault((kind_of(r), r.comparison), []).append(r)
-        serious = {(kind_of(r), r.comparison) for r in readings if r.flag == "serious"}
+        serious = {(kind_of(r), r.comparison) for r in scores if r.flag == "serious"}
         for r in means:
             explains = {kind_of(r), *(_MARGINS if r.metric in _PAIRS else ())}
             if not any((kind, r.comparison) in serious for kind in explains):

@@ -12,10 +12,10 @@ from pybridge.metrics.score import ALL, GradedScore
 from pybridge.metrics.similarity.pairs import pearson, spearman
 from pybridge.metrics.utility.agreement import AnswerPair
 from pybridge.metrics.verdict.faults import CORRELATIONS, KINDS
-from pybridge.metrics.verdict.titles import described, spoken, subject, title
+from pybridge.metrics.verdict.titles import score_label, subject_label, title, with_labels
 
 _MOST_NAMED = 5
-Readings = Sequence[GradedScore]
+Scores = Sequence[GradedScore]
 
 
 def decimals(error: float) -> int:
@@ -42,12 +42,12 @@ def _some(parts: Iterable[str], most: int = _MOST_NAMED) -> str:
     return some(dict.fromkeys(parts), most, "; ")
 
 
-def _against(reading: GradedScore) -> str:
-    return f"{reading.value:.2f}, where a second sample gets {reading.yardstick:.2f}"
+def _against(score: GradedScore) -> str:
+    return f"{score.value:.2f}, where a second sample gets {score.yardstick:.2f}"
 
 
-def _shares(reading: GradedScore, other: str = "the real table") -> str:
-    return f"{percent(reading.value)}, against {percent(reading.yardstick)} in {other}"
+def _shares(score: GradedScore, other: str = "the real table") -> str:
+    return f"{percent(score.value)}, against {percent(score.yardstick)} in {other}"
 
 
 def _changed(real: float, other: float) -> str:
@@ -55,7 +55,7 @@ def _changed(real: float, other: float) -> str:
 
 
 class Sentences:
-    """Each kind of finding has a method of its name, which takes its readings, the worst first."""
+    """Words the faults. Each kind has a method of its name, which takes its scores, worst first."""
 
     def __init__(self, assessment: Assessment) -> None:
         self.assessment, self.real = assessment, assessment.real
@@ -63,15 +63,15 @@ class Sentences:
         names = self.real.schema.names
         self._labelled = [j for j, label in enumerate(self.labels) if label != names[j]]
 
-    def sentence(self, kind: str, readings: Readings) -> str:
+    def sentence(self, kind: str, scores: Scores) -> str:
         """The finding in words."""
         if kind in KINDS:
-            return getattr(self, kind)(readings)
-        return _some(f"{described(self.real, r)} is {_against(r)}" for r in readings) + "."
+            return getattr(self, kind)(scores)
+        return _some(f"{score_label(self.real, r)} is {_against(r)}" for r in scores) + "."
 
     def spoken(self, text: str) -> str:
         """A text with every variable's name replaced by its label."""
-        return spoken(self.real, text, self._labelled)
+        return with_labels(self.real, text, self._labelled)
 
     def visit(self, name: str) -> str:
         """A variable's visit in a long table, or else its label."""
@@ -93,73 +93,74 @@ class Sentences:
         real, synthetic = interval_texts(pair)
         return f"the {what} ({pair.analysis}) is {synthetic}, against a real {real}"
 
-    def _listed(self, readings: Readings, details: Iterable[str]) -> str:
-        both = zip(readings, details, strict=True)
-        return _some(f"{subject(self.real, r)} ({detail})" for r, detail in both)
+    def _listed(self, scores: Scores, details: Iterable[str]) -> str:
+        both = zip(scores, details, strict=True)
+        return _some(f"{subject_label(self.real, r)} ({detail})" for r, detail in both)
 
-    def collapse(self, readings: Readings) -> str:
+    def collapse(self, scores: Scores) -> str:
         details = (
             f"{percent(1 - r.value)} have it, against {percent(1 - r.yardstick)} in the real table"
-            for r in readings
+            for r in scores
         )
-        return f"A column has collapsed to one value: {self._listed(readings, details)}."
+        return f"A column has collapsed to one value: {self._listed(scores, details)}."
 
-    def effect(self, readings: Readings) -> str:
+    def effect(self, scores: Scores) -> str:
         pairs = {(pair.comparison, pair.subject): pair for pair in self.assessment.answers}
-        found = sorted((pairs[r.comparison, r.variable] for r in readings), key=_main_first)
+        found = sorted((pairs[r.comparison, r.variable] for r in scores), key=_main_first)
         what = "The treatment effect" if found[0].group == "main" else "An analysis"
         return f"{what} differs: {_some(map(self.answer, found), 2)}."
 
-    def randomization(self, readings: Readings) -> str:
-        parts = [f"AUC {_against(r)}" for r in readings if not r.involves]
-        if columns := [subject(self.real, r) for r in readings if r.involves]:
+    def randomization(self, scores: Scores) -> str:
+        parts = [f"AUC {_against(r)}" for r in scores if not r.involves]
+        if columns := [subject_label(self.real, r) for r in scores if r.involves]:
             parts.insert(0, f"it goes with {_some(columns)}")
         if not self.real.schema.randomized:
             return f"The arm depends on baseline otherwise than in the real table: {parts[0]}."
         return f"The arm depends on baseline, so randomization is broken: {'. '.join(parts)}."
 
-    def arm_difference(self, readings: Readings) -> str:
-        details = (f"correlation with the arm {_changed(r.yardstick, r.value)}" for r in readings)
-        return f"The arms differ otherwise than the real ones in {self._listed(readings, details)}."
+    def arm_difference(self, scores: Scores) -> str:
+        details = (f"correlation with the arm {_changed(r.yardstick, r.value)}" for r in scores)
+        return f"The arms differ otherwise than the real ones in {self._listed(scores, details)}."
 
-    def survival(self, readings: Readings) -> str:
-        details = (f"at one time, those without the event are {_shares(r)}" for r in readings)
-        return f"Survival curves differ: {self._listed(readings, details)}."
+    def survival(self, scores: Scores) -> str:
+        details = (f"at one time, those without the event are {_shares(r)}" for r in scores)
+        return f"Survival curves differ: {self._listed(scores, details)}."
 
-    def distribution(self, readings: Readings) -> str:
+    def distribution(self, scores: Scores) -> str:
         shifts = {r.involves: r.value for r in self.assessment.of("mean_shift") if r.flag}
         details = (
             f"its mean is {abs(by):.1f} SD too {'high' if by > 0 else 'low'}"
             if r.comparison == "observed" and (by := shifts.get(r.involves))
             else f"off by {percent(1 - r.value)} of people, and a second sample by "
             f"{percent(1 - r.yardstick)}"
-            for r in readings
+            for r in scores
         )
-        return f"Distributions differ: {self._listed(readings, details)}."
+        return f"Distributions differ: {self._listed(scores, details)}."
 
-    def levels(self, readings: Readings) -> str:
+    def levels(self, scores: Scores) -> str:
         details = (
             f"one that {percent(r.value)} of real people have is gone"
             if r.metric == "lost_label"
             else f"{percent(r.value)} have one that no real person has"
-            for r in readings
+            for r in scores
         )
-        return f"Labels differ: {self._listed(readings, details)}."
+        return f"Labels differ: {self._listed(scores, details)}."
 
-    def spread(self, readings: Readings) -> str:
-        whole = {r.involves for r in readings if r.metric == "sd_ratio"}
+    def spread(self, scores: Scores) -> str:
+        whole = {r.involves for r in scores if r.metric == "sd_ratio"}
         said = {"change_sd_ratio": "the change ", "residual_sd_ratio": "the residuals of "}
         parts = [
-            f"{said.get(r.metric, '')}{subject(self.real, r)} ({r.value:.2f} times the real SD)"
-            for r in sorted(readings, key=lambda r: r.metric != "sd_ratio")
+            f"{said.get(r.metric, '')}{subject_label(self.real, r)} "
+            f"({r.value:.2f} times the real SD)"
+            for r in sorted(scores, key=lambda r: r.metric != "sd_ratio")
             if r.metric != "arm_sd_ratio" or r.involves not in whole
         ]
         return f"The spread differs: {_some(parts)}."
 
-    def association(self, readings: Readings) -> str:
+    def association(self, scores: Scores) -> str:
         partners: dict[int, dict[int, str]] = {}
-        for r in sorted(readings, key=lambda r: r.metric not in CORRELATIONS):
-            j = self.faults.culprits(r)[0]
+        for r in sorted(scores, key=lambda r: r.metric not in CORRELATIONS):
+            j = self.faults.variables_at_fault(r)[0]
             k, detail = sum(r.involves) - j, ""
             if r.metric in CORRELATIONS and r.comparison == "observed":
                 matrix = pearson if r.metric == "pearson_score" else spearman
@@ -171,104 +172,102 @@ class Sentences:
         ]
         return f"Associations between columns are lost or changed: {_some(parts, 4)}."
 
-    def nonlinear(self, readings: Readings) -> str:
-        pairs = {frozenset(r.involves): r for r in readings[::-1]}
-        worst = [r for r in readings if pairs[frozenset(r.involves)] is r]
+    def nonlinear(self, scores: Scores) -> str:
+        pairs = {frozenset(r.involves): r for r in scores[::-1]}
+        worst = [r for r in scores if pairs[frozenset(r.involves)] is r]
         details = (f"its strength is {_changed(r.yardstick, r.value)}" for r in worst)
         return (
             "A relation that is not a straight line is lost or changed: "
             f"{self._listed(worst, details)}."
         )
 
-    def effect_modification(self, readings: Readings) -> str:
-        parts = (subject(self.real, r) for r in readings)
+    def effect_modification(self, scores: Scores) -> str:
+        parts = (subject_label(self.real, r) for r in scores)
         return f"The way that a relation differs between the arms has changed: {_some(parts)}."
 
-    def overall(self, readings: Readings) -> str:
-        parts = [f"{title(r.metric)} averages {_against(r)}" for r in readings]
+    def overall(self, scores: Scores) -> str:
+        parts = [f"{title(r.metric)} averages {_against(r)}" for r in scores]
         return f"Many columns are a little off: {_some(parts)}."
 
-    def missing(self, readings: Readings) -> str:
-        details = (f"{percent(r.value)} against {percent(r.yardstick)}" for r in readings)
-        return (
-            f"The share missing differs from the real table's: {self._listed(readings, details)}."
-        )
+    def missing(self, scores: Scores) -> str:
+        details = (f"{percent(r.value)} against {percent(r.yardstick)}" for r in scores)
+        return f"The share missing differs from the real table's: {self._listed(scores, details)}."
 
-    def gap_dependence(self, readings: Readings) -> str:
+    def gap_dependence(self, scores: Scores) -> str:
         parts = [
             " on ".join(self.labels[j] for j in r.involves)
             or f"{r.variable} on the value one visit before"
-            for r in readings
+            for r in scores
         ]
         return (
             "The gaps depend on other things than the real ones do, or are missing completely "
             f"at random: {_some(parts)}."
         )
 
-    def gap_patterns(self, readings: Readings) -> str:
+    def gap_patterns(self, scores: Scores) -> str:
         parts = [
             f"people return after a missed visit in {_shares(r)}"
             if r.metric == "broken_dropout"
             else f"their score is {_against(r)}"
-            for r in readings
+            for r in scores
         ]
         return f"The patterns of gaps differ: {_some(parts)}."
 
-    def impossible(self, readings: Readings) -> str:
+    def impossible(self, scores: Scores) -> str:
         def rule(r: GradedScore) -> str:
             if r.metric != "not_derived":
                 return title(r.metric).lower()
             parts = some((self.labels[j] for j in r.involves[1:]), 3)
             return f"does not follow from {parts} as the real one does"
 
-        details = (f"{rule(r)}, {percent(r.value)}" for r in readings)
-        return f"Some values could not occur in the real trial: {self._listed(readings, details)}."
+        details = (f"{rule(r)}, {percent(r.value)}" for r in scores)
+        return f"Some values could not occur in the real trial: {self._listed(scores, details)}."
 
-    def coarse(self, readings: Readings) -> str:
+    def coarse(self, scores: Scores) -> str:
         parts = [
-            f"{subject(self.real, r) + ' has' if r.involves else 'whole rows have'} "
+            f"{subject_label(self.real, r) + ' has' if r.involves else 'whole rows have'} "
             f"{percent(r.value)} as many distinct values"
-            for r in sorted(readings, key=lambda r: bool(r.involves))
+            for r in sorted(scores, key=lambda r: bool(r.involves))
         ]
         return f"Values repeat more than real ones do: {_some(parts)}."
 
-    def precision(self, readings: Readings) -> str:
+    def precision(self, scores: Scores) -> str:
         variables = self.real.schema.variables
-        worst = list({variables[r.involves[0]].column: r for r in readings[::-1]}.values())
+        worst = list({variables[r.involves[0]].column: r for r in scores[::-1]}.values())
         return f"The share of whole numbers differs: {self._listed(worst, map(_shares, worst))}."
 
-    def detection(self, readings: Readings) -> str:
+    def detection(self, scores: Scores) -> str:
         used = self.assessment.of("detection_importance")
-        columns = [subject(self.real, r) for r in used if len(r.involves) == 1]
-        pairs = [subject(self.real, r) for r in used if len(r.involves) == 2]
+        columns = [subject_label(self.real, r) for r in used if len(r.involves) == 1]
+        pairs = [subject_label(self.real, r) for r in used if len(r.involves) == 2]
         return (
-            f"A classifier can tell synthetic rows from real: its AUC is {_against(readings[0])}. "
+            f"A classifier can tell synthetic rows from real: its AUC is {_against(scores[0])}. "
             f"It uses {some(columns, 4)}"
             + (f", and how these go together: {_some(pairs, 3)}." if pairs else ".")
         )
 
-    def copies(self, readings: Readings) -> str:
+    def copies(self, scores: Scores) -> str:
         (copied,) = self.assessment.of("copied_rows")
         rows = round(copied.value * len(self.assessment.synthetic))
         are = "row is a copy of a real row" if rows == 1 else "rows are copies of real rows"
         return f"{rows:,} synthetic {are}: {_shares(copied, 'a second sample')}."
 
-    def disguised_copies(self, readings: Readings) -> str:
-        (r,) = readings
-        share = percent(r.value)
-        share = f"About {share}" if share[0].isdigit() else share.capitalize()
+    def disguised_copies(self, scores: Scores) -> str:
+        (r,) = scores
+        exact = r.value in (0, 1) or 0.001 <= r.value <= 0.999  # or `percent` gives a bound
+        share = f"About {percent(r.value)}" if exact else percent(r.value).capitalize()
         text = f"{share} of rows match one real person far better than any other"
         if not r.involves:
             return f"{text}, as copies do."
         changed = some((self.labels[j] for j in r.involves), _MOST_NAMED)
         return f"{text}. They look like copies, with changes to {changed}."
 
-    def ids(self, readings: Readings) -> str:
-        details = (f"{percent(r.value)} of its values" for r in readings)
-        return f"It holds real participants' ids: {self._listed(readings, details)}."
+    def ids(self, scores: Scores) -> str:
+        details = (f"{percent(r.value)} of its values" for r in scores)
+        return f"It holds real participants' ids: {self._listed(scores, details)}."
 
-    def unnamed_columns(self, readings: Readings) -> str:
-        ordered = sorted(readings, key=lambda r: r.flag != "serious")
+    def unnamed_columns(self, scores: Scores) -> str:
+        ordered = sorted(scores, key=lambda r: r.flag != "serious")
         parts = [
             r.variable + " (a different text for most people, as names are)" * (r.flag == "serious")
             for r in ordered
@@ -278,30 +277,30 @@ class Sentences:
             f"compared: {_some(parts)}. Remove them, or name them in the spec."
         )
 
-    def unscored_rows(self, readings: Readings) -> str:
+    def unscored_rows(self, scores: Scores) -> str:
         return (
-            f"Of its rows, {percent(readings[0].value)} fail the spec's filter or cannot be read. "
+            f"Of its rows, {percent(scores[0].value)} fail the spec's filter or cannot be read. "
             "They may hold real data and were not tested. Remove them."
         )
 
-    def rare_labels(self, readings: Readings) -> str:
-        parts = (subject(self.real, r) for r in readings)
+    def rare_labels(self, scores: Scores) -> str:
+        parts = (subject_label(self.real, r) for r in scores)
         return f"It repeats a label that only one real person has, in {_some(parts)}."
 
-    def extreme_values(self, readings: Readings) -> str:
-        parts = (subject(self.real, r) for r in readings)
+    def extreme_values(self, scores: Scores) -> str:
+        parts = (subject_label(self.real, r) for r in scores)
         return f"It repeats a real person's extreme value, in {_some(parts)}."
 
-    def risks(self, readings: Readings) -> str:
+    def risks(self, scores: Scores) -> str:
         parts = [
             f"{title(r.metric).lower()}"
-            + f" of {subject(self.real, r)}" * (r.variable != ALL)
+            + f" of {subject_label(self.real, r)}" * (r.variable != ALL)
             + f" (risk {r.value:.2f})"
-            for r in sorted(readings, key=lambda r: r.variable != ALL)
+            for r in sorted(scores, key=lambda r: r.variable != ALL)
         ]
         return f"Attacks on participants succeed more often than their baseline: {_some(parts)}."
 
-    def nearness(self, readings: Readings) -> str:
+    def nearness(self, scores: Scores) -> str:
         parts = [
             f"{percent(r.value)} are "
             + (
@@ -310,15 +309,15 @@ class Sentences:
                 else "nearer the real table than the holdout"
             )
             + f", against {percent(r.yardstick)} of new people"
-            for r in readings
+            for r in scores
         ]
         return f"Synthetic rows lie too close to real people: {_some(parts)}."
 
-    def unique_values(self, readings: Readings) -> str:
-        details = (f"{percent(r.value)} against {percent(r.yardstick)}" for r in readings)
+    def unique_values(self, scores: Scores) -> str:
+        details = (f"{percent(r.value)} against {percent(r.yardstick)}" for r in scores)
         return (
             "Values that only one real person has recur more than by chance: "
-            f"{self._listed(readings, details)}."
+            f"{self._listed(scores, details)}."
         )
 
 

@@ -1,4 +1,4 @@
-"""From the flagged scores to plain words: can the table stand in, and does it give anyone away."""
+"""The verdict: whether the synthetic table can stand in, and whether it discloses anyone."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -14,7 +14,12 @@ from pybridge.metrics.utility.agreement import CLOSE, AnswerPair
 from pybridge.metrics.verdict.faults import KINDS
 from pybridge.metrics.verdict.sentences import Sentences
 from pybridge.metrics.verdict.titles import DISCLOSURE
-from pybridge.metrics.verdict.uses import Use, chance_labels, tested, uses
+from pybridge.metrics.verdict.uses import (
+    Use,
+    disclosure_coverage,
+    rare_label_remark,
+    supported_uses,
+)
 
 State = Literal["same_answers", "same_population", "differs", "no_effect_checked"]
 _SMALL = 100  # people; below it, the verdict says how little it can see
@@ -31,8 +36,8 @@ class Fault(msgspec.Struct, frozen=True):
     columns: tuple[str, ...]
 
 
-class Answer(msgspec.Struct, frozen=True):
-    """The answer to one question. Its flag is the worst of its findings'."""
+class Conclusion(msgspec.Struct, frozen=True):
+    """The conclusion on fidelity or on disclosure. Its flag is the worst of its findings'."""
 
     flag: Flag
     heading: str
@@ -43,8 +48,8 @@ class Answer(msgspec.Struct, frozen=True):
 class Verdict(msgspec.Struct, frozen=True):
     """Whether the synthetic table can stand in for the real one, and whether it repeats it."""
 
-    fidelity: Answer
-    disclosure: Answer
+    fidelity: Conclusion
+    disclosure: Conclusion
     state: State
     uses: tuple[Use, ...]
     tested: tuple[str, ...]  # of disclosure
@@ -52,36 +57,36 @@ class Verdict(msgspec.Struct, frozen=True):
 
 
 def verdict(assessment: Assessment) -> Verdict:
-    """Put the flagged readings into words, the serious ones first."""
-    words = Sentences(assessment)
+    """Put the flagged scores into words, the serious ones first."""
+    wording = Sentences(assessment)
     faults: list[Fault] = []
-    leaks: list[Fault] = []
-    for (kind, comparison), readings in words.faults.by_kind().items():
-        text = words.sentence(kind, readings)
+    disclosures: list[Fault] = []
+    for (kind, comparison), scores in wording.faults.by_kind().items():
+        text = wording.sentence(kind, scores)
         if comparison == "complete":
             text = f"Before gaps: {text[0].lower()}{text[1:]}"
-        finding = Fault(kind, _worst(readings), text, _columns(words, kind, readings))
-        (leaks if readings[0].metric in DISCLOSURE else faults).append(finding)
-    for findings in (faults, leaks):
+        finding = Fault(kind, _worst(scores), text, _columns(wording, kind, scores))
+        (disclosures if scores[0].metric in DISCLOSURE else faults).append(finding)
+    for findings in (faults, disclosures):
         findings.sort(key=lambda f: (f.flag != "serious", [*KINDS, f.kind].index(f.kind)))
     state = _state(assessment, faults)
-    fidelity = Answer(_worst(faults), *_fidelity_words(words, state, faults), tuple(faults))
-    heading, text = _DISCLOSURE[_worst(leaks)]
-    text += "" if leaks else chance_labels(assessment)
-    disclosure = Answer(_worst(leaks), heading, text, tuple(leaks))
+    fidelity = Conclusion(_worst(faults), *_fidelity_words(wording, state, faults), tuple(faults))
+    heading, text = _DISCLOSURE[_worst(disclosures)]
+    text += "" if disclosures else rare_label_remark(assessment)
+    disclosure = Conclusion(_worst(disclosures), heading, text, tuple(disclosures))
     flags = {finding.kind: finding.flag for finding in faults[::-1]}
-    supported = uses(assessment, state, dict(reversed(flags.items())), disclosure.flag)
-    return Verdict(fidelity, disclosure, state, supported, *tested(assessment))
+    supported = supported_uses(assessment, state, dict(reversed(flags.items())), disclosure.flag)
+    return Verdict(fidelity, disclosure, state, supported, *disclosure_coverage(assessment))
 
 
 def worst_columns(assessment: Assessment) -> list[tuple[str, GradedScore]]:
     """Each column with its worst judged score, the furthest towards or past its limit first."""
     faults, names = assessment.faults, assessment.real.schema.names
     worst: dict[str, GradedScore] = {}
-    judged = [r for r in assessment.readings if r.involves and not math.isnan(r.limit + r.value)]
-    for reading in sorted(judged, key=lambda r: (not r.flag, -r.excess)):
-        if reading.metric not in DISCLOSURE:
-            worst.setdefault(names[faults.culprits(reading)[0]], reading)
+    judged = [r for r in assessment.scores if r.involves and not math.isnan(r.limit + r.value)]
+    for score in sorted(judged, key=lambda r: (not r.flag, -r.excess)):
+        if score.metric not in DISCLOSURE:
+            worst.setdefault(names[faults.variables_at_fault(score)[0]], score)
     return list(worst.items())
 
 
@@ -90,17 +95,17 @@ def _worst(flagged: Iterable[Fault | GradedScore]) -> Flag:
     return max(flags)  # the flags' names sort by their weight
 
 
-def _columns(words: Sentences, kind: str, readings: Sequence[GradedScore]) -> tuple[str, ...]:
+def _columns(wording: Sentences, kind: str, scores: Sequence[GradedScore]) -> tuple[str, ...]:
     if kind in ("ids", "unnamed_columns"):
-        return tuple(dict.fromkeys(reading.variable for reading in readings))
+        return tuple(dict.fromkeys(score.variable for score in scores))
     if kind == "detection":
-        readings = words.assessment.of("detection_importance")
-    variables = [j for r in readings if r.involves for j in words.faults.culprits(r)]
-    return tuple(words.real.names(list(dict.fromkeys(variables))))
+        scores = wording.assessment.of("detection_importance")
+    variables = [j for r in scores if r.involves for j in wording.faults.variables_at_fault(r)]
+    return tuple(wording.real.names(list(dict.fromkeys(variables))))
 
 
 def compared_answers(assessment: Assessment) -> tuple[list[AnswerPair], list[AnswerPair]]:
-    """The answers that the real table has: those on the outcome, and the others."""
+    """The analyses that the real table can estimate: those of the outcome, and the others."""
     pairs = [p for p in assessment.answers if p.comparison == "observed" and not p.real.reason]
     return [p for p in pairs if p.group == "main"], [p for p in pairs if p.group != "main"]
 
@@ -136,10 +141,10 @@ _DISCLOSURE = {
 }
 
 
-def _fidelity_words(words: Sentences, state: State, faults: Sequence[Fault]) -> tuple[str, str]:
+def _fidelity_words(wording: Sentences, state: State, faults: Sequence[Fault]) -> tuple[str, str]:
     """The heading, and the sentences below it."""
-    people = len(words.real), len(words.assessment.synthetic)
-    sentences = _answer_sentences(words, state, faults)
+    people = len(wording.real), len(wording.assessment.synthetic)
+    sentences = _answer_sentences(wording, state, faults)
     if state != "differs":
         heading = _HEADINGS[state] + (", apart from the differences below." if faults else ".")
     elif _worst(faults) == "serious":
@@ -158,11 +163,11 @@ def _fidelity_words(words: Sentences, state: State, faults: Sequence[Fault]) -> 
     return heading, " ".join(sentences)
 
 
-def _answer_sentences(words: Sentences, state: State, faults: Sequence[Fault]) -> list[str]:
-    main, others = compared_answers(words.assessment)
+def _answer_sentences(wording: Sentences, state: State, faults: Sequence[Fault]) -> list[str]:
+    main, others = compared_answers(wording.assessment)
     if not main:
         why = "The spec names no outcome"
-        if words.assessment.has_outcome:
+        if wording.assessment.has_outcome:
             why = "The real table gives no estimate on its outcome"
         return [f"{why}, so no effect was checked."]
     if any(fault.kind == "effect" for fault in faults):
@@ -174,18 +179,20 @@ def _answer_sentences(words: Sentences, state: State, faults: Sequence[Fault]) -
     if state == "same_answers":
         sentences = [f"The treatment effect is within {reach}, with the same conclusion."]
         if others:
-            gaps = np.abs([pair.difference for pair in others])
-            close = (gaps <= CLOSE).sum()
-            furthest = f"; the furthest is {np.nanmax(gaps):.1f} off" * int((gaps > CLOSE).any())
+            differences = np.abs([pair.difference for pair in others])
+            close = (differences <= CLOSE).sum()
+            furthest = f"; the furthest is {np.nanmax(differences):.1f} off" * int(
+                (differences > CLOSE).any()
+            )
             sentences.append(
-                f"Of {counted(len(gaps), 'other estimate')}, {close:,} "
+                f"Of {counted(len(differences), 'other estimate')}, {close:,} "
                 f"{'is' if close == 1 else 'are'} within half a standard error{furthest}."
             )
         return sentences
     sentences = [f"The treatment effect is up to {reach} off, as a second trial's could be."]
     if changed := [pair for pair in main if pair.same_conclusion is not True]:
         worst = max(changed, key=lambda pair: np.nan_to_num(abs(pair.difference)))
-        sentences.append(f"But a conclusion changes: {words.answer(worst)}.")
+        sentences.append(f"But a conclusion changes: {wording.answer(worst)}.")
     if state == "same_population":
         if all(pair.agreement == "same" for pair in main):
             sentences = [

@@ -1,4 +1,4 @@
-"""What each score is called where people read it."""
+"""The titles of scores, and the labels of what they are about."""
 
 import re
 from collections.abc import Iterable
@@ -112,7 +112,7 @@ def title(metric: str) -> str:
     return TITLES.get(metric, metric.replace("_", " ").capitalize())
 
 
-def spoken(real: Profile, text: str, variables: Iterable[int]) -> str:
+def with_labels(real: Profile, text: str, variables: Iterable[int]) -> str:
     """A text with the names of these variables replaced by their labels."""
     labels = {real.schema.variables[j].name: real.labels[j] for j in variables}
     names = sorted((name for name in labels if labels[name] != name), key=len, reverse=True)
@@ -120,15 +120,15 @@ def spoken(real: Profile, text: str, variables: Iterable[int]) -> str:
     return re.sub(pattern, lambda found: labels[found[0]], text) if names else text
 
 
-def subject(real: Profile, reading: GradedScore) -> str:
-    """What a reading is about, by its variables' labels."""
-    if len(reading.involves) == 2 and reading.variable == ":".join(real.names(reading.involves)):
-        return " and ".join(real.labels[j] for j in reading.involves)
-    return spoken(real, reading.variable, reading.involves)
+def subject_label(real: Profile, score: GradedScore) -> str:
+    """What a score is about, by its variables' labels."""
+    if len(score.involves) == 2 and score.variable == ":".join(real.names(score.involves)):
+        return " and ".join(real.labels[j] for j in score.involves)
+    return with_labels(real, score.variable, score.involves)
 
 
-def described(real: Profile, reading: GradedScore) -> str:
-    """A reading's metric and subject in words."""
-    about = "" if reading.variable == ALL else f" ({subject(real, reading)})"
-    before_gaps = ", before gaps" if reading.comparison == "complete" else ""
-    return title(reading.metric) + about + before_gaps
+def score_label(real: Profile, score: GradedScore) -> str:
+    """A score's metric and subject in words."""
+    about = "" if score.variable == ALL else f" ({subject_label(real, score)})"
+    before_gaps = ", before gaps" if score.comparison == "complete" else ""
+    return title(score.metric) + about + before_gaps

@@ -1,4 +1,4 @@
-"""The uses of a synthetic table that the evidence supports, and what was and was not tested."""
+"""Fitness for purpose: the uses that the scores support, and which disclosure tests ran."""
 
 from collections.abc import Mapping
 from typing import Literal
@@ -9,7 +9,7 @@ from pybridge.base.words import counted, some
 from pybridge.metrics.assessment import Assessment
 from pybridge.metrics.score import Flag
 from pybridge.metrics.utility.agreement import CLOSE
-from pybridge.metrics.verdict.titles import subject
+from pybridge.metrics.verdict.titles import subject_label
 
 Support = Literal["yes", "with care", "no", "not tested"]
 _SUPPORT: dict[str, Support] = {"": "yes", "minor": "with care", "serious": "no"}
@@ -40,10 +40,10 @@ class Use(msgspec.Struct, frozen=True):
     why: str
 
 
-def uses(
+def supported_uses(
     found: Assessment, state: str, flags: Mapping[str, Flag], disclosure: Flag
 ) -> tuple[Use, ...]:
-    """`flags` has the worst flag of each kind of finding about fidelity."""
+    """Judge each use. `flags` has the worst flag of each kind of fault in fidelity."""
 
     def resting_on(use: str, kinds: set[str], why: str) -> Use:
         faults = {kind: flag for kind, flag in flags.items() if kind in kinds}
@@ -92,8 +92,8 @@ def _reproducing(found: Assessment, state: str, flags: Mapping[str, Flag]) -> Us
     return Use(use, "no", "It differs from the real trial.")
 
 
-def tested(found: Assessment) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """What the verdict on disclosure rests on, and what it leaves open."""
+def disclosure_coverage(found: Assessment) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The disclosure tests that ran, and what was not tested."""
     ids, columns = found.seen_as_given
     (linked,) = found.of("linked_rows")
     baseline = "held-out people" if found.distances.held_out else "a leave-one-out baseline"
@@ -116,9 +116,9 @@ def tested(found: Assessment) -> tuple[tuple[str, ...], tuple[str, ...]]:
     return tuple(check for check, done in checks.items() if done), tuple(left)
 
 
-def chance_labels(found: Assessment) -> str:
+def rare_label_remark(found: Assessment) -> str:
     """A sentence on the labels of one person that recur where a second sample's would too."""
-    columns = [subject(found.real, r) for r in found.of("rare_label") if not r.flag]
+    columns = [subject_label(found.real, r) for r in found.of("rare_label") if not r.flag]
     if not columns:
         return ""
     return (

@@ -4,7 +4,10 @@ import numpy as np
 
 
 def correlations(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """Pairwise-complete Pearson correlations of each row of `a` with each row of `b`."""
+    """Pairwise-complete Pearson correlations of each row of `a` with each row of `b`.
+
+    Written by hand, as pandas loops over the pairs where this multiplies matrices.
+    """
     x, in_x = centred(a.T).T, 1.0 - np.isnan(a)
     y, in_y = (x, in_x) if b is a else (centred(b.T).T, 1.0 - np.isnan(b))
     with np.errstate(invalid="ignore", divide="ignore"):

@@ -33,7 +33,7 @@ _PLAIN_IDS = [rf"\d*[{letters}_-][{letters}\d_-]*" for letters in ("A-Z", "a-z")
 
 @dataclass(frozen=True)
 class Spelling:
-    """What a column's cells showed that its clean values no longer do."""
+    """How a column's cells were written, which its clean values no longer show."""
 
     type: ColumnType | None = None
     notation: dates.Notation | None = None
@@ -41,7 +41,7 @@ class Spelling:
 
 
 class Cleaner:
-    """Cleans the columns of one table, whose habits (decimal mark, `NA`) they share.
+    """Cleans the columns of one table, which share its conventions (decimal mark, `NA`).
 
     Readers leave what they know in the table's `attrs`: `typeless` where text may well be numbers,
     the `separator` of a text file, variable `labels`, the stored `codes` of columns that are read
@@ -68,7 +68,7 @@ class Cleaner:
         return [float(stored[label]) for label in levels] if set(levels) <= set(stored) else []
 
     def clean(self, cells: pd.Series, stated: ColumnSpec, naming: bool = False) -> pd.Series:
-        """One column, cleaned. The cells of a `naming` column (id, arm) are labels at heart."""
+        """One column, cleaned. With `naming`, as for an id or an arm, digits are labels first."""
         missing = (*self.missing_codes, *stated.missing_codes)
         if cells.name in self.identifiers:
             missing = ()
@@ -110,7 +110,7 @@ class Cleaner:
         return self.clean(cells, ColumnSpec(levels=("NA",)), naming=True)
 
     def _plain_numbers(self, cells: pd.Series, stated: ColumnSpec, naming: bool) -> Any:
-        """The usual column of a text file, at a tenth of the cost. None for any other."""
+        """The fast path for a text file's usual numeric column, ten times quicker. Else None."""
         if cells.dtype != TEXT or not self.attrs.get("typeless"):
             return None
         if stated.type in ("date", "time") or "" in (stated.levels or ()):
@@ -119,6 +119,7 @@ class Cleaner:
         return spellings.plain_numbers(cells, whole=labels or self.options.decimal == ",")
 
     def _from_distinct(self, column: Distinct, stated: ColumnSpec, naming: bool) -> Any:
+        """Decide from its distinct values whether a column is numbers, dates, times or labels."""
         texts, name = column.texts, column.cells.name
         if stated.type == "date":
             return self._dates(column, stated)
@@ -214,8 +215,8 @@ class Cleaner:
             return "," if proved == {","} else "."
         mark = "," if "," in texts[open_to_both].iloc[0] else "."
         usual = "," if self.attrs.get("separator") == ";" else "."
-        others = self._habits & {".", ","}
-        separated = "separator" in self.attrs  # which then shows the habit of the file's maker
+        others = self._conventions & {".", ","}
+        separated = "separator" in self.attrs  # which then shows the file's locale
         if (others or {usual}) == {mark} or (separated and mark == usual and mark in others):
             return mark
         if others == {"."} and usual == ".":
@@ -226,19 +227,19 @@ class Cleaner:
         )
 
     @cached_property
-    def _habits(self) -> set[str]:
+    def _conventions(self) -> set[str]:
         """The decimal marks that the table's columns of numbers use, and "NA" if one has it."""
-        habits: set[str] = set()
+        conventions: set[str] = set()
         for _, cells in self.table.items():
             if not types.is_string_dtype(cells.dtype):
                 continue
             with suppress(InputError):  # of a column that cannot be read, and may not be needed
                 column = Distinct(cells[:5000], ())
-                gaps = (column.texts == "NA").to_numpy(bool)
-                if column.share(spellings.number_like(column.texts), ~gaps) > 0.9:
-                    habits |= spellings.decimal_marks(column.texts)
-                    habits |= {"NA"} if gaps.any() else set()
-        return habits
+                empty = (column.texts == "NA").to_numpy(bool)
+                if column.share(spellings.number_like(column.texts), ~empty) > 0.9:
+                    conventions |= spellings.decimal_marks(column.texts)
+                    conventions |= {"NA"} if empty.any() else set()
+        return conventions
 
     def _packed(self, column: Distinct) -> bool:
         return temporal.are_packed_dates(column, self.options.date_format)
@@ -255,7 +256,7 @@ class Cleaner:
         name, levels = str(column.cells.name), stated.levels or ()
         unclear = (column.texts == "NA").to_numpy(bool)
         if unclear.any() and "NA" not in levels and self.attrs.get("typeless"):
-            if "NA" not in self._habits:
+            if "NA" not in self._conventions:
                 remedy = "List it in `missing_codes`, or in the column's `levels`."
                 raise column.refusal(
                     unclear, f", which could be a label or a missing value. {remedy}"
@@ -279,6 +280,7 @@ class Cleaner:
 
 
 def _without(numbers: np.ndarray, missing: tuple[Label, ...]) -> np.ndarray:
+    """The numbers with NaN for each missing code."""
     codes = [number for number in map(as_number, missing) if number is not None]
     codes += np.array(codes).clip(-1e38, 1e38).astype(np.float32).tolist()  # as Stata stores them
     # R's NA is a signalling NaN, about which NumPy would warn at every step.
@@ -302,7 +304,7 @@ def _one_spelling(
 
 
 def levels_of(cells: pd.Series) -> tuple[list[Label], np.ndarray]:
-    """A clean column's distinct values in their order, and each row's rank (-1 for a gap)."""
+    """A clean column's sorted distinct values, and each row's index in them (-1 if missing)."""
     codes, values = pd.factorize(cells, sort=True)
     if cells.dtype.kind in "Mm":
         values = values.astype(str)

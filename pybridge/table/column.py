@@ -72,7 +72,7 @@ class Column(Document):
         return np.isin(values, [limit.substitute for limit in self.limits])
 
     def censor(self, values: np.ndarray) -> np.ndarray:
-        """Drawn values, with those beyond a detection limit moved to its substitute.
+        """Censor drawn values at the detection limits: one beyond a limit takes its substitute.
 
         Call it after rounding. Without limits, it returns the array that it was given.
         """
@@ -101,7 +101,7 @@ class Column(Document):
         return replace(self, levels=levels, codes=codes, kind=kind)
 
     def adopt(self, other: "Column", cells: np.ndarray) -> np.ndarray:
-        """The cells of a column whose levels are among this one's, in this one's codes."""
+        """Recode another column's cells into this one's codes. Its levels are among this one's."""
         if other.levels == self.levels[: len(other.levels)]:
             return cells
         code = {label: k for k, label in enumerate(self.levels)}

@@ -1,4 +1,4 @@
-"""A clean column's kind, levels and precision: as stated, or else inferred."""
+"""Type inference: a clean column's kind, levels and precision, where they are not stated."""
 
 from datetime import date
 
@@ -64,7 +64,7 @@ def infer_kind(cells: pd.Series, stated: ColumnSpec) -> ColumnType:
 
 
 def count_like(x: np.ndarray) -> bool:
-    """Whole and non-negative, and piled up at zero or with a long right tail."""
+    """Whether numbers look like counts: whole, 0 or more, and zero-heavy or right-skewed."""
     if x.min() < 0 or x.min() == x.max() or x.max() > 1e15 or precision(x) > 0:
         return False
     mean, spread = x.mean(), x.std()
@@ -155,7 +155,7 @@ def _discrete(
 
 
 def identifying(cells: pd.Series) -> bool:
-    """Whether a column of labels has so many that they single people out."""
+    """Whether a column has so many distinct labels that it is an identifier or free text."""
     return cells.nunique() > max(FEW_LABELS, cells.count() / 2)
 
 

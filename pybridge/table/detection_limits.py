@@ -1,4 +1,4 @@
-"""Detection limits: cells such as `<50` and `>1000` among measurements.
+"""Limits of detection: censored cells such as `<50` and `>1000` among measurements.
 
 The cells of one limit become one tied substitute value beyond it, and are written back as they
 were. Half the limit is the usual substitute (Hornung and Reed, 1990).
@@ -117,6 +117,7 @@ def _unnumbered(measured: np.ndarray, upper: bool) -> float:
 def _stated(
     limit: DetectionLimit, given: Mapping[tuple[bool, bool, float | str], float]
 ) -> float | None:
+    """The user's substitute for a limit, if there is one."""
     value = given.get(_identity(limit.label))
     numbered = not isinstance(_identity(limit.label)[2], str)
     if value is not None and numbered and not limit.beyond(np.array(value)):

@@ -1,4 +1,4 @@
-"""A column reduced to its distinct values, so that cleaning hardly costs more for more rows."""
+"""Dictionary encoding: a column is cleaned once per distinct value, not once per row."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -38,7 +38,7 @@ NOT_TEXT = Unreadable(
 
 
 def scale_like(distinct: float, cells: float) -> bool:
-    """Whether so few distinct values in so many cells are the points of a scale."""
+    """Whether there are so few distinct values in so many cells that they are a rating scale."""
     return distinct <= min(SCALE_POINTS, cells / PER_POINT)
 
 
@@ -86,18 +86,18 @@ class Distinct:
         return [plain(value) for value in self.values.tolist()]
 
     def drop(self, gone: np.ndarray) -> None:
-        """Make these values gaps."""
+        """Make these values missing."""
         if gone.any():
             self.codes = self.spread(np.where(gone, -1, np.cumsum(~gone) - 1), -1)
             self.values, self.texts = self.values[~gone], self.texts[~gone]
             self.counts = self.counts[~gone]
 
-    def spread(self, per_value: np.ndarray, gap: Any) -> np.ndarray:
+    def spread(self, per_value: np.ndarray, missing_value: Any) -> np.ndarray:
         """One entry per row, from one per distinct value."""
-        return np.append(per_value, gap)[self.codes]
+        return np.append(per_value, missing_value)[self.codes]
 
     def share(self, these: np.ndarray, among: np.ndarray) -> float:
-        """The share of the cells with a value `among` some that have one of `these`."""
+        """Of the cells whose value is `among` some, the share whose value is one of `these`."""
         return self.counts[these & among].sum() / max(self.counts[among].sum(), 1)
 
     def refusal(self, bad: np.ndarray, complaint: str) -> CellError:

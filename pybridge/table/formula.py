@@ -26,7 +26,7 @@ _FUNCTIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "sqrt": np.sqrt,
 }
 _AS_FACTOR, _AS_NUMBER = ("factor", "as.factor", "C"), ("as.numeric", "I")
-_MOST_TOKENS, _MOST_BRACKETS, _MOST_COLUMNS, _MOST_POWER = 400, 80, 1000, 9
+_MAX_TOKENS, _MAX_BRACKETS, _MAX_COLUMNS, _MAX_POWER = 400, 80, 1000, 9
 
 
 class Factor(Document):
@@ -97,14 +97,12 @@ class Formula:
         found: list[DesignColumn] = []
         for term in self.terms:
             options = [
-                _levels(columns, values, factor, references)[
-                    factor.categorical and frozenset(term) - {factor} in present :
-                ]
+                _levels(columns, values, factor, references, frozenset(term) - {factor} in present)
                 for factor in term
             ]
-            if len(found) + math.prod(map(len, options)) > _MOST_COLUMNS:
+            if len(found) + math.prod(map(len, options)) > _MAX_COLUMNS:
                 raise InputError(
-                    f"The formula {self.text!r} has over {_MOST_COLUMNS:,} coefficients. "
+                    f"The formula {self.text!r} has over {_MAX_COLUMNS:,} coefficients. "
                     "Leave out an interaction, or a factor with many levels."
                 )
             for chosen in itertools.product(*options):
@@ -123,7 +121,11 @@ def formula_design(
 
 
 def _levels(
-    columns: Sequence[Column], values: np.ndarray, factor: Factor, references: Mapping[int, int]
+    columns: Sequence[Column],
+    values: np.ndarray,
+    factor: Factor,
+    references: Mapping[int, int],
+    contrasted: bool,
 ) -> list[tuple[str, float | None]]:
     if not factor.categorical:
         return [(factor.name, None)]
@@ -131,7 +133,7 @@ def _levels(
     levels = np.unique(cells[~np.isnan(cells)]).tolist()
     levels.sort(key=lambda level: level != references.get(factor.variable))
     labels = [variable.levels[int(x)] if variable.discrete else f"{x:g}" for x in levels]
-    return [(f"{factor.name}={a}", b) for a, b in zip(labels, levels, strict=True)]
+    return [(f"{factor.name}={a}", b) for a, b in zip(labels, levels, strict=True)][contrasted:]
 
 
 def parse_formula(
@@ -167,8 +169,8 @@ class _Parser:
         self.on_left = True
 
     def formula(self) -> Formula:
-        if len(self.tokens) > _MOST_TOKENS or self.text.count("(") > _MOST_BRACKETS:
-            self.fail(f"it has over {_MOST_TOKENS} names and signs, or {_MOST_BRACKETS} brackets")
+        if len(self.tokens) > _MAX_TOKENS or self.text.count("(") > _MAX_BRACKETS:
+            self.fail(f"it has over {_MAX_TOKENS} names and signs, or {_MAX_BRACKETS} brackets")
         response = self.factor()
         self.expect("~")
         self.on_left = False
@@ -226,8 +228,8 @@ class _Parser:
             self.fail(f"there is no function {name!r}", suggest(name, known))
         if name == "I" and self.take("^", "**"):
             digit = self.name()
-            if digit not in map(str, range(1, _MOST_POWER + 1)):
-                self.fail(f"a power must be a whole number from 1 to {_MOST_POWER}")
+            if digit not in map(str, range(1, _MAX_POWER + 1)):
+                self.fail(f"a power must be a whole number from 1 to {_MAX_POWER}")
             power = int(digit)
         self.expect(")")
         if name in _AS_FACTOR:
@@ -259,8 +261,8 @@ class _Parser:
         return f"before {''.join(self.tokens[-1])!r}" if self.tokens else "at the end"
 
     def distinct(self, terms: Terms) -> Terms:
-        if len(terms) > _MOST_COLUMNS:
-            self.fail(f"it has over {_MOST_COLUMNS:,} terms")
+        if len(terms) > _MAX_COLUMNS:
+            self.fail(f"it has over {_MAX_COLUMNS:,} terms")
         found: dict[frozenset[Factor], tuple[Factor, ...]] = {}
         for term in terms:
             found.setdefault(frozenset(term), tuple(dict.fromkeys(term)))

@@ -7,8 +7,8 @@ import numpy as np
 from pybridge.table.column import Column
 from pybridge.table.relations import fill_related
 
-_WITNESSES = 12  # different values that must keep to a grid before it is taken for one
-_STRAY = 0.05  # the share of values that may lie off it; two always may
+_MIN_DISTINCT = 12  # different values that must keep to a grid before it is taken for one
+_MAX_OFF_GRID = 0.05  # the share of values that may lie off it; two always may
 _STEPS = (500, 250, 200, 100, 50, 25, 20, 10, 5, 2)
 
 
@@ -46,8 +46,8 @@ def common_grid(cells: np.ndarray, column: Column) -> tuple[int, int]:
     if len(values) < 2 or column.notation or np.abs(values).max() > 2**52:
         return column.decimals, 1
     counts[counts.argmax()] = 1
-    telling = counts.sum() >= _WITNESSES
-    strays = max(2, _STRAY * counts.sum()) if telling else 0
+    informative = counts.sum() >= _MIN_DISTINCT
+    exceptions = max(2, _MAX_OFF_GRID * counts.sum()) if informative else 0
 
     def off(width: float) -> np.ndarray:
         return np.abs(values / width - np.round(values / width)) > 1e-6
@@ -56,14 +56,15 @@ def common_grid(cells: np.ndarray, column: Column) -> tuple[int, int]:
         (
             decimals
             for decimals in range(column.decimals)
-            if 10.0**-decimals <= np.ptp(values) and counts[off(10.0**-decimals)].sum() <= strays
+            if 10.0**-decimals <= np.ptp(values)
+            and counts[off(10.0**-decimals)].sum() <= exceptions
         ),
         column.decimals,
     )
     width = 10.0**-decimals
-    if not telling or np.abs(values).max() / width > 2**52:
+    if not informative or np.abs(values).max() / width > 2**52:
         return decimals, 1
     exact = int(np.gcd.reduce(np.round(values[~off(width)] / width).astype(np.int64)))
     # Among few values, most are even by chance, so a step allows fewer strays than decimals do.
-    usual = (s for s in _STEPS if counts[off(s * width)].sum() <= _STRAY * counts.sum())
+    usual = (s for s in _STEPS if counts[off(s * width)].sum() <= _MAX_OFF_GRID * counts.sum())
     return decimals, max(exact, next(usual, 1))

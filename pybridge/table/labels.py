@@ -1,4 +1,4 @@
-"""When two spellings are one label, and what a label says about order and meaning."""
+"""Normalization and matching of labels, and the order of visit and rating labels."""
 
 import re
 import unicodedata
@@ -31,7 +31,7 @@ def plain(value: Any) -> Label:
 
 
 def key(label: Any) -> str:
-    """What the spellings of a label or name share, whatever their case, padding or full stop."""
+    """A label's normal form, which ignores case, padding and a final full stop."""
     text = " ".join(unicodedata.normalize("NFKC", str(plain(label))).split())
     if len(text) == 2 and text[0].lower() == text[1].lower():
         return text  # AA, Aa and aa are three genotypes
@@ -89,9 +89,9 @@ def likely_control(arms: Sequence[Label]) -> int:
 
 
 def moment(label: Label) -> tuple[str, float] | None:
-    """A visit's scale and its place on it: `Week 2` is ("day", 14) and `V3` is ("v", 3).
+    """A visit label's unit and time: `Week 2` is ("day", 14) and `V3` is ("v", 3).
 
-    Screening and baseline have the scale "", and come before all else on any scale.
+    Screening and baseline have the unit "", and come before all else in any unit.
     """
     text = re.sub(
         r"_arm_\d+$| \(arm \d+: .*\)$", "", key(label)

@@ -6,7 +6,7 @@ _DIGITS = 15  # that a float always gives back
 
 
 def precision(x: np.ndarray) -> int:
-    """The decimals that numbers were recorded to, seen through the noise of 87.9999999."""
+    """The decimals that numbers were recorded to, ignoring float error as in 87.9999999."""
     size = np.abs(x)
     if not size.any():
         return 0

@@ -1,4 +1,4 @@
-"""What reading a table turns up, gathered so that the user hears of every problem at once."""
+"""The errors and notes from reading a table, collected to be reported together."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

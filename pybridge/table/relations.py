@@ -1,7 +1,7 @@
-"""Exact relations among columns: a change from baseline, an arm stored twice, dates in order.
+"""Deterministic relations among columns: a change score, a recoded category, dates in order.
 
-A column that follows from others is not modelled or imputed. It is computed from them, so the
-relation holds in every table that pybridge writes.
+A derived column is not modelled or imputed. It is computed from its parents (passive imputation),
+so the relation holds in every table that pybridge writes.
 """
 
 from collections.abc import Collection, Sequence
@@ -16,10 +16,10 @@ from pybridge.table.column import Column, Relation, column_index
 
 C = TypeVar("C", bound=Column)
 
-# The people who must bear a relation out, beyond those that fitting it uses up.
-_WITNESSES = 8
-_PER_LEVEL = 3
-_SPARE_ROWS = 200  # on which a relation is looked for before all rows check it
+# The residual degrees of freedom that a relation needs, so that it is no coincidence.
+_MIN_SUPPORT = 8
+_MIN_PER_LEVEL = 3
+_SAMPLE_ROWS = 200  # on which a relation is looked for before all rows check it
 
 
 def learn_relations(
@@ -53,13 +53,13 @@ def learn_relations(
         relation = None
         if j not in primary:
             observed = np.flatnonzero(~empty[:, j])
-            sample = observed[:: max(len(observed) // (len(columns) + _SPARE_ROWS), 1)]
+            sample = observed[:: max(len(observed) // (len(columns) + _SAMPLE_ROWS), 1)]
             parents = [
                 k
                 for k in sorted(free)
                 if (j, k) not in unrelated and not (incomplete[k] and empty[observed, k].any())
             ]
-            relation = _find(columns, j, parents, values, sample, observed)
+            relation = _find_relation(columns, j, parents, values, sample, observed)
         if relation is None:
             free.append(j)
         else:
@@ -103,7 +103,7 @@ def check_after(
         )
 
 
-def _find(
+def _find_relation(
     columns: Sequence[Column],
     j: int,
     parents: list[int],
@@ -111,50 +111,59 @@ def _find(
     sample: np.ndarray,
     observed: np.ndarray,
 ) -> Relation | None:
-    """Look for a relation on the `sample` rows, and check it on all those `observed`."""
-    few, y = values[sample], values[observed, j]
-    if len(y) < _WITNESSES or y.min() == y.max():
+    """Column j as a recoding of one category, or as a linear function of numeric parents.
+
+    It is looked for on the `sample` rows, and checked on all those `observed`.
+    """
+    sampled, y = values[sample], values[observed, j]
+    if len(y) < _MIN_SUPPORT or y.min() == y.max():
         return None
     for k in parents:
         parent = columns[k]
         if not parent.discrete:
             continue
         levels = len(parent.levels)
-        if _lookup(few[:, k], levels, few[:, j]) is None or len(y) < levels + _WITNESSES:
+        if (
+            _recoding(sampled[:, k], levels, sampled[:, j]) is None
+            or len(y) < levels + _MIN_SUPPORT
+        ):
             continue
         codes = values[observed, k]
-        table = _lookup(codes, levels, y)
-        if table is not None and np.bincount(codes.astype(int), None, levels).min() >= _PER_LEVEL:
+        table = _recoding(codes, levels, y)
+        if (
+            table is not None
+            and np.bincount(codes.astype(int), None, levels).min() >= _MIN_PER_LEVEL
+        ):
             return Relation((parent.name,), tuple(table.tolist()))
     numeric = [k for k in parents if not columns[k].discrete]
     if columns[j].discrete or not numeric:
         return None
-    slopes = _slopes(few[:, numeric], few[:, j])
+    slopes = _exact_slopes(sampled[:, numeric], sampled[:, j])
     used = [k for k, slope in zip(numeric, slopes, strict=True) if slope]
     if not used:
         return None
     slopes = slopes[slopes != 0]
     rest = y - values[np.ix_(observed, used)] @ slopes
     varying = len(y) - np.unique(y, return_counts=True)[1].max()
-    if np.ptp(rest) > 1e-8 * y.std() or varying < len(used) + _WITNESSES:
+    if np.ptp(rest) > 1e-8 * y.std() or varying < len(used) + _MIN_SUPPORT:
         return None
     numbers = (float(np.round(np.median(rest), 9)), *slopes.tolist())
     return Relation(tuple(columns[k].name for k in used), numbers)
 
 
-def _lookup(codes: np.ndarray, levels: int, y: np.ndarray) -> np.ndarray | None:
+def _recoding(codes: np.ndarray, levels: int, y: np.ndarray) -> np.ndarray | None:
     """Each level's value of y, if it has only one."""
     table, codes = np.zeros(levels), codes.astype(int)
     table[codes] = y
     return table if (table[codes] == y).all() else None
 
 
-def _slopes(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+def _exact_slopes(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     """The slopes that give `y` exactly, but for a constant; all 0 if there are none."""
     x, y = x - x.mean(axis=0), y - y.mean()
     spread, size = np.linalg.norm(x, axis=0), np.linalg.norm(y)
     x /= np.where(spread > 0, spread, 1)
-    chosen = np.argsort(-np.abs(y @ x), kind="stable")[: max(len(y) - _WITNESSES - 1, 0)]
+    chosen = np.argsort(-np.abs(y @ x), kind="stable")[: max(len(y) - _MIN_SUPPORT - 1, 0)]
     scaled = np.linalg.lstsq(x[:, chosen], y, rcond=None)[0]
     slopes = np.zeros(x.shape[1])
     if np.linalg.norm(y - x[:, chosen] @ scaled) <= 1e-9 * size:
@@ -169,6 +178,6 @@ def _latest_before(values: np.ndarray, j: int, earlier: list[int]) -> int | None
     for k in earlier:
         wait = values[:, j] - values[:, k]
         wait = wait[~np.isnan(wait)]
-        if len(wait) >= _WITNESSES and wait.min() >= 0:
+        if len(wait) >= _MIN_SUPPORT and wait.min() >= 0:
             waits[k] = float(np.median(wait))
     return min(waits, key=waits.__getitem__, default=None)

@@ -12,7 +12,7 @@ from pybridge.table.reading_log import CellError
 from pybridge.table.spec import ColumnSpec, Label
 from pybridge.table.spellings import NOT_A_NUMBER, TEXT, matching
 
-_GAP = NOT_A_NUMBER + "|NaT"
+_MISSING = NOT_A_NUMBER + "|NaT"
 _MOSTLY = 0.9  # of a column's cells: the rest are then slips, and are refused
 _NO_TIME = (
     ", where a time of day such as 08:30 is expected. Correct the cell, or list it in "
@@ -21,7 +21,7 @@ _NO_TIME = (
 
 
 def may_be_packed(numbers: np.ndarray, stated: ColumnSpec) -> bool:
-    """Whether numbers have the size of 20210920, and nothing is stated that a date would break."""
+    """Whether numbers could be dates such as 20210920, by their size and the column's spec."""
     if stated.type not in (None, "continuous") or stated.min or stated.max or stated.levels:
         return False
     large = numbers[numbers >= 1e6]
@@ -29,8 +29,8 @@ def may_be_packed(numbers: np.ndarray, stated: ColumnSpec) -> bool:
 
 
 def are_packed_dates(column: Distinct, stated: str | None) -> bool:
-    """Whether nearly all cells are dates such as 20210920, as numbers are not by chance."""
-    known = ~matching(column.texts, _GAP)
+    """Whether nearly all cells are valid dates without separators, such as 20210920."""
+    known = ~matching(column.texts, _MISSING)
     if column.share(dates.packed_like(column.texts), known) < _MOSTLY:
         return False
     form, read = dates.to_packed_dates(column.texts, stated).popitem()
@@ -41,7 +41,7 @@ def are_packed_dates(column: Distinct, stated: str | None) -> bool:
 
 def are_times(column: Distinct) -> bool:
     """Whether most cells are times, and neither a few labels nor ratios such as the titre 1:160."""
-    texts, known = column.texts, ~matching(column.texts, _GAP)
+    texts, known = column.texts, ~matching(column.texts, _MISSING)
     if column.share(dates.time_like(texts), known) <= 0.5:
         return False
     few = scale_like(known.sum(), column.counts[known].sum())
@@ -52,7 +52,7 @@ def are_times(column: Distinct) -> bool:
 
 def read_dates(column: Distinct, stated: str | None) -> tuple[np.ndarray, dates.Notation | None]:
     """A column's dates, in the `stated` format or the only one that fits, and their notation."""
-    column.drop(matching(column.texts, _GAP))
+    column.drop(matching(column.texts, _MISSING))
     remedy = 'State the format under [file], as in date_format = "%d/%m/%Y"'
     try:
         (form, read), *others = dates.to_dates(column.texts, stated).items()
@@ -73,7 +73,7 @@ def read_dates(column: Distinct, stated: str | None) -> tuple[np.ndarray, dates.
 
 def read_times(column: Distinct) -> np.ndarray:
     """A column's times of day."""
-    column.drop(matching(column.texts, _GAP))
+    column.drop(matching(column.texts, _MISSING))
     times = dates.to_times(column.texts)
     if np.isnat(times).any():
         raise column.refusal(np.isnat(times), _NO_TIME)
@@ -83,7 +83,10 @@ def read_times(column: Distinct) -> np.ndarray:
 def settled(
     cells: pd.Series, values: np.ndarray, stated: ColumnSpec, missing: tuple[Label, ...]
 ) -> np.ndarray:
-    """Dates less their missing codes, or times if they lie on a day zero. Durations are days."""
+    """Finish a temporal column: blank its missing codes, and tell dates from times of day.
+
+    Timestamps on a program's day zero are times of day. Durations become numbers of days.
+    """
     if values.dtype.kind == "m":
         days = values / np.timedelta64(1, "D")
         outside = (days < 0) | (days >= 1)
@@ -91,8 +94,8 @@ def settled(
             raise CellError(cells, outside, _NO_TIME)
         return days if outside.any() or stated.type not in (None, "time") else values
     if codes := [str(code) for code in missing if "-" in str(code)[1:]]:
-        gaps = np.isin(values, dates.parse(pd.Series(codes, dtype=TEXT), "ISO8601"))
-        values = np.where(gaps, dates.NO_DATE, values)
+        empty = np.isin(values, dates.parse(pd.Series(codes, dtype=TEXT), "ISO8601"))
+        values = np.where(empty, dates.NO_DATE, values)
     times = dates.without_day(values)
     if times is None and stated.type == "time":
         raise CellError(cells, ~np.isnat(values), _NO_TIME)

@@ -43,6 +43,7 @@ def align(
 
 
 def _joined(ours: Variable, theirs: Variable) -> Variable:
+    """The real variable, with the union of both tables' levels."""
     if ours.discrete != theirs.discrete:
         raise InputError(
             f"Column {ours.column!r} is {ours.kind} in the real trial and {theirs.kind} in the "
@@ -59,7 +60,7 @@ def _joined(ours: Variable, theirs: Variable) -> Variable:
 
 
 def _widened(schema: Schema, variables: tuple[Variable, ...]) -> Schema:
-    """The schema with these variables, less the relations that are stated in stale codes."""
+    """The schema with these variables, less the relations whose level codes have changed."""
     changed = {new.name for old, new in zip(schema.variables, variables, strict=True) if new != old}
     variables = tuple(
         replace(v, relation=None) if v.relation and changed & {v.name, *v.relation.parents} else v

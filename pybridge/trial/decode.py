@@ -83,7 +83,7 @@ def _merged(visits: list[Variable]) -> Variable:
 
 
 def _fresh(people: int, numbered: bool) -> Any:
-    """SYN001, SYN002, ...; or SYN alone, for the other unmodelled parts of a compound id."""
+    """New ids: SYN001, SYN002, ...; or SYN alone, for the other parts of a compound id."""
     if not numbered:
         return pd.array(pa.repeat(_MARK, people), TEXT)
     numbers = pa.array(np.arange(1, people + 1) + 10 ** len(str(people))).cast(pa.string())

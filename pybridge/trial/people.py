@@ -1,4 +1,4 @@
-"""A table's rows gathered into people and visits, whether it is wide or long."""
+"""The reshaping of a wide or long table's rows into people and visits."""
 
 import numpy as np
 import pandas as pd
@@ -32,16 +32,18 @@ class People:
             log.settle()
         with log.checking(stop=True):
             self.table = filtered(self.table, spec, self.cleaner)
-            self._gather(real)
+            self._identify(real)
             if spec.long:
                 self.schedule, slot = place_rows(
                     self.table[spec.long.column], self.person, spec.long, self.cleaner
                 )
                 self._place(slot)
                 if self.varying:
-                    self._start_treated()
+                    self._require_first_treatment()
                 rows = np.flatnonzero(self._placed)
-                self._check_once(rows, self.person[rows] * len(self.schedule) + self._slot[rows])
+                self._check_duplicates(
+                    rows, self.person[rows] * len(self.schedule) + self._slot[rows]
+                )
 
     def __len__(self) -> int:
         return int(self.person.max()) + 1
@@ -85,7 +87,7 @@ class People:
         return np.where(rows >= 0, values[rows], np.nan)
 
     def once(self, name: str, values: np.ndarray) -> np.ndarray:
-        """Each person's value of a column that is not repeated, from a value per row."""
+        """Each person's value of a time-invariant column, from a value per row."""
         if not self.spec.long:
             return values
         first, differing = first_values(values, self.person)
@@ -96,11 +98,11 @@ class People:
             self.log.note(name, "it changes between visits; the first visit's is the baseline")
             return self.at(values, 0)
         raise InputError(
-            f"Column {name!r} changes within {self._whom(differing)}. Correct the cells, or name "
+            f"Column {name!r} changes within {self._name(differing)}. Correct the cells, or name "
             "it in `visits` if it is measured at each visit."
         )
 
-    def _gather(self, real: bool) -> None:
+    def _identify(self, real: bool) -> None:
         spec, table, cleaner = self.spec, self.table, self.cleaner
         arm = pd.factorize(cleaner.clean(table[spec.arm], spec.column(spec.arm), naming=True))[0]
         ids = pd.DataFrame(index=table.index)
@@ -116,10 +118,10 @@ class People:
         given, changing = first_values(np.where(arm < 0, np.nan, arm), self.person)
         self.varying = bool(len(changing))
         if self.varying:
-            self.log.arm_changes = self._whom(changing)
+            self.log.arm_changes = self._name(changing)
             if not real:
                 raise InputError(
-                    f"The arm {spec.arm!r} changes within {self._whom(changing)}. A time-varying "
+                    f"The arm {spec.arm!r} changes within {self._name(changing)}. A time-varying "
                     "treatment cannot be compared: name the arm that was assigned."
                 )
             people = counted(len(np.unique(self.person[changing])), "person", "people")
@@ -129,10 +131,10 @@ class People:
         if spec.ids and not spec.long:  # a row without an arm may be somebody's later visit
             owner = number_people(ids)
             rows = np.flatnonzero(np.bincount(owner, arm >= 0)[owner])
-            self._check_once(rows, owner[rows])
-        self._leave_out(np.isnan(given), "an arm")
+            self._check_duplicates(rows, owner[rows])
+        self._exclude(np.isnan(given), "an arm")
 
-    def _leave_out(self, lacking: np.ndarray, what: str) -> np.ndarray:
+    def _exclude(self, lacking: np.ndarray, what: str) -> np.ndarray:
         """Drop the people who lack something. Returns the rows that stay."""
         keep = ~lacking[self.person]
         if lacking.any():
@@ -142,12 +144,12 @@ class People:
             self.person = pd.factorize(self.person[keep])[0]
         return keep
 
-    def _start_treated(self) -> None:
+    def _require_first_treatment(self) -> None:
         """The first visit's treatment stands for the arm, so everyone must have one."""
         given = self.cells(self.spec.arm, self.spec.column(self.spec.arm)).notna().to_numpy()
         known = (self.row_at >= 0) & given[self.row_at]
         first = known[:, known.any(axis=0).argmax()]
-        self._place(self._slot[self._leave_out(~first, "a treatment at the first visit")])
+        self._place(self._slot[self._exclude(~first, "a treatment at the first visit")])
 
     def _place(self, slot: np.ndarray) -> None:
         cells = len(self) * len(self.schedule) * len(self.spec.measured)
@@ -157,7 +159,7 @@ class People:
         rows = np.flatnonzero(self._placed)
         self.row_at[self.person[rows], slot[rows]] = rows
 
-    def _check_once(self, rows: np.ndarray, cell: np.ndarray) -> None:
+    def _check_duplicates(self, rows: np.ndarray, cell: np.ndarray) -> None:
         """Report any of these rows that share a `cell`: a person, or a person's visit."""
         again = np.flatnonzero(pd.Series(cell).duplicated())
         if not len(again):
@@ -178,6 +180,6 @@ class People:
             "restart at each site."
         )
 
-    def _whom(self, rows: np.ndarray) -> str:
+    def _name(self, rows: np.ndarray) -> str:
         people = counted(len(np.unique(self.person[rows])), "person", "people")
         return f"{people}, first {who(self._ids, rows[0])} in row {self.table.index[rows[0]]}"

@@ -12,8 +12,8 @@ from pybridge.table.spec import Label
 from pybridge.trial.schema import Schema, Variable
 from pybridge.trial.spec import Spec, TimeToEvent, several
 
-_ARM_SIZE = 10  # a column that a smaller arm lacks is taken to be missing there
-_CHANCE = 1e-6  # ... as is one that the arm could lack by more than this chance
+_MIN_ARM_SIZE = 10  # a column that a smaller arm lacks is taken to be missing there
+_MAX_PROBABILITY = 1e-6  # ... as is one whose emptiness there is likelier than this under MCAR
 
 
 def with_protocol(schema: Schema, values: np.ndarray, spec: Spec, log: ReadingLog) -> Schema:
@@ -113,21 +113,21 @@ def _visit_times(schema: Schema, spec: Spec) -> tuple[float, ...]:
 def _arms(
     schema: Schema, values: np.ndarray, j: int, spec: Spec, log: ReadingLog
 ) -> tuple[int, ...] | None:
-    """The arms in which a variable exists, if not all."""
+    """The arms in which a variable exists, if not all. Elsewhere it is structurally missing."""
     variable, arm = schema.variables[j], schema.variables[schema.arm]
-    stated, gaps = spec.column(variable.column).arms, np.isnan(values[:, j])
-    if stated is None and (not gaps.any() or variable.role in ("event", "time")):
+    stated, empty = spec.column(variable.column).arms, np.isnan(values[:, j])
+    if stated is None and (not empty.any() or variable.role in ("event", "time")):
         return None
     given = values[:, schema.arm].astype(int)
-    sizes, seen = np.bincount(given), np.bincount(given, ~gaps)
+    sizes, seen = np.bincount(given), np.bincount(given, ~empty)
     if stated is not None:
         where = f"[columns] {variable.column}: `arms`"
         arms = sorted({code_of(label, arm.levels, arm.codes, where) for label in stated})
         if beyond := [arm.levels[code] for code in np.flatnonzero(seen) if code not in arms]:
             raise InputError(f"{where} leaves out {listing(beyond)}, where the column has values.")
         return tuple(arms)
-    gap_rate = 1 - seen.sum() / sizes[seen > 0].sum()
-    lacking = (seen == 0) & (sizes >= _ARM_SIZE) & (gap_rate**sizes < _CHANCE)
+    missing_rate = 1 - seen.sum() / sizes[seen > 0].sum()
+    lacking = (seen == 0) & (sizes >= _MIN_ARM_SIZE) & (missing_rate**sizes < _MAX_PROBABILITY)
     if not lacking.any():
         return None
     empty = listing(arm.levels[code] for code in np.flatnonzero(lacking))

@@ -1,4 +1,4 @@
-"""Which rows count, and whose they are: the spec's columns, its filter, the ids and the arm."""
+"""Selection of a table's columns and rows by the spec, and the numbering of its people."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -144,7 +144,7 @@ def number_people(ids: pd.DataFrame) -> np.ndarray:
 
 
 def who(ids: pd.DataFrame, row: int) -> str:
-    """A person, for a message."""
+    """A person's id, as messages show it."""
     cells = {name: levels_of(ids[name].iloc[[row]])[0] for name in ids}
     return ", ".join(f"{name} = {value[0] if value else ''}" for name, value in cells.items())
 

@@ -1,4 +1,4 @@
-"""Which visit each row of a long table is."""
+"""Visit windowing: which scheduled visit each row of a long table belongs to."""
 
 import numpy as np
 import pandas as pd
@@ -55,7 +55,7 @@ def _by_label(
 def _unstated(
     cells: pd.Series, found: list[Label], ranks: np.ndarray, person: np.ndarray, coded: bool
 ) -> list[Label]:
-    """The schedule, where the rows leave no doubt about it."""
+    """The schedule where none is stated: the visit labels in time order, if that is clear."""
     sizes = np.bincount(ranks + 1)[1:]
     rare = [label for label, size in zip(found, sizes, strict=True) if size < MIN_CELL_SIZE]
     if rare and person.max() >= 3 * MIN_CELL_SIZE:
@@ -78,10 +78,10 @@ def _unstated(
 def _by_time(
     times: np.ndarray, person: np.ndarray, schedule: np.ndarray, window: float | None
 ) -> np.ndarray:
-    """Each row goes to the nearest time, where a person's closest row wins; ties go to the earlier.
+    """Assign each row to the nearest scheduled time, and keep each person's closest row there.
 
-    Without a window, the ends of the schedule reach as far outwards as they do inwards. Two rows
-    at one time both keep their place, to be reported as duplicates.
+    Ties go to the earlier. Without a window, the first and last visits reach as far outwards as
+    inwards. Two rows at one time both stay, to be reported as duplicates.
     """
     slot = np.searchsorted((schedule[1:] + schedule[:-1]) / 2, times)
     distance = np.abs(times - schedule[slot])

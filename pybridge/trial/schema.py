@@ -55,7 +55,7 @@ class Variable(Column, kw_only=True):
 
 
 class Layout(Document):
-    """What it takes to give an array the shape of the user's table."""
+    """The shape of the user's table, in which results are written back."""
 
     columns: tuple[str, ...]  # the named columns, in the table's order
     id: tuple[str, ...] = ()
@@ -151,13 +151,13 @@ class Schema(Document):
         return tuple(k for k, label in enumerate(variable.levels) if label in stated) or (1,)
 
     def happened(self, values: np.ndarray) -> np.ndarray:
-        """Per person, 1 for an event, 0 for none and NaN for unknown."""
+        """The event indicator per person: 1 for an event, 0 for none and NaN for unknown."""
         (j,) = self.having("event", "outcome")
         codes = [k for k, label in enumerate(self.variables[j].levels) if label in self.events]
         return np.where(np.isnan(values[:, j]), np.nan, np.isin(values[:, j], codes))
 
     def impossible(self, values: np.ndarray, j: int | None = None) -> np.ndarray:
-        """The cells that cannot exist: in another arm's column, or after follow-up has ended.
+        """The mask of structural missingness: another arm's column, or after a terminal event.
 
         With `j`, only that variable's.
         """

@@ -1,4 +1,4 @@
-"""Which variables are one column, measured again and again."""
+"""Repeated measures in a wide table, recognized by names such as score_w4 and score_w8."""
 
 import re
 from collections.abc import Iterator, Sequence

@@ -35,7 +35,7 @@ def read(path: Path, options: FileOptions) -> dict[str, pd.DataFrame]:
 
 
 def _nullable(kind: pa.DataType) -> Any:
-    """The type that keeps whole numbers and flags what they are beside gaps."""
+    """The nullable pandas type, so that integers and booleans survive missing values."""
     if pa.types.is_integer(kind):
         return pd.UInt64Dtype() if kind == pa.uint64() else pd.Int64Dtype()
     return {pa.bool_(): pd.BooleanDtype(), pa.string(): TEXT, pa.large_string(): TEXT}.get(kind)

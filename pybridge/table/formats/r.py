@@ -36,7 +36,7 @@ def write(table: pd.DataFrame, path: Path, name: str) -> None:
 
 
 def _to_frame(table: pd.DataFrame, converter: Any) -> RObject:
-    """rdata's own conversion knows no dates, ordered factors or gaps in a factor."""
+    """rdata's own conversion knows no dates, ordered factors or NA in a factor."""
     labels = table.attrs.get("labels", {})
     columns = [_to_column(cells, labels.get(name), converter) for name, cells in table.items()]
     attributes = {
@@ -48,27 +48,27 @@ def _to_frame(table: pd.DataFrame, converter: Any) -> RObject:
 
 
 def _to_column(cells: pd.Series, label: str | None, converter: Any) -> RObject:
-    gaps = cells.isna().to_numpy()
+    empty = cells.isna().to_numpy()
     attributes: dict[str, Any] = {"label": label} if label else {}
     values: Any
     if isinstance(cells.dtype, pd.CategoricalDtype):
-        values = np.ma.array(cells.cat.codes.to_numpy(np.int32) + 1, mask=gaps)
+        values = np.ma.array(cells.cat.codes.to_numpy(np.int32) + 1, mask=empty)
         attributes["levels"] = np.array(cells.cat.categories, dtype=str)
         attributes["class"] = np.array(["ordered"] * cells.cat.ordered + ["factor"])
     elif cells.dtype.kind == "M":
         days = numbers_of(cells.dt.tz_localize(None))
-        timed = bool((days[~gaps] % 1).any())
-        values = np.where(gaps, R_FLOAT_NA, np.rint(days * 86400) if timed else days)
+        timed = bool((days[~empty] % 1).any())
+        values = np.where(empty, R_FLOAT_NA, np.rint(days * 86400) if timed else days)
         attributes["class"] = np.array(["POSIXct", "POSIXt"] if timed else ["Date"])
         attributes |= {"tzone": "UTC"} if timed else {}
     elif cells.dtype.kind == "b" or (cells.dtype.kind in "iu" and (cells.abs() < 2**31).all()):
         kind = bool if cells.dtype.kind == "b" else np.int32
-        values = np.ma.array(cells.to_numpy(kind, na_value=False), mask=gaps)
+        values = np.ma.array(cells.to_numpy(kind, na_value=False), mask=empty)
     elif cells.dtype.kind in "iuf":
-        values = np.where(gaps, R_FLOAT_NA, cells.to_numpy(float, na_value=np.nan))
+        values = np.where(empty, R_FLOAT_NA, cells.to_numpy(float, na_value=np.nan))
     else:
         values = np.array(
-            [None if gap else str(x) for x, gap in zip(cells, gaps, strict=True)], object
+            [None if empty else str(x) for x, empty in zip(cells, empty, strict=True)], object
         )
     return _with(converter.convert_to_r_object(values), attributes, converter)
 

@@ -89,7 +89,7 @@ def _values(item: RObject, classes: set[str]) -> Any:
         whole = item.values.view(np.int64)
         return pd.arrays.IntegerArray(whole, whole == -(2**63))
     numbers = _numbers(item)
-    if "factor" in classes:  # a level that is NA is a gap
+    if "factor" in classes:  # a level that is NA is missing
         levels = pd.array([None, *item.get("levels")], dtype=object)
         cells = levels[np.nan_to_num(numbers).astype(int)]
         return pd.Categorical(cells, levels.dropna().unique(), "ordered" in classes)
@@ -100,15 +100,15 @@ def _values(item: RObject, classes: set[str]) -> Any:
     if classes & {"hms", "ITime", "times"}:
         return from_seconds(numbers * (86400 if "times" in classes else 1))
     low, high = item.get("na_range") if len(item.get("na_range")) else (np.inf, -np.inf)
-    gaps = np.isin(numbers, item.get("na_values")) | ((numbers >= low) & (numbers <= high))
-    numbers = np.where(gaps, np.nan, numbers)
+    empty = np.isin(numbers, item.get("na_values")) | ((numbers >= low) & (numbers <= high))
+    numbers = np.where(empty, np.nan, numbers)
     return pd.array(numbers, {LOGICAL: "boolean", INTEGER: "Int64"}.get(item.type, float))
 
 
 def _numbers(item: RObject) -> np.ndarray:
     """Floats, in which R's NA is an ordinary NaN."""
-    gaps = np.isnan(item.values) if item.type == REAL else item.values == NA_INTEGER
-    return np.where(gaps, np.nan, item.values)
+    empty = np.isnan(item.values) if item.type == REAL else item.values == NA_INTEGER
+    return np.where(empty, np.nan, item.values)
 
 
 def _texts(item: RObject, attribute: str) -> list[str]:

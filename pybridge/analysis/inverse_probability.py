@@ -13,7 +13,7 @@ from pybridge.missingness.response_models import (
     fit_response_model,
     observation_order,
 )
-from pybridge.regression.forward_selection import FOR_WEIGHTS
+from pybridge.regression.forward_selection import PEOPLE_PER_WEIGHT_TERM
 from pybridge.table.design import design
 from pybridge.trial.regressor import trial_regressor
 from pybridge.trial.trial import Trial
@@ -47,7 +47,7 @@ def _response_models(context: AnalysisContext, inputs: Trial) -> list[ResponseMo
     """
     incomplete = inputs.missing.any(axis=0)
     regressor = trial_regressor(inputs.schema, context.engine).copy(
-        penalize=True, people_per_term=FOR_WEIGHTS
+        penalize=True, people_per_term=PEOPLE_PER_WEIGHT_TERM
     )
     if (context.trial.missing.any(axis=0) & ~incomplete)[context.outcomes].any():
         raise MethodError("The outcome has gaps, so the weights must use the outcome.")

@@ -28,7 +28,7 @@ from pybridge.synth.ode.fitting import bootstrap_networks, trained_network
 from pybridge.synth.ode.quantities import checked_times, quantities
 from pybridge.synth.ode.tables import PredictionTables, caveats
 from pybridge.synth.ode.trained import NetworkRunner
-from pybridge.trial.files import about, read_like, write_table
+from pybridge.trial.files import naming_file, read_like, write_table
 from pybridge.trial.trial import Trial, check_trial
 
 MAX_ROWS = 20_000_000
@@ -227,7 +227,7 @@ def _cohort(cohort: pd.DataFrame | str | Path, trial: Trial) -> Trial:
     if isinstance(cohort, pd.DataFrame):
         return outside.read_cohort(cohort, trial)
     table = read_like(cohort, trial, synthetic=False)
-    with about(cohort):
+    with naming_file(cohort):
         return outside.read_cohort(table, trial)
 
 

@@ -16,7 +16,7 @@ from pybridge.table.spec import FileOptions
 from pybridge.trial.draft.guess import draft
 from pybridge.trial.draft.plan import DraftSpec
 from pybridge.trial.draft.text import as_toml
-from pybridge.trial.files import about, tables_with
+from pybridge.trial.files import naming_file, tables_with
 from pybridge.trial.spec import Spec
 from pybridge.trial.trial import Trial
 
@@ -139,7 +139,7 @@ def init(
         formats.check_input(inputs[0])
         if out is not None:
             check_output(out, inputs)
-        with about(data):
+        with naming_file(data):
             result = _of_file(inputs[0], options, given)
     if out is not None:
         out, content = Path(out), result.text.encode()

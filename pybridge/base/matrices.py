@@ -34,7 +34,7 @@ def weighted_gram(x: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return root.T @ root
 
 
-def undetermined(gram: np.ndarray, floor: np.ndarray | float) -> np.ndarray:
+def not_aliased(gram: np.ndarray, floor: np.ndarray | float) -> np.ndarray:
     """Which columns are not aliased, from their Gram matrix, by the sweep operator.
 
     A column is kept if its residual sum of squares on the kept earlier ones exceeds `floor`.
@@ -58,6 +58,6 @@ def solve_scaled(gram: np.ndarray, right: np.ndarray) -> np.ndarray:
     return (np.linalg.solve(balanced, (right.T / scale).T).T / scale).T
 
 
-def strongest_first(strengths: np.ndarray) -> np.ndarray:
+def descending_order(strengths: np.ndarray) -> np.ndarray:
     """Indices in descending order of value. Ties up to rounding error keep their order."""
     return np.argsort(-strengths.round(9), kind="stable")

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtrc
 
-from pybridge.base.matrices import undetermined
+from pybridge.base.matrices import not_aliased
 from pybridge.diagnostics.hotelling import COLLINEAR
 
 _TOLERANCE, _MAX_ITERATIONS = 1e-5, 500  # of EM, on standardized columns
@@ -52,7 +52,7 @@ def _standardized(x: np.ndarray) -> np.ndarray:
 def _independent(x: np.ndarray) -> np.ndarray:
     """The centred columns that those before them do not determine."""
     gram = x.T @ x
-    return undetermined(gram, COLLINEAR * gram.diagonal())
+    return not_aliased(gram, COLLINEAR * gram.diagonal())
 
 
 def _normal_em(groups: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray] | None:

@@ -168,6 +168,6 @@ def _keep_most_correlated(
     allowed: np.ndarray, strength: np.ndarray, terms: np.ndarray, most: int
 ) -> None:
     """Screen by marginal correlation, in place: keep the strongest that fit into `most` terms."""
-    for k in matrices.strongest_first(strength):
+    for k in matrices.descending_order(strength):
         allowed[k] &= terms[k] <= most
         most -= terms[k] * allowed[k]

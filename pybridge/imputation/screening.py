@@ -7,7 +7,7 @@ in which j is observed. `predictor_selection` applies them, and says why each is
 import numpy as np
 
 from pybridge.base.disclosure_policy import MIN_CELL_SIZE
-from pybridge.base.matrices import centred, solve_scaled, strongest_first
+from pybridge.base.matrices import centred, descending_order, solve_scaled
 from pybridge.regression.forward_selection import forward_selection
 
 ROWS_PER_TERM = 10  # the one-in-ten rule; for a category, rows outside its commonest level
@@ -45,7 +45,7 @@ def select_if_sparse(
     if terms[allowed].sum() <= most:
         return False
     strength, most = strength[candidates], max(int(most), 1)
-    closest = strongest_first(strength)[: np.isinf(strength).sum() + min(_MOST_FORCED, most)]
+    closest = descending_order(strength)[: np.isinf(strength).sum() + min(_MOST_FORCED, most)]
     forced = [0, *(closest[strength[closest] > _FORCED_CORRELATION] + 1).tolist()]
     chosen = forward_selection(_design(observed[:, allowed]), y, forced, most)
     allowed[np.delete(candidates, np.array(chosen[1:], dtype=int) - 1)] = False

@@ -12,13 +12,13 @@ from dataclasses import dataclass
 import numpy as np
 from msgspec.structs import replace
 
-from pybridge.base.matrices import solve_scaled, strongest_first, weighted_gram
+from pybridge.base.matrices import descending_order, solve_scaled, weighted_gram
 from pybridge.regression.likelihoods import Gaussian, Likelihood, maximize
-from pybridge.table.design import Term, coarse, design
+from pybridge.table.design import Term, design, round_centres
 
 PEOPLE_PER_TERM = 5
 # In a model for weights, four events per term: a closer fit would give extreme weights.
-FOR_WEIGHTS = 16
+PEOPLE_PER_WEIGHT_TERM = 16
 _MAX_CURVES = 12  # curves and interactions in one model
 _SEARCHED = 20  # main effects whose curves and products are candidates
 _SHORTLIST = 6  # of the products, and of the hinges, that are tried exactly at each step
@@ -81,7 +81,7 @@ class Stepwise:
         information[information < 1e-8 * weights.sum()] = np.inf
         gains = (self.working.scores @ residuals) ** 2 / information
         penalty = self.term_penalty + 2 * np.log(max(n_candidates, 1))
-        for k in strongest_first(gains)[:3]:
+        for k in descending_order(gains)[:3]:
             if gains[k] < 0.7 * penalty:
                 break
             if not self._robust(residuals[:, k], penalty):
@@ -235,7 +235,7 @@ def _nonlinear_terms(
 ) -> list[Term]:
     """Add squares, products and linear splines of the effects, whose columns are x."""
     z, centres, _ = model.standardized(x)
-    centres = coarse(centres, x.std(axis=0))
+    centres = round_centres(centres, x.std(axis=0))
     centred = [replace(t, shift=float(c)) for t, c in zip(effects, centres, strict=True)]
     number = np.array([term.level is None and not term.seen for term in effects])
     number &= ((x != x.min(axis=0)) & (x != x.max(axis=0))).any(axis=0)
@@ -247,7 +247,7 @@ def _nonlinear_terms(
     starts = np.arange(groups + 1) * len(x) // groups
     knots = (np.add.reduceat(ordered, starts[:-1]).T / np.diff(starts)).ravel()
     owners = np.repeat(np.flatnonzero(number), groups)
-    knots = coarse(knots, x.std(axis=0)[owners] / 2)
+    knots = round_centres(knots, x.std(axis=0)[owners] / 2)
     hinges = model.standardized(np.maximum(x[:, owners] - knots, 0))[0]
     hinges -= z[:, owners] * (np.einsum("ij,ij->j", hinges, z[:, owners]) / len(z))
 
@@ -261,7 +261,7 @@ def _nonlinear_terms(
         # Rough score tests, without building every product, pick the few that are tried exactly.
         products = ((z.T * scores) @ z)[first, second] ** 2 / spreads
         hinge_gains = (scores @ hinges) ** 2 / lengths
-        pairs, hinged = (strongest_first(gains)[:_SHORTLIST] for gains in (products, hinge_gains))
+        pairs, hinged = (descending_order(gains)[:_SHORTLIST] for gains in (products, hinge_gains))
         shortlist = [replace(centred[first[k]], times=centred[second[k]]) for k in pairs]
         shortlist += [
             replace(effects[owners[k]], shift=float(knots[k]), hinge=True) for k in hinged

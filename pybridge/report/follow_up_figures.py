@@ -18,8 +18,8 @@ from pybridge.metrics.rare import common_arms
 from pybridge.report.distribution_figures import LINES, SIDES, dots
 from pybridge.report.forest import marks
 from pybridge.report.style import COLOURS, legend, panels, series, shorten
+from pybridge.table.spec import Label
 from pybridge.trial.schema import Variable
-from pybridge.trial.spec import Label
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

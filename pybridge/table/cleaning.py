@@ -17,22 +17,22 @@ from pandas.api import types
 
 from pybridge.base.errors import InputError
 from pybridge.base.words import counted
-from pybridge.table import dates, spellings, temporal
+from pybridge.table import dates, number_parsing, temporal
 from pybridge.table import detection_limits as censoring
 from pybridge.table.codes import are_codes, merging
-from pybridge.table.distinct import FEW_LABELS, SCALE_POINTS, Distinct, scale_like
+from pybridge.table.distinct import FEW_LABELS, SCALE_POINTS, DistinctValues, scale_like
 from pybridge.table.labels import as_number, key, plain
-from pybridge.table.limits import check_limit
+from pybridge.table.number_parsing import NOT_A_NUMBER, TEXT, matching
 from pybridge.table.reading_log import CellError, ReadingLog
+from pybridge.table.size_limits import check_limit
 from pybridge.table.spec import DISCRETE, ColumnSpec, ColumnType, FileOptions, Label
-from pybridge.table.spellings import NOT_A_NUMBER, TEXT, matching
 
 SECOND_DECIMALS = 6  # of a day
 _PLAIN_IDS = [rf"\d*[{letters}_-][{letters}\d_-]*" for letters in ("A-Z", "a-z")]
 
 
 @dataclass(frozen=True)
-class Spelling:
+class CellFormat:
     """How a column's cells were written, which its clean values no longer show."""
 
     type: ColumnType | None = None
@@ -60,7 +60,7 @@ class Cleaner:
         self.table, self.log, self.options = table, log, options
         self.missing_codes, self.identifiers = missing_codes, identifiers
         self.attrs = table.attrs
-        self.spellings: dict[Any, Spelling] = defaultdict(Spelling)  # of the columns cleaned
+        self.spellings: dict[Any, CellFormat] = defaultdict(CellFormat)  # of the columns cleaned
 
     def codes(self, name: str, levels: Sequence[Label]) -> list[float]:
         """What the file stores for these value labels of a column, if they all are such."""
@@ -87,18 +87,18 @@ class Cleaner:
         elif (numbers := self._plain_numbers(cells, stated, naming)) is not None:
             values = _without(numbers, missing)
         else:
-            column = Distinct(cells, missing, self.options.encoding)
+            column = DistinctValues(cells, missing, self.options.encoding)
             values = self._from_distinct(column, stated, naming)
         if values.dtype == float:
             if np.isinf(values).any():
                 raise CellError(cells, np.isinf(values), ". Correct or empty the cell.")
             if not naming and temporal.may_be_packed(values, stated):
-                column = Distinct(pd.Series(values, cells.index, name=cells.name), ())
+                column = DistinctValues(pd.Series(values, cells.index, name=cells.name), ())
                 values = self._dates(column, stated) if self._packed(column) else values
         if values.dtype.kind in "Mm":
             values = temporal.settled(cells, values, stated, missing)
             if values.dtype.kind == "m":
-                self.spellings[cells.name] = Spelling("time")
+                self.spellings[cells.name] = CellFormat("time")
         return pd.Series(values, index=cells.index, name=cells.name, copy=False)
 
     def ids(self, cells: pd.Series) -> pd.Series:
@@ -116,9 +116,9 @@ class Cleaner:
         if stated.type in ("date", "time") or "" in (stated.levels or ()):
             return None
         labels = naming or stated.type in DISCRETE or stated.levels is not None
-        return spellings.plain_numbers(cells, whole=labels or self.options.decimal == ",")
+        return number_parsing.plain_numbers(cells, whole=labels or self.options.decimal == ",")
 
-    def _from_distinct(self, column: Distinct, stated: ColumnSpec, naming: bool) -> Any:
+    def _from_distinct(self, column: DistinctValues, stated: ColumnSpec, naming: bool) -> Any:
         """Decide from its distinct values whether a column is numbers, dates, times or labels."""
         texts, name = column.texts, column.cells.name
         if stated.type == "date":
@@ -127,10 +127,10 @@ class Cleaner:
             return temporal.read_times(column)
         if stated.type and stated.type not in DISCRETE:
             if column.factor and (codes := self.codes(str(name), column.originals)):
-                return column.spread(np.array(codes), np.nan)
+                return column.per_row(np.array(codes), np.nan)
             return self._numbers(column, stated)
         known = ~matching(texts, NOT_A_NUMBER)
-        numeric, censored = spellings.number_like(texts), matching(texts, censoring.CENSORED)
+        numeric, censored = number_parsing.number_like(texts), matching(texts, censoring.CENSORED)
         scaled = name in self.attrs.get("codes", {}) or (column.factor and column.cells.cat.ordered)
         labelled = naming or scaled or stated.levels is not None
         if censored.any() and not labelled and (numeric | censored | ~known).all():
@@ -161,24 +161,24 @@ class Cleaner:
             return self._numbers(column, stated)
         return self._labels(column, stated)
 
-    def _numbered_labels(self, column: Distinct, known: np.ndarray) -> np.ndarray | None:
+    def _numbered_labels(self, column: DistinctValues, known: np.ndarray) -> np.ndarray | None:
         """Labels as numbers, unless that would merge 1.1 with 1.10 or make 1.2 of the list 1,2."""
         texts = column.texts[known]
         commas = self.options.decimal == "," or self.attrs.get("separator") == ";"
-        readings = (spellings.to_numbers(texts, mark) for mark in (".," if commas else "."))
+        readings = (number_parsing.to_numbers(texts, mark) for mark in (".," if commas else "."))
         numbers = next((x for x in readings if len(x) and not np.isnan(x).any()), None)
         if numbers is None or matching(texts, r"0\d.*").any() or merging(texts, numbers):
             return None
         return self._numbers(column, ColumnSpec())
 
-    def _numbers(self, column: Distinct, stated: ColumnSpec) -> np.ndarray:
+    def _numbers(self, column: DistinctValues, stated: ColumnSpec) -> np.ndarray:
         censored = matching(column.texts, censoring.CENSORED)
         texts = censoring.without_signs(column.texts) if censored.any() else column.texts
-        numbers = spellings.to_numbers(texts, self._mark(column, texts))
+        numbers = number_parsing.to_numbers(texts, self._mark(column, texts))
         named = censored & ~matching(texts, r".*\d.*")
         bad = np.isnan(numbers) & ~matching(texts, NOT_A_NUMBER) & ~named
         if bad.any():
-            raise column.refusal(
+            raise column.cell_error(
                 bad,
                 ", where a number is expected. Correct the cell, list it in `missing_codes`, or "
                 'state type = "categorical" under [columns].',
@@ -186,10 +186,10 @@ class Cleaner:
         numbers = np.where(censored, numbers, _without(numbers, column.missing))
         if censored.any():
             numbers = self._censored(column, numbers, censored, stated)
-        return column.spread(numbers, np.nan)
+        return column.per_row(numbers, np.nan)
 
     def _censored(
-        self, column: Distinct, numbers: np.ndarray, censored: np.ndarray, stated: ColumnSpec
+        self, column: DistinctValues, numbers: np.ndarray, censored: np.ndarray, stated: ColumnSpec
     ) -> np.ndarray:
         name = str(column.cells.name)
         check_limit("levels", censored.sum(), "Leave it out.", f"Beyond limits, column {name!r}")
@@ -197,7 +197,7 @@ class Cleaner:
             column.texts.tolist(), numbers, column.counts, censored, stated
         )
         kind: ColumnType = "count" if stated.type == "count" else "continuous"
-        self.spellings[column.cells.name] = Spelling(kind, limits=limits)
+        self.spellings[column.cells.name] = CellFormat(kind, limits=limits)
         cells = counted(int(column.counts[censored].sum()), "cell")
         message = f"read as censored, with a substitute value in {cells} beyond a detection limit"
         if stated.type in DISCRETE:
@@ -205,12 +205,12 @@ class Cleaner:
         self.log.note(name, message)
         return numbers
 
-    def _mark(self, column: Distinct, texts: pd.Series) -> str:
+    def _mark(self, column: DistinctValues, texts: pd.Series) -> str:
         """The column's decimal mark: as stated, as its cells prove, or as the table's others do."""
         if self.options.decimal:
             return self.options.decimal
         open_to_both = matching(texts, r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
-        proved = spellings.decimal_marks(texts)
+        proved = number_parsing.decimal_marks(texts)
         if proved or not open_to_both.any():
             return "," if proved == {","} else "."
         mark = "," if "," in texts[open_to_both].iloc[0] else "."
@@ -222,7 +222,7 @@ class Cleaner:
         if others == {"."} and usual == ".":
             return "."
         remedy = 'State decimal = "." or decimal = "," under [file].'
-        raise column.refusal(
+        raise column.cell_error(
             open_to_both, f", where {mark!r} could mark decimals or thousands. {remedy}"
         )
 
@@ -234,31 +234,31 @@ class Cleaner:
             if not types.is_string_dtype(cells.dtype):
                 continue
             with suppress(InputError):  # of a column that cannot be read, and may not be needed
-                column = Distinct(cells[:5000], ())
+                column = DistinctValues(cells[:5000], ())
                 empty = (column.texts == "NA").to_numpy(bool)
-                if column.share(spellings.number_like(column.texts), ~empty) > 0.9:
-                    conventions |= spellings.decimal_marks(column.texts)
+                if column.share(number_parsing.number_like(column.texts), ~empty) > 0.9:
+                    conventions |= number_parsing.decimal_marks(column.texts)
                     conventions |= {"NA"} if empty.any() else set()
         return conventions
 
-    def _packed(self, column: Distinct) -> bool:
+    def _packed(self, column: DistinctValues) -> bool:
         return temporal.are_packed_dates(column, self.options.date_format)
 
-    def _dates(self, column: Distinct, stated: ColumnSpec) -> np.ndarray:
+    def _dates(self, column: DistinctValues, stated: ColumnSpec) -> np.ndarray:
         values, notation = temporal.read_dates(column, self.options.date_format)
         if notation:
-            self.spellings[column.cells.name] = Spelling("date", notation)
+            self.spellings[column.cells.name] = CellFormat("date", notation)
             if stated.type != "date":
                 self.log.note(str(column.cells.name), "its digits are read as dates")
         return values
 
-    def _labels(self, column: Distinct, stated: ColumnSpec) -> pd.Categorical:
+    def _labels(self, column: DistinctValues, stated: ColumnSpec) -> pd.Categorical:
         name, levels = str(column.cells.name), stated.levels or ()
         unclear = (column.texts == "NA").to_numpy(bool)
         if unclear.any() and "NA" not in levels and self.attrs.get("typeless"):
             if "NA" not in self._conventions:
                 remedy = "List it in `missing_codes`, or in the column's `levels`."
-                raise column.refusal(
+                raise column.cell_error(
                     unclear, f", which could be a label or a missing value. {remedy}"
                 )
             column.drop(unclear)
@@ -274,7 +274,7 @@ class Cleaner:
             order.sort(key=lambda label: (str(label).casefold(), str(label)))
         blank = "" in levels
         rank = {label: k for k, label in enumerate([""] * blank + order)}
-        codes = column.spread(np.array([rank[label] for label in merged], int), blank - 1)
+        codes = column.per_row(np.array([rank[label] for label in merged], int), blank - 1)
         ordered = column.factor and column.cells.cat.ordered
         return pd.Categorical.from_codes(codes, pd.Index(list(rank), dtype=object), ordered)
 

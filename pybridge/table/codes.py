@@ -3,22 +3,22 @@
 import numpy as np
 import pandas as pd
 
-from pybridge.table import spellings
-from pybridge.table.distinct import FEW_LABELS, Distinct
-from pybridge.table.spellings import matching
+from pybridge.table import number_parsing
+from pybridge.table.distinct import FEW_LABELS, DistinctValues
+from pybridge.table.number_parsing import matching
 
 _PADDED = r"0\d+(\.\d+)?"
 
 
-def are_codes(column: Distinct, known: np.ndarray, naming: bool) -> bool:
+def are_codes(column: DistinctValues, known: np.ndarray, naming: bool) -> bool:
     """Whether texts that look like numbers are codes. Many padded ones are unclear, and refused."""
     texts = column.texts[known]
     if not matching(texts, r"-?\d*[.,]\d+").any():
-        return bool(spellings.code_like(texts).any())
+        return bool(number_parsing.code_like(texts).any())
     padded = matching(column.texts, _PADDED)
     if not padded.any():
         return False
-    numbers = spellings.to_numbers(texts, ".")
+    numbers = number_parsing.to_numbers(texts, ".")
     if naming or len(texts) <= FEW_LABELS or merging(texts, numbers):
         return True
     width = len(column.texts[padded].iloc[0].partition(".")[0])
@@ -26,7 +26,7 @@ def are_codes(column: Distinct, known: np.ndarray, naming: bool) -> bool:
         if np.isnan(numbers).any():
             return True
         remedy = 'State type = "categorical" or type = "continuous" under [columns].'
-        raise column.refusal(padded, f", which could be a code or a padded number. {remedy}")
+        raise column.cell_error(padded, f", which could be a code or a padded number. {remedy}")
     return False
 
 

@@ -8,19 +8,19 @@ from msgspec.structs import replace
 from pandas.api import types
 
 from pybridge.base.errors import InputError, listing
-from pybridge.table.cleaning import SECOND_DECIMALS, Spelling, levels_of, numbers_of
+from pybridge.table.cleaning import SECOND_DECIMALS, CellFormat, levels_of, numbers_of
 from pybridge.table.column import Column
 from pybridge.table.dates import DAY_MINUTES
 from pybridge.table.distinct import FEW_LABELS, PER_POINT, SCALE_POINTS, scale_like
 from pybridge.table.labels import in_rank_order, matcher
-from pybridge.table.limits import check_limit
 from pybridge.table.precision import precision, to_precision
 from pybridge.table.reading_log import CellError
+from pybridge.table.size_limits import check_limit
 from pybridge.table.spec import DISCRETE, LARGEST, ColumnSpec, ColumnType, Label
 
 
 def infer_column(
-    cells: pd.Series, stated: ColumnSpec, codes: dict[Label, float], spelling: Spelling
+    cells: pd.Series, stated: ColumnSpec, codes: dict[Label, float], spelling: CellFormat
 ) -> tuple[Column, np.ndarray]:
     """A clean column's `Column`, and its cells as floats. `codes` are of value labels."""
     name = str(cells.name)

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from pybridge.table.spellings import matching
+from pybridge.table.number_parsing import matching
 
 # How a column is written, where that is neither as numbers nor as ISO dates.
 Notation = Literal["%Y%m%d", "%d%m%Y", "%m%d%Y", "%Y%m%d%H%M", "%Y%m%d%H%M%S", "%H:%M", "%H:%M:%S"]

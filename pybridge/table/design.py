@@ -97,11 +97,11 @@ def main_effects(
         above = counted @ (cells > mean)
         varies = min_cell_size <= above <= total - min_cell_size  # which spares a median
         if varies or counted[cells != np.median(cells)].sum() >= min_cell_size:
-            terms.append(Term(j, fill=float(coarse(mean, cells.std()))))
+            terms.append(Term(j, fill=float(round_centres(mean, cells.std()))))
     return tuple(terms)
 
 
-def coarse(centres: np.ndarray | float, spreads: np.ndarray | float) -> np.ndarray:
+def round_centres(centres: np.ndarray | float, spreads: np.ndarray | float) -> np.ndarray:
     """Centres rounded to about a sixth of their SDs, as a model may store them.
 
     Two exact means, of people who differ by one dropout, would give that person's value away.

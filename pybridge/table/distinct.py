@@ -8,9 +8,9 @@ import pandas as pd
 
 from pybridge.base.errors import InputError
 from pybridge.table.labels import plain
+from pybridge.table.number_parsing import TEXT, matching
 from pybridge.table.reading_log import CellError
 from pybridge.table.spec import Label
-from pybridge.table.spellings import TEXT, matching
 
 SCALE_POINTS = 7  # no more distinct values than this are a scale
 PER_POINT = 5  # ... if there are this many cells for each
@@ -42,7 +42,7 @@ def scale_like(distinct: float, cells: float) -> bool:
     return distinct <= min(SCALE_POINTS, cells / PER_POINT)
 
 
-class Distinct:
+class DistinctValues:
     """A column's distinct values as trimmed text, less the blanks and the missing codes."""
 
     def __init__(
@@ -64,7 +64,7 @@ class Distinct:
             unread = np.array([isinstance(value, Unreadable) for value in values], bool)
             if unread.any():
                 first = values[unread.argmax()]
-                rows = cells.index[self.spread(unread, False)]
+                rows = cells.index[self.per_row(unread, False)]
                 place = f" in row {rows[0]}" if len(rows) < len(cells) else ""
                 raise InputError(f"Column {cells.name!r} has {first.what}{place}. {first.remedy}")
         texts = pd.Series(values if words else [str(plain(x)) for x in values], dtype=TEXT)
@@ -88,11 +88,11 @@ class Distinct:
     def drop(self, gone: np.ndarray) -> None:
         """Make these values missing."""
         if gone.any():
-            self.codes = self.spread(np.where(gone, -1, np.cumsum(~gone) - 1), -1)
+            self.codes = self.per_row(np.where(gone, -1, np.cumsum(~gone) - 1), -1)
             self.values, self.texts = self.values[~gone], self.texts[~gone]
             self.counts = self.counts[~gone]
 
-    def spread(self, per_value: np.ndarray, missing_value: Any) -> np.ndarray:
+    def per_row(self, per_value: np.ndarray, missing_value: Any) -> np.ndarray:
         """One entry per row, from one per distinct value."""
         return np.append(per_value, missing_value)[self.codes]
 
@@ -100,9 +100,9 @@ class Distinct:
         """Of the cells whose value is `among` some, the share whose value is one of `these`."""
         return self.counts[these & among].sum() / max(self.counts[among].sum(), 1)
 
-    def refusal(self, bad: np.ndarray, complaint: str) -> CellError:
+    def cell_error(self, bad: np.ndarray, complaint: str) -> CellError:
         """The error about the cells with these values."""
-        return CellError(self.cells, self.spread(bad, False), complaint)
+        return CellError(self.cells, self.per_row(bad, False), complaint)
 
 
 def _decoded(value: Any, encoding: str | None) -> Any:

@@ -13,10 +13,10 @@ from pybridge.table.column import Column
 from pybridge.table.column_types import infer_column
 from pybridge.table.dates import DAY_MINUTES, TIMES, from_seconds
 from pybridge.table.labels import matcher
-from pybridge.table.limits import check_limit
+from pybridge.table.number_parsing import TEXT
 from pybridge.table.precision import to_precision
+from pybridge.table.size_limits import check_limit
 from pybridge.table.spec import ColumnSpec, Label
-from pybridge.table.spellings import TEXT
 
 C = TypeVar("C", bound=Column)
 

@@ -88,7 +88,7 @@ def likely_control(arms: Sequence[Label]) -> int:
     return next((k for k, arm in enumerate(arms) if _CONTROL.search(key(arm))), 0)
 
 
-def moment(label: Label) -> tuple[str, float] | None:
+def visit_time(label: Label) -> tuple[str, float] | None:
     """A visit label's unit and time: `Week 2` is ("day", 14) and `V3` is ("v", 3).
 
     Screening and baseline have the unit "", and come before all else in any unit.
@@ -112,7 +112,7 @@ def in_time_order(visits: Sequence[Label]) -> list[Label] | None:
     """Visit labels from first to last, or None where they do not tell."""
     if not any(isinstance(visit, str) for visit in visits):
         return sorted(visits)
-    moments = [found for found in map(moment, visits) if found]
+    moments = [found for found in map(visit_time, visits) if found]
     places = [place for _, place in moments]
     if len(set(places)) < len(visits) or len({scale for scale, _ in moments} - {""}) > 1:
         return None

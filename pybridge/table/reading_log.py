@@ -25,16 +25,16 @@ class ReadingLog:
         self.notes.append(Note("data", column, message))
 
     @contextmanager
-    def checking(self, stop: bool = False) -> Iterator[None]:
+    def collecting(self, stop: bool = False) -> Iterator[None]:
         """Record an `InputError` that the block raises. Then go on, or `stop` with all found."""
         try:
             yield
         except InputError as error:
             self.problems.append(str(error))
             if stop:
-                self.settle()
+                self.raise_problems()
 
-    def settle(self) -> None:
+    def raise_problems(self) -> None:
         """Raise the problems found so far, if there are any."""
         refuse(list(dict.fromkeys(self.problems)), self.source)
 

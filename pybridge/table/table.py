@@ -15,9 +15,9 @@ from pybridge.base.notes import Note, distinct
 from pybridge.table.cleaning import Cleaner
 from pybridge.table.column import Column, column_index
 from pybridge.table.encoding import decode_column, encode_column, frame_attrs
-from pybridge.table.limits import check_limit, check_shape
 from pybridge.table.reading_log import ReadingLog
 from pybridge.table.relations import check_after, learn_relations
+from pybridge.table.size_limits import check_limit, check_shape
 from pybridge.table.spec import ColumnSpec, FileOptions, Label, column_problems
 
 
@@ -60,19 +60,19 @@ class Table:
         cleaner = Cleaner(frame, log, options or FileOptions(), tuple(missing_codes))
         found, values = [], np.empty(frame.shape, order="F")
         for j, name in enumerate(names):
-            with log.checking():
+            with log.collecting():
                 spec = stated.get(name, ColumnSpec())
                 column, values[:, j] = encode_column(
                     cleaner, cleaner.clean(named[name], spec), spec
                 )
                 found.append(replace(column, after=spec.after))
-        log.settle()
+        log.raise_problems()
         for j, column in enumerate(found):
             if column.after is not None:
-                with log.checking():
+                with log.collecting():
                     k = names.index(column.after)
                     check_after(column.name, column.after, found, values, j, k if k < j else None)
-        log.settle()
+        log.raise_problems()
         values.flags.writeable = False
         return cls(
             learn_relations(found, values) if relations else tuple(found),

@@ -7,10 +7,10 @@ import pandas as pd
 
 from pybridge.base.errors import InputError
 from pybridge.table import dates
-from pybridge.table.distinct import Distinct, scale_like
+from pybridge.table.distinct import DistinctValues, scale_like
+from pybridge.table.number_parsing import NOT_A_NUMBER, TEXT, matching
 from pybridge.table.reading_log import CellError
 from pybridge.table.spec import ColumnSpec, Label
-from pybridge.table.spellings import NOT_A_NUMBER, TEXT, matching
 
 _MISSING = NOT_A_NUMBER + "|NaT"
 _MOSTLY = 0.9  # of a column's cells: the rest are then slips, and are refused
@@ -28,7 +28,7 @@ def may_be_packed(numbers: np.ndarray, stated: ColumnSpec) -> bool:
     return bool(len(large) > _MOSTLY * (~np.isnan(numbers)).sum() and not (large % 1).any())
 
 
-def are_packed_dates(column: Distinct, stated: str | None) -> bool:
+def are_packed_dates(column: DistinctValues, stated: str | None) -> bool:
     """Whether nearly all cells are valid dates without separators, such as 20210920."""
     known = ~matching(column.texts, _MISSING)
     if column.share(dates.packed_like(column.texts), known) < _MOSTLY:
@@ -39,7 +39,7 @@ def are_packed_dates(column: Distinct, stated: str | None) -> bool:
     return bool(enough and column.share(~np.isnat(read), known) >= _MOSTLY)
 
 
-def are_times(column: Distinct) -> bool:
+def are_times(column: DistinctValues) -> bool:
     """Whether most cells are times, and neither a few labels nor ratios such as the titre 1:160."""
     texts, known = column.texts, ~matching(column.texts, _MISSING)
     if column.share(dates.time_like(texts), known) <= 0.5:
@@ -50,7 +50,9 @@ def are_times(column: Distinct) -> bool:
     return not (few or titres) and column.share(ratios, known) < 1 - _MOSTLY
 
 
-def read_dates(column: Distinct, stated: str | None) -> tuple[np.ndarray, dates.Notation | None]:
+def read_dates(
+    column: DistinctValues, stated: str | None
+) -> tuple[np.ndarray, dates.Notation | None]:
     """A column's dates, in the `stated` format or the only one that fits, and their notation."""
     column.drop(matching(column.texts, _MISSING))
     remedy = 'State the format under [file], as in date_format = "%d/%m/%Y"'
@@ -59,25 +61,25 @@ def read_dates(column: Distinct, stated: str | None) -> tuple[np.ndarray, dates.
     except (ValueError, re.error) as error:
         raise InputError(f"`date_format` is not a format: {error}. {remedy}.") from None
     if np.isnat(read).any():
-        raise column.refusal(
+        raise column.cell_error(
             np.isnat(read),
             f", where a date such as 2024-01-31 is expected. {remedy}, correct the cell, or "
             "list it in `missing_codes`.",
         )
     if others:
-        raise column.refusal(
+        raise column.cell_error(
             read != others[0][1], f", where the day or the month could come first. {remedy}."
         )
-    return column.spread(read, dates.NO_DATE), dates.notation_of(form)
+    return column.per_row(read, dates.NO_DATE), dates.notation_of(form)
 
 
-def read_times(column: Distinct) -> np.ndarray:
+def read_times(column: DistinctValues) -> np.ndarray:
     """A column's times of day."""
     column.drop(matching(column.texts, _MISSING))
     times = dates.to_times(column.texts)
     if np.isnat(times).any():
-        raise column.refusal(np.isnat(times), _NO_TIME)
-    return column.spread(times, np.timedelta64("NaT", "s"))
+        raise column.cell_error(np.isnat(times), _NO_TIME)
+    return column.per_row(times, np.timedelta64("NaT", "s"))
 
 
 def settled(

@@ -9,8 +9,8 @@ import pyarrow.compute as pc
 from msgspec.structs import replace
 
 from pybridge.table.encoding import decode_column, decode_levels, frame_attrs
+from pybridge.table.number_parsing import TEXT
 from pybridge.table.spec import Label
-from pybridge.table.spellings import TEXT
 from pybridge.trial.schema import Schema, Variable
 
 _MARK = "SYN"  # starts every id that pybridge issues

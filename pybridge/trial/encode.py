@@ -6,8 +6,8 @@ from msgspec.structs import asdict, replace
 
 from pybridge.base.errors import InputError, refuse
 from pybridge.table.encoding import encode_as, encode_column, spec_of
-from pybridge.table.limits import check_limit
 from pybridge.table.reading_log import ReadingLog
+from pybridge.table.size_limits import check_limit
 from pybridge.table.spec import ColumnSpec
 from pybridge.trial.people import People
 from pybridge.trial.protocol import with_protocol
@@ -27,9 +27,9 @@ def encode(table: pd.DataFrame, spec: Spec, log: ReadingLog) -> tuple[Schema, np
     check_limit("visits", 0 if spec.long else len(spec.visits), "Name fewer.", "The spec")
     parts: list[Encoded] = []
     for name in (name for name in spec.modelled if name in people.table):
-        with log.checking():
+        with log.collecting():
             parts += _variables(people, name)
-    log.settle()
+    log.raise_problems()
     parts.sort(key=lambda part: (_TIME_ORDER.index(part[0].role), part[0].visit or 0))
     values = np.column_stack([cells for _, cells in parts])
     schema = Schema(_positioned([v for v, _ in parts]), _layout(people), 0, spec.randomized)
@@ -152,13 +152,13 @@ def encode_like(
     variables = list(schema.variables)
     values = np.empty((len(people), len(variables)), order="F")
     for name in (name for name in spec.modelled if name in people.table):
-        with log.checking():
+        with log.collecting():
             cells = people.cells(name, spec.columns[name])
             for j in schema.of_column(name):
                 variables[j], rows = encode_as(variables[j], cells)
                 slot = variables[j].slot
                 values[:, j] = people.once(name, rows) if slot is None else people.at(rows, slot)
-    log.settle()
+    log.raise_problems()
     return replace(schema, variables=tuple(variables)), values
 
 

@@ -56,7 +56,7 @@ def read_trial(
             )
     sources = [Path(name) for name in (path, spec) if isinstance(name, str | PathLike)]
     spec = as_spec(spec)
-    with about(path):
+    with naming_file(path):
         trial = Trial(_the_table(Path(path), spec.file, spec.named), spec)
     trial.sources, trial.origin = tuple(sources), trial.origin and trial.origin.numbered()
     return trial
@@ -92,7 +92,7 @@ def read_table(
     """
     spec = Spec("") if spec is None else as_spec(spec)
     formats.check_input(Path(path))
-    with about(path):
+    with naming_file(path):
         table = _the_table(Path(path), spec.file, spec.named if spec.arm else ())
     return _cleaned(table, spec, range(table.shape[1]), strict=False)
 
@@ -115,7 +115,7 @@ def read_like(path: str | Path, real: Trial, synthetic: bool = True) -> pd.DataF
         return _cleaned(table, replace(spec, file=options), chain(*places.values()), strict=True)
 
     formats.check_input(Path(path))
-    with about(path):
+    with naming_file(path):
         if stated != plain:
             with suppress(InputError):
                 return read(plain)
@@ -125,7 +125,7 @@ def read_like(path: str | Path, real: Trial, synthetic: bool = True) -> pd.DataF
 def check_table_output(path: str | Path, inputs: Iterable[str | Path | None] = ()) -> None:
     """Refuse, before any long work, a name that `write_table` would refuse."""
     check_output(path, inputs)
-    with about(path):
+    with naming_file(path):
         formats.check_writable(path)
 
 
@@ -158,12 +158,12 @@ def write_table(
             "A trial or a result gives one by .to_frame()."
         )
     path = Path(path)
-    with replacing(path, inputs) as scratch, about(path):
+    with replacing(path, inputs) as scratch, naming_file(path):
         formats.write(table, scratch, path.stem)
 
 
 @contextmanager
-def about(path: str | Path) -> Iterator[None]:
+def naming_file(path: str | Path) -> Iterator[None]:
     """Name the file in any `InputError` of the block."""
     try:
         yield
@@ -195,12 +195,12 @@ def _cleaned(table: pd.DataFrame, spec: Spec, places: Iterable[int], strict: boo
     cleaner, clean = spec.cleaner(table, log), table.copy(deep=False)
     for place in places:
         cells = table.iloc[:, place]
-        with log.checking():
+        with log.collecting():
             values = cleaner.clean(cells, spec.column(cells.name))
             # The substitutes of `read_like` are the real trial's. Others would mean nothing.
             if strict or not cleaner.spellings[cells.name].limits:
                 clean.isetitem(place, values)
     if strict:
-        log.settle()
+        log.raise_problems()
         return clean
     return clean.reset_index(drop=True)

@@ -5,8 +5,8 @@ import pandas as pd
 
 from pybridge.base.errors import InputError
 from pybridge.base.words import counted
-from pybridge.table.limits import check_limit
 from pybridge.table.reading_log import ReadingLog
+from pybridge.table.size_limits import check_limit
 from pybridge.table.spec import ColumnSpec, Label
 from pybridge.trial.rows import filtered, first_values, number_people, select, who
 from pybridge.trial.schedule import place_rows
@@ -29,8 +29,8 @@ class People:
         self.cleaner = spec.cleaner(table, log)
         placing = (spec.long.column,) if spec.long else ()
         if not len(table) or not {*spec.ids, spec.arm, *placing} <= set(self.table.columns):
-            log.settle()
-        with log.checking(stop=True):
+            log.raise_problems()
+        with log.collecting(stop=True):
             self.table = filtered(self.table, spec, self.cleaner)
             self._identify(real)
             if spec.long:

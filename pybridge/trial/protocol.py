@@ -19,22 +19,22 @@ _MAX_PROBABILITY = 1e-6  # ... as is one whose emptiness there is likelier than 
 def with_protocol(schema: Schema, values: np.ndarray, spec: Spec, log: ReadingLog) -> Schema:
     """The schema with its control, allocation, event, visit times and columns' rules."""
     arm = schema.variables[schema.arm]
-    with log.checking():
+    with log.collecting():
         schema = replace(schema, control=_control(arm, spec, log))
-    with log.checking():
+    with log.collecting():
         schema = replace(schema, allocation=_allocation(arm, spec))
-    with log.checking():
+    with log.collecting():
         schema = replace(schema, events=_events(schema, spec, log))
-    with log.checking():
+    with log.collecting():
         schema = replace(schema, visit_times=_visit_times(schema, spec))
     variables = list(schema.variables)
     for j, variable in enumerate(variables):
-        with log.checking():
+        with log.collecting():
             arms, after = _arms(schema, values, j, spec, log), _after(schema, values, j, spec)
             variables[j] = replace(variable, arms=arms, after=after)
     if len(set(schema.names)) < len(variables):
         log.problems.append("A column has the name of another's visit (name@visit). Rename it.")
-    log.settle()
+    log.raise_problems()
     terminal = isinstance(spec.outcome, TimeToEvent) and spec.outcome.terminal
     schema = replace(schema, variables=tuple(variables), terminal=terminal)
     if late := int((schema.impossible(values) & ~np.isnan(values)).any(axis=1).sum()):
@@ -130,8 +130,8 @@ def _arms(
     lacking = (seen == 0) & (sizes >= _MIN_ARM_SIZE) & (missing_rate**sizes < _MAX_PROBABILITY)
     if not lacking.any():
         return None
-    empty = listing(arm.levels[code] for code in np.flatnonzero(lacking))
-    log.note(variable.name, f"nobody in arm {empty} has it, so it stays empty there")
+    labels = listing(arm.levels[code] for code in np.flatnonzero(lacking))
+    log.note(variable.name, f"nobody in arm {labels} has it, so it stays empty there")
     return tuple(np.flatnonzero(~lacking).tolist())
 
 

@@ -12,8 +12,8 @@ from pybridge.base.words import counted
 from pybridge.table.cleaning import Cleaner, levels_of
 from pybridge.table.distinct import NOT_TEXT
 from pybridge.table.labels import key, matcher
-from pybridge.table.limits import check_shape
 from pybridge.table.reading_log import CellError, ReadingLog
+from pybridge.table.size_limits import check_shape
 from pybridge.table.spec import ColumnSpec
 from pybridge.trial.spec import Spec, several
 

@@ -8,7 +8,7 @@ from pybridge.base.errors import InputError, listing
 from pybridge.base.words import counted
 from pybridge.table.cleaning import Cleaner, levels_of
 from pybridge.table.labels import in_time_order, matcher, plain
-from pybridge.table.limits import check_limit
+from pybridge.table.size_limits import check_limit
 from pybridge.table.spec import ColumnSpec, Label
 from pybridge.trial.spec import Long
 

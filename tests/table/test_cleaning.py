@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 
 from pybridge import InputError, Trial
 from pybridge.table.cleaning import Cleaner
+from pybridge.table.number_parsing import TEXT
 from pybridge.table.precision import precision
 from pybridge.table.reading_log import ReadingLog
 from pybridge.table.spec import ColumnSpec, FileOptions
-from pybridge.table.spellings import TEXT
 from pybridge.trial.align import align
 
 

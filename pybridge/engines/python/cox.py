@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pybridge.base.matrices import undetermined
+from pybridge.base.matrices import not_aliased
 from pybridge.engines.protocol import INFINITE, NOT_CONVERGED, Fit
 
 _EPSILON = float(np.finfo(float).eps)
@@ -145,7 +145,7 @@ def _maximize(sets: _RiskSets) -> tuple[np.ndarray, _Point, int, bool]:
 
 def _inverse(information: np.ndarray) -> np.ndarray:
     """Invert over the columns that earlier ones do not determine, with 0 for the others."""
-    kept = undetermined(information, _SINGULAR * (information.diagonal().max(initial=0) or 1))
+    kept = not_aliased(information, _SINGULAR * (information.diagonal().max(initial=0) or 1))
     inverse = np.zeros_like(information)
     inverse[np.ix_(kept, kept)] = np.linalg.inv(information[np.ix_(kept, kept)])
     return inverse

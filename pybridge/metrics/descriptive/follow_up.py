@@ -7,7 +7,7 @@ from pybridge.base.disclosure_policy import MIN_CELL_SIZE
 from pybridge.metrics.profile import Profile
 from pybridge.metrics.rare import level_counts
 from pybridge.privacy.summaries import mean_and_sd, round_steps, survival_curve
-from pybridge.trial.spec import Label
+from pybridge.table.spec import Label
 
 _SURVIVAL_STEPS = 60
 

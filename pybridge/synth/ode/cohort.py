@@ -10,7 +10,7 @@ from pybridge.base.errors import MethodError
 from pybridge.base.notes import Note
 from pybridge.base.words import counted
 from pybridge.engines import get_engine
-from pybridge.regression.forward_selection import FOR_WEIGHTS
+from pybridge.regression.forward_selection import PEOPLE_PER_WEIGHT_TERM
 from pybridge.table.reading_log import ReadingLog
 from pybridge.trial.align import align
 from pybridge.trial.encode import encode_like, spec_like
@@ -46,7 +46,7 @@ def read_cohort(table: pd.DataFrame, trial: Trial) -> Trial:
     values[:, later] = np.nan
     cohort = Trial.from_values(theirs, values, tuple(log.notes))
     cohort.ids = People(table, replace(spec, id=ids), log, real=False).ids
-    log.settle()
+    log.raise_problems()
     return cohort
 
 
@@ -103,7 +103,7 @@ def match_cohort(trial: Trial, cohort: Trial) -> tuple[Trial, np.ndarray]:
     covariates = [j for j in trial.schema.having("baseline") if not cohort.missing[:, j].all()]
     inside = np.arange(len(values)) < len(trial)
     regressor = trial_regressor(trial.schema, get_engine("python")).copy(
-        penalize=True, people_per_term=FOR_WEIGHTS
+        penalize=True, people_per_term=PEOPLE_PER_WEIGHT_TERM
     )
     logits = propensity_logits(regressor, values, inside, covariates)
     # The smaller group chooses, from those of its people who are hardest to match.

@@ -23,7 +23,7 @@ from pybridge.synth.replica.targets import (
     Statistic,
 )
 from pybridge.table.cases import Cases
-from pybridge.table.design import coarse, common_levels
+from pybridge.table.design import common_levels, round_centres
 from pybridge.trial.trial import Trial
 
 _STACKED_ROWS = 10_000  # imputed rows, for the statistics of the complete table
@@ -267,7 +267,9 @@ class Candidates:
             mean = Moment("variance", name, (MomentFactor(j),), 0.0, arm)
             cells = mean.cells(schema, self.trial.values, self._factor_cache)
             if (~np.isnan(cells)).sum() >= 2 * MIN_CELL_SIZE:
-                centred = MomentFactor(j, centre=float(coarse(np.nanmean(cells), np.nanstd(cells))))
+                centred = MomentFactor(
+                    j, centre=float(round_centres(np.nanmean(cells), np.nanstd(cells)))
+                )
                 yield from self._with_real_value(
                     Moment("variance", name, (centred, centred), 0.0, arm)
                 )
@@ -280,13 +282,13 @@ class Candidates:
         if len(named) < 2:
             return
         cells = np.array([factor.cells(schema, values) for _, factor in named])
-        centres = coarse(np.nanmean(cells, axis=1), np.nanstd(cells, axis=1)).tolist()
+        centres = round_centres(np.nanmean(cells, axis=1), np.nanstd(cells, axis=1)).tolist()
         centred = [replace(x, centre=c) for (_, x), c in zip(named, centres, strict=True)]
         variable = np.array([factor.variable for factor in centred])
         first, second = np.nonzero(np.triu(variable[:, None] != variable))
         strength = np.nan_to_num(np.abs(matrices.correlations(cells, cells)))[first, second]
         names = [name.split(" ", 2)[2] for name, _ in named]
-        for k in matrices.strongest_first(strength):
+        for k in matrices.descending_order(strength):
             a, b = first[k], second[k]
             name = f"covariance of {names[a]} and {names[b]}"
             yield from self._with_real_value(

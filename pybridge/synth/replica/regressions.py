@@ -14,11 +14,11 @@ from msgspec.structs import replace
 
 from pybridge.base.disclosure_policy import MIN_CELL_SIZE
 from pybridge.base.documents import Document, VariableIndex
-from pybridge.base.matrices import solve_scaled, undetermined, weighted_gram
+from pybridge.base.matrices import not_aliased, solve_scaled, weighted_gram
 from pybridge.imputation.screening import without_leverage
 from pybridge.regression.aliasing import nearly_collinear
 from pybridge.regression.likelihoods import Binomial, Cox, Gaussian, Likelihood, Poisson, maximize
-from pybridge.table.design import coarse
+from pybridge.table.design import round_centres
 from pybridge.table.formula import DesignColumn, Factor, formula_design
 from pybridge.trial.schema import Schema
 
@@ -108,7 +108,7 @@ class RegressionTarget(Document):
     def with_rounded_intercept(self) -> "RegressionTarget":
         """A copy that may be saved. Two exact intercepts could be differenced to one person."""
         spread = np.sqrt(self.dispersion) if self.analysis.family == "linear" else 1
-        rounded = coarse(self.coefficients[0], 2 * spread)
+        rounded = round_centres(self.coefficients[0], 2 * spread)
         return replace(self, coefficients=np.r_[rounded, self.coefficients[1:]])
 
 
@@ -128,7 +128,7 @@ def fit_target(
         np.minimum(*(people @ (rows.x[:, 1:] != end) for end in (0, 1))) >= MIN_CELL_SIZE - 1e-9
     )
     gram = weighted_gram(x, people) * np.outer(common, common)
-    kept = np.flatnonzero(undetermined(gram, 1e-9 * gram.diagonal()))
+    kept = np.flatnonzero(not_aliased(gram, 1e-9 * gram.diagonal()))
     kept = kept[~nearly_collinear(x[:, kept], people)]
     # Nor may the reference level, or any cell of an interaction, be one or two people.
     indicators = kept[np.isin(rows.x[:, kept + 1], (0, 1)).all(axis=0)]

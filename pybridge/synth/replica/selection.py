@@ -47,7 +47,7 @@ def choose_targets(trial: Trial, completed: Cases, merged: np.ndarray) -> Target
         )
         totals = np.einsum("ij,ij->i", functions, functions)
         functions -= functions @ basis.T @ basis
-        independent = matrices.undetermined(
+        independent = matrices.not_aliased(
             functions @ functions.T, _MIN_RESIDUAL_SHARE * totals + 1e-200
         )
         kept = np.flatnonzero(independent)[: limit - len(chosen)]

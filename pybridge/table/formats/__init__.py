@@ -10,7 +10,7 @@ from types import ModuleType
 import pandas as pd
 
 from pybridge.base.errors import InputError, suggest
-from pybridge.table.limits import check_limit
+from pybridge.table.size_limits import check_limit
 from pybridge.table.spec import FileOptions
 
 _MODULES = {

@@ -21,11 +21,11 @@ from pybridge.base.errors import InputError
 from pybridge.table.distinct import Unreadable
 from pybridge.table.formats import chosen
 from pybridge.table.formats.formula_guard import guarded
-from pybridge.table.formats.grid import TOP_ROWS, body, find_header
+from pybridge.table.formats.header import TOP_ROWS, body, find_header
 from pybridge.table.labels import plain
-from pybridge.table.limits import check_shape, check_unpacked
+from pybridge.table.number_parsing import TEXT, matching
+from pybridge.table.size_limits import check_shape, check_unpacked
 from pybridge.table.spec import FileOptions
-from pybridge.table.spellings import TEXT, matching
 
 _SHEET_ROWS = 2**20
 _CHECKED_CELLS = 1_000_000  # are read between two checks of the size

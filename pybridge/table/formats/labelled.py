@@ -10,7 +10,7 @@ import pyreadstat
 from pybridge.base.errors import InputError, listing
 from pybridge.table.formats import display_formats, miscoded, numbered, value_labels
 from pybridge.table.labels import plain
-from pybridge.table.limits import check_shape
+from pybridge.table.size_limits import check_shape
 from pybridge.table.spec import FileOptions
 
 _READERS: dict[str, Any] = {

@@ -11,9 +11,9 @@ import pyarrow.parquet as pq
 
 from pybridge.table.distinct import Unreadable
 from pybridge.table.formats import numbered
-from pybridge.table.limits import check_shape, check_unpacked
+from pybridge.table.number_parsing import TEXT
+from pybridge.table.size_limits import check_shape, check_unpacked
 from pybridge.table.spec import FileOptions
-from pybridge.table.spellings import TEXT
 
 _COPIES = 3  # of the unpacked data, at the peak of reading
 

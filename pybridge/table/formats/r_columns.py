@@ -20,7 +20,7 @@ from pybridge.table.formats.r_stream import (
     STRINGS,
     RObject,
 )
-from pybridge.table.limits import check_shape
+from pybridge.table.size_limits import check_shape
 
 _EPOCH = np.datetime64(0, "s")
 _OTHER = Unreadable("an R object that is no plain value", "Convert it in R, or leave it out.")

@@ -21,7 +21,7 @@ import numpy as np
 import pyarrow as pa
 
 from pybridge.table.distinct import NOT_TEXT
-from pybridge.table.limits import check_unpacked, most
+from pybridge.table.size_limits import check_unpacked, most
 
 SYMBOL, PAIRS, ENVIRONMENT, CALL, CHARACTERS, LOGICAL, INTEGER, REAL = 1, 2, 4, 6, 9, 10, 13, 14
 COMPLEX, STRINGS, LIST, EXPRESSIONS, BYTECODE, POINTER, WEAK, RAW, S4 = 15, 16, *range(19, 26)

@@ -16,10 +16,10 @@ from pyarrow import csv as arrow
 from pybridge.base.errors import InputError
 from pybridge.table.formats import miscoded
 from pybridge.table.formats.formula_guard import SUSPECT, guarded, unguarded
-from pybridge.table.formats.grid import TOP_ROWS, body, find_header
-from pybridge.table.limits import check_shape, check_unpacked
+from pybridge.table.formats.header import TOP_ROWS, body, find_header
+from pybridge.table.number_parsing import TEXT, matching
+from pybridge.table.size_limits import check_shape, check_unpacked
 from pybridge.table.spec import FileOptions
-from pybridge.table.spellings import TEXT, matching
 
 _SEPARATORS = "\t;,|"
 _TOP_CHARACTERS = 4_000_000

@@ -8,7 +8,7 @@ import pandas as pd
 from pybridge.base.errors import InputError, refuse
 from pybridge.table.cleaning import levels_of
 from pybridge.table.labels import likely_control
-from pybridge.table.limits import check_limit, check_shape
+from pybridge.table.size_limits import check_limit, check_shape
 from pybridge.trial.draft import repeats, shape, timeline, values
 from pybridge.trial.draft.identifiers import drop_identifiers
 from pybridge.trial.draft.plan import DraftSpec

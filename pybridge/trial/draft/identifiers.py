@@ -17,9 +17,9 @@ from pybridge.table.column_types import identifying
 from pybridge.table.dates import parse
 from pybridge.table.distinct import FEW_LABELS
 from pybridge.table.labels import words
-from pybridge.table.limits import most
+from pybridge.table.number_parsing import TEXT
 from pybridge.table.precision import precision
-from pybridge.table.spellings import TEXT
+from pybridge.table.size_limits import most
 from pybridge.trial.draft.plan import DraftSpec
 from pybridge.trial.draft.shape import SITE, first_rows, identifiers, is_whole, people
 from pybridge.trial.draft.timeline import wide_timing

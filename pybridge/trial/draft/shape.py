@@ -8,8 +8,8 @@ import pandas as pd
 
 from pybridge.base.words import some
 from pybridge.table.cleaning import levels_of
-from pybridge.table.labels import in_time_order, moment, plain, words
-from pybridge.table.limits import most
+from pybridge.table.labels import in_time_order, plain, visit_time, words
+from pybridge.table.size_limits import most
 from pybridge.trial.draft.plan import DraftSpec
 from pybridge.trial.rows import derivation_column, first_values, number_people
 
@@ -178,7 +178,7 @@ def _guess_visit(plan: DraftSpec, person: np.ndarray, key: list[str], timed: boo
     place = pd.Series(person).groupby(person).cumcount().groupby(ranks).mean()
     ordered = in_time_order(planned) or sorted(planned, key=lambda x: place[found.index(x)])
     # Only the first visit can be the baseline, so screening would push it past randomization.
-    early = [label for label in ordered if (at := moment(label)) and at[1] <= 0]
+    early = [label for label in ordered if (at := visit_time(label)) and at[1] <= 0]
     if len(early) < len(ordered):
         ordered = [label for label in ordered if label not in early[:-1]]
     rest = "; rows at other visits are left out" if len(ordered) < len(found) else ""
@@ -192,7 +192,7 @@ def _visit_labels(cells: pd.Series) -> bool:
         return False
     labels = cells.cat.categories
     few = len(labels) <= min(most("visits"), len(cells) / 5)
-    return few and sum(moment(label) is not None for label in labels) >= len(labels) / 2
+    return few and sum(visit_time(label) is not None for label in labels) >= len(labels) / 2
 
 
 def _usual_times(times: pd.Series, person: np.ndarray) -> list[object]:
@@ -207,7 +207,7 @@ def starts_at_baseline(plan: DraftSpec) -> bool:
     """Whether a long table's first visit is at time 0, by its label or by any clock."""
     long = plan.keys["long"]
     first = long["schedule"][0]
-    if (found := moment(first)) and found[1] <= 0:
+    if (found := visit_time(first)) and found[1] <= 0:
         return True
     rows = (plan.clean[long.get("visit") or long["time"]] == first).to_numpy()
     clocks = [plan.clean[name] for name in plan.called(CLOCK) if plan.clean[name].dtype == float]

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pybridge.table.cleaning import levels_of
-from pybridge.table.labels import moment, words
+from pybridge.table.labels import visit_time, words
 from pybridge.trial.draft.plan import DraftSpec
 from pybridge.trial.draft.shape import CLOCK, first_rows, people
 from pybridge.trial.protocol import plain_events
@@ -52,7 +52,7 @@ def wide_timing(plan: DraftSpec) -> Timing:
         text = " ".join(words(name))
         stamp = None if _NO_VISIT.search(text) else _STAMP.search(text)
         if stamp and name not in (plan.arm, *plan.ids) and cells.dtype.kind != "M":
-            stamped[name] = (text.replace(stamp[1], "").strip(), moment(stamp[1]))
+            stamped[name] = (text.replace(stamp[1], "").strip(), visit_time(stamp[1]))
     scales = [found[0] for _, found in stamped.values() if found]
     usual = max(scales, key=scales.count, default="")
     timing = {n: (stem, at[1]) for n, (stem, at) in stamped.items() if at and at[0] == usual}

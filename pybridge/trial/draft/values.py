@@ -14,11 +14,11 @@ from pybridge.table.cleaning import levels_of
 from pybridge.table.column_types import identifying, infer_kind
 from pybridge.table.dates import time_like
 from pybridge.table.detection_limits import CENSORED
-from pybridge.table.distinct import Distinct
+from pybridge.table.distinct import DistinctValues
 from pybridge.table.labels import in_rank_order, means_yes, plain
+from pybridge.table.number_parsing import TEXT, matching, number_like, plain_numbers
 from pybridge.table.reading_log import CellError, ReadingLog
 from pybridge.table.spec import DISCRETE, ColumnSpec
-from pybridge.table.spellings import TEXT, matching, number_like, plain_numbers
 from pybridge.trial.draft.plan import DraftSpec
 from pybridge.trial.draft.shape import SITE, is_whole, named_like_id
 from pybridge.trial.spec import Spec
@@ -73,7 +73,7 @@ def _missing_codes(plan: DraftSpec, table: pd.DataFrame) -> list[str]:
             everywhere |= {"NA"} if (cells.array == "NA").any() else set()
             continue
         try:
-            column = Distinct(cells, (), plan.keys.get("file", {}).get("encoding"))
+            column = DistinctValues(cells, (), plan.keys.get("file", {}).get("encoding"))
         except InputError:
             continue  # and is left out when it is cleaned
         texts, sizes = column.texts, column.counts

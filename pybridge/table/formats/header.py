@@ -8,8 +8,8 @@ import pandas as pd
 from pybridge.base.errors import InputError
 from pybridge.table.formats import numbered
 from pybridge.table.labels import as_number
+from pybridge.table.number_parsing import matching
 from pybridge.table.spec import FileOptions
-from pybridge.table.spellings import matching
 
 TOP_ROWS = 60  # the header is among these
 

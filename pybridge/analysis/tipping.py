@@ -154,7 +154,7 @@ def _column_shifter(context: AnalysisContext, j: int) -> Shifter:
 def _outcome_shifter(context: AnalysisContext, j: int) -> Shifter:
     """δ is applied once, after imputing at random.
 
-    Within the rounds it would reach the person's other gaps and come back, and so grow.
+    Within the iterations it would reach the person's other missing values, come back, and grow.
     """
     trial, seen = context.trial, imputation_model_inputs(context)
     drawn = imputations(context, None)

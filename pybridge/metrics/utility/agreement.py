@@ -23,7 +23,7 @@ from pybridge.metrics.wald import WaldStatistic, wald_tests
 Agreement = Literal["same", "within chance", "differs", "not estimable"]
 CLOSE = 0.5  # real standard errors: a second sample's estimate is further off 72% of the time
 _CLOSE_ERRORS = 1.25  # the ratio of the standard errors, at the real size
-# Per family of contrasts, the chances of a false alarm: minor, and serious.
+# Per family of contrasts, the familywise error rates of a minor and a serious flag.
 _ALPHAS = {
     "primary": (8 * ALPHA, 20 * ALPHA_SERIOUS),
     "arms": (2 * ALPHA, 2 * ALPHA_SERIOUS),

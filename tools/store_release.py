@@ -1,4 +1,4 @@
-"""Store this release's specs, models and study folder, which every later release must open.
+"""Store this release's specs, models and study folders, which every later release must open.
 
 Usage: python tools/store_release.py
 
@@ -56,6 +56,28 @@ window = 30
 [filter]
 analysed = "Y"
 """,
+}
+# A small study of every other kind.
+KINDS = {
+    "msm": """\
+m = 3
+[[grid]]
+gaps = ["both+dropout"]
+rates = [0.25]
+people = [400]
+methods = ["unweighted", "ipw"]
+""",
+    "plasmode": """\
+data = "rotterdam"
+confounder = "nodes"
+people = 400
+mechanisms = ["MAR"]
+modification = 0.405465
+methods = ["full_data", "mi", "diagnostics"]
+""",
+    "propensity": 'effects = [0, 1]\nmechanisms = ["MAR"]\nmethods = ["crude", "mi"]',
+    "power": 'model = "../../models/calibrated-vine.json"\nrows = [100, 200]\nrefits = 2',
+    "trajectories": 'methods = ["calibrated"]\nscenarios.sim.simulate.people = 100',
 }
 STUDY = {
     "study.toml": """\
@@ -124,7 +146,7 @@ def simulate() -> dict[str, pd.DataFrame]:
 
 
 def store(folder: Path) -> None:
-    """Write the tables with their specs, each model with a sample of it, and the study."""
+    """Write the tables with their specs, each model with a sample of it, and the studies."""
     trials = {}
     for name, table in simulate().items():
         pybridge.write_table(table, folder / f"{name}.csv")
@@ -155,6 +177,14 @@ def store(folder: Path) -> None:
     pybridge.run_study(study, study / "out", jobs=1)
     pybridge.write_table(pybridge.report_study(study / "out").to_frame(), study / "summary.csv")
     (study / "out" / ".lock").unlink(missing_ok=True)
+
+    for kind, keys in KINDS.items():
+        (out := folder / "results" / kind).mkdir(parents=True)
+        (out / "study.toml").write_text(f'kind = "{kind}"\n{keys}', encoding="utf-8")
+        pybridge.run_study(out, out, replicates=3, seed=SEED, jobs=1)
+        pybridge.report_study(out).save(out)
+        for name in ("report.html", ".lock"):
+            (out / name).unlink(missing_ok=True)
 
 
 if __name__ == "__main__":

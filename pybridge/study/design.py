@@ -89,8 +89,8 @@ class StudyScenario:
     # Its levels in a factorial design, such as {"mechanism": "MAR", "rate": 0.3}, for the report.
     factors: Mapping[str, str | float] = field(default_factory=dict)
     redraw_mask: bool = True  # values are deleted afresh in each replicate, even of a fixed table
-    # In place of `missingness`, a mechanism that no scenario file can state. It takes the complete
-    # table and the replicate's seed. Like the analyst, it is kept in the manifest.
+    # In place of `missingness`, a mechanism that no scenario file can state. It is a dataclass,
+    # which the manifest keeps, and is called with the complete table and the replicate's seed.
     mechanism: Callable[[Trial, int], Trial] | None = None
 
 
@@ -128,7 +128,7 @@ class Study(Document, kw_only=True):
         raise NotImplementedError
 
     def libraries(self) -> tuple[str, ...]:
-        """Of the libraries that only some studies use, those that this one may."""
+        """The optional libraries that this study may use, whose versions must then not change."""
         return (*DETECTION, *NEURAL_ODE)
 
 

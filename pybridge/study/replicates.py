@@ -27,14 +27,14 @@ from pybridge.study.versions import changes, versions
 
 T = TypeVar("T")
 
-# Faults that are not a method's.
-_MACHINE = (SetupError, MemoryLimitError, MemoryError, OSError, ImportError)
+# These stop the run, and are never counted as a method's failure.
+_ENVIRONMENT_ERRORS = (SetupError, MemoryLimitError, MemoryError, OSError, ImportError)
 _ONE_AT_A_TIME = threading.Lock()  # a Dask worker may have several threads, and R has one
 _held: dict[str, "WorkerPlan"] = {}
 
 
 class PreparedScenario:
-    """A scenario, with all that does not vary between replicates done."""
+    """A scenario whose fixed work is done, such as fitting generators to a fixed table."""
 
     def __init__(self, scenario: StudyScenario, engine: str, seed: int, digest: str) -> None:
         self.scenario, self.engine, self.digest = scenario, engine, digest
@@ -50,7 +50,7 @@ class PreparedScenario:
         if in_advance := getattr(self.fixed, "prepare", None):
             for method in scenario.methods:
                 # A method that fails here is tried again in each replicate, and counted there.
-                _attempt(in_advance, method, fatal=(*_MACHINE, InputError))
+                _attempt(in_advance, method, fatal=(*_ENVIRONMENT_ERRORS, InputError))
 
     def analysis(self, replicate: Replicate) -> PreparedAnalysis:
         """The analysis of this replicate's table."""
@@ -155,7 +155,9 @@ def _run(plan: WorkerPlan, units: Sequence[Unit]) -> ResultsPart:
 
 
 def _attempt(
-    step: Callable[..., T], *arguments: Any, fatal: tuple[type[Exception], ...] = _MACHINE
+    step: Callable[..., T],
+    *arguments: Any,
+    fatal: tuple[type[Exception], ...] = _ENVIRONMENT_ERRORS,
 ) -> T | str:
     """What `step` returns, or why it failed. A `fatal` error stops the run instead."""
     try:

@@ -13,7 +13,7 @@ DETECTION = ("xgboost",)
 NEURAL_ODE = ("jax", "jaxlib", "diffrax", "equinox", "optax")
 _ALWAYS = ("numpy", "pyvinecopulib", "scipy", "numba", "pandas", "pyarrow")
 _IN_R = ("mice", "survival", "nnet", "MASS", "rpart", "ranger")  # the last four for mice's imputers
-_INERT = ("python", "pyarrow")  # recorded, though they compute no result
+_RECORDED_ONLY = ("python", "pyarrow")  # they compute no result
 _DISTRIBUTIONS = {"xgboost": ("xgboost-cpu", "xgboost")}
 
 
@@ -34,8 +34,8 @@ def versions(engine: str) -> dict[str, str]:
 
 
 def decisive(found: Mapping[str, str]) -> list[str]:
-    """The names of those whose next release may give other numbers from the same seed."""
-    return [name for name in found if name not in _INERT]
+    """The libraries whose next release may give other numbers from the same seed."""
+    return [name for name in found if name not in _RECORDED_ONLY]
 
 
 def changes(before: Mapping[str, str], now: Mapping[str, str]) -> Iterator[str]:

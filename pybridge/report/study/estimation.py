@@ -120,10 +120,11 @@ class EstimationView(View):
 
     def _by_mechanism(self, summary: pd.DataFrame, title: str) -> list[Block]:
         errors = _first_arm(summary, ["bias", "rmse"])
+        title = title.replace("-", "minus ")  # it names the figures' files, which keep no signs
         rows, omitted = self._plotted(errors)
         blocks: list[Block] = [
             Picture(
-                f"{estimator} {title.replace('-', 'minus ')} rates",
+                f"{estimator} {title} rates",
                 f"Bias and RMSE{_of(estimator)} by the share missing, {_INTERVALS}.{omitted}",
                 partial(by_rate, own.assign(rate=100 * own.rate)),
             )

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from pybridge.analysis.estimates import Measure
 from pybridge.metrics.descriptive.distributions import highest_density_levels
 from pybridge.report.forest import forest, marks
 from pybridge.report.page import Block, Folded, Picture, TableBlock
@@ -181,7 +182,7 @@ def _effect(summary: pd.DataFrame, methods: Sequence[str], metric: str, variable
             intervals[comparison] = np.column_stack(means)
     figure, (axes,) = panels(height=0.7 + 0.3 * len(methods))
     real = list(intervals.values())[-1][0, 0]
-    forest(axes, methods, intervals, ratio=metric.endswith(("ratio", "odds")), reference=real)
+    forest(axes, methods, intervals, ratio=Measure(metric).ratio, reference=real)
     axes.set_xlabel(metric.replace("_", " ").capitalize())
     legend(figure, [(name, marks(k)) for k, name in enumerate(intervals)])
     return figure

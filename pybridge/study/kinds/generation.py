@@ -64,9 +64,7 @@ class GenerationStudy(Study, kw_only=True):
     data: str  # a file, or a bundled table
     scenarios: Annotated[tuple[ScenarioGroup, ...], Meta(min_length=1)]
     spec: str | None = None
-    masks: Literal["once", "each"] = (
-        "once"  # the missingness mask is drawn once, or in each replicate
-    )
+    masks: Literal["once", "each"] = "once"  # values are deleted once, or in each replicate
     rows: Annotated[int, Meta(ge=1)] | None = None  # by default, as many as the real table has
     scores: tuple[str, ...] = ()  # of similarity, beyond the paper's
     settings: Settings = Settings()
@@ -89,10 +87,8 @@ class GenerationStudy(Study, kw_only=True):
             generators = {name: choose("method", name, known) for name in group.methods}
             for spec in generators.values():
                 choose_imputers(source.trial.schema.variables, spec.settings.imputers)
-            analyst, methods = (
-                GenerationAnalyst(self.rows, generators, scores),
-                (*group.methods, REAL),
-            )
+            analyst = GenerationAnalyst(self.rows, generators, scores)
+            methods = (*group.methods, REAL)
             for name, scenario in group.read(folder):
                 yield StudyScenario(
                     name, source, scenario, methods, analyst, redraw_mask=self.masks == "each"
@@ -117,9 +113,9 @@ class PreparedGeneration:
         self, analyst: GenerationAnalyst, complete: Trial, observed: Trial, engine: str
     ) -> None:
         self.analyst, self.observed, self.engine = analyst, observed, engine
-        # Nobody knows the complete table of a trial that had gaps of its own.
+        # A trial that was already incomplete has no known complete table.
         self.complete = None if complete.missing.any() else complete
-        self.notes = complete.notes + observed.notes  # on reading the table, and on its gaps
+        self.notes = complete.notes + observed.notes  # on reading the table, and on deleting values
         self.real, self.scores = Profile(observed), PublishedScores(observed, self.complete)
         self._generators: list[Generator] = []
 

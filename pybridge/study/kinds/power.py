@@ -45,7 +45,8 @@ Size = Annotated[int, Meta(ge=4, le=1_000_000)]
 _TRUTH_PEOPLE = 20_000  # in a batch; each is followed in every arm
 _FEWEST_BATCHES, _MOST_BATCHES, _REFIT_BATCHES = 4, 12, 2
 _LINEAR_SPLIT = 5  # a linear estimate has no bias in small samples, so its batches can be smaller
-_AS_EXACT_AS = 2_000_000  # people in ordinary trials, such as 1,000 of 2,000 each
+# The truth is as precise as the mean estimate of this many people: 1,000 trials of 2,000, say.
+_PRECISION_PEOPLE = 2_000_000
 
 
 @dataclass(frozen=True)
@@ -94,7 +95,7 @@ class PowerAnalyst(Document, kw_only=True):
 
     @property
     def runs(self) -> dict[str, tuple[str, int]]:
-        """What the runner calls each missing-data method at each size."""
+        """The missing-data method and sample size behind each of the scenario's method names."""
         return {f"{name} at {n}": (name, n) for name in self.missing for n in self.rows}
 
     def analysis(self, complete: Trial, observed: Trial, engine: str) -> "PreparedPower":
@@ -210,7 +211,7 @@ class PreparedPower:
                 return dict.fromkeys(effects[0], (0.0, 0.0))
             batches = pd.DataFrame(effects)
             means, errors = batches.mean(skipna=False), batches.sem(skipna=False)
-            enough = min(one.standard_error for one in found) * np.sqrt(people / _AS_EXACT_AS)
+            enough = min(one.standard_error for one in found) * np.sqrt(people / _PRECISION_PEOPLE)
             if len(effects) >= _FEWEST_BATCHES and (errors <= enough).all():
                 break
         return {arm: (float(means[arm]), float(errors[arm])) for arm in effects[0]}

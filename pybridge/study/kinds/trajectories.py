@@ -63,7 +63,7 @@ class TrajectoryScenario(Document):
     simulate: ProgressionSource | None = None
     data: str | None = None
     spec: str | None = None
-    outcome: bool = True  # false leaves it out; visits after a terminal event then count as gaps
+    outcome: bool = True  # false leaves it out; visits after a terminal event are then missing
 
 
 class TrajectoryAnalyst(Document):
@@ -73,7 +73,7 @@ class TrajectoryAnalyst(Document):
     slowing: float | None  # of a simulated trial
 
     def analysis(self, complete: Trial, observed: Trial, engine: str) -> "PreparedTrajectories":
-        """See `Analyst`. No gaps are imposed, and the source's table has its rows' actual times."""
+        """See `Analyst`. No value is deleted, and the source's table has the visits' actual times."""
         return PreparedTrajectories(
             complete, Generator(complete, engine, self.settings), self.slowing
         )
@@ -124,21 +124,21 @@ class PreparedTrajectories:
     def run(self, method: str, replicate: Replicate) -> MethodOutput:
         """See `PreparedAnalysis`."""
         model = self.generator.fit(method, derive(replicate.seed, "fit"))
-        seed, networked = derive(replicate.seed, "draw"), method == "neural_ode"
+        seed, is_ode = derive(replicate.seed, "draw"), method == "neural_ode"
         drawn = model.draw(len(self.trial), seed)
         scores = self._similarity("observed", drawn.observed)
         if not self.trial.schema.terminal:  # with one, a synthetic person has an end of their own
             scores += self._similarity("masked", drawn.complete, masked=True)
-            if networked:
+            if is_ode:
                 scores += self._similarity("posterior", self._posterior(model, seed), masked=True)
         if self.slowing is not None:
             scores.append(_synthetic_effect(model, seed))
-            if networked:
+            if is_ode:
                 scores += _counterfactuals(model, self.slowing, derive(replicate.seed, "new"))
         return MethodOutput(scores, model.notes)
 
     def _similarity(self, comparison: str, other: Trial, masked: bool = False) -> list[Score]:
-        """`masked` copies the real gaps onto the other table, row for row."""
+        """`masked` copies the real missingness pattern onto the other table, row for row."""
         real, other = align(self.trial, other)
         if masked:
             other = other.recoded(other.schema, np.where(real.missing, np.nan, other.values))
@@ -148,22 +148,19 @@ class PreparedTrajectories:
         ]
 
     def _posterior(self, model: Model, seed: int) -> Trial:
-        """Each real person drawn anew from their own latent. It is measured and never kept."""
-        schema, rng, runner = (
-            model.schema,
-            np.random.default_rng(seed),
-            NetworkRunner(trained_network(model.fitted)),
-        )
-        origin, course = ode_stages(model.fitted)
+        """A posterior predictive draw for each real person. It is measured and never kept."""
+        schema, rng = model.schema, np.random.default_rng(seed)
+        runner = NetworkRunner(trained_network(model.fitted))
+        baseline_stage, follow_up_stage = ode_stages(model.fitted)
         state = SimulationState(schema, SimulationState.blank(schema, len(self.trial)), rng)
-        origin.draw(state, runner.from_posterior(runner.coding.tensors(self.trial), rng))
+        baseline_stage.draw(state, runner.from_posterior(runner.coding.tensors(self.trial), rng))
         state.put(schema.arm, self.trial.values[:, schema.arm])
-        course.draw(state)
+        follow_up_stage.draw(state)
         return Trial.from_values(schema, state.values)
 
 
 def _synthetic_effect(model: Model, seed: int) -> Score:
-    """The arms' difference in the last FVC, before gaps, with the same people in both."""
+    """The arms' difference in the last FVC, before dropout, with the same people in both."""
     schema, fitted = model.schema, model.fitted
     start, last = fitted.draw_baseline(_LARGE, (seed,)), schema.index(f"fvc@{DAYS[-1]}")
     means = []
@@ -175,10 +172,8 @@ def _synthetic_effect(model: Model, seed: int) -> Score:
 
 def _counterfactuals(model: Model, slowing: float, seed: int) -> list[Score]:
     """The last FVC of new patients in the arm that they were not in, against the truth."""
-    runner, new = (
-        NetworkRunner(trained_network(model.fitted)),
-        simulate(_NEW_PATIENTS, slowing, seed),
-    )
+    runner = NetworkRunner(trained_network(model.fitted))
+    new = simulate(_NEW_PATIENTS, slowing, seed)
     people = runner.coding.tensors(trial := new.trial())
     wanted = quantities(runner.coding, trial, "fvc")
     truth = np.column_stack([new.true_fvc(arm, DAYS[-1:]) for arm in (0, 1)])

@@ -58,17 +58,17 @@ def simulate(people: int, slowing: float, seed: int) -> Patients:
     age, lag = rng.normal(55, 11, people), rng.normal(0, 0.5, people)
     health = rng.normal(0.8 - 0.05 * bulbar, 0.1)
     rate = np.exp(rng.normal(-0.4 + 0.2 * (age - 55) / 11 + 0.3 * bulbar - 0.4 * lag, 0.3))
-    course = health[:, None] * np.exp(-np.outer(rate * (1 - slowing * arm), DAYS) / DAYS[-1])
+    trajectory = health[:, None] * np.exp(-np.outer(rate * (1 - slowing * arm), DAYS) / DAYS[-1])
     measured = np.array(
         [
-            Patients.measure_fvc(110 * course, rng),
-            np.exp(rng.normal(4 - course, 0.2)).round(2),
-            np.digitize(rng.logistic(course, 0.05), [0.2, 0.4, 0.6, 0.8]),
-            rng.random(shape) < expit(2 - 8 * course),
+            Patients.measure_fvc(110 * trajectory, rng),
+            np.exp(rng.normal(4 - trajectory, 0.2)).round(2),
+            np.digitize(rng.logistic(trajectory, 0.05), [0.2, 0.4, 0.6, 0.8]),
+            rng.random(shape) < expit(2 - 8 * trajectory),
         ]
     )
-    came = _lose(measured, rng)
-    person, visit = np.nonzero(came)
+    attended = _ampute(measured, rng)
+    person, visit = np.nonzero(attended)
     static = {
         "patient": np.arange(1, people + 1),
         "arm": arm,
@@ -79,17 +79,17 @@ def simulate(people: int, slowing: float, seed: int) -> Patients:
     }
     table = pd.DataFrame({name: cells[person] for name, cells in static.items()})
     table = table.assign(
-        day=np.take(DAYS, visit), **dict(zip(_REPEATED, measured[:, came], strict=True))
+        day=np.take(DAYS, visit), **dict(zip(_REPEATED, measured[:, attended], strict=True))
     )
     return Patients(table, health, rate, slowing)
 
 
-def _lose(measured: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Empty a tenth of the cells after baseline, in place, and say who came to each visit."""
+def _ampute(measured: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Empty a tenth of the cells after baseline, in place, and say who attended to each visit."""
     measured[:, :, 1:][rng.random(measured[:, :, 1:].shape) < 0.1] = np.nan
-    came, last = np.ones(measured.shape[1:], dtype=bool), measured[0, :, 0]
+    attended, last = np.ones(measured.shape[1:], dtype=bool), measured[0, :, 0]
     for visit in range(1, len(DAYS)):
         stays = rng.random(len(last)) >= expit(-3 - 0.04 * (last - 70))
-        came[:, visit] = came[:, visit - 1] & stays
+        attended[:, visit] = attended[:, visit - 1] & stays
         last = np.where(np.isnan(measured[0, :, visit]), last, measured[0, :, visit])
-    return came
+    return attended

@@ -10,7 +10,7 @@ from scipy.special import expit
 
 import pybridge
 from pybridge.study.kinds import power as kind
-from pybridge.study.power import rows_for
+from pybridge.study.power import interpolate_sample_size
 
 QUICK = {"seed": 1, "jobs": 1, "m": 5, "iterations": 1}
 
@@ -97,8 +97,10 @@ def test_a_trial_that_cannot_be_analysed_rejects_nothing(model):
 def test_sizes_are_found_only_between_those_tried():
     rows = np.array([50, 400])
     power = stats.norm.cdf(0.25 * np.sqrt(rows) - 1.96)
-    assert rows_for(0.8, rows, power) == 126
-    assert np.isnan([rows_for(0.3, rows, power), rows_for(0.9999, rows, power)]).all()
+    assert interpolate_sample_size(0.8, rows, power) == 126
+    assert np.isnan(
+        [interpolate_sample_size(0.3, rows, power), interpolate_sample_size(0.9999, rows, power)]
+    ).all()
 
 
 def test_command_and_study_file_agree(run, model, tmp_path):

@@ -25,6 +25,7 @@ from pybridge.study.estimation import (
 from pybridge.study.kinds import STUDY_KINDS
 from pybridge.study.performance import ERROR_MEASURES
 from pybridge.study.registered import registering
+from pybridge.synth.methods import METHODS
 
 OWN = """kind = "own"
 data = "actg175-complete"
@@ -127,6 +128,20 @@ def test_registered_parts_reach_the_workers(tmp_path):
     pd.testing.assert_frame_equal(one.rows(), two.rows())
     means = two.summary().query("metric == 'estimate'").set_index(["method", "comparison"])["mean"]
     assert means["zeros", "difference"] == pytest.approx(means["crude", "linear"])
+
+
+def test_a_registered_generation_method_reaches_the_workers(tmp_path):
+    METHODS.register(lambda data, seed: METHODS["cc_by_stage"](data, seed), "mine")
+    frame = pd.DataFrame({"x": np.cos(range(100)), "arm": [0, 1] * 50, "y": np.sin(range(100))})
+    frame.to_csv(tmp_path / "trial.csv", index=False)
+    (tmp_path / "trial.toml").write_text('arm = "arm"\nbaseline = ["x"]\noutcome = "y"')
+    (tmp_path / "study.toml").write_text(
+        'data = "trial.csv"\nscenarios = [{ methods = ["mine", "cc_by_stage"] }]'
+    )
+    rows = pybridge.run_study(tmp_path, tmp_path / "out", replicates=2, jobs=2).results.rows()
+    mine, bundled = (rows.value[rows.method == name] for name in ("mine", "cc_by_stage"))
+    assert mine.notna().sum() > 10
+    np.testing.assert_array_equal(mine, bundled)
 
 
 def test_power_takes_functions(tmp_path):

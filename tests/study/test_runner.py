@@ -147,7 +147,7 @@ def test_a_fault_in_one_methods_preparation_is_counted(toy, tmp_path, monkeypatc
         if method == "cases":
             raise ZeroDivisionError("no luck")
 
-    real_run, real_cases = toy_study.Means.run, toy_study.ToyStudy.cases
+    real_run, real_cases = toy_study.Means.run, toy_study.ToyStudy.build_scenarios
     monkeypatch.setattr(toy_study.Normal, "fixed", True)
     monkeypatch.setattr(toy_study.Means, "prepare", prepare, raising=False)
     monkeypatch.setattr(
@@ -155,7 +155,7 @@ def test_a_fault_in_one_methods_preparation_is_counted(toy, tmp_path, monkeypatc
     )
     monkeypatch.setattr(
         toy_study.ToyStudy,
-        "cases",
+        "build_scenarios",
         lambda *given: (replace(case, redraw_mask=False) for case in real_cases(*given)),
     )
     result = run_study(file, tmp_path / "out", only="mar", replicates=1, jobs=1)

@@ -166,9 +166,9 @@ def _box_figures(summary: pd.DataFrame) -> Iterator[tuple[str, str, list[Panel]]
 
 
 def _effects(summary: pd.DataFrame) -> list[tuple[str, str]]:
-    """The measures that have confidence limits, as metric and variable."""
-    limits = summary[summary.metric.str.endswith("_lower")]
-    return sorted(set(zip(limits.metric.str.removesuffix("_lower"), limits.variable, strict=True)))
+    """The treatment effects, as effect measure and variable."""
+    effects = summary[summary.metric.isin([str(measure) for measure in Measure])]
+    return sorted(set(zip(effects.metric, effects.variable, strict=True)))
 
 
 def _effect(summary: pd.DataFrame, methods: Sequence[str], metric: str, variable: str) -> "Figure":

@@ -73,7 +73,7 @@ class TrajectoryAnalyst(Document):
     slowing: float | None  # of a simulated trial
 
     def analysis(self, complete: Trial, observed: Trial, engine: str) -> "PreparedTrajectories":
-        """See `Analyst`. No value is deleted, and the source's table has the visits' actual times."""
+        """See `Analyst`. No value is deleted; the source's table has the visits' actual times."""
         return PreparedTrajectories(
             complete, Generator(complete, engine, self.settings), self.slowing
         )

@@ -8,15 +8,15 @@ run_mice <- function(values, absent, contrasts, imputers, predictors, shifts,
                      m, iterations, seed) {
   data <- as_table(values, contrasts)
   targets <- which(nzchar(imputers))
-  gated <- targets[colSums(absent)[targets] > 0 | rowSums(predictors)[targets] == 0]
+  masked <- targets[colSums(absent)[targets] > 0 | rowSums(predictors)[targets] == 0]
 
   # mice can leave out whole rows only. It also skips a row in which a predictor is missing, so a
-  # constant "gate" that is missing in a column's absent cells keeps them out of that one model.
-  # A gate also stands in where a column has no predictor, which mice would refuse.
-  for (j in gated) data[[paste0("gate", j)]] <- ifelse(absent[, j] > 0, NA, 0)
+  # constant "mask" that is missing in a column's absent cells keeps them out of that one model.
+  # A mask also stands in where a column has no predictor, which mice would refuse.
+  for (j in masked) data[[paste0("mask", j)]] <- ifelse(absent[, j] > 0, NA, 0)
   uses <- matrix(0, ncol(data), ncol(data), dimnames = list(names(data), names(data)))
   uses[seq_along(imputers), seq_along(imputers)] <- predictors
-  uses[cbind(gated, length(imputers) + seq_along(gated))] <- 1
+  uses[cbind(masked, length(imputers) + seq_along(masked))] <- 1
 
   blots <- lapply(targets, function(j) {
     if (is.null(shifts[[j]])) {

@@ -54,7 +54,7 @@ plain_column <- function(cells) {
   kind <- c(kinds[inherits(cells, kinds, which = TRUE) > 0], typeof(cells))[1]
   zone <- c(attr(cells, "tzone"), "")[1]
   if (is.factor(cells)) {
-    cells <- factor(cells, levels(cells))  # a level that is itself NA becomes a gap
+    cells <- factor(cells, levels(cells))  # a level that is itself NA becomes a missing value
   } else if (!kind %in% c("Date", "POSIXct", "double", "integer", "logical")) {
     kind <- "character"
     cells <- factor(as.character(cells), unique(as.character(cells)))

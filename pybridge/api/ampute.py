@@ -55,7 +55,7 @@ class Amputed(Result):
         Examples
         --------
         >>> amputed = pybridge.ampute(pybridge.data("actg175-complete"), "actg175/1A", seed=1)
-        >>> bool(amputed.to_frame().cd496.isna().any())
+        >>> bool(amputed.to_frame().isna().any(axis=None))
         True
         """
         return self.trial.to_frame()

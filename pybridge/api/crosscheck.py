@@ -7,7 +7,7 @@ import pandas as pd
 from msgspec.structs import replace
 
 from pybridge.api.study import select_scenarios
-from pybridge.base.documents import convert
+from pybridge.base.documents import from_options
 from pybridge.base.errors import MethodError, refuse
 from pybridge.base.notes import Note, distinct
 from pybridge.base.progress import progress
@@ -16,9 +16,9 @@ from pybridge.base.results import Result
 from pybridge.base.seeds import settle
 from pybridge.engines import get_engine
 from pybridge.imputation.imputers import Imputers
+from pybridge.study.crosscheck.between_engines import compare_engines
 from pybridge.study.crosscheck.checks import Check
 from pybridge.study.crosscheck.published import check_fits, check_scores, masked
-from pybridge.study.crosscheck.twins import compare_engines
 from pybridge.study.design import MOST_REPLICATES, Study, StudyScenario
 from pybridge.study.kinds import read_study
 from pybridge.study.kinds.generation import REAL
@@ -40,7 +40,22 @@ _ON_A_USERS_TRIAL = (
 
 
 class Crosscheck(Result):
-    """The largest difference in each thing compared. `agrees` says whether all are in bounds."""
+    """What `crosscheck` and `crosscheck_published` return: each comparison's largest difference.
+
+    Attributes
+    ----------
+    agrees : bool
+        Whether every difference is within its limit.
+    versions : dict
+        Of the software that was compared.
+    notes : tuple
+        What could not be compared, and why.
+
+    Examples
+    --------
+    >>> pybridge.crosscheck_published(only="1A", replicates=0).agrees
+    True
+    """
 
     def __init__(self, subject: str, engine: str, found: Iterable[Check | Note]) -> None:
         found = list(found)
@@ -60,11 +75,36 @@ class Crosscheck(Result):
         return f"{self.subject}\n{software}\n{verdict}"
 
     def to_frame(self) -> pd.DataFrame:
-        """Every check."""
+        """Every check.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row per scenario, method and quantity, with its largest `difference`, the `limit`,
+            their `unit`, and whether it `agrees`.
+
+        Examples
+        --------
+        >>> found = pybridge.crosscheck_published(only="1A", replicates=0)
+        >>> bool(found.to_frame().agrees.all())
+        True
+        """
         return pd.DataFrame(self.checks).assign(agrees=[check.agrees for check in self.checks])
 
     def summary(self) -> pd.DataFrame:
-        """The checks that differ, or else the largest difference of each kind."""
+        """The checks that differ, or else the largest difference of each kind.
+
+        Returns
+        -------
+        pandas.DataFrame
+            With the columns of `to_frame`, but for `agrees`.
+
+        Examples
+        --------
+        >>> found = pybridge.crosscheck_published(only="1A", replicates=0)
+        >>> found.summary().what.iloc[0]
+        'sample sizes'
+        """
         table = self.to_frame()
         if self.agrees:
             kinds = table.groupby("what", sort=False)
@@ -90,12 +130,38 @@ def crosscheck(
     iterations: int = 10,
     imputers: Imputers = None,
 ) -> Crosscheck:
-    """Compare the Python engine with R on a trial, or on the twelve published scenarios."""
+    """Compare the Python engine with R: imputations, weights, coefficients and synthetic cells.
+
+    Parameters
+    ----------
+    trial : Trial, optional
+        By default, the twelve published scenarios of ACTG 175.
+    only : str or list of str, optional
+        Some of those scenarios, such as "1A". Not with a trial.
+    seed : int, optional
+        Both engines get it. By default one is drawn.
+    m, iterations : int
+        The number of imputations, and of passes over the incomplete columns.
+    imputers : str or dict, optional
+        As in `impute`, but by mice's names only.
+
+    Returns
+    -------
+    Crosscheck
+
+    Examples
+    --------
+    This needs R, with mice.
+
+    >>> pybridge.crosscheck(only="1A", m=2, seed=1).agrees  # doctest: +SKIP
+    True
+    """
     get_engine("r")
     seed = settle(seed)
     # The baseline's model is the same code on both engines, and the chain is the quicker.
-    keys = {"baseline": "chain", "m": m, "iterations": iterations, "imputers": imputers}
-    settings = convert(keys, Settings, "crosscheck")
+    settings = from_options(
+        Settings, "crosscheck", baseline="chain", m=m, iterations=iterations, imputers=imputers
+    )
     if trial is None:
         cases, settings = _published_study(only)[1], replace(settings, margins="raw")
         tables = [(c.name, masked(c), [m for m in c.methods if m != REAL]) for c in cases]
@@ -121,8 +187,26 @@ def crosscheck_published(
 ) -> Crosscheck:
     """Compare an engine with the figures of Petrakos, Moodie and Savy's own script.
 
-    Mean scores take `replicates` replicates, with the published study's seed unless one is given.
-    With 0 they are left out.
+    Parameters
+    ----------
+    engine : {"python", "r"}, default "python"
+    only : str or list of str, optional
+        Some of the twelve scenarios, such as "1A".
+    replicates : int, default 10
+        For the mean scores. With 0, only sample sizes, coefficients and weights are compared.
+    seed : int, optional
+        By default the published study's.
+    jobs : int, optional
+        The processes that run the replicates.
+
+    Returns
+    -------
+    Crosscheck
+
+    Examples
+    --------
+    >>> pybridge.crosscheck_published(only="1A", replicates=0).agrees
+    True
     """
     if not 0 <= replicates <= MOST_REPLICATES:
         refuse([f"Replicates must be from 0 to {MOST_REPLICATES:,}, not {replicates}."])

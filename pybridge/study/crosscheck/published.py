@@ -85,9 +85,9 @@ def compare_means(summary: pd.DataFrame) -> pd.DataFrame:
     table = theirs[theirs.scenario.isin(summary.scenario)].merge(
         summary, "left", list(KEYS), suffixes=("_published", "")
     )
-    # A variable that has no gap on either side gets no row of ours.
-    gapless = (table.metric == "missing_proportion") & (table.mean_published == 0)
-    table = table[~(gapless & table.n.isna())].copy()
+    # A variable that is complete on either side gets no row of ours.
+    complete = (table.metric == "missing_proportion") & (table.mean_published == 0)
+    table = table[~(complete & table.n.isna())].copy()
     n, m = table.n, table.n_published
     pooled = ((n - 1) * table.sd.fillna(0) ** 2 + (m - 1) * table.sd_published**2) / (n + m - 2)
     change = table["mean"] - table.mean_published

@@ -205,7 +205,7 @@ def power(
         raise InputError("This takes a Model. Get one from pybridge.fit or pybridge.load_model.")
     if not 0 < target < 1:
         raise InputError(f"The target power must be between 0 and 1, such as 0.8, not {target}.")
-    if folder and model.fitted.settings.margins == "raw":
+    if folder and not model.fitted.settings.policy.enabled:
         raise InputError(
             "A model with raw margins holds real values, and a folder would keep it. Leave the "
             "folder out, or fit the model with the default margins."

@@ -1,9 +1,11 @@
 """Kinds of study, estimators and missing-data methods from outside the package."""
 
+import re
 import subprocess
 import sys
 import threading
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -97,6 +99,14 @@ def test_a_kind_has_the_estimation_view_none_or_its_own(report, kind, shown):
     assert shown in found.page().html()
     del REGISTERED["kind of study"]["own"]
     assert "mean_squared_error" in found.page().html()
+
+
+def test_the_manuals_kind_runs_from_a_script_on_two_workers(tmp_path):
+    page = (Path(__file__).parents[3] / "docs" / "studies.md").read_text(encoding="utf-8")
+    (tmp_path / "script.py").write_text(re.findall(r"```py\n(.*?)```", page, re.S)[0])
+    subprocess.run([sys.executable, "script.py"], cwd=tmp_path, check=True)
+    bias = pd.read_csv(tmp_path / "deletion" / "summary.csv").query("metric == 'bias'")
+    assert len(bias) == 6 and (bias.n == 4).all()
 
 
 def test_what_is_no_kind_is_refused(report):

@@ -6,7 +6,7 @@ import numpy as np
 
 from pybridge.analysis.protocol import AnalysisSet
 from pybridge.base.errors import MethodError
-from pybridge.base.matrices import solve_scaled
+from pybridge.base.matrices import solve_scaled, weighted_gram
 from pybridge.engines.protocol import Engine
 
 _MOST_LEVERAGE = 0.75  # so that one person who alone decides a term has a finite influence
@@ -19,7 +19,7 @@ def glm_influence(x: np.ndarray, working_weights: np.ndarray, scores: np.ndarray
     residuals.
     """
     x = np.column_stack([x[:, 0], x[:, 1:] - x[:, 1:].mean(axis=0)])
-    solved = solve_scaled((x.T * working_weights) @ x, x.T).T
+    solved = solve_scaled(weighted_gram(x, working_weights), x.T).T
     leverage = working_weights * np.einsum("ij,ij->i", solved, x)
     return solved * (scores / (1 - np.minimum(leverage, _MOST_LEVERAGE)))[:, None]
 

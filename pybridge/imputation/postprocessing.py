@@ -6,7 +6,7 @@ Only imputed cells move, each by the least that makes it a value its column coul
 import numpy as np
 
 from pybridge.table.column import Column
-from pybridge.table.column_types import to_precision
+from pybridge.table.precision import to_precision
 from pybridge.table.relations import fill_related
 from pybridge.table.table import Table
 

@@ -12,7 +12,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from pybridge.analysis.endpoints import endpoints
-from pybridge.base.matrices import solve_scaled
+from pybridge.base.matrices import solve_scaled, weighted_gram
 from pybridge.missingness.response_models import ResponseModel
 from pybridge.regression.regressor import Regression
 from pybridge.synth.adjustments import driving_variable
@@ -119,7 +119,8 @@ def _calibrate_outcome(
         x, used_weights = directions[rows.used], weights[rows.used]
         if real.analysis.family == "cox":  # which has no intercept
             discrepancy -= np.average(discrepancy, weights=used_weights)
-        return solve_scaled((x.T * used_weights) @ x, (x.T * used_weights) @ discrepancy), rows.used
+        gram = weighted_gram(x, used_weights)
+        return solve_scaled(gram, (x.T * used_weights) @ discrepancy), rows.used
 
     initial, analysed = correction(np.zeros(directions.shape[1]))
     # In these metrics, a length of 1 is about the standard error from one person.

@@ -100,7 +100,7 @@ class Column(Document):
         kind = "categorical" if self.kind == "binary" and len(levels) > 2 else self.kind
         return replace(self, levels=levels, codes=codes, kind=kind)
 
-    def adopt(self, other: "Column", cells: np.ndarray) -> np.ndarray:
+    def recode(self, other: "Column", cells: np.ndarray) -> np.ndarray:
         """Recode another column's cells into this one's codes. Its levels are among this one's."""
         if other.levels == self.levels[: len(other.levels)]:
             return cells

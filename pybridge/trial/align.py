@@ -78,7 +78,7 @@ def _recode(trial: Trial, schema: Schema) -> np.ndarray:
     values = trial.values if order == list(range(len(place))) else trial.values[:, order]
     for j, variable in enumerate(schema.variables):
         cells = values[:, j]
-        recoded = variable.adopt(trial.schema.variables[order[j]], cells)
+        recoded = variable.recode(trial.schema.variables[order[j]], cells)
         if recoded is not cells:
             values = values.copy() if values is trial.values else values
             values[:, j] = recoded

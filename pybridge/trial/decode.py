@@ -38,7 +38,9 @@ def decode(schema: Schema, values: np.ndarray, ids: pd.DataFrame | None = None) 
         else:
             grid = np.full((len(long.schedule) if long else 0, len(values)), np.nan)
             for j in indices:
-                grid[schema.variables[j].slot] = variable.adopt(schema.variables[j], by_variable[j])
+                grid[schema.variables[j].slot] = variable.recode(
+                    schema.variables[j], by_variable[j]
+                )
             cells = grid[slot, person]
         columns[name] = decode_column(variable, cells)
         codes[name] = dict(zip(variable.levels, variable.codes, strict=False))

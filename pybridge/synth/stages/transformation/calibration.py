@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 from msgspec.structs import replace
 
-from pybridge.base.matrices import solve_scaled
+from pybridge.base.matrices import solve_scaled, weighted_gram
 from pybridge.privacy.microaggregation import Cells
 from pybridge.privacy.tails import Range
 from pybridge.regression.regressor import Regression
@@ -103,8 +103,7 @@ def calibrate(
     def summary(weights: np.ndarray) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
         """Slopes over the residual SD, and log ratios of the arms' residual SDs."""
         x = raw - weights @ raw
-        root = x * np.sqrt(weights)[:, None]
-        inverse = solve_scaled(root.T @ root, np.eye(free))
+        inverse = solve_scaled(weighted_gram(x, weights), np.eye(free))
         within = counted.T * weights / np.maximum(weights @ counted, 1e-300)[:, None]
 
         def of(first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -118,8 +117,8 @@ def calibrate(
 
     drawn = summary(shares)
     real = drawn if cases.weights is None else summary(cases.fit_weights / cases.fit_weights.sum())
-    target, root = real(y - centre, (y - centre) ** 2), directions * np.sqrt(shares)[:, None]
-    inverse = solve_scaled(gram := root.T @ root, np.eye(free))
+    target = real(y - centre, (y - centre) ** 2)
+    inverse = solve_scaled(gram := weighted_gram(directions, shares), np.eye(free))
     rest = mean - shares @ mean - directions @ (inverse @ (shares * mean @ directions))
     scale = np.sqrt(shares @ (rest**2 + (noise**2).mean(axis=0)))
     metric = np.eye(free + len(by_arm))

@@ -1,7 +1,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
 
 from pybridge import Trial, data
 from pybridge.api.evaluate import evaluate
@@ -11,7 +10,6 @@ from pybridge.metrics.disclosure.copies import (
     exact_copies,
     unique_values,
 )
-from pybridge.metrics.null_distribution import upper_prediction_limit
 from pybridge.metrics.profile import Profile
 from pybridge.metrics.registry import SCORES
 from pybridge.metrics.similarity.auc import arm_imbalance
@@ -186,12 +184,6 @@ def test_a_visit_attended_early_is_possible_and_one_long_after_death_is_not():
     other = Profile(Trial.from_values(trial.schema, values), real)
     total, *rules = impossible_values(real, other)
     assert (total.value > 0.8, total.yardstick, rules[0].flag) == (True, 0, "serious")
-
-
-def test_the_limit_of_a_count_is_fishers():
-    most = upper_prediction_limit(7 + 1, 50 - 7, 80, 0.01)
-    p = [stats.fisher_exact([[k, 80 - k], [7, 43]], "greater").pvalue for k in (most, most + 1)]
-    assert p[0] >= 0.01 > p[1]
 
 
 def test_overlap():

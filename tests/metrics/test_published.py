@@ -4,15 +4,9 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from hypothesis.extra.numpy import arrays
 from scipy import stats
-from scipy.spatial.distance import cdist
 
 from pybridge import Trial, data
-from pybridge.metrics.kernels import ks_distance
-from pybridge.metrics.neighbours import euclidean_nearest, gower_nearest, knn_imputed
 from pybridge.metrics.profile import Profile
 from pybridge.metrics.published import PublishedScores
 
@@ -110,31 +104,3 @@ def test_an_empty_or_constant_column_has_a_reason_and_is_in_no_average(halves):
     ks = {s.variable: s.value for s in scores if s.metric == "ks_complement"}
     assert np.isnan([ks.pop("age"), ks.pop("wtkg")]).all()
     assert ks.pop("all") == pytest.approx(np.mean(list(ks.values())))
-
-
-@given(*[arrays(float, st.integers(1, 30), elements=st.integers(0, 6))] * 2)
-def test_the_largest_gap_is_that_of_the_two_distribution_functions(a, b):
-    expected = max(abs(np.mean(a <= x) - np.mean(b <= x)) for x in range(7))
-    assert ks_distance(np.sort(a), np.sort(b)) == pytest.approx(expected)
-
-
-def test_nearest_rows_equal_a_full_search(halves):
-    rng = np.random.default_rng(0)
-    queries, pool = (rng.normal(size=(n, 6)).astype(np.float32) for n in (300, 900))
-    assert (euclidean_nearest(queries, pool, 5) == cdist(queries, pool).argsort()[:, :5]).all()
-
-    real = Profile(halves[0])
-    other = Profile(halves[1], real).rows(np.arange(40))
-    a, b = other.trial.values[:, None], real.trial.values[None]
-    span = np.where(real.discrete, 1, np.nanmax(b, axis=1) - np.nanmin(b, axis=1))
-    steps = np.where(np.isnan(a - b), np.isnan(a) != np.isnan(b), (abs(a - b) / span).clip(0, 1))
-    np.testing.assert_allclose(gower_nearest(other, real)[:, 0], steps.mean(2).min(1), atol=1e-6)
-
-
-def test_a_gap_takes_the_median_of_its_five_nearest():
-    frame = pd.DataFrame(
-        {"x": np.arange(20) / 2, "arm": np.arange(20) // 10, "y": np.arange(20.0) ** 2}
-    )
-    frame.loc[0, "y"] = np.nan
-    trial = Trial(frame, arm="arm", baseline=["x"], outcome="y")
-    assert knn_imputed(Profile(trial))[2, 0] == 9

@@ -6,8 +6,7 @@ signature of each kind.
 
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
-from importlib import import_module
-from pkgutil import iter_modules, resolve_name
+from pkgutil import resolve_name
 from typing import Any, TypeVar
 
 from pybridge.base.errors import InputError, SetupError, choose
@@ -92,9 +91,3 @@ class Registry(Mapping[str, T]):
 
         found = entry_points(group=ENTRY_POINT_GROUPS[self.kind])
         return {entry.name: entry for entry in sorted(found, key=lambda entry: entry.name)}
-
-
-def offered(package: str, name: str) -> tuple[Any, ...]:
-    """All that the package's modules list under `name`, in the order of their files."""
-    found = iter_modules(import_module(package).__path__, f"{package}.")
-    return tuple(part for one in found for part in getattr(import_module(one.name), name, ()))

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pybridge.base.arguments import checked
 from pybridge.base.results import Result, records
 from pybridge.base.seeds import settle
 from pybridge.missingness.mechanisms import Mechanism
 from pybridge.missingness.scenario import Scenario, parse_scenario, read_scenario
-from pybridge.trial.trial import Trial, check_trial
+from pybridge.trial.trial import Trial
 
 
 class Amputed(Result):
@@ -100,6 +101,7 @@ class Amputed(Result):
         return {"headline": self.headline(), "seed": self.seed, "table": rates, "notes": self.notes}
 
 
+@checked
 def ampute(
     trial: Trial, scenario: Scenario | Mapping[str, Any] | str | Path, *, seed: int | None = None
 ) -> Amputed:
@@ -126,7 +128,6 @@ def ampute(
     >>> amputed.summary().mechanism.tolist()
     ['MAR']
     """
-    check_trial(trial)
     trial.require_fixed_arm("amputation")
     source = "scenario"
     if isinstance(scenario, str | Path):

@@ -11,6 +11,7 @@ import pandas as pd
 
 from pybridge.api.synthesize import fit
 from pybridge.base import seeds
+from pybridge.base.arguments import checked
 from pybridge.base.errors import InputError, listing
 from pybridge.base.notes import Note
 from pybridge.base.resources import require_memory
@@ -29,7 +30,7 @@ from pybridge.synth.ode.quantities import checked_times, quantities
 from pybridge.synth.ode.tables import PredictionTables, caveats
 from pybridge.synth.ode.trained import NetworkRunner
 from pybridge.trial.files import naming_file, read_like, write_table
-from pybridge.trial.trial import Trial, check_trial
+from pybridge.trial.trial import Trial
 
 MAX_ROWS = 20_000_000
 _ROW_BYTES = 200  # of the predictions, their table and its file
@@ -116,6 +117,7 @@ class Counterfactuals(Result):
         )
 
 
+@checked
 def counterfactual(
     trial: Trial,
     model: Model | str | Path | None = None,
@@ -167,7 +169,6 @@ def counterfactual(
     >>> found = pybridge.counterfactual(trial, columns="bili", seed=1)  # doctest: +SKIP
     >>> found.means()  # doctest: +SKIP
     """
-    check_trial(trial)
     trial.require_fixed_arm("a counterfactual")
     seed, sources = seeds.settle(seed), [*trial.sources]
     if isinstance(model, str | Path):

@@ -7,6 +7,7 @@ import pandas as pd
 from msgspec.structs import replace
 
 from pybridge.api.study import select_scenarios
+from pybridge.base.arguments import checked
 from pybridge.base.documents import from_options
 from pybridge.base.errors import MethodError, refuse
 from pybridge.base.notes import Note, distinct
@@ -24,7 +25,7 @@ from pybridge.study.kinds import read_study
 from pybridge.study.kinds.generation import REAL
 from pybridge.study.versions import versions
 from pybridge.synth.settings import Settings
-from pybridge.trial.trial import Trial, check_trial
+from pybridge.trial.trial import Trial
 
 _NAMED = ("pybridge", "numpy", "scipy", "R", "mice", "survival")  # whose versions are printed
 _ON_A_USERS_TRIAL = (
@@ -121,6 +122,7 @@ class Crosscheck(Result):
         return super().to_dict() | {"agrees": self.agrees, "versions": self.versions}
 
 
+@checked
 def crosscheck(
     trial: Trial | None = None,
     *,
@@ -166,7 +168,6 @@ def crosscheck(
         cases, settings = _published_study(only)[1], replace(settings, margins="raw")
         tables = [(c.name, masked(c), [m for m in c.methods if m != REAL]) for c in cases]
     else:
-        check_trial(trial)
         refuse(["`only` names published scenarios. Leave it out with a trial."] * bool(only))
         tables = [("trial", trial, list(_ON_A_USERS_TRIAL))]
     found: list[Check | Note] = []
@@ -177,6 +178,7 @@ def crosscheck(
     return Crosscheck(f"The Python engine against R, with seed {seed}", "r", found)
 
 
+@checked
 def crosscheck_published(
     engine: str = "python",
     *,

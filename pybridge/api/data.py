@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from pybridge.base.arguments import checked
 from pybridge.base.errors import InputError, SetupError, choose
 from pybridge.base.notes import Note
 from pybridge.base.outputs import replacing
@@ -12,6 +13,7 @@ from pybridge.trial.files import write_table
 from pybridge.trial.trial import Trial
 
 
+@checked
 def data(name: str, out: str | Path | None = None, *, engine: str = "python") -> Trial:
     """A bundled public trial or cohort, to try things on.
 

@@ -13,6 +13,7 @@ from pybridge.api.data import data
 from pybridge.api.doctor import doctor
 from pybridge.api.evaluate import evaluate
 from pybridge.api.synthesize import fit, generate
+from pybridge.base.arguments import checked
 from pybridge.base.errors import InputError
 from pybridge.base.notes import Note
 from pybridge.base.outputs import filling
@@ -47,6 +48,7 @@ class Demo(Result):
         return super().to_dict() | {"differing_cells": self.differing_cells, "files": files}
 
 
+@checked
 def demo(out: str | Path = "pybridge-demo", *, engine: str | None = None, seed: int = 0) -> Demo:
     """Write ACTG 175, a model of it, a synthetic version and its report into a folder.
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
+from pybridge.base.arguments import checked
 from pybridge.base.errors import InputError, choose
 from pybridge.base.notes import Note
 from pybridge.base.results import Result, records
@@ -25,7 +25,7 @@ from pybridge.diagnostics.trial import diagnose_trial
 from pybridge.engines import get_engine
 from pybridge.report.diagnosis import diagnosis_page, key, overview
 from pybridge.report.page import Page
-from pybridge.trial.trial import Trial, check_trial
+from pybridge.trial.trial import Trial
 
 _FEWEST_TREES, _MOST_TREES = 50, 20_000
 
@@ -169,6 +169,7 @@ class Diagnosis(Result):
         return row | column.statistics()
 
 
+@checked
 def diagnose(
     trial: Trial, *, trees: int | None = None, engine: str = "python", seed: int | None = None
 ) -> Diagnosis:
@@ -201,12 +202,9 @@ def diagnose(
     >>> result.to_frame().set_index("variable").missing.to_dict()
     {'cd496': 797}
     """
-    check_trial(trial)
     trial.require_fixed_arm("a diagnosis")
     chosen, seed = get_engine(engine), settle(seed)
-    if trees is not None and not (
-        isinstance(trees, int | np.integer) and _FEWEST_TREES <= trees <= _MOST_TREES
-    ):
+    if trees is not None and not _FEWEST_TREES <= trees <= _MOST_TREES:
         raise InputError(
             f"The number of trees must be from {_FEWEST_TREES} to {_MOST_TREES:,}, not {trees!r}."
         )

@@ -12,6 +12,7 @@ from pybridge.analysis.estimates import EffectEstimate
 from pybridge.analysis.estimators import ESTIMATORS, choose_estimator, measure_of
 from pybridge.analysis.plan import PlanResults, run_plan
 from pybridge.analysis.tipping import TippingCurve
+from pybridge.base.arguments import checked
 from pybridge.base.documents import convert
 from pybridge.base.errors import InputError
 from pybridge.base.registry import name_of
@@ -22,7 +23,7 @@ from pybridge.imputation.imputers import Imputers, choose_imputers
 from pybridge.report import causal
 from pybridge.report import estimate as plots
 from pybridge.report.page import Block, Bullets, Page, Section
-from pybridge.trial.trial import Trial, check_trial
+from pybridge.trial.trial import Trial
 
 _SHOWN = ["missing", "arm", "estimate", "lower", "upper", "p", "people"]
 _DETAILS = ("p", "standard_error", "df", "missing_information", "mc_error")
@@ -234,6 +235,7 @@ class Estimate(Result):
         return list(wording.tipping_lines(curve, self.alpha)) if curve else []
 
 
+@checked
 def estimate_effects(
     trial: Trial,
     *,
@@ -310,7 +312,6 @@ def estimate_effects(
     >>> result.to_frame().groupby("missing").people.first().to_dict()
     {'complete_cases': 1342, 'mi': 2139}
     """
-    check_trial(trial)
     methods = [missing] if isinstance(missing, str) or callable(missing) else list(missing)
     if not methods or not 0 < alpha < 1:
         raise InputError("Give at least one missing-data method, and an alpha between 0 and 1.")

@@ -11,6 +11,7 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from pybridge.base import seeds
+from pybridge.base.arguments import checked
 from pybridge.base.errors import InputError, choose
 from pybridge.base.notes import Note
 from pybridge.base.results import Result
@@ -26,7 +27,7 @@ from pybridge.metrics.verdict.summary import compared_answers, verdict, worst_co
 from pybridge.metrics.verdict.titles import title
 from pybridge.trial.align import align
 from pybridge.trial.files import read_like
-from pybridge.trial.trial import Trial, check_trial
+from pybridge.trial.trial import Trial
 
 if TYPE_CHECKING:
     from pybridge.report.page import Page
@@ -184,6 +185,7 @@ class Evaluation(Result):
             "variable", variable, {r.variable: r.value for r in every if r.metric == metric}
         )
 
+    @checked
     def save(self, path: str | Path) -> Path:
         """Write the report: one HTML file that opens offline.
 
@@ -199,6 +201,7 @@ class Evaluation(Result):
         """
         return self._page.save(path, self._sources)
 
+    @checked
     def save_figures(self, folder: str | Path, format: str = "svg") -> list[Path]:
         """Write each of the report's figures as a file.
 
@@ -225,6 +228,7 @@ class Evaluation(Result):
         )
 
 
+@checked
 def evaluate(
     trial: Trial,
     synthetic: Table,
@@ -290,7 +294,6 @@ def evaluate(
     >>> result.verdict.fidelity.flag, result.score("share_positive") > 0.8
     ('', True)
     """
-    check_trial(trial)
     if (real_complete is None) != (synthetic_complete is None):
         raise InputError("Complete is compared with complete. Give both tables, or neither.")
     seed, chosen = seeds.settle(seed), get_engine(engine)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pybridge.base.arguments import checked
 from pybridge.base.errors import InputError
 from pybridge.base.resources import require_memory
 from pybridge.base.results import Result, records
@@ -19,7 +20,7 @@ from pybridge.imputation.imputers import Imputers
 from pybridge.missingness.trial_imputation import impute_trial
 from pybridge.table.column_types import to_precision
 from pybridge.trial.files import write_table
-from pybridge.trial.trial import Trial, check_trial
+from pybridge.trial.trial import Trial
 
 _NUMBER = ".imp"
 _CELL_BYTES = 24  # the tables, their stack, and a writer's copy
@@ -55,6 +56,7 @@ class Imputed(Result):
     def __post_init__(self) -> None:
         self.m, self.notes = self.imputations.m, self.imputations.notes
 
+    @checked
     def table(self, number: int) -> pd.DataFrame:
         """One completed table, as mice's `complete(imp, number)`.
 
@@ -179,6 +181,7 @@ def check_stack(trial: Trial, m: int | None) -> None:
     )
 
 
+@checked
 def impute(
     trial: Trial,
     *,
@@ -227,7 +230,6 @@ def impute(
     >>> pybridge.impute(trial, m=2, imputers=hot_deck, seed=1).summary().imputer.tolist()
     ['hot_deck']
     """
-    check_trial(trial)
     trial.require_fixed_arm("imputation")
     chosen, seed = get_engine(engine), settle(seed)
     imputations = impute_trial(

@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from pybridge.base.arguments import checked
 from pybridge.base.documents import convert
 from pybridge.base.errors import InputError, listing
 from pybridge.base.notes import Note
@@ -65,6 +66,7 @@ class Draft(Result):
         return content if self.trial else content | {"headline": _NOT_READY}
 
 
+@checked
 def init(
     data: str | Path | pd.DataFrame,
     arm: str,

@@ -10,6 +10,7 @@ import pandas as pd
 
 from pybridge.analysis.estimators import ESTIMATORS
 from pybridge.analysis.missing_data import MISSING_DATA_METHODS
+from pybridge.base.arguments import checked
 from pybridge.base.documents import convert, without_numpy
 from pybridge.base.errors import InputError
 from pybridge.base.registry import name_of
@@ -110,6 +111,7 @@ class PowerResult(Result):
         self.page().save(path, self.sources)
 
 
+@checked
 def power(
     model: Model,
     rows: int | Sequence[int] | np.ndarray,
@@ -201,8 +203,6 @@ def power(
        rows  power
     0   400    1.0
     """
-    if not isinstance(model, Model):
-        raise InputError("This takes a Model. Get one from pybridge.fit or pybridge.load_model.")
     if not 0 < target < 1:
         raise InputError(f"The target power must be between 0 and 1, such as 0.8, not {target}.")
     if folder and not model.fitted.settings.policy.enabled:

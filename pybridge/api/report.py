@@ -10,6 +10,7 @@ import pandas as pd
 
 from pybridge.api.power import PowerResult
 from pybridge.api.study import select_scenarios
+from pybridge.base.arguments import checked
 from pybridge.base.errors import MethodError
 from pybridge.base.outputs import filling
 from pybridge.base.results import Result, records
@@ -110,6 +111,7 @@ class PowerReport(StudyReport):
             return [*super().save(folder), folder / "power.csv"]
 
 
+@checked
 def report_study(
     folder: str | Path, *more: str | Path, only: str | Sequence[str] | None = None
 ) -> StudyReport:

@@ -1,12 +1,12 @@
 """Running a simulation study."""
 
-import numbers
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import pandas as pd
 from msgspec.structs import replace
 
+from pybridge.base.arguments import checked
 from pybridge.base.errors import InputError, choose
 from pybridge.base.notes import Note
 from pybridge.base.results import Result
@@ -62,6 +62,7 @@ def _version_notes(results: StudyResults) -> Iterator[Note]:
         yield Note("study", "", f"{message}; if it has changed since, use a new folder")
 
 
+@checked
 def run_study(
     file: str | Path,
     out: str | Path,
@@ -112,7 +113,7 @@ def run_study(
     """
     design, scenarios = read_study(file)
     if replicates is not None:
-        if not isinstance(replicates, numbers.Integral) or not 1 <= replicates <= MOST_REPLICATES:
+        if not 1 <= replicates <= MOST_REPLICATES:
             raise InputError(f"Replicates must be from 1 to {MOST_REPLICATES:,}, not {replicates}.")
         design = replace(design, replicates=int(replicates))
     if seed is not None:

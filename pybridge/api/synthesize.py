@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from pybridge.base import seeds
+from pybridge.base.arguments import checked
 from pybridge.base.documents import from_options
 from pybridge.imputation.imputers import Imputers
 from pybridge.synth.generator import Generator
@@ -13,9 +14,10 @@ from pybridge.synth.methods import DEFAULT, METHODS
 from pybridge.synth.model import Model
 from pybridge.synth.plan import Method
 from pybridge.synth.settings import Settings
-from pybridge.trial.trial import Trial, check_trial
+from pybridge.trial.trial import Trial
 
 
+@checked
 def fit(
     trial: Trial,
     method: str | Method | None = None,
@@ -73,7 +75,6 @@ def fit(
     >>> len(model.sample(500, seed=2))
     500
     """
-    check_trial(trial)
     settings = from_options(
         Settings,
         "settings",
@@ -90,6 +91,7 @@ def fit(
     return Generator(trial, engine, settings).fit(method or DEFAULT, seeds.settle(seed))
 
 
+@checked
 def generate(
     trial: Trial,
     method: str | Method | None = None,

@@ -14,7 +14,7 @@ from typing import Any, ParamSpec, TypeVar
 import numpy as np
 import pandas as pd
 
-from pybridge.base.errors import refuse
+from pybridge.base.errors import ArgumentError, refuse, suggest
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -35,21 +35,32 @@ _NOT_LISTS = (str, bytes, abc.Mapping, pd.DataFrame)
 
 
 def checked(call: Callable[P, R]) -> Callable[P, R]:
-    """Make a call raise one `InputError` that lists its arguments of the wrong kind.
+    """Make a call raise one `ArgumentError` that lists its unknown or ill-typed arguments.
 
     A class can say how to make one in its attribute `how_to_make`.
     """
     signature = inspect.signature(call)
+    known = {
+        name: parameter.annotation
+        for name, parameter in signature.parameters.items()
+        if name != "self" and parameter.kind is not parameter.VAR_POSITIONAL
+    }
 
     @functools.wraps(call)
     def checking(*arguments: P.args, **options: P.kwargs) -> R:
-        given = signature.bind(*arguments, **options).arguments
-        stated = {name: signature.parameters[name].annotation for name in given}
-        refuse(
-            [_wrong(name, value, stated[name]) for name, value in given.items()
-             if not _fits(value, stated[name])],
-            call.__qualname__.removesuffix(".__init__"),
-        )  # fmt: skip
+        problems = [
+            f"there is no option `{name}`. {suggest(name, known)}"
+            for name in options
+            if name not in known
+        ]
+        if not problems:
+            given = signature.bind(*arguments, **options).arguments
+            problems = [
+                _wrong(name, value, known[name])
+                for name, value in given.items()
+                if name in known and not _fits(value, known[name])
+            ]
+        refuse(problems, call.__qualname__.removesuffix(".__init__"), ArgumentError)
         return call(*arguments, **options)
 
     return checking
@@ -84,6 +95,8 @@ def _wrong(name: str, value: Any, annotation: Any) -> str:
     choices = _choices(annotation)
     wanted = " or ".join(dict.fromkeys(map(_in_words, choices)))
     remedy = "".join(f" {c.how_to_make}" for c in choices if hasattr(c, "how_to_make"))
+    if choices == (pd.DataFrame,):
+        remedy = " A trial or a result gives one by .to_frame(). For a file, call read_trial."
     found = repr(value) if value is None or isinstance(value, numbers.Number) else _a(type(value))
     if isinstance(value, list | tuple) and value:
         found += " of " + " and ".join(sorted({type(item).__name__ for item in value}))

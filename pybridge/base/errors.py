@@ -25,6 +25,10 @@ class InputError(PybridgeError, ValueError):
     """A file, spec, model or option is wrong. The message says where, and the remedy."""
 
 
+class ArgumentError(InputError, TypeError):
+    """A Python call got an argument of the wrong kind, or one that it does not have."""
+
+
 class MemoryLimitError(InputError):
     """A job was refused because it would not fit in this machine's memory."""
 
@@ -45,13 +49,13 @@ def out_of_memory(error: BaseException) -> bool:
     return cause is not None and out_of_memory(cause)
 
 
-def refuse(problems: Sequence[str], source: str = "") -> None:
+def refuse(problems: Sequence[str], source: str = "", error: type[InputError] = InputError) -> None:
     """Raise one `InputError` that lists every problem found in `source`, if there is any."""
     if problems:
         lead = f"{source}: " if source else ""
         if len(problems) == 1:
-            raise InputError(lead + problems[0])
-        raise InputError("\n  - ".join([f"{lead}{len(problems)} problems", *problems]))
+            raise error(lead + problems[0])
+        raise error("\n  - ".join([f"{lead}{len(problems)} problems", *problems]))
 
 
 def listing(items: Iterable[object], most: int = 8) -> str:

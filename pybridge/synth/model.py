@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from pybridge.base import seeds
+from pybridge.base.arguments import checked
 from pybridge.base.documents import from_options, load_json, to_json
 from pybridge.base.errors import InputError, MethodError
 from pybridge.base.outputs import replacing
@@ -59,6 +60,8 @@ class Model(Result):
     'A model of 2,139 people, by calibrated on the Python engine'
     """
 
+    how_to_make = "Get one from pybridge.fit or pybridge.load_model."
+
     def __init__(
         self,
         fitted: FittedModel,
@@ -74,6 +77,7 @@ class Model(Result):
         """Whether it holds what a replica needs, as the default method's models do."""
         return self.fitted.targets is not None
 
+    @checked
     def sample(
         self,
         rows: int | None = None,
@@ -116,6 +120,7 @@ class Model(Result):
             values[block] = whole if complete else observed
         return decode(self.schema, values)
 
+    @checked
     def replica(
         self, rows: int | None = None, *, seed: int | None = None, complete: bool = False
     ) -> Replica:
@@ -185,6 +190,7 @@ class Model(Result):
         """Equal for two models that draw the same people from the same seed."""
         return hashlib.sha256(to_json((self.schema.canonical(), self.fitted.baseline))).digest()
 
+    @checked
     def what_if(
         self,
         *,
@@ -256,6 +262,7 @@ class Model(Result):
         require_memory(needed, f"Sampling {rows:,} people", "Ask for fewer rows.")
         return int(rows)
 
+    @checked
     def save(self, path: str | Path) -> None:
         """Write the model as JSON, which docs/models.md describes.
 
@@ -346,6 +353,7 @@ def _why_no_replica(fitted: FittedModel) -> str:
     return "This model is from a release that had no replicas. Fit it again."
 
 
+@checked
 def load_model(path: str | Path) -> Model:
     """Read a saved model, of this release or an earlier one. No code in the file is run.
 

@@ -10,6 +10,7 @@ from typing import Any
 import pandas as pd
 from msgspec.structs import replace
 
+from pybridge.base.arguments import checked
 from pybridge.base.errors import InputError, listing
 from pybridge.base.outputs import check_output, replacing
 from pybridge.table import formats
@@ -21,6 +22,7 @@ from pybridge.trial.spec import Spec, as_spec
 from pybridge.trial.trial import Trial
 
 
+@checked
 def read_trial(
     path: str | Path, spec: Spec | Mapping[str, Any] | str | Path | None = None
 ) -> Trial:
@@ -62,6 +64,7 @@ def read_trial(
     return trial
 
 
+@checked
 def read_table(
     path: str | Path, spec: Spec | Mapping[str, Any] | str | Path | None = None
 ) -> pd.DataFrame:
@@ -129,6 +132,7 @@ def check_table_output(path: str | Path, inputs: Iterable[str | Path | None] = (
         formats.check_writable(path)
 
 
+@checked
 def write_table(
     table: pd.DataFrame, path: str | Path, inputs: Iterable[str | Path | None] = ()
 ) -> None:
@@ -152,11 +156,6 @@ def write_table(
     0   2.5
     1   NaN
     """
-    if not isinstance(table, pd.DataFrame):
-        raise InputError(
-            f"`table` must be a DataFrame, not a {type(table).__name__}. "
-            "A trial or a result gives one by .to_frame()."
-        )
     path = Path(path)
     with replacing(path, inputs) as scratch, naming_file(path):
         formats.write(table, scratch, path.stem)

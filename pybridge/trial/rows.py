@@ -41,11 +41,6 @@ def find_columns(table: pd.DataFrame, names: Sequence[str]) -> dict[str, list[in
 
 def select(table: pd.DataFrame, spec: Spec, log: ReadingLog, real: bool) -> pd.DataFrame:
     """The columns that the spec uses, in the table's order and the spec's spelling."""
-    if not isinstance(table, pd.DataFrame):
-        raise InputError(
-            f"A trial is made from a DataFrame, not a {type(table).__name__}. "
-            "For a file, call read_trial."
-        )
     check_shape(*table.shape)
     needed = [*spec.named, *spec.filter, *spec.columns] if real else spec.named
     marks = [_DERIVATION] if derivation_column(table.columns) not in (None, *spec.filter) else []

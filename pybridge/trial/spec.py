@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from pybridge.base.documents import Document, check_version, convert, load_toml
-from pybridge.base.errors import InputError, refuse
+from pybridge.base.errors import refuse
 from pybridge.table.cleaning import Cleaner
 from pybridge.table.reading_log import ReadingLog
 from pybridge.table.spec import LARGEST, ColumnSpec, FileOptions, Label, column_problems
@@ -138,8 +138,6 @@ def as_spec(spec: Spec | Mapping[str, Any] | str | Path) -> Spec:
         return parse_spec(spec)
     if isinstance(spec, str | PathLike):
         return read_spec(spec)
-    if not isinstance(spec, Spec):
-        raise InputError(f"`spec` must be a file's name or a dict, not a {type(spec).__name__}.")
     return spec
 
 

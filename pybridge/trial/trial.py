@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pybridge.base.arguments import checked
 from pybridge.base.errors import InputError, listing
 from pybridge.base.notes import Note, distinct
 from pybridge.base.results import Result, records
@@ -88,6 +89,11 @@ class Trial(Result):
     Control: group = placebo
     """
 
+    how_to_make = (
+        'Make one with pybridge.read_trial("trial.csv"), or '
+        "pybridge.Trial(frame, arm=..., baseline=[...])."
+    )
+
     schema: Schema
     values: np.ndarray  # (people, variables); NaN where missing or absent; read only
     spec: Spec | None = None  # None for a trial made from values
@@ -97,6 +103,7 @@ class Trial(Result):
     sources: tuple[Path, ...] = ()  # the files it came from, which no output may replace
     _arm_changes = "people"
 
+    @checked
     def __init__(
         self,
         frame: pd.DataFrame,
@@ -243,12 +250,3 @@ class Trial(Result):
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints: the variables, and no participant's row."""
         return {"headline": self.headline(), "table": records(self.summary()), "notes": self.notes}
-
-
-def check_trial(trial: object) -> None:
-    """Refuse a bare table or a file's name, where a public call takes a `Trial`."""
-    if not isinstance(trial, Trial):
-        raise InputError(
-            f"This takes a Trial, not a {type(trial).__name__}. Make one with "
-            'pybridge.read_trial("trial.csv"), or pybridge.Trial(frame, arm=..., baseline=[...]).'
-        )

@@ -49,6 +49,7 @@ def test_a_generator_is_not_used_up():
         ({"names": "age"}, "`names` must be a list (each text), not a str."),
         ({"out": None}, "`out` must be text or a path, not None."),
         ({"how": 3}, "`how` must be 'a' or 'b' or a function, not 3."),
+        ({"shares": 1}, "there is no option `shares`. Did you mean 'share'?"),
         ({"share": "x", "flag": "no"}, "call: 2 problems"),
     ],
 )

@@ -23,6 +23,7 @@ from pybridge.study.power import TARGET, OperatingCharacteristics, run_power
 from pybridge.study.registered import registering
 from pybridge.study.summaries import StudyResults
 from pybridge.synth.model import Model
+from pybridge.synth.stages.stage import STAGES
 
 Part = str | Callable[..., Any]  # a name, or a function as `estimate_effects` takes one
 
@@ -245,5 +246,8 @@ def power(
         for registry, given_parts in ((ESTIMATORS, [estimator]), (MISSING_DATA_METHODS, methods)):
             for function in filter(callable, given_parts):
                 registry.register(function)  # for this call only, and so for its workers
+        for stage in model.fitted.stages:
+            if stage.name() not in STAGES:
+                STAGES.register(type(stage), stage.name())
         results = run_power(study, model.fitted, Path(folder or scratch), jobs, scheduler)
         return PowerResult(results, target, model.sources)

@@ -1,5 +1,6 @@
 """Carrying the parts added with `Registry.register` from the main process to the workers."""
 
+import pickle
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -17,14 +18,19 @@ def portable_parts() -> Parts:
     parts = {kind: dict(named) for kind, named in REGISTERED.items() if kind != "kind of study"}
     for kind, named in parts.items():
         for name, part in named.items():
-            try:
-                cloudpickle.dumps(part)
-            except Exception as error:  # an object's own __reduce__ may raise anything
-                raise InputError(
-                    f"The {kind} {name!r} cannot be sent to the workers: {error}. Define it in a "
-                    "module that they can import, or use one job."
-                ) from None
+            serialize(part, f"The {kind} {name!r}")
     return parts
+
+
+def serialize(value: Any, what: str) -> bytes:
+    """Pickle for the workers. A function from a script or a notebook goes by value."""
+    try:
+        return cloudpickle.dumps(value)
+    except (pickle.PicklingError, TypeError, AttributeError, NotImplementedError) as error:
+        raise InputError(
+            f"{what} cannot be sent to the workers: {error}. Define your own functions and classes "
+            "in a module that they can import, or use one job."
+        ) from None
 
 
 @contextmanager

@@ -103,7 +103,9 @@ def prepare(
         return PreparedScenario(scenario, engine, seed, digest)
 
 
-def run(key: str, units: Sequence[Unit], plan: bytes | None) -> tuple[bytes, float] | None:
+def run(
+    key: str, units: Sequence[Unit], plan: WorkerPlan | bytes | None
+) -> tuple[bytes, float] | None:
     """The results of `units` as a Parquet file, and the seconds that they took.
 
     None says that this worker does not hold the plan called `key` yet, and must be sent it.
@@ -112,7 +114,8 @@ def run(key: str, units: Sequence[Unit], plan: bytes | None) -> tuple[bytes, flo
         if key not in _held:
             if plan is None:
                 return None
-            loaded = pickle.loads(plan)  # made by this run's own process; never read from a file
+            # The bytes were made by this run's own process, and never read from a file.
+            loaded = pickle.loads(plan) if isinstance(plan, bytes) else plan
             _check_versions(loaded.engine, loaded.versions)
             _held.clear()
             _held[key] = loaded

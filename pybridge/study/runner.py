@@ -8,8 +8,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import cloudpickle
-
 from pybridge.base.errors import InputError, SetupError
 from pybridge.base.progress import progress
 from pybridge.base.resources import require_memory
@@ -19,7 +17,7 @@ from pybridge.study.design import Study, StudyScenario
 from pybridge.study.manifest import Manifest, describe
 from pybridge.study.parquet import Unit
 from pybridge.study.pools import Pool, open_pool
-from pybridge.study.registered import portable_parts
+from pybridge.study.registered import portable_parts, serialize
 from pybridge.study.replicates import WorkerPlan
 from pybridge.study.store import Shard, Store, Writer, writing
 
@@ -85,7 +83,10 @@ def run_study(
 def _prepare(pool: Pool, scenarios: Sequence[StudyScenario], manifest: Manifest) -> WorkerPlan:
     """Do each scenario's unchanging work once, on whichever worker is free."""
     seed, engine, versions = manifest.seed, manifest.engine, manifest.versions
-    parts = portable_parts() if pool.remote else {}
+    parts = {}
+    if pool.remote:
+        parts = portable_parts()
+        serialize(scenarios, "The study")  # a pool would fail with no word of the remedy
     waiting, ready = deque(scenarios), {}
     running: dict[Future[Any], StudyScenario] = {}
     deaths: Counter[str] = Counter()
@@ -150,9 +151,7 @@ class _Batches:
     ) -> None:
         self.pool, self.plan, self.key, self.writer = pool, plan, key, writer
         self.waiting, self.advance = units, advance
-        self.payload = cloudpickle.dumps(
-            plan
-        )  # a function from a script or a notebook goes by value
+        self.payload = serialize(plan, "The study") if pool.remote else plan
         self.running: dict[Future[Any], list[Unit]] = {}
         self.suspects: deque[Unit] = deque()
         self.deaths: Counter[Unit] = Counter()
@@ -185,7 +184,7 @@ class _Batches:
             batch.append(waiting.popleft())
         return batch
 
-    def _submit(self, batch: list[Unit], payload: bytes | None) -> None:
+    def _submit(self, batch: list[Unit], payload: WorkerPlan | bytes | None) -> None:
         self.running[self.pool.submit(replicates.run, self.key, batch, payload)] = batch
 
     def _retry(self, batch: list[Unit]) -> None:

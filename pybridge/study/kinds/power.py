@@ -32,6 +32,7 @@ from pybridge.study.design import MethodOutput, Replicate, Study, StudyScenario
 from pybridge.study.performance import performance
 from pybridge.synth.fitted_model import FittedModel
 from pybridge.synth.generator import Generator
+from pybridge.synth.methods import METHODS
 from pybridge.synth.model import Model, load_model
 from pybridge.synth.settings import Settings
 from pybridge.synth.what_if import WhatIf, apply
@@ -148,6 +149,11 @@ class PowerStudy(Study, kw_only=True):
             choose("missing-data method", name, {NO_GAPS: None, **MISSING_DATA_METHODS})
         if self.refits == 1:
             raise InputError("One refit shows no spread. Ask for 2 or more, such as 50.")
+        if self.refits and fitted.method not in METHODS:
+            raise InputError(
+                f"Refits need the model's method, {fitted.method!r}. Register it, or install the "
+                "package that provides it."
+            )
         choose_imputers(fitted.schema.variables, self.analysis.imputers)
         context = example_context(fitted, self.analysis)
         for name in self.missing:

@@ -4,12 +4,13 @@ import re
 import subprocess
 import sys
 import threading
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from msgspec.structs import astuple
 
 import pybridge
 from pybridge.analysis.context import AnalysisOptions
@@ -28,6 +29,8 @@ from pybridge.study.kinds import STUDY_KINDS
 from pybridge.study.performance import ERROR_MEASURES
 from pybridge.study.registered import registering
 from pybridge.synth.methods import METHODS
+from pybridge.synth.plan import GenerationPlan
+from pybridge.synth.stages.linear import Linear
 
 OWN = """kind = "own"
 data = "actg175-complete"
@@ -173,6 +176,24 @@ def test_power_takes_functions(tmp_path):
     assert len(pybridge.report_study(tmp_path).summary()) == 4
 
 
+def test_power_takes_a_model_whose_method_and_stage_are_not_registered():
+    class Own(Linear, tag="Own"):
+        @classmethod
+        def fit(cls, inputs):
+            return cls(*astuple(Linear.fit(inputs)))
+
+    def mine(data, seed):
+        return GenerationPlan(data.everyone, choose_stage=lambda inputs: Own)
+
+    frame = pd.DataFrame({"arm": [0, 1] * 50, "y": np.sin(range(100)) + [0, 2] * 50})
+    model = pybridge.fit(pybridge.Trial(frame, arm="arm", outcome="y"), mine, seed=1)
+    options = {"missing": "no_gaps", "replicates": 3, "jobs": 1}
+    assert isinstance(model.fitted.stages[-1], Own)
+    assert pybridge.power(model, 100, **options).to_frame().power[0] == 1
+    with pytest.raises(pybridge.InputError, match="Refits need the model's method, 'mine'"):
+        pybridge.power(model, 100, refits=2, **options)
+
+
 def test_a_part_that_cannot_be_pickled_runs_with_one_job_only(tmp_path):
     difference, zeros = local_functions()
 
@@ -189,3 +210,18 @@ def test_a_part_that_cannot_be_pickled_runs_with_one_job_only(tmp_path):
     assert pybridge.run_study(tmp_path, tmp_path / "1", jobs=1).results.failures().empty
     with pytest.raises(pybridge.InputError, match="'zeros' cannot be sent to the workers"):
         pybridge.run_study(tmp_path, tmp_path / "2", jobs=2)
+
+
+def test_so_does_a_scenario_that_cannot_be_pickled(report, tmp_path):
+    class Locked(FixedTable):
+        lock = threading.Lock()
+
+    class LockedStudy(OwnStudy):
+        def build_scenarios(self, folder):
+            for scenario in super().build_scenarios(folder):
+                yield replace(scenario, source=Locked(scenario.source.trial))
+
+    STUDY_KINDS.register(LockedStudy, "own")
+    assert report(OWN, replicates=1).results.failures().empty
+    with pytest.raises(pybridge.InputError, match="The study cannot be sent to the workers"):
+        pybridge.run_study(tmp_path, tmp_path / "two", jobs=2)

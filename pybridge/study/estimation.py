@@ -139,7 +139,7 @@ class SeveralEstimators(EstimationMethod):
     ) -> list[AnalysisSet]:
         if missing == "mi_indicator":
             return list(with_missing_indicators(context, self._analysis_sets(context, "mi", cache)))
-        key = to_json(replace(self.options, missing=missing))
+        key = repr(replace(self.options, missing=missing))
         if key not in cache:
             method = choose_method(context, missing)
             cache[key] = list(method.analysis_sets(context)), context.notes.copy()

@@ -172,5 +172,7 @@ def test_secrets_in_a_long_file_reach_neither_model_nor_sample(suffix, tmp_path)
     "call", ["fit", "generate", "impute", "estimate_effects", "diagnose", "counterfactual", "power"]
 )
 def test_a_bare_table_is_told_what_a_call_takes(call):
-    with pytest.raises(pybridge.InputError, match=r"This takes a (Trial|Model)"):
+    with pytest.raises(
+        pybridge.InputError, match=r"must be a (Trial|Model), not a DataFrame. (Make|Get) one"
+    ):
         getattr(pybridge, call)(pd.DataFrame({"arm": [0, 1]}), *[100] * (call == "power"))

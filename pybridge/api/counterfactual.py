@@ -163,11 +163,14 @@ def counterfactual(
 
     Examples
     --------
-    Training takes a while.
+    A tiny network, so that this is quick; leave `network` out for real use.
 
-    >>> trial = pybridge.data("pbcseq")
-    >>> found = pybridge.counterfactual(trial, columns="bili", seed=1)  # doctest: +SKIP
-    >>> found.means()  # doctest: +SKIP
+    >>> visits = pybridge.data("pbcseq").to_frame()
+    >>> long = {"time": "day", "schedule": [0, 365, 730]}
+    >>> trial = pybridge.Trial(visits, id="id", arm="trt", visits=["albumin"], long=long)
+    >>> found = pybridge.counterfactual(trial, network={"epochs": 2, "width": 4}, seed=1)
+    >>> len(found.means())  # two arms at three times
+    6
     """
     trial.require_fixed_arm("a counterfactual")
     seed, sources = seeds.settle(seed), [*trial.sources]

@@ -155,7 +155,7 @@ def crosscheck(
     --------
     This needs R, with mice.
 
-    >>> pybridge.crosscheck(only="1A", m=2, seed=1).agrees  # doctest: +SKIP
+    >>> pybridge.crosscheck(only="1A", m=2, seed=1).agrees
     True
     """
     get_engine("r")

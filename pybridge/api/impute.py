@@ -18,7 +18,7 @@ from pybridge.engines import get_engine
 from pybridge.imputation.chained_equations import Imputations, check_counts, default_m
 from pybridge.imputation.imputers import Imputers
 from pybridge.missingness.trial_imputation import impute_trial
-from pybridge.table.column_types import to_precision
+from pybridge.table.precision import to_precision
 from pybridge.trial.files import write_table
 from pybridge.trial.trial import Trial
 

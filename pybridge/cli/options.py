@@ -40,8 +40,9 @@ Imputer = Annotated[
     list[str] | None,
     Option(
         metavar="[COLUMN=]NAME",
-        help="pmm, norm, logreg, polyreg, polr, cart or rf: for every column that it suits, or "
-        "for one column, and then repeatable. [default: by the column's type, as in mice]",
+        help="pmm, norm, logreg, polyreg, polr, cart, rf or an installed one: for every column "
+        "that it suits, or for one column, and then repeatable. "
+        "[default: by the column's type, as in mice]",
     ),
 ]
 Epochs = Annotated[

@@ -105,7 +105,7 @@ def _cells(axes: "Axes", wide: pd.DataFrame) -> None:
 
 
 def _p(p: float) -> str:
-    return "" if np.isnan(p) else p_value(p).replace(" ", "").removeprefix("=")
+    return "" if np.isnan(p) else p_value(p, equals="").replace(" ", "")
 
 
 def _against(arm: object) -> str:

@@ -247,7 +247,7 @@ def test_bad_settings_name_the_remedy(trial_of, settings, message):
 
 
 def test_a_bare_table_is_refused(people):
-    with pytest.raises(InputError, match="takes a Trial"):
+    with pytest.raises(InputError, match="must be a Trial, not a DataFrame"):
         estimate_effects(people)
 
 

@@ -18,7 +18,7 @@ def test_a_large_sample_does_not_repeat_its_blocks(model):
 
 @pytest.mark.parametrize("rows", [0, -1, 2.5, 10**12])
 def test_an_impossible_size_is_refused(model, rows):
-    with pytest.raises(InputError, match="number of rows"):
+    with pytest.raises(InputError, match=r"number of rows|`rows` must be a whole number"):
         model.sample(rows)
 
 

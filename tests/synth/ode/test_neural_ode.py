@@ -87,7 +87,7 @@ def test_a_model_with_a_weight_missing_is_refused(saved, tmp_path):
 
 
 def test_a_small_trial_is_not_trained_until_it_is_known_by_heart(awkward):
-    assert trained_network(awkward[1].parts).options.epochs < 1000
+    assert trained_network(awkward[1].fitted).options.epochs < 1000
 
 
 def test_no_effect_can_be_asked_for(model):
@@ -97,7 +97,7 @@ def test_no_effect_can_be_asked_for(model):
 
 def test_the_seed_fixes_the_weights(trial, model):
     fits = [pybridge.fit(trial, "neural_ode", seed=s, network={"epochs": 1}) for s in (5, 5, 6)]
-    first, again, other = (trained_network(fit.parts).weights["field"] for fit in fits)
+    first, again, other = (trained_network(fit.fitted).weights["field"] for fit in fits)
     assert (first == again).all() and (first != other).any()
 
 

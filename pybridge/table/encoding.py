@@ -39,8 +39,11 @@ def spec_of(column: Column, missing_codes: tuple[Label, ...] = ()) -> ColumnSpec
     )
 
 
-def encode_as(column: C, cells: pd.Series) -> tuple[C, np.ndarray]:
-    """Clean cells in a known column's encoding, and that column with any new levels appended."""
+def encode_as(column: C, cells: pd.Series, limited: bool = True) -> tuple[C, np.ndarray]:
+    """Clean cells in a known column's encoding, and that column with any new levels appended.
+
+    Unless it is `limited`, it may have any number of levels.
+    """
     if column.notation in TIMES:
         return column, column.on_clock(numbers_of(cells)).round(2)
     if not column.discrete:
@@ -52,8 +55,9 @@ def encode_as(column: C, cells: pd.Series) -> tuple[C, np.ndarray]:
             code = len(levels)
             levels.append(label)
         codes.append(code)
-    remedy = f"The real column is {column.kind}."
-    check_limit("levels", len(levels), remedy, f"Column {cells.name!r}")
+    if limited:
+        remedy = f"The real column is {column.kind}."
+        check_limit("levels", len(levels), remedy, f"Column {cells.name!r}")
     return column.with_levels(tuple(levels)), np.append(codes, np.nan)[ranks]
 
 

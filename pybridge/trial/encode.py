@@ -5,6 +5,7 @@ import pandas as pd
 from msgspec.structs import asdict, replace
 
 from pybridge.base.errors import InputError, refuse
+from pybridge.table.column import Column
 from pybridge.table.encoding import encode_as, encode_column, spec_of
 from pybridge.table.reading_log import ReadingLog
 from pybridge.table.size_limits import check_limit
@@ -15,7 +16,7 @@ from pybridge.trial.schema import Layout, Role, Schema, Variable
 from pybridge.trial.spec import UNPLANNED, Spec, TimeToEvent, contradictions, several
 
 Encoded = tuple[Variable, np.ndarray]
-_TIME_ORDER: list[Role] = ["baseline", "arm", "visit", "outcome", "event", "time"]
+_TIME_ORDER: list[Role] = ["baseline", "arm", "cluster", "visit", "outcome", "event", "time"]
 
 
 def encode(table: pd.DataFrame, spec: Spec, log: ReadingLog) -> tuple[Schema, np.ndarray, People]:
@@ -53,7 +54,10 @@ def _variables(people: People, name: str) -> list[Encoded]:
         stated = replace(stated, type="binary" if distinct == 2 else "categorical")
         if role == "arm":
             check_limit("arms", distinct, "Is this the arm?", f"Column {name!r}")
-    column, values = encode_column(people.cleaner, cells, stated)
+    if role == "cluster":
+        column, values = encode_as(Column(name, "categorical"), cells, limited=False)
+    else:
+        column, values = encode_column(people.cleaner, cells, stated)
     position = people.table.columns.get_loc(name)
     variable = Variable(**asdict(column), column=name, position=position, role=role)
     if people.repeated(name):
@@ -65,6 +69,8 @@ def _variables(people: People, name: str) -> list[Encoded]:
 def _role(spec: Spec, name: str) -> Role:
     if isinstance(spec.outcome, TimeToEvent) and name in spec.outcomes:
         return "time" if name == spec.outcome.time else "event"
+    if name == spec.cluster:
+        return "cluster"
     if name in (spec.outcome, spec.arm):
         return "arm" if name == spec.arm else "outcome"
     return "visit" if name in spec.measured else "baseline"
@@ -82,7 +88,7 @@ def _stated(spec: Spec, name: str, role: Role) -> ColumnSpec:
                 "Give it as a number, such as days since randomization."
             )
         return replace(stated, type="continuous", min=max(stated.bounds[0] or 0.0, 0.0))
-    if name in spec.ids and stated.type is None:
+    if role == "cluster" or (name in spec.ids and stated.type is None):
         return replace(stated, type="categorical")
     return stated
 
@@ -155,7 +161,7 @@ def encode_like(
         with log.collecting():
             cells = people.cells(name, spec.columns[name])
             for j in schema.of_column(name):
-                variables[j], rows = encode_as(variables[j], cells)
+                variables[j], rows = encode_as(variables[j], cells, j != schema.cluster)
                 slot = variables[j].slot
                 values[:, j] = people.once(name, rows) if slot is None else people.at(rows, slot)
     log.raise_problems()
@@ -175,6 +181,7 @@ def spec_like(schema: Schema, spec: Spec | None) -> Spec:
         baseline=tuple(name for name in columns if name != arm and name not in repeated),
         visits=tuple(repeated),
         outcome=None,
+        cluster=None,
         interactions=(),
         analysis=UNPLANNED,
         columns=columns,

@@ -27,6 +27,8 @@ def with_protocol(schema: Schema, values: np.ndarray, spec: Spec, log: ReadingLo
         schema = replace(schema, events=_events(schema, spec, log))
     with log.collecting():
         schema = replace(schema, visit_times=_visit_times(schema, spec))
+    with log.collecting():
+        _check_clusters(schema, values)
     variables = list(schema.variables)
     for j, variable in enumerate(variables):
         with log.collecting():
@@ -49,6 +51,27 @@ def _control(arm: Variable, spec: Spec, log: ReadingLog) -> int:
     code = likely_control(arm.levels)
     log.note(arm.name, "the control arm is a guess; state it as `control`")
     return code
+
+
+def _check_clusters(schema: Schema, values: np.ndarray) -> None:
+    """Everybody is in a cluster, and every cluster is in one arm."""
+    if schema.cluster is None:
+        return
+    variable, groups = schema.variables[schema.cluster], values[:, schema.cluster]
+    if lacking := int(np.isnan(groups).sum()):
+        raise InputError(
+            f"The cluster {variable.name!r} is empty for {counted(lacking, 'person', 'people')}. "
+            "Fill it in, or remove their rows."
+        )
+    if schema.time_varying:
+        raise InputError("With `cluster`, the arm cannot change within people.")
+    pairs = np.unique(values[:, [schema.cluster, schema.arm]].astype(int), axis=0)
+    if mixed := [variable.levels[k] for k in np.flatnonzero(np.bincount(pairs[:, 0]) > 1)]:
+        raise InputError(
+            f"The cluster {variable.name!r} has people of several arms in {listing(mixed)}. "
+            "Correct the cells or, if people were randomized one by one, name it in `baseline` "
+            "and remove `cluster`."
+        )
 
 
 def _allocation(arm: Variable, spec: Spec) -> tuple[float, ...]:

@@ -17,7 +17,7 @@ from pybridge.table.relations import learn_relations
 from pybridge.table.spec import Label
 from pybridge.trial.spec import UNPLANNED, AnalysisSpec, Long
 
-Role = Literal["baseline", "arm", "visit", "outcome", "time", "event"]
+Role = Literal["baseline", "arm", "cluster", "visit", "outcome", "time", "event"]
 # Results folders hold hashes of schemas, and replicas are seeded by them, so this order is fixed.
 _KEY_ORDER = (
     "name", "column", "position", "role", "kind", "visit", "levels", "minimum", "maximum",
@@ -51,7 +51,7 @@ class Variable(Column, kw_only=True):
     @property
     def follow_up(self) -> bool:
         """Whether it is measured after the arm is given."""
-        return self.role not in ("baseline", "arm")
+        return self.role not in ("baseline", "arm", "cluster")
 
 
 class Layout(Document):
@@ -89,6 +89,11 @@ class Schema(Document):
     def arm(self) -> int:
         """The arm's index among the variables."""
         return self.having("arm")[0]
+
+    @property
+    def cluster(self) -> int | None:
+        """In a cluster-randomized trial, the index of the groups that were assigned to the arms."""
+        return next(iter(self.having("cluster")), None)
 
     @property
     def time_varying(self) -> bool:
@@ -137,7 +142,7 @@ class Schema(Document):
         variables = learn_relations(
             self.variables,
             values,
-            primary=self.having("arm", "time", "event"),
+            primary=self.having("arm", "cluster", "time", "event"),
             times=[(v.follow_up, np.inf if v.visit is None else v.visit) for v in self.variables],
             # An outcome that the arm happens to separate is a result, not a restatement.
             unrelated={(j, self.arm) for j in self.having("outcome")},

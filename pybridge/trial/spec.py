@@ -72,6 +72,7 @@ class Spec(Document):
     long: Long | None = None
     file: FileOptions = FileOptions()
     analysis: AnalysisSpec = UNPLANNED
+    cluster: str | None = None  # the arms were assigned to this column's groups
 
     @property
     def ids(self) -> tuple[str, ...]:
@@ -96,7 +97,8 @@ class Spec(Document):
     @property
     def modelled(self) -> tuple[str, ...]:
         """The columns that become variables, each once, in time order."""
-        return tuple(dict.fromkeys((*self.baseline, self.arm, *self.measured, *self.outcomes)))
+        design = (self.arm, self.cluster) if self.cluster else (self.arm,)
+        return tuple(dict.fromkeys((*self.baseline, *design, *self.measured, *self.outcomes)))
 
     @property
     def named(self) -> tuple[str, ...]:
@@ -110,7 +112,7 @@ class Spec(Document):
 
     def cleaner(self, frame: pd.DataFrame, log: ReadingLog) -> Cleaner:
         """The cleaner of a table's columns under this spec."""
-        ids = [name for name in self.ids if name not in self.baseline]
+        ids = [name for name in self.ids if name not in (*self.baseline, self.cluster)]
         return Cleaner(frame, log, self.file, self.missing_codes, ids)
 
 
@@ -156,6 +158,8 @@ def contradictions(spec: Spec) -> Iterator[str]:
 
 def _role_problems(spec: Spec) -> Iterator[str]:
     parts = Counter((*spec.baseline, spec.arm, *spec.measured, *spec.outcomes))
+    if spec.cluster and spec.cluster not in spec.baseline:
+        parts[spec.cluster] += 1
     if spec.long:
         parts[spec.long.column] += 1
         parts.subtract(set(spec.baseline) & set(spec.measured))
@@ -174,7 +178,9 @@ def _role_problems(spec: Spec) -> Iterator[str]:
         ("[analysis] `adjust`", spec.analysis.adjust or ()),
         ("[analysis] `subgroups`", spec.analysis.subgroups),
     ):
-        for name in (name for name in names if name not in spec.baseline):
+        if spec.cluster in names:
+            yield f"{key} names the cluster {spec.cluster!r}, which would hide the arm. Remove it."
+        for name in (name for name in names if name not in (*spec.baseline, spec.cluster)):
             yield f"{key} names {name!r}, which is not in `baseline`."
     if len(parts) == 1:
         yield "Only the arm is named. Add `baseline`, `visits` or `outcome`."

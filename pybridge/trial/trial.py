@@ -41,6 +41,8 @@ class Trial(Result):
         The columns that identify a person. They are not modelled.
     control : label, optional
         The reference arm. By default the one called placebo, control or the like, else the first.
+    cluster : str, optional
+        In a cluster-randomized trial, the column of the groups that were assigned to the arms.
     baseline : list of str, optional
         The columns known at randomization.
     visits : list, optional
@@ -112,6 +114,7 @@ class Trial(Result):
         arm: str | None = None,
         id: str | Sequence[str] | None = None,
         control: Label | None = None,
+        cluster: str | None = None,
         baseline: Sequence[str] | None = None,
         visits: Sequence[str | Sequence[str]] | None = None,
         outcome: str | Mapping[str, Any] | None = None,

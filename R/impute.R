@@ -47,6 +47,8 @@ run_mice <- function(values, absent, contrasts, imputers, predictors, shifts,
     cells = lapply(unname(imputed$imp[targets]), function(tables) vapply(
       tables, function(cells) as.double(as.vector(cells)), double(nrow(tables))
     )),
+    means = lapply(targets, function(j) imputed$chainMean[j, , ] - is.factor(data[[j]])),
+    variances = lapply(targets, function(j) imputed$chainVar[j, , ]),
     left_out = lapply(names(data)[targets], function(name) as.character(left_out[[name]])),
     event_columns = match(events$dep, names(data)) - 1,
     event_messages = as.character(events$out)

@@ -16,8 +16,8 @@ from .api.estimate import Estimate as Estimate
 from .api.estimate import estimate_effects as estimate_effects
 from .api.evaluate import Evaluation as Evaluation
 from .api.evaluate import evaluate as evaluate
-from .api.impute import Imputed as Imputed
 from .api.impute import impute as impute
+from .api.imputed import Imputed as Imputed
 from .api.init import Draft as Draft
 from .api.init import init as init
 from .api.power import PowerResult as PowerResult

@@ -84,6 +84,8 @@ class Draws:
 
     cells: dict[int, np.ndarray]  # column -> (m, its missing cells in row order)
     events: tuple[Event, ...] = ()
+    # Column -> (2, iterations, m): the mean and the variance of each chain's imputed values.
+    moments: dict[int, np.ndarray] = field(default_factory=dict)
 
 
 class Engine(Protocol):

@@ -6,7 +6,7 @@ what a trial knows, and `pybridge.engines.python.chained` runs the iterations.
 
 import numbers
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -38,6 +38,8 @@ class Imputations:
     imputers: dict[int, str]  # incomplete column -> its imputer's name, "constant" or "computed"
     notes: tuple[Note, ...] = ()
     rounded: tuple[int, ...] = ()  # the columns whose draws still need their bounds and precision
+    # Modelled column -> (2, iterations, m): mice's `chainMean` and `chainVar`.
+    moments: dict[int, np.ndarray] = field(default_factory=dict)
 
     def table(self, i: int) -> np.ndarray:
         """Completed table i, counted from 0, shaped like `data.values`. Absent cells stay NaN.
@@ -94,6 +96,7 @@ def run_sampler(
     prepared, seed = prepare(table, imputers, options), settle(seed)
     cells = {j: np.full((m, counts[j]), value) for j, value in prepared.constants.items()}
     moved, notes = _coded_shifts(table, prepared, shifts), prepared.notes
+    moments = {}
     if prepared.chains is not None:
         draws = sampler(replace(prepared.chains, shifts=moved), m, iterations, seed)
         for k, coding in prepared.codings.items():
@@ -103,6 +106,10 @@ def run_sampler(
                     "for it, or leave that column out."
                 )
             cells[coding.source] = coding.decode(draws.cells[k])
+            if k in draws.moments:
+                mean, variance = draws.moments[k]
+                mean = mean * coding.scale + coding.offset + (coding.codes is not None)
+                moments[coding.source] = np.array([mean, variance * coding.scale**2])
         notes += [_note(event, [names[j] for j in prepared.sources]) for event in draws.events]
     used = dict.fromkeys(prepared.computed, "computed") | dict.fromkeys(cells, "constant")
     used |= {j: imputer.name for j, imputer in prepared.imputers.items()}
@@ -112,7 +119,7 @@ def run_sampler(
         if imputer.new_values and not table.columns[j].discrete
         if j not in shifts  # bounds and rounding would blunt a δ
     )
-    return Imputations(table, m, cells, used, distinct(notes), rounded)
+    return Imputations(table, m, cells, used, distinct(notes), rounded, moments)
 
 
 def check_counts(**counts: int) -> None:

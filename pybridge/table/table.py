@@ -53,7 +53,7 @@ class Table:
         `columns` states types, levels and bounds by name, as a spec's [columns] does; the rest is
         inferred. With `relations`, deterministic relations among the columns are looked for.
         """
-        names = _column_names(frame)
+        names = column_names(frame)
         stated = _column_specs(columns or {}, names)
         log, named = ReadingLog(), frame.set_axis(names, axis=1)
         named.attrs = {}  # pandas would copy them at every step
@@ -117,7 +117,8 @@ class Table:
         return frame
 
 
-def _column_names(frame: pd.DataFrame) -> list[str]:
+def column_names(frame: pd.DataFrame) -> list[str]:
+    """A DataFrame's names as text. Refuses one that is empty, too large or has a name twice."""
     if not isinstance(frame, pd.DataFrame):
         raise InputError(f"A table is made from a DataFrame, not a {type(frame).__name__}.")
     if frame.empty:

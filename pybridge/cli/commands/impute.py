@@ -20,7 +20,8 @@ def command(
 
     Example: pybridge impute actg175.csv --out completed.csv --m 20 --seed 1
     """
-    from pybridge.api.impute import check_stack, impute
+    from pybridge.api.impute import impute
+    from pybridge.api.imputed import check_stack
     from pybridge.trial.files import check_table_output
 
     trial, chosen = console.trial(data, spec), options.imputers(imputer)

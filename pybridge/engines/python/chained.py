@@ -49,6 +49,7 @@ def _sweeps(chains: Chains, count: int, kept: Sequence[int], seed: int) -> Draws
         cells[target.column] = pool[picks].reshape(count, -1)
 
     left_out = {target.column: set[int]() for target in targets}
+    moments = {target.column: np.empty((2, kept[-1], count)) for target in targets}
     with progress("Imputing", kept[-1] * count) as advance:
         for sweep in range(1, kept[-1] + 1):
             for chain in range(count):
@@ -64,6 +65,8 @@ def _sweeps(chains: Chains, count: int, kept: Sequence[int], seed: int) -> Draws
                     cells[target.column][chain] = drawn
                     design.write(target, cells[target.column][chain])
                 advance(1)
+            for j, drawn in cells.items():
+                _record_moments(drawn, moments[j], sweep - 1)
             if sweep in kept[:-1]:
                 tables.append({j: drawn.copy() for j, drawn in cells.items()})
     events = [
@@ -72,7 +75,15 @@ def _sweeps(chains: Chains, count: int, kept: Sequence[int], seed: int) -> Draws
         if rows
     ]
     events += [Event(t.column, warning) for t in targets for warning in sorted(t.warnings)]
-    return Draws({j: np.vstack([t[j] for t in (*tables, cells)]) for j in cells}, tuple(events))
+    cells = {j: np.vstack([t[j] for t in (*tables, cells)]) for j in cells}
+    return Draws(cells, tuple(events), moments)
+
+
+@compiled
+def _record_moments(drawn: np.ndarray, moments: np.ndarray, sweep: int) -> None:
+    for chain, values in enumerate(drawn):
+        moments[0, sweep, chain] = values.mean()
+        moments[1, sweep, chain] = values.var() * len(values) / (len(values) - 1)
 
 
 def _draw_function(imputer: Imputer) -> Callable[[Target, np.ndarray, Stream], np.ndarray]:

@@ -81,7 +81,11 @@ class REngine:
         said = [
             Event(None, f"R warned: {text}") for text in warnings if "logged events" not in text
         ]
-        return Draws(cells, (*_events(targets, result), *said))
+        moments = {
+            j: np.reshape(pair, (2, m, iterations)).transpose(0, 2, 1)
+            for j, *pair in zip(targets, result["means"], result["variances"], strict=True)
+        }
+        return Draws(cells, (*_events(targets, result), *said), moments)
 
     def version(self, package: str | None = None) -> str | None:
         """The version of R, or of a package. None if that is not installed."""

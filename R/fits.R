@@ -1,11 +1,12 @@
 # Weighted regressions on a numeric design. Each returns the fields of pybridge's `Fit`.
 
-fit_glm <- function(x, y, family, weights) {
+fit_glm <- function(x, y, family, weights, offset = NULL) {
   if (family == "gaussian") {
-    fit <- stats::lm(y ~ x - 1, weights = weights)
+    fit <- stats::lm(y ~ x - 1, weights = weights, offset = offset)
   } else {
     link <- if (is.null(weights)) stats::binomial() else stats::quasibinomial()
-    fit <- stats::glm(y ~ x - 1, family = link, weights = weights)
+    if (family == "poisson") link <- stats::poisson()
+    fit <- stats::glm(y ~ x - 1, family = link, weights = weights, offset = offset)
   }
   list(
     coefficients = unname(stats::coef(fit)),
@@ -18,10 +19,15 @@ fit_glm <- function(x, y, family, weights) {
   )
 }
 
-fit_cox <- function(x, time, event, weights, robust) {
+fit_cox <- function(x, time, event, weights, robust, stratum = NULL, shift = NULL) {
   if (is.null(weights)) weights <- rep(1, length(time))
+  strata <- survival::strata # coxph knows these two by their bare names
+  offset <- stats::offset
+  model <- survival::Surv(time, event) ~ x
+  if (!is.null(stratum)) model <- stats::update(model, ~ . + strata(stratum))
+  if (!is.null(shift)) model <- stats::update(model, ~ . + offset(shift))
   fit <- survival::coxph(
-    survival::Surv(time, event) ~ x,
+    model,
     weights = weights, subset = weights > 0, ties = "efron", robust = robust
   )
   aliased <- is.na(fit$coefficients)

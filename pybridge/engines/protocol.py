@@ -10,7 +10,7 @@ from typing import Literal, Protocol
 import numpy as np
 from numpy.typing import ArrayLike
 
-Family = Literal["gaussian", "binomial"]
+Family = Literal["gaussian", "binomial", "poisson"]
 # f(observed, predictors, new_predictors, rng); `pybridge.imputation.imputers` describes it.
 ImputerFunction = Callable[[np.ndarray, np.ndarray, np.ndarray, np.random.Generator], ArrayLike]
 
@@ -94,7 +94,12 @@ class Engine(Protocol):
     name: str
 
     def glm(
-        self, x: np.ndarray, y: np.ndarray, family: Family, weights: np.ndarray | None = None
+        self,
+        x: np.ndarray,
+        y: np.ndarray,
+        family: Family,
+        weights: np.ndarray | None = None,
+        offset: np.ndarray | None = None,
     ) -> Fit:
         """R's `lm` or `glm` on the design `x`, which holds its own intercept.
 
@@ -108,8 +113,13 @@ class Engine(Protocol):
         event: np.ndarray,
         weights: np.ndarray | None = None,
         robust: bool = False,
+        strata: np.ndarray | None = None,
+        offset: np.ndarray | None = None,
     ) -> Fit:
-        """R's `coxph` with Efron's ties, on a design without an intercept."""
+        """R's `coxph` with Efron's ties, on a design without an intercept.
+
+        Rows with the same number in `strata` share a baseline hazard.
+        """
 
     def impute(self, chains: Chains, m: int, iterations: int, seed: int) -> Draws:
         """mice's chained equations."""

@@ -127,3 +127,23 @@ def test_an_engine_can_be_sent_to_a_worker(engine):
     assert sent.glm(np.ones((2, 1)), np.array([1.0, 3]), "gaussian").coefficients == pytest.approx(
         2
     )
+
+
+@pytest.mark.r
+@pytest.mark.parametrize("design", DESIGNS)
+@pytest.mark.parametrize("family", ["gaussian", "binomial", "poisson"])
+def test_glm_with_an_offset_equals_r(family, design):
+    x, y, weights, rng = sample()
+    y = {"gaussian": y, "binomial": y > 0, "poisson": rng.poisson(np.exp(y / 3))}[family]
+    given = (DESIGNS[design](x), y, family, weights, rng.normal(size=len(y)))
+    assert_same(python.glm(*given), get_engine("r").glm(*given))
+
+
+@pytest.mark.r
+@pytest.mark.parametrize("robust", [False, True])
+def test_stratified_cox_with_an_offset_equals_r(robust):
+    x, y, weights, rng = sample()
+    strata, offset = rng.integers(5, size=len(y)), rng.normal(size=len(y))
+    event = (rng.random(len(y)) < 0.7) & (strata != 2)
+    given = (x[:, 1:], np.exp(y / 3).round(1), event, weights, robust, strata, offset)
+    assert_same(python.cox(*given), get_engine("r").cox(*given))

@@ -13,12 +13,17 @@ class PythonEngine:
     cox = staticmethod(cox)
 
     def glm(
-        self, x: np.ndarray, y: np.ndarray, family: Family, weights: np.ndarray | None = None
+        self,
+        x: np.ndarray,
+        y: np.ndarray,
+        family: Family,
+        weights: np.ndarray | None = None,
+        offset: np.ndarray | None = None,
     ) -> Fit:
         """R's `lm` or `glm` on the design `x`, which holds its own intercept."""
         from pybridge.engines.python.glm import glm
 
-        return glm(x, y, family, weights)
+        return glm(x, y, family, weights, offset)
 
     def impute(self, chains: Chains, m: int, iterations: int, seed: int) -> Draws:
         """mice's chained equations."""

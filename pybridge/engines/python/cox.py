@@ -1,4 +1,4 @@
-"""Cox regression with Efron's (1977) ties, weights and the robust variance of Lin and Wei (1989).
+"""Cox regression with Efron's (1977) ties, strata, weights and Lin and Wei's (1989) variance.
 
 It is written out for parity with R: the start, the stopping rule and the aliasing are `coxph`'s.
 """
@@ -29,10 +29,18 @@ class _Point(NamedTuple):
 
 
 class _RiskSets:
-    """A sample in time order. Each of d tied events takes a further 1/d of them out of its set."""
+    """A stratum in time order. Each of d tied events takes a further 1/d of them out of its set."""
 
-    def __init__(self, x: np.ndarray, time: np.ndarray, event: np.ndarray, weights: np.ndarray):
+    def __init__(
+        self,
+        x: np.ndarray,
+        time: np.ndarray,
+        event: np.ndarray,
+        weights: np.ndarray,
+        offset: np.ndarray,
+    ):
         order = np.argsort(time, kind="stable")
+        self.offset = offset[order]
         self.x, self.weights, self.events = x[order], weights[order], np.flatnonzero(event[order])
         waits = np.diff(time[order], prepend=-np.inf)
         new = waits > _SAME_TIME * max(1.0, float(np.abs(np.unique(time)).mean()))
@@ -58,7 +66,7 @@ class _RiskSets:
 
     def at(self, coefficients: np.ndarray) -> _Point:
         x, weights, events = self.x, self.weights, self.events
-        predictor = x @ coefficients
+        predictor = x @ coefficients + self.offset
         risk = np.exp(predictor)
         terms = np.column_stack([np.ones(len(x)), x]) * (weights * risk)[:, None]
         sums = np.cumsum(terms[::-1], axis=0)[::-1][self.entry]
@@ -79,16 +87,34 @@ class _RiskSets:
         return shares * self.weights[:, None]
 
 
+class _Total(NamedTuple):
+    """The partial likelihood, summed over the strata."""
+
+    loglik: float
+    score: np.ndarray
+    information: np.ndarray
+
+    @classmethod
+    def at(cls, strata: list[_RiskSets], coefficients: np.ndarray) -> "_Total":
+        points = [sets.at(coefficients)[:3] for sets in strata]
+        return cls(*map(sum, zip(*points, strict=True)))
+
+
 def cox(
     x: np.ndarray,
     time: np.ndarray,
     event: np.ndarray,
     weights: np.ndarray | None = None,
     robust: bool = False,
+    strata: np.ndarray | None = None,
+    offset: np.ndarray | None = None,
 ) -> Fit:
     """R's `coxph` with Efron's ties, on a design without an intercept."""
     weights = np.ones(len(x)) if weights is None else np.asarray(weights, dtype=float)
-    x, time, event, weights = (np.asarray(a, float)[weights > 0] for a in (x, time, event, weights))
+    strata, offset = (np.zeros(len(x)) if a is None else a for a in (strata, offset))
+    x, time, event, strata, offset, weights = (
+        np.asarray(a, float)[weights > 0] for a in (x, time, event, strata, offset, weights)
+    )
     size = x.shape[1]
     if not event.any():
         return Fit(np.full(size, np.nan), np.full((size, size), np.nan), 0.0, 0, 0, True)
@@ -96,21 +122,26 @@ def cox(
     x -= np.average(x, axis=0, weights=weights)
     scale = np.average(np.abs(x), axis=0, weights=weights)
     scale[scale == 0] = 1
-    sets = _RiskSets(x / scale, time, event, weights)
+    order, offset = np.argsort(strata, kind="stable"), offset - offset.mean()
+    sets = [
+        _RiskSets(x[rows] / scale, time[rows], event[rows], weights[rows], offset[rows])
+        for rows in np.split(order, np.flatnonzero(np.diff(strata[order])) + 1)
+        if event[rows].any()
+    ]
     coefficients, point, iterations, converged = _maximize(sets)
 
     covariance = _inverse(point.information)
     aliased = covariance.diagonal() == 0
     pending = np.abs(covariance @ point.score / scale)  # the step that another iteration would take
-    coefficients = coefficients / scale
+    scaled, coefficients = coefficients, coefficients / scale
     infinite = (pending > _CONVERGED) & (pending > np.sqrt(_CONVERGED) * np.abs(coefficients))
     warnings = (NOT_CONVERGED,) if not converged else (INFINITE,) if infinite.any() else ()
     if robust:
-        influence = sets.scores(point) @ covariance
+        influence = np.vstack([one.scores(one.at(scaled)) for one in sets]) @ covariance
         covariance = influence.T @ influence
     covariance /= np.outer(scale, scale)
     coefficients[aliased] = covariance[aliased] = covariance[:, aliased] = np.nan
-    df = len(sets.events) - int((~aliased).sum())
+    df = int(np.count_nonzero(event)) - int((~aliased).sum())
     return Fit(coefficients, covariance, -2 * point.loglik, df, iterations, converged, warnings)
 
 
@@ -118,20 +149,21 @@ def score_residuals(
     x: np.ndarray, time: np.ndarray, event: np.ndarray, weights: np.ndarray, at: np.ndarray
 ) -> np.ndarray:
     """Each row's weighted share of the score, at these coefficients."""
-    sets, shares = _RiskSets(x - x.mean(axis=0), time, event, weights), np.empty(x.shape)
+    sets = _RiskSets(x - x.mean(axis=0), time, event, weights, np.zeros(len(x)))
+    shares = np.empty(x.shape)
     shares[np.argsort(time, kind="stable")] = sets.scores(sets.at(at))
     return shares
 
 
-def _maximize(sets: _RiskSets) -> tuple[np.ndarray, _Point, int, bool]:
+def _maximize(strata: list[_RiskSets]) -> tuple[np.ndarray, _Total, int, bool]:
     """Newton's method from 0, which shortens a step that does not raise the likelihood."""
-    coefficients = np.zeros(sets.x.shape[1])
-    point, shortened = sets.at(coefficients), 0
+    coefficients = np.zeros(strata[0].x.shape[1])
+    point, shortened = _Total.at(strata, coefficients), 0
     for iteration in range(1, _MAX_ITERATIONS + 1):
         if not shortened:
             step = _inverse(point.information) @ point.score
         with np.errstate(all="ignore"):
-            new = sets.at(coefficients + step)
+            new = _Total.at(strata, coefficients + step)
         finite = np.isfinite(new.loglik) and np.isfinite(new.information).all()
         if finite and abs(new.loglik - point.loglik) <= _CONVERGED * abs(new.loglik):
             return coefficients + step, new, iteration, True

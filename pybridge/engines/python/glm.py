@@ -1,4 +1,4 @@
-"""Weighted least squares, and logistic regression by iteratively reweighted least squares.
+"""Weighted least squares, and logistic and Poisson regression by iterative reweighting (IRLS).
 
 They are written out for parity with R. Where a fit separates, its answer is wherever the iterations
 stop, so the start, the stopping rule, the clamps and the aliasing are all those of `lm` and `glm`.
@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
+from scipy.special import xlogy
 
 from pybridge.base.compiled import compiled, summing
 from pybridge.engines.protocol import NOT_CONVERGED, SEPARATED, Family, Fit
@@ -34,17 +35,26 @@ class Logistic(NamedTuple):
     pearson: float  # the working residuals' sum of squares, under those same weights
 
 
-def glm(x: np.ndarray, y: np.ndarray, family: Family, weights: np.ndarray | None = None) -> Fit:
+def glm(
+    x: np.ndarray,
+    y: np.ndarray,
+    family: Family,
+    weights: np.ndarray | None = None,
+    offset: np.ndarray | None = None,
+) -> Fit:
     """R's `lm` or `glm` on the design `x`, which holds its own intercept."""
     y = np.array(y, dtype=float)
     prior = np.ones(len(y)) if weights is None else np.array(weights, dtype=float)
+    shift = np.zeros(len(y)) if offset is None else np.array(offset, dtype=float)
     if not prior.all():
-        x, y, prior = x[prior > 0], y[prior > 0], prior[prior > 0]
+        x, y, shift, prior = (a[prior > 0] for a in (x, y, shift, prior))
     x = np.require(np.transpose(x), float, ["C", "W"])
     if family == "gaussian":
-        return _linear(x, y, prior)
+        return _linear(x, y - shift, prior)
+    if family == "poisson":
+        return _poisson(x, y, prior, shift)
 
-    fit = Logistic(*logistic(x, y, prior))
+    fit = Logistic(*logistic(x, y, prior, None if offset is None else shift))
     df, dispersion = len(y) - int(np.count_nonzero(fit.root.diagonal())), 1.0
     warnings = [] if fit.converged else [NOT_CONVERGED]
     if weights is not None:  # quasibinomial
@@ -65,9 +75,29 @@ def _linear(x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Fit:
     return Fit(*estimates, deviance, df, 1, True)
 
 
+def _poisson(x: np.ndarray, y: np.ndarray, prior: np.ndarray, offset: np.ndarray) -> Fit:
+    def deviance_at(means: np.ndarray) -> float:
+        return 2 * float(prior @ (xlogy(y, y / means) - (y - means)))
+
+    means = y + 0.1  # R's start
+    residuals = np.log(means) - offset + (y - means) / means
+    coefficients, deviance = np.zeros(len(x)), deviance_at(means)
+    iterations, converged = 0, False
+    while not converged and iterations < _MAX_ITERATIONS and math.isfinite(deviance):
+        coefficients, root = least_squares(x, prior * means, residuals, coefficients, _GLM_ALIASED)
+        with np.errstate(all="ignore"):
+            means = np.maximum(np.exp(coefficients @ x + offset), _EPSILON)
+            residuals, before, deviance = (y - means) / means, deviance, deviance_at(means)
+        converged = abs(deviance - before) / (abs(deviance) + 0.1) < _CONVERGED
+        iterations += 1
+    df = len(y) - int(np.count_nonzero(root.diagonal()))
+    warnings = () if converged else (NOT_CONVERGED,)
+    return Fit(*_estimates(coefficients, root, 1.0), deviance, df, iterations, converged, warnings)
+
+
 @compiled
 def logistic(
-    x: np.ndarray, y: np.ndarray, prior: np.ndarray
+    x: np.ndarray, y: np.ndarray, prior: np.ndarray, offset: np.ndarray | None = None
 ) -> tuple[np.ndarray, np.ndarray, float, int, bool, np.ndarray, float]:
     """Fit 0s and 1s to a design with one row per predictor. Returns the fields of `Logistic`."""
     logits, size = np.empty(len(y)), 0.0
@@ -78,11 +108,16 @@ def logistic(
     means, weights, residuals = _working(logits, y, prior)
     for r in range(len(y)):  # no coefficients stand behind these first logits
         residuals[r] += logits[r]
+        if offset is not None:
+            residuals[r] -= offset[r]
     coefficients, rows, deviance = np.zeros(len(x)), np.arange(len(x)), _deviance(y, means, prior)
     iterations = 0
     while True:
         coefficients, root = least_squares(x, weights, residuals, coefficients, _GLM_ALIASED)
-        means, following, residuals = _working(predict(x, rows, coefficients), y, prior)
+        logits = predict(x, rows, coefficients)
+        if offset is not None:
+            logits += offset
+        means, following, residuals = _working(logits, y, prior)
         before, deviance = deviance, _deviance(y, means, prior)
         converged = abs(deviance - before) / (abs(deviance) + 0.1) < _CONVERGED
         iterations += 1

@@ -40,10 +40,15 @@ class REngine:
         session.start()
 
     def glm(
-        self, x: np.ndarray, y: np.ndarray, family: Family, weights: np.ndarray | None = None
+        self,
+        x: np.ndarray,
+        y: np.ndarray,
+        family: Family,
+        weights: np.ndarray | None = None,
+        offset: np.ndarray | None = None,
     ) -> Fit:
         """R's `lm` or `glm` on the design `x`, which holds its own intercept."""
-        return _fit(*session.call("fit_glm", x, y, family, weights))
+        return _fit(*session.call("fit_glm", x, y, family, weights, offset))
 
     def cox(
         self,
@@ -52,10 +57,12 @@ class REngine:
         event: np.ndarray,
         weights: np.ndarray | None = None,
         robust: bool = False,
+        strata: np.ndarray | None = None,
+        offset: np.ndarray | None = None,
     ) -> Fit:
         """R's `coxph` with Efron's ties, on a design without an intercept."""
         self.require("survival")
-        return _fit(*session.call("fit_cox", x, time, event, weights, bool(robust)))
+        return _fit(*session.call("fit_cox", x, time, event, weights, bool(robust), strata, offset))
 
     def impute(self, chains: Chains, m: int, iterations: int, seed: int) -> Draws:
         """mice's chained equations."""

@@ -37,6 +37,11 @@ class AnalysisOptions(Document):
     imputers: Any = None  # names or functions, as `choose_imputers` takes and checks them
     # Of the multi-task network: for the covariates, the arm and the missingness indicators.
     loss_weights: LossWeights | None = None
+    every_iteration: bool = False  # run them all, as mice does, even where one would do
+
+    def iterations_for(self, incomplete_columns: int) -> int:
+        """The iterations to run. With one incomplete column, none depends on the one before."""
+        return self.iterations if self.every_iteration or incomplete_columns > 1 else 1
 
 
 @dataclass

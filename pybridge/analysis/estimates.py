@@ -63,6 +63,8 @@ class EffectEstimate(NamedTuple):
     mc_error: float = math.nan  # the Monte Carlo error, under multiple imputation
     likelihood_ratio_p: float = math.nan  # stands in for Wald's where the estimate is infinite
     reason: str = ""  # why there is no estimate
+    within_variance: float = math.nan  # under multiple imputation: the mean of the tables' own
+    between_variance: float = math.nan  # and that of their estimates
 
     @classmethod
     def of(

@@ -22,12 +22,11 @@ def imputations(
 ) -> Imputations:
     """Multiple imputation by chained equations, from the variables that the options permit."""
     options, inputs = context.options, imputation_model_inputs(context, shifts or ())
-    alone = inputs.missing.any(axis=0).sum() == 1  # then no round depends on the one before
     drawn = impute_trial(
         inputs,
         context.engine,
         m=number_of_imputations(context, inputs),
-        iterations=1 if alone else options.iterations,
+        iterations=options.iterations_for(int(inputs.missing.any(axis=0).sum())),
         seed=context.seed,
         imputers=imputers or options.imputers,
         shifts=shifts,

@@ -28,4 +28,6 @@ def _pooled(row: Sequence[EffectEstimate]) -> EffectEstimate:
         df=pooled.df.item(),
         missing_information=pooled.missing_information.item(),
         mc_error=pooled.mc_error.item(),
+        within_variance=pooled.within.item(),
+        between_variance=pooled.between.item(),
     )

@@ -246,7 +246,7 @@ def estimate_effects(
     auxiliary: bool = True,
     use_outcome: bool = True,
     m: int | None = None,
-    iterations: int = 10,
+    iterations: int | None = None,
     imputers: Imputers = None,
     tipping: str | None = None,
     deltas: Sequence[float] | None = None,
@@ -279,8 +279,8 @@ def estimate_effects(
         Whether they draw on the outcome and the visits.
     m : int, optional
         The number of imputations: by default the percentage of incomplete cases, and at least 20.
-    iterations : int
-        Of the chained equations.
+    iterations : int, optional
+        Of the chained equations. By default 10, or 1 where only one column is incomplete.
     imputers : str, callable or dict, optional
         The imputation method, for all columns or by column, as in `impute`.
     tipping : str, optional
@@ -327,7 +327,7 @@ def estimate_effects(
         "auxiliary": auxiliary,
         "use_outcome": use_outcome,
         "m": m,
-        "iterations": iterations,
+        **({} if iterations is None else {"iterations": iterations, "every_iteration": True}),
         "imputers": imputers,
         "loss_weights": None if loss_weights is None else list(loss_weights),
     }

@@ -143,7 +143,7 @@ def _from_the_past(context: AnalysisContext) -> Iterator[AnalysisSet]:
                     seen,
                     context.engine,
                     m=1,
-                    iterations=1 if incomplete == 1 else context.options.iterations,
+                    iterations=context.options.iterations_for(int(incomplete)),
                     seed=derive(context.seed, number, k),
                     imputers=context.options.imputers or "norm",
                 )

@@ -51,7 +51,10 @@ def command(
         int | None,
         Option("--m", metavar="N", help="Imputations. [default: % with a gap; at least 20]"),
     ] = None,
-    iterations: options.Iterations = 10,
+    iterations: Annotated[
+        int | None,
+        Option(metavar="N", help="Of imputation. [default: 10, or 1 for one incomplete column]"),
+    ] = None,
     imputer: options.Imputer = None,
     seed: options.Seed = None,
     engine: options.Engine = "python",

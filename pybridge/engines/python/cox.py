@@ -97,7 +97,8 @@ class _Total(NamedTuple):
     @classmethod
     def at(cls, strata: list[_RiskSets], coefficients: np.ndarray) -> "_Total":
         points = [sets.at(coefficients)[:3] for sets in strata]
-        return cls(*map(sum, zip(*points, strict=True)))
+        loglik, score, information = (np.sum(part, axis=0) for part in zip(*points, strict=True))
+        return cls(float(loglik), score, information)
 
 
 def cox(

@@ -37,13 +37,14 @@ class Endpoint:
 
     def variables(self, schema: Schema) -> list[int]:
         """The variables that it is read from: one, or the time and the event."""
-        return schema.having("time", "event") if self.kind == "time_to_event" else [self.variable]
+        timed = self.kind == "time_to_event"
+        return [schema.times_to_event[self.variable], self.variable] if timed else [self.variable]
 
     def columns(self, trial: Trial) -> np.ndarray:
         """The response: (1, people), or the time and the event indicator as (2, people)."""
         cells = trial.values[:, self.variable]
         if self.kind == "time_to_event":
-            return np.array([cells, trial.schema.happened(trial.values)])
+            return np.array([cells, trial.schema.happened(trial.values, self.variable)])
         if self.kind == "binary":
             cells = np.where(np.isnan(cells), np.nan, np.isin(cells, self.levels))
         return cells[None]
@@ -86,6 +87,8 @@ def choose_endpoint(schema: Schema, name: str | None) -> Endpoint:
 def _of(schema: Schema, j: int) -> list[Endpoint]:
     """One variable's endpoint. A nominal variable has one per level."""
     variable = schema.variables[j]
+    if variable.flag:
+        return [Endpoint(variable.name, "time_to_event", j)]
     match variable.kind:
         case "binary":
             return [Endpoint(variable.name, "binary", j, schema.event_codes(j))]

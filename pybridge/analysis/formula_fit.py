@@ -13,7 +13,7 @@ def formula_measure(schema: Schema, formula: Formula) -> Measure:
     """What its coefficients measure, which decides the model."""
     response = formula.response
     variable = schema.variables[response.variable]
-    if variable.role == "time" and response.name == variable.name:
+    if response.variable in schema.times_to_event and response.name == variable.name:
         return Measure.HAZARD_RATIO
     if response.categorical and variable.kind == "binary":
         return Measure.ODDS_RATIO
@@ -30,7 +30,7 @@ def formula_response(schema: Schema, formula: Formula, values: np.ndarray) -> np
     j, measure = formula.response.variable, formula_measure(schema, formula)
     cells = formula.response.cells(schema.variables, values)
     if measure == Measure.HAZARD_RATIO:
-        return np.array([cells, schema.happened(values)])
+        return np.array([cells, schema.happened(values, j)])
     if measure == Measure.ODDS_RATIO:
         return np.where(np.isnan(cells), np.nan, np.isin(cells, schema.event_codes(j)))[None]
     if formula.response.categorical:

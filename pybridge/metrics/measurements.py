@@ -31,7 +31,7 @@ def measurements(schema: Schema) -> list[Measurement]:
     """The series that names show. Other variables are joined by their place in each visit."""
     variables, early, labels = schema.variables, schema.having("baseline"), column_labels(schema)
     visits: dict[int | None, list[int]] = {}
-    for j in schema.having("visit"):
+    for j in (j for j in schema.having("visit") if variables[j].visit is not None):
         visits.setdefault(variables[j].visit, []).append(j)
     regular = not schema.layout.long and len({len(visit) for visit in visits.values()}) == 1
     groups: dict[object, list[int]] = {}

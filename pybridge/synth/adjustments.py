@@ -20,7 +20,7 @@ def driving_variable(schema: Schema, j: int) -> tuple[int, float]:
     That is j itself, a time's event flag, or the latest parent of a derived variable such as a
     change from baseline. The slope is 0 where the relation is not linear.
     """
-    driver = schema.having("event")[0] if schema.variables[j].role == "time" else j
+    driver = schema.times_to_event.get(j, j)
     if (relation := schema.variables[driver].relation) is None:
         return driver, 1.0
     parents = [schema.index(name) for name in relation.parents]

@@ -51,7 +51,8 @@ def default_stage(inputs: StageInputs) -> type[Stage]:
         return SequentialLogit
     if flexible:
         return Transformation
-    plain = variable.kind == "continuous" and variable.role != "time" and variable.after is None
+    timed = inputs.j in inputs.schema.times_to_event
+    plain = variable.kind == "continuous" and not timed and variable.after is None
     observed = inputs.table.values[~inputs.table.imputed[:, inputs.j], inputs.j]
     return Linear if plain and not has_spike(observed) else NormalScoresRegression
 

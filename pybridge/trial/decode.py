@@ -44,6 +44,11 @@ def decode(schema: Schema, values: np.ndarray, ids: pd.DataFrame | None = None) 
             cells = grid[slot, person]
         columns[name] = decode_column(variable, cells)
         codes[name] = dict(zip(variable.levels, variable.codes, strict=False))
+    for constant in layout.constants:
+        column, cells = constant.column, np.array(constant.cells, float)
+        cells = cells[slot] if len(cells) > 1 else cells.repeat(len(slot if long else values))
+        columns[column.name] = decode_column(column, cells)
+        codes[column.name] = dict(zip(column.levels, column.codes, strict=False))
     unmodelled = [name for name in layout.id if name not in columns]
     for name in unmodelled:
         issued = _fresh(len(values), name == unmodelled[-1]) if ids is None else ids[name].array

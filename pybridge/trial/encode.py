@@ -10,6 +10,7 @@ from pybridge.table.encoding import encode_as, encode_column, spec_of
 from pybridge.table.reading_log import ReadingLog
 from pybridge.table.size_limits import check_limit
 from pybridge.table.spec import ColumnSpec
+from pybridge.trial.constants import read_constant
 from pybridge.trial.people import People
 from pybridge.trial.protocol import with_protocol
 from pybridge.trial.schema import Layout, Role, Schema, Variable
@@ -30,10 +31,15 @@ def encode(table: pd.DataFrame, spec: Spec, log: ReadingLog) -> tuple[Schema, np
     for name in (name for name in spec.modelled if name in people.table):
         with log.collecting():
             parts += _variables(people, name)
+    constants = []
+    for name in (name for name in spec.constants if name in people.table):
+        with log.collecting():
+            constants.append(read_constant(people, name))
     log.raise_problems()
-    parts.sort(key=lambda part: (_TIME_ORDER.index(part[0].role), part[0].visit or 0))
+    parts.sort(key=lambda part: _time_order(part[0]))
     values = np.column_stack([cells for _, cells in parts])
-    schema = Schema(_positioned([v for v, _ in parts]), _layout(people), 0, spec.randomized)
+    layout = replace(_layout(people), constants=tuple(constants))
+    schema = Schema(_positioned([v for v, _ in parts]), layout, 0, spec.randomized)
     modifiers = tuple(schema.of_column(name)[0] for name in spec.interactions)
     schema = replace(schema, modifiers=modifiers, analysis=spec.analysis)
     schema = with_protocol(schema, values, spec, log)
@@ -44,12 +50,20 @@ def encode(table: pd.DataFrame, spec: Spec, log: ReadingLog) -> tuple[Schema, np
     return schema, values, people
 
 
+def _time_order(variable: Variable) -> tuple[int, bool, int]:
+    secondary = variable.role == "visit" and variable.visit is None
+    return _TIME_ORDER.index(variable.role), secondary, variable.visit or 0
+
+
 def _variables(people: People, name: str) -> list[Encoded]:
     """The variables of one column: one, or one per visit."""
     spec = people.spec
     role = _role(spec, name)
-    cells = people.cells(name, stated := _stated(spec, name, role))
-    if role in ("arm", "event") and stated.type is None:
+    timed = spec.secondary_times
+    flag = next((other.event for other in timed if other.time == name), None)
+    part: Role = "time" if flag else "event" if any(x.event == name for x in timed) else role
+    cells = people.cells(name, stated := _stated(spec, name, part))
+    if part in ("arm", "event") and stated.type is None:
         distinct = cells.nunique()
         stated = replace(stated, type="binary" if distinct == 2 else "categorical")
         if role == "arm":
@@ -60,6 +74,7 @@ def _variables(people: People, name: str) -> list[Encoded]:
         column, values = encode_column(people.cleaner, cells, stated)
     position = people.table.columns.get_loc(name)
     variable = Variable(**asdict(column), column=name, position=position, role=role)
+    variable = replace(variable, flag=flag)
     if people.repeated(name):
         return _per_visit(people, variable, values)
     visit = next((k for k, names in enumerate(spec.visits) if name in several(names)), None)
@@ -73,7 +88,7 @@ def _role(spec: Spec, name: str) -> Role:
         return "cluster"
     if name in (spec.outcome, spec.arm):
         return "arm" if name == spec.arm else "outcome"
-    return "visit" if name in spec.measured else "baseline"
+    return "visit" if name in (*spec.measured, *spec.secondary_columns) else "baseline"
 
 
 def _stated(spec: Spec, name: str, role: Role) -> ColumnSpec:
@@ -182,6 +197,8 @@ def spec_like(schema: Schema, spec: Spec | None) -> Spec:
         visits=tuple(repeated),
         outcome=None,
         cluster=None,
+        secondary=(),
+        constants=(),
         interactions=(),
         analysis=UNPLANNED,
         columns=columns,

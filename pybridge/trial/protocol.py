@@ -33,6 +33,7 @@ def with_protocol(schema: Schema, values: np.ndarray, spec: Spec, log: ReadingLo
     for j, variable in enumerate(variables):
         with log.collecting():
             arms, after = _arms(schema, values, j, spec, log), _after(schema, values, j, spec)
+            variable = replace(variable, events=_secondary_events(variable, spec))
             variables[j] = replace(variable, arms=arms, after=after)
     if len(set(schema.names)) < len(variables):
         log.problems.append("A column has the name of another's visit (name@visit). Rename it.")
@@ -93,20 +94,37 @@ def _events(schema: Schema, spec: Spec, log: ReadingLog) -> tuple[Label, ...]:
         if stated is not None:
             raise InputError("`event_value` needs an outcome that is binary or a time to an event.")
         return ()
+    events = _event_labels(flag, stated, "outcome" if flag.role == "event" else None)
     if stated is not None:
-        codes = [code_of(x, flag.levels, flag.codes, "`event_value`") for x in several(stated)]
-        return tuple(flag.levels[code] for code in codes)
-    events = plain_events(flag.column, flag.levels)
-    if events is None and flag.role == "event":
-        raise InputError(
-            f"Column {flag.column!r} has {listing(flag.levels)}, and it is not plain which means "
-            "an event and which censoring. State `event_value` in `outcome`."
-        )
+        return events or ()
     if events is None:
         log.note(flag.column, "its last level is taken as the event; state `event_value`")
     elif key(flag.column) == "cnsr":
         log.note(flag.column, "0 is taken as the event and the rest as censored, as in ADaM")
     return events or flag.levels[-1:]
+
+
+def _secondary_events(flag: Variable, spec: Spec) -> tuple[Label, ...]:
+    for other in spec.secondary_times:
+        if other.event == flag.column:
+            return _event_labels(flag, other.event_value, "secondary") or ()
+    return ()
+
+
+def _event_labels(
+    flag: Variable, stated: Label | tuple[Label, ...] | None, needed_in: str | None
+) -> tuple[Label, ...] | None:
+    """A flag's labels that mean an event, as stated or as is plain. A key may need to know."""
+    if stated is not None:
+        codes = [code_of(x, flag.levels, flag.codes, "`event_value`") for x in several(stated)]
+        return tuple(flag.levels[code] for code in codes)
+    events = plain_events(flag.column, flag.levels)
+    if events is None and needed_in:
+        raise InputError(
+            f"Column {flag.column!r} has {listing(flag.levels)}, and it is not plain which means "
+            f"an event and which censoring. State `event_value` in `{needed_in}`."
+        )
+    return events
 
 
 def plain_events(name: str, levels: tuple[Label, ...]) -> tuple[Label, ...] | None:

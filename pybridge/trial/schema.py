@@ -4,7 +4,9 @@ Whatever its file looked like, a trial is one array with a row per person and a 
 variable, in time order. Categories are coded 0, 1, ... and dates as days since 1970.
 """
 
-from typing import Any, Literal
+from collections.abc import Mapping
+from itertools import chain
+from typing import Any, Literal, Self
 
 import numpy as np
 from msgspec import json
@@ -28,7 +30,8 @@ _KEY_ORDER = (
 class Variable(Column, kw_only=True):
     """A column with its role and time in a trial.
 
-    A repeated column of a long table is one variable per visit, named as in "cd4@20".
+    A repeated column of a long table is one variable per visit, named as in "cd4@20". A secondary
+    outcome has the role "visit", and is at no `visit`.
     """
 
     column: str  # the user's column
@@ -37,6 +40,8 @@ class Variable(Column, kw_only=True):
     visit: int | None = None  # counted from 0
     slot: int | None = None  # of a long table's repeated column: its index in the schedule
     arms: tuple[int, ...] | None = None  # exists in these arms only
+    flag: str | None = None  # of a secondary time to an event: its event flag
+    events: tuple[Label, ...] = ()  # of that flag: the labels that mean an event
 
     @property
     def group(self) -> str:
@@ -48,10 +53,24 @@ class Variable(Column, kw_only=True):
         """Every arm has its own effect, however many there are and whatever their order."""
         return self.role == "arm"
 
+    def with_levels(
+        self, levels: tuple[Label, ...], stored: Mapping[Label, float] | None = None
+    ) -> Self:
+        """This variable with other levels, and no trace of an event that is not among them."""
+        events = tuple(label for label in self.events if label in levels)
+        return replace(super().with_levels(levels, stored), events=events)
+
     @property
     def follow_up(self) -> bool:
         """Whether it is measured after the arm is given."""
         return self.role not in ("baseline", "arm", "cluster")
+
+
+class Constant(Document):
+    """A column that is the same for everybody."""
+
+    column: Column
+    cells: tuple[float | None, ...]  # encoded: one for all rows, or one per visit of a long table
 
 
 class Layout(Document):
@@ -63,6 +82,7 @@ class Layout(Document):
     long: Long | None = None  # with its whole schedule
     visit_codes: tuple[float, ...] = ()  # what a Stata or SPSS file stores for each visit
     empty_rows: bool = False  # a missed visit has a row
+    constants: tuple[Constant, ...] = ()
 
 
 class Schema(Document):
@@ -99,6 +119,12 @@ class Schema(Document):
     def time_varying(self) -> bool:
         """Whether the arm changes within people. It is then the first visit's treatment."""
         return self.variables[self.arm].slot is not None
+
+    @property
+    def times_to_event(self) -> dict[int, int]:
+        """The index of each time to an event, and that of its flag. The outcome's is first."""
+        others = {j: self.index(v.flag) for j, v in enumerate(self.variables) if v.flag}
+        return dict(zip(self.having("time"), self.having("event"), strict=False)) | others
 
     def index(self, name: str) -> int:
         """A variable's index, from its name."""
@@ -142,7 +168,7 @@ class Schema(Document):
         variables = learn_relations(
             self.variables,
             values,
-            primary=self.having("arm", "cluster", "time", "event"),
+            primary=[*self.having("arm", "cluster"), *chain(*self.times_to_event.items())],
             times=[(v.follow_up, np.inf if v.visit is None else v.visit) for v in self.variables],
             # An outcome that the arm happens to separate is a result, not a restatement.
             unrelated={(j, self.arm) for j in self.having("outcome")},
@@ -152,13 +178,17 @@ class Schema(Document):
     def event_codes(self, j: int) -> tuple[int, ...]:
         """The levels of variable j that count as an event: the stated ones, or else the second."""
         variable = self.variables[j]
-        stated = self.events if variable.role in ("event", "outcome") else ()
+        stated = self.events if variable.role in ("event", "outcome") else variable.events
         return tuple(k for k, label in enumerate(variable.levels) if label in stated) or (1,)
 
-    def happened(self, values: np.ndarray) -> np.ndarray:
-        """The event indicator per person: 1 for an event, 0 for none and NaN for unknown."""
-        (j,) = self.having("event", "outcome")
-        codes = [k for k, label in enumerate(self.variables[j].levels) if label in self.events]
+    def happened(self, values: np.ndarray, time: int | None = None) -> np.ndarray:
+        """The event indicator per person: 1 for an event, 0 for none and NaN for unknown.
+
+        It is the outcome's, or that of the variable `time`.
+        """
+        j = self.having("event", "outcome")[0] if time is None else self.times_to_event[time]
+        events = self.variables[j].events or self.events
+        codes = [k for k, label in enumerate(self.variables[j].levels) if label in events]
         return np.where(np.isnan(values[:, j]), np.nan, np.isin(values[:, j], codes))
 
     def impossible(self, values: np.ndarray, j: int | None = None) -> np.ndarray:

@@ -20,7 +20,7 @@ def find_series(schema: Schema, free: Sequence[int], baseline: bool) -> dict[str
     """
     variables = schema.variables
     later = [j for j in free if variables[j].visit is not None]
-    early = [j for j in free if variables[j].visit is None] * baseline
+    early = [j for j in free if not variables[j].follow_up] * baseline
     if schema.layout.long:
         columns = dict.fromkeys(variables[j].column for j in later)
         return {c: [j for j in early + later if variables[j].column == c] for c in columns}

@@ -73,6 +73,8 @@ class Spec(Document):
     file: FileOptions = FileOptions()
     analysis: AnalysisSpec = UNPLANNED
     cluster: str | None = None  # the arms were assigned to this column's groups
+    secondary: tuple[str | TimeToEvent, ...] = ()  # other outcomes, each measured once
+    constants: tuple[str, ...] = ()  # the same for everybody, or empty: copied, not modelled
 
     @property
     def ids(self) -> tuple[str, ...]:
@@ -95,16 +97,29 @@ class Spec(Document):
         return (self.outcome,) if self.outcome else ()
 
     @property
+    def secondary_columns(self) -> tuple[str, ...]:
+        """The other outcomes' columns, each event before its time. The `outcome` may be listed."""
+        parts = ((x,) if isinstance(x, str) else (x.event, x.time) for x in self.secondary)
+        return tuple(name for part in parts for name in part if name not in self.outcomes)
+
+    @property
+    def secondary_times(self) -> list[TimeToEvent]:
+        """The other outcomes that are times to an event."""
+        timed = (x for x in self.secondary if isinstance(x, TimeToEvent))
+        return [x for x in timed if not {x.time, x.event} & set(self.outcomes)]
+
+    @property
     def modelled(self) -> tuple[str, ...]:
         """The columns that become variables, each once, in time order."""
         design = (self.arm, self.cluster) if self.cluster else (self.arm,)
-        return tuple(dict.fromkeys((*self.baseline, *design, *self.measured, *self.outcomes)))
+        later = (*self.measured, *self.secondary_columns, *self.outcomes)
+        return tuple(dict.fromkeys((*self.baseline, *design, *later)))
 
     @property
     def named(self) -> tuple[str, ...]:
         """The columns that reach the output."""
         placing = (self.long.column,) if self.long else ()
-        return tuple(dict.fromkeys((*self.ids, *placing, *self.modelled)))
+        return tuple(dict.fromkeys((*self.ids, *placing, *self.modelled, *self.constants)))
 
     def column(self, name: str) -> ColumnSpec:
         """What is stated about a column, which may be nothing."""
@@ -158,6 +173,7 @@ def contradictions(spec: Spec) -> Iterator[str]:
 
 def _role_problems(spec: Spec) -> Iterator[str]:
     parts = Counter((*spec.baseline, spec.arm, *spec.measured, *spec.outcomes))
+    parts.update(spec.secondary_columns)
     if spec.cluster and spec.cluster not in spec.baseline:
         parts[spec.cluster] += 1
     if spec.long:
@@ -171,6 +187,10 @@ def _role_problems(spec: Spec) -> Iterator[str]:
             yield f"Column {name!r} is named {count} times. Give it one part in the trial."
     if spec.ids and all(name in parts for name in spec.ids):
         yield f"The id {spec.ids[-1]!r} is never modelled. Name it only in `id`."
+    for name in (name for name in spec.constants if name in (*parts, *spec.ids)):
+        yield f"Column {name!r} is in `constants`, so it can have no other part."
+    if any(other.terminal for other in spec.secondary_times):
+        yield "Only the `outcome` can be `terminal`."
     if any(not visit for visit in spec.visits):
         yield "A visit in `visits` names no column."
     for key, names in (

@@ -49,6 +49,10 @@ class Trial(Result):
         The columns measured afterwards, in time order. An inner list is one visit's columns.
     outcome : str or dict, optional
         A column, or a time to an event as ``{"time": ..., "event": ...}``.
+    secondary : list, optional
+        Other outcomes, each measured once: columns, or times to an event.
+    constants : list of str, optional
+        Columns that are empty, or the same for everybody at each visit. They are copied.
     event_value : label, optional
         The level of a binary outcome that is the event.
     missing_codes : list, optional
@@ -118,6 +122,8 @@ class Trial(Result):
         baseline: Sequence[str] | None = None,
         visits: Sequence[str | Sequence[str]] | None = None,
         outcome: str | Mapping[str, Any] | None = None,
+        secondary: Sequence[str | Mapping[str, Any]] | None = None,
+        constants: Sequence[str] | None = None,
         event_value: Label | None = None,
         missing_codes: Sequence[Label] | None = None,
         visit_times: Sequence[float] | None = None,

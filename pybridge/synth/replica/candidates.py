@@ -196,7 +196,7 @@ class Candidates:
     def _endpoint_mean(self, j: int) -> list[_NamedFactors]:
         """An endpoint's mean, or its share of events."""
         schema = self.trial.schema
-        return self._means(schema.having("event")[0] if schema.variables[j].role == "time" else j)
+        return self._means(schema.times_to_event.get(j, j))
 
     @cached_property
     def _differencing_risks(self) -> set[tuple[int, int]]:
@@ -222,7 +222,7 @@ class Candidates:
     def _survival(self) -> Iterator[_NamedFactors]:
         """The shares with an event by three times, which keep the shape of survival curves."""
         schema, values = self.trial.schema, self.trial.values
-        for time, flag in zip(schema.having("time"), schema.having("event"), strict=True):
+        for time, flag in schema.times_to_event.items():
             for level in schema.event_codes(flag)[:1]:
                 times = np.sort(values[values[:, flag] == level, time])
                 times = times[~np.isnan(times)]

@@ -119,7 +119,8 @@ class PlannedAnalyses:
                 scores = tuple(float(k in events) for k in range(len(variable.levels)))
                 found.append(MatchedRegression(text, "logistic", response, columns, scores))
                 continue
-            family: Family = "cox" if variable.role == "time" and plain else "linear"
+            timed = plain and response.variable in schema.times_to_event
+            family: Family = "cox" if timed else "linear"
             found.append(
                 MatchedRegression(text, family, replace(response, categorical=False), columns)
             )
@@ -211,7 +212,7 @@ class PlannedAnalyses:
             scores = tuple(float(k in endpoint.levels) for k in range(len(variable.levels)))
             return MatchedRegression(name, "logistic", response, columns, scores)
         return MatchedRegression(
-            name, "cox" if variable.role == "time" else "linear", response, columns
+            name, "cox" if endpoint.kind == "time_to_event" else "linear", response, columns
         )
 
     def _other_scale(self, analysis: MatchedRegression) -> Iterator[MatchedRegression]:

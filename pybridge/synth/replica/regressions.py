@@ -50,7 +50,9 @@ class MatchedRegression(Document):
         if self.scores:
             codes = np.nan_to_num(values[:, self.response.variable], nan=-1).astype(int)
             y = np.array([*self.scores, np.nan])[codes]
-        time, y = (y, schema.happened(values)) if self.family == "cox" else (np.zeros(len(y)), y)
+        time = np.zeros(len(y))
+        if self.family == "cox":
+            time, y = y, schema.happened(values, self.response.variable)
         used = ~np.isnan(x.sum(axis=1) + y + time)
         if self.subgroup is not None:
             j, low, high = self.subgroup

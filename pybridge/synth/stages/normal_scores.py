@@ -44,7 +44,7 @@ class NormalScoresRegression(Stage, tag="ranked"):
     @classmethod
     def fit(cls, inputs: StageInputs) -> Self:
         """Fit on the completed tables together. A time has a margin per level of its event flag."""
-        flags = inputs.schema.having("event") if inputs.variable.role == "time" else []
+        flags = [k for j, k in inputs.schema.times_to_event.items() if j == inputs.j]
         inputs = replace(inputs, cases=inputs.cases.having(flags))
         j, schema, regressor, since = inputs.j, inputs.schema, inputs.regressor, inputs.since()
         cases, bounds = inputs.durations(since).stacked(), inputs.bounds()

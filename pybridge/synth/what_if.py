@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from fractions import Fraction
+from functools import cache
 from typing import Annotated
 
 import numpy as np
@@ -152,6 +153,7 @@ def _solve_offset(
     schema = fitted.schema
     people = fitted.baseline.calibration_sample(schema, _ROWS, [schema.control, arm])
 
+    @cache
     def excess(offset: float) -> float:
         moved = replace(
             adjustments, offsets=tuple(offset * (k == arm) for k in _arms(schema).values())
@@ -159,7 +161,9 @@ def _solve_offset(
         trial = Trial.from_values(
             schema, moved.draw_complete(schema, fitted.follow_up, people.values, people.resumed)
         )
-        return arm_effects(trial, endpoint, get_engine("python"))[arm].estimate - effect
+        found = arm_effects(trial, endpoint, get_engine("python"))[arm]
+        near = abs(found.estimate - effect) < 0.01 * found.standard_error  # the rest is noise
+        return 0.0 if near else found.estimate - effect
 
     if np.isnan(at_zero := excess(0.0)):
         raise MethodError(

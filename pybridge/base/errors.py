@@ -41,6 +41,10 @@ class SetupError(PybridgeError):
     """R, an R package or an optional extra is absent or broken."""
 
 
+class BrokenRuleWarning(UserWarning):
+    """Real rows break a stated rule. The message names them, so it is shown and never stored."""
+
+
 def out_of_memory(error: BaseException) -> bool:
     """Whether an allocation failed. Compiled libraries say so by errors of their own."""
     if isinstance(error, MemoryError) or any(sign in str(error) for sign in _NO_MEMORY):

@@ -2,6 +2,7 @@
 
 import pkgutil
 import sys
+import warnings
 from collections.abc import Sequence
 from importlib import import_module
 from typing import Annotated
@@ -55,10 +56,16 @@ def program(first: str = "") -> typer.Typer:
     return app
 
 
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
+    print(f"Warning: {message}", file=sys.stderr)
+
+
 def run(arguments: Sequence[str]) -> None:
     """Run one command. A failure that the user can mend exits with 2, without a traceback."""
     try:
-        program(*arguments[:1])(arguments, prog_name="pybridge")
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            program(*arguments[:1])(arguments, prog_name="pybridge")
     except Exception as error:
         short = out_of_memory(error)
         if not (short or isinstance(error, PybridgeError | OSError)):

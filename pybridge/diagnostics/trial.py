@@ -53,7 +53,7 @@ def diagnose_trial(trial: Trial, engine: Engine, trees: int | None, seed: int) -
 def little_test_of_trial(trial: Trial) -> LittleTest:
     """Little's test on the columns that can exist for everyone and do not follow from others."""
     variables = trial.schema.variables
-    usable = [j for j, v in enumerate(variables) if not (v.relation or trial.absent[:, j].any())]
+    usable = [j for j, v in enumerate(variables) if not (v.derived or trial.absent[:, j].any())]
     terms = [
         t for t in main_effects(variables, trial.values, usable, MIN_SUMMARY_SIZE) if not t.seen
     ]

@@ -75,7 +75,7 @@ def impute_box_cox(
     columns, chosen = table.columns, choose_imputers(table.columns, imputers)
     values, powers = table.values.copy(order="F"), {}
     for j, column in enumerate(columns):
-        if not column.discrete and column.relation is None and not np.isnan(values[:, j]).all():
+        if not column.discrete and column.derived is None and not np.isnan(values[:, j]).all():
             as_it_is = column.kind == "date" or j in untransformed or chosen[j].outside
             powers[j] = BoxCox() if as_it_is else _choose_power(columns, values, j)
             values[:, j] = powers[j].forward(values[:, j])
@@ -113,7 +113,7 @@ def _choose_power(columns: Sequence[Column], values: np.ndarray, j: int) -> BoxC
     shift = 0.0 if y.min() > 0 else float(np.quantile(y[y > 0], 0.05))
     unit = float(np.exp(np.log(y + shift).mean()))  # the geometric mean, which makes the Jacobian 1
     part = np.asfortranarray(values[rows[:: -(-len(rows) // _SAMPLE)]])
-    earlier = [k for k in range(j) if columns[k].relation is None]
+    earlier = [k for k in range(j) if columns[k].derived is None]
     terms = main_effects(columns, part, earlier) if len(rows) < len(values) else ()
     most = len(part) // ROWS_PER_TERM
     x = design(terms[-most:] if most else (), part)

@@ -7,7 +7,7 @@ import numpy as np
 
 from pybridge.table.column import Column
 from pybridge.table.precision import to_precision
-from pybridge.table.relations import fill_related
+from pybridge.table.rules import fill_derived, linear_form
 from pybridge.table.table import Table
 
 _ROUNDING = 1e-9  # of the last recorded decimal
@@ -44,11 +44,11 @@ def compute_related(table: Table, values: np.ndarray) -> None:
     bounded = [
         j
         for j, v in enumerate(table.columns)
-        if v.relation and not v.discrete and np.isfinite(_bounds(v)).any()
+        if v.derived and not v.discrete and np.isfinite(_bounds(v)).any()
     ]
     for j in bounded:
         _move_parents(table, j, values)
-    fill_related(table.columns, values)
+    fill_derived(table.columns, values)
     for j in bounded:
         rows = table.missing[:, j]
         values[rows, j] = np.clip(values[rows, j], *_bounds(table.columns[j]))
@@ -57,12 +57,9 @@ def compute_related(table: Table, values: np.ndarray) -> None:
 
 def _move_parents(table: Table, j: int, values: np.ndarray) -> None:
     imputed = table.missing
-    relation = table.columns[j].relation
-    assert relation is not None
-    parents = [table.index(name) for name in relation.parents]
-    if table.columns[parents[0]].discrete:  # it then takes observed values only
+    if (linear := linear_form(table.columns, j)) is None:
         return
-    intercept, slopes = relation.numbers[0], np.array(relation.numbers[1:])
+    intercept, parents, slopes = linear[0], list(linear[1]), np.array(list(linear[1].values()))
     for k, slope in sorted(zip(parents, slopes, strict=True), reverse=True):
         rows = np.flatnonzero(imputed[:, j] & imputed[:, k])
         rest = intercept + values[np.ix_(rows, parents)] @ slopes - slope * values[rows, k]

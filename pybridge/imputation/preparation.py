@@ -153,7 +153,7 @@ def _refuse_empty(table: Table, incomplete: np.ndarray) -> None:
 
 def _computable(table: Table, j: int) -> bool:
     """Whether a column follows from others that exist wherever it is missing."""
-    relation = table.columns[j].relation
+    relation = table.columns[j].derived
     if relation is None:
         return False
     parents = [table.index(name) for name in relation.parents]

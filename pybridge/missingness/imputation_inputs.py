@@ -27,9 +27,9 @@ def imputation_inputs(trial: Trial, shown: Collection[int]) -> Trial:
 
     variables = []
     for variable in schema.variables:
-        parents = variable.relation.parents if variable.relation else ()
+        parents = variable.derived.parents if variable.derived else ()
         if changed & {variable.name, *parents}:
-            variable = replace(variable, relation=None)
+            variable = replace(variable, derived=None)
         variables.append(variable)
     seen = Trial.from_values(replace(schema, variables=tuple(variables)), values)
     seen.absent = trial.absent & np.isnan(values)  # the changed times no longer say so

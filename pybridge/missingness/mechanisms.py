@@ -180,7 +180,7 @@ def _hides(j: int, schema: Schema, pattern: str) -> list[int]:
     A change from baseline goes with either of its parts, and takes the later one with it.
     """
     hidden = set(_hidden_with(j, schema, pattern))
-    if relation := schema.variables[j].relation:
+    if relation := schema.variables[j].derived:
         latest = max(map(schema.index, relation.parents))
         if not schema.variables[latest].discrete:
             hidden.update(_hidden_with(latest, schema, pattern))
@@ -188,7 +188,7 @@ def _hides(j: int, schema: Schema, pattern: str) -> list[int]:
     return [
         k
         for k, variable in enumerate(schema.variables)
-        if k in hidden or (variable.relation and names.intersection(variable.relation.parents))
+        if k in hidden or (variable.derived and names.intersection(variable.derived.parents))
     ]
 
 

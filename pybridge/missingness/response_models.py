@@ -57,7 +57,7 @@ def fit_response_model(
     if seen[rows].all():
         return model
     y = seen[rows].astype(float)
-    predictors = [k for k in history if variables[k].relation is None]
+    predictors = [k for k in history if variables[k].derived is None]
     regression, _ = regressor.fit(
         Cases.of(trial.values[rows]), lambda _: y, predictors, "binomial", (step, variables[j].name)
     )
@@ -72,7 +72,7 @@ def observation_order(trial: Trial) -> list[int]:
     variables, counts = trial.schema.variables, trial.missing.sum(axis=0)
     times = time_points(trial.schema)
     return sorted(
-        range(len(variables)), key=lambda j: (times[j], counts[j], bool(variables[j].relation))
+        range(len(variables)), key=lambda j: (times[j], counts[j], bool(variables[j].derived))
     )
 
 

@@ -14,6 +14,7 @@ from pybridge.privacy.suppression import count_levels, merge_rare_labels
 from pybridge.privacy.winsorizing import replace_extremes
 from pybridge.table.column_types import count_like
 from pybridge.table.grid import common_grid, on_grid, recompute_related
+from pybridge.table.rules import linear_form, without_rules
 from pybridge.trial.schema import Variable
 from pybridge.trial.trial import Trial
 
@@ -34,9 +35,7 @@ def apply_disclosure_control(trial: Trial) -> Trial:
         if counts.max(initial=0) < MIN_CELL_SIZE and (
             variable.discrete or counts.sum() < 2 * MIN_CELL_SIZE
         ):
-            variables[j] = replace(
-                variable, levels=(), codes=(), arms=(), relation=None, after=None, limits=()
-            )
+            variables[j] = replace(without_rules(variable), levels=(), codes=(), arms=(), limits=())
             if not variable.discrete and variable.kind != "date" and not variable.notation:
                 variables[j] = replace(variables[j], kind="continuous", minimum=None, decimals=0)
             values[:, j] = np.nan
@@ -45,7 +44,7 @@ def apply_disclosure_control(trial: Trial) -> Trial:
             variables[j], values[seen, j] = merge_rare_labels(variable, cells.astype(int))
             if counts.min() < MIN_CELL_SIZE:
                 notes.append(Note("release", variable.name, _merging_message(variables[j])))
-        elif variable.relation is None:
+        elif variable.derived is None:
             numbers.append(j)
     guessed = _possible_counts(trial, variables, numbers)
     _round_to_common_precision(variables, values, numbers)
@@ -102,12 +101,11 @@ def _round_to_common_precision(
         for j in visits:
             variables[j] = replace(variables[j], decimals=decimals, step=step, limits=limits or ())
             values[:, j] = on_grid(values[:, j], variables[j])
-    by_name = {variable.name: variable for variable in variables}
     for j, variable in enumerate(variables):
-        if variable.relation is not None and not variable.discrete:
-            parents = [by_name[name] for name in variable.relation.parents]
-            whole = all(float(x).is_integer() for x in variable.relation.numbers)
-            if whole and not any(parent.discrete or parent.limits for parent in parents):
+        if linear := linear_form(variables, j):
+            parents = [variables[k] for k in linear[1]]
+            whole = all(float(x).is_integer() for x in (linear[0], *linear[1].values()))
+            if whole and not any(parent.limits for parent in parents):
                 needed = max(parent.decimals for parent in parents)
                 variables[j] = replace(variable, decimals=min(variable.decimals, needed))
 

@@ -41,11 +41,7 @@ def merge_rare_labels(variable: Variable, codes: np.ndarray) -> tuple[Variable, 
         commonest = np.argsort(-counts[kept], kind="stable")
         shares = np.cumsum(counts[kept][commonest]) / counts[kept].sum()
         merged[rare] = commonest[np.searchsorted(shares, np.linspace(0, 1, rare.sum(), False))]
-    variable = variable.keeping(kept)
-    if variable.relation is not None:
-        numbers = tuple(float(nearest[int(code)]) for code in variable.relation.numbers)
-        variable = replace(variable, relation=replace(variable.relation, numbers=numbers))
-    return variable, merged
+    return variable.keeping(kept), merged
 
 
 def rare_labels(trial: Trial) -> np.ndarray:

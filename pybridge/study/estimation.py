@@ -27,6 +27,7 @@ from pybridge.engines.protocol import Engine
 from pybridge.metrics.score import Score
 from pybridge.study.design import MethodOutput, Replicate, Study
 from pybridge.study.performance import MEASURES, performance
+from pybridge.table.rules import without_rules
 from pybridge.trial.trial import Trial
 
 _WEIGHT_SUMMARIES = ("people", "mean_weight", "max_weight", "effective_size")
@@ -224,6 +225,6 @@ def full_data_estimates(trial: Trial, options: AnalysisOptions) -> dict[str, flo
 def select_variables(trial: Trial, kept: Collection[int]) -> Trial:
     """The trial with just these variables, none of which is taken to follow from another."""
     kept = sorted(kept)
-    variables = tuple(replace(trial.schema.variables[j], relation=None, after=None) for j in kept)
+    variables = tuple(without_rules(trial.schema.variables[j]) for j in kept)
     schema = replace(trial.schema, variables=variables, modifiers=(), terminal=False)
     return Trial.from_values(schema, trial.values[:, kept])

@@ -10,7 +10,7 @@ from pybridge.base.errors import MethodError
 from pybridge.synth.chain import Chain
 from pybridge.synth.state import SimulationState, round_at_random
 from pybridge.table.grid import recompute_related
-from pybridge.table.relations import fill_related
+from pybridge.table.rules import fill_derived, linear_form
 from pybridge.trial.schema import Schema
 
 
@@ -21,13 +21,10 @@ def driving_variable(schema: Schema, j: int) -> tuple[int, float]:
     change from baseline. The slope is 0 where the relation is not linear.
     """
     driver = schema.times_to_event.get(j, j)
-    if (relation := schema.variables[driver].relation) is None:
+    if (relation := schema.variables[driver].derived) is None:
         return driver, 1.0
-    parents = [schema.index(name) for name in relation.parents]
-    latest = max(parents)
-    return latest, 0.0 if schema.variables[latest].discrete else relation.numbers[
-        1 + parents.index(latest)
-    ]
+    latest, linear = max(map(schema.index, relation.parents)), linear_form(schema.variables, driver)
+    return latest, linear[1].get(latest, 0.0) if linear else 0.0
 
 
 class Rescaling(Document):
@@ -99,7 +96,7 @@ class Adjustments(Document):
         arm_specific = [j for j, variable in enumerate(schema.variables) if variable.arms]
         if self.generated_as and arm_specific:
             values[:, arm_specific] = drawn(arm).values[:, arm_specific]
-        fill_related(schema.variables, values)
+        fill_derived(schema.variables, values)
         if self.rescaling is not None:
             self.rescaling.apply(state)
         if arm_specific or schema.terminal:
@@ -131,8 +128,8 @@ class Adjustments(Document):
                 cells = variable.censor(np.clip(cells, *ends).round(variable.decimals))
             complete[rows, j] = cells[rows]
         if self.delta:
-            related = np.array([variable.relation is not None for variable in schema.variables])
+            related = np.array([variable.derived is not None for variable in schema.variables])
             empty = np.isnan(complete)
             complete[np.isnan(observed) & related] = np.nan
-            fill_related(schema.variables, complete)
+            fill_derived(schema.variables, complete)
             complete[empty] = np.nan

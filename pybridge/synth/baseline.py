@@ -56,7 +56,7 @@ def baseline_order(schema: Schema) -> list[int]:
     own = [
         j
         for j in schema.having("baseline")
-        if variables[j].relation is None and variables[j].arms is None
+        if variables[j].derived is None and variables[j].arms is None
     ]
     return sorted(own, key=lambda j: not variables[j].discrete)
 
@@ -64,7 +64,7 @@ def baseline_order(schema: Schema) -> list[int]:
 def follow_up_order(schema: Schema) -> tuple[list[int], list[int]]:
     """The variables that are known once the arm is drawn, and those drawn after it."""
     known = sorted([*baseline_order(schema), schema.arm])
-    modelled = [j for j, v in enumerate(schema.variables) if v.relation is None and v.arms != ()]
+    modelled = [j for j, v in enumerate(schema.variables) if v.derived is None and v.arms != ()]
     return known, [j for j in modelled if j not in known]
 
 

@@ -328,7 +328,7 @@ class Model(Result):
                 v.name,
                 v.role,
                 v.kind,
-                how.get(j, "computed" if v.relation else "empty"),
+                how.get(j, "computed" if v.derived else "empty"),
                 j in incomplete,
             )
             for j, v in enumerate(variables)

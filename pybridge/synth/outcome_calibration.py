@@ -25,7 +25,7 @@ from pybridge.synth.stages.stage import Stage
 from pybridge.synth.stages.transformation.calibration import anderson
 from pybridge.synth.state import CalibrationSample
 from pybridge.table.design import design, main_effects
-from pybridge.table.relations import fill_related
+from pybridge.table.rules import fill_derived
 from pybridge.trial.trial import Trial
 
 _TIMES_THE_TRIAL, _ROWS, _MOST_CELLS = 30, (6000, 24_000), 600_000  # of the sample
@@ -88,7 +88,7 @@ def _calibrate_outcome(
     driver, slope = driving_variable(schema, real.analysis.response.variable)
     features = sample.features if chain.stages[moved[0]].uses_scales else sample.values
     used = sorted({j for column in real.analysis.columns for j in column.variables})
-    used = [j for j in used if schema.variables[j].relation is None]
+    used = [j for j in used if schema.variables[j].derived is None]
     terms = main_effects(schema.variables, features, used, trends=True)
     directions = design(terms, features)
     directions -= (centres := np.r_[0, weights @ directions[:, 1:]])
@@ -108,7 +108,7 @@ def _calibrate_outcome(
             again.scales, again.features = sample.scales, sample.features.copy(order="F")
             for stage in changed(change)[moved[0] :]:
                 stage.draw(again)
-            fill_related(schema.variables, values)
+            fill_derived(schema.variables, values)
         rows = real.analysis.rows(schema, np.where(missing, np.nan, values))
         if not rows.used.any():
             return 0 * change, rows.used

@@ -10,7 +10,7 @@ from pybridge.missingness.response_models import ResponseModel
 from pybridge.regression.regressor import Regression
 from pybridge.synth.state import SimulationState
 from pybridge.table.cases import Cases
-from pybridge.table.relations import fill_related
+from pybridge.table.rules import fill_derived
 from pybridge.trial.schema import Schema
 from pybridge.trial.trial import Trial
 
@@ -53,7 +53,7 @@ def calibrate_response_models(
 
     Returns the models, and the cells that they make missing in the sample.
     """
-    fill_related(trial.schema.variables, sample.values)
+    fill_derived(trial.schema.variables, sample.values)
     values, missing = sample.values.copy(order="F"), np.zeros_like(sample.values, dtype=bool)
     everyone, matched = Cases.of(trial.values), []
     for model in response_models:

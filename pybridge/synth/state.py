@@ -7,6 +7,7 @@ from scipy.special import ndtri
 
 from pybridge.synth.margins import QuantileCurve
 from pybridge.table.grid import on_grid, unit
+from pybridge.table.rules import linear_form
 from pybridge.trial.schema import Schema, Variable
 
 _STRIDES = np.sqrt([k for k in range(2, 230) if all(k % d for d in range(2, k))]) % 1
@@ -95,11 +96,11 @@ class SimulationState:
         schema, variable = self.schema, self.schema.variables[j]
         if variable.after is not None:
             cells = np.fmax(cells, self.values[:, schema.index(variable.after)])
-        for child in () if variable.discrete else schema.variables:
-            if child.relation is None or variable.name not in child.relation.parents:
+        for k, child in enumerate(schema.variables):
+            linear = child.derived and linear_form(schema.variables, k)
+            if not linear or j not in linear[1]:
                 continue
-            intercept, *numbers = child.relation.numbers
-            slopes = dict(zip(map(schema.index, child.relation.parents), numbers, strict=True))
+            intercept, slopes = linear
             slope = slopes.pop(j)
             # NaN, and so without effect, until the other parents are drawn.
             rest = intercept + self.values[:, list(slopes)] @ list(slopes.values())

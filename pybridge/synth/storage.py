@@ -8,12 +8,15 @@ import msgspec
 import numpy as np
 from msgspec import inspect
 
-from pybridge.base.documents import Extensible, check_version, convert, to_json
+from pybridge.base.documents import Document, Extensible, check_version, convert, to_json
 from pybridge.base.errors import InputError, MethodError, suggest
 from pybridge.base.notes import Note
 from pybridge.synth.fitted_model import FORMAT, VERSION, FittedModel
 from pybridge.synth.replica.sampling import check_targets
 from pybridge.synth.stages.stage import STAGES
+from pybridge.table.column import column_index
+from pybridge.table.expressions import literal, quote
+from pybridge.table.rules import cell_literal, linear_text, recode_text
 from pybridge.trial.schema import Variable
 
 _REFIT = Note(
@@ -52,7 +55,7 @@ def from_document(content: dict[str, Any], source: str) -> FittedModel:
     check_version(content, VERSION, source)
     first_version = content.get("version") == 1
     try:
-        content = _by_index(_by_name(content) if first_version else content)
+        content = _by_index(_by_name(_with_rules(content)) if first_version else content)
     except InputError as error:
         raise InputError(f"{source}: {str(error).rstrip('.')}.") from None
     except RecursionError:
@@ -85,6 +88,42 @@ def _check_consistent(fitted: FittedModel, source: str) -> None:
         ) from None
 
 
+class _Relation(Document):
+    """A derived variable in version 1."""
+
+    parents: tuple[str, ...]
+    numbers: tuple[float, ...]  # an intercept and slopes, or a cell per level of one category
+
+
+def _with_rules(content: dict[str, Any]) -> dict[str, Any]:
+    """Migrate version 1's `relation` and `after` to rules."""
+    schema = content.get("schema")
+    stored = schema.get("variables") if isinstance(schema, dict) else None
+    old = convert(stored, list[dict[str, Any]], "the model is damaged, in its schema's variables")
+    new = [{key: v[key] for key in v if key not in ("relation", "after")} for v in old]
+    content = content | {"schema": content["schema"] | {"variables": new}}
+    variables = _variables(content)
+    for before, now, variable in zip(old, new, variables, strict=True):
+        if before.get("after") is not None:
+            now["rules"] = [{"text": f"{quote(str(before['after']))} <= {quote(variable.name)}"}]
+        if before.get("relation") is not None:
+            relation = convert(before["relation"], _Relation, "the model is damaged")
+            try:
+                now["derived"] = {"text": _formula(relation, variable, variables), "found": True}
+            except (LookupError, ValueError):
+                raise InputError(f"the model is damaged, in {variable.name!r}") from None
+    return content
+
+
+def _formula(relation: _Relation, variable: Variable, variables: list[Variable]) -> str:
+    parent = variables[column_index(variables, relation.parents[0])]
+    if parent.discrete:
+        pairs = zip(parent.levels, relation.numbers, strict=False)
+        return recode_text(parent.name, {literal(x): cell_literal(variable, y) for x, y in pairs})
+    intercept, *slopes = relation.numbers
+    return linear_text(intercept, dict(zip(relation.parents, slopes, strict=True)))
+
+
 def _by_name(content: dict[str, Any]) -> dict[str, Any]:
     """Replace indices by names. This is also the migration from version 1, which held indices."""
     names = {str(j): name for j, name in enumerate(_names(content))}
@@ -111,11 +150,14 @@ def _by_index(content: dict[str, Any]) -> dict[str, Any]:
     return _map_variables(content, _type_info(FittedModel), index)
 
 
-def _names(content: dict[str, Any]) -> list[str]:
+def _variables(content: dict[str, Any]) -> list[Variable]:
     stored = content.get("schema")
     variables = stored.get("variables") if isinstance(stored, dict) else None
-    checked = convert(variables, list[Variable], "the model is damaged, in its schema's variables")
-    names = [variable.name for variable in checked]
+    return convert(variables, list[Variable], "the model is damaged, in its schema's variables")
+
+
+def _names(content: dict[str, Any]) -> list[str]:
+    names = [variable.name for variable in _variables(content)]
     if len(set(names)) < len(names):
         raise InputError("the model is damaged: two of its variables have one name")
     return names

@@ -279,11 +279,7 @@ def _set_delta(
     }
     for j, size in shifts.items():
         variable = schema.variables[j]
-        if (
-            variable.kind == "categorical"
-            or variable.relation
-            or variable.role in ("time", "event")
-        ):
+        if variable.kind == "categorical" or variable.derived or variable.role in ("time", "event"):
             raise MethodError(
                 f"δ cannot shift {variable.name!r}. It takes a visit or an outcome that is a "
                 "number, binary or ordinal, and is not computed from other columns."

@@ -14,15 +14,26 @@ from pybridge.base.documents import Document
 from pybridge.base.errors import InputError, suggest
 from pybridge.table.dates import DAY_MINUTES, Notation
 from pybridge.table.detection_limits import DetectionLimit
+from pybridge.table.expressions import Expression, parse, quote
 from pybridge.table.spec import DISCRETE, Kind, Label
 
 
-class Relation(Document):
-    """A deterministic relation: how a column is computed from others that are not computed."""
+class Rule(Document):
+    """A formula or a condition over columns, as the text of an expression."""
 
-    parents: tuple[str, ...]
-    # Of numbers: the intercept, then a slope per parent. Of one category: a value per level.
-    numbers: tuple[float, ...]
+    text: str
+    found: bool = False  # by the search, and not stated
+    slips: int = 0  # the real rows that break it
+
+    @property
+    def expression(self) -> Expression:
+        """The parsed text."""
+        return parse(self.text)
+
+    @property
+    def parents(self) -> tuple[str, ...]:
+        """The columns that it reads."""
+        return self.expression.names
 
 
 class Column(Document):
@@ -35,8 +46,9 @@ class Column(Document):
     maximum: float | None = None
     decimals: int = 0
     step: int = 1  # of a released number: its values are multiples of this many last decimals
-    after: str | None = None  # never less than this earlier column
-    relation: Relation | None = None
+    derived: Rule | None = None  # the formula that computes it
+    when: Rule | None = None  # where this is false, its value is absent
+    rules: tuple[Rule, ...] = ()  # the row rules in which it is the last column
     codes: tuple[float, ...] = ()  # what a Stata or SPSS file stores for each level
     limits: tuple[DetectionLimit, ...] = ()  # on each side, the outermost first
     notation: Notation | None = None  # of dates without separators, and of times of day
@@ -45,6 +57,16 @@ class Column(Document):
     def discrete(self) -> bool:
         """Whether its values are codes of `levels`."""
         return self.kind in DISCRETE
+
+    @property
+    def after(self) -> str | None:
+        """The column of its first rule `earlier <= itself` that no real row breaks."""
+        for rule in () if self.discrete else self.rules:
+            names = rule.parents
+            plain = len(names) == 2 and rule.text == f"{quote(names[0])} <= {quote(self.name)}"
+            if plain and not rule.slips:
+                return names[0]
+        return None
 
     @property
     def group(self) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from pybridge.table.column import Column
-from pybridge.table.relations import fill_related
+from pybridge.table.rules import fill_derived
 
 _MIN_DISTINCT = 12  # different values that must keep to a grid before it is taken for one
 _MAX_OFF_GRID = 0.05  # the share of values that may lie off it; two always may
@@ -28,11 +28,11 @@ def on_grid(cells: np.ndarray, column: Column) -> np.ndarray:
 
 def recompute_related(columns: Sequence[Column], values: np.ndarray) -> None:
     """Compute each derived number again, in place, after its parents have been moved."""
-    derived = [j for j, v in enumerate(columns) if v.relation and not v.discrete]
+    derived = [j for j, v in enumerate(columns) if v.derived and not v.discrete]
     if derived:
         empty = np.isnan(values)
         values[:, derived] = np.nan
-        fill_related(columns, values)
+        fill_derived(columns, values)
         values[empty] = np.nan
 
 

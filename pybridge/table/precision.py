@@ -26,3 +26,8 @@ def _rounded(x: np.ndarray, decimals: int) -> bool:
 def to_precision(x: np.ndarray, decimals: int) -> np.ndarray:
     """Numbers rounded, except where the decimals are more than a float holds."""
     return np.where(np.abs(x) < 10.0 ** (_DIGITS - decimals), x.round(decimals) + 0.0, x)
+
+
+def rounding_unit(cells: np.ndarray, decimals: int) -> float:
+    """The last recorded decimal of a column, which has at most these decimals."""
+    return 10.0 ** -(decimals if decimals < _DIGITS else precision(cells[~np.isnan(cells)]))

@@ -10,9 +10,9 @@ from typing import Any, TypeVar
 import numpy as np
 from msgspec.structs import replace
 
-from pybridge.base.errors import InputError
-from pybridge.base.words import counted
-from pybridge.table.column import Column, Relation, column_index
+from pybridge.table.column import Column, Rule
+from pybridge.table.expressions import literal, quote
+from pybridge.table.rules import cell_literal, linear_text, recode_text, with_rule
 
 C = TypeVar("C", bound=Column)
 
@@ -51,7 +51,7 @@ def learn_relations(
     free: list[int] = []
     for j in sorted(range(len(columns)), key=precedence):
         relation = None
-        if j not in primary:
+        if j not in primary and not columns[j].derived:
             observed = np.flatnonzero(~empty[:, j])
             sample = observed[:: max(len(observed) // (len(columns) + _SAMPLE_ROWS), 1)]
             parents = [
@@ -61,46 +61,16 @@ def learn_relations(
             ]
             relation = _find_relation(columns, j, parents, values, sample, observed)
         if relation is None:
-            free.append(j)
+            free += [] if columns[j].derived else [j]
         else:
-            columns[j] = replace(columns[j], relation=relation)
+            columns[j] = replace(columns[j], derived=relation)
     dates = [j for j in sorted(free) if columns[j].kind == "date"]
     for rank, j in enumerate(dates):
         start = _latest_before(values, j, dates[:rank])
         if columns[j].after is None and start is not None:
-            columns[j] = replace(columns[j], after=columns[start].name)
+            text = f"{quote(columns[start].name)} <= {quote(columns[j].name)}"
+            columns[j] = with_rule(columns[j], "rule", Rule(text, True))
     return tuple(columns)
-
-
-def fill_related(columns: Sequence[Column], values: np.ndarray) -> None:
-    """Passive imputation, in place: compute the empty cells of each column with a `relation`."""
-    for j, column in enumerate(columns):
-        if column.relation is None:
-            continue
-        parents = [column_index(columns, name) for name in column.relation.parents]
-        numbers = np.array(column.relation.numbers)
-        rows = np.isnan(values[:, j]) & ~np.isnan(values[:, parents]).any(axis=1)
-        known = values[np.ix_(rows, parents)]
-        if columns[parents[0]].discrete:
-            values[rows, j] = numbers[known[:, 0].astype(int)]
-        else:
-            values[rows, j] = np.round(numbers[0] + known @ numbers[1:], column.decimals)
-
-
-def check_after(
-    name: str, after: str, columns: Sequence[Column], values: np.ndarray, j: int, k: int | None
-) -> None:
-    """Refuse a stated `after` that column j breaks. k is the earlier column that it names."""
-    if k is None or columns[j].discrete or columns[k].discrete:
-        raise InputError(
-            f"[columns] {name}: `after` needs two columns of numbers or dates, with "
-            f"{after!r} named earlier in the spec."
-        )
-    if wrong := int((values[:, j] < values[:, k]).sum()):
-        raise InputError(
-            f"Column {name!r} is before {after!r} for "
-            f"{counted(wrong, 'person', 'people')}. Correct the cells, or remove `after`."
-        )
 
 
 def _find_relation(
@@ -110,7 +80,7 @@ def _find_relation(
     values: np.ndarray,
     sample: np.ndarray,
     observed: np.ndarray,
-) -> Relation | None:
+) -> Rule | None:
     """Column j as a recoding of one category, or as a linear function of numeric parents.
 
     It is looked for on the `sample` rows, and checked on all those `observed`.
@@ -134,7 +104,9 @@ def _find_relation(
             table is not None
             and np.bincount(codes.astype(int), None, levels).min() >= _MIN_PER_LEVEL
         ):
-            return Relation((parent.name,), tuple(table.tolist()))
+            pairs = zip(parent.levels, table, strict=True)
+            mapping = {literal(old): cell_literal(columns[j], new) for old, new in pairs}
+            return Rule(recode_text(parent.name, mapping), True)
     numeric = [k for k in parents if not columns[k].discrete]
     if columns[j].discrete or not numeric:
         return None
@@ -147,8 +119,8 @@ def _find_relation(
     varying = len(y) - np.unique(y, return_counts=True)[1].max()
     if np.ptp(rest) > 1e-8 * y.std() or varying < len(used) + _MIN_SUPPORT:
         return None
-    numbers = (float(np.round(np.median(rest), 9)), *slopes.tolist())
-    return Relation(tuple(columns[k].name for k in used), numbers)
+    named = {columns[k].name: slope for k, slope in zip(used, slopes.tolist(), strict=True)}
+    return Rule(linear_text(float(np.round(np.median(rest), 9)), named), True)
 
 
 def _recoding(codes: np.ndarray, levels: int, y: np.ndarray) -> np.ndarray | None:

@@ -25,6 +25,8 @@ class ColumnSpec(Document):
     levels: tuple[Label, ...] | None = None  # in their order; with "", a blank is a level
     arms: tuple[Label, ...] | None = None  # the column exists in these arms only
     after: str | None = None  # never earlier, or less, than that column
+    when: str | None = None  # a condition; where it is false, the value is absent
+    find_rules: bool = True  # False leaves the column out of the search for rules
     missing_codes: tuple[Label, ...] = ()  # beside those of the whole table
     substitutes: dict[str, float] = {}  # noqa: RUF012  a detection limit, such as "<50" -> its value
 

@@ -1,5 +1,6 @@
 """`Table`: typed columns and their cells, with no roles and no time order."""
 
+import dataclasses
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -7,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from msgspec.structs import replace
 
 from pybridge.base.documents import convert
 from pybridge.base.errors import InputError, listing, refuse, suggest
@@ -16,7 +16,7 @@ from pybridge.table.cleaning import Cleaner
 from pybridge.table.column import Column, column_index
 from pybridge.table.encoding import decode_column, encode_column, frame_attrs
 from pybridge.table.reading_log import ReadingLog
-from pybridge.table.relations import check_after, learn_relations
+from pybridge.table.relations import learn_relations
 from pybridge.table.size_limits import check_limit, check_shape
 from pybridge.table.spec import ColumnSpec, FileOptions, Label, column_problems
 
@@ -65,13 +65,7 @@ class Table:
                 column, values[:, j] = encode_column(
                     cleaner, cleaner.clean(named[name], spec), spec
                 )
-                found.append(replace(column, after=spec.after))
-        log.raise_problems()
-        for j, column in enumerate(found):
-            if column.after is not None:
-                with log.collecting():
-                    k = names.index(column.after)
-                    check_after(column.name, column.after, found, values, j, k if k < j else None)
+                found.append(column)
         log.raise_problems()
         values.flags.writeable = False
         return cls(
@@ -104,6 +98,10 @@ class Table:
     def missing(self) -> np.ndarray:
         """The empty cells whose value exists but was not observed."""
         return np.isnan(self.values) & ~self.absent
+
+    def with_found_rules(self) -> "Table":
+        """The table with the rules that its values show, which its notes list."""
+        return dataclasses.replace(self, columns=learn_relations(self.columns, self.values))
 
     def to_frame(self, values: np.ndarray | None = None) -> pd.DataFrame:
         """The table with its labels, dates and index restored, with other `values` if given."""
@@ -142,8 +140,8 @@ def _column_specs(
         specs[str(name)] = spec
         if str(name) not in names:
             problems.append(f"There is no column {name!r}. {suggest(name, names)}")
-        if spec.arms is not None:
-            problems.append(f"{where}: `arms` needs a trial, and this table has no arm.")
+        if (spec.arms, spec.after, spec.when) != (None,) * 3:
+            problems.append(f"{where}: `arms`, `after` and `when` need a trial.")
         problems += [f"{where}: {problem}" for problem in column_problems(spec, names)]
     refuse(problems)
     return specs

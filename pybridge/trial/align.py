@@ -60,12 +60,7 @@ def _joined(ours: Variable, theirs: Variable) -> Variable:
 
 
 def _widened(schema: Schema, variables: tuple[Variable, ...]) -> Schema:
-    """The schema with these variables, less the relations whose level codes have changed."""
-    changed = {new.name for old, new in zip(schema.variables, variables, strict=True) if new != old}
-    variables = tuple(
-        replace(v, relation=None) if v.relation and changed & {v.name, *v.relation.parents} else v
-        for v in variables
-    )
+    """The schema with these variables, and no share in the allocation for a new arm."""
     extra = len(variables[schema.arm].levels) - len(schema.allocation)
     allocation = schema.allocation and schema.allocation + (0.0,) * extra
     return replace(schema, variables=variables, allocation=allocation)

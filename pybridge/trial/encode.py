@@ -7,12 +7,16 @@ from msgspec.structs import asdict, replace
 from pybridge.base.errors import InputError, refuse
 from pybridge.table.column import Column
 from pybridge.table.encoding import encode_as, encode_column, spec_of
+from pybridge.table.expressions import parse
 from pybridge.table.reading_log import ReadingLog
+from pybridge.table.rules import fill_derived, in_dependency_order
 from pybridge.table.size_limits import check_limit
 from pybridge.table.spec import ColumnSpec
+from pybridge.table.stated_rules import computed_column
 from pybridge.trial.constants import read_constant
 from pybridge.trial.people import People
 from pybridge.trial.protocol import with_protocol
+from pybridge.trial.rules import VisitNames, with_stated_rules
 from pybridge.trial.schema import Layout, Role, Schema, Variable
 from pybridge.trial.spec import UNPLANNED, Spec, TimeToEvent, contradictions, several
 
@@ -36,13 +40,17 @@ def encode(table: pd.DataFrame, spec: Spec, log: ReadingLog) -> tuple[Schema, np
         with log.collecting():
             constants.append(read_constant(people, name))
     log.raise_problems()
+    formulas = {name: parse(text).names for name, text in spec.derived.items()}
+    for name in (name for name in in_dependency_order(formulas) if name not in people.table):
+        with log.collecting(stop=True):
+            parts += _computed(people, name, parts)
     parts.sort(key=lambda part: _time_order(part[0]))
     values = np.column_stack([cells for _, cells in parts])
     layout = replace(_layout(people), constants=tuple(constants))
     schema = Schema(_positioned([v for v, _ in parts]), layout, 0, spec.randomized)
     modifiers = tuple(schema.of_column(name)[0] for name in spec.interactions)
     schema = replace(schema, modifiers=modifiers, analysis=spec.analysis)
-    schema = with_protocol(schema, values, spec, log)
+    schema = with_stated_rules(with_protocol(schema, values, spec, log), values, spec, log)
     for text in spec.analysis.formulas:
         schema.formula(text)  # refuses one that cannot be read
     if spec.long:
@@ -76,9 +84,44 @@ def _variables(people: People, name: str) -> list[Encoded]:
     variable = Variable(**asdict(column), column=name, position=position, role=role)
     variable = replace(variable, flag=flag)
     if people.repeated(name):
-        return _per_visit(people, variable, values)
-    visit = next((k for k, names in enumerate(spec.visits) if name in several(names)), None)
-    return [(replace(variable, visit=visit), people.once(name, values))]
+        slots = range(len(people.schedule))
+        return _per_visit(people, variable, {slot: people.at(values, slot) for slot in slots})
+    return [(replace(variable, visit=_visit(spec, name)), people.once(name, values))]
+
+
+def _computed(people: People, name: str, parts: list[Encoded]) -> list[Encoded]:
+    """The variables of a derived column that the table lacks, from its formula."""
+    spec, variables = people.spec, [variable for variable, _ in parts]
+    names, text = VisitNames(variables, people.schedule), spec.derived[name]
+    slots = {variable.name: variable.slot or 0 for variable in variables}
+    try:
+        if people.repeated(name):  # at each visit by which its parents are known
+            at = {slot: names.at(text, slot) for slot in range(len(people.schedule))}
+            texts = {
+                slot: found
+                for slot, found in at.items()
+                if found and all(slots.get(parent, 0) <= slot for parent in parse(found).names)
+            }
+        else:
+            texts = {0: found} if (found := names.at(text, None)) else {}
+        if not texts:
+            raise InputError("no visit has all the columns that it names.")
+        values = np.column_stack([cells for _, cells in parts])
+        formulas = [parse(found) for found in texts.values()]
+        column, cells = computed_column(
+            name, formulas, variables, values, spec.column(name), people.cleaner
+        )
+    except InputError as error:
+        raise InputError(f"[derived] {name}: {error}") from None
+    position = people.table.shape[1] + list(spec.derived).index(name)
+    variable = Variable(**asdict(column), column=name, position=position, role=_role(spec, name))
+    if people.repeated(name):
+        return _per_visit(people, variable, dict(zip(texts, cells, strict=True)))
+    return [(replace(variable, visit=_visit(spec, name)), cells[0])]
+
+
+def _visit(spec: Spec, name: str) -> int | None:
+    return next((k for k, names in enumerate(spec.visits) if name in several(names)), None)
 
 
 def _role(spec: Spec, name: str) -> Role:
@@ -108,13 +151,13 @@ def _stated(spec: Spec, name: str, role: Role) -> ColumnSpec:
     return stated
 
 
-def _per_visit(people: People, column: Variable, values: np.ndarray) -> list[Encoded]:
+def _per_visit(people: People, column: Variable, by_slot: dict[int, np.ndarray]) -> list[Encoded]:
     """A repeated column at each visit that measured it. At the last, it may be the outcome."""
     spec = people.spec
     parts: list[Encoded] = []
     starts_at_baseline = bool(set(spec.baseline) & set(spec.measured))
-    for slot, label in enumerate(people.schedule):
-        cells, visit = people.at(values, slot), slot - starts_at_baseline
+    for slot, cells in by_slot.items():
+        label, visit = people.schedule[slot], slot - starts_at_baseline
         if np.isnan(cells).all():
             people.log.note(column.name, f"nobody has it at visit {label}, so it stays empty")
             continue
@@ -143,6 +186,7 @@ def _positioned(variables: list[Variable]) -> tuple[Variable, ...]:
 def _layout(people: People) -> Layout:
     spec = people.spec
     columns = tuple(name for name in people.table.columns if name in spec.named)
+    columns += tuple(name for name in spec.derived if name not in columns)
     labels = people.cleaner.attrs.get("labels", {})
     layout = Layout(columns, spec.ids, {name: labels[name] for name in columns if labels.get(name)})
     if spec.long is None:
@@ -180,6 +224,11 @@ def encode_like(
                 slot = variables[j].slot
                 values[:, j] = people.once(name, rows) if slot is None else people.at(rows, slot)
     log.raise_problems()
+    if lacking := [j for j, v in enumerate(variables) if v.column not in people.table]:
+        values[:, lacking] = np.nan  # derived columns, which a table may leave out
+        computed = values.copy()
+        fill_derived(variables, computed)
+        values[:, lacking] = computed[:, lacking]
     return replace(schema, variables=tuple(variables)), values
 
 

@@ -7,7 +7,6 @@ from pybridge.base.errors import InputError, listing
 from pybridge.base.words import counted
 from pybridge.table.labels import code_of, key, likely_control, matcher, means_yes, words
 from pybridge.table.reading_log import ReadingLog
-from pybridge.table.relations import check_after
 from pybridge.table.spec import Label
 from pybridge.trial.schema import Schema, Variable
 from pybridge.trial.spec import Spec, TimeToEvent, several
@@ -17,7 +16,7 @@ _MAX_PROBABILITY = 1e-6  # ... as is one whose emptiness there is likelier than 
 
 
 def with_protocol(schema: Schema, values: np.ndarray, spec: Spec, log: ReadingLog) -> Schema:
-    """The schema with its control, allocation, event, visit times and columns' rules."""
+    """The schema with its control, allocation, event, visit times and arms' own columns."""
     arm = schema.variables[schema.arm]
     with log.collecting():
         schema = replace(schema, control=_control(arm, spec, log))
@@ -32,9 +31,8 @@ def with_protocol(schema: Schema, values: np.ndarray, spec: Spec, log: ReadingLo
     variables = list(schema.variables)
     for j, variable in enumerate(variables):
         with log.collecting():
-            arms, after = _arms(schema, values, j, spec, log), _after(schema, values, j, spec)
             variable = replace(variable, events=_secondary_events(variable, spec))
-            variables[j] = replace(variable, arms=arms, after=after)
+            variables[j] = replace(variable, arms=_arms(schema, values, j, spec, log))
     if len(set(schema.names)) < len(variables):
         log.problems.append("A column has the name of another's visit (name@visit). Rename it.")
     log.raise_problems()
@@ -174,19 +172,3 @@ def _arms(
     labels = listing(arm.levels[code] for code in np.flatnonzero(lacking))
     log.note(variable.name, f"nobody in arm {labels} has it, so it stays empty there")
     return tuple(np.flatnonzero(~lacking).tolist())
-
-
-def _after(schema: Schema, values: np.ndarray, j: int, spec: Spec) -> str | None:
-    """The variable that this one is never below: as stated, or the previous visit's actual time."""
-    variable = schema.variables[j]
-    stated = spec.column(variable.column).after
-    clock = spec.long and variable.column == spec.long.time and not variable.discrete
-    if stated is None and not clock:
-        return None
-    earlier = [k for k in schema.of_column(stated or variable.column) if k < j]
-    if not earlier and stated in (None, variable.column):
-        return None
-    k = earlier[-1] if earlier else None
-    if stated:
-        check_after(variable.column, stated, schema.variables, values, j, k)
-    return None if (values[:, j] < values[:, k]).any() else schema.variables[earlier[-1]].name

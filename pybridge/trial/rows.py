@@ -46,7 +46,7 @@ def select(table: pd.DataFrame, spec: Spec, log: ReadingLog, real: bool) -> pd.D
     marks = [_DERIVATION] if derivation_column(table.columns) not in (None, *spec.filter) else []
     found = find_columns(table, list(dict.fromkeys([*needed, *spec.filter, *marks])))
     for name, positions in found.items():
-        if not positions and name in needed:
+        if not positions and name in needed and name not in spec.derived:
             log.problems.append(no_column(name, table))
         elif len(positions) > 1:
             log.problems.append(f"{len(positions)} columns are called {name!r}. Rename one.")

@@ -16,6 +16,7 @@ from pybridge.base.documents import Document, VariableIndex, to_json
 from pybridge.table.column import Column
 from pybridge.table.formula import Formula, parse_formula
 from pybridge.table.relations import learn_relations
+from pybridge.table.rules import inapplicable
 from pybridge.table.spec import Label
 from pybridge.trial.spec import UNPLANNED, AnalysisSpec, Long
 
@@ -23,7 +24,7 @@ Role = Literal["baseline", "arm", "cluster", "visit", "outcome", "time", "event"
 # Results folders hold hashes of schemas, and replicas are seeded by them, so this order is fixed.
 _KEY_ORDER = (
     "name", "column", "position", "role", "kind", "visit", "levels", "minimum", "maximum",
-    "decimals", "step", "arms", "after", "relation", "slot", "codes", "limits", "notation",
+    "decimals", "step", "arms", "derived", "slot", "codes", "limits", "notation",
 )  # fmt: skip
 
 
@@ -192,17 +193,17 @@ class Schema(Document):
         return np.where(np.isnan(values[:, j]), np.nan, np.isin(values[:, j], codes))
 
     def impossible(self, values: np.ndarray, j: int | None = None) -> np.ndarray:
-        """The mask of structural missingness: another arm's column, or after a terminal event.
+        """The mask of structural missingness: another arm's, a false `when`, a terminal event.
 
         With `j`, only that variable's.
         """
         if j is None:
             cells = np.zeros(values.shape, dtype=bool)
             for k, variable in enumerate(self.variables):
-                if variable.arms is not None or self.terminal:
+                if variable.arms is not None or self.terminal or variable.when or variable.derived:
                     cells[:, k] = self.impossible(values, k)
             return cells
-        variable, rows = self.variables[j], np.zeros(len(values), dtype=bool)
+        variable, rows = self.variables[j], inapplicable(self.variables, values, j)
         if variable.arms is not None:
             rows |= ~np.isin(values[:, self.arm], variable.arms)
         if self.terminal and variable.visit is not None:

@@ -7,11 +7,14 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from msgspec.structs import replace
 
 from pybridge.base.documents import Document, check_version, convert, load_toml
-from pybridge.base.errors import refuse
+from pybridge.base.errors import InputError, refuse, suggest
 from pybridge.table.cleaning import Cleaner
+from pybridge.table.expressions import parse
 from pybridge.table.reading_log import ReadingLog
+from pybridge.table.rules import Form, in_dependency_order
 from pybridge.table.spec import LARGEST, ColumnSpec, FileOptions, Label, column_problems
 
 VERSION = 1
@@ -72,6 +75,9 @@ class Spec(Document):
     long: Long | None = None
     file: FileOptions = FileOptions()
     analysis: AnalysisSpec = UNPLANNED
+    derived: dict[str, str] = {}  # noqa: RUF012  column -> its formula
+    rules: tuple[str, ...] = ()  # conditions that every row meets
+    find_rules: bool = True
     cluster: str | None = None  # the arms were assigned to this column's groups
     secondary: tuple[str | TimeToEvent, ...] = ()  # other outcomes, each measured once
     constants: tuple[str, ...] = ()  # the same for everybody, or empty: copied, not modelled
@@ -125,6 +131,21 @@ class Spec(Document):
         """What is stated about a column, which may be nothing."""
         return self.columns.get(name, ColumnSpec())
 
+    def stated_rules(self) -> Iterator[tuple[str, Form, str, str]]:
+        """Each rule's key as messages name it, its form, its column if it has one, and its text."""
+        for name, text in self.derived.items():
+            yield f"[derived] {name}", "derived", name, text
+        for name, stated in self.columns.items():
+            if stated.when is not None:
+                yield f"[columns] {name}: `when`", "when", name, stated.when
+        for text in self.rules:
+            yield "`rules`", "rule", "", text
+
+    def reads(self, text: str) -> list[str]:
+        """The columns that an expression reads, at whichever visits."""
+        known = (*self.modelled, *self.derived)
+        return [n if n in known else n.rpartition("@")[0] or n for n in parse(text).names]
+
     def cleaner(self, frame: pd.DataFrame, log: ReadingLog) -> Cleaner:
         """The cleaner of a table's columns under this spec."""
         ids = [name for name in self.ids if name not in (*self.baseline, self.cluster)]
@@ -140,6 +161,8 @@ def parse_spec(content: Mapping[str, Any], source: str = "spec") -> Spec:
     """Check the keys of a spec, from a file or from keyword arguments."""
     check_version(content, VERSION, source)
     spec = convert(content, Spec, source)
+    refuse(list(_rule_problems(spec)), source)
+    spec = _placing_derived(spec)
     refuse(list(contradictions(spec)), source)
     return spec
 
@@ -204,6 +227,51 @@ def _role_problems(spec: Spec) -> Iterator[str]:
             yield f"{key} names {name!r}, which is not in `baseline`."
     if len(parts) == 1:
         yield "Only the arm is named. Add `baseline`, `visits` or `outcome`."
+
+
+def _rule_problems(spec: Spec) -> Iterator[str]:
+    known, depends = (*spec.modelled, *spec.derived), {}
+    timed = [x for x in (spec.outcome, *spec.secondary) if isinstance(x, TimeToEvent)]
+    fixed = (spec.arm, spec.cluster, *(name for x in timed for name in (x.time, x.event)))
+    for where, form, column, text in spec.stated_rules():
+        try:
+            names = spec.reads(text)
+        except InputError as error:
+            yield f"{where}: {error}"
+            continue
+        if not names:
+            yield f'{where}: "{text}" names no column.'
+        for name in (name for name in (*names, column) if name and name not in known):
+            yield f"{where}: {name!r} is not a modelled column. {suggest(name, known)}"
+        if column == spec.arm and form == "when":
+            yield f"{where}: everybody has an arm. Keep some rows with [filter]."
+        if column in fixed and form == "derived":
+            yield f"{where}: the arm, the cluster and a time to an event cannot be derived."
+        if form == "derived":
+            depends[column] = [name for name in parse(text).names if name in spec.derived]
+    try:
+        in_dependency_order(depends)
+    except InputError as error:
+        yield f"[derived]: {error}"
+
+
+def _placing_derived(spec: Spec) -> Spec:
+    """The spec with a part for each derived column that has none: that of its latest parent."""
+    formulas = {name: parse(text).names for name, text in spec.derived.items()}
+    for name in (name for name in in_dependency_order(formulas) if name not in spec.modelled):
+        parents, visits = spec.reads(spec.derived[name]), list(map(several, spec.visits))
+        text = spec.derived[name]
+        own = {n.removesuffix("@previous") for n in parse(text).names} & set(spec.measured)
+        if spec.long and own:
+            spec = replace(spec, visits=(*spec.visits, name))
+        elif set(parents) <= set(spec.baseline) - set(spec.measured):
+            spec = replace(spec, baseline=(*spec.baseline, name))
+        elif not spec.long and own and set(parents) <= {*spec.baseline, spec.arm, *own}:
+            visits[max(k for k, names in enumerate(visits) if own & set(names))] += (name,)
+            spec = replace(spec, visits=tuple(visits))
+        else:
+            spec = replace(spec, secondary=(*spec.secondary, name))
+    return spec
 
 
 def _time_problems(spec: Spec) -> Iterator[str]:

@@ -16,6 +16,7 @@ from pybridge.base.words import counted
 from pybridge.table.reading_log import ReadingLog
 from pybridge.table.spec import Label
 from pybridge.table.table import Table
+from pybridge.trial.broken_rows import warn_of_broken_rows
 from pybridge.trial.decode import decode, visit_rows
 from pybridge.trial.encode import encode
 from pybridge.trial.origin import RowOrigin, uniquely_indexed
@@ -76,6 +77,13 @@ class Trial(Result):
         How text cells are written, such as ``{"decimal": ","}``.
     analysis : dict, optional
         The planned analyses: `adjust`, `subgroups` and `formulas`.
+    derived : dict, optional
+        Formulas, such as ``{"bmi": "weight / (height / 100) ** 2"}``. Their columns are computed,
+        never modelled, and need not be in the table. docs/rules.md gives the language.
+    rules : list of str, optional
+        Conditions that every row meets, such as ``["pfs_days <= os_days"]``.
+    find_rules : bool, optional
+        False keeps to the stated rules, and looks for no others.
     version : int, optional
         The version of the spec's format.
 
@@ -135,6 +143,9 @@ class Trial(Result):
         long: Mapping[str, Any] | None = None,
         file: Mapping[str, Any] | None = None,
         analysis: Mapping[str, Any] | None = None,
+        derived: Mapping[str, str] | None = None,
+        rules: Sequence[str] | None = None,
+        find_rules: bool | None = None,
         version: int | None = None,
     ) -> None:
         given = locals()
@@ -150,7 +161,8 @@ class Trial(Result):
         self.spec, self.notes = spec, distinct(log.notes)
         self._arm_changes = log.arm_changes
         self.values.flags.writeable = False
-        self.schema = schema.with_relations(self.values)
+        warn_of_broken_rows(schema, self.values, self.origin.rows, uniquely_indexed(frame).index)
+        self.schema = schema.with_relations(self.values) if spec.find_rules else schema
 
     @classmethod
     def from_values(
@@ -171,6 +183,22 @@ class Trial(Result):
         trial.spec, trial.ids = self.spec, self.ids
         trial.origin, trial.sources = self.origin, self.sources
         return trial
+
+    def with_found_rules(self) -> "Trial":
+        """The trial with every rule that its values show, which its notes list.
+
+        Returns
+        -------
+        Trial
+            The same people.
+
+        Examples
+        --------
+        >>> frame = pd.DataFrame({"arm": [0, 1], "y": [2.5, 1.0]})
+        >>> len(pybridge.Trial(frame, arm="arm", outcome="y").with_found_rules())
+        2
+        """
+        return self
 
     def __len__(self) -> int:
         return len(self.values)

@@ -103,7 +103,7 @@ def test_timestamps_become_days_and_dates_keep_their_order():
     assert list(trial.to_frame()["end"]) == list(end)
     assert (align(trial, frame)[1].values == trial.values).all()
     assert trial.schema.variables[2].after == "start"
-    with pytest.raises(InputError, match="'start' is before 'end' for 11 people"):
+    with pytest.warns(UserWarning, match="end <= start: rows 1, 2, 3, 4, 5 and 6 more"):
         Trial(frame, arm="arm", baseline=["end", "start"], columns={"start": {"after": "end"}})
     with pytest.raises(InputError, match="named earlier"):
         Trial(frame, arm="arm", baseline=["end", "start"], columns={"end": {"after": "start"}})

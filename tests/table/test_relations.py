@@ -8,7 +8,7 @@ from pybridge import Trial, impute
 
 def relations(table):
     trial = Trial(table, arm="arm", baseline=[name for name in table if name != "arm"])
-    return {v.name: v.relation for v in trial.schema.variables if v.relation}
+    return {v.name: v.derived for v in trial.schema.variables if v.derived}
 
 
 def noise(rows, columns, seed=0):
@@ -22,7 +22,7 @@ def test_the_difference_is_the_one_computed_wherever_it_stands():
     table.insert(0, "change", table.x3 - table.x1)
     (relation,) = relations(table).values()
     assert list(relations(table)) == ["change"]
-    assert (relation.parents, relation.numbers) == (("x1", "x3"), (0, -1, 1))
+    assert relation.text == "x3 - x1"
 
 
 def test_one_exception_in_many_rows_breaks_a_relation():

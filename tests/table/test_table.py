@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from msgspec.structs import asdict
 
 from pybridge import InputError, Trial
-from pybridge.table.relations import fill_related
+from pybridge.table.rules import fill_derived
 from pybridge.table.table import Table
 
 
@@ -57,10 +57,10 @@ def test_a_derived_column_is_computed_from_its_parents(frame):
     table = Table.from_frame(frame)
     values = table.values.copy()
     values[:, table.index("change")] = np.nan
-    fill_related(table.columns, values)
+    fill_derived(table.columns, values)
     pd.testing.assert_series_equal(table.to_frame(values).change, frame.change)
     assert table.columns[table.index("end")].after == "start"
-    assert not any(column.relation for column in Table.from_frame(frame, relations=False).columns)
+    assert not any(column.derived for column in Table.from_frame(frame, relations=False).columns)
 
 
 def test_what_is_stated_replaces_what_is_inferred(frame):
@@ -75,9 +75,7 @@ def test_what_is_stated_replaces_what_is_inferred(frame):
     [
         ({"befor": {}}, "Did you mean 'before'"),
         ({"grade": {"typ": "count"}}, "unknown key `typ`"),
-        ({"grade": {"arms": ["a"]}}, "has no arm"),
-        ({"after": {"after": "before"}}, "'after' is before 'before'"),
-        ({"start": {"after": "end"}}, "named earlier"),
+        ({"grade": {"arms": ["a"]}}, "need a trial"),
         ({"grade": {"max": 2}, "sex": {"type": "count"}}, "2 problems"),
     ],
 )

@@ -75,5 +75,5 @@ def test_adam_censoring_flag_and_zero_codes(trial_files):
 def test_site_codes_stay_labels_and_change_is_computed(trial_files):
     schema = init(trial_files / "antidepressant.csv", "THERAPY").trial.schema
     assert {"006", "999"} <= set(schema.variables[schema.index("POOLINV")].levels)
-    relation = schema.variables[schema.index("CHANGE@7")].relation
+    relation = schema.variables[schema.index("CHANGE@7")].derived
     assert set(relation.parents) == {"BASVAL", "HAMDTL17@7"}

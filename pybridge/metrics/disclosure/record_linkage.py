@@ -86,7 +86,7 @@ def rows_searched(real: Profile) -> int:
 
 def _free(real: Profile) -> np.ndarray:
     """The variables that do not follow from others."""
-    return np.array([v.relation is None for v in real.schema.variables])
+    return np.array([v.derived is None for v in real.schema.variables])
 
 
 def _intervals(table: Profile) -> np.ndarray:

@@ -120,7 +120,7 @@ def _baseline_features(real: Profile) -> np.ndarray:
         j
         for j in schema.having("baseline")
         if schema.variables[j].arms is None
-        and arm not in getattr(schema.variables[j].relation, "parents", ())
+        and arm not in getattr(schema.variables[j].derived, "parents", ())
     ]
     return np.flatnonzero(np.isin(real[one_hot_plan][0], free))
 

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from pybridge.metrics.null_distribution import ALPHA, upper_prediction_limit
 from pybridge.metrics.profile import Profile
 from pybridge.metrics.score import ALL, GradedScore, grade
-from pybridge.table.relations import fill_related
+from pybridge.table.rules import fill_derived
 from pybridge.trial.schema import Schema
 
 _LARGE = 0.01  # the share of people from which a broken rule is serious
@@ -43,7 +43,7 @@ def _rules(table: Profile) -> Iterator[_Rule]:
         cells = table.columns[j]
         if variable.arms is not None or (schema.terminal and variable.visit is not None):
             yield _Rule("cannot_exist", j, cannot_exist[j] & table.seen[j], variable.arms is None)
-        if variable.relation is not None:
+        if variable.derived is not None:
             yield _Rule("breaks_relation", j, _breaks_relation(table, j), stated=False)
         if variable.discrete:
             continue
@@ -68,8 +68,8 @@ def _breaks_relation(table: Profile, j: int) -> np.ndarray:
 
 def _implied(table: Profile) -> np.ndarray:
     values = table.trial.values.copy()
-    values[:, [variable.relation is not None for variable in table.schema.variables]] = np.nan
-    fill_related(table.schema.variables, values)
+    values[:, [variable.derived is not None for variable in table.schema.variables]] = np.nan
+    fill_derived(table.schema.variables, values)
     return values
 
 

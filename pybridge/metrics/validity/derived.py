@@ -30,7 +30,7 @@ def broken_derivations(real: Profile, other: Profile) -> Iterator[GradedScore]:
 def _terms(real: Profile, logs: bool) -> tuple[np.ndarray, np.ndarray]:
     """As many variables as leave enough complete people, the best observed first; and those."""
     usable = real.paired & ~real.nominal & ~real.constant
-    usable &= [variable.relation is None for variable in real.schema.variables]
+    usable &= [variable.derived is None for variable in real.schema.variables]
     if logs:
         usable &= ~real.discrete & ~(real.columns <= 0).any(axis=1)
     order = np.flatnonzero(usable)

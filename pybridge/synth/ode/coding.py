@@ -160,7 +160,7 @@ def learn_coding(trial: Trial) -> tuple[ChannelCoding, list[Note]]:
         j
         for j, v in enumerate(schema.variables)
         if (v.role == "baseline" or v.visit is not None)
-        and (v.relation, v.arms, v.after) == (None, None, None)
+        and (v.derived, v.arms, v.after) == (None, None, None)
     ]
     visits = [schema.variables[j].visit for j in free]
     if all(visit is None for visit in visits):

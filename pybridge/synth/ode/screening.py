@@ -14,6 +14,7 @@ from pybridge.missingness.response_models import (
     observation_order,
 )
 from pybridge.synth.plan import TrainingData
+from pybridge.table.rules import without_rules
 from pybridge.trial.trial import Trial
 
 _MAX_UNSCREENED = 100  # variables; with more, predictors are screened
@@ -59,7 +60,7 @@ def screen_predictors(
     columns = _unit_columns(values)
     # Each of those variables names its best predictor, then its second best, and so on.
     ranks = np.argsort(-np.abs(columns.T @ columns[:, sorted(left)]), axis=0).ravel().tolist()
-    free = [j for j in dict.fromkeys(ranks) if j not in left and not schema.variables[j].relation]
+    free = [j for j in dict.fromkeys(ranks) if j not in left and not schema.variables[j].derived]
     kept = {*left, *free[:_STAGE_PREDICTORS], schema.arm, *schema.modifiers}
     if not all(schema.variables[j].follow_up for j in left):  # any of it may confound the arm
         kept.update(schema.having("baseline"))
@@ -67,7 +68,7 @@ def screen_predictors(
         while (after := schema.variables[j].after) is not None:
             kept.add(j := schema.index(after))
     variables = tuple(
-        v if j in kept else replace(v, arms=(), relation=None, after=None)
+        v if j in kept else replace(without_rules(v), arms=())
         for j, v in enumerate(schema.variables)
     )
     values = np.where([j in kept for j in range(len(variables))], values, np.nan)

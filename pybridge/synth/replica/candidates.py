@@ -277,7 +277,7 @@ class Candidates:
     def _correlations(self) -> Iterator[Moment]:
         """Covariances, from the most strongly correlated pair down."""
         schema, values = self.trial.schema, self.trial.values
-        free = [j for j in self._variables if schema.variables[j].relation is None]
+        free = [j for j in self._variables if schema.variables[j].derived is None]
         named = [(name, factors[0]) for j in free for name, factors in self._means(j)]
         if len(named) < 2:
             return
@@ -315,7 +315,7 @@ class Candidates:
         from baseline counts as a mean of its baseline too.
         """
         schema, j = self.trial.schema, mean.factors[0].variable
-        relation = schema.variables[j].relation
+        relation = schema.variables[j].derived
         if (j, mean.arm) in self._differencing_risks:
             return False
         parts = [j, *map(schema.index, relation.parents if relation else ())]

@@ -77,7 +77,7 @@ class PlannedAnalyses:
         Between them, these hold the effect steady under any choice of covariates.
         """
         schema, key = self.trial.schema, self._own_baseline or self._most_correlated
-        others = [j for j in self._baseline if j not in key and not schema.variables[j].relation]
+        others = [j for j in self._baseline if j not in key and not schema.variables[j].derived]
         others.sort(
             key=lambda j: (
                 -len(schema.variables[j].levels) * (schema.variables[j].kind == "categorical")
@@ -150,7 +150,7 @@ class PlannedAnalyses:
         """The endpoint's own value at baseline, where the table's shape tells which that is."""
         variables = self.trial.schema.variables
         own = variables[self.endpoint.variable]
-        parents = own.relation.parents if own.relation else ()
+        parents = own.derived.parents if own.derived else ()
         return [
             j
             for j in self._baseline

@@ -62,7 +62,7 @@ def followers(trial: Trial) -> dict[str, tuple[str, ...]]:
     """The columns that follow exactly from others at every visit, each with those others."""
     schema, found = trial.schema, {}
     for name in dict.fromkeys(variable.column for variable in schema.variables):
-        relations = [schema.variables[j].relation for j in schema.of_column(name)]
+        relations = [schema.variables[j].derived for j in schema.of_column(name)]
         if all(relations):
             parents = [parent for relation in relations if relation for parent in relation.parents]
             columns = (schema.variables[schema.index(parent)].column for parent in parents)

@@ -12,7 +12,7 @@ from pybridge.table.spec import LARGEST, Label
 
 _MAX_LENGTH, _MAX_DEPTH = 100_000, 150
 _NAME = r"[^\W\d][\w.]*(?:@-?[\w.]+)?"
-_TOKEN = re.compile(
+TOKEN = re.compile(
     r"(?P<text>'[^']*(?:''[^']*)*'|\"[^\"]*(?:\"\"[^\"]*)*\")"
     r"|(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)"
     r"|(?P<quoted>`[^`]*(?:``[^`]*)*`(?:@-?[\w.]+)?)"
@@ -46,7 +46,7 @@ def literal(label: Label) -> str:
     return str(label).lower() if isinstance(label, bool) else repr(label + 0).removesuffix(".0")
 
 
-def _column(token: re.Match[str]) -> str | None:
+def column_of(token: re.Match[str]) -> str | None:
     """The column that a token names, if it does."""
     if token["quoted"]:
         name, _, visit = token["quoted"][1:].rpartition("`")
@@ -57,12 +57,12 @@ def _column(token: re.Match[str]) -> str | None:
 
 def column_names(text: str) -> tuple[str, ...]:
     """The columns that the text names, each once, from left to right."""
-    return tuple(dict.fromkeys(n for n in map(_column, _TOKEN.finditer(text)) if n is not None))
+    return tuple(dict.fromkeys(n for n in map(column_of, TOKEN.finditer(text)) if n is not None))
 
 
 def rename(text: str, names: dict[str, str]) -> str:
     """The text with other names for some of its columns."""
-    return _TOKEN.sub(lambda t: quote(names[n]) if (n := _column(t)) in names else t[0], text)
+    return TOKEN.sub(lambda t: quote(names[n]) if (n := column_of(t)) in names else t[0], text)
 
 
 def syntax_tree(text: str) -> ast.expr:
@@ -70,7 +70,7 @@ def syntax_tree(text: str) -> ast.expr:
     if len(text) > _MAX_LENGTH:
         raise InputError(f"it has over {_MAX_LENGTH:,} characters.")
     atoms: dict[str, ast.expr] = {}
-    source = " ".join(_as_python(token, atoms) for token in _TOKEN.finditer(text))
+    source = " ".join(_as_python(token, atoms) for token in TOKEN.finditer(text))
     try:
         return _restored(ast.parse(source, mode="eval").body, atoms, 0)
     except (RecursionError, MemoryError):
@@ -95,7 +95,7 @@ def _as_python(token: re.Match[str], atoms: dict[str, ast.expr]) -> str:
         return repr(float(token["number"]))
     if text := token["text"]:
         atom: ast.expr = ast.Constant(text[1:-1].replace(text[0] * 2, text[0]))
-    elif (name := _column(token)) is not None:
+    elif (name := column_of(token)) is not None:
         atom = ast.Name(name)
     elif token["call"] and token["name"] in _SYNONYMS:
         return _SYNONYMS[token["name"]] + "("

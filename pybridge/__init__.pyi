@@ -16,10 +16,14 @@ from .api.estimate import Estimate as Estimate
 from .api.estimate import estimate_effects as estimate_effects
 from .api.evaluate import Evaluation as Evaluation
 from .api.evaluate import evaluate as evaluate
+from .api.fits import Fits as Fits
+from .api.fits import NestedTest as NestedTest
 from .api.impute import impute as impute
 from .api.imputed import Imputed as Imputed
 from .api.init import Draft as Draft
 from .api.init import init as init
+from .api.pool import Pooled as Pooled
+from .api.pool import pool as pool
 from .api.power import PowerResult as PowerResult
 from .api.power import power as power
 from .api.register import register as register

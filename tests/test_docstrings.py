@@ -38,7 +38,9 @@ def test_the_examples_run(name, tmp_path, monkeypatch):
     for kind, parts in REGISTERED.items():
         monkeypatch.setitem(REGISTERED, kind, dict(parts))
     names = {"pybridge": pybridge, "np": np, "pd": pd}
-    tests = doctest.DocTestFinder().find(PUBLIC[name], globs=names)
+    parts = [base for base in getattr(PUBLIC[name], "__bases__", ()) if ".api." in base.__module__]
+    finder = doctest.DocTestFinder()
+    tests = [test for item in (PUBLIC[name], *parts) for test in finder.find(item, globs=names)]
     runner = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE)
     results = [runner.run(test) for test in tests]
     assert not sum(result.failed for result in results)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pybridge.api.imputed_analysis import ImputedAnalysis
 from pybridge.base.arguments import checked
 from pybridge.base.errors import InputError
 from pybridge.base.resources import require_memory
@@ -29,7 +30,7 @@ _AVERAGED = ("continuous", "count")
 
 
 @dataclass(repr=False)
-class Imputed(Result):
+class Imputed(ImputedAnalysis, Result):
     """The m completed tables that `impute` returns. They hold the real people and their ids.
 
     Attributes

@@ -1,4 +1,4 @@
-"""Model formulas in Wilkinson and Rogers' notation, as R writes them. Reading one runs no code.
+"""The formulas of a spec, whose columns mean the same in any table and can be saved with a model.
 
 change ~ arm * base + log(age) + I(age^2) + factor(site)
 Surv(days, died) ~ arm + `Karnofsky score`
@@ -7,26 +7,26 @@ Surv(days, died) ~ arm + `Karnofsky score`
 import itertools
 import math
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import NoReturn
 
 import numpy as np
 
 from pybridge.base.documents import Document, VariableIndex
 from pybridge.base.errors import InputError, suggest
 from pybridge.table.column import Column
+from pybridge.table.expression_values import FUNCTIONS
+from pybridge.table.formula_syntax import (
+    MAX_COLUMNS,
+    as_call,
+    as_column,
+    contrasted,
+    in_formula,
+    read_formula,
+)
 
-_TOKEN = re.compile(r"`([^`]+)`|([\w.@]+)|(\*\*|\S)")
-_FUNCTIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
-    "log": np.log,
-    "log2": np.log2,
-    "log10": np.log10,
-    "log1p": np.log1p,
-    "sqrt": np.sqrt,
-}
+_FUNCTIONS = ("log", "log2", "log10", "log1p", "sqrt")
 _AS_FACTOR, _AS_NUMBER = ("factor", "as.factor", "C"), ("as.numeric", "I")
-_MAX_TOKENS, _MAX_BRACKETS, _MAX_COLUMNS, _MAX_POWER = 400, 80, 1000, 9
 
 
 class Factor(Document):
@@ -45,7 +45,7 @@ class Factor(Document):
             return cells
         cells = columns[self.variable].numbers(cells)
         with np.errstate(all="ignore"):
-            cells = _FUNCTIONS.get(self.function, np.asarray)(cells) ** self.power
+            cells = (FUNCTIONS[self.function](cells) if self.function else cells) ** self.power
         return np.where(np.isfinite(cells), cells, np.nan)
 
 
@@ -69,9 +69,6 @@ class DesignColumn(Document):
         return product
 
 
-Terms = list[tuple[Factor, ...]]
-
-
 @dataclass(frozen=True)
 class Formula:
     """A response and its terms. For a time to an event, the response is the time."""
@@ -89,20 +86,20 @@ class Formula:
         """The design's columns but the intercept, with the levels that these rows have.
 
         Factors have treatment contrasts, against the level that `references` gives for their
-        column or else the first. As in R, a factor has a column for every level where the term
-        without it is not in the model.
+        column or else the first.
         """
-        present = {frozenset(term) for term in ((), *self.terms)}
         references = references or {}
         found: list[DesignColumn] = []
-        for term in self.terms:
+        for k, term in enumerate(self.terms):
             options = [
-                _levels(columns, values, factor, references, frozenset(term) - {factor} in present)
+                _levels(
+                    columns, values, factor, references, contrasted(term, factor, self.terms[:k])
+                )
                 for factor in term
             ]
-            if len(found) + math.prod(map(len, options)) > _MAX_COLUMNS:
+            if len(found) + math.prod(map(len, options)) > MAX_COLUMNS:
                 raise InputError(
-                    f"The formula {self.text!r} has over {_MAX_COLUMNS:,} coefficients. "
+                    f"The formula {self.text!r} has over {MAX_COLUMNS:,} coefficients. "
                     "Leave out an interaction, or a factor with many levels."
                 )
             for chosen in itertools.product(*options):
@@ -125,7 +122,7 @@ def _levels(
     values: np.ndarray,
     factor: Factor,
     references: Mapping[int, int],
-    contrasted: bool,
+    reduced: bool,
 ) -> list[tuple[str, float | None]]:
     if not factor.categorical:
         return [(factor.name, None)]
@@ -133,7 +130,7 @@ def _levels(
     levels = np.unique(cells[~np.isnan(cells)]).tolist()
     levels.sort(key=lambda level: level != references.get(factor.variable))
     labels = [variable.levels[int(x)] if variable.discrete else f"{x:g}" for x in levels]
-    return [(f"{factor.name}={a}", b) for a, b in zip(labels, levels, strict=True)][contrasted:]
+    return [(f"{factor.name}={a}", b) for a, b in zip(labels, levels, strict=True)][reduced:]
 
 
 def parse_formula(
@@ -148,126 +145,55 @@ def parse_formula(
     it means the last as a response, and otherwise the first. `survival` is the time column and
     the event column that `Surv` may name.
     """
-    return _Parser(text, columns, aliases or {}, survival).formula()
-
-
-class _Parser:
-    """Recursive descent, with R's precedence: `:`, then `*`, then `+` and `-`."""
-
-    def __init__(
-        self,
-        text: str,
-        columns: Sequence[Column],
-        aliases: Mapping[str, Sequence[int]],
-        survival: Sequence[int],
-    ) -> None:
-        self.text, self.columns, self.survival = text, columns, list(survival)
-        self.names = [column.name for column in columns]
-        self.named = {**aliases, **{name: [j] for j, name in enumerate(self.names)}}
-        # Each token is a name or else a sign.
-        self.tokens = [(a or b, sign) for a, b, sign in _TOKEN.findall(text)][::-1]
-        self.on_left = True
-
-    def formula(self) -> Formula:
-        if len(self.tokens) > _MAX_TOKENS or self.text.count("(") > _MAX_BRACKETS:
-            self.fail(f"it has over {_MAX_TOKENS} names and signs, or {_MAX_BRACKETS} brackets")
-        response = self.factor()
-        self.expect("~")
-        self.on_left = False
-        terms = self.sum()
-        if self.tokens:
-            self.fail(f"{''.join(self.tokens[-1])!r} is out of place")
+    names = [column.name for column in columns]
+    named = {**(aliases or {}), **{name: [j] for j, name in enumerate(names)}}
+    with in_formula(text):
+        written = read_formula(text, names)
+        if not written.intercept:
+            raise InputError("the intercept cannot be left out here. Remove the -1 or 0.")
+        last, first = ({name: places[k] for name, places in named.items()} for k in (-1, 0))
+        call = as_call(written.response)
+        if call and call.name == "Surv":
+            if not survival or [_variable(a, last) for a in call.arguments] != list(survival):
+                raise InputError("Surv() takes the time and the event of the spec's outcome.")
+            response = Factor(names[survival[0]], survival[0], False)
+        else:
+            response = _factor(written.response, columns, last)
+        terms = dict.fromkeys(
+            tuple(dict.fromkeys(_factor(variable, columns, first) for variable in term))
+            for term in written.terms
+        )
         if any(factor.variable == response.variable for term in terms for factor in term):
-            self.fail("the response is also among its terms")
-        return Formula(self.text, response, tuple(sorted(terms, key=len)))
+            raise InputError("the response is also among its terms.")
+    return Formula(text, response, tuple(terms))
 
-    def sum(self) -> Terms:
-        terms = self.product()
-        while sign := self.take("+", "-"):
-            other = self.product()
-            gone = set(map(frozenset, other)) if sign == "-" else set()
-            terms = [term for term in self.distinct(terms + other) if frozenset(term) not in gone]
-        return terms
 
-    def product(self) -> Terms:
-        terms = self.interaction()
-        while self.take("*"):
-            other = self.interaction()
-            terms = self.distinct(terms + other + [a + b for a in terms for b in other])
-        return terms
+def _factor(variable: str, columns: Sequence[Column], places: Mapping[str, int]) -> Factor:
+    call = as_call(variable)
+    if call is None:
+        j = _variable(variable, places)
+        return Factor(columns[j].name, j, columns[j].discrete)
+    if call.name not in (known := (*_FUNCTIONS, *_AS_FACTOR, *_AS_NUMBER)):
+        raise InputError(f"there is no function {call.name!r}. {suggest(call.name, known)}")
+    if len(call.arguments) != 1 or call.keywords:
+        raise InputError(f"{call.name}() takes one column here.")
+    inner, power = call.arguments[0], 1
+    if call.name == "I" and (raised := re.fullmatch(r"(.+)\^([1-9])", inner)):
+        inner, power = raised[1], int(raised[2])
+    j = _variable(inner, places)
+    column = columns[j]
+    if call.name in _AS_FACTOR:
+        return Factor(column.name, j, True)
+    if column.kind == "categorical" and not column.numbered:
+        raise InputError(f"{column.name!r} is a category, so {call.name}() cannot take it.")
+    if call.name in _FUNCTIONS:
+        return Factor(f"{call.name}({column.name})", j, False, call.name)
+    return Factor(column.name + f"^{power}" * (power > 1), j, False, power=power)
 
-    def interaction(self) -> Terms:
-        terms = self.group()
-        while self.take(":"):
-            other = self.group()
-            terms = self.distinct([a + b for a in terms for b in other])
-        return terms
 
-    def group(self) -> Terms:
-        if not self.take("("):
-            return [(self.factor(),)]
-        terms = self.sum()
-        self.expect(")")
-        return terms
-
-    def factor(self) -> Factor:
-        name = self.name()
-        if not self.take("("):
-            j = self.variable(name)
-            return Factor(self.names[j], j, self.columns[j].discrete)
-        j, power = self.variable(self.name()), 1
-        variable = self.columns[j]
-        if name == "Surv" and self.on_left:
-            self.expect(",")
-            if [j, self.variable(self.name())] != self.survival:
-                self.fail("Surv takes the time and the event of the spec's outcome")
-            self.expect(")")
-            return Factor(variable.name, j, False)
-        if name not in (*_FUNCTIONS, *_AS_FACTOR, *_AS_NUMBER):
-            known = [*_FUNCTIONS, *_AS_FACTOR, *_AS_NUMBER]
-            self.fail(f"there is no function {name!r}", suggest(name, known))
-        if name == "I" and self.take("^", "**"):
-            digit = self.name()
-            if digit not in map(str, range(1, _MAX_POWER + 1)):
-                self.fail(f"a power must be a whole number from 1 to {_MAX_POWER}")
-            power = int(digit)
-        self.expect(")")
-        if name in _AS_FACTOR:
-            return Factor(variable.name, j, True)
-        if variable.kind == "categorical" and not variable.numbered:
-            self.fail(f"{variable.name!r} is a category, so {name}() cannot take it")
-        if name in _FUNCTIONS:
-            return Factor(f"{name}({variable.name})", j, False, name)
-        return Factor(variable.name + f"^{power}" * (power > 1), j, False, power=power)
-
-    def variable(self, name: str) -> int:
-        if name not in self.named:
-            self.fail(f"there is no modelled column {name!r}", suggest(name, self.names))
-        return self.named[name][-1 if self.on_left else 0]
-
-    def name(self) -> str:
-        if not self.tokens or not self.tokens[-1][0]:
-            self.fail(f"a column's name should come {self.where()}")
-        return self.tokens.pop()[0]
-
-    def take(self, *signs: str) -> str:
-        return self.tokens.pop()[1] if self.tokens and self.tokens[-1][1] in signs else ""
-
-    def expect(self, sign: str) -> None:
-        if not self.take(sign):
-            self.fail(f"{sign!r} should come {self.where()}")
-
-    def where(self) -> str:
-        return f"before {''.join(self.tokens[-1])!r}" if self.tokens else "at the end"
-
-    def distinct(self, terms: Terms) -> Terms:
-        if len(terms) > _MAX_COLUMNS:
-            self.fail(f"it has over {_MAX_COLUMNS:,} terms")
-        found: dict[frozenset[Factor], tuple[Factor, ...]] = {}
-        for term in terms:
-            found.setdefault(frozenset(term), tuple(dict.fromkeys(term)))
-        return list(found.values())
-
-    def fail(self, problem: str, remedy: str = "") -> NoReturn:
-        remedy = remedy or "Write it as y ~ arm * x + log(z), with `backticks` round an odd name."
-        raise InputError(f"In the formula {self.text[:200]!r}, {problem}. {remedy}")
+def _variable(text: str, places: Mapping[str, int]) -> int:
+    if (name := as_column(text)) is None:
+        raise InputError(f"{text} is not a column. Define it under the spec's [derived].")
+    if name not in places:
+        raise InputError(f"there is no modelled column {name!r}. {suggest(name, places)}")
+    return places[name]

@@ -153,16 +153,21 @@ class Schema(Document):
         """The reference levels that are not the first: a formula compares arms with control."""
         return {self.arm: self.control}
 
+    @property
+    def formula_names(self) -> dict[str, list[int]]:
+        """A formula's further names: `arm`, and a long table's columns with their visits."""
+        aliases: dict[str, list[int]] = {}
+        for j, variable in enumerate(self.variables):
+            aliases.setdefault(variable.column, []).append(j)
+        return {"arm": [self.arm]} | aliases
+
     def formula(self, text: str) -> Formula:
         """Read a model formula, in which `arm` may stand for the arm's column.
 
         A repeated column of a long table is its last visit as a response, and otherwise its first.
         """
-        aliases: dict[str, list[int]] = {}
-        for j, variable in enumerate(self.variables):
-            aliases.setdefault(variable.column, []).append(j)
         survival = self.having("time") + self.having("event")
-        return parse_formula(text, self.variables, {"arm": [self.arm]} | aliases, survival)
+        return parse_formula(text, self.variables, self.formula_names, survival)
 
     def with_relations(self, values: np.ndarray) -> "Schema":
         """This schema with the deterministic relations that these values show."""

@@ -65,7 +65,7 @@ def test_designs_have_the_columns_of_r(table, trial, tmp_path):
         ("y ~ system(arm)", "no function 'system'"),
         ("y ~ log(arm)", "is a category"),
         ("y ~ y + arm", "also among"),
-        ("y ~ " + "(" * 600, "over 400"),
+        ("y ~ " + "(" * 600, "over 40 deep"),
     ],
 )
 def test_a_bad_formula_in_the_spec_is_named(table, text, said):

@@ -7,15 +7,19 @@ from typing import Any
 import numpy as np
 
 from pybridge.analysis.causal.weight_diagnostics import WeightDiagnostics, averaged
+from pybridge.analysis.clusters import cluster_robust
 from pybridge.analysis.context import AnalysisContext, AnalysisOptions
 from pybridge.analysis.estimates import EffectEstimate
 from pybridge.analysis.estimators import choose_estimator, choose_method
+from pybridge.analysis.margins import margin_of
 from pybridge.analysis.missing_data import COMPLETE_CASES
 from pybridge.analysis.protocol import AnalysisSet, MissingDataMethod
 from pybridge.base.errors import MethodError, listing
 from pybridge.base.notes import Note, distinct
 from pybridge.engines.protocol import Engine
 from pybridge.trial.trial import Trial
+
+NO_GAPS = "the variables of this analysis have no gaps, so all methods agree"
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,8 @@ class AnalysisResult:
     tables: int  # the analysis sets that were combined
     notes: tuple[Note, ...]
     diagnostics: tuple[WeightDiagnostics, ...] = ()  # per estimate, if it weights or matches
+    risks: tuple[EffectEstimate, ...] = ()  # of a standardized estimator, in every arm
+    by_cluster: np.ndarray | None = None  # (clusters, estimates): their influence, over the sets
 
 
 def analyse(
@@ -44,8 +50,8 @@ def analyse(
     context = AnalysisContext(trial, options, engine, seed, functions or {})
     method = choose_method(context, options.missing)
     check_observed(context)
-    if not trial.missing[:, context.model_variables].any():
-        context.note("the variables of this analysis have no gaps, so all methods agree")
+    if not (method.composite or trial.missing[:, context.model_variables].any()):
+        context.note(NO_GAPS)
         method = COMPLETE_CASES
     return fit_and_pool(context, method.analysis_sets(context), method, diagnose)
 
@@ -68,17 +74,29 @@ def fit_and_pool(
 ) -> AnalysisResult:
     """Fit the context's estimator to each set, and combine them: by default, by Rubin's rules."""
     name, estimator = choose_estimator(context)
-    fit, fits, diagnosed, people = estimator.prepare(context), [], [], 0
+    margin, fit = margin_of(context), cluster_robust(context, estimator)
+    fits, diagnosed, influences, people = [], [], [], 0
     for analysis_set in analysis_sets:
         one = fit(analysis_set)
-        fits.append(one.estimates)
+        fits.append([*one.estimates, *one.risks])
+        influences += [] if one.by_cluster is None else [one.by_cluster]
         diagnosed.append(one.diagnostics() if diagnose else ())
         people = len(analysis_set.arm)
     diagnostics = tuple(map(averaged, zip(*diagnosed, strict=True)))
     for warning in filter(None, (one.imbalance() for one in diagnostics)):
         context.note(warning)
     measure = estimator.measures[context.endpoint.kind]
+    combined, count = method.combine(fits), len(one.estimates)
     estimates = tuple(
-        one._replace(measure=measure, people=one.people or people) for one in method.combine(fits)
+        row._replace(measure=measure, people=row.people or people, margin=margin)
+        for row in combined[:count]
     )
-    return AnalysisResult(estimates, name, len(fits), distinct(context.notes), diagnostics)
+    return AnalysisResult(
+        estimates,
+        name,
+        len(fits),
+        distinct(context.notes),
+        diagnostics,
+        tuple(combined[count:]),
+        np.mean(influences, axis=0) if influences else None,
+    )

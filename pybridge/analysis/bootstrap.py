@@ -31,6 +31,11 @@ def choose_resamples(context: AnalysisContext, asked: int | None) -> int:
         )
     if asked and estimator.resamples is None:
         raise InputError(f"The bootstrap is not valid for {name}. Leave it out.")
+    if asked and context.trial.schema.cluster is not None:
+        raise InputError(
+            "The bootstrap is too narrow with few clusters. Leave it out: the intervals are "
+            "cluster-robust."
+        )
     return int(asked)
 
 

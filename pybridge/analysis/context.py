@@ -3,14 +3,20 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import msgspec
 import numpy as np
 from msgspec import Meta
 
-from pybridge.analysis.covariates import choose_covariates, time_varying_variables
+from pybridge.analysis.covariates import (
+    choose_covariates,
+    choose_exposure,
+    choose_strata,
+    time_varying_variables,
+)
 from pybridge.analysis.endpoints import Endpoint, choose_endpoint
+from pybridge.analysis.responders import choose_responder
 from pybridge.base.documents import Document
 from pybridge.base.errors import MethodError
 from pybridge.base.notes import Note
@@ -37,6 +43,14 @@ class AnalysisOptions(Document):
     imputers: Any = None  # names or functions, as `choose_imputers` takes and checks them
     # Of the multi-task network: for the covariates, the arm and the missingness indicators.
     loss_weights: LossWeights | None = None
+    responder: str | None = None  # a condition on the outcome, which becomes the endpoint
+    subgroups: tuple[str, ...] = ()  # baseline variables within whose levels it is repeated
+    margin: float | None = None  # of non-inferiority, as the effect is reported
+    better: Literal["higher", "lower"] | None = None  # which effects are, under a margin
+    exposure: str | None = None  # the time at risk of a count
+    stratify: tuple[str, ...] = ()  # baseline variables whose levels have their own baseline hazard
+    # As the papers have it: imputation by mice's defaults, and propensity weights taken as known.
+    published: bool = False
     every_iteration: bool = False  # run them all, as mice does, even where one would do
 
     def iterations_for(self, incomplete_columns: int) -> int:
@@ -62,23 +76,39 @@ class AnalysisContext:
     @cached_property
     def endpoint(self) -> Endpoint:
         """What the effect is measured on."""
-        return choose_endpoint(self.trial.schema, self.options.outcome)
+        schema, options = self.trial.schema, self.options
+        if options.responder is not None:
+            return choose_responder(schema, options.responder, options.outcome)
+        return choose_endpoint(schema, options.outcome)
+
+    @cached_property
+    def exposure(self) -> int | None:
+        """The variable of each person's time at risk, if one is named."""
+        name = self.options.exposure
+        return None if name is None else choose_exposure(self.trial, name, self.endpoint)
+
+    @cached_property
+    def strata(self) -> list[int]:
+        """The baseline variables to stratify by."""
+        return choose_strata(self.trial.schema, self.options.stratify)
 
     @cached_property
     def outcomes(self) -> list[int]:
-        """The endpoint's variables."""
-        return self.endpoint.variables(self.trial.schema)
+        """The endpoint's variables, and any exposure."""
+        exposure = [] if self.exposure is None else [self.exposure]
+        return self.endpoint.variables(self.trial.schema) + exposure
 
     @cached_property
     def covariates(self) -> list[int]:
         """The baseline variables to adjust for."""
-        return choose_covariates(self.trial.schema, self.options.adjust)
+        chosen = choose_covariates(self.trial.schema, self.options.adjust)
+        return [j for j in chosen if j != self.exposure and j not in self.strata]
 
     @cached_property
     def model_variables(self) -> list[int]:
         """All the variables of the analysis model, apart from the arm."""
         history = time_varying_variables(self.trial.schema, self.endpoint)
-        return list(dict.fromkeys(self.covariates + history + self.outcomes))
+        return list(dict.fromkeys(self.covariates + self.strata + history + self.outcomes))
 
     @cached_property
     def arms(self) -> list[int]:

@@ -81,6 +81,11 @@ def choose_endpoint(schema: Schema, name: str | None) -> Endpoint:
     known = {endpoint.name: endpoint for endpoint in primary}
     if name not in known:
         known |= {e.name: e for j in schema.having("visit") for e in _of(schema, j)}
+        # A long table's repeated column means its last visit, as in the spec.
+        for j in reversed(schema.having("visit", "outcome")):
+            variable = schema.variables[j]
+            for endpoint in _of(schema, j):
+                known.setdefault(endpoint.name.replace(variable.name, variable.column, 1), endpoint)
     return choose("outcome", name, known)
 
 

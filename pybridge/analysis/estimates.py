@@ -19,6 +19,7 @@ class Measure(StrEnum):
     MEAN_DIFFERENCE = "mean_difference"
     MEAN_LEVEL_DIFFERENCE = "difference_in_mean_level"  # of an ordinal outcome, levels one apart
     RISK_DIFFERENCE = "risk_difference"
+    RISK_RATIO = "risk_ratio"
     ODDS_RATIO = "odds_ratio"
     HAZARD_RATIO = "hazard_ratio"
     RATE_RATIO = "rate_ratio"
@@ -42,7 +43,7 @@ class Measure(StrEnum):
         return f"log {self.label}" if self.ratio else self.label
 
 
-_RATIOS = {Measure.ODDS_RATIO, Measure.HAZARD_RATIO, Measure.RATE_RATIO, Measure.WIN_ODDS}
+_RATIOS = {measure for measure in Measure if measure.endswith(("ratio", "odds"))}
 
 
 class EffectEstimate(NamedTuple):
@@ -65,6 +66,7 @@ class EffectEstimate(NamedTuple):
     reason: str = ""  # why there is no estimate
     within_variance: float = math.nan  # under multiple imputation: the mean of the tables' own
     between_variance: float = math.nan  # and that of their estimates
+    margin: float = 0.0  # of non-inferiority: the effect that is too bad. Its side is the worse
 
     @classmethod
     def of(
@@ -98,3 +100,17 @@ class EffectEstimate(NamedTuple):
         if math.isnan(self.estimate):
             return self.likelihood_ratio_p
         return 2 * float(stdtr(self.df, -abs(self.z)))
+
+    @property
+    def test_p(self) -> float:
+        """The planned test's p-value: `p` or, under a margin, one-sided against inferiority."""
+        if not self.margin:
+            return self.p
+        towards_better = math.copysign(1, self.margin) * (self.margin - self.estimate)
+        return float(stdtr(self.df, -towards_better / (self.standard_error or math.nan)))
+
+    def conclusion(self, alpha: float = 0.05) -> int:
+        """The side of no effect on which the interval lies, or 0; or the margin's better side."""
+        if self.margin:
+            return -int(math.copysign(1, self.margin)) if self.test_p < alpha / 2 else 0
+        return 0 if not self.p < alpha else -1 if self.estimate < 0 else 1

@@ -10,9 +10,10 @@ from pybridge.analysis.causal.multitask import MULTITASK
 from pybridge.analysis.context import AnalysisContext
 from pybridge.analysis.endpoints import EndpointKind
 from pybridge.analysis.estimates import Measure
-from pybridge.analysis.missing_data import MISSING_DATA_METHODS
+from pybridge.analysis.missing_data import MISSING_AS_FAILURE, MISSING_DATA_METHODS, NON_RESPONDER
 from pybridge.analysis.outside import outside_estimator
 from pybridge.analysis.protocol import AnalysisSet, Estimator, EstimatorFit, MissingDataMethod
+from pybridge.analysis.standardization import standardized
 from pybridge.base.errors import InputError, choose
 from pybridge.base.registry import Registry
 
@@ -33,6 +34,15 @@ def _stateless(
     return lambda context: partial(fit, context)
 
 
+def _standardized(measure: Measure) -> Estimator:
+    return Estimator(
+        _stateless(partial(standardized, measure)),
+        {"binary": measure},
+        "Standardized logistic regression",
+        "the arm is randomized, or else the log odds are linear in its terms",
+    )
+
+
 # An endpoint's default is the first that takes it.
 _BUNDLED = {
     "logistic": Estimator(
@@ -46,6 +56,7 @@ _BUNDLED = {
         {"time_to_event": Measure.HAZARD_RATIO},
         "Cox regression",
         "hazards are proportional, and censoring is independent given its terms",
+        takes=("stratify",),
     ),
     "linear": Estimator(
         _stateless(regressions.linear),
@@ -61,6 +72,22 @@ _BUNDLED = {
         adjustment="refused",
         refused_methods=("ipw",),
     ),
+    "negative_binomial": Estimator(
+        _stateless(regressions.negative_binomial),
+        dict.fromkeys(("count", "ordinal", "continuous"), Measure.RATE_RATIO),
+        "Negative binomial regression",
+        "each person's rate is constant in time, and its logarithm is linear in the terms",
+        takes=("exposure",),
+    ),
+    "proportional_odds": Estimator(
+        _stateless(regressions.proportional_odds),
+        dict.fromkeys(("ordinal", "count"), Measure.ODDS_RATIO),
+        "Proportional-odds regression",
+        "the odds ratio of a higher level is the same at every cut of the scale",
+    ),
+    "risk_difference": _standardized(Measure.RISK_DIFFERENCE),
+    "risk_ratio": _standardized(Measure.RISK_RATIO),
+    "marginal_odds_ratio": _standardized(Measure.ODDS_RATIO),
     "win_odds": Estimator(
         _stateless(two_sample.win_odds),
         {"ordinal": Measure.WIN_ODDS},
@@ -73,8 +100,7 @@ _BUNDLED = {
         _stateless(propensity.weighting),
         _DIFFERENCES,
         "Propensity weighting",
-        f"{_PROPENSITY_MODEL}; without the bootstrap, the interval takes the weights as known and "
-        "errs wide",
+        _PROPENSITY_MODEL,
         adjustment="required",
         own_methods=_NETWORK,
     ),
@@ -126,7 +152,8 @@ def choose_estimator(context: AnalysisContext) -> tuple[str, Estimator]:
             "No estimator takes a time to an event under a time-varying treatment. Give a visit as "
             "the outcome, or name the arm that was assigned."
         )
-    name = name or suitable[0]
+    given = [option for option in ("exposure", "stratify") if getattr(context.options, option)]
+    name = name or next((k for k in suitable if {*given} <= {*_BUNDLED[k].takes}), suitable[0])
     estimator = ESTIMATORS.resolve(context.functions.get(name, name))
     if not suits(estimator):
         if estimator.time_varying and not varying:
@@ -142,6 +169,9 @@ def choose_estimator(context: AnalysisContext) -> tuple[str, Estimator]:
         raise InputError(
             f"The {name} estimator takes no covariates. Adjust for none, or use {suitable[0]}."
         )
+    for option in (option for option in given if option not in estimator.takes):
+        (taker,) = (key for key, other in _BUNDLED.items() if option in other.takes)
+        raise InputError(f"`{option}` goes with the {taker} estimator, and not with {name}.")
     return name, estimator
 
 
@@ -163,6 +193,10 @@ def choose_method(context: AnalysisContext, name: str) -> MissingDataMethod:
     """A missing-data method, as the context's estimator uses it."""
     if name in context.functions:
         return MISSING_DATA_METHODS.resolve(context.functions[name])
+    if name == NON_RESPONDER:
+        if context.endpoint.kind != "binary" or context.trial.schema.time_varying:
+            raise InputError(f"{name} needs a binary outcome, or a responder rule.")
+        return MISSING_AS_FAILURE
     return method_for(*choose_estimator(context), name)
 
 

@@ -32,6 +32,13 @@ def indicator(context: AnalysisContext) -> Iterator[AnalysisSet]:
     return analysis_sets(context, [trial.values], ~trial.missing[:, context.outcomes].any(axis=1))
 
 
+def non_responder(context: AnalysisContext) -> Iterator[AnalysisSet]:
+    """Non-responder imputation, a composite strategy: whoever lacks the outcome has failed."""
+    everyone = np.ones(len(context.trial), dtype=bool)
+    (analysis_set,) = analysis_sets(context, [context.trial.values], everyone, absent=True)
+    yield replace(analysis_set, outcome=np.nan_to_num(analysis_set.outcome))
+
+
 def ipw(context: AnalysisContext) -> Iterator[AnalysisSet]:
     """Inverse-probability weighting: complete cases, weighted by 1 / P(being one)."""
     (analysis_set,) = complete_cases(context)
@@ -79,6 +86,14 @@ COMPLETE_CASES = MissingDataMethod(
     complete_cases,
     "complete cases",
     "given the arm and the covariates, having a gap does not depend on the outcome",
+)
+# It takes a binary endpoint only, so it is not in the registry of methods that take any.
+NON_RESPONDER = "non_responder"
+MISSING_AS_FAILURE = MissingDataMethod(
+    non_responder,
+    "missing as failure",
+    "the event is a success, and a missing outcome is by definition a failure",
+    composite=True,
 )
 _BUNDLED = {
     "complete_cases": COMPLETE_CASES,

@@ -71,7 +71,7 @@ def _fit(
         | dict(zip(outcomes, analysis_set.outcome, strict=True))
     )
     outcome = outcomes[0] if len(outcomes) == 1 else tuple(outcomes)
-    weights = np.ones(len(frame)) if analysis_set.weights is None else analysis_set.weights.copy()
+    weights = analysis_set.case_weights.copy()
     returned = function(frame, outcome, arm.name, arm.levels[schema.control], covariates, weights)
 
     labels = [context.arm_labels[k] for k in context.arms]

@@ -1,7 +1,9 @@
 """The analysis plan of `estimate`: its defaults, and one estimator under several methods."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
 
 import msgspec
 import numpy as np
@@ -9,10 +11,12 @@ import numpy as np
 from pybridge.analysis.analyse import AnalysisResult, analyse, check_observed
 from pybridge.analysis.bootstrap import bootstrapped, choose_resamples
 from pybridge.analysis.context import AnalysisContext
-from pybridge.analysis.covariates import enough_events
+from pybridge.analysis.covariates import enough_events, own_baseline
 from pybridge.analysis.estimators import choose_estimator, choose_method
+from pybridge.analysis.margins import margin_of
+from pybridge.analysis.subgroups import Subgroups, analyse_subgroups, level_contexts
 from pybridge.analysis.tipping import TippingCurve, tipping_analysis
-from pybridge.base.errors import InputError, MethodError
+from pybridge.base.errors import InputError, MethodError, listing
 from pybridge.base.notes import Note, distinct
 from pybridge.trial.trial import Trial
 
@@ -28,6 +32,7 @@ class PlanResults:
     curve: TippingCurve | None
     resamples: int
     notes: tuple[Note, ...]
+    subgroups: Mapping[tuple[str, str], Subgroups]  # by method and variable
 
 
 def run_plan(
@@ -51,29 +56,59 @@ def run_plan(
         context = _with_default_adjustment(context)
     for name in methods:
         choose_method(context, name)
+    margin_of(context)
+    levels = {
+        name: _subgroup_contexts(context, name, default_adjustment)
+        for name in dict.fromkeys(context.options.subgroups)
+    }
     resamples = choose_resamples(context, bootstrap)
     if tipping is not None and (resamples or trial.schema.time_varying):
         raise InputError("A tipping point cannot be combined with the bootstrap, or with msm.")
     check_observed(context)
     curve = None if tipping is None else tipping_analysis(context, tipping, deltas)
 
-    results, failures = {}, {}
+    results, failures, subgroups = {}, {}, {}
     for name in methods:
-        own = context.having(missing=name)
+        run = partial(_analyse, name, resamples)
         try:
-            result = analyse(trial, own.options, own.engine, own.seed, True, own.functions)
-            results[name] = bootstrapped(own, result, resamples) if resamples else result
+            results[name] = run(context)
+            for column, contexts in levels.items():
+                subgroups[name, column] = analyse_subgroups(context, column, contexts, run)
         except MethodError as error:
             failures[name] = error
     if not results:
         raise failures[methods[0]]
     failed = [Note(name, "", f"failed. {error}") for name, error in failures.items()]
     notes = distinct([*_notes_by_method(results), *context.notes, *failed])
-    return PlanResults(context, results, curve, resamples, notes)
+    return PlanResults(context, results, curve, resamples, notes, subgroups)
+
+
+def _analyse(method: str, resamples: int, context: AnalysisContext) -> AnalysisResult:
+    own = context.having(missing=method)
+    result = analyse(own.trial, own.options, own.engine, own.seed, True, own.functions)
+    return bootstrapped(own, result, resamples) if resamples else result
+
+
+def _subgroup_contexts(
+    context: AnalysisContext, name: str, default_adjustment: bool
+) -> dict[str, AnalysisContext]:
+    """Every level has the same covariates: by default, those that the thinnest can bear."""
+    levels = level_contexts(context, name)
+    if not default_adjustment:
+        return levels
+    thinnest = context
+    for own in levels.values():
+        with suppress(MethodError):  # a level without two arms will say so
+            thinned = _with_default_adjustment(replace(own, notes=[]))
+            thinnest = min(thinnest, thinned, key=lambda one: len(one.covariates))
+    if thinnest is not context:
+        kept = listing(context.trial.schema.names[j] for j in thinnest.covariates) or "nothing"
+        context.note(f"a subgroup is small, so all of them are adjusted for {kept}", name)
+    return {label: own.having(adjust=thinnest.options.adjust) for label, own in levels.items()}
 
 
 def _with_default_adjustment(context: AnalysisContext) -> AnalysisContext:
-    """Every baseline variable; or none, where they are optional and a randomized trial is small."""
+    """Every baseline variable; or, in a small randomized trial, only the outcome's own baseline."""
     unadjusted = context.having(adjust=False)
     adjustment = choose_estimator(unadjusted)[1].adjustment
     if adjustment == "refused":
@@ -83,7 +118,10 @@ def _with_default_adjustment(context: AnalysisContext) -> AnalysisContext:
         return context
     if enough_events(trial, context.endpoint, covariates, len(context.arms)):
         return context
-    unadjusted.note("too small to adjust for every baseline column; name a few to adjust for")
+    context.note("too small to adjust for every baseline column; name a few to adjust for")
+    kept = own_baseline(trial, context.endpoint, covariates)
+    if kept and enough_events(trial, context.endpoint, kept, len(context.arms)):
+        return context.having(adjust=tuple(trial.schema.names[j] for j in kept))
     return unadjusted
 
 

@@ -32,8 +32,33 @@ class AnalysisSet:
     weights: np.ndarray | None = None
     # Of estimated weights: the score contributions of their models, (everyone in the trial, terms).
     scores: np.ndarray | None = None
+    clusters: np.ndarray | None = None  # if they were randomized: that of everyone in the trial
     # Per active arm. A method may supply them; otherwise the first estimator to need them does.
     propensity: dict[int, PropensityGroups] = field(default_factory=dict, init=False)
+
+    @property
+    def simple(self) -> bool:
+        """Whether its people are unweighted and independent, so that a model's variance holds."""
+        return self.weights is None and self.clusters is None
+
+    @property
+    def case_weights(self) -> np.ndarray:
+        """Its weights, which are 1 if it has none."""
+        return np.ones(len(self.arm)) if self.weights is None else self.weights
+
+    def subset(self, kept: np.ndarray) -> "AnalysisSet":
+        """Some of its people, by a mask over them."""
+        rows = self.rows.copy()
+        rows[self.rows] = kept
+        return replace(
+            self,
+            rows=rows,
+            values=self.values[kept],
+            arm=self.arm[kept],
+            outcome=self.outcome[:, kept],
+            covariates=self.covariates[kept],
+            weights=None if self.weights is None else self.weights[kept],
+        )
 
     def weighted(self, weights: np.ndarray, scores: np.ndarray | None = None) -> "AnalysisSet":
         """The same people, with these weights."""
@@ -46,6 +71,9 @@ class EstimatorFit(NamedTuple):
     estimates: Sequence[EffectEstimate]  # `fit_and_pool` fills in their measure and people
     # Of an estimator that weights or matches, one per estimate. It is called only if wanted.
     diagnostics: Callable[[], Sequence[WeightDiagnostics]] = tuple
+    # (clusters, estimates): each cluster's influence. Without it, clusters are jackknifed.
+    by_cluster: np.ndarray | None = None
+    risks: Sequence[EffectEstimate] = ()  # of a standardized estimator, in every arm
 
 
 @dataclass(frozen=True)
@@ -57,6 +85,7 @@ class MissingDataMethod:
     assumes: str
     # From each set's estimates. A method with a variance of its own replaces Rubin's rules here.
     combine: Callable[[Sequence[Sequence[EffectEstimate]]], list[EffectEstimate]] = pool_estimates
+    composite: bool = False  # a missing outcome counts as a result, and so changes the estimand
 
 
 @dataclass(frozen=True)
@@ -72,5 +101,6 @@ class Estimator:
     adjustment: Literal["optional", "required", "refused"] = "optional"
     own_methods: Mapping[str, MissingDataMethod] = field(default_factory=dict)  # added or adapted
     refused_methods: tuple[str, ...] = ()
+    takes: tuple[str, ...] = ()  # which of the options "exposure" and "stratify"
     time_varying: bool = False  # it takes a treatment that changes within people, and no other
     resamples: int | None = 0  # of the bootstrap by default; None where that is not valid

@@ -1,28 +1,38 @@
 """What an analysis estimates and assumes, and where it tips, in words."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 import numpy as np
 
 from pybridge.analysis.context import AnalysisContext
+from pybridge.analysis.estimates import Measure
 from pybridge.analysis.estimators import choose_estimator, choose_method, measure_of
+from pybridge.analysis.missing_data import NON_RESPONDER
 from pybridge.analysis.tipping import TippingCurve
 from pybridge.base.errors import listing
+from pybridge.trial.rows import derivation_column
+from pybridge.trial.spec import several
 
 
-def estimand(context: AnalysisContext) -> str:
+def estimand(context: AnalysisContext, methods: Collection[str] = ()) -> str:
     """One sentence: the measure, the endpoint, the comparison and the people."""
     schema, endpoint = context.trial.schema, context.endpoint
     arm, variable = schema.variables[schema.arm], schema.variables[endpoint.variable]
     measure, what = measure_of(context).label, repr(endpoint.name)
-    if variable.kind == "binary":
+    if context.options.responder:
+        what = f"a response ({endpoint.name})"
+    elif variable.kind == "binary":
         what += f" being {' or '.join(str(variable.levels[k]) for k in endpoint.levels)}"
+    elif measure == Measure.ODDS_RATIO.label:
+        what = f"a higher {what}"
+    if context.exposure is not None:
+        what += f" per unit of {schema.names[context.exposure]!r}"
     adjusted = "unadjusted"
     if context.covariates:
         adjusted = f"adjusted for {listing((schema.names[j] for j in context.covariates), 5)}"
-    people = "had everyone been observed"
-    if context.trial.absent[:, context.outcomes].any():
-        people = f"among those for whom it exists, {people}"
+    if context.strata:
+        adjusted += f", stratified by {listing(schema.names[j] for j in context.strata)}"
+    people = _people(context, methods)
     if choose_estimator(context)[0] == "matching":
         people = f"among the treated who have a match, {people}"
     if schema.time_varying:
@@ -37,11 +47,33 @@ def estimand(context: AnalysisContext) -> str:
     )
 
 
+def _people(context: AnalysisContext, methods: Collection[str]) -> str:
+    """What the estimand makes of those who were not observed."""
+    people, spec = "had everyone been observed", context.trial.spec
+    kept = spec.filter if spec else {}
+    column = derivation_column(kept)
+    if column and (kinds := [kind for kind in several(kept[column]) if str(kind).strip()]):
+        people = f"taking derived rows ({column} {listing(kinds)}) as if they were measured"
+    if context.trial.absent[:, context.outcomes].any():
+        people = f"among those for whom it exists, {people}"
+    composite = [name for name in methods if name == NON_RESPONDER]
+    if not composite:
+        return people
+    failure = "counting a missing outcome as a failure"
+    return failure if len(methods) == 1 else f"{people} or, under non_responder, {failure}"
+
+
 def assumptions(context: AnalysisContext, methods: Iterable[str]) -> list[str]:
     """What must hold, for the model and then for each missing-data method."""
     trial, (name, estimator), lines = context.trial, choose_estimator(context), []
-    if context.covariates or name in ("cox", "msm"):
+    if context.covariates or name in ("cox", "msm", "negative_binomial", "proportional_odds"):
         lines.append(f"{estimator.label}: {estimator.assumes}.")
+    if (j := trial.schema.cluster) is not None:
+        count = len(np.unique(trial.values[:, j]))
+        lines.append(
+            f"Cluster-robust intervals: the {count} groups of {trial.schema.names[j]!r} are "
+            "independent."
+        )
     if not trial.schema.randomized or trial.schema.time_varying:
         lines.append("A causal reading: nothing outside the covariates confounds the arm.")
     if trial.missing[:, context.model_variables].any():

@@ -4,13 +4,16 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from pybridge.analysis import wording
 from pybridge.analysis.context import AnalysisContext, AnalysisOptions
 from pybridge.analysis.estimates import EffectEstimate
 from pybridge.analysis.estimators import ESTIMATORS, choose_estimator, measure_of
+from pybridge.analysis.margins import margin_of, margin_sentence, reported_margin
 from pybridge.analysis.plan import PlanResults, run_plan
+from pybridge.analysis.subgroups import InteractionTest
 from pybridge.analysis.tipping import TippingCurve
 from pybridge.base.arguments import checked
 from pybridge.base.documents import convert
@@ -22,10 +25,14 @@ from pybridge.engines import get_engine
 from pybridge.imputation.imputers import Imputers, choose_imputers
 from pybridge.report import causal
 from pybridge.report import estimate as plots
-from pybridge.report.page import Block, Bullets, Page, Section
+from pybridge.report.page import Block, Bullets, Page, Section, TableBlock
+from pybridge.report.subgroups import interaction_lines, subgroup_blocks
 from pybridge.trial.trial import Trial
 
-_SHOWN = ["missing", "arm", "estimate", "lower", "upper", "p", "people"]
+_SHOWN = [
+    *("missing", "subgroup", "level", "arm", "estimate", "lower", "upper", "p"),
+    *("p_margin", "non_inferior", "people"),
+]
 _DETAILS = ("p", "standard_error", "df", "missing_information", "mc_error")
 
 
@@ -56,7 +63,10 @@ class Estimate(Result):
         self._results, self._context, self.alpha = results, results.context, alpha
         self.estimator, self._estimator = choose_estimator(self._context)
         self._measure = measure_of(self._context)
-        self.measure, self.estimand = self._measure.label, wording.estimand(self._context)
+        self.measure, self.estimand = (
+            self._measure.label,
+            wording.estimand(self._context, results.by_method),
+        )
         self.seed, self.resamples, self.notes = self._context.seed, results.resamples, results.notes
 
     def to_frame(self) -> pd.DataFrame:
@@ -65,14 +75,20 @@ class Estimate(Result):
         Returns
         -------
         DataFrame
-            A row per missing-data method and arm, or visit. A ratio's `standard_error` and
-            `mc_error` are those of its logarithm.
+            A row per missing-data method and arm, or visit, and then per `subgroup` and `level`,
+            which are blank for everyone. A ratio's `standard_error` and `mc_error` are those of its
+            logarithm. Under a margin, `p_margin` is one-sided.
         """
+        parts = [(name, "", "", result) for name, result in self._results.by_method.items()]
+        for (name, column), found in self._results.subgroups.items():
+            parts += [(name, column, *level) for level in found.levels.items()]
         return pd.DataFrame(
-            {"missing": name, **self._row(effect), "people": effect.people, "m": result.tables}
+            {"missing": name}
+            | ({"subgroup": column, "level": level} if self._results.subgroups else {})
+            | {**self._row(effect), "people": effect.people, "m": result.tables}
             | ({"visit": effect.visit} if effect.visit else {})
             | (result.diagnostics[k].columns() if result.diagnostics else {})
-            for name, result in self._results.by_method.items()
+            for name, column, level, result in parts
             for k, effect in enumerate(result.estimates)
         )
 
@@ -80,10 +96,53 @@ class Estimate(Result):
         """The columns of `to_frame` that are printed."""
         table = self.to_frame()
         shown = ["visit" if name == "arm" and "visit" in table else name for name in _SHOWN]
+        shown = [name for name in shown if name in table]
         if "effective_size" in table:
             table["effective_size"] = table.effective_size.round().astype(int)
         weights = [] if self.estimator == "matching" else causal.WEIGHTS
         return table[shown + [name for name in weights if name in table]]
+
+    def interactions(self) -> pd.DataFrame:
+        """The tests that the effect is the same in every level of a subgroup.
+
+        Returns
+        -------
+        DataFrame
+            Per method, subgroup column and arm, the F `statistic`, `df1`, `df2` and `p`.
+
+        Examples
+        --------
+        >>> trial = pybridge.data("actg175")
+        >>> result = pybridge.estimate_effects(trial, adjust=False, subgroup="strat")
+        >>> result.interactions().df1.tolist()
+        [2, 2, 2]
+        """
+        subgroups = self._results.subgroups.items()
+        rows = [(*key, *test) for key, found in subgroups for test in found.tests]
+        return pd.DataFrame(rows, columns=["missing", "subgroup", *InteractionTest._fields])
+
+    def risks(self) -> pd.DataFrame:
+        """Every arm's standardized risk.
+
+        Returns
+        -------
+        DataFrame
+            A row per method and arm, with a Wald interval. It is empty unless the estimator is
+            risk_difference, risk_ratio or marginal_odds_ratio.
+
+        Examples
+        --------
+        >>> result = pybridge.estimate_effects(pybridge.data("actg175"), estimator="risk_ratio")
+        >>> result.risks().risk.round(1).tolist()
+        [0.3, 0.2, 0.2, 0.2]
+        """
+        rows = [
+            (name, risk.arm, *np.clip(risk.reported(self.alpha), 0, 1), risk.standard_error)
+            for name, result in self._results.by_method.items()
+            for risk in result.risks
+        ]
+        columns = ["missing", "arm", "risk", "lower", "upper", "standard_error"]
+        return pd.DataFrame(rows, columns=columns)
 
     def balance(self) -> pd.DataFrame:
         """Covariate balance under a propensity-score estimator.
@@ -158,11 +217,19 @@ class Estimate(Result):
 
     def headline(self) -> str:
         """The estimand, and how it was estimated."""
-        return f"{self.estimand}\n{self._subtitle()}"
+        return "\n".join([self.estimand, *self._margin_lines(), self._subtitle()])
 
     def paragraphs(self) -> list[list[str]]:
         """The assumptions and the tipping points, as they are printed."""
-        parts = {"Assumes": self.assumptions(), "Tipping point": self._tipping_lines()}
+        parts = {
+            "Standardized risks": [
+                f"{name}: " + ", ".join(f"{r.risk:.1%} in arm {r.arm}" for r in rows.itertuples())
+                for name, rows in self.risks().groupby("missing", sort=False)
+            ],
+            "Subgroups": interaction_lines(self.interactions()),
+            "Assumes": self.assumptions(),
+            "Tipping point": self._tipping_lines(),
+        }
         return [[title, *lines] for title, lines in parts.items() if lines]
 
     def to_dict(self) -> dict[str, Any]:
@@ -170,8 +237,9 @@ class Estimate(Result):
         keys = ("estimand", "estimator", "measure", "alpha", "seed")
         content = super().to_dict() | {key: getattr(self, key) for key in keys}
         content["assumptions"] = self.assumptions()
-        if len(balance := self.balance()):
-            content["balance"] = records(balance)
+        for table in (self.balance, self.interactions, self.risks):
+            if len(rows := table()):
+                content[table.__name__] = records(rows)
         if self._results.curve is not None:
             content["tipping"] = records(self.tipping())
             content["tipping_points"] = records(self.tipping_points())
@@ -189,9 +257,15 @@ class Estimate(Result):
         if (curve := self._results.curve) is not None:
             picture = plots.tipping_picture(curve, self.tipping(), self._measure, self.alpha)
             tipping = [Bullets(self._tipping_lines()), picture]
-        effects = plots.effect_blocks(self.summary(), self._measure)
+        table, subgroups = self.to_frame(), []
+        effects = plots.effect_blocks(self.summary(), self._measure, self._margin())
+        if len(risks := self.risks()):
+            effects.append(TableBlock(risks, "The standardized risk in each arm.", labels=2))
+        if self._results.subgroups:
+            subgroups = subgroup_blocks(table, self.interactions(), self._measure)
         sections = [
-            Section("Effects", [self.estimand, *effects]),
+            Section("Effects", [self.estimand, *self._margin_lines(), *effects]),
+            Section("Subgroups", subgroups),
             Section("Balance and overlap", causal.balance_blocks(self._results.by_method)),
             Section("Assumptions", [Bullets(lines)] if (lines := self.assumptions()) else []),
             Section("Tipping point", tipping),
@@ -223,7 +297,19 @@ class Estimate(Result):
 
     def _row(self, effect: EffectEstimate) -> dict[str, Any]:
         interval = zip(("estimate", "lower", "upper"), effect.reported(self.alpha), strict=True)
-        return {"arm": effect.arm, **dict(interval)} | {k: getattr(effect, k) for k in _DETAILS}
+        row = {"arm": effect.arm, **dict(interval)} | {k: getattr(effect, k) for k in _DETAILS}
+        if effect.margin:
+            shown = bool(effect.conclusion(self.alpha))
+            row |= {"margin": self._margin(), "p_margin": effect.test_p, "non_inferior": shown}
+        return row
+
+    def _margin(self) -> float | None:
+        margin = margin_of(self._context)
+        return reported_margin(margin, self._measure) if margin else None
+
+    def _margin_lines(self) -> list[str]:
+        margin = margin_of(self._context)
+        return [margin_sentence(margin, self._measure, self.alpha)] if margin else []
 
     def _curve(self) -> TippingCurve:
         if self._results.curve is None:
@@ -243,6 +329,12 @@ def estimate_effects(
     missing: str | Callable[..., Any] | Sequence[str | Callable[..., Any]] = "mi",
     outcome: str | None = None,
     adjust: bool | str | Sequence[str] | None = None,
+    responder: str | None = None,
+    subgroup: str | Sequence[str] | None = None,
+    margin: float | None = None,
+    better: str | None = None,
+    exposure: str | None = None,
+    stratify: str | Sequence[str] = (),
     auxiliary: bool = True,
     use_outcome: bool = True,
     m: int | None = None,
@@ -263,16 +355,33 @@ def estimate_effects(
     trial : Trial
         The trial, with its missing values.
     estimator : str or callable, optional
-        linear, logistic or cox, by default as suits the outcome; rate_ratio or win_odds; weighting,
-        weighted_regression or matching; msm; or your own, as a registered name or a function.
+        linear, logistic or cox, by default as suits the outcome; risk_difference, risk_ratio or
+        marginal_odds_ratio; negative_binomial or rate_ratio; proportional_odds or win_odds;
+        weighting, weighted_regression or matching; msm; or your own, as a name or a function.
     missing : str or callable, or a list of them
         The missing-data methods: complete_cases, indicator, ipw, missforest, mi, mi_indicator,
-        mi_norm, mi_cart, mi_rf, or your own. A propensity score also takes mtnn, and msm mi_past.
+        mi_norm, mi_cart, mi_rf, non_responder, or your own. A propensity score also takes mtnn,
+        and msm mi_past.
     outcome : str, optional
         The outcome or a visit. The default is the spec's outcome.
     adjust : bool, str or list of str, optional
         True for every baseline column, False for none, or their names. The default is that of the
-        spec's [analysis]; without one it is all, or none in a randomized trial too small for that.
+        spec's [analysis]; without one it is all, or only the outcome's own baseline in a
+        randomized trial too small for that.
+    responder : str, optional
+        A condition, such as ``"change <= -0.5 * base"``. The endpoint is whether it holds.
+    subgroup : str or list of str, optional
+        Baseline columns within whose levels the analysis is repeated, each with an interaction
+        test. The default is the `subgroups` of the spec's [analysis].
+    margin : float, optional
+        Test non-inferiority against this effect: -2 if a higher difference is better, 1.3 if a
+        lower ratio is.
+    better : {"higher", "lower"}, optional
+        Which effects are better. The margin is then put on the other side, whatever its sign.
+    exposure : str, optional
+        The column of the time at risk, for negative_binomial.
+    stratify : str or list of str, optional
+        Baseline categories whose levels have their own baseline hazard, for cox.
     auxiliary : bool
         Whether weights and imputations also draw on the columns outside the model.
     use_outcome : bool
@@ -320,10 +429,18 @@ def estimate_effects(
     choose_imputers(trial.schema.variables, imputers)
     if adjust is None:
         adjust = trial.schema.analysis.adjust
+    if subgroup is None:
+        subgroup = () if trial.schema.time_varying else trial.schema.analysis.subgroups
     settings = {
         "estimator": estimator and name_of(estimator),
         "outcome": outcome,
         "adjust": [adjust] if isinstance(adjust, str) else adjust is None or adjust,
+        "responder": responder,
+        "subgroups": [subgroup] if isinstance(subgroup, str) else list(subgroup),
+        "margin": None if margin is None else float(margin),
+        "better": better,
+        "exposure": exposure,
+        "stratify": [stratify] if isinstance(stratify, str) else list(stratify),
         "auxiliary": auxiliary,
         "use_outcome": use_outcome,
         "m": m,

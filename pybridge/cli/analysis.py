@@ -10,9 +10,10 @@ Estimator = Annotated[
     str | None,
     Option(
         metavar="NAME",
-        help="linear, logistic, cox; rate_ratio, win_odds; weighting, weighted_regression, "
-        "matching; msm, for a treatment that changes over time; or an installed one. "
-        "[default: by the outcome]",
+        help="linear, logistic, cox; risk_difference, risk_ratio, marginal_odds_ratio; "
+        "negative_binomial, rate_ratio; proportional_odds, win_odds; weighting, "
+        "weighted_regression, matching; msm, for a treatment that changes over time; or an "
+        "installed one. [default: by the outcome]",
     ),
 ]
 Missing = Annotated[
@@ -20,7 +21,8 @@ Missing = Annotated[
     Option(
         metavar="METHOD,...",
         help="complete_cases, indicator, ipw, missforest, mi, mi_indicator, mi_norm, mi_cart or "
-        "mi_rf; with a propensity score also mtnn, and with msm mi_past.",
+        "mi_rf; non_responder for missing as failure; with a propensity score also mtnn, and "
+        "with msm mi_past.",
     ),
 ]
 Outcome = Annotated[
@@ -34,6 +36,35 @@ Adjust = Annotated[
         help="The baseline columns to adjust for. [default: those of the spec's analysis; else "
         "all, unless the trial is small]",
     ),
+]
+Responder = Annotated[
+    str | None,
+    Option(metavar="EXPRESSION", help='Analyse whether this holds, as in "change <= -0.5 * base".'),
+]
+Subgroup = Annotated[
+    str | None,
+    Option(
+        metavar="COLUMN,...",
+        help="Repeat the analysis within these baseline columns' levels, and test the interaction.",
+    ),
+]
+Margin = Annotated[
+    float | None,
+    Option(
+        metavar="X",
+        help="Test non-inferiority against this effect: -2 if a higher difference is better, 1.3 "
+        "if a lower ratio is.",
+    ),
+]
+Better = Annotated[
+    str | None,
+    Option(metavar="higher|lower", help="Put the margin on the other side, whatever its sign."),
+]
+Exposure = Annotated[
+    str | None, Option(metavar="COLUMN", help="The time at risk, for negative_binomial.")
+]
+Stratify = Annotated[
+    str, Option(metavar="COLUMN,...", help="Baseline categories that stratify a Cox model.")
 ]
 Alpha = Annotated[float, Option(metavar="LEVEL", help="Of the two-sided tests and the intervals.")]
 

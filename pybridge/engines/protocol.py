@@ -33,6 +33,7 @@ class Fit:
     iterations: int
     converged: bool
     warnings: tuple[str, ...] = ()
+    nuisance: tuple[float, ...] = ()  # a negative binomial's theta, or an ordinal model's cuts
 
 
 @dataclass(frozen=True)
@@ -120,6 +121,16 @@ class Engine(Protocol):
 
         Rows with the same number in `strata` share a baseline hazard.
         """
+
+    def negative_binomial(
+        self, x: np.ndarray, y: np.ndarray, offset: np.ndarray, weights: np.ndarray | None = None
+    ) -> Fit:
+        """`MASS::glm.nb`, or the Poisson fit and an infinite theta without overdispersion."""
+
+    def proportional_odds(
+        self, x: np.ndarray, y: np.ndarray, weights: np.ndarray | None = None
+    ) -> Fit:
+        """`MASS::polr`, on a design without an intercept and codes 0, 1, ... that all occur."""
 
     def impute(self, chains: Chains, m: int, iterations: int, seed: int) -> Draws:
         """mice's chained equations."""

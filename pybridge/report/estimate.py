@@ -21,12 +21,18 @@ if TYPE_CHECKING:
 _MOST_LABELLED = 13  # values of δ per arm, up to which each cell shows its p-value
 
 
-def effect_blocks(table: pd.DataFrame, measure: Measure) -> list[Block]:
+def effect_blocks(table: pd.DataFrame, measure: Measure, margin: float | None) -> list[Block]:
     """The effects, as a plot and as a table."""
     caption = "The effect under each missing-data method, with its interval."
-    draw = partial(visits_plot if "visit" in table else _methods_plot, table, measure)
-    p = [_p(p) for p in table.p]
-    return [Picture("effects", caption, draw), TableBlock(table.assign(p=p), labels=2)]
+    everyone = table[table.subgroup == ""] if "subgroup" in table else table
+    if "visit" in table:
+        draw = partial(visits_plot, everyone, measure)
+    else:
+        draw = partial(_methods_plot, everyone, measure, margin)
+        caption += "" if margin is None else " The dashed line is the margin."
+    p = {name: [_p(p) for p in table[name]] for name in ("p", "p_margin") if name in table}
+    labels = list(table).index("estimate")
+    return [Picture("effects", caption, draw), TableBlock(table.assign(**p), labels=labels)]
 
 
 def tipping_picture(
@@ -45,14 +51,15 @@ def tipping_picture(
     return Picture("tipping", caption, draw)
 
 
-def _methods_plot(table: pd.DataFrame, measure: Measure) -> "Figure":
+def _methods_plot(table: pd.DataFrame, measure: Measure, margin: float | None) -> "Figure":
     """A forest plot per arm, with a row per missing-data method."""
     arms = dict(iter(table.groupby("arm", sort=False)))
     height = 0.8 + 0.28 * table.missing.nunique()
     figure, grid = panels(len(arms), min(len(arms), 3), height, sharex=True, sharey=True)
     ratio = measure.ratio
     for axes, (arm, rows) in zip(grid, arms.items(), strict=True):
-        forest(axes, list(rows.missing), {"": rows[["estimate", "lower", "upper"]]}, ratio=ratio)
+        intervals = {"": rows[["estimate", "lower", "upper"]]}
+        forest(axes, list(rows.missing), intervals, ratio=ratio, margin=margin)
         axes.set(title=_against(arm), xlabel=measure.label.capitalize())
     return figure
 

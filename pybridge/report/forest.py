@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pybridge.report.style import FAINT, series, shorten
+from pybridge.report.style import FAINT, INK, series, shorten
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -20,12 +20,13 @@ def forest(
     *,
     ratio: bool = False,
     reference: float | None = None,
+    margin: float | None = None,
     most: int = 32,
 ) -> None:
     """Draw each series' (estimate, lower, upper) per row. A NaN estimate leaves its place empty.
 
-    Ratios get a logarithmic axis. The line is at `reference`, by default that of no effect. A row's
-    label is cut to `most` letters.
+    Ratios get a logarithmic axis. The line is at `reference`, by default that of no effect, and a
+    dashed one at any `margin`. A row's label is cut to `most` letters.
     """
     step = 0.6 / max(len(intervals), 2)
     for k, values in enumerate(intervals.values()):
@@ -34,6 +35,8 @@ def forest(
         axes.hlines(at, lower, upper, color=series(k)["color"], linewidth=1.4)
         axes.plot(estimate, at, **marks(k))
     axes.axvline(float(ratio) if reference is None else reference, color=FAINT, linewidth=0.8)
+    if margin is not None:
+        axes.axvline(margin, color=INK, linewidth=0.8, linestyle="--")
     axes.set_yticks(range(len(rows)), [shorten(row, most) for row in rows])
     axes.set_ylim(len(rows) - 0.5, -0.5)
     axes.tick_params(axis="y", length=0)

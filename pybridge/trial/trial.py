@@ -200,6 +200,14 @@ class Trial(Result):
         """
         return self
 
+    def take(self, rows: np.ndarray) -> "Trial":
+        """Some of the people, by a mask or by their positions, which may repeat."""
+        times = None if self.times is None else self.times[rows]
+        trial = Trial.from_values(self.schema, np.asfortranarray(self.values[rows]), (), times)
+        trial.spec, trial.sources = self.spec, self.sources
+        trial.ids = None if self.ids is None else self.ids.iloc[rows].reset_index(drop=True)
+        return trial
+
     def __len__(self) -> int:
         return len(self.values)
 

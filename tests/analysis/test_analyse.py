@@ -55,7 +55,7 @@ def test_score_residuals_give_the_robust_cox_variance(people):
     x, weights = people[["x", "arm"]].to_numpy(), np.linspace(0.5, 3, len(people))
     outcome = people.time.to_numpy(), people.status.to_numpy(float)
     fit = PYTHON.cox(x, *outcome, weights)
-    influence = score_residuals(x, *outcome, weights, fit.coefficients) @ fit.covariance
+    influence = score_residuals(x, *outcome, weights, fit.coefficients)[0] @ fit.covariance
     robust = PYTHON.cox(x, *outcome, weights, robust=True).covariance
     np.testing.assert_allclose(influence.T @ influence, robust, rtol=1e-8)
     weights[5] += 1e-3  # and each row's is how far its weight moves the fit
@@ -159,9 +159,10 @@ def test_without_gaps_all_methods_agree(trial_of):
     assert found.to_frame().upper.nunique() == 1 and "no gaps" in str(found.notes)
 
 
-def test_a_small_trial_is_unadjusted_by_default(people, trial_of):
+def test_a_small_trial_keeps_one_covariate_by_default(people, trial_of):
     found = estimate_effects(trial_of("logistic", people[:40]), **QUICK)
-    assert "unadjusted" in found.estimand and "too small" in str(found.notes)
+    assert "adjusted for 'z', had" in found.estimand and "too small" in str(found.notes)
+    assert "unadjusted" in estimate_effects(trial_of("logistic", people[:20]), **QUICK).estimand
     cohort = trial_of("logistic", people[:40], randomized=False)
     assert "adjusted for 'x'" in estimate_effects(cohort, **QUICK).estimand
 

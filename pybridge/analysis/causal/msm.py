@@ -108,7 +108,7 @@ def _effect(
     treated = treated[np.append(True, (treated[1:] != treated[:-1]).any(axis=1))]
     products = [treated * modifier[rows] for modifier in _modifiers(context, analysis_set)]
     x = np.vstack([analysis_set.covariates[rows].T, *products, treated]).T
-    effect, variance, df = summed_coefficients(
+    effect, variance, df, _ = summed_coefficients(
         context.engine, x, y[rows], weights[rows], len(treated)
     )
     return effect, variance * len(x) / df, df  # HC1

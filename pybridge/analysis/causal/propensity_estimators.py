@@ -4,6 +4,8 @@ Each compares one arm with control among the people of those two arms.
 """
 
 from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit
@@ -19,48 +21,95 @@ from pybridge.analysis.causal.propensity import (
 )
 from pybridge.analysis.causal.weight_diagnostics import BINS, WeightDiagnostics, describe_weights
 from pybridge.analysis.context import AnalysisContext
-from pybridge.analysis.estimates import EffectEstimate
 from pybridge.analysis.protocol import AnalysisSet, EstimatorFit
-from pybridge.analysis.sandwich import summed_coefficients
+from pybridge.analysis.sandwich import (
+    Sandwich,
+    WorkingModel,
+    last_terms,
+    sandwich,
+    side_by_side,
+    summed_coefficients,
+    two_groups,
+)
 from pybridge.base.errors import InputError, MethodError, listing
+from pybridge.base.matrices import centred, solve_scaled, weighted_gram
 from pybridge.table.design import Term, design
 
 _UNMATCHED = 0.1  # the share of the treated whose loss gets a note
 
 
-# The effect, its variance and degrees of freedom, and each person's weight in it.
-_Comparison = tuple[float, float, float, np.ndarray]
+class _Comparison(NamedTuple):
+    effect: float
+    variance: Sandwich
+    df: float
+    weights: np.ndarray  # each person's, in the effect
 
 
 def weighting(context: AnalysisContext, analysis_set: AnalysisSet) -> EstimatorFit:
     """Inverse probability of treatment weighting (IPTW): the difference of weighted means."""
-    return _each_arm(context, analysis_set, _compare_means)
+    if context.options.published and analysis_set.clusters is None:
+        return _each_arm(context, analysis_set, _compare_with_known_weights)
+    return _each_arm(context, analysis_set, _compare_means, student=True)
 
 
 def weighted_regression(context: AnalysisContext, analysis_set: AnalysisSet) -> EstimatorFit:
     """Doubly robust: the arm's coefficient in an IPTW regression on the covariates too."""
-    return _each_arm(context, analysis_set, lambda groups: _regress(context, groups))
+    return _each_arm(context, analysis_set, partial(_regress, context))
 
 
 def matching(context: AnalysisContext, analysis_set: AnalysisSet) -> EstimatorFit:
     """Propensity-score matching: the mean difference within pairs, with a paired t interval."""
-    return _each_arm(context, analysis_set, lambda groups: _pair(context, groups), student=True)
+    return _each_arm(context, analysis_set, partial(_pair, context), student=True)
 
 
-def _compare_means(groups: PropensityGroups) -> _Comparison:
-    """With the HC0 variance, which takes the weights as known."""
+def _compare_with_known_weights(groups: PropensityGroups, _: AnalysisSet) -> _Comparison:
+    """With the HC0 variance, which is too large: it ignores that the weights balance the arms."""
     from pybridge.analysis.causal.kernels import mean_contrast
 
     effect, variance = mean_contrast(groups.y, groups.treated, groups.weights)
-    return effect, variance, len(groups.y) - 2, groups.weights
+    return _Comparison(effect, Sandwich(np.array([variance])), len(groups.y) - 2, groups.weights)
 
 
-def _regress(context: AnalysisContext, groups: PropensityGroups) -> _Comparison:
-    x = np.concatenate([groups.covariates.T, groups.treated[None]]).T
-    return *summed_coefficients(context.engine, x, groups.y, groups.weights, 1), groups.weights
+def _compare_means(groups: PropensityGroups, people: AnalysisSet) -> _Comparison:
+    """With the variance of the stacked estimating equations (Lunceford and Davidian 2004).
+
+    Each person's influence loses the part that acts through the propensity score's coefficients.
+    What is left is a residual from the covariates, and is corrected for leverage as one.
+    """
+    treated, x = groups.treated, centred(groups.covariates)
+    effect, known = _mean_difference(groups.y, treated, groups.weights)
+    x[:, 0], score = 1, expit(groups.logits)
+    information = people.case_weights * score * (1 - score)
+    slopes = solve_scaled(weighted_gram(x, information), (known * (treated - score)) @ x)
+    influence = known - people.case_weights * (treated - score) * (x @ slopes)
+    model = two_groups(treated, groups.weights, influence)
+    x = np.column_stack([x, treated])
+    model = model._replace(x=x, contrasts=last_terms(x, 1), influence=influence[:, None])
+    return _Comparison(effect, sandwich(people, model), max(len(x) - x.shape[1], 1), groups.weights)
 
 
-def _pair(context: AnalysisContext, groups: PropensityGroups) -> _Comparison:
+def _mean_difference(
+    y: np.ndarray, treated: np.ndarray, weights: np.ndarray
+) -> tuple[float, np.ndarray]:
+    """The difference of weighted means, and each person's influence with the weights as known."""
+    side = treated.astype(int)
+    shares = weights / np.bincount(side, weights)[side]
+    means = np.bincount(side, shares * y)
+    return float(means[1] - means[0]), (2 * side - 1) * shares * (y - means[side])
+
+
+def _regress(
+    context: AnalysisContext, groups: PropensityGroups, people: AnalysisSet
+) -> _Comparison:
+    x, weights = np.concatenate([groups.covariates.T, groups.treated[None]]).T, groups.weights
+    effect, variance, df, residuals = summed_coefficients(context.engine, x, groups.y, weights, 1)
+    if people.clusters is None:
+        return _Comparison(effect, Sandwich(np.array([variance])), df, weights)
+    model = WorkingModel(x, weights, weights * residuals, last_terms(x, 1))
+    return _Comparison(effect, sandwich(people, model), df, weights)
+
+
+def _pair(context: AnalysisContext, groups: PropensityGroups, people: AnalysisSet) -> _Comparison:
     from pybridge.analysis.causal.kernels import pair_contrast
 
     pairs = match(groups.logits, groups.treated, seed=context.seed)
@@ -73,32 +122,38 @@ def _pair(context: AnalysisContext, groups: PropensityGroups) -> _Comparison:
         context.note(
             f"over {_UNMATCHED:.0%} of the treated have no control near enough, and are left out"
         )
-    return effect, variance, len(pairs) - 1, matched
+    found = Sandwich(np.array([variance]))
+    if people.clusters is not None:
+        influence = _mean_difference(groups.y, groups.treated, matched)[1]
+        found = sandwich(people, two_groups(groups.treated, matched, influence))
+    return _Comparison(effect, found, len(pairs) - 1, matched)
 
 
 def _each_arm(
     context: AnalysisContext,
     analysis_set: AnalysisSet,
-    estimate: Callable[[PropensityGroups], _Comparison],
+    estimate: Callable[[PropensityGroups, AnalysisSet], _Comparison],
     student: bool = False,
 ) -> EstimatorFit:
     comparisons = {}
     for arm in context.arms:
         if arm not in analysis_set.propensity:
             analysis_set.propensity[arm] = propensity_groups(context, analysis_set, arm)
-        groups = analysis_set.propensity[arm]
+        groups, rows = analysis_set.propensity[arm], _compared(context, analysis_set, arm)
         if groups.extreme:
             context.note(
                 "some propensity scores lie outside 0.01 to 0.99, so overlap is poor there"
             )
-        comparisons[arm] = estimate(groups)
-    df = min(one[2] for one in comparisons.values())
+        people = analysis_set if isinstance(rows, slice) else analysis_set.subset(rows)
+        comparisons[arm] = estimate(groups, people)
+    df, estimates = min(one.df for one in comparisons.values()), []
+    for arm, one in comparisons.items():
+        labels = [context.arm_labels[arm]]
+        estimates += one.variance.estimates(labels, np.array([one.effect]), df, student)
     return EstimatorFit(
-        [
-            EffectEstimate.of(context.arm_labels[arm], effect, variance, df, student)
-            for arm, (effect, variance, _, _) in comparisons.items()
-        ],
-        lambda: [_diagnose(context, analysis_set, arm, one[3]) for arm, one in comparisons.items()],
+        estimates,
+        lambda: [_diagnose(context, analysis_set, k, c.weights) for k, c in comparisons.items()],
+        side_by_side([one.variance for one in comparisons.values()]),
     )
 
 

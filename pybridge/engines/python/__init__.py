@@ -4,6 +4,8 @@ import numpy as np
 
 from pybridge.engines.protocol import Chains, Draws, Family, Fit
 from pybridge.engines.python.cox import cox
+from pybridge.engines.python.negative_binomial import negative_binomial
+from pybridge.engines.python.proportional_odds import proportional_odds
 
 
 class PythonEngine:
@@ -11,6 +13,8 @@ class PythonEngine:
 
     name = "python"
     cox = staticmethod(cox)
+    negative_binomial = staticmethod(negative_binomial)
+    proportional_odds = staticmethod(proportional_odds)
 
     def glm(
         self,

@@ -26,6 +26,7 @@ class _Point(NamedTuple):
     risk: np.ndarray  # (n,) relative hazards
     hazard: np.ndarray  # (events,) the baseline hazard's step at each event
     means: np.ndarray  # (events, p) the mean of x in each event's risk set
+    expected: np.ndarray  # (n,) weighted events
 
 
 class _RiskSets:
@@ -76,7 +77,7 @@ class _RiskSets:
         loglik = weights[events] @ predictor[events] - self.event_weight @ np.log(sums[:, 0])
         score = weights[events] @ x[events] - self.event_weight @ means
         information = (x.T * expected) @ x - (means.T * self.event_weight) @ means
-        return _Point(float(loglik), score, information, risk, hazard, means)
+        return _Point(float(loglik), score, information, risk, hazard, means, expected)
 
     def scores(self, point: _Point) -> np.ndarray:
         """Each row's weighted share of the score."""
@@ -147,13 +148,23 @@ def cox(
 
 
 def score_residuals(
-    x: np.ndarray, time: np.ndarray, event: np.ndarray, weights: np.ndarray, at: np.ndarray
-) -> np.ndarray:
-    """Each row's weighted share of the score, at these coefficients."""
-    sets = _RiskSets(x - x.mean(axis=0), time, event, weights, np.zeros(len(x)))
-    shares = np.empty(x.shape)
-    shares[np.argsort(time, kind="stable")] = sets.scores(sets.at(at))
-    return shares
+    x: np.ndarray,
+    time: np.ndarray,
+    event: np.ndarray,
+    weights: np.ndarray,
+    at: np.ndarray,
+    strata: np.ndarray | None = None,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's weighted share of the score and its expected events, at these coefficients."""
+    x, shares, expected = x - x.mean(axis=0), np.zeros(x.shape), np.zeros(len(x))
+    strata = np.zeros(len(x)) if strata is None else strata
+    for stratum in np.unique(strata[event > 0]):
+        rows = np.flatnonzero(strata == stratum)
+        rows = rows[np.argsort(time[rows], kind="stable")]
+        sets = _RiskSets(x[rows], time[rows], event[rows], weights[rows], np.zeros(len(rows)))
+        point = sets.at(at)
+        shares[rows], expected[rows] = sets.scores(point), point.expected
+    return shares, expected
 
 
 def _maximize(strata: list[_RiskSets]) -> tuple[np.ndarray, _Total, int, bool]:

@@ -64,6 +64,20 @@ class REngine:
         self.require("survival")
         return _fit(*session.call("fit_cox", x, time, event, weights, bool(robust), strata, offset))
 
+    def negative_binomial(
+        self, x: np.ndarray, y: np.ndarray, offset: np.ndarray, weights: np.ndarray | None = None
+    ) -> Fit:
+        """`MASS::glm.nb`, or the Poisson fit and an infinite theta without overdispersion."""
+        self.require("MASS")
+        return _fit(*session.call("fit_negative_binomial", x, y, offset, weights))
+
+    def proportional_odds(
+        self, x: np.ndarray, y: np.ndarray, weights: np.ndarray | None = None
+    ) -> Fit:
+        """`MASS::polr`, on a design without an intercept and codes 0, 1, ... that all occur."""
+        self.require("MASS")
+        return _fit(*session.call("fit_proportional_odds", x, y.astype(float), weights))
+
     def impute(self, chains: Chains, m: int, iterations: int, seed: int) -> Draws:
         """mice's chained equations."""
         imputers = [imputer for imputer in chains.imputers if imputer]
@@ -145,6 +159,7 @@ def _fit(fit: dict[str, Any], warnings: list[str]) -> Fit:
         int(fit["iterations"][0]),
         bool(fit["converged"][0]),
         tuple(dict.fromkeys(worded)),
+        tuple(map(float, fit.get("nuisance", ()))),
     )
 
 

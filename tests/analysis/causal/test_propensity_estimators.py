@@ -9,8 +9,11 @@ from scipy.special import expit
 
 import pybridge
 from pybridge import InputError, MethodError, Trial, estimate_effects
+from pybridge.analysis.analyse import analyse
 from pybridge.analysis.causal import multitask as network
 from pybridge.analysis.causal.propensity import match
+from pybridge.analysis.context import AnalysisOptions
+from pybridge.engines import get_engine
 from pybridge.study.sources.confounded import ConfoundedCohort
 
 ESTIMATORS = ["weighting", "weighted_regression", "matching"]
@@ -42,7 +45,7 @@ def test_lalonde_gives_the_values_computed_in_r(lalonde, engine):
 
 
 @pytest.mark.parametrize("estimator", ESTIMATORS[:2])
-def test_errors_are_hc0_and_balance_is_weighted(estimator):
+def test_published_errors_are_hc0_and_balance_is_weighted(estimator):
     trial = ConfoundedCohort(300, 1.0).draw(1)
     x1, x2, t, y = trial.values.T
     x = np.column_stack([np.ones(300), x1, x2])
@@ -53,7 +56,10 @@ def test_errors_are_hc0_and_balance_is_weighted(estimator):
     error = np.linalg.norm(pull[-1] * (y - x @ pull @ y))
     result = estimate_effects(trial, estimator=estimator, seed=1)
     found = result.to_frame().iloc[0]
-    assert [found.estimate, found.standard_error] == pytest.approx([pull[-1] @ y, error], rel=1e-4)
+    options = AnalysisOptions(estimator, published=True)
+    (published,) = analyse(trial, options, get_engine("python"), 1).estimates
+    assert published[1:3] == pytest.approx((pull[-1] @ y, error), rel=1e-4)
+    assert found.estimate == pytest.approx(published.estimate)
     assert found.effective_size == pytest.approx(w.sum() ** 2 / (w @ w), rel=1e-4)
     apart = np.average(x1, weights=w * t) - np.average(x1, weights=w * (1 - t))
     spread = np.sqrt((x1[t == 1].var(ddof=1) + x1[t == 0].var(ddof=1)) / 2)

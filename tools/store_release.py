@@ -29,6 +29,7 @@ outcome = "response"
 event_value = "yes"
 missing_codes = ["."]
 interactions = ["age"]
+rules = ["abs(score180 - score90) < 100"]
 allocation = { placebo = 1, drug = 1 }
 
 [columns]

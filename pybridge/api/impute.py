@@ -1,5 +1,7 @@
 """Multiple imputation of a trial, or of any table."""
 
+from dataclasses import replace
+
 import pandas as pd
 
 from pybridge.api.imputed import Imputed
@@ -74,7 +76,9 @@ def impute(
         return Imputed(source, imputations, chosen.name, iterations, seed)
     trial.require_fixed_arm("imputation")
     iterations = 10 if iterations is None else iterations
+    trial = trial.with_found_rules()
     imputations = impute_trial(
         trial, chosen, m=m, iterations=iterations, seed=seed, imputers=imputers
     )
+    imputations = replace(imputations, notes=(*imputations.notes, *imputations.rule_notes()))
     return Imputed(trial, imputations, chosen.name, iterations, seed)

@@ -16,7 +16,7 @@ from pybridge.base.resources import require_memory
 from pybridge.base.seeds import settle
 from pybridge.engines.protocol import Chains, Draws, Engine, Event
 from pybridge.imputation.imputers import Imputers
-from pybridge.imputation.postprocessing import compute_related, put_in_order, recordable
+from pybridge.imputation.postprocessing import keep_rules, recordable
 from pybridge.imputation.predictor_selection import AS_MICE, PredictorOptions
 from pybridge.imputation.preparation import PreparedTable, prepare
 from pybridge.table.table import Table
@@ -37,22 +37,40 @@ class Imputations:
     cells: dict[int, np.ndarray]  # column -> (m, its missing cells in row order), as drawn
     imputers: dict[int, str]  # incomplete column -> its imputer's name, "constant" or "computed"
     notes: tuple[Note, ...] = ()
-    rounded: tuple[int, ...] = ()  # the columns whose draws still need their bounds and precision
+    rounded: tuple[int, ...] = ()  # the columns whose draws still need their precision
     # Modelled column -> (2, iterations, m): mice's `chainMean` and `chainVar`.
     moments: dict[int, np.ndarray] = field(default_factory=dict)
+    shifted: tuple[int, ...] = ()  # the columns with a δ adjustment, which no rule may undo
 
     def table(self, i: int) -> np.ndarray:
         """Completed table i, counted from 0, shaped like `data.values`. Absent cells stay NaN.
 
         Whatever is written, summarized or analysed comes from here, and not from `cells`.
         """
+        values = self._drawn(i)
+        keep_rules(self.data, values, self.shifted)
+        return values
+
+    def rule_notes(self) -> list[Note]:
+        """A note for each column in which a draw broke a rule or a bound, and was replaced."""
+        tables = (keep_rules(self.data, self._drawn(i), self.shifted) for i in range(self.m))
+        counts, drawn = sum(cells.sum(axis=0) for cells in tables), self.data.missing.sum(axis=0)
+        return [
+            Note(
+                "impute",
+                name,
+                f"{count:,} of {self.m * total:,} imputed values broke a rule or a bound, and were "
+                "replaced by ones that keep it",
+            )
+            for name, count, total in zip(self.data.names, np.ravel(counts), drawn, strict=True)
+            if count
+        ]
+
+    def _drawn(self, i: int) -> np.ndarray:
         data, values = self.data, self.data.values.copy(order="K")
         for j, cells in self.cells.items():
             drawn = recordable(data.columns[j], cells[i]) if j in self.rounded else cells[i]
             values[:, j][data.missing[:, j]] = drawn
-        put_in_order(data, values)
-        if "computed" in self.imputers.values():
-            compute_related(data, values)
         return values
 
 
@@ -119,7 +137,7 @@ def run_sampler(
         if imputer.new_values and not table.columns[j].discrete
         if j not in shifts  # bounds and rounding would blunt a δ
     )
-    return Imputations(table, m, cells, used, distinct(notes), rounded, moments)
+    return Imputations(table, m, cells, used, distinct(notes), rounded, moments, tuple(shifts))
 
 
 def check_counts(**counts: int) -> None:

@@ -1,85 +1,90 @@
-"""Post-processing of imputed values: bounds, precision, detection limits, order and relations.
+"""Post-processing of imputed values: precision, detection limits, bounds and rules.
 
-Only imputed cells move, each by the least that makes it a value its column could hold.
+A row that keeps every rule stays as it was drawn. In any other, only imputed cells change.
 """
 
+from collections.abc import Collection, Iterator, Sequence
+
 import numpy as np
+from msgspec.structs import replace
 
 from pybridge.table.column import Column
-from pybridge.table.precision import to_precision
-from pybridge.table.rules import fill_derived, linear_form
+from pybridge.table.constraints import Constraint, Formula, bounds_of, breaking, value_constraints
+from pybridge.table.dependencies import Dependencies, settle
+from pybridge.table.precision import rounding_unit, to_precision
+from pybridge.table.repair import Repair
+from pybridge.table.rules import all_rules, inapplicable
 from pybridge.table.table import Table
 
-_ROUNDING = 1e-9  # of the last recorded decimal
+_EXACT = 0.95  # the share of real rows that must equal a formula for imputed ones to have to
 
 
 def recordable(column: Column, cells: np.ndarray) -> np.ndarray:
-    """Numbers within the column's bounds, at its precision, and censored at its limits."""
-    return _within(column, cells, *_bounds(column))
+    """Numbers at the column's precision, and censored at its detection limits."""
+    return column.censor(to_precision(cells, column.decimals))
 
 
-def put_in_order(table: Table, values: np.ndarray) -> None:
-    """Move imputed values, in place, so that no column is less than the one it comes `after`."""
-    imputed = table.missing
-    pairs = [(table.index(c.after), j) for j, c in enumerate(table.columns) if c.after]
-    latest: dict[int, np.ndarray] = {}  # per start, the most that its successors allow
-    for start, end in reversed(pairs):
-        allowed = np.fmin(latest.get(end, np.inf), _bounds(table.columns[end])[1])
-        allowed = np.where(imputed[:, end], allowed, values[:, end])
-        latest[start] = np.fmin(latest.get(start, np.inf), allowed)
-    for start, most in latest.items():
-        late = imputed[:, start] & (values[:, start] > most)
-        values[late, start] = most[late]
-    for start, end in pairs:
-        early = imputed[:, end] & (values[:, end] < values[:, start])
-        values[early, end] = values[early, start]
+def keep_rules(table: Table, values: np.ndarray, fixed: Collection[int] = ()) -> np.ndarray:
+    """Make a completed table keep its bounds and rules, in place. Returns the cells that changed.
 
-
-def compute_related(table: Table, values: np.ndarray) -> None:
-    """Passive imputation, in place, of the columns that follow from others, within their bounds.
-
-    Where one would pass a bound, its imputed parents move, the latest first, so that the relation
-    still holds. Only where they cannot does the bound win over the relation.
+    Empty derived cells are computed (passive imputation), and a value whose `when` turns out false
+    is emptied. The columns in `fixed` hold a δ adjustment, which no rule may undo.
     """
-    bounded = [
+    imputed, drawn = table.missing, values.copy(order="K")
+    beyond = [
         j
-        for j, v in enumerate(table.columns)
-        if v.derived and not v.discrete and np.isfinite(_bounds(v)).any()
+        for j in np.flatnonzero(imputed.any(axis=0)).tolist()
+        if j not in fixed and _out_of_bounds(table.columns[j], values[imputed[:, j], j])
     ]
-    for j in bounded:
-        _move_parents(table, j, values)
-    fill_derived(table.columns, values)
-    for j in bounded:
-        rows = table.missing[:, j]
-        values[rows, j] = np.clip(values[rows, j], *_bounds(table.columns[j]))
-    values[table.absent] = np.nan
+    if not (beyond or any(all_rules(table.columns))):
+        return np.zeros_like(imputed)
+    columns = [_as_recorded(column, table.values[:, j]) for j, column in enumerate(table.columns)]
+    derived = np.array([column.derived is not None for column in columns])
+    movable = imputed & ~derived
+    constraints = [
+        constraint
+        for constraint in _constraints(columns, table)
+        if imputed[:, constraint.reads].any() and not constraint.sources.intersection(fixed)
+    ]
+    graph = Dependencies(columns)
+    constraints += [bound for j in beyond for bound in bounds_of(graph, j)]
+
+    # An imputer may have drawn derived values. They stay unless they or their parents are at fault.
+    if not np.isnan(values[imputed & derived]).all():
+        wrong = breaking(constraints, values)
+        values[imputed & derived & wrong[:, None]] = np.nan
+    Repair(columns, table.values, values, movable).run(constraints)
+    settle(columns, values)
+    np.copyto(values, table.values, where=~imputed)
+    for j in np.flatnonzero(derived).tolist():  # a formula that lacks a parent leaves the draw
+        rows = np.isnan(values[:, j]) & ~inapplicable(columns, values, j)
+        values[rows, j] = drawn[rows, j]
+    return imputed & ~np.isnan(drawn) & (values != drawn)
 
 
-def _move_parents(table: Table, j: int, values: np.ndarray) -> None:
-    imputed = table.missing
-    if (linear := linear_form(table.columns, j)) is None:
-        return
-    intercept, parents, slopes = linear[0], list(linear[1]), np.array(list(linear[1].values()))
-    for k, slope in sorted(zip(parents, slopes, strict=True), reverse=True):
-        rows = np.flatnonzero(imputed[:, j] & imputed[:, k])
-        rest = intercept + values[np.ix_(rows, parents)] @ slopes - slope * values[rows, k]
-        low, high = ((end - rest) / slope for end in _bounds(table.columns[j]))
-        low, high = (low, high) if slope > 0 else (high, low)
-        out = (values[rows, k] < low) | (values[rows, k] > high)
-        parent, rows = table.columns[k], rows[out]
-        values[rows, k] = recordable(parent, _within(parent, values[rows, k], low[out], high[out]))
-
-
-def _within(
-    column: Column, cells: np.ndarray, low: np.ndarray | float, high: np.ndarray | float
-) -> np.ndarray:
-    """Clip and round, inwards where an end falls between two recorded values."""
-    step = 10.0**-column.decimals
-    near = to_precision(np.clip(cells, low, high), column.decimals)
-    near += step * (near < low - _ROUNDING * step) - step * (near > high + _ROUNDING * step)
-    return column.censor(to_precision(near, column.decimals))
-
-
-def _bounds(column: Column) -> tuple[float, float]:
+def _out_of_bounds(column: Column, cells: np.ndarray) -> bool:
     low, high = column.minimum, column.maximum
-    return -np.inf if low is None else low, np.inf if high is None else high
+    below = low is not None and (cells < low).any()
+    return not column.discrete and bool(below or (high is not None and (cells > high).any()))
+
+
+def _as_recorded(column: Column, cells: np.ndarray) -> Column:
+    """The column with the decimals that its values have, if it states none."""
+    decimals = round(-np.log10(rounding_unit(cells, column.decimals)))
+    return column if decimals == column.decimals else replace(column, decimals=decimals)
+
+
+def _constraints(columns: Sequence[Column], table: Table) -> Iterator[Constraint]:
+    """The rules, and what an observed value says of the columns that it depends on."""
+    graph = Dependencies(columns)
+    yield from (rule for rule in value_constraints(columns) if not isinstance(rule, Formula))
+    for j, column in enumerate(columns):
+        if column.when is not None:
+            yield Constraint(graph, column.when.expression, ~np.isnan(table.values[:, j]))
+        if column.derived is not None:
+            off = (
+                column.derived.expression.cells(column, columns, table.values) - table.values[:, j]
+            )
+            exact = (off == 0).sum() >= _EXACT * (~np.isnan(off)).sum()
+            if not (formula := Formula(graph, j, exact)).on_missingness:
+                yield formula

@@ -6,6 +6,7 @@ import numpy as np
 from msgspec.structs import replace
 from scipy.special import digamma
 
+from pybridge.table.dependencies import forgetting
 from pybridge.trial.trial import Trial
 
 
@@ -25,13 +26,8 @@ def imputation_inputs(trial: Trial, shown: Collection[int]) -> Trial:
             values[:, j] = nelson_aalen(time, event)
             changed.add(schema.names[j])
 
-    variables = []
-    for variable in schema.variables:
-        parents = variable.derived.parents if variable.derived else ()
-        if changed & {variable.name, *parents}:
-            variable = replace(variable, derived=None)
-        variables.append(variable)
-    seen = Trial.from_values(replace(schema, variables=tuple(variables)), values)
+    variables = forgetting(schema.variables, changed)
+    seen = Trial.from_values(replace(schema, variables=variables), values)
     seen.absent = trial.absent & np.isnan(values)  # the changed times no longer say so
     return seen
 

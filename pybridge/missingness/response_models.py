@@ -15,8 +15,10 @@ from msgspec import field
 from scipy.special import expit
 
 from pybridge.base.documents import Document, VariableIndex
+from pybridge.missingness.rules import forced_response
 from pybridge.regression.regressor import Regression, Regressor
 from pybridge.table.cases import Cases
+from pybridge.table.dependencies import Dependencies
 from pybridge.trial.schema import Schema
 from pybridge.trial.trial import Trial
 
@@ -38,9 +40,20 @@ class ResponseModel(Document):
             return np.ones(len(values))
         return expit(self.regression.predict(values))
 
-    def hide(self, values: np.ndarray, missing: np.ndarray, uniform: np.ndarray) -> None:
-        """Draw who misses this variable, emptying `values` and marking `missing` in place."""
-        lost = ~self.at_risk(missing) | (uniform >= self.probability(values))
+    def hide(
+        self,
+        values: np.ndarray,
+        missing: np.ndarray,
+        uniform: np.ndarray,
+        forced: tuple[np.ndarray, np.ndarray],
+    ) -> None:
+        """Draw who misses this variable, emptying `values` and marking `missing` in place.
+
+        `forced` holds the rows that a rule needs observed, and those that one needs missing.
+        """
+        lost = (
+            ~self.at_risk(missing) | forced[1] | (uniform >= self.probability(values)) & ~forced[0]
+        )
         missing[:, self.variable] = lost & ~np.isnan(values[:, self.variable])
         values[lost, self.variable] = np.nan
 
@@ -67,10 +80,12 @@ def fit_response_model(
 def observation_order(trial: Trial) -> list[int]:
     """The variables in the order in which they go missing.
 
-    That is time order. Within the baseline or a visit, the better observed come first.
+    That is time order. Within the baseline or a visit, the better observed come first. A derived
+    variable is no earlier than its inputs, so that it can go missing with them.
     """
     variables, counts = trial.schema.variables, trial.missing.sum(axis=0)
-    times = time_points(trial.schema)
+    times, graph = time_points(trial.schema), Dependencies(variables)
+    times = np.array([times[[j, *graph.inputs(j)]].max() for j in range(len(variables))])
     return sorted(
         range(len(variables)), key=lambda j: (times[j], counts[j], bool(variables[j].derived))
     )
@@ -103,11 +118,12 @@ def fit_response_models(
 
 
 def impose(
-    models: Sequence[ResponseModel], complete: np.ndarray, rng: np.random.Generator
+    schema: Schema, models: Sequence[ResponseModel], complete: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
     """A copy of a complete table with missing values drawn from the models, one after another."""
     values = complete.copy(order="F")
     missing = np.zeros_like(values, dtype=bool)
     for model in models:
-        model.hide(values, missing, rng.random(len(values)))
+        forced = forced_response(schema, models, model.variable, values)
+        model.hide(values, missing, rng.random(len(values)), forced)
     return values

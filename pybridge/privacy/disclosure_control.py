@@ -4,17 +4,21 @@ Every method goes through it. Rare labels and extreme values are replaced *befor
 they cannot reach a model even through its coefficients.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 from msgspec.structs import replace
 
 from pybridge.base.disclosure_policy import MIN_CELL_SIZE, MIN_TRIAL_SIZE
 from pybridge.base.errors import MethodError, listing
 from pybridge.base.notes import Note
-from pybridge.privacy.suppression import count_levels, merge_rare_labels
+from pybridge.privacy.suppression import count_levels, merge_rare_labels, without_lost_labels
+from pybridge.privacy.tails import ranges
 from pybridge.privacy.winsorizing import replace_extremes
 from pybridge.table.column_types import count_like
-from pybridge.table.grid import common_grid, on_grid, recompute_related
-from pybridge.table.rules import linear_form, without_rules
+from pybridge.table.dependencies import Dependencies, forgetting, refresh
+from pybridge.table.grid import common_grid, on_grid
+from pybridge.table.rules import linear_form
 from pybridge.trial.schema import Variable
 from pybridge.trial.trial import Trial
 
@@ -27,15 +31,16 @@ def apply_disclosure_control(trial: Trial) -> Trial:
     """
     schema, values = trial.schema, trial.values.copy(order="F")
     _check_size(trial)
-    variables, notes, numbers = list(schema.variables), [], []
-    for j, variable in enumerate(schema.variables):
+    withheld = {
+        v.name for v, cells in zip(schema.variables, values.T, strict=True) if _thin(v, cells)
+    }
+    variables, notes, numbers = list(forgetting(schema.variables, withheld)), [], []
+    for j, variable in enumerate(tuple(variables)):
         seen = ~np.isnan(values[:, j])
         cells = values[seen, j]
         counts = np.unique(cells, return_counts=True)[1]
-        if counts.max(initial=0) < MIN_CELL_SIZE and (
-            variable.discrete or counts.sum() < 2 * MIN_CELL_SIZE
-        ):
-            variables[j] = replace(without_rules(variable), levels=(), codes=(), arms=(), limits=())
+        if variable.name in withheld:
+            variables[j] = replace(variable, levels=(), codes=(), arms=(), limits=())
             if not variable.discrete and variable.kind != "date" and not variable.notation:
                 variables[j] = replace(variables[j], kind="continuous", minimum=None, decimals=0)
             values[:, j] = np.nan
@@ -46,13 +51,14 @@ def apply_disclosure_control(trial: Trial) -> Trial:
                 notes.append(Note("release", variable.name, _merging_message(variables[j])))
         elif variable.derived is None:
             numbers.append(j)
+    variables = without_lost_labels(schema.variables, variables)
     guessed = _possible_counts(trial, variables, numbers)
     _round_to_common_precision(variables, values, numbers)
     flags = [variables[j].levels for j in schema.having("event", "outcome")]
     events = tuple(label for label in schema.events if any(label in levels for levels in flags))
     schema = replace(schema, variables=tuple(variables), events=events)
     replace_extremes(schema, values, numbers)
-    recompute_related(schema.variables, values)  # or else a derived number would keep an extreme
+    _derive_again(schema.variables, values)
     for visits in guessed:
         cells = values[:, visits]
         if not variables[visits[0]].decimals and count_like(cells[~np.isnan(cells)]):
@@ -62,6 +68,31 @@ def apply_disclosure_control(trial: Trial) -> Trial:
     schema = replace(schema, variables=tuple(variables))
     # A network trains on the actual times; no model holds them.
     return Trial.from_values(schema, values, tuple(notes), trial.times)
+
+
+def _thin(variable: Variable, cells: np.ndarray) -> bool:
+    """Whether no value is common enough to be released."""
+    counts = np.unique(cells[~np.isnan(cells)], return_counts=True)[1]
+    few = variable.discrete or counts.sum() < 2 * MIN_CELL_SIZE
+    return bool(few and counts.max(initial=0) < MIN_CELL_SIZE)
+
+
+def _derive_again(variables: Sequence[Variable], values: np.ndarray) -> None:
+    """Compute derived values from their released parents, or they would keep the extremes.
+
+    One that lacks a parent is kept within the range of the others.
+    """
+    for j in Dependencies(variables).ruled():
+        variable, cells = variables[j], values[:, j]
+        if variable.derived is None:
+            continue
+        computed = variable.derived.expression.cells(variable, variables, values)
+        known = ~np.isnan(cells + computed)
+        if not variable.discrete and (~np.isnan(cells) & ~known).any():
+            ends = computed[known] if known.any() else ranges(cells[~np.isnan(cells)], variable)[0]
+            cells[:] = np.clip(cells, np.min(ends), np.max(ends))
+        cells[known] = computed[known]
+    refresh(variables, values)
 
 
 def _possible_counts(

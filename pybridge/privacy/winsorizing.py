@@ -15,6 +15,7 @@ from pybridge.base.matrices import correlations
 from pybridge.base.notes import Note
 from pybridge.privacy.tails import tails
 from pybridge.table.grid import on_grid
+from pybridge.trial.durations import origin
 from pybridge.trial.schema import Schema, Variable
 from pybridge.trial.trial import Trial
 
@@ -28,7 +29,7 @@ def replace_extremes(schema: Schema, values: np.ndarray, numbers: list[int]) -> 
     Each person is placed in the extrapolated tail given their most strongly correlated other
     number, so that both the variance and strong correlations are kept.
     """
-    real = values.copy(order="F") if any(v.after for v in schema.variables) else values
+    real = values.copy(order="F") if schema.constraints else values
     replaced = []
     for k, j in enumerate(numbers):
         rows = np.flatnonzero(~np.isnan(values[:, j]))
@@ -60,20 +61,20 @@ def replace_extremes(schema: Schema, values: np.ndarray, numbers: list[int]) -> 
     for j in numbers:
         variable = schema.variables[j]
         values[:, j] = on_grid(np.clip(values[:, j], variable.minimum, variable.maximum), variable)
-        if variable.after is not None:
-            _replace_extreme_durations(real, values, j, schema.index(variable.after), variable)
+        if (start := origin(schema, real, j, [k for k in numbers if k < j])) is not None:
+            _replace_extreme_durations(real, values, j, start, variable)
 
 
 def _replace_extreme_durations(
     real: np.ndarray, values: np.ndarray, j: int, start: int, variable: Variable
 ) -> None:
-    """Where the time since `start` varies less than variable j, replace its extremes instead."""
+    """For a variable that is counted from `start`, replace the extreme durations instead."""
     rows = np.flatnonzero(~np.isnan(real[:, j] + real[:, start]))
     durations = real[rows, j] - real[rows, start]
     order = np.argsort(durations, kind="stable")
-    if len(rows) >= 2 * MIN_CELL_SIZE and durations[order[2:-2]].std() < values[rows, j].std():
+    if len(rows) >= 2 * MIN_CELL_SIZE:
         low, high = tails(durations, replace(variable, kind="continuous"))
-        durations[order[:2]], durations[order[-2:]] = max(-low.typical, 0), high.typical
+        durations[order[:2]], durations[order[-2:]] = -low.typical, high.typical
         values[rows, j] = on_grid(values[rows, start] + durations, variable)
 
 

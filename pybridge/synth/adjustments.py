@@ -8,23 +8,13 @@ from msgspec import field
 from pybridge.base.documents import Document, VariableIndex
 from pybridge.base.errors import MethodError
 from pybridge.synth.chain import Chain
+from pybridge.synth.drivers import slopes
+from pybridge.synth.enforcement import complete_table, move_within_rules
 from pybridge.synth.state import SimulationState, round_at_random
-from pybridge.table.grid import recompute_related
-from pybridge.table.rules import fill_derived, linear_form
-from pybridge.trial.schema import Schema
-
-
-def driving_variable(schema: Schema, j: int) -> tuple[int, float]:
-    """The drawn variable that moves endpoint j, and the slope of j on it.
-
-    That is j itself, a time's event flag, or the latest parent of a derived variable such as a
-    change from baseline. The slope is 0 where the relation is not linear.
-    """
-    driver = schema.times_to_event.get(j, j)
-    if (relation := schema.variables[driver].derived) is None:
-        return driver, 1.0
-    latest, linear = max(map(schema.index, relation.parents)), linear_form(schema.variables, driver)
-    return latest, linear[1].get(latest, 0.0) if linear else 0.0
+from pybridge.table.constraints import extent
+from pybridge.table.dependencies import Dependencies
+from pybridge.table.grid import on_grid
+from pybridge.trial.schema import Schema, Variable
 
 
 class Rescaling(Document):
@@ -34,18 +24,26 @@ class Rescaling(Document):
     factor: float
     shifts: tuple[float, ...]  # per arm
     positive: bool = False  # no fitted value is below 0, so none becomes so
+    drivers: tuple[VariableIndex, ...] = ()  # of a derived outcome, if it has several
 
     def apply(self, state: SimulationState) -> None:
-        """Transform the outcome or, if it is derived, its driving variable."""
-        schema, values = state.schema, state.values
-        driver, slope = driving_variable(schema, self.variable)
+        """Transform the outcome or, if it is derived, its driving variables, each by its share."""
+        schema, values, j = state.schema, state.values, self.variable
+        drivers = self.drivers or (max(Dependencies(schema.variables).inputs(j)),)
         shifts = np.take(self.shifts, values[:, schema.arm].astype(int))
-        change = ((self.factor - 1) * values[:, self.variable] + shifts) / slope
-        variable = schema.variables[driver]
-        cells = values[:, driver] + round_at_random(variable, change, state.uniform())
-        cells = np.maximum(cells, 0) if self.positive else cells
-        state.put(driver, np.clip(cells, variable.minimum, variable.maximum), ~np.isnan(change))
-        recompute_related(schema.variables, values)
+        wanted = self.factor * values[:, j] + shifts
+        for done, k in enumerate(drivers):
+            variable, slope = schema.variables[k], slopes(schema, j, k, values)
+            change = (
+                (wanted - values[:, j]) / np.where(slope, slope, np.nan) / (len(drivers) - done)
+            )
+            cells = values[:, k] + round_at_random(variable, change, state.uniform())
+            cells = np.clip(np.maximum(cells, 0) if self.positive else cells, *_ends(variable))
+            move_within_rules(schema, values, k, on_grid(cells, variable))
+
+
+def _ends(variable: Variable) -> tuple[float, float]:
+    return (0, len(variable.levels) - 1) if variable.discrete else extent(variable)
 
 
 class Adjustments(Document):
@@ -53,6 +51,7 @@ class Adjustments(Document):
 
     generated_as: tuple[int, ...] = ()  # per arm, the arm whose values it gets
     endpoint: VariableIndex | None = None  # the variable whose linear predictor the offsets move
+    also_moved: tuple[VariableIndex, ...] = ()  # the further inputs of a derived outcome
     offsets: tuple[float, ...] = ()  # per arm
     delta: dict[VariableIndex, float] = {}  # noqa: RUF012  the shift of the hidden values
     delta_arms: tuple[int, ...] = ()
@@ -76,8 +75,8 @@ class Adjustments(Document):
         def drawn(arms: np.ndarray) -> SimulationState:
             state = state_of(start.copy(order="F"))
             state.values[:, schema.arm] = arms
-            if self.endpoint is not None:
-                state.offsets[self.endpoint] = np.take(self.offsets, arm)
+            for j in () if self.endpoint is None else (self.endpoint, *self.also_moved):
+                state.offsets[j] = np.take(self.offsets, arm)
             if extra_offset is not None:
                 state.offsets[extra_offset[0]] = (
                     state.offsets.get(extra_offset[0], 0) + extra_offset[1]
@@ -93,14 +92,11 @@ class Adjustments(Document):
         state = drawn(np.take(self.generated_as, arm) if self.generated_as else arm)
         values = state.values
         values[:, schema.arm] = arm
-        arm_specific = [j for j, variable in enumerate(schema.variables) if variable.arms]
-        if self.generated_as and arm_specific:
+        if self.generated_as and (arm_specific := _arm_specific(schema)):
             values[:, arm_specific] = drawn(arm).values[:, arm_specific]
-        fill_derived(schema.variables, values)
+        complete_table(schema, values)
         if self.rescaling is not None:
             self.rescaling.apply(state)
-        if arm_specific or schema.terminal:
-            values[schema.impossible(values)] = np.nan
         return values
 
     def shift_hidden(
@@ -120,16 +116,21 @@ class Adjustments(Document):
                 cells = redraw((j, delta * rows))[:, j]
             else:
                 cells = complete[:, j] + round_at_random(variable, delta, rng.random(len(rows)))
-                ends = (
-                    (0, len(variable.levels) - 1)
-                    if variable.discrete
-                    else (variable.minimum, variable.maximum)
-                )
-                cells = variable.censor(np.clip(cells, *ends).round(variable.decimals))
-            complete[rows, j] = cells[rows]
-        if self.delta:
-            related = np.array([variable.derived is not None for variable in schema.variables])
-            empty = np.isnan(complete)
-            complete[np.isnan(observed) & related] = np.nan
-            fill_derived(schema.variables, complete)
-            complete[empty] = np.nan
+                cells = variable.censor(np.clip(cells, *_ends(variable)).round(variable.decimals))
+            move_within_rules(schema, complete, j, np.where(rows, cells, np.nan))
+
+
+def _arm_specific(schema: Schema) -> list[int]:
+    """The variables that the arm decides by design: through `arms`, a `when` or a rule."""
+    graph = Dependencies(schema.variables)
+    ruled = {
+        max(x.sources - {schema.arm}, default=-1)
+        for x in schema.constraints
+        if schema.arm in x.sources
+    }
+    found = ruled | {schema.arm} | {j for j, v in enumerate(schema.variables) if v.arms}
+    return [
+        j
+        for j, v in enumerate(schema.variables)
+        if j != schema.arm and (j in found or (v.when and found & graph.sources([j])))
+    ]

@@ -7,6 +7,7 @@ import numpy as np
 
 from pybridge.base.documents import Document
 from pybridge.synth.chain import Chain, ChainFitter
+from pybridge.synth.order import baseline_order, conditional_variables
 from pybridge.synth.settings import Settings
 from pybridge.synth.stages.sequential_logit import SequentialLogit
 from pybridge.synth.stages.stage import Stage
@@ -17,6 +18,7 @@ from pybridge.trial.regressor import TrialRegressor
 from pybridge.trial.schema import Schema
 
 CALIBRATION_ROWS = 4000
+TILTED_ROWS = 4000  # on which truncated stages are calibrated
 _VINE_WORK = 1e6  # rows × columns²; about 6 s of fitting, beyond which "auto" takes the chain
 
 
@@ -49,23 +51,12 @@ class Baseline(Document):
             sample.values[:, schema.arm] = np.repeat(arms, rows)
         return sample
 
-
-def baseline_order(schema: Schema) -> list[int]:
-    """The variables drawn before the arm: categories, then numbers."""
-    variables = schema.variables
-    own = [
-        j
-        for j in schema.having("baseline")
-        if variables[j].derived is None and variables[j].arms is None
-    ]
-    return sorted(own, key=lambda j: not variables[j].discrete)
-
-
-def follow_up_order(schema: Schema) -> tuple[list[int], list[int]]:
-    """The variables that are known once the arm is drawn, and those drawn after it."""
-    known = sorted([*baseline_order(schema), schema.arm])
-    modelled = [j for j, v in enumerate(schema.variables) if v.derived is None and v.arms != ()]
-    return known, [j for j in modelled if j not in known]
+    def tilt(self, schema: Schema, follow_up: Chain) -> Chain:
+        """The follow-up, with its truncated stages calibrated on people of this baseline."""
+        if not follow_up.truncated:
+            return follow_up
+        arms = len(schema.variables[schema.arm].levels) if schema.randomized else 1
+        return follow_up.tilted(self.calibration_sample(schema, max(TILTED_ROWS // arms, 200)))
 
 
 def fit_baseline(
@@ -77,9 +68,8 @@ def fit_baseline(
     """
     schema, policy = regressor.schema, settings.policy
     order = baseline_order(schema)
-    joint = [
-        j for j in order if np.ptp(cases.values[:, j]) > 0 and schema.variables[j].after is None
-    ]
+    conditional = conditional_variables(schema, order)
+    joint = [j for j in order if np.ptp(cases.values[:, j]) > 0 and j not in conditional]
     affordable = settings.baseline == "auto" and len(cases) * len(joint) ** 2 <= _VINE_WORK
     if len(joint) < 2 or not (settings.baseline == "vine" or affordable):
         joint = []
@@ -97,6 +87,10 @@ def fit_baseline(
         chain = ChainFitter(flexible, cases, lambda *_: cases, policy).fit(known, rest)
     if first_stage is not None:
         chain = Chain((first_stage, *chain.stages), chain.scales)
+    if chain.truncated:
+        people = CalibrationSample(schema, SimulationState.blank(schema, TILTED_ROWS))
+        Baseline(vine, Chain((), {})).draw(people)
+        chain = chain.tilted(people)
     if schema.randomized:
         chain = Chain((*chain.stages, _allocation(schema, cases)), chain.scales)
     return Baseline(vine, chain)

@@ -19,7 +19,9 @@ from pybridge.synth.stages.linear import Linear
 from pybridge.synth.stages.normal_scores import NormalScoresRegression
 from pybridge.synth.stages.sequential_logit import SequentialLogit
 from pybridge.synth.stages.stage import AnyStage, Stage, check_stage
+from pybridge.synth.stages.ties import fit_ties
 from pybridge.synth.stages.transformation.stage import Transformation
+from pybridge.synth.stages.truncated import Truncated
 from pybridge.synth.state import SimulationState
 from pybridge.table.cases import Cases
 from pybridge.trial.regressor import TrialRegressor
@@ -41,6 +43,20 @@ class Chain(Document):
         for stage in self.stages:
             stage.draw(state)
 
+    def tilted(self, state: SimulationState) -> "Chain":
+        """This chain with its truncated stages calibrated, on people whom it draws in `state`."""
+        state.use(self.scales)
+        stages = list(self.stages)
+        for k, stage in enumerate(stages):
+            stages[k] = stage.calibrated(state) if isinstance(stage, Truncated) else stage
+            stages[k].draw(state)
+        return Chain(tuple(stages), self.scales)
+
+    @property
+    def truncated(self) -> bool:
+        """Whether a rule binds any of its stages."""
+        return any(isinstance(stage, Truncated) for stage in self.stages)
+
 
 def default_stage(inputs: StageInputs) -> type[Stage]:
     """The bundled stage for a variable: the default method's if the regressor is flexible."""
@@ -52,7 +68,7 @@ def default_stage(inputs: StageInputs) -> type[Stage]:
     if flexible:
         return Transformation
     timed = inputs.j in inputs.schema.times_to_event
-    plain = variable.kind == "continuous" and not timed and variable.after is None
+    plain = variable.kind == "continuous" and not timed and inputs.since() is None
     observed = inputs.table.values[~inputs.table.imputed[:, inputs.j], inputs.j]
     return Linear if plain and not has_spike(observed) else NormalScoresRegression
 
@@ -91,21 +107,22 @@ class ChainFitter:
         scales = {j: self._scale(j) for j in [*known, *order[:-1]] if self._scaled(j)}
         flags = [j for j in schema.having("event") if j in order and (flexible or schema.terminal)]
         stages: list[Stage | None] = []
-        followed_until = 0.0
+        followed_until, drawn = 0.0, {*known, *self.drawn}
         with progress("Fitting", len(order)) as advance:
             for rank, j in enumerate(order):
                 variable = schema.variables[j]
                 if flags and (j in flags or (schema.terminal and variable.visit is not None)):
                     until = None if variable.visit is None else schema.visit_times[variable.visit]
-                    if until is None or until > followed_until:
+                    if (np.inf if until is None else until) > followed_until:
                         inputs = self._inputs(flags[0], known, order[rank:], scales)
                         timed = inputs.cases.having(schema.having("time"))
                         inputs = replace(inputs, cases=timed, interval=(followed_until, until))
-                        stages.append(self._fit_stage(inputs))
-                        followed_until = until or 0.0
+                        stages.append(self._fit_stage(inputs, drawn))
+                        followed_until = np.inf if until is None else until
                 if not (flags and variable.role in ("event", "time")):
                     if j not in self.drawn:
-                        stages.append(self._fit_stage(self._inputs(j, known, order[rank:], scales)))
+                        inputs = self._inputs(j, known, order[rank:], scales)
+                        stages.append(self._fit_stage(inputs, drawn))
                     known.append(j)
                 advance(1)
         fitted = tuple(stage for stage in stages if stage is not None)
@@ -139,8 +156,10 @@ class ChainFitter:
             self.regressor, self.table, j, cases, scored, [*known], scales, self.policy, self.pooled
         )
 
-    def _fit_stage(self, inputs: StageInputs) -> Stage | None:
+    def _fit_stage(self, inputs: StageInputs, drawn: set[int]) -> Stage | None:
+        """The stage, kept to the rules. Its variables are added to those `drawn`."""
         schema = inputs.schema
+        ties, inputs = fit_ties(inputs)
         kind = (self.choose_stage and self.choose_stage(inputs)) or default_stage(inputs)
         stage = check_stage(kind).fit(inputs)
         if stage is None and inputs.interval is not None:
@@ -149,7 +168,8 @@ class ChainFitter:
         if not isinstance(stage, Stage) or {*stage.describe(schema).variables} != {*wanted}:
             names = listing(schema.names[j] for j in wanted)
             raise InputError(f"{kind.__name__}.fit must return a stage that draws {names}.")
-        return stage
+        drawn.update(wanted)
+        return Truncated.around(stage, schema, drawn, ties)
 
     def _scaled(self, j: int) -> bool:
         variable = self.regressor.schema.variables[j]

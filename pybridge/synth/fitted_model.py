@@ -12,16 +12,20 @@ from pybridge.missingness.response_models import ResponseModel, impose
 from pybridge.synth.adjustments import Adjustments
 from pybridge.synth.baseline import Baseline
 from pybridge.synth.chain import Chain
+from pybridge.synth.enforcement import move_within_rules, redraw_broken
+from pybridge.synth.order import baseline_order
 from pybridge.synth.replica.targets import Targets
 from pybridge.synth.settings import Settings
 from pybridge.synth.stages.stage import Stage
 from pybridge.synth.state import SimulationState
-from pybridge.table.grid import recompute_related
+from pybridge.table.dependencies import refresh
+from pybridge.table.grid import on_grid
 from pybridge.trial.schema import Schema
 from pybridge.trial.trial import Trial
 
 FORMAT = "pybridge model"
 VERSION = 2
+_OWN_BASELINE = 2  # attempts at another follow-up, before a broken row gets another baseline too
 
 
 class FittedModel(Document, kw_only=True):
@@ -46,20 +50,51 @@ class FittedModel(Document, kw_only=True):
     @property
     def stages(self) -> tuple[Stage, ...]:
         """Every stage, in the order in which they draw."""
-        return self.baseline.chain.stages + self.follow_up.stages
+        stages = self.baseline.chain.stages + self.follow_up.stages
+        return tuple(stage.unwrapped() for stage in stages)
 
     def draw_baseline(self, rows: int, seed: tuple[int, ...]) -> np.ndarray:
         """A table of people who have a baseline and an arm, and nothing else yet."""
-        state = SimulationState(
-            self.schema, SimulationState.blank(self.schema, rows), np.random.default_rng([*seed, 0])
-        )
-        self.baseline.draw(state)
-        return state.values
+        schema = self.schema
+
+        def drawn(rows: int, *attempt: int) -> np.ndarray:
+            rng = np.random.default_rng([*seed, 0, *attempt])
+            state = SimulationState(schema, SimulationState.blank(schema, rows), rng)
+            self.baseline.draw(state)
+            return state.values
+
+        values = drawn(rows)
+        if schema.constraints:
+            early = set(baseline_order(schema))
+            rules = [rule for rule in schema.constraints if rule.sources <= early]
+
+            def others(rows: np.ndarray, attempt: int) -> tuple[np.ndarray]:
+                people = drawn(len(rows), attempt)
+                if schema.randomized:
+                    people[:, schema.arm] = values[rows, schema.arm]
+                return (people,)
+
+            redraw_broken((values,), [rules], others)
+        return values
 
     def draw_follow_up(
         self, start: np.ndarray, seed: tuple[int, ...]
     ) -> tuple[np.ndarray, np.ndarray]:
         """The complete and the observed table of the people from `draw_baseline`."""
+        schema, tables = self.schema, self._followed(start, seed)
+
+        def again(rows: np.ndarray, attempt: int) -> tuple[np.ndarray, np.ndarray]:
+            people = np.asfortranarray(start[rows])
+            if attempt > _OWN_BASELINE:  # theirs leaves no way to keep the rules
+                people = self.draw_baseline(len(rows), (*seed, 6, attempt))
+                people[:, schema.arm] = start[rows, schema.arm]
+            return self._followed(people, (*seed, 7, attempt))
+
+        if schema.constraints or schema.missingness_rules:
+            redraw_broken(tables, [schema.constraints, schema.missingness_rules], again)
+        return tables
+
+    def _followed(self, start: np.ndarray, seed: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
         schema, adjustments = self.schema, self.adjustments
 
         def state_of(values: np.ndarray) -> SimulationState:
@@ -67,11 +102,16 @@ class FittedModel(Document, kw_only=True):
 
         follow = partial(adjustments.draw_complete, schema, self.follow_up, start, state_of)
         complete, rng = follow(), np.random.default_rng([*seed, 2])
-        observed = impose(self.response_models, complete, rng)
+        observed = impose(schema, self.response_models, complete, rng)
         if not (adjustments.generated_as or adjustments.rescaling):  # which leave the real trial
             self._keep_in_observed_range(complete, observed)
+        refresh(schema.variables, observed)
         adjustments.shift_hidden(schema, complete, observed, follow, rng)
         return complete, observed
+
+    def left_empty(self, complete: Trial) -> np.ndarray:
+        """The drawn variables that have a gap in a complete trial. A formula may, as for 0 / 0."""
+        return complete.missing.any(axis=0) & [v.derived is None for v in self.schema.variables]
 
     def test_draw(self) -> Trial:
         """A small complete trial, which shows whether the stages work together."""
@@ -94,14 +134,12 @@ class FittedModel(Document, kw_only=True):
 
     def _keep_in_observed_range(self, complete: np.ndarray, observed: np.ndarray) -> None:
         """Clip observed values to the real range. Missing ones may lie beyond, as dropouts do."""
-        state = SimulationState(self.schema, complete, np.random.default_rng(0))
         moved = np.zeros(len(complete), dtype=bool)
         for stage in self.stages:
             for j, (low, high) in stage.observed_ranges().items():
                 rows = (observed[:, j] < low) | (observed[:, j] > high)
                 if rows.any():
-                    state.put(j, np.clip(complete[:, j], low, high), rows)
+                    cells = on_grid(np.clip(complete[:, j], low, high), self.schema.variables[j])
+                    move_within_rules(self.schema, complete, j, np.where(rows, cells, np.nan))
                     moved |= rows
-        part = complete[moved]
-        recompute_related(self.schema.variables, part)
-        complete[moved], observed[moved] = part, np.where(np.isnan(observed[moved]), np.nan, part)
+        observed[moved] = np.where(np.isnan(observed[moved]), np.nan, complete[moved])

@@ -14,11 +14,12 @@ from pybridge.imputation.imputers import imputer_names
 from pybridge.missingness.response_models import ResponseModel
 from pybridge.privacy.disclosure_control import apply_disclosure_control
 from pybridge.privacy.suppression import rare_labels
-from pybridge.synth.baseline import Baseline, baseline_order, fit_baseline, follow_up_order
+from pybridge.synth.baseline import Baseline, fit_baseline
 from pybridge.synth.chain import Chain, ChainFitter
 from pybridge.synth.fitted_model import FORMAT, VERSION, FittedModel
 from pybridge.synth.methods import METHODS
 from pybridge.synth.model import Model
+from pybridge.synth.order import baseline_order, follow_up_order
 from pybridge.synth.outcome_calibration import calibrate_by_simulation
 from pybridge.synth.plan import GenerationPlan, Method, TrainingData
 from pybridge.synth.replica.distortion import distortion_notes
@@ -35,10 +36,12 @@ class Generator:
         self, trial: Trial, engine: str = "python", settings: Settings | None = None
     ) -> None:
         trial.require_fixed_arm("a generator")
+        trial = trial.with_found_rules()
         self.settings = settings or Settings()
         policy = self.settings.policy
         released = apply_disclosure_control(trial) if policy.enabled else trial
-        self._notes = released.notes if policy.enabled else ()
+        self._notes = tuple(note for note in trial.notes if note.step == "rules")
+        self._notes += released.notes if policy.enabled else ()
         self._real = trial
         regressor = trial_regressor(released.schema, get_engine(engine), policy)
         self._data = TrainingData(released, regressor, self.settings)
@@ -85,8 +88,8 @@ class Generator:
         fitter = ChainFitter(
             regressor, table, cases, regressor.policy, plan.pooled, choose_stage=plan.choose_stage
         )
-        follow_up = fitter.fit(*follow_up_order(schema))
-        if plan.calibrated:
+        follow_up = baseline.tilt(schema, fitter.fit(*follow_up_order(schema)))
+        if plan.calibrated or schema.missingness_rules:
             follow_up, response_models = calibrate_by_simulation(
                 trial, baseline, follow_up, response_models, plan.replicable
             )
@@ -126,7 +129,9 @@ class Generator:
     def _baseline(self, plan: GenerationPlan, method: str) -> tuple[Baseline, list[Note]]:
         schema = self._data.trial.schema
         order = baseline_order(schema)
-        cases = (plan.cases if plan.calibrated else plan.cases.first()).having(order)
+        cases = plan.cases if plan.calibrated else plan.cases.first()
+        missing = np.isnan(cases.values) & ~schema.impossible(cases.values)
+        cases = cases.where(~missing[:, order].any(axis=1))
         arms = np.unique(cases.values[:, schema.arm])
         if len(cases) < MIN_TRIAL_SIZE or len(arms) < len(schema.variables[schema.arm].levels):
             raise MethodError(
@@ -148,7 +153,7 @@ class Generator:
 
 def _check_complete(fitted: FittedModel) -> None:
     """Refuse a model whose stages leave cells empty, which would pass for missing values."""
-    empty = fitted.test_draw().missing.any(axis=0)
+    empty = fitted.left_empty(fitted.test_draw())
     if empty.any():
         name = fitted.schema.names[int(empty.argmax())]
         raise MethodError(

@@ -15,9 +15,10 @@ from pybridge.analysis.endpoints import endpoints
 from pybridge.base.matrices import solve_scaled, weighted_gram
 from pybridge.missingness.response_models import ResponseModel
 from pybridge.regression.regressor import Regression
-from pybridge.synth.adjustments import driving_variable
 from pybridge.synth.baseline import Baseline
 from pybridge.synth.chain import Chain
+from pybridge.synth.drivers import driving_variables
+from pybridge.synth.enforcement import complete_table
 from pybridge.synth.rate_calibration import calibrate_response_models
 from pybridge.synth.replica.planned_analyses import PlannedAnalyses
 from pybridge.synth.replica.regressions import InfluenceFunction, RegressionTarget, fit_target
@@ -25,7 +26,6 @@ from pybridge.synth.stages.stage import Stage
 from pybridge.synth.stages.transformation.calibration import anderson
 from pybridge.synth.state import CalibrationSample
 from pybridge.table.design import design, main_effects
-from pybridge.table.rules import fill_derived
 from pybridge.trial.trial import Trial
 
 _TIMES_THE_TRIAL, _ROWS, _MOST_CELLS = 30, (6000, 24_000), 600_000  # of the sample
@@ -45,9 +45,7 @@ def calibrate_by_simulation(
 ) -> tuple[Chain, tuple[ResponseModel, ...]]:
     """Calibrate the missing rates and then, if `outcome` is set and there is one, the outcome."""
     schema, found = trial.schema, endpoints(trial.schema)
-    driver = (
-        driving_variable(schema, found[0].variable) if outcome and len(found) == 1 else (0, 0.0)
-    )
+    driver = _driver(trial, found[0].variable) if outcome and len(found) == 1 else (0, 0.0)
     nothing = Regression((), np.zeros((1, 1)))
     moved = [
         k
@@ -73,6 +71,17 @@ def calibrate_by_simulation(
     return chain, matched
 
 
+def _driver(trial: Trial, j: int) -> tuple[int, float]:
+    """The variable whose stage is shifted, and the outcome's slope on it: 0 if there is none.
+
+    A derived flag, or a total of ratings, has the effect that its inputs' stages give it.
+    """
+    variables, found = trial.schema.variables, driving_variables(trial.schema, j, trial.values)
+    k = max(found, default=j)
+    stepped = variables[j].derived and (variables[j].discrete or variables[k].discrete)
+    return k, 0.0 if stepped else found.get(k, 0.0)
+
+
 def _calibrate_outcome(
     trial: Trial,
     chain: Chain,
@@ -85,7 +94,7 @@ def _calibrate_outcome(
 ) -> Chain:
     """Shift the `moved` stages. The `sample` stops before them; `drawn` is its whole table."""
     schema = trial.schema
-    driver, slope = driving_variable(schema, real.analysis.response.variable)
+    driver, slope = _driver(trial, real.analysis.response.variable)
     features = sample.features if chain.stages[moved[0]].uses_scales else sample.values
     used = sorted({j for column in real.analysis.columns for j in column.variables})
     used = [j for j in used if schema.variables[j].derived is None]
@@ -108,7 +117,7 @@ def _calibrate_outcome(
             again.scales, again.features = sample.scales, sample.features.copy(order="F")
             for stage in changed(change)[moved[0] :]:
                 stage.draw(again)
-            fill_derived(schema.variables, values)
+            complete_table(schema, values)
         rows = real.analysis.rows(schema, np.where(missing, np.nan, values))
         if not rows.used.any():
             return 0 * change, rows.used

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 
@@ -75,8 +76,18 @@ class TrainingData:
 
     def completed(self, imputations: Imputations, cells: np.ndarray | None = None) -> Cases:
         """Everyone, with these cells (by default all that are missing) imputed."""
-        tables = (imputations.table(i) for i in range(imputations.m))
-        return self.everyone.completed(self.trial.missing if cells is None else cells, tables)
+        first = imputations.table(0)
+        empty = np.isnan(first)
+
+        def alike(table: np.ndarray) -> np.ndarray:
+            """An imputed `when` decides which values exist, and that must not vary by table."""
+            rows = (np.isnan(table) != empty).any(axis=1)
+            table[rows] = first[rows]
+            return table
+
+        tables = chain([first], (alike(imputations.table(i)) for i in range(1, imputations.m)))
+        cells = self.trial.missing if cells is None else cells
+        return self.everyone.completed(cells & ~empty, tables)
 
 
 Method = Callable[[TrainingData, int], GenerationPlan]

@@ -7,10 +7,11 @@ from msgspec.structs import replace
 
 from pybridge.missingness.rates import shift_for_rate
 from pybridge.missingness.response_models import ResponseModel
+from pybridge.missingness.rules import forced_response
 from pybridge.regression.regressor import Regression
+from pybridge.synth.enforcement import complete_table
 from pybridge.synth.state import SimulationState
 from pybridge.table.cases import Cases
-from pybridge.table.rules import fill_derived
 from pybridge.trial.schema import Schema
 from pybridge.trial.trial import Trial
 
@@ -53,19 +54,24 @@ def calibrate_response_models(
 
     Returns the models, and the cells that they make missing in the sample.
     """
-    fill_derived(trial.schema.variables, sample.values)
+    schema = trial.schema
+    complete_table(schema, sample.values)
     values, missing = sample.values.copy(order="F"), np.zeros_like(sample.values, dtype=bool)
     everyone, matched = Cases.of(trial.values), []
     for model in response_models:
         j = model.variable
+        forced = forced_response(schema, response_models, j, values)
         if model.regression is not None:
             counted = model.at_risk(trial.missing) & ~trial.absent[:, j]
+            counted &= ~forced_response(schema, response_models, j, trial.values)[0]
             y = np.where(counted, ~trial.missing[:, j], np.nan)
-            at_risk = 1.0 * (model.at_risk(missing) & ~np.isnan(values[:, j]))
+            at_risk = 1.0 * (
+                model.at_risk(missing) & ~np.isnan(values[:, j]) & ~np.any(forced, axis=0)
+            )
             shifted = calibrate_intercepts(
                 model.regression, trial.schema, everyone, y, values, at_risk
             )
             model = replace(model, regression=shifted)
-        model.hide(values, missing, sample.uniform())
+        model.hide(values, missing, sample.uniform(), forced)
         matched.append(model)
     return tuple(matched), missing

@@ -1,13 +1,15 @@
 """The simulation state: a synthetic table while its variables are drawn in turn."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 
 import numpy as np
 from scipy.special import ndtri
 
 from pybridge.synth.margins import QuantileCurve
+from pybridge.table.constraints import Inequality, extent
+from pybridge.table.dependencies import Dependencies, settle
 from pybridge.table.grid import on_grid, unit
-from pybridge.table.rules import linear_form
 from pybridge.trial.schema import Schema, Variable
 
 _STRIDES = np.sqrt([k for k in range(2, 230) if all(k % d for d in range(2, k))]) % 1
@@ -35,6 +37,7 @@ class SimulationState:
         # Added to a variable's linear predictor, per row: in log odds, or in about one SD.
         self.offsets: dict[int, np.ndarray] = {}
         self.offsets_taken: set[int] = set()
+        self._limited = True
 
     @staticmethod
     def blank(schema: Schema, rows: int) -> np.ndarray:
@@ -81,33 +84,54 @@ class SimulationState:
 
     def possible(self, j: int) -> np.ndarray:
         """The rows in which variable j can exist."""
+        variables = self.schema.variables
+        if variables[j].when:  # which may read derived variables
+            ancestors = Dependencies(variables).closure([j])
+            settle(variables, self.values, [k for k in ancestors if variables[k].derived])
         return ~self.schema.impossible(self.values, j)
 
     def put(self, j: int, cells: np.ndarray, rows: np.ndarray | None = None) -> None:
         """Write variable j, at its precision, in these rows or wherever it can exist."""
-        rows = self.possible(j) if rows is None else rows
-        cells = on_grid(self._admissible(j, cells), self.schema.variables[j])
+        cells = self._admissible(j, cells) if self._limited else cells
+        cells = on_grid(cells, self.schema.variables[j])
+        self.write(j, cells, self.possible(j) if rows is None else rows)
+
+    def write(self, j: int, cells: np.ndarray, rows: np.ndarray | bool = True) -> None:
+        """Write variable j's cells as they are."""
         np.copyto(self.values[:, j], cells, where=rows)
         cells = self.values[:, j]
         self.features[:, j] = self.scales[j](cells) if j in self.scales else cells
 
+    @contextmanager
+    def unconstrained(self) -> Iterator[None]:
+        """Within it, `put` moves no value to keep a rule, as the caller will test each draw."""
+        self._limited = False
+        try:
+            yield
+        finally:
+            self._limited = True
+
+    def of_rows(self, rows: np.ndarray, rng: np.random.Generator) -> "SimulationState":
+        """A state with copies of these rows, and other random numbers."""
+        state = SimulationState(self.schema, np.asfortranarray(self.values[rows]), rng)
+        state.offsets = {j: offset[rows] for j, offset in self.offsets.items()}
+        if self.scales:
+            state.scales, state.features = self.scales, np.asfortranarray(self.features[rows])
+        return state
+
     def _admissible(self, j: int, cells: np.ndarray) -> np.ndarray:
-        """The cells, moved as far as it takes to keep dates in order and sums within bounds."""
-        schema, variable = self.schema, self.schema.variables[j]
-        if variable.after is not None:
-            cells = np.fmax(cells, self.values[:, schema.index(variable.after)])
-        for k, child in enumerate(schema.variables):
-            linear = child.derived and linear_form(schema.variables, k)
-            if not linear or j not in linear[1]:
-                continue
-            intercept, slopes = linear
-            slope = slopes.pop(j)
-            # NaN, and so without effect, until the other parents are drawn.
-            rest = intercept + self.values[:, list(slopes)] @ list(slopes.values())
-            for bound, side in ((child.minimum, 1), (child.maximum, -1)):
-                if bound is not None:
-                    limit = np.fmax if side * slope > 0 else np.fmin
-                    cells = limit(cells, (bound - rest) / slope)
+        """The cells of a number, moved as far as it takes to keep the linear rules."""
+        variables = self.schema.variables
+        variable, step = variables[j], unit(variables[j])
+        rules = () if variable.discrete else self.schema.constraints
+        for inequality in (x for rule in rules if j in rule.sources for x in rule.inequalities):
+            slopes = dict(inequality.slopes)
+            if slope := slopes.pop(j, 0):
+                # NaN, and so without effect, until the other variables are drawn.
+                rest = Inequality(inequality.intercept, slopes).slack(variables, self.values)
+                steps = -rest / abs(slope) / step + (1e-6 if inequality.strict else -1e-6)
+                limit = np.clip(np.sign(slope) * np.ceil(steps) * step, *extent(variable))
+                cells = (np.fmax if slope > 0 else np.fmin)(cells, limit)
         return cells
 
 

@@ -77,7 +77,7 @@ def _check_consistent(fitted: FittedModel, source: str) -> None:
             fitted.coefficients({})
             if fitted.targets is not None:
                 check_targets(fitted)
-        if trial.missing.any():
+        if fitted.left_empty(trial).any():
             raise ValueError("a variable has no stage")
         if not {*schema.layout.id, *(v.column for v in schema.variables)} <= written:
             raise ValueError("a column has no place in the table")

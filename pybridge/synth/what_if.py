@@ -19,10 +19,12 @@ from pybridge.base.roots import find_root
 from pybridge.engines import get_engine
 from pybridge.missingness.rates import shift_for_rate
 from pybridge.missingness.response_models import ResponseModel, impose, time_points
+from pybridge.missingness.rules import forced_response
 from pybridge.regression.regressor import Regression
-from pybridge.synth.adjustments import Adjustments, Rescaling, driving_variable
-from pybridge.synth.baseline import baseline_order
+from pybridge.synth.adjustments import Adjustments, Rescaling
+from pybridge.synth.drivers import driving_variables
 from pybridge.synth.fitted_model import FittedModel
+from pybridge.synth.order import baseline_order
 from pybridge.synth.stages.blocks import PermutedBlocks
 from pybridge.synth.stages.sequential_logit import SequentialLogit
 from pybridge.synth.stages.stage import Stage
@@ -123,6 +125,17 @@ def _endpoint(schema: Schema) -> Endpoint:
     return found[0]
 
 
+def _drivers(fitted: FittedModel, endpoint: Endpoint) -> list[int]:
+    schema = fitted.schema
+    rows = _ROWS // 10 if schema.variables[endpoint.variable].derived else 1
+    complete, _ = fitted.draw_follow_up(fitted.draw_baseline(rows, (0,)), (0,))
+    if not (found := list(driving_variables(schema, endpoint.variable, complete))):
+        raise MethodError(
+            f"{endpoint.name!r} follows from baseline and arm, so it cannot be moved."
+        )
+    return found
+
+
 def _set_effect(fitted: FittedModel, effect: float | Mapping[str, float]) -> FittedModel:
     schema, arms = fitted.schema, _arms(fitted.schema)
     if isinstance(effect, Mapping):
@@ -133,11 +146,15 @@ def _set_effect(fitted: FittedModel, effect: float | Mapping[str, float]) -> Fit
     if not np.isfinite(list(wanted.values())).all():
         raise InputError(f"The effect must be a finite number, not {effect}.")
     generated_as = tuple(schema.control if wanted.get(k) == 0 else k for k in arms.values())
-    adjustments = replace(fitted.adjustments, generated_as=generated_as, endpoint=None, offsets=())
+    adjustments = replace(
+        fitted.adjustments, generated_as=generated_as, endpoint=None, also_moved=(), offsets=()
+    )
     if any(wanted.values()):
         endpoint = _endpoint(schema)
-        driver = driving_variable(schema, endpoint.variable)[0]
-        adjustments = replace(adjustments, endpoint=driver, offsets=(0.0,) * len(arms))
+        driver, *others = _drivers(fitted, endpoint)
+        adjustments = replace(
+            adjustments, endpoint=driver, also_moved=tuple(others), offsets=(0.0,) * len(arms)
+        )
         offsets = [
             _solve_offset(fitted, adjustments, endpoint, k, wanted[k]) if wanted.get(k) else 0.0
             for k in arms.values()
@@ -182,7 +199,7 @@ def _set_sd(fitted: FittedModel, sd: float) -> FittedModel:
     """Rescale the outcome about each arm's mean, which keeps the effect and the correlations."""
     schema, endpoint = fitted.schema, _endpoint(fitted.schema)
     j, arms = endpoint.variable, len(_arms(schema))
-    if endpoint.measure != "mean_difference" or not driving_variable(schema, j)[1]:
+    if endpoint.measure != "mean_difference":
         raise MethodError(
             f"An SD can be set for a continuous outcome, and {endpoint.name!r} is not one. If it "
             'should be, state type = "continuous" in the spec, and fit the model again.'
@@ -201,13 +218,16 @@ def _set_sd(fitted: FittedModel, sd: float) -> FittedModel:
     unchanged = fitted.adjustments.draw_complete(
         schema, fitted.follow_up, people.values, people.resumed
     )
-    positive = not (unchanged[:, driving_variable(schema, j)[0]] < 0).any()
-    rescaling = Rescaling(j, 1.0, (0.0,) * arms, positive)
+    drivers = _drivers(fitted, endpoint)
+    positive = not (unchanged[:, drivers] < 0).any()
+    rescaling = Rescaling(j, 1.0, (0.0,) * arms, positive, tuple(drivers) * (len(drivers) > 1))
     means, found = wanted, before = measured(rescaling)
     for _ in range(25):  # bounds and rounding keep one step from being exact
         ratio = sd / max(found, sd / 1000)
         shifts = wanted + ratio * (np.array(rescaling.shifts) - means)
-        rescaling = Rescaling(j, rescaling.factor * ratio, tuple(shifts.tolist()), positive)
+        rescaling = replace(
+            rescaling, factor=rescaling.factor * ratio, shifts=tuple(shifts.tolist())
+        )
         means, found = measured(rescaling)
         if max(abs(found - sd), *np.abs(means - wanted)) < 0.002 * sd:
             break
@@ -236,18 +256,25 @@ def _set_dropout(fitted: FittedModel, share: float) -> FittedModel:
     rates = ((np.isnan(observed) & exists).sum(axis=0) + 0.5) / (exists.sum(axis=0) + 0.5)
     wanted = np.minimum(rates * share / rates[later[-1].variable], max(share, 0.95))
 
-    values, scaled = impose(early, complete, rng), []
+    values, scaled = impose(schema, early, complete, rng), []
     missing = np.isnan(values) & exists
     for model in later:
         j = model.variable
-        rows = model.at_risk(missing) & exists[:, j]
+        forced, at_risk = forced_response(schema, later, j, values), model.at_risk(missing)
+        rows = at_risk & exists[:, j] & ~np.any(forced, axis=0)
         if model.regression is not None and rows.any():
-            rate = min((1 - wanted[j]) * exists[:, j].sum() / rows.sum(), 1)
+            kept = (1 - wanted[j]) * exists[:, j].sum() - (at_risk & forced[0]).sum()
+            if kept < 0:
+                raise MethodError(
+                    f"A dropout of {share:g} is out of reach: the rules need {schema.names[j]!r} "
+                    "observed in more people than that leaves."
+                )
+            rate = min(kept / rows.sum(), 1)
             coefficients = model.regression.coefficients.copy()
             eta = model.regression.predict(values[rows])
             coefficients[:, 0] += shift_for_rate(eta, np.ones(len(eta)), rate)
             model = replace(model, regression=replace(model.regression, coefficients=coefficients))
-        model.hide(values, missing, rng.random(_ROWS))
+        model.hide(values, missing, rng.random(_ROWS), forced)
         scaled.append(model)
     return replace(fitted, response_models=early + tuple(scaled))
 

@@ -1,11 +1,8 @@
 """The precision of synthetic numbers: the grid that nearly all real values keep to."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from pybridge.table.column import Column
-from pybridge.table.rules import fill_derived
 
 _MIN_DISTINCT = 12  # different values that must keep to a grid before it is taken for one
 _MAX_OFF_GRID = 0.05  # the share of values that may lie off it; two always may
@@ -24,16 +21,6 @@ def on_grid(cells: np.ndarray, column: Column) -> np.ndarray:
     if column.limits:
         rounded = column.censor(np.where(column.censored(cells), cells, rounded))
     return rounded
-
-
-def recompute_related(columns: Sequence[Column], values: np.ndarray) -> None:
-    """Compute each derived number again, in place, after its parents have been moved."""
-    derived = [j for j, v in enumerate(columns) if v.derived and not v.discrete]
-    if derived:
-        empty = np.isnan(values)
-        values[:, derived] = np.nan
-        fill_derived(columns, values)
-        values[empty] = np.nan
 
 
 def common_grid(cells: np.ndarray, column: Column) -> tuple[int, int]:

@@ -5,6 +5,7 @@ variable, in time order. Categories are coded 0, 1, ... and dates as days since 
 """
 
 from collections.abc import Mapping
+from functools import cached_property
 from itertools import chain
 from typing import Any, Literal, Self
 
@@ -14,6 +15,7 @@ from msgspec.structs import replace
 
 from pybridge.base.documents import Document, VariableIndex, to_json
 from pybridge.table.column import Column
+from pybridge.table.constraints import Constraint, row_rules, value_constraints
 from pybridge.table.formula import Formula, parse_formula
 from pybridge.table.relations import learn_relations
 from pybridge.table.rules import inapplicable
@@ -86,7 +88,7 @@ class Layout(Document):
     constants: tuple[Constant, ...] = ()
 
 
-class Schema(Document):
+class Schema(Document, dict=True):
     """The variables in time order, and the trial's design."""
 
     variables: tuple[Variable, ...]
@@ -126,6 +128,16 @@ class Schema(Document):
         """The index of each time to an event, and that of its flag. The outcome's is first."""
         others = {j: self.index(v.flag) for j, v in enumerate(self.variables) if v.flag}
         return dict(zip(self.having("time"), self.having("event"), strict=False)) | others
+
+    @cached_property
+    def constraints(self) -> list[Constraint]:
+        """What a complete row must meet."""
+        return value_constraints(self.variables)
+
+    @cached_property
+    def missingness_rules(self) -> list[Constraint]:
+        """The rules that say when a value may be missing."""
+        return [rule for rule in row_rules(self.variables) if rule.on_missingness]
 
     def index(self, name: str) -> int:
         """A variable's index, from its name."""
@@ -202,18 +214,33 @@ class Schema(Document):
 
         With `j`, only that variable's.
         """
+        if j is not None:
+            return self.unscheduled(values, j) | inapplicable(self.variables, values, j)
+        cells = self.unscheduled(values)
+        for k, variable in enumerate(self.variables):
+            if variable.when or variable.derived:
+                cells[:, k] |= inapplicable(self.variables, values, k)
+        return cells
+
+    def unscheduled(self, values: np.ndarray, j: int | None = None) -> np.ndarray:
+        """The part of `impossible` that the design gives: another arm's, or after follow-up."""
         if j is None:
             cells = np.zeros(values.shape, dtype=bool)
             for k, variable in enumerate(self.variables):
-                if variable.arms is not None or self.terminal or variable.when or variable.derived:
-                    cells[:, k] = self.impossible(values, k)
+                if variable.arms is not None or self.terminal:
+                    cells[:, k] = self.unscheduled(values, k)
             return cells
-        variable, rows = self.variables[j], inapplicable(self.variables, values, j)
+        variable, rows = self.variables[j], np.zeros(len(values), dtype=bool)
         if variable.arms is not None:
             rows |= ~np.isin(values[:, self.arm], variable.arms)
         if self.terminal and variable.visit is not None:
             rows |= values[:, self.having("time")[0]] < self.visit_times[variable.visit]
         return rows
+
+    def may_be_absent(self, j: int) -> bool:
+        """Whether variable j is `impossible` for some people."""
+        v = self.variables[j]
+        return bool(v.when or v.arms is not None or (self.terminal and v.visit is not None))
 
     def attendance(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Per person and visit of a long table: whether it has a value, and whether it could."""

@@ -19,9 +19,9 @@ from pybridge.base.disclosure_policy import NO_CONTROL
 from pybridge.base.seeds import derive
 from pybridge.missingness.inverse_probability_weights import inverse_probability_weights
 from pybridge.missingness.response_models import fit_response_model
-from pybridge.synth.baseline import follow_up_order
 from pybridge.synth.chain import Chain, ChainFitter
 from pybridge.synth.methods.calibrated import calibrated
+from pybridge.synth.order import follow_up_order
 from pybridge.synth.plan import GenerationPlan, TrainingData
 from pybridge.synth.state import SimulationState
 from pybridge.table.cases import Cases

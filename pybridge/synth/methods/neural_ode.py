@@ -1,15 +1,15 @@
 """A latent ODE draws the baseline and the visits, and the ordinary stages whatever is left."""
 
-import numpy as np
 from msgspec.structs import replace
 
 from pybridge.base.notes import Note
-from pybridge.synth.baseline import fit_baseline, follow_up_order
+from pybridge.synth.baseline import fit_baseline
 from pybridge.synth.chain import Chain, ChainFitter
 from pybridge.synth.methods.calibrated import completed_cases
 from pybridge.synth.ode.coding import learn_coding
 from pybridge.synth.ode.fitting import fit_ode_stages, train_network
 from pybridge.synth.ode.screening import screen_predictors, screened_response_models
+from pybridge.synth.order import follow_up_order
 from pybridge.synth.plan import GenerationPlan, TrainingData
 from pybridge.synth.rate_calibration import calibrate_response_models
 
@@ -40,9 +40,7 @@ def neural_ode(data: TrainingData, seed: int) -> GenerationPlan:
         fitter = ChainFitter(
             regressor, cases, lambda *_: cases, settings.policy, drawn=ode_visits.variables
         )
-        rest = fitter.fit(known, order)
-        rest.draw(sample)
-        sample.values[schema.impossible(sample.values)] = np.nan
+        rest = fitter.fit(known, order).tilted(sample)
     response_models, observing = screened_response_models(data)
     return GenerationPlan(
         cases,

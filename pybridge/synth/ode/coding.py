@@ -9,6 +9,7 @@ import numpy as np
 from pybridge.base.documents import Document, VariableIndex
 from pybridge.base.errors import MethodError
 from pybridge.base.notes import Note
+from pybridge.synth.order import baseline_order, conditional_variables, follow_up_order
 from pybridge.table.spec import Label
 from pybridge.trial.schema import Schema, Variable
 from pybridge.trial.series import find_series
@@ -152,7 +153,7 @@ def _features(
 def learn_coding(trial: Trial) -> tuple[ChannelCoding, list[Note]]:
     """The coding of a trial's baseline and visits.
 
-    A column that is computed from others, kept to some arms or bound to follow another is left
+    A column that is derived, kept to some people or bound to others by a rule is left
     to the ordinary stages, as an outcome is unless it is the last value of a repeated column.
     """
     schema = trial.schema
@@ -160,8 +161,13 @@ def learn_coding(trial: Trial) -> tuple[ChannelCoding, list[Note]]:
         j
         for j, v in enumerate(schema.variables)
         if (v.role == "baseline" or v.visit is not None)
-        and (v.derived, v.arms, v.after) == (None, None, None)
+        and (v.derived, v.arms, v.when) == (None, None, None)
     ]
+    order = [*baseline_order(schema), schema.arm, *follow_up_order(schema)[1]]
+    bound = conditional_variables(schema, order)
+    bound |= {*schema.having("baseline")} - {*baseline_order(schema)}
+    if any(schema.variables[j].visit is not None for j in {*free} - bound):
+        free = [j for j in free if j not in bound]
     visits = [schema.variables[j].visit for j in free]
     if all(visit is None for visit in visits):
         raise MethodError(

@@ -14,6 +14,7 @@ from pybridge.missingness.response_models import (
     observation_order,
 )
 from pybridge.synth.plan import TrainingData
+from pybridge.table.dependencies import Dependencies
 from pybridge.table.rules import without_rules
 from pybridge.trial.trial import Trial
 
@@ -64,9 +65,11 @@ def screen_predictors(
     kept = {*left, *free[:_STAGE_PREDICTORS], schema.arm, *schema.modifiers}
     if not all(schema.variables[j].follow_up for j in left):  # any of it may confound the arm
         kept.update(schema.having("baseline"))
-    for j in sorted(kept, reverse=True):
-        while (after := schema.variables[j].after) is not None:
-            kept.add(j := schema.index(after))
+    graph, size = Dependencies(schema.variables), 0
+    while size < (size := len(kept)):  # and all that their rules read
+        rules = (rule for j in kept for rule in schema.variables[j].rules)
+        kept.update(graph.closure([*kept, *(k for x in rules for k in graph.places(x.parents))]))
+        kept.update(*(rule.reads for rule in schema.constraints if rule.sources & {*left}))
     variables = tuple(
         v if j in kept else replace(without_rules(v), arms=())
         for j, v in enumerate(schema.variables)

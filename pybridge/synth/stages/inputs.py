@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
+import msgspec
 import numpy as np
 
 from pybridge.base.disclosure_policy import DisclosurePolicy
@@ -10,6 +11,7 @@ from pybridge.privacy.tails import Range, ranges
 from pybridge.regression.regressor import Place
 from pybridge.synth.margins import QuantileCurve
 from pybridge.table.cases import Cases
+from pybridge.trial.durations import origin
 from pybridge.trial.regressor import TrialRegressor
 from pybridge.trial.schema import Schema, Variable
 
@@ -61,18 +63,22 @@ class StageInputs:
 
     def since(self) -> int | None:
         """The earlier date to model this one from, if the duration varies less than the date."""
-        if self.variable.after is None:
-            return None
-        k, values = self.schema.index(self.variable.after), self.cases.values
-        steadier = np.std(values[:, self.j] - values[:, k]) < np.std(values[:, self.j])
-        return k if k in self.predictors and steadier else None
+        values = self.cases.values
+        known = {k for k in self.predictors if not np.isnan(values[:, k]).any()}
+        return origin(self.schema, values, self.j, known) if self.schema.constraints else None
+
+    def as_modelled(self, since: int | None) -> Variable:
+        """The variable; or, without its bounds, as the time `since` another."""
+        if since is None:
+            return self.variable
+        return msgspec.structs.replace(self.variable, minimum=None, maximum=None)
 
     def durations(self, since: int | None) -> Cases:
         """The cases, with this variable replaced by the time `since` another, if one is given."""
         if since is None:
             return self.cases
         cases, j = self.cases, self.j
-        durations = np.array([np.maximum(t[:, j] - t[:, since], 0) for t in cases.versions()])
+        durations = np.array([t[:, j] - t[:, since] for t in cases.versions()])
         values, imputed = cases.values.copy(order="F"), cases.imputed.copy(order="F")
         values[:, j], draws = durations[0], dict(cases.draws)
         if j in draws or since in draws:

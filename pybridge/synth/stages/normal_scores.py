@@ -49,7 +49,7 @@ class NormalScoresRegression(Stage, tag="ranked"):
         j, schema, regressor, since = inputs.j, inputs.schema, inputs.regressor, inputs.since()
         cases, bounds = inputs.durations(since).stacked(), inputs.bounds()
         if since is not None:
-            bounds = ranges(inputs.durations(since).values[:, j], inputs.variable).typical
+            bounds = ranges(inputs.durations(since).values[:, j], inputs.as_modelled(since)).typical
         strata = flags or stratifier(schema.variables, cases, j, inputs.predictors)
         controlled = inputs.policy.enabled and not inputs.variable.discrete
         margin = fit_margin(schema.variables, cases, j, bounds if controlled else None, strata)

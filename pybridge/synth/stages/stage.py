@@ -93,6 +93,10 @@ class Stage(Document, _Registered, tag=True):
         """The levels' probabilities, if it draws a category independently of all else."""
         return None
 
+    def unwrapped(self) -> "Stage":
+        """Itself, or the stage that it only keeps to the rules."""
+        return self
+
     def erase(self, schema: Schema, values: np.ndarray) -> None:
         """Empty the cells that it would draw, so that it can draw them anew."""
         values[:, list(self.describe(schema).variables)] = np.nan
@@ -130,6 +134,7 @@ STAGES: Registry[type[Stage]] = Registry(
         "linear": "pybridge.synth.stages.linear:Linear",
         "ranked": "pybridge.synth.stages.normal_scores:NormalScoresRegression",
         "ending": "pybridge.synth.stages.interval_hazard:IntervalHazard",
+        "truncated": "pybridge.synth.stages.truncated:Truncated",
         "blocks": "pybridge.synth.stages.blocks:PermutedBlocks",
         "ode start": "pybridge.synth.ode.stages:OdeBaseline",
         "ode": "pybridge.synth.ode.stages:OdeVisits",

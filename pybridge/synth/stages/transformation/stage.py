@@ -25,6 +25,7 @@ from pybridge.synth.stages.transformation.forms import best_form
 from pybridge.synth.stages.transformation.latent import LatentRegression, fit_latent
 from pybridge.synth.state import SimulationState
 from pybridge.table.cases import Cases
+from pybridge.table.constraints import ordered_with
 from pybridge.table.design import Term, design
 from pybridge.table.grid import unit
 from pybridge.trial.schema import Schema
@@ -54,7 +55,7 @@ class Transformation(Stage, tag="transformation"):
         """Choose the form on the observed values, and calibrate it on all the cases."""
         j, schema, variable, since = inputs.j, inputs.schema, inputs.variable, inputs.since()
         inputs = replace(inputs, cases=inputs.durations(since))
-        bounds, reach = limits = _ranges(inputs)
+        bounds, reach = limits = _ranges(inputs, since)
         own = np.flatnonzero(~inputs.cases.imputed[:, j])
         searched = np.isin(np.arange(len(inputs.cases)), own[:: -(-len(own) // _SEARCHED_ROWS)])
         seen, scored = (cases.first().where(searched) for cases in (inputs.cases, inputs.scored))
@@ -97,8 +98,8 @@ class Transformation(Stage, tag="transformation"):
         )
         if since is not None:  # its start and its wait are bounded, and a clip would bend the wait
             bounds = reach = inputs.stated_bounds()
-        elif any(other.after == variable.name for other in schema.variables):
-            reach = bounds  # a value that was clipped afterwards could break the order
+        elif any(schema.variables[k].kind == "date" for k in ordered_with(schema.constraints, j)):
+            reach = bounds  # a date that was clipped afterwards would leave its window
         incomplete = reach != bounds and bool(inputs.table.imputed[:, j].any())
         by_level = margin.by, margin.curve_of_group
         return cls(j, latent, curves, bounds, reach, incomplete, *by_level, since)
@@ -177,12 +178,12 @@ def _tail_is_missing(inputs: StageInputs) -> bool:
     return bool(abs(ranks.mean() - 0.5) * np.sqrt(12) > _TRUNCATED + 2 / np.sqrt(len(ranks)))
 
 
-def _ranges(inputs: StageInputs) -> tuple[Range, Range]:
+def _ranges(inputs: StageInputs, since: int | None) -> tuple[Range, Range]:
     """The range of observed values, and the wider one of those that nobody observed."""
     cells = inputs.cases.values[~inputs.cases.imputed[:, inputs.j], inputs.j]
     if inputs.variable.discrete:
         return ((0.0, len(inputs.variable.levels) - 1.0),) * 2
-    _, observed, reach = ranges(cells, inputs.variable)
+    _, observed, reach = ranges(cells, inputs.as_modelled(since))
     if inputs.policy.enabled:
         return observed, reach
     low, high = float(cells.min()), float(cells.max())

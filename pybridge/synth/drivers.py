@@ -1,0 +1,39 @@
+"""The drawn variables through which an outcome is moved, when the outcome itself is derived."""
+
+import numpy as np
+
+from pybridge.table.dependencies import Dependencies, recompute
+from pybridge.table.grid import unit
+from pybridge.trial.schema import Schema
+
+
+def driving_variables(schema: Schema, j: int, values: np.ndarray) -> dict[int, float]:
+    """The drawn variables that move endpoint j, the latest first, and its mean slope on each.
+
+    That is j itself, or a time's event flag. For a change, a responder flag or a total, it is the
+    latest input that has an effect among these people, and the others in follow-up that act alike.
+    """
+    j = schema.having("event")[0] if schema.variables[j].role == "time" else j
+    if schema.variables[j].derived is None:
+        return {j: 1.0}
+    inputs = sorted(Dependencies(schema.variables).inputs(j), reverse=True)
+    later = [k for k in inputs if schema.variables[k].follow_up]
+    found = {k: np.ma.masked_invalid(slopes(schema, j, k, values)).mean() for k in later}
+    found = {k: float(slope) for k, slope in found.items() if slope}
+    return {k: slope for k, slope in found.items() if slope * found[max(found)] > 0}
+
+
+def slopes(schema: Schema, j: int, k: int, values: np.ndarray) -> np.ndarray:
+    """Each row's change in variable j per unit of variable k, by a central difference."""
+    if j == k:
+        return np.ones(len(values))
+    variable, reads = schema.variables[k], Dependencies(schema.variables).closure([j])
+    step = unit(variable) * max(np.round(np.nanstd(values[:, k]) / 2 / unit(variable)), 1)
+    ends = (0, len(variable.levels) - 1) if variable.discrete else (-np.inf, np.inf)
+    x, y = [np.clip(values[:, k] + shift, *ends) for shift in (-step, step)], []
+    for cells in x:
+        part = values[:, reads]
+        part[:, reads.index(k)] = cells
+        recompute([schema.variables[i] for i in reads], part)
+        y.append(schema.variables[j].numbers(part[:, reads.index(j)]))
+    return (y[1] - y[0]) / np.where(x[1] > x[0], x[1] - x[0], np.nan)

@@ -1,0 +1,97 @@
+"""Ties in an order between two numbers, as when death is also the end of progression-free survival.
+
+A two-part model: a logistic regression says who is tied, and the variable's usual stage is fitted
+to the others.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import expit
+
+from pybridge.base.disclosure_policy import MIN_CELL_SIZE
+from pybridge.base.documents import Document, VariableIndex
+from pybridge.regression.likelihoods import Binomial
+from pybridge.regression.regressor import Regression
+from pybridge.synth.stages.inputs import StageInputs
+from pybridge.synth.stages.sequential_logit import SequentialLogit
+from pybridge.synth.state import SimulationState
+from pybridge.table.constraints import ordered_with
+
+_MIN_UNTIED = 4 * MIN_CELL_SIZE  # people, to whom the other part is fitted
+
+
+class Ties(Document):
+    """Who has the same value of `variable` as of the earlier `partner`."""
+
+    variable: VariableIndex
+    partner: VariableIndex
+    regression: Regression  # the log odds of a tie
+    flag: SequentialLogit | None = None  # of a time to an event: how a tied one ends
+    start: float = 0.0  # and the interval between visits in which it does
+    end: float | None = None
+
+    def draw(self, state: SimulationState) -> np.ndarray:
+        """Write the tied rows, and return them."""
+        values = state.values
+        rows = state.uniform() < expit(self.regression.predict(values))
+        rows &= np.isnan(values[:, self.variable]) & state.possible(self.variable)
+        interval = None if self.flag is None else (self.start, self.end)
+        rows &= _at_risk(values[:, self.partner], interval)
+        if self.flag is not None:
+            j = self.flag.variable
+            state.put(j, self.flag.codes(state, state.schema.event_codes(j)), rows)
+        state.write(self.variable, values[:, self.partner], rows)
+        return rows
+
+
+def _at_risk(partner: np.ndarray, interval: tuple[float, float | None] | None) -> np.ndarray:
+    if interval is None:
+        return ~np.isnan(partner)
+    return (partner >= interval[0]) & (partner < (np.inf if interval[1] is None else interval[1]))
+
+
+def fit_ties(inputs: StageInputs) -> tuple[Ties | None, StageInputs]:
+    """The model of ties, if enough people have one, and the inputs for the stage of the others."""
+    j = inputs.j if inputs.interval is None else inputs.schema.having("time")[0]
+    if inputs.schema.variables[j].discrete or (
+        inputs.interval is None and inputs.since() is not None
+    ):
+        return None, inputs  # a level, or a duration of 0, is a point mass that its stage keeps
+    cases, ordered = inputs.cases, ordered_with(inputs.schema.constraints, j, exactly=True)
+    partners = [
+        k for k in ordered if k in inputs.predictors and not inputs.schema.variables[k].discrete
+    ]
+    values, own = cases.values, ~cases.imputed
+
+    def tied_with(k: int) -> np.ndarray:
+        return (values[:, j] == values[:, k]) & _at_risk(values[:, k], inputs.interval)
+
+    counts = {k: cases.frequencies @ (tied_with(k) & own[:, j] & own[:, k]) for k in partners}
+    if not counts or counts[k := max(counts, key=counts.__getitem__)] < MIN_CELL_SIZE:
+        return None, inputs
+    tied = tied_with(k)
+    if (
+        cases.frequencies @ (~tied & own[:, j] & _at_risk(values[:, j], inputs.interval))
+        < _MIN_UNTIED
+    ):
+        return None, inputs
+    # An imputed value is seldom tied, so only observed pairs tell the share.
+    paired = cases.first().where(_at_risk(values[:, k], inputs.interval) & own[:, j] & own[:, k])
+    y = 1.0 * (paired.values[:, j] == paired.values[:, k])
+    regressor = inputs.regressor.copy(flexible=True)
+    regression, _ = regressor.fit_flexible(
+        paired,
+        lambda rows: Binomial(y[rows], paired.fit_weights[rows]),
+        np.ones(len(y), dtype=bool),
+        inputs.predictors,
+        inputs.place,
+    )
+    ties = Ties(j, k, regression)
+    if inputs.interval is not None:
+        ended = cases.where(tied)
+        flag = SequentialLogit.fit(
+            replace(inputs, regressor=regressor, cases=ended, scored=ended, scales={})
+        )
+        ties = Ties(j, k, regression, flag, *inputs.interval)
+    return ties, replace(inputs, cases=cases.where(~tied), scored=inputs.scored.where(~tied))

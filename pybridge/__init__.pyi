@@ -18,6 +18,9 @@ from .api.evaluate import Evaluation as Evaluation
 from .api.evaluate import evaluate as evaluate
 from .api.fits import Fits as Fits
 from .api.fits import NestedTest as NestedTest
+from .api.imputation_check import ImputationCheck as ImputationCheck
+from .api.imputation_check import flux as flux
+from .api.imputation_check import missing_patterns as missing_patterns
 from .api.impute import impute as impute
 from .api.imputed import Imputed as Imputed
 from .api.init import Draft as Draft

@@ -19,6 +19,7 @@ from pybridge.imputation.chained_equations import (
     check_counts,
     default_m,
 )
+from pybridge.imputation.convergence import mixing_notes
 from pybridge.table.plain_table import PlainTable
 from pybridge.table.precision import to_precision
 from pybridge.trial.files import write_table
@@ -56,7 +57,8 @@ class Imputed(ImputedAnalysis, Result):
     seed: int
 
     def __post_init__(self) -> None:
-        self.m, self.notes = self.imputations.m, self.imputations.notes
+        self.m = self.imputations.m
+        self.notes = mixing_notes(self.chain_means) + self.imputations.notes
 
     @property
     def trial(self) -> Trial | None:

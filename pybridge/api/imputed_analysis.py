@@ -1,6 +1,7 @@
 """What follows imputation: analysing each table, and checking the chains."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -8,9 +9,12 @@ import pandas as pd
 from pybridge.analysis.model_data import ModelFormula
 from pybridge.analysis.table_fits import outside_fit, same_terms
 from pybridge.api.fits import Fits
+from pybridge.api.imputation_check import ImputationCheck
 from pybridge.base.arguments import checked
 from pybridge.base.errors import InputError
+from pybridge.base.notes import Note
 from pybridge.imputation.chained_equations import Imputations
+from pybridge.imputation.convergence import STEP
 from pybridge.table.plain_table import PlainTable
 from pybridge.trial.trial import Trial
 
@@ -21,7 +25,9 @@ class ImputedAnalysis:
     source: Trial | PlainTable
     imputations: Imputations
     engine: str
+    notes: tuple[Note, ...]
     table: Callable[..., pd.DataFrame]
+    headline: Callable[..., str]
 
     @checked
     def fit(
@@ -62,10 +68,12 @@ class ImputedAnalysis:
         1
         """
         imputations = self.imputations
+        unmixed = tuple(note for note in self.notes if note.step == STEP)
         if isinstance(model, str):
             schema = self.source.schema if isinstance(self.source, Trial) else None
             formula = ModelFormula(model, family, subset, imputations.data.columns, schema)
-            return Fits.of(formula, imputations, self.engine)
+            fitted = Fits.of(formula, imputations, self.engine)
+            return replace(fitted, notes=unmixed + fitted.notes)
         if family is not None or subset is not None:
             raise InputError("`family` and `subset` go with a formula, not with a function.")
         results, fits = [], []
@@ -73,4 +81,20 @@ class ImputedAnalysis:
             results.append(model(self.table(number)))
             fits.append(outside_fit(results[-1]))
         title = f"The function {getattr(model, '__name__', type(model).__name__)}"
-        return Fits(title, same_terms(fits), imputations, self.engine, results=results)
+        return Fits(title, same_terms(fits), imputations, self.engine, None, results, unmixed)
+
+    def check(self) -> ImputationCheck:
+        """Check the chains' convergence. See docs/convergence.md.
+
+        Returns
+        -------
+        ImputationCheck
+            R-hat and a verdict per variable. Its `save("check.html")` writes a page of trace plots,
+            observed beside imputed values, the missing-data pattern, and influx and outflux.
+
+        Examples
+        --------
+        >>> imputed = pybridge.impute(pybridge.data("actg175"), m=3, iterations=5, seed=1)
+        >>> imputed.check().save("check.html")
+        """
+        return ImputationCheck(self.imputations, self.headline(), self.notes, self.source.sources)

@@ -14,9 +14,9 @@ from pybridge.base.outputs import check_output, replacing
 from pybridge.base.results import Result
 from pybridge.table import formats
 from pybridge.table.spec import FileOptions
+from pybridge.trial.draft.draft_spec import DraftSpec
 from pybridge.trial.draft.guess import draft
-from pybridge.trial.draft.plan import DraftSpec
-from pybridge.trial.draft.text import as_toml
+from pybridge.trial.draft.text import as_toml, no_outcome
 from pybridge.trial.files import naming_file, tables_with
 from pybridge.trial.spec import Spec
 from pybridge.trial.trial import Trial
@@ -35,13 +35,15 @@ class Draft(Result):
         The trial that it reads, or None if it does not read the table yet.
     left_out : dict
         The reason for each column that was left out.
+    candidates : list of str
+        If no outcome is set, the columns that could be it.
     """
 
     def __init__(self, plan: DraftSpec, result: Trial | InputError, source: str) -> None:
         self._plan, self._result = plan, result
         self.text = as_toml(plan, source)
         self.trial = result if isinstance(result, Trial) else None
-        self.left_out = plan.left_out
+        self.left_out, self.candidates = plan.left_out, plan.candidates
         notes = [Note("left out", name, why) for name, why in plan.left_out.items()]
         self.notes = (*(self.trial.notes if self.trial else ()), *notes)
 
@@ -54,7 +56,8 @@ class Draft(Result):
         """The trial's headline, or what stops the draft from reading the table."""
         if self.trial is None:
             return f"{_NOT_READY} {self._result}"
-        return self.trial.headline()
+        unset = [] if self.trial.spec and self.trial.spec.outcome else [no_outcome(self._plan)]
+        return "\n".join([self.trial.headline(), *unset])
 
     def to_frame(self) -> pd.DataFrame:
         """A row per variable of the trial; empty if the draft reads none."""
@@ -62,7 +65,11 @@ class Draft(Result):
 
     def to_dict(self) -> dict[str, Any]:
         """The draft without the message that stops it, which may quote a participant's cell."""
-        content = super().to_dict() | {"spec": self._plan.keys, "ready": self.trial is not None}
+        content = super().to_dict() | {
+            "spec": self._plan.content(),
+            "ready": self.trial is not None,
+        }
+        content["candidates"] = self.candidates
         return content if self.trial else content | {"headline": _NOT_READY}
 
 
@@ -83,7 +90,8 @@ def init(
 ) -> Draft:
     """Draft a spec for a table, by guessing the role and type of each column.
 
-    Columns that could identify people are left out. Read the draft before you rely on it.
+    Columns that could identify people are left out, and a column that may follow randomization
+    is kept out of `baseline`. Read the draft before you rely on it.
 
     Parameters
     ----------
@@ -96,7 +104,8 @@ def init(
     id : str or sequence of str, optional
         The columns that identify a person. By default they are guessed.
     outcome : str, optional
-        The outcome's column. By default it is guessed.
+        The outcome's column; of a time to an event, the time or its flag. By default it is set
+        only where the table leaves no doubt.
     force : bool, default False
         Replace a different spec at `out`.
     sheet : str, optional

@@ -1,3 +1,5 @@
+import sys
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -43,12 +45,11 @@ def command(
     from pybridge.api.init import init
 
     out = out or data.parent / f"{data.stem}.toml"
-    draft = init(
+    drafted = partial(
+        init,
         data,
         arm,
-        out,
         id=id or (),
-        outcome=outcome,
         force=force,
         sheet=sheet,
         encoding=encoding,
@@ -56,8 +57,27 @@ def command(
         decimal=decimal,
         date_format=date_format,
     )
+    at_terminal = sys.stdin.isatty() and sys.stderr.isatty() and not (console.json or console.quiet)
+    if at_terminal and outcome is None and (force or not out.exists()):
+        outcome = _ask_for_outcome(drafted().candidates)
+    draft = drafted(out, outcome=outcome)
     console.show(draft, out=out)
     if draft.trial is None and console.json:
         console.say(draft.headline())
     task = "Correct it as said above" if draft.trial is None else "Check its guesses"
     console.say(f"Wrote {out}. {task} before you generate.")
+
+
+def _ask_for_outcome(candidates: list[str]) -> str | None:
+    """The candidate that the user picks, by its number or name. An empty answer picks none."""
+    if not candidates:
+        return None
+    known = {str(k): name for k, name in enumerate(candidates, 1)}
+    lines = [f"{k:>4}  {name}" for k, name in known.items()]
+    print("The table does not show which is the outcome:", *lines, sep="\n", file=sys.stderr)
+    known |= {name.casefold(): name for name in candidates}
+    while True:
+        print("Its number or name (Enter for none): ", end="", file=sys.stderr, flush=True)
+        answer = sys.stdin.readline().strip().casefold()
+        if not answer or answer in known:
+            return known.get(answer)

@@ -20,15 +20,16 @@ from pybridge.table.labels import words
 from pybridge.table.number_parsing import TEXT
 from pybridge.table.precision import precision
 from pybridge.table.size_limits import most
-from pybridge.trial.draft.plan import DraftSpec
-from pybridge.trial.draft.shape import SITE, first_rows, identifiers, is_whole, people
-from pybridge.trial.draft.timeline import wide_timing
+from pybridge.trial.draft.design import named_ids
+from pybridge.trial.draft.draft_spec import DraftSpec, is_whole
+from pybridge.trial.draft.repeated_measures import visit_columns
 
 # Names settle only what values cannot, such as the birth dates of newborns.
 _PERSONAL = r"(tele)?phone|ssn|zip(code)?|post(al)?.?code|initials|(sur|first.?|last.?)name"
 _PLACE = r"lat(itud\w*)?|longitud(e|ine)?|lon|lng|gps|(breiten|l(ä|ae)ngen)grad"
 _BIRTH = r"birth|brth|born|dob|bday|geb|naiss|ddn|nacim|nasc|f[öø]d|urodz|рожд|生"
 _RECORD = "its numbers look issued, not measured, so perhaps an identifier"
+_FEW = "so few people have it that it could identify them"
 _NEARLY_ALL = 0.95
 _MANY_SITES = 100
 _TRIAL_YEARS = 10  # that the middle 80% of a trial's dates can span
@@ -41,7 +42,7 @@ class _Ages:
     """The columns whose numbers could be ages, in years or in months."""
 
     def __init__(self, plan: DraftSpec) -> None:
-        self.first = first_rows(plan)
+        self.first = ~pd.Series(plan.person).duplicated().to_numpy()
         numbers = (c.to_numpy()[self.first] for c in plan.clean.values() if c.dtype == float)
         self.columns = [x for x in numbers if np.fmin.reduce(x) >= 0 and np.fmax.reduce(x) <= 250]
         self.spreads = np.array([np.nanstd(x) for x in self.columns])
@@ -65,17 +66,21 @@ class _Ages:
 
 def drop_identifiers(plan: DraftSpec, keep: Sequence[str]) -> None:
     """Leave out each column that identifies people, or may."""
-    person, sites = people(plan, plan.ids), plan.called(SITE)
-    named = {*identifiers(plan), *plan.called(_PERSONAL), *_coordinates(plan)}
-    reasons, series, ages = {}, wide_timing(plan), _Ages(plan)
+    person, sites = plan.person, plan.groups
+    named = {*named_ids(plan), *plan.called(_PERSONAL), *_coordinates(plan)}
+    reasons, series, ages = {}, visit_columns(plan), _Ages(plan)
     for name, cells in plan.clean.items():
-        if name in keep or cells.nunique() < 2:
+        if name in keep or not cells.count():
             continue
         # Each person counts once for each value, however many rows repeat it.
         pairs = person * (len(cells) + 1) + pd.factorize(cells)[0]
         own = cells.iloc[np.sort(np.unique(pairs, return_index=True)[1])].dropna()
         fixed = len(own) <= 1.1 * len(np.unique(person[cells.notna().to_numpy()]))
-        if name in named:
+        if cells.nunique() == 1:
+            reasons[name] = "" if len(own) >= MIN_CELL_SIZE else _FEW
+        elif len(own) < 2 * MIN_CELL_SIZE <= person.max() / 2 and not plan.shared_labels(name):
+            reasons[name] = _FEW
+        elif name in named:
             reasons[name] = "an identifier"
         elif isinstance(cells.dtype, pd.CategoricalDtype):
             reasons[name] = _of_labels(own, person.max() + 1, name in sites)
@@ -178,6 +183,8 @@ def _of_decimals(x: np.ndarray) -> str:
 
 def _of_numbers(x: np.ndarray, site: bool, visit: bool) -> str:
     distinct = np.unique(x)
+    if len(distinct) == len(x) < 8:  # too few to have a shape
+        return _RECORD if len(x) and np.median(x) >= 10_000 and (x % 10).any() else ""
     if len(x) < 8 or x.min() < 0 or len(distinct) <= min(FEW_LABELS, len(x) / 2):
         return ""
     digits = np.floor(np.log10(x.clip(1))).astype(int) + 1

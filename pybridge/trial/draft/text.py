@@ -2,19 +2,22 @@
 
 import json
 import re
+import textwrap
 from typing import Any
 
-from pybridge.trial.draft.plan import DraftSpec
+from pybridge.base.words import some
+from pybridge.trial.draft.draft_spec import DraftSpec
 
 _WIDTH = 100
 _KEYS = (
-    *("id", "arm", "control", "randomized", "baseline", "visits"),
-    *("outcome", "event_value", "missing_codes"),
+    *("id", "arm", "control", "cluster", "randomized", "baseline", "visits", "visit_times"),
+    *("secondary", "outcome", "event_value", "constants", "missing_codes", "rules"),
 )
 _SECTIONS = {
     "file": "",
     "filter": "Only the rows with these values are read.",
     "long": "One row per person and visit. A visit without a row was missed.",
+    "derived": "Computed, not modelled. To remove a rule for good, also set find_rules = false.",
     "columns": "All guessed from the values. Add the `max` of a scale. Types: continuous, count,\n"
     "binary, categorical, ordinal, date, time.",
 }
@@ -24,12 +27,14 @@ def as_toml(plan: DraftSpec, source: str) -> str:
     """The spec's file, with each guess marked and the reason for each column left out."""
     lines = [
         _comment(f"A draft spec for {source}, from pybridge init. Check each guess."),
-        _comment("Only the columns named here are modelled, and only they reach the output."),
+        _comment("Only the columns named here reach the output."),
     ]
-    for key in (key for key in _KEYS if key in plan.keys):
-        lines += _entry(key, plan.keys[key], plan.guesses.get(key))
+    content = plan.content()
+    for key in (key for key in _KEYS if key in content):
+        lines += _entry(key, content[key], plan.guesses.get(key))
     if "outcome" not in plan.keys:
-        lines.append('# outcome = "COLUMN"  # none was found; or { time = "...", event = "..." }')
+        lines += map(_comment, textwrap.wrap(no_outcome(plan), _WIDTH - 2))
+        lines.append('# outcome = "COLUMN"  # or { time = "...", event = "..." }')
     for section, about in _SECTIONS.items():
         if plan.keys.get(section):
             lines += ["", f"[{section}]", *map(_comment, about.splitlines())]
@@ -41,11 +46,19 @@ def as_toml(plan: DraftSpec, source: str) -> str:
     return "\n".join(lines) + "\n"
 
 
+def no_outcome(plan: DraftSpec) -> str:
+    """The sentence that says that no outcome is set, with the candidates."""
+    if not plan.candidates:
+        return "No outcome is set: no column seems to be one."
+    names = some(plan.candidates, 20)
+    return f"No outcome is set, because the table does not show which it is. Candidates: {names}."
+
+
 def _entry(key: str, value: Any, why: str | None) -> list[str]:
     line, remark = f"{_key(key)} = {_value(value)}", _comment(f"guess: {why}") if why else ""
     if len(line) + len(remark) + 2 <= _WIDTH:
         return [f"{line}  {remark}".rstrip()]
-    above = [remark] if remark else []
+    above = list(map(_comment, textwrap.wrap(remark[2:], _WIDTH - 2)))
     if len(line) <= _WIDTH or not isinstance(value, list):
         return [*above, line]
     return [*above, f"{_key(key)} = [", *_filled(value, "    "), "]"]

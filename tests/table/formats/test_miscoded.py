@@ -52,7 +52,7 @@ def test_a_miscoded_name_is_never_used(tmp_path):
     assert len(read(path, "x")) == 3
     with pytest.raises(InputError, match=r"no column 'Größe', and some names are not UTF-8"):
         read(path, "Größe")
-    assert init(path, "arm").spec.baseline == ("x",)
+    assert init(path, "arm").spec.named == ("arm", "x")
     assert len(read(path, "Größe", file={"encoding": "cp1252"})) == 3
 
 

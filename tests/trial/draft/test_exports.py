@@ -123,23 +123,19 @@ def adam(rng):
 WORKBOOK_VISITS = (
     ("Pain VAS (6 weeks)", "WOMAC (6 weeks)"),
     ("Pain VAS (3 months)", "WOMAC (3 months)"),
-    "Pain VAS (1 year)",
+    ("Pain VAS (1 year)", "WOMAC (1 year)"),
 )
 # The table, its suffix and its arm; then the visits, the outcome and the columns left out.
 EXPORTS = [
     (
         (redcap, "csv", "rand_group"),
-        (("phq9_total",), ("phq9_total",)),
-        "mrn full_name demographics_complete visit_date phq9_complete",
+        (("visit_date", "phq9_total", "phq9_complete"), ("phq9_total",)),
+        "mrn full_name",
     ),
-    (
-        (oncology, "tsv", "ARM"),
-        ((), ("PFS_STATUS", "PFS_MONTHS")),
-        "BEST_RESPONSE OS_STATUS OS_MONTHS",
-    ),
-    ((workbook, "xlsx", "Treatment Group"), (WORKBOOK_VISITS, ("WOMAC (1 year)",)), "Initials"),
+    ((oncology, "tsv", "ARM"), ((), ()), ""),
+    ((workbook, "xlsx", "Treatment Group"), (WORKBOOK_VISITS, ()), "Initials"),
     ((before_and_after, "sav", "condition"), (("anxiety_post",), ("anxiety_followup",)), ""),
-    ((adam, "xpt", "TRT01P"), (("AVAL", "CHG"), ("AVAL",)), "INITS PARAMCD AVISIT ABLFL PCHG"),
+    ((adam, "xpt", "TRT01P"), (("AVAL", "CHG", "PCHG"), ("AVAL",)), "INITS"),
 ]
 
 
@@ -155,6 +151,7 @@ def test_an_uncorrected_draft_gives_a_faithful_trial(export, follow_up, left_out
     trial = pybridge.read_trial(data)
     assert len(trial) == N
     pybridge.write_table(pybridge.generate(trial, seed=1), out)
+    assert set(pybridge.read_table(out)) == set(pybridge.read_table(data)) - set(draft.left_out)
     verdict = pybridge.evaluate(trial, out, seed=1).verdict
     assert not verdict.fidelity.findings + verdict.disclosure.findings
 
@@ -170,7 +167,7 @@ def test_a_long_table_with_the_arm_on_its_first_row_is_not_read_as_wide():
     [
         ("died", "followup_days", ("died", "followup_days")),
         ("stroke_event", "days_to_stroke", ("stroke_event", "days_to_stroke")),
-        ("died", "smoking_years", ("died",)),
+        ("died", "smoking_years", ()),
         ("smoking_status", "smoking_years", ()),
     ],
 )

@@ -11,6 +11,8 @@ import pytest
 from pybridge import Trial, read_trial
 from pybridge.api.init import init
 
+BASELINE = ("site", "age", "older", "weight", "smoker", "score_baseline")
+
 
 @pytest.fixture
 def wide():
@@ -39,14 +41,11 @@ def test_a_wide_table(wide):
     draft = init(wide, "group")
     spec = draft.spec
     assert (spec.id, spec.control, spec.missing_codes) == ("patient_id", "Placebo", (".",))
-    assert spec.baseline == ("site", "age", "weight", "smoker", "score_baseline")
+    assert spec.baseline == BASELINE
     assert (spec.visits, spec.outcome) == (("score_week4",), "score_week12")
-    assert draft.left_out == {
-        "name": "an identifier or free text",
-        "study": "constant",
-        "group_n": "restates group",
-        "older": "restates age in bands",
-    }
+    assert draft.left_out == {"name": "an identifier or free text"}
+    assert (spec.constants, spec.secondary) == (("study",), ("group_n",))
+    assert "group" in spec.derived["group_n"]
     assert dict(zip(draft.trial.schema.names, draft.trial.missing.sum(axis=0), strict=True)) == {
         **dict.fromkeys(draft.trial.schema.names, 0),
         "weight": 1,
@@ -75,9 +74,9 @@ def test_a_long_adam_table():
     spec = draft.spec
     assert spec.filter == {"PARAMCD": "SBP", "DTYPE": ""}
     assert spec.long.schedule == ("Week 2", "Week 10", "Month 6")
-    assert (spec.visits, spec.outcome) == (("drinks_per_week", "AVAL", "CHG"), "AVAL")
+    assert (spec.visits, spec.outcome) == (("ADY", "drinks_per_week", "AVAL", "CHG"), "AVAL")
     assert draft.trial.missing[:, -1].sum() == 10
-    assert "follows from BASE, AVAL" in draft.text
+    assert (spec.derived, spec.constants) == ({"CHG": "AVAL - BASE"}, ("PARAMCD", "DTYPE"))
 
 
 def test_rows_that_repeat_a_person_are_never_passed_off_as_people(wide):
@@ -90,7 +89,7 @@ def test_no_identifier_is_modelled_whatever_its_type_or_its_place_in_the_id(wide
     rng = np.random.default_rng(7)
     wide = wide.assign(X=np.arange(80) + 1, home_phone=rng.integers(10**9, 10**10, 80))
     draft = init(wide, "group", id=["patient_id", "site"])
-    assert draft.spec.baseline == ("site", "age", "weight", "smoker", "score_baseline")
+    assert draft.spec.baseline == BASELINE
 
 
 def test_people_without_an_arm_may_share_an_id(wide):
@@ -155,11 +154,12 @@ def test_stacked_endpoints_are_filtered_and_observation_is_the_control():
     table = table.assign(time=rng.integers(9, 999, 120), status=rng.integers(2, size=120))
     draft = init(table, "rx")
     assert (draft.spec.filter, draft.spec.control, len(draft.trial)) == ({"etype": 2}, "Obs", 60)
-    assert draft.spec.baseline == ("age",)
+    assert (draft.spec.baseline, draft.spec.constants) == (("age",), ("etype",))
 
 
 def test_a_follow_up_time_is_never_a_baseline_column(wide):
-    assert "futime" in init(wide.assign(futime=np.arange(80) * 37 % 101), "group").left_out
+    spec = init(wide.assign(futime=np.arange(80) * 37 % 61), "group").spec
+    assert "futime" in spec.secondary
 
 
 @pytest.mark.parametrize(

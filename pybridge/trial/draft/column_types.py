@@ -19,8 +19,8 @@ from pybridge.table.labels import in_rank_order, means_yes, plain
 from pybridge.table.number_parsing import TEXT, matching, number_like, plain_numbers
 from pybridge.table.reading_log import CellError, ReadingLog
 from pybridge.table.spec import DISCRETE, ColumnSpec
-from pybridge.trial.draft.plan import DraftSpec
-from pybridge.trial.draft.shape import SITE, is_whole, named_like_id
+from pybridge.trial.draft.design import named_like_id
+from pybridge.trial.draft.draft_spec import DraftSpec, is_called, is_whole
 from pybridge.trial.spec import Spec
 
 _NOTHING = r"\.|\?+|NA(_NA)?|#?N/A|NaN|NULL|<NA>"  # in any column
@@ -89,29 +89,20 @@ def _missing_codes(plan: DraftSpec, table: pd.DataFrame) -> list[str]:
     return sorted(everywhere)
 
 
-def drop_unusable(plan: DraftSpec, keep: Sequence[str]) -> None:
-    """Leave out the columns that are empty or constant."""
-    for name, cells in list(plan.clean.items()):
-        distinct, labels = cells.nunique(), isinstance(cells.dtype, pd.CategoricalDtype)
-        if name in keep:
-            continue
-        if distinct == 0:
-            plan.leave_out(name, "empty")
-        elif distinct == 1 and labels and cells.hasnans and means_yes(levels_of(cells)[0][0]):
-            levels = ["", *levels_of(cells)[0]]
-            plan.state(name, "a flag, whose blank means no", type="binary", levels=levels)
+def find_blank_flag(plan: DraftSpec, name: str) -> None:
+    """Make the blank a level of a flag that is "Y" or blank."""
+    cells = plan.clean[name]
+    if cells.dtype == "category" and cells.hasnans and cells.nunique() == 1:
+        (label,) = levels_of(cells)[0]
+        if means_yes(label):
+            plan.state(name, "a flag, whose blank means no", type="binary", levels=["", label])
             plan.clean[name] = cells.cat.add_categories("").fillna("")
-        elif distinct == 1:
-            plan.leave_out(name, "constant")
 
 
 def state_types(plan: DraftSpec, families: Sequence[Sequence[str]]) -> None:
     """Give each column a type and a bound. The columns of one measurement get the same type."""
-    sites = plan.called(SITE)
     for family in families:
-        for name in family:
-            _sentinel(plan, name, sites)
-        kinds = {name: _kind(plan, name, sites) for name in family}
+        kinds = {name: _kind(plan, name) for name in family}
         numbers = [name for name in family if plan.clean[name].dtype == float]
         votes = Counter(kinds[name] for name in numbers if kinds[name] not in DISCRETE)
         signed = any((plan.clean[name].to_numpy() < 0).any() for name in numbers)
@@ -125,10 +116,10 @@ def state_types(plan: DraftSpec, families: Sequence[Sequence[str]]) -> None:
                 plan.state(name, min=0)
 
 
-def _kind(plan: DraftSpec, name: str, sites: list[str]) -> str:
+def _kind(plan: DraftSpec, name: str) -> str:
     cells = plan.clean[name]
     kind = plan.stated(name).get("type") or infer_kind(cells, ColumnSpec())
-    if name in sites and kind != "binary" and not identifying(cells):
+    if name in plan.groups and kind != "binary" and not identifying(cells):
         return "categorical"
     if kind == "categorical" and cells.dtype != float:
         levels = levels_of(cells)[0]
@@ -137,7 +128,7 @@ def _kind(plan: DraftSpec, name: str, sites: list[str]) -> str:
     return str(kind)
 
 
-def _sentinel(plan: DraftSpec, name: str, sites: list[str]) -> None:
+def find_sentinel(plan: DraftSpec, name: str) -> None:
     """Take 999 or -9 for a missing code where it lies far outside a measurement's other values."""
     cells = plan.clean[name]
     if cells.dtype.kind == "M" and (late := cells > _OPEN_END).any():
@@ -152,7 +143,7 @@ def _sentinel(plan: DraftSpec, name: str, sites: list[str]) -> None:
         return
     cells = cells.mask(odd, cells.round(2))
     rest = cells[~odd].dropna()
-    if rest.empty or name in sites or name in plan.called(r".*(id|code|cd|no)"):
+    if rest.empty or name in plan.groups or is_called(name, r".*(id|code|cd|no)"):
         return
     low, high = rest.min(), rest.max()
     far = [x for x in np.unique(cells[odd]) if x > 3 * high - 2 * low or x < min(0, 2 * low - high)]

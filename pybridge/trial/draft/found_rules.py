@@ -1,0 +1,39 @@
+"""Writing the rules that a table obeys into its draft."""
+
+from collections.abc import Sequence
+
+from pybridge.base.words import counted
+from pybridge.table.expressions import parse
+from pybridge.trial.draft.draft_spec import DraftSpec
+from pybridge.trial.rules import SpecRule
+
+
+def state_rules(plan: DraftSpec, rules: Sequence[SpecRule], later: dict[str, float]) -> None:
+    """State each rule. `later` has the columns' probabilities of following randomization."""
+    slipping = []
+    for form, column, text, slips in rules:
+        broken = f"{counted(slips, 'real row')} {'breaks' if slips == 1 else 'break'}"
+        why = f"found in the data, though {broken} it" if slips else "found in the data"
+        if form == "derived":
+            plan.guess(f"derived.{column}", text, why)
+            _place(plan, column, parse(text).names, later)
+        elif form == "when":
+            plan.state(column, f"its condition was {why}", when=text)
+        else:
+            slipping += [f"{broken} {text}"] if slips else []
+            why = "; ".join(["found in the data", *slipping])
+            plan.guess("rules", [*plan.keys.get("rules", ()), text], why)
+
+
+def _place(plan: DraftSpec, name: str, parents: Sequence[str], later: dict[str, float]) -> None:
+    """A formula of baseline columns is baseline. If it surely is not, nor is one of them."""
+    baseline, secondary = plan.keys["baseline"], plan.keys["secondary"]
+    if name not in later or name in baseline or not set(parents) <= set(baseline) & set(later):
+        return
+    doubtful = max(parents, key=later.__getitem__)
+    if later[name] > 0.99 and later[doubtful] > 0.01:
+        baseline.remove(doubtful)
+        secondary.insert(0, doubtful)
+    elif name in secondary:
+        secondary.remove(name)
+        baseline.append(name)

@@ -53,7 +53,9 @@ def _jackknife(
 
     ones = np.ones(len(clusters))
     x = np.column_stack([ones, analysis_set.arm[:, None] == np.array(context.arms)])
-    means = sandwich(analysis_set, WorkingModel(x, ones, ones, last_terms(x, len(context.arms))))
+    means = sandwich(
+        analysis_set, WorkingModel(x, ones, 0 * ones, last_terms(x, len(context.arms)))
+    )
     assert means.df is not None
     df = {context.arm_labels[k]: float(df) for k, df in zip(context.arms, means.df, strict=True)}
     errors = np.linalg.norm(by_cluster, axis=0).tolist()

@@ -60,14 +60,14 @@ def two_groups(treated: np.ndarray, weights: np.ndarray, influence: np.ndarray) 
     return WorkingModel(x, weights, influence * totals, last_terms(x, 1))
 
 
-def sandwich(analysis_set: AnalysisSet, model: WorkingModel) -> Sandwich:
-    """HC3 (MacKinnon and White 1985) or, with clusters, CR2 (Bell and McCaffrey 2002)."""
+def sandwich(analysis_set: AnalysisSet, model: WorkingModel, hc2: bool = False) -> Sandwich:
+    """HC3 or HC2 (MacKinnon and White 1985) or, with clusters, CR2 (Bell and McCaffrey 2002)."""
     z, contrasts = _whitened(model)
     own = (z @ contrasts) * model.residuals[:, None]
     influence = own if model.influence is None else model.influence
     if analysis_set.clusters is None:
         leverage = np.minimum(model.weights * np.einsum("ij,ij->i", z, z), _MOST_LEVERAGE)
-        dfbeta = influence + own * (leverage / (1 - leverage))[:, None]
+        dfbeta = influence + own * ((1 - leverage) ** (-0.5 if hc2 else -1) - 1)[:, None]
         return Sandwich(robust_variances(analysis_set, dfbeta))
     correction, df = _bell_mccaffrey(analysis_set, model, z, contrasts)
     by_cluster = _sums(analysis_set.clusters, _of_everyone(analysis_set, influence)[0]) + correction
@@ -93,7 +93,9 @@ def _bell_mccaffrey(
     """What CR2 adds to each cluster's influence, and Satterthwaite's degrees of freedom.
 
     A cluster's residuals are multiplied by (I - H)^(-1/2). Here that acts on its score, in a matrix
-    of the size of the terms and not of the cluster.
+    of the size of the terms and not of the cluster. The degrees of freedom are those of Imbens and
+    Kolesár (2016), who allow for the correlation within clusters. Bell and McCaffrey's own do not,
+    and are too many when clusters differ in size.
     """
     assert analysis_set.clusters is not None
     clusters = analysis_set.clusters[analysis_set.rows]
@@ -108,15 +110,41 @@ def _bell_mccaffrey(
     correction[present] = np.einsum("gp,gpk->gk", scores, adjusted - contrasts)
 
     shared = information @ adjusted
-    own, common = (np.einsum("gpk,gpk->gk", side, shared) for side in (adjusted, shared))
-    between = np.square(np.einsum("gpk,gqk->pqk", shared, shared)).sum(axis=(0, 1))
-    trace, squares = (own - common).sum(axis=0), (own * (own - 2 * common)).sum(axis=0) + between
-    if (trace < (1 - _SINGULAR**0.25) * np.square(contrasts).sum(axis=0)).any():
+    expected = np.einsum("gpk,gpk->k", adjusted - shared, shared)
+    if (expected < (1 - _SINGULAR**0.25) * np.square(contrasts).sum(axis=0)).any():
         raise MethodError(
             "One cluster alone decides the effect, so it has no interval. Each arm needs two "
             "clusters or more; or adjust for fewer columns."
         )
-    return correction, trace**2 / np.maximum(squares, 1e-300)
+    within, between = _variance_components(clusters, model)
+    totals = _sums(clusters, z * model.weights[:, None])[present]
+    covariances = within * information + between * totals[:, :, None] * totals[:, None, :]
+    pairs = zip(adjusted.transpose(2, 0, 1), shared.transpose(2, 0, 1), strict=True)
+    return correction, np.array([_satterthwaite(covariances, *pair) for pair in pairs])
+
+
+def _variance_components(clusters: np.ndarray, model: WorkingModel) -> tuple[float, float]:
+    """The shares of the residual variance within and between clusters, by moments."""
+    r, w = model.residuals, model.weights
+    products, pairs = (np.square(np.bincount(clusters, x)).sum() - x @ x for x in (r, w))
+    if min(products, pairs - _SINGULAR * (w @ w)) <= 0:
+        return 1.0, 0.0
+    between = products / pairs
+    within = max(r @ r - between * (w @ w), 0) / w.sum()
+    return within / (within + between), between / (within + between)
+
+
+def _satterthwaite(covariances: np.ndarray, adjusted: np.ndarray, shared: np.ndarray) -> float:
+    """tr(V)² / tr(V²), where V is the covariance of the clusters' influence on one estimate.
+
+    `covariances` are those of the clusters' scores. V is diagonal but for a part of low rank.
+    """
+    moved, identity = np.einsum("gpq,gq->gp", covariances, adjusted), np.eye(shared.shape[1])
+    diagonal, factors = (adjusted * moved).sum(axis=1), np.hstack([shared, moved])
+    mixed = factors @ np.block([[covariances.sum(axis=0), -identity], [-identity, 0 * identity]])
+    rest, small = (mixed * factors).sum(axis=1), factors.T @ mixed
+    squares = diagonal @ (diagonal + 2 * rest) + (small * small.T).sum()
+    return max(float((diagonal + rest).sum() ** 2 / max(squares, 1e-300)), 1.0)
 
 
 def _sums(groups: np.ndarray, values: np.ndarray) -> np.ndarray:

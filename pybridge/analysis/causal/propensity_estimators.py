@@ -85,7 +85,8 @@ def _compare_means(groups: PropensityGroups, people: AnalysisSet) -> _Comparison
     model = two_groups(treated, groups.weights, influence)
     x = np.column_stack([x, treated])
     model = model._replace(x=x, contrasts=last_terms(x, 1), influence=influence[:, None])
-    return _Comparison(effect, sandwich(people, model), max(len(x) - x.shape[1], 1), groups.weights)
+    df = max(len(x) - x.shape[1], 1)
+    return _Comparison(effect, sandwich(people, model, hc2=True), df, groups.weights)
 
 
 def _mean_difference(

@@ -162,10 +162,13 @@ def _smoothed(plan: DraftSpec, ratios: dict[str, float], timing: Timing) -> dict
     ratio = np.array([ratios.get(name, 1.0) for name in names]).clip(1 / _SURE, _SURE)
     arm, series = names.index(plan.arm), np.array([timing.get(n, ("", 0))[1] > 0 for n in names])
     steps = _transitions(ratio, arm, series, wide)
-    if wide and arm < len(names) - 1:  # it stands with the baseline, though perhaps at its start
-        ratio[arm] = 1 / (_SURE if ratio[arm:].min() > 1 / _STRONG else _WEAK)
+    start, named = 0.1 if wide and not series.any() else _STRAY, ratio <= 1 / _STRONG
+    if wide and arm < len(names) - 1 and (series.any() or not named[arm:].any()):
+        ratio[arm] = 1 / (_WEAK if named[arm:].any() else _SURE)  # it stands with the baseline
+    elif wide and named[arm:].any() and not named[:arm].any():
+        start = 0.3  # outcomes, arm, covariates: the order of a model's formula
     shares = np.array([_STRAY, 1 - _STRAY])  # of follow-up columns, in each state
-    emission, start = 1 - shares + shares * ratio[:, None], 0.1 if wide else _STRAY
+    emission = 1 - shares + shares * ratio[:, None]
     forward, backward = np.ones((2, len(names), 2))
     forward[0] = emission[0] * [1 - start, start]
     for k in range(1, len(names)):

@@ -47,7 +47,8 @@ PACKAGED = {
     "mediation/framing": Truth("treat", 0, "", "immigr", "(?!age|educ|gender|income).*"),
 }
 _OPT = (
-    r"V[35]\..*|Tx.*|.*[aA]nes.*|.*EDC.*|N\.(extr|perm|PAL).*|Birth.*|Preg\.e.*|GA\..*|Fetal.*|Apg.*|"
+    r"V[35]\..*|Tx.*|"
+    r".*[aA]nes.*|.*EDC.*|N\.(extr|perm|PAL).*|Birth.*|Preg\.e.*|GA\..*|Fetal.*|Apg.*|"
     r"Any\.SAE\.|Bact\.vag|Gest.*|Oligo|Polyhyd|Gono.*|Chla.*|Strep.*|Trau.*|UTI|Pre\.ec.*|Mom.*|"
     r"X.*|(O|ETXU).*5"
 )
@@ -64,7 +65,9 @@ FILES = {
     "strep_tb_workbook.xlsx": Truth(
         "arm", "Control", "patient_id", "radiologic_6m", "dose.*|strep.*|radio.*"
     ),
-    "antidepressant.csv": Truth("THERAPY", "PLACEBO", "PATIENT", "HAMDTL17", "HAM.*|PGI.*|REL.*|CH.*"),
+    "antidepressant.csv": Truth(
+        "THERAPY", "PLACEBO", "PATIENT", "HAMDTL17", "HAM.*|PGI.*|REL.*|CH.*"
+    ),
     "cdystonia.csv": Truth("treat", 3, "site id", "twstrs", "twstrs"),
     "toenail.csv": Truth("treatment", "itraconazole", "patientID", "outcome", "outcome|time"),
     "cdisc_adsl.xpt": Truth("TRT01P", "Placebo", "USUBJID", None, _ADAM),
@@ -110,7 +113,9 @@ def features(table: pd.DataFrame, real: pd.DataFrame, spec) -> pd.DataFrame:
                 for at in spec.long.schedule:
                     parts[name, f"{feature}@{at}"] = values.where(table[visit] == at)
             else:
-                parts[name, feature] = values.mask(table.duplicated(list(spec.ids))) if visit else values
+                parts[name, feature] = (
+                    values.mask(table.duplicated(list(spec.ids))) if visit else values
+                )
     return pd.DataFrame(parts).groupby(table[spec.arm].astype(str))
 
 

@@ -84,7 +84,7 @@ def follow_up_probabilities(
     found = _smoothed(plan, ratios, timing) | dict.fromkeys(early, 0.0)
     for name in names:
         if p[name] < (_FAR_BEYOND if name in early else _BEYOND_CHANCE):
-            found[name] = max(found.get(name, 1.0), 0.5)
+            found[name] = 1.0 if found.get(name, 1) > 0.9 else max(found[name], 0.5)
     return found
 
 
@@ -131,7 +131,9 @@ def _is_cohort(
     sure = [n for n in likely if n in early or (inner and order[n] < order[plan.arm])]
     likely = [n for n in likely if order[n] <= max(map(order.__getitem__, sure), default=-1)]
     differing = [name for name in sure if p[name] < _FAR_BEYOND]
-    return "cluster" not in plan.keys and (
+    # Where all that is named as baseline is balanced, the other differences are effects.
+    balanced = bool(early) and min(p[name] for name in early) > 0.05
+    return not ("cluster" in plan.keys or balanced) and (
         any(is_called(name, conventions.DEMOGRAPHIC, whole=True) for name in differing)
         or len(differing) >= max(2, len(sure) / 5)
         or (

@@ -29,7 +29,6 @@ _PERSONAL = r"(tele)?phone|ssn|zip(code)?|post(al)?.?code|initials|(sur|first.?|
 _PLACE = r"lat(itud\w*)?|longitud(e|ine)?|lon|lng|gps|(breiten|l(ä|ae)ngen)grad"
 _BIRTH = r"birth|brth|born|dob|bday|geb|naiss|ddn|nacim|nasc|f[öø]d|urodz|рожд|生"
 _RECORD = "its numbers look issued, not measured, so perhaps an identifier"
-_FEW = "so few people have it that it could identify them"
 _NEARLY_ALL = 0.95
 _MANY_SITES = 100
 _TRIAL_YEARS = 10  # that the middle 80% of a trial's dates can span
@@ -76,11 +75,9 @@ def drop_identifiers(plan: DraftSpec, keep: Sequence[str]) -> None:
         pairs = person * (len(cells) + 1) + pd.factorize(cells)[0]
         own = cells.iloc[np.sort(np.unique(pairs, return_index=True)[1])].dropna()
         fixed = len(own) <= 1.1 * len(np.unique(person[cells.notna().to_numpy()]))
-        if cells.nunique() == 1:
-            reasons[name] = "" if len(own) >= MIN_CELL_SIZE else _FEW
-        elif len(own) < 2 * MIN_CELL_SIZE <= person.max() / 2 and not plan.shared_labels(name):
-            reasons[name] = _FEW
-        elif name in named:
+        if cells.nunique() == 1 and len(own) >= MIN_CELL_SIZE:
+            continue
+        if name in named:
             reasons[name] = "an identifier"
         elif isinstance(cells.dtype, pd.CategoricalDtype):
             reasons[name] = _of_labels(own, person.max() + 1, name in sites)
@@ -139,17 +136,15 @@ def _of_labels(cells: pd.Series, everybody: int, site: bool) -> str:
 
 def _of_dates(plan: DraftSpec, name: str, own: pd.Series, ages: _Ages) -> str:
     low, middle, high = _quantiles(own)
-    others = (cells.dropna() for cells in plan.clean.values() if cells.dtype.kind == "M")
+    others = [x.dropna() for n, x in plan.clean.items() if x.dtype.kind == "M" and n != name]
+    medians = [_quantiles(cells)[1] for cells in others if len(cells)]
     # The next later column of dates stands for the start of the trial.
-    start = min(
-        (_quantiles(cells)[1] for cells in others if len(cells) and cells.name != name),
-        key=lambda date: (date < middle, date),
-        default=middle,
-    )
+    start = min(medians, key=lambda date: (date < middle, date), default=middle)
+    old_trial = len(medians) > 2 and max(medians) - middle < _TRIAL_YEARS * _YEAR
     days = (plan.clean[name].to_numpy("M8[s]") - middle) / np.timedelta64(1, "D")
     if (
         high - low > _TRIAL_YEARS * _YEAR
-        or middle < _OLDEST
+        or (middle < _OLDEST and not old_trial)
         or start - middle > 3 * _YEAR
         or ages.follow_from(days, 0.7)
         or _named_like_birth(plan, name)

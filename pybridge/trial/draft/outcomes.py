@@ -18,16 +18,18 @@ from pybridge.trial.protocol import plain_events
 def times_to_event(plan: DraftSpec) -> list[tuple[str, str]]:
     """Each time to an event with its flag, matched by their stems and then by their places."""
     place = {name: k for k, name in enumerate(plan.clean)}
-    times = [name for name in plan.called(f"{TIME}|{VALUE}") if _duration(plan.clean[name])]
-    times = [name for name in times if not is_called(name, DEMOGRAPHIC)]
+    times = [n for n in place if not is_called(n, DEMOGRAPHIC) and _duration(plan.clean[n])]
     flags = [n for n in place if times and n != plan.arm and 2 <= plan.clean[n].nunique() <= 4]
     ranked = []
     for time in times:
-        for flag in flags:
+        timed = is_called(time, f"{TIME}|{VALUE}")
+        for flag in (flag for flag in flags if timed or abs(place[time] - place[flag]) == 1):
             own, its = _stem(flag), _stem(time)
             shared = len(set(words(flag)) & set(words(time)) - {"to", "of"})
             distance, named = abs(place[time] - place[flag]), is_called(flag, EVENT)
-            if not (named or (shared and own <= its)):
+            if distance == 1 and _censored_at_end(plan, time, flag):
+                ranked.append((-shared, 0, distance, time, flag))
+            if not (timed and (named or (shared and own <= its))):
                 continue
             # HER2_STATUS is no event, and SMOKING_YEARS no follow-up, unless the values say so.
             plainly = named and not (own and is_called(flag, "status")) and own <= its
@@ -48,6 +50,14 @@ def _stem(name: str) -> set[str]:
 def _duration(cells: pd.Series) -> bool:
     positive = cells.dtype == float and cells.min() >= 0 and (cells > 0).mean() > 0.8
     return bool(positive and cells.nunique() > 7)
+
+
+def _censored_at_end(plan: DraftSpec, time: str, flag: str) -> bool:
+    """Whether the times without an event pile up at the maximum, where follow-up ended."""
+    at_end, codes = plan.clean[time] == plan.clean[time].max(), codes_of(plan.clean[flag])
+    if np.nanmax(codes) != 1 or min(np.sum(codes == 0), np.sum(codes == 1)) < 10:
+        return False
+    return bool(at_end[codes == 0].mean() > 0.5 and at_end[codes == 1].mean() < 0.05)
 
 
 def _events_come_sooner(plan: DraftSpec, time: str, flag: str) -> bool:

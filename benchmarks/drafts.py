@@ -147,6 +147,9 @@ def report(name: str, path: Path, truth: Truth, every: bool) -> None:
     largest = z.loc[z.real.abs().groupby(level=0, sort=False).idxmax()]
     names = largest.index.get_level_values(0)
     later, large = names.str.fullmatch(truth.later), largest.real.abs() > 1.96
+    if long := draft.spec.long:  # a first visit at time 0 is baseline
+        first = largest.index.get_level_values(1).str.endswith(f"@{long.schedule[0]}")
+        later &= ~(first & names.isin(draft.spec.baseline))
     for kind, counted in (("replica", large), ("model", large & later)):
         erased = names[counted & (largest[kind] / largest.real < 0.5)]
         invented = z.index[(z[kind].abs() > 1.96) & (z[kind].abs() - z.real.abs() > 2)]

@@ -58,6 +58,8 @@ def follow_up_probabilities(
     dates = [name for name in names if plan.clean[name].dtype.kind == "M"]
     dates = [name for name in dates if not np.isnan(cells[name]).all()]
     dates.sort(key=lambda name: np.nanmedian(cells[name]))
+    if len(dates) > 1 and not np.isnan(cells[dates[0]]).any():
+        ratios[dates[0]] /= _SURE  # the date of entry
     for name in dates[1:]:  # arms differ in the time since entry, which recruitment would hide
         cells[name] = cells[name] - cells[dates[0]]
         ratios[name] *= _STRONG if np.mean(cells[name] > 28) > np.mean(cells[name] <= 28) else 1

@@ -73,7 +73,10 @@ def assign(plan: DraftSpec, names: list[str]) -> Evidence:
         visits = [by_time[at] for at in sorted(by_time)]
         plan.guess("visits", visits, "in time order, by their names")
     placed = {name for visit in by_time.values() for name in visit} | (timed - set(pairs))
-    rest = _in_date_order(plan, [name for name in later if name not in placed])
+    rest = [name for name in later if name not in placed]
+    # What is mostly empty comes last, so that nothing is drawn from its imputed values.
+    sparse = [name for name in rest if plan.clean[name].isna().mean() > 0.5]
+    rest = _in_date_order(plan, [n for n in rest if n not in sparse]) + _in_date_order(plan, sparse)
     why = "other columns that seem to follow randomization"
     if doubtful := [name for name in rest if found[name] < 0.7 and name not in outcomes]:
         why += f". Move any that was known before to `baseline`, perhaps {some(doubtful, 12)}"

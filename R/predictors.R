@@ -18,13 +18,18 @@ independent <- function(x, min_variance = 1e-4, share = 1e-4, rounding = 1e-10) 
   unname(kept)
 }
 
-# An imputer for mice that passes the independent predictors on to mice's own `imputer`, and notes
-# the names of the others in the environment `left_out`, under `column`.
-screened_imputer <- function(left_out) {
+# An imputer for mice that passes the predictors on to mice's own `imputer`: with `screen`, only the
+# independent ones. The environment `used` keeps, under `column`, the names of those always passed.
+screened_imputer <- function(used, screen) {
   function(y, ry, x, wy, type, imputer, column, eps, ...) {
-    kept <- independent(x[ry, , drop = FALSE])
-    left_out[[column]] <- union(left_out[[column]], setdiff(colnames(x), colnames(x)[kept]))
+    if (screen) x <- x[, independent(x[ry, , drop = FALSE]), drop = FALSE]
+    terms <- as.character(colnames(x))
+    used[[column]] <- if (is.null(used[[column]])) terms else intersect(used[[column]], terms)
     impute <- getExportedValue("mice", paste0("mice.impute.", imputer))
-    impute(y = y, ry = ry, x = x[, kept, drop = FALSE], wy = wy, ...)
+    if (!imputer %in% c("logreg", "polyreg", "polr") || sum(!ry) == 1 || ncol(x) == 0) {
+      return(impute(y = y, ry = ry, x = x, wy = wy, ...))
+    }
+    # mice before 3.18 sorts the levels here. Doing so for it gives one result on every version.
+    as.character(impute(y = factor(y, sort(levels(y))), ry = ry, x = x, wy = wy, ...))
   }
 }

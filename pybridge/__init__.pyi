@@ -22,6 +22,7 @@ from .api.imputation_check import ImputationCheck as ImputationCheck
 from .api.imputation_check import flux as flux
 from .api.imputation_check import missing_patterns as missing_patterns
 from .api.impute import impute as impute
+from .api.impute import quickpred as quickpred
 from .api.imputed import Imputed as Imputed
 from .api.init import Draft as Draft
 from .api.init import init as init

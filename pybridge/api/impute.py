@@ -1,53 +1,94 @@
 """Multiple imputation of a trial, or of any table."""
 
-from dataclasses import replace
+from collections.abc import Sequence
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from pybridge.api.imputed import Imputed
 from pybridge.base.arguments import checked
+from pybridge.base.errors import refuse
 from pybridge.base.seeds import settle
 from pybridge.engines import get_engine
-from pybridge.imputation.chained_equations import (
-    impute_table,
-)
+from pybridge.imputation.chained_equations import default_m
+from pybridge.imputation.controls import Bounds, Where, read_controls
 from pybridge.imputation.imputers import Imputers
-from pybridge.missingness.trial_imputation import impute_trial
+from pybridge.imputation.plan import ImputationPlan
+from pybridge.imputation.predictor_matrix import Predictors, quick_predictors
+from pybridge.missingness.trial_imputation import trial_options
 from pybridge.table.plain_table import PlainTable
+from pybridge.table.table import named_columns
 from pybridge.trial.trial import Trial
+
+_MICE_TABLES = _MICE_ITERATIONS = 5
+_TRIAL_ITERATIONS = 10
 
 
 @checked
 def impute(
-    trial: Trial | pd.DataFrame,
+    trial: Trial | pd.DataFrame | PlainTable,
     *,
     m: int | None = None,
     iterations: int | None = None,
     imputers: Imputers = None,
+    predictors: Predictors = None,
+    visit: str | Sequence[Any] | None = None,
+    where: Where | None = None,
+    ignore: str | Sequence[Any] | None = None,
+    bounds: Bounds | None = None,
+    by: str | int | None = None,
+    donors: int = 5,
+    matchtype: int = 1,
+    plain: bool = False,
     engine: str = "python",
     seed: int | None = None,
 ) -> Imputed:
     """Multiple imputation by chained equations (van Buuren and Groothuis-Oudshoorn 2011).
 
-    On an ordinary table of numbers and two-level columns, the values equal those of R's mice with
-    the same seed. docs/imputation.md lists the departures.
+    The values of a DataFrame equal those of R's mice with the same seed, wherever mice succeeds.
+    A note names each departure, and docs/imputation.md lists them.
 
     Parameters
     ----------
     trial : Trial or DataFrame
-        The table with missing values. A trial's arm must be complete.
+        The table with missing values. In a DataFrame, numbers are numbers and text is a factor; a
+        Categorical keeps its order of levels. A trial's arm must be complete.
     m : int, optional
-        The number of completed tables. By default the largest percentage missing in any column,
-        and at least 5.
+        The number of completed tables. By default 5, or for a trial the largest percentage missing
+        in any column, if that is more.
     iterations : int, optional
-        Passes over the incomplete columns; mice's `maxit`.
-    imputers : str, callable or dict, optional
-        One imputer for every column that it suits, or a dict of imputers by column. Other columns
-        get mice's default. An imputer is "pmm" (predictive mean matching), "norm", "logreg",
-        "polyreg", "polr", "cart", "rf", a registered name, or a function
-        `f(observed, predictors, new_predictors, rng)` that returns the imputed values.
+        Passes over the incomplete columns; mice's `maxit`. By default 5, or for a trial 10.
+    imputers : str, callable, estimator or dict, optional
+        mice's `method`: one imputer for every column that it suits, or a dict of them by column.
+        An imputer is "pmm", "norm", "norm.nob", "norm.boot", "norm.predict", "mean", "sample",
+        "logreg", "logreg.boot", "polyreg", "polr", "cart", "rf", a registered name, on the R engine
+        any other method of mice, a scikit-learn estimator, or a function
+        `f(observed, predictors, new_predictors, rng)`. In a dict, "" leaves a column as it is, and
+        a formula such as "~ weight / height ** 2" computes it (passive imputation).
+    predictors : DataFrame, array, dict or "quickpred", optional
+        mice's `predictorMatrix`, with a row per target; or a list of predictors for each of some
+        targets. By default every column predicts every other.
+    visit : list of str, or {"roman", "arabic", "monotone", "revmonotone"}, optional
+        mice's `visitSequence`. By default from left to right.
+    where : DataFrame, array or dict, optional
+        True for each cell to impute, observed or not. A column that is not named keeps its missing
+        cells. In a dict, a condition such as "age > 1" can stand for a column.
+    ignore : array of bool or str, optional
+        The rows that are imputed but shape no model, or a condition that picks them.
+    bounds : dict, optional
+        A column's `(lowest, highest)`, with None for no bound. Each draw is moved within them at
+        once, as by mice's `squeeze` in `post`.
+    by : str, optional
+        A complete column. Each of its groups is imputed from its own rows alone.
+    donors : int, default 5
+        The nearest cases, of which "pmm" takes one.
+    matchtype : {0, 1, 2}, default 1
+        Whether "pmm" uses drawn coefficients for nobody, for the recipients, or for the donors too.
+    plain : bool, default False
+        Follow mice even where it leaves values missing, loses its model or breaks a rule.
     engine : {"python", "r"}, default "python"
-        A function as imputer needs the Python engine.
+        A function or an estimator as imputer needs the Python engine.
     seed : int, optional
         By default one is drawn, and kept on the result.
 
@@ -58,6 +99,9 @@ def impute(
 
     Examples
     --------
+    >>> frame = pd.DataFrame({"x": [1, 2, 3, 4, 5, 6], "y": [2.5, None, 2.0, 5.5, None, 4.0]})
+    >>> pybridge.impute(frame, imputers="mean", seed=1).table(1).y.tolist()
+    [2.5, 3.5, 2.0, 5.5, 3.5, 4.0]
     >>> trial = pybridge.data("actg175")
     >>> pybridge.impute(trial, m=2, iterations=2, imputers={"cd496": "norm"}, seed=1).m
     2
@@ -67,18 +111,101 @@ def impute(
     ['hot_deck']
     """
     chosen, seed = get_engine(engine), settle(seed)
-    if isinstance(trial, pd.DataFrame):
-        source = PlainTable.of(trial)
-        m, iterations = 5 if m is None else m, 5 if iterations is None else iterations
-        imputations = impute_table(
-            source.table, chosen, m=m, iterations=iterations, seed=seed, imputers=imputers
-        )
-        return Imputed(source, imputations, chosen.name, iterations, seed)
-    trial.require_fixed_arm("imputation")
-    iterations = 10 if iterations is None else iterations
-    trial = trial.with_found_rules()
-    imputations = impute_trial(
-        trial, chosen, m=m, iterations=iterations, seed=seed, imputers=imputers
+    source = PlainTable.of(trial) if isinstance(trial, pd.DataFrame) else trial
+    if isinstance(source, Trial):
+        source.require_fixed_arm("imputation")
+        source = source if plain else source.with_found_rules()
+        options = trial_options(source)
+        defaults = default_m(source.table), _TRIAL_ITERATIONS
+    else:
+        options, defaults = None, (_MICE_TABLES, _MICE_ITERATIONS)
+    m = defaults[0] if m is None else m
+    iterations = defaults[1] if iterations is None else iterations
+    order = _order(source)
+    imputers, controls = read_controls(
+        source.table,
+        order,
+        lambda: _row_labels(source),
+        getattr(chosen, "has_imputer", None),
+        iterations=iterations,
+        imputers=imputers,
+        predictors=predictors,
+        visit=visit,
+        where=where,
+        ignore=ignore,
+        bounds=bounds,
+        by=by,
+        donors=donors,
+        matchtype=matchtype,
+        plain=plain,
     )
-    imputations = replace(imputations, notes=(*imputations.notes, *imputations.rule_notes()))
-    return Imputed(trial, imputations, chosen.name, iterations, seed)
+    own_setup = None if controls.design_the_models else options
+    plan = ImputationPlan(source.table, order, imputers, controls, own_setup, options is None)
+    parts = plan.run(chosen, m, iterations, seed)
+    return Imputed(source, plan.joined(parts), chosen.name, iterations, seed, plan, parts)
+
+
+@checked
+def quickpred(
+    trial: Trial | pd.DataFrame,
+    *,
+    min_correlation: float = 0.1,
+    min_usable: float = 0.0,
+    include: str | Sequence[Any] = (),
+    exclude: str | Sequence[Any] = (),
+) -> pd.DataFrame:
+    """Quick selection of predictors (van Buuren, Boshuizen and Knook 1999), as mice's `quickpred`.
+
+    Parameters
+    ----------
+    trial : Trial or DataFrame
+        The table with missing values.
+    min_correlation : float, default 0.1
+        A predictor must correlate more than this with the target, or with its being missing;
+        mice's `mincor`.
+    min_usable : float, default 0
+        And be observed in this share of the rows in which the target is missing; mice's `minpuc`.
+    include, exclude : str or list of str
+        The columns that always predict, and those that never do.
+
+    Returns
+    -------
+    pandas.DataFrame
+        The predictor matrix, for `impute`. Its rows are the targets.
+
+    Examples
+    --------
+    >>> frame = pd.DataFrame({"x": [1, 2, 3, 4], "y": [2.5, 3.0, 5.5, None], "id": [1, 2, 3, 4]})
+    >>> pybridge.quickpred(frame, exclude="id")
+        x  y  id
+    x   0  0   0
+    y   1  0   0
+    id  0  0   0
+    """
+    shares = {"min_correlation": min_correlation, "min_usable": min_usable}
+    refuse(
+        [f"{name} must be from 0 to 1, not {x}." for name, x in shares.items() if not 0 <= x <= 1]
+    )
+    source = PlainTable.of(trial) if isinstance(trial, pd.DataFrame) else trial
+    table, order = source.table, _order(source)
+    always, never = (
+        named_columns(table, [names] if isinstance(names, str) else names, option)
+        for option, names in (("include", include), ("exclude", exclude))
+    )
+    matrix = quick_predictors(table, min_correlation, min_usable, always, never)
+    names = trial.columns if isinstance(trial, pd.DataFrame) else [table.names[j] for j in order]
+    return pd.DataFrame(matrix[np.ix_(order, order)], names, names)
+
+
+def _order(source: Trial | PlainTable) -> list[int]:
+    """The table's columns as they stand in the user's file."""
+    if isinstance(source, PlainTable):
+        return list(range(len(source.labels)))
+    variables = source.schema.variables
+    return sorted(range(len(variables)), key=lambda j: variables[j].position)
+
+
+def _row_labels(source: Trial | PlainTable) -> pd.Index | None:
+    if isinstance(source, PlainTable):
+        return source.frame.index
+    return None if source.schema.layout.long else source.to_frame().index

@@ -1,6 +1,7 @@
 """`Imputed`: the result of multiple imputation, as mice's `mids`."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -11,26 +12,31 @@ import pandas as pd
 from pybridge.api.imputed_analysis import ImputedAnalysis
 from pybridge.base.arguments import checked
 from pybridge.base.errors import InputError
+from pybridge.base.notes import distinct
 from pybridge.base.resources import require_memory
 from pybridge.base.results import Result, records
+from pybridge.base.seeds import derive, settle
 from pybridge.base.words import counted
+from pybridge.engines import get_engine
 from pybridge.imputation.chained_equations import (
     Imputations,
     check_counts,
     default_m,
 )
 from pybridge.imputation.convergence import mixing_notes
+from pybridge.imputation.plan import ImputationPlan
+from pybridge.table.formats import is_text
 from pybridge.table.plain_table import PlainTable
 from pybridge.table.precision import to_precision
 from pybridge.trial.files import write_table
 from pybridge.trial.trial import Trial
 
-_NUMBER = ".imp"
+_NUMBER, _ROW = ".imp", ".id"
 _CELL_BYTES = 24  # the tables, their stack, and a writer's copy
 _AVERAGED = ("continuous", "count")
 
 
-@dataclass(repr=False)
+@dataclass(repr=False, eq=False)
 class Imputed(ImputedAnalysis, Result):
     """The m completed tables that `impute` returns. They hold the real people and their ids.
 
@@ -55,10 +61,13 @@ class Imputed(ImputedAnalysis, Result):
     engine: str
     iterations: int
     seed: int
+    plan: ImputationPlan
+    parts: Sequence[Imputations]  # by group, as the engine left them; none for new rows
 
     def __post_init__(self) -> None:
         self.m = self.imputations.m
-        self.notes = mixing_notes(self.chain_means) + self.imputations.notes
+        read = self.source.table.notes if isinstance(self.source, PlainTable) else ()
+        self.notes = distinct((*mixing_notes(self.chain_means), *read, *self.imputations.notes))
 
     @property
     def trial(self) -> Trial | None:
@@ -73,7 +82,12 @@ class Imputed(ImputedAnalysis, Result):
     @property
     def where(self) -> pd.DataFrame:
         """Which cells of `original` were imputed; mice's `imp$where`."""
-        return self.original.isna() & self.table(1).notna()
+        values = self.imputations.table(0)
+        shown = self.source.to_frame(values)
+        if isinstance(self.source, PlainTable):
+            return pd.DataFrame(self.imputations.imputed, shown.index, shown.columns, copy=True)
+        hidden = self.source.to_frame(np.where(self.imputations.imputed, np.nan, values))
+        return shown.notna() & hidden.reindex_like(shown).isna()
 
     @property
     def chain_means(self) -> dict[str, np.ndarray]:
@@ -111,8 +125,15 @@ class Imputed(ImputedAnalysis, Result):
             raise InputError(f"The tables are numbered from 1 to {self.m}, not {number!r}.")
         return self.source.to_frame(self.imputations.table(number - 1))
 
-    def to_frame(self) -> pd.DataFrame:
+    @checked
+    def to_frame(self, include_original: bool = False) -> pd.DataFrame:
         """All the completed tables, stacked, as mice's `complete(imp, "long")`.
+
+        Parameters
+        ----------
+        include_original : bool, default False
+            Put the incomplete table first, as number 0, and number the rows in `.id`. This is what
+            mice's `as.mids` reads.
 
         Returns
         -------
@@ -127,33 +148,108 @@ class Imputed(ImputedAnalysis, Result):
         """
         check_stack(self.source, self.m)
         tables = {number: self.table(number) for number in range(1, self.m + 1)}
-        if _NUMBER in tables[1]:
-            raise InputError(f"The table already has a column {_NUMBER!r}. Rename it.")
-        stacked = pd.concat(tables.values())
-        stacked.insert(0, _NUMBER, np.repeat(list(tables), [len(t) for t in tables.values()]))
+        added = (_NUMBER, _ROW) if include_original else (_NUMBER,)
+        if taken := [name for name in added if name in tables[1]]:
+            raise InputError(f"The table already has a column {taken[0]!r}. Rename it.")
+        tables = {0: self.original, **tables} if include_original else tables
+        stacked, sizes = pd.concat(tables.values()), [len(table) for table in tables.values()]
+        if include_original:
+            stacked.insert(0, _ROW, np.concatenate([np.arange(size) + 1 for size in sizes]))
+        stacked.insert(0, _NUMBER, np.repeat(list(tables), sizes))
         stacked.attrs = tables[1].attrs
         return stacked
 
-    def save(self, path: str | Path) -> None:
+    @checked
+    def save(self, path: str | Path, include_original: bool = False) -> None:
         """Write the stacked tables of `to_frame`.
 
         Parameters
         ----------
         path : str or Path
-            Its suffix names the format. It cannot be a file that the trial was read from.
+            Its suffix names the format. It cannot be a file that the table was read from.
+        include_original : bool, default False
+            As in `to_frame`. A text file then has NA for a missing label, as R needs it.
 
         Examples
         --------
         >>> imputed = pybridge.impute(pybridge.data("actg175"), m=2, iterations=2, seed=1)
         >>> imputed.save("completed.csv")
         """
-        write_table(self.to_frame(), path, self.source.sources)
+        stacked = self.to_frame(include_original)
+        if include_original and is_text(Path(path)):
+            for k, (_, cells) in enumerate(stacked.items()):
+                if cells.dtype.kind not in "iufM" and cells.hasnans:
+                    stacked.isetitem(k, cells.astype("string").fillna("NA"))
+        write_table(stacked, path, self.source.sources)
+
+    @checked
+    def resume(self, iterations: int = 1) -> "Imputed":
+        """Run the chains for longer, as mice's `mice.mids`.
+
+        Parameters
+        ----------
+        iterations : int, default 1
+            The further passes over the incomplete columns.
+
+        Returns
+        -------
+        Imputed
+            A new result. Without `by`, it equals one run of all the iterations.
+
+        Examples
+        --------
+        >>> imputed = pybridge.impute(pybridge.data("actg175"), m=2, iterations=2, seed=1)
+        >>> imputed.resume(3).iterations
+        5
+        """
+        self._require_chains()
+        parts = self.plan.run(get_engine(self.engine), self.m, iterations, self.seed, self.parts)
+        total = self.iterations + iterations
+        return replace(self, imputations=self.plan.joined(parts), iterations=total, parts=parts)
+
+    @checked
+    def impute_new(self, frame: pd.DataFrame, seed: int | None = None) -> "Imputed":
+        """Impute other rows by this run's models, which those rows do not change.
+
+        Each chain gives one model per column, fitted to its completed table when first needed. A
+        column that was complete may have missing values here.
+
+        Parameters
+        ----------
+        frame : DataFrame
+            With the columns of the DataFrame that was imputed, and no new level.
+        seed : int, optional
+            By default it follows from this run's seed.
+
+        Returns
+        -------
+        Imputed
+            The m completed tables of the new rows.
+
+        Examples
+        --------
+        >>> frame = pd.DataFrame({"x": [1, 2, 3, 4, 5, 6], "y": [2.5, None, 2.0, 5.5, None, 4.0]})
+        >>> new = pd.DataFrame({"x": [3], "y": [None]})
+        >>> pybridge.impute(frame, imputers="mean", seed=1).impute_new(new).table(1).y.tolist()
+        [3.5]
+        """
+        self._require_chains()
+        if not isinstance(self.source, PlainTable) or self.plan.controls.r_methods:
+            raise InputError("New rows need a run on a DataFrame, with imputers that Python has.")
+        new = self.source.like(frame)
+        seed = derive(self.seed, "new rows") if seed is None else settle(seed)
+        found = self.plan.impute_new(self.parts, new.table, self.iterations, (self.seed, seed))
+        return Imputed(new, found, "python", self.iterations, seed, self.plan, ())
+
+    def _require_chains(self) -> None:
+        if not self.parts:
+            raise InputError("These are new rows. Go on from the result that `impute` returned.")
 
     def headline(self) -> str:
         data, rows = self.imputations.data, "people" if isinstance(self.source, Trial) else "rows"
         return (
             f"{counted(self.m, 'completed table')} of {len(data):,} {rows}, with "
-            f"{data.missing.sum():,} gaps filled ({self.engine} engine, "
+            f"{self.imputations.imputed.sum():,} gaps filled ({self.engine} engine, "
             f"{self.iterations} iterations, seed {self.seed})"
         )
 
@@ -174,8 +270,8 @@ class Imputed(ImputedAnalysis, Result):
         """
         trial, rows, means = self.imputations.data, [], self._imputed_means
         for j, imputer in sorted(self.imputations.imputers.items()):
-            observed = np.nanmean(trial.values[:, j]) if j in means else np.nan
-            count = int(trial.missing[:, j].sum())
+            observed = pd.Series(trial.values[:, j]).mean() if j in means else np.nan
+            count = int(self.imputations.imputed[:, j].sum())
             rows.append((trial.names[j], count, imputer, observed, means.get(j, np.nan)))
         names = ["variable", "gaps", "imputer", "observed mean", "imputed mean"]
         return pd.DataFrame(rows, columns=names)
@@ -183,13 +279,14 @@ class Imputed(ImputedAnalysis, Result):
     @cached_property
     def _imputed_means(self) -> dict[int, float]:
         """Per incomplete number, the mean of its imputed values as the tables hold them."""
-        trial, variables = self.imputations.data, self.imputations.data.columns
+        imputed, variables = self.imputations.imputed, self.imputations.data.columns
         numbers = [j for j in self.imputations.imputers if variables[j].kind in _AVERAGED]
         means = dict.fromkeys(numbers, 0.0)
         for table in map(self.imputations.table, range(self.m)):
             for j in numbers:
-                cells = to_precision(table[trial.missing[:, j], j], variables[j].decimals)
-                means[j] += cells.mean() / self.m
+                cells = table[imputed[:, j], j]
+                cells = to_precision(cells, variables[j].decimals) if self.trial else cells
+                means[j] += pd.Series(cells).mean() / self.m
         return means
 
     def to_dict(self) -> dict[str, Any]:

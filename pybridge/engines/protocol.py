@@ -5,14 +5,16 @@ Engines never see a user's names or labels. Columns are known by position, categ
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 Family = Literal["gaussian", "binomial", "poisson"]
-# f(observed, predictors, new_predictors, rng); `pybridge.imputation.imputers` describes it.
-ImputerFunction = Callable[[np.ndarray, np.ndarray, np.ndarray, np.random.Generator], ArrayLike]
+# A user's imputer: `fit(observed, predictors, rng)` returns `model(new_predictors, rng)`.
+OutsideModel = Callable[[np.ndarray, np.random.Generator], ArrayLike]
+OutsideFit = Callable[[np.ndarray, np.ndarray, np.random.Generator], OutsideModel]
 
 # A fit's warnings, worded alike on both engines. Any other warning of R's is passed on as it is.
 NOT_CONVERGED = "the fit did not converge"
@@ -20,6 +22,8 @@ SEPARATED = "some fitted probabilities are numerically 0 or 1"
 INFINITE = "a coefficient may be infinite"
 # An imputation's event, which ends by naming the predictors.
 LEFT_OUT = "left out of its model, in whole or in part, as constant or collinear there:"
+RIDGE = "its predictors are nearly singular, so its coefficients are drawn with a ridge, as in mice"
+NOT_ORDINAL = "the proportional-odds fit failed at times, and a multinomial one stood in"
 
 
 @dataclass(frozen=True)
@@ -41,7 +45,9 @@ class Imputer:
     """A univariate imputation method. The registry of them is `pybridge.imputation.imputers`."""
 
     name: str  # a bundled one has mice's name, by which the R engine calls it
-    draw: str | ImputerFunction  # the Python engine's "module:function", or a user's function
+    draw: (
+        str | OutsideFit
+    )  # the Python engine's "module:function", "" if only R has it, or a user's
     kinds: tuple[str, ...]  # the kinds of column that it suits
     default_for: tuple[str, ...] = ()  # those of them for which mice chooses it
     named_only: tuple[str, ...] = ()  # those of them that it takes only in a column named for it
@@ -55,6 +61,19 @@ class Imputer:
         """Whether it is a user's function."""
         return callable(self.draw)
 
+    @property
+    def only_in_r(self) -> bool:
+        """Whether it is one of R's other methods, which the R engine passes through."""
+        return not self.draw and self.name != "passive"
+
+
+@dataclass(frozen=True)
+class Passive:
+    """Passive imputation: a column is computed from the current values of others."""
+
+    parents: tuple[int, ...]
+    compute: Callable[[np.ndarray], np.ndarray]  # from (rows, parents) to (rows,)
+
 
 @dataclass(frozen=True)
 class Chains:
@@ -65,9 +84,32 @@ class Chains:
     levels: tuple[int, ...]  # per column, the number of categories; 0 for a number
     ordered: tuple[bool, ...]  # per column, whether the categories have an order
     imputers: tuple[Imputer | None, ...]  # per column; None for a complete one
-    predictors: np.ndarray  # (p, p) bool; [j, k] says that column k predicts column j
+    predictors: np.ndarray  # (p, p); column k predicts column j if [j, k] is not 0
     # Column -> (n,), added to each draw of "norm" or to the logit of "logreg", as by mice's mnar.*
     shifts: dict[int, np.ndarray] = field(default_factory=dict)
+    # mice's controls. None stands for the missing cells, no row, and left to right.
+    where: np.ndarray | None = None  # (n, p) bool
+    ignore: np.ndarray | None = None  # (n,) bool
+    visit: tuple[int, ...] | None = None  # every column that has an imputer, once or more
+    bounds: dict[int, tuple[float, float]] = field(default_factory=dict)  # applied to each draw
+    passive: dict[int, Passive] = field(default_factory=dict)
+    donors: int = 5
+    matchtype: int = 1
+    as_mice: bool = False  # predictors are dropped by mice's rule, and not by `independent`
+    # Column -> each level's place in its own model, where that is not the order of the codes.
+    sorted_as: dict[int, np.ndarray] = field(default_factory=dict)
+    stream: np.ndarray | None = None  # an earlier run's, to go on from in place of the seed
+    start: dict[int, np.ndarray] | None = None  # an earlier run's cells, likewise
+
+    @cached_property
+    def imputed(self) -> np.ndarray:
+        """The cells to impute, (n, p)."""
+        return np.isnan(self.values) if self.where is None else self.where
+
+    @cached_property
+    def sequence(self) -> tuple[int, ...]:
+        """The columns that each iteration visits, in order."""
+        return self.visit or tuple(j for j, imputer in enumerate(self.imputers) if imputer)
 
 
 @dataclass(frozen=True)
@@ -83,10 +125,11 @@ class Event:
 class Draws:
     """The imputed values of m tables."""
 
-    cells: dict[int, np.ndarray]  # column -> (m, its missing cells in row order)
+    cells: dict[int, np.ndarray]  # column -> (m, its imputed cells in row order)
     events: tuple[Event, ...] = ()
     # Column -> (2, iterations, m): the mean and the variance of each chain's imputed values.
     moments: dict[int, np.ndarray] = field(default_factory=dict)
+    stream: np.ndarray | None = None  # where the random stream stopped: R's `.Random.seed[-1]`
 
 
 class Engine(Protocol):

@@ -1,12 +1,14 @@
 """Multiple imputation by chained equations (MICE; van Buuren and Groothuis-Oudshoorn 2011).
 
-This is the way in for any table, on either engine. `pybridge.missingness.trial_imputation` adds
-what a trial knows, and `pybridge.engines.python.chained` runs the iterations.
+This is the way in for analyses and generators, and `plan` for users' controls.
+`pybridge.missingness.trial_imputation` adds what a trial knows, and
+`pybridge.engines.python.chained` runs the iterations.
 """
 
 import numbers
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -19,6 +21,7 @@ from pybridge.imputation.imputers import Imputers
 from pybridge.imputation.postprocessing import keep_rules, recordable
 from pybridge.imputation.predictor_selection import AS_MICE, PredictorOptions
 from pybridge.imputation.preparation import PreparedTable, prepare
+from pybridge.table.plain_table import UNROUNDED
 from pybridge.table.table import Table
 
 Shifts = Mapping[int, np.ndarray | float]  # column -> its δ, or a δ per row
@@ -34,44 +37,70 @@ class Imputations:
 
     data: Table
     m: int
-    cells: dict[int, np.ndarray]  # column -> (m, its missing cells in row order), as drawn
+    cells: dict[int, np.ndarray]  # column -> (m, its imputed cells in row order), as drawn
     imputers: dict[int, str]  # incomplete column -> its imputer's name, "constant" or "computed"
     notes: tuple[Note, ...] = ()
     rounded: tuple[int, ...] = ()  # the columns whose draws still need their precision
     # Modelled column -> (2, iterations, m): mice's `chainMean` and `chainVar`.
     moments: dict[int, np.ndarray] = field(default_factory=dict)
-    shifted: tuple[int, ...] = ()  # the columns with a δ adjustment, which no rule may undo
+    fixed: tuple[int, ...] = ()  # the columns that no rule may move, as with a δ adjustment
+    where: np.ndarray | None = None  # the cells imputed, if those may not be the missing ones
+    stream: np.ndarray | None = None  # where the random stream stopped
+    plain: bool = False  # the draws stay as they are, whatever rule they break
+
+    @property
+    def imputed(self) -> np.ndarray:
+        """The cells that were imputed; mice's `where`."""
+        return self.data.missing if self.where is None else self.where
 
     def table(self, i: int) -> np.ndarray:
         """Completed table i, counted from 0, shaped like `data.values`. Absent cells stay NaN.
 
         Whatever is written, summarized or analysed comes from here, and not from `cells`.
         """
-        values = self._drawn(i)
-        keep_rules(self.data, values, self.shifted)
+        values = self.drawn(i)
+        self._keep_rules(values)
         return values
 
-    def rule_notes(self) -> list[Note]:
+    def rule_notes(self, ending: str = "") -> list[Note]:
         """A note for each column in which a draw broke a rule or a bound, and was replaced."""
-        tables = (keep_rules(self.data, self._drawn(i), self.shifted) for i in range(self.m))
-        counts, drawn = sum(cells.sum(axis=0) for cells in tables), self.data.missing.sum(axis=0)
+        counts = sum(self._keep_rules(self.drawn(i)).sum(axis=0) for i in range(self.m))
+        drawn = self.imputed.sum(axis=0)
         return [
             Note(
                 "impute",
                 name,
                 f"{count:,} of {self.m * total:,} imputed values broke a rule or a bound, and were "
-                "replaced by ones that keep it",
+                f"replaced by ones that keep it{ending}",
             )
             for name, count, total in zip(self.data.names, np.ravel(counts), drawn, strict=True)
             if count
         ]
 
-    def _drawn(self, i: int) -> np.ndarray:
+    def drawn(self, i: int) -> np.ndarray:
+        """Table i as the engine left it, before any rule is kept."""
         data, values = self.data, self.data.values.copy(order="K")
         for j, cells in self.cells.items():
             drawn = recordable(data.columns[j], cells[i]) if j in self.rounded else cells[i]
-            values[:, j][data.missing[:, j]] = drawn
+            values[:, j][self._rows[j]] = drawn
         return values
+
+    @cached_property
+    def _rows(self) -> dict[int, np.ndarray]:
+        return {j: self.imputed[:, j].nonzero()[0] for j in self.cells}
+
+    @cached_property
+    def _as_imputed(self) -> Table:
+        """The table in which exactly the imputed cells are missing."""
+        if np.array_equal(self.imputed, self.data.missing):
+            return self.data
+        values = np.where(self.imputed, np.nan, self.data.values)
+        return replace(self.data, values=values, absent=np.isnan(values) & ~self.imputed)
+
+    def _keep_rules(self, values: np.ndarray) -> np.ndarray:
+        if self.plain:
+            return np.zeros_like(self.imputed)
+        return keep_rules(self._as_imputed, values, self.fixed)
 
 
 def impute_table(
@@ -105,39 +134,65 @@ def run_sampler(
     shifts: Shifts | None = None,
 ) -> Imputations:
     """Prepare the table, call `sampler(chains, m, iterations, seed)`, and decode what it draws."""
-    check_counts(m=m, iterations=iterations)
-    counts, names, shifts = table.missing.sum(axis=0), table.names, shifts or {}
-    count = int(counts.sum())
-    require_memory(
-        _DRAW_BYTES * m * count, f"Imputing {count:,} values {m:,} times", "Use a smaller m."
-    )
-    prepared, seed = prepare(table, imputers, options), settle(seed)
-    cells = {j: np.full((m, counts[j]), value) for j, value in prepared.constants.items()}
-    moved, notes = _coded_shifts(table, prepared, shifts), prepared.notes
-    moments = {}
+    check_size(table, m, iterations)
+    prepared = prepare(table, imputers, options)
+    moved = _coded_shifts(table, prepared, shifts or {})
     if prepared.chains is not None:
-        draws = sampler(replace(prepared.chains, shifts=moved), m, iterations, seed)
-        for k, coding in prepared.codings.items():
-            if not np.isfinite(draws.cells[k]).all():
+        prepared = replace(prepared, chains=replace(prepared.chains, shifts=moved))
+    found = draw_imputations(table, prepared, sampler, m, iterations, settle(seed))
+    rounded = tuple(j for j in found.rounded if j not in (shifts or {}))  # which would blunt a δ
+    return replace(found, rounded=rounded, fixed=tuple(shifts or {}))
+
+
+def draw_imputations(
+    table: Table,
+    prepared: PreparedTable,
+    sampler: Callable[[Chains, int, int, int], Draws],
+    m: int,
+    iterations: int,
+    seed: int,
+    may_have_gaps: Collection[int] = (),
+) -> Imputations:
+    """Run the sampler on a prepared table. A cell that it leaves empty is an error."""
+    names, notes, moments = table.names, list(prepared.notes), {}
+    where = table.missing if prepared.where is None else prepared.where
+    cells = {j: np.full((m, where[:, j].sum()), value) for j, value in prepared.constants.items()}
+    draws = Draws({}) if prepared.chains is None else sampler(prepared.chains, m, iterations, seed)
+    for k, coding in prepared.codings.items():
+        j = coding.source
+        if empty := np.count_nonzero(~np.isfinite(draws.cells[k])):
+            if j not in may_have_gaps:
                 raise MethodError(
-                    f"The engine left gaps in {names[coding.source]!r}. Choose another imputer "
-                    "for it, or leave that column out."
+                    f"The engine left gaps in {names[j]!r}. Choose another imputer for it, or "
+                    "leave that column out. A passive predictor must have a value in every row."
                 )
-            cells[coding.source] = coding.decode(draws.cells[k])
-            if k in draws.moments:
-                mean, variance = draws.moments[k]
-                mean = mean * coding.scale + coding.offset + (coding.codes is not None)
-                moments[coding.source] = np.array([mean, variance * coding.scale**2])
-        notes += [_note(event, [names[j] for j in prepared.sources]) for event in draws.events]
+            message = f"{empty:,} of {draws.cells[k].size:,} cells could not be given a value"
+            notes.append(Note("impute", names[j], message))
+        cells[j] = coding.decode(draws.cells[k])
+        if k in draws.moments:
+            mean, variance = draws.moments[k]
+            mean = mean * coding.scale + coding.offset + (coding.codes is not None)
+            moments[j] = np.array([mean, variance * coding.scale**2])
+    notes += [_note(event, [names[j] for j in prepared.sources]) for event in draws.events]
     used = dict.fromkeys(prepared.computed, "computed") | dict.fromkeys(cells, "constant")
     used |= {j: imputer.name for j, imputer in prepared.imputers.items()}
     rounded = tuple(
         j
         for j, imputer in prepared.imputers.items()
         if imputer.new_values and not table.columns[j].discrete
-        if j not in shifts  # bounds and rounding would blunt a δ
+        if table.columns[j].decimals != UNROUNDED
     )
-    return Imputations(table, m, cells, used, distinct(notes), rounded, moments, tuple(shifts))
+    found = (table, m, cells, used, distinct(notes), rounded, moments)
+    return Imputations(*found, where=prepared.where, stream=draws.stream)
+
+
+def check_size(table: Table, m: int, iterations: int) -> None:
+    """Refuse a run that is out of range, or whose draws the memory could not hold."""
+    check_counts(m=m, iterations=iterations)
+    count = int(table.missing.sum())
+    require_memory(
+        _DRAW_BYTES * m * count, f"Imputing {count:,} values {m:,} times", "Use a smaller m."
+    )
 
 
 def check_counts(**counts: int) -> None:

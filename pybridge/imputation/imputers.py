@@ -9,19 +9,33 @@ An imputer from outside is a function `f(observed, predictors, new_predictors, r
 
 It returns the k imputed values. An attribute `f.kinds` may list the kinds of column that it suits.
 Without one, it imputes the numbers and dates, and any other column for which it is named.
+A scikit-learn estimator is an imputer too; see `pybridge.imputation.estimator_imputers`.
 """
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from pybridge.base.errors import InputError, MethodError, listing, refuse, suggest
 from pybridge.base.registry import Registry
-from pybridge.engines.protocol import Imputer, ImputerFunction
+from pybridge.engines.protocol import Imputer, OutsideModel
 from pybridge.table.column import Column
 
-ImputerLike = str | ImputerFunction | Imputer
+
+@runtime_checkable
+class ScikitEstimator(Protocol):
+    """A scikit-learn regressor or classifier."""
+
+    fit: Callable[..., Any]
+    predict: Callable[..., Any]
+
+
+ImputerFunction = Callable[[np.ndarray, np.ndarray, np.ndarray, np.random.Generator], ArrayLike]
+ImputerLike = str | ImputerFunction | ScikitEstimator | Imputer
 # None for the defaults, an imputer for every column that it suits, or one for each of some columns.
 Imputers = ImputerLike | Mapping[str, ImputerLike] | None
 
@@ -42,22 +56,44 @@ LOGREG = Imputer(
     exact=True,
     shifts=True,
 )
-POLYREG = Imputer("polyreg", _IN + "categories:polyreg", _CATEGORIES, default_for=("categorical",))
-POLR = Imputer("polr", _IN + "categories:polr", ("binary", "ordinal"), default_for=("ordinal",))
+POLYREG = Imputer(
+    "polyreg", _IN + "categories:polyreg", _CATEGORIES, default_for=("categorical",), exact=True
+)
+POLR = Imputer(
+    "polr", _IN + "categories:polr", ("binary", "ordinal"), default_for=("ordinal",), exact=True
+)
 CART = Imputer("cart", _IN + "tree_imputers:cart", _ANY, r_package="rpart")
 RF = Imputer("rf", _IN + "tree_imputers:rf", _ANY, r_package="ranger")
-BUNDLED_IMPUTERS = (PMM, NORM, LOGREG, POLYREG, POLR, CART, RF)
-# Not offered by name: it stands in for the others where a column has no predictor.
-SAMPLE = Imputer("sample", _IN + "regression_imputers:sample", _ANY)
+SAMPLE = Imputer("sample", _IN + "regression_imputers:random_sample", _ANY, exact=True)
+LOGREG_BOOT = Imputer(
+    "logreg.boot", _IN + "regression_imputers:logreg_boot", ("binary",), exact=True
+)
+_LINEAR = tuple(
+    Imputer(
+        name,
+        _IN + f"regression_imputers:{name.replace('.', '_')}",
+        _NUMBERS,
+        exact=True,
+        new_values=True,
+    )
+    for name in ("norm.nob", "norm.boot", "norm.predict", "mean")
+)
+BUNDLED_IMPUTERS = (PMM, NORM, LOGREG, POLYREG, POLR, CART, RF, SAMPLE, LOGREG_BOOT, *_LINEAR)
+PASSIVE = Imputer("passive", "", _ANY, exact=True)  # chosen by a formula, and not by name
 
 
 def _from_function(name: str, function: Any) -> Imputer:
     if isinstance(function, Imputer):
         return function
+    if isinstance(function, ScikitEstimator):
+        from pybridge.imputation.estimator_imputers import classifies, fit_estimator
+
+        suits = _CATEGORIES if classifies(function) else _NUMBERS
+        return Imputer(name, partial(fit_estimator, function), suits)
     if not callable(function):
         raise InputError(
-            "An imputer is a name, or a function f(observed, predictors, new_predictors, rng), "
-            f"not a {type(function).__name__}."
+            "An imputer is a name, a scikit-learn estimator or a function "
+            f"f(observed, predictors, new_predictors, rng), not a {type(function).__name__}."
         )
     kinds = getattr(function, "kinds", _ANY)
     kinds = (kinds,) if isinstance(kinds, str) else tuple(kinds)
@@ -67,7 +103,25 @@ def _from_function(name: str, function: Any) -> Imputer:
             f"Choose from {listing(_ANY)}."
         )
     named_only = () if hasattr(function, "kinds") else _CATEGORIES
-    return Imputer(name, function, kinds, named_only=named_only, new_values=True)
+    fit = partial(_deferred, function)
+    return Imputer(name, fit, kinds, named_only=named_only, new_values=True)
+
+
+def _deferred(
+    function: ImputerFunction, observed: np.ndarray, x: np.ndarray, rng: np.random.Generator
+) -> OutsideModel:
+    return partial(_call, function, observed, x)
+
+
+def _call(
+    function: ImputerFunction, y: np.ndarray, x: np.ndarray, new: np.ndarray, rng: Any
+) -> ArrayLike:
+    return function(y.copy(), x.copy(), new, rng)
+
+
+def passed_through(method: str) -> Imputer:
+    """One of R's other methods, such as "2l.pan", which only the R engine runs."""
+    return Imputer(method, "", _ANY, new_values=True)
 
 
 IMPUTERS = Registry[Imputer]("imputer", {one.name: one for one in BUNDLED_IMPUTERS}, _from_function)
@@ -110,25 +164,38 @@ def imputer_names(wanted: Imputers) -> str | dict[str, str] | None:
     return None if wanted is None else IMPUTERS.resolve(wanted).name
 
 
-def call_checked(
+def fit_checked(
+    imputer: Imputer, column: Column, observed: np.ndarray, x: np.ndarray, rng: np.random.Generator
+) -> OutsideModel:
+    """Fit an outside imputer. Its model refuses anything but a valid value for each cell."""
+    assert callable(imputer.draw)
+    with _blaming(imputer, column):
+        return partial(_draw_checked, imputer, column, observed, imputer.draw(observed, x, rng))
+
+
+@contextmanager
+def _blaming(imputer: Imputer, column: Column) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        how = " A function is called as f(observed, predictors, new_predictors, rng)."
+        raise MethodError(
+            f"The imputer {imputer.name!r} failed on {column.name!r}: {type(error).__name__}: "
+            f"{error}.{how * imputer.new_values}"
+        ) from error
+
+
+def _draw_checked(
     imputer: Imputer,
     column: Column,
     observed: np.ndarray,
-    predictors: np.ndarray,
+    model: OutsideModel,
     new_predictors: np.ndarray,
     rng: np.random.Generator,
 ) -> np.ndarray:
-    """Call an outside imputer, and refuse anything but a valid value for each missing cell."""
-    assert callable(imputer.draw)
     who, count = f"The imputer {imputer.name!r}", len(new_predictors)
-    try:
-        returned = imputer.draw(observed.copy(), predictors, new_predictors, rng)
-        values = np.asarray(returned)
-    except Exception as error:
-        raise MethodError(
-            f"{who} failed on {column.name!r}: {type(error).__name__}: {error}. It is called as "
-            "f(observed, predictors, new_predictors, rng)."
-        ) from error
+    with _blaming(imputer, column):
+        values = np.asarray(returned := model(new_predictors, rng))
     if values.shape != (count,) or values.dtype.kind not in "biuf":
         raise MethodError(
             f"{who} must return one number for each of the {count} missing values of "

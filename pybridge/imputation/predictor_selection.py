@@ -31,7 +31,7 @@ from pybridge.imputation.screening import (
     select_if_sparse,
 )
 
-_COPY = 0.999  # the correlation from which mice takes one column for a copy of another
+COPY = 0.999  # the correlation from which mice takes one column for a copy of another
 _FEWEST_PAIRS = 8  # the rows with both values that must bear that out
 
 
@@ -106,7 +106,7 @@ def select_predictors(
         most = _most_terms(int(pairs[j, j]), terms[allowed].sum())
         if terms[allowed].sum() > most:
             z_scores = np.where(included, np.inf, np.abs(correlations[j]) * np.sqrt(pairs[j]))
-            _keep_most_correlated(allowed, z_scores, terms, most)
+            keep_most_correlated(allowed, z_scores, terms, most)
             said.append(
                 f"has too few values for every predictor; it uses the {allowed.sum()} closest"
             )
@@ -152,7 +152,7 @@ def _near_copies(
     counts = pairs.diagonal()
     enough = pairs >= np.maximum(np.minimum.outer(counts, counts) / 2, _FEWEST_PAIRS)
     eligible = np.array([c.predicts and not c.indicator and c.only_for is None for c in columns])
-    alike = (np.abs(correlations) >= _COPY) & enough & np.outer(eligible, eligible)
+    alike = (np.abs(correlations) >= COPY) & enough & np.outer(eligible, eligible)
     np.fill_diagonal(alike, False)
     copies: dict[int, int] = {}
     originals: list[int] = []
@@ -164,7 +164,7 @@ def _near_copies(
     return copies
 
 
-def _keep_most_correlated(
+def keep_most_correlated(
     allowed: np.ndarray, strength: np.ndarray, terms: np.ndarray, most: int
 ) -> None:
     """Screen by marginal correlation, in place: keep the strongest that fit into `most` terms."""

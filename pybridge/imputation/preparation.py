@@ -1,17 +1,18 @@
-"""The set-up of chained equations: the one numeric table that both engines impute.
+"""A trial's set-up of chained equations: the one numeric table that both engines impute.
 
 An ordinary table is prepared as mice would see it, so the result equals a plain `mice()` call.
 Whatever would make mice leave values missing, lose predictors, stop or crawl is settled here first.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
 from pybridge.base.errors import MethodError, listing
 from pybridge.base.notes import Note
 from pybridge.engines.predictors import contrasts
-from pybridge.engines.protocol import Chains, Imputer
+from pybridge.engines.protocol import Chains, Imputer, OutsideModel
 from pybridge.imputation.imputers import (
     LOGREG,
     PMM,
@@ -19,8 +20,8 @@ from pybridge.imputation.imputers import (
     POLYREG,
     SAMPLE,
     Imputers,
-    call_checked,
     choose_imputers,
+    fit_checked,
 )
 from pybridge.imputation.predictor_selection import (
     PredictorOptions,
@@ -33,6 +34,7 @@ from pybridge.table.table import Table
 
 MAX_LEVELS = 50  # the most that mice's models for categories take
 _FAR = 1000  # a column this many standard deviations from 0 is centred
+_ORDINARY = 2.0**-6, 2.0**10  # the scales of numbers that mice takes as they are
 _SHRINKAGE = 5  # the number of average rows added to each level of a large factor
 _MOST_ENCODED = 5  # the most categories of a target for which such a factor is encoded
 
@@ -51,13 +53,13 @@ class ColumnCoding:
         if self.codes is None:
             return (values - self.offset) / self.scale
         order = np.argsort(self.codes)
-        return np.interp(values, self.codes[order], order)
+        return np.where(np.isnan(values), np.nan, np.interp(values, self.codes[order], order))
 
     def decode(self, cells: np.ndarray) -> np.ndarray:
         """From the engines' values to the table's."""
         if self.codes is None:
             return cells * self.scale + self.offset
-        return self.codes[cells.astype(int)].astype(float)
+        return np.append(self.codes, np.nan)[np.where(np.isnan(cells), -1, cells).astype(int)]
 
 
 @dataclass(frozen=True)
@@ -74,6 +76,13 @@ class PreparedTable:
     constants: dict[int, float]  # the columns that have one value only, with that value
     computed: list[int]  # passive imputation: the columns that follow from others
     notes: list[Note]
+    # Of mice's set-up only:
+    where: np.ndarray | None = None  # the table's cells that get a value
+    every_coding: list[ColumnCoding] = field(default_factory=list)  # by prepared column
+
+    def encode(self, values: np.ndarray) -> np.ndarray:
+        """Rows of the table as rows of the prepared one."""
+        return np.array([c.encode(values[:, c.source]) for c in self.every_coding]).T
 
 
 def prepare(table: Table, imputers: Imputers, options: PredictorOptions) -> PreparedTable:
@@ -83,11 +92,14 @@ def prepare(table: Table, imputers: Imputers, options: PredictorOptions) -> Prep
     _refuse_empty(table, incomplete)
     columns: list[PreparedColumn] = []
     codings, constants, computed, notes, large = {}, {}, [], [], []
+    # Where the fits of polyreg and polr stop depends on the units, so those stay as mice has them.
+    searched = any(chosen[j] in (POLYREG, POLR) for j in np.flatnonzero(incomplete))
+    own_units = searched and not options.screen
 
     for j in range(len(names)) if options.order is None else options.order:
         cells = table.values[:, j]
         seen = cells[~np.isnan(cells)]
-        if _computable(table, j):
+        if computable(table, j):
             computed += [j] if incomplete[j] else []
         elif not len(seen):
             continue
@@ -97,6 +109,8 @@ def prepare(table: Table, imputers: Imputers, options: PredictorOptions) -> Prep
                 notes.append(Note("impute", names[j], "has one value only, which fills its gaps"))
         else:
             coding = _coding(j, table.columns[j], seen)
+            if own_units and not coding.offset and _ORDINARY[0] <= coding.scale <= _ORDINARY[1]:
+                coding = replace(coding, scale=1.0)
             placeholder = np.sort(seen)[len(seen) // 2] if table.absent[:, j].any() else 0
             cells = coding.encode(np.where(table.absent[:, j], placeholder, cells))
             column = _prepared(
@@ -144,14 +158,14 @@ def prepare(table: Table, imputers: Imputers, options: PredictorOptions) -> Prep
 
 def _refuse_empty(table: Table, incomplete: np.ndarray) -> None:
     empty = np.flatnonzero(incomplete & np.isnan(table.values).all(axis=0)).tolist()
-    if names := [table.columns[j].name for j in empty if not _computable(table, j)]:
+    if names := [table.columns[j].name for j in empty if not computable(table, j)]:
         raise MethodError(
             f"Nobody has a value in {listing(names)}, so there is nothing to impute from. "
             "Leave it out of the spec."
         )
 
 
-def _computable(table: Table, j: int) -> bool:
+def computable(table: Table, j: int) -> bool:
     """Whether a column follows from others that exist wherever it is missing."""
     relation = table.columns[j].derived
     if relation is None:
@@ -161,12 +175,17 @@ def _computable(table: Table, j: int) -> bool:
 
 
 def _coding(j: int, column: Column, seen: np.ndarray) -> ColumnCoding:
-    """Keep the observed levels, in R's order; or rescale a number to an SD between 2 and 4."""
+    """Keep the observed levels, in R's order; or rescale a number."""
     if column.discrete:
         codes = np.flatnonzero(np.bincount(seen.astype(int))).tolist()
         if column.kind != "ordinal":
             codes.sort(key=lambda code: _as_r_sorts(column.levels[code]))
         return ColumnCoding(j, np.array(codes))
+    return rescaling(j, seen)
+
+
+def rescaling(j: int, seen: np.ndarray) -> ColumnCoding:
+    """The coding that gives these numbers an SD between 2 and 4, and centres them if need be."""
     size = np.abs(seen).max()
     spread, centre = (seen / size).std() * size, np.sort(seen)[len(seen) // 2]
     offset = centre if abs(centre) > _FAR * spread else 0.0
@@ -183,7 +202,7 @@ def _prepared(
     """The column with the imputer that its observed levels allow."""
     levels, ordered = 0 if coding.codes is None else len(coding.codes), column.kind == "ordinal"
     if imputer and imputer.outside:
-        imputer = _in_own_units(imputer, column, coding)
+        imputer = in_own_units(imputer, column, coding)
     elif imputer and levels > MAX_LEVELS:
         imputer = PMM
     elif levels == 2 and imputer in (POLYREG, POLR):
@@ -193,13 +212,26 @@ def _prepared(
     return PreparedColumn(coding.source, cells, levels, ordered, imputer)
 
 
-def _in_own_units(imputer: Imputer, column: Column, coding: ColumnCoding) -> Imputer:
+def in_own_units(imputer: Imputer, column: Column, coding: ColumnCoding) -> Imputer:
     """An outside imputer for the engines' values, which itself sees and returns the table's."""
+    return replace(imputer, draw=partial(_fit_decoded, imputer, column, coding))
 
-    def draw(y: np.ndarray, x: np.ndarray, new: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        return coding.encode(call_checked(imputer, column, coding.decode(y), x, new, rng))
 
-    return replace(imputer, draw=draw)
+def _fit_decoded(
+    imputer: Imputer,
+    column: Column,
+    coding: ColumnCoding,
+    y: np.ndarray,
+    x: np.ndarray,
+    rng: np.random.Generator,
+) -> OutsideModel:
+    return partial(_draw_encoded, coding, fit_checked(imputer, column, coding.decode(y), x, rng))
+
+
+def _draw_encoded(
+    coding: ColumnCoding, model: OutsideModel, new: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    return coding.encode(np.asarray(model(new, rng)))
 
 
 def _design_columns(column: PreparedColumn) -> list[PreparedColumn]:

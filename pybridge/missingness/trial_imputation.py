@@ -40,7 +40,7 @@ def impute_trial(
         seed=seed,
         imputers=imputers,
         shifts=shifts,
-        options=_options(trial, policy),
+        options=trial_options(trial, policy),
     )
 
 
@@ -63,7 +63,7 @@ def impute_trial_box_cox(
         products=products,
         # The time of a terminal event says which visits exist, so it keeps its units.
         untransformed=trial.schema.having("time") if trial.schema.terminal else (),
-        options=_options(trial, DEFAULT_POLICY, screen=True),
+        options=trial_options(trial, DEFAULT_POLICY, screen=True),
     )
 
 
@@ -71,12 +71,13 @@ def missforest_trial(trial: Trial, iterations: int, seed: int) -> Imputations:
     """Single imputation by random forests; see `missforest`."""
     from pybridge.imputation.missforest import missforest
 
-    return missforest(trial.table, iterations=iterations, seed=seed, options=_options(trial))
+    return missforest(trial.table, iterations=iterations, seed=seed, options=trial_options(trial))
 
 
-def _options(
+def trial_options(
     trial: Trial, policy: DisclosurePolicy = NO_CONTROL, screen: bool = False
 ) -> PredictorOptions:
+    """The order of the user's file, and the arm as the last predictor to go. It has no gaps."""
     schema = trial.schema
     if trial.missing[:, schema.arm].any():
         raise MethodError(

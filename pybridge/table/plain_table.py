@@ -21,8 +21,8 @@ from pybridge.table.reading_log import CellError
 from pybridge.table.spec import LARGEST, Kind, Label
 from pybridge.table.table import Table, column_names
 
-_UNROUNDED = 300  # decimals
-_DAY = pd.Timedelta(days=1)
+UNROUNDED = 300  # decimals
+_DAY = np.timedelta64(1, "D")
 _NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal", "empty")
 _SYMBOLS = "\t\n\r _-,;:!?.'\"()[]{}@*/\\&#%`^+<=>|~$"  # in Unicode's default collation order
 
@@ -117,9 +117,7 @@ def _label(value: Any) -> Label:
 
 def _column(name: str, cells: pd.Series, levels: pd.Index | None) -> Column:
     if levels is None:
-        return Column(
-            name, "date" if cells.dtype.kind == "M" else "continuous", decimals=_UNROUNDED
-        )
+        return Column(name, "date" if cells.dtype.kind == "M" else "continuous", decimals=UNROUNDED)
     ordered = isinstance(cells.dtype, pd.CategoricalDtype) and cells.cat.ordered
     kind: Kind = "ordinal" if ordered else "binary" if len(levels) == 2 else "categorical"
     return Column(name, kind, tuple(map(_label, levels)))

@@ -1,7 +1,7 @@
 """`Table`: typed columns and their cells, with no roles and no time order."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -113,6 +113,18 @@ class Table:
         codes = {c.name: dict(zip(c.levels, c.codes, strict=False)) for c in self.columns}
         frame.attrs = frame_attrs(self.variable_labels, codes)
         return frame
+
+
+def named_columns(table: Table, names: Iterable[Any], option: str) -> list[int]:
+    """The positions of the columns with these names. A measurement stands for all its visits."""
+    found = []
+    for name in map(str, names):
+        own = [j for j, column in enumerate(table.columns) if column.name == name]
+        own = own or [j for j, column in enumerate(table.columns) if column.group == name]
+        if not own:
+            raise InputError(f"`{option}` names no column {name!r}. {suggest(name, table.names)}")
+        found += own
+    return found
 
 
 def column_names(frame: pd.DataFrame) -> list[str]:

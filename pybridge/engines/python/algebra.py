@@ -64,6 +64,26 @@ def predict(x: np.ndarray, rows: np.ndarray, coefficients: np.ndarray) -> np.nda
     return total
 
 
+@compiled
+def predict_at(
+    x: np.ndarray, rows: np.ndarray, coefficients: np.ndarray, people: np.ndarray
+) -> np.ndarray:
+    """As `predict`, for these people only, and to the same last digit."""
+    total = np.zeros(len(people))
+    whole = len(rows) - len(rows) % 4
+    for k in range(0, whole, 4):
+        a, b, c, d = coefficients[k], coefficients[k + 1], coefficients[k + 2], coefficients[k + 3]
+        s, t, u, v = x[rows[k]], x[rows[k + 1]], x[rows[k + 2]], x[rows[k + 3]]
+        for i in range(len(people)):
+            r = uint64(people[i])
+            total[i] += (a * s[r] + b * t[r]) + (c * u[r] + d * v[r])
+    for k in range(whole, len(rows)):
+        a, s = coefficients[k], x[rows[k]]
+        for i in range(len(people)):
+            total[i] += a * s[uint64(people[i])]
+    return total
+
+
 @summing
 def cholesky(gram: np.ndarray, rows: np.ndarray, share: float) -> np.ndarray:
     """The upper triangular R with R'R = `gram` in these rows and columns.
@@ -129,7 +149,7 @@ def least_squares(
         for r in range(people):
             weighted[r] = weights[r] * residuals[r]
         for i in range(size):
-            score[i] = _dot(x[i], weighted)
+            score[i] = dot(x[i], weighted)
         coefficients = solve(root, score)
         for i in range(size):
             coefficients[i] += start[i]
@@ -143,7 +163,7 @@ def least_squares(
             rest[i, r] = x[i, r] * scale
     root, projection = np.zeros((size, size)), np.zeros(size)
     for i in range(size):  # modified Gram-Schmidt, which takes the rows in their order
-        norm = np.sqrt(_dot(rest[i], rest[i]))
+        norm = np.sqrt(dot(rest[i], rest[i]))
         if norm > tolerance * np.sqrt(gram[i, i]):
             root[i, i] = norm
             for j in range(i + 1, size):
@@ -153,7 +173,8 @@ def least_squares(
 
 
 @summing
-def _dot(a: np.ndarray, b: np.ndarray) -> float:
+def dot(a: np.ndarray, b: np.ndarray) -> float:
+    """The inner product, over the length of `a`."""
     total = 0.0
     for r in range(len(a)):
         total += a[r] * b[r]
@@ -163,7 +184,7 @@ def _dot(a: np.ndarray, b: np.ndarray) -> float:
 @summing
 def _project_out(direction: np.ndarray, norm: float, vector: np.ndarray) -> float:
     """Take from `vector` its part along `direction`, and return that part's signed length."""
-    share = _dot(direction, vector) / (norm * norm)
+    share = dot(direction, vector) / (norm * norm)
     for r in range(len(vector)):
         vector[r] -= share * direction[r]
     return share * norm

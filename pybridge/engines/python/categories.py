@@ -1,147 +1,89 @@
 """Imputation by multinomial and proportional-odds regression: mice's polyreg and polr.
 
-mice stops its multinomial and ordinal fits short of the maximum, at a point that depends on its
-optimizer. These stop elsewhere, so the two engines agree in distribution, not in every cell.
+Their fits stop short of the maximum, so these take R's start, parameters and optimizer too.
 """
 
-from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
-from numba import uint64
-from scipy.special import expit, logit, softmax
 
-from pybridge.base.compiled import compiled, summing
-from pybridge.engines.python.stream import Stream
+from pybridge.base.compiled import compiled
+from pybridge.engines.protocol import NOT_ORDINAL
+from pybridge.engines.python.algebra import predict_at
+from pybridge.engines.python.augmentation import augmented
+from pybridge.engines.python.category_fits import maximize
+from pybridge.engines.python.glm import logistic
 from pybridge.engines.python.target import Target
-
-_CLOSE_ENOUGH = 0.015  # a gradient, at which the maximum is about 0.1 standard errors away
-# From the parameters, design, codes and weights: minus the log likelihood, and its gradient.
-_Loss = Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray], tuple[float, np.ndarray]]
+from pybridge.engines.python.variates import uniforms
 
 
-def augmented(target: Target, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Data augmentation against perfect prediction (White, Daniel and Royston 2010).
+class ClassDraw(NamedTuple):
+    """One of the `classes`, by a multinomial model or, if there are `cuts`, proportional odds."""
 
-    Returns the donors' design, codes and weights, with two pseudo-observations of low weight for
-    each predictor and category. They are at the means, but for half a standard deviation either way
-    in that predictor. mice adds none where only one value is missing.
+    rows: np.ndarray
+    coefficients: np.ndarray  # a row per class, or one row with `cuts`
+    cuts: np.ndarray
+    classes: np.ndarray
+
+    def draw(self, x: np.ndarray, people: np.ndarray, stream: np.ndarray) -> np.ndarray:
+        """See `ImputationModel`."""
+        return self.classes[_classes(x, self.rows, self.coefficients, self.cuts, people, stream)]
+
+
+def polyreg(target: Target, rows: np.ndarray, stream: np.ndarray) -> ClassDraw:
+    """Multinomial logistic regression, as `nnet::multinom` fits it from zero."""
+    x, y, weights, classes = augmented(target, rows)
+    coefficients = np.zeros((len(classes), len(rows)))
+    if len(classes) > 1:
+        found = maximize(coefficients[1:].ravel(), x, y, weights, False)
+        coefficients[1:] = found.reshape(-1, len(rows))
+    return ClassDraw(rows, coefficients, np.empty(0), classes)
+
+
+def polr(target: Target, rows: np.ndarray, stream: np.ndarray) -> ClassDraw:
+    """Proportional-odds logistic regression, as `MASS::polr` fits it.
+
+    It starts from a logistic regression at the middle cut, with the other cuts spaced as for equal
+    shares. Where that fails, the model is multinomial.
     """
-    wanted = target.x.shape[1] - len(target.donors) != 1
-    return _augmented(target.x, rows, target.donors, target.values, target.levels * wanted)
+    x, y, weights, classes = augmented(target, rows)
+    if len(classes) < 3:
+        return polyreg(target, rows, stream)
+    middle = len(classes) // 2
+    first, root, _, _, converged, *_ = logistic(x, (y >= middle).astype(float), weights)
+    spacing = np.log(np.arange(1, len(classes)) / np.arange(len(classes) - 1, 0, -1))
+    (kept,) = root.diagonal()[1:].nonzero()
+    lowest = spacing[0] - spacing[middle - 1] - first[0]
+    start = np.concatenate([first[kept + 1], [lowest], np.log(np.diff(spacing))])
+    found = maximize(start, x[kept + 1], y, weights, True) if converged else start[:0]
+    if not len(found):
+        target.warnings.add(NOT_ORDINAL)
+        return polyreg(target, rows, stream)
+    cuts = np.cumsum(np.append(found[len(kept)], np.exp(found[len(kept) + 1 :])))
+    return ClassDraw(rows[kept + 1], found[None, : len(kept)], cuts, classes)
 
 
 @compiled
-def _augmented(
-    design: np.ndarray, rows: np.ndarray, donors: np.ndarray, values: np.ndarray, levels: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    real, added = len(donors), 2 * levels * (len(rows) - 1)
-    x = np.empty((len(rows), real + added))
-    y, weights = np.empty(real + added), np.empty(real + added)
-    for k in range(real):
-        y[k], weights[k] = values[k], 1.0
-    for k in range(added):
-        y[real + k], weights[real + k] = k // 2 % levels, len(rows) / added
-    for i in range(len(rows)):
-        source, row = design[rows[i]], x[i]
-        for k in range(real):
-            row[k] = source[uint64(donors[k])]
-        mean, high, low = _centre_and_steps(source)
-        for k in range(added):
-            row[real + k] = mean
-        for k in range(levels if i else 0):
-            at = real + 2 * ((i - 1) * levels + k)
-            row[at], row[at + 1] = high, low
-    return x, y, weights
-
-
-@summing
-def _centre_and_steps(values: np.ndarray) -> tuple[float, float, float]:
-    """The mean, and half a standard deviation above and below it, within the values' range."""
-    first, total, squares = values[0], 0.0, 0.0
-    for k in range(len(values)):
-        total += values[k] - first
-        squares += (values[k] - first) * (values[k] - first)
-    least = most = mean = first + total / len(values)
-    step = np.sqrt((squares - total * total / len(values)) / (len(values) - 1)) / 2
-    for k in range(len(values)):
-        if not least <= values[k] <= most:
-            least, most = min(least, values[k]), max(most, values[k])
-            if most - mean >= step and mean - least >= step:
-                break
-    return mean, min(mean + step, most), max(mean - step, least)
-
-
-def polyreg(target: Target, rows: np.ndarray, stream: Stream) -> np.ndarray:
-    """Multinomial logistic regression."""
-    start = np.zeros(len(rows) * target.levels)
-    parameters, x = _fit(target, rows, _multinomial_loss, start, target.levels)
-    probability = softmax(parameters.reshape(target.levels, -1) @ x, axis=0)
-    return _draw(np.cumsum(probability, axis=0)[:-1], stream)
-
-
-def polr(target: Target, rows: np.ndarray, stream: Stream) -> np.ndarray:
-    """Proportional-odds logistic regression."""
-    counts = np.bincount(target.values.astype(int), minlength=target.levels) + 0.5
-    cuts = logit(np.cumsum(counts)[:-1] / counts.sum())
-    start = np.r_[-cuts[0], np.zeros(len(rows) - 1), np.log(np.diff(cuts))]
-    parameters, x = _fit(target, rows, _ordinal_loss, start, 1)
-    cuts = np.r_[0, np.cumsum(np.exp(parameters[len(rows) :]))]
-    return _draw(expit(cuts[:, None] - parameters[: len(rows)] @ x), stream)
-
-
-def _draw(cumulative: np.ndarray, stream: Stream) -> np.ndarray:
-    return (stream.uniform(cumulative.shape[1]) > cumulative).sum(axis=0)
-
-
-def _fit(
-    target: Target, rows: np.ndarray, loss: _Loss, start: np.ndarray, blocks: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """The parameters, and the recipients' design.
-
-    The parameters are `blocks` sets of coefficients, then any others. The search is in units of
-    about a standard error, along uncorrelated predictors, and goes on from the column's last fit.
-    """
-    from scipy.optimize import minimize
-
-    x, y, weights = augmented(target, rows)
-    whiten = np.linalg.inv(np.linalg.cholesky(target.gram[np.ix_(rows, rows)]))
-    if target.start is not None and len(target.start) == len(start):
-        start = target.start
-    codes, cut = y.astype(int), blocks * len(x)
-
-    def scaled(vector: np.ndarray, by: np.ndarray) -> np.ndarray:
-        result = vector / len(y) ** 0.5
-        result[:cut] = (vector[:cut].reshape(blocks, -1) @ by).ravel()
-        return result
-
-    def objective(move: np.ndarray) -> tuple[float, np.ndarray]:
-        value, gradient = loss(start + scaled(move, whiten), x, codes, weights)
-        return value, scaled(gradient, whiten.T)
-
-    limits = {"gtol": _CLOSE_ENOUGH, "ftol": 0, "maxiter": 200}
-    best = minimize(objective, np.zeros(len(start)), method="L-BFGS-B", jac=True, options=limits)
-    target.start = start + scaled(best.x, whiten)
-    return target.start, target.x.take(target.recipients, axis=1)[rows]
-
-
-def _multinomial_loss(
-    parameters: np.ndarray, x: np.ndarray, y: np.ndarray, weights: np.ndarray
-) -> tuple[float, np.ndarray]:
-    probability, own = softmax(parameters.reshape(-1, len(x)) @ x, axis=0), (y, np.arange(len(y)))
-    loss = -weights @ np.log(np.maximum(probability[own], 1e-300))
-    probability[own] -= 1
-    return loss, ((probability * weights) @ x.T).ravel()
-
-
-def _ordinal_loss(
-    parameters: np.ndarray, x: np.ndarray, y: np.ndarray, weights: np.ndarray
-) -> tuple[float, np.ndarray]:
-    """The parameters are the coefficients, then the log distances between cuts that start at 0."""
-    score, steps = parameters[: len(x)] @ x, np.exp(np.minimum(parameters[len(x) :], 30))
-    cuts = np.concatenate([[-np.inf, 0], np.cumsum(steps), [np.inf]])
-    upper, lower = expit(cuts[y + 1] - score), expit(cuts[y] - score)
-    probability = np.maximum(upper - lower, 1e-100)
-    rise, fall = (weights * side * (1 - side) / probability for side in (upper, lower))
-    by_cut = np.bincount(y, fall, len(cuts)) - np.bincount(y + 1, rise, len(cuts))
-    by_step = steps * np.cumsum(by_cut[-2:1:-1])[::-1]
-    return -weights @ np.log(probability), np.concatenate([x @ (rise - fall), by_step])
+def _classes(
+    x: np.ndarray,
+    rows: np.ndarray,
+    coefficients: np.ndarray,
+    cuts: np.ndarray,
+    people: np.ndarray,
+    stream: np.ndarray,
+) -> np.ndarray:
+    """For each person, how many of the cumulative probabilities one uniform exceeds."""
+    scores = [predict_at(x, rows, coefficients[c], people) for c in range(len(coefficients))]
+    u, drawn = uniforms(stream, len(people)), np.zeros(len(people), np.int64)
+    sums = np.empty(len(scores))
+    for k in range(len(people)):
+        for cut in cuts:
+            drawn[k] += u[k] > 1 / (1 + np.exp(scores[0][k] - cut))
+        top, total = scores[0][k], 0.0
+        for score in scores:
+            top = max(top, score[k])
+        for c, score in enumerate(scores):
+            sums[c] = total = total + np.exp(score[k] - top)
+        for c in range(len(scores) - 1):
+            drawn[k] += u[k] > sums[c] / total
+    return drawn

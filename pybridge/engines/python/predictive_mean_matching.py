@@ -3,34 +3,53 @@
 The search for donors is written out, so that it takes mice's random draws and breaks ties alike.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from numba import uint64
 
 from pybridge.base.compiled import compiled
-from pybridge.engines.python.algebra import predict
+from pybridge.engines.python.algebra import predict_at
 from pybridge.engines.python.regression_imputers import posterior_draw
-from pybridge.engines.python.stream import Stream
 from pybridge.engines.python.target import Target
+from pybridge.engines.python.variates import sample
 
-_DONORS = 5
 _PLACE_BITS = 26  # of a sort key, for the donor's place; the rest hold the score
 
 
-def pmm(target: Target, rows: np.ndarray, stream: Stream) -> np.ndarray:
-    """Type 1 matching: donors are scored by least squares, and recipients by a posterior draw."""
+class MatchedDraw(NamedTuple):
+    """The value of one of the `pool` donors whose scores are nearest to a person's."""
+
+    rows: np.ndarray
+    coefficients: np.ndarray
+    scores: np.ndarray
+    values: np.ndarray
+    pool: int
+
+    def draw(self, x: np.ndarray, people: np.ndarray, stream: np.ndarray) -> np.ndarray:
+        """See `ImputationModel`."""
+        scores = predict_at(x, self.rows, self.coefficients, people)
+        return self.values[match(self.scores, scores, self.pool, stream)]
+
+
+def pmm(target: Target, rows: np.ndarray, stream: np.ndarray) -> MatchedDraw:
+    """Type 1 matching scores donors by least squares, and recipients by a posterior draw.
+
+    Type 0 scores both by least squares, and type 2 both by the draw.
+    """
     fitted, drawn, _ = posterior_draw(target, rows, stream)
-    donors = predict(target.x, rows, fitted)[target.donors]
-    recipients = predict(target.x, rows, drawn)[target.recipients]
-    return target.values[match(donors, recipients, stream)]
+    matchtype, count = target.chains.matchtype, target.chains.donors
+    scores = predict_at(target.x, rows, drawn if matchtype == 2 else fitted, target.donors)
+    return MatchedDraw(rows, drawn if matchtype else fitted, scores, target.values, count)
 
 
-def match(donors: np.ndarray, recipients: np.ndarray, stream: Stream) -> np.ndarray:
-    """For each recipient's score, the index of one of the five donors with the nearest scores.
+def match(donors: np.ndarray, recipients: np.ndarray, count: int, stream: np.ndarray) -> np.ndarray:
+    """For each recipient's score, the index of one of the `count` donors with the nearest scores.
 
     Tied donors are ranked in one random order, which all recipients share.
     """
-    shuffled = stream.sample(len(donors), len(donors), replace=False)
-    ranks = stream.sample(min(_DONORS, len(donors)), len(recipients))
+    shuffled = sample(stream, len(donors), len(donors), False)
+    ranks = sample(stream, min(count, len(donors)), len(recipients), True)
     keys = _keys(donors, shuffled)
     keys.sort()
     return _nearest(keys, donors, shuffled, recipients, ranks)

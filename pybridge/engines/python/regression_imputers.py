@@ -1,65 +1,171 @@
-"""Imputation by Bayesian linear and logistic regression (Rubin 1987): mice's norm and logreg."""
+"""Imputation by linear and logistic regression (Rubin 1987): mice's norm and logreg families."""
+
+from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit
 
 from pybridge.base.compiled import compiled
-from pybridge.engines.protocol import NOT_CONVERGED
-from pybridge.engines.python.algebra import back_solve, cholesky, predict, solve
-from pybridge.engines.python.categories import augmented
+from pybridge.engines.protocol import NOT_CONVERGED, RIDGE
+from pybridge.engines.python.algebra import back_solve, cholesky, least_squares, predict_at, solve
+from pybridge.engines.python.augmentation import augmented
 from pybridge.engines.python.glm import logistic
-from pybridge.engines.python.stream import Stream
 from pybridge.engines.python.target import Target
+from pybridge.engines.python.variates import chi_square, normals, sample, uniforms
+
+_ALIASED = 1e-7  # the share of a predictor's norm that must be new, as in `lm`
+_RIDGE = 1e-5  # of the diagonal, which mice adds where it cannot invert the cross-products
+_DOUBTFUL = 1e11  # from this bound on their condition number, it is worth finding out
 
 
-def norm(target: Target, rows: np.ndarray, stream: Stream) -> np.ndarray:
-    """A draw from the posterior predictive distribution of a linear regression."""
+class LinearDraw(NamedTuple):
+    """Normal errors around a linear predictor; none if `sigma` is None."""
+
+    rows: np.ndarray
+    coefficients: np.ndarray
+    sigma: float | None
+    shift: np.ndarray | float = 0.0
+
+    def draw(self, x: np.ndarray, people: np.ndarray, stream: np.ndarray) -> np.ndarray:
+        """See `ImputationModel`."""
+        means = predict_at(x, self.rows, self.coefficients, people) + self.shift
+        return means if self.sigma is None else means + self.sigma * normals(stream, len(people))
+
+
+class LogisticDraw(NamedTuple):
+    """The second of two `classes` with the logistic probability, and else the first."""
+
+    rows: np.ndarray
+    coefficients: np.ndarray
+    classes: np.ndarray
+    shift: np.ndarray | float = 0.0
+
+    def draw(self, x: np.ndarray, people: np.ndarray, stream: np.ndarray) -> np.ndarray:
+        """See `ImputationModel`."""
+        logits = predict_at(x, self.rows, self.coefficients, people) + self.shift
+        return _bernoulli(logits, self.classes[0], self.classes[-1], stream)
+
+
+class RandomDraw(NamedTuple):
+    """One of the values, each as likely."""
+
+    values: np.ndarray
+
+    def draw(self, x: np.ndarray, people: np.ndarray, stream: np.ndarray) -> np.ndarray:
+        """See `ImputationModel`. As in mice, a single value is drawn as one of two."""
+        picks = sample(stream, max(len(self.values), 2), len(people), True)
+        return self.values.take(picks, mode="clip")
+
+
+def norm(target: Target, rows: np.ndarray, stream: np.ndarray) -> LinearDraw:
+    """Bayesian linear regression: a draw from the posterior predictive distribution."""
     _, drawn, sigma = posterior_draw(target, rows, stream)
-    means = predict(target.x, rows, drawn)[target.recipients] + target.shift
-    return means + sigma * stream.normal(len(target.recipients))
+    return LinearDraw(rows, drawn, sigma, target.shift)
 
 
-def logreg(target: Target, rows: np.ndarray, stream: Stream) -> np.ndarray:
+def norm_nob(target: Target, rows: np.ndarray, stream: np.ndarray) -> LinearDraw:
+    """Stochastic regression imputation, which takes the estimates for the truth."""
+    return _least_squares(target, rows, np.arange(len(target.donors)))
+
+
+def norm_boot(target: Target, rows: np.ndarray, stream: np.ndarray) -> LinearDraw:
+    """Stochastic regression imputation, fitted to a bootstrap sample."""
+    return _least_squares(target, rows, _bootstrap(target, stream))
+
+
+def norm_predict(target: Target, rows: np.ndarray, stream: np.ndarray) -> LinearDraw:
+    """Regression imputation: the predicted value, with no noise."""
+    return norm_nob(target, rows, stream)._replace(sigma=None)
+
+
+def mean(target: Target, rows: np.ndarray, stream: np.ndarray) -> LinearDraw:
+    """Unconditional mean imputation."""
+    return LinearDraw(rows[:1], np.array([target.values.mean(dtype=np.longdouble)], float), None)
+
+
+def random_sample(target: Target, rows: np.ndarray, stream: np.ndarray) -> RandomDraw:
+    """Simple random imputation from the observed values."""
+    return RandomDraw(target.values)
+
+
+def logreg(target: Target, rows: np.ndarray, stream: np.ndarray) -> LogisticDraw:
     """Logistic regression, with coefficients drawn from the normal approximation.
 
     The fit starts afresh each time: the draw depends on the weights of R's last iteration, which
     are not quite those of the maximum.
     """
-    coefficients, root, _, _, converged, *_ = logistic(*augmented(target, rows))
+    x, y, weights, classes = augmented(target, rows)
+    coefficients, root, _, _, converged, *_ = logistic(x, y, weights)
     if not converged:
         target.warnings.add(NOT_CONVERGED)
     (kept,) = root.diagonal().nonzero()
-    root = _reversed_root(root.T @ root, kept)
-    drawn = _perturbed(coefficients[kept], root, 1.0, stream.normal(len(kept)))
-    logits = predict(target.x, rows[kept], drawn)[target.recipients] + target.shift
-    return stream.uniform(len(logits)) <= expit(logits)
+    drawn = _perturbed(coefficients[kept], _reversed_root(root.T @ root, kept), 1.0, stream)
+    return LogisticDraw(rows[kept], drawn, classes, target.shift)
 
 
-def sample(target: Target, rows: np.ndarray, stream: Stream) -> np.ndarray:
-    """Simple random imputation from the observed values, for a column that nothing predicts."""
-    return target.values[stream.sample(len(target.values), len(target.recipients))]
+def logreg_boot(target: Target, rows: np.ndarray, stream: np.ndarray) -> LogisticDraw:
+    """Logistic regression, fitted to a bootstrap sample."""
+    picks, classes = _bootstrap(target, stream), np.sort(target.classes)
+    x, y = target.x[rows].take(target.donors[picks], axis=1), target.values[picks] > classes[0]
+    coefficients, _, _, _, converged, *_ = logistic(x, y.astype(float), np.ones(len(y)))
+    if not converged:
+        target.warnings.add(NOT_CONVERGED)
+    return LogisticDraw(rows, coefficients, classes)
+
+
+def _bootstrap(target: Target, stream: np.ndarray) -> np.ndarray:
+    return sample(stream, len(target.donors), len(target.donors), True)
+
+
+def _least_squares(target: Target, rows: np.ndarray, picks: np.ndarray) -> LinearDraw:
+    """The fit to these donors. mice takes one more from the degrees of freedom than `lm` does."""
+    x, y = target.x[rows].take(target.donors[picks], axis=1), target.values[picks]
+    coefficients, _ = least_squares(x, np.ones(len(y)), y, np.zeros(len(x)), _ALIASED)
+    errors = y - coefficients @ x
+    return LinearDraw(rows, coefficients, np.sqrt(errors @ errors / max(len(y) - len(x) - 1, 1)))
 
 
 def posterior_draw(
-    target: Target, rows: np.ndarray, stream: Stream
+    target: Target, rows: np.ndarray, stream: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, float]:
     """The least-squares coefficients, then coefficients and a sigma drawn from the posterior."""
-    chi_square = stream.chi_square(max(len(target.donors) - len(rows), 1))
-    return _posterior(target.gram, rows, target.response, chi_square, stream.normal(len(rows)))
+    df = max(len(target.donors) - len(rows), 1)
+    doubtful = _DOUBTFUL if target.chains.as_mice else np.inf
+    found = _posterior(target.gram, rows, target.response, df, doubtful, stream)
+    return found if len(found[0]) else _ill_conditioned(target, rows, df, stream)
 
 
 @compiled
 def _posterior(
-    gram: np.ndarray, rows: np.ndarray, response: int, chi_square: float, normals: np.ndarray
+    gram: np.ndarray, rows: np.ndarray, response: int, df: int, doubtful: float, stream: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, float]:
+    """From the cross-products. It draws nothing, and is empty, if their condition is doubtful."""
     root, moments = _reversed_root(gram, rows), np.empty(len(rows))
-    for k in range(len(rows)):
+    largest, least = 0.0, np.inf
+    for k in range(len(root)):
         moments[k] = gram[response, rows[-1 - k]]
+        largest, least = max(largest, gram[rows[k], rows[k]]), min(least, root[k, k] ** 2)
+    if not len(root) or largest > doubtful * least:
+        return np.empty(0), np.empty(0), 0.0
     fitted, squares = solve(root, moments)[::-1].copy(), gram[response, response]
     for k in range(len(rows)):
         squares -= fitted[k] * moments[-1 - k]
-    sigma = np.sqrt(max(squares, 0.0) / chi_square)
-    return fitted, _perturbed(fitted, root, sigma, normals), sigma
+    sigma = np.sqrt(max(squares, 0.0) / chi_square(stream, df))
+    return fitted, _perturbed(fitted, root, sigma, stream), sigma
+
+
+def _ill_conditioned(
+    target: Target, rows: np.ndarray, df: int, stream: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """As mice where the cross-products may be singular: its ridge alters the covariance only."""
+    x, y = target.x[rows].take(target.donors, axis=1), target.x[target.response, target.donors]
+    fitted, root = least_squares(x, np.ones(len(y)), y, np.zeros(len(x)), _ALIASED)
+    order = np.argsort(root.diagonal() == 0, kind="stable")  # R's QR puts aliased terms last
+    gram, errors = x[order] @ x[order].T, y - fitted @ x
+    if not root.diagonal().all() or np.linalg.cond(gram, 1) * np.finfo(float).eps > 1:
+        gram += _RIDGE * np.diag(gram.diagonal())
+        target.warnings.add(RIDGE)
+    sigma = np.sqrt(errors @ errors / chi_square(stream, df))
+    return fitted, _perturbed(fitted, _reversed_root(gram, np.arange(len(x))), sigma, stream), sigma
 
 
 @compiled
@@ -79,10 +185,19 @@ def _reversed_root(gram: np.ndarray, rows: np.ndarray) -> np.ndarray:
 
 @compiled
 def _perturbed(
-    centre: np.ndarray, reversed_root: np.ndarray, scale: float, normals: np.ndarray
+    centre: np.ndarray, reversed_root: np.ndarray, scale: float, stream: np.ndarray
 ) -> np.ndarray:
     """A normal draw whose covariance is `scale` squared times the factored matrix's inverse."""
-    noise, drawn = back_solve(reversed_root, normals[::-1].copy()), centre.copy()
+    noise = back_solve(reversed_root, normals(stream, len(centre))[::-1].copy())
+    drawn = centre.copy()
     for k in range(len(drawn)):
         drawn[k] += scale * noise[-1 - k]
+    return drawn
+
+
+@compiled
+def _bernoulli(logits: np.ndarray, no: float, yes: float, stream: np.ndarray) -> np.ndarray:
+    drawn = uniforms(stream, len(logits))
+    for k in range(len(drawn)):
+        drawn[k] = yes if drawn[k] <= 1 / (1 + np.exp(-logits[k])) else no
     return drawn

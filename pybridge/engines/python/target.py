@@ -1,18 +1,22 @@
-"""What the Python engine's imputers are given: `imputer(target, rows, stream)`.
+"""The Python engine's imputers: `imputer(target, rows, stream)` returns an `ImputationModel`.
 
-`rows` are the rows of the design that are in use, and `stream` is R's random stream. An imputer
-returns one draw of the recipients' values.
+`rows` are the rows of the design that are in use, and `stream` is R's random stream. The imputer
+fits its model and draws its parameters. The model then draws values, for this table or a new one.
 """
 
 from dataclasses import dataclass, field
+from typing import Protocol
 
 import numpy as np
+
+from pybridge.engines.protocol import Chains
 
 
 @dataclass(slots=True)
 class Target:
     """An incomplete column, with the table as the current chain has it."""
 
+    chains: Chains
     column: int
     levels: int  # 0 for a number
     x: np.ndarray  # the whole design, transposed: (terms, people); row 0 is the intercept
@@ -22,7 +26,14 @@ class Target:
     is_donor: np.ndarray  # per person, 1 for a donor and else 0
     donors: np.ndarray  # the people with an observed value, to whom the model is fitted
     values: np.ndarray  # those values
-    recipients: np.ndarray  # the people with a missing value
-    shift: np.ndarray | float = 0.0  # for each of them, the δ adjustment
-    start: np.ndarray | None = None  # the last fit, as a warm start for the next
+    recipients: np.ndarray  # the people whose value is to be imputed
+    classes: np.ndarray  # of a category: the codes that anybody has, in the order of its model
+    shift: np.ndarray | float = 0.0  # for each recipient, the δ adjustment
     warnings: set[str] = field(default_factory=set)  # what its imputer has to report
+
+
+class ImputationModel(Protocol):
+    """A fitted model of one column, with one draw of its parameters."""
+
+    def draw(self, x: np.ndarray, people: np.ndarray, stream: np.ndarray) -> np.ndarray:
+        """A value for each of these people, who are columns of the design `x`."""

@@ -3,41 +3,51 @@
 These are mice's cart and rf, with which they agree in distribution.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
-from pybridge.engines.python.stream import Stream
 from pybridge.engines.python.target import Target
 from pybridge.engines.python.trees import Forest, Growth, draw_donors
+from pybridge.engines.python.variates import generator
 
 _LEAF, _COMPLEXITY = 5, 1e-4
 _TREES = 10
 
 
-def cart(target: Target, rows: np.ndarray, stream: Stream) -> np.ndarray:
+class LeafDraw(NamedTuple):
+    """A donor from the same leaves as the person. The trees are grown for each draw."""
+
+    rows: np.ndarray
+    x: np.ndarray  # the donors' predictors
+    values: np.ndarray
+    levels: int
+    trees: int  # of a random forest; 0 for one pruned tree
+
+    def draw(self, x: np.ndarray, people: np.ndarray, stream: np.ndarray) -> np.ndarray:
+        """See `ImputationModel`."""
+        rng, donors = generator(stream), np.arange(len(self.values))
+        recipients = len(donors) + np.arange(len(people))
+        everyone = np.hstack([self.x, x[np.ix_(self.rows, people)]])
+        forest = Forest(everyone, donors, self.values, self.levels)
+        if not self.trees:
+            growth = Growth(len(forest.x), 3 * _LEAF, _LEAF, _COMPLEXITY)
+            leaves = forest.leaves(growth, np.ones(len(donors)), rng)
+            return self.values[draw_donors(leaves, donors, recipients, rng.random(len(people)))[0]]
+        chosen, pooled = np.zeros((2, len(people)), dtype=int)
+        for leaves, _ in forest.forest(self.trees, rng):
+            picks, sizes = draw_donors(leaves, donors, recipients, rng.random(len(people)))
+            pooled += sizes
+            chosen = np.where(rng.random(len(people)) * pooled < sizes, picks, chosen)
+        return self.values[chosen]
+
+
+def cart(target: Target, rows: np.ndarray, stream: np.ndarray) -> LeafDraw:
     """A donor from the same leaf of one tree."""
-    forest, rng = _start(target, rows, stream)
-    growth = Growth(len(forest.x), 3 * _LEAF, _LEAF, _COMPLEXITY)
-    leaves = forest.leaves(growth, np.ones(len(target.donors)), rng)
-    picks, _ = draw_donors(
-        leaves, target.donors, target.recipients, rng.random(len(target.recipients))
-    )
-    return target.values[picks]
+    x = target.x[np.ix_(rows[1:], target.donors)]
+    return LeafDraw(rows[1:], x, target.values, target.levels, 0)
 
 
-def rf(target: Target, rows: np.ndarray, stream: Stream) -> np.ndarray:
+def rf(target: Target, rows: np.ndarray, stream: np.ndarray) -> LeafDraw:
     """A donor from the same leaves of a random forest, all taken together."""
-    forest, rng = _start(target, rows, stream)
-    chosen, pooled = np.zeros((2, len(target.recipients)), dtype=int)
-    for leaves, _ in forest.forest(_TREES, rng):
-        picks, sizes = draw_donors(
-            leaves, target.donors, target.recipients, rng.random(len(chosen))
-        )
-        pooled += sizes
-        chosen = np.where(rng.random(len(chosen)) * pooled < sizes, picks, chosen)
-    return target.values[chosen]
-
-
-def _start(target: Target, rows: np.ndarray, stream: Stream) -> tuple[Forest, np.random.Generator]:
-    return Forest(
-        target.x[rows[1:]], target.donors, target.values, target.levels
-    ), stream.generator()
+    return cart(target, rows, stream)._replace(trees=_TREES)

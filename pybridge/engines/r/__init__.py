@@ -1,24 +1,21 @@
 """The R engine, which is the reference: `lm`, `glm`, `coxph` and mice, through rpy2."""
 
-import re
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from pybridge.base.errors import InputError, SetupError, suggest
-from pybridge.engines.predictors import contrasts
 from pybridge.engines.protocol import (
     INFINITE,
-    LEFT_OUT,
     NOT_CONVERGED,
     SEPARATED,
     Chains,
     Draws,
-    Event,
     Family,
     Fit,
 )
 from pybridge.engines.r import session
+from pybridge.engines.r.chained import mice_draws, mice_job
 from pybridge.engines.r.install import WITHOUT_R, advice, find_home
 
 if TYPE_CHECKING:
@@ -88,25 +85,14 @@ class REngine:
             )
         for package in ("mice", *{one.r_package for one in imputers if one.r_package}):
             self.require(package)
-        names = tuple(imputer.name if imputer else "" for imputer in chains.imputers)
-        codings = [
-            contrasts(levels, ordered) if levels else None
-            for levels, ordered in zip(chains.levels, chains.ordered, strict=True)
-        ]
-        table = (chains.values, chains.absent, codings, names, chains.predictors)
-        shifts = [chains.shifts.get(j) for j in range(len(codings))]
         settings = int(m), int(iterations), int(seed)
-        result, warnings = session.call("run_mice", *table, shifts, *settings)
-        targets = [j for j, imputer in enumerate(chains.imputers) if imputer]
-        cells = {j: flat.reshape(m, -1) for j, flat in zip(targets, result["cells"], strict=True)}
-        said = [
-            Event(None, f"R warned: {text}") for text in warnings if "logged events" not in text
-        ]
-        moments = {
-            j: np.reshape(pair, (2, m, iterations)).transpose(0, 2, 1)
-            for j, *pair in zip(targets, result["means"], result["variances"], strict=True)
-        }
-        return Draws(cells, (*_events(targets, result), *said), moments)
+        result, warnings = session.call("run_mice", mice_job(chains), *settings)
+        return mice_draws(chains, m, result, warnings)
+
+    def has_imputer(self, method: str) -> bool:
+        """Whether mice has this method, or a package has it, as in "miceadds::2l.pmm"."""
+        self.require("mice")
+        return bool(session.call("has_imputer", method).value[0])
 
     def version(self, package: str | None = None) -> str | None:
         """The version of R, or of a package. None if that is not installed."""
@@ -161,15 +147,3 @@ def _fit(fit: dict[str, Any], warnings: list[str]) -> Fit:
         tuple(dict.fromkeys(worded)),
         tuple(map(float, fit.get("nuisance", ()))),
     )
-
-
-def _events(targets: list[int], result: dict[str, Any]) -> list[Event]:
-    """The predictors that each target's model left out, then whatever mice logged."""
-    events = []
-    for j, names in zip(targets, result["left_out"], strict=True):
-        if others := {int(k) for k in re.findall(r"\bv(\d+)_", " ".join(names))}:
-            events.append(Event(j, LEFT_OUT, tuple(sorted(others))))
-    for column, message in zip(result["event_columns"], result["event_messages"], strict=True):
-        where = None if np.isnan(column) else int(column)
-        events.append(Event(where, f"mice logged: {' '.join(message.split())}"))
-    return events

@@ -21,6 +21,7 @@ from pybridge.base.resources import shipped
 from pybridge.engines.r.install import OPTIONS, check_embedded, find_home, working_settings
 
 _LOCK = threading.RLock()  # R is not thread-safe
+_CALLBACKS: list[Any] = []  # of the current call: R does not keep a Python function alive
 
 
 class Reply(NamedTuple):
@@ -42,6 +43,7 @@ def call(function: str, *arguments: Any) -> Reply:
         functions = _functions()
         with _interruptible():
             reply = _from_r(functions["call_captured"](functions[function], *map(_to_r, arguments)))
+        _CALLBACKS.clear()
     if "interrupted" in reply:
         raise KeyboardInterrupt
     if "error" in reply:
@@ -105,7 +107,10 @@ def _embed(rinterface: Any) -> None:
 
 
 def _to_r(value: Any) -> Any:
-    """None is NULL, a tuple is text, a list is a list, and an array is doubles of its shape."""
+    """None is NULL, a tuple is text, a list or dict is a list, an array is doubles of its shape.
+
+    A function gets arrays, and must not raise: R would go on without its exception.
+    """
     from rpy2 import rinterface
 
     if value is None:
@@ -114,13 +119,21 @@ def _to_r(value: Any) -> Any:
         return rinterface.StrSexpVector(value)
     if isinstance(value, list):
         return rinterface.ListSexpVector([_to_r(item) for item in value])
+    if isinstance(value, dict):
+        items = _to_r(list(value.values()))
+        items.names = rinterface.StrSexpVector(tuple(value))
+        return items
+    if callable(value):
+        _CALLBACKS.append(rinterface.rternalize(lambda *got: _to_r(value(*map(_from_r, got)))))
+        return _CALLBACKS[-1]
     if isinstance(value, np.ndarray):
         cells = np.ravel(value.astype(float, copy=False), order="F")
         vector = rinterface.FloatSexpVector.from_memoryview(cells.data)
         if value.ndim > 1:
             vector.do_slot_assign("dim", rinterface.IntSexpVector(value.shape))
         return vector
-    return value
+    scalars = {bool: rinterface.BoolSexpVector, int: rinterface.IntSexpVector}
+    return scalars[type(value)]([value]) if type(value) in scalars else value
 
 
 def _from_r(value: Any) -> Any:

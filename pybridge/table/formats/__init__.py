@@ -41,6 +41,11 @@ def check_writable(path: str | Path) -> None:
         raise InputError(f"The output's name must end in one of {', '.join(known)}.")
 
 
+def is_text(path: Path) -> bool:
+    """Whether the suffix names a CSV or TSV file."""
+    return _MODULES.get(path.suffix.lower()) == "text"
+
+
 def read(path: Path, options: FileOptions) -> dict[str, pd.DataFrame]:
     """The file's tables, or the one that the options name."""
     try:

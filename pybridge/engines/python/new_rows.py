@@ -1,0 +1,58 @@
+"""Imputation of new rows by the models of a finished chain, which the new rows never change."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from pybridge.base.seeds import derive
+from pybridge.engines.protocol import Chains
+from pybridge.engines.python.chained import fitter
+from pybridge.engines.python.collinearity import usable
+from pybridge.engines.python.design import ChainDesign
+from pybridge.engines.python.regression_imputers import RandomDraw
+from pybridge.engines.python.stream import seeded
+from pybridge.engines.python.target import ImputationModel
+
+
+class FinishedChain:
+    """One model per column, fitted to one completed table when a new row first needs it."""
+
+    def __init__(self, chains: Chains, completed: np.ndarray, seed: int) -> None:
+        """`chains` has an imputer for every column that a new row may lack."""
+        self.chains, self.completed, self.seed = chains, completed, seed
+        self.models: dict[int, ImputationModel] = {}
+
+    def impute(self, values: np.ndarray, iterations: int, seed: int) -> np.ndarray:
+        """The new rows, completed by chained equations with these fixed models."""
+        chains, values, stream = self.chains, values.copy(), seeded(seed)
+        design = ChainDesign(chains, values)
+        people = {j: design.missing[:, j].nonzero()[0] for j in chains.sequence}
+        sequence = [j for j in chains.sequence if len(people[j])]
+        self._fit([j for j in sequence if j not in self.models and j not in chains.passive])
+        for sweep in range(iterations + 1):
+            for j in sequence:
+                if not sweep:
+                    pool = self.completed[~np.isnan(self.completed[:, j]), j]
+                    drawn = RandomDraw(pool).draw(design.x, people[j], stream)
+                elif passive := chains.passive.get(j):
+                    drawn = passive.compute(values[np.ix_(people[j], passive.parents)])
+                else:
+                    drawn = self.models[j].draw(design.x, people[j], stream)
+                drawn = drawn.astype(float).clip(*chains.bounds.get(j, (-np.inf, np.inf)))
+                values[people[j], j] = drawn
+                design.write(j, people[j], drawn)
+        return values
+
+    def _fit(self, columns: list[int]) -> None:
+        if not columns:
+            return
+        missing = np.isnan(self.chains.values)
+        design = ChainDesign(replace(self.chains, where=missing & ~np.isnan(self.completed)))
+        for j in set(self.chains.sequence):
+            people = missing[:, j].nonzero()[0]
+            design.write(j, people, self.completed[people, j])
+        for j in columns:
+            target, imputer = design.without_gaps(design.target(j)), self.chains.imputers[j]
+            assert imputer is not None
+            design.sum_donors(target)
+            self.models[j] = fitter(imputer)(target, usable(target), seeded(derive(self.seed, j)))

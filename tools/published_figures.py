@@ -17,8 +17,9 @@ from pathlib import Path
 import pandas as pd
 
 import pybridge
-from pybridge.report.study.figures import select, with_error
+from pybridge.report.study.figures import select
 from pybridge.report.study.generation import DETECTORS, SIMILARITY, across_scenarios, main_scores
+from pybridge.report.study.tables import with_error
 from pybridge.report.style import render
 from pybridge.study.crosscheck.published import STANDARD_ERRORS, compare_means
 
@@ -128,7 +129,10 @@ def variants(folder: str) -> str:
             ),
         ]
     )
-    lines = [[label, *with_error(own)] for label, own in rows.groupby("label", sort=False)]
+    lines = [
+        [label, *with_error(own["mean"], own.mc_error)]
+        for label, own in rows.groupby("label", sort=False)
+    ]
     table = markdown(["Score", *(f"`{name}`" for name in rows.method.unique())], lines)
     count = summary.replicates.max()
     return f"{table}\n\nMeans of {count:,} replicates, with Monte Carlo errors in brackets."

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,14 @@ from pybridge.report.study.page import (
     study_title,
 )
 from pybridge.report.study.view import view_of
+from pybridge.study.performance_table import (
+    Cell,
+    ReplicateEstimates,
+    performance_table,
+    replicate_estimates,
+    replicates_needed,
+    with_factors,
+)
 from pybridge.study.power import TARGET, has_power
 from pybridge.study.summaries import StudyResults
 from pybridge.trial.files import write_table
@@ -53,6 +62,65 @@ class StudyReport(Result):
         """The means of the main measures."""
         return main_means(view_of(self.results))
 
+    @checked
+    def performance(self, reference: str | None = None) -> pd.DataFrame:
+        """The performance measures of Morris, White and Crowther (2019).
+
+        Parameters
+        ----------
+        reference : str, optional
+            The method that precision is relative to. By default each scenario's first.
+
+        Returns
+        -------
+        DataFrame
+            A row per scenario and method, and per `estimator` and `estimand` where there are
+            several. After the scenario's factors, `replicates`, `failed` and `truth` come `bias`,
+            `relative_bias`, `empirical_se`, `relative_precision`, `mse`, `rmse`, `model_se`,
+            `relative_error_model_se`, `coverage`, `bias_eliminated_coverage` and `power`. The
+            relative measures are in percent. Each has its Monte Carlo error, as in `bias_mcse`.
+
+        Examples
+        --------
+        >>> _ = pybridge.run_study("propensity", "out", only="MAR-50-effect0", replicates=2, jobs=1)
+        >>> table = pybridge.report_study("out").performance(reference="complete_cases")
+        >>> table.query("method == 'complete_cases'").relative_precision.tolist()
+        [0.0, 0.0, 0.0]
+        """
+        table = performance_table(self.results, self._estimates, reference)
+        return with_factors(table, self.results.factors())
+
+    @checked
+    def replicates_needed(self, measure: str, mc_error: float) -> int:
+        """The replicates per scenario that give a measure this Monte Carlo error in every row.
+
+        Parameters
+        ----------
+        measure : str
+            A column of `performance`, such as "bias" or "coverage".
+        mc_error : float
+            The wanted Monte Carlo standard error, in the measure's units.
+
+        Returns
+        -------
+        int
+            An estimate from the replicates so far, which it includes. It allows for failures.
+
+        Examples
+        --------
+        >>> _ = pybridge.run_study("propensity", "out", only="MAR-50-effect0", replicates=2, jobs=1)
+        >>> pybridge.report_study("out").replicates_needed("coverage", 0.01)
+        2500
+        """
+        needed = replicates_needed(self.performance(), measure, mc_error).max()
+        if pd.isna(needed):
+            raise MethodError(f"No method has a Monte Carlo error of {measure} yet.")
+        return int(needed)
+
+    @cached_property
+    def _estimates(self) -> dict[Cell, ReplicateEstimates]:
+        return replicate_estimates(self.results)
+
     def rows(self) -> pd.DataFrame:
         """The results themselves: a row per replicate and measure."""
         return self.results.rows()
@@ -65,7 +133,7 @@ class StudyReport(Result):
         return study_page(self.results, self._plotted)
 
     def save(self, folder: str | Path) -> list[Path]:
-        """Write summary.csv and report.html.
+        """Write summary.csv, report.html and, for an estimation study, performance.csv.
 
         Parameters
         ----------
@@ -78,9 +146,13 @@ class StudyReport(Result):
             The files written.
         """
         with filling(folder) as folder:
-            write_table(self.to_frame(), folder / "summary.csv")
+            tables = {folder / "summary.csv": self.to_frame()}
+            if tables[folder / "summary.csv"].metric.eq("bias").any():
+                tables[folder / "performance.csv"] = self.performance()
+            for path, table in tables.items():
+                write_table(table, path)
             self.page().save(folder / "report.html")
-        return [folder / "summary.csv", folder / "report.html"]
+        return [*tables, folder / "report.html"]
 
 
 class PowerReport(StudyReport):

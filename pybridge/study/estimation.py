@@ -26,7 +26,7 @@ from pybridge.engines import get_engine
 from pybridge.engines.protocol import Engine
 from pybridge.metrics.score import Score
 from pybridge.study.design import MethodOutput, Replicate, Study
-from pybridge.study.performance import MEASURES, performance
+from pybridge.study.performance import MEASURES, AnyEstimate, performance
 from pybridge.table.rules import without_rules
 from pybridge.trial.trial import Trial
 
@@ -40,6 +40,7 @@ class EstimationStudy(Study, kw_only=True):
     estimand: ClassVar[str] = ""  # in words, for the report
     # The performance measures in the report's tables.
     main_measures: ClassVar[tuple[str, ...]] = ("bias", "rmse", "coverage")
+    plot_by_rate: ClassVar[bool] = True  # where the scenarios' factors are `mechanism` and `rate`
 
     @staticmethod
     def unplotted(methods: Collection[str]) -> Collection[str]:
@@ -54,7 +55,7 @@ class MethodEstimates(NamedTuple):
     """What a method gives for one table."""
 
     # Per estimator, its estimates or its failure. A method's only estimator is called "".
-    estimates: Mapping[str, Sequence[EffectEstimate] | MethodError]
+    estimates: Mapping[str, Sequence[AnyEstimate] | MethodError]
     scores: Sequence[Score] = ()  # anything else to record, such as diagnostics
     notes: Sequence[Note] = ()
 
@@ -157,13 +158,13 @@ class EstimationAnalyst:
     # One value for all, or one per estimator and arm.
     truth: float | Mapping[str, Mapping[str, float]]
     measures: tuple[str, ...] = MEASURES
-    stream: str = "fit"  # names the methods' random stream within a replicate
+    stream: str = "fit"  # names the methods' random stream; "" is the replicate's own seed
 
     def analysis(self, complete: Trial, observed: Trial, engine: str) -> "PreparedEstimation":
         """See `Analyst`."""
         return PreparedEstimation(self, complete, observed, engine)
 
-    def performance(self, estimator: str, estimates: Sequence[EffectEstimate]) -> Iterator[Score]:
+    def performance(self, estimator: str, estimates: Sequence[AnyEstimate]) -> Iterator[Score]:
         """The performance measures of one estimator, which is their `comparison`."""
         for estimate in estimates:
             truth = self.truth
@@ -201,11 +202,14 @@ class PreparedEstimation:
 
     def _apply(self, method: EstimationMethod, replicate: Replicate) -> MethodEstimates:
         trial = method.visible(self.complete if method.full_data else self.observed)
-        engine, seed = get_engine(self.engine), derive(replicate.seed, self.analyst.stream)
+        engine, stream = get_engine(self.engine), self.analyst.stream
+        seed = derive(replicate.seed, stream) if stream else replicate.seed
         if not method.full_data:
             if seed != self._cached_seed:
                 self._cached_seed, self._caches = seed, {}
             return method.apply(trial, engine, seed, self._caches.setdefault(method.covariates, {}))
+        if not isinstance(trial, Trial):
+            return method.apply(trial, engine, seed, {})
         # Scenarios that differ only in their missingness share the analysis of the full data.
         table = hashlib.sha256(to_json(trial.schema) + trial.values.tobytes("F")).digest()
         if (key := (repr(method), table, seed)) not in replicate.shared:

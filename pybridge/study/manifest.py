@@ -27,7 +27,8 @@ class ScenarioRecord(Document):
     about: str
     methods: tuple[str, ...]
     settings: dict[str, Any]  # the data's hash, the mechanism and the methods' settings
-    factors: dict[str, str | float] = {}  # noqa: RUF012  its levels in a factorial design
+    factors: dict[str, str | int | float] = {}  # noqa: RUF012  its levels in a factorial design
+    fixed_table: bool = False  # every replicate starts from the same table
 
 
 class Manifest(Document):
@@ -100,7 +101,11 @@ def describe(
         }
         plain = msgspec.json.decode(to_json(settings))
         records[scenario.name] = ScenarioRecord(
-            scenario.missingness.about, scenario.methods, plain, dict(scenario.factors)
+            scenario.missingness.about,
+            scenario.methods,
+            plain,
+            dict(scenario.factors),
+            scenario.source.fixed,
         )
     return Manifest(VERSION, study.kind, study.about, seed, study.engine, found, records, asked)
 

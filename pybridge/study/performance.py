@@ -1,6 +1,6 @@
-"""Performance measures of an estimator against a known truth (Morris, White and Crowther 2019)."""
+"""One replicate's scores of an estimate against a known truth, and the means made from them."""
 
-from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -8,35 +8,60 @@ import pandas as pd
 from pybridge.analysis.estimates import EffectEstimate
 from pybridge.metrics.score import Score
 
-# These need no sampling distribution, so they also suit a study that deletes from one fixed table.
-ERROR_MEASURES = ("estimate", "bias", "mean_squared_error")
-MEASURES = (*ERROR_MEASURES, "standard_error", "coverage", "rejection")
+MEASURES = (
+    *("estimate", "standard_error", "df", "lower", "upper"),
+    *("bias", "mean_squared_error", "coverage", "rejection"),
+)
+
+
+class StatedEstimate(NamedTuple):
+    """An estimate whose interval or test is the method's own, such as a bootstrap's."""
+
+    arm: str
+    estimate: float
+    standard_error: float
+    df: float
+    lower: float
+    upper: float
+    p: float
+
+    def limits(self, alpha: float) -> tuple[float, float]:
+        """The limits as they were stated."""
+        return self.lower, self.upper
+
+
+AnyEstimate = EffectEstimate | StatedEstimate
 
 
 def performance(
-    effect: EffectEstimate,
+    effect: AnyEstimate,
     truth: float,
     alpha: float = 0.05,
-    measures: Sequence[str] = MEASURES,
+    measures: tuple[str, ...] = MEASURES,
     comparison: str = "",
 ) -> list[Score]:
-    """One replicate's scores, each named for the measure that its mean over replicates estimates.
+    """One replicate's estimate and interval, and the scores whose means are performance measures.
 
-    `measures` may also name "relative_bias", which is in percent of the truth.
+    `measures` may also name "relative_bias", which is in percent of the truth. Without a p-value,
+    the test rejects where the interval excludes 0.
     """
     if np.isnan(effect.estimate):
         reason = "this arm has no estimate"
         return [Score(comparison, name, effect.arm, np.nan, reason) for name in measures]
     lower, upper = effect.limits(alpha)
-    error = effect.estimate - truth
+    error, p, bounded = effect.estimate - truth, effect.p, lower <= upper
+    excludes_zero = float(lower > 0 or upper < 0) if bounded else np.nan
     values = {
         "estimate": effect.estimate,
+        "standard_error": effect.standard_error,
+        "df": effect.df,
+        "lower": lower,
+        "upper": upper,
         "bias": error,
         "relative_bias": 100 * (effect.estimate / truth - 1) if truth else np.nan,
-        "mean_squared_error": error**2,
-        "standard_error": effect.standard_error,
-        "coverage": np.nan if np.isnan(truth) else float(lower <= truth <= upper),
-        "rejection": float(effect.p < alpha),
+        "mean_squared_error": error * error,
+        "coverage": float(lower <= truth <= upper) if bounded and not np.isnan(truth) else np.nan,
+        "rejection": excludes_zero if np.isnan(p) else float(p < alpha),
     }
     return [Score(comparison, name, effect.arm, values[name]) for name in measures]
 
@@ -66,9 +91,3 @@ def mean_over_scenarios(summary: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
     Scenarios share their replicates' seeds, so the bound is that of perfectly correlated errors.
     """
     return summary.groupby(keys, sort=False, as_index=False)[["mean", "mc_error"]].mean()
-
-
-def true_effect(summary: pd.DataFrame) -> float:
-    """The truth behind one estimand's rows of a summary: the mean estimate less its bias."""
-    means = summary.groupby("metric")["mean"].first()
-    return float(means["estimate"] - means["bias"])

@@ -56,7 +56,7 @@ class StudyResults:
 
     @cached_property
     def _summary(self) -> pd.DataFrame:
-        keys, values = self._matrix()
+        keys, values = self.matrix()
         step = max(1, _CHUNK // values.shape[1])
         pieces = [_describe(values[at : at + step]) for at in range(0, len(keys), step)]
         table = with_variance_and_rmse(
@@ -170,11 +170,17 @@ class StudyResults:
                     yield table
                 advance(1)
 
-    def _matrix(self) -> tuple[pd.DataFrame, np.ndarray]:
-        """The measures, and their values by replicate: NaN where there is none."""
+    def matrix(self, metrics: Collection[str] | None = None) -> tuple[pd.DataFrame, np.ndarray]:
+        """The measures, or those with these `metrics`, and their values by replicate, or NaN."""
         numbers = np.unique([unit.replicate for unit in self.store.done])
         measures, values = _Measures(), np.empty((0, len(numbers)))
         for table in self._tables():
+            if metrics is not None:
+                column = table["metric"].chunk(0)
+                wanted = np.isin(column.dictionary.to_pylist(), list(metrics))
+                table = table.filter(wanted[column.indices.to_numpy()]).combine_chunks()
+                if not len(table):
+                    continue
             at = measures.find(table)
             if (lacking := len(measures.keys) - len(values)) > 0:
                 more = np.full((lacking + len(measures.keys) // 20, len(numbers)), np.nan)

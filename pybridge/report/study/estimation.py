@@ -4,16 +4,18 @@ from collections.abc import Sequence
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
-import numpy as np
 import pandas as pd
 
 from pybridge.report.page import Block, Folded, Picture, TableBlock
-from pybridge.report.study.figures import by_rate, dot_plots, with_error
+from pybridge.report.study.figures import by_rate, dot_plots
+from pybridge.report.study.performance import PerformanceSummary
+from pybridge.report.study.performance_figures import level_text
+from pybridge.report.study.tables import with_error
 from pybridge.report.study.view import View
-from pybridge.report.style import INK, legend, panels, series
+from pybridge.report.style import INK, panels
 from pybridge.study.estimation import EstimationStudy
 from pybridge.study.kinds import STUDY_KINDS
-from pybridge.study.performance import mean_over_scenarios, true_effect
+from pybridge.study.performance import MEASURES, mean_over_scenarios
 from pybridge.study.summaries import StudyResults
 
 if TYPE_CHECKING:
@@ -30,17 +32,17 @@ _DIAGNOSTICS = {
 _LABELS = _DIAGNOSTICS | {
     "relative_bias": "bias %",
     "rmse": "RMSE",
-    "standard_error": "model SE",
     "max_weight": "largest weight",
     "failure": "failed",
 }
 _INTERVALS = "with 95% Monte Carlo intervals"
+_MOST_PLOTTED = 12  # scenarios, estimators and estimands with plots of their own
 
 
 class EstimationView(View):
     """Scenarios with the factors `mechanism` and `rate` are drawn against those.
 
-    Any others are drawn side by side, and each gets the densities of its estimates.
+    Any others are drawn side by side, and their plots include the densities of the estimates.
     """
 
     def __init__(self, results: StudyResults) -> None:
@@ -48,7 +50,13 @@ class EstimationView(View):
         kind = STUDY_KINDS[results.manifest.kind]
         self.kind = kind if issubclass(kind, EstimationStudy) else EstimationStudy
         self.factors = results.factors()
-        self.factorial = {"mechanism", "rate"} <= {*self.factors.dropna(axis=1)}
+        stated = {*self.factors.dropna(axis=1)}
+        self.factorial = self.kind.plot_by_rate and {"mechanism", "rate"} <= stated
+
+    @cached_property
+    def standard(self) -> PerformanceSummary:
+        """The tables and plots that every estimation study has."""
+        return PerformanceSummary(self.results, self.kind.unplotted(set(self.results.cells.method)))
 
     def main_rows(self) -> pd.DataFrame:
         """The methods' performance or, in a study without any, the diagnostics."""
@@ -56,17 +64,27 @@ class EstimationView(View):
         return rows if len(rows) else _labelled(self.summary, list(_DIAGNOSTICS))
 
     def overview(self) -> list[Block]:
-        """The first level of any further factor is shown, and the others are folded."""
+        """The estimand, and the methods over all the scenarios."""
         blocks: list[Block] = [f"The estimand is {self.kind.estimand}."] * bool(self.kind.estimand)
-        if not self.factorial:
-            return blocks + self._side_by_side()
+        blocks += self.standard.cautions()
+        if self.factorial:
+            blocks += self._by_factors()
+        elif len(self.results.scenarios) > 1:
+            blocks += self._side_by_side()
+        return blocks + self.standard.overview()
+
+    def _by_factors(self) -> list[Block]:
+        """The first level of any further factor is shown, and the others are folded."""
+        blocks: list[Block] = []
         blocks.append(
             "Tables give means over the rates of missingness. The rates share their replicates' "
             "seeds, so the Monte Carlo error in brackets is an upper bound: the mean of theirs."
         )
         summary = self.summary.join(self.factors[["mechanism", "rate"]], on="scenario")
         titles = {
-            name: ", ".join(f"{factor} {_level(level)}" for factor, level in row.dropna().items())
+            name: ", ".join(
+                f"{factor} {level_text(level)}" for factor, level in row.dropna().items()
+            )
             for name, row in self.factors.drop(columns=["mechanism", "rate"]).iterrows()
         }
         groups = summary.groupby(summary.scenario.map(titles), sort=False)
@@ -78,27 +96,36 @@ class EstimationView(View):
                 blocks += [f"With {title}:", *shown] if title else shown
         return blocks
 
+    def tables(self, name: str) -> list[Block]:
+        """The performance measures, and then whatever else the study records."""
+        return [*self.standard.tables(name), *self.tables_of_means(self._other_rows, name)]
+
     def scenario(self, name: str) -> list[Block]:
-        """The densities of the methods' estimates."""
-        if self.factorial:
-            return []
-        rows = _first_arm(self.summary[self.summary.scenario == name], ["estimate", "bias"])
-        caption = "The density of each method's estimates. The vertical line is the truth."
-        return [
-            Picture(
-                f"{name} {estimator} densities",
-                f"{estimator}: {caption}" if estimator else caption,
-                partial(self._densities, own),
-            )
-            for estimator, own in rows.groupby("comparison", sort=False)
-        ]
+        """Lollipop and zip plots, and densities."""
+        if name in self._drawn:
+            return list(self.standard.pictures(name, with_densities=not self.factorial))
+        return [f'For its plots, ask for the report with --only "{name}".']
+
+    @cached_property
+    def _other_rows(self) -> pd.DataFrame:
+        rows = self.main_rows()
+        return rows[~rows.metric.isin([*MEASURES, "relative_bias", "rmse", "variance"])]
+
+    @cached_property
+    def _drawn(self) -> Sequence[str]:
+        """The first scenarios with a section, as far as a page can hold their plots."""
+        targets = len(self.standard.table[["estimator", "estimand"]].drop_duplicates())
+        return self.shown[: max(1, _MOST_PLOTTED // max(targets, 1))]
 
     def _performance(self, summary: pd.DataFrame) -> pd.DataFrame:
         """The main measures, and the share of failures of each estimator that had any."""
         failure = summary.metric == "failure"
         failing = summary.comparison[failure & (summary["mean"] > 0)]
         rows = summary[~failure | summary.comparison.isin(failing)]
-        return _labelled(rows, [*self.kind.main_measures, "failure"])
+        # Intervals say little where one table, whose own estimate is the truth, is never resampled.
+        fixed = all(record.fixed_table for record in self.results.manifest.scenarios.values())
+        main = [name for name in self.kind.main_measures if not (fixed and name == "coverage")]
+        return _labelled(rows, [*main, "failure"])
 
     def _plotted(self, rows: pd.DataFrame) -> tuple[pd.DataFrame, str]:
         """The rows of the methods to plot, and a sentence that names the others."""
@@ -144,32 +171,6 @@ class EstimationView(View):
         }
         return blocks + [_table(rows, caption) for caption, rows in tables.items() if len(rows)]
 
-    @cached_property
-    def _estimates(self) -> pd.DataFrame:
-        rows = self.results.rows()
-        return rows[rows.metric == "estimate"]
-
-    def _densities(self, summary: pd.DataFrame) -> "Figure":
-        from scipy.stats import gaussian_kde
-
-        keys = ["scenario", "comparison", "variable"]
-        rows = self._estimates.merge(summary[keys][:1]).dropna(subset="value")
-        methods = list(self.results.cells.method.unique())
-        methods.sort(key=self.kind.unplotted(methods).__contains__)  # the overview's colours
-        figure, (axes,) = panels(height=2.4)
-        styles = {method: series(methods.index(method)) for method in summary.method.unique()}
-        for method, style in styles.items():
-            values = rows.value[rows.method == method].to_numpy()
-            if len(np.unique(values)) > 2:
-                at = np.linspace(values.min() - values.std(), values.max() + values.std(), 200)
-                axes.plot(at, gaussian_kde(values)(at), **style, markevery=[100])
-            else:
-                axes.plot(values, 0 * values, **style)
-        axes.axvline(true_effect(summary), color=INK, linewidth=0.8)
-        axes.set(xlabel="Estimate", ylabel="Density")
-        legend(figure, list(styles.items()))
-        return figure
-
 
 def _labelled(summary: pd.DataFrame, metrics: Sequence[str]) -> pd.DataFrame:
     """These metrics' rows. A label names the estimator, and the arm if there are several."""
@@ -193,14 +194,12 @@ def _of(estimator: object) -> str:
     return f" of {estimator}" if estimator else ""
 
 
-def _level(level: str | float) -> str:
-    return level if isinstance(level, str) else f"{level:g}"
-
-
 def _table(rows: pd.DataFrame, caption: str) -> TableBlock:
     keys = ["mechanism", "method"]
     means = mean_over_scenarios(rows, [*keys, "label"])
-    wide = means.assign(shown=with_error(means)).pivot(index=keys, columns="label", values="shown")
+    wide = means.assign(shown=with_error(means["mean"], means.mc_error)).pivot(
+        index=keys, columns="label", values="shown"
+    )
     table = rows.sort_index()[keys].drop_duplicates()
     table = table.join(wide[list(means.label.unique())], on=keys)
     table["mechanism"] = table.mechanism.mask(table.mechanism.duplicated(), "")

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from pybridge.analysis.estimates import Z
-from pybridge.base.words import number
 from pybridge.report.forest import marks
 from pybridge.report.style import COLOURS, FAINT, INK, legend, panels, series, shorten
 from pybridge.study.design import FULL_DATA
@@ -33,14 +32,6 @@ def select(summary: pd.DataFrame, comparison: str, metric: str, variable: str) -
     return rows[(rows.comparison == comparison) & (rows.variable == variable)]
 
 
-def with_error(rows: pd.DataFrame) -> list[str]:
-    """Each row's mean, and its Monte Carlo error in brackets."""
-    return [
-        number(mean) + (f" ({number(error, 4)})" if error > 0 else "")
-        for mean, error in zip(rows["mean"], rows.mc_error, strict=True)
-    ]
-
-
 def box_panels(methods: Sequence[str], shown: Sequence[Panel], columns: int = 4) -> "Figure":
     """Box plots over replicates: a panel per measure, and a row per method."""
     names = list(shown[0].series)
@@ -55,7 +46,7 @@ def box_panels(methods: Sequence[str], shown: Sequence[Panel], columns: int = 4)
             axes.axvline(panel.reference, color=INK, linewidth=0.8, linestyle="--")
         axes.set_title(shorten(panel.title))
         axes.locator_params(axis="x", nbins=4)
-        _rows(axes, methods, labelled=k % columns == 0)
+        label_rows(axes, methods, labelled=k % columns == 0)
     if len(names) > 1:
         legend(figure, [(name, _swatch(s)) for s, name in enumerate(names)])
     return figure
@@ -75,7 +66,7 @@ def dot_plots(figure: "Figure", grid: Sequence["Axes"], measures: Sequence[pd.Da
         for k in range(0, len(scenarios), 2):
             axes.axhspan(k - 0.5, k + 0.5, color="#F2F3F5", linewidth=0, zorder=0)
         axes.locator_params(axis="x", nbins=5)
-        _rows(axes, scenarios, labelled=True)
+        label_rows(axes, scenarios, labelled=True)
     legend(figure, [(method, marks(k)) for k, method in enumerate(methods)])
 
 
@@ -125,7 +116,8 @@ def _swatch(k: int) -> dict[str, object]:
     return {"color": COLOURS[k], "marker": "s", "mfc": face, "ms": 8, "linestyle": "none"}
 
 
-def _rows(axes: "Axes", names: Sequence[str], labelled: bool) -> None:
+def label_rows(axes: "Axes", names: Sequence[str], labelled: bool) -> None:
+    """Make the vertical axis a list of names, from the top."""
     shown = [shorten(name) for name in names] if labelled else []
     axes.set_yticks(range(len(shown)), shown)
     axes.set_ylim(len(names) - 0.5, -0.5)

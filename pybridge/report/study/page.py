@@ -8,7 +8,8 @@ import pandas as pd
 
 from pybridge.base.words import counted
 from pybridge.report.page import Block, Callout, Folded, Page, Picture, Section, TableBlock
-from pybridge.report.study.figures import dot_plots, with_error
+from pybridge.report.study.figures import dot_plots
+from pybridge.report.study.tables import supported_decimals
 from pybridge.report.study.view import View, view_of
 from pybridge.report.style import panels
 from pybridge.study.design import REAL
@@ -36,10 +37,13 @@ def progress_line(results: StudyResults) -> str:
     )
 
 
-def main_means(view: View, errors: bool = False) -> pd.DataFrame:
-    """A row per scenario and method, and a column per main measure."""
+def main_means(view: View) -> pd.DataFrame:
+    """A row per scenario and method, and a column per main measure, to its supported digits."""
     rows = view.main_rows()
-    rows = rows.assign(shown=with_error(rows) if errors else rows["mean"])
+    pairs = zip(rows["mean"], rows.mc_error, strict=True)
+    rows = rows.assign(
+        shown=[round(mean, supported_decimals(mean, error)) for mean, error in pairs]
+    )
     wide = rows.pivot(index=["scenario", "method"], columns="label", values="shown")
     cells = view.results.cells[["scenario", "method"]]
     return cells.join(wide[list(rows.label.unique())], on=["scenario", "method"])
@@ -48,18 +52,12 @@ def main_means(view: View, errors: bool = False) -> pd.DataFrame:
 def study_page(results: StudyResults, scenarios: Sequence[str]) -> Page:
     """The overview of every scenario, and a section for each of `scenarios`."""
     manifest, view = results.manifest, view_of(results)
-    means = main_means(view, errors=True).set_index(["scenario", "method"])
+    view.shown = scenarios
     sections = [Section("Overview", [*_failures(results), *view.overview()])]
     for name in scenarios:
         about = manifest.scenarios[name].about
-        own = means.loc[name].T.dropna(how="all").head(_MOST_ROWS)
-        table = TableBlock(
-            own.rename_axis(index="measure", columns=None).reset_index(allow_duplicates=True),
-            f"Means of {counted(results.counts[name], 'replicate')}, with Monte Carlo errors in "
-            "brackets.",
-        )
-        blocks = view.scenario(name)
-        sections.append(Section(name, [*([about] if about else []), table, *blocks]))
+        blocks = [*view.tables(name), *view.scenario(name)]
+        sections.append(Section(name, [about, *blocks] if about else blocks))
     seconds = Picture(
         "time",
         "CPU seconds per replicate, less the work that is done once. Work that a replicate's "

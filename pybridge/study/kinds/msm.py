@@ -62,7 +62,7 @@ class MsmStudy(EstimationStudy, kw_only=True):
 
     estimand = "the effect of always against never treating, at the last visit"
     main_measures = (
-        *("relative_bias", "rmse", "standard_error", "coverage"),
+        *("relative_bias", "rmse", "coverage"),
         *("mean_weight", "max_weight", "effective_size"),
     )
 
@@ -84,6 +84,8 @@ class MsmStudy(EstimationStudy, kw_only=True):
                     Scenario(about=about),
                     grid.methods,
                     EstimationAnalyst(methods, cohort.truth, (*MEASURES, "relative_bias")),
+                    {"variant": grid.variant or "main", "people": people, "rate": rate}
+                    | {"gaps": pattern},
                     mechanism=SequentialMissingness(
                         cohort, tuple(map(_LOST.__getitem__, parts)), rate
                     ),

@@ -19,7 +19,6 @@ from pybridge.study.estimation import (
     SeveralEstimators,
     full_data_estimates,
 )
-from pybridge.study.performance import ERROR_MEASURES
 from pybridge.study.sources.confounded import ConfoundedCohort, cohort_schema
 from pybridge.trial.schema import Schema
 
@@ -88,7 +87,7 @@ class PropensityStudy(EstimationStudy, kw_only=True):
             name: full_data_estimates(table.trial, AnalysisOptions(name))
             for name in self.estimators
         }
-        yield table, EstimationAnalyst(methods, truth, ERROR_MEASURES), None
+        yield table, EstimationAnalyst(methods, truth), None
 
     def _method(self, method: str) -> SeveralEstimators:
         name = method.removesuffix(NO_OUTCOME)

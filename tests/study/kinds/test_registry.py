@@ -26,7 +26,6 @@ from pybridge.study.estimation import (
     full_data_estimates,
 )
 from pybridge.study.kinds import STUDY_KINDS
-from pybridge.study.performance import ERROR_MEASURES
 from pybridge.study.registered import registering
 from pybridge.synth.methods import METHODS
 from pybridge.synth.plan import GenerationPlan
@@ -58,7 +57,7 @@ class OwnStudy(EstimationStudy, kw_only=True):
         truth = {"": full_data_estimates(source.trial, AnalysisOptions())}
         for group in self.scenarios:
             methods = {m: SingleAnalysis(AnalysisOptions(missing=m)) for m in group.methods}
-            analyst = EstimationAnalyst(methods, truth, ERROR_MEASURES)
+            analyst = EstimationAnalyst(methods, truth)
             for name, missingness in group.read(folder):
                 yield StudyScenario(name, source, missingness, group.methods, analyst)
 
@@ -92,7 +91,7 @@ def local_functions():
 
 @pytest.mark.parametrize(
     ("kind", "shown"),
-    [(OwnStudy, "Bias and RMSE"), (Plain, "mean_squared_error"), (Greeted, "2 methods of my own")],
+    [(OwnStudy, "Zip plots"), (Plain, "mean_squared_error"), (Greeted, "2 methods of my own")],
 )
 def test_a_kind_has_the_estimation_view_none_or_its_own(report, kind, shown):
     STUDY_KINDS.register(kind, "own")

@@ -1,6 +1,7 @@
 """Running a simulation study."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 
 import pandas as pd
@@ -9,12 +10,14 @@ from msgspec.structs import replace
 from pybridge.base.arguments import checked
 from pybridge.base.errors import InputError, choose
 from pybridge.base.notes import Note
+from pybridge.base.resources import locate
 from pybridge.base.results import Result
 from pybridge.base.words import counted
 from pybridge.report.study.page import progress_line, study_title
 from pybridge.study import runner
-from pybridge.study.design import MOST_REPLICATES
+from pybridge.study.design import MOST_REPLICATES, Study, StudyScenario
 from pybridge.study.kinds import read_study
+from pybridge.study.own.python_code import importing_from
 from pybridge.study.store import Shard
 from pybridge.study.summaries import StudyResults
 
@@ -74,6 +77,7 @@ def run_study(
     jobs: int | None = None,
     scheduler: str | None = None,
     shard: str | None = None,
+    allow_code: bool = False,
 ) -> StudyRun:
     """Run a simulation study into a folder. Call it again to resume, or to add to it.
 
@@ -97,6 +101,8 @@ def run_study(
         The address of a Dask scheduler, whose workers are used in place of `jobs`.
     shard : str, optional
         "I/N" runs replicate I and every Nth after it, so that N machines can share the work.
+    allow_code : bool, default False
+        Run the functions that the file names as "module:function" or "script.R:function".
 
     Returns
     -------
@@ -111,7 +117,16 @@ def run_study(
     >>> pybridge.run_study("propensity", "results", replicates=3, **options).ran
     1
     """
-    design, scenarios = read_study(file)
+    with importing_from(locate(file, "study").parent) if allow_code else nullcontext():
+        design, scenarios = read_study(file, allow_code)
+        design = overridden(design, replicates, seed, engine)
+        return StudyRun(*run_scenarios(design, scenarios, Path(out), only, jobs, scheduler, shard))
+
+
+def overridden(
+    design: Study, replicates: int | None, seed: int | None, engine: str | None
+) -> Study:
+    """The study with those of these options that are given."""
     if replicates is not None:
         if not 1 <= replicates <= MOST_REPLICATES:
             raise InputError(f"Replicates must be from 1 to {MOST_REPLICATES:,}, not {replicates}.")
@@ -120,6 +135,19 @@ def run_study(
         design = replace(design, seed=seed)
     if engine is not None:
         design = replace(design, engine=engine.lower())
+    return design
+
+
+def run_scenarios(
+    design: Study,
+    scenarios: Sequence[StudyScenario],
+    out: Path,
+    only: str | Sequence[str] | None,
+    jobs: int | None,
+    scheduler: str | None,
+    shard: str | None,
+) -> tuple[Path, int]:
+    """Run what the folder lacks. Returns the folder to read, and the replicates run."""
     share = Shard() if shard is None else Shard.parse(shard)
     if share.first > design.replicates:
         raise InputError(
@@ -128,9 +156,9 @@ def run_study(
         )
     names = select_scenarios(only, [scenario.name for scenario in scenarios])
     ran = runner.run_study(
-        design, scenarios, Path(out), only=names, shard=share, jobs=jobs, scheduler=scheduler
+        design, scenarios, out, only=names, shard=share, jobs=jobs, scheduler=scheduler
     )
-    return StudyRun(share.folder(Path(out)) if ran else Path(out), ran)
+    return share.folder(out) if ran else out, ran
 
 
 def select_scenarios(only: str | Sequence[str] | None, names: Sequence[str]) -> list[str]:

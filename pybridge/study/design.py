@@ -48,8 +48,8 @@ class TableSource(Protocol):
     def fixed(self) -> bool:
         """Whether every replicate gets the same table."""
 
-    def draw(self, seed: int) -> Trial:
-        """One replicate's table."""
+    def draw(self, seed: int) -> Any:
+        """One replicate's table: a `Trial`, or whatever the `mechanism` and the analyst take."""
 
     def identity(self) -> Any:
         """Plain values that change whenever the tables would."""
@@ -91,7 +91,7 @@ class StudyScenario:
     redraw_mask: bool = True  # values are deleted afresh in each replicate, even of a fixed table
     # In place of `missingness`, a mechanism that no scenario file can state. It is a dataclass,
     # which the manifest keeps, and is called with the complete table and the replicate's seed.
-    mechanism: Callable[[Trial, int], Trial] | None = None
+    mechanism: Callable[[Any, int], Any] | None = None
 
 
 class ScenarioGroup(Document):
@@ -126,6 +126,10 @@ class Study(Document, kw_only=True):
     def build_scenarios(self, folder: Path) -> Iterator[StudyScenario]:
         """The scenarios. `folder` holds the study's file."""
         raise NotImplementedError
+
+    def code(self) -> Sequence[str]:
+        """The functions that the file names, which are run only with the user's consent."""
+        return ()
 
     def libraries(self) -> tuple[str, ...]:
         """The optional libraries that this study may use, whose versions must then not change."""

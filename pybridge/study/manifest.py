@@ -15,6 +15,7 @@ from pybridge.study.design import Study, StudyScenario
 from pybridge.study.versions import DETECTION, NEURAL_ODE, versions
 
 VERSION = 2
+HASH = "sha256:"  # begins a setting that is the hash of code, which no message quotes
 
 # The versions that enter a digest. Stored parts carry theirs, so this list cannot change.
 _DIGESTED = ("pybridge", "numpy", "pyvinecopulib", "R", "mice")
@@ -117,5 +118,5 @@ def differences(before: Any, now: Any, key: str = "") -> Iterator[str]:
             yield from differences(before.get(name), now.get(name), f"{key}.{name}".lstrip("."))
     elif before != now:
         was, becomes = ("the default" if v is None else repr(v) for v in (before, now))
-        long = max(len(was), len(becomes)) > _LONGEST
+        long = max(len(was), len(becomes)) > _LONGEST or HASH in was + becomes
         yield f"`{key}` has changed" if long else f"`{key}` was {was} and is now {becomes}"

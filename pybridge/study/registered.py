@@ -1,14 +1,11 @@
 """Carrying the parts added with `Registry.register` from the main process to the workers."""
 
-import pickle
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-import cloudpickle
-
-from pybridge.base.errors import InputError
 from pybridge.base.registry import REGISTERED
+from pybridge.study.sending import serialize
 
 Parts = dict[str, dict[str, Any]]  # by kind and name, as in `REGISTERED`
 
@@ -20,17 +17,6 @@ def portable_parts() -> Parts:
         for name, part in named.items():
             serialize(part, f"The {kind} {name!r}")
     return parts
-
-
-def serialize(value: Any, what: str) -> bytes:
-    """Pickle for the workers. A function from a script or a notebook goes by value."""
-    try:
-        return cloudpickle.dumps(value)
-    except (pickle.PicklingError, TypeError, AttributeError, NotImplementedError) as error:
-        raise InputError(
-            f"{what} cannot be sent to the workers: {error}. Define your own functions and classes "
-            "in a module that they can import, or use one job."
-        ) from None
 
 
 @contextmanager

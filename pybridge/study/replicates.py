@@ -1,13 +1,17 @@
 """What a worker does: prepare a scenario, and run replicates."""
 
 import pickle
+import random
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
 
+import numpy as np
 from threadpoolctl import threadpool_limits
 
 from pybridge.base.errors import (
@@ -18,19 +22,25 @@ from pybridge.base.errors import (
     out_of_memory,
 )
 from pybridge.base.progress import wanted
-from pybridge.base.seeds import derive
+from pybridge.base.seeds import derive, repeatable
 from pybridge.missingness.mechanisms import Mechanism
 from pybridge.study.design import PreparedAnalysis, Replicate, StudyScenario
 from pybridge.study.parquet import ResultsPart, Unit
 from pybridge.study.registered import Parts, registering
+from pybridge.study.sending import GLOBAL_GENERATORS, serialize
 from pybridge.study.versions import changes, versions
 
 T = TypeVar("T")
 
 # These stop the run, and are never counted as a method's failure.
-_ENVIRONMENT_ERRORS = (SetupError, MemoryLimitError, MemoryError, OSError, ImportError)
+ENVIRONMENT_ERRORS = (SetupError, MemoryLimitError, MemoryError, OSError, ImportError)
 _ONE_AT_A_TIME = threading.Lock()  # a Dask worker may have several threads, and R has one
 _held: dict[str, "WorkerPlan"] = {}
+
+
+class _CompleteTable(NamedTuple):
+    complete: Any
+    ampute: Callable[[int], Any]  # from a seed, the table with missing values
 
 
 class PreparedScenario:
@@ -38,39 +48,38 @@ class PreparedScenario:
 
     def __init__(self, scenario: StudyScenario, engine: str, seed: int, digest: str) -> None:
         self.scenario, self.engine, self.digest = scenario, engine, digest
-        self.mechanism: Mechanism | None = None
+        self.table: _CompleteTable | None = None
         self.fixed: PreparedAnalysis | None = None
         stated = scenario.missingness.seed
         # A first table shows a fault of the scenario or the settings before any replicate runs.
-        mechanism = self._mechanism(seed)
-        first = self._analysis(mechanism, derive(seed, scenario.name) if stated is None else stated)
+        table = self._draw(seed)
+        first = self._analysis(table, derive(seed, scenario.name) if stated is None else stated)
         if scenario.source.fixed:
-            self.mechanism = mechanism
+            self.table = table
             self.fixed = None if scenario.redraw_mask else first
         if in_advance := getattr(self.fixed, "prepare", None):
             for method in scenario.methods:
                 # A method that fails here is tried again in each replicate, and counted there.
-                _attempt(in_advance, method, fatal=(*_ENVIRONMENT_ERRORS, InputError))
+                _attempt(in_advance, method, fatal=(*ENVIRONMENT_ERRORS, InputError))
 
     def analysis(self, replicate: Replicate) -> PreparedAnalysis:
         """The analysis of this replicate's table."""
         if self.fixed is not None:
             return self.fixed
-        mechanism = self.mechanism or self._mechanism(derive(replicate.seed, "source"))
+        table = self.table or self._draw(derive(replicate.seed, "source"))
         if self.scenario.mechanism:
-            return self._analysis(mechanism, replicate.seed)
-        return self._analysis(mechanism, derive(replicate.seed, "gaps", self.scenario.name))
+            return self._analysis(table, replicate.seed)
+        return self._analysis(table, derive(replicate.seed, "gaps", self.scenario.name))
 
-    def _mechanism(self, seed: int) -> Mechanism:
-        scenario = self.scenario
-        return Mechanism(
-            scenario.missingness, scenario.source.draw(seed), f"scenario {scenario.name}"
-        )
+    def _draw(self, seed: int) -> _CompleteTable:
+        scenario, complete = self.scenario, self.scenario.source.draw(seed)
+        if scenario.mechanism:
+            return _CompleteTable(complete, partial(scenario.mechanism, complete))
+        stated = Mechanism(scenario.missingness, complete, f"scenario {scenario.name}")
+        return _CompleteTable(complete, stated.impose)
 
-    def _analysis(self, mechanism: Mechanism, seed: int) -> PreparedAnalysis:
-        complete, own = mechanism.trial, self.scenario.mechanism
-        observed = own(complete, seed) if own else mechanism.impose(seed)
-        return self.scenario.analyst.analysis(complete, observed, self.engine)
+    def _analysis(self, table: _CompleteTable, seed: int) -> PreparedAnalysis:
+        return self.scenario.analyst.analysis(table.complete, table.ampute(seed), self.engine)
 
 
 @dataclass(frozen=True)
@@ -101,6 +110,11 @@ def prepare(
     with _working(), registering(parts):
         _check_versions(engine, expected)
         return PreparedScenario(scenario, engine, seed, digest)
+
+
+def prepare_sent(arguments: bytes) -> bytes:
+    """`prepare` in another process. A pool's own pickler cannot send all that `serialize` can."""
+    return serialize(prepare(*pickle.loads(arguments)), "The study")
 
 
 def run(
@@ -149,6 +163,7 @@ def _run(plan: WorkerPlan, units: Sequence[Unit]) -> ResultsPart:
         part.start(name, prepared.digest, number, replicate.seed)
         analysis = _attempt(prepared.analysis, replicate)
         for method in prepared.scenario.methods:
+            seed_global_generators(replicate.seed)
             start = time.process_time()
             output = (
                 analysis if isinstance(analysis, str) else _attempt(analysis.run, method, replicate)
@@ -160,7 +175,7 @@ def _run(plan: WorkerPlan, units: Sequence[Unit]) -> ResultsPart:
 def _attempt(
     step: Callable[..., T],
     *arguments: Any,
-    fatal: tuple[type[Exception], ...] = _ENVIRONMENT_ERRORS,
+    fatal: tuple[type[Exception], ...] = ENVIRONMENT_ERRORS,
 ) -> T | str:
     """What `step` returns, or why it failed. A `fatal` error stops the run instead."""
     try:
@@ -175,6 +190,27 @@ def _attempt(
         )
 
 
+def seed_global_generators(seed: int) -> None:
+    """Seed what a user's code may draw from unasked: NumPy's, Python's and PyTorch's generators."""
+    for generator in GLOBAL_GENERATORS.values():
+        generator.seed(seed)
+    if torch := sys.modules.get("torch"):
+        torch.default_generator.manual_seed(seed)
+
+
+@contextmanager
+def keeping_global_generators() -> Iterator[None]:
+    """Leave the caller's random streams as they were. Within, they also give any missing seed."""
+    numpy, python = np.random.get_state(legacy=False), random.getstate()  # noqa: NPY002
+    token = repeatable.set(True)
+    try:
+        yield
+    finally:
+        repeatable.reset(token)
+        np.random.set_state(numpy)  # noqa: NPY002
+        random.setstate(python)
+
+
 @contextmanager
 def _working() -> Iterator[None]:
     """One task at a time, on one thread, so that every machine adds up numbers in one order."""
@@ -182,7 +218,7 @@ def _working() -> Iterator[None]:
 
     token = wanted.set(False)
     try:
-        with _ONE_AT_A_TIME, threadpool_limits(1):
+        with _ONE_AT_A_TIME, threadpool_limits(1), keeping_global_generators():
             yield
     finally:
         wanted.reset(token)

@@ -1,5 +1,6 @@
 """Runs the replicates that a folder lacks, and saves each batch as it ends."""
 
+import pickle
 import secrets
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
@@ -17,8 +18,9 @@ from pybridge.study.design import Study, StudyScenario
 from pybridge.study.manifest import Manifest, describe
 from pybridge.study.parquet import Unit
 from pybridge.study.pools import Pool, open_pool
-from pybridge.study.registered import portable_parts, serialize
+from pybridge.study.registered import portable_parts
 from pybridge.study.replicates import WorkerPlan
+from pybridge.study.sending import serialize
 from pybridge.study.store import Shard, Store, Writer, writing
 
 _BATCH_SECONDS = 4.0  # long enough to make a batch's overhead small, short enough to lose
@@ -83,10 +85,7 @@ def run_study(
 def _prepare(pool: Pool, scenarios: Sequence[StudyScenario], manifest: Manifest) -> WorkerPlan:
     """Do each scenario's unchanging work once, on whichever worker is free."""
     seed, engine, versions = manifest.seed, manifest.engine, manifest.versions
-    parts = {}
-    if pool.remote:
-        parts = portable_parts()
-        serialize(scenarios, "The study")  # a pool would fail with no word of the remedy
+    parts = portable_parts() if pool.remote else {}
     waiting, ready = deque(scenarios), {}
     running: dict[Future[Any], StudyScenario] = {}
     deaths: Counter[str] = Counter()
@@ -95,8 +94,13 @@ def _prepare(pool: Pool, scenarios: Sequence[StudyScenario], manifest: Manifest)
             while waiting and len(running) < pool.room():
                 scenario = waiting.popleft()
                 arguments = scenario, engine, seed, manifest.digest(scenario.name), versions, parts
-                running[pool.submit(replicates.prepare, *arguments)] = scenario
+                if pool.remote:
+                    task = pool.submit(replicates.prepare_sent, serialize(arguments, "The study"))
+                else:
+                    task = pool.submit(replicates.prepare, *arguments)
+                running[task] = scenario
             for scenario, result in _finished(pool, running):
+                result = pickle.loads(result) if isinstance(result, bytes) else result
                 if isinstance(result, replicates.PreparedScenario):
                     ready[scenario.name] = result
                     advance(1)

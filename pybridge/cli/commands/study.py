@@ -24,6 +24,9 @@ def command(
         int | None, Option(metavar="N", help="[default: the file's, or one drawn and printed]")
     ] = None,
     engine: Annotated[str | None, Option(metavar="python|r", help="[default: the file's]")] = None,
+    allow_code: Annotated[
+        bool, Option("--allow-code", help="Run the Python and R functions that the file names.")
+    ] = False,
     console: Console,
 ) -> None:
     """Run a simulation study. Run it again to resume, or to add replicates.
@@ -43,6 +46,7 @@ def command(
             jobs=jobs,
             scheduler=scheduler,
             shard=shard,
+            allow_code=allow_code,
         )
     except KeyboardInterrupt:
         console.say("Stopped. Finished replicates are saved: run the same command to resume.")

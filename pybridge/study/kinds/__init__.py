@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from pybridge.base.documents import check_version, convert, load_toml
-from pybridge.base.errors import InputError, refuse
+from pybridge.base.errors import InputError, listing, refuse
 from pybridge.base.registry import Registry
 from pybridge.base.resources import locate
 from pybridge.study.design import VERSION, Study, StudyScenario
@@ -27,13 +27,15 @@ STUDY_KINDS: Registry[type[Study]] = Registry(
         "plasmode": f"{__name__}.plasmode:PlasmodeStudy",
         "power": f"{__name__}.power:PowerStudy",
         "propensity": f"{__name__}.propensity:PropensityStudy",
+        "remedies": f"{__name__}.remedies:RemediesStudy",
+        "simulate": f"{__name__}.simulate:SimulationStudy",
         "trajectories": f"{__name__}.trajectories:TrajectoryStudy",
     },
     _as_kind,
 )
 
 
-def read_study(name: str | Path) -> tuple[Study, list[StudyScenario]]:
+def read_study(name: str | Path, allow_code: bool = False) -> tuple[Study, list[StudyScenario]]:
     """A study and its scenarios, from a file, a folder with a study.toml or a bundled name."""
     path = locate(name, "study")
     content = load_toml(path, "study")
@@ -41,6 +43,12 @@ def read_study(name: str | Path) -> tuple[Study, list[StudyScenario]]:
     if "gaps" in content:
         refuse(["this is a scenario. Name a study's file that lists it."], str(path))
     study = convert(content, STUDY_KINDS.resolve(str(content.get("kind", "generation"))), str(path))
+    if (code := study.code()) and not allow_code:
+        problem = (
+            f"it names code to run: {listing(code)}. If you trust that code, add --allow-code, or "
+            "allow_code=True in Python."
+        )
+        refuse([problem], str(path))
     scenarios = list(study.build_scenarios(path.parent))
     if not scenarios or not all(isinstance(one, StudyScenario) for one in scenarios):
         refuse([f"the kind {study.kind!r} must yield one StudyScenario or more."], str(path))

@@ -1,0 +1,1 @@
+"""Users' own sources, mechanisms and methods, as parts of an estimation study."""

@@ -93,8 +93,8 @@ def small(page, monkeypatch, tmp_path):
     monkeypatch.setattr(Bundled, "spec_file", property(shorter))
 
 
-def with_one_method(name):
-    study, cases = read_study(name)
+def with_one_method(name, allow_code):
+    study, cases = read_study(name, allow_code)
     return study, [dataclasses.replace(case, methods=case.methods[:1]) for case in cases]
 
 

@@ -110,7 +110,7 @@ def _make_struct(
     ]
     # msgspec looks for `__post_init__` only when it makes the class.
     late = {"__post_init__": lambda self: vars(struct)["__post_init__"](self)} if checks else {}
-    struct = msgspec.defstruct(name, made, namespace=late, **options)
+    struct: type = msgspec.defstruct(name, made, namespace=late, **options)
     return struct
 
 

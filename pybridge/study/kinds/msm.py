@@ -84,8 +84,12 @@ class MsmStudy(EstimationStudy, kw_only=True):
                     Scenario(about=about),
                     grid.methods,
                     EstimationAnalyst(methods, cohort.truth, (*MEASURES, "relative_bias")),
-                    {"variant": grid.variant or "main", "people": people, "rate": rate}
-                    | {"gaps": pattern},
+                    {
+                        "variant": grid.variant or "main",
+                        "people": people,
+                        "rate": rate,
+                        "gaps": pattern,
+                    },
                     mechanism=SequentialMissingness(
                         cohort, tuple(map(_LOST.__getitem__, parts)), rate
                     ),

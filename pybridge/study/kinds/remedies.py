@@ -1,4 +1,4 @@
-"""Missing-data methods on the user's own trial: delete values, and see which recovers its effect."""
+"""Missing-data methods on the user's own trial: which recovers its effect after deletion?"""
 
 from collections.abc import Iterator
 from pathlib import Path

@@ -118,11 +118,10 @@ class Fingerprint:
         module = sys.modules.get(kind.__module__)
         if module is None or _is_own_module(module):
             yield kind.__bases__
+            yield getattr(kind, "__struct_defaults__", None)  # msgspec keeps them apart
             for name, item in sorted(vars(kind).items()):
-                added = name.startswith(("__", "_abc_")) and not isinstance(
-                    item, types.FunctionType
-                )
-                if not added:  # by Python, or by pickling
+                # Python itself, and pickling, add to a class under such names.
+                if isinstance(item, types.FunctionType) or not name.startswith(("__", "_abc_")):
                     yield name, item
 
     def _object(self, value: Any) -> Any:
@@ -224,7 +223,11 @@ def _is_own(file: str | None) -> bool:
     if file is None:
         return True
     path = Path(file).resolve()
-    folders = [sysconfig.get_path("stdlib"), *site.getsitepackages(), Path(__file__).parents[2]]
+    folders: list[Any] = [
+        sysconfig.get_path("stdlib"),
+        *site.getsitepackages(),
+        Path(__file__).parents[2],
+    ]
     installed = any(path.is_relative_to(Path(folder).resolve()) for folder in folders)
     installed |= bool({"site-packages", "dist-packages"} & {*path.parts})
     return not installed and path.suffix not in (".so", ".pyd")

@@ -18,7 +18,7 @@ _MOST_SCENARIOS = 10_000
 
 def expand(grid: Grid | None) -> dict[str, dict[str, Any]]:
     """Each scenario's parameters, by its name. A dict is crossed, and a list of dicts is joined."""
-    points = []
+    points: list[dict[str, Any]] = []
     for block in [grid or {}] if grid is None or isinstance(grid, Mapping) else grid:
         axes = {name: _values(values) for name, values in block.items()}
         refuse(list(_problems(axes)), "`grid`")

@@ -77,7 +77,10 @@ class PythonCode:
             found = inspect.signature(self.value).parameters.values()
         except ValueError:  # a compiled function may not tell
             return [Formal("*", False)]
-        stars = {inspect.Parameter.VAR_POSITIONAL: "*", inspect.Parameter.VAR_KEYWORD: "**"}
+        stars: dict[Any, str] = {
+            inspect.Parameter.VAR_POSITIONAL: "*",
+            inspect.Parameter.VAR_KEYWORD: "**",
+        }
         return [
             Formal(
                 stars.get(p.kind, p.name),

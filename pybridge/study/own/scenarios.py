@@ -109,9 +109,9 @@ class _ScenarioBuilder:
             self.used |= {"m", "iterations"} if part.startswith("mi") else set()
             return part
         code = self.parts.code(part)
-        value = getattr(code, "value", None)
+        value: Any = getattr(code, "value", None)
         if not hasattr(value, "fit") and not hasattr(value, "fit_transform"):
-            return steps.FunctionStep(self._bind(part, [TABLE, RNG], what))
+            return steps.FunctionStep(self._bind(part, [TABLE], what))
         settable = value.get_params() if hasattr(value, "set_params") else ()
         parameters = {name: item for name, item in self.grid.items() if name in settable}
         self.used |= {*parameters}

@@ -1,7 +1,7 @@
 """Users' sources of tables and mechanisms of missingness. A table is a DataFrame or a `Trial`."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,7 @@ from pybridge.trial.encode import encode_like
 from pybridge.trial.spec import Spec
 from pybridge.trial.trial import Trial
 
-AnyTable = pd.DataFrame | Trial
+AnyTable: TypeAlias = pd.DataFrame | Trial
 
 
 @dataclass(frozen=True)

@@ -34,6 +34,8 @@ from .api.register import register as register
 from .api.report import PowerReport as PowerReport
 from .api.report import StudyReport as StudyReport
 from .api.report import report_study as report_study
+from .api.simulate import Simulation as Simulation
+from .api.simulate import simulate as simulate
 from .api.study import StudyRun as StudyRun
 from .api.study import run_study as run_study
 from .api.synthesize import fit as fit

@@ -130,7 +130,7 @@ class PerformanceSummary:
                 f"{target}: "
                 * bool(target)
                 + "A nested-loop plot. Each step is a scenario, and the grey lines give its "
-                "factors' levels, from lowest to highest as they are listed.",
+                "factors' levels, which rise in the order listed.",
                 partial(
                     figures.nested_loops, rows, factors, _with_values(rows, _LOOPS), self.styles
                 ),

@@ -1,6 +1,7 @@
 """Every release opens what the earlier ones stored. tools/store_release.py makes the files."""
 
 import json
+import tomllib
 import shutil
 from pathlib import Path
 
@@ -26,8 +27,12 @@ def as_saved(table, folder, **options):
     return pd.read_csv(folder / "now.csv", **options)
 
 
-def test_the_stored_models_and_the_next_releases_have_every_kind_of_stage(default_models):
-    paths = [*RELEASES.glob("*/models/*.json"), *default_models.values()]
+def test_the_stored_models_and_the_next_releases_have_every_kind_of_stage(default_models, tmp_path):
+    wide = RELEASES / "0.1.0" / "wide"
+    spec = tomllib.loads(wide.with_suffix(".toml").read_text())
+    spec["rules"] = ["abs(score180 - score90) < 100"]
+    pybridge.fit(pybridge.read_trial(wide.with_suffix(".csv"), spec)).save(tmp_path / "ruled.json")
+    paths = [*RELEASES.glob("*/models/*.json"), *default_models.values(), tmp_path / "ruled.json"]
     models = [json.loads(path.read_bytes()) for path in paths]
     chains = [chain for m in models for chain in (m["baseline"]["chain"], m["follow_up"])]
     kinds = {stage["type"] for chain in chains for stage in chain["stages"]}

@@ -115,6 +115,21 @@ class Evaluation(Result):
         """
         return pd.DataFrame(msgspec.to_builtins(self._assessment.risks))
 
+    def rules(self) -> pd.DataFrame:
+        """Count the people who break each rule, stated or found.
+
+        Returns
+        -------
+        DataFrame
+            A row per `rule`: whether it was `stated`, and the counts in the `real` and the
+            `synthetic` table. A long table has a rule once per visit.
+        """
+        rows = [
+            (ours.subject, ours.stated, int(ours.broken.sum()), int(theirs.broken.sum()))
+            for ours, theirs in self._assessment.rules
+        ]
+        return pd.DataFrame(rows, columns=["rule", "stated", "real", "synthetic"])
+
     def to_frame(self) -> pd.DataFrame:
         """List every score.
 
@@ -157,6 +172,7 @@ class Evaluation(Result):
             "verdict": self.verdict,
             "answers": [pair.to_dict() for pair in self._assessment.answers],
             "risks": self._assessment.risks,
+            "rules": self.rules().to_dict("records"),
             "worst_columns": [column for column, _ in worst_columns(self._assessment)[:5]],
             "provenance": self.provenance,
             "seed": self.seed,
@@ -311,7 +327,7 @@ def evaluate(
         if t is not None
     }
     paths = {what: Path(t) for what, t in given.items() if isinstance(t, str | Path)}
-    real, tables = _aligned(trial, read, paths)
+    real, tables = _aligned(trial.with_found_rules(), read, paths)
     analyses = AnalysisChoices(outcome, _listed(adjust), _listed(subgroups), _listed(formulas))
     complete = None
     if real_complete is not None:

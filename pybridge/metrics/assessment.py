@@ -29,7 +29,7 @@ from pybridge.metrics.similarity.survival import survival_curves
 from pybridge.metrics.utility.agreement import AnswerPair, compare_answers
 from pybridge.metrics.utility.analyses import AnalysisChoices, planned
 from pybridge.metrics.utility.interval_overlap import effect_readings
-from pybridge.metrics.validity.constraints import impossible_values
+from pybridge.metrics.validity.constraints import RuleCheck, impossible_values, rule_checks
 from pybridge.metrics.validity.diversity import diversity
 from pybridge.metrics.validity.plausibility import implausible_values
 from pybridge.metrics.verdict.faults import Faults
@@ -70,6 +70,7 @@ class Assessment:
     has_outcome: bool
     seen_as_given: tuple[bool, bool]  # whether its ids, and its other columns, could be looked at
     outside_metrics: tuple[str, ...]  # the names of the scores that are not bundled
+    rules: Sequence[tuple[RuleCheck, RuleCheck]]  # each in the real and in the synthetic table
 
     def of(self, *metrics: str, comparison: str = "observed") -> list[GradedScore]:
         """The scores of these metrics."""
@@ -137,6 +138,7 @@ def assess(
         ours, theirs, held_out, derive(seed, "nearness")
     )
     attacks, scored = risks(ours, theirs, held_out, derive(seed, "risks"))
+    rules = list(zip(*(rule_checks(real.schema.variables, x) for x in (ours, theirs)), strict=True))
     stated = real.spec.columns if real.spec else {}
     steps: list[Callable[[], Iterable[GradedScore]]] = [
         lambda: similarity_scores(metrics, ours, theirs, seed, "observed"),
@@ -148,7 +150,7 @@ def assess(
         lambda: published_detection(ours, theirs, seed),
         lambda: auc.detection_auc(ours, theirs, seed),
         lambda: [auc.arm_auc(ours, theirs, seed), *auc.arm_imbalance(ours, theirs)],
-        lambda: impossible_values(ours, theirs) + implausible_values(ours, theirs),
+        lambda: impossible_values(ours, theirs, rules) + implausible_values(ours, theirs),
         lambda: copies.exact_copies(ours, theirs, seed) + copies.unique_values(ours, theirs),
         lambda: copies_in_file(real, given, (ours, theirs), derive(seed, "linkage")),
         lambda: near + scored,
@@ -174,7 +176,7 @@ def assess(
     outcome = bool(plan.outcome or schema.having("outcome", "time"))
     outside = tuple(metric.name for metric in metrics if metric.name not in SCORES.bundled)
     return Assessment(
-        ours, theirs, scores, answers, attacks, distances, winsorized, outcome, seen, outside
+        ours, theirs, scores, answers, attacks, distances, winsorized, outcome, seen, outside, rules
     )
 
 

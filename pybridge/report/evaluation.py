@@ -174,11 +174,10 @@ def _distributions(found: Assessment, ranked: list[int]) -> list[Block]:
         "three or more real people, and the outer bins include the tails."
     ) + _of_all(len(titles), len(ranked))
     draw = partial(distribution_figures.distributions, found.real, found.synthetic, titles)
-    broken = (
-        [_scores(found, rules, "Shares of rows that break a rule.")]
-        if (rules := found.of(*RULES))
-        else []
-    )
+    rules = sorted(found.of(*RULES), key=lambda r: -r.value)
+    shown = [r for at, r in enumerate(rules) if r.value or at < _MOST_ROWS]
+    about = "Shares of people who break a rule." + _of_all(len(shown), len(rules), "rules")
+    broken = [_scores(found, shown, about)] if rules else []
     return [Picture("distributions", caption, draw), *broken]
 
 

@@ -1,6 +1,6 @@
-"""Constraint violations: values that the spec forbids, or a rule that all real people keep."""
+"""Constraint violations: the people who break a rule, stated or found, or the spec's bounds."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,16 +9,20 @@ from msgspec.structs import replace
 from pybridge.metrics.null_distribution import ALPHA, upper_prediction_limit
 from pybridge.metrics.profile import Profile
 from pybridge.metrics.score import ALL, GradedScore, grade
-from pybridge.table.rules import fill_derived
-from pybridge.trial.schema import Schema
+from pybridge.privacy.suppression import without_lost_labels
+from pybridge.table.rules import all_rules, broken, describe, parents_of
+from pybridge.trial.schema import Schema, Variable
 
 _LARGE = 0.01  # the share of people from which a broken rule is serious
 _MOST_DECIMALS = 6  # beyond these, a column was never rounded
 
 
-class _Rule(NamedTuple):
+class RuleCheck(NamedTuple):
+    """A rule or a bound, and the people of one table who break it."""
+
     metric: str
-    variable: int
+    subject: str  # the rule's text, or the variable's name
+    involves: tuple[int, ...]
     broken: np.ndarray  # per person
     stated: bool = True  # if not, it was learned from the real table, and chance could break it
 
@@ -30,67 +34,67 @@ def _as_attended(real: Profile) -> Schema:
     so can anyone: by up to half of the time since the visit before.
     """
     schema, times = real.schema, np.array(real.schema.visit_times)
-    other_arm = replace(schema, terminal=False).impossible(real.trial.values)
-    if not (schema.impossible(real.trial.values) & ~other_arm & real.seen.T).any():
+    other_arm = replace(schema, terminal=False).unscheduled(real.trial.values)
+    if not (schema.unscheduled(real.trial.values) & ~other_arm & real.seen.T).any():
         return schema
     return replace(schema, visit_times=tuple(times - np.diff(times, prepend=0) / 2))
 
 
-def _rules(table: Profile) -> Iterator[_Rule]:
+def _column_checks(table: Profile) -> Iterator[RuleCheck]:
     schema, real = table.schema, table.real
-    cannot_exist = real[_as_attended].impossible(table.trial.values).T
+    cannot_exist = real[_as_attended].unscheduled(table.trial.values).T
     for j, variable in enumerate(schema.variables):
-        cells = table.columns[j]
+        cells, about = table.columns[j], (variable.name, (j,))
         if variable.arms is not None or (schema.terminal and variable.visit is not None):
-            yield _Rule("cannot_exist", j, cannot_exist[j] & table.seen[j], variable.arms is None)
-        if variable.derived is not None:
-            yield _Rule("breaks_relation", j, _breaks_relation(table, j), stated=False)
+            there = cannot_exist[j] & table.seen[j]
+            yield RuleCheck("cannot_exist", *about, there, variable.arms is None)
         if variable.discrete:
             continue
         low = -np.inf if variable.minimum is None else variable.minimum
         high = np.inf if variable.maximum is None else variable.maximum
-        yield _Rule("out_of_bounds", j, (cells < low) | (cells > high))
+        yield RuleCheck("out_of_bounds", *about, (cells < low) | (cells > high))
         if low < 0 and not (real.columns[j] < 0).any():
-            yield _Rule("negative", j, cells < 0, stated=False)
+            yield RuleCheck("negative", *about, cells < 0, stated=False)
         if variable.decimals < _MOST_DECIMALS:
             off = np.abs(cells - cells.round(variable.decimals)) > 10.0**-variable.decimals / 1000
-            yield _Rule("off_precision", j, off, stated=False)
-        if variable.after is not None:
-            earlier = table.columns[schema.index(variable.after)]
-            yield _Rule("out_of_order", j, cells < earlier, stated=False)
+            yield RuleCheck("off_precision", *about, off, stated=False)
 
 
-def _breaks_relation(table: Profile, j: int) -> np.ndarray:
-    return np.abs(table[_implied][:, j] - table.columns[j]) > 0.51 * 10.0 ** -min(
-        table.schema.variables[j].decimals, _MOST_DECIMALS
-    )
+def rule_checks(variables: Sequence[Variable], table: Profile) -> list[RuleCheck]:
+    """Each rule of the `variables`. They have the rare labels that the table's schema masks."""
+    shown = without_lost_labels(variables, table.schema.variables)
+    both = zip(all_rules(variables), all_rules(shown), strict=True)
+    return [
+        RuleCheck(
+            "broken_rule",
+            describe(variables[j], form, masked),
+            tuple(dict.fromkeys([j, *parents_of(variables, rule)])),
+            broken(variables, table.trial.values, j, form, rule),
+            not rule.found,
+        )
+        for (j, form, rule), (*_, masked) in both
+    ]
 
 
-def _implied(table: Profile) -> np.ndarray:
-    values = table.trial.values.copy()
-    values[:, [variable.derived is not None for variable in table.schema.variables]] = np.nan
-    fill_derived(table.schema.variables, values)
-    return values
+def impossible_values(
+    real: Profile, other: Profile, rules: Sequence[tuple[RuleCheck, RuleCheck]]
+) -> list[GradedScore]:
+    """The share of people who break anything, a score for each rule, and one per broken bound.
 
-
-def impossible_values(real: Profile, other: Profile) -> list[GradedScore]:
-    """The share of people who break any rule, and a score for each rule that some break."""
+    `rules` holds the `rule_checks` of both tables.
+    """
     n, m = len(real), len(other)
-    scores, anyone = [], np.zeros(m, dtype=bool)
-    rules = list(zip(_rules(real), _rules(other), strict=True))
-    for ours, (metric, j, broken, stated) in rules:
-        if not broken.any():
+    scores, (own, anyone) = [], (np.zeros(people, dtype=bool) for people in (n, m))
+    for ours, theirs in [*rules, *zip(_column_checks(real), _column_checks(other), strict=True)]:
+        if not (cosmetic := ours.metric == "off_precision"):
+            own, anyone = own | ours.broken, anyone | theirs.broken
+        if not (theirs.broken.any() or ours.metric == "broken_rule"):
             continue
-        x, share = int(ours.broken.sum()), float(broken.mean())
-        limit = 0 if stated and not x else upper_prediction_limit(x + 1, n - x, m, ALPHA / 5) / m
-        cosmetic = metric == "off_precision"
+        x, share = int(ours.broken.sum()), float(theirs.broken.mean())
+        exact = ours.stated and not x
+        limit = 0 if exact else upper_prediction_limit(x + 1, n - x, m, ALPHA / 5) / m
         flag = grade(share > limit, share >= _LARGE and not cosmetic)
-        fields = ("observed", metric, real.schema.variables[j].name, share, "")
-        scores.append(GradedScore(*fields, x / n, limit, flag, (j,)))
-        if not cosmetic:
-            anyone |= broken
-    own = np.any([ours.broken for ours, _ in rules if ours.metric != "off_precision"], axis=0)
-    total = GradedScore(
-        "observed", "impossible_rows", ALL, float(anyone.mean()), "", float(own.mean())
-    )
-    return [total, *scores]
+        fields = ("observed", ours.metric, ours.subject, share, "")
+        scores.append(GradedScore(*fields, x / n, limit, flag, ours.involves))
+    fields = ("observed", "impossible_rows", ALL, float(anyone.mean()), "")
+    return [GradedScore(*fields, float(own.mean())), *scores]

@@ -52,7 +52,6 @@ _EXPLAINED_BY = {
     "contingency_score": _MARGINS,
     "multiple_correlation": ("collapse", "levels"),
     "unseen_combination": ("collapse",),
-    **dict.fromkeys(["below_floor", "above_ceiling"], ("distribution", "spread")),
     "nonlinear_dependence": ("collapse", "association"),
     "arm_difference": ("collapse", "effect", "randomization"),
 }

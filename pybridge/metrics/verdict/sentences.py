@@ -214,13 +214,12 @@ class Sentences:
         return f"The patterns of gaps differ: {_some(parts)}."
 
     def impossible(self, scores: Scores) -> str:
-        def rule(r: GradedScore) -> str:
-            if r.metric != "not_derived":
-                return title(r.metric).lower()
-            parts = some((self.labels[j] for j in r.involves[1:]), 3)
-            return f"does not follow from {parts} as the real one does"
-
-        details = (f"{rule(r)}, {percent(r.value)}" for r in scores)
+        details = (
+            f"broken by {percent(r.value)}"
+            if r.metric == "broken_rule"
+            else f"{title(r.metric).lower()}, {percent(r.value)}"
+            for r in scores
+        )
         return f"Some values could not occur in the real trial: {self._listed(scores, details)}."
 
     def coarse(self, scores: Scores) -> str:

@@ -45,17 +45,12 @@ TITLES = {
     "interval_overlap": "Overlap of effect intervals",
     "impossible_rows": "Rows with an impossible value",
     "cannot_exist": "A value where none can exist",
-    "breaks_relation": "Breaks its exact relation to other columns",
+    "broken_rule": "Breaks a rule",
     "out_of_bounds": "Out of bounds",
     "negative": "Negative, as no real value is",
-    "out_of_order": "Earlier than the date it follows",
     "off_precision": "More decimals than the real values",
-    "exceeds": "First above the second, as in no real person",
     "unseen_combination": "Together as in no real person",
     "far_out": "Far beyond every real value",
-    "below_floor": "Below the floor of the real values",
-    "above_ceiling": "Above the ceiling of the real values",
-    "not_derived": "Does not follow from other columns, as the real one does",
     "real_ids": "Real ids",
     "unnamed_column": "Distinct values per person, in a column not named",
     "unscored_rows": "Rows that were left out of every test",
@@ -76,17 +71,12 @@ TITLES = {
 }
 RULES = (
     "cannot_exist",
-    "breaks_relation",
+    "broken_rule",
     "out_of_bounds",
     "negative",
-    "out_of_order",
     "off_precision",
-    "exceeds",
     "unseen_combination",
     "far_out",
-    "below_floor",
-    "above_ceiling",
-    "not_derived",
 )
 RISKS = ("singling_out_risk", "linkability_risk", "inference_risk", "membership_risk")
 DISCLOSURE = (

@@ -13,6 +13,7 @@ from pybridge.analysis.estimators import estimators_by_measure
 from pybridge.analysis.missing_data import complete_cases
 from pybridge.base.errors import MethodError
 from pybridge.engines.protocol import Engine
+from pybridge.table.rules import without_rules
 from pybridge.trial.trial import Trial
 
 ALL_ACTIVE = "all active arms"
@@ -51,7 +52,7 @@ def restricted(
     kept = [*covariates, schema.arm, *endpoint.variables(schema)]
     cells = trial.values.T[kept]
     values = cells.compress(rows & ~np.isnan(cells[at:]).any(axis=0), axis=1).T
-    variables = [replace(schema.variables[j], arms=None) for j in kept]
+    variables = [replace(without_rules(schema.variables[j]), arms=None) for j in kept]
     if merge_arms:
         values[:, at], control = values[:, at] != control, 0
         variables[at] = replace(variables[at], levels=("control", ALL_ACTIVE))

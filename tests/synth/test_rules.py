@@ -163,7 +163,8 @@ def effect(table, outcome):
     ("outcome", "wanted", "error"),
     [("responder", -1, 0.2), ("change", 12, 1.2), ("total", -2.5, 0.22)],
 )
-def test_a_derived_outcome_has_its_effect_and_can_be_given_another(outcome, wanted, error):
+def test_a_derived_outcome_has_its_effect_or_another(outcome, wanted, error, monkeypatch):
+    monkeypatch.setattr("pybridge.synth.what_if._ROWS", 4000)
     fitted = model(outcome=outcome)
     replica = fitted.sample(seed=1, replica=True)
     assert effect(replica, outcome) == pytest.approx(effect(real(), outcome), abs=error / 4)
@@ -173,7 +174,8 @@ def test_a_derived_outcome_has_its_effect_and_can_be_given_another(outcome, want
 
 
 @pytest.mark.parametrize(("outcome", "sd"), [("change", 18), ("total", 2)])
-def test_a_derived_outcome_can_be_given_another_sd(outcome, sd):
+def test_a_derived_outcome_can_be_given_another_sd(outcome, sd, monkeypatch):
+    monkeypatch.setattr("pybridge.synth.what_if._ROWS", 4000)
     table = model(outcome=outcome).what_if(sd=sd).sample(8000, seed=1, complete=True)
     assert plain(table).groupby("arm")[outcome].std().mean() == pytest.approx(sd, rel=0.05)
     assert broken(table) == {}
@@ -195,7 +197,7 @@ def test_imputed_tables_keep_them():
     assert completed.drop(columns=["cigs", "pregnant"]).notna().all(axis=None)
     given = plain(pd.concat([table] * 3))
     assert ((plain(completed)[table.columns] == given) | given.isna()).all(axis=None)
-    assert any("broke a rule" in note.message and note.column == "age" for note in imputed.notes)
+    assert any("broke a rule" in note.message and note.column == "y0" for note in imputed.notes)
 
 
 @pytest.mark.parametrize("method", ["calibrated", "mi"])

@@ -29,6 +29,7 @@ from pybridge.synth.ode.quantities import quantities
 from pybridge.synth.ode.trained import NetworkRunner
 from pybridge.synth.settings import Settings
 from pybridge.synth.state import SimulationState
+from pybridge.table.dependencies import forgetting
 from pybridge.trial.align import align
 from pybridge.trial.trial import Trial
 
@@ -111,7 +112,8 @@ def _table(stated: TrajectoryScenario, folder: Path, place: str) -> FixedTable:
     if stated.outcome:
         return table
     count = 1 + max(repeated_variables(schema))
-    schema = replace(schema, variables=schema.variables[:count], events=(), terminal=False)
+    variables = forgetting(schema.variables[:count], schema.names[count:])
+    schema = replace(schema, variables=variables, events=(), terminal=False)
     return FixedTable(table.trial.recoded(schema, table.trial.values[:, :count]))
 
 

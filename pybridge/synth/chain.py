@@ -122,6 +122,7 @@ class ChainFitter:
                 if not (flags and variable.role in ("event", "time")):
                     if j not in self.drawn:
                         inputs = self._inputs(j, known, order[rank:], scales)
+                        inputs = replace(inputs, followed_until=followed_until)
                         stages.append(self._fit_stage(inputs, drawn))
                     known.append(j)
                 advance(1)

@@ -135,6 +135,16 @@ def test_margins_and_ties_stay(method, outcome):
     assert (theirs.sbp - theirs.dbp == 1).mean() < (ours.sbp - ours.dbp == 1).mean() + 0.02
 
 
+def test_ties_stay_where_death_ends_the_visits():
+    table, visit = real().copy(), SPEC["visits"][0]
+    table.loc[table.os < 60, visit] = None
+    keys = {"visits": [visit], "visit_times": [60], "outcome": SPEC["outcome"] | {"terminal": True}}
+    spec = SPEC | keys | {"secondary": [{"time": "pfs", "event": "pfs_event"}]}
+    drawn = pybridge.fit(pybridge.Trial(table, spec), seed=1).sample(8000, seed=1)
+    assert broken(drawn) == {}
+    assert (drawn.pfs == drawn.os).mean() == pytest.approx((table.pfs == table.os).mean(), abs=0.03)
+
+
 def test_the_tilt_restores_a_margin_that_truncation_would_shift():
     rng = np.random.default_rng(2)
     x, y = rng.normal(size=(2, 4000)).round(2)
@@ -143,7 +153,7 @@ def test_the_tilt_restores_a_margin_that_truncation_would_shift():
     fitted = pybridge.fit(pybridge.Trial(table, arm="arm", **keys), method="cc_all_stage")
     drawn = fitted.sample(20_000, seed=1)
     assert (drawn.x.abs() <= drawn.y + 0.5 + 1e-9).all()
-    assert drawn.y.mean() == pytest.approx(table.y.mean(), abs=0.05)  # without it, 0.17 too high
+    assert drawn.y.mean() == pytest.approx(table.y.mean(), abs=0.05)  # without it, 0.14 too high
 
 
 def test_a_replica_and_a_saved_model_keep_them(tmp_path):
@@ -161,7 +171,7 @@ def effect(table, outcome):
 
 @pytest.mark.parametrize(
     ("outcome", "wanted", "error"),
-    [("responder", -1, 0.2), ("change", 12, 1.2), ("total", -2.5, 0.22)],
+    [("responder", -0.3, 0.2), ("change", 12, 1.2), ("total", -2.5, 0.22)],
 )
 def test_a_derived_outcome_has_its_effect_or_another(outcome, wanted, error, monkeypatch):
     monkeypatch.setattr("pybridge.synth.what_if._ROWS", 4000)

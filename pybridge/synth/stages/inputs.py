@@ -34,6 +34,7 @@ class StageInputs:
     pooled: bool = False  # average the fits to the completed tables, rather than keep each
     # Set where j is an event flag, to be drawn with its time: the start and end of the interval.
     interval: tuple[float, float | None] | None = None
+    followed_until: float = 0.0  # the outcome's time is already drawn if it is earlier than this
 
     @property
     def schema(self) -> Schema:

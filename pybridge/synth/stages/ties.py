@@ -20,6 +20,8 @@ from pybridge.table.constraints import ordered_with
 
 _MIN_UNTIED = 4 * MIN_CELL_SIZE  # people, to whom the other part is fitted
 
+Interval = tuple[float, float | None] | None
+
 
 class Ties(Document):
     """Who has the same value of `variable` as of the earlier `partner`."""
@@ -27,17 +29,15 @@ class Ties(Document):
     variable: VariableIndex
     partner: VariableIndex
     regression: Regression  # the log odds of a tie
-    flag: SequentialLogit | None = None  # of a time to an event: how a tied one ends
-    start: float = 0.0  # and the interval between visits in which it does
-    end: float | None = None
+    interval: Interval = None  # of times to an event: that in which a partner can be tied with
+    flag: SequentialLogit | None = None  # of the outcome's time: how a tied one ends
 
     def draw(self, state: SimulationState) -> np.ndarray:
         """Write the tied rows, and return them."""
         values = state.values
         rows = state.uniform() < expit(self.regression.predict(values))
         rows &= np.isnan(values[:, self.variable]) & state.possible(self.variable)
-        interval = None if self.flag is None else (self.start, self.end)
-        rows &= _at_risk(values[:, self.partner], interval)
+        rows &= _at_risk(values[:, self.partner], self.interval)
         if self.flag is not None:
             j = self.flag.variable
             state.put(j, self.flag.codes(state, state.schema.event_codes(j)), rows)
@@ -45,10 +45,20 @@ class Ties(Document):
         return rows
 
 
-def _at_risk(partner: np.ndarray, interval: tuple[float, float | None] | None) -> np.ndarray:
+def _at_risk(partner: np.ndarray, interval: Interval) -> np.ndarray:
     if interval is None:
         return ~np.isnan(partner)
     return (partner >= interval[0]) & (partner < (np.inf if interval[1] is None else interval[1]))
+
+
+def _partners(inputs: StageInputs, j: int) -> dict[int, Interval]:
+    """The numbers already drawn that variable j may equal but not pass, and where they are so."""
+    schema, until = inputs.schema, inputs.followed_until
+    drawn: dict[int, Interval] = dict.fromkeys(inputs.predictors, inputs.interval)
+    for time in schema.having("time") if until else ():
+        drawn[time] = (0.0, until if until < np.inf else None)
+    ordered = ordered_with(schema.constraints, j, exactly=True)
+    return {k: drawn[k] for k in ordered if k in drawn and not schema.variables[k].discrete}
 
 
 def fit_ties(inputs: StageInputs) -> tuple[Ties | None, StageInputs]:
@@ -58,14 +68,11 @@ def fit_ties(inputs: StageInputs) -> tuple[Ties | None, StageInputs]:
         inputs.interval is None and inputs.since() is not None
     ):
         return None, inputs  # a level, or a duration of 0, is a point mass that its stage keeps
-    cases, ordered = inputs.cases, ordered_with(inputs.schema.constraints, j, exactly=True)
-    partners = [
-        k for k in ordered if k in inputs.predictors and not inputs.schema.variables[k].discrete
-    ]
+    cases, partners = inputs.cases, _partners(inputs, j)
     values, own = cases.values, ~cases.imputed
 
     def tied_with(k: int) -> np.ndarray:
-        return (values[:, j] == values[:, k]) & _at_risk(values[:, k], inputs.interval)
+        return (values[:, j] == values[:, k]) & _at_risk(values[:, k], partners[k])
 
     counts = {k: cases.frequencies @ (tied_with(k) & own[:, j] & own[:, k]) for k in partners}
     if not counts or counts[k := max(counts, key=counts.__getitem__)] < MIN_CELL_SIZE:
@@ -77,7 +84,7 @@ def fit_ties(inputs: StageInputs) -> tuple[Ties | None, StageInputs]:
     ):
         return None, inputs
     # An imputed value is seldom tied, so only observed pairs tell the share.
-    paired = cases.first().where(_at_risk(values[:, k], inputs.interval) & own[:, j] & own[:, k])
+    paired = cases.first().where(_at_risk(values[:, k], partners[k]) & own[:, j] & own[:, k])
     y = 1.0 * (paired.values[:, j] == paired.values[:, k])
     regressor = inputs.regressor.copy(flexible=True)
     regression, _ = regressor.fit_flexible(
@@ -87,11 +94,11 @@ def fit_ties(inputs: StageInputs) -> tuple[Ties | None, StageInputs]:
         inputs.predictors,
         inputs.place,
     )
-    ties = Ties(j, k, regression)
+    ties = Ties(j, k, regression, partners[k])
     if inputs.interval is not None:
         ended = cases.where(tied)
         flag = SequentialLogit.fit(
             replace(inputs, regressor=regressor, cases=ended, scored=ended, scales={})
         )
-        ties = Ties(j, k, regression, flag, *inputs.interval)
+        ties = Ties(j, k, regression, inputs.interval, flag)
     return ties, replace(inputs, cases=cases.where(~tied), scored=inputs.scored.where(~tied))

@@ -1,8 +1,8 @@
 """Every release opens what the earlier ones stored. tools/store_release.py makes the files."""
 
 import json
-import tomllib
 import shutil
+import tomllib
 from pathlib import Path
 
 import pandas as pd

@@ -87,7 +87,7 @@ def filtered(table: pd.DataFrame, spec: Spec, cleaner: Cleaner) -> pd.DataFrame:
     message = f"the filter leaves out {counted(int((~keep).sum()), 'row')} of {len(keep):,}"
     if spec.ids and set(spec.ids) <= set(table.columns):
         person = number_people(table[list(spec.ids)])
-        if (unseen := _never_observed(person, keep, eligible)).any():
+        if (unseen := never_observed(person, keep, eligible)).any():
             table, keep = _emptied(table, unseen, spec), keep | unseen
             people = counted(int(unseen.sum()), "person", "people")
             cleaner.log.note("", f"kept {people} with only derived rows, as never observed")
@@ -108,7 +108,7 @@ def _refuse_derived(marks: pd.Series, cleaner: Cleaner) -> None:
         )
 
 
-def _never_observed(person: np.ndarray, keep: np.ndarray, eligible: np.ndarray) -> np.ndarray:
+def never_observed(person: np.ndarray, keep: np.ndarray, eligible: np.ndarray) -> np.ndarray:
     """One row of each person whose rows are all derived. They dropped out, but were randomized."""
     rows = np.flatnonzero(eligible & ~np.isin(person, person[keep]))
     return np.isin(np.arange(len(person)), rows[np.unique(person[rows], return_index=True)[1]])

@@ -1,6 +1,7 @@
 """A table's design: which rows count, whose they are, their visits, and any clusters."""
 
 import re
+from collections.abc import Sequence
 from itertools import product
 
 import numpy as np
@@ -14,7 +15,7 @@ from pybridge.trial.draft import conventions
 from pybridge.trial.draft.conventions import ID, PERSON, SITE, VISIT
 from pybridge.trial.draft.draft_spec import DraftSpec, codes_of, fixed_within, is_called, is_whole
 from pybridge.trial.draft.outcomes import times_to_event
-from pybridge.trial.rows import derivation_column, first_values
+from pybridge.trial.rows import derivation_column, first_values, never_observed
 
 _GROUP_SIZE = 5  # people, on average
 
@@ -37,24 +38,28 @@ def _other_id(name: str) -> bool:
 def guess_filter(plan: DraftSpec) -> None:
     """Keep one observed record per visit of one parameter, or of one of the stacked endpoints."""
 
-    def keep(name: str, label: object, why: str) -> None:
+    def keep(name: str, label: object, why: str, key: Sequence[str] = ()) -> None:
         cells = plan.clean[name]
-        rows = cells.isna() if label == "" else cells == label
+        rows = (cells.isna() if label == "" else cells == label).to_numpy()
         if rows.any() and not rows.all():
             plan.guess(f"filter.{name}", label, why)
-            plan.clean = {other: values[rows.to_numpy()] for other, values in plan.clean.items()}
+            if key:  # the trial keeps a row of each person who was never observed
+                plan.clean[name] = cells.where(rows)
+                rows = rows | never_observed(plan.numbered(key), rows, np.ones(len(rows), bool))
+            plan.clean = {other: values[rows] for other, values in plan.clean.items()}
 
     for name in plan.called(conventions.PARAMETER)[:1] or _stacked_endpoints(plan):
         if labels := _code_like(plan.clean[name]) and plan.shared_labels(name):
             commonest = plain(plan.clean[name].value_counts(sort=False).idxmax())
             others = some(map(str, labels), 12)
             keep(name, commonest, f"one parameter of those stacked here: {others}")
-    if marks := derivation_column(plan.clean):
-        keep(marks, "", "the other rows were derived, not observed, and would hide the dropout")
     for name in plan.called(conventions.REPEAT_INSTRUMENT):
         keep(name, "", "the other rows are of forms that repeat, such as adverse events")
     for name in (n for n in plan.clean if is_called(n, conventions.ANALYSIS_FLAG, whole=True)):
         keep(name, "Y", "the record chosen for analysis")
+    if marks := derivation_column(plan.clean):
+        why = "the other rows were derived, not observed, and would hide the dropout"
+        keep(marks, "", why, plan.ids or named_ids(plan)[:1])
 
 
 def _stacked_endpoints(plan: DraftSpec) -> list[str]:
@@ -224,3 +229,8 @@ def guess_cluster(plan: DraftSpec) -> None:
     if ranked:
         name = min(ranked, key=lambda rank: rank[:-1])[-1]
         plan.guess("cluster", name, "each of its groups lies in one arm")
+        # The labels of small groups may be a family's name, and are screened like any others.
+        cells = plan.clean[name]
+        numbered = cells.dtype == float and _other_id(name)
+        if numbered or cells.nunique() * _GROUP_SIZE <= len(arm):
+            plan.groups.add(name)

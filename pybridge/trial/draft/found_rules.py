@@ -10,19 +10,30 @@ from pybridge.trial.rules import SpecRule
 
 def state_rules(plan: DraftSpec, rules: Sequence[SpecRule], later: dict[str, float]) -> None:
     """State each rule. `later` has the columns' probabilities of following randomization."""
-    slipping = []
-    for form, column, text, slips in rules:
+    for rule in (rule for rule in rules if rule.form == "derived"):
+        _place(plan, rule.column, parse(rule.text).names, later)
+    baseline, slipping = plan.keys["baseline"], []
+    while ahead := [x for x in rules if x.column in later and _looks_ahead(plan, x)]:
+        baseline.remove(ahead[0].column)
+        plan.keys["secondary"].append(ahead[0].column)
+    for form, column, text, slips in (rule for rule in rules if not _looks_ahead(plan, rule)):
         broken = f"{counted(slips, 'real row')} {'breaks' if slips == 1 else 'break'}"
         why = f"found in the data, though {broken} it" if slips else "found in the data"
         if form == "derived":
             plan.guess(f"derived.{column}", text, why)
-            _place(plan, column, parse(text).names, later)
         elif form == "when":
             plan.state(column, f"its condition was {why}", when=text)
         else:
             slipping += [f"{broken} {text}"] if slips else []
             why = "; ".join(["found in the data", *slipping])
             plan.guess("rules", [*plan.keys.get("rules", ()), text], why)
+
+
+def _looks_ahead(plan: DraftSpec, rule: SpecRule) -> bool:
+    """Whether it makes a baseline column depend on one that follows randomization."""
+    known = (*plan.keys["baseline"], plan.arm, plan.keys.get("cluster"))
+    names = [n if n in plan.clean else n.rpartition("@")[0] for n in parse(rule.text).names]
+    return rule.column in plan.keys["baseline"] and not set(names) <= set(known)
 
 
 def _place(plan: DraftSpec, name: str, parents: Sequence[str], later: dict[str, float]) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from pybridge.base.errors import InputError, refuse
+from pybridge.base.errors import InputError, listing, refuse
 from pybridge.table.cleaning import levels_of
 from pybridge.table.labels import likely_control
 from pybridge.table.size_limits import check_limit, check_shape
@@ -36,7 +36,10 @@ def draft(table: pd.DataFrame, given: dict[str, Any]) -> tuple[DraftSpec, Trial 
     if arms := plan.shared_labels(plan.arm):
         why = f"the arms are {', '.join(map(str, arms))}"
         plan.guess("control", arms[likely_control(arms)], why)
-    drop_identifiers(plan, _stated(plan))
+    drop_identifiers(plan, [name for name in _stated(plan) if name != plan.keys.get("cluster")])
+    if (cluster := plan.keys.get("cluster")) in plan.left_out:
+        plan.left_out[cluster] += ". It fixes the arm: if it is safe, name it as `cluster`"
+        del plan.keys["cluster"]
     names = [name for name in plan.clean if name not in _stated(plan)]
     names = roles.without_constants(plan, names)
     if outcome := plan.keys.get("outcome"):
@@ -44,6 +47,9 @@ def draft(table: pd.DataFrame, given: dict[str, Any]) -> tuple[DraftSpec, Trial 
     for name in names:
         column_types.find_sentinel(plan, name)
         column_types.find_blank_flag(plan, name)
+    if not names:
+        out = f" Left out: {listing(plan.left_out)}." * bool(plan.left_out)
+        raise InputError(f"No column but the arm can be modelled.{out}")
     found = roles.assign(plan, names)
     families = defaultdict(list)
     for name in (name for name in names if name not in found.timed):

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from textwrap import wrap
 from typing import Any
 
 import pandas as pd
@@ -56,7 +57,9 @@ class Draft(Result):
         """The trial's headline, or what stops the draft from reading the table."""
         if self.trial is None:
             return f"{_NOT_READY} {self._result}"
-        unset = [] if self.trial.spec and self.trial.spec.outcome else [no_outcome(self._plan)]
+        unset = (
+            [] if self.trial.spec and self.trial.spec.outcome else wrap(no_outcome(self._plan), 100)
+        )
         return "\n".join([self.trial.headline(), *unset])
 
     def to_frame(self) -> pd.DataFrame:

@@ -69,6 +69,16 @@ class Cleaner:
 
     def clean(self, cells: pd.Series, stated: ColumnSpec, naming: bool = False) -> pd.Series:
         """One column, cleaned. With `naming`, as for an id or an arm, digits are labels first."""
+        while True:
+            try:
+                return self._clean(cells, stated, naming)
+            except CellError as error:
+                if stated.unreadable is None or cells[error.bad].isna().all():
+                    raise
+                count, cells = counted(int(error.bad.sum()), "cell"), cells.mask(error.bad)
+                self.log.note(str(cells.name), f"took {count} that cannot be read as missing")
+
+    def _clean(self, cells: pd.Series, stated: ColumnSpec, naming: bool) -> pd.Series:
         missing = (*self.missing_codes, *stated.missing_codes)
         if cells.name in self.identifiers:
             missing = ()

@@ -51,6 +51,7 @@ class CellError(InputError):
         more = f" and {counted(len(found) - 1, 'other')}" if len(found) > 1 else ""
         where = f"in row {found.index[0]}{more}{complaint}"
         super().__init__(f"Column {cells.name!r} has {listing(shown, 4)} {where}")
+        self.bad = np.asarray(bad)
         self.discreet = f"it has a cell {where}"
 
     def __reduce__(self) -> tuple[type, tuple[str]]:

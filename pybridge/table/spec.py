@@ -29,6 +29,7 @@ class ColumnSpec(Document):
     find_rules: bool = True  # False leaves the column out of the search for rules
     missing_codes: tuple[Label, ...] = ()  # beside those of the whole table
     substitutes: dict[str, float] = {}  # noqa: RUF012  a detection limit, such as "<50" -> its value
+    unreadable: Literal["missing"] | None = None  # a cell that is no number or date; else refused
 
     @property
     def bounds(self) -> tuple[float | None, float | None]:

@@ -237,7 +237,8 @@ def spec_like(schema: Schema, spec: Spec | None) -> Spec:
     arm = schema.variables[schema.arm].column
     spec, long, columns = spec or Spec(arm), schema.layout.long, {}
     for v in schema.variables:
-        columns[v.column] = spec_of(v, spec.column(v.column).missing_codes)
+        stated = spec.column(v.column)
+        columns[v.column] = replace(spec_of(v, stated.missing_codes), unreadable=stated.unreadable)
     repeated = dict.fromkeys(v.column for v in schema.variables if v.slot is not None)
     return replace(
         spec,

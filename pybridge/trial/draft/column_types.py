@@ -3,14 +3,16 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
+from msgspec.structs import replace
 from pandas.api import types
 
 from pybridge.base.documents import convert
 from pybridge.base.errors import InputError
-from pybridge.table.cleaning import levels_of
+from pybridge.table.cleaning import Cleaner, levels_of
 from pybridge.table.column_types import identifying, infer_kind
 from pybridge.table.dates import time_like
 from pybridge.table.detection_limits import CENSORED
@@ -53,9 +55,24 @@ def clean_columns(plan: DraftSpec, table: pd.DataFrame) -> None:
             if "number is expected" in str(error) and table[name].nunique() <= _FEW:
                 plan.state(name, "it mixes numbers and text", type="categorical")
                 plan.clean[name] = cleaner.clean(table[name], ColumnSpec("categorical"))
-            else:
+            elif not _without_unreadable(plan, cleaner, table[name], stated, error):
                 why = error.discreet if isinstance(error, CellError) else str(error)
                 plan.left_out[name] = why.rstrip(".")
+
+
+def _without_unreadable(
+    plan: DraftSpec, cleaner: Cleaner, cells: pd.Series, stated: ColumnSpec, error: InputError
+) -> bool:
+    """Put in play a column in which just a few cells, such as remarks, cannot be read."""
+    if not isinstance(error, CellError) or error.bad.sum() > max(len(cells) / 20, 1):
+        return False
+    with suppress(InputError):
+        clean = cleaner.clean(cells, replace(stated, unreadable="missing"))
+        if clean.count() >= 10 * error.bad.sum():
+            plan.clean[str(cells.name)] = clean
+            plan.state(str(cells.name), error.discreet.split(". ")[0], unreadable="missing")
+            return True
+    return False
 
 
 def _missing_codes(plan: DraftSpec, table: pd.DataFrame) -> list[str]:

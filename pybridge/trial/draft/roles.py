@@ -56,7 +56,8 @@ def assign(plan: DraftSpec, names: list[str]) -> Evidence:
     found = follow_up_probabilities(plan, once, timing, outcomes)
     later = [name for name in once if found[name] > DOUBT or name in outcomes]
 
-    sites = [name for name in plan.ids[:-1] if name in plan.groups - {plan.keys.get("cluster")}]
+    sites = [name for name in plan.ids if name in plan.groups - {plan.keys.get("cluster")}]
+    sites = sites[: len(plan.ids) - 1]
     baseline = sites + _in_date_order(plan, [name for name in once if name not in later])
     why = "what seems to be known at randomization"
     clocks = [name for name in repeated if _is_clock(plan.clean[name], person)]

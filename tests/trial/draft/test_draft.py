@@ -180,3 +180,13 @@ def test_a_label_export_has_its_visit_found(column, visits):
     draft = init(pd.concat([table, events], ignore_index=True), "Group")
     assert (draft.spec.long.visit, draft.spec.long.schedule) == (column, tuple(visits))
     assert (draft.spec.outcome, len(draft.trial)) == ("Pain", 40)
+
+
+@pytest.mark.parametrize("cell", ["see the notes", "#DIV/0!", "Inf"])
+def test_a_column_is_kept_without_a_cell_that_cannot_be_read(wide, cell, tmp_path):
+    wide.assign(score_week4=[cell, *wide.score_week4[1:]]).to_csv(tmp_path / "t.csv", index=False)
+    draft = init(tmp_path / "t.csv", "group")
+    np.testing.assert_array_equal(
+        draft.trial.to_frame().score_week4, [np.nan, *wide.score_week4[1:]]
+    )
+    assert cell not in draft.text

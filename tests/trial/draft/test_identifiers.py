@@ -120,5 +120,6 @@ def test_nothing_that_is_passed_on_quotes_a_cell(ready, tmp_path, run):
     done = run("init", tmp_path / "t.csv", "--arm", "arm", "--json")
     assert json.loads(done.out)["ready"] == ready
     assert "Secret" not in done.out + (tmp_path / "t.toml").read_text()
-    assert '"hb": it has a cell in row 9' in (tmp_path / "t.toml").read_text()
+    assert "it has a cell in row 9" in (tmp_path / "t.toml").read_text()
+    assert json.loads(done.out)["spec"]["columns"]["hb"]["unreadable"] == "missing"
     assert ready or "both id = Secret3" in done.err

@@ -37,6 +37,7 @@ class Design:
     outcome: str = "normal"  # or "skewed" (log-normal), "ordinal" or "binary" (16% in control)
     correlation: float = 0.7  # between neighbouring visits
     dropout: bool = True  # monotone and MAR: more often after a high score, and in the active arm
+    skipped: float = 0.0  # the share of earlier visits that are missed by chance
     confounded: bool = False
     clusters: tuple[int, ...] = ()  # their relative sizes; half are drawn for each arm
     icc: float = 0.1
@@ -78,6 +79,9 @@ class Design:
             logits = -1.7 - np.log(self.visits) + latent["arm"] + 0.8 * latent[f"y{visit - 1}"]
             gone = gone | (rng.random(len(gone)) < expit(logits))
             columns = columns | {f"y{visit}": np.where(gone, np.nan, columns[f"y{visit}"])}
+        for visit in range(1, bool(self.skipped) * self.visits):  # only by those who come back
+            missed = (rng.random(len(gone)) < self.skipped) & ~gone
+            columns[f"y{visit}"][missed] = np.nan
         return columns
 
     def truth(self, ratio: bool) -> float:

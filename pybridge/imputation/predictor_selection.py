@@ -44,6 +44,7 @@ class PredictorOptions:
     times: Sequence[int] | None = None  # per column, when it was measured; by default all at once
     screen: bool = False  # keep only the predictors that the data can support
     policy: DisclosurePolicy = NO_CONTROL  # for imputed values that will shape a released model
+    monotone: bool = False  # an incomplete column predicts only those that are visited after it
 
 
 AS_MICE = PredictorOptions()
@@ -93,6 +94,8 @@ def select_predictors(
         for k, original in copies.items():  # a copy helps only where its original is missing
             allowed[k] &= original == j and seen[~seen[:, j], k].mean() >= 0.5
         allowed[j] = False
+        if options.monotone:
+            allowed[j:] &= complete[j:]
 
         strength = np.where(included, np.inf, np.abs(correlations[j]))
         if options.screen or options.policy.enabled:

@@ -5,6 +5,7 @@ the last predictor to be screened out.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from pybridge.imputation.box_cox import impute_box_cox
 from pybridge.imputation.chained_equations import Imputations, Shifts, impute_table
 from pybridge.imputation.imputers import Imputers
 from pybridge.imputation.predictor_selection import PredictorOptions
-from pybridge.missingness.response_models import time_points
+from pybridge.missingness.response_models import observation_order, time_points
 from pybridge.table.design import Term
 from pybridge.trial.trial import Trial
 
@@ -30,8 +31,15 @@ def impute_trial(
     imputers: Imputers = None,
     shifts: Shifts | None = None,
     policy: DisclosurePolicy = NO_CONTROL,
+    monotone: bool = False,
 ) -> Imputations:
-    """Multiple imputation by chained equations; see `impute_table`."""
+    """Multiple imputation by chained equations; see `impute_table`.
+
+    With `monotone`, each variable is imputed from the complete ones and from its past.
+    """
+    options = trial_options(trial, policy)
+    if monotone:
+        options = replace(options, order=observation_order(trial), monotone=True)
     return impute_table(
         trial.table,
         engine,
@@ -40,7 +48,7 @@ def impute_trial(
         seed=seed,
         imputers=imputers,
         shifts=shifts,
-        options=trial_options(trial, policy),
+        options=options,
     )
 
 

@@ -1,4 +1,4 @@
-"""How an analysis imputes: where it departs from mice's defaults, so that its tests keep their level.
+"""How an analysis imputes: its departures from mice, by which its tests keep their level.
 
 - A binary or ordinal value after baseline is imputed by predictive mean matching. With few events
   per predictor, logreg's normal draw of the coefficients pulls risks towards one half, most in the

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from pybridge.analysis.endpoints import Endpoint
+from pybridge.analysis.estimates import EffectEstimate, Measure
 from pybridge.analysis.ranks import share_below
 from pybridge.base.matrices import solve_scaled
 from pybridge.table.design import design, main_effects
@@ -30,13 +31,14 @@ def textbook(
     covariates: list[int],
     arm: int,
     shares: np.ndarray,
-    effect: float,
+    effect: EffectEstimate,
     alpha: float,
     power: float,
 ) -> Textbook:
     """The size for a two-sided test, from a large complete sample and the arms' planned `shares`.
 
-    `effect` is the difference in means or the log hazard ratio; other endpoints do not use it.
+    `effect` is the truth. Under its margin there is a formula only for a difference in means or in
+    risks (Blackwelder 1982), and for a hazard or rate ratio.
     """
     schema, columns = population.schema, endpoint.columns(population)
     arms, known = population.values[:, schema.arm], ~np.isnan(columns).any(axis=0)
@@ -47,7 +49,12 @@ def textbook(
     squared, allocation = (z_alpha + z_power) ** 2, (1 / pair).sum()
     sd, rates = float(np.sqrt(pair @ variances / pair.sum())), means.tolist()
 
-    def people_for(numerator: float, size: float) -> float:
+    def people_for(numerator: float, size: float, measure: Measure) -> float:
+        """`size` is in that measure."""
+        if margin := effect.margin:
+            if measure != effect.measure or (size - margin) * margin > 0:
+                return np.nan
+            size -= margin
         return float(numerator / size**2) if abs(size) > 1e-12 else np.nan
 
     if endpoint.kind == "continuous":
@@ -56,29 +63,37 @@ def textbook(
             if covariates
             else np.nan
         )
-        rows = people_for(squared * allocation * (residual_sd if covariates else sd) ** 2, effect)
+        size = means[1] - means[0] if effect.measure.ratio else effect.estimate
+        variance = (residual_sd if covariates else sd) ** 2
+        rows = people_for(squared * allocation * variance, size, Measure.MEAN_DIFFERENCE)
         rows += z_alpha**2 / 2 / pair.sum()  # Guenther's (1981) allowance for the t distribution
         return Textbook("ANCOVA's" if covariates else "the t-test's", rows, sd, residual_sd)
     if endpoint.kind == "time_to_event":
-        rows = people_for(squared * allocation * pair.sum() / max(pair @ means, 1e-12), effect)
+        numerator = squared * allocation * pair.sum() / max(pair @ means, 1e-12)
+        rows = people_for(numerator, effect.estimate, Measure.HAZARD_RATIO)
         return Textbook("Schoenfeld's", rows, np.nan, np.nan, *rates)
     if endpoint.kind == "binary":
         pooled = pair @ means / pair.sum()
         errors = np.sqrt([pooled * (1 - pooled) * allocation, (variances / pair).sum()])
-        rows = people_for((errors @ [z_alpha, z_power]) ** 2, means[1] - means[0])
-        return Textbook("the chi-square test's", rows, np.nan, np.nan, *rates)
+        numerator = (errors[[bool(effect.margin) * 1, 1]] @ [z_alpha, z_power]) ** 2
+        rows = people_for(numerator, means[1] - means[0], Measure.RISK_DIFFERENCE)
+        return Textbook(
+            "Blackwelder's" if effect.margin else "the chi-square test's",
+            rows,
+            np.nan,
+            np.nan,
+            *rates,
+        )
     if endpoint.kind == "count":
         means = np.maximum(means, 1e-12)
-        rows = people_for(
-            squared * (variances / means**2 / pair).sum(), np.log(means[1] / means[0])
-        )
+        numerator = squared * (variances / means**2 / pair).sum()
+        rows = people_for(numerator, np.log(means[1] / means[0]), Measure.RATE_RATIO)
         return Textbook("the rate ratio's", rows, sd, np.nan, *rates)
     control, active = (columns[0, rows] for rows in groups)
     ties = np.unique(np.r_[control, active], return_counts=True)[1] / (len(control) + len(active))
     wins = share_below(np.sort(control), active).mean()
-    return Textbook(
-        "Noether's", people_for(squared * allocation * (1 - (ties**3).sum()) / 12, wins - 0.5), sd
-    )
+    numerator = squared * allocation * (1 - (ties**3).sum()) / 12
+    return Textbook("Noether's", people_for(numerator, wins - 0.5, Measure.EFFECT), sd)
 
 
 def _residual_sd(

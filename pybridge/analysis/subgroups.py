@@ -85,6 +85,21 @@ def analyse_subgroups(
     return Subgroups(results, [_test(arm, list(_of_arm(results, arm))) for arm in arms])
 
 
+def subgroup_rows(
+    context: AnalysisContext, analyse: Callable[[AnalysisContext], AnalysisResult]
+) -> tuple[list[EffectEstimate], list[tuple[str, float]]]:
+    """For a simulation: every level's estimates and every test's p-value, labelled like arms."""
+    estimates, tests = [], []
+    for name in context.options.subgroups:
+        found = analyse_subgroups(context, name, level_contexts(context, name), analyse)
+        for label, result in found.levels.items():
+            estimates += [
+                one._replace(arm=f"{one.arm}, {name}: {label}") for one in result.estimates
+            ]
+        tests += [(f"{test.arm}, interaction with {name}", test.p) for test in found.tests]
+    return estimates, tests
+
+
 _Level = tuple[EffectEstimate, np.ndarray]  # with each cluster's influence on it
 
 

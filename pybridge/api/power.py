@@ -121,6 +121,12 @@ def power(
     estimator: Part | None = None,
     outcome: str | None = None,
     adjust: bool | Sequence[str] | None = None,
+    responder: str | None = None,
+    subgroup: str | Sequence[str] | None = None,
+    margin: float | None = None,
+    better: str | None = None,
+    exposure: str | None = None,
+    stratify: str | Sequence[str] | None = None,
     auxiliary: bool | None = None,
     use_outcome: bool | None = None,
     m: int | None = None,
@@ -156,6 +162,19 @@ def power(
     adjust : bool or sequence of str, optional
         Adjust for all baseline columns, none, or these. By default as the spec's `[analysis]`
         says, or else for none.
+    responder : str, optional
+        A condition, such as ``"change <= -0.5 * base"``. The endpoint is whether it holds.
+    subgroup : str or sequence of str, optional
+        Baseline columns. Each of their levels gets rows of its own, as does the interaction test.
+    margin : float, optional
+        Of non-inferiority, as in `estimate_effects`. Power is then that of showing it, and the
+        type I error is at the margin, where it should be half of `alpha`.
+    better : {"higher", "lower"}, optional
+        Which effects are better. The margin is then put on the other side, whatever its sign.
+    exposure : str, optional
+        The column of the time at risk, for the negative_binomial estimator.
+    stratify : str or sequence of str, optional
+        Baseline categories that stratify a Cox model.
     auxiliary : bool, optional
         Whether weights and imputations also use the variables outside the analysis. By default
         they do.
@@ -216,6 +235,12 @@ def power(
         "estimator": None if estimator is None else name_of(estimator),
         "outcome": outcome,
         "adjust": adjust,
+        "responder": responder,
+        "subgroups": [subgroup] if isinstance(subgroup, str) else subgroup or None,
+        "margin": margin,
+        "better": better,
+        "exposure": exposure,
+        "stratify": [stratify] if isinstance(stratify, str) else stratify or None,
         "auxiliary": auxiliary,
         "use_outcome": use_outcome,
         "m": m,

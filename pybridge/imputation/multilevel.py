@@ -15,9 +15,7 @@ _DONORS = 6  # three on each side
 _COLLINEAR = 1e-9
 
 
-def two_level(
-    observed_in: np.ndarray, missing_in: np.ndarray, matching: bool
-) -> ImputerFunction:
+def two_level(observed_in: np.ndarray, missing_in: np.ndarray, matching: bool) -> ImputerFunction:
     """The imputer of a column whose observed and missing cells are in these clusters.
 
     It draws from the normal model or, with `matching`, by predictive mean matching on it.

@@ -10,7 +10,9 @@ from msgspec.structs import replace
 from scipy.special import ndtri
 
 from pybridge.analysis.context import NOTE_STEP, AnalysisContext
+from pybridge.analysis.estimates import EffectEstimate
 from pybridge.analysis.estimators import ESTIMATORS, measure_of
+from pybridge.analysis.margins import margin_of
 from pybridge.analysis.sample_size import textbook
 from pybridge.analysis.wording import estimand
 from pybridge.base.documents import convert
@@ -78,11 +80,13 @@ class OperatingCharacteristics:
         self.seed, self.replicates = manifest.seed, results.counts[PLANNED]
         context = example_context(analyst.model, analyst.options)
         self.estimand, self.measure = estimand(context), measure_of(context)
+        self.margin = margin_of(context)
+        self.level = self.alpha / 2 if self.margin else self.alpha  # of the type I error
         failures = results.failure_notes([PLANNED, NULL])
         self.table = _power_table(analyst, results)
         if self.table.empty:
             raise MethodError(f"No simulated trial could be analysed. {failures[0]}")
-        self.truths = self.table.groupby("arm", sort=False).truth.first().to_dict()
+        self.truths = self.table.groupby("arm", sort=False).truth.first().dropna().to_dict()
         self.textbook = _textbook_sizes(analyst, self.truths, target)
         of_model = [n for n in Model(analyst.model).notes if n.step in ("what if", "model")]
         self.notes = (*of_model, *self._warnings(results), *failures)
@@ -102,10 +106,16 @@ class OperatingCharacteristics:
         return pd.DataFrame(rows, columns=columns)
 
     def _warnings(self, results: StudyResults) -> Iterator[Note]:
-        alpha, table = self.alpha, self.table
-        limit = alpha + _INFLATED * np.sqrt(alpha * (1 - alpha) / self.replicates)
+        table = self.table
+        level = np.where(table.truth.isna(), self.alpha, self.level)  # an interaction has no margin
+        limit = level + _INFLATED * np.sqrt(level * (1 - level) / self.replicates)
+        null = "at the margin" if self.margin else "with no effect"
         for name in table.missing[table.type_i_error > limit].unique():
-            yield Note("power", name, "rejects too often with no effect, so its power misleads")
+            yield Note("power", name, f"rejects too often {null}, so its power misleads")
+        if self.margin and NULL not in results.manifest.scenarios:
+            yield Note(
+                "power", "", "no type I error, as no effect puts this endpoint at the margin"
+            )
         if lost := len(_refits(results)) - len(_working_refits(results)):
             yield Note("power", "", f"{lost} of the refits failed, and are left out")
         for (scenario, method, note), count in results.note_counts().items():
@@ -120,10 +130,13 @@ def _power_table(analyst: PowerAnalyst, results: StudyResults) -> pd.DataFrame:
     """
     summary = results.summary()
     arms = list(summary.variable[summary.metric == "truth"].unique())
+    tested = summary.variable[summary.metric == "rejection"]
+    arms += list(tested[~tested.isin(arms)].unique())  # the interactions
     keys = [(arm, *run) for arm in arms for run in analyst.runs.values()]
     table = pd.DataFrame(keys, columns=["arm", "missing", "rows"])
     at = pd.MultiIndex.from_product([arms, list(analyst.runs)])
     effective = NULL in results.manifest.scenarios  # or else the planned scenario has no effect
+    unknown = analyst.options.margin is not None and not effective
     measures = dict(iter(summary.groupby(["scenario", "metric"])))
 
     def measure(scenario: str, metric: str) -> pd.DataFrame:
@@ -137,7 +150,7 @@ def _power_table(analyst: PowerAnalyst, results: StudyResults) -> pd.DataFrame:
 
     bias, coverage = measure(PLANNED, "bias"), measure(PLANNED, "coverage")
     table["truth"] = measure(PLANNED, "truth")["mean"].groupby(table.arm).transform("first")
-    if effective:
+    if effective or unknown:
         table["power"], table["power_mc"] = rejections(PLANNED)
     if refits := _working_refits(results):
         powers = pd.concat([rejections(scenario)[0] for scenario in refits], axis=1)
@@ -148,12 +161,16 @@ def _power_table(analyst: PowerAnalyst, results: StudyResults) -> pd.DataFrame:
         mc_variance = (powers * (1 - powers)).mean(axis=1) / max(results.counts[refits[0]] - 1, 1)
         table["power_sd"] = np.sqrt((powers.var(axis=1) - mc_variance).clip(lower=0))
     table["type_i_error"], table["type_i_error_mc"] = rejections(NULL if effective else PLANNED)
+    if unknown:
+        table[["type_i_error", "type_i_error_mc"]] = np.nan
     table["bias"] = bias["mean"]
     table["bias_mc"] = np.hypot(bias.mc_error, measure(PLANNED, "truth_mc")["mean"])
     table["coverage"], table["coverage_mc"] = coverage["mean"], coverage.mc_error
     table["empirical_se"] = bias.sd
     table["model_se"] = measure(PLANNED, "standard_error")["mean"]
-    table["failed"] = results.counts[PLANNED] - bias.n.fillna(0).astype(int)
+    table["failed"] = results.counts[PLANNED] - measure(PLANNED, "rejection").n.fillna(0).astype(
+        int
+    )
     return table
 
 
@@ -198,7 +215,7 @@ def _textbook_sizes(
                 context.covariates,
                 arm,
                 shares,
-                truth,
+                EffectEstimate("", truth, measure=measure_of(context), margin=margin_of(context)),
                 analyst.alpha,
                 target,
             )

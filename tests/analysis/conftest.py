@@ -41,3 +41,40 @@ def trial_of(people):
         return pybridge.Trial(frame, arm="arm", **keys)
 
     return trial_of
+
+
+@pytest.fixture(scope="session")
+def families():
+    """400 complete people in 200 homes, each in one arm, with every kind of outcome."""
+    rng, n = np.random.default_rng(11), 400
+    home, x, site = np.arange(n) // 2, rng.normal(size=n), rng.integers(3, size=n)
+    arm, years = home % 2, rng.uniform(0.3, 2, n).round(2)
+    risk = 0.4 * x + 0.3 * site - 0.5 * arm + 0.6 * rng.normal(size=n)[home]
+    return pd.DataFrame(
+        {
+            "home": home,
+            "x": x.round(4),
+            "site": np.array(list("abc"))[site],
+            "arm": arm,
+            "years": years,
+            "y": (risk + rng.normal(size=n)).round(4),
+            "event": (rng.random(n) < expit(risk)) * 1,
+            "count": rng.poisson(2 * years * np.exp(risk)),
+            "even": rng.binomial(4, 0.5, n),
+            "grade": np.digitize(risk + rng.logistic(size=n), [-1, 0, 1.5]),
+            "time": np.ceil(10 * rng.exponential(np.exp(-risk))),
+            "status": (rng.random(n) < 0.75) * 1,
+        }
+    )
+
+
+@pytest.fixture(scope="session")
+def family_trial(families):
+    """A function from an outcome's name to those people, or others."""
+
+    def family_trial(outcome, frame=families, **keys):
+        outcome = OUTCOMES["cox"] if outcome == "time" else outcome
+        keys = {"baseline": ["x", "site"], "control": 0} | keys
+        return pybridge.Trial(frame, arm="arm", outcome=outcome, **keys)
+
+    return family_trial

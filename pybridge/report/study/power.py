@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from pybridge.analysis.estimates import Z
+from pybridge.analysis.margins import margin_sentence
 from pybridge.base.results import records
 from pybridge.report.page import Block, Bullets, Page, Picture, Section, TableBlock
 from pybridge.report.style import FAINT, legend, panels, series, shorten
@@ -42,6 +43,7 @@ def power_headline(found: OperatingCharacteristics) -> list[str]:
         f"{found.replicates:,} simulated trials per size, tested two-sided at {found.alpha:g} "
         f"({found.engine} engine, seed {found.seed}); Monte Carlo errors in brackets",
         found.estimand,
+        *([margin_sentence(found.margin, found.measure, found.alpha)] if found.margin else []),
         f"True {scale}: " + ", ".join(f"{v:z.3f} in arm {arm}" for arm, v in found.truths.items()),
     ]
     for arm, sizes in found.sizes().groupby("arm", sort=False):
@@ -53,7 +55,7 @@ def power_headline(found: OperatingCharacteristics) -> list[str]:
 def power_page(found: OperatingCharacteristics) -> Page:
     """The headline, and a section per arm."""
     subtitle, *plan = power_headline(found)
-    sections = _arm_sections(found.table, found.alpha, found.target)
+    sections = _arm_sections(found)
     return Page("Power", subtitle, [Section("Plan", [Bullets(plan)]), *sections], found.notes)
 
 
@@ -82,9 +84,10 @@ def _textbook_line(row: Mapping[str, Any]) -> str:
     return line
 
 
-def _arm_sections(table: pd.DataFrame, alpha: float, target: float) -> Sequence[Section]:
+def _arm_sections(found: OperatingCharacteristics) -> Sequence[Section]:
     """Per arm, the plot and the table."""
-    lines = {"type_i_error": alpha, "bias": 0.0, "coverage": 1 - alpha}
+    table, target = found.table, found.target
+    lines = {"type_i_error": found.level, "bias": 0.0, "coverage": 1 - found.alpha}
     lines = {"power": target, "expected_power": target} | lines
     sections = []
     for number, (arm, rows) in enumerate(table.groupby("arm", sort=False), 1):

@@ -16,11 +16,14 @@ import pandas as pd
 from msgspec import Meta, field
 from msgspec.structs import replace
 
-from pybridge.analysis.analyse import analyse, fit_and_pool
+from pybridge.analysis.analyse import AnalysisResult, analyse, fit_and_pool
 from pybridge.analysis.context import AnalysisContext, AnalysisOptions
+from pybridge.analysis.endpoints import endpoints
 from pybridge.analysis.estimates import EffectEstimate
-from pybridge.analysis.estimators import choose_estimator, choose_method
-from pybridge.analysis.missing_data import MISSING_DATA_METHODS, complete_cases
+from pybridge.analysis.estimators import choose_estimator, choose_method, measure_of
+from pybridge.analysis.margins import margin_of
+from pybridge.analysis.missing_data import MISSING_DATA_METHODS, NON_RESPONDER, complete_cases
+from pybridge.analysis.subgroups import subgroup_rows
 from pybridge.base.documents import Document, to_json
 from pybridge.base.errors import InputError, choose
 from pybridge.base.seeds import derive
@@ -48,6 +51,7 @@ _FEWEST_BATCHES, _MOST_BATCHES, _REFIT_BATCHES = 4, 12, 2
 _LINEAR_SPLIT = 5  # a linear estimate has no bias in small samples, so its batches can be smaller
 # The truth is as precise as the mean estimate of this many people: 1,000 trials of 2,000, say.
 _PRECISION_PEOPLE = 2_000_000
+_MARGIN_PEOPLE, _SECANT_STEPS, _NEAR_MARGIN = 100_000, 8, 0.003  # the last is a share of the margin
 
 
 @dataclass(frozen=True)
@@ -136,8 +140,11 @@ class PowerStudy(Study, kw_only=True):
             )
 
         yield scenario(PLANNED, "the model as planned", model=apply(fitted, self.what_if))
-        if self.what_if.effect != 0:
-            none = replace(self.what_if, effect=0.0, delta=None, delta_arms=())
+        none = replace(self.what_if, effect=0.0, delta=None, delta_arms=())
+        if self.analysis.margin is not None:
+            if inferior := _at_the_margin(fitted, none, self.analysis):
+                yield scenario(NULL, "the same with the effect at the margin", model=inferior)
+        elif self.what_if.effect != 0:
             yield scenario(NULL, "the same with no effect", model=apply(fitted, none))
         refit = Refit(fitted.method, fitted.settings, self.what_if)
         for number in range(1, self.refits + 1):
@@ -146,7 +153,11 @@ class PowerStudy(Study, kw_only=True):
 
     def _check(self, fitted: FittedModel) -> None:
         for name in self.missing:
-            choose("missing-data method", name, {NO_GAPS: None, **MISSING_DATA_METHODS})
+            choose(
+                "missing-data method",
+                name,
+                dict.fromkeys([NO_GAPS, NON_RESPONDER, *MISSING_DATA_METHODS]),
+            )
         if self.refits == 1:
             raise InputError("One refit shows no spread. Ask for 2 or more, such as 50.")
         if self.refits and fitted.method not in METHODS:
@@ -159,6 +170,7 @@ class PowerStudy(Study, kw_only=True):
         for name in self.missing:
             choose_method(context, "complete_cases" if name == NO_GAPS else name)
         context.model_variables  # noqa: B018  refuses an unknown covariate
+        margin_of(context)
 
 
 def example_context(fitted: FittedModel, options: AnalysisOptions) -> AnalysisContext:
@@ -182,6 +194,46 @@ def potential_outcomes(
         Trial.from_values(fitted.schema, observed),
         shares,
     )
+
+
+def true_effects(
+    fitted: FittedModel, options: AnalysisOptions, people: int, seed: int
+) -> tuple[Sequence[EffectEstimate], int]:
+    """The effects estimated from everyone's potential outcomes, and the number of rows."""
+    everyone, _, shares = potential_outcomes(fitted, people, seed)
+
+    def weighted(context: AnalysisContext) -> AnalysisResult:
+        (sample,) = complete_cases(context)
+        return fit_and_pool(context, [sample.weighted(shares[sample.arm])])
+
+    context = AnalysisContext(everyone, options, get_engine("python"), seed)
+    return [*weighted(context).estimates, *subgroup_rows(context, weighted)[0]], len(everyone)
+
+
+def _at_the_margin(
+    fitted: FittedModel, changes: WhatIf, options: AnalysisOptions
+) -> FittedModel | None:
+    """The model in which the estimand equals the margin, by the secant method on its effect.
+
+    There is none if that effect, which is on the spec's outcome, does not move the estimand.
+    """
+    context, options = example_context(fitted, options), replace(options, subgroups=())
+    margin, outcome = margin_of(context), endpoints(fitted.schema)[0]
+    effect, last = margin, (0.0, -margin)
+    if measure_of(context) != outcome.measure:  # any modest effect shows the slope
+        effect = 0.2 * (
+            np.nanstd(outcome.columns(context.trial)) if not outcome.measure.ratio else 1
+        )
+    for _ in range(_SECANT_STEPS):
+        model = apply(fitted, replace(changes, effect=float(f"{effect:.6g}")))
+        found = true_effects(model, options, _MARGIN_PEOPLE, 0)[0]
+        miss = float(np.mean([one.estimate for one in found])) - margin
+        if abs(miss) < _NEAR_MARGIN * abs(margin):
+            return model
+        if not abs(miss - last[1]) > 1e-6 * abs(margin):
+            break
+        effect, last = effect - miss * (effect - last[0]) / (miss - last[1]), (effect, miss)
+    return None
 
 
 class PreparedPower:
@@ -211,7 +263,8 @@ class PreparedPower:
         linear = choose_estimator(example_context(fitted, self.analyst.options))[0] == "linear"
         split = _LINEAR_SPLIT if linear else 1
         for k in range(split * (_MOST_BATCHES if self.analyst.refit is None else _REFIT_BATCHES)):
-            found, people = self._true_effects(_TRUTH_PEOPLE // split, self._seed(f"truth {k}"))
+            seed = self._seed(f"truth {k}")
+            found, people = true_effects(fitted, self.analyst.options, _TRUTH_PEOPLE // split, seed)
             effects.append({one.arm: round(one.estimate, 10) + 0.0 for one in found})
             if alike and not any(effects[0].values()):  # every arm has the very same values
                 return dict.fromkeys(effects[0], (0.0, 0.0))
@@ -236,9 +289,16 @@ class PreparedPower:
         trial, missing = (
             (drawn.complete, "complete_cases") if missing == NO_GAPS else (drawn.observed, missing)
         )
-        result = analyse(trial, replace(analyst.options, missing=missing), self.engine, seed)
-        scores = []
-        for found in result.estimates:
+        context = AnalysisContext(
+            trial, replace(analyst.options, missing=missing), self.engine, seed
+        )
+
+        def analysed(own: AnalysisContext) -> AnalysisResult:
+            return analyse(own.trial, own.options, own.engine, own.seed)
+
+        result, (within, tests) = analysed(context), subgroup_rows(context, analysed)
+        scores = [Score("", "rejection", label, float(p < analyst.alpha)) for label, p in tests]
+        for found in (*result.estimates, *(one for one in within if one.arm in self.truth)):
             truth, error = self.truth[found.arm]
             scores += performance(found, truth, analyst.alpha)
             scores += [
@@ -249,11 +309,3 @@ class PreparedPower:
 
     def _seed(self, part: str) -> int:
         return derive(0, self.analyst.scenario, part)
-
-    def _true_effects(self, people: int, seed: int) -> tuple[Sequence[EffectEstimate], int]:
-        """The effects estimated from everyone's potential outcomes, and the number of rows."""
-        everyone, _, shares = potential_outcomes(self.model.fitted, people, seed)
-        context = AnalysisContext(everyone, self.analyst.options, get_engine("python"), seed)
-        (sample,) = complete_cases(context)
-        result = fit_and_pool(context, [sample.weighted(shares[sample.arm])])
-        return result.estimates, len(everyone)

@@ -48,6 +48,7 @@ fit_cox <- function(x, time, event, weights, robust, stratum = NULL, shift = NUL
 fit_negative_binomial <- function(x, y, shift, weights) {
   if (is.null(weights)) weights <- rep(1, length(y))
   control <- stats::glm.control(epsilon = 1e-10, maxit = 100)
+  offset <- stats::offset
   model <- y ~ x - 1 + offset(shift)
   # Both warn of counts that a delta has made fractional, and of their own iterations.
   fit <- suppressWarnings(stats::glm(model, stats::poisson(), weights = weights, control = control))

@@ -14,7 +14,7 @@ import numpy as np
 from pybridge.analysis.context import AnalysisContext
 from pybridge.base.seeds import derive
 from pybridge.engines import get_engine
-from pybridge.engines.protocol import Engine, Imputer
+from pybridge.engines.protocol import Engine
 from pybridge.imputation.chained_equations import Imputations
 from pybridge.imputation.imputers import (
     IMPUTERS,
@@ -23,6 +23,7 @@ from pybridge.imputation.imputers import (
     PMM,
     POLR,
     POLYREG,
+    Imputer,
     Imputers,
     choose_imputers,
 )
@@ -54,7 +55,7 @@ class ImputationModel:
             if self.clusters is not None and imputers[j] in _REGRESSIONS:
                 seen, missing = ~np.isnan(trial.values[:, j]), trial.missing[:, j]
                 draw = two_level(self.clusters[seen], self.clusters[missing], imputers[j] != NORM)
-                imputers[j] = replace(imputers[j], name="two_level", draw=draw)
+                imputers[j] = IMPUTERS.resolve(draw)
         return impute_trial(
             trial,
             self.engine,

@@ -6,7 +6,7 @@ narrow; a fixed effect per cluster makes them too wide (Andridge 2011).
 
 import numpy as np
 
-from pybridge.engines.protocol import ImputerFunction
+from pybridge.imputation.imputers import ImputerFunction
 
 # The prior of the intraclass correlation is uniform in its square root, over this grid.
 _ICC = ((np.arange(40) + 0.5) / 40) ** 2

@@ -82,8 +82,8 @@ def test_copies_within_a_cluster_add_no_information(families, family_trial, outc
     assert single == pytest.approx(alone.standard_error[0], rel=0.25)
 
 
-def test_the_shared_case(cases):
-    frame = pd.read_csv(cases / "cluster-trial" / "data.csv")
+def test_the_shared_case(reference):
+    frame = pd.read_csv(reference.parent / "cases" / "cluster-trial" / "data.csv")
     keys = {"control": "placebo", "baseline": ["age", "sex", "y0"], "outcome": "y2"}
     found = estimate_effects(pybridge.Trial(frame, arm="arm", cluster="clinic", **keys)).to_frame()
     assert (found.lower[0], found.upper[0]) == pytest.approx((-4.8, 5.7), abs=0.3)

@@ -29,15 +29,15 @@ def test_weighting_allows_for_its_fitted_score():
 
 
 def test_few_events_per_predictor_leave_no_bias():
-    design = Design(300, visits=1, covariates=20, outcome="binary")
+    design = Design(300, visits=1, covariates=30, outcome="binary")
     ours, published = errors(design, 150, adjust=False, m=4)
     assert abs(ours[:, 0].mean()) < 0.08 < 0.12 < published[:, 0].mean()
 
 
 @pytest.mark.parametrize("skipped", [0, 0.1])
 def test_dropout_needs_no_iterations_to_converge(skipped):
-    design = Design(6000, visits=6, correlation=0.95, skipped=skipped)
-    ours, published = errors(design, 3, adjust=("y0",), m=2, iterations=2)
+    design = Design(12000, visits=6, correlation=0.95, skipped=skipped)
+    ours, published = errors(design, 2, adjust=("y0",), m=2, iterations=1)
     assert abs(ours[:, 0].mean()) < 0.03 < 0.06 < abs(published[:, 0].mean())
 
 

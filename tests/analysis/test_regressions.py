@@ -8,7 +8,6 @@ import pandas as pd
 import pytest
 
 from pybridge import InputError, estimate_effects
-from pybridge.analysis.missing_data import MISSING_DATA_METHODS
 from pybridge.engines import get_engine
 from pybridge.engines.python.proportional_odds import ordinal_derivatives
 from pybridge.engines.r.session import find_home
@@ -51,7 +50,10 @@ def test_many_small_clusters_give_the_robust_cox_variance_of_r(family_trial, ans
 def test_the_engines_agree_with_weights_and_an_aliased_column(families, levels):
     x = np.column_stack([np.ones(400), families.x, 2 * families.x, families.arm])
     weights, counts = np.linspace(0.5, 2, 400), families["count"].to_numpy(float)
-    grades, offset = families.grade.to_numpy().clip(max=levels - 1), np.log(families.years.to_numpy())
+    grades, offset = (
+        families.grade.to_numpy().clip(max=levels - 1),
+        np.log(families.years.to_numpy()),
+    )
     for fit in (
         lambda engine: engine.negative_binomial(x, counts, offset, weights),
         lambda engine: engine.proportional_odds(x[:, 1:], grades, weights),
@@ -69,7 +71,9 @@ def test_ordinal_scores_are_how_far_a_weight_moves_the_fit(families):
     at = ordinal_derivatives(x, y, weights, np.append(fit.coefficients, fit.nuisance))
     weights[5] += 1e-3
     moved = get_engine("python").proportional_odds(x, y, weights).coefficients - fit.coefficients
-    np.testing.assert_allclose(np.linalg.solve(at.information, at.scores[5])[:2], moved / 1e-3, 1e-3)
+    np.testing.assert_allclose(
+        np.linalg.solve(at.information, at.scores[5])[:2], moved / 1e-3, 1e-3
+    )
     np.testing.assert_allclose(at.slopes[:, None] * x, at.scores[:, :2], atol=1e-12)
 
 
@@ -81,9 +85,11 @@ def test_each_works_under_every_method(families, family_trial, name, cluster):
     for column in ("site", "x" if outcome == "time" else outcome):
         frame[column] = frame[column].mask(rng.random(400) < 0.1)
     whole = estimate_effects(family_trial(outcome, cluster=cluster, **keys), **options).to_frame()
-    methods = [method for method in MISSING_DATA_METHODS if method.startswith(("c", "i", "mi"))]
+    methods = ["complete_cases", "indicator", "ipw", "mi", "mi_indicator", "mi_norm", "mi_cart"]
     trial = family_trial(outcome, frame, cluster=cluster, **keys)
-    found = estimate_effects(trial, missing=methods, m=3, iterations=1, seed=1, **options).to_frame()
+    found = estimate_effects(
+        trial, missing=methods, m=3, iterations=1, seed=1, **options
+    ).to_frame()
     assert list(found.missing) == methods
     error = whole.standard_error[0]
     assert (np.abs(np.log(found.estimate / whole.estimate[0])) < 1.5 * error).all()

@@ -104,13 +104,15 @@ def model():
 
 @pytest.mark.parametrize(
     "options",
-    [{"margin": -0.35}, {"margin": 0.17, "responder": "y > 0", "estimator": "risk_difference"}],
+    [{"margin": -0.33}, {"margin": 0.17, "responder": "y > 0", "estimator": "risk_difference"}],
 )
 def test_power_for_non_inferiority_meets_its_formula(model, options):
     settings = {"what_if": {"effect": 0}, "replicates": 300, "seed": 1, "jobs": 1}
     found = pybridge.power(model, 260, missing="no_gaps", **settings, **options)
     row = found.to_frame().iloc[0]
-    assert found.textbook().rows[0] == pytest.approx(265, rel=0.12)
+    sd = 0.5 if "responder" in options else found.textbook().sd[0]
+    formula = 4 * (2.8016 * sd / options["margin"]) ** 2
+    assert found.textbook().rows[0] == pytest.approx(formula, rel=0.02)
     assert row.power == pytest.approx(0.8, abs=0.08) and 0.005 < row.type_i_error < 0.05
 
 

@@ -109,7 +109,8 @@ class SingleAnalysis(EstimationMethod):
 class SeveralEstimators(EstimationMethod):
     """One missing-data method under several estimators, which share its imputations.
 
-    An estimator may fail alone. Complete-case analysis also records each column's missing rate.
+    They are as published. One may fail alone. Complete-case analysis also records each column's
+    missing rate.
     """
 
     options: AnalysisOptions
@@ -118,13 +119,15 @@ class SeveralEstimators(EstimationMethod):
     def apply(
         self, trial: Trial, engine: Engine, seed: int, cache: dict[Any, Any]
     ) -> MethodEstimates:
-        first = replace(self.options, estimator=next(iter(self.estimators.values())))
+        first = replace(
+            self.options, estimator=next(iter(self.estimators.values())), published=True
+        )
         context = AnalysisContext(trial, first, engine, seed)
         method = choose_method(context, first.missing)
         analysis_sets = self._analysis_sets(context, first.missing, cache)
         estimates: dict[str, Sequence[EffectEstimate] | MethodError] = {}
         for name, estimator in self.estimators.items():
-            context.options = replace(self.options, estimator=estimator)
+            context.options = replace(self.options, estimator=estimator, published=True)
             try:
                 estimates[name] = fit_and_pool(context, analysis_sets, method).estimates
             except MethodError as error:

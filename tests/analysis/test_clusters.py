@@ -95,7 +95,8 @@ def test_imputed_values_follow_their_cluster(matching):
     seen, x, y, site = frame.index % 3 > 0, *(frame[c].to_numpy() for c in (["x"], "y", "site"))
     draw = two_level(site[seen], site[~seen], matching)
     errors = np.array([draw(y[seen], x[seen], x[~seen], rng) for _ in range(40)]) - y[~seen]
-    assert errors.mean(axis=0).std() == pytest.approx(1, abs=0.15)  # the SD within clusters
+    within = (frame.y - frame.x).groupby(site).transform(lambda e: e - e[seen[e.index]].mean())
+    assert errors.mean(axis=0).std() == pytest.approx(within[~seen].std(), abs=0.08)
     assert errors.std(axis=0).mean() == pytest.approx(1, abs=0.15)
 
 

@@ -38,7 +38,7 @@ def test_few_events_per_predictor_leave_no_bias():
 def test_dropout_needs_no_iterations_to_converge(skipped):
     design = Design(12000, visits=6, correlation=0.95, skipped=skipped)
     ours, published = errors(design, 2, adjust=("y0",), m=2, iterations=1)
-    assert abs(ours[:, 0].mean()) < 0.03 < 0.06 < abs(published[:, 0].mean())
+    assert abs(ours[:, 0].mean()) < 0.03 < (ours - published)[:, 0].mean()
 
 
 @pytest.mark.r

@@ -32,6 +32,7 @@ from pybridge.study.store import Shard
 from pybridge.study.summaries import StudyResults
 from pybridge.synth.fitted_model import FittedModel
 from pybridge.synth.model import Model
+from pybridge.synth.storage import migrate_rules
 
 TARGET = 0.8  # the default power to find a sample size for
 _KEYS = ["variable", "method"]
@@ -67,6 +68,8 @@ def has_power(results: StudyResults) -> bool:
 
 def _stored_analyst(results: StudyResults) -> PowerAnalyst:
     stored = results.manifest.scenarios[PLANNED].settings["analysis"]
+    if results.manifest.version == 1 and isinstance(stored, dict) and stored.get("model"):
+        stored = stored | {"model": migrate_rules(stored["model"])}
     return convert(stored, PowerAnalyst, "the manifest")
 
 

@@ -16,7 +16,8 @@ from pybridge.synth.replica.sampling import check_targets
 from pybridge.synth.stages.stage import STAGES
 from pybridge.table.column import column_index
 from pybridge.table.expressions import literal, quote
-from pybridge.table.rules import cell_literal, linear_text, recode_text
+from pybridge.table.rule_search.formula_text import weighted_sum
+from pybridge.table.rules import cell_literal, recode_text
 from pybridge.trial.schema import Variable
 
 _REFIT = Note(
@@ -55,7 +56,7 @@ def from_document(content: dict[str, Any], source: str) -> FittedModel:
     check_version(content, VERSION, source)
     first_version = content.get("version") == 1
     try:
-        content = _by_index(_by_name(_with_rules(content)) if first_version else content)
+        content = _by_index(_by_name(migrate_rules(content)) if first_version else content)
     except InputError as error:
         raise InputError(f"{source}: {str(error).rstrip('.')}.") from None
     except RecursionError:
@@ -95,7 +96,7 @@ class _Relation(Document):
     numbers: tuple[float, ...]  # an intercept and slopes, or a cell per level of one category
 
 
-def _with_rules(content: dict[str, Any]) -> dict[str, Any]:
+def migrate_rules(content: dict[str, Any]) -> dict[str, Any]:
     """Migrate version 1's `relation` and `after` to rules."""
     schema = content.get("schema")
     stored = schema.get("variables") if isinstance(schema, dict) else None
@@ -121,7 +122,7 @@ def _formula(relation: _Relation, variable: Variable, variables: list[Variable])
         pairs = zip(parent.levels, relation.numbers, strict=False)
         return recode_text(parent.name, {literal(x): cell_literal(variable, y) for x, y in pairs})
     intercept, *slopes = relation.numbers
-    return linear_text(intercept, dict(zip(relation.parents, slopes, strict=True)))
+    return weighted_sum(intercept, dict(zip(map(quote, relation.parents), slopes, strict=True)))
 
 
 def _by_name(content: dict[str, Any]) -> dict[str, Any]:

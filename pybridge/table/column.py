@@ -14,7 +14,7 @@ from pybridge.base.documents import Document
 from pybridge.base.errors import InputError, suggest
 from pybridge.table.dates import DAY_MINUTES, Notation
 from pybridge.table.detection_limits import DetectionLimit
-from pybridge.table.expressions import Expression, parse, quote
+from pybridge.table.expressions import Expression, parse
 from pybridge.table.spec import DISCRETE, Kind, Label
 
 
@@ -57,16 +57,6 @@ class Column(Document):
     def discrete(self) -> bool:
         """Whether its values are codes of `levels`."""
         return self.kind in DISCRETE
-
-    @property
-    def after(self) -> str | None:
-        """The column of its first rule `earlier <= itself` that no real row breaks."""
-        for rule in () if self.discrete else self.rules:
-            names = rule.parents
-            plain = len(names) == 2 and rule.text == f"{quote(names[0])} <= {quote(self.name)}"
-            if plain and not rule.slips:
-                return names[0]
-        return None
 
     @property
     def group(self) -> str:

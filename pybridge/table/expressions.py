@@ -19,6 +19,7 @@ from pybridge.table import expression_values as ops
 from pybridge.table.expression_syntax import column_names, literal, quote, rename, syntax_tree
 from pybridge.table.expression_values import FUNCTIONS, Labels, Value
 from pybridge.table.labels import matcher
+from pybridge.table.precision import to_precision
 from pybridge.table.spec import Label
 
 __all__ = ["Expression", "literal", "parse", "quote"]
@@ -73,7 +74,7 @@ class Expression:
     ) -> np.ndarray:
         """Its result as cells of `target`: rounded numbers, or codes; NaN where it has no level."""
         if not target.levels:
-            return np.round(self.evaluate(columns, values), target.decimals) + 0.0
+            return to_precision(self.evaluate(columns, values), target.decimals)
         value = self.value(columns, values)
         if self.is_condition and (codes := _false_and_true(target)):
             return _finite(Labels(value, ()).mapped(codes), len(values))

@@ -3,6 +3,7 @@
 import numpy as np
 
 _DIGITS = 15  # that a float always gives back
+_SIGNIFICANT, _MANY = range(2, 8), 20  # so many values with so few digits were rounded to them
 
 
 def precision(x: np.ndarray) -> int:
@@ -28,6 +29,23 @@ def to_precision(x: np.ndarray, decimals: int) -> np.ndarray:
     return np.where(np.abs(x) < 10.0 ** (_DIGITS - decimals), x.round(decimals) + 0.0, x)
 
 
+def recorded_decimals(cells: np.ndarray, decimals: int) -> int:
+    """A column's decimals or, if it is not rounded to any, those that its cells show."""
+    return decimals if decimals < _DIGITS else precision(cells[~np.isnan(cells)])
+
+
 def rounding_unit(cells: np.ndarray, decimals: int) -> float:
     """The last recorded decimal of a column, which has at most these decimals."""
-    return 10.0 ** -(decimals if decimals < _DIGITS else precision(cells[~np.isnan(cells)]))
+    return 10.0 ** -recorded_decimals(cells, decimals)
+
+
+def rounding_units(cells: np.ndarray, decimals: int) -> np.ndarray:
+    """Each cell's last recorded place, which grows with it if all have few significant digits."""
+    unit = np.full(len(cells), rounding_unit(cells, decimals))
+    leading = 10.0 ** np.floor(np.log10(np.where(np.abs(cells) > 0, np.abs(cells), unit)))
+    for digits in _SIGNIFICANT:
+        units = np.maximum(unit, leading * 10.0 ** (1 - digits))
+        coarse = cells[units > 1.5 * unit] / units[units > 1.5 * unit]
+        if (np.abs(coarse - coarse.round()) < 1e-6).all() and len(np.unique(coarse)) >= _MANY:
+            return units
+    return unit

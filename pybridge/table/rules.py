@@ -12,13 +12,16 @@ import numpy as np
 from msgspec.structs import replace
 
 from pybridge.base.errors import InputError
+from pybridge.base.notes import Note
+from pybridge.base.words import counted
 from pybridge.table.column import Column, Rule, column_index
 from pybridge.table.expressions import literal, quote
-from pybridge.table.precision import rounding_unit
+from pybridge.table.precision import rounding_units
 
 C = TypeVar("C", bound=Column)
 Form = Literal["derived", "when", "rule"]
 
+_LEADS = {"derived": "{} = ", "when": "{} exists only when ", "rule": ""}
 _FLOAT_ERROR = 2e-7  # relative, of a number that was stored in single precision
 
 
@@ -35,8 +38,13 @@ def all_rules(columns: Sequence[Column]) -> Iterator[tuple[int, Form, Rule]]:
 
 def describe(column: Column, form: Form, rule: Rule) -> str:
     """A rule as notes and reports write it."""
-    lead = {"derived": "{} = ", "when": "{} exists only when ", "rule": ""}[form]
-    return lead.format(quote(column.name)) + rule.text
+    return _LEADS[form].format(quote(column.name)) + rule.text
+
+
+def found_note(form: Form, column: str, text: str, slips: int) -> Note:
+    """The note that lists a found rule."""
+    exceptions = f", with {counted(slips, 'slip')}" if slips else ""
+    return Note("rules", "", f"found {_LEADS[form].format(quote(column))}{text}{exceptions}")
 
 
 def with_rule(column: C, form: Form, rule: Rule) -> C:
@@ -68,6 +76,12 @@ def in_dependency_order(parents: Mapping[str, Sequence[str]]) -> list[str]:
     except graphlib.CycleError as error:
         circle = " -> ".join(error.args[1])
         raise InputError(f"Columns depend on each other in a circle: {circle}.") from None
+
+
+def check_no_cycle(columns: Sequence[Column]) -> None:
+    """Refuse formulas and conditions that depend on each other in a circle."""
+    reads = {c.name: [n for r in (c.derived, c.when) if r for n in r.parents] for c in columns}
+    in_dependency_order({name: parents for name, parents in reads.items() if parents})
 
 
 def fill_derived(columns: Sequence[Column], values: np.ndarray) -> None:
@@ -119,13 +133,13 @@ def broken(
     if wrong.any() and not column.discrete:
         rows = values[wrong]
         exact = expression.evaluate(columns, rows)
-        slack = rounding_unit(cells, column.decimals) / 2 + _FLOAT_ERROR * np.abs(exact)
+        size = np.maximum(np.abs(exact), np.abs(cells[known]).mean()) * (column.kind != "date")
+        slack = rounding_units(cells, column.decimals)[wrong] / 2 + _FLOAT_ERROR * size
         for k in (k for k in parents if not columns[k].discrete and columns[k].kind != "date"):
-            unit, moved = rounding_unit(values[:, k], columns[k].decimals), rows.copy()
-            moved[:, k] += unit / 2
+            units, moved = rounding_units(values[:, k], columns[k].decimals)[wrong], rows.copy()
             # A sum of whole numbers is exact. Anything else may have been computed before rounding.
-            if unit < 1 or expression.linear is None:
-                slack += np.nan_to_num(np.abs(expression.evaluate(columns, moved) - exact))
+            moved[:, k] += units / 2 * ((units != 1) | (expression.linear is None))
+            slack += np.nan_to_num(np.abs(expression.evaluate(columns, moved) - exact))
         wrong[wrong] = ~(np.abs(cells[wrong] - exact) <= slack * (1 + _FLOAT_ERROR))
     return wrong
 
@@ -137,20 +151,6 @@ def linear_form(columns: Sequence[Column], j: int) -> tuple[float, dict[int, flo
         return None
     slopes = {column_index(columns, name): slope for name, slope in linear[1].items() if slope}
     return None if any(columns[k].discrete for k in (j, *slopes)) else (linear[0], slopes)
-
-
-def linear_text(intercept: float, slopes: Mapping[str, float]) -> str:
-    """A linear function as one would write it, with the terms that are added first."""
-    terms = [
-        (slope, quote(name) if abs(slope) == 1 else f"{literal(abs(slope))} * {quote(name)}")
-        for name, slope in slopes.items()
-    ]
-    if len(terms) > 3 and set(slopes.values()) == {1}:
-        terms = [(1, f"sum({', '.join(text for _, text in terms)})")]
-    terms += [(intercept, literal(abs(intercept)))] * bool(intercept)
-    terms.sort(key=lambda term: term[0] < 0)
-    text = " ".join(f"{'-' if sign < 0 else '+'} {text}" for sign, text in terms)
-    return text.removeprefix("+ ") if text[0] == "+" else "-" + text[2:]
 
 
 def recode_text(name: str, mapping: Mapping[str, str], default: str = "") -> str:

@@ -18,8 +18,8 @@ from pybridge.table.rules import (
     C,
     all_rules,
     broken,
+    check_no_cycle,
     describe,
-    in_dependency_order,
     with_rule,
     without_rules,
 )
@@ -28,8 +28,7 @@ from pybridge.table.spec import ColumnSpec
 
 def counting_slips(columns: Sequence[C], values: np.ndarray, log: ReadingLog) -> tuple[C, ...]:
     """The columns, with the number of rows that break each rule. Rules in a circle are refused."""
-    reads = {c.name: [n for r in (c.derived, c.when) if r for n in r.parents] for c in columns}
-    in_dependency_order({name: parents for name, parents in reads.items() if parents})
+    check_no_cycle(columns)
     result = [without_rules(c) if c.derived or c.when or c.rules else c for c in columns]
     for j, form, rule in all_rules(columns):
         slips = int(broken(columns, values, j, form, rule).sum())

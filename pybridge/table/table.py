@@ -16,7 +16,8 @@ from pybridge.table.cleaning import Cleaner
 from pybridge.table.column import Column, column_index
 from pybridge.table.encoding import decode_column, encode_column, frame_attrs
 from pybridge.table.reading_log import ReadingLog
-from pybridge.table.relations import learn_relations
+from pybridge.table.rule_search import Roles, find_rules
+from pybridge.table.rules import all_rules, found_note, inapplicable
 from pybridge.table.size_limits import check_limit, check_shape
 from pybridge.table.spec import ColumnSpec, FileOptions, Label, column_problems
 
@@ -46,12 +47,11 @@ class Table:
         *,
         missing_codes: Sequence[Label] = (),
         options: FileOptions | None = None,
-        relations: bool = True,
     ) -> "Table":
         """Clean and encode every column of a DataFrame. All problems are raised at once.
 
         `columns` states types, levels and bounds by name, as a spec's [columns] does; the rest is
-        inferred. With `relations`, deterministic relations among the columns are looked for.
+        inferred.
         """
         names = column_names(frame)
         stated = _column_specs(columns or {}, names)
@@ -69,7 +69,7 @@ class Table:
         log.raise_problems()
         values.flags.writeable = False
         return cls(
-            learn_relations(found, values) if relations else tuple(found),
+            tuple(found),
             values,
             np.zeros_like(values, dtype=bool),
             distinct(log.notes),
@@ -101,7 +101,16 @@ class Table:
 
     def with_found_rules(self) -> "Table":
         """The table with the rules that its values show, which its notes list."""
-        return dataclasses.replace(self, columns=learn_relations(self.columns, self.values))
+        columns = find_rules(self.columns, self.values, Roles(absent=self.absent))
+        skipped = np.transpose([inapplicable(columns, self.values, j) for j in range(len(columns))])
+        found = [(columns[j].name, form, r) for j, form, r in all_rules(columns) if r.found]
+        notes = [found_note(form, name, rule.text, rule.slips) for name, form, rule in found]
+        return dataclasses.replace(
+            self,
+            columns=columns,
+            absent=self.absent | (skipped & np.isnan(self.values)),
+            notes=distinct((*self.notes, *notes)),
+        )
 
     def to_frame(self, values: np.ndarray | None = None) -> pd.DataFrame:
         """The table with its labels, dates and index restored, with other `values` if given."""

@@ -79,7 +79,7 @@ def with_stated_rules(schema: Schema, values: np.ndarray, spec: Spec, log: Readi
     for where, form, column, text in spec.stated_rules():
         with log.collecting():
             try:
-                for j, rule in _instances(variables, names, form, column, text):
+                for j, rule in instances(variables, names, form, column, text):
                     _check(variables, j, form, rule)
                     variables[j] = with_rule(variables[j], form, rule)
             except InputError as error:
@@ -92,7 +92,7 @@ def with_stated_rules(schema: Schema, values: np.ndarray, spec: Spec, log: Readi
     return replace(schema, variables=counting_slips(variables, values, log))
 
 
-def _instances(
+def instances(
     variables: Sequence[Variable], names: VisitNames, form: Form, column: str, text: str
 ) -> Iterator[tuple[int, Rule]]:
     """A stated rule at each visit where it applies, with the variable that holds it."""
@@ -145,22 +145,33 @@ def as_spec_keys(schema: Schema) -> list[SpecRule]:
     One that holds at every visit of a long table is stated once. A formula or a condition that
     holds only at some cannot be stated, and is left out.
     """
+    return [rule for rule, statable in generalized(schema) if statable][::-1]
+
+
+def generalized(schema: Schema) -> Iterator[tuple[SpecRule, bool]]:
+    """Each found rule in its most general form, and whether a spec states it.
+
+    The last visits come first, as at the first one a value and its baseline are the same.
+    """
     variables = schema.variables
     names = VisitNames(variables, schema.layout.long.schedule if schema.layout.long else ())
     left = {(j, form, r.text): r.slips for j, form, r in all_rules(variables) if r.found}
-    stated = []
     while left:
-        j, form, text = first = next(iter(left))
+        j, form, text = first = next(reversed(left))
         column = "" if form == "rule" else variables[j].column
-        for general in _generalizations(variables, names, variables[j].slot, text):
+        slots = [variables[k].slot for k in (j, *parents_of(variables, Rule(text)))]
+        slot = max((s for s in slots if s is not None), default=None)
+        for general in _generalizations(variables, names, slot, text):
+            if column and variables[j].slot is None and general != text:
+                continue
             held = [
-                (k, form, r.text) for k, r in _instances(variables, names, form, column, general)
+                (k, form, r.text) for k, r in instances(variables, names, form, column, general)
             ]
             if first in held and all(each in left for each in held):
-                stated.append(SpecRule(form, column, general, sum(map(left.pop, held))))
+                yield SpecRule(form, column, general, sum(map(left.pop, held))), True
                 break
-        left.pop(first, None)
-    return stated
+        else:
+            yield SpecRule(form, variables[j].name, text, left.pop(first)), False
 
 
 def _generalizations(

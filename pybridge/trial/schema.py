@@ -6,7 +6,6 @@ variable, in time order. Categories are coded 0, 1, ... and dates as days since 
 
 from collections.abc import Mapping
 from functools import cached_property
-from itertools import chain
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -17,7 +16,6 @@ from pybridge.base.documents import Document, VariableIndex, to_json
 from pybridge.table.column import Column
 from pybridge.table.constraints import Constraint, row_rules, value_constraints
 from pybridge.table.formula import Formula, parse_formula
-from pybridge.table.relations import learn_relations
 from pybridge.table.rules import inapplicable
 from pybridge.table.spec import Label
 from pybridge.trial.spec import UNPLANNED, AnalysisSpec, Long
@@ -180,18 +178,6 @@ class Schema(Document, dict=True):
         """
         survival = self.having("time") + self.having("event")
         return parse_formula(text, self.variables, self.formula_names, survival)
-
-    def with_relations(self, values: np.ndarray) -> "Schema":
-        """This schema with the deterministic relations that these values show."""
-        variables = learn_relations(
-            self.variables,
-            values,
-            primary=[*self.having("arm", "cluster"), *chain(*self.times_to_event.items())],
-            times=[(v.follow_up, np.inf if v.visit is None else v.visit) for v in self.variables],
-            # An outcome that the arm happens to separate is a result, not a restatement.
-            unrelated={(j, self.arm) for j in self.having("outcome")},
-        )
-        return replace(self, variables=variables)
 
     def event_codes(self, j: int) -> tuple[int, ...]:
         """The levels of variable j that count as an event: the stated ones, or else the second."""

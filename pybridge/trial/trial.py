@@ -19,6 +19,7 @@ from pybridge.table.table import Table
 from pybridge.trial.broken_rows import warn_of_broken_rows
 from pybridge.trial.decode import decode, visit_rows
 from pybridge.trial.encode import encode
+from pybridge.trial.found_rules import notes_on_found_rules, with_found_rules
 from pybridge.trial.origin import RowOrigin, uniquely_indexed
 from pybridge.trial.schema import Schema
 from pybridge.trial.spec import Spec, as_spec
@@ -116,6 +117,7 @@ class Trial(Result):
     origin: RowOrigin | None = None  # its rows in the user's table
     sources: tuple[Path, ...] = ()  # the files it came from, which no output may replace
     _arm_changes = "people"
+    _searched = False  # its schema has all the rules that the search finds
 
     @checked
     def __init__(
@@ -162,7 +164,9 @@ class Trial(Result):
         self._arm_changes = log.arm_changes
         self.values.flags.writeable = False
         warn_of_broken_rows(schema, self.values, self.origin.rows, uniquely_indexed(frame).index)
-        self.schema = schema.with_relations(self.values) if spec.find_rules else schema
+        self.schema = schema
+        if spec.find_rules:
+            self.schema = with_found_rules(schema, self.values, spec, collinear=True)
 
     @classmethod
     def from_values(
@@ -180,25 +184,40 @@ class Trial(Result):
     def recoded(self, schema: Schema, values: np.ndarray) -> "Trial":
         """The same people, with their ids, times, notes and sources, under another encoding."""
         trial = Trial.from_values(schema, values, self.notes, self.times)
-        trial.spec, trial.ids = self.spec, self.ids
+        trial.spec, trial.ids, trial._searched = self.spec, self.ids, self._searched
         trial.origin, trial.sources = self.origin, self.sources
         return trial
 
     def with_found_rules(self) -> "Trial":
         """The trial with every rule that its values show, which its notes list.
 
+        `fit`, `generate`, `impute` and `evaluate` call this themselves. docs/rules.md says what is
+        looked for.
+
         Returns
         -------
         Trial
-            The same people.
+            The same people. It is this trial if its spec says ``find_rules = false``.
 
         Examples
         --------
-        >>> frame = pd.DataFrame({"arm": [0, 1], "y": [2.5, 1.0]})
-        >>> len(pybridge.Trial(frame, arm="arm", outcome="y").with_found_rules())
-        2
+        >>> frame = pd.DataFrame(np.random.default_rng(1).integers(0, 4, (60, 3)), columns=[*"abc"])
+        >>> frame = frame.assign(total=frame.a + frame.b + frame.c, arm=[0, 1] * 30)
+        >>> trial = pybridge.Trial(frame, arm="arm", control=0, baseline=[*"abc", "total"])
+        >>> print(*trial.with_found_rules().notes)
+        rules: found total = a + b + c
         """
-        return self
+        if self._searched or self.spec is None or not self.spec.find_rules:
+            return self
+        return self._with_found_rules
+
+    @cached_property
+    def _with_found_rules(self) -> "Trial":
+        assert self.spec is not None
+        trial = self.recoded(with_found_rules(self.schema, self.values, self.spec), self.values)
+        trial.notes = distinct((*self.notes, *notes_on_found_rules(trial.schema)))
+        trial._searched, trial._arm_changes = True, self._arm_changes
+        return trial
 
     def take(self, rows: np.ndarray) -> "Trial":
         """Some of the people, by a mask or by their positions, which may repeat."""

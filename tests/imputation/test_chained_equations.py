@@ -11,7 +11,10 @@ from pybridge.engines import get_engine
 from pybridge.engines.protocol import Draws
 from pybridge.imputation.chained_equations import default_m
 from pybridge.missingness.trial_imputation import impute_trial
+from pybridge.table.column import Rule
+from pybridge.trial.found_rules import with_found_rules
 from pybridge.trial.schema import Layout, Schema, Variable
+from pybridge.trial.spec import Spec
 from pybridge.trial.trial import Trial
 
 python = get_engine("python")
@@ -47,7 +50,7 @@ def build(*columns, **traits):
         )
         variables.append(replace(plain, **traits.get(f"v{j}", {})))
     schema = Schema(tuple(variables), Layout(tuple(v.name for v in variables)))
-    return Trial.from_values(schema.with_relations(values), values)
+    return Trial.from_values(with_found_rules(schema, values, Spec(""), collinear=True), values)
 
 
 def categories(count, kind="categorical"):
@@ -65,7 +68,8 @@ def run(trial, engine="python", **settings):
 
 
 def closeness(result, j, truth):
-    return np.corrcoef(result.cells[j].mean(axis=0), truth[result.data.missing[:, j]])[0, 1]
+    mean = np.mean([result.table(i)[:, j] for i in range(result.m)], axis=0)
+    return np.corrcoef(mean[result.data.missing[:, j]], truth[result.data.missing[:, j]])[0, 1]
 
 
 site = np.random.default_rng(3).integers(0, 300, 2400)
@@ -158,17 +162,17 @@ def test_a_constant_fills_its_own_gaps(engine):
 
 
 def test_a_related_variable_is_computed_and_predicts_nothing():
-    result = run(build(x, gappy(y + 9), gappy(y + 9) - x))
+    result = run(build(x, gappy(y + 1), gappy(y + 1) - x))
     table = result.table(1)
     assert result.imputers == {2: "pmm", 3: "computed"}
     np.testing.assert_allclose(table[:, 3], table[:, Y] - table[:, X], atol=1e-9)
-    assert (result.cells[Y] == run(build(x, gappy(y + 9))).cells[Y]).all()
+    assert (result.cells[Y] == run(build(x, gappy(y + 1))).cells[Y]).all()
 
 
 def test_an_imputed_end_is_not_before_its_start():
     start = np.round(18000 + 100 * x)
     end = start + np.abs(10 * normal(6)).round()
-    table = run(build(gappy(start, 1), gappy(end), v2={"after": "v1"})).table(0)
+    table = run(build(gappy(start, 1), gappy(end), v2={"rules": (Rule("v1 <= v2"),)})).table(0)
     assert (table[:, 2] >= table[:, 1]).all()
 
 

@@ -22,7 +22,7 @@ def frame():
 
 
 def fitted(frame, response, predictors, family, **options):
-    table = Table.from_frame(frame, relations=False)
+    table = Table.from_frame(frame)
     regressor = Regressor(table.columns, get_engine("python"), **options)
     columns = [table.index(name) for name in predictors]
     cases, place = Cases.of(table.values), ("fit", response)

@@ -102,7 +102,7 @@ def test_timestamps_become_days_and_dates_keep_their_order():
     assert trial.values[0, 0] == pytest.approx(18322.354, abs=1e-3)
     assert list(trial.to_frame()["end"]) == list(end)
     assert (align(trial, frame)[1].values == trial.values).all()
-    assert trial.schema.variables[2].after == "start"
+    assert trial.with_found_rules().schema.variables[2].rules[0].text == "start <= end"
     with pytest.warns(UserWarning, match="end <= start: rows 1, 2, 3, 4, 5 and 6 more"):
         Trial(frame, arm="arm", baseline=["end", "start"], columns={"start": {"after": "end"}})
     with pytest.raises(InputError, match="named earlier"):

@@ -32,7 +32,8 @@ def test_columns_are_typed_as_a_trial_types_them(frame):
     table = Table.from_frame(frame)
     kinds = ["binary", "ordinal", "continuous", "continuous", "date", "date", "continuous"]
     assert [column.kind for column in table.columns] == kinds
-    trial = Trial(frame.assign(arm=[0, 1] * 30), arm="arm", baseline=table.names).table
+    armed = frame.assign(arm=[0, 1] * 30)
+    trial = Trial(armed, arm="arm", baseline=table.names, find_rules=False).table
     for column in table.columns:
         assert asdict(column).items() <= asdict(trial.columns[trial.index(column.name)]).items()
         np.testing.assert_array_equal(table[column.name], trial[column.name])
@@ -54,13 +55,12 @@ def test_numbers_come_back_under_numbered_columns_and_a_repeated_index(cells):
 
 
 def test_a_derived_column_is_computed_from_its_parents(frame):
-    table = Table.from_frame(frame)
+    table = Table.from_frame(frame).with_found_rules()
     values = table.values.copy()
     values[:, table.index("change")] = np.nan
     fill_derived(table.columns, values)
     pd.testing.assert_series_equal(table.to_frame(values).change, frame.change)
-    assert table.columns[table.index("end")].after == "start"
-    assert not any(column.derived for column in Table.from_frame(frame, relations=False).columns)
+    assert not any(column.derived for column in Table.from_frame(frame).columns)
 
 
 def test_what_is_stated_replaces_what_is_inferred(frame):

@@ -137,7 +137,7 @@ def test_the_closest_row_in_the_window_takes_a_scheduled_time():
 def test_actual_times_beside_scheduled_visits_stay_in_order():
     frame = table().assign(day=lambda f: 7 * f["week"] + f["y"].round())
     schema = Trial(frame, **KEYS | {"long": {"visit": "week", "time": "day"}}).schema
-    assert schema.variables[schema.index("day@12")].after == "day@4"
+    assert schema.variables[schema.index("day@12")].rules[0].text == "day@4 <= day@12"
 
 
 def test_pbcseq():

@@ -41,6 +41,7 @@ class Patients:
         """The table with its spec."""
         return Trial(
             self.table,
+            find_rules=False,
             id="patient",
             arm="arm",
             control=0,

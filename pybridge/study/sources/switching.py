@@ -124,6 +124,7 @@ def _schema(modified: bool) -> Schema:
     table = table.assign(x=table.z + table.visit, y=table.z - table.visit)
     return Trial(
         table.assign(a=(table.visit % 2).where(table.visit < _VISITS - 1)),
+        find_rules=False,
         id="id",
         arm="a",
         control=0,

@@ -1,0 +1,48 @@
+"""The search for rules that a table's rows obey.
+
+Each family proposes candidate expressions from a cheap screen, and `Search.accept` puts them all to
+one test against chance.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from pybridge.table.rule_search import conditions, formulas, groups, orders
+from pybridge.table.rule_search.search import Roles, Search
+from pybridge.table.rules import C
+
+__all__ = ["Roles", "find_rules"]
+
+_MIN_ROWS = 10
+# In this order, as a column that one family derives is not open to the next.
+_FAMILIES = (
+    groups.cuts,
+    groups.recodings,
+    formulas.sums,
+    formulas.products,
+    formulas.fitted_formulas,
+    groups.flags_of_two,
+    conditions.skips,
+    orders.windows,
+    orders.orders,
+    orders.limits,
+    conditions.implications,
+)
+_COLLINEAR = (groups.recodings, formulas.sums, formulas.fitted_formulas)
+
+
+def find_rules(
+    columns: Sequence[C], values: np.ndarray, roles: Roles | None = None, collinear: bool = False
+) -> tuple[C, ...]:
+    """The columns with the rules that the values show, beside those that they have.
+
+    With `collinear`, only recodings and sums are looked for: what a regression needs to know.
+    """
+    if len(values) < _MIN_ROWS:
+        return tuple(columns)
+    search = Search(columns, values, roles or Roles())
+    with np.errstate(all="ignore"):
+        for family in _COLLINEAR if collinear else _FAMILIES:
+            family(search)
+    return search.result(columns)

@@ -1,0 +1,182 @@
+"""Skip logic: questions that some people are not asked, which stay empty or get a fixed answer."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from pybridge.table.expressions import literal, parse
+from pybridge.table.labels import means_yes, words
+from pybridge.table.rule_search.chance import allowed_slips
+from pybridge.table.rule_search.search import Candidate, Search
+from pybridge.table.rules import cell_literal, inapplicable
+
+_MAX_ANSWERS = 6  # of a question that opens others; a site that skips a test leaves it missing
+_MIN_EXPECTED = 8  # rows that would break a rule by chance, for it to be tested
+_MIN_PER_ANSWER = 3
+_FEW, _MANY_COLUMNS = 0.2, 4  # a share of people who lack so many columns have left
+
+
+@dataclass(frozen=True)
+class Answer:
+    """The rows that have one value of a column."""
+
+    column: int
+    rows: np.ndarray
+    value: str  # as a literal; empty for a missing value
+
+
+def skips(search: Search) -> None:
+    """Columns that are empty for everybody who gave certain answers to another."""
+    own = [
+        j
+        for j in search.usable
+        if not (search.known[:, j].all() or search.columns[j].when or j in search.roles.outcomes)
+    ]
+    answers = _answers(search) if own else []
+    if not answers:
+        return
+    absent = search.roles.absent
+    possible = np.ones_like(search.known) if absent is None else ~absent
+    gates = _matrix([answer.rows for answer in answers])
+    sizes, seen = gates.T @ possible[:, own], gates.T @ search.known[:, own]
+    expected = sizes * (search.known[:, own].sum(axis=0) / possible[:, own].sum(axis=0))
+    closed = (expected >= _MIN_PER_ANSWER) & (seen <= allowed_slips(expected))
+    dropout = _marks_dropout(search, answers, gates, closed.sum(axis=1))
+    cost = math.log(len(own) * len(answers))
+    for at in np.argsort(-search.known[:, own].sum(axis=0), kind="stable"):
+        j, closing = own[at], dict[int, list[Answer]]()
+        for answer in (answers[g] for g in np.flatnonzero(closed[:, at] & ~dropout)):
+            if answer.column != j and not _measured_before(search, j, answer.column):
+                closing.setdefault(answer.column, []).append(answer)
+        found = [_skip(search, j, group, possible[:, j], cost) for group in closing.values()]
+        for _, candidate in sorted(filter(None, found), key=lambda each: -each[0]):
+            if search.accept(candidate):
+                break
+
+
+def _marks_dropout(
+    search: Search, answers: list[Answer], gates: np.ndarray, closes: np.ndarray
+) -> np.ndarray:
+    """Which answers are to a question about attendance. What dropouts lack is missing, not absent.
+
+    Such a question has an answer that leaves an outcome empty, or a rare one that leaves much so.
+    """
+    outcomes = search.known[:, [j for j in search.roles.outcomes if search.times[j]]]
+    sizes = gates.sum(axis=0)
+    expected = sizes[:, None] * outcomes.mean(axis=0)
+    empty = (expected >= _MIN_PER_ANSWER) & (gates.T @ outcomes <= allowed_slips(expected))
+    leaving = empty.any(axis=1) | ((sizes < _FEW * len(gates)) & (closes >= _MANY_COLUMNS))
+    questions = np.array([answer.column for answer in answers])
+    return np.isin(questions, questions[leaving])
+
+
+def _skip(
+    search: Search, j: int, closing: list[Answer], possible: np.ndarray, cost: float
+) -> tuple[int, Candidate] | None:
+    """Column j as skipped after these answers, with the empty cells that this explains."""
+    k, skipped = closing[0].column, np.any([answer.rows for answer in closing], axis=0)
+    asked = search.known[:, k] & ~skipped & possible
+    if not asked.any() or search.known[asked, j].mean() < 0.5:
+        return None
+    gate, others = search.columns[k], np.unique(search.values[asked, k])
+    if len(others) == 1 and search.common(asked):
+        text = f"{search.name(k)} == {cell_literal(gate, others[0])}"
+    elif len(closing) == 1:
+        text = f"{search.name(k)} != {closing[0].value}"
+    else:
+        text = f"{search.name(k)} not in [{', '.join(answer.value for answer in closing)}]"
+    opened = parse(text).evaluate(search.columns, search.values) == 1
+    explained = (skipped | inapplicable(search.columns, search.values, k)).sum()
+    rate, cost = search.known[possible, j].mean(), cost + len(closing) - 1
+    return explained, Candidate(
+        "when", j, text, cost, search.known[:, k] & possible & ~opened, chance=rate
+    )
+
+
+def _measured_before(search: Search, j: int, gate: int) -> bool:
+    """Whether j repeats a baseline measurement, so that no later event makes it meaningless."""
+    if not search.times[gate]:
+        return False
+    stem = words(search.columns[j].name)[:1]
+    return any(
+        not search.times[k] and words(column.name)[:1] == stem and search.known[:, k].mean() > 0.8
+        for k, column in enumerate(search.columns)
+    )
+
+
+def implications(search: Search) -> None:
+    """Columns that have one value for everybody who gave a certain answer to another, or none."""
+    answers = _answers(search)
+    fixed = [a for a in answers if not search.columns[a.column].derived]
+    gates = [a for a in answers if _is_state(search, a)] + _unanswered(search)
+    if not fixed or not gates:
+        return
+    known, rows = search.known[:, [a.column for a in fixed]], _matrix([a.rows for a in gates])
+    other = known & ~np.column_stack([a.rows for a in fixed])
+    rate = other.sum(axis=0) / known.sum(axis=0)
+    expected, seen = (rows.T @ known) * rate, rows.T @ other
+    # A rare pair of labels is no slip, but a number where there should be none is.
+    counted = [not search.columns[a.column].discrete for a in fixed]
+    close = (expected >= _MIN_EXPECTED) & (seen <= allowed_slips(expected) * counted)
+    cost, covered, pairs = math.log(close.size), np.zeros_like(known), set()
+    for g, at in sorted(np.argwhere(close).tolist(), key=lambda pair: -expected[*pair]):
+        gate, answer = gates[g], fixed[at]
+        j, k, fresh = answer.column, gate.column, gate.rows & known[:, at] & ~covered[:, at]
+        if j == k or fresh.sum() * rate[at] < _MIN_EXPECTED:
+            continue
+        # Further answers to the same question may add rules, but a contrapositive does not.
+        if search.is_explained(j, k) and (j, k) not in pairs:
+            continue
+        if not (_is_state if gate.value else _is_unticked)(search, answer):
+            continue
+        opened = f"{search.name(k)} != {gate.value}"
+        opened = opened if gate.value else f"not is_missing({search.name(k)})"
+        text = f"{search.name(j)} == {answer.value} or {opened}"
+        if search.accept(Candidate("rule", j, text, cost, fresh, chance=rate[at])):
+            pairs.add((j, k))
+            covered[:, at] |= gate.rows
+
+
+def _is_state(search: Search, answer: Answer) -> bool:
+    """Whether an answer is a label or a zero. A point of a scale is merely near the next one."""
+    column = search.columns[answer.column]
+    return column.kind != "ordinal" or answer.value == "0"
+
+
+def _is_unticked(search: Search, answer: Answer) -> bool:
+    """Whether an answer is what a form that nobody filled in would show."""
+    column = search.columns[answer.column]
+    return answer.value == "0" or (
+        column.kind == "binary" and not means_yes(answer.value.strip("'"))
+    )
+
+
+def _answers(search: Search) -> list[Answer]:
+    """The common answers to each question that has few, and the zero of each number."""
+    found = []
+    for j in (j for j in search.usable if not search.restates_arm(j)):
+        column, cells = search.columns[j], search.values[:, j]
+        if column.discrete and search.distinct[j] <= _MAX_ANSWERS:
+            found += [Answer(j, cells == c, literal(x)) for c, x in enumerate(column.levels)]
+        elif search.distinct[j] == 2:
+            values = np.unique(cells[search.known[:, j]])
+            found += [Answer(j, cells == cell, cell_literal(column, cell)) for cell in values]
+        elif j in search.quantities and not (search.numbers[:, j] < 0).any():
+            found.append(Answer(j, search.numbers[:, j] == 0, "0"))
+    return [answer for answer in found if search.common(answer.rows)]
+
+
+def _unanswered(search: Search) -> list[Answer]:
+    """Each pattern of missing values, by the first column that has it."""
+    patterns, absent = dict[bytes, Answer](), search.roles.absent
+    for j in search.usable:
+        column, rows = search.columns[j], ~search.known[:, j]
+        structural = column.when or column.derived or (absent is not None and absent[:, j].any())
+        if not structural and search.common(rows):
+            patterns.setdefault(rows.tobytes(), Answer(j, rows, ""))
+    return list(patterns.values())
+
+
+def _matrix(masks: list[np.ndarray]) -> np.ndarray:
+    return np.array(masks, np.float32).T

@@ -1,0 +1,179 @@
+"""Columns that group others: codes beside labels, nested categories, and cuts of a number."""
+
+import itertools
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from pybridge.table.expressions import literal, parse
+from pybridge.table.rule_search.chance import allowed_slips
+from pybridge.table.rule_search.constants import roundest
+from pybridge.table.rule_search.search import Candidate, Search
+from pybridge.table.rule_search.sparse_fit import forward_selection, standardized, without_outliers
+from pybridge.table.rules import cell_literal, recode_text
+
+_ROWS = 240  # of a screen
+_MAX_GROUPS = 12  # cut from one number
+_MAX_UNLISTED = 0.1  # the share of rows whose label is too rare for a recoding to quote
+
+
+def recodings(search: Search) -> None:
+    """Columns that have one value for each level of a category."""
+    labels = [k for k in search.usable if search.columns[k].discrete]
+    own = np.array(search.usable, int)
+    pairs = []
+    for k in labels:
+        rows = search.sample(search.known[:, k], _ROWS + 2 * search.distinct[k])
+        rows = rows[search.values[rows, k].argsort(kind="stable")]
+        others = own[(search.distinct[own] <= search.distinct[k]) & (own != k)]
+        cells, same = search.values[np.ix_(rows, others)], np.diff(search.values[rows, k]) == 0
+        steps = np.diff(cells, axis=0)[same]
+        varied = np.abs(np.diff(cells[np.random.default_rng(0).permutation(len(rows))], axis=0)) > 0
+        close = (np.abs(steps) > 0).sum(axis=0) <= 0.15 * varied.sum(axis=0) + 4
+        pairs += [(j, k) for j in others[close].tolist()]
+    # The latest and least observed is derived, from the coarsest and earliest column that gives it.
+    pairs.sort(key=lambda pair: (search.distinct[pair[1]], pair[1] != search.roles.arm, pair[1]))
+    pairs.sort(key=lambda pair: _standing(search, pair[0]))
+    for j, k in pairs:
+        # An outcome that the arm happens to separate is a result, not a restatement.
+        result = j in search.roles.outcomes and search.restates_arm(k)
+        if search.derivable(j) and not result and search.may_depend(j, [k]):
+            candidate = _recoding(search, j, k, math.log(len(labels) * len(own)))
+            if candidate:
+                search.accept(candidate)
+
+
+def _standing(search: Search, j: int) -> tuple[float, ...]:
+    return -search.times[j], search.columns[j].discrete, search.known[:, j].sum(), -j
+
+
+def _recoding(search: Search, j: int, k: int, cost: float) -> Candidate | None:
+    both = search.known[:, j] & search.known[:, k]
+    x, (found, y) = search.values[:, k], np.unique(search.values[both, j], return_inverse=True)
+    counts = np.zeros((len(search.columns[k].levels), len(found)), int)
+    np.add.at(counts, (x[both].astype(int), y), 1)
+    if not both.any() or both.sum() - counts.max(axis=1).sum() > allowed_slips(len(y)):
+        return None
+    usual = found[counts.argmax(axis=1)]
+    listed = [
+        c for c, cell in enumerate(usual) if search.common((x == c) & (search.values[:, j] == cell))
+    ]
+    rows = np.isin(x, listed)
+    if len(set(usual[listed])) < 2 or (search.known[:, k] & ~rows).mean() > _MAX_UNLISTED:
+        return None
+    parent, column = search.columns[k], search.columns[j]
+    mapping = {cell_literal(parent, code): cell_literal(column, usual[code]) for code in listed}
+    default = cell_literal(column, usual[max(listed, key=lambda code: counts[code].sum())])
+    text = recode_text(parent.name, mapping, default * (len(listed) < len(usual)))
+    return Candidate("derived", j, text, cost + len(listed) * math.log(len(found)), rows)
+
+
+def cuts(search: Search) -> None:
+    """Groups and flags that are intervals of one number."""
+    numbers = np.array(search.quantities, int)
+    for j in _groupings(search):
+        levels = search.distinct[j]
+        per_level = [
+            search.sample(search.values[:, j] == code, _ROWS // 2 // levels + 3)
+            for code in np.unique(search.values[search.known[:, j], j])
+        ]
+        rows = np.random.default_rng(0).permutation(np.concatenate(per_level))
+        own = numbers[search.distinct[numbers] > levels]
+        x = search.numbers[np.ix_(rows, own)]
+        order = x.argsort(axis=0, kind="stable")
+        y = (search.values[rows, j][:, None] + 0 * x)[order, np.arange(len(own))]
+        runs = (np.abs(np.diff(y, axis=0)) > 0).sum(axis=0)
+        cost = math.log(len(search.usable) * max(len(own), 1))
+        close = own[runs <= levels + 8 + len(rows) // 20].tolist()
+        _best_cut(search, j, [search.name(k) for k in close if search.may_depend(j, [k])], cost)
+
+
+def flags_of_two(search: Search) -> None:
+    """Flags that are cut from a difference or a ratio which is no column, as a responder is."""
+    own = [k for k in search.quantities if search.distinct[k] > _MAX_GROUPS]
+    if len(own) < 2:
+        return
+    cells = without_outliers(search.numbers[:, own])
+    for j in _groupings(search):
+        if search.distinct[j] == 2:
+            rows = search.sample(search.known[:, j], 2 * _ROWS)
+            chosen, left = forward_selection(standardized(cells[rows]), search.values[rows, j], 3)
+            if left < 0.7:
+                texts = list(_contrasts(search, j, sorted(own[k] for k in chosen)))
+                _best_cut(search, j, texts, math.log(3 * len(search.usable) * len(own) ** 2))
+
+
+def _contrasts(search: Search, j: int, columns: list[int]) -> Iterator[str]:
+    for pair in itertools.combinations(columns, 2):
+        first, second = map(search.name, pair)
+        if search.may_depend(j, pair):
+            yield f"{second} - {first}"
+            if all(search.columns[k].kind != "date" for k in pair):
+                yield from (f"{second} / {first}", f"{first} / {second}")
+
+
+def _groupings(search: Search) -> list[int]:
+    """The columns with few values that may yet be derived, the latest first."""
+    few = [j for j in search.usable if search.distinct[j] <= _MAX_GROUPS and search.derivable(j)]
+    return [j for j in few[::-1] if search.columns[j].discrete or search.distinct[j] == 2]
+
+
+def _best_cut(search: Search, j: int, numbers: list[str], cost: float) -> None:
+    found = filter(None, (_cut(search, j, number, cost) for number in numbers))
+    for _, candidate in sorted(found, key=lambda each: each[0]):
+        if search.accept(candidate):
+            return
+
+
+def _cut(search: Search, j: int, number: str, cost: float) -> tuple[int, Candidate] | None:
+    """Column j as intervals of an expression, with the rows that the breaks leave wrong."""
+    x, y = parse(number).evaluate(search.columns, search.values), search.values[:, j]
+    x = np.where(np.abs(x) < 1e5, x.round(10), x)
+    both = ~np.isnan(x) & search.known[:, j]
+    groups = [cell for cell in np.unique(y[both]) if search.common(both & (y == cell))]
+    if len(groups) < 2:
+        return None
+    groups.sort(key=lambda cell: np.median(x[both & (y == cell)]))
+    rows = np.flatnonzero(both & np.isin(y, groups))
+    rows = rows[x[rows].argsort(kind="stable")]
+    ranks, x = (y[rows, None] == groups).argmax(axis=1), x[rows]
+    gaps, wrong = [], 0
+    between = np.flatnonzero(np.diff(x) > 0)
+    for rank in range(1, len(groups) if len(between) else 0):
+        above = ranks >= rank
+        errors = (np.cumsum(above) + (~above).sum() - np.cumsum(~above))[between]
+        at, wrong = between[errors.argmin()], wrong + int(errors.min())
+        gaps.append((float(x[at]), float(x[at + 1])))
+    if not gaps or wrong > len(gaps) * allowed_slips(len(rows)) or sorted(set(gaps)) != gaps:
+        return None
+    labels = [cell_literal(search.columns[j], cell) for cell in groups]
+    dated = len(named := search.named(number)) == 1 and search.columns[named[0]].kind == "date"
+    text = _cut_text(number, gaps, labels, dated)
+    cost += len(gaps) * math.log(len(rows)) + math.lgamma(len(groups) + 1)
+    return wrong, Candidate("derived", j, text, cost, fitted=1)
+
+
+def _cut_text(number: str, gaps: list[tuple[float, float]], labels: list[str], dated: bool) -> str:
+    """The cut at the roundest breaks, which either all start their intervals or all end them."""
+    starts = [roundest(low + 1e-6 * (high - low), high) for low, high in gaps]
+    ends = [roundest(low, high - 1e-6 * (high - low)) for low, high in gaps]
+    rounder = [start[1] - end[1] for start, end in zip(starts, ends, strict=True)]
+    closed = not dated and min(rounder) >= 0 and max(rounder) > 0
+    breaks = [literal(at) for at, _ in (ends if closed else starts)]
+    if dated:
+        days = (np.datetime64(math.floor((low + high) / 2) + 1, "D") for low, high in gaps)
+        breaks = [literal(str(day)) for day in days]
+    if len(gaps) == 1:
+        low, high = (
+            f"{number} {sign} {breaks[0]}" for sign in (("<=", ">") if closed else ("<", ">="))
+        )
+        if labels in (["0", "1"], ["1", "0"]):
+            return high if labels[1] == "1" else low
+        return f"{labels[1]} if {high} else {labels[0]}"
+    if closed:
+        steps = (
+            f"{label} if {number} <= {at} else " for label, at in zip(labels, breaks, strict=False)
+        )
+        return "".join(steps) + labels[-1]
+    return f"cut({number}, [{', '.join(breaks)}], [{', '.join(labels)}])"

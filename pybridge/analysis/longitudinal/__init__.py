@@ -1,0 +1,1 @@
+"""Longitudinal trials: the MMRM, intercurrent events, and reference-based imputation."""

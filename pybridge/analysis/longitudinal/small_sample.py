@@ -1,0 +1,94 @@
+"""Standard errors and degrees of freedom of an MMRM's contrasts.
+
+Kenward and Roger (1997), Satterthwaite (1946), and the sandwich of Liang and Zeger (1986).
+"""
+
+from typing import Literal
+
+import numpy as np
+
+from pybridge.analysis.longitudinal.fitting import MixedFit
+
+VarianceMethod = Literal["kr", "kr_linear", "satterthwaite", "sandwich"]
+VARIANCE_LABELS = {
+    "kr": "Kenward-Roger",
+    "kr_linear": "Kenward-Roger, linear",
+    "satterthwaite": "Satterthwaite",
+    "sandwich": "sandwich",
+}
+
+
+class ContrastTests:
+    """Inference on a fit's coefficients by one variance method."""
+
+    def __init__(self, fit: MixedFit, method: VarianceMethod) -> None:
+        self.fit, self.method = fit, method
+        self.w = 2 * np.linalg.inv(fit.hessian)  # the covariance of θ
+        if method == "sandwich":
+            self.covariance = _sandwich(fit)
+        elif method == "satterthwaite":
+            self.covariance = fit.phi
+        else:
+            self.covariance = _kenward_roger(fit, self.w, linear=method == "kr_linear")
+
+    def each(self, contrasts: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The estimate, standard error and df of each contrast, which is the last axis."""
+        fit, rows = self.fit, contrasts.reshape(-1, contrasts.shape[-1])
+        errors, df = np.sqrt(_forms(rows, self.covariance)), np.full(len(rows), np.inf)
+        if self.method != "sandwich":
+            slopes = _forms(rows @ fit.phi, fit.p_matrices).T
+            df = 2 * _forms(rows, fit.phi) ** 2 / _forms(slopes, self.w)
+        shape = contrasts.shape[:-1]
+        return contrasts @ fit.beta, errors.reshape(shape), df.reshape(shape)
+
+    def jointly(self, contrasts: np.ndarray) -> tuple[float, float]:
+        """The F statistic that all of these contrasts are 0, and its denominator's df."""
+        fit, c = self.fit, len(contrasts)
+        values = contrasts @ fit.beta
+        wald = float(values @ np.linalg.solve(contrasts @ self.covariance @ contrasts.T, values)) / c
+        if c == 1 or self.method == "sandwich":
+            return wald, float(self.each(contrasts[:1])[2][0])
+        spread = contrasts @ fit.phi
+        if self.method == "satterthwaite":  # Fai and Cornelius (1996)
+            df = self.each(np.linalg.eigh(spread @ contrasts.T)[1].T @ contrasts)[2]
+            mean = (df / (df - 2)).sum()
+            return wald, float(2 * mean / (mean - c)) if (df > 2).all() else 2.0
+        mp = np.linalg.solve(spread @ contrasts.T, spread) @ fit.p_matrices @ spread.T
+        traces = np.einsum("hjj->h", mp)
+        a, b = traces @ self.w @ traces, (self.w * np.tensordot(mp, mp, ((1, 2), (2, 1)))).sum()
+        g = ((c + 1) * a - (c + 4) * b) / ((c + 2) * b)
+        k = (a + 6 * b) / (2 * c) / (3 * c + 2 - 2 * g)
+        mean = 1 / (1 - b / c)
+        variance = 2 / c * (1 + g * k) / ((1 - (c - g) * k) ** 2 * (1 - (c + 2 - g) * k))
+        denominator = 4 + (c + 2) / (c * variance / (2 * mean**2) - 1)
+        return float(wald * denominator / (mean * (denominator - 2))), float(denominator)
+
+
+def _forms(rows: np.ndarray, matrices: np.ndarray) -> np.ndarray:
+    """The quadratic form of each row in a matrix, or in each of several."""
+    return (rows @ matrices * rows).sum(axis=-1)
+
+
+def _kenward_roger(fit: MixedFit, w: np.ndarray, linear: bool) -> np.ndarray:
+    """Φ + 2Φ[ΣW_hj(Q_hj − P_hΦP_j − R_hj/4)]Φ. The `linear` form has no R."""
+    likelihood, structure, phi, p = fit.likelihood, fit.structure, fit.phi, fit.p_matrices
+    inverses, k, q = fit.at.inverses[0], fit.at.theta.shape[-1], likelihood.q
+    middle = np.empty_like(inverses)
+    for g, (span, theta) in enumerate(zip(likelihood.spans, fit.at.theta[0], strict=True)):
+        own, jacobian = w[g * k : (g + 1) * k, g * k : (g + 1) * k], structure.jacobian(theta)
+        of_entries = np.tensordot(jacobian, np.tensordot(own, jacobian, 1), (0, 0))
+        middle[span] = np.tensordot(inverses[span], of_entries, ((1, 2), (1, 2)))
+        if not linear and (second := structure.curvature(theta)) is not None:
+            middle[span] -= np.tensordot(own, second, 2) / 4
+    bias = likelihood.mean.gram(inverses @ middle @ inverses, fit.products[0, :, :q, :q])
+    bias -= (p @ phi @ np.tensordot(w, p, 1)).sum(axis=0)
+    return phi + 2 * phi @ bias @ phi
+
+
+def _sandwich(fit: MixedFit) -> np.ndarray:
+    likelihood, mean = fit.likelihood, fit.likelihood.mean
+    residuals = np.nan_to_num(likelihood.y - mean.features @ mean.slopes(fit.beta))
+    weighted = np.einsum("ijk,ik->ij", fit.at.inverses[0, likelihood.pattern], residuals)
+    scores = (weighted[:, :, None] * mean.features[:, None]).reshape(len(weighted), -1)
+    influence = scores @ (mean.selector @ fit.phi)
+    return influence.T @ influence

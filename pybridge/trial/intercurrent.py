@@ -1,6 +1,8 @@
 """Each person's intercurrent events, read from the columns that `[estimand]` names."""
 
+import re
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -18,6 +20,7 @@ from pybridge.trial.people import People
 from pybridge.trial.schema import Schema
 from pybridge.trial.spec import several
 
+H = TypeVar("H", bound=Handling)
 AT_DROPOUT = -1  # in place of a visit: the first after the person's last value
 
 
@@ -43,7 +46,7 @@ def with_arm_labels(estimand: EstimandSpec, schema: Schema) -> EstimandSpec:
     def label(given: Label) -> str:
         return str(arm.levels[code_of(given, arm.levels, arm.codes, "[estimand]")])
 
-    def respelt[H: Handling](stated: H) -> H:
+    def respelt(stated: H) -> H:
         if isinstance(stated, ReasonHandling) and stated.arms:
             stated = replace(stated, arms={label(k): respelt(x) for k, x in stated.arms.items()})
         if stated.reference is None:
@@ -137,7 +140,7 @@ def _visits(column: _EventColumn, people: People, schema: Schema) -> np.ndarray:
     else:
         groups = [several(visit) for visit in spec.visits]
         groups += [spec.outcomes] * (not set(spec.outcomes) <= set(spec.measured))
-        numbers = spec.visit_times or range(1, len(groups) + 1)
+        numbers = spec.visit_times or _visit_numbers([names[0] for names in groups])
         named = [(name, k) for k, names in enumerate(groups) for name in names]
         labels = [*(name for name, _ in named), *numbers]
         places = np.array([*(k for _, k in named), *range(len(numbers))])
@@ -151,6 +154,15 @@ def _visits(column: _EventColumn, people: People, schema: Schema) -> np.ndarray:
             f"{listing(labels, 20)}, or leave the cell empty.",
         )
     return np.append(places[np.array(found, int)], AT_DROPOUT)
+
+
+def _visit_numbers(names: list[str]) -> list[int]:
+    """A wide table's visits by the number that ends each name, as in week12; or else from 1."""
+    numbers = [int(found[-1]) for name in names if (found := re.findall(r"\d{1,9}", name))]
+    if not numbers:
+        return list(range(1, len(names) + 1))
+    leading = all(re.search(r"\d", name) for name in names[: len(numbers)])
+    return numbers if leading and numbers == sorted(set(numbers)) else []
 
 
 def _check_reasons(estimand: EstimandSpec, found: dict[str, bool], people: People) -> None:

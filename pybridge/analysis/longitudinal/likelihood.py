@@ -48,6 +48,11 @@ class MeanModel:
         gram = self.selector.T @ joint @ self.selector
         return gram.reshape(*weights.shape[:-3], *gram.shape[1:])
 
+    def ordinary_gram(self, seen: np.ndarray) -> np.ndarray:
+        """X'X over the visits that are `seen`: (people, visits)."""
+        eye = np.eye(len(self.index))
+        return self.gram(eye[:, :, None] * eye, (seen.T[:, None] * self.features.T) @ self.features)
+
     def score(self, weights: np.ndarray, products: np.ndarray) -> np.ndarray:
         """ΣX'My, from each pattern's symmetric M and its products (..., patterns, visits, q)."""
         stacked = weights.reshape(*weights.shape[:-3], -1, len(self.index)).swapaxes(-1, -2)
@@ -86,17 +91,13 @@ class Likelihood:
         self.spans = list(map(slice, bounds[:-1], bounds[1:]))
 
         # The cross-products are of least-squares residuals, so that no digits cancel in them.
-        x = mean.features
-        gram = mean.gram(np.eye(self.visits)[:, :, None] * np.eye(self.visits), self._by_visit(x))
+        x, gram = mean.features, mean.ordinary_gram(seen)
         score = (np.where(seen, y, 0).T @ x).ravel() @ mean.selector
         self.origin = np.linalg.solve(gram, score)
         self.residuals = np.where(seen, y - x @ mean.slopes(self.origin), 0)
         both = np.column_stack([x, self.residuals])
         self.products = CrossProducts(both, both, self.pattern, len(first))
         self.gram_diagonal = gram.diagonal()
-
-    def _by_visit(self, x: np.ndarray) -> np.ndarray:
-        return (~np.isnan(self.y).T[:, None, :] * x.T) @ x
 
     def pair_counts(self, products: np.ndarray) -> np.ndarray:
         """The people seen at each pair of visits: (batch, groups, visits, visits)."""

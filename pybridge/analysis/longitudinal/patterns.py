@@ -55,9 +55,13 @@ class CrossProducts:
             sums[np.arange(len(people)), self.pattern[people]] -= self._outer(people)
             return sums
         assert resamples.weights is not None
-        sums = np.empty((len(resamples.weights), *self.total.shape[1:]))
+        return self.weighted(resamples.weights)
+
+    def weighted(self, frequencies: np.ndarray) -> np.ndarray:
+        """The same under each row of frequency weights."""
+        sums = np.empty((len(frequencies), *self.total.shape[1:]))
         for k, rows in enumerate(self.members):
-            weights = resamples.weights[:, rows]
+            weights = frequencies[:, rows]
             if len(weights) < self.right.shape[1]:
                 sums[:, k] = (weights[:, None] * self.left[rows].T) @ self.right[rows]
             else:
@@ -90,3 +94,20 @@ def sweep(matrices: np.ndarray, observed: np.ndarray) -> tuple[np.ndarray, np.nd
             swept[j] = swept[:, j] = np.where(seen[j], ratios, swept[j])
         logs = np.log(np.where(seen, np.where(pivots > floors, pivots, np.nan), 1))
     return np.ascontiguousarray(swept.transpose(3, 2, 0, 1)), logs.sum(axis=0).T
+
+
+def conditional(covariances: np.ndarray, observed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Per pattern, the normal distribution of all visits given the observed ones.
+
+    A row of residuals times the first matrix is its mean. The second is its covariance.
+    """
+    swept, _ = sweep(covariances, observed)
+    seen, unseen = observed[:, :, None], ~observed[:, None, :]
+    regression = swept * (seen & unseen) + seen * np.eye(observed.shape[1])
+    return regression, swept * (~seen & unseen)
+
+
+def noise_factor(conditional_covariances: np.ndarray, observed: np.ndarray) -> np.ndarray:
+    """What a row of standard normals is multiplied by, to have that conditional covariance."""
+    padding = observed[:, :, None] * np.eye(observed.shape[1])
+    return np.linalg.cholesky(conditional_covariances + padding).swapaxes(-1, -2) - padding

@@ -11,6 +11,8 @@ from pybridge.analysis.clusters import cluster_robust
 from pybridge.analysis.context import AnalysisContext, AnalysisOptions
 from pybridge.analysis.estimates import EffectEstimate
 from pybridge.analysis.estimators import choose_estimator, choose_method
+from pybridge.analysis.longitudinal.events import under_estimand
+from pybridge.analysis.longitudinal.results import LongitudinalResult
 from pybridge.analysis.margins import margin_of
 from pybridge.analysis.missing_data import COMPLETE_CASES
 from pybridge.analysis.protocol import AnalysisSet, MissingDataMethod
@@ -33,6 +35,7 @@ class AnalysisResult:
     diagnostics: tuple[WeightDiagnostics, ...] = ()  # per estimate, if it weights or matches
     risks: tuple[EffectEstimate, ...] = ()  # of a standardized estimator, in every arm
     by_cluster: np.ndarray | None = None  # (clusters, estimates): their influence, over the sets
+    longitudinal: LongitudinalResult | None = None  # of an MMRM, or an imputation from one
 
 
 def analyse(
@@ -47,10 +50,16 @@ def analyse(
 
     `diagnose` adds the weight diagnostics. `functions` are those of `AnalysisContext`.
     """
-    context = AnalysisContext(trial, options, engine, seed, functions or {})
+    context = under_estimand(AnalysisContext(trial, options, engine, seed, functions or {}))
     method = choose_method(context, options.missing)
     check_observed(context)
-    if not (method.composite or trial.missing[:, context.model_variables].any()):
+    name, estimator = choose_estimator(context)
+    if method.whole and (found := method.whole(context, name)):
+        measure, margin = estimator.measures[context.endpoint.kind], margin_of(context)
+        estimates = tuple(one._replace(measure=measure, margin=margin) for one in found.primary)
+        notes = distinct(context.notes)
+        return AnalysisResult(estimates, name, found.draws, notes, longitudinal=found)
+    if not (method.composite or context.trial.missing[:, context.model_variables].any()):
         context.note(NO_GAPS)
         method = COMPLETE_CASES
     return fit_and_pool(context, method.analysis_sets(context), method, diagnose)

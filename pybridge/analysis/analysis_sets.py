@@ -12,6 +12,14 @@ from pybridge.table.design import MOST_LEVELS, design, main_effects
 from pybridge.trial.trial import Trial
 
 
+def outcome_of(context: AnalysisContext, values: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """The endpoint in the `values` of these rows. After a composite event nobody responds."""
+    outcome = context.endpoint.columns(Trial.from_values(context.trial.schema, values))
+    if context.failures is None or not context.options.responder:
+        return outcome
+    return np.where(context.failures[rows], 0.0, outcome)
+
+
 def analysis_sets(
     context: AnalysisContext, tables: Iterable[np.ndarray], rows: np.ndarray, absent: bool = False
 ) -> Iterator[AnalysisSet]:
@@ -35,7 +43,7 @@ def analysis_sets(
         values = table if rows.all() else np.asfortranarray(table[rows])
         if terms is None:
             terms = main_effects(schema.variables, values, context.covariates)
-        outcome = context.endpoint.columns(Trial.from_values(schema, values))
+        outcome = outcome_of(context, values, rows)
         if context.options.responder and not absent and (unknown := np.isnan(outcome).sum()):
             raise MethodError(
                 f"The responder rule has no answer for {counted(unknown, 'person', 'people')}, as "

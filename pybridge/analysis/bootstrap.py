@@ -14,7 +14,6 @@ from pybridge.base.errors import InputError, MethodError
 from pybridge.base.notes import Note
 from pybridge.base.progress import progress
 from pybridge.base.seeds import derive
-from pybridge.trial.trial import Trial
 
 _FEWEST, _MOST = 20, 100_000  # resamples
 _MOST_FAILED = 0.1  # the share of resamples beyond which the rest would understate the spread
@@ -52,8 +51,7 @@ def bootstrapped(
     draws = np.full((resamples, len(result.estimates), 2), np.nan)
     with progress("Resampling", resamples) as advance:
         for k in range(resamples):
-            values = trial.values[rng.integers(len(trial), size=len(trial))]
-            resample = Trial.from_values(trial.schema, np.asfortranarray(values))
+            resample = trial.take(rng.integers(len(trial), size=len(trial)))
             try:
                 found = analyse(
                     resample,

@@ -16,6 +16,7 @@ from pybridge.analysis.covariates import (
     time_varying_variables,
 )
 from pybridge.analysis.endpoints import Endpoint, choose_endpoint
+from pybridge.analysis.longitudinal.covariance import StructureName
 from pybridge.analysis.responders import choose_responder
 from pybridge.base.documents import Document
 from pybridge.base.errors import MethodError
@@ -25,11 +26,31 @@ from pybridge.trial.trial import Trial
 
 NOTE_STEP = "estimate"  # the `step` of the notes that an analysis makes itself
 
+VarianceMethod = Literal["kr", "kr_linear", "satterthwaite", "sandwich"]
+LsWeights = Literal["equal", "proportional", "standardized"]
+Inference = Literal["jackknife", "bootstrap", "anchored", "rubin", "bayes"]
 LossWeight = Annotated[float, Meta(ge=0, le=1e9)]
 LossWeights = tuple[LossWeight, LossWeight, LossWeight]
 
 
-class AnalysisOptions(Document):
+class LongitudinalOptions(Document, kw_only=True):
+    """The options of an MMRM, and of the imputation that is built on one."""
+
+    visits: tuple[str, ...] = ()  # the measure's variables; by default those named like the outcome
+    average: bool | tuple[str, ...] = False  # the primary outcome is the mean of all, or of these
+    change: bool | str = False  # from the measure's baseline, or from this column
+    by_visit: bool | tuple[str, ...] = True  # the covariates whose slopes vary by visit
+    covariance: tuple[StructureName, ...] = ()  # in the order to try them; by default all
+    covariance_by_arm: bool = False
+    reml: bool = True
+    variance: VarianceMethod | None = None  # of the MMRM: by default kr; after a fallback, sandwich
+    ls_weights: LsWeights | None = None
+    inference: Inference | None = None
+    draws: Annotated[int, Meta(ge=2, le=100_000)] | None = None  # imputations, or resamples
+    resample_within: tuple[str, ...] = ()  # baseline categories, beside the arm
+
+
+class AnalysisOptions(LongitudinalOptions):
     """How to analyse a trial, in the user's terms."""
 
     estimator: str | None = None  # by default, the one that suits the outcome
@@ -72,6 +93,10 @@ class AnalysisContext:
     # An estimator or methods that were passed as functions, by the names that the options use.
     functions: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
     notes: list[Note] = field(default_factory=list)
+    # Once the estimand's strategies have changed `trial`: the trial as it was recorded, and the
+    # people whom a composite strategy counts as failures.
+    recorded: Trial | None = None
+    failures: np.ndarray | None = None
 
     @cached_property
     def endpoint(self) -> Endpoint:

@@ -10,6 +10,9 @@ from pybridge.analysis.causal.multitask import MULTITASK
 from pybridge.analysis.context import AnalysisContext
 from pybridge.analysis.endpoints import EndpointKind
 from pybridge.analysis.estimates import Measure
+from pybridge.analysis.longitudinal.events import AS_STATED
+from pybridge.analysis.longitudinal.methods import IMPUTATIONS, LIKELIHOOD, MMRM, imputable
+from pybridge.analysis.longitudinal.mmrm import fit_analysis_set
 from pybridge.analysis.missing_data import MISSING_AS_FAILURE, MISSING_DATA_METHODS, NON_RESPONDER
 from pybridge.analysis.outside import outside_estimator
 from pybridge.analysis.protocol import AnalysisSet, Estimator, EstimatorFit, MissingDataMethod
@@ -94,6 +97,14 @@ _BUNDLED = {
         "A comparison of ranks",
         "the levels are in order",
         adjustment="refused",
+        refused_methods=("ipw",),
+    ),
+    MMRM: Estimator(
+        _stateless(fit_analysis_set),
+        {kind: measure for kind, measure in _DIFFERENCES.items() if kind != "binary"},
+        "A mixed model for repeated measures",
+        "the mean at each visit is linear in its terms, and a person's values are jointly normal",
+        own_methods={"mar": LIKELIHOOD},
         refused_methods=("ipw",),
     ),
     "weighting": Estimator(
@@ -189,6 +200,14 @@ def estimators_by_measure(kind: EndpointKind) -> dict[Measure, str]:
     return names
 
 
+def default_methods(context: AnalysisContext) -> list[str]:
+    """MAR, by mi or from an MMRM; or imputation as `[estimand]` states it, after any MMRM."""
+    schema, mmrm = context.trial.schema, context.options.estimator == MMRM
+    if schema.estimand.departs_from_mar and imputable(context):
+        return ["mar", AS_STATED] if mmrm else [AS_STATED]
+    return ["mar" if mmrm or context.options.inference else "mi"]
+
+
 def choose_method(context: AnalysisContext, name: str) -> MissingDataMethod:
     """A missing-data method, as the context's estimator uses it."""
     if name in context.functions:
@@ -206,12 +225,14 @@ def method_for(estimator_name: str, estimator: Estimator, name: str) -> MissingD
         return estimator.own_methods[name]
     if name not in estimator.refused_methods and name in MISSING_DATA_METHODS:
         return MISSING_DATA_METHODS[name]
+    if name in IMPUTATIONS:
+        return IMPUTATIONS[name]
     taken = methods_of(estimator)
     if name in MISSING_DATA_METHODS or any(name in one.own_methods for one in _BUNDLED.values()):
         raise InputError(
             f"The {estimator_name} estimator does not take {name}. Use {', '.join(taken)}."
         )
-    return choose("missing-data method", name, taken)
+    return choose("missing-data method", name, {**taken, **IMPUTATIONS})
 
 
 def methods_of(estimator: Estimator) -> dict[str, MissingDataMethod]:

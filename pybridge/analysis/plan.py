@@ -13,9 +13,10 @@ from pybridge.analysis.bootstrap import bootstrapped, choose_resamples
 from pybridge.analysis.context import AnalysisContext
 from pybridge.analysis.covariates import enough_events, own_baseline
 from pybridge.analysis.estimators import choose_estimator, choose_method
+from pybridge.analysis.longitudinal.methods import IMPUTATIONS, check_longitudinal
 from pybridge.analysis.margins import margin_of
 from pybridge.analysis.subgroups import Subgroups, analyse_subgroups, level_contexts
-from pybridge.analysis.tipping import TippingCurve, tipping_analysis
+from pybridge.analysis.tipping import TippingCurve, tipping_analyses
 from pybridge.base.errors import InputError, MethodError, listing
 from pybridge.base.notes import Note, distinct
 from pybridge.trial.trial import Trial
@@ -29,7 +30,7 @@ class PlanResults:
 
     context: AnalysisContext
     by_method: Mapping[str, AnalysisResult]  # of the methods that did not fail
-    curve: TippingCurve | None
+    curves: Mapping[str, TippingCurve]  # by the method that is shifted
     resamples: int
     notes: tuple[Note, ...]
     subgroups: Mapping[tuple[str, str], Subgroups]  # by method and variable
@@ -42,6 +43,7 @@ def run_plan(
     bootstrap: int | None = None,
     tipping: str | None = None,
     deltas: Sequence[float] | None = None,
+    alpha: float = 0.05,
 ) -> PlanResults:
     """Analyse a trial under each missing-data method. One that fails is noted, unless all do.
 
@@ -57,15 +59,21 @@ def run_plan(
     for name in methods:
         choose_method(context, name)
     margin_of(context)
+    check_longitudinal(context, choose_estimator(context)[0], methods)
     levels = {
         name: _subgroup_contexts(context, name, default_adjustment)
         for name in dict.fromkeys(context.options.subgroups)
     }
     resamples = choose_resamples(context, bootstrap)
+    if resamples and set(methods) & set(IMPUTATIONS):
+        raise InputError(
+            "An imputation from an MMRM has a bootstrap of its own. Set `inference` to bootstrap, "
+            "and give the resamples as `draws`."
+        )
     if tipping is not None and (resamples or trial.schema.time_varying):
         raise InputError("A tipping point cannot be combined with the bootstrap, or with msm.")
     check_observed(context)
-    curve = None if tipping is None else tipping_analysis(context, tipping, deltas)
+    curves = {} if tipping is None else tipping_analyses(context, methods, tipping, deltas, alpha)
 
     results, failures, subgroups = {}, {}, {}
     for name in methods:
@@ -80,7 +88,7 @@ def run_plan(
         raise failures[methods[0]]
     failed = [Note(name, "", f"failed. {error}") for name, error in failures.items()]
     notes = distinct([*_notes_by_method(results), *context.notes, *failed])
-    return PlanResults(context, results, curve, resamples, notes, subgroups)
+    return PlanResults(context, results, curves, resamples, notes, subgroups)
 
 
 def _analyse(method: str, resamples: int, context: AnalysisContext) -> AnalysisResult:

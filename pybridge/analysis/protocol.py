@@ -15,6 +15,7 @@ from pybridge.analysis.causal.weight_diagnostics import WeightDiagnostics
 from pybridge.analysis.context import AnalysisContext
 from pybridge.analysis.endpoints import EndpointKind
 from pybridge.analysis.estimates import EffectEstimate, Measure
+from pybridge.analysis.longitudinal.results import LongitudinalResult
 from pybridge.analysis.pooling import pool_estimates
 from pybridge.table.design import Term
 
@@ -86,6 +87,8 @@ class MissingDataMethod:
     # From each set's estimates. A method with a variance of its own replaces Rubin's rules here.
     combine: Callable[[Sequence[Sequence[EffectEstimate]]], list[EffectEstimate]] = pool_estimates
     composite: bool = False  # a missing outcome counts as a result, and so changes the estimand
+    # The whole analysis by the named estimator, in place of the sets; or None where it has none.
+    whole: Callable[[AnalysisContext, str], LongitudinalResult | None] | None = None
 
 
 @dataclass(frozen=True)

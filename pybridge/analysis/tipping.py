@@ -3,13 +3,21 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import chain, product
 
 import numpy as np
 
 from pybridge.analysis.analyse import fit_and_pool
+from pybridge.analysis.analysis_sets import outcome_of
 from pybridge.analysis.context import AnalysisContext
 from pybridge.analysis.estimates import EffectEstimate
+from pybridge.analysis.estimators import choose_estimator, measure_of
 from pybridge.analysis.imputations import imputation_model_inputs, imputations
+from pybridge.analysis.longitudinal.events import under_estimand
+from pybridge.analysis.longitudinal.inference import impute_and_analyse
+from pybridge.analysis.longitudinal.methods import IMPUTATIONS, is_linear
+from pybridge.analysis.longitudinal.model import RepeatedMeasures
+from pybridge.analysis.margins import margin_of
 from pybridge.analysis.missing_data import completed_sets
 from pybridge.analysis.protocol import AnalysisSet
 from pybridge.base.errors import InputError, MethodError, choose, listing
@@ -20,8 +28,12 @@ from pybridge.missingness.trial_imputation import impute_trial
 from pybridge.trial.trial import Trial
 
 _TABLES = 50  # imputations, by default
-_RANGE = 2.5  # of the default grid, in observed standard deviations or in log odds
-_STEPS, _STEPS_PER_ARM = 10, 5  # on each side of 0
+_RANGE = 2.5  # of the default grid at most, in observed standard deviations or in log odds
+_STEPS, _PILOT_STEPS = 10, 5  # on each side of 0
+# A pilot finds the tipping points. The grid then reaches half as far again, but never less than
+# this share of the whole range.
+_BEYOND, _CLOSEST = 1.5, 0.02
+_ROUND = np.array([1, 1.5, 2, 2.5, 3, 4, 5, 6, 8, 10])
 _MOST, _MOST_PER_ARM = 201, 41  # values of δ
 
 
@@ -34,6 +46,7 @@ class TippingCurve:
     per_arm: bool
     deltas: np.ndarray  # rising, with 0 among them
     estimates: dict[tuple[float, float], tuple[EffectEstimate, ...]]  # by δ: control, others
+    basis: str = ""  # the method and variance that δ is on top of, unless that is mi
 
     def paths(self) -> dict[str, list[tuple[float, float]]]:
         """The lines through δ = 0 along which a tipping point is sought, by whom they shift."""
@@ -48,63 +61,135 @@ class TippingCurve:
         NaN says that none in the range does. `arm` counts the active arms from 0.
         """
         along = [self.estimates[point][arm] for point in self.paths()[path]]
-        sides = np.array([np.sign(found.estimate) * (found.p < alpha) for found in along])
+        sides = np.array([np.nan if np.isnan(one.p) else one.conclusion(alpha) for one in along])
         changed = self.deltas[np.abs(sides - sides[self.deltas == 0]) > 0]
         below, above = changed[changed < 0], changed[changed > 0]
         return max(below, default=np.nan), min(above, default=np.nan)
 
-    def changes(self, path: str, arm: int, alpha: float) -> Iterator[str]:
-        """In words, the step of the grid in which each tipping point lies, and where in it.
+    def crossings(self, path: str, arm: int, alpha: float) -> Iterator[tuple[float, float, float]]:
+        """For each tipping point, the step of the grid in which it lies, and its place there.
 
-        The place is interpolated linearly, from the confidence limit that crosses no effect.
+        That is interpolated linearly from the confidence limit that crosses, and NaN if none does.
         """
         for tip in (tip for tip in self.tips(path, arm, alpha) if not np.isnan(tip)):
             last = int(np.searchsorted(self.deltas, tip))
             ends = (last - int(np.sign(tip)), last)
-            a, b = (
-                np.array(self.estimates[self.paths()[path][k]][arm].limits(alpha)) for k in ends
-            )
+            effects = (self.estimates[self.paths()[path][k]][arm] for k in ends)
+            a, b = (np.array(one.limits(alpha)) - one.margin for one in effects)
             before, crossed = self.deltas[ends[0]], a * b <= 0
-            text = f"between δ = {before:g} and {tip:g}"
-            if crossed.any():
-                near = before + (tip - before) * (a[crossed] / (a - b)[crossed]).min()
-                digits = int(np.ceil(1 - np.log10(abs(tip - before))))
-                text += f", near {round(near, digits):zg}"
-            yield text
+            share = min(a[crossed] / (a - b)[crossed], default=np.nan)
+            yield before, tip, before + (tip - before) * share
+
+    def nearest(self, path: str, arm: int, alpha: float) -> float:
+        """The interpolated tipping point that is nearest to 0, or NaN."""
+        places = (tip if np.isnan(x) else x for _, tip, x in self.crossings(path, arm, alpha))
+        return float(min(places, key=abs, default=np.nan))
+
+    def changes(self, path: str, arm: int, alpha: float) -> Iterator[str]:
+        """The `crossings` in words."""
+        for before, tip, near in self.crossings(path, arm, alpha):
+            digits = int(np.ceil(1 - np.log10(abs(tip - before))))
+            place = "" if np.isnan(near) else f", near {round(near, digits):zg}"
+            yield f"between δ = {before:g} and {tip:g}{place}"
 
 
-def tipping_analysis(
-    context: AnalysisContext, column: str, deltas: Sequence[float] | None = None
-) -> TippingCurve:
+def tipping_analyses(
+    context: AnalysisContext,
+    methods: Sequence[str],
+    column: str,
+    deltas: Sequence[float] | None,
+    alpha: float,
+) -> dict[str, TippingCurve]:
     """Shift a column's imputed values by each δ. The outcome gets one δ for control, one elsewhere.
 
-    Every δ uses the same random numbers.
+    It is shifted on top of each imputation from an MMRM that is among the methods, and otherwise
+    on top of mi. Every δ uses the same random numbers.
     """
-    schema, context = context.trial.schema, context.having(m=context.options.m or _TABLES)
-    j = choose("column", column, {name: j for j, name in enumerate(schema.names)})
+    context = under_estimand(context)
+    schema, own = context.trial.schema, context.endpoint.variable
+    known = {schema.variables[own].column: own} | {name: j for j, name in enumerate(schema.names)}
+    j = choose("column", column, known)
     _check(context, j)
-    variable, per_arm = schema.variables[j], j in context.outcomes
-    binary = len(variable.levels) == 2
-    grid = _grid(deltas, 1.0 if binary else np.nanstd(context.trial.values[:, j]), per_arm)
-    steps = grid.tolist()
-    points = [(a, b) for a in steps for b in steps] if per_arm else [(d, d) for d in steps]
-    sets = (_outcome_shifter if per_arm else _column_shifter)(context, j)
-    estimates = {}
-    with progress("Shifting", len(points)) as advance:
-        for point in points:
-            try:
-                estimates[point] = fit_and_pool(context, sets(*point)).estimates
-            except MethodError as error:
-                if point == (0, 0):
-                    raise
-                context.note(f"some values of δ give no estimate. {error}", column)
-                estimates[point] = tuple(
-                    EffectEstimate(context.arm_labels[k]) for k in context.arms
-                )
-            advance(1)
+    shifted = [name for name in methods if name in IMPUTATIONS or name == "mi"]
+    if j != own and shifted and "mi" not in shifted:
+        raise InputError(f"Under {shifted[0]}, δ shifts the outcome. Name {schema.names[own]!r}.")
+    curves, failures = {}, []
+    for name in shifted if shifted and j == own else ["mi"]:
+        try:
+            curves[name] = _curve(context, name, j, deltas, alpha)
+        except MethodError as error:
+            failures.append(error)
+            context.note(f"there is no tipping point under {name}. {error}")
+    if not curves:
+        raise failures[0]
+    return curves
+
+
+def _curve(
+    context: AnalysisContext, method: str, j: int, deltas: Sequence[float] | None, alpha: float
+) -> TippingCurve:
+    variable = context.trial.schema.variables[j]
+    per_arm, binary = j in context.outcomes and variable.follow_up, len(variable.levels) == 2
     level = context.endpoint.levels[0] if per_arm and binary else 1
-    unit = f"log odds of {variable.levels[level]}" if binary else f"units of {column}"
-    return TippingCurve(column, unit, per_arm, grid, estimates)
+    unit = f"log odds of {variable.levels[level]}" if binary else f"units of {variable.name}"
+    given = None if deltas is None else _checked_grid(deltas, per_arm)
+    effects, basis = _shifted_effects(context, method, j, per_arm)
+
+    @cache
+    def at(in_control: float, elsewhere: float) -> tuple[EffectEstimate, ...]:
+        try:
+            return effects(in_control, elsewhere)
+        except MethodError as error:
+            if in_control == elsewhere == 0:
+                raise
+            context.note(f"some values of δ give no estimate. {error}", variable.name)
+            return tuple(EffectEstimate(context.arm_labels[k]) for k in context.arms)
+
+    def over(grid: np.ndarray, whole: bool) -> TippingCurve:
+        curve = TippingCurve(variable.name, unit, per_arm, grid, {}, basis)
+        points = list(dict.fromkeys(chain(*curve.paths().values())))
+        if whole and per_arm:
+            points = list(product(grid.tolist(), repeat=2))
+        with progress("Shifting", len(points)) as advance:
+            for point in points:
+                curve.estimates[point] = at(*point)
+                advance(1)
+        return curve
+
+    if given is not None:
+        return over(given, whole=True)
+    reach = _RANGE * (1.0 if binary else float(np.nanstd(context.trial.values[:, j])))
+    pilot = over(_even_grid(reach, _PILOT_STEPS), whole=False)
+    tips = [
+        np.fmin.reduce([abs(pilot.nearest(path, k, alpha)) for path in pilot.paths()])
+        for k in range(len(context.arms))
+    ]
+    if not np.isnan(furthest := np.fmax.reduce(tips)):
+        reach = float(np.clip(_BEYOND * furthest, _CLOSEST * reach, reach))
+    return over(_even_grid(reach, _STEPS), whole=True)
+
+
+def _shifted_effects(
+    context: AnalysisContext, method: str, j: int, per_arm: bool
+) -> tuple[Callable[[float, float], tuple[EffectEstimate, ...]], str]:
+    """The effects as a function of δ in control and elsewhere, and what it is on top of."""
+    if method in IMPUTATIONS and is_linear(context, choose_estimator(context)[0]):
+        found = impute_and_analyse(RepeatedMeasures(context), method)
+        measure, margin, linear = measure_of(context), margin_of(context), found.shifted
+        assert linear is not None
+        return (
+            lambda *point: tuple(
+                e._replace(measure=measure, margin=margin) for e in linear(*point)
+            ),
+            f"{method} ({found.variance})",
+        )
+    context = context.having(m=context.options.m or _TABLES)
+    if method in IMPUTATIONS:
+        sets = _score_shifter(context, j, list(IMPUTATIONS[method].analysis_sets(context)))
+    else:
+        sets = (_outcome_shifter if per_arm else _column_shifter)(context, j)
+    basis = f"{method} (Rubin's rules)" if method in IMPUTATIONS else ""
+    return lambda *point: fit_and_pool(context, sets(*point)).estimates, basis
 
 
 def _check(context: AnalysisContext, j: int) -> None:
@@ -128,11 +213,14 @@ def _check(context: AnalysisContext, j: int) -> None:
         raise InputError("The variables of this analysis have no gaps, so no δ could change it.")
 
 
-def _grid(deltas: Sequence[float] | None, spread: float, per_arm: bool) -> np.ndarray:
-    if deltas is None:
-        steps = _STEPS_PER_ARM if per_arm else _STEPS
-        step = float(f"{_RANGE * spread / steps:.2g}")
-        deltas = [float(f"{k * step:.6g}") for k in range(-steps, steps + 1)]
+def _even_grid(reach: float, steps: int) -> np.ndarray:
+    """About that far on each side of 0, in steps that are round numbers."""
+    unit = 10 ** np.floor(np.log10(reach / steps))
+    step = unit * _ROUND[np.searchsorted(_ROUND, 0.95 * reach / steps / unit)]
+    return np.array([float(f"{k * step:.6g}") for k in range(-steps, steps + 1)])
+
+
+def _checked_grid(deltas: Sequence[float], per_arm: bool) -> np.ndarray:
     grid, most = np.unique(np.append(deltas, 0.0)) + 0.0, _MOST_PER_ARM if per_arm else _MOST
     if not 1 < len(grid) <= most or not np.isfinite(grid).all():
         raise InputError(f"δ takes from 2 to {most} finite values here, 0 included.")
@@ -159,12 +247,12 @@ def _outcome_shifter(context: AnalysisContext, j: int) -> Shifter:
     trial, seen = context.trial, imputation_model_inputs(context)
     drawn = imputations(context, None)
     sets = list(completed_sets(context, drawn))
+    if len(trial.schema.variables[j].levels) != 2:
+        return _score_shifter(context, j, sets)
     rows, control = sets[0].rows, sets[0].arm == trial.schema.control
 
     @cache
     def outcomes(delta: float) -> list[np.ndarray]:
-        if len(trial.schema.variables[j].levels) != 2:
-            return [analysis_set.outcome + delta * trial.missing[rows, j] for analysis_set in sets]
         (event,) = context.endpoint.levels
         shifts, redrawn = {j: delta if event else -delta}, []
         for i in range(drawn.m):
@@ -181,5 +269,22 @@ def _outcome_shifter(context: AnalysisContext, j: int) -> Shifter:
             sets, outcomes(in_control), outcomes(elsewhere), strict=True
         ):
             yield replace(analysis_set, outcome=np.where(control, *both))
+
+    return shifted
+
+
+def _score_shifter(context: AnalysisContext, j: int, sets: Sequence[AnalysisSet]) -> Shifter:
+    """δ is added to a number's imputed values, and the endpoint is then derived from them."""
+    trial, rows, variable = context.trial, sets[0].rows, context.trial.schema.variables[j]
+    imputed, control = trial.missing[rows, j], sets[0].arm == trial.schema.control
+
+    def shifted(in_control: float, elsewhere: float) -> Iterator[AnalysisSet]:
+        shifts = imputed * np.where(control, in_control, elsewhere)
+        for analysis_set in sets:
+            values = analysis_set.values.copy(order="F")
+            values[:, j] += shifts
+            if variable.discrete and context.endpoint.kind != "ordinal":
+                values[:, j] = values[:, j].round().clip(0, len(variable.levels) - 1)
+            yield replace(analysis_set, values=values, outcome=outcome_of(context, values, rows))
 
     return shifted

@@ -1,15 +1,20 @@
 """What an analysis estimates and assumes, and where it tips, in words."""
 
 from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from pybridge.analysis.context import AnalysisContext
 from pybridge.analysis.estimates import Measure
 from pybridge.analysis.estimators import choose_estimator, choose_method, measure_of
+from pybridge.analysis.longitudinal.events import under_estimand
+from pybridge.analysis.longitudinal.series import primary_visits, series_of
+from pybridge.analysis.longitudinal.tables import strategies
 from pybridge.analysis.missing_data import NON_RESPONDER
 from pybridge.analysis.tipping import TippingCurve
 from pybridge.base.errors import listing
+from pybridge.trial.estimand import NO_ESTIMAND
 from pybridge.trial.rows import derivation_column
 from pybridge.trial.spec import several
 
@@ -25,6 +30,11 @@ def estimand(context: AnalysisContext, methods: Collection[str] = ()) -> str:
         what += f" being {' or '.join(str(variable.levels[k]) for k in endpoint.levels)}"
     elif measure == Measure.ODDS_RATIO.label:
         what = f"a higher {what}"
+    if context.options.average:
+        averaged = primary_visits(context, series_of(context))
+        what = f"the mean of {listing((schema.names[j] for j in averaged), 5)}"
+    if context.options.change:
+        what = f"the change from baseline in {what}"
     if context.exposure is not None:
         what += f" per unit of {schema.names[context.exposure]!r}"
     adjusted = "unadjusted"
@@ -54,7 +64,9 @@ def _people(context: AnalysisContext, methods: Collection[str]) -> str:
     column = derivation_column(kept)
     if column and (kinds := [kind for kind in several(kept[column]) if str(kind).strip()]):
         people = f"taking derived rows ({column} {listing(kinds)}) as if they were measured"
-    if context.trial.absent[:, context.outcomes].any():
+    if context.trial.schema.estimand != NO_ESTIMAND:
+        people = _strategies(context) or people
+    if under_estimand(replace(context, notes=[])).trial.absent[:, context.outcomes].any():
         people = f"among those for whom it exists, {people}"
     composite = [name for name in methods if name == NON_RESPONDER]
     if not composite:
@@ -63,10 +75,26 @@ def _people(context: AnalysisContext, methods: Collection[str]) -> str:
     return failure if len(methods) == 1 else f"{people} or, under non_responder, {failure}"
 
 
+def _strategies(context: AnalysisContext) -> str:
+    """The strategy for each intercurrent event that somebody has."""
+    table = strategies(replace(context, notes=[]))
+    parts = [
+        f"{strategy.replace('_', ' ')} for {listing(rows.reason.unique())}"
+        for strategy, rows in table[table.people > 0].groupby("strategy", sort=False)
+    ]
+    return f"by the strategy {', and '.join(parts)}" if parts else ""
+
+
 def assumptions(context: AnalysisContext, methods: Iterable[str]) -> list[str]:
     """What must hold, for the model and then for each missing-data method."""
     trial, (name, estimator), lines = context.trial, choose_estimator(context), []
-    if context.covariates or name in ("cox", "msm", "negative_binomial", "proportional_odds"):
+    if context.covariates or name in (
+        "cox",
+        "msm",
+        "mmrm",
+        "negative_binomial",
+        "proportional_odds",
+    ):
         lines.append(f"{estimator.label}: {estimator.assumes}.")
     if (j := trial.schema.cluster) is not None:
         count = len(np.unique(trial.values[:, j]))
@@ -83,14 +111,17 @@ def assumptions(context: AnalysisContext, methods: Iterable[str]) -> list[str]:
 
 def tipping_lines(curve: TippingCurve, alpha: float) -> Iterator[str]:
     """What was shifted, and then where each arm's conclusion changes."""
+    basis = f", on top of {curve.basis}" if curve.basis else ""
     yield (
         f"The imputed values of {curve.column!r} are shifted by δ from {curve.deltas[0]:g} to "
-        f"{curve.deltas[-1]:g}, in {curve.unit}."
+        f"{curve.deltas[-1]:g}, in {curve.unit}{basis}."
     )
     for k, at_zero in enumerate(curve.estimates[0, 0]):
         if np.isnan(at_zero.p):
             continue
-        state = "significant" if at_zero.p < alpha else "not significant"
+        state = "non-inferior" if at_zero.margin else "significant"
+        if not at_zero.conclusion(alpha):
+            state = f"not shown to be {state}" if at_zero.margin else f"not {state}"
         for path in curve.paths():
             found = ", and ".join(curve.changes(path, k, alpha))
             change = f"changes {found}" if found else "holds over the whole range"

@@ -8,13 +8,17 @@ import numpy as np
 import pandas as pd
 
 from pybridge.analysis import wording
+from pybridge.analysis.analyse import AnalysisResult
 from pybridge.analysis.context import AnalysisContext, AnalysisOptions
 from pybridge.analysis.estimates import EffectEstimate
-from pybridge.analysis.estimators import ESTIMATORS, choose_estimator, measure_of
+from pybridge.analysis.estimators import ESTIMATORS, choose_estimator, default_methods, measure_of
+from pybridge.analysis.longitudinal.methods import MMRM
+from pybridge.analysis.longitudinal.series import primary_label
 from pybridge.analysis.margins import margin_of, margin_sentence, reported_margin
 from pybridge.analysis.plan import PlanResults, run_plan
 from pybridge.analysis.subgroups import InteractionTest
 from pybridge.analysis.tipping import TippingCurve
+from pybridge.api.longitudinal import LongitudinalTables, longitudinal_settings
 from pybridge.base.arguments import checked
 from pybridge.base.documents import convert
 from pybridge.base.errors import InputError
@@ -30,13 +34,13 @@ from pybridge.report.subgroups import interaction_lines, subgroup_blocks
 from pybridge.trial.trial import Trial
 
 _SHOWN = [
-    *("missing", "subgroup", "level", "arm", "estimate", "lower", "upper", "p"),
+    *("missing", "subgroup", "level", "arm", "visit", "estimate", "lower", "upper", "p"),
     *("p_margin", "non_inferior", "people"),
 ]
 _DETAILS = ("p", "standard_error", "df", "missing_information", "mc_error")
 
 
-class Estimate(Result):
+class Estimate(LongitudinalTables, Result):
     """The result of `estimate_effects`: the effects, their estimand, and what each method assumes.
 
     Attributes
@@ -87,16 +91,18 @@ class Estimate(Result):
             | ({"subgroup": column, "level": level} if self._results.subgroups else {})
             | {**self._row(effect), "people": effect.people, "m": result.tables}
             | ({"visit": effect.visit} if effect.visit else {})
+            | ({"variance": result.longitudinal.variance} if result.longitudinal else {})
             | (result.diagnostics[k].columns() if result.diagnostics else {})
             for name, column, level, result in parts
-            for k, effect in enumerate(result.estimates)
+            for k, effect in enumerate(self._effects(result, every_visit=not column))
         )
 
     def summary(self) -> pd.DataFrame:
         """The columns of `to_frame` that are printed."""
         table = self.to_frame()
-        shown = ["visit" if name == "arm" and "visit" in table else name for name in _SHOWN]
-        shown = [name for name in shown if name in table]
+        shown = [name for name in _SHOWN if name in table]
+        if self._context.trial.schema.time_varying:
+            shown.remove("arm")
         if "effective_size" in table:
             table["effective_size"] = table.effective_size.round().astype(int)
         weights = [] if self.estimator == "matching" else causal.WEIGHTS
@@ -168,6 +174,7 @@ class Estimate(Result):
         -------
         DataFrame
             A row per δ and arm. On the outcome, `delta` is the arm's, beside `delta_control`.
+            On top of a method other than mi, `missing` names it.
 
         Examples
         --------
@@ -178,15 +185,9 @@ class Estimate(Result):
         >>> result.tipping().delta.unique().tolist()
         [-50.0, 0.0]
         >>> list(result.tipping_points().columns)
-        ['arm', 'shifted', 'below', 'above']
+        ['arm', 'shifted', 'below', 'above', 'nearest']
         """
-        curve = self._curve()
-        table = pd.DataFrame(
-            {"delta_control": in_control, "delta": delta, **self._row(effect)}
-            for (in_control, delta), estimates in curve.estimates.items()
-            for effect in estimates
-        )
-        return table if curve.per_arm else table.drop(columns="delta_control")
+        return self._by_curve(self._tipping_table)
 
     def tipping_points(self) -> pd.DataFrame:
         """The tipping points. See `tipping` for an example.
@@ -194,16 +195,11 @@ class Estimate(Result):
         Returns
         -------
         DataFrame
-            Per arm and group that is shifted, the nearest δ `below` and `above` 0 that changes the
-            conclusion; NaN for none in range.
+            Per arm and group that is shifted, the grid's nearest δ `below` and `above` 0 that
+            changes the conclusion, and the `nearest` of the two as interpolated within its step.
+            NaN is for none in range.
         """
-        curve = self._curve()
-        rows = [
-            (effect.arm, path, *curve.tips(path, k, self.alpha))
-            for k, effect in enumerate(curve.estimates[0, 0])
-            for path in curve.paths()
-        ]
-        return pd.DataFrame(rows, columns=["arm", "shifted", "below", "above"])
+        return self._by_curve(self._tipping_points)
 
     def assumptions(self) -> list[str]:
         """What must hold.
@@ -226,6 +222,7 @@ class Estimate(Result):
                 f"{name}: " + ", ".join(f"{r.risk:.1%} in arm {r.arm}" for r in rows.itertuples())
                 for name, rows in self.risks().groupby("missing", sort=False)
             ],
+            **self._longitudinal_paragraphs(),
             "Subgroups": interaction_lines(self.interactions()),
             "Assumes": self.assumptions(),
             "Tipping point": self._tipping_lines(),
@@ -237,10 +234,10 @@ class Estimate(Result):
         keys = ("estimand", "estimator", "measure", "alpha", "seed")
         content = super().to_dict() | {key: getattr(self, key) for key in keys}
         content["assumptions"] = self.assumptions()
-        for table in (self.balance, self.interactions, self.risks):
+        for table in (self.balance, self.interactions, self.risks, *self._longitudinal_tables()):
             if len(rows := table()):
                 content[table.__name__] = records(rows)
-        if self._results.curve is not None:
+        if self._results.curves:
             content["tipping"] = records(self.tipping())
             content["tipping_points"] = records(self.tipping_points())
         return content
@@ -254,17 +251,22 @@ class Estimate(Result):
             Its `save_figures` writes each plot as a file.
         """
         tipping: list[Block] = []
-        if (curve := self._results.curve) is not None:
-            picture = plots.tipping_picture(curve, self.tipping(), self._measure, self.alpha)
-            tipping = [Bullets(self._tipping_lines()), picture]
-        table, subgroups = self.to_frame(), []
-        effects = plots.effect_blocks(self.summary(), self._measure, self._margin())
+        for method, curve in self._results.curves.items():
+            name, rows = f"tipping-{method}".removesuffix("-mi"), self._tipping_table(curve)
+            tipping.append(Bullets(list(wording.tipping_lines(curve, self.alpha))))
+            tipping.append(plots.tipping_picture(curve, rows, self._measure, self.alpha, name))
+        table, shown, subgroups = self.to_frame(), self.summary(), []
+        if self.estimator == MMRM:  # the other visits have a section of their own
+            primary = table.visit == primary_label(self._context)
+            table, shown = table[primary], shown[primary].drop(columns="visit")
+        effects = plots.effect_blocks(shown, self._measure, self._margin())
         if len(risks := self.risks()):
             effects.append(TableBlock(risks, "The standardized risk in each arm.", labels=2))
         if self._results.subgroups:
             subgroups = subgroup_blocks(table, self.interactions(), self._measure)
         sections = [
             Section("Effects", [self.estimand, *self._margin_lines(), *effects]),
+            *self._longitudinal_sections(),
             Section("Subgroups", subgroups),
             Section("Balance and overlap", causal.balance_blocks(self._results.by_method)),
             Section("Assumptions", [Bullets(lines)] if (lines := self.assumptions()) else []),
@@ -286,6 +288,15 @@ class Estimate(Result):
         >>> result.save("effects.html")
         """
         self.page().save(path, self._context.trial.sources)
+
+    def _effects(self, result: AnalysisResult, every_visit: bool) -> Sequence[EffectEstimate]:
+        """A result's rows. Those of the MMRM are at every visit, or else say which is primary."""
+        if self.estimator != MMRM:
+            return result.estimates
+        if not (every_visit and result.longitudinal):
+            return [one._replace(visit=primary_label(self._context)) for one in result.estimates]
+        like, differences = result.estimates[0], result.longitudinal.differences
+        return [one._replace(measure=like.measure, margin=like.margin) for one in differences]
 
     def _subtitle(self) -> str:
         source = f" from {self.resamples:,} resamples" if self.resamples else ""
@@ -311,14 +322,34 @@ class Estimate(Result):
         margin = margin_of(self._context)
         return [margin_sentence(margin, self._measure, self.alpha)] if margin else []
 
-    def _curve(self) -> TippingCurve:
-        if self._results.curve is None:
+    def _by_curve(self, table: Callable[[TippingCurve], pd.DataFrame]) -> pd.DataFrame:
+        curves = self._results.curves
+        if not curves:
             raise InputError("No tipping point was asked for. Name a column as `tipping`.")
-        return self._results.curve
+        if list(curves) == ["mi"]:
+            return table(curves["mi"])
+        tables = pd.concat({name: table(one) for name, one in curves.items()}, names=["missing"])
+        return tables.reset_index(level=0).reset_index(drop=True)
+
+    def _tipping_table(self, curve: TippingCurve) -> pd.DataFrame:
+        table = pd.DataFrame(
+            {"delta_control": in_control, "delta": delta, **self._row(effect)}
+            for (in_control, delta), estimates in curve.estimates.items()
+            for effect in estimates
+        )
+        return table if curve.per_arm else table.drop(columns="delta_control")
+
+    def _tipping_points(self, curve: TippingCurve) -> pd.DataFrame:
+        rows = [
+            (effect.arm, path, *curve.tips(path, k, self.alpha), curve.nearest(path, k, self.alpha))
+            for k, effect in enumerate(curve.estimates[0, 0])
+            for path in curve.paths()
+        ]
+        return pd.DataFrame(rows, columns=["arm", "shifted", "below", "above", "nearest"])
 
     def _tipping_lines(self) -> list[str]:
-        curve = self._results.curve
-        return list(wording.tipping_lines(curve, self.alpha)) if curve else []
+        curves = self._results.curves.values()
+        return [line for curve in curves for line in wording.tipping_lines(curve, self.alpha)]
 
 
 @checked
@@ -326,7 +357,7 @@ def estimate_effects(
     trial: Trial,
     *,
     estimator: str | Callable[..., Any] | None = None,
-    missing: str | Callable[..., Any] | Sequence[str | Callable[..., Any]] = "mi",
+    missing: str | Callable[..., Any] | Sequence[str | Callable[..., Any]] | None = None,
     outcome: str | None = None,
     adjust: bool | str | Sequence[str] | None = None,
     responder: str | None = None,
@@ -335,6 +366,18 @@ def estimate_effects(
     better: str | None = None,
     exposure: str | None = None,
     stratify: str | Sequence[str] = (),
+    visits: Sequence[str] = (),
+    average: bool | Sequence[str | int | float] = False,
+    change: bool | str = False,
+    by_visit: bool | str | Sequence[str] = True,
+    covariance: str | Sequence[str] = (),
+    covariance_by_arm: bool = False,
+    reml: bool = True,
+    variance: str | None = None,
+    ls_weights: str | None = None,
+    inference: str | None = None,
+    draws: int | None = None,
+    resample_within: str | Sequence[str] = (),
     auxiliary: bool = True,
     use_outcome: bool = True,
     m: int | None = None,
@@ -348,7 +391,9 @@ def estimate_effects(
     engine: str = "python",
     seed: int | None = None,
 ) -> Estimate:
-    """Estimate each arm's effect against control. See docs/estimate.md and docs/causal.md.
+    """Estimate each arm's effect against control.
+
+    See docs/estimate.md, docs/longitudinal.md and docs/causal.md.
 
     Parameters
     ----------
@@ -357,11 +402,13 @@ def estimate_effects(
     estimator : str or callable, optional
         linear, logistic or cox, by default as suits the outcome; risk_difference, risk_ratio or
         marginal_odds_ratio; negative_binomial or rate_ratio; proportional_odds or win_odds;
-        weighting, weighted_regression or matching; msm; or your own, as a name or a function.
-    missing : str or callable, or a list of them
+        weighting, weighted_regression or matching; msm; mmrm; or your own, as a name or a function.
+    missing : str or callable, or a list of them, optional
         The missing-data methods: complete_cases, indicator, ipw, missforest, mi, mi_indicator,
         mi_norm, mi_cart, mi_rf, non_responder, or your own. A propensity score also takes mtnn,
-        and msm mi_past.
+        and msm mi_past. A score at visits takes mar, j2r, cr, cir, lmcf, retrieved,
+        retrieved_by_visit and by_reason. The default is by_reason if the spec's [estimand] departs
+        from MAR, else mar for mmrm, and else mi.
     outcome : str, optional
         The outcome or a visit. The default is the spec's outcome.
     adjust : bool, str or list of str, optional
@@ -382,6 +429,30 @@ def estimate_effects(
         The column of the time at risk, for negative_binomial.
     stratify : str or list of str, optional
         Baseline categories whose levels have their own baseline hazard, for cox.
+    visits : list of str, optional
+        The repeated measure's columns. By default those that are named like the outcome.
+    average : bool or list, optional
+        The primary outcome is the mean of all visits, or of these.
+    change : bool or str, optional
+        Analyse the change from baseline. A name says which column that is.
+    by_visit : bool, str or list of str
+        The covariates whose slopes vary by visit in the MMRM: all, none, or these.
+    covariance : str or list of str, optional
+        The structures to try. By default us, toeph, ar1h, csh, toep, ar1 and cs, in that order.
+    covariance_by_arm : bool
+        Whether each arm has a covariance of its own.
+    reml : bool
+        False fits by maximum likelihood.
+    variance : {"kr", "kr_linear", "satterthwaite", "sandwich"}, optional
+        Of mmrm. By default Kenward-Roger's, or the sandwich where the first structure failed.
+    ls_weights : {"equal", "proportional", "standardized"}, optional
+        Of the LS means. By default equal in an MMRM, and standardized after imputation.
+    inference : {"jackknife", "bootstrap", "anchored", "rubin", "bayes"}, optional
+        Of reference-based imputation. By default the jackknife, or rubin for responders.
+    draws : int, optional
+        Its random imputations or bootstrap resamples, by default 1,000.
+    resample_within : str or list of str, optional
+        Baseline categories within which it resamples, as it does within arms.
     auxiliary : bool
         Whether weights and imputations also draw on the columns outside the model.
     use_outcome : bool
@@ -395,7 +466,7 @@ def estimate_effects(
     tipping : str, optional
         A column whose imputed values are shifted by δ, for a tipping-point analysis.
     deltas : list of float, optional
-        The values of δ. By default they span ±2.5 SD, or log odds.
+        The values of δ. By default 21, which reach past the tipping points or to ±2.5 SD.
     bootstrap : int, optional
         The number of resamples behind the intervals: by default 500 for msm, and otherwise none.
     loss_weights : list of three floats, optional
@@ -421,8 +492,9 @@ def estimate_effects(
     >>> result.to_frame().groupby("missing").people.first().to_dict()
     {'complete_cases': 1342, 'mi': 2139}
     """
-    methods = [missing] if isinstance(missing, str) or callable(missing) else list(missing)
-    if not methods or not 0 < alpha < 1:
+    longitudinal = longitudinal_settings(locals())
+    methods = [missing] if isinstance(missing, str) or callable(missing) else list(missing or ())
+    if not (methods or missing is None) or not 0 < alpha < 1:
         raise InputError("Give at least one missing-data method, and an alpha between 0 and 1.")
     if isinstance(estimator, str):
         estimator = estimator if estimator in ESTIMATORS else estimator.lower().replace("-", "_")
@@ -448,11 +520,12 @@ def estimate_effects(
         "imputers": imputers,
         "loss_weights": None if loss_weights is None else list(loss_weights),
     }
-    options = convert(settings, AnalysisOptions, "estimate")
+    options = convert(settings | longitudinal, AnalysisOptions, "estimate")
     functions = _by_name([part for part in (estimator, *methods) if part is not None])
     context = AnalysisContext(trial, options, get_engine(engine), settle(seed), functions)
-    names = list(dict.fromkeys(map(name_of, methods)))
-    return Estimate(run_plan(context, names, adjust is None, bootstrap, tipping, deltas), alpha)
+    names = list(dict.fromkeys(map(name_of, methods))) or default_methods(context)
+    results = run_plan(context, names, adjust is None, bootstrap, tipping, deltas, alpha)
+    return Estimate(results, alpha)
 
 
 def _by_name(parts: Sequence[str | Callable[..., Any]]) -> dict[str, Callable[..., Any]]:

@@ -10,21 +10,18 @@ Estimator = Annotated[
     str | None,
     Option(
         metavar="NAME",
-        help="linear, logistic, cox; risk_difference, risk_ratio, marginal_odds_ratio; "
+        help="linear, logistic, cox; mmrm; risk_difference, risk_ratio, marginal_odds_ratio; "
         "negative_binomial, rate_ratio; proportional_odds, win_odds; weighting, "
         "weighted_regression, matching; msm, for a treatment that changes over time; or an "
         "installed one. [default: by the outcome]",
     ),
 ]
-Missing = Annotated[
-    str,
-    Option(
-        metavar="METHOD,...",
-        help="complete_cases, indicator, ipw, missforest, mi, mi_indicator, mi_norm, mi_cart or "
-        "mi_rf; non_responder for missing as failure; with a propensity score also mtnn, and "
-        "with msm mi_past.",
-    ),
-]
+METHODS = (
+    "complete_cases, indicator, ipw, missforest, mi, mi_indicator, mi_norm, mi_cart or mi_rf; for "
+    "a score at visits mar, j2r, cr, cir, lmcf, retrieved, retrieved_by_visit or by_reason; "
+    "non_responder for missing as failure; with a propensity score also mtnn, and with msm mi_past."
+)
+Missing = Annotated[str, Option(metavar="METHOD,...", help=METHODS)]
 Outcome = Annotated[
     str | None,
     Option(metavar="COLUMN", help="The outcome, or a visit to use instead. [default: the spec's]"),

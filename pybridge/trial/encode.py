@@ -14,6 +14,8 @@ from pybridge.table.size_limits import check_limit
 from pybridge.table.spec import ColumnSpec
 from pybridge.table.stated_rules import computed_column
 from pybridge.trial.constants import read_constant
+from pybridge.trial.estimand import NO_ESTIMAND
+from pybridge.trial.intercurrent import with_arm_labels
 from pybridge.trial.people import People
 from pybridge.trial.protocol import with_protocol
 from pybridge.trial.rules import VisitNames, with_stated_rules
@@ -50,6 +52,7 @@ def encode(table: pd.DataFrame, spec: Spec, log: ReadingLog) -> tuple[Schema, np
     schema = Schema(_positioned([v for v, _ in parts]), layout, 0, spec.randomized)
     modifiers = tuple(schema.of_column(name)[0] for name in spec.interactions)
     schema = replace(schema, modifiers=modifiers, analysis=spec.analysis)
+    schema = replace(schema, estimand=with_arm_labels(spec.estimand, schema))
     schema = with_stated_rules(with_protocol(schema, values, spec, log), values, spec, log)
     for text in spec.analysis.formulas:
         schema.formula(text)  # refuses one that cannot be read
@@ -251,6 +254,7 @@ def spec_like(schema: Schema, spec: Spec | None) -> Spec:
         constants=(),
         interactions=(),
         analysis=UNPLANNED,
+        estimand=NO_ESTIMAND,
         columns=columns,
         long=long,
     )

@@ -49,6 +49,11 @@ class EstimandSpec(ReasonHandling):
         names = (name for event in self.events for name in (event.visit, event.reason))
         return tuple(dict.fromkeys(filter(None, names)))
 
+    @property
+    def departs_from_mar(self) -> bool:
+        """Whether it states, for any reason or arm, an assumption other than MAR or a δ."""
+        return any(x.impute not in (None, "mar") or x.delta for _, x in self.tables())
+
     def tables(self) -> Iterator[tuple[str, Handling]]:
         """Every handling that is stated, with its place in the spec."""
         by_reason = {f"estimand.reasons.{name}": stated for name, stated in self.reasons.items()}
@@ -76,7 +81,7 @@ def _stated(handling: Handling) -> dict[str, object]:
 
 
 def estimand_problems(estimand: EstimandSpec, named: tuple[str, ...]) -> Iterator[str]:
-    """What is wrong with an estimand whatever the table, beside the spec's other `named` columns."""
+    """What is wrong with an estimand whatever the table. `named` are the spec's other columns."""
     if not all(event.visit or event.reason for event in estimand.events):
         yield "[estimand] Each of `events` needs a `visit` column, a `reason` column or both."
     for name in (name for name in estimand.columns if name in named):

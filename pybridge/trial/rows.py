@@ -42,7 +42,8 @@ def find_columns(table: pd.DataFrame, names: Sequence[str]) -> dict[str, list[in
 def select(table: pd.DataFrame, spec: Spec, log: ReadingLog, real: bool) -> pd.DataFrame:
     """The columns that the spec uses, in the table's order and the spec's spelling."""
     check_shape(*table.shape)
-    needed = [*spec.named, *spec.filter, *spec.columns] if real else spec.named
+    needed = [*spec.named, *spec.filter, *spec.columns, *spec.estimand.columns]
+    needed = needed if real else list(spec.named)
     marks = [_DERIVATION] if derivation_column(table.columns) not in (None, *spec.filter) else []
     found = find_columns(table, list(dict.fromkeys([*needed, *spec.filter, *marks])))
     for name, positions in found.items():

@@ -18,6 +18,7 @@ from pybridge.table.constraints import Constraint, row_rules, value_constraints
 from pybridge.table.formula import Formula, parse_formula
 from pybridge.table.rules import inapplicable
 from pybridge.table.spec import Label
+from pybridge.trial.estimand import NO_ESTIMAND, EstimandSpec
 from pybridge.trial.spec import UNPLANNED, AnalysisSpec, Long
 
 Role = Literal["baseline", "arm", "cluster", "visit", "outcome", "time", "event"]
@@ -100,6 +101,7 @@ class Schema(Document, dict=True):
     terminal: bool = False
     modifiers: tuple[VariableIndex, ...] = ()  # the baseline variables whose effects differ by arm
     analysis: AnalysisSpec = UNPLANNED
+    estimand: EstimandSpec = NO_ESTIMAND
 
     @property
     def names(self) -> list[str]:
@@ -153,6 +155,12 @@ class Schema(Document, dict=True):
     def having(self, *roles: Role) -> list[int]:
         """The indices of the variables with these roles."""
         return [j for j, variable in enumerate(self.variables) if variable.role in roles]
+
+    def visit_of(self, j: int) -> int:
+        """A follow-up variable's visit. An outcome that is at none comes after them all."""
+        if (visit := self.variables[j].visit) is not None:
+            return visit
+        return max((v.visit for v in self.variables if v.visit is not None), default=-1) + 1
 
     def of_column(self, name: str) -> list[int]:
         """The indices of a column's variables: one, or in a long table one per visit."""

@@ -16,6 +16,7 @@ from pybridge.table.expressions import parse
 from pybridge.table.reading_log import ReadingLog
 from pybridge.table.rules import Form, in_dependency_order
 from pybridge.table.spec import LARGEST, ColumnSpec, FileOptions, Label, column_problems
+from pybridge.trial.estimand import NO_ESTIMAND, EstimandSpec, estimand_problems
 
 VERSION = 1
 
@@ -81,6 +82,7 @@ class Spec(Document):
     cluster: str | None = None  # the arms were assigned to this column's groups
     secondary: tuple[str | TimeToEvent, ...] = ()  # other outcomes, each measured once
     constants: tuple[str, ...] = ()  # the same for everybody, or empty: copied, not modelled
+    estimand: EstimandSpec = NO_ESTIMAND
 
     @property
     def ids(self) -> tuple[str, ...]:
@@ -185,6 +187,7 @@ def contradictions(spec: Spec) -> Iterator[str]:
     """What is wrong with a spec whatever the table."""
     yield from _role_problems(spec)
     yield from _time_problems(spec)
+    yield from estimand_problems(spec.estimand, spec.named)
     for name, stated in spec.columns.items():
         for problem in column_problems(stated, spec.modelled):
             yield f"[columns] {name}: {problem}"

@@ -20,6 +20,7 @@ from pybridge.trial.broken_rows import warn_of_broken_rows
 from pybridge.trial.decode import decode, visit_rows
 from pybridge.trial.encode import encode
 from pybridge.trial.found_rules import notes_on_found_rules, with_found_rules
+from pybridge.trial.intercurrent import IntercurrentEvents, read_events
 from pybridge.trial.origin import RowOrigin, uniquely_indexed
 from pybridge.trial.schema import Schema
 from pybridge.trial.spec import Spec, as_spec
@@ -78,6 +79,9 @@ class Trial(Result):
         How text cells are written, such as ``{"decimal": ","}``.
     analysis : dict, optional
         The planned analyses: `adjust`, `subgroups` and `formulas`.
+    estimand : dict, optional
+        The columns of intercurrent `events`, and the strategy for each of their `reasons`.
+        docs/longitudinal.md describes it.
     derived : dict, optional
         Formulas, such as ``{"bmi": "weight / (height / 100) ** 2"}``. Their columns are computed,
         never modelled, and need not be in the table. docs/rules.md gives the language.
@@ -114,6 +118,7 @@ class Trial(Result):
     spec: Spec | None = None  # None for a trial made from values
     ids: pd.DataFrame | None = None  # the real ids, one row per person
     times: np.ndarray | None = None  # (people, schedule): rows' actual times, under [long] `time`
+    events: IntercurrentEvents | None = None  # if the spec's [estimand] names their columns
     origin: RowOrigin | None = None  # its rows in the user's table
     sources: tuple[Path, ...] = ()  # the files it came from, which no output may replace
     _arm_changes = "people"
@@ -145,6 +150,7 @@ class Trial(Result):
         long: Mapping[str, Any] | None = None,
         file: Mapping[str, Any] | None = None,
         analysis: Mapping[str, Any] | None = None,
+        estimand: Mapping[str, Any] | None = None,
         derived: Mapping[str, str] | None = None,
         rules: Sequence[str] | None = None,
         find_rules: bool | None = None,
@@ -160,6 +166,7 @@ class Trial(Result):
         log = ReadingLog()
         schema, self.values, people = encode(uniquely_indexed(frame), spec, log)
         self.ids, self.times, self.origin = people.ids, people.times, RowOrigin.of(frame, people)
+        self.events = read_events(people, schema)
         self.spec, self.notes = spec, distinct(log.notes)
         self._arm_changes = log.arm_changes
         self.values.flags.writeable = False
@@ -185,7 +192,7 @@ class Trial(Result):
         """The same people, with their ids, times, notes and sources, under another encoding."""
         trial = Trial.from_values(schema, values, self.notes, self.times)
         trial.spec, trial.ids, trial._searched = self.spec, self.ids, self._searched
-        trial.origin, trial.sources = self.origin, self.sources
+        trial.origin, trial.sources, trial.events = self.origin, self.sources, self.events
         return trial
 
     def with_found_rules(self) -> "Trial":
@@ -225,6 +232,9 @@ class Trial(Result):
         trial = Trial.from_values(self.schema, np.asfortranarray(self.values[rows]), (), times)
         trial.spec, trial.sources = self.spec, self.sources
         trial.ids = None if self.ids is None else self.ids.iloc[rows].reset_index(drop=True)
+        trial.events = self.events and self.events.take(rows)
+        if "absent" in vars(self):  # an estimand may have added to it
+            trial.absent = self.absent[rows]
         return trial
 
     def __len__(self) -> int:
@@ -279,6 +289,10 @@ class Trial(Result):
         """
         values = self.values if values is None else values
         table = decode(self.schema, values, self.ids)
+        if self.events is not None:
+            person = visit_rows(self.schema, values)[0] if self.schema.layout.long else slice(None)
+            for name in self.events.table:
+                table[name] = self.events.table[name].array[person]
         if self.origin is None:
             return table
         if self.schema.layout.long:

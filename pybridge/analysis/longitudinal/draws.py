@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pybridge.analysis.covariates import choose_strata
 from pybridge.analysis.longitudinal.fitting import refit
 from pybridge.analysis.longitudinal.model import TrialModel
 from pybridge.analysis.longitudinal.patterns import (
@@ -47,7 +48,8 @@ def jackknife(model: TrialModel) -> Iterator[Parameters]:
 def bootstrap(model: TrialModel, count: int, rng: np.random.Generator) -> Iterator[Parameters]:
     """The fits to resamples within arm and strata. One that fails is counted, and drawn again."""
     measures, failed, people = model.measures, 0, len(model.seen)
-    strata = np.nan_to_num(measures.values[:, model.context.strata], nan=-np.inf)
+    within = choose_strata(model.context.trial.schema, model.context.options.resample_within)
+    strata = np.nan_to_num(measures.values[:, within], nan=-np.inf)
     _, stratum = distinct_rows(np.column_stack([measures.arm, strata]))
     order, sizes = np.argsort(stratum, kind="stable"), np.bincount(stratum)
     first, size = np.repeat(np.cumsum(sizes) - sizes, sizes), np.repeat(sizes, sizes)
@@ -56,8 +58,12 @@ def bootstrap(model: TrialModel, count: int, rng: np.random.Generator) -> Iterat
             while wanted:
                 drawn = order[first + (rng.random((wanted, people)) * size).astype(int)]
                 drawn += people * np.arange(wanted)[:, None]
-                weights = np.bincount(drawn.ravel(), minlength=drawn.size).reshape(drawn.shape) * 1.0
-                beta, covariances, ok = refit(model.fit, Resamples(weights=weights), model.essential)
+                weights = (
+                    np.bincount(drawn.ravel(), minlength=drawn.size).reshape(drawn.shape) * 1.0
+                )
+                beta, covariances, ok = refit(
+                    model.fit, Resamples(weights=weights), model.essential
+                )
                 wanted = int((~ok).sum())
                 if (failed := failed + wanted) > max(_MOST_FAILED * count, 5):
                     raise MethodError(
@@ -117,4 +123,6 @@ def posterior(model: TrialModel, count: int, rng: np.random.Generator) -> Iterat
 def _cells(model: TrialModel) -> int:
     """The size of the largest arrays of one refit."""
     likelihood = model.likelihood
-    return max(model.fit.products.size, (likelihood.visits * max(likelihood.q, likelihood.visits)) ** 2)
+    return max(
+        model.fit.products.size, (likelihood.visits * max(likelihood.q, likelihood.visits)) ** 2
+    )

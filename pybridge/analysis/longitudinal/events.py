@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from pybridge.analysis.context import AnalysisContext
-from pybridge.analysis.longitudinal.series import baseline_variable, series_of
+from pybridge.analysis.longitudinal.series import as_cells, baseline_variable, series_of
 from pybridge.base.errors import InputError
 from pybridge.base.words import counted
 from pybridge.table.labels import code_of
@@ -112,11 +112,13 @@ def under_estimand(context: AnalysisContext) -> AnalysisContext:
         )
     later = schema.having("visit", "outcome")
     positions, values = np.array([schema.visit_of(j) for j in later]), trial.values.copy(order="F")
-    discarded, absent = positions >= history.discarded_from[:, None], trial.absent.copy()
+    discarded, absent = (
+        positions >= history.discarded_from[:, None],
+        schema.impossible(trial.values),
+    )
     lost = discarded & ~np.isnan(values[:, later])
     values[:, later] = np.where(discarded, np.nan, values[:, later])
     absent[:, later] |= positions >= history.ended_by("while_on_treatment")[:, None]
-    absent[:, later] |= discarded & schema.impossible(trial.values)[:, later]
     failed_from = history.ended_by("composite")
     failures = failed_from <= schema.visit_of(context.endpoint.variable)
     if np.isfinite(failed_from).any():
@@ -139,16 +141,14 @@ def _set_failures(context: AnalysisContext, history: EventHistory, values: np.nd
             if value == "baseline" and value not in variable.levels:
                 k = baseline_variable(context, series)
                 before = schema.variables[k].numbers(values[:, k])
-                cells = np.where(np.isnan(before), np.nanmean(before), before)[rows]
-                if variable.numbered:
-                    cells = np.abs(cells[:, None] - np.array(variable.levels)).argmin(axis=1)
-                values[rows, j] = cells
-            elif value is None and context.endpoint.responder:
+                before = np.where(np.isnan(before), np.nanmean(before), before)
+                values[rows, j] = as_cells(variable, before[rows])
+            elif value is None and context.options.responder:
                 values[rows, j] = np.nanmean(context.trial.values[:, j]).round()  # never analysed
             elif value is None or (isinstance(value, str) and not variable.discrete):
                 raise InputError(
                     f"[estimand] A composite strategy needs the `value` of {variable.column!r} "
-                    'that counts as failure: a number, a level or "baseline". Or analyse responders.'
+                    'that counts as failure: a number, a level or "baseline".'
                 )
             elif variable.discrete:
                 values[rows, j] = code_of(value, variable.levels, variable.codes, "[estimand]")

@@ -1,4 +1,4 @@
-"""Maximizing the likelihood by Fisher scoring and Newton's method: one fit, or a batch of refits."""
+"""Fisher scoring and Newton's method, for one fit of an MMRM or for a batch of refits."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -46,7 +46,7 @@ def variance_in_words(imputation: ImputationModel, inference: str) -> tuple[str,
     """The variance's name, and a sentence on how it was found."""
     name, how = _VARIANCES[inference]
     how = how.format(number_of_draws(imputation.measures, inference))
-    return name, f"{name}: {how}, from an MMRM with {described(imputation.model)}"
+    return name, f"{name}. It is from {how}, under an MMRM with {described(imputation.model)}"
 
 
 def random_imputations(imputation: ImputationModel, inference: str) -> Iterator[np.ndarray]:
@@ -128,9 +128,7 @@ class _Ancova:
         offset = imputation.offset
         if inference == "anchored":
             stated, imputation = imputation, ImputationModel(measures, "mar")
-            own, at_random = (
-                one.completed(*_fitted(one)[:2])[0] for one in (stated, imputation)
-            )
+            own, at_random = (one.completed(*_fitted(one)[:2])[0] for one in (stated, imputation))
             offset = own - at_random + imputation.offset
         fixed = np.column_stack([self.x, offset, self.shifts])
         others = CrossProducts(self.x, fixed, np.zeros(len(fixed), int), 1)

@@ -141,7 +141,14 @@ class Likelihood:
         with np.errstate(invalid="ignore", divide="ignore"):
             gradient = _flat(structure.jacobian(theta)) @ _flat(self._by_group(excess))[..., None]
         return Evaluation(
-            theta, deviance, gradient.reshape(size, -1), beta + self.origin, phi, inverses, excess, rx
+            theta,
+            deviance,
+            gradient.reshape(size, -1),
+            beta + self.origin,
+            phi,
+            inverses,
+            excess,
+            rx,
         )
 
     def information(

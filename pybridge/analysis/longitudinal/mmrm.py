@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import chdtrc, fdtrc
 
-from pybridge.analysis.context import AnalysisContext
+from pybridge.analysis.context import AnalysisContext, VarianceMethod
 from pybridge.analysis.longitudinal.covariance import LABELS
 from pybridge.analysis.longitudinal.model import RepeatedMeasures, TrialModel
 from pybridge.analysis.longitudinal.results import Figures, JointTest, LongitudinalResult, tabulate
@@ -27,8 +27,10 @@ def mmrm(measures: RepeatedMeasures, weights: np.ndarray | None = None) -> Longi
     model = TrialModel(measures, measures.y, weights=weights)
     fit, mean, fitted = model.fit, model.likelihood.mean, model.seen.sum(axis=1)
     # A structure that was fallen back on may be wrong, which only the sandwich allows for.
-    usual = "sandwich" if model.fell_back else "kr" if options.reml else "satterthwaite"
-    tests = ContrastTests(fit, options.variance or usual)  # type: ignore[arg-type]
+    usual: VarianceMethod = (
+        "sandwich" if model.fell_back else "kr" if options.reml else "satterthwaite"
+    )
+    tests = ContrastTests(fit, options.variance or usual)
     if unseen := int((fitted == 0).sum()):
         context.note(f"{counted(unseen, 'person', 'people')} without follow-up are not in the MMRM")
 

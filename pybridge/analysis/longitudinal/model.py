@@ -206,7 +206,10 @@ class TrialModel:
         for name in dict.fromkeys(self.context.options.covariance or FALLBACK_ORDER):
             try:
                 visits = len(measures.visits)
-                if name == "us" and likelihood.groups * visits * (visits + 1) > 2 * _MOST_UNSTRUCTURED:
+                if (
+                    name == "us"
+                    and likelihood.groups * visits * (visits + 1) > 2 * _MOST_UNSTRUCTURED
+                ):
                     raise ConvergenceError(f"it has over {_MOST_UNSTRUCTURED:,} parameters")
                 structure = covariance_structure(name, measures.positions)
                 if len(lacking := np.argwhere(uninformed(structure, pairs))):

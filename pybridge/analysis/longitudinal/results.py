@@ -82,4 +82,8 @@ def tabulate(
         observed = np.column_stack([observed, observed[:, primary > 0].max(axis=1)])
     differences = figures(by_arm[1:] - by_arm[0], by_visit).records(arms[1:], visits, people)
     means = figures(by_arm, by_visit).records(arms, visits, observed)
-    return [one._replace(visit="") for one in differences[chosen :: len(visits)]], differences, means
+    return (
+        [one._replace(visit="") for one in differences[chosen :: len(visits)]],
+        differences,
+        means,
+    )

@@ -7,16 +7,20 @@ from msgspec.structs import replace
 
 from pybridge.analysis.context import AnalysisContext
 from pybridge.analysis.covariates import baseline_by_name
+from pybridge.analysis.longitudinal.results import AVERAGE
 from pybridge.base.errors import InputError, choose, listing
 from pybridge.table.labels import matcher
-from pybridge.trial.schema import Schema
+from pybridge.trial.schema import Schema, Variable
 from pybridge.trial.series import baseline_of, find_series
+
+SCORES = ("continuous", "count", "ordinal")  # the kinds of variable that an MMRM takes
 
 
 def series_of(context: AnalysisContext) -> list[int]:
     """The endpoint's variable at each visit after baseline, in time order."""
     schema, j = context.trial.schema, context.endpoint.variable
-    later = schema.having("visit", "outcome")
+    later = [k for k in schema.having("visit") if schema.variables[k].visit is not None]
+    later += schema.having("outcome")
     if j not in later:
         return [j]
     if context.options.visits:
@@ -65,6 +69,12 @@ def primary_visits(context: AnalysisContext, series: Sequence[int]) -> list[int]
     return sorted(set(named_visits(context.trial.schema, average, series)))
 
 
+def primary_label(context: AnalysisContext) -> str:
+    """The label of the primary visit, or of an average."""
+    primary = primary_visits(context, series_of(context))
+    return AVERAGE if len(primary) > 1 else visit_label(context.trial.schema, primary[0])
+
+
 def baseline_variable(context: AnalysisContext, series: Sequence[int]) -> int:
     """The measure at baseline: the column that `change` names, or the one named like the series."""
     schema, change = context.trial.schema, context.options.change
@@ -87,6 +97,15 @@ def scores(schema: Schema, values: np.ndarray, variables: Sequence[int]) -> np.n
     return np.column_stack([schema.variables[j].numbers(values[:, j]) for j in variables])
 
 
+def as_cells(variable: Variable, numbers: np.ndarray) -> np.ndarray:
+    """The inverse of `scores`, which takes the nearest level of a variable that has levels."""
+    if not variable.discrete:
+        return numbers
+    return np.abs(numbers[:, None] - variable.numbers(np.arange(len(variable.levels)))).argmin(
+        axis=1
+    )
+
+
 def check_scale(context: AnalysisContext, series: Sequence[int]) -> None:
     """Refuse visits that are not one number, or levels that are not one apart."""
     schema = context.trial.schema
@@ -106,4 +125,4 @@ def check_scale(context: AnalysisContext, series: Sequence[int]) -> None:
 
 
 def _is_score(schema: Schema, j: int) -> bool:
-    return schema.variables[j].kind in ("continuous", "count", "ordinal")
+    return schema.variables[j].kind in SCORES

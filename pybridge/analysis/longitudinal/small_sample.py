@@ -3,13 +3,11 @@
 Kenward and Roger (1997), Satterthwaite (1946), and the sandwich of Liang and Zeger (1986).
 """
 
-from typing import Literal
-
 import numpy as np
 
+from pybridge.analysis.context import VarianceMethod
 from pybridge.analysis.longitudinal.fitting import MixedFit
 
-VarianceMethod = Literal["kr", "kr_linear", "satterthwaite", "sandwich"]
 VARIANCE_LABELS = {
     "kr": "Kenward-Roger",
     "kr_linear": "Kenward-Roger, linear",
@@ -45,7 +43,9 @@ class ContrastTests:
         """The F statistic that all of these contrasts are 0, and its denominator's df."""
         fit, c = self.fit, len(contrasts)
         values = contrasts @ fit.beta
-        wald = float(values @ np.linalg.solve(contrasts @ self.covariance @ contrasts.T, values)) / c
+        wald = (
+            float(values @ np.linalg.solve(contrasts @ self.covariance @ contrasts.T, values)) / c
+        )
         if c == 1 or self.method == "sandwich":
             return wald, float(self.each(contrasts[:1])[2][0])
         spread = contrasts @ fit.phi

@@ -5,6 +5,7 @@ from typer import Option
 from pybridge.base.errors import InputError
 from pybridge.cli import analysis, options
 from pybridge.cli.console import Console
+from pybridge.cli.longitudinal import LongitudinalFlags
 
 _MOST_STEPS = 10_000
 
@@ -15,7 +16,14 @@ def command(
     spec: options.SpecFile = None,
     out: options.PageFile = None,
     estimator: analysis.Estimator = None,
-    missing: analysis.Missing = "mi",
+    missing: Annotated[
+        str | None,
+        Option(
+            metavar="METHOD,...",
+            help=f"{analysis.METHODS} [default: by_reason if the spec's estimand departs from MAR; "
+            "else mar for mmrm; else mi]",
+        ),
+    ] = None,
     outcome: analysis.Outcome = None,
     adjust: analysis.Adjust = None,
     responder: analysis.Responder = None,
@@ -24,6 +32,7 @@ def command(
     better: analysis.Better = None,
     exposure: analysis.Exposure = None,
     stratify: analysis.Stratify = "",
+    longitudinal: LongitudinalFlags,
     auxiliary: Annotated[
         bool, Option(help="Let weights and imputations use the columns outside the model.")
     ] = True,
@@ -38,7 +47,9 @@ def command(
     ] = None,
     deltas: Annotated[
         str | None,
-        Option(metavar="FROM:TO:STEP|N,...", help="The shifts. [default: ±2.5 SD, or log odds]"),
+        Option(
+            metavar="FROM:TO:STEP|N,...", help="The shifts. [default: 21 around the tipping point]"
+        ),
     ] = None,
     bootstrap: Annotated[
         int | None,
@@ -77,7 +88,7 @@ def command(
     result = estimate_effects(
         trial,
         estimator=estimator,
-        missing=analysis.methods(missing),
+        missing=None if missing is None else analysis.methods(missing),
         outcome=outcome,
         adjust=None if adjust is None else analysis.covariates(adjust),
         responder=responder,
@@ -86,6 +97,7 @@ def command(
         better=better,
         exposure=exposure,
         stratify=options.names(stratify),
+        **longitudinal.settings(),
         auxiliary=auxiliary,
         use_outcome=use_outcome,
         m=m,

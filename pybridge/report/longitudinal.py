@@ -1,0 +1,90 @@
+"""The words and tables of a longitudinal analysis."""
+
+from collections.abc import Iterator, Mapping
+from functools import partial
+from typing import Any
+
+import pandas as pd
+
+from pybridge.analysis.estimates import Measure
+from pybridge.analysis.longitudinal.results import LongitudinalResult
+from pybridge.report.causal import visits_plot
+from pybridge.report.page import Block, Bullets, Picture, Section, TableBlock
+
+
+def variance_lines(results: Mapping[str, LongitudinalResult]) -> list[str]:
+    """Which variance each method shows. Methods that share one share a line."""
+    methods: dict[str, list[str]] = {}
+    for name, result in results.items():
+        methods.setdefault(result.variance_meaning, []).append(name)
+    return [f"{', '.join(names)}: {meaning}." for meaning, names in methods.items()]
+
+
+def ls_mean_lines(means: pd.DataFrame) -> list[str]:
+    """The first method's LS means, a line per visit."""
+    if means.empty:
+        return []
+    first = means[means.missing == means.missing[0]]
+    return [
+        f"Under {first.missing[0]}, with {first.weights[0]} weights:",
+        *(
+            f"{visit}: " + ", ".join(f"{r.arm} {r.estimate:.4g} ({r.n})" for r in rows.itertuples())
+            for visit, rows in first.groupby("visit", sort=False)
+        ),
+    ]
+
+
+def event_lines(strategies: pd.DataFrame, with_imputation: bool) -> list[str]:
+    """Per reason, the people in each arm and what is done about them."""
+    return [
+        f"{reason}: {'; '.join(_handlings(rows, with_imputation))}."
+        for reason, rows in strategies.groupby("reason", sort=False)
+    ]
+
+
+def _handlings(rows: pd.DataFrame, with_imputation: bool) -> Iterator[str]:
+    arms: dict[str, list[str]] = {}
+    for row in rows.itertuples():
+        arms.setdefault(_handling(row, with_imputation), []).append(f"{row.people} in {row.arm}")
+    return (f"{', '.join(counts)} ({handling})" for handling, counts in arms.items())
+
+
+def _handling(row: Any, with_imputation: bool) -> str:
+    parts = [f"strategy {row.strategy.replace('_', ' ')}"]
+    if pd.notna(row.value):
+        parts.append(f"failure is {row.value}")
+    if with_imputation and pd.notna(row.impute):
+        towards = f" with reference {row.reference}" * (row.impute in ("j2r", "cr", "cir"))
+        parts.append(f"by_reason imputes {row.impute}{towards}")
+        parts += [f"δ = {row.delta:g}" + " per visit" * row.accumulate] if row.delta else []
+    return ", ".join(parts)
+
+
+def sections(
+    results: Mapping[str, LongitudinalResult],
+    differences: pd.DataFrame,
+    measure: Measure,
+    means: pd.DataFrame,
+    strategies: pd.DataFrame,
+    disposition: pd.DataFrame,
+) -> list[Section]:
+    """The results by visit, with their variances, and the intercurrent events."""
+    by_visit: list[Block] = []
+    if results:
+        shown = means.drop(columns=["standard_error", "df"])
+        if differences.arm.nunique() > 1:
+            differences = differences.assign(missing=differences.missing + ", " + differences.arm)
+        caption = "The difference from control at each visit, with its interval."
+        by_visit = [
+            Bullets(variance_lines(results)),
+            Picture("visits", caption, partial(visits_plot, differences, measure)),
+            TableBlock(shown, "LS means.", labels=3),
+        ]
+    events = [
+        TableBlock(strategies.dropna(axis=1, how="all"), "The strategy for each reason.", labels=2),
+        TableBlock(disposition, "People by their first event up to each visit.", labels=3),
+    ]
+    return [
+        Section("By visit", by_visit),
+        Section("Intercurrent events", [table for table in events if len(strategies)]),
+    ]

@@ -80,7 +80,7 @@ def read_events(people: People, schema: Schema) -> IntercurrentEvents | None:
         reasons.append(np.array([*map(list(known).index, names), -1])[labels[1]])
         visit.append(first)
     _check_reasons(estimand, known, people)
-    table = {name: decode_levels(tuple(c.levels), c.person) for name, c in columns.items()}
+    table = {name: decode_levels(c.levels, c.person, False) for name, c in columns.items()}
     return IntercurrentEvents(
         np.column_stack(reasons), np.column_stack(visit), tuple(known), pd.DataFrame(table)
     )

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -70,7 +71,8 @@ def fit_mmrm(
     The gradient must vanish, and both the covariance and the Hessian be positive definite.
     """
     products = likelihood.products.total if products is None else products
-    ridge, last = start is not None, []
+    ridge = start is not None
+    last: list[Any] = []  # the latest evaluation with its Hessian, if that step was Newton's
     if start is None:
         squares = np.einsum("gjj->j", products[0, :, likelihood.q :, likelihood.q :])
         variances = squares / np.einsum("gjj->j", likelihood.pair_counts(products)[0])

@@ -1,6 +1,7 @@
 """A longitudinal analysis as plain tables: its estimand, its people, and its results by visit."""
 
 from collections.abc import Mapping
+from itertools import combinations_with_replacement
 
 import numpy as np
 import pandas as pd
@@ -115,7 +116,7 @@ def covariances(results: Mapping[str, LongitudinalResult]) -> pd.DataFrame:
         )
         for name, result in results.items()
         for arm, v in result.covariances.items()
-        for j, k in zip(*np.triu_indices(len(v)), strict=True)
+        for j, k in combinations_with_replacement(range(len(v)), 2)
     ]
     pair = ["visit", "other_visit", "covariance", "correlation"]
     return pd.DataFrame(rows, columns=["missing", "arm", *pair])

@@ -1,7 +1,7 @@
 """The speed of the MMRM and of reference-based imputation, behind docs/longitudinal.md.
 
 `python benchmarks/longitudinal.py [--rscript PATH]` times `estimate_effects` on three trials from
-PYBRIDGE_TEST_DATA, in CPU seconds on one thread. PATH is the Rscript of an R that has mmrm, which is
+PYBRIDGE_TEST_DATA, in CPU seconds on one thread. PATH is the Rscript of an R with mmrm, which is
 then timed in the same run. Otherwise, and for rbmi, the peers' times are those recorded below.
 
 `python benchmarks/longitudinal.py --power` times `power` for jump to reference.

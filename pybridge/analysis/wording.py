@@ -9,7 +9,7 @@ from pybridge.analysis.context import AnalysisContext
 from pybridge.analysis.estimates import Measure
 from pybridge.analysis.estimators import choose_estimator, choose_method, measure_of
 from pybridge.analysis.longitudinal.events import under_estimand
-from pybridge.analysis.longitudinal.series import primary_visits, series_of
+from pybridge.analysis.longitudinal.series import baseline_variable, primary_visits, series_of
 from pybridge.analysis.longitudinal.tables import strategies
 from pybridge.analysis.missing_data import NON_RESPONDER
 from pybridge.analysis.tipping import TippingCurve
@@ -34,7 +34,8 @@ def estimand(context: AnalysisContext, methods: Collection[str] = ()) -> str:
         averaged = primary_visits(context, series_of(context))
         what = f"the mean of {listing((schema.names[j] for j in averaged), 5)}"
     if context.options.change:
-        what = f"the change from baseline in {what}"
+        before = schema.names[baseline_variable(context, series_of(context))]
+        what = f"the change from {before!r} to {what}"
     if context.exposure is not None:
         what += f" per unit of {schema.names[context.exposure]!r}"
     adjusted = "unadjusted"

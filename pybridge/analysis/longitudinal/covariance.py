@@ -31,11 +31,10 @@ class Structure:
         self.name, self.basis = name, basis.astype(float)  # (parameters, visits, visits)
         self.support = self.basis != 0  # the entries that each parameter moves
 
-    def start(self, variances: np.ndarray) -> np.ndarray:
-        """Parameters with about these variances, and a mild correlation."""
-        rho, flat = _START_CORRELATION, self.basis.reshape(len(self.basis), -1)
-        target = np.sqrt(np.outer(variances, variances)) * rho + np.diag(variances) * (1 - rho)
-        return np.linalg.solve(flat @ flat.T, flat @ target.ravel())
+    def start(self, covariance: np.ndarray) -> np.ndarray:
+        """Parameters whose V is near this matrix."""
+        flat = self.basis.reshape(len(self.basis), -1)
+        return np.linalg.solve(flat @ flat.T, flat @ covariance.ravel())
 
     def matrix(self, theta: np.ndarray) -> np.ndarray:
         """V: (..., visits, visits)."""
@@ -43,8 +42,8 @@ class Structure:
         return flat.reshape(*theta.shape[:-1], *self.basis.shape[1:])
 
     def jacobian(self, theta: np.ndarray) -> np.ndarray:
-        """Its first derivatives: (..., parameters, visits, visits)."""
-        return np.broadcast_to(self.basis, (*theta.shape[:-1], *self.basis.shape))
+        """Its first derivatives, which broadcast to (..., parameters, visits, visits)."""
+        return self.basis
 
     def curvature(self, theta: np.ndarray) -> np.ndarray | None:
         """Its second derivatives at one θ, with two axes of parameters. None says all are 0."""
@@ -66,8 +65,8 @@ class ScaledCorrelation(Structure):
         self.pairs, self.powers = pairs.astype(float), powers
         super().__init__(name, np.concatenate([self.exponents, self.pairs]))
 
-    def start(self, variances: np.ndarray) -> np.ndarray:
-        means = self.visits @ variances / self.visits.sum(axis=1)
+    def start(self, covariance: np.ndarray) -> np.ndarray:
+        means = self.visits @ covariance.diagonal() / self.visits.sum(axis=1)
         return np.append(means, np.full(len(self.pairs), _START_CORRELATION))
 
     def matrix(self, theta: np.ndarray) -> np.ndarray:

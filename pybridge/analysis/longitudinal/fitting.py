@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy.linalg.lapack import dpotrf
 
 from pybridge.analysis.longitudinal.covariance import Structure
 from pybridge.analysis.longitudinal.likelihood import Evaluation, Likelihood
@@ -14,10 +15,11 @@ from pybridge.base.errors import MethodError
 
 # Convergence is judged by Newton's decrement g'H⁻¹g. Its root is about θ's distance from the
 # optimum in standard errors, whatever the units.
-_EXACT, _JACKKNIFE, _BOOTSTRAP = 1e-13, 1e-12, 1e-5
+_EXACT, _JACKKNIFE, _BOOTSTRAP = 1e-11, 1e-12, 1e-5
 _NEAR = 1.0  # the decrement under which Newton's steps replace Fisher's
 _MOST_STEPS, _MOST_BATCH_STEPS = 100, 25  # halvings included
 _FLAT = 1e-10  # the least eigenvalue of a positive definite Hessian with a unit diagonal
+_WELL_CONDITIONED = 0.05  # the same of a covariance to start from
 _UNINFORMED = 1e8  # the variance inflation of a coefficient that only the ridge holds
 
 # The matrices to step by, from an evaluation, its cross-products and its last decrements.
@@ -66,7 +68,7 @@ def fit_mmrm(
     products: np.ndarray | None = None,
     start: np.ndarray | None = None,
 ) -> MixedFit:
-    """Fit from the residual variances, or refit a resample's `products` from a `start`.
+    """Fit from the least-squares residuals, or refit a resample's `products` from a `start`.
 
     The gradient must vanish, and both the covariance and the Hessian be positive definite.
     """
@@ -74,10 +76,7 @@ def fit_mmrm(
     ridge = start is not None
     last: list[Any] = []  # the latest evaluation with its Hessian, if that step was Newton's
     if start is None:
-        squares = np.einsum("gjj->j", products[0, :, likelihood.q :, likelihood.q :])
-        variances = squares / np.einsum("gjj->j", likelihood.pair_counts(products)[0])
-        variances = np.maximum(variances, 1e-6 * variances.max())
-        start = np.tile(structure.start(variances), (likelihood.groups, 1))
+        start = np.array([_start(structure, v) for v in likelihood.residual_covariances(products)])
 
     def curvature(at: Evaluation, sums: np.ndarray, decrement: np.ndarray) -> np.ndarray:
         last.clear()
@@ -140,7 +139,15 @@ def refit(
 
 def uninformed(structure: Structure, pair_counts: np.ndarray) -> np.ndarray:
     """Which parameters (..., groups, parameters) move only entries that nobody is seen at."""
-    return np.tensordot(pair_counts, structure.support, ((-2, -1), (1, 2))) < 1e-9
+    return np.einsum("...jk,hjk->...h", pair_counts, structure.support) < 1e-9
+
+
+def _start(structure: Structure, covariance: np.ndarray) -> np.ndarray:
+    """From the residuals' pairwise covariances or, if those are near singular, their variances."""
+    theta, variances = structure.start(covariance), covariance.diagonal()
+    if _positive_definite(structure.matrix(theta), _WELL_CONDITIONED):
+        return theta
+    return structure.start(np.diag(np.maximum(variances, 1e-6 * variances.max())))
 
 
 def _descend(
@@ -169,7 +176,7 @@ def _descend(
                 at, sums = Evaluation(*(part[better] for part in at)), sums[better]
             if len(moved):
                 theta[moved], deviance[moved] = at.theta, at.deviance
-                coefficients[:, moved] = at.beta, np.einsum("bjj->bj", at.phi)
+                coefficients[:, moved] = at.beta, at.phi.diagonal(axis1=1, axis2=2)
                 matrices = curvature(at, sums, decrement[moved])
                 if len(matrices) == 1:
                     direction = np.linalg.solve(matrices[0], at.gradient.T).T
@@ -184,8 +191,7 @@ def _descend(
     return theta, coefficients, decrement < tolerance
 
 
-def _positive_definite(matrix: np.ndarray) -> bool:
-    diagonal = matrix.diagonal()
-    if not (diagonal > 0).all() or not np.isfinite(matrix).all():
-        return False
-    return bool(np.linalg.eigvalsh(matrix / np.sqrt(np.outer(diagonal, diagonal)))[0] > _FLAT)
+def _positive_definite(matrix: np.ndarray, least: float = _FLAT) -> bool:
+    """Whether every eigenvalue is above `least`, once the diagonal is scaled to 1."""
+    root, failed = dpotrf(matrix - least * np.diag(matrix.diagonal()))
+    return not failed and bool(np.isfinite(root[-1, -1]))

@@ -15,6 +15,7 @@ from pybridge.analysis.longitudinal.patterns import CrossProducts, batches, dist
 
 # In a resample, a coefficient that nobody informs stays at its least-squares value.
 _RIDGE = 1e-10
+_LOG_2PI = np.log(2 * np.pi)
 
 
 @dataclass(frozen=True)
@@ -87,8 +88,9 @@ class Likelihood:
         self.pattern, self.pattern_group = pattern[:people], keys[first, 0]
         self.observed = keys[first, 1:].astype(bool)
         self.together = 1.0 * (self.observed[:, :, None] & self.observed[:, None, :])
-        bounds = np.searchsorted(self.pattern_group, np.arange(self.groups + 1))
-        self.spans = list(map(slice, bounds[:-1], bounds[1:]))
+        self.values_in = self.observed.sum(axis=1)
+        self.starts = np.searchsorted(self.pattern_group, np.arange(self.groups))
+        self.spans = list(map(slice, self.starts, [*self.starts[1:], None]))
 
         # The cross-products are of least-squares residuals, so that no digits cancel in them.
         x, gram = mean.features, mean.ordinary_gram(seen)
@@ -97,11 +99,16 @@ class Likelihood:
         self.residuals = np.where(seen, y - x @ mean.slopes(self.origin), 0)
         both = np.column_stack([x, self.residuals])
         self.products = CrossProducts(both, both, self.pattern, len(first))
-        self.gram_diagonal = gram.diagonal()
+        self.ridge = _RIDGE * gram.diagonal() * seen.sum() / max((self.residuals**2).sum(), 1e-280)
 
     def pair_counts(self, products: np.ndarray) -> np.ndarray:
         """The people seen at each pair of visits: (batch, groups, visits, visits)."""
         return self._by_group(products[:, :, :1, :1] * self.together)
+
+    def residual_covariances(self, products: np.ndarray) -> np.ndarray:
+        """Of least squares, by the pairs of visits that are seen: (groups, visits, visits)."""
+        squares = self._by_group(products[:, :, self.q :, self.q :])
+        return (squares / np.maximum(self.pair_counts(products), 1e-9))[0]
 
     def evaluate(
         self, structure: Structure, theta: np.ndarray, products: np.ndarray, ridge: bool = False
@@ -110,17 +117,16 @@ class Likelihood:
         mean, q, visits, size = self.mean, self.q, self.visits, len(theta)
         counts, xx, yx = products[:, :, 0, 0], products[:, :, :q, :q], products[:, :, q:, :q]
         xx, yx = np.ascontiguousarray(xx), np.ascontiguousarray(yx)
-        with np.errstate(invalid="ignore"):
-            covariances = structure.matrix(theta)
+        with np.errstate(invalid="ignore", divide="ignore"):
+            covariances, jacobians = structure.matrix(theta), structure.jacobian(theta)
         swept, log_determinants = sweep(covariances[:, self.pattern_group], self.observed)
-        inverses = swept * -self.together
-        invalid = np.isnan(log_determinants).any(axis=1)
-        inverses[invalid] = self.together * np.eye(visits)
+        inverses, deviance = -swept * self.together, (counts * log_determinants).sum(axis=1)
+        if (invalid := np.isnan(deviance)).any():
+            inverses[invalid] = self.together * np.eye(visits)
 
         gram, p = mean.gram(inverses, xx), len(self.origin)
         if ridge:
-            precision = np.einsum("bgjj->b", inverses) / self.observed.sum()
-            gram += precision[:, None, None] * np.diag(_RIDGE * self.gram_diagonal)
+            gram += np.diag(self.ridge)
         phi = np.linalg.inv(gram)
         beta = (phi @ mean.score(inverses, yx)[:, :, None])[:, :, 0]
 
@@ -129,17 +135,15 @@ class Likelihood:
         rx = yx - fitted.swapaxes(2, 3)
         cross = ((yx + rx).reshape(size, -1, q) @ slopes).reshape(inverses.shape)
         squares = products[:, :, q:, q:] - (cross + cross.swapaxes(2, 3)) / 2
-        deviance = (counts * log_determinants).sum(axis=1)
-        deviance += np.einsum("bgjk,bgjk->b", inverses, squares)
-        deviance += np.log(2 * np.pi) * (counts @ self.observed.sum(axis=1) - p * self.reml)
+        deviance += (inverses * squares).sum(axis=(1, 2, 3))
+        deviance += _LOG_2PI * (counts @ self.values_in - p * self.reml)
         if self.reml:
             deviance += np.linalg.slogdet(gram)[1]
             spread = (mean.selector @ phi @ mean.selector.T).reshape(size, visits, q, visits, q)
             spread = spread.transpose(0, 2, 4, 1, 3).reshape(size, q * q, -1)
             squares += (_flat(xx) @ spread).reshape(squares.shape)
         excess = counts[:, :, None, None] * inverses - inverses @ squares @ inverses
-        with np.errstate(invalid="ignore", divide="ignore"):
-            gradient = _flat(structure.jacobian(theta)) @ _flat(self._by_group(excess))[..., None]
+        gradient = _flat(jacobians) @ _flat(self._by_group(excess))[..., None]
         return Evaluation(
             theta,
             deviance,
@@ -157,13 +161,13 @@ class Likelihood:
         """Fisher's information Σtr(A·V_h·A·V_j), or the like term of the `observed` Hessian."""
         other = products[:, :, :1, :1] * at.inverses - (2 * at.excess if observed else 0)
         size, visits, k = len(other), self.visits, at.theta.shape[-1]
-        jacobians, blocks = structure.jacobian(at.theta), np.zeros((size, *[self.groups * k] * 2))
+        blocks = np.zeros((size, *[self.groups * k] * 2))
         for g, span in enumerate(self.spans):
             kronecker = _flat(at.inverses[:, span]).swapaxes(1, 2) @ _flat(other[:, span])
             kronecker = kronecker.reshape(size, *[visits] * 4).swapaxes(2, 3)
-            jacobian, own = _flat(jacobians[:, g]), slice(g * k, (g + 1) * k)
+            jacobian, own = _flat(structure.jacobian(at.theta[:, g])), slice(g * k, (g + 1) * k)
             blocks[:, own, own] = (
-                jacobian @ kronecker.reshape(size, visits**2, -1) @ jacobian.swapaxes(1, 2)
+                jacobian @ kronecker.reshape(size, visits**2, -1) @ jacobian.swapaxes(-1, -2)
             )
         return blocks
 
@@ -191,7 +195,7 @@ class Likelihood:
         return hessian, p
 
     def _by_group(self, by_pattern: np.ndarray) -> np.ndarray:
-        return np.stack([by_pattern[:, span].sum(axis=1) for span in self.spans], axis=1)
+        return np.add.reduceat(by_pattern, self.starts, axis=1)
 
 
 def _flat(matrices: np.ndarray) -> np.ndarray:

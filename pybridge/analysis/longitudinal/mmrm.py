@@ -32,14 +32,14 @@ def mmrm(measures: RepeatedMeasures, weights: np.ndarray | None = None) -> Longi
     )
     tests = ContrastTests(fit, options.variance or usual)
     if unseen := int((fitted == 0).sum()):
-        context.note(f"{counted(unseen, 'person', 'people')} without follow-up are not in the MMRM")
+        context.note(f"the MMRM leaves out {counted(unseen, 'person', 'people')} without follow-up")
 
     arms, ls_weights = len(measures.arms), options.ls_weights or "equal"
     typical = np.r_[1, np.zeros(arms - 1), measures.reference_covariates(ls_weights, fitted)]
     rows = mean.rows(model.in_arms(np.tile(typical, (arms, 1)), np.arange(arms)))
 
     def figures(by_arm: np.ndarray, by_visit: np.ndarray) -> Figures:
-        return Figures(*tests.each(by_visit @ np.tensordot(by_arm, rows, 1)))
+        return Figures(*tests.each(by_visit @ np.einsum("ca,avp->cvp", by_arm, rows)))
 
     observed, people = measures.in_arm.T.astype(int) @ model.seen, len(fitted) - unseen
     tables = tabulate(

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
@@ -39,7 +40,8 @@ class CrossProducts:
     def __init__(self, left: np.ndarray, right: np.ndarray, pattern: np.ndarray, count: int):
         self.left, self.right, self.pattern = left, right, pattern
         ends = np.cumsum(np.bincount(pattern, minlength=count))
-        self.members = np.split(np.argsort(pattern, kind="stable"), ends[:-1])
+        order = np.argsort(pattern, kind="stable")
+        self.members = [order[start:end] for start, end in pairwise([0, *ends.tolist()])]
 
     @cached_property
     def total(self) -> np.ndarray:
@@ -80,16 +82,14 @@ def sweep(matrices: np.ndarray, observed: np.ndarray) -> tuple[np.ndarray, np.nd
     With it comes the log determinant of the observed block: NaN unless it is positive definite.
     LAPACK is several times slower on so many small matrices.
     """
-    swept = np.ascontiguousarray(matrices.transpose(2, 3, 1, 0))
-    if np.shares_memory(swept, matrices):
-        swept = swept.copy()
-    floors, seen = _SINGULAR * np.abs(np.einsum("jjpb->jpb", swept)), observed.T[:, :, None]
-    pivots = np.empty_like(floors)
+    swept, seen = matrices.transpose(2, 3, 1, 0).copy(), observed.T[:, :, None]
+    floors = _SINGULAR * np.abs(matrices.diagonal(axis1=2, axis2=3).T)
+    pivots = np.empty(floors.shape)
     with np.errstate(all="ignore"):
         for j in range(len(swept)):
             pivots[j] = np.where(seen[j], swept[j, j], np.inf)
             ratios = swept[j] / pivots[j]
-            swept -= ratios[:, None] * swept[j].copy()
+            swept -= ratios[:, None] * swept[j]
             ratios[j] = -1 / pivots[j]
             swept[j] = swept[:, j] = np.where(seen[j], ratios, swept[j])
         logs = np.log(np.where(seen, np.where(pivots > floors, pivots, np.nan), 1))

@@ -36,7 +36,7 @@ class ImputationModel:
         history, positions, rows = event_history(context), measures.positions, measures.rows
         if unexplained := int(history.unexplained[rows].sum()):
             people = counted(unexplained, "person", "people")
-            context.note(f"{people} left without a stated event, and are missing at random")
+            context.note(f"missing at random: {people} who left without a stated event")
         start, assumption, reference = _first_departure(measures, history, method)
         after = positions >= start[:, None]
         failed = positions >= history.ended_by("composite")[rows, None]
@@ -55,7 +55,7 @@ class ImputationModel:
         before = (~after).sum(axis=1)
         if (undefined := (assumption == _LMCF) & (before == 0)).any():
             people = counted(int(undefined.sum()), "person", "people")
-            context.note(f"{people} with no visit to carry forward are missing at random")
+            context.note(f"missing at random: {people} with no visit to carry forward")
         as_own = (reference == measures.arm) & (assumption != _LMCF)
         assumption = np.where(retrieved | undefined | as_own, _MAR, assumption)
         self._form_cells(~np.isnan(y), failed, assumption, before, reference)

@@ -53,7 +53,7 @@ class Figures(NamedTuple):
         self, arms: Sequence[str], visits: Sequence[str], people: np.ndarray | int
     ) -> list[EffectEstimate]:
         """A record per arm and visit."""
-        cells = (part.ravel().tolist() for part in np.broadcast_arrays(*self, people))
+        cells = (np.full(self.estimate.shape, part).ravel().tolist() for part in (*self, people))
         labels = ((arm, visit) for arm in arms for visit in visits)
         return [
             EffectEstimate(

@@ -13,6 +13,7 @@ from pybridge.table.labels import matcher
 from pybridge.trial.schema import Schema, Variable
 from pybridge.trial.series import baseline_of, find_series
 
+_BASELINE = ("base", "basval", "baseline")
 SCORES = ("continuous", "count", "ordinal")  # the kinds of variable that an MMRM takes
 
 
@@ -84,6 +85,7 @@ def baseline_variable(context: AnalysisContext, series: Sequence[int]) -> int:
     else:
         found = [j for j in baseline if schema.variables[j].column == first.column]
         found = found or baseline_of(schema.variables, series[0], baseline)
+        found = found or [j for j in baseline if schema.variables[j].column.lower() in _BASELINE]
     if not found or not _is_score(schema, found[0]):
         raise InputError(
             f"It is not plain which number is {first.column!r} at baseline. Name that column as "

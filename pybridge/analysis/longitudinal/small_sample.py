@@ -55,7 +55,7 @@ class ContrastTests:
             return wald, float(2 * mean / (mean - c)) if (df > 2).all() else 2.0
         mp = np.linalg.solve(spread @ contrasts.T, spread) @ fit.p_matrices @ spread.T
         traces = np.einsum("hjj->h", mp)
-        a, b = traces @ self.w @ traces, (self.w * np.tensordot(mp, mp, ((1, 2), (2, 1)))).sum()
+        a, b = traces @ self.w @ traces, (self.w * np.einsum("hab,jba->hj", mp, mp)).sum()
         g = ((c + 1) * a - (c + 4) * b) / ((c + 2) * b)
         k = (a + 6 * b) / (2 * c) / (3 * c + 2 - 2 * g)
         mean = 1 / (1 - b / c)
@@ -76,12 +76,13 @@ def _kenward_roger(fit: MixedFit, w: np.ndarray, linear: bool) -> np.ndarray:
     middle = np.empty_like(inverses)
     for g, (span, theta) in enumerate(zip(likelihood.spans, fit.at.theta[0], strict=True)):
         own, jacobian = w[g * k : (g + 1) * k, g * k : (g + 1) * k], structure.jacobian(theta)
-        of_entries = np.tensordot(jacobian, np.tensordot(own, jacobian, 1), (0, 0))
-        middle[span] = np.tensordot(inverses[span], of_entries, ((1, 2), (1, 2)))
+        flat = jacobian.reshape(k, -1)
+        of_entries = (flat.T @ own @ flat).reshape(2 * jacobian.shape[1:])
+        middle[span] = np.einsum("abcd,gbc->gad", of_entries, inverses[span])
         if not linear and (second := structure.curvature(theta)) is not None:
             middle[span] -= np.tensordot(own, second, 2) / 4
     bias = likelihood.mean.gram(inverses @ middle @ inverses, fit.products[0, :, :q, :q])
-    bias -= (p @ phi @ np.tensordot(w, p, 1)).sum(axis=0)
+    bias -= (p @ phi @ (w @ p.reshape(len(p), -1)).reshape(p.shape)).sum(axis=0)
     return phi + 2 * phi @ bias @ phi
 
 

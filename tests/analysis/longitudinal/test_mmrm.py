@@ -76,7 +76,7 @@ def test_the_derivatives_are_those_of_the_deviance(simulate, name):
     mean = MeanModel(np.column_stack([np.ones(60), frame.y0]), np.tile([0, 1], (4, 1)))
     likelihood = Likelihood(mean, frame.iloc[:, :4].to_numpy(), np.arange(60) % 2)
     structure, sums = covariance_structure(name, np.array([0, 1, 3, 4])), likelihood.products.total
-    theta = np.array([structure.start(np.arange(8.0, 12)), structure.start(np.arange(9.0, 13))])
+    theta = np.array([structure.start(np.diag([6.0, 7, 8, 9]) + k) for k in (2, 3)])
     at, steps = likelihood.evaluate(structure, theta[None], sums), 1e-5 * np.eye(theta.size)
     above, below = (
         likelihood.evaluate(
@@ -256,7 +256,8 @@ def test_the_command_takes_the_options(simulate, wide, run, tmp_path):
     frame = simulate()
     frame.to_csv(tmp_path / "t.csv", index=False)
     (tmp_path / "t.toml").write_text(
-        'arm = "arm"\ncontrol = "placebo"\nbaseline = ["y0", "sex"]\nvisits = ["y1", "y2", "y3", "y4"]'
+        'arm = "arm"\ncontrol = "placebo"\nbaseline = ["y0", "sex"]\n'
+        'visits = ["y1", "y2", "y3", "y4"]'
     )
     flags = "--estimator mmrm --covariance AR1h,cs --by-visit y0 --change --ml --average all"
     done = run("estimate", tmp_path / "t.csv", *flags.split())

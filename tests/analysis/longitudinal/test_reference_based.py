@@ -1,4 +1,4 @@
-"""Reference-based imputation against one person at a time, its identities, and its tipping points."""
+"""Reference-based imputation against one person at a time; its identities and tipping points."""
 
 import numpy as np
 import pandas as pd

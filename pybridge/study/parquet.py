@@ -41,6 +41,8 @@ class MethodLog(Document):
     notes: list[tuple[Note, ...]]  # each distinct set of them
     noted: list[int]  # which set
     plot_data: dict[int, Any] = msgspec.field(name="exhibits")  # by replicate
+    # The replicates that were a worker's first, whose time includes imports and compilation.
+    cold: list[int] = []  # noqa: RUF012
 
 
 class ScenarioLog(Document):
@@ -64,11 +66,15 @@ class ResultsPart:
         self._unit = scenario, replicate, seed
         self.blocks.setdefault(scenario, ScenarioLog(digest, [], {})).replicates.append(replicate)
 
-    def add(self, method: str, output: MethodOutput | str, seconds: float | None) -> None:
-        """Record what a method gave, or why it failed."""
+    def add(
+        self, method: str, output: MethodOutput | str, seconds: float | None, cold: bool = False
+    ) -> None:
+        """Record what a method gave, or why it failed. It is `cold` on a worker's first run."""
         scenario, replicate, seed = self._unit
         log = self.blocks[scenario].cells.setdefault(method, MethodLog([], {}, [], [], {}))
         log.seconds.append(seconds and round(seconds, 5))
+        if cold:
+            log.cold.append(replicate)
         if isinstance(output, str):
             log.causes[replicate] = output
             output = MethodOutput([Score("", FAILED, "", np.nan, output)])

@@ -29,6 +29,10 @@ class StatedEstimate(NamedTuple):
         """The limits as they were stated."""
         return self.lower, self.upper
 
+    def conclusion(self, alpha: float) -> bool:
+        """Whether its test rejects 0: by its p-value, or else by its interval."""
+        return self.lower > 0 or self.upper < 0 if np.isnan(self.p) else self.p < alpha
+
 
 AnyEstimate = EffectEstimate | StatedEstimate
 
@@ -42,15 +46,14 @@ def performance(
 ) -> list[Score]:
     """One replicate's estimate and interval, and the scores whose means are performance measures.
 
-    `measures` may also name "relative_bias", which is in percent of the truth. Without a p-value,
-    the test rejects where the interval excludes 0.
+    `measures` may also name "relative_bias", which is in percent of the truth.
     """
     if np.isnan(effect.estimate):
         reason = "this arm has no estimate"
         return [Score(comparison, name, effect.arm, np.nan, reason) for name in measures]
     lower, upper = effect.limits(alpha)
-    error, p, bounded = effect.estimate - truth, effect.p, lower <= upper
-    excludes_zero = float(lower > 0 or upper < 0) if bounded else np.nan
+    error, bounded = effect.estimate - truth, lower <= upper
+    tested = bounded or not np.isnan(effect.p)
     values = {
         "estimate": effect.estimate,
         "standard_error": effect.standard_error,
@@ -61,7 +64,7 @@ def performance(
         "relative_bias": 100 * (effect.estimate / truth - 1) if truth else np.nan,
         "mean_squared_error": error * error,
         "coverage": float(lower <= truth <= upper) if bounded and not np.isnan(truth) else np.nan,
-        "rejection": excludes_zero if np.isnan(p) else float(p < alpha),
+        "rejection": float(effect.conclusion(alpha) != 0) if tested else np.nan,
     }
     return [Score(comparison, name, effect.arm, values[name]) for name in measures]
 

@@ -50,6 +50,7 @@ class PreparedScenario:
         self.scenario, self.engine, self.digest = scenario, engine, digest
         self.table: _CompleteTable | None = None
         self.fixed: PreparedAnalysis | None = None
+        self.warm: set[str] = set()  # the methods that this worker has run
         stated = scenario.missingness.seed
         # A first table shows a fault of the scenario or the settings before any replicate runs.
         table = self._draw(seed)
@@ -168,7 +169,8 @@ def _run(plan: WorkerPlan, units: Sequence[Unit]) -> ResultsPart:
             output = (
                 analysis if isinstance(analysis, str) else _attempt(analysis.run, method, replicate)
             )
-            part.add(method, output, time.process_time() - start)
+            part.add(method, output, time.process_time() - start, method not in prepared.warm)
+            prepared.warm.add(method)
     return part
 
 

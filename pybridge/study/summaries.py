@@ -73,12 +73,15 @@ class StudyResults:
 
     @cached_property
     def cells(self) -> pd.DataFrame:
-        """Per scenario and method: replicates, failures and the mean CPU seconds of one."""
+        """Per scenario and method: replicates, failures and the mean CPU seconds of one.
+
+        That mean leaves out each worker's first run, which may compile, unless there is no other.
+        """
         failed: Counter[tuple[str, str]] = Counter()
         seconds = defaultdict(list)
         for name, method, number, position, log in self._entries():
             failed[name, method] += number in log.causes
-            seconds[name, method].append(log.seconds[position])
+            seconds[name, method, number in log.cold].append(log.seconds[position])
         return pd.DataFrame(
             [
                 (
@@ -86,7 +89,7 @@ class StudyResults:
                     method,
                     self.counts[name],
                     failed[name, method],
-                    _mean(seconds[name, method]),
+                    _mean(seconds[name, method, False] or seconds[name, method, True]),
                 )
                 for name in self.scenarios
                 for method in self.manifest.scenarios[name].methods

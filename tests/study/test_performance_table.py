@@ -101,6 +101,7 @@ def test_a_zip_plot_changes_colour_at_the_coverage():
 
 
 def test_digits_follow_the_error():
+    assert with_error([5.23e-11, 3e-9], [3e-12, 0]) == ["5.2e−11 (3e−12)", "0"]
     values, errors = (
         [0.123456, 0.123456, 1234.5, -0.00004, 0.95, 1],
         [0.004, 0.0012, 32, 0.02, 0, 0],

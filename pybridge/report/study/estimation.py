@@ -56,7 +56,8 @@ class EstimationView(View):
     @cached_property
     def standard(self) -> PerformanceSummary:
         """The tables and plots that every estimation study has."""
-        return PerformanceSummary(self.results, self.kind.unplotted(set(self.results.cells.method)))
+        unplotted = self.kind.unplotted(set(self.results.cells.method))
+        return PerformanceSummary(self.results, unplotted, self.factorial)
 
     def main_rows(self) -> pd.DataFrame:
         """The methods' performance or, in a study without any, the diagnostics."""
@@ -75,11 +76,10 @@ class EstimationView(View):
 
     def _by_factors(self) -> list[Block]:
         """The first level of any further factor is shown, and the others are folded."""
-        blocks: list[Block] = []
-        blocks.append(
+        blocks: list[Block] = [
             "Tables give means over the rates of missingness. The rates share their replicates' "
             "seeds, so the Monte Carlo error in brackets is an upper bound: the mean of theirs."
-        )
+        ]
         summary = self.summary.join(self.factors[["mechanism", "rate"]], on="scenario")
         titles = {
             name: ", ".join(

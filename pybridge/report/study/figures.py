@@ -1,7 +1,7 @@
 """Figures drawn from rows of a study's summary."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -70,14 +70,17 @@ def dot_plots(figure: "Figure", grid: Sequence["Axes"], measures: Sequence[pd.Da
     legend(figure, [(method, marks(k)) for k, method in enumerate(methods)])
 
 
+def rate_styles(methods: Sequence[str]) -> dict[str, dict[str, Any]]:
+    """Each method's line in plots by rate, where the full data's is a dotted reference."""
+    styles = {m: series(k) for k, m in enumerate(m for m in methods if m != FULL_DATA)}
+    if FULL_DATA in methods:
+        styles[FULL_DATA] = {"color": INK, "linestyle": ":", "marker": "_"}
+    return styles
+
+
 def by_rate(rows: pd.DataFrame) -> "Figure":
     """Bias and RMSE against the `rate`, in a column per `mechanism` and a line per method."""
-    causes, run = list(rows.mechanism.unique()), list(rows.method.unique())
-    methods = [method for method in run if method != FULL_DATA]
-    styles = {method: series(k) for k, method in enumerate(methods)}
-    styles |= (
-        {FULL_DATA: {"color": INK, "linestyle": ":", "marker": "_"}} if FULL_DATA in run else {}
-    )
+    causes, styles = list(rows.mechanism.unique()), rate_styles(list(rows.method.unique()))
     rates = np.unique(rows.rate)
     dodges = np.linspace(-0.2, 0.2, len(styles) + 2)[1:-1] * np.diff(rates).min(initial=10)
     figure, grid = panels(2 * len(causes), len(causes), 2.1, sharex=True, sharey="row")

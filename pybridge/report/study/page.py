@@ -60,8 +60,8 @@ def study_page(results: StudyResults, scenarios: Sequence[str]) -> Page:
         sections.append(Section(name, [about, *blocks] if about else blocks))
     seconds = Picture(
         "time",
-        "CPU seconds per replicate, less the work that is done once. Work that a replicate's "
-        "methods share counts for the first of them.",
+        "CPU seconds per replicate, less the work that is done once, such as compiling. Work that "
+        "a replicate's methods share counts for the first of them.",
         partial(_time, results.cells),
     )
     sections += [Section("Time", [seconds]), provenance(results)]

@@ -8,6 +8,7 @@ import pandas as pd
 from pybridge.base.words import counted
 from pybridge.report.page import Block, Callout, Folded, Picture, TableBlock
 from pybridge.report.study import performance_figures as figures
+from pybridge.report.study.figures import rate_styles
 from pybridge.report.study.tables import page_wide, performance_cells
 from pybridge.report.style import series
 from pybridge.study.performance_table import (
@@ -38,7 +39,7 @@ _NORMAL = (
 class PerformanceSummary:
     """The blocks that every estimation study gets. `unplotted` methods are only tabulated."""
 
-    def __init__(self, results: StudyResults, unplotted: Collection[str]) -> None:
+    def __init__(self, results: StudyResults, unplotted: Collection[str], by_rate: bool) -> None:
         self.results, self.estimates = results, replicate_estimates(results)
         self.table = pd.DataFrame(columns=["scenario", "method", *_TARGET])
         if self.estimates:
@@ -46,7 +47,9 @@ class PerformanceSummary:
         self.unplotted = unplotted
         # In the order, and so the colours, of the view's other figures.
         methods = sorted(results.cells.method.unique(), key=unplotted.__contains__)
-        self.styles = {method: series(k) for k, method in enumerate(methods)}
+        self.styles = (
+            rate_styles(methods) if by_rate else {m: series(k) for k, m in enumerate(methods)}
+        )
 
     def cautions(self) -> list[Block]:
         """What a reader must know before reading the measures."""

@@ -79,7 +79,7 @@ def _estimate(value: Any) -> AnyEstimate:
             "are in the wrong order"
         )
     wald = EffectEstimate("", estimate, error, df, residual_df=df)
-    if given.keys() & {"lower", "upper", "p"}:
+    if given.keys() & {"lower", "upper", "p"} or error == 0:
         limits = (lower, upper) if given.keys() & {"lower", "upper"} else wald.limits()
         return StatedEstimate("", estimate, error, df, *limits, p)
     return wald

@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+import sys
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -115,7 +116,10 @@ class ImputerStep:
         with self.imputer.seeded(seed):
             imputer = _fresh(self.imputer, self.parameters, seed)
             if type(imputer).__module__.startswith("sklearn.impute"):
-                return [_impute_as_numbers(imputer, frame)]
+                variables = table.schema.variables if isinstance(table, Trial) else ()
+                coded = {v.column: frame[v.column].dtype for v in variables if v.discrete}
+                factors = frame.astype(dict.fromkeys(coded, "category"))
+                return [_impute_as_numbers(imputer, factors).astype(coded)]
             return [_transformed(imputer, frame)]
 
 
@@ -131,12 +135,14 @@ class GeneratorStep:
         rows, columns = len(frame), frame.columns
         with self.generator.seeded(seed):
             generator = _fresh(self.generator, self.parameters, seed)
-            generator.fit(frame)
+            name = _sdv_table(generator)
+            generator.fit({name: frame} if name else frame)
             if hasattr(generator, "_set_random_state"):  # or SDV starts every sample from one seed
                 generator._set_random_state(seed)
             seeds = {"seed": seed, "random_state": seed, "rng": np.random.default_rng(seed)}
             named = inspect.signature(generator.sample).parameters
             sample = generator.sample(rows, **{k: v for k, v in seeds.items() if k in named})
+            sample = sample[name] if name else sample
             sample = sample[0] if isinstance(sample, tuple) else sample  # a mixture adds its labels
             return [sample if isinstance(sample, AnyTable) else pd.DataFrame(sample, None, columns)]
 
@@ -191,6 +197,15 @@ def _fresh(part: PythonCode, parameters: Mapping[str, Any], seed: int) -> Any:
     return fresh
 
 
+def _sdv_table(generator: Any) -> str | None:
+    """From version 2, SDV's synthesizers take and give a dict of tables, by their names."""
+    if not hasattr(generator, "get_metadata") or "sdv" not in sys.modules:
+        return None
+    if int(sys.modules["sdv"].__version__.split(".")[0]) < 2:
+        return None
+    return next(iter(generator.get_metadata().to_dict()["tables"]))
+
+
 def _transformed(imputer: Any, frame: pd.DataFrame) -> pd.DataFrame:
     index, names = frame.index, frame.columns
     if hasattr(imputer, "fit_transform"):
@@ -210,7 +225,9 @@ def _impute_as_numbers(imputer: Any, frame: pd.DataFrame) -> pd.DataFrame:
     plain = PlainTable.of(frame)
     columns, values = plain.table.columns, plain.table.values.copy()
     blocks = [
-        np.where(np.isnan(cells), np.nan, cells == np.arange(len(c.levels))) if c.levels else cells
+        np.where(np.isnan(cells), np.nan, cells == np.arange(len(c.levels)))
+        if len(c.levels) > 2
+        else cells
         for c, cells in zip(columns, values.T[:, :, None], strict=True)
     ]
     numbers = np.hstack(blocks)
@@ -220,7 +237,10 @@ def _impute_as_numbers(imputer: Any, frame: pd.DataFrame) -> pd.DataFrame:
     *parts, indicators = np.split(filled, np.cumsum([b.shape[1] for b in blocks]), axis=1)
     for j, part in enumerate(parts):
         missing = np.isnan(values[:, j])
-        values[missing, j] = (part.argmax(axis=1) if columns[j].levels else part[:, 0])[missing]
+        cells = part.argmax(axis=1) if part.shape[1] > 1 else part[:, 0]
+        if count := len(columns[j].levels):
+            cells = cells.round().clip(0, count - 1)
+        values[missing, j] = cells[missing]
     completed = plain.to_frame(values)
     if indicators.shape[1]:  # under `add_indicator`
         for name in frame.columns[frame.isna().any()]:

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from pybridge.base.errors import InputError, MethodError
+from pybridge.base.errors import InputError, MethodError, listing
 from pybridge.base.seeds import derive
 from pybridge.study.own.calls import Call
 from pybridge.study.own.fingerprint import Fingerprint
@@ -98,6 +98,8 @@ def as_frame(table: AnyTable) -> pd.DataFrame:
     if not isinstance(table, Trial):
         return table.copy()
     frame, layout = table.to_frame(), table.schema.layout
+    whole = frame.select_dtypes("Int64")  # which NumPy would read as objects
+    frame = frame.astype({k: float if v.hasnans else int for k, v in whole.items()})
     return frame if layout.long else frame.drop(columns=list(layout.id), errors="ignore")
 
 
@@ -105,7 +107,11 @@ def as_trial(table: AnyTable, like: Trial) -> Trial:
     """A table that was made from a trial's, in that trial's encoding."""
     if isinstance(table, Trial):
         return table
-    return Trial.from_values(*encode_like(table, like.schema, None, ReadingLog()))
+    schema, values = encode_like(table, like.schema, None, ReadingLog())
+    pairs = zip(schema.variables, like.schema.variables, strict=True)
+    if grown := [new.name for new, old in pairs if len(new.levels) > len(old.levels)]:
+        raise MethodError(f"{listing(grown)} got values that are none of the trial's levels")
+    return Trial.from_values(schema, values)
 
 
 def _table_from(call: Call, what: str, seed: int, given: Any = None) -> AnyTable:

@@ -1,18 +1,22 @@
 """Users' code: its fingerprint, its seeds, its way to the workers, and the consent to run it."""
 
+import pickle
 import re
 import subprocess
 import sys
 from pathlib import Path
 
+import msgspec
 import numpy as np
 import pandas as pd
 import pytest
 
 import pybridge
 from pybridge import InputError
+from pybridge.base.documents import Document
 from pybridge.study.own.fingerprint import Fingerprint
 from pybridge.study.own.python_code import importing_from
+from pybridge.study.sending import serialize
 
 IMPORTS = """
 import dataclasses, functools, os, random, sys, time
@@ -103,6 +107,29 @@ def test_the_same_code_has_one_fingerprint_however_it_is_laid_out():
 def test_a_change_to_anything_that_a_function_uses_is_named(old, new, name):
     before, after = fingerprint(IMPORTS, CELL), fingerprint(IMPORTS, CELL.replace(old, new))
     assert [key for key in before if before[key] != after[key]] == [name]
+
+
+def test_a_scripts_documents_arrive_whole_and_return_as_themselves():
+    class Base(Document, kw_only=True, tag="base"):
+        size: int = 1
+
+    class Own(Base, tag="own"):
+        names: list[str] = msgspec.field(default_factory=list, name="labels")
+
+        def total(self):
+            return self.size + len(self.names) + isinstance(self, Own)
+
+    code = (
+        "import pickle, sys; from pybridge.study.sending import serialize; import msgspec\n"
+        "own = pickle.load(sys.stdin.buffer)\n"
+        "found = own, own.total(), type(own)().names, msgspec.json.encode(own)\n"
+        "sys.stdout.buffer.write(serialize(found, ''))"
+    )
+    own = Own(["a"], size=5)
+    there = subprocess.run(
+        [sys.executable, "-c", code], input=serialize(own, ""), capture_output=True
+    )
+    assert pickle.loads(there.stdout) == (own, 7, [], msgspec.json.encode(own))
 
 
 def test_a_resume_takes_the_same_code_and_what_it_cached_but_no_other(simulate, tmp_path):

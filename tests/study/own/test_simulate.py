@@ -240,3 +240,26 @@ def test_the_remedies_kind_leaves_out_people_with_gaps_of_their_own(tmp_path):
     assert (
         f"leaves out {frame.x.isna().sum()} people" in run.results.manifest.scenarios["lose"].about
     )
+
+
+def test_the_time_leaves_out_a_workers_first_run_unless_it_is_the_only_one(simulate, monkeypatch):
+    def compiles_once(table):
+        clock[0] += 1 if clock[0] else 50
+        return 0, 1
+
+    for replicates, seconds in ((4, 1), (1, 50)):
+        clock = [0]
+        monkeypatch.setattr("time.process_time", lambda clock=clock: clock[0])
+        study = simulate({"own": compiles_once}, replicates=replicates)
+        assert study.results.cells.seconds.item() == seconds
+
+
+def test_an_imputer_gives_a_trials_coded_columns_only_their_levels(simulate, values):
+    def binary(rng):
+        table = complete(rng)
+        return lose_x(table.assign(x=1.0 * (table.x > 0)), rng)
+
+    levels = (KNNImputer(), lambda table: table.x.nunique() + table.x.isna().sum())
+    assert list(values(simulate({"knn": levels}, binary, spec=SPEC)).knn) == [2] * 3
+    mean = simulate({"mean": lambda table: table.fillna(0.4)}, binary, spec=SPEC)
+    assert "'x' got values that are none of the trial's levels" in str(mean)

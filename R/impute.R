@@ -140,3 +140,10 @@ find_imputer <- function(method) {
 }
 
 has_imputer <- function(method) !is.null(find_imputer(method))
+
+# Run a script that pybridge has written, and return the numbers and codes of its `completed`.
+run_script <- function(script, seed) {
+  scope <- new.env(parent = globalenv())
+  with_seed(seed, eval(parse(text = script), scope))
+  as.double(data.matrix(scope$completed[names(scope$data)]))
+}

@@ -1,11 +1,14 @@
 """The two engines side by side, or either against the published implementation."""
 
-from collections.abc import Iterable, Sequence
+import dataclasses
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import pandas as pd
 from msgspec.structs import replace
 
+from pybridge.api.impute import impute
+from pybridge.api.imputed import Imputed
 from pybridge.api.study import select_scenarios
 from pybridge.base.arguments import checked
 from pybridge.base.documents import from_options
@@ -17,14 +20,16 @@ from pybridge.base.results import Result
 from pybridge.base.seeds import settle
 from pybridge.engines import get_engine
 from pybridge.imputation.imputers import Imputers
-from pybridge.study.crosscheck.between_engines import compare_engines
+from pybridge.study.crosscheck.between_engines import compare_engines, compare_imputations
 from pybridge.study.crosscheck.checks import Check
+from pybridge.study.crosscheck.plain_mice import compare_with_mice
 from pybridge.study.crosscheck.published import check_fits, check_scores, masked
 from pybridge.study.design import MOST_REPLICATES, Study, StudyScenario
 from pybridge.study.kinds import read_study
 from pybridge.study.kinds.generation import REAL
 from pybridge.study.versions import versions
 from pybridge.synth.settings import Settings
+from pybridge.table.plain_table import PlainTable
 from pybridge.trial.trial import Trial
 
 _NAMED = ("pybridge", "numpy", "scipy", "R", "mice", "survival")  # whose versions are printed
@@ -124,28 +129,35 @@ class Crosscheck(Result):
 
 @checked
 def crosscheck(
-    trial: Trial | None = None,
+    trial: Trial | pd.DataFrame | PlainTable | None = None,
     *,
     only: str | Sequence[str] | None = None,
     seed: int | None = None,
     m: int = 5,
-    iterations: int = 10,
+    iterations: int | None = None,
     imputers: Imputers = None,
+    plain: bool = False,
 ) -> Crosscheck:
     """Compare the Python engine with R: imputations, weights, coefficients and synthetic cells.
 
+    The imputations are also compared with those of a plain `mice()` call.
+
     Parameters
     ----------
-    trial : Trial, optional
-        By default, the twelve published scenarios of ACTG 175.
+    trial : Trial or DataFrame, optional
+        By default, the twelve published scenarios of ACTG 175. Of a DataFrame, only the imputations
+        are compared.
     only : str or list of str, optional
         Some of those scenarios, such as "1A". Not with a trial.
     seed : int, optional
         Both engines get it. By default one is drawn.
     m, iterations : int
-        The number of imputations, and of passes over the incomplete columns.
+        The number of imputations, and of passes over the incomplete columns. Those are by
+        default 10, or for a DataFrame 5.
     imputers : str or dict, optional
         As in `impute`, but by mice's names only.
+    plain : bool, default False
+        Compare `impute(plain=True)` with mice, in place of the default imputation.
 
     Returns
     -------
@@ -159,7 +171,32 @@ def crosscheck(
     True
     """
     get_engine("r")
-    seed = settle(seed)
+    seed, found = settle(seed), list[Check | Note]()
+    subject = f"The Python engine against R, with seed {seed}"
+    refuse(
+        ["`only` names published scenarios. Leave it out with a trial."]
+        * bool(only and trial is not None)
+    )
+
+    def imputed(source: Any, engine: str, m: int) -> Imputed:
+        return impute(
+            source,
+            m=m,
+            iterations=iterations,
+            imputers=imputers,
+            plain=plain,
+            engine=engine,
+            seed=seed,
+        )
+
+    def against_mice(name: str, source: Any) -> Iterator[Check | Note]:
+        ours = imputed(source, "python", m)
+        shown = dataclasses.replace(ours.imputations, notes=ours.notes)
+        return compare_with_mice(name, ours.plan, shown, ours.iterations, seed)
+
+    if trial is not None and not isinstance(trial, Trial):
+        found += compare_imputations("table", lambda *run: imputed(trial, *run).imputations, m)
+        return Crosscheck(subject, "r", [*found, *against_mice("table", trial)])
     # The baseline's model is the same code on both engines, and the chain is the quicker.
     settings = from_options(
         Settings, "crosscheck", baseline="chain", m=m, iterations=iterations, imputers=imputers
@@ -168,14 +205,13 @@ def crosscheck(
         cases, settings = _published_study(only)[1], replace(settings, margins="raw")
         tables = [(c.name, masked(c), [m for m in c.methods if m != REAL]) for c in cases]
     else:
-        refuse(["`only` names published scenarios. Leave it out with a trial."] * bool(only))
         tables = [("trial", trial, list(_ON_A_USERS_TRIAL))]
-    found: list[Check | Note] = []
     with progress("Comparing", len(tables)) as advance:
         for name, table, methods in tables:
             found += compare_engines(name, table, methods, settings, seed)
+            found += against_mice(name, table)
             advance(1)
-    return Crosscheck(f"The Python engine against R, with seed {seed}", "r", found)
+    return Crosscheck(subject, "r", found)
 
 
 @checked

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pybridge.api.imputed import Imputed
+from pybridge.api.imputed import MICE_TABLES, Imputed
 from pybridge.base.arguments import checked
 from pybridge.base.errors import refuse
 from pybridge.base.seeds import settle
@@ -21,8 +21,7 @@ from pybridge.table.plain_table import PlainTable
 from pybridge.table.table import named_columns
 from pybridge.trial.trial import Trial
 
-_MICE_TABLES = _MICE_ITERATIONS = 5
-_TRIAL_ITERATIONS = 10
+_MICE_ITERATIONS, _TRIAL_ITERATIONS = 5, 10
 
 
 @checked
@@ -118,7 +117,7 @@ def impute(
         options = trial_options(source)
         defaults = default_m(source.table), _TRIAL_ITERATIONS
     else:
-        options, defaults = None, (_MICE_TABLES, _MICE_ITERATIONS)
+        options, defaults = None, (MICE_TABLES, _MICE_ITERATIONS)
     m = defaults[0] if m is None else m
     iterations = defaults[1] if iterations is None else iterations
     order = _order(source)

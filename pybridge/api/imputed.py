@@ -31,6 +31,7 @@ from pybridge.table.precision import to_precision
 from pybridge.trial.files import write_table
 from pybridge.trial.trial import Trial
 
+MICE_TABLES = 5
 _NUMBER, _ROW = ".imp", ".id"
 _CELL_BYTES = 24  # the tables, their stack, and a writer's copy
 _AVERAGED = ("continuous", "count")
@@ -63,6 +64,7 @@ class Imputed(ImputedAnalysis, Result):
     seed: int
     plan: ImputationPlan
     parts: Sequence[Imputations]  # by group, as the engine left them; none for new rows
+    resumed: tuple[int, ...] = ()  # the iterations that each `resume` added
 
     def __post_init__(self) -> None:
         self.m = self.imputations.m
@@ -204,15 +206,17 @@ class Imputed(ImputedAnalysis, Result):
         """
         self._require_chains()
         parts = self.plan.run(get_engine(self.engine), self.m, iterations, self.seed, self.parts)
-        total = self.iterations + iterations
-        return replace(self, imputations=self.plan.joined(parts), iterations=total, parts=parts)
+        total, resumed = self.iterations + iterations, (*self.resumed, iterations)
+        joined = self.plan.joined(parts)
+        return replace(self, imputations=joined, iterations=total, parts=parts, resumed=resumed)
 
     @checked
     def impute_new(self, frame: pd.DataFrame, seed: int | None = None) -> "Imputed":
         """Impute other rows by this run's models, which those rows do not change.
 
         Each chain gives one model per column, fitted to its completed table when first needed. A
-        column that was complete may have missing values here.
+        column that was complete may have missing values here. A row's values depend on its own
+        cells and the seed alone, so equal rows get equal values.
 
         Parameters
         ----------
@@ -240,6 +244,27 @@ class Imputed(ImputedAnalysis, Result):
         seed = derive(self.seed, "new rows") if seed is None else settle(seed)
         found = self.plan.impute_new(self.parts, new.table, self.iterations, (self.seed, seed))
         return Imputed(new, found, "python", self.iterations, seed, self.plan, ())
+
+    def r_script(self) -> str:
+        """The plain R that gives the same tables, with mice alone.
+
+        Returns
+        -------
+        str
+            It holds the real table, unless that came from a CSV file that R reads alike.
+
+        Examples
+        --------
+        >>> frame = pd.DataFrame({"x": [1, 2, 3, 4, 5, 6], "y": [2.5, None, 2.0, 5.5, None, 4.0]})
+        >>> 'method["y"] <- "pmm"' in pybridge.impute(frame, seed=1).r_script()
+        True
+        """
+        from pybridge.imputation.r_script import r_script
+
+        self._require_chains()
+        runs = (self.iterations - sum(self.resumed), *self.resumed)
+        file = self.source.csv if isinstance(self.source, PlainTable) else None
+        return r_script(self.plan, self.imputations, runs, self.seed, file)
 
     def _require_chains(self) -> None:
         if not self.parts:
@@ -298,7 +323,8 @@ class Imputed(ImputedAnalysis, Result):
 
 def check_stack(source: Trial | PlainTable, m: int | None) -> None:
     """Refuse m stacked tables that the memory could not hold and write."""
-    m = default_m(source.table) if m is None else m
+    if m is None:
+        m = default_m(source.table) if isinstance(source, Trial) else MICE_TABLES
     check_counts(m=m)
     rows, width = source.table.values.shape
     if isinstance(source, Trial):

@@ -12,6 +12,7 @@ from pybridge.cli import options
 
 if TYPE_CHECKING:
     from pybridge.base.results import Result
+    from pybridge.table.plain_table import PlainTable
     from pybridge.trial.trial import Trial
 
 
@@ -44,6 +45,14 @@ class Console:
         for line in brief(trial.notes):
             self.say(f"Note: {line}")
         return trial
+
+    def trial_or_table(self, data: Path, spec: Path | None) -> "Trial | PlainTable":
+        """Read a trial if it has a spec, named or beside it, and else a table as R would."""
+        from pybridge.table.plain_files import read_plain
+
+        if spec is None and not (data.name and data.with_suffix(".toml").exists()):
+            return read_plain(data)
+        return self.trial(data, spec)
 
     def check_page(self, out: Path | None, inputs: Iterable[Path | None]) -> None:
         """Refuse, before any long work, a name that a page could not be saved under."""

@@ -87,7 +87,11 @@ def imputers(texts: list[str] | None) -> str | dict[str, str] | None:
     """The values of `--imputer` as the API takes them."""
     if not texts:
         return None
-    named = {column: name for column, _, name in (text.rpartition("=") for text in texts)}
+    named = {}
+    for text in texts:
+        head, tilde, formula = text.partition("=~") if "=~" in text else text.partition("= ~")
+        column, _, name = (head, "", "~" + formula) if tilde else text.rpartition("=")
+        named[column.strip() if tilde else column] = name
     if "" in named and len(texts) > 1:
         raise InputError("Give --imputer once with a name alone, or each time as COLUMN=NAME.")
     return named.get("", named)

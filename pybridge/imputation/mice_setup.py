@@ -42,11 +42,10 @@ from pybridge.imputation.preparation import (
 from pybridge.table.column import Column
 from pybridge.table.distinct import FEW_LABELS
 from pybridge.table.expressions import Expression
-from pybridge.table.plain_table import collation_key
+from pybridge.table.plain_table import DIFFERS, collation_key
 from pybridge.table.size_limits import most
 from pybridge.table.table import Table
 
-DIFFERS = "so the numbers will differ from R's"
 _CONSTANT = 1000 * np.finfo(float).eps  # the variance under which mice takes a column for constant
 _SINGULAR = 1e15  # the condition number from which R cannot invert the cross-products
 _DESIGN_BYTES = 32  # per row and term, with the copies that a fit makes

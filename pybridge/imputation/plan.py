@@ -14,10 +14,11 @@ from pybridge.engines.protocol import Engine
 from pybridge.imputation.chained_equations import Imputations, check_size, draw_imputations
 from pybridge.imputation.controls import Controls
 from pybridge.imputation.imputers import Imputers
-from pybridge.imputation.mice_setup import DIFFERS, set_up
+from pybridge.imputation.mice_setup import set_up
 from pybridge.imputation.predictor_selection import PredictorOptions
 from pybridge.imputation.preparation import PreparedTable, prepare
 from pybridge.table.column import Column
+from pybridge.table.plain_table import DIFFERS
 from pybridge.table.rules import all_rules
 from pybridge.table.table import Table
 
@@ -171,8 +172,13 @@ class ImputationPlan:
             raise InputError(f"Each new row needs one of the run's groups in {new.names[by]!r}.")
         where = new.missing & ~np.isnan(tables).all(axis=0)
         cells = {j: tables[:, where[:, j], j] for j in np.flatnonzero(where.any(axis=0)).tolist()}
-        drawn = Imputations(new, m, cells, {j: used[j] for j in cells}, where=where)
-        return self._keeping_rules(drawn)
+        left = [new.names[j] for j in np.flatnonzero((new.missing & ~where).any(axis=0))]
+        notes = tuple(
+            Note("impute", name, "is not imputed: its missing values stay") for name in left
+        )
+        return Imputations(
+            new, m, cells, {j: used[j] for j in cells}, notes, where=where, plain=True
+        )
 
     def _finish(
         self, group: Group, part: Imputations, seed: int

@@ -76,12 +76,11 @@ class PreparedTable:
     constants: dict[int, float]  # the columns that have one value only, with that value
     computed: list[int]  # passive imputation: the columns that follow from others
     notes: list[Note]
-    # Of mice's set-up only:
-    where: np.ndarray | None = None  # the table's cells that get a value
-    every_coding: list[ColumnCoding] = field(default_factory=list)  # by prepared column
+    where: np.ndarray | None = None  # the table's cells that get a value; by default the missing
+    every_coding: list[ColumnCoding] = field(default_factory=list)  # of the columns that are read
 
     def encode(self, values: np.ndarray) -> np.ndarray:
-        """Rows of the table as rows of the prepared one."""
+        """Rows of the table as rows of the prepared one, under mice's set-up."""
         return np.array([c.encode(values[:, c.source]) for c in self.every_coding]).T
 
 
@@ -91,6 +90,7 @@ def prepare(table: Table, imputers: Imputers, options: PredictorOptions) -> Prep
     incomplete = table.missing.any(axis=0)
     _refuse_empty(table, incomplete)
     columns: list[PreparedColumn] = []
+    every = []
     codings, constants, computed, notes, large = {}, {}, [], [], []
     # Where the fits of polyreg and polr stop depends on the units, so those stay as mice has them.
     searched = any(chosen[j] in (POLYREG, POLR) for j in np.flatnonzero(incomplete))
@@ -111,6 +111,7 @@ def prepare(table: Table, imputers: Imputers, options: PredictorOptions) -> Prep
             coding = _coding(j, table.columns[j], seen)
             if own_units and not coding.offset and _ORDINARY[0] <= coding.scale <= _ORDINARY[1]:
                 coding = replace(coding, scale=1.0)
+            every.append(coding)
             placeholder = np.sort(seen)[len(seen) // 2] if table.absent[:, j].any() else 0
             cells = coding.encode(np.where(table.absent[:, j], placeholder, cells))
             column = _prepared(
@@ -153,7 +154,8 @@ def prepare(table: Table, imputers: Imputers, options: PredictorOptions) -> Prep
     )
     sources = [column.source for column in columns]
     used = {column.source: column.imputer for column in columns if column.imputer}
-    return PreparedTable(chains, sources, codings, used, constants, computed, notes + omissions)
+    notes += omissions
+    return PreparedTable(chains, sources, codings, used, constants, computed, notes, None, every)
 
 
 def _refuse_empty(table: Table, incomplete: np.ndarray) -> None:

@@ -21,6 +21,7 @@ from pybridge.table.reading_log import CellError
 from pybridge.table.spec import LARGEST, Kind, Label
 from pybridge.table.table import Table, column_names
 
+DIFFERS = "so the numbers will differ from R's"  # how a note on a departure ends
 UNROUNDED = 300  # decimals
 _DAY = np.timedelta64(1, "D")
 _NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal", "empty")
@@ -35,6 +36,7 @@ class PlainTable:
     table: Table
     labels: tuple[pd.Index | None, ...]  # per factor, its levels as the frame holds them
     sources: tuple[Path, ...] = ()  # the file that it was read from
+    csv: Path | None = None  # that file, if R's `read.csv` surely reads it alike
 
     @classmethod
     def of(
@@ -136,6 +138,9 @@ def _encoded(cells: pd.Series, levels: pd.Index | None) -> np.ndarray:
         numbers = cells.to_numpy(float, na_value=np.nan)
     except (TypeError, ValueError):
         raise InputError(f"Column {cells.name!r} must hold numbers.") from None
+    if cells.dtype == np.int32 and (from_r := numbers == -(2**31)).any():
+        remedy = "In R, set options(reticulate.pandas_use_nullable_dtypes = TRUE)."
+        raise CellError(cells, from_r, f", which is how R's NA arrives. {remedy}")
     if (huge := np.abs(numbers) > LARGEST).any():
         raise CellError(cells, huge, ", too large to be a measure. Correct or empty the cell.")
     return numbers

@@ -62,3 +62,10 @@ def numbers(stacked):
 
 def differing(ours, theirs):
     return int((~np.isclose(ours, theirs, rtol=1e-7, atol=1e-9, equal_nan=True)).sum())
+
+
+def scripted(imputed):
+    """The numbers of the tables that a result's own R script gives."""
+    found = r(imputed.r_script() + "as.double(data.matrix(completed[-(1:2)]))")
+    assert "try-error" not in found.rclass, found[0]
+    return np.reshape(list(found), (imputed.original.shape[1], -1)).T

@@ -98,14 +98,15 @@ def test_the_engines_agree_until_one_is_perturbed(run, monkeypatch):
 
 @pytest.mark.r
 def test_approximate_imputers_are_compared_in_distribution(trial, monkeypatch):
-    result = crosscheck(trial, seed=1, iterations=2)
+    result = crosscheck(trial, seed=1, iterations=2, imputers="cart")
     assert result.agrees
     assert any(note.column == "ipw_monotone" for note in result.notes)
 
     perturb(
         monkeypatch, "impute", lambda d: replace(d, cells={j: c // 2 for j, c in d.cells.items()})
     )
-    assert "imputations, in distribution" in differing(crosscheck(trial, seed=1, iterations=2))
+    result = crosscheck(trial, seed=1, iterations=2, imputers="cart")
+    assert "imputations, in distribution" in differing(result)
 
 
 @pytest.mark.r

@@ -27,7 +27,13 @@ class ClassDraw(NamedTuple):
 
     def draw(self, x: np.ndarray, people: np.ndarray, stream: np.ndarray) -> np.ndarray:
         """See `ImputationModel`."""
-        return self.classes[_classes(x, self.rows, self.coefficients, self.cuts, people, stream)]
+        return self.pick(x, people, uniforms(stream, len(people)))
+
+    def pick(self, x: np.ndarray, people: np.ndarray, u: np.ndarray) -> np.ndarray:
+        """See `ImputationModel`."""
+        return self.classes[_classes(x, self.rows, self.coefficients, self.cuts, people, u)].astype(
+            float
+        )
 
 
 def polyreg(target: Target, rows: np.ndarray, stream: np.ndarray) -> ClassDraw:
@@ -70,11 +76,11 @@ def _classes(
     coefficients: np.ndarray,
     cuts: np.ndarray,
     people: np.ndarray,
-    stream: np.ndarray,
+    u: np.ndarray,
 ) -> np.ndarray:
     """For each person, how many of the cumulative probabilities one uniform exceeds."""
     scores = [predict_at(x, rows, coefficients[c], people) for c in range(len(coefficients))]
-    u, drawn = uniforms(stream, len(people)), np.zeros(len(people), np.int64)
+    drawn = np.zeros(len(people), np.int64)
     sums = np.empty(len(scores))
     for k in range(len(people)):
         for cut in cuts:

@@ -144,6 +144,11 @@ class _OutsideDraw(NamedTuple):
     def draw(self, x: np.ndarray, people: np.ndarray, stream: np.ndarray) -> np.ndarray:
         return np.asarray(self.model(x[np.ix_(self.rows, people)].T, generator(stream)))
 
+    def pick(self, x: np.ndarray, people: np.ndarray, u: np.ndarray) -> np.ndarray:
+        rows, seeds = x[np.ix_(self.rows, people)].T, (u * 2**52).astype(int)
+        drawn = map(self.model, rows[:, None], map(np.random.default_rng, seeds))
+        return np.concatenate([np.asarray(value) for value in drawn])
+
 
 _bundled = cache(resolve_name)
 

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from pandas.util import hash_array
 
 from pybridge.base.seeds import derive
 from pybridge.engines.protocol import Chains
@@ -23,21 +24,34 @@ class FinishedChain:
         self.models: dict[int, ImputationModel] = {}
 
     def impute(self, values: np.ndarray, iterations: int, seed: int) -> np.ndarray:
-        """The new rows, completed by chained equations with these fixed models."""
-        chains, values, stream = self.chains, values.copy(), seeded(seed)
+        """The new rows, completed by chained equations with these fixed models.
+
+        A row's random numbers are hashes of its cells and the seed, so it is imputed alike in any
+        company.
+        """
+        chains, values = self.chains, values.copy()
+        keys = np.full(len(values), seed, np.uint64)
+        for cells in values.T:
+            keys = hash_array(keys ^ np.where(np.isnan(cells), np.inf, cells + 0.0).view(np.uint64))
         design = ChainDesign(chains, values)
         people = {j: design.missing[:, j].nonzero()[0] for j in chains.sequence}
         sequence = [j for j in chains.sequence if len(people[j])]
         self._fit([j for j in sequence if j not in self.models and j not in chains.passive])
         for sweep in range(iterations + 1):
-            for j in sequence:
+            for visit, j in enumerate(chains.sequence):
+                if j not in sequence:
+                    continue
+                words = hash_array(keys[people[j]] + np.uint64(sweep << 32 | visit))
+                u = ((words >> np.uint64(12)) + 0.5) / 2**52
                 if not sweep:
                     pool = self.completed[~np.isnan(self.completed[:, j]), j]
-                    drawn = RandomDraw(pool).draw(design.x, people[j], stream)
+                    drawn = RandomDraw(pool if len(pool) else np.zeros(1)).pick(
+                        design.x, people[j], u
+                    )
                 elif passive := chains.passive.get(j):
                     drawn = passive.compute(values[np.ix_(people[j], passive.parents)])
                 else:
-                    drawn = self.models[j].draw(design.x, people[j], stream)
+                    drawn = self.models[j].pick(design.x, people[j], u)
                 drawn = drawn.astype(float).clip(*chains.bounds.get(j, (-np.inf, np.inf)))
                 values[people[j], j] = drawn
                 design.write(j, people[j], drawn)

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import ndtri
 
 from pybridge.base.compiled import compiled
 from pybridge.engines.protocol import NOT_CONVERGED, RIDGE
@@ -30,6 +31,10 @@ class LinearDraw(NamedTuple):
         means = predict_at(x, self.rows, self.coefficients, people) + self.shift
         return means if self.sigma is None else means + self.sigma * normals(stream, len(people))
 
+    def pick(self, x: np.ndarray, people: np.ndarray, u: np.ndarray) -> np.ndarray:
+        """See `ImputationModel`."""
+        return predict_at(x, self.rows, self.coefficients, people) + (self.sigma or 0) * ndtri(u)
+
 
 class LogisticDraw(NamedTuple):
     """The second of two `classes` with the logistic probability, and else the first."""
@@ -41,8 +46,12 @@ class LogisticDraw(NamedTuple):
 
     def draw(self, x: np.ndarray, people: np.ndarray, stream: np.ndarray) -> np.ndarray:
         """See `ImputationModel`."""
+        return self.pick(x, people, uniforms(stream, len(people)))
+
+    def pick(self, x: np.ndarray, people: np.ndarray, u: np.ndarray) -> np.ndarray:
+        """See `ImputationModel`."""
         logits = predict_at(x, self.rows, self.coefficients, people) + self.shift
-        return _bernoulli(logits, self.classes[0], self.classes[-1], stream)
+        return _bernoulli(logits, self.classes[0], self.classes[-1], u)
 
 
 class RandomDraw(NamedTuple):
@@ -54,6 +63,10 @@ class RandomDraw(NamedTuple):
         """See `ImputationModel`. As in mice, a single value is drawn as one of two."""
         picks = sample(stream, max(len(self.values), 2), len(people), True)
         return self.values.take(picks, mode="clip")
+
+    def pick(self, x: np.ndarray, people: np.ndarray, u: np.ndarray) -> np.ndarray:
+        """See `ImputationModel`."""
+        return self.values[(u * len(self.values)).astype(int)]
 
 
 def norm(target: Target, rows: np.ndarray, stream: np.ndarray) -> LinearDraw:
@@ -196,8 +209,8 @@ def _perturbed(
 
 
 @compiled
-def _bernoulli(logits: np.ndarray, no: float, yes: float, stream: np.ndarray) -> np.ndarray:
-    drawn = uniforms(stream, len(logits))
+def _bernoulli(logits: np.ndarray, no: float, yes: float, u: np.ndarray) -> np.ndarray:
+    drawn = np.empty(len(u))
     for k in range(len(drawn)):
-        drawn[k] = yes if drawn[k] <= 1 / (1 + np.exp(-logits[k])) else no
+        drawn[k] = yes if u[k] <= 1 / (1 + np.exp(-logits[k])) else no
     return drawn

@@ -37,3 +37,6 @@ class ImputationModel(Protocol):
 
     def draw(self, x: np.ndarray, people: np.ndarray, stream: np.ndarray) -> np.ndarray:
         """A value for each of these people, who are columns of the design `x`."""
+
+    def pick(self, x: np.ndarray, people: np.ndarray, u: np.ndarray) -> np.ndarray:
+        """As `draw`, from one uniform each, so that nobody's value depends on the others."""

@@ -3,6 +3,7 @@
 These are mice's cart and rf, with which they agree in distribution.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -26,20 +27,37 @@ class LeafDraw(NamedTuple):
 
     def draw(self, x: np.ndarray, people: np.ndarray, stream: np.ndarray) -> np.ndarray:
         """See `ImputationModel`."""
-        rng, donors = generator(stream), np.arange(len(self.values))
-        recipients = len(donors) + np.arange(len(people))
-        everyone = np.hstack([self.x, x[np.ix_(self.rows, people)]])
-        forest = Forest(everyone, donors, self.values, self.levels)
-        if not self.trees:
-            growth = Growth(len(forest.x), 3 * _LEAF, _LEAF, _COMPLEXITY)
-            leaves = forest.leaves(growth, np.ones(len(donors)), rng)
-            return self.values[draw_donors(leaves, donors, recipients, rng.random(len(people)))[0]]
+        rng, (donors, recipients) = generator(stream), self._places(people)
         chosen, pooled = np.zeros((2, len(people)), dtype=int)
-        for leaves, _ in forest.forest(self.trees, rng):
+        for leaves in self._leaves(x, people, rng):
             picks, sizes = draw_donors(leaves, donors, recipients, rng.random(len(people)))
             pooled += sizes
             chosen = np.where(rng.random(len(people)) * pooled < sizes, picks, chosen)
         return self.values[chosen]
+
+    def pick(self, x: np.ndarray, people: np.ndarray, u: np.ndarray) -> np.ndarray:
+        """See `ImputationModel`. The trees are the same at every call."""
+        within, between = np.modf(u * 2**20)
+        grown = self._leaves(x, people, np.random.default_rng(0))
+        found = np.array([draw_donors(leaves, *self._places(people), within) for leaves in grown])
+        pooled = found[:, 1].cumsum(axis=0)
+        trees = (pooled <= between / 2**20 * pooled[-1]).sum(axis=0)
+        return self.values[found[trees, 0, np.arange(len(people))]]
+
+    def _places(self, people: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return np.arange(len(self.values)), len(self.values) + np.arange(len(people))
+
+    def _leaves(
+        self, x: np.ndarray, people: np.ndarray, rng: np.random.Generator
+    ) -> Iterator[np.ndarray]:
+        """Per tree, the leaves of the donors and then of these people."""
+        everyone = np.hstack([self.x, x[np.ix_(self.rows, people)]])
+        forest = Forest(everyone, self._places(people)[0], self.values, self.levels)
+        if self.trees:
+            yield from (leaves for leaves, _ in forest.forest(self.trees, rng))
+        else:
+            growth = Growth(len(forest.x), 3 * _LEAF, _LEAF, _COMPLEXITY)
+            yield forest.leaves(growth, np.ones(len(self.values)), rng)
 
 
 def cart(target: Target, rows: np.ndarray, stream: np.ndarray) -> LeafDraw:

@@ -1,7 +1,7 @@
 """The Python engine against the R engine, on one trial and one seed."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import pandas as pd
@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from pybridge.base.errors import MethodError
 from pybridge.base.notes import Note
 from pybridge.engines import get_engine
-from pybridge.imputation.chained_equations import Imputations
+from pybridge.imputation.chained_equations import Imputations, default_m
 from pybridge.imputation.imputers import BUNDLED_IMPUTERS
 from pybridge.missingness.trial_imputation import impute_trial
 from pybridge.study.crosscheck.checks import EXACT, SEPARATED, Check, by_term, largest, relative
@@ -36,13 +36,13 @@ def compare_engines(
     """Imputations, then each method's weights, coefficients and synthetic cells."""
     exact = True
     if trial.missing.any():
-        first = _impute(trial, "python", settings, seed)
-        exact = set(first.imputers.values()) <= _EXACT_IMPUTERS
-        if exact and first.cells:  # or else every missing value is computed, and no engine runs
-            yield _compare_cells(name, first, _impute(trial, "r", settings, seed))
-        elif not exact:
-            many = replace(settings, m=max(first.m, _TABLES))
-            yield _compare_distributions(name, *(_impute(trial, e, many, seed) for e in _ENGINES))
+
+        def impute(engine: str, m: int) -> Imputations:
+            return _impute(trial, engine, replace(settings, m=m), seed)
+
+        for check in compare_imputations(name, impute, settings.m or default_m(trial.table)):
+            exact = check.unit == "relative"
+            yield check
 
     generators = [Generator(trial, engine, settings) for engine in _ENGINES]
     for method in methods:
@@ -57,6 +57,17 @@ def compare_engines(
         else:
             yield from _compare_weights((name, method), generators, seed)
             yield from _compare_models((name, method), ours, theirs, len(trial), seed)
+
+
+def compare_imputations(
+    name: str, impute: Callable[[str, int], Imputations], m: int
+) -> Iterator[Check]:
+    """`impute(engine, m)` on both engines: cell for cell, or in distribution if it uses trees."""
+    first = impute("python", m)
+    if not set(first.imputers.values()) <= _EXACT_IMPUTERS:
+        yield _compare_distributions(name, *(impute(e, max(m, _TABLES)) for e in _ENGINES))
+    elif first.cells:  # or else every missing value is computed, and no engine runs
+        yield _compare_cells(name, first, impute("r", m))
 
 
 def _impute(trial: Trial, engine: str, settings: Settings, seed: int) -> Imputations:

@@ -20,7 +20,7 @@ class Check(NamedTuple):
     values: int
     difference: float
     limit: float
-    unit: str  # "relative", "people" or "standard errors"
+    unit: str  # "relative", "people", "cells" or "standard errors"
     where: str = ""  # of the largest difference
 
     @property

@@ -33,7 +33,7 @@ run_mice <- function(job, m, iterations, seed) {
       parents <- paste0(", ", names(data)[job$parents[[j]] + 1], collapse = "", recycle0 = TRUE)
       method[j] <- sprintf("~ I(passive(%d, %s%s))", j, names(data)[j], parents)
     } else if (!j %in% bundled) {
-      found[[paste0("mice.impute.", method[j])]] <- find_imputer(job$imputers[j])
+      found[[paste0("mice.impute.", method[j])]] <- without_settings(find_imputer(job$imputers[j]))
     }
     if (!is.null(ends <- job$bounds[[j]])) {
       post[j] <- sprintf("imp[[j]][, i] <- pmin(pmax(imp[[j]][, i], %a), %a)", ends[1], ends[2])
@@ -137,6 +137,12 @@ find_imputer <- function(method) {
   name <- paste0("mice.impute.", sub(".*::", "", method))
   package <- if (grepl("::", method)) sub("::.*", "", method) else "mice"
   if (requireNamespace(package, quietly = TRUE)) get0(name, asNamespace(package), "function")
+}
+
+# mice hands `run_mice`'s settings to every imputer, and some take no others than their own.
+without_settings <- function(imputer) {
+  force(imputer)
+  function(..., eps, nnet.MaxNWts, polr.to.loggedEvents, quantify) imputer(...)
 }
 
 has_imputer <- function(method) !is.null(find_imputer(method))

@@ -49,7 +49,7 @@ def test_the_r_engine_and_the_script_give_the_same_result(seed):
 
 def test_groups_are_imputed_in_turn_on_one_stream(engine):
     frame = data("boys")[["age", "hgt", "hc", "reg"]].assign(old=lambda f: f.age > 9)
-    frame = frame.sort_values("old", kind="stable").astype({"old": bool})
+    frame = frame.sort_values("old", kind="stable").astype({"old": int})
     ours = pybridge.impute(frame, m=2, iterations=2, by="old", seed=3, engine=engine).resume(1)
     code = """set.seed(3)
         parts <- lapply(split(data, data$old), mice::mice, m = 2, maxit = 2, printFlag = FALSE)

@@ -54,7 +54,7 @@ FAILURES = {
     "tiny units": (lambda f: f.assign(y=f.y / 1e4), {}, "y"),
     "a constant": (lambda f: f.assign(k=f.y * 0 + 3), {}, "k"),
     "a copy": (lambda f: f.assign(k=(f.y * 2.2 + f.z / 99).mask(f.index == 60)), {}, "k"),
-    "far from 0": (lambda f: f.assign(z=f.z + 1e6), {}, "z"),
+    "far from 0": (lambda f: f.assign(z=f.z + 3e4), {}, "z"),
     "an identifier": (lambda f: f.assign(z=pd.Categorical(f.index.map("p{:03}".format))), {}, "z"),
     "a column left": (lambda f: f.assign(z=f.z.mask(f.index < 9)), {"imputers": {"z": ""}}, "y"),
 }

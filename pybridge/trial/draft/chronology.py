@@ -155,6 +155,8 @@ def _transitions(ratio: np.ndarray, arm: int, series: np.ndarray, wide: bool) ->
         begun = np.cumsum((ratio >= _STRONG) & (np.arange(len(ratio)) > arm)) > 0
         end[:arm] = np.minimum(end, begin)[:arm]
         begin[begun] = 0.3  # baseline then returns in short runs only
+        if anywhere and (named := np.flatnonzero(ratio <= 1 / _STRONG)).size and named[-1] > arm:
+            begin[named[-1]] = 0.3  # it often ends with its last name
         begin[arm], end[arm] = _BOUNDARY if arm else begin[arm], 0.5
     begin[np.roll(series, -1)] = _BOUNDARY
     return np.array([[1 - begin, begin], [end, 1 - end]]).transpose(2, 0, 1)

@@ -101,9 +101,9 @@ def _by_name(plan: DraftSpec, name: str, timing: Timing, outcomes: Collection[st
     stamp = time_stamp(name)
     if stamp and stamp[2] > 0:  # or a history, as in "falls in 12 months"
         return _WEAK
-    if is_called(text, conventions.BASELINE) or is_called(name, conventions.BASELINE):
+    if is_called(text, conventions.BASELINE) or is_called(name, r"[a-z]+[\W_]?0", whole=True):
         return 1 / _SURE
-    if name in plan.groups or stamp or is_called(name, "pre|0"):
+    if name in plan.groups or stamp or is_called(name, "pre"):
         return 1 / _WEAK**2
     return _WEAK**2 if is_called(name, "post") else 1.0
 

@@ -22,9 +22,11 @@ _GROUP_SIZE = 5  # people, on average
 
 def find_groups(plan: DraftSpec) -> None:
     """Sites and the like: named so or, once the id is known, as an id that many people share."""
-    people = plan.person.max() + 1
+    person = plan.person
     for name, cells in plan.clean.items():
-        shared = _other_id(name) and cells.nunique() * _GROUP_SIZE <= people
+        shared = _other_id(name) and (
+            cells.nunique() * _GROUP_SIZE <= len(np.unique(person[cells.notna().to_numpy()]))
+        )
         if _code_like(cells) and (is_called(name, SITE, whole=True) or shared):
             plan.groups.add(name)
 

@@ -123,3 +123,14 @@ def test_nothing_that_is_passed_on_quotes_a_cell(ready, tmp_path, run):
     assert "it has a cell in row 9" in (tmp_path / "t.toml").read_text()
     assert json.loads(done.out)["spec"]["columns"]["hb"]["unreadable"] == "missing"
     assert ready or "both id = Secret3" in done.err
+
+
+@pytest.mark.parametrize("holders", [2, 7, 30])
+def test_an_identifier_that_few_people_have_is_left_out_too(holders):
+    identifiers, _ = people(200, seed=holders)
+    identifiers |= {"donor_id": np.arange(200) * 7 % 200, "kin": [f"Kin {k}" for k in range(200)]}
+    table = pd.DataFrame(identifiers)[["qqa", "qqd", "qqh", "qqi", "donor_id", "kin"]][:holders]
+    table = table.reindex(range(200)).assign(arm=[0, 1] * 100, age=np.arange(200) % 37 + 30)
+    draft = init(table, "arm")
+    # Two short numbers show nothing, and no generator releases a column that so few people have.
+    assert set(draft.spec.modelled) - {"arm", "age"} == ({"donor_id"} if holders < 5 else set())

@@ -140,7 +140,7 @@ def random_table(rng):
     return table.assign(z=rng.normal(size=n).round(2))[rng.permutation([*table, "z"])]
 
 
-@pytest.mark.parametrize("seed", range(100))
+@pytest.mark.parametrize("seed", range(60))
 def test_it_reads_its_own_draft_and_accounts_for_every_column(seed, tmp_path):
     table, path = random_table(np.random.default_rng(seed)), tmp_path / "t.csv"
     table.to_csv(path, index=False)

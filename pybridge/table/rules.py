@@ -150,7 +150,8 @@ def linear_form(columns: Sequence[Column], j: int) -> tuple[float, dict[int, flo
     if rule is None or (linear := rule.expression.linear) is None:
         return None
     slopes = {column_index(columns, name): slope for name, slope in linear[1].items() if slope}
-    return None if any(columns[k].discrete for k in (j, *slopes)) else (linear[0], slopes)
+    plain = slopes and not any(columns[k].discrete for k in (j, *slopes))
+    return (linear[0], slopes) if plain else None
 
 
 def recode_text(name: str, mapping: Mapping[str, str], default: str = "") -> str:

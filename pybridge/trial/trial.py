@@ -230,7 +230,7 @@ class Trial(Result):
         """Some of the people, by a mask or by their positions, which may repeat."""
         times = None if self.times is None else self.times[rows]
         trial = Trial.from_values(self.schema, np.asfortranarray(self.values[rows]), (), times)
-        trial.spec, trial.sources = self.spec, self.sources
+        trial.spec, trial.sources, trial._searched = self.spec, self.sources, self._searched
         trial.ids = None if self.ids is None else self.ids.iloc[rows].reset_index(drop=True)
         trial.events = self.events and self.events.take(rows)
         if "absent" in vars(self):  # an estimand may have added to it

@@ -186,7 +186,10 @@ def _derive(
             rough = inexact > 0.02 * len(cells)
             if rough and cost > _PLAIN:
                 continue
-            ranked.append(((rough, rank, slips, 0 if rough else inexact, len(ranked)), candidate))
+            inverted = texts is _product_texts and text.startswith("0.")  # of a percentage, say
+            ranked.append(
+                ((rough, inverted, rank, slips, 0 if rough else inexact, len(ranked)), candidate)
+            )
     for _, candidate in sorted(ranked):
         if candidate.cost > _PLAIN + choosing:
             search.postponed.append(candidate)

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from pybridge.table.expressions import literal, parse
+from pybridge.table.labels import means_yes
 from pybridge.table.rule_search.chance import allowed_slips
 from pybridge.table.rule_search.constants import roundest
 from pybridge.table.rule_search.search import Candidate, Search
@@ -45,7 +46,8 @@ def recodings(search: Search) -> None:
 
 
 def _standing(search: Search, j: int) -> tuple[float, ...]:
-    return -search.times[j], search.columns[j].discrete, search.known[:, j].sum(), -j
+    column = search.columns[j]
+    return -search.times[j], column.discrete, search.known[:, j].sum(), not column.numbered, -j
 
 
 def _recoding(search: Search, j: int, k: int, cost: float) -> Candidate | None:
@@ -159,7 +161,9 @@ def _cut_text(number: str, gaps: list[tuple[float, float]], labels: list[str], d
     starts = [roundest(low + 1e-6 * (high - low), high) for low, high in gaps]
     ends = [roundest(low, high - 1e-6 * (high - low)) for low, high in gaps]
     rounder = [start[1] - end[1] for start, end in zip(starts, ends, strict=True)]
-    closed = not dated and min(rounder) >= 0 and max(rounder) > 0
+    # Where no row tells, a flag's threshold counts as met, as in "a fall of at least 50%".
+    flagged = len(gaps) == 1 and means_yes(labels[0].strip("'"))
+    closed = not dated and min(rounder) >= 0 and (max(rounder) > 0 or flagged)
     breaks = [literal(at) for at, _ in (ends if closed else starts)]
     if dated:
         days = (np.datetime64(math.floor((low + high) / 2) + 1, "D") for low, high in gaps)

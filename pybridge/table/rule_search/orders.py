@@ -47,9 +47,10 @@ def _window(search: Search, j: int, k: int) -> tuple[tuple[int, int, int], Candi
     few = int(allowed_slips(len(ranked)))
     span = ranked[-1 - few] - ranked[few]
     ranked = ranked[(ranked >= ranked[few] - span / 4) & (ranked <= ranked[-1 - few] + span / 4)]
-    # Each end has the minimum cell size at or beyond it, so that it is nobody's extreme.
-    low, high = math.floor(ranked[MIN_CELL_SIZE - 1]), math.ceil(ranked[-MIN_CELL_SIZE])
-    if low <= 0 or high > 3 * low:
+    # Each end is a mean of the minimum cell size, rounded inward, and so is nobody's extreme.
+    ends = ranked[:MIN_CELL_SIZE].mean(), ranked[-MIN_CELL_SIZE:].mean()
+    low, high = math.ceil(ends[0]), math.floor(ends[1])
+    if not 0 < low <= high <= 3 * low:
         return None
     edge = _EDGE * (high - low)
     sharp = min((ranked <= low + edge).mean(), (ranked >= high - edge).mean()) > _EDGE / 2

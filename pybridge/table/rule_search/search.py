@@ -194,9 +194,11 @@ class Search:
         )
 
     def _repeats(self, j: int, k: int) -> bool:
-        """Whether two columns could be one measurement at two times."""
+        """Whether two columns could be one measurement, taken twice."""
         later, earlier = self.columns[j], self.columns[k]
-        return bool(self.times[j] != self.times[k] and later.levels == earlier.levels)
+        return later.levels == earlier.levels and bool(
+            later.levels or self.times[j] != self.times[k]
+        )
 
     def add(self, form: Form, j: int, text: str) -> None:
         """Give a column a found rule, or give a row rule to the column that should hold it."""

@@ -19,7 +19,7 @@ def sample(seed):
         weight=np.where(rng.random(N) < 0.1, np.nan, weight),
         bmi=(weight / (height / 100) ** 2).round(1),
         arm=np.arange(N) % 2,
-        score=rng.normal(60, 25, N).clip(10, 100).round(1),
+        score=rng.normal(60, 25, N).clip(20, 100).round(1),
     )
 
 

@@ -1,0 +1,130 @@
+"""The search for rules, on tables whose rules are known."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import stats
+
+from pybridge import Trial
+from pybridge.table.rule_search.chance import log_tail
+
+N = 300
+rng = np.random.default_rng(1)
+a, b = rng.normal(60, 10, N).round(1), rng.normal(50, 8, N).round(1)
+items = rng.integers(0, 4, (4, N))
+height, weight = rng.normal(170, 9, N), rng.normal(78, 13, N)
+start = pd.Timestamp("2021-01-01") + pd.to_timedelta(rng.integers(0, 700, N), "D")
+born = pd.Timestamp("1990-01-01") - pd.to_timedelta(rng.integers(0, 18000, N), "D")
+wait, jitter = (
+    pd.to_timedelta(x, "D") for x in (rng.poisson(a / 30) * 20, rng.integers(25, 32, N))
+)
+birthday = 100 * start.month + start.day >= 100 * born.month + born.day
+yes, group = rng.random(N) < 0.5, rng.integers(0, 3, N)
+sex, lasting = np.where(yes, "F", "M"), rng.exponential(400, N).round() + 1
+
+
+def found(table, **keys):
+    table = pd.DataFrame(table)
+    roles = {"arm": "arm", "control": 0, "baseline": [name for name in table if name != "arm"]}
+    table = table if "arm" in table else table.assign(arm=np.arange(len(table)) % 2)
+    notes = Trial(table, **roles | keys).with_found_rules().notes
+    return [note.message.removeprefix("found ") for note in notes if note.step == "rules"]
+
+
+def noise(rows, columns, seed=0):
+    rng = np.random.default_rng(seed)
+    tops = rng.choice([2, 3, 5, 90], columns)
+    return pd.DataFrame(rng.integers(0, tops, (rows, columns))).add_prefix("x")
+
+
+PLANTED = {
+    "y = b - a": {"y": (b - a).round(1), "a": a, "b": b},
+    "y = sum(p, q, r, s)": {"y": items.sum(axis=0), **dict(zip("pqrs", items, strict=True))},
+    "y = (a + 2 * b) / 3": {"a": a, "b": b, "y": ((a + 2 * b) / 3).round(1)},
+    "y = a / b": {"a": a, "b": b, "y": (a / b).round(2)},
+    "y = 100 * (b - a) / a": {"a": a, "b": b, "y": (100 * (b - a) / a).round(1)},
+    "y = w / (h / 100) ** 2": {
+        "h": height.round(), "w": weight.round(1), "y": (weight / height**2 * 1e4).round(1)
+    },
+    "y = log(t)": {"t": lasting, "y": np.log(lasting).round(3)},
+    "y = years(born, start)": {
+        "born": born, "start": start, "y": start.year - born.year - 1 + birthday
+    },
+    "y = cut(a, [50, 65], ['l', 'm', 'h'])": {
+        "a": a.round(), "y": np.array([*"lmh"])[np.digitize(a.round(), [50, 65])]
+    },
+    "y = b / a <= 0.8": {"a": a, "b": b, "y": (b / a <= 0.8).astype(int)},
+    "y = recode(sex, {'F': 2, 'M': 1})": {"y": 1 + yes, "sex": sex},
+    "t <= y": {"t": np.minimum(lasting, lasting[::-1]), "y": lasting},
+    "start <= y": {"start": start, "y": start + wait},
+    "25 <= y - start <= 31": {"start": start, "y": start + jitter},
+    "y exists only when sex == 'F'": {"sex": sex, "y": np.where(yes, a, np.nan)},
+    "y <= 70": {"y": a.clip(None, 70)},
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("rule", PLANTED)
+def test_a_planted_rule_is_found_among_noise_and_nothing_else_is(rule):
+    assert found(noise(N, 12).assign(**PLANTED[rule])) == [rule]
+
+
+def test_boxes_of_which_one_is_ticked():
+    boxes = {name: (group == k).astype(int) for k, name in enumerate("pqr")}
+    assert found(boxes) == ["p + q <= 1", "r = 1 - p - q"]
+
+
+def test_a_few_slips_are_counted_but_many_mean_no_rule():
+    table = pd.DataFrame({"a": a, "b": b, "y": (b - a).round(1)})
+    table.loc[7, "b"] *= 10
+    assert found(table) == ["y = b - a, with 1 slip"]
+    table.loc[:20, "y"] += 1
+    assert not found(table)
+
+
+def test_exceptions_in_one_arm_are_an_effect():
+    table = noise(1000, 0).assign(a=np.resize(a, 1000), b=np.resize(b[:290], 1000))
+    table = table.assign(y=table.a + table.b + 5 * (table.index < 16))
+    assert found(table) == ["y = a + b, with 16 slips"]
+    assert not found(table.assign(arm=(table.index < 500).astype(int)))
+
+
+def test_an_outcome_that_the_arm_separates_is_no_rule():
+    assert not found({"arm": yes.astype(int), "a": a, "y": sex}, baseline=["a"], outcome="y")
+
+
+@pytest.mark.parametrize("roles", [{"outcome": "y1"}, {"secondary": ["y1"]}])
+def test_the_values_that_dropouts_lack_stay_missing(roles):
+    table = {"y0": a, "completed": yes.astype(int), "y1": np.where(yes, b, np.nan)}
+    rules = found(table, baseline=["y0"], visits=["completed"], **roles)
+    assert rules == ["completed == 0 or not is_missing(y1)"]
+
+
+def test_no_rule_quotes_a_rare_label_or_an_extreme():
+    site = np.array(["s0", "s1", "s2"], object)[group]
+    site[:2] = "Tiny"
+    seen = (start + jitter).to_series().to_numpy().copy()
+    seen[0] = start[0] + pd.Timedelta(32, "D")
+    table = {"site": site, "land": np.where(group, "UK", "FR"), "start": start, "y": seen}
+    recoding, window = found(table)
+    assert recoding.startswith("land = recode(site") and "Tiny" not in recoding
+    assert window == "25 <= y - start <= 31, with 1 slip"
+
+
+def test_the_search_can_be_turned_off():
+    table = PLANTED["y = b - a"] | {"t": a.clip(None, 70)[::-1]}
+    assert found(table, columns={"y": {"find_rules": False}}) == ["t <= 70"]
+    assert not found(table, find_rules=False)
+
+
+@settings(max_examples=25)
+@given(st.integers(12, 40), st.integers(2, 60), st.integers(0, 99))
+def test_a_small_table_of_noise_has_no_rule_even_with_more_columns_than_rows(rows, columns, seed):
+    assert not found(noise(rows, columns, seed))
+
+
+@given(st.integers(0, 30), st.integers(31, 3000), st.floats(0.001, 0.2))
+def test_the_binomial_tail_is_scipys(most, rows, chance):
+    expected = np.logaddexp.reduce(stats.binom.logpmf(np.arange(most + 1), rows, chance))
+    assert log_tail(most, rows, chance) == pytest.approx(expected, abs=1e-8)

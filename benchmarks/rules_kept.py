@@ -66,7 +66,17 @@ def margin(real: pd.Series, synthetic: pd.Series) -> float:
 def measure(path: Path, case: str, method: str, scratch: Path) -> dict[str, float]:
     """Broken rows, summed over the seeds, and the mean and the worst column's distance."""
     spec, real = scratch / f"{case}-{method}.toml", pd.read_csv(path)
-    draft = [sys.executable, "-m", "pybridge", "init", str(path), "--out", str(spec)]
+    draft = [
+        sys.executable,
+        "-m",
+        "pybridge",
+        "init",
+        str(path),
+        "--arm",
+        "arm",
+        "--out",
+        str(spec),
+    ]
     subprocess.run(draft, check=True, capture_output=True, stdin=subprocess.DEVNULL)
     model = pybridge.fit(pybridge.read_trial(path, spec), method=method, seed=1)
 

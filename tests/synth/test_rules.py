@@ -145,6 +145,17 @@ def test_ties_stay_where_death_ends_the_visits():
     assert (drawn.pfs == drawn.os).mean() == pytest.approx((table.pfs == table.os).mean(), abs=0.03)
 
 
+def test_a_shared_floor_is_not_taken_for_ties():
+    rng, n = np.random.default_rng(7), 400
+    count = rng.lognormal(8, 3, n).round() * (rng.random(n) < 0.5)
+    share = np.minimum(count, rng.uniform(0.1, 9, n).round(1))
+    table = pd.DataFrame({"arm": np.arange(n) % 2, "count": count, "share": share})
+    keys = {"baseline": ["count", "share"], "rules": ["share <= `count`"], "find_rules": False}
+    drawn = pybridge.fit(pybridge.Trial(table, arm="arm", **keys), seed=1).sample(4000, seed=1)
+    assert ks_2samp(drawn.share, table.share).statistic < 0.04
+    assert drawn.share.max() < 10
+
+
 def test_the_tilt_restores_a_margin_that_truncation_would_shift():
     rng = np.random.default_rng(2)
     x, y = rng.normal(size=(2, 4000)).round(2)

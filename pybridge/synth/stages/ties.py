@@ -17,6 +17,7 @@ from pybridge.synth.stages.inputs import StageInputs
 from pybridge.synth.stages.sequential_logit import SequentialLogit
 from pybridge.synth.state import SimulationState
 from pybridge.table.constraints import ordered_with
+from pybridge.table.grid import on_grid
 
 _MIN_UNTIED = 4 * MIN_CELL_SIZE  # people, to whom the other part is fitted
 
@@ -29,6 +30,7 @@ class Ties(Document):
     variable: VariableIndex
     partner: VariableIndex
     regression: Regression  # the log odds of a tie
+    bounds: tuple[float, float]  # of the variable; a partner beyond them is never tied with
     interval: Interval = None  # of times to an event: that in which a partner can be tied with
     flag: SequentialLogit | None = None  # of the outcome's time: how a tied one ends
 
@@ -38,10 +40,12 @@ class Ties(Document):
         rows = state.uniform() < expit(self.regression.predict(values))
         rows &= np.isnan(values[:, self.variable]) & state.possible(self.variable)
         rows &= _at_risk(values[:, self.partner], self.interval)
+        partner, variable = values[:, self.partner], state.schema.variables[self.variable]
+        rows &= on_grid(partner.clip(*self.bounds), variable) == partner
         if self.flag is not None:
             j = self.flag.variable
             state.put(j, self.flag.codes(state, state.schema.event_codes(j)), rows)
-        state.write(self.variable, values[:, self.partner], rows)
+        state.write(self.variable, partner, rows)
         return rows
 
 
@@ -74,7 +78,12 @@ def fit_ties(inputs: StageInputs) -> tuple[Ties | None, StageInputs]:
     def tied_with(k: int) -> np.ndarray:
         return (values[:, j] == values[:, k]) & _at_risk(values[:, k], partners[k])
 
-    counts = {k: cases.frequencies @ (tied_with(k) & own[:, j] & own[:, k]) for k in partners}
+    def count(k: int) -> int:
+        """The ties, less those at their commonest value: a shared floor is the stage's to keep."""
+        sizes = np.unique(values[tied_with(k) & own[:, j] & own[:, k], j], return_counts=True)[1]
+        return int(sizes.sum() - sizes.max(initial=0))
+
+    counts = {k: count(k) for k in partners}
     if not counts or counts[k := max(counts, key=counts.__getitem__)] < MIN_CELL_SIZE:
         return None, inputs
     tied = tied_with(k)
@@ -94,11 +103,12 @@ def fit_ties(inputs: StageInputs) -> tuple[Ties | None, StageInputs]:
         inputs.predictors,
         inputs.place,
     )
-    ties = Ties(j, k, regression, partners[k])
+    low, high = replace(inputs, j=j).bounds()
+    ties = Ties(j, k, regression, (low, high), partners[k])
     if inputs.interval is not None:
         ended = cases.where(tied)
         flag = SequentialLogit.fit(
             replace(inputs, regressor=regressor, cases=ended, scored=ended, scales={})
         )
-        ties = Ties(j, k, regression, inputs.interval, flag)
+        ties = Ties(j, k, regression, (low, high), inputs.interval, flag)
     return ties, replace(inputs, cases=cases.where(~tied), scored=inputs.scored.where(~tied))

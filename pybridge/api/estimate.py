@@ -522,6 +522,7 @@ def estimate_effects(
     }
     options = convert(settings | longitudinal, AnalysisOptions, "estimate")
     functions = _by_name([part for part in (estimator, *methods) if part is not None])
+    trial = trial.with_found_rules()
     context = AnalysisContext(trial, options, get_engine(engine), settle(seed), functions)
     names = list(dict.fromkeys(map(name_of, methods))) or default_methods(context)
     results = run_plan(context, names, adjust is None, bootstrap, tipping, deltas, alpha)

@@ -138,7 +138,8 @@ class Reader:
             pybridge.ampute(pybridge.data("actg175-complete"), "leave.toml")
         elif "replicates" in keys or "kind" in keys:
             Path("study.toml").write_text(block, encoding="utf-8")
-            assert not pybridge.run_study("study.toml", "stated").to_frame().failed.any()
+            out = keys.get("kind", "stated")
+            assert not pybridge.run_study("study.toml", out).to_frame().failed.any()
         elif Path("spec.toml").exists():  # a correction to the draft
             draft = Path("spec.toml").read_text(encoding="utf-8")
             for line in block.splitlines():

@@ -173,4 +173,5 @@ def _pictures(blocks: Iterable[Block]) -> Iterator[Picture]:
 
 
 def _slug(text: str) -> str:
+    text = text.replace("=-", " minus ")  # a grid's "effect=-1" is not its "effect=1"
     return re.sub(r"\W+", "-", text.lower()).strip("-")

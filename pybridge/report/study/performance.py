@@ -86,13 +86,12 @@ class PerformanceSummary:
 
     def pictures(self, scenario: str, with_densities: bool) -> Iterator[Block]:
         """One scenario's plots, for each estimator and estimand."""
-        name = scenario.replace("=-", " minus ")  # it names files, which keep no signs
         for target, rows in self._plotted(self.table[self.table.scenario == scenario]):
             lead = f"{target}: " * bool(target)
             cells = map(Cell._make, rows[list(Cell._fields)].itertuples(index=False))
             own = {cell.method: self.estimates[cell] for cell in cells}
             yield Picture(
-                f"{name} {target} lollipops",
+                f"{scenario} {target} lollipops",
                 f"{lead}Lollipop plots. A stem runs from 0, or from the nominal coverage, and "
                 "brackets mark the 95% Monte Carlo interval.",
                 partial(figures.lollipops, rows, _with_values(rows, _LOLLIPOPS), self.styles),
@@ -100,7 +99,7 @@ class PerformanceSummary:
             if bounded := {m: one for m, one in own.items() if (one.lower <= one.upper).any()}:
                 thinned = self.results.counts[scenario] > figures.MOST_INTERVALS
                 yield Picture(
-                    f"{name} {target} zip",
+                    f"{scenario} {target} zip",
                     f"{lead}Zip plots: the intervals, ranked by their distance from the truth, "
                     "which is the vertical line. With nominal coverage the colour changes at the "
                     "dashed line."
@@ -110,7 +109,7 @@ class PerformanceSummary:
                 )
             if with_densities:
                 yield Picture(
-                    f"{name} {target} densities",
+                    f"{scenario} {target} densities",
                     f"{lead}The density of each method's estimates. The line marks the truth.",
                     partial(figures.densities, own, self.styles),
                 )

@@ -10,6 +10,7 @@ from scipy.linalg import eigh
 
 from pybridge.base.compiled import compiled
 from pybridge.engines.predictors import MIN_EIGENVALUE, MIN_VARIANCE, independent
+from pybridge.engines.protocol import BY_ROUNDING
 from pybridge.engines.python.algebra import cholesky
 from pybridge.engines.python.target import Target
 
@@ -31,6 +32,7 @@ def usable(target: Target) -> np.ndarray:
     spread = np.sqrt(centred.diagonal())
     kept, tied = _as_mice_keeps(centred / np.outer(spread, spread))
     if tied:
+        target.warnings.add(BY_ROUNDING)
         kept, _ = _as_mice_keeps(_r_correlations(target.x[np.ix_(rows[1:], target.donors)]))
     return np.append(0, rows[1:][kept])
 

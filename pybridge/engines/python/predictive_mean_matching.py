@@ -9,11 +9,13 @@ import numpy as np
 from numba import uint64
 
 from pybridge.base.compiled import compiled
+from pybridge.engines.protocol import BY_ROUNDING
 from pybridge.engines.python.algebra import predict_at
 from pybridge.engines.python.regression_imputers import posterior_draw
 from pybridge.engines.python.target import Target
 from pybridge.engines.python.variates import sample
 
+_EXACT_FIT = 1e-13  # of the sum of squares; below it, the residuals are rounding error
 _PLACE_BITS = 26  # of a sort key, for the donor's place; the rest hold the score
 
 
@@ -47,7 +49,10 @@ def pmm(target: Target, rows: np.ndarray, stream: np.ndarray) -> MatchedDraw:
 
     Type 0 scores both by least squares, and type 2 both by the draw.
     """
-    fitted, drawn, _ = posterior_draw(target, rows, stream)
+    fitted, drawn, sigma = posterior_draw(target, rows, stream)
+    squares = target.gram[target.response, target.response]
+    if target.chains.as_mice and sigma**2 * len(target.donors) < _EXACT_FIT * squares:
+        target.warnings.add(BY_ROUNDING)
     matchtype, count = target.chains.matchtype, target.chains.donors
     scores = predict_at(target.x, rows, drawn if matchtype == 2 else fitted, target.donors)
     return MatchedDraw(rows, drawn if matchtype else fitted, scores, target.values, count)

@@ -33,7 +33,7 @@ from pybridge.trial.trial import Trial
 
 MICE_TABLES = 5
 _NUMBER, _ROW = ".imp", ".id"
-_CELL_BYTES = 24  # the tables, their stack, and a writer's copy
+_CELL_BYTES = 32  # the values, the tables, their stack, and a writer's copy
 _AVERAGED = ("continuous", "count")
 
 
@@ -149,16 +149,24 @@ class Imputed(ImputedAnalysis, Result):
         [1, 2]
         """
         check_stack(self.source, self.m)
-        tables = {number: self.table(number) for number in range(1, self.m + 1)}
+        tables = [self.imputations.table(i) for i in range(self.m)]
+        numbers = np.arange(0 if include_original else 1, self.m + 1)
+        if isinstance(self.source, PlainTable):
+            stacked = self.source.stacked([self.source.table.values] * include_original + tables)
+            sizes = [len(self.source)] * len(numbers)
+        else:
+            frames = [
+                self.source.to_frame(values)
+                for values in [self.source.values] * include_original + tables
+            ]
+            stacked, sizes = pd.concat(frames), [len(frame) for frame in frames]
+            stacked.attrs = frames[-1].attrs
         added = (_NUMBER, _ROW) if include_original else (_NUMBER,)
-        if taken := [name for name in added if name in tables[1]]:
+        if taken := [name for name in added if name in stacked]:
             raise InputError(f"The table already has a column {taken[0]!r}. Rename it.")
-        tables = {0: self.original, **tables} if include_original else tables
-        stacked, sizes = pd.concat(tables.values()), [len(table) for table in tables.values()]
         if include_original:
             stacked.insert(0, _ROW, np.concatenate([np.arange(size) + 1 for size in sizes]))
-        stacked.insert(0, _NUMBER, np.repeat(list(tables), sizes))
-        stacked.attrs = tables[1].attrs
+        stacked.insert(0, _NUMBER, np.repeat(numbers, sizes))
         return stacked
 
     @checked

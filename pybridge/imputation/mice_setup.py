@@ -99,8 +99,8 @@ class _Setup:
         self.wanted = self.where.any(axis=0)
         self.computed = [j for j in self.computed if self.wanted[j]]
         self.wanted[self.computed] = False
-        centred = matrices.centred(table.values)
-        self.variances = np.einsum("ij,ij->j", centred, centred) / np.maximum(self.counts - 1, 1)
+        observed = (cells[seen] for cells, seen in zip(table.values.T, self.seen.T, strict=True))
+        self.variances = np.array([x.var(ddof=1) if len(x) > 1 else 0.0 for x in observed])
         self.lows, self.highs = np.fmin.reduce(table.values), np.fmax.reduce(table.values)
 
     def _say(self, j: int, message: str, departure: bool = False) -> None:

@@ -72,12 +72,21 @@ class PlainTable:
 
     def to_frame(self, values: np.ndarray | None = None) -> pd.DataFrame:
         """The DataFrame, with `values` wherever they differ from its own."""
-        frame, own = self.frame.copy(), self.table.values
-        if values is not None:
-            changed = (values != own) & ~np.isnan(values)
-            for j in np.flatnonzero(changed.any(axis=0)).tolist():
-                rows = np.flatnonzero(changed[:, j])
-                frame.isetitem(j, _filled(frame.iloc[:, j], self.labels[j], rows, values[rows, j]))
+        return self.frame.copy() if values is None else self.stacked([values])
+
+    def stacked(self, tables: Sequence[np.ndarray]) -> pd.DataFrame:
+        """As `to_frame`, for several tables one below another."""
+        places, columns = np.tile(np.arange(len(self)), len(tables)), {}
+        for j, (_, cells) in enumerate(self.frame.items()):
+            new = np.array([values[:, j] for values in tables])
+            (rows,) = ((new != self.table.values[:, j]) & ~np.isnan(new)).ravel().nonzero()
+            array = cells.array.take(places)
+            if len(rows):
+                array = _filled(cells, array, self.labels[j], rows, new.take(rows))
+            columns[j] = pd.Series(array, dtype=object) if cells.dtype == object else array
+        frame = pd.DataFrame(columns, copy=False)
+        frame.index = self.frame.index.take(places) if len(tables) > 1 else self.frame.index
+        frame.columns, frame.attrs = self.frame.columns, self.frame.attrs
         return frame
 
 
@@ -152,9 +161,14 @@ def _origin(cells: pd.Series) -> Any:
     return pd.Timestamp(0, unit="s", tz=cells.dt.tz)
 
 
-def _filled(cells: pd.Series, levels: pd.Index | None, rows: np.ndarray, new: np.ndarray) -> Any:
-    """The column's array with these values. Whole numbers become floats if the values need it."""
-    array: Any = cells.array.copy()
+def _filled(
+    cells: pd.Series, array: Any, levels: pd.Index | None, rows: np.ndarray, new: np.ndarray
+) -> Any:
+    """An array of the column with these values. Whole numbers become floats if need be."""
+    if isinstance(array, pd.Categorical):
+        codes = array.codes.copy()
+        codes[rows] = new
+        return pd.Categorical.from_codes(codes, dtype=array.dtype, validate=False)
     if levels is not None:
         array[rows] = levels.to_numpy()[new.astype(int)]
     elif cells.dtype.kind in "Mm":
@@ -168,4 +182,4 @@ def _filled(cells: pd.Series, levels: pd.Index | None, rows: np.ndarray, new: np
             else:
                 new = new.astype(cells.dtype.type)
         array[rows] = new.astype(cells.dtype.type) if cells.dtype.kind == "f" else new
-    return pd.Series(array, cells.index, dtype=object) if cells.dtype == object else array
+    return array

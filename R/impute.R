@@ -33,7 +33,7 @@ run_mice <- function(job, m, iterations, seed) {
       parents <- paste0(", ", names(data)[job$parents[[j]] + 1], collapse = "", recycle0 = TRUE)
       method[j] <- sprintf("~ I(passive(%d, %s%s))", j, names(data)[j], parents)
     } else if (!j %in% bundled) {
-      found[[paste0("mice.impute.", method[j])]] <- without_settings(find_imputer(job$imputers[j]))
+      found[[paste0("mice.impute.", method[j])]] <- find_imputer(job$imputers[j])
     }
     if (!is.null(ends <- job$bounds[[j]])) {
       post[j] <- sprintf("imp[[j]][, i] <- pmin(pmax(imp[[j]][, i], %a), %a)", ends[1], ends[2])
@@ -42,7 +42,11 @@ run_mice <- function(job, m, iterations, seed) {
   attach(found, name = "pybridge", warn.conflicts = FALSE)
   on.exit(detach("pybridge"))
   blots <- lapply(stats::setNames(bundled, names(data)[bundled]), function(j) {
-    own <- list(column = names(data)[j], imputer = job$imputers[j])
+    # From 3.17, mice matches a factor on canonical scores, unless `quantify` is FALSE.
+    own <- list(
+      column = names(data)[j], imputer = job$imputers[j],
+      nnet.MaxNWts = 1e6, polr.to.loggedEvents = TRUE, quantify = FALSE
+    )
     if (own$imputer == "pmm") own[c("donors", "matchtype")] <- list(job$donors, job$matchtype)
     if (is.null(job$shifts[[j]])) {
       return(own)
@@ -51,12 +55,8 @@ run_mice <- function(job, m, iterations, seed) {
     c(own, list(ums = "0+1*shift", umx = cbind(shift = job$shifts[[j]])))
   })
 
-  # `eps = 0` turns off mice's own choice of predictors. From 3.17, mice matches a factor on
-  # canonical scores unless `quantify = FALSE` keeps it to the levels' codes.
-  settings <- list(
-    printFlag = FALSE, eps = if (job$as_mice) 1e-4 else 0,
-    nnet.MaxNWts = 1e6, polr.to.loggedEvents = TRUE, quantify = FALSE
-  )
+  # `eps = 0` turns off mice's own choice of predictors.
+  settings <- c(list(printFlag = FALSE), if (!job$as_mice) list(eps = 0))
   with_seed(seed, {
     # Constant and collinear columns have been dealt with, and mice would leave them missing.
     set_stream(job$stream)
@@ -137,12 +137,6 @@ find_imputer <- function(method) {
   name <- paste0("mice.impute.", sub(".*::", "", method))
   package <- if (grepl("::", method)) sub("::.*", "", method) else "mice"
   if (requireNamespace(package, quietly = TRUE)) get0(name, asNamespace(package), "function")
-}
-
-# mice hands `run_mice`'s settings to every imputer, and some take no others than their own.
-without_settings <- function(imputer) {
-  force(imputer)
-  function(..., eps, nnet.MaxNWts, polr.to.loggedEvents, quantify) imputer(...)
 }
 
 has_imputer <- function(method) !is.null(find_imputer(method))

@@ -25,7 +25,7 @@ library(mice, warn.conflicts = FALSE)
 arguments <- commandArgs(TRUE)
 data <- read.csv(arguments[1], stringsAsFactors = TRUE)
 for (name in grep("^o", names(data), value = TRUE)) data[[name]] <- as.ordered(data[[name]])
-run <- function(data, m, maxit) complete(mice(data, m, maxit = maxit, seed = 1, print = FALSE), "long")
+run <- function(data, m, k) complete(mice(data, m, maxit = k, seed = 1, print = FALSE), "long")
 invisible(run(head(data, 200), 1, 1))
 size <- as.integer(arguments[2:3])
 repeats <- if (nrow(data) <= 100) 3 else 1

@@ -4,7 +4,7 @@ An imputer from outside is a function `f(observed, predictors, new_predictors, r
 
 - `observed` (n,) holds the column's observed values in its own units, or its levels' codes.
 - `predictors` (n, p) and `new_predictors` (k, p) are the design, without an intercept, of the rows
-  with a value and of those without. Numbers are rescaled, and categories are contrasts. p may be 0.
+  with a value and of those without. Numbers may be rescaled; categories are contrasts. p may be 0.
 - `rng` is a NumPy generator that follows from the seed.
 
 It returns the k imputed values. An attribute `f.kinds` may list the kinds of column that it suits.

@@ -15,7 +15,7 @@ from pybridge.engines.python.regression_imputers import posterior_draw
 from pybridge.engines.python.target import Target
 from pybridge.engines.python.variates import sample
 
-_EXACT_FIT = 1e-13  # of the sum of squares; below it, the residuals are rounding error
+_EXACT_FIT = 1e-10  # of the sum of squares; below it, the residuals are rounding error
 _PLACE_BITS = 26  # of a sort key, for the donor's place; the rest hold the score
 
 

@@ -20,6 +20,7 @@ from pybridge.diagnostics.explanation import (
     explain,
     little_in_words,
 )
+from pybridge.diagnostics.graph import GraphEdge, auxiliary_correlations, missingness_edges
 from pybridge.diagnostics.little import LittleTest
 from pybridge.diagnostics.trial import diagnose_trial
 from pybridge.engines import get_engine
@@ -55,6 +56,8 @@ class Diagnosis(Result):
     'mi'
     >>> result.differences().columns.tolist()
     ['variable', 'other', 'difference', 'importance']
+    >>> result.auxiliary("cd496").other[0]
+    'cd420'
     >>> result.save("missingness.html")
     """
 
@@ -123,6 +126,38 @@ class Diagnosis(Result):
         ]
         table = pd.DataFrame(rows, columns=["variable", "other", "difference", "importance"])
         return table.astype({"difference": float, "importance": float})
+
+    def graph(self) -> pd.DataFrame:
+        """List the arrows of the missingness graph.
+
+        Returns
+        -------
+        DataFrame
+            A row per `parent` of the missingness of a `variable`. A `suspected` arrow rests on a
+            verdict of MNAR, and comes from the variable itself or from "(unmeasured)".
+        """
+        edges = [
+            e for column in self.columns.values() for e in missingness_edges(self.trial, column)
+        ]
+        return pd.DataFrame(edges, columns=list(GraphEdge._fields))
+
+    def auxiliary(self, name: str) -> pd.DataFrame:
+        """List the auxiliary variables for imputing one column, the most correlated first.
+
+        Parameters
+        ----------
+        name : str
+            An incomplete column.
+
+        Returns
+        -------
+        DataFrame
+            Each `other` column's correlation with this one's `value` and its `missingness`, and
+            the share of the people who miss this one that have the other (`usable`).
+        """
+        choose("incomplete column", name, self.columns)
+        table = auxiliary_correlations(self.trial, self.trial.schema.index(name))
+        return table.reset_index(drop=True)
 
     def to_dict(self) -> dict[str, Any]:
         settings = {name: getattr(self, name) for name in ("trees", "seed", "engine")}

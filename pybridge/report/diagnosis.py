@@ -13,6 +13,7 @@ from pybridge.base.words import number, p_value, percent
 from pybridge.diagnostics.clusters import prominent_clusters
 from pybridge.diagnostics.columns import ColumnDiagnosis
 from pybridge.diagnostics.explanation import MAR_IS_UNTESTABLE, explain, little_in_words
+from pybridge.diagnostics.graph import auxiliary_correlations, missingness_edges
 from pybridge.diagnostics.little import LittleTest
 from pybridge.metrics.profile import Profile
 from pybridge.report import diagnosis_figures as figures
@@ -70,9 +71,11 @@ def diagnosis_page(
     sections = [
         Section("Findings", _findings(clusters, trial.schema.randomized)),
         Section("Pattern", [little_in_words(little), _pattern(trial)]),
+        Section("Missingness graph", _graph(trial, shown)),
         Section("Balance", _balance(judged, shown)),
         Section("Prediction", _prediction(judged, shown)),
         Section("Outcome", _outcome(judged)),
+        Section("Auxiliary variables", _auxiliary(trial, shown)),
     ]
     return Page(title, subtitle, sections, notes)
 
@@ -99,6 +102,34 @@ def _pattern(trial: Trial) -> Picture:
         "people are not drawn, and a value that cannot exist is not a gap."
     )
     return Picture("pattern", caption, partial(missingness_patterns, Profile(trial)))
+
+
+def _graph(trial: Trial, shown: Sequence[ColumnDiagnosis]) -> list[Block]:
+    if not (edges := [edge for column in shown for edge in missingness_edges(trial, column)]):
+        return ["No column is seen to predict a gap, so the graph has no arrow."] * bool(shown)
+    caption = (
+        "A solid arrow is a column that predicts the gap, given the others with an arrow. A dashed "
+        "one is suspected from the outcome, and would make the gap MNAR; no data can confirm it. A "
+        "gap without arrows resembles MCAR. These are associations, and need not be causes."
+    )
+    names = [column.variable.name for column in shown]
+    return [Picture("graph", caption, partial(figures.graph, names, edges))]
+
+
+def _auxiliary(trial: Trial, shown: Sequence[ColumnDiagnosis]) -> list[Block]:
+    names = (column.variable.name for column in shown)
+    tables = {name: auxiliary_correlations(trial, trial.schema.index(name)) for name in names}
+    if not (tables := {name: t for name, t in tables.items() if t.value.notna().any()}):
+        return []
+    lead = (
+        "Which columns should an imputation model have? One that is correlated with the value "
+        "adds precision. If it is also correlated with being missing, leaving it out causes bias."
+    )
+    caption = (
+        "The columns that are most correlated with each incomplete one, among those that some of "
+        "the people with the gap have. A category counts by its most correlated level."
+    )
+    return [lead, Picture("auxiliary", caption, partial(figures.auxiliary, tables))]
 
 
 def _balance(judged: Sequence[ColumnDiagnosis], shown: Sequence[ColumnDiagnosis]) -> list[Block]:

@@ -1,15 +1,17 @@
-"""The figures of a diagnosis: balance, permutation importance, and the outcome."""
+"""The figures of a diagnosis: the graph, balance, importance, the outcome, auxiliary variables."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 
 from pybridge.analysis.causal.balance import IMBALANCE
 from pybridge.analysis.estimates import Measure
 from pybridge.diagnostics.columns import ColumnDiagnosis
+from pybridge.diagnostics.graph import UNMEASURED, GraphEdge
 from pybridge.report.forest import forest, marks
-from pybridge.report.style import COLOURS, FAINT, WIDTH, legend, panels, shorten
+from pybridge.report.style import COLOURS, DASHES, FAINT, WIDTH, legend, panels, shorten
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -62,6 +64,48 @@ def outcome(columns: Sequence[ColumnDiagnosis], measure: Measure) -> "Figure":
     forest(axes, [column.variable.name for column in columns], intervals, ratio=measure.ratio)
     axes.set_xlabel(measure.label.capitalize())
     legend(figure, [(kind, marks(k)) for k, kind in enumerate(intervals)])
+    return figure
+
+
+def graph(variables: Sequence[str], edges: Sequence[GraphEdge]) -> "Figure":
+    """The missingness graph: columns on the left, and the missingness indicators on the right."""
+    parents = list(dict.fromkeys(edge.parent for edge in edges))
+    rows = max(len(parents), len(variables))
+    left, right = (
+        {name: (k + 0.5) * rows / len(names) for k, name in enumerate(names)}
+        for names in (parents, variables)
+    )
+    figure, (axes,) = panels(height=0.3 + 0.36 * rows, width=0.75 * WIDTH)
+    for parent, variable, suspected in edges:
+        arrow = {"arrowstyle": "-|>", "shrinkA": 5, "shrinkB": 5, "linewidth": 1.1}
+        arrow |= {"color": COLOURS[suspected], "linestyle": DASHES[suspected]}
+        axes.annotate("", (1, right[variable]), (0, left[parent]), arrowprops=arrow)
+    box = {"boxstyle": "round,pad=0.35", "edgecolor": FAINT, "facecolor": "white"}
+    for name, at in left.items():
+        edge = {"linestyle": DASHES[name == UNMEASURED]}
+        axes.text(0, at, shorten(name, 24), ha="right", va="center", bbox=box | edge)
+    for name, at in right.items():
+        filled = box | {"facecolor": "#ECEEF1"}
+        axes.text(1, at, f"{shorten(name, 24)} is missing", va="center", bbox=filled)
+    axes.set(xlim=(-1, 2.3), ylim=(rows, 0))
+    axes.set_axis_off()
+    return figure
+
+
+def auxiliary(tables: Mapping[str, pd.DataFrame]) -> "Figure":
+    """Per incomplete column, its best predictors' correlations with its value and missingness."""
+    rows = min(_MOST_PREDICTORS, max(map(len, tables.values())))
+    figure, grid = _grid(len(tables), rows)
+    kinds = {"value": "with its value", "missingness": "with its being missing"}
+    for axes, (name, table) in zip(grid, tables.items(), strict=True):
+        best = table[:rows]
+        for k, kind in enumerate(kinds):
+            axes.plot(best[kind], np.arange(len(best)), **marks(k))
+        _label(axes, shorten(name, 22), list(best.other), rows)
+        axes.set_xlim(-1.05, 1.05)
+        axes.grid(axis="y")
+    figure.supxlabel("Correlation", fontsize="medium")
+    legend(figure, [(label, marks(k)) for k, label in enumerate(kinds.values())])
     return figure
 
 

@@ -1,6 +1,7 @@
 """Building analysis sets from a trial's tables, as every missing-data method does."""
 
 from collections.abc import Iterable, Iterator
+from itertools import chain
 
 import numpy as np
 
@@ -30,7 +31,8 @@ def analysis_sets(
     people for whom no outcome can exist stay.
     """
     trial, schema = context.trial, context.trial.schema
-    rows = rows & ~np.isnan(trial.values[:, schema.arm])
+    first = next(tables := iter(tables))
+    rows = rows & ~np.isnan(first[:, schema.arm])
     if not absent:
         rows &= ~trial.absent[:, context.outcomes].any(axis=1)
     if (j := context.exposure) is not None:  # no time at risk says nothing of a rate
@@ -39,7 +41,7 @@ def analysis_sets(
     if not rows.any():
         raise MethodError("Nobody has every value that this analysis needs.")
     terms = None
-    for table in tables:
+    for table in chain([first], tables):
         values = table if rows.all() else np.asfortranarray(table[rows])
         if terms is None:
             terms = main_effects(schema.variables, values, context.covariates)

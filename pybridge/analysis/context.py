@@ -131,9 +131,19 @@ class AnalysisContext:
 
     @cached_property
     def model_variables(self) -> list[int]:
-        """All the variables of the analysis model, apart from the arm."""
+        """All the variables of the analysis model, apart from the arm where everyone has it."""
+        schema = self.trial.schema
+        lacking = not schema.time_varying and self.trial.missing[:, schema.arm].any()
         history = time_varying_variables(self.trial.schema, self.endpoint)
-        return list(dict.fromkeys(self.covariates + self.strata + history + self.outcomes))
+        return list(
+            dict.fromkeys(
+                self.covariates
+                + self.strata
+                + history
+                + self.outcomes
+                + [schema.arm] * bool(lacking)
+            )
+        )
 
     @cached_property
     def arms(self) -> list[int]:

@@ -73,7 +73,7 @@ _BUNDLED = {
         "The ratio of mean counts",
         "everyone is followed for as long",
         adjustment="refused",
-        refused_methods=("ipw",),
+        refused_methods=("ipw", "aipw"),
     ),
     "negative_binomial": Estimator(
         _stateless(regressions.negative_binomial),
@@ -97,7 +97,7 @@ _BUNDLED = {
         "A comparison of ranks",
         "the levels are in order",
         adjustment="refused",
-        refused_methods=("ipw",),
+        refused_methods=("ipw", "aipw"),
     ),
     MMRM: Estimator(
         _stateless(fit_analysis_set),
@@ -105,7 +105,7 @@ _BUNDLED = {
         "A mixed model for repeated measures",
         "the mean at each visit is linear in its terms, and a person's values are jointly normal",
         own_methods={"mar": LIKELIHOOD},
-        refused_methods=("ipw",),
+        refused_methods=("ipw", "aipw"),
     ),
     "weighting": Estimator(
         _stateless(propensity.weighting),
@@ -130,7 +130,7 @@ _BUNDLED = {
         _PROPENSITY_MODEL,
         adjustment="required",
         own_methods=_NETWORK,
-        refused_methods=("ipw",),
+        refused_methods=("ipw", "aipw"),
         resamples=None,  # Abadie and Imbens (2008)
     ),
     "msm": Estimator(
@@ -141,7 +141,7 @@ _BUNDLED = {
         "treatment and the baseline; the visits' effects add up",
         adjustment="required",
         own_methods=MSM_METHODS,
-        refused_methods=("indicator", "mi_indicator", "missforest"),
+        refused_methods=("aipw", "indicator", "mi_indicator", "missforest"),
         time_varying=True,
         resamples=500,
     ),

@@ -1,5 +1,7 @@
 """Inverse-probability weighting (IPW) of complete cases (Seaman and White 2013)."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from pybridge.analysis.context import AnalysisContext
@@ -24,27 +26,43 @@ _EXTREME_WEIGHT, _EXTREME_SHARE = 20, 0.05
 
 def with_ipw(context: AnalysisContext, analysis_set: AnalysisSet) -> AnalysisSet:
     """The complete cases, with their weights and the response models' score contributions."""
-    inputs = imputation_inputs(context.trial, permitted_variables(context))
-    models = _response_models(context, inputs)
-    weights = inverse_probability_weights(inputs, models, [model.variable for model in models])
+    response = response_models(context)
+    variables = [model.variable for model in response.models]
+    weights = inverse_probability_weights(response.inputs, response.models, variables)
+    scores = [_scores(response.inputs, m) for m in response.models if m.regression is not None]
+    if not scores:
+        return analysis_set
+    return analysis_set.weighted(normalized(context, weights, analysis_set.rows), np.hstack(scores))
+
+
+def normalized(context: AnalysisContext, weights: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """These rows of everyone's weights, with a mean of 1. Extreme weights get a note."""
     if np.mean(weights > _EXTREME_WEIGHT) > _EXTREME_SHARE:
         context.note(
             f"over {_EXTREME_SHARE:.0%} of people had under one chance in {_EXTREME_WEIGHT} of "
             "being observed; weights cannot stand in for them, so expect bias"
         )
-    weights = weights[analysis_set.rows] / weights[analysis_set.rows].mean()
+    weights = weights[rows] / weights[rows].mean()
     if weights.max() > _HEAVY:
         context.note(f"a weight is over {_HEAVY} times the mean; the interval may be too narrow")
-    scores = [_scores(inputs, model) for model in models if model.regression is not None]
-    return analysis_set.weighted(weights, np.hstack(scores)) if scores else analysis_set
+    return weights
 
 
-def _response_models(context: AnalysisContext, inputs: Trial) -> list[ResponseModel]:
+class ResponseModels(NamedTuple):
+    """An analysis's response models, the latest first, and the table that they were fitted to."""
+
+    inputs: Trial
+    models: list[ResponseModel]
+    histories: list[list[int]]  # each model's predictors
+
+
+def response_models(context: AnalysisContext) -> ResponseModels:
     """The response models of the analysis's incomplete variables, and of their monotone parents.
 
     Each has as predictors the complete variables and those that go missing before its own. A weak
     prior keeps the weights finite under separation.
     """
+    inputs = imputation_inputs(context.trial, permitted_variables(context))
     incomplete = inputs.missing.any(axis=0)
     regressor = trial_regressor(inputs.schema, context.engine).copy(
         penalize=True, people_per_term=PEOPLE_PER_WEIGHT_TERM
@@ -52,14 +70,15 @@ def _response_models(context: AnalysisContext, inputs: Trial) -> list[ResponseMo
     if (context.trial.missing.any(axis=0) & ~incomplete)[context.outcomes].any():
         raise MethodError("The outcome has gaps, so the weights must use the outcome.")
     order = sorted(observation_order(inputs), key=lambda j: incomplete[j])
-    wanted, models = set(context.model_variables), []
+    wanted, models, histories = set(context.model_variables), [], []
     for rank, j in reversed(list(enumerate(order))):
         if j in wanted and incomplete[j]:
             history = [k for k in sorted(order[:rank]) if not _constant(inputs.values[:, k])]
             models.append(fit_response_model(regressor, inputs, j, history, "weights"))
+            histories.append(history)
             wanted |= set(models[-1].monotone_parents)
     context.notes += regressor.notes
-    return models
+    return ResponseModels(inputs, models, histories)
 
 
 def _constant(cells: np.ndarray) -> bool:

@@ -8,6 +8,7 @@ from itertools import chain
 import numpy as np
 
 from pybridge.analysis.analysis_sets import analysis_sets
+from pybridge.analysis.augmented_weighting import with_aipw
 from pybridge.analysis.context import AnalysisContext
 from pybridge.analysis.imputations import imputation_model_inputs, imputations
 from pybridge.analysis.inverse_probability import with_ipw
@@ -43,6 +44,12 @@ def ipw(context: AnalysisContext) -> Iterator[AnalysisSet]:
     """Inverse-probability weighting: complete cases, weighted by 1 / P(being one)."""
     (analysis_set,) = complete_cases(context)
     yield with_ipw(context, analysis_set)
+
+
+def aipw(context: AnalysisContext) -> Iterator[AnalysisSet]:
+    """Augmented inverse-probability weighting, which also uses the incomplete cases' histories."""
+    (analysis_set,) = complete_cases(context)
+    yield with_aipw(context, analysis_set)
 
 
 def multiple_imputation(
@@ -108,6 +115,13 @@ _BUNDLED = {
         "inverse-probability weights",
         "a gap depends only on what everybody has and on earlier observed values, as a logistic "
         "model has it, and everybody could have been observed",
+    ),
+    "aipw": MissingDataMethod(
+        aipw,
+        "augmented inverse-probability weights",
+        "a gap depends only on what everybody has and on earlier observed values, and everybody "
+        "could have been observed. For a difference in means, either the logistic models of the "
+        "gaps or the linear ones of the outcome must be right; otherwise the former",
     ),
     "mi": MissingDataMethod(
         multiple_imputation, "multiple imputation", f"{_AT_RANDOM}, and main effects predict it"

@@ -33,6 +33,8 @@ class AnalysisSet:
     weights: np.ndarray | None = None
     # Of estimated weights: the score contributions of their models, (everyone in the trial, terms).
     scores: np.ndarray | None = None
+    # Of calibrated weights, whose `scores` are the auxiliary variables: the augmentation terms.
+    augmentation: np.ndarray | None = None
     clusters: np.ndarray | None = None  # if they were randomized: that of everyone in the trial
     # Per active arm. A method may supply them; otherwise the first estimator to need them does.
     propensity: dict[int, PropensityGroups] = field(default_factory=dict, init=False)

@@ -185,12 +185,14 @@ def _of_everyone(analysis_set: AnalysisSet, influence: np.ndarray) -> tuple[np.n
 
     Estimated weights correct for chance imbalance, so the part of the influence that their models'
     scores explain is taken out (Robins, Rotnitzky and Zhao 1994). The leverage makes up for the
-    noise that a model with many terms also explains.
+    noise that a model with many terms also explains. Calibrated weights have that part taken out
+    by their own regression (Deville and Särndal 1992), which holds if a response model is wrong.
     """
     everyone, scores = np.zeros((len(analysis_set.rows), influence.shape[1])), analysis_set.scores
     everyone[analysis_set.rows] = influence
     if scores is None:
         return everyone, np.zeros(len(everyone))
-    solved = solve_scaled(scores.T @ scores, scores.T).T
-    leverage = np.minimum(np.einsum("ij,ij->i", solved, scores), _MOST_LEVERAGE)
+    if (solved := analysis_set.augmentation) is None:
+        solved = solve_scaled(scores.T @ scores, scores.T).T
+    leverage = np.einsum("ij,ij->i", solved, scores).clip(0, _MOST_LEVERAGE)
     return everyone - solved @ (scores.T @ everyone), leverage

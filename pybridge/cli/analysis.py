@@ -17,9 +17,10 @@ Estimator = Annotated[
     ),
 ]
 METHODS = (
-    "complete_cases, indicator, ipw, missforest, mi, mi_indicator, mi_norm, mi_cart or mi_rf; for "
-    "a score at visits mar, j2r, cr, cir, lmcf, retrieved, retrieved_by_visit or by_reason; "
-    "non_responder for missing as failure; with a propensity score also mtnn, and with msm mi_past."
+    "complete_cases, indicator, ipw, aipw, missforest, mi, mi_indicator, mi_norm, mi_cart or "
+    "mi_rf; for a score at visits mar, j2r, cr, cir, lmcf, retrieved, retrieved_by_visit or "
+    "by_reason; non_responder for missing as failure; with a propensity score also mtnn, and with "
+    "msm mi_past."
 )
 Missing = Annotated[str, Option(metavar="METHOD,...", help=METHODS)]
 Outcome = Annotated[

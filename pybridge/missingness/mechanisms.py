@@ -21,10 +21,13 @@ _LARGEST_LOG_ODDS = 700.0  # exp overflows a little beyond
 class Mechanism:
     """A scenario bound to one trial. Its probabilities are computed once; each `impose` draws."""
 
-    def __init__(self, scenario: Scenario, trial: Trial, source: str = "scenario") -> None:
+    def __init__(
+        self, scenario: Scenario, trial: Trial, source: str = "scenario", hide_arm: bool = False
+    ) -> None:
+        """`hide_arm` lets the scenario delete the arm, as a study of a missing exposure does."""
         self.scenario, self.trial = scenario, trial
         schema = trial.schema
-        refuse(list(_name_problems(scenario, schema)), source)
+        refuse(list(_name_problems(scenario, schema, hide_arm)), source)
         self.models = {
             j: scenario.gaps[name] for j, name in enumerate(schema.names) if name in scenario.gaps
         }
@@ -140,12 +143,12 @@ class Mechanism:
                 )
 
 
-def _name_problems(scenario: Scenario, schema: Schema) -> Iterator[str]:
+def _name_problems(scenario: Scenario, schema: Schema, hide_arm: bool) -> Iterator[str]:
     variables = dict(zip(schema.names, schema.variables, strict=True))
     for name, model in scenario.gaps.items():
         if name not in variables:
             yield f"`gaps.{name}`: the trial has no {name!r}. {suggest(name, variables)}"
-        elif variables[name].role == "arm":
+        elif variables[name].role == "arm" and not hide_arm:
             yield f"`gaps.{name}`: the arm cannot have gaps. Remove it."
         for cause, effect in model.observed.items():
             key = f"`gaps.{name}.observed.{cause}`"

@@ -1,7 +1,7 @@
 """Imputation of a trial: what its design adds to the imputation of any table.
 
-Columns are visited in the order of the user's file, as mice would. The arm is never imputed, and is
-the last predictor to be screened out.
+Columns are visited in the order of the user's file, as mice would. A randomized arm is never
+imputed. It is the last predictor to be screened out.
 """
 
 from collections.abc import Sequence
@@ -85,9 +85,9 @@ def missforest_trial(trial: Trial, iterations: int, seed: int) -> Imputations:
 def trial_options(
     trial: Trial, policy: DisclosurePolicy = NO_CONTROL, screen: bool = False
 ) -> PredictorOptions:
-    """The order of the user's file, and the arm as the last predictor to go. It has no gaps."""
+    """The order of the user's file, and the arm as the last predictor to go."""
     schema = trial.schema
-    if trial.missing[:, schema.arm].any():
+    if trial.missing[:, schema.arm].any() and (schema.randomized or schema.time_varying):
         raise MethodError(
             f"The arm {schema.names[schema.arm]!r} has gaps, and is never imputed. "
             "Leave those people out."

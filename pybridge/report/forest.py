@@ -50,14 +50,20 @@ def marks(index: int) -> dict[str, Any]:
     return series(index) | {"linestyle": "none"}
 
 
-def ratio_axis(axes: "Axes") -> None:
-    """Make the x axis logarithmic, with round ratios written out as its ticks."""
+def ratio_axis(axes: "Axes", sparse: bool = False) -> None:
+    """Make the x axis logarithmic, with round ratios as its ticks; fewer of them if `sparse`."""
     from matplotlib.ticker import LogLocator, MaxNLocator
 
     axes.set_xscale("log")
     low, high = axes.get_xlim()
     decades = math.log10(high / low)
-    steps = (1, 1.5, 2, 3, 5, 7) if decades < 1.2 else (1, 2, 5) if decades < 2.5 else (1,)
+    steps = (
+        (1, 1.5, 2, 3, 5, 7)
+        if decades < 1.2 and not sparse
+        else (1, 2, 5)
+        if decades < 2.5
+        else (1,)
+    )
     locator = (
         MaxNLocator(5, steps=[1, 2, 5, 10])
         if decades < 0.35

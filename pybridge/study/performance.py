@@ -12,6 +12,15 @@ MEASURES = (
     *("estimate", "standard_error", "df", "lower", "upper"),
     *("bias", "mean_squared_error", "coverage", "rejection"),
 )
+# The measures of the weights' distribution, whose mean is 1.
+WEIGHT_QUANTILES = {
+    "min_weight": 0,
+    "q1_weight": 0.25,
+    "median_weight": 0.5,
+    "q3_weight": 0.75,
+    "p99_weight": 0.99,
+    "max_weight": 1,
+}
 
 
 class StatedEstimate(NamedTuple):
@@ -46,7 +55,8 @@ def performance(
 ) -> list[Score]:
     """One replicate's estimate and interval, and the scores whose means are performance measures.
 
-    `measures` may also name "relative_bias", which is in percent of the truth.
+    `measures` may also name "relative_bias", which is in percent of the truth, and "percent_bias",
+    which is that of a ratio whose logarithm is estimated.
     """
     if np.isnan(effect.estimate):
         reason = "this arm has no estimate"
@@ -62,6 +72,7 @@ def performance(
         "upper": upper,
         "bias": error,
         "relative_bias": 100 * (effect.estimate / truth - 1) if truth else np.nan,
+        "percent_bias": 100 * np.expm1(min(error, 50)),
         "mean_squared_error": error * error,
         "coverage": float(lower <= truth <= upper) if bounded and not np.isnan(truth) else np.nan,
         "rejection": float(effect.conclusion(alpha) != 0) if tested else np.nan,

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from pybridge.report.page import Block, Folded, Picture, TableBlock
-from pybridge.report.study.figures import by_rate, dot_plots
+from pybridge.report.study.figures import by_rate, dot_plots, weight_boxes
 from pybridge.report.study.performance import PerformanceSummary
 from pybridge.report.study.performance_figures import level_text
 from pybridge.report.study.tables import with_error
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 _DIAGNOSTICS = {
     "asmd": "ASMD",
     "hotelling_p": "Hotelling p",
+    "little_p": "Little p",
     "auc": "AUC",
     "class_auc": "class AUC",
     "crude": "crude log HR",
@@ -31,6 +32,7 @@ _DIAGNOSTICS = {
 }
 _LABELS = _DIAGNOSTICS | {
     "relative_bias": "bias %",
+    "percent_bias": "bias of the ratio, %",
     "rmse": "RMSE",
     "max_weight": "largest weight",
     "failure": "failed",
@@ -161,6 +163,12 @@ class EstimationView(View):
             rmse = mean_over_scenarios(errors[errors.metric == "rmse"], ["mechanism", "method"])
             caption = "The methods by their mean RMSE."
             blocks.append(Picture(f"{title} ranking", caption, partial(_ranking, rmse)))
+        if (summary.metric == "median_weight").any():
+            caption = (
+                "The weights, whose mean is 1. A box spans their middle half and a line all of "
+                "them, and a dot is the 99th percentile. Each is a mean over the replicates."
+            )
+            blocks.append(Picture(f"{title} weights", caption, partial(weight_boxes, summary)))
         verdicts = summary[summary.metric == "verdict"]
         order = {name: k for k, name in enumerate(summary.mechanism.unique())}
         verdicts = verdicts.sort_values("variable", key=lambda v: v.map(order), kind="stable")

@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 
 from pybridge.analysis.estimates import Z
-from pybridge.report.forest import marks
+from pybridge.report.forest import marks, ratio_axis
 from pybridge.report.style import COLOURS, FAINT, INK, legend, panels, series, shorten
 from pybridge.study.design import FULL_DATA
+from pybridge.study.performance import WEIGHT_QUANTILES
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -98,6 +99,26 @@ def by_rate(rows: pd.DataFrame) -> "Figure":
         axes.set_ylabel("" if k % len(causes) else {"bias": "Bias", "rmse": "RMSE"}[metric])
         axes.set(**({"title": cause} if metric == "bias" else {"xlabel": "% missing"}))
     legend(figure, list(styles.items()))
+    return figure
+
+
+def weight_boxes(summary: pd.DataFrame) -> "Figure":
+    """The weights' distribution: a panel per `mechanism`, and a row per method and `rate`."""
+    keys = ["mechanism", "method", "rate"]
+    rows = summary[summary.metric.isin(WEIGHT_QUANTILES)]
+    table = rows.pivot_table("mean", keys, "metric", sort=False)
+    table = table.rename(columns=lambda name: name.removesuffix("_weight"))
+    causes, shown = rows.mechanism.unique(), table.index.droplevel(0).unique().sort_values()
+    columns = min(max(len(causes), 2), 4)
+    figure, grid = panels(len(causes), columns, 0.7 + 0.2 * len(shown), sharex=True)
+    for k, (axes, cause) in enumerate(zip(grid, causes, strict=True)):
+        own, at = table.loc[cause].reindex(shown), np.arange(len(shown))
+        _boxes(axes, own, at, 0.3, 0)
+        axes.plot(own.p99, at, ".", color=INK)
+        axes.set_title(cause)
+        label_rows(axes, [f"{m}, {rate:.0%}" for m, rate in shown], labelled=k % columns == 0)
+    ratio_axis(grid[0], sparse=True)
+    figure.supxlabel("Weight", fontsize="medium")
     return figure
 
 

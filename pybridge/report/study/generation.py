@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
+from itertools import product
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,11 +10,11 @@ import pandas as pd
 
 from pybridge.analysis.estimates import Measure
 from pybridge.metrics.descriptive.distributions import highest_density_levels
-from pybridge.report.forest import forest, marks
+from pybridge.report.forest import forest, marks, ratio_axis
 from pybridge.report.page import Block, Folded, Picture, TableBlock
 from pybridge.report.study.figures import BOXES, Panel, box_panels, dot_plots, select
 from pybridge.report.study.view import View
-from pybridge.report.style import COLOURS, legend, panels, shorten
+from pybridge.report.style import COLOURS, INK, legend, panels, shorten
 from pybridge.study.design import REAL
 from pybridge.study.kinds.generation import GRID_LIMIT
 from pybridge.study.summaries import StudyResults
@@ -30,7 +31,7 @@ SIMILARITY = {
 DETECTORS = {"xgboost_complement": "XGBoost", "knn_complement": "KNN"}
 _MARGINS = ("ks_complement", "tvd_complement")
 _COMPARISONS = ("observed", "complete")
-_MOST_PANELS = 12
+_MOST_PANELS, _MOST_RUNS, _MOST_VARIABLES = 12, 100, 30
 _CONTOURS = (0.9, 0.5)  # the shares of a table that they enclose
 
 
@@ -106,6 +107,12 @@ def _scenario(results: StudyResults, name: str, summary: pd.DataFrame) -> list[B
         )
         draw = partial(_effect, summary, [REAL, *methods], metric, variable)
         blocks.append(Picture(f"{name} effect", caption, draw))
+        caption = (
+            f"Each run's {metric.replace('_', ' ')} with its 95% interval, in order of size: "
+            f"{_MOST_RUNS} evenly spaced runs at most. The line and the band are the real table's."
+        )
+        draw = partial(_runs, results, name, methods, metric, variable)
+        blocks.append(Picture(f"{name} runs", caption, draw))
     grids = results.plot_data(name)
     if REAL in grids and len(grids) > 1:
         caption = (
@@ -118,6 +125,11 @@ def _scenario(results: StudyResults, name: str, summary: pd.DataFrame) -> list[B
         blocks.append(Picture(f"{name} components", caption, draw))
     margins = summary[summary.metric.isin(_MARGINS) & (summary.comparison == "observed")]
     if len(margins := margins[margins.variable != "all"]):
+        caption = (
+            "1 − KS or 1 − TVD of each observed variable, least similar first: means with 95% "
+            "Monte Carlo intervals."
+        )
+        blocks.append(Picture(f"{name} variables", caption, partial(_by_variable, margins)))
         table = margins.pivot(index="variable", columns="method", values="mean")
         table = table.reindex(columns=methods).reset_index()
         blocks.append(Folded("1 − KS or 1 − TVD of each observed variable", [TableBlock(table)]))
@@ -185,6 +197,48 @@ def _effect(summary: pd.DataFrame, methods: Sequence[str], metric: str, variable
     forest(axes, methods, intervals, ratio=Measure(metric).ratio, reference=real)
     axes.set_xlabel(metric.replace("_", " ").capitalize())
     legend(figure, [(name, marks(k)) for k, name in enumerate(intervals)])
+    return figure
+
+
+def _runs(
+    results: StudyResults, name: str, methods: Sequence[str], metric: str, variable: str
+) -> "Figure":
+    """Caterpillar plots: a panel per method, and a row of them per comparison."""
+    parts = [metric, f"{metric}_lower", f"{metric}_upper"]
+    keys, values = results.matrix(parts)
+    keys = keys[(keys.scenario == name) & (keys.variable == variable)]
+    row = dict(
+        zip(zip(keys.comparison, keys.method, keys.metric, strict=True), keys.index, strict=True)
+    )
+    comparisons = [c for c in _COMPARISONS if (c, REAL, metric) in row]
+    figure, grid = panels(len(comparisons) * len(methods), len(methods), 2.0, sharex=True)
+    for k, (axes, (comparison, method)) in enumerate(
+        zip(grid, product(comparisons, methods), strict=True)
+    ):
+        real, lower, upper = (np.fmax.reduce(values[row[comparison, REAL, p]]) for p in parts)
+        axes.axvspan(lower, upper, color="#ECEEF1", linewidth=0)
+        axes.axvline(real, color=INK, linewidth=0.8, zorder=3)
+        if (comparison, method, metric) in row:
+            runs = values[[row[comparison, method, part] for part in parts]].T
+            runs = runs[np.argsort(runs[:, 0])][: np.count_nonzero(~np.isnan(runs[:, 0]))]
+            runs = runs[np.linspace(0, len(runs) - 1, min(len(runs), _MOST_RUNS)).astype(int)]
+            axes.hlines(range(len(runs)), *runs.T[1:], color=COLOURS[5], linewidth=0.7)
+            axes.plot(runs[:, 0], range(len(runs)), ".", color=COLOURS[0], markersize=2.5)
+        axes.set(yticks=[], ylabel="" if k % len(methods) else comparison.capitalize())
+        axes.set_title(shorten(method, 22) * (k < len(methods)))
+        axes.spines["left"].set_visible(False)
+    if Measure(metric).ratio:
+        ratio_axis(grid[0], sparse=True)
+    figure.supxlabel(metric.replace("_", " ").capitalize(), fontsize="medium")
+    return figure
+
+
+def _by_variable(margins: pd.DataFrame) -> "Figure":
+    worst = margins.groupby("variable")["mean"].mean().nsmallest(_MOST_VARIABLES).index
+    rows = pd.concat(margins[margins.variable == variable] for variable in worst)
+    figure, grid = panels(height=0.7 + 0.24 * len(worst))
+    dot_plots(figure, grid, [rows.assign(scenario=rows.variable)])
+    grid[0].set_xlabel("Similarity")
     return figure
 
 

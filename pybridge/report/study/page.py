@@ -42,7 +42,7 @@ def main_means(view: View) -> pd.DataFrame:
     rows = view.main_rows()
     pairs = zip(rows["mean"], rows.mc_error, strict=True)
     rows = rows.assign(
-        shown=[round(mean, supported_decimals(mean, error)) for mean, error in pairs]
+        shown=[round(mean, supported_decimals(mean, error)) + 0.0 for mean, error in pairs]
     )
     wide = rows.pivot(index=["scenario", "method"], columns="label", values="shown")
     cells = view.results.cells[["scenario", "method"]]

@@ -51,6 +51,7 @@ class ScenarioGrid(Document):
     variant: Annotated[str, Meta(pattern=r"^[\w.]*$")] = ""  # the suffix of the scenarios' names
     skew: Annotated[float, Meta(ge=0.1, le=1000)] | None = None  # see `SwitchingCohort`
     interaction: tuple[Slope, Slope] | None = None  # likewise
+    mnar: Slope = 0.0  # see `SequentialMissingness`
 
 
 class MsmStudy(EstimationStudy, kw_only=True):
@@ -77,6 +78,7 @@ class MsmStudy(EstimationStudy, kw_only=True):
                 cohort = SwitchingCohort(people, grid.skew, grid.interaction)
                 parts = pattern.split("+")
                 lost = ", and ".join(f"{rate:.0%} of {_WORDS[part]}" for part in parts)
+                lost += ", not at random" * bool(grid.mnar)
                 about = f"Of {people:,} people, {lost}. The true effect is {cohort.truth:g}."
                 yield StudyScenario(
                     f"{pattern}-{100 * rate:g}-n{people}-{grid.variant}".rstrip("-"),
@@ -91,7 +93,7 @@ class MsmStudy(EstimationStudy, kw_only=True):
                         "gaps": pattern,
                     },
                     mechanism=SequentialMissingness(
-                        cohort, tuple(map(_LOST.__getitem__, parts)), rate
+                        cohort, tuple(map(_LOST.__getitem__, parts)), rate, grid.mnar
                     ),
                 )
 

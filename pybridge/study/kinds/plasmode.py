@@ -1,4 +1,4 @@
-"""The plasmode study of Weberpals et al. (2024): missing-data methods for a confounder."""
+"""The plasmode study of Weberpals et al. (2024): missing-data methods in a real cohort."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
@@ -9,15 +9,19 @@ from typing import Annotated, Any, Literal, get_args
 import numpy as np
 from msgspec import Meta
 
-from pybridge.analysis.analyse import analyse
-from pybridge.analysis.context import AnalysisOptions
+from pybridge.analysis.analyse import analyse, fit_and_pool
+from pybridge.analysis.context import AnalysisContext, AnalysisOptions
+from pybridge.analysis.estimators import choose_method
 from pybridge.analysis.missing_data import MISSING_DATA_METHODS
 from pybridge.base.disclosure_policy import MIN_CELL_SIZE
 from pybridge.base.errors import MethodError, choose, refuse, suggest
+from pybridge.base.seeds import derive
 from pybridge.diagnostics.columns import diagnose_column
+from pybridge.diagnostics.trial import little_test_of_trial
 from pybridge.engines import get_engine
 from pybridge.engines.protocol import Engine
 from pybridge.metrics.score import Score
+from pybridge.missingness.mechanisms import Mechanism
 from pybridge.missingness.scenario import MissingnessModel, Scenario
 from pybridge.study.design import (
     FULL_DATA,
@@ -31,13 +35,16 @@ from pybridge.study.estimation import (
     MethodEstimates,
     SingleAnalysis,
 )
+from pybridge.study.performance import MEASURES, WEIGHT_QUANTILES
 from pybridge.study.sources.plasmode import Plasmode, complete_cohort, plasmode
 from pybridge.trial.trial import Trial
 
 PlasmodeMechanism = Literal["MCAR", "MAR", "MNAR-unmeasured", "MNAR-value"]
 MECHANISMS: tuple[PlasmodeMechanism, ...] = get_args(PlasmodeMechanism)
+Incomplete = Literal["confounder", "exposure", "outcome"]
 DIAGNOSTICS = "diagnostics"  # listed like a method
 WITH_AUXILIARY = "+auxiliary"  # the suffix of a method that also gets the auxiliary columns
+Effects = dict[str, float | dict[str, float]]
 _FEWEST_PEOPLE, _FEWEST_EVENTS = 50, 10
 _TRUTH_PAIRS = 100
 
@@ -51,7 +58,9 @@ class PlasmodeStudy(EstimationStudy, kw_only=True):
     spec: str | None = None
     auxiliary: tuple[str, ...] = ()
     unmeasured: str | None = None  # drives missingness under MNAR-unmeasured, and is then withheld
-    mechanisms: Annotated[tuple[PlasmodeMechanism, ...], Meta(min_length=1)] = MECHANISMS
+    # Each is one of MECHANISMS, or several joined by "+".
+    mechanisms: Annotated[tuple[str, ...], Meta(min_length=1)] = MECHANISMS
+    incomplete: Annotated[tuple[Incomplete, ...], Meta(min_length=1)] = ("confounder",)
     rates: Annotated[tuple[Annotated[float, Meta(gt=0, lt=1)], ...], Meta(min_length=1)] = (0.3,)
     modification: Annotated[float, Meta(ge=-3, le=3)] = 0.0  # not 0: each scenario gets a twin
     people: Annotated[int, Meta(ge=_FEWEST_PEOPLE, le=1_000_000)] = 1000
@@ -60,7 +69,7 @@ class PlasmodeStudy(EstimationStudy, kw_only=True):
     trees: Annotated[int, Meta(ge=0, le=20_000)] = 300  # of the diagnostics' forest
 
     estimand = "the exposure's log hazard ratio"
-    main_measures = ("bias", "variance", "rmse", "coverage")
+    main_measures = ("bias", "percent_bias", "variance", "rmse", "coverage")
 
     @staticmethod
     def unplotted(methods: Collection[str]) -> Collection[str]:
@@ -79,39 +88,59 @@ class PlasmodeStudy(EstimationStudy, kw_only=True):
         sources = {size: plasmode(cohort, *model, size) for size in (0.0, self.modification)}
         for modification, source in sources.items():
             truth = {"": _marginal_truth(source, sources[0], adjust)} if modification else 0.0
-            for mechanism, rate in product(self.mechanisms, self.rates):
-                drivers, withheld, cause = self._drivers(mechanism, adjust)
-                methods = {name: self._method(name, adjust, withheld) for name in self.methods}
-                about = f"{100 * rate:g}% of {self.confounder} is missing {cause}"
-                about += ", and it modifies the exposure's effect." if modification else "."
-                about += f" {dropped:,} people with gaps of their own are left out." * (dropped > 0)
-                missing = MissingnessModel(rate=rate, observed=_coefficients(cohort, drivers))
+            for part, mechanism, rate in product(self.incomplete, self.mechanisms, self.rates):
+                column = self._column(cohort, part)
+                effects, withheld, cause = self._mechanism(cohort, mechanism, column, adjust)
+                methods = {m: self._method(m, column, adjust, withheld) for m in self.methods}
+                what = "the outcome" if part == "outcome" else column
+                about = f"{100 * rate:g}% of {what} is missing {cause}"
+                modifier = "it" if part == "confounder" else self.confounder
+                about += f", and {modifier} modifies the exposure's effect" * bool(modification)
+                about += "." + f" {dropped:,} people with gaps of their own are left out." * (
+                    dropped > 0
+                )
+                missing = MissingnessModel(rate=rate, observed=effects)
+                scenario = Scenario(about=about, gaps={column: missing})
+                variant = [part] * (part != "confounder")
+                factors: dict[str, str | float] = {"mechanism": mechanism, "rate": rate}
+                factors |= {"incomplete": part} if variant else {}
+                factors |= {"effect modification": modification} if modification else {}
                 yield StudyScenario(
-                    f"{mechanism}-{100 * rate:g}" + "-modified" * bool(modification),
+                    "-".join([mechanism, f"{100 * rate:g}", *variant])
+                    + "-modified" * bool(modification),
                     source,
-                    Scenario(about=about, gaps={self.confounder: missing}),
+                    scenario,
                     self.methods,
-                    EstimationAnalyst(methods, truth, stream="analysis"),
-                    {"mechanism": mechanism, "rate": rate}
-                    | ({"effect modification": modification} if modification else {}),
+                    EstimationAnalyst(methods, truth, (*MEASURES, "percent_bias"), "analysis"),
+                    factors,
+                    mechanism=MissingExposureOrOutcome(scenario) if variant else None,
                 )
 
+    def _column(self, cohort: Trial, part: Incomplete) -> str:
+        if part == "confounder":
+            return self.confounder
+        return cohort.schema.names[
+            cohort.schema.having("arm" if part == "exposure" else "event")[0]
+        ]
+
     def _method(
-        self, method: str, adjust: tuple[str, ...], withheld: str | None
+        self, method: str, incomplete: str, adjust: tuple[str, ...], withheld: str | None
     ) -> EstimationMethod:
-        """As published, the inverse-probability weights do not use the outcome."""
+        """As published, a confounder's inverse-probability weights do not use the outcome."""
         name = method.removesuffix(WITH_AUXILIARY)
         adjust = tuple(column for column in adjust if column != withheld)
         seen = adjust + tuple(c for c in self.auxiliary if c != withheld and name != method)
         if name == DIAGNOSTICS:
-            return MissingnessDiagnostics(self.confounder, self.trees, covariates=seen)
+            return MissingnessDiagnostics(incomplete, self.trees, covariates=seen)
         options = AnalysisOptions(
             missing="complete_cases" if name == FULL_DATA else name,
             adjust=adjust,
-            use_outcome=name != "ipw",
+            use_outcome=name != "ipw" or incomplete != self.confounder,
             m=self.m,
             iterations=self.iterations,
         )
+        if name in ("ipw", "aipw"):
+            return WeightedAnalysis(options, covariates=seen)
         return SingleAnalysis(options, full_data=name == FULL_DATA, covariates=seen)
 
     def _problems(self, trial: Trial) -> Iterator[str]:
@@ -125,9 +154,12 @@ class PlasmodeStudy(EstimationStudy, kw_only=True):
                 yield f"`{key}`: there is no baseline column {name!r}. {suggest(name, baseline)}"
         if self.confounder in (self.unmeasured, *self.auxiliary):
             yield "the `confounder` cannot also be `unmeasured` or `auxiliary`."
-        if "MNAR-unmeasured" in self.mechanisms and self.unmeasured is None:
+        mechanisms = {one for mixed in self.mechanisms for one in mixed.split("+")}
+        for one in sorted(mechanisms - set(MECHANISMS)):
+            yield f"`mechanisms`: there is no mechanism {one!r}. {suggest(one, MECHANISMS)}"
+        if "MNAR-unmeasured" in mechanisms and self.unmeasured is None:
             yield "MNAR-unmeasured needs `unmeasured`, the column that drives the gaps."
-        if "MAR" in self.mechanisms and not set(baseline) - {self.confounder, *self.auxiliary}:
+        if "MAR" in mechanisms and not set(baseline) - {self.confounder, *self.auxiliary}:
             yield "MAR needs a baseline column that is neither the confounder nor auxiliary."
         known = dict.fromkeys([*MISSING_DATA_METHODS, FULL_DATA, DIAGNOSTICS])
         for method in self.methods:
@@ -149,18 +181,56 @@ class PlasmodeStudy(EstimationStudy, kw_only=True):
                 raise MethodError(f"{name!r} does not vary among the people with complete data.")
         return cohort
 
-    def _drivers(
-        self, mechanism: PlasmodeMechanism, adjust: tuple[str, ...]
-    ) -> tuple[list[str], str | None, str]:
-        """The predictors of missingness, the column that no analysis gets, and both in words."""
-        if mechanism == "MNAR-unmeasured":
-            about = f"by {self.unmeasured}, which is withheld from every analysis"
-            return [str(self.unmeasured)], self.unmeasured, about
-        return {
-            "MCAR": ([], None, "completely at random"),
-            "MAR": ([n for n in adjust if n != self.confounder], None, "by the other covariates"),
-            "MNAR-value": ([self.confounder], None, "by its own value"),
-        }[mechanism]
+    def _mechanism(
+        self, cohort: Trial, mixed: str, column: str, adjust: tuple[str, ...]
+    ) -> tuple[Effects, str | None, str]:
+        """The missingness model's effects, the column that no analysis gets, and both in words."""
+        parts, hidden = mixed.split("+"), str(self.unmeasured)
+        withheld = hidden if "MNAR-unmeasured" in parts else None
+        drivers = {
+            "MCAR": ([], "completely at random"),
+            "MAR": ([n for n in adjust if n not in (column, withheld)], "by the other covariates"),
+            "MNAR-unmeasured": ([hidden], f"by {hidden}, which is withheld from every analysis"),
+            "MNAR-value": ([column], "by its own value"),
+        }
+        effects: Effects = {}
+        for part in parts:
+            effects |= _coefficients(cohort, drivers[part][0], len(parts) ** -0.5)
+        return effects, withheld, ", and ".join(drivers[part][1] for part in parts)
+
+
+@dataclass(frozen=True)
+class MissingExposureOrOutcome:
+    """A scenario that may delete the exposure, or else the event's flag and with it the time."""
+
+    scenario: Scenario
+
+    def __call__(self, complete: Trial, seed: int) -> Trial:
+        """See `StudyScenario.mechanism`."""
+        mechanism = Mechanism(self.scenario, complete, hide_arm=True)
+        schema, values = complete.schema, mechanism.impose(derive(seed, "gaps")).values.copy()
+        (time,), (event,) = schema.having("time"), schema.having("event")
+        values[np.isnan(values[:, event]), time] = np.nan
+        return Trial.from_values(schema, values)
+
+
+@dataclass(frozen=True)
+class WeightedAnalysis(SingleAnalysis):
+    """An analysis of weighted complete cases, which also records the weights' distribution."""
+
+    def apply(
+        self, trial: Trial, engine: Engine, seed: int, cache: dict[Any, Any]
+    ) -> MethodEstimates:
+        context = AnalysisContext(trial, self.options, engine, seed)
+        method = choose_method(context, self.options.missing)
+        (weighted,) = method.analysis_sets(context)
+        result, weights = fit_and_pool(context, [weighted], method), weighted.case_weights
+        values = dict(
+            zip(WEIGHT_QUANTILES, np.quantile(weights, [*WEIGHT_QUANTILES.values()]), strict=True)
+        )
+        values["effective_size"] = weights.sum() ** 2 / (weights @ weights)
+        scores = [Score("", name, "", float(value)) for name, value in values.items()]
+        return MethodEstimates({"": result.estimates}, scores, result.notes)
 
 
 @dataclass(frozen=True)
@@ -182,6 +252,8 @@ class MissingnessDiagnostics(EstimationMethod):
             raise MethodError(f"{name!r} cannot be diagnosed: {found.reason}.")
         yield Score("", "asmd", name, found.asmd[0])
         yield Score("", "hotelling_p", name, found.hotelling.p, found.hotelling.reason)
+        little = little_test_of_trial(trial)
+        yield Score("", "little_p", name, little.p, little.reason)
         if trees:
             yield Score("", "auc", name, found.auc)
             yield Score("", "class_auc", name, found.class_auc)
@@ -192,15 +264,15 @@ class MissingnessDiagnostics(EstimationMethod):
             yield Score("", "verdict", mechanism, float(found.mechanism.verdict == mechanism))
 
 
-def _coefficients(cohort: Trial, drivers: list[str]) -> dict[str, float | dict[str, float]]:
-    """The missingness model's: its log odds rise by 1 per SD of the standardized drivers' sum."""
+def _coefficients(cohort: Trial, drivers: list[str], slope: float) -> Effects:
+    """Effects by which the log odds of a gap rise by `slope` per SD of the drivers' sum."""
     columns = {name: cohort.values[:, cohort.schema.index(name)] for name in drivers}
     spreads = {name: float(cells.std(ddof=1)) for name, cells in columns.items() if np.ptp(cells)}
     total = float(np.std(sum(columns[name] / spread for name, spread in spreads.items()))) or 1
-    effects: dict[str, float | dict[str, float]] = {}
+    effects: Effects = {}
     for name, spread in spreads.items():
         levels = cohort.schema.variables[cohort.schema.index(name)].levels
-        effects[name] = step = round(-1 / total / (spread if levels else 1), 6)
+        effects[name] = step = round(-slope / total / (spread if levels else 1), 6)
         if len(levels) > 2:  # a rare label stays out of the manifest
             common = np.flatnonzero(np.bincount(columns[name].astype(int)) >= MIN_CELL_SIZE)
             effects[name] = {str(levels[code]): step * int(code) for code in common}

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from pybridge.base.documents import Document
 from pybridge.base.errors import choose, refuse
 from pybridge.base.seeds import derive
+from pybridge.metrics.descriptive.trajectories import describe_trajectories
 from pybridge.metrics.score import ALL, Score
 from pybridge.metrics.similarity.trajectories import (
     correlation_error,
@@ -137,7 +138,10 @@ class PreparedTrajectories:
             scores.append(_synthetic_effect(model, seed))
             if is_ode:
                 scores += _counterfactuals(model, self.slowing, derive(replicate.seed, "new"))
-        return MethodOutput(scores, model.notes)
+        if replicate.number > 1:
+            return MethodOutput(scores, model.notes)
+        plot_data = describe_trajectories(*align(self.trial, drawn.observed))
+        return MethodOutput(scores, model.notes, plot_data)
 
     def _similarity(self, comparison: str, other: Trial, masked: bool = False) -> list[Score]:
         """`masked` copies the real missingness pattern onto the other table, row for row."""

@@ -1,4 +1,4 @@
-"""A simulated cohort with a time-varying treatment, and values missing at random given its past.
+"""A simulated cohort with a time-varying treatment, and missing values that depend on its past.
 
 The design is that of Segura-Buisan, Leyrat and Gomes (2023). The coefficients are pybridge's own.
 Within each of the visits 0 to 5 come the confounder x, the outcome y, and then the treatment a.
@@ -66,7 +66,9 @@ class SwitchingCohort:
         """See `TableSource`."""
         return asdict(self)
 
-    def ampute(self, trial: Trial, intercepts: dict[str, float], seed: int) -> Trial:
+    def ampute(
+        self, trial: Trial, intercepts: dict[str, float], seed: int, mnar: float = 0
+    ) -> Trial:
         """Delete "x" or "y" intermittently, or both by monotone "dropout", by logistic models."""
         rng, values = np.random.default_rng(seed), trial.values.copy(order="F")
         cells = dict(zip(trial.schema.names, values.T, strict=True))
@@ -76,7 +78,11 @@ class SwitchingCohort:
         for t in range(1, _VISITS):  # x and y are the last that were observed, which makes it MAR
             health = (1 - y if self.skew else y) - 0.6
             eta = slope * x - 0.6 * health - 0.3 * cells[f"a@{t - 1}"] + 0.2 * s + 0.1 * z
-            lost = {name: rng.random(len(z)) < expit(c + eta) for name, c in intercepts.items()}
+            lost = {}
+            for name, intercept in intercepts.items():
+                own = cells[f"{'x' if name == 'x' else 'y'}@{t}"]
+                shift = mnar * (own - own.mean()) / own.std() if mnar else 0
+                lost[name] = rng.random(len(z)) < expit(intercept + eta + shift)
             gone |= lost.get("dropout", False)
             for name in "xy":
                 cells[f"{name}@{t}"][gone | lost.get(name, False)] = np.nan
@@ -92,24 +98,27 @@ class SequentialMissingness:
     cohort: SwitchingCohort
     lost: tuple[tuple[str, ...], ...]
     rate: float
+    mnar: float = 0.0  # on the log odds, per SD of the value itself; for dropout, of that visit's y
 
     def __call__(self, complete: Trial, seed: int) -> Trial:
         """The cohort with values deleted. A replicate's scenarios share their random numbers."""
         intercepts = {
-            name: missingness_intercept(group, self.rate) for group in self.lost for name in group
+            name: missingness_intercept(group, self.rate, self.mnar)
+            for group in self.lost
+            for name in group
         }
-        return self.cohort.ampute(complete, intercepts, derive(seed, "gaps"))
+        return self.cohort.ampute(complete, intercepts, derive(seed, "gaps"), self.mnar)
 
 
 @cache
-def missingness_intercept(lost: tuple[str, ...], rate: float) -> float:
+def missingness_intercept(lost: tuple[str, ...], rate: float, mnar: float = 0) -> float:
     """The intercept at which this share of visits is incomplete, or of people drops out."""
     cohort = SwitchingCohort(_CALIBRATION)
     trial = cohort.draw(0)
     x, y = (trial.schema.of_column(name)[-1 if "dropout" in lost else 1 :] for name in "xy")
 
     def excess(intercept: float) -> float:
-        values = cohort.ampute(trial, dict.fromkeys(lost, intercept), 1).values
+        values = cohort.ampute(trial, dict.fromkeys(lost, intercept), 1, mnar).values
         share = np.isnan(values[:, x] + values[:, y]).mean()
         return float(np.log((share + 1e-6) / (1 - share + 1e-6)) - np.log(rate / (1 - rate)))
 

@@ -95,7 +95,8 @@ def test_from_files_to_a_report(folder, run):
     page = (out / "report.html").read_text()
     assert "<b>$4$" not in page
     assert "&lt;b&gt;$4$" in page
-    assert len(re.findall("<figure>", page)) == 8
+    assert len(re.findall("<figure>", page)) == 10
+    assert "Each run" in page
 
 
 @pytest.mark.parametrize("masks", ["once", "each"])

@@ -1,6 +1,8 @@
+import numpy as np
 import pytest
 
 from pybridge import InputError
+from pybridge.study.sources.switching import SequentialMissingness, SwitchingCohort
 
 GRID = '[[grid]]\ngaps=["both+dropout"]\nrates=[{}]\npeople=[{}]\nmethods={}\n'
 
@@ -32,3 +34,22 @@ def test_a_singular_design_is_a_counted_failure(report):
 def test_a_wrong_file_is_refused(report, text, message):
     with pytest.raises(InputError, match=message):
         report(text)
+
+
+def test_gaps_that_follow_the_outcome_itself_have_their_rate_and_shift_its_mean():
+    cohort = SwitchingCohort(20_000)
+    complete = cohort.draw(1)
+    shifts = []
+    for mnar in (0.0, -1.5):
+        schema, values = (
+            complete.schema,
+            SequentialMissingness(cohort, (("y",),), 0.25, mnar)(complete, 1).values,
+        )
+        ys = schema.of_column("y")
+        assert np.isnan(values[:, ys[1:]]).mean() == pytest.approx(0.25, abs=0.01)
+        earlier = np.delete(complete.values, ys[-1], axis=1)
+        x, y = np.column_stack([np.ones(len(earlier)), earlier]), complete.values[:, ys[-1]]
+        residuals = y - x @ np.linalg.lstsq(x, y)[0]
+        shifts.append(residuals[np.isnan(values[:, ys[-1]])].mean() / residuals.std())
+    assert abs(shifts[0]) < 0.04
+    assert shifts[1] < -0.5

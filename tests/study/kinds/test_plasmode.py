@@ -164,3 +164,29 @@ def test_the_study_on_smdis_cohort_matches_an_independent_run(reference, tmp_pat
         biases = means[cause, "bias"][methods] - means["MCAR", "bias", "full_data"]
         assert found.asmd == pytest.approx(asmd, abs=0.015)
         assert [found.crude, found.adjusted, *biases] == pytest.approx(ratios, abs=0.03)
+
+
+def test_a_missing_exposure_or_outcome_under_a_mixed_mechanism(tmp_path):
+    methods = ["complete_cases", "ipw", "mi", "diagnostics"]
+    keys = {"incomplete": ["exposure", "outcome"], "mechanisms": ["MAR+MNAR-value"], "trees": 0}
+    report = ran(tmp_path, 2, methods=methods, m=2, iterations=2, **keys)
+    rows = report.rows().pivot_table(
+        "value", ["scenario", "method", "replicate"], "metric", observed=True
+    )
+    assert report.results.failures().empty
+    assert rows.percent_bias.dropna().to_numpy() == pytest.approx(
+        100 * np.expm1(rows.estimate.dropna())
+    )
+    assert (rows.little_p.dropna() < 0.001).tolist() == [True] * 4
+    weights = rows.loc[:, "ipw", :]
+    assert (
+        (weights.min_weight < 1) & (weights.max_weight > 1) & (weights.effective_size < 760)
+    ).all()
+    assert "The weights, whose mean is 1" in report.page().html()
+
+    for scenario, lost in zip(
+        read_study(tmp_path)[1], (["hormon"], ["death", "dtime"]), strict=True
+    ):
+        table = scenario.mechanism(scenario.source.draw(1), 1).to_frame()
+        assert sorted(table.columns[table.isna().any()]) == lost
+        assert table[lost].isna().all(axis=1).mean() == pytest.approx(0.3, abs=0.05)

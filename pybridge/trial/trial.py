@@ -318,7 +318,10 @@ class Trial(Result):
         return pd.DataFrame(
             {
                 "variable": self.schema.names,
-                "role": [variable.role for variable in variables],
+                "role": [
+                    "secondary" if v.role == "visit" and v.visit is None else v.role
+                    for v in variables
+                ],
                 "type": [variable.kind for variable in variables],
                 "levels": pd.array([len(v.levels) or None for v in variables], "Int64"),
                 "missing": self.missing.mean(axis=0),

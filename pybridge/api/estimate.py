@@ -12,7 +12,7 @@ from pybridge.analysis.analyse import AnalysisResult
 from pybridge.analysis.context import AnalysisContext, AnalysisOptions
 from pybridge.analysis.estimates import EffectEstimate
 from pybridge.analysis.estimators import ESTIMATORS, choose_estimator, default_methods, measure_of
-from pybridge.analysis.longitudinal.methods import MMRM
+from pybridge.analysis.longitudinal.methods import IMPUTATIONS, MMRM
 from pybridge.analysis.longitudinal.series import primary_label
 from pybridge.analysis.margins import margin_of, margin_sentence, reported_margin
 from pybridge.analysis.plan import PlanResults, run_plan
@@ -522,9 +522,12 @@ def estimate_effects(
     }
     options = convert(settings | longitudinal, AnalysisOptions, "estimate")
     functions = _by_name([part for part in (estimator, *methods) if part is not None])
-    trial = trial.with_found_rules()
     context = AnalysisContext(trial, options, get_engine(engine), settle(seed), functions)
     names = list(dict.fromkeys(map(name_of, methods))) or default_methods(context)
+    if tipping or {*names} - {*IMPUTATIONS}:  # an MMRM and its imputations use no rule
+        context = AnalysisContext(
+            trial.with_found_rules(), options, context.engine, context.seed, functions
+        )
     results = run_plan(context, names, adjust is None, bootstrap, tipping, deltas, alpha)
     return Estimate(results, alpha)
 

@@ -1,26 +1,39 @@
-"""The drawn variables through which an outcome is moved, when the outcome itself is derived."""
+"""The drawn variables through which an outcome is moved, if it is derived or tied."""
 
 import numpy as np
 
+from pybridge.table.constraints import ordered_with
 from pybridge.table.dependencies import Dependencies, recompute
 from pybridge.table.grid import unit
 from pybridge.trial.schema import Schema
 
 
 def driving_variables(schema: Schema, j: int, values: np.ndarray) -> dict[int, float]:
-    """The drawn variables that move endpoint j, the latest first, and its mean slope on each.
+    """The drawn variables that move endpoint j, the main one first, and its mean slope on each.
 
     That is j itself, or a time's event flag. For a change, a responder flag or a total, it is the
     latest input that has an effect among these people, and the others in follow-up that act alike.
+    A number that is mostly tied with an earlier one is moved through that one too.
     """
     j = schema.having("event")[0] if schema.variables[j].role == "time" else j
     if schema.variables[j].derived is None:
-        return {j: 1.0}
+        return dict.fromkeys([*_mostly_equal(schema, j, values), j], 1.0)
     inputs = sorted(Dependencies(schema.variables).inputs(j), reverse=True)
     later = [k for k in inputs if schema.variables[k].follow_up]
     found = {k: np.ma.masked_invalid(slopes(schema, j, k, values)).mean() for k in later}
     found = {k: float(slope) for k, slope in found.items() if slope}
     return {k: slope for k, slope in found.items() if slope * found[max(found)] > 0}
+
+
+def _mostly_equal(schema: Schema, j: int, values: np.ndarray) -> list[int]:
+    """The earlier numbers in follow-up that bound number j, and that it equals in most people."""
+    variables, half = schema.variables, (~np.isnan(values[:, j])).sum() / 2
+    return [
+        k
+        for k in ordered_with(schema.constraints, j, exactly=True)
+        if k < j and variables[k].follow_up and not (variables[j].discrete or variables[k].discrete)
+        if (values[:, k] == values[:, j]).sum() > half
+    ]
 
 
 def slopes(schema: Schema, j: int, k: int, values: np.ndarray) -> np.ndarray:

@@ -77,7 +77,7 @@ def _driver(trial: Trial, j: int) -> tuple[int, float]:
     A derived flag, or a total of ratings, has the effect that its inputs' stages give it.
     """
     variables, found = trial.schema.variables, driving_variables(trial.schema, j, trial.values)
-    k = max(found, default=j)
+    k = next(iter(found), j)
     stepped = variables[j].derived and (variables[j].discrete or variables[k].discrete)
     return k, 0.0 if stepped else found.get(k, 0.0)
 

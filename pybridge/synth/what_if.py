@@ -127,7 +127,7 @@ def _endpoint(schema: Schema) -> Endpoint:
 
 def _drivers(fitted: FittedModel, endpoint: Endpoint) -> list[int]:
     schema = fitted.schema
-    rows = _ROWS // 10 if schema.variables[endpoint.variable].derived else 1
+    rows = _ROWS // 10 if schema.variables[endpoint.variable].derived or schema.constraints else 1
     complete, _ = fitted.draw_follow_up(fitted.draw_baseline(rows, (0,)), (0,))
     if not (found := list(driving_variables(schema, endpoint.variable, complete))):
         raise MethodError(

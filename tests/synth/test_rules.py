@@ -156,6 +156,19 @@ def test_a_shared_floor_is_not_taken_for_ties():
     assert drawn.share.max() < 10
 
 
+def test_an_outcome_that_is_mostly_tied_can_be_given_another_effect(monkeypatch):
+    monkeypatch.setattr("pybridge.synth.what_if._ROWS", 4000)
+    rng, n = np.random.default_rng(8), 200
+    first = rng.normal(40, 8, n).round(1)
+    total = (first + (rng.random(n) < 0.1) * rng.uniform(5, 15, n)).round(1)
+    table = pd.DataFrame({"arm": np.arange(n) % 2, "first": first, "total": total})
+    keys = {"visits": ["first"], "outcome": "total", "rules": ["first <= total"]}
+    fitted = pybridge.fit(pybridge.Trial(table, arm="arm", find_rules=False, **keys), seed=1)
+    drawn = fitted.what_if(effect=-6).sample(8000, seed=1)
+    assert drawn.groupby("arm").total.mean().diff().iloc[1] == pytest.approx(-6, abs=0.6)
+    assert (drawn["first"] <= drawn.total).all()
+
+
 def test_the_tilt_restores_a_margin_that_truncation_would_shift():
     rng = np.random.default_rng(2)
     x, y = rng.normal(size=(2, 4000)).round(2)

@@ -22,6 +22,8 @@ from pybridge.trial.rules import VisitNames, generalized, instances
 from pybridge.trial.schema import Schema, Variable
 from pybridge.trial.spec import Spec
 
+_MAX_ROWS = 50_000  # of pooled visits; of a longer table, a sample of people is searched
+
 
 def with_found_rules(
     schema: Schema, values: np.ndarray, spec: Spec, collinear: bool = False
@@ -98,7 +100,9 @@ def _stacked(
 ) -> tuple[list[Variable], np.ndarray, Roles]:
     """The attended visits as rows: the repeated columns, and each person's baseline beside them."""
     variables = schema.variables
-    person, slot = np.nonzero(schema.attendance(values)[0])
+    attended = schema.attendance(values)[0]
+    attended[np.random.default_rng(0).random(len(values)) * attended.sum() > _MAX_ROWS] = False
+    person, slot = np.nonzero(attended)
     sources, columns, cells, absent = [], [], [], []
     for j, variable in enumerate(variables):
         if not variable.follow_up:

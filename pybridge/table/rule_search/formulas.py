@@ -280,8 +280,11 @@ def _powers(
 
 
 def _product_texts(search: Search, j: int, parents: list[int]) -> Iterator[tuple[str, float]]:
+    # Free powers of many columns, or of one with two values, can imitate any formula.
+    flexible = len(parents) > 2 or search.distinct[parents].min() == 2
     for factor, powers, cost in _powers(search, search.numbers[:, j], parents):
-        yield formula_text.product(factor, powers), cost
+        if cost <= _PLAIN or not flexible:
+            yield formula_text.product(factor, powers), cost
 
 
 def _percent_texts(sign: int, shift: int) -> Proposer:

@@ -5,6 +5,8 @@ PYBRIDGE_TEST_DATA, in CPU seconds on one thread. PATH is the Rscript of an R wi
 then timed in the same run. Otherwise, and for rbmi, the peers' times are those recorded below.
 
 `python benchmarks/longitudinal.py --power` times `power` for jump to reference.
+
+`python benchmarks/longitudinal.py --level NAME` gives the error rates of one of LEVELS.
 """
 
 import argparse
@@ -20,6 +22,9 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 import pybridge
+from pybridge.analysis.analyse import analyse
+from pybridge.analysis.context import AnalysisOptions
+from pybridge.engines import get_engine
 
 
 class Case(NamedTuple):
@@ -59,6 +64,12 @@ CASES = {
     ),
 }
 
+LEVELS = {  # the people, and the options
+    "mmrm": (60, {"estimator": "mmrm", "missing": "mar"}),
+    "jackknife": (200, {"missing": "j2r"}),
+    "rubin": (200, {"missing": "j2r", "inference": "rubin", "draws": 20}),
+}
+
 
 def timed(trial, repeats, **options):
     times = []
@@ -82,9 +93,10 @@ def mmrm_seconds(rscript, path, case, ours):
     return seconds
 
 
-def speed(rscript):
+def speed(rscript, names):
     print(f"{'':36}{'pybridge':>9}{'peer':>9}{'ratio':>8}")
-    for name, case in CASES.items():
+    for name in names or CASES:
+        case = CASES[name]
         person, visit, y, arm, control = case.columns
         path = Path(os.environ["PYBRIDGE_TEST_DATA"]) / case.file
         roles = {"id": person, "arm": arm, "control": control, "visits": [y], "outcome": y}
@@ -116,10 +128,45 @@ def power():
     print(f"{time.process_time() - start:.0f} CPU seconds")
 
 
+def with_dropout(rng, people, effect):
+    """Columns y0, arm, y1, y2, y3. People leave more often on the drug, and after a high score."""
+    arm, score, gone = np.arange(people) % 2, rng.normal(size=people), np.zeros(people, bool)
+    columns = [score, arm]
+    for visit in (1, 2, 3):
+        gone = gone | (rng.logistic(size=people) < -2.8 + arm + 0.8 * columns[-1 - (visit == 1)])
+        score = 0.7 * score + np.sqrt(0.51) * rng.normal(size=people)
+        columns.append(np.where(gone, np.nan, score + effect * arm * visit / 3))
+    return np.array(columns).T
+
+
+def level(name, trials=4000):
+    """Under jump to reference, the true effect is that on treatment times the share who stay."""
+    people, options = LEVELS[name]
+    rng, engine = np.random.default_rng(1), get_engine("python")
+    frame = pd.DataFrame(with_dropout(rng, 500, 0), columns=["y0", "arm", "y1", "y2", "y3"])
+    roles = {"baseline": ["y0"], "visits": ["y1", "y2"], "outcome": "y3"}
+    schema = pybridge.Trial(frame, arm="arm", control=0, **roles).schema
+    for label, effect in (("type I error", 0.0), ("1 - coverage", 0.5)):
+        stay = 1 - np.isnan(with_dropout(rng, 2_000_000, effect)[1::2, -1]).mean()
+        truth, missed = effect * (1 if name == "mmrm" else stay), 0
+        for seed in range(trials):
+            trial = pybridge.Trial.from_values(schema, with_dropout(rng, people, effect))
+            lower, upper = (
+                analyse(trial, AnalysisOptions(**options), engine, seed).estimates[0].limits()
+            )
+            missed += not lower <= truth <= upper
+        print(f"{name}: {label} {missed / trials:.4f}; {stay:.0%} stay on the drug", flush=True)
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rscript")
+    parser.add_argument("--trial", action="append", choices=CASES)
     parser.add_argument("--power", action="store_true")
+    parser.add_argument("--level", choices=LEVELS)
     arguments = parser.parse_args()
     with threadpool_limits(1):
-        power() if arguments.power else speed(arguments.rscript)
+        if arguments.level:
+            level(arguments.level)
+        else:
+            power() if arguments.power else speed(arguments.rscript, arguments.trial)

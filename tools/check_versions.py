@@ -16,7 +16,7 @@ from pathlib import Path
 from build_environment import install_conda
 
 ROOT = Path(__file__).resolve().parent.parent
-R_PACKAGES = ["r-survival", "r-ranger", "r-renv"]
+R_PACKAGES = ["r-survival", "r-nlme", "r-ranger", "r-renv"]
 
 
 def requirements() -> tuple[str, list[str]]:

@@ -10,6 +10,7 @@ import pandas as pd
 
 from pybridge.analysis.estimators import ESTIMATORS
 from pybridge.analysis.missing_data import MISSING_DATA_METHODS
+from pybridge.api.longitudinal import longitudinal_settings
 from pybridge.base.arguments import checked
 from pybridge.base.documents import convert, without_numpy
 from pybridge.base.errors import InputError
@@ -127,6 +128,18 @@ def power(
     better: str | None = None,
     exposure: str | None = None,
     stratify: str | Sequence[str] | None = None,
+    visits: Sequence[str] = (),
+    average: bool | Sequence[str | int | float] = False,
+    change: bool | str = False,
+    by_visit: bool | str | Sequence[str] = True,
+    covariance: str | Sequence[str] = (),
+    covariance_by_arm: bool = False,
+    reml: bool = True,
+    variance: str | None = None,
+    ls_weights: str | None = None,
+    inference: str | None = None,
+    draws: int | None = None,
+    resample_within: str | Sequence[str] = (),
     auxiliary: bool | None = None,
     use_outcome: bool | None = None,
     m: int | None = None,
@@ -154,7 +167,7 @@ def power(
         The sample sizes to try: people in all arms, before dropout.
     missing : str, callable or a sequence of them
         The missing-data methods of `estimate_effects`, or "no_gaps" for the analysis had nobody
-        dropped out.
+        dropped out. For the mmrm estimator, the default is no_gaps and mar.
     estimator : str or callable, optional
         As in `estimate_effects`. By default, the one that suits the outcome.
     outcome : str, optional
@@ -175,6 +188,10 @@ def power(
         The column of the time at risk, for the negative_binomial estimator.
     stratify : str or sequence of str, optional
         Baseline categories that stratify a Cox model.
+    visits, average, change, by_visit, covariance, covariance_by_arm : optional
+        The outcome and the model of an MMRM, as in `estimate_effects`.
+    reml, variance, ls_weights, inference, draws, resample_within : optional
+        Its inference, and that of reference-based imputation, as there.
     auxiliary : bool, optional
         Whether weights and imputations also use the variables outside the analysis. By default
         they do.
@@ -223,6 +240,7 @@ def power(
        rows  power
     0   400    1.0
     """
+    longitudinal = longitudinal_settings(locals())
     if not 0 < target < 1:
         raise InputError(f"The target power must be between 0 and 1, such as 0.8, not {target}.")
     if folder and not model.fitted.settings.policy.enabled:
@@ -258,7 +276,7 @@ def power(
         "model": "",
         "rows": sizes,
         "missing": list(dict.fromkeys(map(name_of, methods))),
-        "analysis": given,
+        "analysis": given | longitudinal,
         "what_if": dict(what_if or {}),
         "replicates": replicates,
         "refits": refits,

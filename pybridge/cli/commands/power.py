@@ -5,6 +5,7 @@ from typer import Option
 
 from pybridge.cli import analysis, options
 from pybridge.cli.console import Console
+from pybridge.cli.longitudinal import LongitudinalFlags
 from pybridge.cli.what_if import WhatIfOptions
 
 
@@ -37,6 +38,7 @@ def command(
     refits: Annotated[
         int, Option(metavar="N", help="Carry the model's own uncertainty, by N refits such as 50.")
     ] = 0,
+    longitudinal: LongitudinalFlags,
     what_if: WhatIfOptions,
     m: Annotated[int, Option("--m", metavar="N", help="The number of imputations.")] = 20,
     iterations: options.Iterations = 5,
@@ -83,6 +85,7 @@ def command(
         better=better,
         exposure=exposure,
         stratify=options.names(stratify),
+        **longitudinal.settings(),
         m=m,
         iterations=iterations,
         imputers=options.imputers(imputer),

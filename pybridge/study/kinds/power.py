@@ -21,6 +21,7 @@ from pybridge.analysis.context import AnalysisContext, AnalysisOptions
 from pybridge.analysis.endpoints import endpoints
 from pybridge.analysis.estimates import EffectEstimate
 from pybridge.analysis.estimators import choose_estimator, choose_method, measure_of
+from pybridge.analysis.longitudinal.methods import IMPUTATIONS, MMRM, check_longitudinal
 from pybridge.analysis.margins import margin_of
 from pybridge.analysis.missing_data import MISSING_DATA_METHODS, NON_RESPONDER, complete_cases
 from pybridge.analysis.subgroups import subgroup_rows
@@ -119,6 +120,12 @@ class PowerStudy(Study, kw_only=True):
     alpha: Annotated[float, Meta(gt=0, lt=1)] = 0.05
     refits: Annotated[int, Meta(ge=0, le=1000)] = 0
 
+    @property
+    def methods(self) -> tuple[str, ...]:
+        """The missing-data methods. The usual ones do not suit an MMRM, which has its own."""
+        usual = self.missing == DEFAULT_MISSING and self.analysis.estimator == MMRM
+        return (NO_GAPS, "mar") if usual else self.missing
+
     def build_scenarios(self, folder: Path) -> Iterator[StudyScenario]:
         return self.scenarios_of(load_model(folder / self.model).fitted)
 
@@ -128,7 +135,7 @@ class PowerStudy(Study, kw_only=True):
         common = PowerAnalyst(
             scenario="",
             options=self.analysis,
-            missing=self.missing,
+            missing=self.methods,
             rows=tuple(sorted(set(self.rows))),
             alpha=self.alpha,
         )
@@ -152,11 +159,11 @@ class PowerStudy(Study, kw_only=True):
             yield scenario(f"{REFIT}{number}", about, refit=refit)
 
     def _check(self, fitted: FittedModel) -> None:
-        for name in self.missing:
+        for name in self.methods:
             choose(
                 "missing-data method",
                 name,
-                dict.fromkeys([NO_GAPS, NON_RESPONDER, *MISSING_DATA_METHODS]),
+                dict.fromkeys([NO_GAPS, NON_RESPONDER, *MISSING_DATA_METHODS, *IMPUTATIONS]),
             )
         if self.refits == 1:
             raise InputError("One refit shows no spread. Ask for 2 or more, such as 50.")
@@ -167,10 +174,11 @@ class PowerStudy(Study, kw_only=True):
             )
         choose_imputers(fitted.schema.variables, self.analysis.imputers)
         context = example_context(fitted, self.analysis)
-        for name in self.missing:
+        for name in self.methods:
             choose_method(context, "complete_cases" if name == NO_GAPS else name)
         context.model_variables  # noqa: B018  refuses an unknown covariate
         margin_of(context)
+        check_longitudinal(context, choose_estimator(context)[0], self.methods)
 
 
 def example_context(fitted: FittedModel, options: AnalysisOptions) -> AnalysisContext:
@@ -206,6 +214,8 @@ def true_effects(
         (sample,) = complete_cases(context)
         return fit_and_pool(context, [sample.weighted(shares[sample.arm])])
 
+    if options.average or options.change:  # which, without missing values, only the MMRM takes
+        options = replace(options, estimator=MMRM)
     context = AnalysisContext(everyone, options, get_engine("python"), seed)
     return [*weighted(context).estimates, *subgroup_rows(context, weighted)[0]], len(everyone)
 
@@ -260,8 +270,8 @@ class PreparedPower:
         """
         fitted, effects = self.model.fitted, []
         alike = len(set(fitted.adjustments.generated_as)) == 1
-        linear = choose_estimator(example_context(fitted, self.analyst.options))[0] == "linear"
-        split = _LINEAR_SPLIT if linear else 1
+        name = choose_estimator(example_context(fitted, self.analyst.options))[0]
+        split = _LINEAR_SPLIT if name in ("linear", MMRM) else 1
         for k in range(split * (_MOST_BATCHES if self.analyst.refit is None else _REFIT_BATCHES)):
             seed = self._seed(f"truth {k}")
             found, people = true_effects(fitted, self.analyst.options, _TRUTH_PEOPLE // split, seed)

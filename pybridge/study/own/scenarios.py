@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from pybridge.analysis.context import AnalysisOptions
+from pybridge.analysis.longitudinal.methods import IMPUTATIONS, MMRM
 from pybridge.analysis.missing_data import MISSING_DATA_METHODS
 from pybridge.base.documents import from_options
 from pybridge.base.errors import InputError, MethodError, choose, listing, refuse
@@ -105,7 +106,8 @@ class _ScenarioBuilder:
         if isinstance(part, str) and not is_code(part):
             if "~" in part:
                 return steps.FormulaAnalysis(part, self.parts.family)
-            choose("method", part, dict.fromkeys([FULL_DATA, *MISSING_DATA_METHODS]))
+            known = [FULL_DATA, *MISSING_DATA_METHODS, MMRM, *IMPUTATIONS]
+            choose("method", part, dict.fromkeys(known))
             self.used |= {"m", "iterations"} if part.startswith("mi") else set()
             return part
         code = self.parts.code(part)
@@ -199,6 +201,8 @@ class _ScenarioBuilder:
                 )
 
     def _options(self, missing: str) -> AnalysisOptions:
+        if missing == MMRM:
+            return AnalysisOptions(MMRM, "mar")
         counts = {"m": self.parts.m, "iterations": self.parts.iterations}
         if missing.startswith("mi"):
             counts |= {key: self.point[key] for key in counts if key in self.point}

@@ -285,6 +285,11 @@ def _product_texts(search: Search, j: int, parents: list[int]) -> Iterator[tuple
     for factor, powers, cost in _powers(search, search.numbers[:, j], parents):
         if cost <= _PLAIN or not flexible:
             yield formula_text.product(factor, powers), cost
+    scale = 10 ** search.columns[j].decimals  # it may have been truncated, and not rounded
+    for factor, powers, cost in _powers(search, search.numbers[:, j] + 0.5 / scale, parents):
+        if cost <= _PLAIN and scale <= 1000 and factor >= 1:
+            text = formula_text.product(factor, powers)
+            yield (f"floor({scale} * {text}) / {scale}" if scale > 1 else f"floor({text})"), cost
 
 
 def _percent_texts(sign: int, shift: int) -> Proposer:

@@ -1,6 +1,7 @@
 """What a model formula makes of one table: its design, response, offset and strata."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -12,9 +13,9 @@ from pybridge.engines.protocol import Engine, Fit
 from pybridge.regression.model_frame import ModelFrame, level_name
 from pybridge.regression.model_matrix import INTERCEPT, model_matrix
 from pybridge.table.column import Column
-from pybridge.table.expression_syntax import column_names, quote
+from pybridge.table.expression_syntax import column_names, quote, rename
 from pybridge.table.expression_values import Labels, Value, as_labels
-from pybridge.table.formula_syntax import as_call, in_formula, read_formula
+from pybridge.table.formula_syntax import WrittenFormula, as_call, in_formula, read_formula
 from pybridge.trial.schema import Schema
 
 
@@ -73,13 +74,13 @@ class ModelFormula:
 
     def _data(self, values: np.ndarray, family: ModelFamily | None) -> ModelData:
         left, right = self._frames(values)
-        response, written, intercept = read_formula(self.text, [c.name for c in self.columns])
+        response, written, intercept = self._written
         terms, offsets, strata = _specials(written)
         family, outcome, event = self._response(left, response, family)
         if strata and family is not COX:
             raise InputError("strata() belongs in a Cox model, whose response is Surv().")
-        own = {left.place(quote(name)) for name in column_names(response)}
-        if (response,) in terms and own & {right.place(quote(n)) for n in column_names(response)}:
+        own = self._resolved(response, -1)
+        if any(len(term) == 1 and self._resolved(term[0], 0) == own for term in terms):
             raise InputError("the response is also among its terms.")
         found = {variable: right.value(variable) for term in terms for variable in term}
         shifts = {variable: right.numbers(variable) for variable in offsets}
@@ -115,17 +116,43 @@ class ModelFormula:
 
     def intercept_only(self) -> "ModelFormula":
         """The null model of a test of all terms. It keeps the response and any offset."""
-        response, written, intercept = read_formula(self.text, [c.name for c in self.columns])
+        response, written, intercept = self._written
         if not intercept:
             raise InputError(f"The model has no {INTERCEPT}, so name the null model.")
         offsets = "".join(f" + offset({variable})" for variable in _specials(written)[1])
         return replace(self, text=f"{response} ~ 1{offsets}")
 
+    def readings(self) -> list[str]:
+        """Which visit each repeated column of a long table stands for."""
+        response, terms, _ = self._written
+        sides = {-1: response, 0: " + ".join(variable for term in terms for variable in term)}
+        return [
+            f"{name} is {self._resolved(quote(name), k)} {'as the response' if k else 'in the terms'}"
+            for k, text in sides.items()
+            for name in column_names(text)
+            if len(self._aliases.get(name, ())) > 1
+        ]
+
+    @cached_property
+    def _written(self) -> WrittenFormula:
+        used = column_names(self._resolved(read_formula(self.text, ()).response, -1))
+        return read_formula(self.text, [c.name for c in self.columns if c.name not in used])
+
+    @cached_property
+    def _aliases(self) -> dict[str, list[int]]:
+        return self.schema.formula_names if self.schema else {}
+
+    def _resolved(self, text: str, visit: int) -> str:
+        """The text with the columns' own names in place of aliases."""
+        return rename(
+            text, {name: self.columns[at[visit]].name for name, at in self._aliases.items()}
+        )
+
     def _frames(self, values: np.ndarray) -> tuple[ModelFrame, ModelFrame]:
         """For the response, in which a repeated column is its last visit, and for the terms."""
         if self.schema is None:
             return (ModelFrame(self.columns, values),) * 2
-        last, first = ({n: at[k] for n, at in self.schema.formula_names.items()} for k in (-1, 0))
+        last, first = ({n: at[k] for n, at in self._aliases.items()} for k in (-1, 0))
         return (
             ModelFrame(self.columns, values, last, coded=True),
             ModelFrame(self.columns, values, first, self.schema.references, coded=True),

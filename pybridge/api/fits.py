@@ -85,7 +85,8 @@ class Fits(Result):
             fits.append(fit_table(data, chosen))
             incomplete = max(incomplete, data.incomplete)
         warnings = Counter(warning for fit in fits for warning in fit.warnings)
-        said = [f"in {count} of {len(fits)} tables, {text}" for text, count in warnings.items()]
+        said = formula.readings()
+        said += [f"in {count} of {len(fits)} tables, {text}" for text, count in warnings.items()]
         if incomplete:
             said.append(f"left out {counted(incomplete, 'row')} in which a cell is still empty")
         title = f"{data.family.title}: {formula.text}"

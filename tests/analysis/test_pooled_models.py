@@ -273,3 +273,14 @@ def test_a_trials_events_are_those_of_its_spec(frame):
     stated = imputed.fit("Surv(time, end == 'dead') ~ arm + x").to_frame()
     for response in ("Surv(time, end)", "time"):
         pd.testing.assert_frame_equal(imputed.fit(f"{response} ~ arm + x").to_frame(), stated)
+
+
+def test_a_repeated_column_is_its_last_visit_on_the_left_and_its_first_on_the_right(frame):
+    visits = {"id": np.arange(150) // 3, "week": np.arange(150) % 3, "y": frame.y}
+    table = pd.DataFrame(visits).assign(arm=lambda table: table.id % 2)
+    trial = pybridge.Trial(table, id="id", arm="arm", visits=["y"], long={"visit": "week"})
+    imputed = pybridge.impute(trial, m=2, iterations=1, seed=1)
+    fits = imputed.fit("y ~ arm + y")
+    assert fits.to_frame().estimate.equals(imputed.fit("y@2 ~ arm + y@0").to_frame().estimate)
+    assert "y is y@2 as the response" in str(fits.pool())
+    assert imputed.fit("y ~ .").fits[0].names == ["(Intercept)", "arm1", "y@0", "y@1"]

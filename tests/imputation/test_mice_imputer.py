@@ -87,9 +87,14 @@ def test_new_rows_are_drawn_from_the_training_distribution(imputer):
 def test_a_pipeline_with_categories_is_cross_validated():
     table = people(200, 5)
     encoder = OneHotEncoder(sparse_output=False), make_column_selector(dtype_exclude="number")
-    steps = make_column_transformer(encoder, remainder="passthrough"), LogisticRegression(max_iter=500)
+    steps = (
+        make_column_transformer(encoder, remainder="passthrough"),
+        LogisticRegression(max_iter=500),
+    )
     pipeline = make_pipeline(MiceImputer(random_state=1), *steps).set_output(transform="pandas")
-    assert cross_val_score(pipeline, hide(table), table.x > 0, cv=3, error_score="raise").min() > 0.8
+    assert (
+        cross_val_score(pipeline, hide(table), table.x > 0, cv=3, error_score="raise").min() > 0.8
+    )
 
 
 def test_an_unseen_level_is_named(imputer):

@@ -125,10 +125,10 @@ class ModelFormula:
     def readings(self) -> list[str]:
         """Which visit each repeated column of a long table stands for."""
         response, terms, _ = self._written
-        sides = {-1: response, 0: " + ".join(variable for term in terms for variable in term)}
+        right = " + ".join(variable for term in terms for variable in term)
         return [
-            f"{name} is {self._resolved(quote(name), k)} {'as the response' if k else 'in the terms'}"
-            for k, text in sides.items()
+            f"{name} is {self._resolved(quote(name), k)} {side}"
+            for k, side, text in ((-1, "as the response", response), (0, "in the terms", right))
             for name in column_names(text)
             if len(self._aliases.get(name, ())) > 1
         ]

@@ -26,6 +26,7 @@ from .api.impute import quickpred as quickpred
 from .api.imputed import Imputed as Imputed
 from .api.init import Draft as Draft
 from .api.init import init as init
+from .api.mice_imputer import MiceImputer as MiceImputer
 from .api.pool import Pooled as Pooled
 from .api.pool import pool as pool
 from .api.power import PowerResult as PowerResult

@@ -52,7 +52,7 @@ class ImputationCheck(Result):
             (`r_hat_mean`, `r_hat_variance`); the lag-1 `autocorrelation` of its chain means; and
             `mixed`, which is False on clear evidence that they have not, and empty if untested.
         """
-        moments, counts = self._moments, self.imputations.data.missing.sum(axis=0)
+        moments, counts = self._moments, self.imputations.imputed.sum(axis=0)
         found, index = (
             mixing({name: x[0] for name, x in moments.items()}),
             self.imputations.data.index,
@@ -103,7 +103,7 @@ class ImputationCheck(Result):
         tables = np.array([imputations.table(i)[:, places] for i in range(count)])
         found = []
         for k, j in enumerate(places):
-            cells, imputed = data.values[:, j], tables[:, data.missing[:, j], k]
+            cells, imputed = data.values[:, j], tables[:, imputations.imputed[:, j], k]
             imputed = imputed[:, ~np.isnan(imputed).any(axis=0)]
             if imputed.size:
                 found.append(ImputedVariable(data.columns[j], cells[~np.isnan(cells)], imputed))

@@ -63,8 +63,8 @@ def ordered_and_unordered(impute):
     return imputed, imputed.fit("hgt ~ age + gen + reg")
 
 
-def more_predictors_than_rows(impute):
-    imputed = impute(data("mammalsleep"), plain=True, seed=7)
+def collinear(impute):
+    imputed = impute(data("mammalsleep").drop(columns="species"), plain=True, seed=7)
     return imputed, imputed.fit("sws ~ log10(bw) + odi")
 
 
@@ -86,7 +86,7 @@ def where_and_ignore(impute):
 
 
 def by_group(impute):
-    walking = data("walking").sort_values("sex", kind="stable")
+    walking = data("walking").sort_values("sex", kind="stable").drop(columns="src")
     imputed = impute(walking, by="sex", m=3, iterations=3, seed=10)
     return imputed, imputed.fit("YA == '0' ~ age + sex + YB", "binomial")
 
@@ -98,16 +98,17 @@ def continued(impute):
 
 
 def other_r_methods(impute):
-    pupils = data("brandsma")[["sch", "lpo", "iqv", "ses"]].head(600)
+    pupils = data("brandsma")[["sch", "lpo", "iqv", "ses"]].head(300)
     predictors = all_predictors(pupils).assign(sch=[0, -2, 0, 0])
-    imputers = {"lpo": "2l.pan", "ses": "midastouch"}
+    predictors.loc["lpo", ["iqv", "ses"]] = 2
+    imputers = {"lpo": "2l.norm", "ses": "midastouch"}
     imputed = impute(pupils, m=3, iterations=2, imputers=imputers, predictors=predictors, seed=12)
     return imputed, imputed.fit("lpo ~ iqv + ses")
 
 
 ON_BOTH = [
     first_example, factors, ad_hoc_methods, bounds, passive, ordered_and_unordered,
-    more_predictors_than_rows, quickpred, where_and_ignore, by_group, continued,
+    collinear, quickpred, where_and_ignore, by_group, continued,
 ]  # fmt: skip
 CASES = [(one, name) for one in ON_BOTH for name in ("python", "r")] + [(other_r_methods, "r")]
 

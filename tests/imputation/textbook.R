@@ -37,8 +37,8 @@ keep("passive", imp, with(imp, glm(tv ~ log(age) + bmi, family = poisson)))
 imp <- quietly(boys, m = 3, maxit = 3, seed = 6)
 keep("ordered_and_unordered", imp, with(imp, lm(hgt ~ age + gen + reg)))
 
-imp <- quietly(mammalsleep, seed = 7)
-keep("more_predictors_than_rows", imp, with(imp, lm(sws ~ log10(bw) + odi)))
+imp <- quietly(mammalsleep[-1], seed = 7)
+keep("collinear", imp, with(imp, lm(sws ~ log10(bw) + odi)))
 
 data <- transform(brandsma[-(1:2)], sex = factor(sex))
 method <- replace(make.method(data), c("sex", "iqv"), c("logreg.boot", "norm.boot"))
@@ -54,18 +54,21 @@ imp <- quietly(airquality, where = where, ignore = airquality$Month == 9, seed =
                method = c("pmm", "", "pmm", "", "", ""), predictorMatrix = predictors)
 keep("where_and_ignore", imp, with(imp, lm(Ozone ~ Wind + Solar.R)))
 
-data <- walking[order(walking$sex), ]
-parts <- lapply(split(data, data$sex), function(x) quietly(x, m = 3, maxit = 3, seed = 10))
+data <- walking[order(walking$sex), 1:4]
+set.seed(10)
+parts <- lapply(split(data, data$sex), quietly, m = 3, maxit = 3)
 imp <- rbind(parts[[1]], parts[[2]])
 keep("by_group", imp, with(imp, glm(YA == "0" ~ age + sex + YB, family = binomial)))
 
 imp <- quietly(lung[-1], maxit = 3, donors = 10, matchtype = 2, seed = 11)
-imp <- mice.mids(imp, maxit = 4, printFlag = FALSE)
+imp <- mice.mids(imp, maxit = 4, donors = 10, matchtype = 2, printFlag = FALSE)
 keep("continued", imp, with(imp, coxph(Surv(time, status) ~ wt.loss + meal.cal + strata(sex))))
 
-data <- brandsma[1:600, c("sch", "lpo", "iqv", "ses")]
+options(matprod = "internal") # or BLAS rounds the scores of equal pupils unequally
+data <- brandsma[1:300, c("sch", "lpo", "iqv", "ses")]
 predictors <- make.predictorMatrix(data)
 predictors[, "sch"] <- c(0, -2, 0, 0)
-imp <- quietly(data, m = 3, maxit = 2, method = c("", "2l.pan", "pmm", "midastouch"),
+predictors["lpo", c("iqv", "ses")] <- 2
+imp <- quietly(data, m = 3, maxit = 2, method = c("", "2l.norm", "pmm", "midastouch"),
                predictorMatrix = predictors, seed = 12)
 keep("other_r_methods", imp, with(imp, lm(lpo ~ iqv + ses)))

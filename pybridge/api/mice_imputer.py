@@ -18,8 +18,8 @@ _SEEDS = 2**31 - 1
 class MiceImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     """Imputation by chained equations, for a scikit-learn pipeline. See docs/scikit-learn.md.
 
-    `fit` learns a model of every column. `transform` draws each row's missing values from those
-    models: it fits nothing, and a row's result does not depend on the rows that come with it.
+    `fit` runs one chain on the training rows. `transform` draws each row's missing values from that
+    chain's models, so a row's result does not depend on the rows that come with it.
 
     Parameters
     ----------

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.compose import make_column_selector, make_column_transformer
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
@@ -63,13 +63,15 @@ def test_new_rows_keep_their_values_index_and_categories(imputer):
     pd.testing.assert_frame_equal(filled.mask(new.isna()), new)
 
 
-def test_a_row_does_not_depend_on_the_others_and_nothing_is_refitted(imputer):
-    new, stored = hide(people(30, 2)), pickle.dumps(imputer)
+@pytest.mark.parametrize("imputers", [None, "norm", "cart", "rf", {"y": Ridge()}])
+def test_a_row_does_not_depend_on_the_others(imputers):
+    imputer = MiceImputer(iterations=2, imputers=imputers, random_state=1).fit(hide(people(99, 1)))
+    new, stored = hide(people(12, 2)), pickle.dumps(imputer)
     together = imputer.transform(new)
     alone = pd.concat([imputer.transform(new.iloc[[k]]) for k in range(len(new))])
     pd.testing.assert_frame_equal(alone, together)
-    shifted = pd.concat([hide(people(200, 3)).assign(y=-500.0), new[::-1]])
-    pd.testing.assert_frame_equal(pickle.loads(stored).transform(shifted)[:-31:-1], together)
+    shifted = pd.concat([hide(people(20, 3)).assign(y=-500.0), new[::-1]])
+    pd.testing.assert_frame_equal(pickle.loads(stored).transform(shifted)[:-13:-1], together)
 
 
 def test_new_rows_are_drawn_from_the_training_distribution(imputer):

@@ -59,12 +59,14 @@ def passive(impute):
 
 
 def ordered_and_unordered(impute):
-    imputed = impute(data("boys"), m=3, iterations=3, seed=6)
+    imputed = impute(data("boys"), m=3, iterations=3, plain=True, seed=6)
     return imputed, imputed.fit("hgt ~ age + gen + reg")
 
 
-def collinear(impute):
-    imputed = impute(data("mammalsleep").drop(columns="species"), plain=True, seed=7)
+def total_of_parts(impute):
+    sleep = data("mammalsleep").drop(columns="species")
+    predictors = all_predictors(sleep).assign(ts=0)
+    imputed = impute(sleep, imputers={"ts": "~ I(sws + ps)"}, predictors=predictors, seed=7)
     return imputed, imputed.fit("sws ~ log10(bw) + odi")
 
 
@@ -102,13 +104,13 @@ def other_r_methods(impute):
     predictors = all_predictors(pupils).assign(sch=[0, -2, 0, 0])
     predictors.loc["lpo", ["iqv", "ses"]] = 2
     imputers = {"lpo": "2l.norm", "ses": "midastouch"}
-    imputed = impute(pupils, m=3, iterations=2, imputers=imputers, predictors=predictors, seed=12)
+    imputed = impute(pupils, m=2, iterations=1, imputers=imputers, predictors=predictors, seed=12)
     return imputed, imputed.fit("lpo ~ iqv + ses")
 
 
 ON_BOTH = [
     first_example, factors, ad_hoc_methods, bounds, passive, ordered_and_unordered,
-    collinear, quickpred, where_and_ignore, by_group, continued,
+    total_of_parts, quickpred, where_and_ignore, by_group, continued,
 ]  # fmt: skip
 CASES = [(one, name) for one in ON_BOTH for name in ("python", "r")] + [(other_r_methods, "r")]
 

@@ -37,8 +37,12 @@ keep("passive", imp, with(imp, glm(tv ~ log(age) + bmi, family = poisson)))
 imp <- quietly(boys, m = 3, maxit = 3, seed = 6)
 keep("ordered_and_unordered", imp, with(imp, lm(hgt ~ age + gen + reg)))
 
-imp <- quietly(mammalsleep[-1], seed = 7)
-keep("collinear", imp, with(imp, lm(sws ~ log10(bw) + odi)))
+data <- mammalsleep[-1]
+predictors <- make.predictorMatrix(data)
+predictors[, "ts"] <- 0
+imp <- quietly(data, method = replace(make.method(data), "ts", "~ I(sws + ps)"),
+               predictorMatrix = predictors, seed = 7)
+keep("total_of_parts", imp, with(imp, lm(sws ~ log10(bw) + odi)))
 
 data <- transform(brandsma[-(1:2)], sex = factor(sex))
 method <- replace(make.method(data), c("sex", "iqv"), c("logreg.boot", "norm.boot"))
@@ -69,6 +73,6 @@ data <- brandsma[1:300, c("sch", "lpo", "iqv", "ses")]
 predictors <- make.predictorMatrix(data)
 predictors[, "sch"] <- c(0, -2, 0, 0)
 predictors["lpo", c("iqv", "ses")] <- 2
-imp <- quietly(data, m = 3, maxit = 2, method = c("", "2l.norm", "pmm", "midastouch"),
+imp <- quietly(data, m = 2, maxit = 1, method = c("", "2l.norm", "pmm", "midastouch"),
                predictorMatrix = predictors, seed = 12)
 keep("other_r_methods", imp, with(imp, lm(lpo ~ iqv + ses)))

@@ -107,7 +107,7 @@ class ModelFrame:
             raise InputError(f"{call.name}() takes one variable{takes}.{rowwise}")
         first, *rest = call.arguments
         settings = dict(zip(given, map(self._constant, [*rest, *keywords.values()]), strict=True))
-        x = self.value(first) if call.name in _OF_FACTORS else None
+        x: Value = self.value(first) if call.name in _OF_FACTORS else None
         x = x if isinstance(x, Labels) else self.numbers(first)
         if function is _as_numeric and self.coded and (j := self.place(first)) is not None:
             column = self.columns[j]

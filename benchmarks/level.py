@@ -121,14 +121,15 @@ class Design:
 
 UNEQUAL = (1, 1, 2, 2, 3, 3, 4, 5, 6, 8)
 whole = partial(Design, visits=1, dropout=False)
-ANCOVA = {"adjust": ("y0",), "m": 20}
-MARGINAL = {"adjust": False, "m": 20}
-WEIGHTING = {"estimator": "weighting", "m": 20}
+ANCOVA = {"adjust": ("y0",), "m": 10}
+MARGINAL = {"adjust": False, "m": 10}
+WEIGHTING = {"estimator": "weighting", "m": 10}
 # Each row's design, and the options of its analysis.
 ROWS = {
     "mi, normal, 60": (Design(60), ANCOVA),
     "mi, normal, 300": (Design(300, visits=4, covariates=5), ANCOVA),
     "mi, 8 visits, 200": (Design(200, visits=8, correlation=0.9), ANCOVA),
+    "mi, missed visits, 100": (Design(100, skipped=0.1), ANCOVA | {"iterations": 5}),
     "mi, ordinal, 150": (Design(150, outcome="ordinal"), ANCOVA),
     "mi, skewed, 200": (Design(200, outcome="skewed"), ANCOVA),
     "mi, binary, 300": (Design(300, covariates=12, outcome="binary"), MARGINAL),

@@ -25,7 +25,7 @@ def interaction_lines(tests: pd.DataFrame) -> list[str]:
         + (
             "not tested, as under two levels have an estimate"
             if pd.isna(test.p)
-            else f"{p_value(test.p)} (F = {test.statistic:.3g} on {test.df1} and {test.df2:.4g} df)"
+            else f"p {p_value(test.p)} (F = {test.statistic:.3g} on {test.df1} and {test.df2:.4g} df)"
         )
         for test in tests.itertuples()
     ]
@@ -47,7 +47,7 @@ def _forest_plot(table: pd.DataFrame, tests: pd.DataFrame, measure: Measure) -> 
     for name, rows in table.groupby("subgroup", sort=False):
         if name:  # a heading, with an empty place beside it
             found = tests.p[tests.subgroup == name].dropna()
-            labels.append(shorten(name, 24) + "".join(f", {p_value(p)}" for p in found[:1]))
+            labels.append(shorten(name, 24) + "".join(f", p {p_value(p)}" for p in found[:1]))
             keys.append((name, None))
         for level, people in rows.groupby("level", sort=False).people.max().items():
             labels.append(f"{shorten(level, 24) or 'Everyone'} (n = {people:,})")

@@ -126,7 +126,7 @@ MARGINAL = {"adjust": False, "m": 10}
 WEIGHTING = {"estimator": "weighting", "m": 10}
 # Each row's design, and the options of its analysis.
 ROWS = {
-    "mi, normal, 60": (Design(60), ANCOVA),
+    "mi, normal, 60": (Design(60), ANCOVA | {"m": 20}),
     "mi, normal, 300": (Design(300, visits=4, covariates=5), ANCOVA),
     "mi, 8 visits, 200": (Design(200, visits=8, correlation=0.9), ANCOVA),
     "mi, missed visits, 100": (Design(100, skipped=0.1), ANCOVA | {"iterations": 5}),

@@ -32,7 +32,9 @@ def on_model_scale(row, ratio):
 @pytest.mark.r
 @pytest.mark.parametrize("estimator", ["linear", "logistic", "cox"])
 def test_imputation_equals_mice_and_pool(trial_of, answers, estimator, engine):
-    found = pybridge.estimate_effects(trial_of(estimator), engine=engine, **SETTINGS)
+    found = pybridge.estimate_effects(
+        trial_of(estimator), engine=engine, imputers="logreg", **SETTINGS
+    )
     ours = on_model_scale(found.to_frame().iloc[0], estimator != "linear")
     assert found.estimator == estimator
     np.testing.assert_allclose(ours, answers.loc[estimator], rtol=ROUNDING)

@@ -25,7 +25,7 @@ def interaction_lines(tests: pd.DataFrame) -> list[str]:
         + (
             "not tested, as under two levels have an estimate"
             if pd.isna(test.p)
-            else f"p {p_value(test.p)} (F = {test.statistic:.3g} on {test.df1} and {test.df2:.4g} df)"
+            else f"p {p_value(test.p)} (F = {test.statistic:.3g} on {test.df1}, {test.df2:.4g} df)"
         )
         for test in tests.itertuples()
     ]

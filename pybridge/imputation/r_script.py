@@ -134,9 +134,9 @@ class _Script:
         if chains.ignore is not None:
             yield f"ignore <- seq_len(nrow(part)) %in% {vector(np.flatnonzero(chains.ignore) + 1)}"
             arguments += ", ignore = ignore"
-        arguments += (
-            f", remove.constant = FALSE, remove.collinear = FALSE,\n  {_passed_on(prepared)}"
-        )
+        if chains.passive or not chains.as_mice:
+            arguments += ", remove.constant = FALSE, remove.collinear = FALSE"
+        arguments += f",\n  {_passed_on(prepared)}"
         yield f"imp[[{g}]] <- mice(\n  part, {arguments}\n)"
         if "maxit = 0" in arguments:
             yield f"imp[[{g}]] <- mice.mids(imp[[{g}]], maxit = 1, {_passed_on(prepared)})"

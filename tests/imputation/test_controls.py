@@ -67,12 +67,9 @@ def test_groups_are_imputed_in_turn_on_one_stream(engine):
 @pytest.mark.parametrize("name", ["boys", "mammalsleep"])
 def test_plain_follows_mice_on_ordinal_and_collinear_tables(name):
     frame = data(name).drop(columns="species", errors="ignore")
-    if name == "mammalsleep":  # where ts = sws + ps exactly, rounding picks the donors
-        notes = pybridge.impute(frame, seed=6, plain=True).notes
-        assert {"sws", "ps"} <= {note.column for note in notes if "rounding" in note.message}
-        frame["ts"] += np.sin(np.arange(len(frame))) / 100
     ours = pybridge.impute(frame, m=2, iterations=3, seed=6, plain=True)
     theirs = completed(frame, "mice::mice(data, m = 2, maxit = 3, seed = 6, printFlag = FALSE)")
+    assert any("rounding" in note.message for note in ours.notes) == (name == "mammalsleep")
     assert differing(numbers(ours.to_frame()), theirs) == 0
 
 

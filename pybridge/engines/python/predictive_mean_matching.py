@@ -3,6 +3,7 @@
 The search for donors is written out, so that it takes mice's random draws and breaks ties alike.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -11,11 +12,11 @@ from numba import uint64
 from pybridge.base.compiled import compiled
 from pybridge.engines.protocol import BY_ROUNDING
 from pybridge.engines.python.algebra import predict_at
-from pybridge.engines.python.regression_imputers import posterior_draw
+from pybridge.engines.python.exact_fits import predict_extended
+from pybridge.engines.python.regression_imputers import EXACT_FIT, posterior_draw
 from pybridge.engines.python.target import Target
 from pybridge.engines.python.variates import sample
 
-_EXACT_FIT = 1e-10  # of the sum of squares; below it, the residuals are rounding error
 _PLACE_BITS = 26  # of a sort key, for the donor's place; the rest hold the score
 
 
@@ -27,15 +28,16 @@ class MatchedDraw(NamedTuple):
     scores: np.ndarray
     values: np.ndarray
     pool: int
+    predict: Callable[..., np.ndarray]
 
     def draw(self, x: np.ndarray, people: np.ndarray, stream: np.ndarray) -> np.ndarray:
         """See `ImputationModel`."""
-        scores = predict_at(x, self.rows, self.coefficients, people)
+        scores = self.predict(x, self.rows, self.coefficients, people)
         return self.values[match(self.scores, scores, self.pool, stream)]
 
     def pick(self, x: np.ndarray, people: np.ndarray, u: np.ndarray) -> np.ndarray:
         """See `ImputationModel`. Any of the donors who tie with the chosen one may stand in."""
-        order, scores = self.scores.argsort(), predict_at(x, self.rows, self.coefficients, people)
+        order, scores = self.scores.argsort(), self.predict(x, self.rows, self.coefficients, people)
         rest, ranks = np.modf(u * min(self.pool, len(order)))
         order, places = order.astype(np.int32), np.arange(len(order))
         chosen = _nearest(places, self.scores, order, scores, ranks.astype(np.int32))
@@ -50,12 +52,13 @@ def pmm(target: Target, rows: np.ndarray, stream: np.ndarray) -> MatchedDraw:
     Type 0 scores both by least squares, and type 2 both by the draw.
     """
     fitted, drawn, sigma = posterior_draw(target, rows, stream)
-    squares = target.gram[target.response, target.response]
-    if target.chains.as_mice and sigma**2 * len(target.donors) < _EXACT_FIT * squares:
+    squares, predict = target.gram[target.response, target.response], predict_at
+    if target.chains.as_mice and sigma**2 * len(target.donors) < EXACT_FIT * squares:
+        predict = predict_extended
         target.warnings.add(BY_ROUNDING)
     matchtype, count = target.chains.matchtype, target.chains.donors
-    scores = predict_at(target.x, rows, drawn if matchtype == 2 else fitted, target.donors)
-    return MatchedDraw(rows, drawn if matchtype else fitted, scores, target.values, count)
+    scores = predict(target.x, rows, drawn if matchtype == 2 else fitted, target.donors)
+    return MatchedDraw(rows, drawn if matchtype else fitted, scores, target.values, count, predict)
 
 
 def match(donors: np.ndarray, recipients: np.ndarray, count: int, stream: np.ndarray) -> np.ndarray:

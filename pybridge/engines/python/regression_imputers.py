@@ -9,12 +9,14 @@ from pybridge.base.compiled import compiled
 from pybridge.engines.protocol import NOT_CONVERGED, RIDGE
 from pybridge.engines.python.algebra import back_solve, cholesky, least_squares, predict_at, solve
 from pybridge.engines.python.augmentation import augmented
+from pybridge.engines.python.exact_fits import householder_fit
 from pybridge.engines.python.glm import logistic
 from pybridge.engines.python.target import Target
 from pybridge.engines.python.variates import chi_square, normals, sample, uniforms
 
 _ALIASED = 1e-7  # the share of a predictor's norm that must be new, as in `lm`
 _RIDGE = 1e-5  # of the diagonal, which mice adds where it cannot invert the cross-products
+EXACT_FIT = 1e-10  # of the sum of squares; below it, the residuals may be rounding error
 _DOUBTFUL = 1e11  # from this bound on their condition number, it is worth finding out
 
 
@@ -142,26 +144,27 @@ def posterior_draw(
 ) -> tuple[np.ndarray, np.ndarray, float]:
     """The least-squares coefficients, then coefficients and a sigma drawn from the posterior."""
     df = max(len(target.donors) - len(rows), 1)
-    doubtful = _DOUBTFUL if target.chains.as_mice else np.inf
-    found = _posterior(target.gram, rows, target.response, df, doubtful, stream)
+    found = _posterior(target.gram, rows, target.response, df, target.chains.as_mice, stream)
     return found if len(found[0]) else _ill_conditioned(target, rows, df, stream)
 
 
 @compiled
 def _posterior(
-    gram: np.ndarray, rows: np.ndarray, response: int, df: int, doubtful: float, stream: np.ndarray
+    gram: np.ndarray, rows: np.ndarray, response: int, df: int, as_mice: bool, stream: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, float]:
-    """From the cross-products. It draws nothing, and is empty, if their condition is doubtful."""
+    """From the cross-products. It is empty, and draws nothing, where those lose too much."""
     root, moments = _reversed_root(gram, rows), np.empty(len(rows))
     largest, least = 0.0, np.inf
     for k in range(len(root)):
         moments[k] = gram[response, rows[-1 - k]]
         largest, least = max(largest, gram[rows[k], rows[k]]), min(least, root[k, k] ** 2)
-    if not len(root) or largest > doubtful * least:
+    if not len(root) or (as_mice and largest > _DOUBTFUL * least):
         return np.empty(0), np.empty(0), 0.0
     fitted, squares = solve(root, moments)[::-1].copy(), gram[response, response]
     for k in range(len(rows)):
         squares -= fitted[k] * moments[-1 - k]
+    if as_mice and squares < EXACT_FIT * gram[response, response]:
+        return np.empty(0), np.empty(0), 0.0
     sigma = np.sqrt(max(squares, 0.0) / chi_square(stream, df))
     return fitted, _perturbed(fitted, root, sigma, stream), sigma
 
@@ -169,11 +172,13 @@ def _posterior(
 def _ill_conditioned(
     target: Target, rows: np.ndarray, df: int, stream: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, float]:
-    """As mice where the cross-products may be singular: its ridge alters the covariance only."""
+    """As mice where the fit may be exact or singular. Its ridge alters the covariance only."""
     x, y = target.x[rows].take(target.donors, axis=1), target.x[target.response, target.donors]
     fitted, root = least_squares(x, np.ones(len(y)), y, np.zeros(len(x)), _ALIASED)
     order = np.argsort(root.diagonal() == 0, kind="stable")  # R's QR puts aliased terms last
     gram, errors = x[order] @ x[order].T, y - fitted @ x
+    if root.diagonal().all():
+        fitted, errors = householder_fit(x, y)
     if not root.diagonal().all() or np.linalg.cond(gram, 1) * np.finfo(float).eps > 1:
         gram += _RIDGE * np.diag(gram.diagonal())
         target.warnings.add(RIDGE)

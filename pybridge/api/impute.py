@@ -40,6 +40,7 @@ def impute(
     donors: int = 5,
     matchtype: int = 1,
     plain: bool = False,
+    keep_rules: bool = False,
     engine: str = "python",
     seed: int | None = None,
 ) -> Imputed:
@@ -86,6 +87,9 @@ def impute(
         Whether "pmm" uses drawn coefficients for nobody, for the recipients, or for the donors too.
     plain : bool, default False
         Follow mice even where it leaves values missing, loses its model or breaks a rule.
+    keep_rules : bool, default False
+        Replace the imputed values that break a rule found in a DataFrame, such as a BMI's formula.
+        By default they stay mice's, and a note counts them. A trial always keeps its rules.
     engine : {"python", "r"}, default "python"
         A function or an estimator as imputer needs the Python engine.
     seed : int, optional
@@ -137,6 +141,7 @@ def impute(
         donors=donors,
         matchtype=matchtype,
         plain=plain,
+        keep_rules=keep_rules,
     )
     own_setup = None if controls.design_the_models else options
     plan = ImputationPlan(source.table, order, imputers, controls, own_setup, options is None)

@@ -54,6 +54,9 @@ class ControlOptions:
     plain: Annotated[
         bool, Option("--plain", help="Follow mice even where it leaves gaps or breaks a rule.")
     ] = False
+    keep_rules: Annotated[
+        bool, Option("--keep-rules", help="With no spec, also keep the rules found in the table.")
+    ] = False
 
     @property
     def files(self) -> list[Path]:

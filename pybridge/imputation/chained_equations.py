@@ -77,6 +77,10 @@ class Imputations:
             if count
         ]
 
+    def rows_that_break_rules(self) -> int:
+        """Over all the tables, the rows in which a draw breaks a rule or a bound."""
+        return sum(int(self._keep_rules(self.drawn(i)).any(axis=1).sum()) for i in range(self.m))
+
     def drawn(self, i: int) -> np.ndarray:
         """Table i as the engine left it, before any rule is kept."""
         data, values = self.data, self.data.values.copy(order="K")

@@ -36,6 +36,7 @@ class Controls:
     donors: int = 5
     matchtype: int = 1
     plain: bool = False  # follow mice even where it fails
+    keep_rules: bool = False  # those found in a table with no spec, even where mice succeeds
     r_methods: bool = False  # some imputer is passed through to R
 
     @property
@@ -68,6 +69,7 @@ def read_controls(
     donors: int,
     matchtype: int,
     plain: bool,
+    keep_rules: bool,
 ) -> tuple[Imputers, Controls]:
     """The imputers that draw, and all else as `Controls`. The options are `pybridge.impute`'s.
 
@@ -75,6 +77,7 @@ def read_controls(
     """
     refuse(
         [f"donors must be 1 or more, not {donors}."] * (donors < 1)
+        + ["`plain` follows mice, which keeps no rule. Choose one."] * bool(plain and keep_rules)
         + [f"matchtype must be 0, 1 or 2, not {matchtype}."] * (matchtype not in (0, 1, 2))
     )
     rows = partial(_rows, table, index)
@@ -97,6 +100,7 @@ def read_controls(
         donors=min(int(donors), len(table)),
         matchtype=int(matchtype),
         plain=bool(plain),
+        keep_rules=bool(keep_rules),
         r_methods=r_methods,
     )
 

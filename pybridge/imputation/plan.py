@@ -19,7 +19,7 @@ from pybridge.imputation.predictor_selection import PredictorOptions
 from pybridge.imputation.preparation import PreparedTable, prepare
 from pybridge.table.column import Column
 from pybridge.table.plain_table import DIFFERS
-from pybridge.table.rules import all_rules
+from pybridge.table.rules import all_rules, linear_form
 from pybridge.table.table import Table
 
 
@@ -118,8 +118,19 @@ class ImputationPlan:
         kept = replace(drawn, data=data, fixed=(*controls.bounds, *controls.passive, *read))
         if not (any(all_rules(data.columns)) or any(_bounded(c) for c in data.columns)):
             return kept
+        if self.find_rules and not (controls.keep_rules or _fails_on_a_rule(kept)):
+            return replace(drawn, notes=(*drawn.notes, *self._warn_of_rules(kept)))
         broken = kept.rule_notes(f", {DIFFERS}")
         return replace(kept, notes=(*kept.notes, *self._ruled.notes * bool(broken), *broken))
+
+    def _warn_of_rules(self, kept: Imputations) -> tuple[Note, ...]:
+        if not (rows := kept.rows_that_break_rules()):
+            return ()
+        message = (
+            f"{rows:,} rows of the {kept.m} tables break a rule that the observed rows keep, as "
+            "mice's do. To keep it, use --keep-rules (keep_rules=True) or passive imputation"
+        )
+        return (*self._ruled.notes, Note("impute", "", message))
 
     def _stacked(self, parts: Sequence[Imputations]) -> Imputations:
         where, m = np.zeros_like(self.table.missing), parts[0].m
@@ -217,6 +228,14 @@ class ImputationPlan:
                     f"Where {group.label}, nobody has a value in {listing(names)}. Use larger "
                     "groups, or leave that column out."
                 )
+
+
+def _fails_on_a_rule(drawn: Imputations) -> bool:
+    """Whether mice met a collinearity, and a found linear formula involves imputed cells."""
+    columns, imputed = drawn.data.columns, drawn.imputed.any(axis=0)
+    forms = ((j, linear_form(columns, j)) for j, column in enumerate(columns) if column.derived)
+    logged = any("collinear" in note.message for note in drawn.notes)
+    return logged and any(form and imputed[[j, *form[1]]].any() for j, form in forms)
 
 
 def _bounded(column: Column) -> bool:

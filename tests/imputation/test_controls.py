@@ -73,6 +73,21 @@ def test_plain_follows_mice_on_ordinal_and_collinear_tables(name):
     assert differing(numbers(ours.to_frame()), theirs) == 0
 
 
+def test_a_found_rule_is_kept_only_if_asked_or_where_mice_fails_on_it():
+    boys, options = data("boys"), {"m": 1, "iterations": 2, "seed": 6}
+    default, plain, kept = (
+        pybridge.impute(boys, **options, **more)
+        for more in ({}, {"plain": True}, {"keep_rules": True})
+    )
+    assert default.table(1).equals(plain.table(1))
+    assert any("--keep-rules" in note.message for note in default.notes)
+    table = kept.table(1)[boys.bmi.isna()]
+    np.testing.assert_allclose(table.bmi, table.wgt / (table.hgt / 100) ** 2, rtol=5e-3)
+    sleep = pybridge.impute(data("mammalsleep"), **options).table(1)
+    np.testing.assert_allclose(sleep.ts, sleep.sws + sleep.ps, atol=0.11)
+    assert (sleep[["sws", "ps"]] >= 0).all(axis=None)
+
+
 def test_one_monotone_iteration_uses_only_earlier_columns():
     frame = data("nhanes")
     ours = pybridge.impute(frame, iterations=1, visit="monotone", seed=1)

@@ -83,7 +83,7 @@ def test_a_found_rule_is_kept_only_if_asked_or_where_mice_fails_on_it():
     assert any("--keep-rules" in note.message for note in default.notes)
     table = kept.table(1)[boys.bmi.isna()]
     np.testing.assert_allclose(table.bmi, table.wgt / (table.hgt / 100) ** 2, rtol=5e-3)
-    sleep = pybridge.impute(data("mammalsleep"), **options).table(1)
+    sleep = pybridge.impute(data("mammalsleep"), seed=6).table(1)
     np.testing.assert_allclose(sleep.ts, sleep.sws + sleep.ps, atol=0.11)
     assert (sleep[["sws", "ps"]] >= 0).all(axis=None)
 

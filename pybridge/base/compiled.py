@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
@@ -15,10 +17,20 @@ def compiled(function: F, fastmath: set[str] | bool = False) -> F:
     Numba renews that code when the function's own file changes, but not when a callee's does:
     after editing a function that other files call, delete the __pycache__ folders beside them.
     """
-    dispatcher = numba.njit(error_model="numpy", fastmath=fastmath)(function)
+    dispatcher: Any = numba.njit(error_model="numpy", fastmath=fastmath)(function)
     with suppress(RuntimeError):
         dispatcher.enable_caching()
+        cache = dispatcher._cache
+        cache.save_overload = partial(_save_in_turn, cache.cache_path, cache.save_overload)
     return cast(F, dispatcher)
+
+
+def _save_in_turn(folder: str, save: Callable[..., None], *arguments: Any) -> None:
+    """Two workers that save at once can file one signature's code under the other's name."""
+    from filelock import FileLock
+
+    with suppress(OSError, NotImplementedError), FileLock(Path(folder) / "numba.lock"):
+        save(*arguments)
 
 
 def summing(function: F) -> F:

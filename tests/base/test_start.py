@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import pytest
+from filelock import FileLock
 
 LOOP = """
 from pybridge.base.compiled import compiled
@@ -38,3 +39,16 @@ def test_the_help_loads_no_heavy_library():
     printed = python("-c", code + "pybridge.cli.main(['--help'])")
     assert "pybridge.cli.commands.generate" in printed
     assert not {"numpy", "pandas", "numba", "matplotlib"} & {*printed}
+
+
+def test_a_loop_is_not_saved_while_another_process_saves_one(tmp_path):
+    (script := tmp_path / "loop.py").write_text(LOOP.replace("print(", "print(flush=True); print("))
+    with FileLock(tmp_path / "__pycache__" / "numba.lock"):
+        inherited = {name: value for name, value in os.environ.items() if name != "NUMBA_CACHE_DIR"}
+        waiting = subprocess.Popen([sys.executable, script], stdout=subprocess.PIPE, env=inherited)
+        waiting.stdout.readline()
+        with pytest.raises(subprocess.TimeoutExpired):
+            waiting.wait(3)
+        assert not list(tmp_path.glob("__pycache__/*.nbi"))
+    assert waiting.communicate()[0].split() == [b"8", b"0"]
+    assert list(tmp_path.glob("__pycache__/*.nbi"))

@@ -21,7 +21,7 @@ from pybridge.base.notes import Note, distinct
 from pybridge.engines.protocol import Engine
 from pybridge.trial.trial import Trial
 
-NO_GAPS = "the variables of this analysis have no gaps, so all methods agree"
+NOTHING_MISSING = "the variables of this analysis have no gaps, so all methods agree"
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ def analyse(
         notes = distinct(context.notes)
         return AnalysisResult(estimates, name, found.draws, notes, longitudinal=found)
     if not (method.composite or context.trial.missing[:, context.model_variables].any()):
-        context.note(NO_GAPS)
+        context.note(NOTHING_MISSING)
         method = COMPLETE_CASES
     return fit_and_pool(context, method.analysis_sets(context), method, diagnose)
 

@@ -13,8 +13,8 @@ from dataclasses import replace
 import numpy as np
 
 from pybridge.analysis.context import AnalysisContext
-from pybridge.analysis.inverse_probability import normalized, response_models
 from pybridge.analysis.protocol import AnalysisSet
+from pybridge.analysis.weighted_complete_cases import normalized, response_models
 from pybridge.base.matrices import solve_scaled, weighted_gram
 from pybridge.missingness.imputation_inputs import nelson_aalen
 from pybridge.missingness.inverse_probability_weights import inverse_probability_weights

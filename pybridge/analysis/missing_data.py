@@ -11,9 +11,9 @@ from pybridge.analysis.analysis_sets import analysis_sets
 from pybridge.analysis.augmented_weighting import with_aipw
 from pybridge.analysis.context import AnalysisContext
 from pybridge.analysis.imputations import imputation_model_inputs, imputations
-from pybridge.analysis.inverse_probability import with_ipw
 from pybridge.analysis.outside import outside_method
 from pybridge.analysis.protocol import AnalysisSet, MissingDataMethod
+from pybridge.analysis.weighted_complete_cases import with_ipw
 from pybridge.base.registry import Registry
 from pybridge.imputation.chained_equations import Imputations
 from pybridge.missingness.trial_imputation import missforest_trial

@@ -1,4 +1,7 @@
-"""Rubin's rules, applied to the estimates of several completed tables."""
+"""Rubin's rules, applied to the estimates of several completed tables.
+
+The arithmetic is in `pybridge.imputation.rubins_rules`.
+"""
 
 import math
 from collections.abc import Sequence

@@ -15,7 +15,7 @@ from pybridge.trial.trial import Trial
 
 @dataclass(frozen=True)
 class Textbook:
-    """What a formula takes, and what it gives. A figure that it does not use is NaN."""
+    """A closed-form sample size, and its inputs. One that the formula does not use is NaN."""
 
     formula: str
     rows: float  # people in all arms, had nobody been missed; NaN if there is no effect
@@ -50,7 +50,7 @@ def textbook(
     sd, rates = float(np.sqrt(pair @ variances / pair.sum())), means.tolist()
 
     def people_for(numerator: float, size: float, measure: Measure) -> float:
-        """`size` is in that measure."""
+        """The sample size, `numerator` over the square of the effect `size` less any margin."""
         if margin := effect.margin:
             if measure != effect.measure or (size - margin) * margin > 0:
                 return np.nan

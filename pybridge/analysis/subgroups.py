@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import fdtrc
 
-from pybridge.analysis.analyse import NO_GAPS, AnalysisResult
+from pybridge.analysis.analyse import NOTHING_MISSING, AnalysisResult
 from pybridge.analysis.context import NOTE_STEP, AnalysisContext
 from pybridge.analysis.covariates import baseline_by_name
 from pybridge.analysis.estimates import EffectEstimate
@@ -77,7 +77,7 @@ def analyse_subgroups(
         try:
             results[label] = analyse(own)
             for note in results[label].notes:
-                if note.step == NOTE_STEP and note.message != NO_GAPS:
+                if note.step == NOTE_STEP and note.message != NOTHING_MISSING:
                     context.note(f"in a subgroup: {note.message}", name)
         except MethodError as error:
             context.note(f"the subgroup {label} has no estimate. {error}", name)

@@ -1,4 +1,7 @@
-"""Rubin's rules, for the fits of an imputed table or for plain arrays."""
+"""Rubin's rules, for the fits of an imputed table or for plain arrays.
+
+This is the public call. The arithmetic is in `pybridge.imputation.rubins_rules`.
+"""
 
 import math
 from collections.abc import Sequence

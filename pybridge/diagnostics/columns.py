@@ -59,7 +59,7 @@ class ColumnDiagnosis:
         return Z * math.sqrt(sum(1 / people for people in self.compared))
 
     @property
-    def auc_beyond_chance(self) -> bool:
+    def auc_significant(self) -> bool:
         """Whether the forest does better than chance would, at about the 5% level."""
         # An AUC's SD is 1/√12 of a standardized difference's, and cross-validated up to √2 more.
         return self.auc > 0.5 + self.null_difference / math.sqrt(6)

@@ -9,7 +9,13 @@ import numpy as np
 from msgspec.structs import replace
 
 from pybridge.table.column import Column
-from pybridge.table.constraints import Constraint, Formula, bounds_of, breaking, value_constraints
+from pybridge.table.constraints import (
+    Constraint,
+    Derivation,
+    bounds_of,
+    breaking,
+    value_constraints,
+)
 from pybridge.table.dependencies import Dependencies, settle
 from pybridge.table.precision import rounding_unit, to_precision
 from pybridge.table.repair import Repair
@@ -77,7 +83,7 @@ def _as_recorded(column: Column, cells: np.ndarray) -> Column:
 def _constraints(columns: Sequence[Column], table: Table) -> Iterator[Constraint]:
     """The rules, and what an observed value says of the columns that it depends on."""
     graph = Dependencies(columns)
-    yield from (rule for rule in value_constraints(columns) if not isinstance(rule, Formula))
+    yield from (rule for rule in value_constraints(columns) if not isinstance(rule, Derivation))
     for j, column in enumerate(columns):
         if column.when is not None:
             yield Constraint(graph, column.when.expression, ~np.isnan(table.values[:, j]))
@@ -86,5 +92,5 @@ def _constraints(columns: Sequence[Column], table: Table) -> Iterator[Constraint
                 column.derived.expression.cells(column, columns, table.values) - table.values[:, j]
             )
             exact = (off == 0).sum() >= _EXACT * (~np.isnan(off)).sum()
-            if not (formula := Formula(graph, j, exact)).on_missingness:
+            if not (formula := Derivation(graph, j, exact)).on_missingness:
                 yield formula

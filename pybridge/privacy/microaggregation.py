@@ -18,20 +18,20 @@ class Cells(NamedTuple):
     lower: np.ndarray
     upper: np.ndarray
     means: np.ndarray
-    mass: np.ndarray
+    weights: np.ndarray
     point: np.ndarray
     meet: np.ndarray  # per pair of neighbours, whether one begins where the other ends
 
     @classmethod
-    def exact(cls, values: np.ndarray, mass: np.ndarray) -> "Cells":
+    def exact(cls, values: np.ndarray, weights: np.ndarray) -> "Cells":
         """Every distinct value as a cell of its own."""
         point = np.ones(len(values), dtype=bool)
-        return cls(values, values, values, mass, point, ~point[1:])
+        return cls(values, values, values, weights, point, ~point[1:])
 
 
 def microaggregate(
     values: np.ndarray,
-    mass: np.ndarray,
+    weights: np.ndarray,
     people: np.ndarray,
     own: np.ndarray,
     replaced: tuple[float, float] = (-np.inf, np.inf),
@@ -69,8 +69,8 @@ def microaggregate(
     thin = np.add.reduceat(people, starts) < MIN_CELL_SIZE - 1e-9
     starts = starts[~(thin & np.r_[False, np.diff(run[starts]) == 0])]
     ends = np.r_[starts[1:], len(values)] - 1
-    counts, totals = np.add.reduceat(people, starts), np.add.reduceat(mass, starts)
-    means = np.add.reduceat(mass * values, starts) / np.maximum(totals, 1e-300)
+    counts, totals = np.add.reduceat(people, starts), np.add.reduceat(weights, starts)
+    means = np.add.reduceat(weights * values, starts) / np.maximum(totals, 1e-300)
     means = np.clip(means, values[starts], values[ends])
     point = common[starts]
     kept = (

@@ -26,6 +26,8 @@ from pybridge.table.cases import Cases
 from pybridge.table.column import Column
 from pybridge.table.design import Term, design, interactions
 
+SEPARATION = "the predictors separate it; the fit did not converge"
+QUASI_SEPARATION = "the predictors separate it for some people"
 Place = tuple[str, str]  # the step and the column that a note is about
 
 
@@ -255,11 +257,9 @@ class Regressor:
         if family == "binomial":
             errors = np.sqrt(np.abs(np.diag(fit.covariance))) * x.std(axis=0)
             if not fit.converged:
-                self.notes.append(
-                    Note(*place, "the predictors separate it; the fit did not converge")
-                )
+                self.notes.append(Note(*place, SEPARATION))
             elif (errors > 20).any():
-                self.notes.append(Note(*place, "the predictors separate it for some people"))
+                self.notes.append(Note(*place, QUASI_SEPARATION))
         self.notes += [
             Note(*place, f"{self.engine.name.title()} warned: {w}") for w in fit.warnings
         ]

@@ -48,7 +48,7 @@ def importance(columns: Sequence[ColumnDiagnosis]) -> "Figure":
     figure, grid = _grid(len(columns), rows)
     for axes, column in zip(grid, columns, strict=True):
         names = list(column.importance)[:rows]
-        colour = COLOURS[0] if column.auc_beyond_chance else FAINT
+        colour = COLOURS[0] if column.auc_significant else FAINT
         axes.barh(range(len(names)), [column.importance[n] for n in names], 0.6, color=colour)
         _label(axes, f"{shorten(column.variable.name, 18)}: AUC {column.auc:.2f}", names, rows)
     figure.supxlabel("Permutation importance", fontsize="medium")

@@ -48,14 +48,14 @@ class Chain(Document):
         state.use(self.scales)
         stages = list(self.stages)
         for k, stage in enumerate(stages):
-            stages[k] = stage.calibrated(state) if isinstance(stage, Truncated) else stage
+            stages[k] = stage.calibrated(state)
             stages[k].draw(state)
         return Chain(tuple(stages), self.scales)
 
     @property
     def truncated(self) -> bool:
         """Whether a rule binds any of its stages."""
-        return any(isinstance(stage, Truncated) for stage in self.stages)
+        return any(stage.unwrapped() is not stage for stage in self.stages)
 
 
 def default_stage(inputs: StageInputs) -> type[Stage]:

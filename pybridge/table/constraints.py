@@ -135,7 +135,7 @@ class Constraint:
         return found
 
 
-class Formula(Constraint):
+class Derivation(Constraint):
     """A derived column agrees with its formula, and has a level for whatever that gives.
 
     It may differ by its parents' rounding, unless it is `exact`.
@@ -231,7 +231,7 @@ def value_constraints(columns: Sequence[Column]) -> list[Constraint]:
     for j, column in enumerate(columns):
         if column.derived is None:
             continue
-        own = [Formula(graph, j)] if column.discrete else bounds_of(graph, j)
+        own = [Derivation(graph, j)] if column.discrete else bounds_of(graph, j)
         for constraint in own:
             uncertain = [x for x in constraint.inequalities if not x.certain(columns)]
             # A last box, which is 1 less the others, is what keeps two from being ticked.

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from pybridge import Trial
-from pybridge.table.rule_search.chance import log_tail
+from pybridge.table.rule_search.significance import log_tail
 
 N = 300
 rng = np.random.default_rng(1)

@@ -49,7 +49,7 @@ class EventHistory:
 
     @cached_property
     def ending(self) -> tuple[np.ndarray, tuple[np.ndarray, np.ndarray]]:
-        """`first` of the events after which nothing is imputed."""
+        """Each person's first event after which nothing is imputed, as `first` gives it."""
         return self.first((self.strategy == "composite") | (self.strategy == "while_on_treatment"))
 
     def ended_by(self, strategy: str) -> np.ndarray:

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.linalg.lapack import dpotrf
 
 from pybridge.analysis.longitudinal.covariance import Structure
-from pybridge.analysis.longitudinal.likelihood import Evaluation, Likelihood
+from pybridge.analysis.longitudinal.likelihood import MmrmLikelihood, ProfiledFit
 from pybridge.analysis.longitudinal.patterns import Resamples
 from pybridge.base.errors import MethodError
 
@@ -23,7 +23,7 @@ _WELL_CONDITIONED = 0.05  # the same of a covariance to start from
 _UNINFORMED = 1e8  # the variance inflation of a coefficient that only the ridge holds
 
 # The matrices to step by, from an evaluation, its cross-products and its last decrements.
-Curvature = Callable[[Evaluation, np.ndarray, np.ndarray], np.ndarray]
+Curvature = Callable[[ProfiledFit, np.ndarray, np.ndarray], np.ndarray]
 
 
 class ConvergenceError(MethodError):
@@ -34,9 +34,9 @@ class ConvergenceError(MethodError):
 class MixedFit:
     """An MMRM at its optimum."""
 
-    likelihood: Likelihood
+    likelihood: MmrmLikelihood
     structure: Structure
-    at: Evaluation  # a batch of one
+    at: ProfiledFit  # a batch of one
     products: np.ndarray
     hessian: np.ndarray  # of the deviance, by θ
     p_matrices: np.ndarray  # P_h = ΣX'A·V_h·AX: (parameters, coefficients, coefficients)
@@ -63,7 +63,7 @@ class MixedFit:
 
 
 def fit_mmrm(
-    likelihood: Likelihood,
+    likelihood: MmrmLikelihood,
     structure: Structure,
     products: np.ndarray | None = None,
     start: np.ndarray | None = None,
@@ -78,7 +78,7 @@ def fit_mmrm(
     if start is None:
         start = np.array([_start(structure, v) for v in likelihood.residual_covariances(products)])
 
-    def curvature(at: Evaluation, sums: np.ndarray, decrement: np.ndarray) -> np.ndarray:
+    def curvature(at: ProfiledFit, sums: np.ndarray, decrement: np.ndarray) -> np.ndarray:
         last.clear()
         if decrement[0] < _NEAR * len(at.gradient[0]):
             hessian, p = likelihood.hessian(structure, at, sums)
@@ -111,7 +111,7 @@ def refit(
     products = likelihood.products.of(resamples)
     jackknife, start = resamples.without is not None, fit.at.theta[0]
 
-    def curvature(at: Evaluation, sums: np.ndarray, decrement: np.ndarray) -> np.ndarray:
+    def curvature(at: ProfiledFit, sums: np.ndarray, decrement: np.ndarray) -> np.ndarray:
         return fit.hessian[None] if jackknife else likelihood.information(structure, at, sums)
 
     worked = ~uninformed(structure, likelihood.pair_counts(products)).any(axis=(1, 2))
@@ -151,7 +151,7 @@ def _start(structure: Structure, covariance: np.ndarray) -> np.ndarray:
 
 
 def _descend(
-    likelihood: Likelihood,
+    likelihood: MmrmLikelihood,
     structure: Structure,
     theta: np.ndarray,
     products: np.ndarray,
@@ -173,7 +173,7 @@ def _descend(
             moved = active[better]
             if not better.all():
                 step[active[~better]] /= 2
-                at, sums = Evaluation(*(part[better] for part in at)), sums[better]
+                at, sums = ProfiledFit(*(part[better] for part in at)), sums[better]
             if len(moved):
                 theta[moved], deviance[moved] = at.theta, at.deviance
                 coefficients[:, moved] = at.beta, at.phi.diagonal(axis1=1, axis2=2)

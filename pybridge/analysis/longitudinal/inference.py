@@ -14,7 +14,7 @@ from pybridge.analysis.longitudinal import draws
 from pybridge.analysis.longitudinal.mmrm import described
 from pybridge.analysis.longitudinal.model import RepeatedMeasures
 from pybridge.analysis.longitudinal.patterns import CrossProducts, batches
-from pybridge.analysis.longitudinal.reference_based import ImputationModel
+from pybridge.analysis.longitudinal.reference_based import ReferenceBasedModel
 from pybridge.analysis.longitudinal.results import Figures, LongitudinalResult, tabulate
 from pybridge.base.errors import MethodError
 from pybridge.base.matrices import not_aliased
@@ -42,14 +42,14 @@ def number_of_draws(measures: RepeatedMeasures, inference: str) -> int:
     return options.draws or (options.m if inference in AT_RANDOM else None) or _DRAWS
 
 
-def variance_in_words(imputation: ImputationModel, inference: str) -> tuple[str, str]:
+def variance_in_words(imputation: ReferenceBasedModel, inference: str) -> tuple[str, str]:
     """The variance's name, and a sentence on how it was found."""
     name, how = _VARIANCES[inference]
     how = how.format(number_of_draws(imputation.measures, inference))
     return name, f"{name}. It is from {how}, under an MMRM with {described(imputation.model)}"
 
 
-def random_imputations(imputation: ImputationModel, inference: str) -> Iterator[np.ndarray]:
+def random_imputations(imputation: ReferenceBasedModel, inference: str) -> Iterator[np.ndarray]:
     """Batches of completed outcomes, (draws, people, visits), each with parameters of its own."""
     measures = imputation.measures
     rng = np.random.default_rng(derive(measures.context.seed, "reference-based"))
@@ -100,7 +100,7 @@ class _Replicates:
 class _Ancova:
     """The regression of each column of outcomes on the arms and the covariates."""
 
-    def __init__(self, imputation: ImputationModel) -> None:
+    def __init__(self, imputation: ReferenceBasedModel) -> None:
         self.imputation, measures = imputation, imputation.measures
         self.arms, self.ls_weights = len(measures.arms), measures.context.options.ls_weights
         x = np.column_stack([np.ones(len(measures.y)), measures.in_arm[:, 1:], measures.covariates])
@@ -127,7 +127,7 @@ class _Ancova:
         imputation, measures, terms = self.imputation, self.imputation.measures, self.x.shape[1]
         offset = imputation.offset
         if inference == "anchored":
-            stated, imputation = imputation, ImputationModel(measures, "mar")
+            stated, imputation = imputation, ReferenceBasedModel(measures, "mar")
             own, at_random = (one.completed(*_fitted(one)[:2])[0] for one in (stated, imputation))
             offset = own - at_random + imputation.offset
         fixed = np.column_stack([self.x, offset, self.shifts])
@@ -166,7 +166,7 @@ class _Ancova:
         return _Replicates(inference, every, None, rows @ inverse @ rows.T, residual, df)
 
 
-def _fitted(imputation: ImputationModel) -> draws.Parameters:
+def _fitted(imputation: ReferenceBasedModel) -> draws.Parameters:
     fit = imputation.model.fit
     return draws.Parameters(fit.beta[None], fit.covariances[None])
 
@@ -174,7 +174,7 @@ def _fitted(imputation: ImputationModel) -> draws.Parameters:
 def impute_and_analyse(measures: RepeatedMeasures, method: str) -> LongitudinalResult:
     """LS means and their differences at every visit, under a method of imputation."""
     inference = measures.context.options.inference or "jackknife"
-    imputation = ImputationModel(measures, method)
+    imputation = ReferenceBasedModel(measures, method)
     ancova, model, random = _Ancova(imputation), imputation.model, inference in AT_RANDOM
     found = ancova.at_random(inference) if random else ancova.conditional_means(inference)
     labels, people, by_arm = measures.arm_labels, len(measures.y), np.eye(len(measures.arms))

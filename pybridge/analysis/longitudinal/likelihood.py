@@ -61,7 +61,7 @@ class MeanModel:
         return _flat(summed) @ self.selector
 
 
-class Evaluation(NamedTuple):
+class ProfiledFit(NamedTuple):
     """The likelihood at a batch of θ, with β profiled out. The first axis is the batch."""
 
     theta: np.ndarray  # (groups, parameters)
@@ -74,7 +74,7 @@ class Evaluation(NamedTuple):
     residual_products: np.ndarray  # per pattern, residuals by features
 
 
-class Likelihood:
+class MmrmLikelihood:
     """Of outcomes `y` (people, visits; NaN where missing), with a covariance for each `group`."""
 
     def __init__(self, mean: MeanModel, y: np.ndarray, group: np.ndarray, reml: bool = True):
@@ -112,7 +112,7 @@ class Likelihood:
 
     def evaluate(
         self, structure: Structure, theta: np.ndarray, products: np.ndarray, ridge: bool = False
-    ) -> Evaluation:
+    ) -> ProfiledFit:
         """The deviance and its gradient. `ridge` lets a resample lack a covariate's level."""
         mean, q, visits, size = self.mean, self.q, self.visits, len(theta)
         counts, xx, yx = products[:, :, 0, 0], products[:, :, :q, :q], products[:, :, q:, :q]
@@ -144,7 +144,7 @@ class Likelihood:
             squares += (_flat(xx) @ spread).reshape(squares.shape)
         excess = counts[:, :, None, None] * inverses - inverses @ squares @ inverses
         gradient = _flat(jacobians) @ _flat(self._by_group(excess))[..., None]
-        return Evaluation(
+        return ProfiledFit(
             theta,
             deviance,
             gradient.reshape(size, -1),
@@ -156,7 +156,7 @@ class Likelihood:
         )
 
     def information(
-        self, structure: Structure, at: Evaluation, products: np.ndarray, observed: bool = False
+        self, structure: Structure, at: ProfiledFit, products: np.ndarray, observed: bool = False
     ) -> np.ndarray:
         """Fisher's information Σtr(A·V_h·A·V_j), or the like term of the `observed` Hessian."""
         other = products[:, :, :1, :1] * at.inverses - (2 * at.excess if observed else 0)
@@ -172,7 +172,7 @@ class Likelihood:
         return blocks
 
     def hessian(
-        self, structure: Structure, at: Evaluation, products: np.ndarray
+        self, structure: Structure, at: ProfiledFit, products: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """The deviance's Hessian at a batch of one, and each P_h = ΣX'A·V_h·AX."""
         hessian = self.information(structure, at, products, observed=True)[0]

@@ -16,7 +16,7 @@ from pybridge.analysis.longitudinal.inference import (
 )
 from pybridge.analysis.longitudinal.mmrm import mmrm
 from pybridge.analysis.longitudinal.model import RepeatedMeasures
-from pybridge.analysis.longitudinal.reference_based import ImputationModel
+from pybridge.analysis.longitudinal.reference_based import ReferenceBasedModel
 from pybridge.analysis.longitudinal.results import LongitudinalResult
 from pybridge.analysis.longitudinal.series import SCORES, as_cells, baseline_variable, series_of
 from pybridge.analysis.protocol import AnalysisSet, MissingDataMethod
@@ -100,7 +100,7 @@ def imputed_sets(name: str, context: AnalysisContext) -> Iterator[AnalysisSet]:
     """A set per random imputation, for an analysis that is not linear, as of responders."""
     measures, trial = RepeatedMeasures(context), context.trial
     inference, variables = context.options.inference or "rubin", trial.schema.variables
-    imputation = ImputationModel(measures, name)
+    imputation = ReferenceBasedModel(measures, name)
     context.note(f"the variance: {variance_in_words(imputation, inference)[1]}")
     gaps = np.zeros(trial.values.shape, bool)
     gaps[np.ix_(measures.rows, measures.variables)] = imputation.imputed

@@ -10,7 +10,7 @@ from pybridge.analysis.context import AnalysisContext
 from pybridge.analysis.covariates import choose_covariates
 from pybridge.analysis.longitudinal.covariance import FALLBACK_ORDER, LABELS, covariance_structure
 from pybridge.analysis.longitudinal.fitting import ConvergenceError, MixedFit, fit_mmrm, uninformed
-from pybridge.analysis.longitudinal.likelihood import Likelihood, MeanModel
+from pybridge.analysis.longitudinal.likelihood import MeanModel, MmrmLikelihood
 from pybridge.analysis.longitudinal.series import (
     baseline_variable,
     check_scale,
@@ -137,7 +137,7 @@ class TrialModel:
         mean, self.essential = self._mean_model(extra)
         by_arm = self.context.options.covariance_by_arm
         self.group = measures.arm if by_arm else np.zeros(len(y), int)
-        self.likelihood = Likelihood(mean, y, self.group, self.context.options.reml)
+        self.likelihood = MmrmLikelihood(mean, y, self.group, self.context.options.reml)
         self.fit, self.fell_back = self._first_that_fits(weights)
 
     @cached_property

@@ -25,7 +25,7 @@ _MAR, _J2R, _CR, _CIR, _LMCF, _RETRIEVED, _RETRIEVED_BY_VISIT = range(7)
 _CODES = {name: code for code, name in enumerate(get_args(Assumption))}
 
 
-class ImputationModel:
+class ReferenceBasedModel:
     """Imputes under one assumption for every event, or under each reason's own.
 
     People are imputed by cell: those with the same visits, assumption and covariance.

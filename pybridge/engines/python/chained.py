@@ -18,10 +18,10 @@ from pybridge.engines.python.collinearity import usable
 from pybridge.engines.python.design import ChainDesign
 from pybridge.engines.python.regression_imputers import RandomDraw
 from pybridge.engines.python.stream import seeded
-from pybridge.engines.python.target import ImputationModel, Target
+from pybridge.engines.python.target import ColumnModel, Target
 from pybridge.engines.python.variates import generator, normals
 
-Fitter = Callable[[Target, np.ndarray, np.ndarray], ImputationModel]
+Fitter = Callable[[Target, np.ndarray, np.ndarray], ColumnModel]
 
 
 def sample_chains(chains: Chains, m: int, iterations: int, seed: int) -> Draws:
@@ -106,7 +106,10 @@ class _Sampler:
         if self.values is not None and (passive := self.chains.passive.get(j)):
             drawn = passive.compute(self.values[np.ix_(target.recipients, passive.parents)])
         elif self.design.has_gaps:
-            able, drawn = self.design.without_gaps(target), np.full(len(target.recipients), np.nan)
+            able, drawn = (
+                self.design.without_missing_predictors(target),
+                np.full(len(target.recipients), np.nan),
+            )
             if len(able.recipients):
                 drawn[np.isin(target.recipients, able.recipients)] = self._draw(able)
         else:
@@ -158,7 +161,7 @@ def fitter(imputer: Imputer) -> Fitter:
     if isinstance(function := imputer.draw, str):
         return _bundled(function)
 
-    def fit(target: Target, rows: np.ndarray, stream: np.ndarray) -> ImputationModel:
+    def fit(target: Target, rows: np.ndarray, stream: np.ndarray) -> ColumnModel:
         x = target.x[np.ix_(rows[1:], target.donors)].T
         return _OutsideDraw(rows[1:], function(target.values, x, generator(stream)))
 

@@ -85,7 +85,7 @@ class ChainDesign:
             shift=chains.shifts[j][recipients] if j in chains.shifts else 0.0,
         )
 
-    def without_gaps(self, target: Target) -> Target:
+    def without_missing_predictors(self, target: Target) -> Target:
         """The target with only those donors and recipients whose predictors all have a value."""
         known = ~np.isnan(self.x[target.predictors]).any(axis=0)
         stay = known[target.donors]

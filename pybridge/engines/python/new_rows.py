@@ -12,7 +12,7 @@ from pybridge.engines.python.collinearity import usable
 from pybridge.engines.python.design import ChainDesign
 from pybridge.engines.python.regression_imputers import RandomDraw
 from pybridge.engines.python.stream import seeded
-from pybridge.engines.python.target import ImputationModel
+from pybridge.engines.python.target import ColumnModel
 
 
 class FinishedChain:
@@ -21,7 +21,7 @@ class FinishedChain:
     def __init__(self, chains: Chains, completed: np.ndarray, seed: int) -> None:
         """`chains` has an imputer for every column that a new row may lack."""
         self.chains, self.completed, self.seed = chains, completed, seed
-        self.models: dict[int, ImputationModel] = {}
+        self.models: dict[int, ColumnModel] = {}
 
     def impute(self, values: np.ndarray, iterations: int, seed: int) -> np.ndarray:
         """The new rows, completed by chained equations with these fixed models.
@@ -66,7 +66,10 @@ class FinishedChain:
             people = missing[:, j].nonzero()[0]
             design.write(j, people, self.completed[people, j])
         for j in columns:
-            target, imputer = design.without_gaps(design.target(j)), self.chains.imputers[j]
+            target, imputer = (
+                design.without_missing_predictors(design.target(j)),
+                self.chains.imputers[j],
+            )
             assert imputer is not None
             design.sum_donors(target)
             self.models[j] = fitter(imputer)(target, usable(target), seeded(derive(self.seed, j)))

@@ -1,4 +1,4 @@
-"""The Python engine's imputers: `imputer(target, rows, stream)` returns an `ImputationModel`.
+"""The Python engine's imputers: `imputer(target, rows, stream)` returns an `ColumnModel`.
 
 `rows` are the rows of the design that are in use, and `stream` is R's random stream. The imputer
 fits its model and draws its parameters. The model then draws values, for this table or a new one.
@@ -32,7 +32,7 @@ class Target:
     warnings: set[str] = field(default_factory=set)  # what its imputer has to report
 
 
-class ImputationModel(Protocol):
+class ColumnModel(Protocol):
     """A fitted model of one column, with one draw of its parameters."""
 
     def draw(self, x: np.ndarray, people: np.ndarray, stream: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Cross-validated AUCs of boosted trees: synthetic against real, and the arm from baseline.
 
-The first is a classifier two-sample test, and the second a check of randomization.
+The first is a classifier two-sample test, and the second a check of randomization. Permutation
+importance says which columns give a synthetic table away.
 """
 
 import math

@@ -14,7 +14,7 @@ from pybridge.metrics.verdict.titles import subject_label
 Support = Literal["yes", "with care", "no", "not tested"]
 _SUPPORT: dict[str, Support] = {"": "yes", "minor": "with care", "serious": "no"}
 _MARGINS = {"collapse", "distribution", "levels", "spread", "survival", "overall"}
-_GAPS = {"missing", "gap_dependence", "gap_patterns"}
+_MISSINGNESS = {"missing", "gap_dependence", "gap_patterns"}
 _SAID = {
     "collapse": "collapsed columns",
     "effect": "the analyses",
@@ -28,7 +28,7 @@ _SAID = {
     "precision": "rounding",
     "coarse": "repeated values",
     "detection": "the classifier",
-    **dict.fromkeys(_GAPS, "missing values"),
+    **dict.fromkeys(_MISSINGNESS, "missing values"),
 }
 
 
@@ -65,13 +65,13 @@ def supported_uses(
         _reproducing(found, state, flags),
         resting_on(
             "Exploring other questions, or planning a trial",
-            set(flags) - _GAPS,
+            set(flags) - _MISSINGNESS,
             "Relations agree to within chance. Confirm any result on the real data.",
         ),
     ]
     if found.of("missing_proportion"):
         why = "How much is missing, and what that goes with, agree."
-        listed.append(resting_on("Trying methods for missing data", _GAPS, why))
+        listed.append(resting_on("Trying methods for missing data", _MISSINGNESS, why))
     if not found.risks:  # so few people pass almost any test
         few = "No fault was found, but there are too few people to tell."
         listed = [Use(u.use, "with care", few) if u.supported == "yes" else u for u in listed]

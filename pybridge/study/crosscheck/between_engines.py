@@ -13,6 +13,7 @@ from pybridge.engines import get_engine
 from pybridge.imputation.chained_equations import Imputations, default_m
 from pybridge.imputation.imputers import BUNDLED_IMPUTERS
 from pybridge.missingness.trial_imputation import impute_trial
+from pybridge.regression.regressor import QUASI_SEPARATION, SEPARATION
 from pybridge.study.crosscheck.checks import EXACT, SEPARATED, Check, by_term, largest, relative
 from pybridge.synth.generator import Generator
 from pybridge.synth.model import Model
@@ -153,7 +154,8 @@ def _infinite(model: Model) -> set[str]:
     table = model.coefficients()
     if table.empty:  # as with a baseline alone
         return set()
-    fits = tuple(f"{note.step}_{note.column}" for note in model.notes if "separate" in note.message)
+    separated = (note for note in model.notes if note.message in (SEPARATION, QUASI_SEPARATION))
+    fits = tuple(f"{note.step}_{note.column}" for note in separated)
     far = table.model.str.startswith(fits) & (table.estimate.abs() > _INFINITE)
     # A category's levels run off together, with the intercept, if its reference level is to blame.
     far = far.groupby([table.model, table.term.str.partition("=")[0]]).transform("any")

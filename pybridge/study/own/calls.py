@@ -14,7 +14,7 @@ TABLE, RNG, SEED = "table", "rng", "seed"  # what the runner can give, beside th
 
 
 @dataclass(frozen=True)
-class Call:
+class BoundCall:
     """A function, bound to one scenario's parameters."""
 
     function: PythonCode | RCode
@@ -25,7 +25,7 @@ class Call:
     @classmethod
     def bind(
         cls, function: PythonCode | RCode, roles: Sequence[str], grid: Mapping[str, Any], what: str
-    ) -> "Call":
+    ) -> "BoundCall":
         """Match its parameters by name. Those left over get the `roles`, in order."""
         formals, in_r = function.formals(), isinstance(function, RCode)
         random = (SEED,) if in_r else (RNG, SEED)

@@ -16,7 +16,7 @@ from pybridge.missingness.scenario import Scenario
 from pybridge.study.design import FULL_DATA, StudyScenario
 from pybridge.study.estimation import EstimationAnalyst
 from pybridge.study.own import steps
-from pybridge.study.own.calls import RNG, TABLE, Call
+from pybridge.study.own.calls import RNG, TABLE, BoundCall
 from pybridge.study.own.default_analysis import arm_column, by_convention
 from pybridge.study.own.grid import expand, level
 from pybridge.study.own.method import NO_ANALYSIS, ChainedMethod, Estimands
@@ -83,11 +83,11 @@ class _ScenarioBuilder:
                 raise InputError('`analysis` must be a formula, such as "y ~ arm", or a function.')
         self.chains = {name: self._chain(name, given) for name, given in parts.methods.items()}
 
-    def _bind(self, part: Any, roles: Sequence[str], what: str) -> Call:
+    def _bind(self, part: Any, roles: Sequence[str], what: str) -> BoundCall:
         code = self.parts.code(part)
         if isinstance(code, PythonCode) and not callable(code.value):
             raise InputError(f"{what} must be a function, not a {type(code.value).__name__}.")
-        call = Call.bind(code, roles, self.grid, what)
+        call = BoundCall.bind(code, roles, self.grid, what)
         self.used |= {*call.parameters}
         return call
 
@@ -209,7 +209,7 @@ class _ScenarioBuilder:
         return from_options(AnalysisOptions, f"the method {missing!r}", missing=missing, **counts)
 
     def _true_values(self, estimands: Estimands) -> float | dict[str, float]:
-        truth = self.truth(0)[0] if isinstance(self.truth, Call) else self.truth
+        truth = self.truth(0)[0] if isinstance(self.truth, BoundCall) else self.truth
         if truth is None:
             truth = self._full_data_estimates(estimands)
         values = list(truth.values()) if isinstance(truth, Mapping) else [truth]

@@ -21,7 +21,7 @@ from pybridge.base.notes import Note
 from pybridge.engines.protocol import INFINITE, NOT_CONVERGED, Engine
 from pybridge.imputation.chained_equations import impute_table
 from pybridge.missingness.trial_imputation import impute_trial, missforest_trial
-from pybridge.study.own.calls import Call, unwrapped
+from pybridge.study.own.calls import BoundCall, unwrapped
 from pybridge.study.own.python_code import PythonCode
 from pybridge.study.own.returned import Estimates, read_returned
 from pybridge.study.own.tables import AnyTable, as_frame, as_trial
@@ -55,7 +55,7 @@ class Step(Protocol):
 class FunctionStep:
     """A user's function, in Python or R."""
 
-    call: Call
+    call: BoundCall
 
     def __call__(self, table: AnyTable, seed: int, context: StepContext) -> Estimates | list[Any]:
         value, warnings = self.call(seed, as_frame(table))

@@ -8,7 +8,7 @@ import pandas as pd
 
 from pybridge.base.errors import InputError, MethodError, listing
 from pybridge.base.seeds import derive
-from pybridge.study.own.calls import Call
+from pybridge.study.own.calls import BoundCall
 from pybridge.study.own.fingerprint import Fingerprint
 from pybridge.table.reading_log import ReadingLog
 from pybridge.trial.encode import encode_like
@@ -22,7 +22,7 @@ AnyTable: TypeAlias = pd.DataFrame | Trial
 class FunctionSource:
     """A function's tables, read by a spec if there is one."""
 
-    call: Call
+    call: BoundCall
     spec: Spec | None
     fixed = False
 
@@ -78,7 +78,7 @@ class Resampled:
 class FunctionMechanism:
     """A function that deletes values from a copy of the table. Without one, none is deleted."""
 
-    call: Call | None = None
+    call: BoundCall | None = None
 
     def __call__(self, complete: AnyTable, seed: int) -> AnyTable:
         if self.call is None:
@@ -114,7 +114,7 @@ def as_trial(table: AnyTable, like: Trial) -> Trial:
     return Trial.from_values(schema, values)
 
 
-def _table_from(call: Call, what: str, seed: int, given: Any = None) -> AnyTable:
+def _table_from(call: BoundCall, what: str, seed: int, given: Any = None) -> AnyTable:
     try:
         table, _ = call(seed, given)
     except MethodError as error:

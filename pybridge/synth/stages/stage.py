@@ -97,6 +97,10 @@ class Stage(Document, _Registered, tag=True):
         """Itself, or the stage that it only keeps to the rules."""
         return self
 
+    def calibrated(self, state: SimulationState) -> Self:
+        """This stage, corrected for any bias from keeping to the rules, for people like these."""
+        return self
+
     def erase(self, schema: Schema, values: np.ndarray) -> None:
         """Empty the cells that it would draw, so that it can draw them anew."""
         values[:, list(self.describe(schema).variables)] = np.nan

@@ -7,8 +7,8 @@ import numpy as np
 
 from pybridge.table.expressions import literal, parse
 from pybridge.table.labels import means_yes, words
-from pybridge.table.rule_search.chance import allowed_slips
 from pybridge.table.rule_search.search import Candidate, Search
+from pybridge.table.rule_search.significance import allowed_slips
 from pybridge.table.rules import cell_literal, inapplicable
 
 _MAX_ANSWERS = 6  # of a question that opens others; a site that skips a test leaves it missing

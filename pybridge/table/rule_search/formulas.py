@@ -14,9 +14,9 @@ from pybridge.table.expressions import literal, parse
 from pybridge.table.labels import key, means_yes
 from pybridge.table.precision import rounding_units
 from pybridge.table.rule_search import formula_text
-from pybridge.table.rule_search.chance import allowed_slips
 from pybridge.table.rule_search.constants import digits, simplest
 from pybridge.table.rule_search.search import Candidate, Search
+from pybridge.table.rule_search.significance import allowed_slips
 from pybridge.table.rule_search.sparse_fit import (
     exact_terms,
     standardized,

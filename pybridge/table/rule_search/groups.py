@@ -8,9 +8,9 @@ import numpy as np
 
 from pybridge.table.expressions import literal, parse
 from pybridge.table.labels import means_yes
-from pybridge.table.rule_search.chance import allowed_slips
 from pybridge.table.rule_search.constants import roundest
 from pybridge.table.rule_search.search import Candidate, Search
+from pybridge.table.rule_search.significance import allowed_slips
 from pybridge.table.rule_search.sparse_fit import forward_selection, standardized, without_outliers
 from pybridge.table.rules import cell_literal, recode_text
 

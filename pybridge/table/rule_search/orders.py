@@ -7,8 +7,8 @@ import numpy as np
 
 from pybridge.base.disclosure_policy import MIN_CELL_SIZE
 from pybridge.table.expressions import literal
-from pybridge.table.rule_search.chance import allowed_slips, beyond_chance
 from pybridge.table.rule_search.search import Candidate, Search
+from pybridge.table.rule_search.significance import allowed_slips, beyond_chance
 from pybridge.table.rules import all_rules
 
 _ROWS = 200  # of a screen

@@ -12,7 +12,7 @@ from pybridge.table.column import Column, Rule
 from pybridge.table.expressions import parse, quote
 from pybridge.table.labels import as_number
 from pybridge.table.precision import recorded_decimals
-from pybridge.table.rule_search.chance import allowed_slips, beyond_chance, differ_by_arm
+from pybridge.table.rule_search.significance import allowed_slips, beyond_chance, differ_by_arm
 from pybridge.table.rules import C, Form, all_rules, broken, holder, with_rule
 
 _PERMUTED_ROWS = 4000  # from which a rule's chance of being broken is estimated

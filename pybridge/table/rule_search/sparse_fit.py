@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pybridge.table.rule_search.chance import allowed_slips
+from pybridge.table.rule_search.significance import allowed_slips
 
 _MAX_TERMS = 80
 _ENTER, _STAY = 3.0, 16.0  # F statistics

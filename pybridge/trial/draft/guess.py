@@ -81,7 +81,7 @@ def _spelled(table: pd.DataFrame, given: dict[str, Any]) -> dict[str, Any]:
 
 
 def _stated(plan: DraftSpec) -> list[str]:
-    """The columns that have a part already."""
+    """The columns to which the given keys already assign a role."""
     keys, long = plan.keys, plan.keys.get("long", {})
     names = [keys.get("outcome"), keys.get("cluster"), long.get("visit"), long.get("time")]
     return [name for name in (plan.arm, *plan.ids, *names) if name]

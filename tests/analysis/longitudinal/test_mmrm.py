@@ -14,7 +14,7 @@ from scipy import stats
 import pybridge
 from pybridge.analysis.longitudinal.covariance import FALLBACK_ORDER, covariance_structure
 from pybridge.analysis.longitudinal.fitting import fit_mmrm
-from pybridge.analysis.longitudinal.likelihood import Likelihood, MeanModel
+from pybridge.analysis.longitudinal.likelihood import MeanModel, MmrmLikelihood
 from pybridge.analysis.longitudinal.small_sample import ContrastTests
 from pybridge.base.errors import InputError, MethodError
 from pybridge.engines.r.session import find_home
@@ -63,7 +63,7 @@ def test_every_structure_equals_gls(simulate, wide, tmp_path):
 def test_kenward_roger_gives_the_paired_t_test(name):
     mean = MeanModel(np.ones((10, 1)), np.array([[0, -1], [-1, 0]]))
     fit = fit_mmrm(
-        Likelihood(mean, SLEEP, np.zeros(10, int)), covariance_structure(name, np.arange(2))
+        MmrmLikelihood(mean, SLEEP, np.zeros(10, int)), covariance_structure(name, np.arange(2))
     )
     _, error, df = ContrastTests(fit, "kr").each(np.array([-1.0, 1.0]))
     assert (error, df) == approx((stats.sem(np.diff(SLEEP).ravel()), 9))
@@ -74,7 +74,7 @@ def test_kenward_roger_gives_the_paired_t_test(name):
 def test_the_derivatives_are_those_of_the_deviance(simulate, name):
     frame = simulate(60)
     mean = MeanModel(np.column_stack([np.ones(60), frame.y0]), np.tile([0, 1], (4, 1)))
-    likelihood = Likelihood(mean, frame.iloc[:, :4].to_numpy(), np.arange(60) % 2)
+    likelihood = MmrmLikelihood(mean, frame.iloc[:, :4].to_numpy(), np.arange(60) % 2)
     structure, sums = covariance_structure(name, np.array([0, 1, 3, 4])), likelihood.products.total
     theta = np.array([structure.start(np.diag([6.0, 7, 8, 9]) + k) for k in (2, 3)])
     at, steps = likelihood.evaluate(structure, theta[None], sums), 1e-5 * np.eye(theta.size)

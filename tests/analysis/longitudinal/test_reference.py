@@ -10,7 +10,7 @@ from pytest import approx
 import pybridge
 from pybridge.analysis.longitudinal.covariance import covariance_structure
 from pybridge.analysis.longitudinal.fitting import fit_mmrm
-from pybridge.analysis.longitudinal.likelihood import Likelihood, MeanModel
+from pybridge.analysis.longitudinal.likelihood import MeanModel, MmrmLikelihood
 from pybridge.analysis.longitudinal.small_sample import ContrastTests
 
 DRAWS = 1000
@@ -118,7 +118,7 @@ def test_sas_on_a_model_without_visit_terms(figures, frames):
     y = frame.pivot(index="USUBJID", columns="AVISIT", values="FEV1").to_numpy()
     treated = frame.groupby("USUBJID").ARMCD.first().to_numpy() == "TRT"
     mean = MeanModel(np.column_stack([np.ones(len(y)), treated]), np.tile([0, 1], (4, 1)))
-    likelihood = Likelihood(mean, y, np.zeros(len(y), int))
+    likelihood = MmrmLikelihood(mean, y, np.zeros(len(y), int))
     assert len(rows) == 14
     for row in rows.itertuples():
         fit = fit_mmrm(likelihood, covariance_structure(row.covariance, np.arange(4)))

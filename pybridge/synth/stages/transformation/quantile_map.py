@@ -20,7 +20,7 @@ def quantile_map(
     as `reach`, although they themselves are kept within `bounds`.
     """
     through = np.cumsum(weights) / weights.sum()
-    edges = np.r_[0, np.cumsum(cells.mass)] / cells.mass.sum()
+    edges = np.r_[0, np.cumsum(cells.weights)] / cells.weights.sum()
     padded, widths = np.r_[0, through], np.maximum(np.diff(edges), 1e-12)
 
     def cell_means(values: np.ndarray) -> np.ndarray:

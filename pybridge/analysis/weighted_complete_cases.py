@@ -1,4 +1,7 @@
-"""Inverse-probability weighting (IPW) of complete cases (Seaman and White 2013)."""
+"""Inverse-probability weighting (IPW) of complete cases (Seaman and White 2013).
+
+This applies the weights of `pybridge.missingness.inverse_probability_weights` to an analysis.
+"""
 
 from typing import NamedTuple
 

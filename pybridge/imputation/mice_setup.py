@@ -239,6 +239,10 @@ class _Setup:
             if imputer in (POLYREG, POLR) and levels > MAX_LEVELS:
                 self.imputers[j] = PMM
                 self._say(j, f"has over {MAX_LEVELS} levels, which mice refuses; pmm serves", True)
+            elif imputer is LOGREG_BOOT and (self.where[:, j] & self.seen[:, j]).any():
+                self._say(
+                    j, "is overimputed by logreg.boot, which the Python engine does otherwise", True
+                )
             elif imputer is POLR and not self.predictors[j].any():
                 self.imputers[j] = SAMPLE
                 self._say(j, "has no predictor, on which polr stops; sample serves", True)

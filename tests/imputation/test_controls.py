@@ -31,7 +31,8 @@ def data(name):
 def test_random_tables_and_controls_equal_mice_or_say_that_they_differ(seed):
     frame, options, more, code = random_job(seed)
     theirs, default = completed(frame, code), run(frame, options, more)
-    if theirs is not None:  # mice itself stops on some
+    unlike = any("overimputed by logreg.boot" in note.message for note in default.notes)
+    if theirs is not None and not unlike:  # mice itself stops on some
         # Where it cannot overimpute a cell mice empties it, and pybridge keeps the observed value.
         observed = np.tile(numbers(frame.assign(**{".imp": 0})), (options["m"], 1))
         theirs = np.where(np.isnan(theirs), observed, theirs)

@@ -34,6 +34,7 @@ class PlanResults:
     resamples: int
     notes: tuple[Note, ...]
     subgroups: Mapping[tuple[str, str], Subgroups]  # by method and variable
+    methods: Sequence[str]  # all that were asked for. The first is the primary analysis
 
 
 def run_plan(
@@ -88,7 +89,7 @@ def run_plan(
         raise failures[methods[0]]
     failed = [Note(name, "", f"failed. {error}") for name, error in failures.items()]
     notes = distinct([*_notes_by_method(results), *context.notes, *failed])
-    return PlanResults(context, results, curves, resamples, notes, subgroups)
+    return PlanResults(context, results, curves, resamples, notes, subgroups, methods)
 
 
 def _analyse(method: str, resamples: int, context: AnalysisContext) -> AnalysisResult:

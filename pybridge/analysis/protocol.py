@@ -102,6 +102,7 @@ class Estimator:
     measures: Mapping[EndpointKind, Measure]  # what it estimates, on each kind that it takes
     label: str
     assumes: str
+    variance: str = "the estimator's own"  # its name, among unweighted and independent people
     # By default, a small randomized trial goes without covariates that are optional.
     adjustment: Literal["optional", "required", "refused"] = "optional"
     own_methods: Mapping[str, MissingDataMethod] = field(default_factory=dict)  # added or adapted

@@ -1,51 +1,40 @@
 """What an analysis estimates and assumes, and where it tips, in words."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
 
+from pybridge.analysis.analyse import NO_GAPS, AnalysisResult
 from pybridge.analysis.context import AnalysisContext
 from pybridge.analysis.estimates import Measure
 from pybridge.analysis.estimators import choose_estimator, choose_method, measure_of
 from pybridge.analysis.longitudinal.events import under_estimand
+from pybridge.analysis.longitudinal.methods import IMPUTATIONS
 from pybridge.analysis.longitudinal.series import baseline_variable, primary_visits, series_of
 from pybridge.analysis.longitudinal.tables import strategies
 from pybridge.analysis.missing_data import NON_RESPONDER
 from pybridge.analysis.tipping import TippingCurve
 from pybridge.base.errors import listing
+from pybridge.base.words import some
 from pybridge.trial.estimand import NO_ESTIMAND
 from pybridge.trial.rows import derivation_column
 from pybridge.trial.spec import several
 
+ALL_OBSERVED = "had everyone been observed"
+Namer = Callable[[int], str]  # what a variable is called
+
 
 def estimand(context: AnalysisContext, methods: Collection[str] = ()) -> str:
     """One sentence: the measure, the endpoint, the comparison and the people."""
-    schema, endpoint = context.trial.schema, context.endpoint
-    arm, variable = schema.variables[schema.arm], schema.variables[endpoint.variable]
-    measure, what = measure_of(context).label, repr(endpoint.name)
-    if context.options.responder:
-        what = f"a response ({endpoint.name})"
-    elif variable.kind == "binary":
-        what += f" being {' or '.join(str(variable.levels[k]) for k in endpoint.levels)}"
-    elif measure == Measure.ODDS_RATIO.label:
-        what = f"a higher {what}"
-    if context.options.average:
-        averaged = primary_visits(context, series_of(context))
-        what = f"the mean of {listing((schema.names[j] for j in averaged), 5)}"
-    if context.options.change:
-        before = schema.names[baseline_variable(context, series_of(context))]
-        what = f"the change from {before!r} to {what}"
-    if context.exposure is not None:
-        what += f" per unit of {schema.names[context.exposure]!r}"
-    adjusted = "unadjusted"
-    if context.covariates:
-        adjusted = f"adjusted for {listing((schema.names[j] for j in context.covariates), 5)}"
-    if context.strata:
-        adjusted += f", stratified by {listing(schema.names[j] for j in context.strata)}"
-    people = _people(context, methods)
-    if choose_estimator(context)[0] == "matching":
-        people = f"among the treated who have a match, {people}"
+    schema = context.trial.schema
+    arm, variable = schema.variables[schema.arm], schema.variables[context.endpoint.variable]
+
+    def quoted(j: int) -> str:
+        return repr(schema.names[j])
+
+    measure, what = measure_of(context).label, outcome(context, quoted)
+    people = ", ".join([*restrictions(context), unobserved(context, methods)])
     if schema.time_varying:
         return (
             f"The {measure} for {what.replace(variable.name, variable.column, 1)} at "
@@ -54,23 +43,53 @@ def estimand(context: AnalysisContext, methods: Collection[str] = ()) -> str:
         )
     return (
         f"The {measure} for {what}, each {arm.name!r} against "
-        f"{str(arm.levels[schema.control])!r}, {adjusted}, {people}."
+        f"{str(arm.levels[schema.control])!r}, {adjustment(context, quoted)}, {people}."
     )
 
 
-def _people(context: AnalysisContext, methods: Collection[str]) -> str:
+def outcome(context: AnalysisContext, name: Namer) -> str:
+    """The estimand's variable."""
+    endpoint = context.endpoint
+    variable, what = context.trial.schema.variables[endpoint.variable], name(endpoint.variable)
+    if context.options.responder:
+        what = f"a response ({endpoint.name})"
+    elif endpoint.kind == "binary":
+        what += f" being {' or '.join(str(variable.levels[k]) for k in endpoint.levels)}"
+    elif measure_of(context) == Measure.ODDS_RATIO:
+        what = f"a higher {what}"
+    if context.options.average:
+        what = f"the mean of {some(map(name, primary_visits(context, series_of(context))), 5)}"
+    if context.options.change:
+        what = f"the change from {name(baseline_variable(context, series_of(context)))} to {what}"
+    return what if context.exposure is None else f"{what} per unit of {name(context.exposure)}"
+
+
+def adjustment(context: AnalysisContext, name: Namer, most: int = 5) -> str:
+    """The covariates and the strata."""
+    text = "unadjusted"
+    if context.covariates:
+        text = f"adjusted for {some(map(name, context.covariates), most)}"
+    return f"{text}, stratified by {some(map(name, context.strata), 8)}" if context.strata else text
+
+
+def restrictions(context: AnalysisContext) -> Iterator[str]:
+    """Whom the effect is among, where that is not everybody."""
+    if choose_estimator(context)[0] == "matching":
+        yield "among the treated who have a match"
+    if under_estimand(replace(context, notes=[])).trial.absent[:, context.outcomes].any():
+        yield "among those for whom the outcome exists"
+
+
+def unobserved(context: AnalysisContext, methods: Collection[str]) -> str:
     """What the estimand makes of those who were not observed."""
-    people, spec = "had everyone been observed", context.trial.spec
+    people, spec = ALL_OBSERVED, context.trial.spec
     kept = spec.filter if spec else {}
     column = derivation_column(kept)
     if column and (kinds := [kind for kind in several(kept[column]) if str(kind).strip()]):
         people = f"taking derived rows ({column} {listing(kinds)}) as if they were measured"
     if context.trial.schema.estimand != NO_ESTIMAND:
         people = _strategies(context) or people
-    if under_estimand(replace(context, notes=[])).trial.absent[:, context.outcomes].any():
-        people = f"among those for whom it exists, {people}"
-    composite = [name for name in methods if name == NON_RESPONDER]
-    if not composite:
+    if NON_RESPONDER not in methods:
         return people
     failure = "counting a missing outcome as a failure"
     return failure if len(methods) == 1 else f"{people} or, under non_responder, {failure}"
@@ -105,9 +124,37 @@ def assumptions(context: AnalysisContext, methods: Iterable[str]) -> list[str]:
         )
     if not trial.schema.randomized or trial.schema.time_varying:
         lines.append("A causal reading: nothing outside the covariates confounds the arm.")
-    if trial.missing[:, context.model_variables].any():
+    if has_missing_values(context):
         lines += [f"{method}: {choose_method(context, method).assumes}." for method in methods]
     return lines
+
+
+def has_missing_values(context: AnalysisContext) -> bool:
+    """Whether a method has anything to assume: of the model's variables, or of earlier visits."""
+    context = under_estimand(replace(context, notes=[]))
+    visits = series_of(context) if choose_estimator(context)[0] == "mmrm" else []
+    return bool(context.trial.missing[:, [*context.model_variables, *visits]].any())
+
+
+def variance_name(
+    context: AnalysisContext, method: str, result: AnalysisResult, resamples: int
+) -> str:
+    """Which variance a method's intervals rest on."""
+    if resamples:
+        return f"bootstrap, {resamples:,} resamples"
+    if result.longitudinal:
+        return result.longitudinal.variance
+    name, estimator = choose_estimator(context)
+    weighted = method in ("ipw", "aipw") and all(note.message != NO_GAPS for note in result.notes)
+    within = estimator.variance
+    if context.trial.schema.cluster is not None:
+        within = "cluster-robust"
+    elif weighted or (name, context.endpoint.kind) == ("linear", "binary"):
+        within = "robust"
+    if result.tables == 1:
+        return within
+    anchored = ", information-anchored" * (method in IMPUTATIONS)
+    return f"Rubin's rules{anchored} ({result.tables:,} imputations, each {within})"
 
 
 def tipping_lines(curve: TippingCurve, alpha: float) -> Iterator[str]:

@@ -22,15 +22,18 @@ from pybridge.api.longitudinal import LongitudinalTables, longitudinal_settings
 from pybridge.base.arguments import checked
 from pybridge.base.documents import convert
 from pybridge.base.errors import InputError
+from pybridge.base.outputs import filling
 from pybridge.base.registry import name_of
 from pybridge.base.results import Result, records
 from pybridge.base.seeds import settle
 from pybridge.engines import get_engine
 from pybridge.imputation.imputers import Imputers, choose_imputers
 from pybridge.report import causal
-from pybridge.report import estimate as plots
-from pybridge.report.page import Block, Bullets, Page, Section, TableBlock
-from pybridge.report.subgroups import interaction_lines, subgroup_blocks
+from pybridge.report.estimate.page import sections
+from pybridge.report.estimate.subgroups import interaction_lines
+from pybridge.report.estimate.view import EstimateView
+from pybridge.report.page import Page
+from pybridge.trial.files import write_table
 from pybridge.trial.trial import Trial
 
 _SHOWN = [
@@ -250,29 +253,60 @@ class Estimate(LongitudinalTables, Result):
         Page
             Its `save_figures` writes each plot as a file.
         """
-        tipping: list[Block] = []
-        for method, curve in self._results.curves.items():
-            name, rows = f"tipping-{method}".removesuffix("-mi"), self._tipping_table(curve)
-            tipping.append(Bullets(list(wording.tipping_lines(curve, self.alpha))))
-            tipping.append(plots.tipping_picture(curve, rows, self._measure, self.alpha, name))
-        table, shown, subgroups = self.to_frame(), self.summary(), []
+        table, curves = self.to_frame(), self._results.curves
         if self.estimator == MMRM:  # the other visits have a section of their own
-            primary = table.visit == primary_label(self._context)
-            table, shown = table[primary], shown[primary].drop(columns="visit")
-        effects = plots.effect_blocks(shown, self._measure, self._margin())
-        if len(risks := self.risks()):
-            effects.append(TableBlock(risks, "The standardized risk in each arm.", labels=2))
-        if self._results.subgroups:
-            subgroups = subgroup_blocks(table, self.interactions(), self._measure)
-        sections = [
-            Section("Effects", [self.estimand, *self._margin_lines(), *effects]),
-            *self._longitudinal_sections(),
-            Section("Subgroups", subgroups),
-            Section("Balance and overlap", causal.balance_blocks(self._results.by_method)),
-            Section("Assumptions", [Bullets(lines)] if (lines := self.assumptions()) else []),
-            Section("Tipping point", tipping),
-        ]
-        return Page("Treatment effect", self._subtitle(), sections, self.notes)
+            table = table[table.visit == primary_label(self._context)]
+        parts = sections(
+            EstimateView(self._results, self.alpha),
+            table,
+            self.risks(),
+            self.interactions(),
+            {method: self._tipping_table(curve) for method, curve in curves.items()},
+            self.tipping_points() if curves else pd.DataFrame(),
+        )
+        return Page("Treatment effect", self._subtitle(), parts, self.notes)
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """Every table of the report, and the grid behind any tipping map, at full precision.
+
+        Returns
+        -------
+        dict of DataFrame
+            By name. docs/study-report.md lists them.
+
+        Examples
+        --------
+        >>> result = pybridge.estimate_effects(pybridge.data("actg175"), missing="complete_cases")
+        >>> result.tables()["arm_summaries"].people.tolist()
+        [532, 522, 524, 561]
+        """
+        return self.page().tables() | ({"tipping": self.tipping()} if self._results.curves else {})
+
+    @checked
+    def save_tables(self, folder: str | Path) -> list[Path]:
+        """Write each of `tables` as a CSV file: all of them, or none.
+
+        Parameters
+        ----------
+        folder : str or Path
+            It is made if need be.
+
+        Returns
+        -------
+        list of Path
+            The files.
+
+        Examples
+        --------
+        >>> result = pybridge.estimate_effects(pybridge.data("actg175"), missing="complete_cases")
+        >>> [path.name for path in result.save_tables("tables")]
+        ['estimand.csv', 'arm_summaries.csv', 'effects.csv']
+        """
+        with filling(folder) as made:
+            files = {made / f"{name}.csv": table for name, table in self.tables().items()}
+            for path, table in files.items():
+                write_table(table, path, self._context.trial.sources)
+        return list(files)
 
     def save(self, path: str | Path) -> None:
         """Write the report, with its plots.

@@ -13,15 +13,13 @@ from pybridge.analysis.context import (
     LsWeights,
     VarianceMethod,
 )
-from pybridge.analysis.estimates import Measure
 from pybridge.analysis.longitudinal import tables
 from pybridge.analysis.longitudinal.covariance import FALLBACK_ORDER
 from pybridge.analysis.longitudinal.results import LongitudinalResult
 from pybridge.analysis.plan import PlanResults
 from pybridge.base.documents import without_numpy
 from pybridge.base.errors import choose
-from pybridge.report import longitudinal as wording
-from pybridge.report.page import Section
+from pybridge.report.estimate import longitudinal as wording
 from pybridge.trial.estimand import NO_ESTIMAND
 
 _CHOICES = {"variance": VarianceMethod, "ls_weights": LsWeights, "inference": Inference}
@@ -53,7 +51,6 @@ class LongitudinalTables:
 
     _results: PlanResults
     _context: AnalysisContext
-    _measure: Measure
     alpha: float
 
     def by_visit(self) -> pd.DataFrame:
@@ -141,6 +138,7 @@ class LongitudinalTables:
             Everybody counts once per visit, under their first event by then. Of these `people`,
             `new_events` had it at that visit, and `observed` have a value, which the strategy has
             `discarded` for some. In the analysis, they are `missing`, `failures` or `absent`.
+            Of the missing, `set_aside` were observed.
 
         Examples
         --------
@@ -173,15 +171,3 @@ class LongitudinalTables:
             "Intercurrent events": wording.event_lines(self.strategies(), as_stated),
             "Variance": wording.variance_lines(self._longitudinal),
         }
-
-    def _longitudinal_sections(self) -> list[Section]:
-        if not self._has_events:
-            return []
-        return wording.sections(
-            self._longitudinal,
-            self.by_visit(),
-            self._measure,
-            self.ls_means(),
-            self.strategies(),
-            self.disposition(),
-        )

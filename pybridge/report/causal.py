@@ -50,7 +50,7 @@ def balance_blocks(results: Mapping[str, AnalysisResult]) -> list[Block]:
     return [
         Picture("balance", balance, partial(_love_plot, table)),
         Picture("overlap", overlap, partial(_overlap, diagnostics)),
-        Folded("The standardized differences", [TableBlock(table, labels=3)]),
+        Folded("The standardized differences", [TableBlock(table, labels=3, name="balance")]),
     ]
 
 

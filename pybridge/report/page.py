@@ -48,6 +48,8 @@ class TableBlock:
     digits: int = 3  # decimals of a float
     marked: Collection[int] = ()  # the positions of rows to draw the eye to
     indented: Collection[int] = ()  # and of rows that belong under an earlier one
+    name: str = ""  # of its file, when tables are saved. A table with a name is numbered
+    data: pd.DataFrame | None = None  # what is saved, if `frame` only words and rounds it
 
     def headings(self) -> list[list[tuple[str, int]]]:
         """Per row of headings, each one's text and how many columns it spans."""
@@ -145,11 +147,22 @@ class Page:
         format = check_figure_format(format)
         written = []
         with filling(folder) as folder:
-            for picture in _pictures(block for part in self.sections for block in part.blocks):
+            for picture in (block for block in self._blocks() if isinstance(block, Picture)):
                 written.append(folder / f"{_slug(picture.name)}.{format}")
                 with replacing(written[-1]) as scratch:
                     scratch.write_bytes(render(picture.draw, format))
         return written
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """The tables that have names, at full precision."""
+        return {
+            block.name: (block.frame if block.data is None else block.data).reset_index(drop=True)
+            for block in self._blocks()
+            if isinstance(block, TableBlock) and block.name
+        }
+
+    def _blocks(self) -> Iterator[Block]:
+        return _unfolded(block for part in self.sections for block in part.blocks)
 
 
 def check_page_name(path: str | Path) -> Path:
@@ -164,12 +177,9 @@ def check_figure_format(format: str) -> str:
     return choose("figure format", format.lower(), {name: name for name in FORMATS})
 
 
-def _pictures(blocks: Iterable[Block]) -> Iterator[Picture]:
+def _unfolded(blocks: Iterable[Block]) -> Iterator[Block]:
     for block in blocks:
-        if isinstance(block, Picture):
-            yield block
-        elif isinstance(block, Folded):
-            yield from _pictures(block.blocks)
+        yield from _unfolded(block.blocks) if isinstance(block, Folded) else [block]
 
 
 def _slug(text: str) -> str:

@@ -151,7 +151,7 @@ def test_values_after_death_are_not_imputed(people):
     trial = Trial(frame, arm="arm", baseline=["x"], visits=["y"], visit_times=[5], outcome=outcome)
     found = estimate_effects(trial, outcome="y", missing=["mi", "ipw"], **QUICK)
     assert list(found.to_frame().people) == [(frame.time >= 5).sum(), frame.y.count()]
-    assert "for whom it exists" in found.estimand
+    assert "for whom the outcome exists" in found.estimand
 
 
 def test_without_gaps_all_methods_agree(trial_of):

@@ -60,13 +60,14 @@ def disposition(context: AnalysisContext) -> pd.DataFrame:
                 analysed.missing[:, j] & ~failed,
                 failed,
                 analysed.absent[:, j],
+                seen & analysed.missing[:, j] & ~failed,
             )
             for code in np.unique(reason[history.arm == arm]):
                 people = (history.arm == arm) & (reason == code)
                 labels = (context.arm_labels[arm], visit_label(schema, j), reasons[code])
                 rows.append((*labels, people.sum(), *(state[people].sum() for state in states)))
     counts = ["people", "new_events", "observed", "discarded", "missing", "failures", "absent"]
-    return pd.DataFrame(rows, columns=["arm", "visit", "reason", *counts])
+    return pd.DataFrame(rows, columns=["arm", "visit", "reason", *counts, "set_aside"])
 
 
 def by_visit(results: Mapping[str, LongitudinalResult], alpha: float) -> pd.DataFrame:

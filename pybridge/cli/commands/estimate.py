@@ -1,8 +1,10 @@
+from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
 from pybridge.base.errors import InputError
+from pybridge.base.outputs import together
 from pybridge.cli import analysis, options
 from pybridge.cli.console import Console
 from pybridge.cli.longitudinal import LongitudinalFlags
@@ -15,13 +17,21 @@ def command(
     data: options.Data,
     spec: options.SpecFile = None,
     out: options.PageFile = None,
+    tables: Annotated[
+        Path | None,
+        Option(
+            metavar="DIR", help="Also write the page's tables into this folder, as CSV."
+        ),
+    ] = None,
+    figures: options.Figures = None,
+    figure_format: options.FigureFormat = "svg",
     estimator: analysis.Estimator = None,
     missing: Annotated[
         str | None,
         Option(
             metavar="METHOD,...",
-            help=f"{analysis.METHODS} [default: by_reason if the spec's estimand departs from MAR; "
-            "else mar for mmrm; else mi]",
+            help=f"{analysis.METHODS} The first is the primary analysis. [default: by_reason if the "
+            "spec's estimand departs from MAR; else mar for mmrm; else mi]",
         ),
     ] = None,
     outcome: analysis.Outcome = None,
@@ -82,9 +92,11 @@ def command(
     Example: pybridge estimate actg175.csv --outcome cd496 --missing complete_cases,ipw,mi
     """
     from pybridge.api.estimate import estimate_effects
+    from pybridge.report.page import check_figure_format
 
     trial = console.trial(data, spec)
     console.check_page(out, trial.sources)
+    check_figure_format(figure_format)
     result = estimate_effects(
         trial,
         estimator=estimator,
@@ -111,7 +123,13 @@ def command(
         engine=engine,
         seed=console.seed(seed),
     )
-    console.show_and_save(result, out)
+    with together():
+        files = [] if tables is None else result.save_tables(tables)
+        files += [] if figures is None else result.page().save_figures(figures, figure_format)
+        if out is not None:
+            result.save(out)
+    console.show(result, out=out, **({"files": files} if files else {}))
+    console.wrote(out, tables, figures)
 
 
 def _loss_weights(text: str) -> list[float]:

@@ -37,10 +37,8 @@ def command(
     synthetic_complete: Annotated[
         Path | None, Option(metavar="FILE", help="The synthetic table before its gaps.")
     ] = None,
-    figures: Annotated[
-        Path | None, Option(metavar="DIR", help="Also write each figure into this folder.")
-    ] = None,
-    figure_format: Annotated[str, Option(metavar="svg|pdf", help="The figures' format.")] = "svg",
+    figures: options.Figures = None,
+    figure_format: options.FigureFormat = "svg",
     seed: Annotated[int, Option(metavar="N", help="Sets the random splits.")] = 0,
     engine: options.Engine = "python",
     console: Console,

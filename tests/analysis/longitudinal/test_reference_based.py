@@ -137,7 +137,7 @@ def test_nothing_is_imputed_after_death_or_while_off_treatment(simulate, wide):
         expected = effects(wide(alive), **options)
         assert effects(wide(frame, estimand=ended), **options) == approx(expected)
         assert effects(terminal, outcome="y4", **options) == approx(expected)
-    assert "for whom it exists" in estimate(wide(frame, estimand=ended), "mar").estimand
+    assert "for whom the outcome exists" in estimate(wide(frame, estimand=ended), "mar").estimand
 
 
 @pytest.mark.parametrize("value", [30, "baseline"])

@@ -1,15 +1,11 @@
-"""The words and tables of a longitudinal analysis."""
+"""What is printed of a longitudinal analysis."""
 
 from collections.abc import Iterator, Mapping
-from functools import partial
 from typing import Any
 
 import pandas as pd
 
-from pybridge.analysis.estimates import Measure
 from pybridge.analysis.longitudinal.results import LongitudinalResult
-from pybridge.report.causal import visits_plot
-from pybridge.report.page import Block, Bullets, Picture, Section, TableBlock
 
 
 def variance_lines(results: Mapping[str, LongitudinalResult]) -> list[str]:
@@ -58,33 +54,3 @@ def _handling(row: Any, with_imputation: bool) -> str:
         parts.append(f"by_reason imputes {row.impute}{towards}")
         parts += [f"δ = {row.delta:g}" + " per visit" * row.accumulate] if row.delta else []
     return ", ".join(parts)
-
-
-def sections(
-    results: Mapping[str, LongitudinalResult],
-    differences: pd.DataFrame,
-    measure: Measure,
-    means: pd.DataFrame,
-    strategies: pd.DataFrame,
-    disposition: pd.DataFrame,
-) -> list[Section]:
-    """The results by visit, with their variances, and the intercurrent events."""
-    by_visit: list[Block] = []
-    if results:
-        shown = means.drop(columns=["standard_error", "df"])
-        if differences.arm.nunique() > 1:
-            differences = differences.assign(missing=differences.missing + ", " + differences.arm)
-        caption = "The difference from control at each visit, with its interval."
-        by_visit = [
-            Bullets(variance_lines(results)),
-            Picture("visits", caption, partial(visits_plot, differences, measure)),
-            TableBlock(shown, "LS means.", labels=3),
-        ]
-    events = [
-        TableBlock(strategies.dropna(axis=1, how="all"), "The strategy for each reason.", labels=2),
-        TableBlock(disposition, "People by their first event up to each visit.", labels=3),
-    ]
-    return [
-        Section("By visit", by_visit),
-        Section("Intercurrent events", [table for table in events if len(strategies)]),
-    ]

@@ -1,0 +1,1 @@
+"""The page of `estimate`, laid out for a clinical study report."""

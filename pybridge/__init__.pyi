@@ -12,8 +12,8 @@ from .api.diagnose import Diagnosis as Diagnosis
 from .api.diagnose import diagnose as diagnose
 from .api.doctor import Checkup as Checkup
 from .api.doctor import doctor as doctor
-from .api.estimate import Estimate as Estimate
 from .api.estimate import estimate_effects as estimate_effects
+from .api.estimated import Estimate as Estimate
 from .api.evaluate import Evaluation as Evaluation
 from .api.evaluate import evaluate as evaluate
 from .api.fits import Fits as Fits

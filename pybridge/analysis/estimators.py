@@ -112,6 +112,7 @@ _BUNDLED = {
         {kind: measure for kind, measure in _DIFFERENCES.items() if kind != "binary"},
         "A mixed model for repeated measures",
         "the mean at each visit is linear in its terms, and a person's values are jointly normal",
+        variance="the MMRM's",
         own_methods={"mar": LIKELIHOOD},
         refused_methods=("ipw", "aipw"),
     ),
@@ -184,6 +185,11 @@ def choose_estimator(context: AnalysisContext) -> tuple[str, Estimator]:
                 f"never does: use {' or '.join(suitable)}."
             )
         context.trial.require_fixed_arm(f"the {name} estimator")
+        if name == MMRM and context.options.responder:
+            raise InputError(
+                "An MMRM takes a score, and a response is binary. Leave out the estimator, and "
+                "impute the score from an MMRM with the missing-data method mar or j2r."
+            )
         raise InputError(
             f"The {name} estimator does not suit {endpoint.name!r}. Use {' or '.join(suitable)}."
         )

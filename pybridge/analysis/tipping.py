@@ -15,7 +15,7 @@ from pybridge.analysis.estimators import choose_estimator, measure_of
 from pybridge.analysis.imputations import imputation_model_inputs, imputations
 from pybridge.analysis.longitudinal.events import under_estimand
 from pybridge.analysis.longitudinal.inference import impute_and_analyse
-from pybridge.analysis.longitudinal.methods import IMPUTATIONS, is_linear
+from pybridge.analysis.longitudinal.methods import IMPUTATIONS, MMRM, is_linear
 from pybridge.analysis.longitudinal.model import RepeatedMeasures
 from pybridge.analysis.margins import margin_of
 from pybridge.analysis.missing_data import completed_sets
@@ -177,6 +177,11 @@ def _shifted_effects(
         found = impute_and_analyse(RepeatedMeasures(context), method)
         measure, margin, linear = measure_of(context), margin_of(context), found.shifted
         assert linear is not None
+        if (choose_estimator(context)[0], method) == (MMRM, "mar"):
+            context.note(
+                "the MMRM imputes nothing, so its tipping point is that of imputation under mar, "
+                "whose variance and p-value differ slightly"
+            )
         return (
             lambda *point: tuple(
                 e._replace(measure=measure, margin=margin) for e in linear(*point)

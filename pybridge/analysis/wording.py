@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from pybridge.analysis.analyse import NO_GAPS, AnalysisResult
+from pybridge.analysis.analyse import NOTHING_MISSING, AnalysisResult
 from pybridge.analysis.context import AnalysisContext
-from pybridge.analysis.estimates import Measure
+from pybridge.analysis.estimates import EffectEstimate, Measure
 from pybridge.analysis.estimators import choose_estimator, choose_method, measure_of
 from pybridge.analysis.longitudinal.events import under_estimand
 from pybridge.analysis.longitudinal.methods import IMPUTATIONS
@@ -145,7 +145,9 @@ def variance_name(
     if result.longitudinal:
         return result.longitudinal.variance
     name, estimator = choose_estimator(context)
-    weighted = method in ("ipw", "aipw") and all(note.message != NO_GAPS for note in result.notes)
+    weighted = method in ("ipw", "aipw") and all(
+        note.message != NOTHING_MISSING for note in result.notes
+    )
     within = estimator.variance
     if context.trial.schema.cluster is not None:
         within = "cluster-robust"
@@ -153,8 +155,15 @@ def variance_name(
         within = "robust"
     if result.tables == 1:
         return within
-    anchored = ", information-anchored" * (method in IMPUTATIONS)
-    return f"Rubin's rules{anchored} ({result.tables:,} imputations, each {within})"
+    kinds = ["information-anchored"] * (method in IMPUTATIONS) + [within] * ("robust" in within)
+    return ", ".join(["Rubin's rules", *kinds, f"{result.tables:,} imputations"])
+
+
+def conclusion(effect: EffectEstimate, alpha: float) -> str:
+    """What the planned test shows."""
+    if effect.margin:
+        return "non-inferior" if effect.conclusion(alpha) else "not shown to be non-inferior"
+    return "significant" if effect.conclusion(alpha) else "not significant"
 
 
 def tipping_lines(curve: TippingCurve, alpha: float) -> Iterator[str]:
@@ -167,9 +176,7 @@ def tipping_lines(curve: TippingCurve, alpha: float) -> Iterator[str]:
     for k, at_zero in enumerate(curve.estimates[0, 0]):
         if np.isnan(at_zero.p):
             continue
-        state = "non-inferior" if at_zero.margin else "significant"
-        if not at_zero.conclusion(alpha):
-            state = f"not shown to be {state}" if at_zero.margin else f"not {state}"
+        state = conclusion(at_zero, alpha)
         for path in curve.paths():
             found = ", and ".join(curve.changes(path, k, alpha))
             change = f"changes {found}" if found else "holds over the whole range"

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from pybridge.analysis.context import AnalysisContext
-from pybridge.analysis.longitudinal.series import as_cells, baseline_variable, series_of
+from pybridge.analysis.longitudinal.series import as_cells, baseline_variable, is_change, series_of
 from pybridge.base.errors import InputError
 from pybridge.base.words import counted
 from pybridge.table.labels import code_of
@@ -142,6 +142,7 @@ def _set_failures(context: AnalysisContext, history: EventHistory, values: np.nd
                 k = baseline_variable(context, series)
                 before = schema.variables[k].numbers(values[:, k])
                 before = np.where(np.isnan(before), np.nanmean(before), before)
+                before = np.zeros(len(before)) if is_change(schema, j, k) else before
                 values[rows, j] = as_cells(variable, before[rows])
             elif value is None and context.options.responder:
                 values[rows, j] = np.nanmean(context.trial.values[:, j]).round()  # never analysed

@@ -18,7 +18,13 @@ from pybridge.analysis.longitudinal.mmrm import mmrm
 from pybridge.analysis.longitudinal.model import RepeatedMeasures
 from pybridge.analysis.longitudinal.reference_based import ReferenceBasedModel
 from pybridge.analysis.longitudinal.results import LongitudinalResult
-from pybridge.analysis.longitudinal.series import SCORES, as_cells, baseline_variable, series_of
+from pybridge.analysis.longitudinal.series import (
+    SCORES,
+    as_cells,
+    baseline_variable,
+    is_change,
+    series_of,
+)
 from pybridge.analysis.protocol import AnalysisSet, MissingDataMethod
 from pybridge.base.errors import InputError, listing
 from pybridge.table.rules import fill_derived
@@ -71,6 +77,18 @@ def check_longitudinal(context: AnalysisContext, estimator: str, methods: Iterab
         raise InputError("`variance` is that of the mmrm estimator. An imputation has `inference`.")
     if options.inference and estimator == MMRM and not set(imputing) - {"mar"}:
         context.note("`inference` is for imputations; the MMRM's own is set by `variance`")
+    resampled = options.inference in ("bootstrap", *AT_RANDOM) or not linear
+    by_mmrm = {"mar"} if estimator == MMRM and options.inference is None else set()
+    if (options.draws or options.resample_within) and not resampled:
+        by = "the jackknife" if {*imputing} - by_mmrm else "the MMRM"
+        context.note(f"{by} makes no draws; for those, set `inference` to rubin or bootstrap")
+    if options.change is True:
+        own = context.endpoint.variable
+        if is_change(schema, own, baseline_variable(context, series_of(context))):
+            raise InputError(
+                f"{schema.variables[own].column!r} is already a change from baseline. Leave out "
+                "`change`, or give the score as the outcome."
+            )
     if estimator != MMRM and (not linear or len(imputing) < len(methods)):
         if options.average:
             raise InputError("An average of visits needs the mmrm estimator here.")

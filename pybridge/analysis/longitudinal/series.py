@@ -9,11 +9,13 @@ from pybridge.analysis.context import AnalysisContext
 from pybridge.analysis.covariates import baseline_by_name
 from pybridge.analysis.longitudinal.results import AVERAGE
 from pybridge.base.errors import InputError, choose, listing
-from pybridge.table.labels import matcher
+from pybridge.table.labels import matcher, words
+from pybridge.table.rules import linear_form
 from pybridge.trial.schema import Schema, Variable
 from pybridge.trial.series import baseline_of, find_series
 
 _BASELINE = ("base", "basval", "baseline")
+_CHANGE = {"change", "chg", "pchg"}
 SCORES = ("continuous", "count", "ordinal")  # the kinds of variable that an MMRM takes
 
 
@@ -92,6 +94,14 @@ def baseline_variable(context: AnalysisContext, series: Sequence[int]) -> int:
             "`change`."
         )
     return found[0]
+
+
+def is_change(schema: Schema, j: int, baseline: int) -> bool:
+    """Whether a variable is itself the change from that baseline: by its formula, or its name."""
+    names = [{*words(schema.variables[k].column)} & _CHANGE for k in (j, baseline)]
+    if form := linear_form(schema.variables, j):
+        return sorted(form[1].values()) == [-1, 1] and baseline in form[1]
+    return bool(names[0] and not names[1])
 
 
 def scores(schema: Schema, values: np.ndarray, variables: Sequence[int]) -> np.ndarray:

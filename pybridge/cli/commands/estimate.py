@@ -19,9 +19,7 @@ def command(
     out: options.PageFile = None,
     tables: Annotated[
         Path | None,
-        Option(
-            metavar="DIR", help="Also write the page's tables into this folder, as CSV."
-        ),
+        Option(metavar="DIR", help="Also write the page's tables into this folder, as CSV."),
     ] = None,
     figures: options.Figures = None,
     figure_format: options.FigureFormat = "svg",
@@ -30,8 +28,8 @@ def command(
         str | None,
         Option(
             metavar="METHOD,...",
-            help=f"{analysis.METHODS} The first is the primary analysis. [default: by_reason if the "
-            "spec's estimand departs from MAR; else mar for mmrm; else mi]",
+            help=f"{analysis.METHODS} The first is the primary analysis. [default: by_reason if "
+            "the spec's estimand departs from MAR; else mar for mmrm; else mi]",
         ),
     ] = None,
     outcome: analysis.Outcome = None,
@@ -97,6 +95,9 @@ def command(
     trial = console.trial(data, spec)
     console.check_page(out, trial.sources)
     check_figure_format(figure_format)
+    for folder in (tables, figures):
+        if folder is not None and folder.exists() and not folder.is_dir():
+            raise InputError(f"{folder} is a file. Name a folder to write into.")
     result = estimate_effects(
         trial,
         estimator=estimator,

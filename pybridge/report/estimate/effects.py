@@ -66,8 +66,7 @@ def forest_plot(view: EstimateView, rows: Sequence[ForestRow]) -> "Figure":
     names = ["estimate", "lower", "upper", "p" if view.margin is None else "p_margin"]
     cells = [[np.nan] * 4 if row is None else row[names].tolist() for _, _, row in rows]
     table = pd.DataFrame(cells, columns=[*names[:3], "p"], dtype=float)
-    shape = {"width_ratios": [1.3, 1]}
-    figure, (axes, text) = panels(2, 2, 0.45 + 0.24 * len(rows), **shape)
+    figure, (axes, text) = panels(2, 2, 0.45 + 0.24 * len(rows), width_ratios=[1.3, 1])
     labels, intervals = [label for label, _, _ in rows], {"": table[names[:3]]}
     forest(axes, labels, intervals, ratio=view.measure.ratio, margin=view.margin, most=52)
     for label, (_, bold, _) in zip(axes.get_yticklabels(), rows, strict=True):
@@ -103,8 +102,19 @@ def effect_columns(view: EstimateView, table: pd.DataFrame) -> dict[str, Any]:
     return columns
 
 
+def comparisons(view: EstimateView, table: pd.DataFrame) -> dict[str, list[str]]:
+    """A column that says which arm a row is of, if there are several."""
+    return {"Comparison": once(table.arm.map(view.against))} if len(view.context.arms) > 1 else {}
+
+
+def contrast(view: EstimateView) -> str:
+    """The comparison, for the caption of a table that has `comparisons`."""
+    first, *others = view.context.arms
+    return "Each arm against control" if others else view.against(view.context.arm_labels[first])
+
+
 def _effect_table(view: EstimateView, table: pd.DataFrame) -> TableBlock:
-    labels = {"Comparison": once(table.arm.map(view.against))}
+    labels = comparisons(view, table)
     if view.context.trial.schema.time_varying:
         labels["Visit"] = [view.visits.get(visit, visit) for visit in table.visit]
     labels["Analysis"] = list(table.role + ": " + table.analysis)
@@ -113,7 +123,7 @@ def _effect_table(view: EstimateView, table: pd.DataFrame) -> TableBlock:
     for name in (name for name in WEIGHTS if name in table):
         digits = 0 if name == "effective_size" else 2
         shown[name.replace("_", " ").capitalize()] = [number(x, digits) for x in table[name]]
-    caption = "The effect under each analysis, and the people in it. p is two-sided"
+    caption = f"{contrast(view)} under each analysis, which has n people. p is two-sided"
     caption += "" if view.margin is None else ", and one-sided against the margin"
     caption += "; none is adjusted for multiplicity." if len(view.context.arms) > 1 else "."
     return TableBlock(pd.DataFrame(shown), caption, len(labels), name="effects", data=table)

@@ -82,7 +82,7 @@ def _events(view: EstimateView, events: pd.DataFrame) -> str:
         text += " Dropout is taken as the event, and each analysis has its own assumption about it."
     unobserved = wording.unobserved(context, view.results.by_method)
     if lacking or unobserved != wording.ALL_OBSERVED:
-        text += f" The effect is that {unobserved}."
+        text += f" The target is the effect {unobserved}."
     return text
 
 

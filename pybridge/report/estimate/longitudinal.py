@@ -24,7 +24,8 @@ def ls_mean_lines(means: pd.DataFrame) -> list[str]:
     return [
         f"Under {first.missing[0]}, with {first.weights[0]} weights:",
         *(
-            f"{visit}: " + ", ".join(f"{r.arm} {r.estimate:.4g} ({r.n})" for r in rows.itertuples())
+            f"{visit}: "
+            + ", ".join(f"{r.estimate:.4g} in arm {r.arm} ({r.n})" for r in rows.itertuples())
             for visit, rows in first.groupby("visit", sort=False)
         ),
     ]
@@ -41,7 +42,9 @@ def event_lines(strategies: pd.DataFrame, with_imputation: bool) -> list[str]:
 def _handlings(rows: pd.DataFrame, with_imputation: bool) -> Iterator[str]:
     arms: dict[str, list[str]] = {}
     for row in rows.itertuples():
-        arms.setdefault(_handling(row, with_imputation), []).append(f"{row.people} in {row.arm}")
+        arms.setdefault(_handling(row, with_imputation), []).append(
+            f"{row.people} in arm {row.arm}"
+        )
     return (f"{', '.join(counts)} ({handling})" for handling, counts in arms.items())
 
 

@@ -5,9 +5,15 @@ from functools import partial
 import pandas as pd
 
 from pybridge.base.words import number, p_value
-from pybridge.report.estimate.effects import ForestRow, effect_columns, forest_plot
+from pybridge.report.estimate.effects import (
+    ForestRow,
+    comparisons,
+    contrast,
+    effect_columns,
+    forest_plot,
+)
 from pybridge.report.estimate.view import EstimateView, once, p_values
-from pybridge.report.page import Block, Picture, TableBlock
+from pybridge.report.page import Block, Folded, Picture, TableBlock
 from pybridge.report.style import shorten
 
 
@@ -27,6 +33,7 @@ def interaction_lines(tests: pd.DataFrame) -> list[str]:
 def subgroup_blocks(view: EstimateView, table: pd.DataFrame, tests: pd.DataFrame) -> list[Block]:
     """Per analysis and arm, a forest plot of everyone and of each level; then the tables."""
     blocks: list[Block] = []
+    later: list[Block] = []
     groups = table.groupby(["missing", "arm"], sort=False)
     for count, ((method, arm), rows) in enumerate(groups, 1):
         caption = (
@@ -35,26 +42,34 @@ def subgroup_blocks(view: EstimateView, table: pd.DataFrame, tests: pd.DataFrame
         )
         own = tests[(tests.missing == method) & (tests.arm == arm)]
         draw = partial(forest_plot, view, _forest_rows(view, rows, own))
-        blocks.append(Picture(f"subgroups-{count}", caption, draw))
+        (blocks if method == table.missing.iloc[0] else later).append(
+            Picture(f"subgroups-{count}", caption, draw)
+        )
     levels = pd.concat(rows[rows.subgroup != ""] for _, rows in groups).reset_index(drop=True)
     shown = _labels(view, levels) | {"Level": list(levels.level)} | effect_columns(view, levels)
     tested = _labels(view, tests) | {
         "F": [number(f, 2) for f in tests.statistic],
-        "df": ["" if pd.isna(row.p) else f"{row.df1}, {row.df2:.4g}" for row in tests.itertuples()],
+        "df": [
+            "" if pd.isna(row.p) else f"{row.df1}, {row.df2:.4g}".replace("inf", "∞")
+            for row in tests.itertuples()
+        ],
         "p": p_values(tests.p),
     }
-    within, differs = "The effect within each subgroup.", "Tests of interaction with the arm."
+    within = f"{contrast(view)} within each subgroup."
+    differs = "The tests of interaction between arm and subgroup."
+    count = len(_labels(view, tests))
     return [
         *blocks,
-        TableBlock(pd.DataFrame(shown), within, labels=4, name="subgroups", data=levels),
-        TableBlock(pd.DataFrame(tested), differs, labels=3, name="interactions", data=tests),
+        *([Folded("The same under the other analyses", later)] if later else []),
+        TableBlock(pd.DataFrame(shown), within, labels=count + 1, name="subgroups", data=levels),
+        TableBlock(pd.DataFrame(tested), differs, labels=count, name="interactions", data=tests),
     ]
 
 
 def _labels(view: EstimateView, table: pd.DataFrame) -> dict[str, list[str]]:
     return {
         "Analysis": once(table.missing.map(view.analysis)),
-        "Comparison": list(table.arm.map(view.against)),
+        **comparisons(view, table),
         "Subgroup": [view.variables.get(name, name) for name in table.subgroup],
     }
 

@@ -8,11 +8,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from pybridge.analysis.estimators import choose_method
+from pybridge.analysis.longitudinal.methods import IMPUTATIONS
 from pybridge.analysis.tipping import TippingCurve
-from pybridge.analysis.wording import tipping_lines
+from pybridge.analysis.wording import conclusion
 from pybridge.base.words import number, p_value
-from pybridge.report.estimate.view import EstimateView, decimals, once
-from pybridge.report.page import Block, Bullets, Picture, TableBlock
+from pybridge.report.estimate.view import EstimateView, decimals, once, sentence_case
+from pybridge.report.page import Block, Picture, TableBlock
 from pybridge.report.style import COLOURS, FAINT, INK, legend, panels, shorten
 
 if TYPE_CHECKING:
@@ -27,20 +29,23 @@ def tipping_blocks(
     view: EstimateView, grids: Mapping[str, pd.DataFrame], points: pd.DataFrame
 ) -> list[Block]:
     """`grids` are the effects over δ, by the method that is shifted."""
-    blocks: list[Block] = []
-    for method, curve in view.results.curves.items():
-        blocks.append(Bullets(list(tipping_lines(curve, view.alpha))))
-        blocks.append(_picture(view, method, curve, grids[method]))
-    return [_points_table(view, points), *blocks] if blocks else []
+    curves = view.results.curves
+    pictures = [_picture(view, method, curve, grids[method]) for method, curve in curves.items()]
+    return [_points_table(view, points), *pictures] if curves else []
 
 
 def _points_table(view: EstimateView, points: pd.DataFrame) -> TableBlock:
     curves = view.results.curves
     digits = decimals(np.diff(curve.deltas).min() for curve in curves.values())
     methods = list(points.get("missing", ["mi"] * len(points)))
+    unshifted = {(name, e.arm): e for name, curve in curves.items() for e in curve.estimates[0, 0]}
+    keys = list(zip(methods, points.arm, strict=True))
+    first = [k == 0 or key != keys[k - 1] for k, key in enumerate(keys)]
+    states = [sentence_case(conclusion(unshifted[key], view.alpha)) for key in keys]
     shown = {
-        "On top of": once(curves[name].basis or "multiple imputation" for name in methods),
-        "Comparison": points.arm.map(view.against),
+        "Imputation": once(sentence_case(_basis(view, name, curves[name])) for name in methods),
+        "Comparison": np.where(first, points.arm.map(view.against), ""),
+        "At δ = 0": np.where(first, states, ""),
         "Shifted in": [
             view.arm(arm) if group == "this arm" else group
             for arm, group in zip(points.arm, points.shifted, strict=True)
@@ -50,9 +55,23 @@ def _points_table(view: EstimateView, points: pd.DataFrame) -> TableBlock:
             for name, delta in zip(methods, points.nearest, strict=True)
         ],
     }
-    unit = next(iter(curves.values())).unit
-    caption = f"The shift of the imputed values, in {unit}, at which the conclusion changes."
-    return TableBlock(pd.DataFrame(shown), caption, labels=3, name="tipping_points", data=points)
+    unit = _unit(view, next(iter(curves.values())))
+    caption = f"The least shift δ of the imputed values that changes the conclusion, in {unit}."
+    return TableBlock(pd.DataFrame(shown), caption, labels=4, name="tipping_points", data=points)
+
+
+def _basis(view: EstimateView, method: str, curve: TippingCurve) -> str:
+    """The imputation that δ is added to, with its variance."""
+    if method in IMPUTATIONS:
+        return curve.basis.replace(method, IMPUTATIONS[method].label, 1)
+    return f"{choose_method(view.context, method).label} (Rubin's rules)"
+
+
+def _unit(view: EstimateView, curve: TippingCurve) -> str:
+    label = view.variables[curve.column]
+    if curve.unit.startswith("units"):
+        return f"units of {label}"
+    return f"{curve.unit} in {label}"
 
 
 def _picture(view: EstimateView, method: str, curve: TippingCurve, table: pd.DataFrame) -> Picture:
@@ -62,13 +81,15 @@ def _picture(view: EstimateView, method: str, curve: TippingCurve, table: pd.Dat
     table = table.assign(p=[effect.test_p for effect in effects], side=sides)
     if curve.per_arm:
         test = "p-value" if view.margin is None else "one-sided p-value against the margin"
-        origin = curve.basis or "missing at random"
-        caption = f"The {test} at each pair of δ, in {curve.unit}. The box marks {origin}."
+        caption = (
+            f"The {test} at each pair of δ, in {_unit(view, curve)}. The box marks no shift: "
+            f"{_basis(view, method, curve)}."
+        )
         draw = partial(_grid_plot, view, table)
     else:
         caption = "The effect and its interval. Filled points are "
         caption += "non-inferior." if "margin" in table else "significant."
-        draw = partial(_curve_plot, view, table, f"δ, in {curve.unit}")
+        draw = partial(_curve_plot, view, table, f"δ, in {_unit(view, curve)}")
     return Picture(f"tipping-{method}".removesuffix("-mi"), caption, draw)
 
 

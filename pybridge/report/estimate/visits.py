@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -88,7 +88,9 @@ def _profiles(view: EstimateView, table: pd.DataFrame, label: str, zero: bool) -
             ticks.append(visit)
     long = context.trial.schema.layout.long
     texts = [shorten(v if long else view.visits[v], 12) for v in ticks]
-    slant = {"rotation": 35, "ha": "right"} if sum(map(len, texts)) * columns > 75 else {}
+    slant: dict[str, Any] = (
+        {"rotation": 35, "ha": "right"} if sum(map(len, texts)) * columns > 75 else {}
+    )
     for k, (axes, (method, rows)) in enumerate(zip(grid, methods, strict=True)):
         for place, arm in enumerate(arms):
             own, look = rows[rows.arm == arm], series(order.index(arm))
@@ -99,9 +101,8 @@ def _profiles(view: EstimateView, table: pd.DataFrame, label: str, zero: bool) -
             axes.axhline(0, color=INK, linewidth=0.8)
         axes.set_xticks([times[visit] for visit in ticks], texts, **slant)
         axes.set(title=view.analysis(str(method)), ylabel="" if k % columns else label)
-        axes.set_xlabel(
-            context.trial.schema.layout.labels.get(long.column, long.column) if long else ""
-        )
+        if long and k >= len(methods) - columns:
+            axes.set_xlabel(context.trial.schema.layout.labels.get(long.column, long.column))
     legend(figure, [(view.arm(arm), series(order.index(arm))) for arm in arms])
     return figure
 
@@ -125,13 +126,21 @@ def _visit_table(view: EstimateView, means: pd.DataFrame, differences: pd.DataFr
         f"Difference from control ({view.interval})": with_intervals(table, digits),
         "p": p_values(table.p),
     }
-    weights = table.groupby("weights", sort=False).missing.unique()
-    caption = "LS means and their differences by visit. n counts observed values. Covariates have "
-    caption += " and ".join(
-        f"{name} weights" + f" under {view.analysis(used[0]).split(',')[0]}" * (len(weights) > 1)
-        for name, used in weights.items()
+    caption = (
+        "LS means and their differences by visit. n counts observed values. Weights of the "
+        f"covariates: {_by_model(view, table, 'weights')}. Variance: "
+        f"{_by_model(view, table, 'variance')}"
     )
     return TableBlock(pd.DataFrame(shown), f"{caption}.", labels=3, name="by_visit", data=table)
+
+
+def _by_model(view: EstimateView, table: pd.DataFrame, column: str) -> str:
+    """A setting, which may be one in the MMRM and another in the ANCOVAs."""
+    methods = table.groupby(column, sort=False).missing.first()
+    return "; ".join(
+        f"{setting}" + f" ({view.analysis(method).split(',')[0]})" * (len(methods) > 1)
+        for setting, method in methods.items()
+    )
 
 
 def _model_table(view: EstimateView, models: pd.DataFrame) -> TableBlock:

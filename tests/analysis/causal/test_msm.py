@@ -193,7 +193,7 @@ def test_estimate_takes_a_file_that_the_generators_refuse(long, run, tmp_path):
     drafted = run("init", data, "--arm", "a", "--outcome", "y", "--out", data.with_suffix(".toml"))
     assert drafted.code == 0
     done = run("estimate", data, "--estimator", "msm", "--bootstrap", 20, "--json", "--out", page)
-    assert len(json.loads(done.out)["table"]) == 4 and "effective_size" in page.read_text()
+    assert len(json.loads(done.out)["table"]) == 4 and "Effective size" in page.read_text()
     for command, out in (("generate", "synthetic.csv"), ("fit", "model.json")):
         refused = run(command, data, "--out", tmp_path / out)
         assert refused.code == 2 and "'a' changes within" in refused.err

@@ -289,3 +289,24 @@ def test_a_tipping_point_of_responders_shifts_the_score(simulate, wide):
     found = estimate(wide(frame), ["j2r", "mi"], tipping="y4", deltas=[1e3], **options).tipping()
     failing = effects(wide(frame), "non_responder", **options)[0, 0]
     assert found.query("delta > 0 and delta_control > 0").estimate.tolist() == approx([failing] * 2)
+
+
+@pytest.mark.parametrize("name", ["chg", "moved"])
+def test_a_change_from_baseline_returns_to_zero_and_is_not_taken_twice(simulate, name):
+    frame = simulate(gaps=0).dropna(subset="y1")
+    frame[name] = frame.y4 - frame.y0
+    keys = {"arm": "arm", "control": "placebo", "baseline": ["y0"], "outcome": name}
+    keys |= {"estimand": {"strategy": "composite", "value": "baseline"}}
+    if name == "moved":  # known by its formula, where the other is by its name
+        keys |= {"secondary": ["y4"], "derived": {name: "y4 - base"}}
+    trial = pybridge.Trial(frame.rename(columns={"y0": "base"}), **keys | {"baseline": ["base"]})
+    found = pybridge.estimate_effects(trial, estimator="mmrm", adjust=False).ls_means()
+    expected = frame[name].fillna(0).groupby(frame.arm).mean()
+    np.testing.assert_allclose(found.estimate, expected[found.arm])
+    with pytest.raises(pybridge.InputError, match="already a change"):
+        pybridge.estimate_effects(trial, estimator="mmrm", change=True)
+
+
+def test_draws_that_the_jackknife_ignores_are_noted(simulate, wide):
+    found = pybridge.estimate_effects(wide(simulate()), missing="j2r", draws=50)
+    assert any("makes no draws" in note.message for note in found.notes)

@@ -88,7 +88,9 @@ def run_plan(
     if not results:
         raise failures[methods[0]]
     failed = [Note(name, "", f"failed. {error}") for name, error in failures.items()]
-    notes = distinct([*_notes_by_method(results), *context.notes, *failed])
+    said = {note for result in results.values() for note in result.notes}
+    others = [note for note in context.notes if note not in said]
+    notes = distinct([*_notes_by_method(results), *others, *failed])
     return PlanResults(context, results, curves, resamples, notes, subgroups, methods)
 
 

@@ -59,9 +59,9 @@ def with_arm_labels(estimand: EstimandSpec, schema: Schema) -> EstimandSpec:
 
 
 def read_events(people: People, schema: Schema) -> IntercurrentEvents | None:
-    """The events of a real table, or None if its spec names no column of them."""
+    """The events of a real table, or None if it has no column of them."""
     estimand, columns, reasons = schema.estimand, {}, []
-    if not estimand.events:
+    if not estimand.events or estimand.columns[0] not in people.table:
         return None
     for name in estimand.columns:
         cells = people.cleaner.clean(people.table[name], people.spec.column(name), naming=True)

@@ -44,6 +44,8 @@ def select(table: pd.DataFrame, spec: Spec, log: ReadingLog, real: bool) -> pd.D
     check_shape(*table.shape)
     needed = [*spec.named, *spec.filter, *spec.columns, *spec.estimand.columns]
     needed = needed if real else list(spec.named)
+    if _without_events(table, spec):
+        needed = [name for name in needed if name not in spec.estimand.columns]
     marks = [_DERIVATION] if derivation_column(table.columns) not in (None, *spec.filter) else []
     found = find_columns(table, list(dict.fromkeys([*needed, *spec.filter, *marks])))
     for name, positions in found.items():
@@ -61,6 +63,11 @@ def select(table: pd.DataFrame, spec: Spec, log: ReadingLog, real: bool) -> pd.D
     if any(str(header).strip() != name for header, name in spelling.items() if name in needed):
         log.note("", "column names that differ in case are spelled as in the spec")
     return part
+
+
+def _without_events(table: pd.DataFrame, spec: Spec) -> bool:
+    """Whether it is like a synthetic table: it has no event column, nor any that could be one."""
+    return set(map(str, table.columns)) <= {*spec.named, *spec.filter}
 
 
 def filtered(table: pd.DataFrame, spec: Spec, cleaner: Cleaner) -> pd.DataFrame:

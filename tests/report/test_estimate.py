@@ -103,7 +103,7 @@ def test_the_command_writes_every_table_of_the_page(frame, run, tmp_path):
         'arm = "arm"\ncontrol = "placebo"\nbaseline = ["y0"]\nvisits = ["y1", "y2"]\n'
         'outcome = "y3"\n[estimand]\nevents = [{ visit = "stop", reason = "why" }]\n'
     )
-    options = "--estimator mmrm --missing mar,j2r --tipping y3 --deltas -9,9".split()
+    options = ["--estimator", "mmrm", "--missing", "mar,j2r", "--tipping", "y3", "--deltas", "-9,9"]
     assert run("estimate", data, *options, "--out", page, "--tables", folder).code == 0
     html = page.read_text()
     assert html.count("<table>") + 1 == len(list(folder.iterdir())) == 10  # and the tipping grid

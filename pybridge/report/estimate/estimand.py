@@ -114,7 +114,8 @@ def _strategy_table(view: EstimateView, events: pd.DataFrame) -> TableBlock:
 
 def _missing(view: EstimateView, row: pd.Series) -> str:
     if row.strategy == "composite":
-        return "Count as failure" + (f" ({row.value})" if pd.notna(row.value) else "")
+        value = f"{row.value}".removesuffix(".0")
+        return "Count as failure" + (f" ({value})" if pd.notna(row.value) else "")
     if row.strategy == "while_on_treatment":
         return "Not imputed"
     if not view.context.trial.schema.estimand.departs_from_mar:

@@ -310,3 +310,16 @@ def test_a_change_from_baseline_returns_to_zero_and_is_not_taken_twice(simulate,
 def test_draws_that_the_jackknife_ignores_are_noted(simulate, wide):
     found = pybridge.estimate_effects(wide(simulate()), missing="j2r", draws=50)
     assert any("makes no draws" in note.message for note in found.notes)
+
+
+def test_the_spec_of_a_trial_with_events_reads_its_synthetic_table(simulate, wide):
+    frame = simulate().assign(why=lambda table: np.where(table.y4.isna(), "AE", None))
+    estimand = {"events": [{"reason": "why"}], "impute": "j2r"}
+    trial = wide(frame, estimand=estimand)
+    synthetic = pybridge.fit(trial, seed=1).sample(seed=1)
+    found = pybridge.estimate_effects(pybridge.Trial(synthetic, trial.spec))
+    assert any("dropout is the event" in note.message for note in found.notes)
+    expected = pybridge.estimate_effects(wide(synthetic), missing="j2r")
+    np.testing.assert_allclose(found.to_frame().estimate, expected.to_frame().estimate)
+    with pytest.raises(pybridge.InputError, match="'why'"):
+        wide(frame.rename(columns={"why": "reason"}), estimand=estimand)

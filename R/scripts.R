@@ -61,7 +61,20 @@ typed_column <- function(column) {
   )
 }
 
+# A fitted model's estimate, standard error and df, as a matrix with a row per coefficient.
+coefficient_table <- function(fit) {
+  estimate <- stats::coef(fit)
+  estimate <- estimate[!is.na(estimate)]
+  se <- sqrt(diag(stats::vcov(fit)))[names(estimate)]
+  uses_t <- "t value" %in% colnames(stats::coef(summary(fit)))
+  cbind(estimate, se, df = if (uses_t) stats::df.residual(fit) else Inf)
+}
+
 script_result <- function(value) {
+  if (inherits(value, c("lm", "coxph"))) value <- coefficient_table(value)
+  if (is.matrix(value) && !is.null(rownames(value)) && !is.null(colnames(value))) {
+    value <- lapply(stats::setNames(nm = rownames(value)), function(term) value[term, ])
+  }
   names <- enc2utf8(as.character(names(value)))
   if (is.data.frame(value)) {
     list(table = list(names = names, columns = unname(lapply(value, plain_column))))

@@ -50,7 +50,8 @@ class Simulation(StudyReport):
         keys = [
             key for key in ("scenario", "estimand") if key in table and table[key].nunique() > 1
         ]
-        return table[[*keys, "method"]].join(performance_cells(table, _PRINTED))
+        shown = table[[*keys, "method"]].join(performance_cells(table, _PRINTED))
+        return shown.assign(Failed=table.failed) if table.failed.any() else shown
 
 
 @checked

@@ -183,7 +183,10 @@ def _relative_precision(own: np.ndarray, reference: np.ndarray) -> tuple[float, 
     if np.array_equal(own, reference):
         return 0.0, 0.0
     ratio, correlation = (_sd(reference) / _sd(own)) ** 2, np.corrcoef(own, reference)[0, 1]
-    return 100 * (ratio - 1), 200 * ratio * np.sqrt((1 - correlation**2) / (len(own) - 1))
+    unexplained = round(1 - correlation**2, 14)
+    if len(own) == 2:  # two pairs always lie on a line, which says nothing of the error
+        unexplained = np.nan
+    return 100 * (ratio - 1), 200 * ratio * np.sqrt(unexplained / (len(own) - 1))
 
 
 def replicates_needed(table: pd.DataFrame, measure: str, mc_error: float) -> pd.Series:

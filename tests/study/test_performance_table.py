@@ -100,7 +100,17 @@ def test_a_zip_plot_changes_colour_at_the_coverage():
     assert centile[covers].max() == pytest.approx(100 * own.covered.mean(), abs=0.5)
 
 
+def test_two_replicates_claim_no_error_of_relative_precision():
+    rng = np.random.default_rng(0)
+    for _ in range(20):
+        own, other = (
+            ReplicateEstimates.from_scores({"estimate": rng.normal(size=2)}) for _ in range(2)
+        )
+        assert np.isnan(measures(own, other)["relative_precision"][1])
+
+
 def test_digits_follow_the_error():
+    assert with_error([1.788e199, 2.46e30], [np.nan, 3e29]) == ["1.79e+199", "2.5e+30 (3e+29)"]
     assert with_error([5.23e-11, 3e-9], [3e-12, 0]) == ["5.2e−11 (3e−12)", "0"]
     values, errors = (
         [0.123456, 0.123456, 1234.5, -0.00004, 0.95, 1],

@@ -98,14 +98,14 @@ class _Sampler:
         self.design.write(j, people, drawn)
         if self.values is not None:
             self.values[people, j] = drawn
-            self.design.has_gaps |= bool(np.isnan(drawn).any())  # a formula may give no value
+            self.design.has_unfilled |= bool(np.isnan(drawn).any())  # a formula may give no value
 
     def visit(self, j: int) -> np.ndarray:
         """New values for the recipients of column j. NaN where a predictor has no value."""
         target = self.targets[j]
         if self.values is not None and (passive := self.chains.passive.get(j)):
             drawn = passive.compute(self.values[np.ix_(target.recipients, passive.parents)])
-        elif self.design.has_gaps:
+        elif self.design.has_unfilled:
             able, drawn = (
                 self.design.without_missing_predictors(target),
                 np.full(len(target.recipients), np.nan),

@@ -30,7 +30,7 @@ class ChainDesign:
         complete = [j for j in np.flatnonzero(used).tolist() if j not in imputed]
         # A missing value that is never imputed keeps its row out of each model that it predicts.
         unfilled = (self.missing & ~where).any(axis=0) if values is None else np.zeros_like(used)
-        self.has_gaps = bool(unfilled[complete + imputed].any())
+        self.has_unfilled = bool(unfilled[complete + imputed].any())
         self.owners = [-1]  # each row's column
         self.first: dict[int, int] = {}  # each column's first row
         self.coding: dict[int, np.ndarray] = {}  # per category, its rows; empty for a number
@@ -46,7 +46,7 @@ class ChainDesign:
         self.x[0], everyone = 1, np.arange(len(self.missing))
         for j, first in self.first.items():
             cells = (chains.values if values is None else values)[:, j].copy()
-            empty = np.nan if self.has_gaps else 0.0
+            empty = np.nan if self.has_unfilled else 0.0
             _write(self.x, first, self.coding[j], everyone, cells, empty)
         self.scratch = np.empty((len(self.x), len(self.x)))  # shared by the narrow models
         self.totals: np.ndarray | None = None
@@ -60,7 +60,7 @@ class ChainDesign:
         for k in chains.predictors[j].nonzero()[0].tolist():
             predictors += range(self.first[k], self.first[k] + max(chains.levels[k] - 1, 1))
         gram = self.scratch
-        if 2 * len(predictors) > len(self.x) and not self.has_gaps:  # or else it sums afresh
+        if 2 * len(predictors) > len(self.x) and not self.has_unfilled:  # or else it sums afresh
             gram = np.empty_like(gram)
             cross_products(self.x, weights, 0, gram)
             if self.totals is None and len(self.x) - self.fixed >= _MANY_ROWS:
@@ -107,10 +107,10 @@ class ChainDesign:
 
     def sum_donors(self, target: Target) -> None:
         """Bring the target's cross-products up to date, by the shortest way."""
-        if target.gram is self.scratch or self.has_gaps:
+        if target.gram is self.scratch or self.has_unfilled:
             rows = np.append(target.predictors, target.response)
             sums = np.empty((len(rows), len(rows)))
-            x = np.nan_to_num(self.x[rows]) if self.has_gaps else self.x[rows]
+            x = np.nan_to_num(self.x[rows]) if self.has_unfilled else self.x[rows]
             cross_products(x, target.is_donor, 0, sums)
             target.gram[np.ix_(rows, rows)] = sums
         elif self.totals is None or 3 * len(target.donors) < 2 * self.x.shape[1]:

@@ -50,7 +50,10 @@ def _argument(value: Any) -> list[Any]:
 
 
 def _result(reply: dict[str, Any]) -> Any:
-    """A table is a DataFrame, and a vector or list is a dict if it has names, or else a list."""
+    """A table is a DataFrame, and a vector or list is a dict if it has names, or else a list.
+
+    A value without a name of its own has its position as its key.
+    """
     if "table" in reply:
         frame = to_frame(reply["table"])
         whole = frame.select_dtypes("Int64")
@@ -59,4 +62,8 @@ def _result(reply: dict[str, Any]) -> Any:
     items = items.tolist() if isinstance(items, np.ndarray) else items
     if len(items) == 1 and "values" in reply:
         return items[0]
-    return dict(zip(reply["names"], items, strict=True)) if reply["names"] else items
+    if not (names := list(reply["names"])):
+        return items
+    # `c(coef(fit)["arm"], se["arm"], 9)` has one name twice, and one value without any.
+    keys = [name if name and names.count(name) == 1 else k for k, name in enumerate(names)]
+    return dict(zip(keys, items, strict=True))

@@ -10,7 +10,7 @@ from pybridge.report.page import Block, Folded, Picture, TableBlock
 from pybridge.report.study.figures import by_rate, dot_plots, weight_boxes
 from pybridge.report.study.performance import PerformanceSummary
 from pybridge.report.study.performance_figures import level_text
-from pybridge.report.study.tables import with_error
+from pybridge.report.study.tables import page_wide, with_error
 from pybridge.report.study.view import View
 from pybridge.report.style import INK, panels
 from pybridge.study.estimation import EstimationStudy
@@ -34,9 +34,11 @@ _LABELS = _DIAGNOSTICS | {
     "relative_bias": "bias %",
     "percent_bias": "bias of the ratio, %",
     "rmse": "RMSE",
+    "empirical_se": "empirical SE",
     "max_weight": "largest weight",
     "failure": "failed",
 }
+_FROM_TABLE = ("relative_bias", "rmse", "variance", "empirical_se")  # which the standard one covers
 _INTERVALS = "with 95% Monte Carlo intervals"
 _MOST_PLOTTED = 12  # scenarios, estimators and estimands with plots of their own
 
@@ -54,6 +56,12 @@ class EstimationView(View):
         self.factors = results.factors()
         stated = {*self.factors.dropna(axis=1)}
         self.factorial = self.kind.plot_by_rate and {"mechanism", "rate"} <= stated
+        if "empirical_se" in self.kind.main_measures and self.standard.estimates:
+            names = {"estimator": "comparison", "estimand": "variable"}
+            names |= {"empirical_se": "mean", "empirical_se_mcse": "mc_error"}
+            rows = self.standard.table[["scenario", "method", *names]].rename(columns=names)
+            rows = rows.assign(metric="empirical_se")
+            self.summary = pd.concat([self.summary, rows], ignore_index=True)
 
     @cached_property
     def standard(self) -> PerformanceSummary:
@@ -111,7 +119,7 @@ class EstimationView(View):
     @cached_property
     def _other_rows(self) -> pd.DataFrame:
         rows = self.main_rows()
-        return rows[~rows.metric.isin([*MEASURES, "relative_bias", "rmse", "variance"])]
+        return rows[~rows.metric.isin([*MEASURES, *_FROM_TABLE])]
 
     @cached_property
     def _drawn(self) -> Sequence[str]:
@@ -177,7 +185,9 @@ class EstimationView(View):
             "The mean diagnostics of the missing values.": _labelled(summary, list(_DIAGNOSTICS)),
             "How often the verdict names each mechanism.": verdicts.assign(label=verdicts.variable),
         }
-        return blocks + [_table(rows, caption) for caption, rows in tables.items() if len(rows)]
+        for caption, rows in tables.items():
+            blocks += _tables(rows, caption) if len(rows) else []
+        return blocks
 
 
 def _labelled(summary: pd.DataFrame, metrics: Sequence[str]) -> pd.DataFrame:
@@ -202,7 +212,7 @@ def _of(estimator: object) -> str:
     return f" of {estimator}" if estimator else ""
 
 
-def _table(rows: pd.DataFrame, caption: str) -> TableBlock:
+def _tables(rows: pd.DataFrame, caption: str) -> list[TableBlock]:
     keys = ["mechanism", "method"]
     means = mean_over_scenarios(rows, [*keys, "label"])
     wide = means.assign(shown=with_error(means["mean"], means.mc_error)).pivot(
@@ -211,7 +221,7 @@ def _table(rows: pd.DataFrame, caption: str) -> TableBlock:
     table = rows.sort_index()[keys].drop_duplicates()
     table = table.join(wide[list(means.label.unique())], on=keys)
     table["mechanism"] = table.mechanism.mask(table.mechanism.duplicated(), "")
-    return TableBlock(table, caption, labels=2)
+    return page_wide(table[keys], table.drop(columns=keys), caption)
 
 
 def _bias_and_rmse(rows: pd.DataFrame, bias: str) -> "Figure":

@@ -107,7 +107,7 @@ class PerformanceSummary:
                     * thinned,
                     partial(figures.zip_plot, bounded),
                 )
-            if with_densities:
+            if with_densities and self.results.counts[scenario] > 2:
                 yield Picture(
                     f"{scenario} {target} densities",
                     f"{lead}The density of each method's estimates. The line marks the truth.",

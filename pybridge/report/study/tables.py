@@ -11,6 +11,7 @@ from pybridge.study.performance_table import LABELS, MCSE
 
 _MOST_COLUMNS = 6  # of numbers with their errors, across a printed page
 _MOST_DECIMALS = 6  # beyond which a number gets an exponent
+_HUGE = 1e9  # and so does one of this size
 _ALMOST_ZERO = 1e-4
 _NEGLIGIBLE = 1e-9  # an error below this share of its value is rounding
 
@@ -26,7 +27,8 @@ def supported_decimals(value: float, error: float) -> int:
         return mantissa.startswith("1") - int(exponent)
     if error == 0 and abs(value) < _ALMOST_ZERO:
         return 0
-    return max(0, 2 - math.floor(math.log10(abs(value)))) if 0 < abs(value) < math.inf else 0
+    decimals = 2 - math.floor(math.log10(abs(value))) if 0 < abs(value) < math.inf else 0
+    return max(0, decimals) if abs(value) < _HUGE else decimals
 
 
 def with_error(values: Sequence[float], errors: Sequence[float]) -> list[str]:
@@ -41,7 +43,7 @@ def with_error(values: Sequence[float], errors: Sequence[float]) -> list[str]:
 
 
 def _written(value: float, decimals: int) -> str:
-    if decimals <= _MOST_DECIMALS or not math.isfinite(value):
+    if (decimals <= _MOST_DECIMALS and abs(value) < _HUGE) or not math.isfinite(value):
         return number(value, max(decimals, 0))
     if not value:
         return "0"

@@ -63,7 +63,7 @@ class MsmStudy(EstimationStudy, kw_only=True):
 
     estimand = "the effect of always against never treating, at the last visit"
     main_measures = (
-        *("relative_bias", "rmse", "coverage"),
+        *("relative_bias", "empirical_se", "rmse", "coverage"),
         *("mean_weight", "max_weight", "effective_size"),
     )
 

@@ -103,7 +103,7 @@ class PlasmodeStudy(EstimationStudy, kw_only=True):
                 scenario = Scenario(about=about, gaps={column: missing})
                 variant = [part] * (part != "confounder")
                 factors: dict[str, str | float] = {"mechanism": mechanism, "rate": rate}
-                factors |= {"incomplete": part} if variant else {}
+                factors |= {"incomplete": part} if variant or len(self.incomplete) > 1 else {}
                 factors |= {"effect modification": modification} if modification else {}
                 yield StudyScenario(
                     "-".join([mechanism, f"{100 * rate:g}", *variant])

@@ -17,6 +17,7 @@ import types
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cache, cached_property
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -94,8 +95,8 @@ class Fingerprint:
         for step in used:
             if step.opname in ("LOAD_GLOBAL", "LOAD_NAME") and step.argval in function.__globals__:
                 values[step.argval] = function.__globals__[step.argval]
-            elif step.opname == "IMPORT_NAME" and (module := _own_module(step.argval)):
-                values[step.argval] = module
+            elif step.opname == "IMPORT_NAME":
+                values[step.argval] = _own_module(step.argval) or _library_versions(step.argval)
         for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
             with suppress(ValueError):  # not assigned yet
                 values[name] = cell.cell_contents
@@ -210,6 +211,18 @@ def _own_module(name: str) -> types.ModuleType | None:
         if found and found.has_location and _is_own(found.origin):
             return importlib.import_module(name)
     return None
+
+
+def _library_versions(module: str) -> list[str]:
+    """Those of the distributions that provide a module, which is not imported."""
+    if (top := module.partition(".")[0]) in {"pybridge", *sys.stdlib_module_names}:
+        return []
+    with suppress(metadata.PackageNotFoundError, ValueError):  # most have their module's name
+        return [metadata.version(top)]
+    return sorted(map(metadata.version, _distributions().get(top, ())))
+
+
+_distributions = cache(metadata.packages_distributions)
 
 
 def _is_own_module(module: types.ModuleType) -> bool:

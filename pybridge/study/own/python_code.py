@@ -1,7 +1,9 @@
 """A user's Python function or object: its fingerprint, its seeds, and its way to the workers."""
 
 import inspect
+import itertools
 import pickle
+import random
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -109,13 +111,29 @@ class PythonCode:
             else:
                 generator.seed(own)
         try:
-            yield
+            with _entropy_from(seed):
+                yield
         except (PybridgeError, *ENVIRONMENT_ERRORS):
             raise
         except (Exception, SystemExit) as error:
             if out_of_memory(error):
                 raise
             raise MethodError(f"{type(error).__name__}: {error}") from error
+
+
+@contextmanager
+def _entropy_from(seed: int) -> Iterator[None]:
+    """Make NumPy's unseeded generators, such as `default_rng()`, distinct but repeatable.
+
+    Each takes its entropy from `randbits` in NumPy's module, which no public call replaces.
+    """
+    module: Any = np.random.bit_generator
+    system, count = module.randbits, itertools.count()
+    module.randbits = lambda bits: random.Random(f"{seed} {next(count)}").getrandbits(bits)
+    try:
+        yield
+    finally:
+        module.randbits = system
 
 
 def load_python(reference: str) -> Any:

@@ -13,11 +13,15 @@ from pybridge.study.manifest import HASH
 from pybridge.study.own.python_code import Formal
 
 _SOURCED = re.compile(r"""\bsource\(\s*(?:file\s*=\s*)?["']([^"'\n]+)["']""")
+_PACKAGES = re.compile(
+    r"""\b(?:library|require|requireNamespace|loadNamespace)\(\s*(?:package\s*=\s*)?["']?([\w.]+)"""
+    r"|\b([\w.]+)::"
+)
 
 
 @dataclass(init=False)
 class RCode:
-    """The manifest keeps the function's name, R's version and the hash of each file."""
+    """The manifest keeps the function's name, each file's hash, and R's and packages' versions."""
 
     name: str
     code: dict[str, str]
@@ -38,6 +42,9 @@ class RCode:
             name: HASH + hashlib.sha256(text.encode()).hexdigest()[:16]
             for name, text in self.texts.items()
         } | {"R": str(REngine().version())}
+        code = re.sub(r"(?m)^\s*#.*", "", "\n".join(self.texts.values()))
+        for package in sorted({"".join(names) for names in _PACKAGES.findall(code)}):
+            self.code[f"package {package}"] = REngine().version(package) or "not installed"
         self.key = hashlib.sha256(repr(self.code).encode()).hexdigest()
         try:
             self._formals = scripts.formals(self.key, self.texts, self.name)

@@ -10,6 +10,8 @@ GRID = '[[grid]]\ngaps=["both+dropout"]\nrates=[{}]\npeople=[{}]\nmethods={}\n'
 def test_weights_remove_the_confounding_and_imputation_is_more_precise(report):
     grid = GRID.format(0.25, 1500, ["unweighted", "ipw", "mi_norm"])
     found = report(f'kind="msm"\nm=3\niterations=3\n{grid}', replicates=20)
+    spread = list(found.performance().empirical_se)
+    assert list(found.summary()["Empirical SE"]) == pytest.approx(spread, rel=0.2)
     summary = found.to_frame().set_index(["metric", "method"])
     bias, rmse = summary.loc["bias"], summary.loc["rmse"]["mean"]
     assert (abs(bias["mean"]) < 3 * bias.mc_error).tolist() == [False, True, True]

@@ -1,6 +1,7 @@
 """Users' code: its fingerprint, its seeds, its way to the workers, and the consent to run it."""
 
 import pickle
+import random
 import re
 import subprocess
 import sys
@@ -14,6 +15,7 @@ import pytest
 import pybridge
 from pybridge import InputError
 from pybridge.base.documents import Document
+from pybridge.engines.r import REngine
 from pybridge.study.own.fingerprint import Fingerprint
 from pybridge.study.own.python_code import importing_from
 from pybridge.study.sending import serialize
@@ -246,6 +248,69 @@ def test_r_functions_get_the_seed_the_grid_and_the_types(simulate, values, tmp_p
     (tmp_path / "helpers.R").write_text("shift <- 1")
     with pytest.raises(InputError, match=r"helpers\.R` has changed"):
         simulate(methods, out=out, **options)
+
+
+def test_unseeded_generators_repeat_in_a_study_and_only_there(simulate, values):
+    def method(table):
+        return np.random.default_rng().random() - np.random.default_rng().random()
+
+    first, again = (values(simulate({"own": method})).own for _ in range(2))
+    assert list(first) == list(again) and first.nunique() == 3 and first.all()
+    assert np.random.bit_generator.randbits.__self__.__class__ is random.SystemRandom
+
+
+def test_a_library_that_is_imported_inside_a_function_counts_by_its_version(monkeypatch):
+    cell = "def method(table):\n    import os, scipy.stats\n    from sklearn import svm"
+    before = fingerprint(cell)
+    monkeypatch.setattr("importlib.metadata.version", lambda name: "0")
+    after = fingerprint(cell)
+    assert [key for key in before if before[key] != after[key]] == ["scipy.stats", "sklearn"]
+
+
+@pytest.mark.r
+def test_the_ways_in_which_r_names_an_estimate_agree(simulate, values, tmp_path):
+    forms = {
+        "c(b, s, df)": "t",
+        "c(b, s, df = df)": "t",
+        "c(arm = b[[1]], se = s[[1]], df = df)": "t",
+        "c(b, s, confint(fit)['arm', ])": "t",
+        "fit": "t",
+        "glm(y ~ arm + x, data = d)": "t",
+        "c(b, s)": "z",
+        "c(b, s[[1]])": "z",
+        "c(b[[1]], s)": "z",
+        "c(se = s, estimate = b)": "z",
+        "coef(summary(fit))": "z",
+        "coef(fit)[1:2]": "",
+    }
+    lead = "fit <- lm(y ~ arm + x, d); b <- coef(fit)[2]; s <- sqrt(diag(vcov(fit)))[2]"
+    lines = [
+        f"f{k} <- function(d) {{ {lead}; df <- fit$df.residual; {form} }}"
+        for k, form in enumerate(forms)
+    ]
+    (script := tmp_path / "mine.R").write_text("\n".join(lines))
+    methods = {form: f"{script}:f{k}" for k, form in enumerate(forms)}
+    study = simulate(methods | {"ours": "y ~ arm + x"}, replicates=1)
+    estimate, se, lower = (
+        values(study, m).iloc[0] for m in ("estimate", "standard_error", "lower")
+    )
+    wanted = {"t": lower.ours, "z": estimate.ours - 1.959964 * se.ours, "": np.nan}
+    for form, interval in forms.items():
+        expected = [estimate.ours, wanted[interval]]
+        assert [estimate[form], lower[form]] == pytest.approx(expected, 1e-5, nan_ok=True), form
+
+
+@pytest.mark.r
+def test_another_version_of_an_r_package_is_refused(simulate, tmp_path, monkeypatch):
+    (script := tmp_path / "mine.R").write_text("library(splines)\nf <- function(d) MASS::ginv(2)")
+    methods, out, version = {"r": f"{script}:f"}, tmp_path / "out", REngine.version
+    assert [simulate(methods, out=out).ran for _ in range(2)] == [3, 0]
+    for package in ("splines", "MASS"):
+        monkeypatch.setattr(
+            REngine, "version", lambda r, p=None, new=package: "99" if p == new else version(r, p)
+        )
+        with pytest.raises(InputError, match=f"package {package}` was .* and is now '99'"):
+            simulate(methods, out=out)
 
 
 @pytest.mark.r

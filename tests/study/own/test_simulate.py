@@ -160,11 +160,28 @@ def test_a_generator_is_fitted_afresh_and_seeded(simulate, values):
         (pd.Series({"estimate": 1.0, "std.error": 0.0}), [1, 1, 1]),
         ({"x": (5, 1), "arm": (1, 0)}, [1, 1, 1]),
         (np.float32(2), [2, np.nan, np.nan]),
+        ((2, None), [2, np.nan, np.nan]),
+        ((np.array([1.0]), np.array([0.0])), [1, 1, 1]),
+        (pd.Series({"x": 5.0, "arm": 2.0}), [2, np.nan, np.nan]),
+        (pd.Series({"se": 0.0, "beta": 3.0}), [3, 3, 1]),
+        (pd.Series([3.0, 0.0]), [3, 3, 1]),
+        ({"estimate": 1, "ci_lower": 0.6, "ci_upper": 3}, [1, 0.6, 1]),
     ],
 )
 def test_the_forms_of_an_estimate(simulate, returned, expected):
     rows = simulate({"own": lambda table: returned}, replicates=1).rows().set_index("metric").value
     assert list(rows[["estimate", "lower", "rejection"]]) == pytest.approx(expected, nan_ok=True)
+
+
+def test_numbers_that_are_no_standard_error_are_not_taken_for_one(simulate):
+    returned = {
+        "an estimate and its limits": (0.5, 0.2, 0.8),
+        "p-value is outside": {"estimate": 1, "p": 7},
+        "it is not clear which": {"mean": 1, "variance": 0.01},
+    }
+    study = simulate({cause: lambda t, value=value: value for cause, value in returned.items()})
+    assert list(study.summary().Failed) == [3, 3, 3]
+    assert all(row.method in row.cause for row in study.results.failures().itertuples())
 
 
 def test_failures_are_counted_and_a_changed_table_harms_no_other_method(simulate):

@@ -190,3 +190,9 @@ def test_a_missing_exposure_or_outcome_under_a_mixed_mechanism(tmp_path):
         table = scenario.mechanism(scenario.source.draw(1), 1).to_frame()
         assert sorted(table.columns[table.isna().any()]) == lost
         assert table[lost].isna().all(axis=1).mean() == pytest.approx(0.3, abs=0.05)
+
+
+def test_the_confounder_is_named_among_several_incomplete_columns(tmp_path):
+    keys = {"incomplete": ["confounder", "outcome"], "mechanisms": ["MCAR"]}
+    report = ran(tmp_path, 1, methods=["complete_cases"], **keys)
+    assert list(report.performance().incomplete) == keys["incomplete"]

@@ -163,8 +163,9 @@ def _prediction(judged: Sequence[ColumnDiagnosis], shown: Sequence[ColumnDiagnos
         return []
     rows = [(c.variable.name, c.auc, c.class_auc) for c in judged]
     caption = (
-        "What each forest draws on: how much shuffling a predictor narrows the lead in mean score "
-        "of the people with the gap. Grey bars belong to an AUC within chance, and mean little."
+        "Permutation importance: the fall in the discrimination slope when a predictor is "
+        "shuffled. That slope is the mean prediction for people with the gap, less that for the "
+        "others. Grey bars belong to an AUC within chance, and mean little."
     )
     table = TableBlock(pd.DataFrame(rows, columns=["variable", "AUC", "AUC of predicted classes"]))
     return [

@@ -74,7 +74,10 @@ def test_events_and_median_times_by_arm():
     times, died = [*range(1, 7), *range(2, 14, 2)], [1] * 6 + [1, 0, 1, 0, 0, 0]
     frame = pd.DataFrame({"arm": [0] * 6 + [1] * 6, "t": np.array(times) + 0.5, "died": died})
     trial = pybridge.Trial(frame, arm="arm", control=0, outcome={"time": "t", "event": "died"})
-    table = pybridge.estimate_effects(trial).tables()["arm_summaries"]
+    tables = pybridge.estimate_effects(trial).tables()
+    assert tables["effects"].analysis.item() == "No missing values"
+    assert tables["estimand"].definition[2].endswith("an event is died = 1")
+    table = tables["arm_summaries"]
     np.testing.assert_allclose(
         table[["count", "time_at_risk", "median"]].T, [[6, 2], [24, 45], [4, np.nan]]
     )

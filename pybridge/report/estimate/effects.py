@@ -123,7 +123,9 @@ def _effect_table(view: EstimateView, table: pd.DataFrame) -> TableBlock:
     for name in (name for name in WEIGHTS if name in table):
         digits = 0 if name == "effective_size" else 2
         shown[name.replace("_", " ").capitalize()] = [number(x, digits) for x in table[name]]
-    caption = f"{contrast(view)} under each analysis, which has n people. p is two-sided"
+    caption = (
+        f"{contrast(view)} under each analysis. n counts the people of all arms. p is two-sided"
+    )
     caption += "" if view.margin is None else ", and one-sided against the margin"
     caption += "; none is adjusted for multiplicity." if len(view.context.arms) > 1 else "."
     return TableBlock(pd.DataFrame(shown), caption, len(labels), name="effects", data=table)

@@ -31,12 +31,10 @@ def estimand_blocks(view: EstimateView) -> list[Block]:
     attributes = {
         "Treatment": _treatments(view),
         "Population": _population(view),
-        "Variable": wording.outcome(context, lambda j: names[j]),
+        "Variable": _variable(view, names),
         "Intercurrent events": _events(view, events),
         "Population-level summary": _summary(view, names),
     }
-    if not attributes["Variable"].startswith(tuple(names)):
-        attributes["Variable"] = sentence_case(attributes["Variable"])
     table = pd.DataFrame(attributes.items(), columns=["attribute", "definition"])
     shown = table.rename(columns=str.capitalize)
     blocks = [TableBlock(shown, "The estimand.", labels=2, name="estimand", data=table)]
@@ -65,6 +63,16 @@ def _population(view: EstimateView) -> str:
     return "; ".join([text, *wording.restrictions(view.context)])
 
 
+def _variable(view: EstimateView, names: list[str]) -> str:
+    context, schema = replace(view.context, notes=[]), view.context.trial.schema
+    text = wording.outcome(context, lambda j: names[j])
+    if context.endpoint.kind == "time_to_event":
+        j = schema.times_to_event[context.endpoint.variable]
+        events = " or ".join(map(str, schema.variables[j].events or schema.events))
+        return f"The time to an event ({text}), where an event is {schema.names[j]} = {events}"
+    return text if text.startswith(tuple(names)) else sentence_case(text)
+
+
 def _events(view: EstimateView, events: pd.DataFrame) -> str:
     """Each strategy with its reasons; or else what becomes of those who lack the outcome."""
     context = view.context
@@ -90,6 +98,8 @@ def _summary(view: EstimateView, names: list[str]) -> str:
     order = "each arm over control" if view.measure.ratio else "each arm minus control"
     adjustment = wording.adjustment(view.context, lambda j: names[j], most=30)
     estimator = choose_estimator(view.context)[1].label
+    if view.by_ancova(view.results.methods[0]):
+        estimator = "Analysis of covariance (ANCOVA) after imputation"
     return f"{sentence_case(view.measure.label)}, {order}. {estimator}, {adjustment}."
 
 

@@ -33,9 +33,10 @@ def disposition_blocks(view: EstimateView) -> list[Block]:
         missing=table.missing - table.set_aside,
     )
     rows, indented = [], set()
+    followed_up = counts.observed[counts.reason != NO_EVENT].any()  # after an event
     for visit, at_visit in counts.groupby("visit", sort=False):
         rows.append([view.visits[str(visit)], *[""] * len(sizes)])
-        for label, cells in _states(at_visit):
+        for label, cells in _states(at_visit, followed_up):
             indented.add(len(rows))
             rows.append([label, *(_share(cells.get(arm, 0), n) for arm, n in sizes.items())])
     headings = [f"{view.arm(str(arm))} (N = {n:,})" for arm, n in sizes.items()]
@@ -47,7 +48,7 @@ def disposition_blocks(view: EstimateView) -> list[Block]:
     return [TableBlock(shown, caption, indented=indented, name="disposition", data=table)]
 
 
-def _states(at_visit: pd.DataFrame) -> Iterator[tuple[str, pd.Series]]:
+def _states(at_visit: pd.DataFrame, followed_up: bool) -> Iterator[tuple[str, pd.Series]]:
     """Each reason and state that somebody is in, with its people by arm."""
     for reason in sorted(at_visit.reason.unique(), key=lambda name: (name != NO_EVENT, name)):
         rows = at_visit[at_visit.reason == reason].set_index("arm")
@@ -55,7 +56,7 @@ def _states(at_visit: pd.DataFrame) -> Iterator[tuple[str, pd.Series]]:
             if rows[state].any():
                 label = f"{reason}: {words}"
                 if reason == NO_EVENT:
-                    label = "missing, with no event" if state == "missing" else words
+                    label = words + ", with no event" * bool(followed_up or state == "missing")
                 yield sentence_case(label), rows[state]
 
 
@@ -89,7 +90,7 @@ def summary_blocks(view: EstimateView) -> list[Block]:
         shown["Events"] = [number(count, 0) for count in table["count"]]
     if "rate" in table:
         for heading, name in (("Time at risk", "time_at_risk"), ("Rate", "rate")):
-            shown[heading] = [number(x, decimals(table[name])) for x in table[name]]
+            shown[heading] = [number(x, decimals([table[name].min()])) for x in table[name]]
         if "median" in table:
             shown["Median time"] = ["NR" if pd.isna(x) else f"{x:,g}" for x in table["median"]]
             caption += " The median is Kaplan-Meier's, and NR is not reached."

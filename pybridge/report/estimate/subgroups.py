@@ -38,7 +38,7 @@ def subgroup_blocks(view: EstimateView, table: pd.DataFrame, tests: pd.DataFrame
     for count, ((method, arm), rows) in enumerate(groups, 1):
         caption = (
             f"{view.against(str(arm))}, in everyone and within each subgroup. "
-            f"{view.analysis(str(method))}."
+            f"{view.analysis(str(method))}. n counts the people of all arms."
         )
         own = tests[(tests.missing == method) & (tests.arm == arm)]
         draw = partial(forest_plot, view, _forest_rows(view, rows, own))
@@ -55,7 +55,7 @@ def subgroup_blocks(view: EstimateView, table: pd.DataFrame, tests: pd.DataFrame
         ],
         "p": p_values(tests.p),
     }
-    within = f"{contrast(view)} within each subgroup."
+    within = f"{contrast(view)} within each subgroup. n counts the people of all arms."
     differs = "The tests of interaction between arm and subgroup."
     count = len(_labels(view, tests))
     return [

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from pybridge.analysis.analyse import NOTHING_MISSING
 from pybridge.analysis.context import AnalysisContext
 from pybridge.analysis.estimates import Measure
 from pybridge.analysis.estimators import choose_estimator, choose_method, measure_of
@@ -80,15 +81,22 @@ class EstimateView:
             "Primary" if method == first else "Supplementary" if kinds == {0, 1} else "Sensitivity"
         )
 
+    def by_ancova(self, method: str) -> bool:
+        """Whether a method imputes from an MMRM, and then fits an ANCOVA whatever the estimator."""
+        result = self.results.by_method.get(method)
+        imputes = choose_method(self.context, method) is IMPUTATIONS.get(method)
+        return bool(imputes and result and result.longitudinal)
+
     def analysis(self, method: str) -> str:
         """The missing-data method and, where a plan may hold both, the MMRM or the ANCOVA."""
-        label, result = choose_method(self.context, method).label, self.results.by_method[method]
-        imputes = choose_method(self.context, method) is IMPUTATIONS.get(method)
-        if imputes and result.longitudinal:
+        label = choose_method(self.context, method).label
+        if any(note.message == NOTHING_MISSING for note in self.results.by_method[method].notes):
+            label = "no missing values" + f" ({method})" * (len(self.results.methods) > 1)
+        if self.by_ancova(method):
             return f"ANCOVA, {label}"
-        return (
-            f"MMRM, {label}" if choose_estimator(self.context)[0] == MMRM else sentence_case(label)
-        )
+        if choose_estimator(self.context)[0] == MMRM:
+            return f"MMRM, {label}"
+        return sentence_case(label)
 
 
 def sentence_case(text: str) -> str:

@@ -107,7 +107,9 @@ def tipping_analyses(
     """
     context = under_estimand(context)
     schema, own = context.trial.schema, context.endpoint.variable
-    known = {schema.variables[own].column: own} | {name: j for j, name in enumerate(schema.names)}
+    # A long table's repeated column means its last visit, and the outcome's means the outcome.
+    known = {v.column: j for j, v in enumerate(schema.variables)}
+    known |= {schema.variables[own].column: own} | {name: j for j, name in enumerate(schema.names)}
     j = choose("column", column, known)
     _check(context, j)
     shifted = [name for name in methods if name in IMPUTATIONS or name == "mi"]

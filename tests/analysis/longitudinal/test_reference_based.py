@@ -323,3 +323,13 @@ def test_the_spec_of_a_trial_with_events_reads_its_synthetic_table(simulate, wid
     np.testing.assert_allclose(found.to_frame().estimate, expected.to_frame().estimate)
     with pytest.raises(pybridge.InputError, match="'why'"):
         wide(frame.rename(columns={"why": "reason"}), estimand=estimand)
+
+
+def test_tipping_takes_another_repeated_column_at_its_last_visit(simulate, long):
+    frame = simulate(visits=2)
+    rows = long(frame).to_frame().assign(z=lambda table: np.sin(table.y))
+    roles = {"id": "id", "arm": "arm", "control": "placebo", "long": {"visit": "visit"}}
+    trial = pybridge.Trial(rows, **roles, baseline=["y", "z"], visits=["y", "z"], outcome="y")
+    keys = {"m": 2, "iterations": 1, "deltas": [1], "seed": 1}
+    short, full = (pybridge.estimate_effects(trial, tipping=z, **keys) for z in ("z", "z@2"))
+    assert short.tipping().equals(full.tipping())

@@ -47,7 +47,7 @@ def test_a_function_equals_the_bundled_estimator_under_every_method(trial_of):
         for estimator in (ancova, "linear")
     )
     np.testing.assert_allclose(ours.estimate, bundled.estimate, rtol=1e-8)
-    plain = ours.missing != "ipw"  # there the bundled one has a sandwich variance
+    plain = ~ours.missing.isin(["ipw", "aipw"])  # there the bundled one has a sandwich variance
     pd.testing.assert_frame_equal(ours[plain], bundled[plain], rtol=1e-7)
 
 

@@ -61,3 +61,9 @@ def solve_scaled(gram: np.ndarray, right: np.ndarray) -> np.ndarray:
 def descending_order(strengths: np.ndarray) -> np.ndarray:
     """Indices in descending order of value. Ties up to rounding error keep their order."""
     return np.argsort(-strengths.round(9), kind="stable")
+
+
+def with_eigenvalues_within(matrix: np.ndarray, low: float, high: float) -> np.ndarray:
+    """The nearest symmetric matrix whose eigenvalues lie between these limits."""
+    values, vectors = np.linalg.eigh(matrix)
+    return (vectors * np.clip(values, low, high)) @ vectors.T

@@ -48,6 +48,10 @@ class WhatIfOptions:
     delta_arms: Annotated[
         str | None, Option(metavar="ARM,...", help="The arms that --delta shifts. [default: all]")
     ] = None
+    jump_to_reference: Annotated[
+        bool,
+        Option("--jump-to-reference", help="After dropout, hidden values are as under control."),
+    ] = False
 
     def changes(self) -> dict[str, Any]:
         """The options that were given, as the keywords of `Model.what_if`."""
@@ -60,6 +64,7 @@ class WhatIfOptions:
             dropout=self.dropout,
             delta=_numbers("--delta", self.delta),
             delta_arms=None if self.delta_arms is None else options.names(self.delta_arms),
+            jump_to_reference=self.jump_to_reference or None,
         )
 
 

@@ -1,6 +1,6 @@
 """What-if settings as a model stores them, and drawing the follow-up under them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from msgspec import field
@@ -56,6 +56,7 @@ class Adjustments(Document):
     delta: dict[VariableIndex, float] = {}  # noqa: RUF012  the shift of the hidden values
     delta_arms: tuple[int, ...] = ()
     rescaling: Rescaling | None = field(default=None, name="stretch")
+    jump_to_reference: bool = False  # after dropout, the hidden values are as in the control arm
 
     def draw_complete(
         self,
@@ -118,6 +119,31 @@ class Adjustments(Document):
                 cells = complete[:, j] + round_at_random(variable, delta, rng.random(len(rows)))
                 cells = variable.censor(np.clip(cells, *_ends(variable)).round(variable.decimals))
             move_within_rules(schema, complete, j, np.where(rows, cells, np.nan))
+
+
+def jump_to_reference(
+    schema: Schema,
+    complete: np.ndarray,
+    observed: np.ndarray,
+    reference: np.ndarray,
+    incomplete: Sequence[int],
+) -> np.ndarray:
+    """Jump to reference (Carpenter, Roger and Kenward 2013), in place. Returns the cells after it.
+
+    `reference` is the same people in the control arm, with the same random numbers, so a person
+    keeps their own departures from the mean. Dropout is a final run of gaps in the `incomplete`
+    variables: an intermittent gap is none, and a variable that is known for everybody ends none.
+    """
+    later = [j for j in incomplete if schema.variables[j].follow_up]
+    visits = np.array([schema.visit_of(j) for j in later])
+    last_seen = np.where(np.isnan(observed[:, later]), -1, visits).max(axis=1, initial=-1)
+    jumped = np.zeros(complete.shape, dtype=bool)
+    jumped[:, later] = np.isnan(observed[:, later]) & (visits >= last_seen[:, None])
+    jumped[complete[:, schema.arm] == schema.control] = False
+    for j in sorted(later):
+        if not schema.variables[j].derived and schema.variables[j].role not in ("time", "event"):
+            move_within_rules(schema, complete, j, np.where(jumped[:, j], reference[:, j], np.nan))
+    return jumped
 
 
 def _arm_specific(schema: Schema) -> list[int]:

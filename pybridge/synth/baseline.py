@@ -33,6 +33,11 @@ class Baseline(Document):
         if self.vine is not None:
             self.vine.draw(state)
         self.chain.draw(state)
+        schema, clusters = state.schema, state.shared and state.shared.clusters
+        if schema.cluster is not None:
+            state.write(schema.cluster, clusters.codes if clusters else np.zeros(len(state)))
+        if clusters and schema.randomized:
+            state.write(schema.arm, clusters.arms)
 
     def calibration_sample(
         self, schema: Schema, rows: int = CALIBRATION_ROWS, arms: Sequence[int] = ()
@@ -71,7 +76,8 @@ def fit_baseline(
     conditional = conditional_variables(schema, order)
     joint = [j for j in order if np.ptp(cases.values[:, j]) > 0 and j not in conditional]
     affordable = settings.baseline == "auto" and len(cases) * len(joint) ** 2 <= _VINE_WORK
-    if len(joint) < 2 or not (settings.baseline == "vine" or affordable):
+    wanted = (settings.baseline == "vine" or affordable) and schema.cluster is None
+    if len(joint) < 2 or not wanted:
         joint = []
     known = joint if first_stage is None else first_stage.describe(schema).variables
     rest = [j for j in order if j not in known] + [schema.arm] * (not schema.randomized)

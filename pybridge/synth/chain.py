@@ -1,6 +1,7 @@
 """Sequential synthesis: a joint distribution as a chain of conditional models, or stages."""
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -41,7 +42,15 @@ class Chain(Document):
         """Draw every stage's variable."""
         state.use(self.scales)
         for stage in self.stages:
-            stage.draw(state)
+            if state.shared is None:
+                stage.draw(state)
+                continue
+            variables = stage.describe(state.schema).variables
+            state.shared.next_stage(variables[0])
+            # A truncated stage shares the numbers of its candidates, and not those that choose one.
+            with nullcontext() if isinstance(stage, Truncated) else state.sharing():
+                stage.draw(state)
+            state.make_cluster_level(variables)
 
     def tilted(self, state: SimulationState) -> "Chain":
         """This chain with its truncated stages calibrated, on people whom it draws in `state`."""

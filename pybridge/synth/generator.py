@@ -16,6 +16,7 @@ from pybridge.privacy.disclosure_control import apply_disclosure_control
 from pybridge.privacy.suppression import rare_labels
 from pybridge.synth.baseline import Baseline, fit_baseline
 from pybridge.synth.chain import Chain, ChainFitter
+from pybridge.synth.cluster_fitting import with_clusters, without_clusters
 from pybridge.synth.fitted_model import FORMAT, VERSION, FittedModel
 from pybridge.synth.methods import METHODS
 from pybridge.synth.model import Model
@@ -37,6 +38,8 @@ class Generator:
     ) -> None:
         trial.require_fixed_arm("a generator")
         trial = trial.with_found_rules()
+        j = trial.schema.cluster
+        self._clusters, trial = None if j is None else trial.values[:, j], without_clusters(trial)
         self.settings = settings or Settings()
         policy = self.settings.policy
         released = apply_disclosure_control(trial) if policy.enabled else trial
@@ -121,6 +124,8 @@ class Generator:
             if plan.replicable
             else None,
         )
+        if self._clusters is not None:
+            fitted = with_clusters(fitted, trial, self._clusters)
         model = Model(fitted, self._real.sources, plan.auxiliary)
         if fitted.targets is not None:
             model.notes += tuple(distortion_notes(self._real, fitted.targets))

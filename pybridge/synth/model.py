@@ -19,6 +19,7 @@ from pybridge.base.progress import progress
 from pybridge.base.resources import require_memory
 from pybridge.base.results import Result
 from pybridge.missingness.response_models import ResponseModel
+from pybridge.synth.clusters import labelled
 from pybridge.synth.fitted_model import FittedModel
 from pybridge.synth.methods import DEFAULT
 from pybridge.synth.replica.result import Replica
@@ -118,7 +119,7 @@ class Model(Result):
         values = SimulationState.blank(self.schema, rows)
         for block, whole, observed in self._blocks(rows, seeds.settle(seed), None):
             values[block] = whole if complete else observed
-        return decode(self.schema, values)
+        return decode(labelled(self.schema, values), values)
 
     @checked
     def replica(
@@ -155,7 +156,7 @@ class Model(Result):
             for block, *tables in replica_blocks(fitted, targets, rows, seeds.settle(seed)):
                 whole[block], observed[block] = tables
                 advance(block.stop - block.start)
-        return Replica(self.schema, targets, observed, whole, complete)
+        return Replica(labelled(self.schema, whole), targets, observed, whole, complete)
 
     def draw(self, rows: int, seed: int, shared: dict[Any, np.ndarray] | None = None) -> Draw:
         """A synthetic trial in the model's encoding, for simulation studies.
@@ -167,12 +168,17 @@ class Model(Result):
         )
         for block, whole, incomplete in self._blocks(rows, seed, shared):
             complete[block], observed[block] = whole, incomplete
-        return Draw(*(Trial.from_values(self.schema, table) for table in (complete, observed)))
+        schema = labelled(self.schema, complete)
+        return Draw(*(Trial.from_values(schema, table) for table in (complete, observed)))
 
     def _blocks(
         self, rows: int, seed: int, shared: dict[Any, np.ndarray] | None
     ) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
         """Each block's rows, and its complete and observed table."""
+        if clusters := self.fitted.draw_clusters(rows, (seed, 0)):  # which no block may cut
+            start = self.fitted.draw_baseline(rows, (seed, 0), clusters)
+            yield slice(rows), *self.fitted.draw_follow_up(start, (seed, 0), clusters)
+            return
         with progress("Sampling", rows) as advance:
             for first in range(0, rows, _BLOCK):
                 size, stream = min(_BLOCK, rows - first), (seed, first)
@@ -202,6 +208,7 @@ class Model(Result):
         dropout: float | None = None,
         delta: float | Mapping[str, float] | None = None,
         delta_arms: Sequence[str] | None = None,
+        jump_to_reference: bool | None = None,
     ) -> "Model":
         """Change the design, effect or dropout, to plan a trial. What is not stated stays.
 
@@ -225,6 +232,10 @@ class Model(Result):
             missing, in their units or in log odds, so that they are missing not at random.
         delta_arms : list of str, optional
             The arms that `delta` shifts. By default all.
+        jump_to_reference : bool, optional
+            After dropout, a person's hidden values are those that they would have had in the
+            control arm. `effect` is then the effect on treatment, and `power`'s truth is the
+            smaller one of a treatment policy.
 
         Returns
         -------
@@ -251,6 +262,7 @@ class Model(Result):
             dropout=dropout,
             delta=delta,
             delta_arms=delta_arms,
+            jump_to_reference=jump_to_reference,
         )
         return Model(apply(self.fitted, changes), self.sources)
 
@@ -322,6 +334,7 @@ class Model(Result):
         how = dict.fromkeys(fitted.baseline.vine.variables if fitted.baseline.vine else (), "vine")
         for stage in fitted.stages:
             how |= dict.fromkeys(stage.describe(self.schema).variables, stage.name())
+        how |= dict.fromkeys(self.schema.having("cluster"), "new clusters")
         incomplete = {model.variable for model in fitted.response_models}
         rows = [
             (

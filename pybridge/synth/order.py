@@ -7,7 +7,7 @@ from pybridge.trial.schema import Schema
 
 
 def baseline_order(schema: Schema) -> list[int]:
-    """The variables drawn before the arm: categories, then numbers.
+    """The variables drawn before the arm: the clusters' own first; categories, then numbers.
 
     One that depends on the arm, by its `arms`, its `when` or a rule, waits for the follow-up.
     """
@@ -18,14 +18,15 @@ def baseline_order(schema: Schema) -> list[int]:
         if schema.arm in rule.sources and (others := rule.sources - {schema.arm}):
             own -= {max(others)}
     early = [j for j in sorted(own) if not variables[j].when or graph.sources([j]) <= own]
-    return _conditions_first(graph, sorted(early, key=lambda j: not variables[j].discrete))
+    early.sort(key=lambda j: (j not in schema.cluster_level, not variables[j].discrete))
+    return _conditions_first(graph, early)
 
 
 def follow_up_order(schema: Schema) -> tuple[list[int], list[int]]:
     """The variables that are known once the arm is drawn, and those drawn after it."""
     known = sorted([*baseline_order(schema), schema.arm])
     modelled = [j for j, v in enumerate(schema.variables) if v.derived is None and v.arms != ()]
-    later = [j for j in modelled if j not in known]
+    later = [j for j in modelled if j not in known and j != schema.cluster]
     return known, _conditions_first(Dependencies(schema.variables), later)
 
 

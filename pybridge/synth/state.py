@@ -1,11 +1,12 @@
 """The simulation state: a synthetic table while its variables are drawn in turn."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import ndtr, ndtri
 
+from pybridge.synth.clusters import Clusters, SharedNoise
 from pybridge.synth.margins import QuantileCurve
 from pybridge.table.constraints import Inequality, extent
 from pybridge.table.dependencies import Dependencies, settle
@@ -27,11 +28,20 @@ class SimulationState:
     """The `values` drawn so far, the same as normal scores (`features`), and the random numbers.
 
     A stage takes one random number per row whatever the values are, so a change in the last digits
-    of a coefficient cannot shift the rest of the table.
+    of a coefficient cannot shift the rest of the table. With `clusters`, the numbers of people in
+    one cluster are correlated.
     """
 
-    def __init__(self, schema: Schema, values: np.ndarray, rng: np.random.Generator) -> None:
+    def __init__(
+        self,
+        schema: Schema,
+        values: np.ndarray,
+        rng: np.random.Generator,
+        clusters: Clusters | None = None,
+    ) -> None:
         self.schema, self.values, self.rng = schema, values, rng
+        self.shared = None if clusters is None else SharedNoise(clusters)
+        self._sharing = False
         self.features = values
         self.scales: Mapping[int, QuantileCurve] = {}
         # Added to a variable's linear predictor, per row: in log odds, or in about one SD.
@@ -67,11 +77,30 @@ class SimulationState:
 
     def uniform(self) -> np.ndarray:
         """One uniform number per row."""
-        return self.rng.random(len(self))
+        return ndtr(self.normal()) if self._sharing else self.rng.random(len(self))
 
     def normal(self) -> np.ndarray:
         """One standard normal number per row."""
-        return self.rng.standard_normal(len(self))
+        fresh = self.rng.standard_normal(len(self))
+        return self.shared.normal(fresh) if self.shared and self._sharing else fresh
+
+    @contextmanager
+    def sharing(self) -> Iterator[None]:
+        """Within it a stage draws once, and its random numbers have any clusters' effects."""
+        if self.shared is not None:
+            self.shared.next_attempt()
+            self._sharing = True
+        try:
+            yield
+        finally:
+            self._sharing = False
+
+    def make_cluster_level(self, variables: Sequence[int]) -> None:
+        """Of these variables, give those that belong to a cluster its first person's value."""
+        assert self.shared is not None
+        for j in {*variables} & {self.schema.arm, *self.schema.cluster_level}:
+            cells = self.values[self.shared.clusters.first, j]
+            self.write(j, cells, ~np.isnan(cells + self.values[:, j]))
 
     def choose_fits(self, fits: int) -> np.ndarray | int:
         """For each row, a random one of the fits to the imputed tables."""

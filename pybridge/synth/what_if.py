@@ -46,10 +46,11 @@ class WhatIf(Document):
     dropout: Annotated[float, Meta(ge=0, lt=1)] | None = None  # the share lost by the end
     delta: float | dict[str, float] | None = None  # for the outcome, or by column
     delta_arms: tuple[str, ...] = ()  # by default all
+    jump_to_reference: bool | None = None  # after dropout, the hidden values are as under control
 
 
 def apply(fitted: FittedModel, changes: WhatIf) -> FittedModel:
-    """The model with these changes. They apply in time order: arms, effect, SD, dropout, δ."""
+    """The model with these changes. They apply in order: arms, effect, SD, dropout, jump, δ."""
     if changes.allocation or changes.block or changes.strata:
         fitted = _allocate(fitted, changes)
     if changes.effect is not None:
@@ -58,6 +59,8 @@ def apply(fitted: FittedModel, changes: WhatIf) -> FittedModel:
         fitted = _set_sd(fitted, changes.sd)
     if changes.dropout is not None:
         fitted = _set_dropout(fitted, changes.dropout)
+    if changes.jump_to_reference is not None:
+        fitted = _set_jump(fitted, changes.jump_to_reference)
     if changes.delta is not None:
         fitted = _set_delta(fitted, changes.delta, changes.delta_arms)
     stated = {key: getattr(changes, key) for key in changes.__struct_fields__}
@@ -85,6 +88,11 @@ def _allocate(fitted: FittedModel, changes: WhatIf) -> FittedModel:
     shares = ratios / ratios.sum()
     stage: Stage = SequentialLogit(schema.arm, (), tuple(arms.values()), shares)
     if changes.block or changes.strata:
+        if schema.cluster is not None:
+            raise InputError(
+                "Blocks and strata randomize people, and this trial randomized clusters. Leave "
+                "them out: its arms get whole clusters, in the allocation's ratios."
+            )
         smallest = math.lcm(*(Fraction(s).limit_denominator(100).denominator for s in shares))
         size = changes.block or 2 * smallest
         if size % smallest or size > 1000:
@@ -288,6 +296,16 @@ def _steady_dropout(schema: Schema) -> tuple[ResponseModel, ...]:
         ResponseModel(j, tuple(later[:rank]), even if times[j] == j else None)
         for rank, j in enumerate(later)
     )
+
+
+def _set_jump(fitted: FittedModel, jump: bool) -> FittedModel:
+    variables = [fitted.schema.variables[model.variable] for model in fitted.response_models]
+    if jump and not any(v.follow_up and v.role not in ("time", "event") for v in variables):
+        raise MethodError(
+            "Nobody in this model misses a visit or the outcome, so nobody can jump to reference. "
+            "State a dropout too, such as 0.2. A censored time to an event does not jump."
+        )
+    return replace(fitted, adjustments=replace(fitted.adjustments, jump_to_reference=jump))
 
 
 def _set_delta(

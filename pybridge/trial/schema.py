@@ -102,6 +102,7 @@ class Schema(Document, dict=True):
     modifiers: tuple[VariableIndex, ...] = ()  # the baseline variables whose effects differ by arm
     analysis: AnalysisSpec = UNPLANNED
     estimand: EstimandSpec = NO_ESTIMAND
+    cluster_level: tuple[VariableIndex, ...] = ()  # in a model: those constant within a cluster
 
     @property
     def names(self) -> list[str]:

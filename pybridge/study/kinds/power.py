@@ -197,11 +197,12 @@ def potential_outcomes(
         start[:, j] = arm
         tables.append(fitted.draw_follow_up(start, (seed,)))
     complete, observed = (np.concatenate(part) for part in zip(*tables, strict=True))
-    return (
-        Trial.from_values(fitted.schema, complete),
-        Trial.from_values(fitted.schema, observed),
-        shares,
-    )
+    # These people are independent, so a cluster's column is one more constant of their baseline.
+    variables = [
+        replace(v, role="baseline") if v.role == "cluster" else v for v in fitted.schema.variables
+    ]
+    schema = replace(fitted.schema, variables=tuple(variables))
+    return Trial.from_values(schema, complete), Trial.from_values(schema, observed), shares
 
 
 def true_effects(

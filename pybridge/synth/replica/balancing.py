@@ -4,6 +4,8 @@ The pool is first tilted, as in entropy balancing (Hainmueller 2012), so that a 
 right on average. Exchanges then remove that sample's own noise. Arrays are (statistics, people).
 """
 
+from functools import partial
+
 import numpy as np
 from scipy.special import expit, logit
 
@@ -35,14 +37,14 @@ def tilted_sample(
     The inclusion probabilities are exponentially tilted until the sample's functions are expected
     to sum to `total`.
     """
-    members = np.eye(len(sizes))[arms]
-    share = np.clip(sizes / np.maximum(members.sum(axis=0), 1), 1e-6, 1 - 1e-6)
+    by_arm = partial(np.bincount, arms, minlength=len(sizes))
+    share = np.clip(sizes / np.maximum(by_arm(), 1), 1e-6, 1 - 1e-6)
     eta, tilt, step_size = logit(share)[arms], np.zeros(len(functions)), 1.0
     best, last = eta, np.inf
     for _ in range(_TILT_STEPS):
         for _ in range(2):  # keep each arm's size
             p = expit(eta)
-            eta = eta + np.clip((sizes - p @ members) / (p * (1 - p) @ members + 1), -2, 2)[arms]
+            eta = eta + np.clip((sizes - by_arm(p)) / (by_arm(p * (1 - p)) + 1), -2, 2)[arms]
         p = expit(eta)
         # A slight pull back keeps the tilt finite where a target is out of the pool's reach.
         imbalance = whiten @ (total - functions @ p) / (p @ (1 - p) + 1e-9) - 0.02 * tilt

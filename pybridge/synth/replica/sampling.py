@@ -4,6 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from pybridge.analysis.intraclass import outcome_icc
+from pybridge.base.seeds import derive
+from pybridge.synth.clusters import apportion
 from pybridge.synth.fitted_model import FittedModel
 from pybridge.synth.replica.balancing import exchange, tilted_sample, whitening
 from pybridge.synth.replica.targets import EstimatingFunctions, Group, Statistic, Targets
@@ -16,6 +19,7 @@ _MAX_WORK = 60_000_000  # rows × statistics; a larger replica matches fewer of 
 _EXCHANGED = 1500  # of the chosen, and twice as many others, that exchanges are looked for among
 _ROUNDS, _USUAL_SERIES = (16, 8, 8, 12, 12, 12), 2  # of exchanges, in each series
 _TOLERANCE, _EFFECT_TOLERANCE = 0.01, 0.08  # standard errors: overall, and of any effect
+_CLUSTERED_TRIES, _CLUSTERED_ROWS = 8, 8000  # replicas to choose among, and their people in all
 _GROUP_WEIGHTS: dict[Group, float] = {
     "effect": 1.0,
     "planned analysis": 0.8,
@@ -37,29 +41,42 @@ def replica_blocks(
 ) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
     """Each block's rows, and its complete and observed table.
 
-    A block aims to cancel the imbalance that the earlier ones left, and the last is improved by
-    exchanges.
+    With clusters there is one block: of several tries, that whose outcome has the nearest ICC.
     """
+    if parts.clusters is None:
+        return _balanced_blocks(parts, targets, rows, seed)
+    wanted, count = (
+        parts.clusters.outcome_icc,
+        np.clip(_CLUSTERED_ROWS // rows, 1, _CLUSTERED_TRIES),
+    )
+    tries = (next(_balanced_blocks(parts, targets, rows, derive(seed, k))) for k in range(count))
+    return iter([min(tries, key=lambda one: abs(outcome_icc(parts.schema, one[2]) - wanted))])
+
+
+def _balanced_blocks(
+    parts: FittedModel, targets: Targets, rows: int, seed: int
+) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
+    """A block aims to cancel the imbalance that earlier ones left. Exchanges improve the last."""
     schema, statistics = parts.schema, matched_statistics(targets, rows)
     spreads, rng = targets.spreads[: len(statistics)], np.random.default_rng([seed, 3])
     weights = np.array([_GROUP_WEIGHTS[statistic.group] for statistic in statistics])
-    blocks = -(-rows // _BLOCK)
+    blocks = 1 if parts.clusters else -(-rows // _BLOCK)
     left, imbalance = apportion(np.array(targets.arm_sizes), rows), np.zeros(len(statistics))
     first, whiten = 0, None
     for block in range(blocks):
         sizes = apportion(left, left.sum() // (blocks - block))
-        complete, observed = _draw_pool(parts, sizes, (seed, block), rows)
-        arms = complete[:, schema.arm].astype(int)
+        complete, observed, quotas = _draw_pool(parts, sizes, (seed, block), rows)
+        strata = complete[:, schema.cluster if parts.clusters else schema.arm].astype(int)
         functions = EstimatingFunctions(statistics, targets.analyses, schema, observed, complete)
-        pool = functions.linearized(np.ones(len(arms)))
+        pool = functions.linearized(np.ones(len(strata)))
         whiten = whitening(pool, spreads) if whiten is None else whiten
-        chosen = tilted_sample(pool, whiten, arms, sizes, -imbalance, rng)
+        chosen = tilted_sample(pool, whiten, strata, quotas, -imbalance, rng)
         if block < blocks - 1:
             imbalance += pool @ chosen
         elif statistics:
             one_se = rows / np.sqrt(max(parts.people, rows))
             _exchange_in_series(
-                functions, pool, whiten, weights, arms, chosen, imbalance, one_se, rng
+                functions, pool, whiten, weights, strata, chosen, imbalance, one_se, rng
             )
         yield slice(first, first + sizes.sum()), complete[chosen], observed[chosen]
         first, left = first + sizes.sum(), left - sizes
@@ -112,21 +129,22 @@ def check_targets(parts: FittedModel) -> None:
     )
 
 
-def apportion(sizes: np.ndarray, total: int) -> np.ndarray:
-    """Whole numbers in these proportions with this total, by the largest remainder method."""
-    whole, remainders = np.divmod(sizes * total, sizes.sum())
-    whole[np.argsort(-remainders, kind="stable")[: total - whole.sum()]] += 1
-    return whole
-
-
 def _draw_pool(
     parts: FittedModel, sizes: np.ndarray, seed: tuple[int, int], rows: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """The complete and the observed table of more people than `sizes`, in every arm."""
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The complete and the observed table of more people than `sizes`, and how many to choose.
+
+    They are chosen within each arm or, if there are clusters, within each of those.
+    """
     schema, wanted = parts.schema, int(sizes.sum())
     cells = _DRAWN_CELLS / len(schema.variables)
     times = np.clip(min(cells / rows, 1 + rows / parts.people), *_POOL_TIMES)
     people = int(max(wanted * times, min(_MIN_POOL, cells / 8)))
+    if parts.clusters is not None:
+        quotas, arms = parts.clusters.sizes(sizes, np.random.default_rng([*seed, 4]))
+        clusters = parts.clusters.draw(quotas * -(-people // wanted), arms, seed, balanced=True)
+        start = parts.draw_baseline(len(clusters.codes), (*seed, 0), clusters)
+        return *parts.draw_follow_up(start, (*seed, 5), clusters), quotas
     start = parts.draw_baseline(people, (*seed, 0))
     if schema.randomized:
         arms = np.repeat(np.arange(len(sizes)), sizes + apportion(sizes, people - wanted))
@@ -139,4 +157,4 @@ def _draw_pool(
         start = np.r_[start, more[short[more[:, schema.arm].astype(int)]]]
     else:
         raise ValueError("The model never draws one of its arms")
-    return parts.draw_follow_up(np.asfortranarray(start), (*seed, 5))
+    return *parts.draw_follow_up(np.asfortranarray(start), (*seed, 5)), sizes

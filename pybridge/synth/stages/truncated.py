@@ -103,7 +103,7 @@ class Truncated(Stage, tag="truncated"):
         """One draw of the stage for each row, and whether it is admissible."""
         for j, cells in zip(variables, before.T, strict=True):
             state.write(j, cells)
-        with state.unconstrained():
+        with state.unconstrained(), state.sharing():
             self.stage.draw(state)
         return state.values[:, variables], ~test(state.values)
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 import msgspec
 import numpy as np
@@ -22,6 +22,7 @@ from pybridge.base.documents import Document
 from pybridge.base.errors import MethodError
 from pybridge.base.notes import Note
 from pybridge.engines.protocol import Engine
+from pybridge.trial.schema import Schema
 from pybridge.trial.trial import Trial
 
 NOTE_STEP = "estimate"  # the `step` of the notes that an analysis makes itself
@@ -73,6 +74,28 @@ class AnalysisOptions(LongitudinalOptions):
     # As the papers have it: imputation by mice's defaults, and propensity weights taken as known.
     published: bool = False
     every_iteration: bool = False  # run them all, as mice does, even where one would do
+
+    @property
+    def names_estimator(self) -> bool:
+        """Whether it names an estimator, or an option that implies one."""
+        return bool(self.estimator or self.exposure or self.stratify)
+
+    def as_planned(self, schema: Schema) -> Self:
+        """With the estimator of the spec's `[analysis]`, unless it names another or an endpoint."""
+        plan, outcomes = schema.analysis, schema.having("outcome", "time", "event")
+        own = {None, *(x for j in outcomes for x in (schema.names[j], schema.variables[j].column))}
+        if (
+            self.estimator not in (None, plan.estimator)
+            or self.responder
+            or self.outcome not in own
+        ):
+            return self
+        return msgspec.structs.replace(
+            self,
+            estimator=plan.estimator,
+            exposure=self.exposure or plan.exposure,
+            stratify=self.stratify or plan.stratify,
+        )
 
     def iterations_for(self, incomplete_columns: int) -> int:
         """The iterations to run. With one incomplete column, none depends on the one before."""

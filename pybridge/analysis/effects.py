@@ -49,7 +49,9 @@ def restricted(
     A subgroup is analysed as such a trial. With `merge_arms`, control is 0 and all others are 1.
     """
     schema, control, at = trial.schema, trial.schema.control, len(covariates)
-    kept = [*covariates, schema.arm, *endpoint.variables(schema)]
+    # A model's schema has one nameless cluster, whose people are independent.
+    clusters = [j for j in schema.having("cluster") if len(schema.variables[j].levels) > 1]
+    kept = [*covariates, schema.arm, *clusters, *endpoint.variables(schema)]
     cells = trial.values.T[kept]
     values = cells.compress(rows & ~np.isnan(cells[at:]).any(axis=0), axis=1).T
     variables = [replace(without_rules(schema.variables[j]), arms=None) for j in kept]

@@ -187,7 +187,7 @@ def estimate_effects(
         "imputers": imputers,
         "loss_weights": None if loss_weights is None else list(loss_weights),
     }
-    options = convert(settings | longitudinal, AnalysisOptions, "estimate")
+    options = convert(settings | longitudinal, AnalysisOptions, "estimate").as_planned(trial.schema)
     functions = _by_name([part for part in (estimator, *methods) if part is not None])
     context = AnalysisContext(trial, options, get_engine(engine), settle(seed), functions)
     names = list(dict.fromkeys(map(name_of, methods))) or default_methods(context)

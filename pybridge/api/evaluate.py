@@ -251,6 +251,9 @@ def evaluate(
     *,
     outcome: str | None = None,
     adjust: bool | str | Sequence[str] | None = None,
+    estimator: str | None = None,
+    exposure: str | None = None,
+    stratify: str | Sequence[str] = (),
     subgroups: str | Sequence[str] = (),
     formulas: str | Sequence[str] = (),
     scores: str | ScoreFunction | Sequence[str | ScoreFunction] = (),
@@ -277,6 +280,11 @@ def evaluate(
     adjust : bool, str or list of str, optional
         Its covariates: True for all of baseline, False for none, or their names. By default those
         of the spec's [analysis], or else all of baseline.
+    estimator : str, optional
+        One of `estimate_effects`, to compare besides the usual regression and any MMRM. By default
+        that of the spec's [analysis].
+    exposure, stratify : optional
+        Its time at risk, or its strata, as there.
     subgroups, formulas : str or list of str
         Further analyses, besides the spec's: columns, and formulas such as "y ~ arm * x".
     scores : function, str or list of them
@@ -328,7 +336,15 @@ def evaluate(
     }
     paths = {what: Path(t) for what, t in given.items() if isinstance(t, str | Path)}
     real, tables = _aligned(trial.with_found_rules(), read, paths)
-    analyses = AnalysisChoices(outcome, _listed(adjust), _listed(subgroups), _listed(formulas))
+    analyses = AnalysisChoices(
+        outcome,
+        _listed(adjust),
+        _listed(subgroups),
+        _listed(formulas),
+        estimator,
+        exposure,
+        _listed(stratify),
+    )
     complete = None
     if real_complete is not None:
         complete = tables["complete real"], tables["complete synthetic"]

@@ -35,6 +35,7 @@ from pybridge.metrics.validity.plausibility import implausible_values
 from pybridge.metrics.verdict.faults import Faults
 from pybridge.privacy.suppression import mask_rare_labels
 from pybridge.privacy.winsorizing import winsorize_like, winsorize_outliers
+from pybridge.trial.clusters import with_clusters_of, without_cluster_labels
 from pybridge.trial.trial import Trial
 
 _KEY = (
@@ -96,6 +97,11 @@ class Assessment:
             messages.append(f"detection and distances use {MOST_PEOPLE:,} random rows of a table")
         if len(self.synthetic) > (searched := rows_searched(self.real)):
             messages.append(f"disguised copies are looked for in {searched:,} random rows")
+        if self.real.schema.cluster is not None:
+            messages.append(
+                "the treatment effects allow for the clusters; other scores take people to be "
+                "independent, and so flag a new trial's chance differences too readily"
+            )
         if not self.real.paired.all():
             messages.append(f"pairs are scored among {self.real.paired.sum()} of the variables")
         if self.real[rare_label_shares].any():
@@ -125,15 +131,17 @@ def assess(
     `given` is the synthetic table before that encoding. `complete` is both tables
     before any value went missing.
     """
+    # Synthetic clusters are new ones, so only the analyses tell them apart.
+    clustered, real = real, without_cluster_labels(real)
     schema = mask_rare_labels(real)
 
     def profile(trial: Trial, reference: Profile | None = None) -> Profile:
-        return Profile(Trial.from_values(schema, trial.values), reference)
+        return Profile(Trial.from_values(schema, without_cluster_labels(trial).values), reference)
 
     ours = profile(real)
     theirs, held_out = profile(synthetic, ours), None if holdout is None else profile(holdout, ours)
     winsorized = _winsorized(ours, theirs)
-    answers, scores = _answers(*winsorized, plan, engine, "observed")
+    answers, scores = _answers(winsorized, (clustered, synthetic), plan, engine, "observed")
     near, distances = copies.distance_to_closest_record(
         ours, theirs, held_out, derive(seed, "nearness")
     )
@@ -152,9 +160,9 @@ def assess(
         lambda: [auc.arm_auc(ours, theirs, seed), *auc.arm_imbalance(ours, theirs)],
         lambda: impossible_values(ours, theirs, rules) + implausible_values(ours, theirs),
         lambda: copies.exact_copies(ours, theirs, seed) + copies.unique_values(ours, theirs),
-        lambda: copies_in_file(real, given, (ours, theirs), derive(seed, "linkage")),
+        lambda: copies_in_file(clustered, given, (ours, theirs), derive(seed, "linkage")),
         lambda: near + scored,
-        lambda: identifiers(real, given, len(synthetic)),
+        lambda: identifiers(clustered, given, len(synthetic)),
         lambda: outliers.extreme_values(ours, theirs),
         lambda: outliers.rare_labels(
             Profile(real), theirs, [name for name in stated if stated[name].levels]
@@ -163,7 +171,7 @@ def assess(
     if complete is not None:
         whole = profile(complete[0])
         other_whole = profile(complete[1], whole)
-        more, graded = _answers(*_winsorized(whole, other_whole), plan, engine, "complete")
+        more, graded = _answers(_winsorized(whole, other_whole), complete, plan, engine, "complete")
         answers, scores = answers + more, scores + graded
         steps.append(lambda: similarity_scores(metrics, whole, other_whole, seed, "complete"))
         steps.append(lambda: explained_variance(whole, other_whole, "complete"))
@@ -186,7 +194,15 @@ def _winsorized(real: Profile, other: Profile) -> tuple[Profile, Profile]:
 
 
 def _answers(
-    real: Profile, other: Profile, plan: AnalysisChoices, engine: Engine, comparison: str
+    profiles: tuple[Profile, Profile],
+    originals: tuple[Trial, Trial],
+    plan: AnalysisChoices,
+    engine: Engine,
+    comparison: str,
 ) -> tuple[list[AnswerPair], list[GradedScore]]:
+    real, other = profiles
+    if real.schema.cluster is not None:
+        real = Profile(with_clusters_of(real.trial, originals[0]))
+        other = Profile(with_clusters_of(other.trial, originals[1]), real)
     answers, scores = compare_answers(planned(real, plan, engine), real, other, comparison)
     return answers, scores + effect_readings(real, other, engine, comparison)

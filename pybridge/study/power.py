@@ -9,14 +9,17 @@ import pandas as pd
 from msgspec.structs import replace
 from scipy.special import ndtri
 
-from pybridge.analysis.context import NOTE_STEP, AnalysisContext
+from pybridge.analysis.context import NOTE_STEP, AnalysisContext, AnalysisOptions
 from pybridge.analysis.estimates import EffectEstimate
 from pybridge.analysis.estimators import ESTIMATORS, measure_of
+from pybridge.analysis.intraclass import variance_components
 from pybridge.analysis.margins import margin_of
+from pybridge.analysis.missing_data import complete_cases
 from pybridge.analysis.sample_size import textbook
 from pybridge.analysis.wording import estimand
 from pybridge.base.documents import convert
 from pybridge.base.errors import MethodError
+from pybridge.base.matrices import solve_scaled
 from pybridge.base.notes import Note
 from pybridge.engines import get_engine
 from pybridge.study.kinds.power import (
@@ -210,6 +213,7 @@ def _textbook_sizes(
     people = _TEXTBOOK_ROWS // len(labels := schema.variables[schema.arm].levels)
     complete, observed, shares = potential_outcomes(analyst.model, people, 0)
     context = AnalysisContext(complete, analyst.options, get_engine("python"), 0)
+    clustered = _clustering(analyst.model, analyst.options)
     for arm in context.arms:
         if (truth := truths.get(str(labels[arm]), np.nan)) == truth:
             found = textbook(
@@ -224,7 +228,26 @@ def _textbook_sizes(
             )
             compared = np.isin(observed.values[:, schema.arm], (schema.control, arm))
             lost = np.isnan(context.endpoint.columns(observed)[:, compared]).any(axis=0).mean()
-            sizes = np.ceil([found.rows, found.rows / max(1 - lost, 1e-9)])
+            size, icc = clustered.get("cluster_size", 1), clustered.get("icc", 0)
+            design_effects = 1 + (size - 1) * np.array([1, 1 - lost]) * icc
+            sizes = np.ceil(found.rows * design_effects / [1, max(1 - lost, 1e-9)])
             more = {"rows": sizes[0], "missing_share": lost, "rows_with_missing": sizes[1]}
-            rows.append({"arm": str(labels[arm]), **asdict(found), **more})
+            rows.append({"arm": str(labels[arm]), **asdict(found), **more, **clustered})
     return pd.DataFrame(rows)
+
+
+def _clustering(fitted: FittedModel, options: AnalysisOptions) -> dict[str, float]:
+    """What a design effect takes (Eldridge, Ashby and Kerry 2006); nothing without clusters.
+
+    That is the size of the average person's cluster, and the ICC of the outcome given covariates.
+    """
+    if fitted.clusters is None:
+        return {}
+    trial = Model(fitted).draw(_TEXTBOOK_ROWS, 0).complete
+    (sample,) = complete_cases(AnalysisContext(trial, options, get_engine("python"), 0))
+    x = np.column_stack([sample.covariates, sample.arm[:, None] == np.unique(sample.arm)[1:]])
+    y = sample.outcome[-1] - x @ solve_scaled(x.T @ x, sample.outcome[-1] @ x)
+    clusters = sample.values[:, trial.schema.cluster]
+    between, within = variance_components(y, clusters, sample.arm)
+    size = fitted.clusters.mean_size + fitted.clusters.size_sd**2 / fitted.clusters.mean_size
+    return {"cluster_size": size, "icc": float(max(between, 0) / (between + within + 1e-300))}

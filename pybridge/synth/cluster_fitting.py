@@ -7,8 +7,7 @@ from pybridge.analysis.intraclass import intraclass_correlation, outcome_icc
 from pybridge.base.matrices import correlations, with_eigenvalues_within
 from pybridge.synth.clusters import MOST_SHARED, ClusterModel
 from pybridge.synth.fitted_model import FittedModel
-from pybridge.table.dependencies import forgetting
-from pybridge.trial.found_rules import notes_on_found_rules
+from pybridge.trial.clusters import without_cluster_labels
 from pybridge.trial.schema import Schema
 from pybridge.trial.trial import Trial
 
@@ -19,24 +18,17 @@ _FEWEST_ALIKE = 5  # people who repeat a value in their cluster, for a column to
 
 
 def without_clusters(trial: Trial) -> Trial:
-    """The trial that the stages learn from: one with no label of a cluster, and no rule on one."""
-    schema, values = trial.schema, trial.values.copy(order="F")
-    if (j := schema.cluster) is None:
+    """The trial that the stages learn from. It knows only which variables are the clusters' own."""
+    if (j := trial.schema.cluster) is None:
         return trial
-    variables = list(forgetting(schema.variables, {schema.names[j]}))
-    variables[j], values[:, j] = replace(variables[j], levels=("SYN",), codes=()), 0
+    blind = without_cluster_labels(trial)
     constant = tuple(
         k
-        for k, variable in enumerate(variables)
-        if k not in (j, schema.arm) and not variable.derived
+        for k, variable in enumerate(blind.schema.variables)
+        if k not in (j, blind.schema.arm) and not variable.derived
         if _is_cluster_level(trial.values[:, k], trial.values[:, j])
     )
-    blind = trial.recoded(
-        replace(schema, variables=tuple(variables), cluster_level=constant), values
-    )
-    dropped = set(notes_on_found_rules(schema)) - set(notes_on_found_rules(blind.schema))
-    blind.notes = tuple(note for note in trial.notes if note not in dropped)
-    return blind
+    return blind.recoded(replace(blind.schema, cluster_level=constant), blind.values)
 
 
 def _is_cluster_level(cells: np.ndarray, clusters: np.ndarray) -> bool:

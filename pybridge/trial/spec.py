@@ -50,6 +50,9 @@ class AnalysisSpec(Document):
     adjust: tuple[str, ...] | None = None  # baseline columns; None leaves it to each command
     subgroups: tuple[str, ...] = ()  # baseline columns within whose levels the effect is wanted
     formulas: tuple[str, ...] = ()  # further regressions, such as "change ~ arm * base + age"
+    estimator: str | None = None  # of the outcome; None leaves it to the outcome's type
+    exposure: str | None = None  # the time at risk, for negative_binomial
+    stratify: tuple[str, ...] = ()  # baseline categories, for cox
 
 
 UNPLANNED = AnalysisSpec()  # one object, so that documents leave it out as their default
@@ -223,6 +226,7 @@ def _role_problems(spec: Spec) -> Iterator[str]:
         ("`interactions`", spec.interactions),
         ("[analysis] `adjust`", spec.analysis.adjust or ()),
         ("[analysis] `subgroups`", spec.analysis.subgroups),
+        ("[analysis] `stratify`", spec.analysis.stratify),
     ):
         if spec.cluster in names:
             yield f"{key} names the cluster {spec.cluster!r}, which would hide the arm. Remove it."

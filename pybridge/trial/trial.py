@@ -78,7 +78,8 @@ class Trial(Result):
     file : dict, optional
         How text cells are written, such as ``{"decimal": ","}``.
     analysis : dict, optional
-        The planned analyses: `adjust`, `subgroups` and `formulas`.
+        The planned analyses: `adjust`, `subgroups`, `formulas`, and the outcome's `estimator`
+        with any `exposure` or `stratify`.
     estimand : dict, optional
         The columns of intercurrent `events`, and the strategy for each of their `reasons`.
         docs/longitudinal.md describes it.

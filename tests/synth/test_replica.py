@@ -13,7 +13,7 @@ import pybridge
 from pybridge import InputError, MethodError, Trial
 from pybridge.engines import get_engine
 from pybridge.privacy.disclosure_control import apply_disclosure_control
-from pybridge.synth.replica.sampling import apportion
+from pybridge.synth.clusters import apportion
 
 ENGINE = get_engine("python")
 

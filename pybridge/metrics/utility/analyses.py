@@ -6,8 +6,9 @@ from functools import partial
 from typing import Literal, NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
-from pybridge.analysis.analyse import fit_and_pool
+from pybridge.analysis.analyse import analyse, fit_and_pool
 from pybridge.analysis.context import AnalysisContext, AnalysisOptions
 from pybridge.analysis.covariates import baseline_by_name, enough_events, most_prognostic
 from pybridge.analysis.effects import restricted
@@ -15,13 +16,16 @@ from pybridge.analysis.endpoints import Endpoint, choose_endpoint, endpoints
 from pybridge.analysis.estimates import EffectEstimate, Measure
 from pybridge.analysis.estimators import measure_of
 from pybridge.analysis.formula_fit import fit_formula, formula_measure, formula_response
+from pybridge.analysis.longitudinal.methods import IMPUTATIONS, MMRM
 from pybridge.analysis.missing_data import complete_cases, indicator
+from pybridge.analysis.reproduced import named_analysis, usual_mmrm
 from pybridge.base.disclosure_policy import MIN_CELL_SIZE
 from pybridge.base.errors import InputError, MethodError, choose
 from pybridge.engines.protocol import Engine
 from pybridge.metrics.profile import Profile
 from pybridge.metrics.rare import common_arms, level_counts
 from pybridge.table.formula import DesignColumn, Formula, formula_design
+from pybridge.trial.estimand import NO_ESTIMAND
 from pybridge.trial.schema import Schema
 from pybridge.trial.trial import Trial
 
@@ -37,6 +41,9 @@ class AnalysisChoices(NamedTuple):
     adjust: bool | Sequence[str] | None = None
     subgroups: Sequence[str] = ()
     formulas: Sequence[str] = ()
+    estimator: str | None = None
+    exposure: str | None = None
+    stratify: Sequence[str] = ()
 
 
 class Fitted(NamedTuple):
@@ -73,6 +80,8 @@ def planned(real: Profile, plan: AnalysisChoices, engine: Engine) -> list[Compar
     ]
     effects = partial(_effects, real, adjust, engine)
     found = [one for endpoint in outcomes for one in effects("main", endpoint)]
+    if found and len(outcomes) == 1:
+        found += _further(real, plan, outcomes[0], found[-1].adjusted_for, engine)
     baseline = baseline_by_name(schema)
     for name in dict.fromkeys([*stated.subgroups, *plan.subgroups]):
         for subgroup in _subgroups(real, choose("baseline column", name, baseline)):
@@ -86,6 +95,51 @@ def planned(real: Profile, plan: AnalysisChoices, engine: Engine) -> list[Compar
     for at in np.unique(np.linspace(len(visits) - 1, 0, min(len(visits), MOST_VISITS)).round()):
         found += effects("visit", choose_endpoint(schema, schema.names[visits[int(at)]]))
     return found
+
+
+def _further(
+    real: Profile,
+    plan: AnalysisChoices,
+    endpoint: Endpoint,
+    covariates: Sequence[int],
+    engine: Engine,
+) -> Iterator[ComparedAnalysis]:
+    """The named estimator; a repeated score's MMRM; and, under an estimand, its imputations."""
+    trial, schema, chosen = real.trial, real.schema, {}
+    named = AnalysisOptions(
+        plan.estimator, outcome=endpoint.name, exposure=plan.exposure, stratify=tuple(plan.stratify)
+    ).as_planned(schema)
+    if mixed := usual_mmrm(trial, endpoint.name, covariates):
+        chosen["MMRM"] = mixed
+    if named.names_estimator:
+        named = named_analysis(trial, named, covariates)
+        label = "MMRM" if named.estimator == MMRM else str(named.estimator).replace("_", " ")
+        chosen[f"stratified {label}" if named.stratify else label] = named
+    if "MMRM" in chosen and schema.estimand != NO_ESTIMAND and schema.cluster is None:
+        for name in dict.fromkeys(["j2r", schema.estimand.impute]):
+            if name and name != "mar" and not name.startswith("retrieved"):
+                chosen[IMPUTATIONS[name].label] = replace(chosen["MMRM"], missing=name)
+    arms = [code for code, _ in common_arms(real)]
+    for label, options in chosen.items():
+        context = AnalysisContext(trial, options, engine, 0)
+        title, adjusted = label + ", adjusted" * bool(context.covariates), tuple(context.covariates)
+        fit, j = partial(_fit_whole, options, arms, engine), endpoint.variable
+        yield ComparedAnalysis(
+            "main", endpoint.name, title, measure_of(context), (j,), fit, adjusted
+        )
+
+
+def _fit_whole(
+    options: AnalysisOptions, arms: Sequence[int], engine: Engine, trial: Trial
+) -> Fitted:
+    """An analysis that may read any visit. Dropout is the event, as both tables record that."""
+    schema = replace(trial.schema, estimand=NO_ESTIMAND)
+    arm, endpoint = trial.values[:, schema.arm], choose_endpoint(schema, options.outcome)
+    known = ~np.isnan(endpoint.columns(trial)).any(axis=0)
+    rows = np.isin(arm, [k for k in arms if (known & (arm == k)).sum() >= MIN_CELL_SIZE])
+    rows &= ~np.isnan(trial.values[:, schema.having("cluster")]).any(axis=1)
+    found = analyse(Trial.from_values(schema, trial.values[rows]), options, engine, 0)
+    return Fitted(found.estimates)
 
 
 def analysed_visits(real: Profile) -> list[int]:

@@ -75,10 +75,13 @@ def _textbook_line(row: Mapping[str, Any]) -> str:
     if row["arm_rate"] is not None:
         kind = "event rate" if row["sd"] is None else "mean count"
         used.append(f"{kind} {row['arm_rate']:.3g} against {row['control_rate']:.3g} in control")
+    if "icc" in row:
+        used.append(f"ICC {row['icc']:.2g} in clusters of {row['cluster_size']:.3g}")
     line = f"Simulated in arm {row['arm']}: {', '.join(used)}"
     if row["rows"] is None:
         return line
-    line += f". By {row['formula']} formula: {row['rows']:,.0f} people"
+    line += f". By {row['formula']} formula" + " and the design effect" * ("icc" in row)
+    line += f": {row['rows']:,.0f} people"
     if row["rows_with_missing"] > row["rows"]:
         line += f", or {row['rows_with_missing']:,.0f} with {row['missing_share']:.0%} missing"
     return line

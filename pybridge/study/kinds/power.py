@@ -40,6 +40,7 @@ from pybridge.synth.methods import METHODS
 from pybridge.synth.model import Model, load_model
 from pybridge.synth.settings import Settings
 from pybridge.synth.what_if import WhatIf, apply
+from pybridge.trial.clusters import independent
 from pybridge.trial.trial import Trial
 
 NO_GAPS = "no_gaps"  # listed like a missing-data method: the analysis had nobody dropped out
@@ -197,11 +198,7 @@ def potential_outcomes(
         start[:, j] = arm
         tables.append(fitted.draw_follow_up(start, (seed,)))
     complete, observed = (np.concatenate(part) for part in zip(*tables, strict=True))
-    # These people are independent, so a cluster's column is one more constant of their baseline.
-    variables = [
-        replace(v, role="baseline") if v.role == "cluster" else v for v in fitted.schema.variables
-    ]
-    schema = replace(fitted.schema, variables=tuple(variables))
+    schema = independent(fitted.schema)
     return Trial.from_values(schema, complete), Trial.from_values(schema, observed), shares
 
 

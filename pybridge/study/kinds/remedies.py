@@ -32,6 +32,8 @@ class RemediesStudy(EstimationStudy, kw_only=True):
     estimator: str | None = None
     outcome: str | None = None
     adjust: bool | tuple[str, ...] | None = None  # by default as the spec plans, or for all
+    exposure: str | None = None
+    stratify: tuple[str, ...] = ()
     m: Annotated[int, Meta(ge=2, le=1000)] = 5
     iterations: Annotated[int, Meta(ge=1, le=1000)] = 10
     resample: bool = False  # draw the people with replacement, so that coverage can be judged
@@ -49,7 +51,9 @@ class RemediesStudy(EstimationStudy, kw_only=True):
             adjust=adjust is None or adjust,
             m=self.m,
             iterations=self.iterations,
-        )
+            exposure=self.exposure,
+            stratify=self.stratify,
+        ).as_planned(trial.schema)
         context = AnalysisContext(trial, options, get_engine("python"), 0)
         complete = np.flatnonzero(~trial.missing[:, context.model_variables].any(axis=1))
         if not len(complete):

@@ -11,11 +11,14 @@ from msgspec.structs import replace
 from pybridge.analysis.endpoints import endpoints
 from pybridge.base import matrices
 from pybridge.base.disclosure_policy import MIN_CELL_SIZE
+from pybridge.base.errors import listing
 from pybridge.imputation.box_cox import SPIKE
 from pybridge.privacy.suppression import is_small_cell
+from pybridge.synth.replica.estimates import MatchedEstimator
 from pybridge.synth.replica.planned_analyses import PlannedAnalyses
 from pybridge.synth.replica.regressions import MatchedRegression, RegressionTarget, fit_target
 from pybridge.synth.replica.targets import (
+    ArmEffect,
     Coefficient,
     Group,
     Moment,
@@ -51,6 +54,8 @@ class Candidates:
         primary = [analysis for plan in plans for analysis in plan.primary]
         yield from self._effects("effect", primary)
         yield from self._dispersions("effect", primary)
+        if len(plans) == 1:
+            yield from self._other_estimates(plans[0])
         for plan in plans:  # the level that the effects are differences from
             yield from self._by_arm(
                 "effect", self._endpoint_mean(plan.endpoint.variable), arms=[schema.control]
@@ -126,11 +131,24 @@ class Candidates:
                 if column.variables == {arm}:
                     yield Coefficient(group, index, k)
 
+    def _other_estimates(self, plan: PlannedAnalyses) -> Iterator[ArmEffect]:
+        schema = self.trial.schema
+        labels = [
+            x for k, x in enumerate(schema.variables[schema.arm].levels) if k != schema.control
+        ]
+        for by in dict.fromkeys(map(MatchedEstimator.of, plan.by_other_estimators())):
+            name = f"{by.outcome}, {by.estimator}" + f" with {listing(by.adjust)}" * bool(by.adjust)
+            for k, (value, error) in enumerate(by.effects(schema, self.trial.values).tolist()):
+                if np.isfinite(value + error):
+                    yield ArmEffect("effect", f"{name}: arm {labels[k]}", by, k, value, error)
+
     def _coefficients(
         self, group: Group, analyses: Sequence[MatchedRegression]
     ) -> Iterator[Coefficient]:
         for index, analysis in self._fit(analyses):
-            yield from (Coefficient(group, index, k + 1) for k in range(len(analysis.columns)))
+            for k, column in enumerate(analysis.columns, 1):
+                if column.variables.isdisjoint(self.trial.schema.cluster_level):
+                    yield Coefficient(group, index, k)
 
     def _dispersions(
         self, group: Group, analyses: Sequence[MatchedRegression]
@@ -148,9 +166,12 @@ class Candidates:
 
     @cached_property
     def _variables(self) -> list[int]:
-        """The variables that have any values, apart from the arm."""
+        """The variables that have any values, and that a choice of people within arms can move."""
         seen = ~np.isnan(self.trial.values).all(axis=0)
-        return [j for j in np.flatnonzero(seen).tolist() if j != self.trial.schema.arm]
+        fixed = {*self.trial.schema.having("cluster"), *self.trial.schema.cluster_level}
+        return [
+            j for j in np.flatnonzero(seen).tolist() if j not in {*fixed, self.trial.schema.arm}
+        ]
 
     @property
     def _arms(self) -> range:

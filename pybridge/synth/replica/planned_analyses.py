@@ -7,7 +7,11 @@ from functools import cached_property
 import numpy as np
 from msgspec.structs import replace
 
+from pybridge.analysis.context import AnalysisOptions
 from pybridge.analysis.endpoints import Endpoint
+from pybridge.analysis.estimators import ESTIMATORS
+from pybridge.analysis.reproduced import named_analysis, usual_mmrm
+from pybridge.base.disclosure_policy import MIN_CELL_SIZE
 from pybridge.base.matrices import correlations
 from pybridge.regression.forward_selection import PEOPLE_PER_TERM, forward_selection
 from pybridge.synth.replica.regressions import Family, MatchedRegression
@@ -70,6 +74,19 @@ class PlannedAnalyses:
                 :, [j, *(k for c in analysis.columns for k in c.variables)]
             ].any():
                 yield replace(analysis, name=f"{analysis.name}, without gaps", complete=True)
+
+    def by_other_estimators(self) -> Iterator[AnalysisOptions]:
+        """The spec's estimator; and the MMRM, if enough people count in it who lack the outcome."""
+        trial, schema, name = self.trial, self.trial.schema, self.endpoint.name
+        used = sorted({k for x in self.primary[1].columns for k in x.variables} - {schema.arm})
+        stated = AnalysisOptions(outcome=name).as_planned(schema)
+        if stated.names_estimator and stated.estimator in (None, *ESTIMATORS.bundled):
+            yield named_analysis(trial, stated, used)
+        if trial.missing[:, self.endpoint.variable].sum() >= MIN_CELL_SIZE:
+            simpler = self._own_baseline or self._most_correlated
+            for covariates in [used] if schema.analysis.adjust is not None else [used, simpler]:
+                if mixed := usual_mmrm(trial, name, covariates):
+                    yield mixed
 
     def with_one_more_covariate(self) -> Iterator[MatchedRegression]:
         """Adjusted for the key baseline and one other: a site first, as analysis plans have it.

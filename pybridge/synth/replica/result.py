@@ -11,7 +11,7 @@ from pybridge.base.results import Result
 from pybridge.regression.likelihoods import maximize
 from pybridge.synth.replica.regressions import RegressionTarget
 from pybridge.synth.replica.sampling import matched_statistics
-from pybridge.synth.replica.targets import Coefficient, Statistic, Targets
+from pybridge.synth.replica.targets import ArmEffect, Coefficient, Statistic, Targets
 from pybridge.trial.decode import decode
 from pybridge.trial.schema import Schema
 
@@ -81,7 +81,10 @@ class Replica(Result):
         schema, targets = self._schema, self._targets
         people, refitted = sum(targets.arm_sizes), {}
         for statistic, spread in zip(statistics, targets.spreads, strict=False):
-            if isinstance(statistic, Coefficient):
+            if isinstance(statistic, ArmEffect):
+                found = statistic.by.effects(schema, self._tables[0])[statistic.contrast, 0]
+                name, values, error = statistic.name, (statistic.value, found), statistic.error
+            elif isinstance(statistic, Coefficient):
                 real = targets.analyses[statistic.analysis]
                 if statistic.analysis not in refitted:
                     refitted[statistic.analysis] = self._refit(real)

@@ -7,6 +7,7 @@ import numpy as np
 from msgspec import Meta
 
 from pybridge.base.documents import Document, VariableIndex
+from pybridge.synth.replica.estimates import MatchedEstimator
 from pybridge.synth.replica.regressions import InfluenceFunction, RegressionTarget
 from pybridge.trial.schema import Schema
 
@@ -79,7 +80,18 @@ class Coefficient(Document, tag="coefficient"):
     column: Annotated[int, Meta(ge=0)] | None = None  # 0 is the intercept
 
 
-Statistic = Moment | Coefficient
+class ArmEffect(Document, tag="estimate"):
+    """One active arm's effect, by an estimator that is no plain regression."""
+
+    group: Group
+    name: str
+    by: MatchedEstimator
+    contrast: Annotated[int, Meta(ge=0)]  # among the active arms
+    value: float
+    error: float
+
+
+Statistic = Moment | Coefficient | ArmEffect
 
 
 class Targets(Document):
@@ -110,8 +122,11 @@ class EstimatingFunctions:
         self._values = np.empty((len(statistics), len(observed)))
         cache: tuple[dict[MomentFactor, np.ndarray], ...] = {}, {}
         self._wanted: dict[int, dict[int, int | None]] = {}
+        self._effects: dict[MatchedEstimator, dict[int, ArmEffect]] = {}
         for k, statistic in enumerate(statistics):
-            if isinstance(statistic, Coefficient):
+            if isinstance(statistic, ArmEffect):
+                self._effects.setdefault(statistic.by, {})[k] = statistic
+            elif isinstance(statistic, Coefficient):
                 self._wanted.setdefault(statistic.analysis, {})[k] = statistic.column
             else:
                 cells = statistic.cells(
@@ -119,6 +134,9 @@ class EstimatingFunctions:
                 )
                 self._values[k] = np.where(np.isnan(cells), 0, cells - statistic.value)
         self.regressions = [k for wanted in self._wanted.values() for k in wanted]
+        self.regressions += [k for effects in self._effects.values() for k in effects]
+        self._schema, self._observed = schema, observed
+        self._influence = {by: by.influence(schema, observed) for by in self._effects}
         planned = {index: analyses[index].analysis for index in self._wanted}
         self._rows = {k: x.rows(schema, tables[x.complete]) for k, x in planned.items()}
 
@@ -135,4 +153,11 @@ class EstimatingFunctions:
             )
             for k in wanted.keys() - slopes.keys():
                 self._values[k] = influence.of_dispersion()
+        for by, effects in self._effects.items():
+            chosen = weights > weights.max() / 2
+            found = by.effects(self._schema, self._observed[chosen])[:, 0]
+            for k, effect in effects.items():
+                own = self._influence[by][effect.contrast]
+                gap = found[effect.contrast] - effect.value - own[chosen].mean()
+                self._values[k] = own + (gap if np.isfinite(gap) and own.any() else 0)
         return self._values

@@ -1,0 +1,42 @@
+"""A cluster-randomized trial as code sees it that must not tell one cluster from another."""
+
+from msgspec.structs import replace
+
+from pybridge.table.dependencies import forgetting
+from pybridge.trial.found_rules import notes_on_found_rules
+from pybridge.trial.schema import Schema
+from pybridge.trial.trial import Trial
+
+
+def without_cluster_labels(trial: Trial) -> Trial:
+    """The trial with everybody in one nameless cluster, and no rule that reads the cluster."""
+    schema = trial.schema
+    if (j := schema.cluster) is None:
+        return trial
+    variables, values = (
+        list(forgetting(schema.variables, {schema.names[j]})),
+        trial.values.copy("F"),
+    )
+    variables[j], values[:, j] = replace(variables[j], levels=("SYN",), codes=()), 0
+    blind = trial.recoded(replace(schema, variables=tuple(variables)), values)
+    dropped = set(notes_on_found_rules(schema)) - set(notes_on_found_rules(blind.schema))
+    blind.notes = tuple(note for note in trial.notes if note not in dropped)
+    return blind
+
+
+def with_clusters_of(trial: Trial, original: Trial) -> Trial:
+    """The same people, back in the clusters that they have in `original`."""
+    if (j := trial.schema.cluster) is None:
+        return trial
+    variables, values = list(trial.schema.variables), trial.values.copy("F")
+    variables[j] = replace(variables[j], levels=original.schema.variables[j].levels)
+    values[:, j] = original.values[:, j]
+    return trial.recoded(replace(trial.schema, variables=tuple(variables)), values)
+
+
+def independent(schema: Schema) -> Schema:
+    """The schema of people who are analysed as independent: a cluster is one more baseline."""
+    variables = (
+        replace(v, role="baseline") if v.role == "cluster" else v for v in schema.variables
+    )
+    return schema if schema.cluster is None else replace(schema, variables=tuple(variables))

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from msgspec.structs import replace
 
 from pybridge.analysis.estimators import ESTIMATORS
 from pybridge.analysis.missing_data import MISSING_DATA_METHODS
@@ -286,7 +285,6 @@ def power(
         "seed": None if seed is None else settle(seed),
     }
     study = convert(without_numpy(content), PowerStudy, "power")
-    study = replace(study, analysis=study.analysis.as_planned(model.schema))
     with tempfile.TemporaryDirectory(prefix="pybridge-") as scratch, registering({}):
         for registry, given_parts in ((ESTIMATORS, [estimator]), (MISSING_DATA_METHODS, methods)):
             for function in filter(callable, given_parts):

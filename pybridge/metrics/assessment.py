@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
 import pandas as pd
 
 from pybridge.base.notes import Note, distinct
@@ -35,7 +36,7 @@ from pybridge.metrics.validity.plausibility import implausible_values
 from pybridge.metrics.verdict.faults import Faults
 from pybridge.privacy.suppression import mask_rare_labels
 from pybridge.privacy.winsorizing import winsorize_like, winsorize_outliers
-from pybridge.trial.clusters import with_clusters_of, without_cluster_labels
+from pybridge.trial.clusters import cluster_level, with_clusters_of, without_cluster_labels
 from pybridge.trial.trial import Trial
 
 _KEY = (
@@ -99,8 +100,8 @@ class Assessment:
             messages.append(f"disguised copies are looked for in {searched:,} random rows")
         if self.real.schema.cluster is not None:
             messages.append(
-                "the treatment effects allow for the clusters; other scores take people to be "
-                "independent, and so flag a new trial's chance differences too readily"
+                "treatment effects allow for the clusters. Similarity leaves out the clusters' own "
+                "columns and takes people to be independent, so it flags a new trial too readily"
             )
         if not self.real.paired.all():
             messages.append(f"pairs are scored among {self.real.paired.sum()} of the variables")
@@ -148,16 +149,17 @@ def assess(
     attacks, scored = risks(ours, theirs, held_out, derive(seed, "risks"))
     rules = list(zip(*(rule_checks(real.schema.variables, x) for x in (ours, theirs)), strict=True))
     stated = real.spec.columns if real.spec else {}
+    people, trimmed = (_of_people(pair, clustered) for pair in ((ours, theirs), winsorized))
     steps: list[Callable[[], Iterable[GradedScore]]] = [
-        lambda: similarity_scores(metrics, ours, theirs, seed, "observed"),
-        lambda: explained_variance(ours, theirs, "observed"),
-        lambda: moments.means(*winsorized) + moments.spreads(*winsorized),
-        lambda: diversity(ours, theirs) + survival_curves(ours, theirs),
-        lambda: dependence(ours, theirs, derive(seed, "dependence")),
-        lambda: missing_proportions(ours, theirs),
-        lambda: published_detection(ours, theirs, seed),
-        lambda: auc.detection_auc(ours, theirs, seed),
-        lambda: [auc.arm_auc(ours, theirs, seed), *auc.arm_imbalance(ours, theirs)],
+        lambda: similarity_scores(metrics, *people, seed, "observed"),
+        lambda: explained_variance(*people, "observed"),
+        lambda: moments.means(*trimmed) + moments.spreads(*trimmed),
+        lambda: diversity(*people) + survival_curves(*people),
+        lambda: dependence(*people, derive(seed, "dependence")),
+        lambda: missing_proportions(*people),
+        lambda: published_detection(*people, seed),
+        lambda: auc.detection_auc(*people, seed),
+        lambda: [auc.arm_auc(*people, seed), *auc.arm_imbalance(*people)],
         lambda: impossible_values(ours, theirs, rules) + implausible_values(ours, theirs),
         lambda: copies.exact_copies(ours, theirs, seed) + copies.unique_values(ours, theirs),
         lambda: copies_in_file(clustered, given, (ours, theirs), derive(seed, "linkage")),
@@ -186,6 +188,18 @@ def assess(
     return Assessment(
         ours, theirs, scores, answers, attacks, distances, winsorized, outcome, seen, outside, rules
     )
+
+
+def _of_people(profiles: tuple[Profile, Profile], real: Trial) -> tuple[Profile, Profile]:
+    """Without the clusters' own variables, whose few values no test of people could judge."""
+    if real.schema.cluster is None:
+        return profiles
+    emptied, tables = [real.schema.cluster, *cluster_level(real)], []
+    for profile in profiles:
+        values = profile.trial.values.copy(order="F")
+        values[:, emptied] = np.nan
+        tables.append(Trial.from_values(profile.schema, values))
+    return (reference := Profile(tables[0])), Profile(tables[1], reference)
 
 
 def _winsorized(real: Profile, other: Profile) -> tuple[Profile, Profile]:

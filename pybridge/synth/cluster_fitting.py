@@ -7,35 +7,22 @@ from pybridge.analysis.intraclass import intraclass_correlation, outcome_icc
 from pybridge.base.matrices import correlations, with_eigenvalues_within
 from pybridge.synth.clusters import MOST_SHARED, ClusterModel
 from pybridge.synth.fitted_model import FittedModel
-from pybridge.trial.clusters import without_cluster_labels
+from pybridge.trial.clusters import cluster_level, is_cluster_level, without_cluster_labels
 from pybridge.trial.schema import Schema
 from pybridge.trial.trial import Trial
 
 _SIZE, _CLUSTERS, _MOST_CELLS = 40, (150, 600), 600_000  # of the calibration sample
 _STEPS = 5
 _NEGLIGIBLE = 0.002  # an ICC whose correlations with others are all noise
-_FEWEST_ALIKE = 5  # people who repeat a value in their cluster, for a column to be the cluster's
 
 
 def without_clusters(trial: Trial) -> Trial:
     """The trial that the stages learn from. It knows only which variables are the clusters' own."""
-    if (j := trial.schema.cluster) is None:
+    if trial.schema.cluster is None:
         return trial
     blind = without_cluster_labels(trial)
-    constant = tuple(
-        k
-        for k, variable in enumerate(blind.schema.variables)
-        if k not in (j, blind.schema.arm) and not variable.derived
-        if _is_cluster_level(trial.values[:, k], trial.values[:, j])
-    )
+    constant = tuple(j for j in cluster_level(trial) if not blind.schema.variables[j].derived)
     return blind.recoded(replace(blind.schema, cluster_level=constant), blind.values)
-
-
-def _is_cluster_level(cells: np.ndarray, clusters: np.ndarray) -> bool:
-    """Whether it varies, but never within a cluster."""
-    pairs = np.column_stack([clusters, cells])[~np.isnan(cells)]
-    distinct, count = len(np.unique(pairs, axis=0)), len(np.unique(pairs[:, 0]))
-    return distinct == count <= len(pairs) - _FEWEST_ALIKE and np.ptp(pairs[:, 1]) > 0
 
 
 def with_clusters(fitted: FittedModel, released: Trial, codes: np.ndarray) -> FittedModel:
@@ -58,7 +45,7 @@ def with_clusters(fitted: FittedModel, released: Trial, codes: np.ndarray) -> Fi
         tuple(stages),
         np.zeros((len(stages),) * 2),
         outcome_icc(schema, values),
-        tuple(j for j in schema.cluster_level if _is_cluster_level(1.0 * gaps[:, j], codes)),
+        tuple(j for j in schema.cluster_level if is_cluster_level(1.0 * gaps[:, j], codes)),
     )
     count = int(np.clip(_MOST_CELLS / _SIZE / len(schema.variables), *_CLUSTERS))
     design = np.full(count, _SIZE), np.arange(count) % len(schema.variables[schema.arm].levels)

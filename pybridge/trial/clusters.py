@@ -1,11 +1,28 @@
 """A cluster-randomized trial as code sees it that must not tell one cluster from another."""
 
+import numpy as np
 from msgspec.structs import replace
 
 from pybridge.table.dependencies import forgetting
 from pybridge.trial.found_rules import notes_on_found_rules
 from pybridge.trial.schema import Schema
 from pybridge.trial.trial import Trial
+
+_FEWEST_ALIKE = 5  # people who repeat a value in their cluster, for a column to be the cluster's
+
+
+def cluster_level(trial: Trial) -> list[int]:
+    """The variables that describe clusters and not people, apart from the cluster and the arm."""
+    schema, j = trial.schema, trial.schema.cluster
+    others = (k for k in range(len(schema.variables)) if j is not None and k not in (j, schema.arm))
+    return [k for k in others if is_cluster_level(trial.values[:, k], trial.values[:, j])]
+
+
+def is_cluster_level(cells: np.ndarray, clusters: np.ndarray) -> bool:
+    """Whether it varies, but never within a cluster."""
+    pairs = np.column_stack([clusters, cells])[~np.isnan(cells)]
+    distinct, count = len(np.unique(pairs, axis=0)), len(np.unique(pairs[:, 0]))
+    return distinct == count <= len(pairs) - _FEWEST_ALIKE and np.ptp(pairs[:, 1]) > 0
 
 
 def without_cluster_labels(trial: Trial) -> Trial:

@@ -132,6 +132,9 @@ class PowerStudy(Study, kw_only=True):
 
     def scenarios_of(self, fitted: FittedModel) -> Iterator[StudyScenario]:
         """The scenarios of a model that is at hand."""
+        if (planned := self.analysis.as_planned(fitted.schema)) != self.analysis:
+            yield from replace(self, analysis=planned).scenarios_of(fitted)
+            return
         self._check(fitted)
         common = PowerAnalyst(
             scenario="",

@@ -181,7 +181,7 @@ class TrialAnalysis:
             trial = Trial(as_frame(table), self.spec)
         planned = trial.schema.analysis.adjust
         options = self.options if planned is None else replace(self.options, adjust=planned)
-        result = analyse(trial, options, context.engine, seed)
+        result = analyse(trial, options.as_planned(trial.schema), context.engine, seed)
         context.notes.extend(result.notes)
         return {one.arm: one for one in result.estimates}  # of several visits, the last
 

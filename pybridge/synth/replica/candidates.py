@@ -137,6 +137,8 @@ class Candidates:
             x for k, x in enumerate(schema.variables[schema.arm].levels) if k != schema.control
         ]
         for by in dict.fromkeys(map(MatchedEstimator.of, plan.by_other_estimators())):
+            if is_small_cell(by.beyond_complete_cases(schema, self.trial.values)):
+                continue  # its difference from a regression's effect would be theirs
             name = f"{by.outcome}, {by.estimator}" + f" with {listing(by.adjust)}" * bool(by.adjust)
             for k, (value, error) in enumerate(by.effects(schema, self.trial.values).tolist()):
                 if np.isfinite(value + error):

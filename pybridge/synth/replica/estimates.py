@@ -14,6 +14,7 @@ from pybridge.analysis.analyse import AnalysisResult, analyse
 from pybridge.analysis.context import AnalysisContext, AnalysisOptions
 from pybridge.analysis.estimators import ESTIMATORS, choose_estimator
 from pybridge.analysis.longitudinal.model import RepeatedMeasures
+from pybridge.analysis.longitudinal.series import series_of
 from pybridge.analysis.missing_data import complete_cases
 from pybridge.base.documents import Document
 from pybridge.base.errors import MethodError
@@ -48,6 +49,11 @@ class MatchedEstimator(Document):
         """The part of these options that is stored."""
         return cls(**{key: getattr(options, key) for key in cls.__struct_fields__})
 
+    @property
+    def weighable(self) -> bool:
+        """Whether its estimator takes weights."""
+        return "ipw" not in ESTIMATORS[self.estimator].refused_methods
+
     def _context(self, schema: Schema, values: np.ndarray) -> AnalysisContext:
         stated = {key: getattr(self, key) for key in self.__struct_fields__}
         options = AnalysisOptions(**stated, variance="sandwich")  # an MMRM's cheapest
@@ -60,6 +66,14 @@ class MatchedEstimator(Document):
             raise MethodError("An arm has nobody.")
         return result
 
+    def beyond_complete_cases(self, schema: Schema, values: np.ndarray) -> int:
+        """The people whom it uses although they lack the outcome or a covariate."""
+        if self.missing == "complete_cases":
+            return 0
+        context = self._context(schema, values)
+        followed = ~np.isnan(values[:, series_of(context)]).all(axis=1)
+        return int((followed & np.isnan(values[:, context.model_variables]).any(axis=1)).sum())
+
     def effects(self, schema: Schema, values: np.ndarray) -> np.ndarray:
         """The estimate and its standard error, per active arm; NaN where the table has none."""
         with suppress(MethodError):
@@ -67,20 +81,29 @@ class MatchedEstimator(Document):
             return np.array([[one.estimate, one.standard_error] for one in found])
         return np.full((len(schema.variables[schema.arm].levels) - 1, 2), np.nan)
 
-    def influence(self, schema: Schema, values: np.ndarray) -> np.ndarray:
-        """(active arms, people), with a mean of about 0. It is all 0 where there is none."""
+    def influence(
+        self, schema: Schema, values: np.ndarray, weights: np.ndarray | None = None
+    ) -> np.ndarray:
+        """(active arms, people), with a mean of about 0. It is all 0 where there is none.
+
+        An estimator that is `weighable` can take it about a weighted sample.
+        """
         context = self._context(schema, values)
         found = np.zeros((len(values), len(context.arm_labels) - 1))
         with suppress(MethodError):
-            if (mixed := self._result(context).longitudinal) is not None:
-                measures = RepeatedMeasures(context)
+            if self.missing == "mar":
+                mixed, measures = self._result(context).longitudinal, RepeatedMeasures(context)
+                assert mixed is not None
                 found[measures.rows] = _gls_influence(measures, mixed.covariances["all"])
             else:  # as clusters of one, which the estimators give the influence of
                 (sample,) = complete_cases(context)
                 alone = dataclasses.replace(sample, clusters=np.arange(len(values)))
+                alone = alone if weights is None else alone.weighted(weights[sample.rows])
                 own = choose_estimator(context)[1].prepare(context)(alone).by_cluster
-                found = found if own is None else own
-        return np.nan_to_num(found.T) * len(values)
+                found = own if own is not None and own.shape == found.shape else found
+        return np.nan_to_num(found.T) * (
+            len(values) if weights is None else weights.sum() / weights
+        )
 
 
 def _gls_influence(measures: RepeatedMeasures, covariance: np.ndarray) -> np.ndarray:

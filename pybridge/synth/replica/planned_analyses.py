@@ -76,7 +76,7 @@ class PlannedAnalyses:
                 yield replace(analysis, name=f"{analysis.name}, without gaps", complete=True)
 
     def by_other_estimators(self) -> Iterator[AnalysisOptions]:
-        """The spec's estimator; and the MMRM, if enough people count in it who lack the outcome."""
+        """The spec's estimator, and the MMRM of an outcome that some people lack."""
         trial, schema, name = self.trial, self.trial.schema, self.endpoint.name
         used = sorted({k for x in self.primary[1].columns for k in x.variables} - {schema.arm})
         stated = AnalysisOptions(outcome=name).as_planned(schema)

@@ -155,6 +155,8 @@ class EstimatingFunctions:
                 self._values[k] = influence.of_dispersion()
         for by, effects in self._effects.items():
             chosen = weights > weights.max() / 2
+            if by.weighable and not chosen.all():
+                self._influence[by] = by.influence(self._schema, self._observed, weights)
             found = by.effects(self._schema, self._observed[chosen])[:, 0]
             for k, effect in effects.items():
                 own = self._influence[by][effect.contrast]

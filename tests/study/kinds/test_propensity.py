@@ -1,7 +1,7 @@
 import pytest
 
 from pybridge import InputError
-from pybridge.analysis import imputations
+from pybridge.analysis import imputation_model
 from pybridge.study.kinds import read_study
 
 # Choi et al.'s Table 1 under MNAR: the means of weighting, and of matching.
@@ -60,9 +60,9 @@ def test_a_wrong_file_is_refused(report, text, message):
 
 
 def test_methods_and_estimators_share_their_imputations(report, monkeypatch):
-    calls, impute = [], imputations.impute_trial
+    calls, impute = [], imputation_model.impute_trial
     monkeypatch.setattr(
-        imputations, "impute_trial", lambda *a, **k: calls.append(1) or impute(*a, **k)
+        imputation_model, "impute_trial", lambda *a, **k: calls.append(1) or impute(*a, **k)
     )
     report(name="propensity", only="MAR-50-effect0", replicates=1)
     assert len(calls) == 2  # with the outcome and without, for four methods and three estimators

@@ -6,11 +6,12 @@ This applies the weights of `pybridge.missingness.inverse_probability_weights` t
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from pybridge.analysis.context import AnalysisContext
 from pybridge.analysis.imputations import permitted_variables
 from pybridge.analysis.protocol import AnalysisSet
-from pybridge.base.errors import MethodError
+from pybridge.base.errors import MethodError, listing
 from pybridge.missingness.imputation_inputs import imputation_inputs
 from pybridge.missingness.inverse_probability_weights import inverse_probability_weights
 from pybridge.missingness.response_models import (
@@ -18,8 +19,10 @@ from pybridge.missingness.response_models import (
     fit_response_model,
     observation_order,
 )
-from pybridge.regression.forward_selection import PEOPLE_PER_WEIGHT_TERM
-from pybridge.table.design import design
+from pybridge.regression.forward_selection import PEOPLE_PER_WEIGHT_TERM, Stepwise, select_terms
+from pybridge.regression.likelihoods import Binomial
+from pybridge.regression.regressor import Regression
+from pybridge.table.design import design, interactions, main_effects
 from pybridge.trial.regressor import trial_regressor
 from pybridge.trial.trial import Trial
 
@@ -77,11 +80,59 @@ def response_models(context: AnalysisContext) -> ResponseModels:
     for rank, j in reversed(list(enumerate(order))):
         if j in wanted and incomplete[j]:
             history = [k for k in sorted(order[:rank]) if not _constant(inputs.values[:, k])]
-            models.append(fit_response_model(regressor, inputs, j, history, "weights"))
+            model = fit_response_model(regressor, inputs, j, history, "weights")
+            as_published = context.options.published
+            models.append(model if as_published else _by_arm(context, inputs, model, history))
             histories.append(history)
             wanted |= set(models[-1].monotone_parents)
     context.notes += regressor.notes
     return ResponseModels(inputs, models, histories)
+
+
+def _by_arm(
+    context: AnalysisContext, trial: Trial, model: ResponseModel, history: list[int]
+) -> ResponseModel:
+    """The model with a slope per arm for the predictors that need one, by the extended BIC.
+
+    People may leave one arm for lack of effect, and another because they are well. The products are
+    centred, so that they are found even where such slopes cancel, and the main effect is left out.
+    """
+    schema = trial.schema
+    if model.regression is None:
+        return model
+    rows = model.at_risk(trial.missing) & ~trial.absent[:, model.variable]
+    values, ones = trial.values[rows], np.ones(rows.sum())
+    predictors = [k for k in history if schema.variables[k].derived is None]
+    effects = main_effects(schema.variables, values, predictors)
+    arms = [term for term in effects if term.variable == schema.arm and not term.seen]
+    others = [t for t in effects if t.variable not in (schema.arm, schema.cluster) and not t.seen]
+    if not (arms and others):
+        return model
+    likelihood = Binomial((~trial.missing[rows, model.variable]).astype(float), ones)
+    a, x = design(arms, values)[:, 1:], design(others, values)[:, 1:]
+    centres = x.mean(axis=0)
+    products = ((x - centres)[:, :, None] * (a - a.mean(axis=0))[:, None]).reshape(len(x), -1)
+    search = Stepwise(likelihood, ones, np.column_stack([a, model.regression.predict(values)]))
+    most = max(int(likelihood.effective_size(ones) / PEOPLE_PER_WEIGHT_TERM), 1)
+    if not (found := sorted({k // len(arms) for k in search.forward(products, most)})):
+        return model
+
+    modifiers = [others[k].variable for k in found]
+    centred = [replace(others[k], shift=float(centres[k])) for k in found]
+    added = interactions([*arms, *centred], schema.arm, modifiers)
+    kept = {*arms, *added, *(others[k] for k in found)}
+    fit = select_terms(
+        likelihood,
+        values,
+        ones,
+        [*effects, *added],
+        kept,
+        curves=False,
+        people_per_term=PEOPLE_PER_WEIGHT_TERM,
+    )
+    names = listing(dict.fromkeys(schema.names[k] for k in modifiers))
+    context.note(f"its weights depend on {names} differently by arm", schema.names[model.variable])
+    return replace(model, regression=Regression(fit.terms, fit.coefficients[None]))
 
 
 def _constant(cells: np.ndarray) -> bool:

@@ -138,6 +138,7 @@ class PlasmodeStudy(EstimationStudy, kw_only=True):
             use_outcome=name != "ipw" or incomplete != self.confounder,
             m=self.m,
             iterations=self.iterations,
+            published=name == "ipw",
         )
         if name in ("ipw", "aipw"):
             return WeightedAnalysis(options, covariates=seen)

@@ -25,6 +25,9 @@ screened_imputer <- function(used, screen) {
     if (screen) x <- x[, independent(x[ry, , drop = FALSE]), drop = FALSE]
     terms <- as.character(colnames(x))
     used[[column]] <- if (is.null(used[[column]])) terms else intersect(used[[column]], terms)
+    if (imputer == "lrd") {
+      return(impute_lrd(y, ry, x, wy))
+    }
     impute <- getExportedValue("mice", paste0("mice.impute.", imputer))
     if (!imputer %in% c("logreg", "polyreg", "polr") || sum(!ry) == 1 || ncol(x) == 0) {
       return(impute(y = y, ry = ry, x = x, wy = wy, ...))

@@ -37,6 +37,7 @@ class Design:
     outcome: str = "normal"  # or "skewed" (log-normal), "ordinal" or "binary" (16% in control)
     correlation: float = 0.7  # between neighbouring visits
     dropout: bool = True  # monotone and MAR: more often after a high score, and in the active arm
+    opposed: bool = False  # in control, it is a low score that dropout follows
     skipped: float = 0.0  # the share of earlier visits that are missed by chance
     confounded: bool = False
     clusters: tuple[int, ...] = ()  # their relative sizes; half are drawn for each arm
@@ -76,7 +77,8 @@ class Design:
         latent = self.complete(rng, effect, people or self.people)
         columns, gone = self.recorded(latent), np.zeros(len(latent["arm"]), dtype=bool)
         for visit in range(1, self.dropout * self.visits + 1):
-            logits = -1.7 - np.log(self.visits) + latent["arm"] + 0.8 * latent[f"y{visit - 1}"]
+            slope = np.where(self.opposed & (latent["arm"] == 0), -0.8, 0.8)
+            logits = -1.7 - np.log(self.visits) + latent["arm"] + slope * latent[f"y{visit - 1}"]
             gone = gone | (rng.random(len(gone)) < expit(logits))
             columns = columns | {f"y{visit}": np.where(gone, np.nan, columns[f"y{visit}"])}
         for visit in range(1, bool(self.skipped) * self.visits):  # only by those who come back
@@ -123,6 +125,7 @@ UNEQUAL = (1, 1, 2, 2, 3, 3, 4, 5, 6, 8)
 whole = partial(Design, visits=1, dropout=False)
 ANCOVA = {"adjust": ("y0",), "m": 10}
 MARGINAL = {"adjust": False, "m": 10}
+IPW = {"adjust": ("y0",), "missing": "ipw"}
 WEIGHTING = {"estimator": "weighting", "m": 10}
 # Each row's design, and the options of its analysis.
 ROWS = {
@@ -133,6 +136,8 @@ ROWS = {
     "mi, ordinal, 150": (Design(150, outcome="ordinal"), ANCOVA),
     "mi, skewed, 200": (Design(200, outcome="skewed"), ANCOVA),
     "mi, binary, 300": (Design(300, covariates=12, outcome="binary"), MARGINAL),
+    "ipw, alike, 400": (Design(400, visits=2), IPW),
+    "ipw, opposed, 400": (Design(400, visits=2, opposed=True), IPW),
     "weighting, normal, 60": (whole(60), WEIGHTING),
     "weighting, skewed, 200": (whole(200, outcome="skewed"), WEIGHTING),
     "weighting, binary, 300": (whole(300, covariates=5, outcome="binary"), WEIGHTING),

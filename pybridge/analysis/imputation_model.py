@@ -3,6 +3,8 @@
 - A binary or ordinal value after baseline is imputed by predictive mean matching. With few events
   per predictor, logreg's normal draw of the coefficients pulls risks towards one half, most in the
   arm with more dropout. polr draws no coefficients at all, so its intervals are too narrow.
+- A number after baseline is imputed by local residual draws. Matching cannot pass its donors, so
+  it shrinks an effect when those with extreme scores drop out, most of all in a skewed outcome.
 - Clusters get a random intercept.
 """
 
@@ -19,6 +21,7 @@ from pybridge.imputation.chained_equations import Imputations
 from pybridge.imputation.imputers import (
     IMPUTERS,
     LOGREG,
+    LRD,
     NORM,
     PMM,
     POLR,
@@ -34,7 +37,7 @@ from pybridge.missingness.trial_imputation import impute_trial
 from pybridge.trial.schema import Variable
 from pybridge.trial.trial import Trial
 
-_REGRESSIONS = (PMM, NORM, LOGREG, POLR)  # the imputers that a two-level model stands in for
+_REGRESSIONS = (PMM, LRD, NORM, LOGREG, POLR)  # those that a two-level model stands in for
 
 
 @dataclass(frozen=True)
@@ -54,7 +57,7 @@ class ImputationModel:
         for j in incomplete:
             if self.clusters is not None and imputers[j] in _REGRESSIONS:
                 seen, missing = ~np.isnan(trial.values[:, j]), trial.missing[:, j]
-                draw = two_level(self.clusters[seen], self.clusters[missing], imputers[j] != NORM)
+                draw = two_level(self.clusters[seen], self.clusters[missing], imputers[j])
                 imputers[j] = IMPUTERS.resolve(draw)
         return impute_trial(
             trial,
@@ -89,10 +92,15 @@ def imputation_model(
     """The imputers that are `wanted`, and an analysis's own defaults for the other variables."""
     schema = inputs.schema
     imputers = choose_imputers(schema.variables, wanted)
+    # Whoever sets mice's own controls gets its matching.
+    matching = context.options.imputers is not None or context.options.every_iteration
     for j, variable in enumerate(schema.variables):
-        by_default = imputers[j] in (LOGREG, POLR) and not _named(variable, imputers[j], wanted)
-        if by_default and variable.follow_up and not as_mice:
+        if as_mice or not variable.follow_up or _named(variable, imputers[j], wanted):
+            continue
+        if imputers[j] in (LOGREG, POLR):
             imputers[j] = PMM
+        elif imputers[j] == PMM and not (matching or variable.discrete or variable.role == "time"):
+            imputers[j] = LRD
     if schema.cluster is None:
         return ImputationModel(inputs, imputers, context.engine, shifts)
     used = (imputers[j] for j in np.flatnonzero(inputs.missing.any(axis=0)))

@@ -79,6 +79,8 @@ _LINEAR = tuple(
     for name in ("norm.nob", "norm.boot", "norm.predict", "mean")
 )
 BUNDLED_IMPUTERS = (PMM, NORM, LOGREG, POLYREG, POLR, CART, RF, SAMPLE, LOGREG_BOOT, *_LINEAR)
+# Not one of mice's: an analysis's default for a number after baseline.
+LRD = Imputer("lrd", _IN + "local_residuals:lrd", _NUMBERS, exact=True, new_values=True)
 PASSIVE = Imputer("passive", "", _ANY, exact=True)  # chosen by a formula, and not by name
 
 

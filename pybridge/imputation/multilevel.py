@@ -6,7 +6,7 @@ narrow; a fixed effect per cluster makes them too wide (Andridge 2011).
 
 import numpy as np
 
-from pybridge.imputation.imputers import ImputerFunction
+from pybridge.imputation.imputers import LRD, NORM, Imputer, ImputerFunction
 
 # The prior of the intraclass correlation is uniform in its square root, over this grid.
 _ICC = ((np.arange(40) + 0.5) / 40) ** 2
@@ -15,11 +15,13 @@ _DONORS = 6  # three on each side
 _COLLINEAR = 1e-9
 
 
-def two_level(observed_in: np.ndarray, missing_in: np.ndarray, matching: bool) -> ImputerFunction:
+def two_level(observed_in: np.ndarray, missing_in: np.ndarray, like: Imputer) -> ImputerFunction:
     """The imputer of a column whose observed and missing cells are in these clusters.
 
-    It draws from the normal model or, with `matching`, by predictive mean matching on it.
+    Its draws are `like` those of "norm" or "lrd", and otherwise by predictive mean matching.
     """
+    from pybridge.engines.python.local_residuals import moved
+
     present, codes = np.unique(np.append(observed_in, missing_in), return_inverse=True)
     donors, recipients = codes[: len(observed_in)], codes[len(observed_in) :]
 
@@ -30,9 +32,11 @@ def two_level(observed_in: np.ndarray, missing_in: np.ndarray, matching: bool) -
         centre = y.mean()
         fitted, beta, effects, sigma = _posterior(y - centre, x, donors, len(present), rng)
         means = new @ beta + effects[recipients]
-        if not matching:
+        if like == NORM:
             return centre + means + sigma * rng.normal(size=len(new))
-        return y[_match(x @ fitted + effects[donors], means, rng)]
+        scores = x @ fitted + effects[donors]
+        matched = _match(scores, means, rng)
+        return moved(y, matched, means - scores[matched]) if like == LRD else y[matched]
 
     return random_intercept
 

@@ -8,6 +8,7 @@ from scipy.linalg import block_diag, fractional_matrix_power
 
 import pybridge
 from pybridge import InputError, MethodError, estimate_effects
+from pybridge.imputation.imputers import LRD, NORM, PMM
 from pybridge.imputation.multilevel import two_level
 
 UNEQUAL = (3, 5, 8, 8, 12, 20, 30, 44)
@@ -89,11 +90,11 @@ def test_the_shared_case(reference):
     assert (found.lower[0], found.upper[0]) == pytest.approx((-4.8, 5.7), abs=0.3)
 
 
-@pytest.mark.parametrize("matching", [False, True])
-def test_imputed_values_follow_their_cluster(matching):
+@pytest.mark.parametrize("like", [NORM, PMM, LRD])
+def test_imputed_values_follow_their_cluster(like):
     frame, rng = clinics((60,) * 12), np.random.default_rng(1)
     seen, x, y, site = frame.index % 3 > 0, *(frame[c].to_numpy() for c in (["x"], "y", "site"))
-    draw = two_level(site[seen], site[~seen], matching)
+    draw = two_level(site[seen], site[~seen], like)
     errors = np.array([draw(y[seen], x[seen], x[~seen], rng) for _ in range(40)]) - y[~seen]
     within = (frame.y - frame.x).groupby(site).transform(lambda e: e - e[seen[e.index]].mean())
     assert errors.mean(axis=0).std() == pytest.approx(within[~seen].std(), abs=0.08)

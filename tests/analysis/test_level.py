@@ -9,6 +9,8 @@ import pytest
 from pybridge.analysis.analyse import analyse
 from pybridge.analysis.context import AnalysisOptions
 from pybridge.engines import get_engine
+from pybridge.engines.python.local_residuals import moved
+from pybridge.trial.trial import Trial
 
 LEVEL = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "level.py"))
 Design, simulate = LEVEL["Design"], LEVEL["simulate"]
@@ -41,8 +43,43 @@ def test_dropout_needs_no_iterations_to_converge(skipped):
     assert abs(ours[:, 0].mean()) < 0.03 < (ours - published)[:, 0].mean()
 
 
+def test_an_effect_is_not_shrunk_when_the_highest_scores_drop_out():
+    ours, matched = (
+        simulate(Design(60), AnalysisOptions(adjust=("y0",), m=4, imputers=one), 0.5, 500)[:, 0]
+        for one in (None, "pmm")
+    )
+    assert abs(ours.mean()) < 0.035 < (ours - matched).mean()
+
+
+def test_residual_draws_keep_to_the_scale():
+    donors, gaps = np.array([0, 2, 2, 3, 3]), np.array([0.5, -9, 0.5, 9, -0.5])
+    assert moved(np.array([0.0, 0, 2, 5, 5]), donors, gaps).tolist() == [0, 0, 2.5, 5, 5]
+    assert moved(np.array([1.0, 1.5, 2, 5]), donors, gaps).tolist() == [1.5, 1, 2.5, 14, 4.5]
+    assert moved(np.array([-1.0, 0, 2, 5]), donors, gaps).tolist() == [-0.5, -7, 2.5, 14, 4.5]
+
+
+def test_weights_follow_dropout_that_is_opposed_in_the_arms():
+    design = Design(1000, visits=2, opposed=True)
+    ours, published = errors(design, 60, adjust=("y0",), missing="ipw")
+    assert abs(ours[:, 0].mean()) < 0.025 < 0.04 < (ours - published)[:, 0].mean()
+
+
 @pytest.mark.r
-@pytest.mark.parametrize("design", [Design(150, skipped=0.1), Design(150, outcome="binary")])
+def test_the_engines_agree_at_a_floor_and_a_ceiling():
+    trial = Design(150, outcome="skewed").trials(0.5)(1)
+    later = [trial.schema.index(name) for name in ("y2", "y3")]
+    values = trial.values.copy()
+    values[:, later] = values[:, later].clip(0.5, 3)
+    trial, options = Trial.from_values(trial.schema, values), AnalysisOptions(m=3)
+    ours, theirs = (analyse(trial, options, get_engine(e), 1).estimates[0] for e in ("python", "r"))
+    np.testing.assert_allclose(ours[1:4], theirs[1:4], rtol=1e-6)
+
+
+@pytest.mark.r
+@pytest.mark.parametrize(
+    "design",
+    [Design(150, skipped=0.1), Design(150, outcome="binary"), Design(150, outcome="skewed")],
+)
 def test_the_engines_agree(design):
     trial, options = design.trials(0.5)(1), AnalysisOptions(m=2, iterations=2)
     ours, theirs = (analyse(trial, options, get_engine(e), 1).estimates[0] for e in ("python", "r"))

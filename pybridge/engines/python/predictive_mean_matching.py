@@ -36,14 +36,18 @@ class MatchedDraw(NamedTuple):
         return self.values[match(self.scores, scores, self.pool, stream)]
 
     def pick(self, x: np.ndarray, people: np.ndarray, u: np.ndarray) -> np.ndarray:
-        """See `ImputationModel`. Any of the donors who tie with the chosen one may stand in."""
-        order, scores = self.scores.argsort(), self.predict(x, self.rows, self.coefficients, people)
+        """See `ImputationModel`."""
+        return self.values[self.donors_at(self.predict(x, self.rows, self.coefficients, people), u)]
+
+    def donors_at(self, scores: np.ndarray, u: np.ndarray) -> np.ndarray:
+        """The donor that each uniform picks. Any who tie with the chosen one may stand in."""
+        order = self.scores.argsort()
         rest, ranks = np.modf(u * min(self.pool, len(order)))
         order, places = order.astype(np.int32), np.arange(len(order))
         chosen = _nearest(places, self.scores, order, scores, ranks.astype(np.int32))
         line, score = self.scores[order], self.scores[chosen]
         first, last = line.searchsorted(score, "left"), line.searchsorted(score, "right")
-        return self.values[order[first + (rest * (last - first)).astype(int)]]
+        return order[first + (rest * (last - first)).astype(int)]
 
 
 def pmm(target: Target, rows: np.ndarray, stream: np.ndarray) -> MatchedDraw:

@@ -150,7 +150,7 @@ class Derivation(Constraint):
 
     @cached_property
     def on_missingness(self) -> bool:
-        return _asks_missing(self.rule.expression)
+        return _asks_missing(self.rule.expression) or self.rule.expression.skips_missing
 
     def broken(self, part: np.ndarray) -> np.ndarray:
         formula, cells = self.rule.expression, part[:, self._own]
@@ -188,8 +188,7 @@ class Derivation(Constraint):
 
 
 def _asks_missing(expression: Expression) -> bool:
-    calls = (node.func for node in ast.walk(expression.tree) if isinstance(node, ast.Call))
-    return any(getattr(function, "id", "") in ("is_missing", "count") for function in calls)
+    return not expression.functions.isdisjoint(("is_missing", "count"))
 
 
 def _expanded(graph: Dependencies, side: Expression) -> tuple[float, dict[int, float]] | None:

@@ -198,6 +198,17 @@ def _of_many(function: np.ufunc) -> Callable[..., np.ndarray]:
     return lambda first, *rest: functools.reduce(function, map(numbers, rest), numbers(first))
 
 
+def _of_observed(function: Callable[..., np.ndarray]) -> Callable[..., np.ndarray]:
+    """A summary of the arguments that have a value, as with R's `na.rm`; missing if none has."""
+
+    def summary(first: Value, *rest: Value) -> np.ndarray:
+        x = np.array(np.broadcast_arrays(*map(numbers, (first, *rest))))
+        empty = np.isnan(x).all(axis=0)
+        return np.where(empty, np.nan, function(np.where(empty, 0, x), axis=0))
+
+    return summary
+
+
 FUNCTIONS: dict[str, Callable[..., Value]] = {
     **{f.__name__: _of_one(f) for f in (np.sqrt, np.exp, np.log, np.log2, np.log10, np.log1p)},
     "abs": _of_one(np.abs),
@@ -208,6 +219,10 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
     "max": _of_many(np.maximum),
     "sum": _of_many(np.add),
     "mean": lambda first, *rest: _of_many(np.add)(first, *rest) / (1 + len(rest)),
+    **{
+        f"observed_{name}": _of_observed(getattr(np, f"nan{name}"))
+        for name in ("sum", "mean", "min", "max")
+    },
     "count": lambda first, *rest: sum(1 - _is_missing(x) for x in (first, *rest)),
     "coalesce": lambda x, otherwise: select(_is_missing(x), [x, otherwise]),
     "cut": _cut,

@@ -126,6 +126,17 @@ class Expression:
         return _linear(self.tree)
 
     @functools.cached_property
+    def functions(self) -> frozenset[str]:
+        """The names of the functions that it calls."""
+        calls = (node.func for node in ast.walk(self.tree) if isinstance(node, ast.Call))
+        return frozenset(getattr(function, "id", "") for function in calls)
+
+    @property
+    def skips_missing(self) -> bool:
+        """Whether it passes over a missing input, and so may change once that is filled in."""
+        return any(name == "coalesce" or name.startswith("observed_") for name in self.functions)
+
+    @functools.cached_property
     def labels(self) -> tuple[str, ...]:
         """The pieces of text that it quotes."""
         constants = (n.value for n in ast.walk(self.tree) if isinstance(n, ast.Constant))
@@ -267,8 +278,8 @@ def _linear(node: ast.expr) -> Linear | None:
                 return _scaled(left, 1 / right[0]) if right[0] and not right[1] else None
             constant, rest = (right, left) if left[1] else (left, right)
             return None if constant[1] else _scaled(rest, constant[0])
-        case ast.Call(func=ast.Name(id="sum" | "mean" as name)):
-            weight = 1.0 if name == "sum" else 1 / len(node.args)
+        case ast.Call(func=ast.Name(id="sum" | "mean" | "observed_sum" | "observed_mean" as name)):
+            weight = 1.0 if name.endswith("sum") else 1 / len(node.args)
             return _combined([(weight, argument) for argument in node.args])
     return None
 

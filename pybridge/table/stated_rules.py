@@ -25,6 +25,8 @@ from pybridge.table.rules import (
 )
 from pybridge.table.spec import ColumnSpec
 
+_PICKING = ("min", "max", "coalesce", "observed_min", "observed_max")
+
 
 def counting_slips(columns: Sequence[C], values: np.ndarray, log: ReadingLog) -> tuple[C, ...]:
     """The columns, with the number of rows that break each rule. Rules in a circle are refused."""
@@ -83,5 +85,5 @@ def _is_date(formula: Expression, columns: Sequence[Column]) -> bool:
     """Whether it is a date plus a duration, or picks among dates."""
     dated = {n: columns[column_index(columns, n)].kind == "date" for n in formula.names}
     if formula.linear is None:
-        return all(dated.values()) and formula.text.lstrip().startswith(("min", "max", "coalesce"))
+        return all(dated.values()) and formula.text.lstrip().startswith(_PICKING)
     return bool(np.isclose(sum(slope for n, slope in formula.linear[1].items() if dated[n]), 1))

@@ -23,6 +23,8 @@ wait, jitter = (
 birthday = 100 * start.month + start.day >= 100 * born.month + born.day
 yes, group = rng.random(N) < 0.5, rng.integers(0, 3, N)
 sex, lasting = np.where(yes, "F", "M"), rng.exponential(400, N).round() + 1
+some_b = np.where(group, b, np.nan)
+answered = pd.DataFrame(items.T, columns=[*"pqrs"]).mask(rng.random((N, 4)) < 0.12)
 
 
 def found(table, **keys):
@@ -62,6 +64,17 @@ PLANTED = {
     "25 <= y - start <= 31": {"start": start, "y": start + jitter},
     "y exists only when sex == 'F'": {"sex": sex, "y": np.where(yes, a, np.nan)},
     "y <= 70": {"y": a.clip(None, 70)},
+    "y = max(a, b)": {"a": a, "b": b, "y": np.maximum(a, b)},
+    "y = observed_min(a, b)": {"a": a, "b": some_b, "y": np.fmin(a, some_b)},
+    "y = observed_mean(p, q, r, s)": answered.assign(y=answered.mean(axis=1).round(2)),
+    "y = observed_sum(p, q, r, s)": answered.assign(y=answered.sum(axis=1)),
+    "y = t / 30.4375": {"t": 5 * lasting, "y": (5 * lasting / 30.4375).round(2)},
+    "y exists only when sex == 'F' and b < 55": {
+        "sex": sex, "b": b.round(), "y": np.where(yes & (b.round() < 55), a, np.nan)
+    },
+    "y exists only when g == 0 and sex == 'F'": {
+        "sex": sex, "g": group, "y": np.where(yes & (group == 0), a, np.nan)
+    },
 }  # fmt: skip
 
 
@@ -73,6 +86,45 @@ def test_a_planted_rule_is_found_among_noise_and_nothing_else_is(rule):
 def test_boxes_of_which_one_is_ticked():
     boxes = {name: (group == k).astype(int) for k, name in enumerate("pqr")}
     assert found(boxes) == ["p + q <= 1", "r = 1 - p - q"]
+
+
+def test_a_flag_of_any_event():
+    events = {name: np.where(x == 0, "Yes", "No") for name, x in zip("pq", items, strict=False)}
+    table = events | {"y": np.where((items[:2] == 0).any(axis=0), "Yes", "No")}
+    assert found(table) == ["y = 'Yes' if max((p == 'Yes'), (q == 'Yes')) == 1 else 'No'"]
+
+
+def test_a_subscale_of_items_with_text_labels():
+    labels = np.array(["never", "sometimes", "often", "always"])
+    table = dict(zip("pqrs", labels[items], strict=True)) | {"y": items[:3].sum(axis=0) + 3}
+    points = "{'never': 0, 'sometimes': 1, 'often': 2, 'always': 3}"
+    assert found(table) == ["y = " + "".join(f"recode({x}, {points}) + " for x in "pqr") + "3"]
+
+
+def test_the_side_with_a_heap_is_not_derived():
+    days = a.round()
+    total = (np.where(group, 100, 1.5 * b) * days).round()
+    table = {"days": days, "total": total, "daily": (total / days).round(1)}
+    assert "total = days * daily" in found(table)
+
+
+def test_an_order_that_the_rows_stay_clear_of_is_an_accident_of_units():
+    age = np.random.default_rng(0).uniform(0, 1, 750) ** 2 * 21
+    weight = (4 + 3 * age) * np.random.default_rng(1).lognormal(0, 0.12, 750)
+    assert not found({"age": age.round(3), "weight": weight.round(1)})
+
+
+def test_times_that_are_censored_together_are_tied():
+    table = {"event": yes.astype(int), "t": lasting, "y": lasting + yes * lasting[::-1]}
+    assert "t == y or event != 0" in found(table)
+
+
+def test_a_skipped_question_at_every_visit_may_share_its_gates_name():
+    visits = {"id": np.arange(N) // 3, "week": np.arange(N) % 3, "arm": np.arange(N) // 3 % 2}
+    table = visits | {"ae": yes.astype(int), "ae_grade": np.where(yes, group + 1, np.nan)}
+    both = ["ae", "ae_grade"]
+    keys = {"id": "id", "long": {"visit": "week", "schedule": [0, 1, 2]}, "visits": both}
+    assert "ae_grade exists only when ae == 1" in found(table, baseline=both, **keys)
 
 
 def test_a_few_slips_are_counted_but_many_mean_no_rule():

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pybridge.table.rule_search import conditions, formulas, groups, orders
+from pybridge.table.rule_search import conditions, extremes, formulas, groups, orders
 from pybridge.table.rule_search.search import Roles, Search
 from pybridge.table.rules import C
 
@@ -20,6 +20,7 @@ _FAMILIES = (
     groups.cuts,
     groups.recodings,
     formulas.sums,
+    extremes.extremes,
     formulas.products,
     formulas.fitted_formulas,
     groups.flags_of_two,
@@ -28,6 +29,7 @@ _FAMILIES = (
     orders.orders,
     orders.limits,
     conditions.implications,
+    conditions.ties,
 )
 _COLLINEAR = (groups.recodings, formulas.sums, formulas.fitted_formulas)
 

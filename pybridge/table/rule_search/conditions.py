@@ -1,19 +1,23 @@
 """Skip logic: questions that some people are not asked, which stay empty or get a fixed answer."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
+from pybridge.table.column import Column
 from pybridge.table.expressions import literal, parse
 from pybridge.table.labels import means_yes, words
+from pybridge.table.rule_search.constants import roundest
 from pybridge.table.rule_search.search import Candidate, Search
 from pybridge.table.rule_search.significance import allowed_slips
-from pybridge.table.rules import cell_literal, inapplicable
+from pybridge.table.rules import all_rules, cell_literal, inapplicable
 
 _MAX_ANSWERS = 6  # of a question that opens others; a site that skips a test leaves it missing
 _MIN_EXPECTED = 8  # rows that would break a rule by chance, for it to be tested
 _MIN_PER_ANSWER = 3
+_NEARLY_ALL = 0.85  # answer on the open side of a threshold; with fewer, the gaps merely follow it
 _FEW, _MANY_COLUMNS = 0.2, 4  # a share of people who lack so many columns have left
 
 
@@ -26,6 +30,16 @@ class Answer:
     value: str  # as a literal; empty for a missing value
 
 
+@dataclass(frozen=True)
+class Gate:
+    """A condition without which a question is not asked."""
+
+    text: str
+    explained: int  # empty cells
+    cost: float  # of its constants
+    answered: float  # the least share of those who are asked that must have a value
+
+
 def skips(search: Search) -> None:
     """Columns that are empty for everybody who gave certain answers to another."""
     own = [
@@ -33,26 +47,25 @@ def skips(search: Search) -> None:
         for j in search.usable
         if not (search.known[:, j].all() or search.columns[j].when or j in search.roles.outcomes)
     ]
-    answers = _answers(search) if own else []
-    if not answers:
+    if not own:
         return
+    answers = _answers(search)
     absent = search.roles.absent
     possible = np.ones_like(search.known) if absent is None else ~absent
-    gates = _matrix([answer.rows for answer in answers])
+    gates = _matrix([answer.rows for answer in answers]).reshape(len(possible), -1)
     sizes, seen = gates.T @ possible[:, own], gates.T @ search.known[:, own]
     expected = sizes * (search.known[:, own].sum(axis=0) / possible[:, own].sum(axis=0))
     closed = (expected >= _MIN_PER_ANSWER) & (seen <= allowed_slips(expected))
     dropout = _marks_dropout(search, answers, gates, closed.sum(axis=1))
-    cost = math.log(len(own) * len(answers))
+    cost = math.log(len(own) * (len(answers) + 1))
     for at in np.argsort(-search.known[:, own].sum(axis=0), kind="stable"):
         j, closing = own[at], dict[int, list[Answer]]()
         for answer in (answers[g] for g in np.flatnonzero(closed[:, at] & ~dropout)):
             if answer.column != j and not _measured_before(search, j, answer.column):
                 closing.setdefault(answer.column, []).append(answer)
-        found = [_skip(search, j, group, possible[:, j], cost) for group in closing.values()]
-        for _, candidate in sorted(filter(None, found), key=lambda each: -each[0]):
-            if search.accept(candidate):
-                break
+        found = [_by_answers(search, group, possible[:, j]) for group in closing.values()]
+        opening = [*filter(None, found), *_by_thresholds(search, j, possible[:, j])]
+        _skip(search, j, opening, possible[:, j], cost)
 
 
 def _marks_dropout(
@@ -71,38 +84,100 @@ def _marks_dropout(
     return np.isin(questions, questions[leaving])
 
 
-def _skip(
-    search: Search, j: int, closing: list[Answer], possible: np.ndarray, cost: float
-) -> tuple[int, Candidate] | None:
-    """Column j as skipped after these answers, with the empty cells that this explains."""
+def _skip(search: Search, j: int, gates: list[Gate], possible: np.ndarray, cost: float) -> None:
+    """Give column j the gates that each explain empty cells which those before it do not."""
+    gates = sorted(gates, key=lambda gate: -gate.explained)
+    while gates:
+        kept, asked = list[Gate](), possible
+        for gate in gates:
+            opened = parse(gate.text).evaluate(search.columns, search.values)
+            rows, rate = asked & (opened == 0), search.known[asked, j].mean()
+            if search.passes(Candidate("when", j, gate.text, cost + gate.cost, rows, chance=rate)):
+                kept, asked = [*kept, gate], asked & (opened == 1)
+        if not kept:
+            return None
+        if asked.any() and search.known[asked, j].mean() >= max(gate.answered for gate in kept):
+            return search.add("when", j, " and ".join(gate.text for gate in kept))
+        gates.remove(max(kept, key=lambda gate: gate.answered))
+
+
+def _by_answers(search: Search, closing: list[Answer], possible: np.ndarray) -> Gate | None:
+    """The gate that these answers to one question close."""
     k, skipped = closing[0].column, np.any([answer.rows for answer in closing], axis=0)
     asked = search.known[:, k] & ~skipped & possible
-    if not asked.any() or search.known[asked, j].mean() < 0.5:
+    if not asked.any():
         return None
-    gate, others = search.columns[k], np.unique(search.values[asked, k])
+    others = np.unique(search.values[asked, k])
     if len(others) == 1 and search.common(asked):
-        text = f"{search.name(k)} == {cell_literal(gate, others[0])}"
+        text = f"{search.name(k)} == {cell_literal(search.columns[k], others[0])}"
     elif len(closing) == 1:
         text = f"{search.name(k)} != {closing[0].value}"
     else:
         text = f"{search.name(k)} not in [{', '.join(answer.value for answer in closing)}]"
-    opened = parse(text).evaluate(search.columns, search.values) == 1
     explained = (skipped | inapplicable(search.columns, search.values, k)).sum()
-    rate, cost = search.known[possible, j].mean(), cost + len(closing) - 1
-    return explained, Candidate(
-        "when", j, text, cost, search.known[:, k] & possible & ~opened, chance=rate
-    )
+    return Gate(text, int(explained), len(closing) - 1, 0.5)
+
+
+def _by_thresholds(search: Search, j: int, possible: np.ndarray) -> Iterator[Gate]:
+    """The gates that a trial's baseline numbers close, as an age does for a pregnancy test."""
+    own = search.baseline_numbers
+    if not len(own) or search.known[:, j].sum() < 4 * _MIN_EXPECTED:
+        return
+    x, seen = search.values[:, own], search.known[:, j]
+    inside, empty = x[seen], x[possible & ~seen]
+    rate = seen[possible].mean()
+    for sign, end in ((1, np.fmax.reduce(inside)), (-1, np.fmin.reduce(inside))):
+        beyond = sign * empty > sign * end
+        for at in np.flatnonzero(beyond.sum(axis=0) * rate >= _MIN_EXPECTED):
+            low, high = sign * end[at], (sign * empty[beyond[:, at], at]).min()
+            margin = 1e-6 * (high - low)
+            strict, closed = roundest(low + margin, high), roundest(low, high - margin)
+            limit, equal = (closed[0], "=") if closed[1] < strict[1] else (strict[0], "")
+            test = ("<" if sign > 0 else ">") + equal
+            text = f"{search.name(own[at])} {test} {literal(float(sign * limit) + 0.0)}"
+            if own[at] != j:
+                yield Gate(text, int(beyond[:, at].sum()), math.log(len(x)), _NEARLY_ALL)
 
 
 def _measured_before(search: Search, j: int, gate: int) -> bool:
     """Whether j repeats a baseline measurement, so that no later event makes it meaningless."""
     if not search.times[gate]:
         return False
-    stem = words(search.columns[j].name)[:1]
+    own, asked = search.columns[j], search.columns[gate]
+
+    def same_measure(other: Column) -> bool:
+        if search.roles.person is not None:  # pooled visits, whose columns say what they repeat
+            return other.group == own.group
+        repeats_gate = other.levels == asked.levels != own.levels and other.discrete
+        return words(other.name)[:1] == words(own.name)[:1] and not repeats_gate
+
     return any(
-        not search.times[k] and words(column.name)[:1] == stem and search.known[:, k].mean() > 0.8
+        not search.times[k] and same_measure(column) and search.known[:, k].mean() > 0.8
         for k, column in enumerate(search.columns)
     )
+
+
+def ties(search: Search) -> None:
+    """Answers after which two ordered columns are equal, as two times are if both are censored."""
+    pairs = [
+        sorted(search.named(rule.text))
+        for _, form, rule in all_rules(search.columns)
+        if form == "rule" and len(rule.parents) == 2 and rule.expression.comparisons
+    ]
+    answers = [a for a in _answers(search) if search.distinct[a.column] == 2] if pairs else []
+    for j, k in pairs:
+        gaps = search.numbers[:, j] - search.numbers[:, k]
+        known, apart = ~np.isnan(gaps), np.abs(gaps) > 0
+        # Ties at a shared floor are the floor's doing.
+        known &= apart | (search.numbers[:, j] > np.nanmin(search.numbers[:, j]))
+        for answer in answers if known.any() else ():
+            rows, rate = answer.rows & known, apart[known].mean()
+            if rows.sum() * rate >= _MIN_EXPECTED and not apart[rows].any():
+                tie = f"{search.name(j)} == {search.name(k)}"
+                text = f"{tie} or {search.name(answer.column)} != {answer.value}"
+                cost = math.log(len(pairs) * len(answers))
+                if search.accept(Candidate("rule", k, text, cost, rows, chance=rate)):
+                    break
 
 
 def implications(search: Search) -> None:
@@ -118,7 +193,10 @@ def implications(search: Search) -> None:
     expected, seen = (rows.T @ known) * rate, rows.T @ other
     # A rare pair of labels is no slip, but a number where there should be none is.
     counted = [not search.columns[a.column].discrete for a in fixed]
-    close = (expected >= _MIN_EXPECTED) & (seen <= allowed_slips(expected) * counted)
+    # Nor is a number after another that was zero: the two may be one measure, taken twice.
+    labelled = [not a.value or search.distinct[a.column] <= _MAX_ANSWERS for a in gates]
+    slips = allowed_slips(expected) * np.outer(labelled, counted)
+    close = (expected >= _MIN_EXPECTED) & (seen <= slips)
     cost, covered, pairs = math.log(close.size), np.zeros_like(known), set()
     for g, at in sorted(np.argwhere(close).tolist(), key=lambda pair: -expected[*pair]):
         gate, answer = gates[g], fixed[at]

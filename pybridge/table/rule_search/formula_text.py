@@ -1,7 +1,7 @@
 """Found formulas as a statistician would write them. Terms arrive quoted."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from pybridge.table.expressions import literal
 from pybridge.table.rule_search.constants import digits
@@ -27,6 +27,17 @@ def weighted_sum(intercept: float, slopes: Mapping[str, float]) -> str:
     terms.sort(key=lambda term: term[0] < 0)
     text = " ".join(f"{'-' if sign < 0 else '+'} {text}" for sign, text in terms)
     return text.removeprefix("+ ") if text[0] == "+" else "-" + text[2:]
+
+
+def of_answered(terms: Sequence[str], slope: float) -> Iterator[str]:
+    """A multiple of a sum, of whichever terms have a value: prorated, or with the others as 0."""
+    for name, factor in (("mean", round(slope * len(terms), 9)), ("sum", slope)):
+        yield weighted_sum(0, {f"observed_{name}({', '.join(terms)})": factor})
+
+
+def converted_days(days: str, ratio: float) -> Iterator[tuple[str, float]]:
+    """Days in weeks, months or years, if there are about `ratio` days to one of those."""
+    return ((f"{days} / {unit}", _DURATION_COST) for unit in _DAYS if abs(ratio / unit - 1) < 0.01)
 
 
 def product(factor: float, powers: Mapping[str, float]) -> str:

@@ -11,10 +11,11 @@ import numpy as np
 
 from pybridge.table.column import Rule
 from pybridge.table.expressions import literal, parse
-from pybridge.table.labels import key, means_yes
 from pybridge.table.precision import rounding_units
 from pybridge.table.rule_search import formula_text
 from pybridge.table.rule_search.constants import digits, simplest
+from pybridge.table.rule_search.distortion import margin_distortion
+from pybridge.table.rule_search.scoring import counted, score_items, term, ticked
 from pybridge.table.rule_search.search import Candidate, Search
 from pybridge.table.rule_search.significance import allowed_slips
 from pybridge.table.rule_search.sparse_fit import (
@@ -28,6 +29,7 @@ from pybridge.table.rules import broken
 _ROWS = 400  # on which columns are selected
 _NEAREST = 150  # predictors of one column, in a wider table
 _SIDES = 3  # of one relation that are tried as the derived one
+_BEND = 0.04  # a Kolmogorov-Smirnov distance, beyond that of sampling
 _MAX_POWER, _MAX_COEFFICIENT = 4, 1e12
 _PLAIN = 4.5 * math.log(10)  # the cost of a formula whose constants have four digits in all
 _MARGINS = ((6.0, 3e-3), (4.0, 0.0), (1.0, 0.0))  # of a coefficient: standard errors, and a share
@@ -49,11 +51,12 @@ Proposer = Callable[[Search, int, list[int]], Iterator[tuple[str, float]]]
 
 def sums(search: Search) -> None:
     """Totals, differences, weighted means, durations and ages; boxes of which one is ticked."""
-    flags = [j for j in search.usable if _ticked(search, j) and not search.restates_arm(j)]
-    columns = sorted({*search.quantities, *flags})
+    flags = [j for j in search.usable if ticked(search, j) and not search.restates_arm(j)]
+    search.scores = score_items(search)
+    columns = sorted({*search.quantities, *flags, *search.scores})
     if len(columns) < 2:
         return
-    cells = np.column_stack([_counted(search, j) for j in columns])
+    cells = np.column_stack([counted(search, j) for j in columns])
     terms = Terms(columns, without_outliers(cells), _half_units(search, columns))
     before = [j for j in columns if search.columns[j].derived]
     spent = {j for j in before if (rule := search.columns[j].derived) and rule.expression.linear}
@@ -101,7 +104,7 @@ def _relate(
     prepared: dict[bytes, tuple[np.ndarray, ...]] = {}
     place = {j: k for k, j in enumerate(targets.columns)}
     for j in sorted(place, key=lambda j: _precedence(search, j), reverse=True):
-        if search.columns[j].derived or not (sides or search.derivable(j)):
+        if search.columns[j].derived or j in search.scores or not (sides or search.derivable(j)):
             continue
         rows = search.sample(~np.isnan(targets.cells[:, place[j]]), _ROWS)
         y, y_slack = targets.cells[rows, place[j]], targets.slack[rows, place[j]]
@@ -170,7 +173,8 @@ def _derive(
     choices = [
         j
         for j in (related if sides else related[:1])
-        if search.derivable(j) and search.may_depend(j, set(related) - {j})
+        if search.derivable(j) and j not in search.scores
+        if search.may_depend(j, set(related) - {j})
     ]
     choices.sort(key=lambda j: _precedence(search, j, related, j == total), reverse=True)
     choosing = len(related) * math.log(2 * pool)  # the columns, and their signs
@@ -190,12 +194,26 @@ def _derive(
             ranked.append(
                 ((rough, inverted, rank, slips, 0 if rough else inexact, len(ranked)), candidate)
             )
-    for _, candidate in sorted(ranked):
+    best = [candidate for _, candidate in sorted(ranked)]
+    for candidate in _least_distorting_first(search, best) if texts is _product_texts else best:
         if candidate.cost > _PLAIN + choosing:
             search.postponed.append(candidate)
         elif search.accept(candidate):
             return candidate.column
     return None
+
+
+def _least_distorting_first(search: Search, candidates: list[Candidate]) -> list[Candidate]:
+    """The same order, unless the first would clearly bend its margin more than another."""
+    first = {candidate.column: candidate for candidate in candidates[::-1]}
+    if len(first) < 2:
+        return candidates
+    bends = {j: margin_distortion(*search.part(one), one.text) for j, one in first.items()}
+    rows = min(search.people(search.known[:, j]) for j in first)
+    tolerated = min(bends.values()) + _BEND + 0.5 / math.sqrt(rows)
+    if bends[candidates[0].column] <= tolerated:
+        return candidates
+    return sorted(candidates, key=lambda candidate: bends[candidate.column])
 
 
 def fitted_formulas(search: Search) -> None:
@@ -210,7 +228,7 @@ def fitted_formulas(search: Search) -> None:
 
 def _total(search: Search, related: list[int]) -> int | None:
     """The one column, if any, that rises with each of the others."""
-    cells = _complete(np.column_stack([_counted(search, j) for j in related]))
+    cells = _complete(np.column_stack([counted(search, j) for j in related]))
     fit = trimmed_fit(cells[:, 1:], cells[:, 0])
     signs = np.append(-1, np.sign(fit.slopes)) if fit and len(related) > 2 else np.zeros(0)
     alone = [j for j, sign in zip(related, signs, strict=False) if (signs == sign).sum() == 1]
@@ -245,15 +263,20 @@ def _centres(rest: np.ndarray) -> Iterator[tuple[float, float]]:
 
 
 def _linear_texts(search: Search, j: int, parents: list[int]) -> Iterator[tuple[str, float]]:
-    cells = _complete(np.column_stack([_counted(search, k) for k in (j, *parents)]))
+    cells = _complete(np.column_stack([counted(search, k) for k in (j, *parents)]))
     dated = [search.columns[k].kind == "date" for k in (j, *parents)]
-    names = [_term(search, k) for k in parents]
+    names = [term(search, k) for k in parents]
+    if len(parents) == 1 and not any(dated):
+        yield from formula_text.converted_days(names[0], cells[:, 1].sum() / cells[:, 0].sum())
     for slopes, rest, cost in _coefficients(cells[:, 1:], cells[:, 0]):
         for centre, margin in _centres(rest):
             intercept = simplest(centre, margin)
             text = formula_text.weighted_sum(intercept, dict(zip(names, slopes, strict=True)))
-            if labels := _ticked(search, j):
+            if labels := ticked(search, j):
                 text = f"{labels[0]} if {text} == 1 else {labels[1]}"
+            elif len(slopes) > 1 and len(set(slopes)) == 1 and not intercept:
+                forms = formula_text.of_answered(names, slopes[0])
+                yield from ((x, cost) for x in forms if search.fits_incomplete_rows(j, x))
             yield text, cost + _cost(intercept)
     if sum(dated) == 2 and not dated[0]:
         dates = [k for k, date in zip(parents, dated[1:], strict=True) if date]
@@ -328,7 +351,7 @@ def _keep_parts_positive(search: Search, j: int) -> None:
     """Parts of a whole are never negative. That needs saying once one is got by subtraction."""
     rule = search.columns[j].derived
     parents = search.named(rule.text) if rule else []
-    cells = _complete(np.column_stack([_counted(search, k) for k in (j, *parents)]))
+    cells = _complete(np.column_stack([counted(search, k) for k in (j, *parents)]))
     if len(parents) < 2 or cells.min() < 0:
         return
     totals = cells.sum(axis=1)
@@ -342,7 +365,7 @@ def _keep_parts_positive(search: Search, j: int) -> None:
     )
     exclusive = np.isin(cells, [0, 1]).all() and cells[:, 1:].sum(axis=1).mean() < 1
     if fixed or (exclusive and (totals > 2).sum() <= allowed_slips(len(cells))):
-        parts = formula_text.weighted_sum(0, {_term(search, k): 1 for k in parents})
+        parts = formula_text.weighted_sum(0, {term(search, k): 1 for k in parents})
         search.add("rule", j, f"{parts} <= {literal(whole if fixed else 1)}")
     elif linear and min(linear[1].values()) > 0:
         for k, part in zip(parents, cells[:, 1:].T, strict=True):
@@ -350,28 +373,6 @@ def _keep_parts_positive(search: Search, j: int) -> None:
             bounded = column.discrete or column.minimum is not None or search.is_explained(k)
             if near_zero and not bounded and not (search.numbers[:, k] < 0).any():
                 search.add("rule", k, f"{search.name(k)} >= 0")
-
-
-def _ticked(search: Search, j: int) -> tuple[str, str] | None:
-    """The labels for yes and no of a box whose labels are text."""
-    column = search.columns[j]
-    if len(column.levels) != 2 or column.numbered:
-        return None
-    yes = [means_yes(label) or key(label) == "checked" for label in column.levels]
-    if sum(yes) != 1 or not all(search.common(search.values[:, j] == code) for code in (0, 1)):
-        return None
-    return literal(column.levels[yes[1]]), literal(column.levels[yes[0]])
-
-
-def _term(search: Search, j: int) -> str:
-    labels = _ticked(search, j)
-    return f"({search.name(j)} == {labels[0]})" if labels else search.name(j)
-
-
-def _counted(search: Search, j: int) -> np.ndarray:
-    if _ticked(search, j):
-        return parse(_term(search, j)).evaluate([search.columns[j]], search.values[:, [j]])
-    return search.numbers[:, j]
 
 
 def _half_units(search: Search, columns: Sequence[int]) -> np.ndarray:

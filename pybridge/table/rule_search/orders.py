@@ -113,6 +113,8 @@ def _accept_order(search: Search, low: int, high: int, columns: int) -> bool:
     chance = close = None
     if search.columns[low].kind != "date":
         # Closely related numbers that differ by much on average seldom cross, with no rule.
+        if not _reaches_equality(a, b, unit):
+            return False
         close = _normal_share_below(b - a, -unit / 2)
         if min(a.min(), b.min()) > 0:
             close = min(close, _normal_share_below(np.log((b + unit / 2) / a), 0))
@@ -125,6 +127,21 @@ def _accept_order(search: Search, low: int, high: int, columns: int) -> bool:
     text = f"{search.name(low)} {'<' if strict else '<='} {search.name(high)}"
     cost = math.log(columns * (columns - 1))
     return search.accept(Candidate("rule", high, text, cost, chance=chance, close=close))
+
+
+def _reaches_equality(a: np.ndarray, b: np.ndarray, unit: float) -> bool:
+    """Whether the rows come up to the line a = b, as they do if that is what holds them back.
+
+    Where they end well short of it, as ages in years do of weights in kilograms, the order is an
+    accident of the units. The nearest row must be no further from the line than from the tenth
+    percentile: a spacing test of an endpoint, on ratios if both columns are sizes.
+    """
+    rows = (a <= b) & ((a != 0) | (b != 0))
+    a, b = a[rows], b[rows]
+    gaps = np.maximum(b - a - unit, 0)
+    gaps = np.sort(gaps / b if len(a) and a.min() >= 0 else gaps)
+    inner = min(max(len(gaps) // 10, _NEIGHBOURS), len(gaps) - 1)
+    return len(gaps) > 0 and bool(2 * gaps[0] <= gaps[inner])
 
 
 def _normal_share_below(x: np.ndarray, limit: float) -> float:

@@ -63,6 +63,7 @@ class Search:
             j for j in range(len(columns)) if self.distinct[j] > 1 and j not in roles.excluded
         ]
         self.postponed: list[Candidate] = []  # until simpler ones have been tried
+        self.scores: dict[int, str] = {}  # of the items that have text labels, as expressions
         self.shuffled = np.random.default_rng(0).permutation(len(values))
         self.explained: list[set[int]] = [  # groups of columns that a row rule ties already
             set(self.named(rule.text)) for _, form, rule in all_rules(columns) if form == "rule"
@@ -84,6 +85,12 @@ class Search:
         """The columns of numbers or dates, ordinal ones too, but for the arm."""
         counted = ~np.isnan(self.numbers).all(axis=0)
         return [j for j in self.usable if counted[j] and j != self.roles.arm]
+
+    @cached_property
+    def baseline_numbers(self) -> np.ndarray:
+        """The measurements that a trial took at baseline. A plain table has none."""
+        own = [j for j in self.quantities if self.roles.times and not self.times[j]]
+        return np.array([j for j in own if self.columns[j].kind in ("continuous", "count")], int)
 
     def name(self, j: int) -> str:
         """A column's name as an expression writes it."""
@@ -147,6 +154,15 @@ class Search:
         own = list(dict.fromkeys([candidate.column, *self.named(candidate.text)]))
         return [self.columns[k] for k in own], self.values[:, own]
 
+    def fits_incomplete_rows(self, j: int, text: str) -> bool:
+        """Whether a formula gives column j in the rows that lack only some of its inputs."""
+        columns, cells = self.part(Candidate("derived", j, text, 0.0))
+        lacking = np.isnan(cells[:, 1:])
+        rows = self.known[:, j] & lacking.any(axis=1) & ~lacking.all(axis=1)
+        if not self.common(rows):
+            return False
+        return bool(broken(columns, cells[rows], 0, "derived", Rule(text)).mean() < 0.1)
+
     def accept(self, candidate: Candidate) -> bool:
         """Keep a candidate if it passes the test."""
         passed = self.passes(candidate)
@@ -163,7 +179,9 @@ class Search:
         if form != "rule" and not self.may_depend(j, parents):
             return False
         if form == "derived":
-            tested = ~np.isnan(cells).any(axis=1)
+            lacking = np.isnan(cells[:, 1:])
+            lacking = lacking.all(axis=1) if rule.expression.skips_missing else lacking.any(axis=1)
+            tested = self.known[:, j] & ~lacking
             if tested.sum() < self.known[:, j].sum() / 2:
                 return False
         else:

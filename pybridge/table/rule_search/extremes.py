@@ -1,0 +1,62 @@
+"""Columns that are the greatest or least of others: a best attempt, a first date, "any event"."""
+
+import math
+
+import numpy as np
+
+from pybridge.table.rule_search.scoring import counted, term, ticked
+from pybridge.table.rule_search.search import Candidate, Search
+from pybridge.table.rule_search.significance import allowed_slips
+
+_ROWS = 64  # of a screen
+
+
+def extremes(search: Search) -> None:
+    """Columns that never fall short of some others, or never exceed them, and always equal one."""
+    flags = [j for j in search.usable if ticked(search, j)]
+    own = [j for j in sorted({*search.quantities, *flags}) if not search.restates_arm(j)]
+    if len(own) < 3:
+        return
+    cells = np.column_stack([counted(search, j) for j in own])
+    screen = cells[search.shuffled[:_ROWS]]
+    for at, j in reversed(list(enumerate(own))):
+        for function, sign in (("max", 1), ("min", -1)) if search.derivable(j) else ():
+            gaps = sign * (screen[:, [at]] - screen)
+            near = np.flatnonzero(((gaps < 0).sum(axis=0) <= 3) & (gaps == 0).any(axis=0))
+            near = [k for k in near if k != at and search.may_depend(j, [own[k]])]
+            if len(near) < 2 or not search.derivable(j):
+                continue
+            parents = [own[near[k]] for k in _cover(sign * cells[:, near], sign * cells[:, at])]
+            if len(parents) > 1:
+                text = f"{function}({', '.join(term(search, k) for k in parents)})"
+                if search.fits_incomplete_rows(j, f"observed_{text}") and not ticked(search, j):
+                    text = f"observed_{text}"
+                if labels := ticked(search, j):
+                    text = f"{labels[0]} if {text} == 1 else {labels[1]}"
+                cost = (len(parents) + 1) * math.log(2 * len(own)) - math.lgamma(len(parents) + 1)
+                _accept(search, Candidate("derived", j, text, cost), parents)
+
+
+def _cover(x: np.ndarray, y: np.ndarray) -> list[int]:
+    """Greedy set cover: columns that are not above y, and between them equal it in every row."""
+    x, y = x[~np.isnan(y)], y[~np.isnan(y)]
+    above = (x > y[:, None]).sum(axis=0)
+    by_chance = [(~np.isnan(c)).sum() - np.searchsorted(np.sort(c), y, "right").mean() for c in x.T]
+    equal = (x == y[:, None]) & (above <= allowed_slips(np.array(by_chance)))
+    chosen, left = list[int](), np.ones(len(y), bool)
+    while (gains := equal[left].sum(axis=0)).max() > 0:
+        chosen.append(int(gains.argmax()))
+        left &= ~equal[:, chosen[-1]]
+    for k in chosen[:]:  # a row that only one column explains may be a slip
+        others = equal[:, [m for m in chosen if m != k]].any(axis=1)
+        if (equal[:, k] & ~others).sum() < 2:
+            chosen.remove(k)
+    return sorted(chosen)
+
+
+def _accept(search: Search, candidate: Candidate, parents: list[int]) -> None:
+    """The formula must also beat its best parent, which a near copy of the column would not."""
+    cells = np.column_stack([counted(search, k) for k in (candidate.column, *parents)])
+    cells = cells[~np.isnan(cells).any(axis=1)]
+    if (cells[:, 1:] != cells[:, :1]).sum(axis=0).min() > 2 * allowed_slips(len(cells)):
+        search.accept(candidate)

@@ -70,7 +70,14 @@ def planted(rng, n):
     yes, group = rng.random(n) < rng.uniform(0.35, 0.65), rng.integers(0, 4, n)
     survival, answer = rng.exponential(400, n).round() + 1, np.where(yes, "yes", "no")
     jitter = pd.to_timedelta(rng.integers(25, 32, n), "D")
+    ratings, labels = items(4, 3), np.array(["never", "sometimes", "often", "always"])
+    answered = np.where(rng.random(ratings.shape) < [[0], [0.1], [0.1], [0.1]], np.nan, ratings)
     return {
+        "sum of text labels": [*labels[ratings.astype(int)], ratings.sum(axis=0)],
+        "mean of answered items": [*answered, np.nanmean(answered, axis=0).round(2)],
+        "maximum": [a, before, np.maximum(a, before)],
+        "either limit": [a, c, ((a >= 55) | (c >= 80)).astype(int)],
+        "question with two gates": [answer, age, np.where(yes & (age < 60), b, np.nan)],
         "sum of ordinal items": [*parts, parts.sum(axis=0)],
         "difference": [before, after, (after - before).round(1)],
         "mean": [a, b, c, ((a + b + c) / 3).round(1)],

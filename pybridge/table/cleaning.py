@@ -162,7 +162,8 @@ class Cleaner:
         if are_codes(column, known, naming):
             return self._labels(column, stated)
         if naming:
-            numbers = self._numbered_labels(column, known)
+            scale = stated.type == "ordinal" and stated.levels is None
+            numbers = self._numbered_labels(column, known, scale)
             return self._labels(column, stated) if numbers is None else numbers
         # However many cells say "not detected", many distinct numbers beside them are measured.
         measured = numeric.sum() > max(FEW_LABELS, 3 * (known & ~numeric).sum())
@@ -171,15 +172,20 @@ class Cleaner:
             return self._numbers(column, stated)
         return self._labels(column, stated)
 
-    def _numbered_labels(self, column: DistinctValues, known: np.ndarray) -> np.ndarray | None:
-        """Labels as numbers, unless that would merge 1.1 with 1.10 or make 1.2 of the list 1,2."""
+    def _numbered_labels(
+        self, column: DistinctValues, known: np.ndarray, scale: bool
+    ) -> np.ndarray | None:
+        """Labels as numbers, unless that would merge 1.1 with 1.10 or make 1.2 of the list 1,2.
+
+        On a `scale`, 2.0 and 2.00 are one point.
+        """
         texts = column.texts[known]
         commas = self.options.decimal == "," or self.attrs.get("separator") == ";"
         readings = (number_parsing.to_numbers(texts, mark) for mark in (".," if commas else "."))
         numbers = next((x for x in readings if len(x) and not np.isnan(x).any()), None)
-        if numbers is None or matching(texts, r"0\d.*").any() or merging(texts, numbers):
+        if numbers is None or matching(texts, r"0\d.*").any():
             return None
-        return self._numbers(column, ColumnSpec())
+        return self._numbers(column, ColumnSpec()) if scale or not merging(texts, numbers) else None
 
     def _numbers(self, column: DistinctValues, stated: ColumnSpec) -> np.ndarray:
         censored = matching(column.texts, censoring.CENSORED)

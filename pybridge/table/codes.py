@@ -33,4 +33,5 @@ def are_codes(column: DistinctValues, known: np.ndarray, naming: bool) -> bool:
 def merging(texts: pd.Series, numbers: np.ndarray) -> bool:
     """Whether two texts with decimals, such as 250.0 and 250.00, are one number."""
     fractions = numbers[matching(texts, r".*[.,]\d+") & ~np.isnan(numbers)]
-    return len(set(fractions)) < len(fractions)
+    signed = zip(fractions, np.signbit(fractions), strict=True)  # -0.0 is a rounded number
+    return len(set(signed)) < len(fractions)

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from pybridge import Trial
+from pybridge.table.plain_table import PlainTable
 from pybridge.table.rule_search.significance import log_tail
 
 N = 300
@@ -64,6 +65,9 @@ PLANTED = {
     "25 <= y - start <= 31": {"start": start, "y": start + jitter},
     "y exists only when sex == 'F'": {"sex": sex, "y": np.where(yes, a, np.nan)},
     "y <= 70": {"y": a.clip(None, 70)},
+    "y = a >= 65 or b < 45": {
+        "a": a.round(), "b": b.round(), "y": 1 * ((a.round() >= 65) | (b.round() < 45))
+    },
     "y = max(a, b)": {"a": a, "b": b, "y": np.maximum(a, b)},
     "y = observed_min(a, b)": {"a": a, "b": some_b, "y": np.fmin(a, some_b)},
     "y = observed_mean(p, q, r, s)": answered.assign(y=answered.mean(axis=1).round(2)),
@@ -115,7 +119,7 @@ def test_an_order_that_the_rows_stay_clear_of_is_an_accident_of_units():
 
 
 def test_times_that_are_censored_together_are_tied():
-    table = {"event": yes.astype(int), "t": lasting, "y": lasting + yes * lasting[::-1]}
+    table = {"event": yes.astype(int), "t": lasting, "y": lasting + yes * group * lasting[::-1]}
     assert "t == y or event != 0" in found(table)
 
 
@@ -180,3 +184,21 @@ def test_a_small_table_of_noise_has_no_rule_even_with_more_columns_than_rows(row
 def test_the_binomial_tail_is_scipys(most, rows, chance):
     expected = np.logaddexp.reduce(stats.binom.logpmf(np.arange(most + 1), rows, chance))
     assert log_tail(most, rows, chance) == pytest.approx(expected, abs=1e-8)
+
+
+def test_a_count_is_not_derived_from_a_percentage_that_rounds_it_away():
+    rng = np.random.default_rng(2)
+    whole = rng.lognormal(18, 1, N).round()
+    part = (whole * np.exp(-np.abs(rng.normal(2, 6, N)))).round()
+    table = {"whole": whole, "part": part, "percent": (100 * part / whole).round(2)}
+    assert "percent = 100 * part / whole" in found(table)
+
+
+def test_a_fine_bmi_does_not_make_a_coarse_height_derived():
+    table = {"y": (weight.round(1) / height**2 * 1e4).round(3), "h": height.round()}
+    assert found(table | {"w": weight.round(1)}) == ["y = w / (h / 100) ** 2"]
+
+
+def test_two_flags_that_nearly_agree_are_not_copies():
+    frame = pd.DataFrame({"p": yes * 1, "q": (yes ^ (np.arange(N) < 2)) * 1})
+    assert not PlainTable.of(frame).table.with_found_rules().notes

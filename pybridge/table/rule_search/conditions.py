@@ -9,7 +9,7 @@ import numpy as np
 from pybridge.table.column import Column
 from pybridge.table.expressions import literal, parse
 from pybridge.table.labels import means_yes, words
-from pybridge.table.rule_search.constants import roundest
+from pybridge.table.rule_search.formula_text import threshold_text
 from pybridge.table.rule_search.search import Candidate, Search
 from pybridge.table.rule_search.significance import allowed_slips
 from pybridge.table.rules import all_rules, cell_literal, inapplicable
@@ -17,7 +17,9 @@ from pybridge.table.rules import all_rules, cell_literal, inapplicable
 _MAX_ANSWERS = 6  # of a question that opens others; a site that skips a test leaves it missing
 _MIN_EXPECTED = 8  # rows that would break a rule by chance, for it to be tested
 _MIN_PER_ANSWER = 3
-_NEARLY_ALL = 0.85  # answer on the open side of a threshold; with fewer, the gaps merely follow it
+_ROWS = 60  # of a screen
+# The least share of those asked who answer. Gaps may follow a number closely without any rule.
+_MOST, _NEARLY_ALL = 0.5, 0.85
 _FEW, _MANY_COLUMNS = 0.2, 4  # a share of people who lack so many columns have left
 
 
@@ -37,7 +39,6 @@ class Gate:
     text: str
     explained: int  # empty cells
     cost: float  # of its constants
-    answered: float  # the least share of those who are asked that must have a value
 
 
 def skips(search: Search) -> None:
@@ -64,8 +65,7 @@ def skips(search: Search) -> None:
             if answer.column != j and not _measured_before(search, j, answer.column):
                 closing.setdefault(answer.column, []).append(answer)
         found = [_by_answers(search, group, possible[:, j]) for group in closing.values()]
-        opening = [*filter(None, found), *_by_thresholds(search, j, possible[:, j])]
-        _skip(search, j, opening, possible[:, j], cost)
+        _skip(search, j, [*filter(None, found)], possible[:, j], cost)
 
 
 def _marks_dropout(
@@ -85,20 +85,27 @@ def _marks_dropout(
 
 
 def _skip(search: Search, j: int, gates: list[Gate], possible: np.ndarray, cost: float) -> None:
-    """Give column j the gates that each explain empty cells which those before it do not."""
-    gates = sorted(gates, key=lambda gate: -gate.explained)
-    while gates:
-        kept, asked = list[Gate](), possible
-        for gate in gates:
-            opened = parse(gate.text).evaluate(search.columns, search.values)
-            rows, rate = asked & (opened == 0), search.known[asked, j].mean()
-            if search.passes(Candidate("when", j, gate.text, cost + gate.cost, rows, chance=rate)):
-                kept, asked = [*kept, gate], asked & (opened == 1)
-        if not kept:
-            return None
-        if asked.any() and search.known[asked, j].mean() >= max(gate.answered for gate in kept):
-            return search.add("when", j, " and ".join(gate.text for gate in kept))
-        gates.remove(max(kept, key=lambda gate: gate.answered))
+    """Give column j the gates that explain its empty cells, if they leave few unexplained."""
+    texts, asked = _passing(search, j, gates, possible, cost)
+    more, fewer = _passing(search, j, list(_by_thresholds(search, j, asked)), asked, cost)
+    for own, rows, least in ((texts + more, fewer, _NEARLY_ALL), (texts, asked, _MOST)):
+        if own and rows.any() and search.known[rows, j].mean() >= least:
+            search.add("when", j, " and ".join(own))
+            return
+
+
+def _passing(
+    search: Search, j: int, gates: list[Gate], asked: np.ndarray, cost: float
+) -> tuple[list[str], np.ndarray]:
+    """The gates that each pass the test among those whom the others let by, and who that leaves."""
+    texts = []
+    for gate in sorted(gates, key=lambda gate: -gate.explained):
+        opened = parse(gate.text).evaluate(search.columns, search.values)
+        rows, rate = asked & (opened == 0), search.known[asked, j].sum() / max(asked.sum(), 1)
+        if search.passes(Candidate("when", j, gate.text, cost + gate.cost, rows, chance=rate)):
+            texts.append(gate.text)
+            asked = asked & (opened == 1)
+    return texts, asked
 
 
 def _by_answers(search: Search, closing: list[Answer], possible: np.ndarray) -> Gate | None:
@@ -115,28 +122,30 @@ def _by_answers(search: Search, closing: list[Answer], possible: np.ndarray) -> 
     else:
         text = f"{search.name(k)} not in [{', '.join(answer.value for answer in closing)}]"
     explained = (skipped | inapplicable(search.columns, search.values, k)).sum()
-    return Gate(text, int(explained), len(closing) - 1, 0.5)
+    return Gate(text, int(explained), len(closing) - 1)
 
 
-def _by_thresholds(search: Search, j: int, possible: np.ndarray) -> Iterator[Gate]:
+def _by_thresholds(search: Search, j: int, asked: np.ndarray) -> Iterator[Gate]:
     """The gates that a trial's baseline numbers close, as an age does for a pregnancy test."""
-    own = search.baseline_numbers
-    if not len(own) or search.known[:, j].sum() < 4 * _MIN_EXPECTED:
+    own, seen = search.baseline_numbers, search.known[:, j] & asked
+    rate = seen.sum() / max(asked.sum(), 1)
+    if not len(own) or seen.sum() < 2 * _MIN_EXPECTED:
         return
-    x, seen = search.values[:, own], search.known[:, j]
-    inside, empty = x[seen], x[possible & ~seen]
-    rate = seen[possible].mean()
+    few = search.values[np.ix_(search.sample(seen, _ROWS), own)]
+    gaps = search.values[np.ix_(search.sample(asked & ~seen, _ROWS), own)]
+    own = own[
+        ((gaps > np.fmax.reduce(few)) | (gaps < np.fmin.reduce(few))).sum(axis=0) > len(gaps) / 4
+    ]
+    inside, empty = (
+        search.values[np.ix_(rows, own)] for rows in (search.known[:, j], asked & ~seen)
+    )
     for sign, end in ((1, np.fmax.reduce(inside)), (-1, np.fmin.reduce(inside))):
         beyond = sign * empty > sign * end
         for at in np.flatnonzero(beyond.sum(axis=0) * rate >= _MIN_EXPECTED):
             low, high = sign * end[at], (sign * empty[beyond[:, at], at]).min()
-            margin = 1e-6 * (high - low)
-            strict, closed = roundest(low + margin, high), roundest(low, high - margin)
-            limit, equal = (closed[0], "=") if closed[1] < strict[1] else (strict[0], "")
-            test = ("<" if sign > 0 else ">") + equal
-            text = f"{search.name(own[at])} {test} {literal(float(sign * limit) + 0.0)}"
+            text = threshold_text(search.name(own[at]), low, high, sign, beyond=False)
             if own[at] != j:
-                yield Gate(text, int(beyond[:, at].sum()), math.log(len(x)), _NEARLY_ALL)
+                yield Gate(text, int(beyond[:, at].sum()), math.log(len(own)))
 
 
 def _measured_before(search: Search, j: int, gate: int) -> bool:
@@ -172,6 +181,8 @@ def ties(search: Search) -> None:
         known &= apart | (search.numbers[:, j] > np.nanmin(search.numbers[:, j]))
         for answer in answers if known.any() else ():
             rows, rate = answer.rows & known, apart[known].mean()
+            if search.is_explained(j, k, answer.column):
+                continue
             if rows.sum() * rate >= _MIN_EXPECTED and not apart[rows].any():
                 tie = f"{search.name(j)} == {search.name(k)}"
                 text = f"{tie} or {search.name(answer.column)} != {answer.value}"
@@ -192,7 +203,9 @@ def implications(search: Search) -> None:
     rate = other.sum(axis=0) / known.sum(axis=0)
     expected, seen = (rows.T @ known) * rate, rows.T @ other
     # A rare pair of labels is no slip, but a number where there should be none is.
-    counted = [not search.columns[a.column].discrete for a in fixed]
+    counted = [
+        not search.columns[a.column].discrete and search.distinct[a.column] > 2 for a in fixed
+    ]
     # Nor is a number after another that was zero: the two may be one measure, taken twice.
     labelled = [not a.value or search.distinct[a.column] <= _MAX_ANSWERS for a in gates]
     slips = allowed_slips(expected) * np.outer(labelled, counted)

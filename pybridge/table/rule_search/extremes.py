@@ -8,7 +8,7 @@ from pybridge.table.rule_search.scoring import counted, term, ticked
 from pybridge.table.rule_search.search import Candidate, Search
 from pybridge.table.rule_search.significance import allowed_slips
 
-_ROWS = 64  # of a screen
+_ROWS = 64, 400  # of two screens
 
 
 def extremes(search: Search) -> None:
@@ -18,12 +18,15 @@ def extremes(search: Search) -> None:
     if len(own) < 3:
         return
     cells = np.column_stack([counted(search, j) for j in own])
-    screen = cells[search.shuffled[:_ROWS]]
+    screens = [np.asfortranarray(cells[search.shuffled[:rows]]) for rows in _ROWS]
     for at, j in reversed(list(enumerate(own))):
         for function, sign in (("max", 1), ("min", -1)) if search.derivable(j) else ():
-            gaps = sign * (screen[:, [at]] - screen)
-            near = np.flatnonzero(((gaps < 0).sum(axis=0) <= 3) & (gaps == 0).any(axis=0))
-            near = [k for k in near if k != at and search.may_depend(j, [own[k]])]
+            near = np.arange(len(own))
+            for screen in screens:
+                gaps = sign * (screen[:, [at]] - screen[:, near])
+                few = (gaps < 0).sum(axis=0) <= 2 + len(screen) // 50
+                near = near[few & (gaps == 0).any(axis=0)]
+            near = np.array([k for k in near if k != at and search.may_depend(j, [own[k]])])
             if len(near) < 2 or not search.derivable(j):
                 continue
             parents = [own[near[k]] for k in _cover(sign * cells[:, near], sign * cells[:, at])]

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 
 from pybridge.table.expressions import literal
-from pybridge.table.rule_search.constants import digits
+from pybridge.table.rule_search.constants import digits, roundest
 
 _DAYS = (365.25, 365, 30.4375, 30.44, 30.4, 30, 7)  # in a year, a month and a week
 _DURATION_COST = math.log(4 * len(_DAYS))
@@ -61,6 +61,15 @@ def change(base: str, value: str, sign: int, scale: int) -> str:
     """A rise from baseline, or with a negative sign a fall, in percent or as a fraction."""
     difference = f"{value} - {base}" if sign > 0 else f"{base} - {value}"
     return f"{scale} * " * (scale != 1) + f"({difference}) / {base}"
+
+
+def threshold_text(name: str, low: float, high: float, sign: int, beyond: bool) -> str:
+    """That sign × a number is `beyond` the roundest limit between low and high, or short of it."""
+    margin = 1e-6 * (high - low)
+    upper, lower = roundest(low + margin, high), roundest(low, high - margin)
+    starts = upper[1] <= lower[1]  # the limit itself is beyond
+    test = (">" if beyond == (sign > 0) else "<") + "=" * (starts == beyond)
+    return f"{name} {test} {literal(float(sign * (upper if starts else lower)[0]) + 0.0)}"
 
 
 def durations(start: str, end: str) -> Iterator[tuple[str, float]]:

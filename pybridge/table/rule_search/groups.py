@@ -6,9 +6,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from pybridge.base.disclosure_policy import MIN_CELL_SIZE
 from pybridge.table.expressions import literal, parse
 from pybridge.table.labels import means_yes
 from pybridge.table.rule_search.constants import roundest
+from pybridge.table.rule_search.formula_text import threshold_text
 from pybridge.table.rule_search.search import Candidate, Search
 from pybridge.table.rule_search.significance import allowed_slips
 from pybridge.table.rule_search.sparse_fit import forward_selection, standardized, without_outliers
@@ -92,7 +94,7 @@ def cuts(search: Search) -> None:
 
 
 def flags_of_two(search: Search) -> None:
-    """Flags that are cut from a difference or a ratio which is no column, as a responder is."""
+    """Flags that are cut from several numbers, as a responder is from their ratio."""
     own = [k for k in search.quantities if search.distinct[k] > _MAX_GROUPS]
     if len(own) < 2:
         return
@@ -104,6 +106,35 @@ def flags_of_two(search: Search) -> None:
             if left < 0.7:
                 texts = list(_contrasts(search, j, sorted(own[k] for k in chosen)))
                 _best_cut(search, j, texts, math.log(3 * len(search.usable) * len(own) ** 2))
+                _either_cut(search, j, [own[k] for k in chosen], math.log(4 * len(own)))
+
+
+def _either_cut(search: Search, j: int, numbers: list[int], cost: float) -> None:
+    """A flag that is set where any of some numbers is past its limit, as hypertension is."""
+    numbers = sorted(k for k in numbers if search.columns[k].kind != "date")
+    rows = search.known[:, [j, *numbers]].all(axis=1)
+    x, y = search.numbers[np.ix_(rows, numbers)], search.values[rows, j]
+    if not search.derivable(j) or len(cells := np.unique(y)) != 2 or len(numbers) < 2:
+        return
+    for cell, other in (cells, cells[::-1]):
+        sides = np.sign(x[y == cell].mean(axis=0) - x[y == other].mean(axis=0))
+        signed = x * sides
+        ends = signed[y == other].max(axis=0)
+        past = signed > ends
+        alone = past & (past.sum(axis=1) == 1)[:, None]
+        needed = np.flatnonzero(alone.sum(axis=0) >= MIN_CELL_SIZE)
+        if len(needed) > 1 and all(search.common(search.values[:, j] == c) for c in cells):
+            tests = " or ".join(
+                threshold_text(
+                    search.name(numbers[k]), ends[k], signed[alone[:, k], k].min(), sides[k], True
+                )
+                for k in needed
+            )
+            yes, no = (cell_literal(search.columns[j], c) for c in (cell, other))
+            text = tests if (yes, no) == ("1", "0") else f"{yes} if {tests} else {no}"
+            each = cost + math.log(len(y))
+            if search.accept(Candidate("derived", j, text, len(needed) * each, fitted=len(needed))):
+                return
 
 
 def _contrasts(search: Search, j: int, columns: list[int]) -> Iterator[str]:

@@ -90,13 +90,18 @@ def _ordered_pairs(search: Search, own: list[int]) -> list[tuple[int, int]]:
     whole, pairs = search.numbers[:, own], []
     least, most = np.fmin.reduce(whole, initial=np.inf), np.fmax.reduce(whole, initial=-np.inf)
     for k in range(len(own)):
-        known = ~np.isnan(gaps := cells - cells[:, [k]])
+        crossings = (cells < cells[:, [k]]).sum(axis=0)
+        near = np.flatnonzero((crossings <= 2 + 0.04 * len(cells)) & (least < most[k]))
+        known = ~np.isnan(gaps := cells[:, near] - cells[:, [k]])
         gaps, count = np.where(known, gaps, 0), known.sum(axis=0)
-        close = ((gaps < 0).sum(axis=0) <= 2 + 0.04 * count) & (least < most[k])
+        close = crossings[near] <= 2 + 0.04 * count
         if search.columns[own[k]].kind != "date":
             mean = gaps.sum(axis=0) / count
             close &= ~(mean**2 > _FAR**2 * ((gaps**2).sum(axis=0) / count - mean**2))
-        for m in (m for m in np.flatnonzero(close) if m != k):
+            # A pair that crosses about as often when it is shuffled cannot pass.
+            shuffled = (cells[:, near] < cells[::-1, [k]]).sum(axis=0)
+            close &= shuffled >= 2 * crossings[near] - 2
+        for m in (m for m in near[close] if m != k):
             both = ~np.isnan(whole[:, m] - whole[:, k])
             low, high = whole[both, k], whole[both, m]
             if len(low) and (crossed := (high < low).sum()) <= allowed_slips(len(low)):

@@ -214,8 +214,9 @@ class Search:
     def _repeats(self, j: int, k: int) -> bool:
         """Whether two columns could be one measurement, taken twice."""
         later, earlier = self.columns[j], self.columns[k]
+        flags = self.distinct[j] == self.distinct[k] == 2
         return later.levels == earlier.levels and bool(
-            later.levels or self.times[j] != self.times[k]
+            later.levels or flags or self.times[j] != self.times[k]
         )
 
     def add(self, form: Form, j: int, text: str) -> None:

@@ -115,7 +115,9 @@ def exact_terms(
             return None
         terms, rows, fit = pruned
         slack = y_slack[rows] + x_slack[np.ix_(rows, terms)] @ np.abs(fit.slopes)
-        within = np.abs(fit.residuals) <= 1.2 * slack + 1e-6 * y.std()
+        # Coarse rows move the fit by more than the slack of the finest ones.
+        drift = 2 * np.sqrt((slack[fit.kept] ** 2).mean() * (len(terms) + 1) / len(rows))
+        within = np.abs(fit.residuals) <= np.maximum(1.2 * slack, drift) + 1e-6 * y.std()
         if fit.unexplained < 0.1 and within[fit.kept].mean() > 0.95:
             return terms
         if fit.unexplained > 0.6 * unexplained:  # neither slips nor gaps were in the way

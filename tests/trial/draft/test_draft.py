@@ -190,3 +190,11 @@ def test_a_column_is_kept_without_a_cell_that_cannot_be_read(wide, cell, tmp_pat
         draft.trial.to_frame().score_week4, [np.nan, *wide.score_week4[1:]]
     )
     assert cell not in draft.text
+
+
+@pytest.mark.parametrize("zeros", [["0.0", "-0.0"], ["0.0", "0.00"]])
+def test_a_scale_whose_zero_is_written_in_two_ways_is_read(tmp_path, zeros):
+    rows = (f"{k % 2},{[*zeros, '1.0', '2.0', '3.0'][k % 5]}\n" for k in range(100))
+    (tmp_path / "t.csv").write_text("arm,rating\n" + "".join(rows))
+    variables = init(tmp_path / "t.csv", "arm").trial.schema.variables
+    assert variables[-1].levels == (0, 1, 2, 3)

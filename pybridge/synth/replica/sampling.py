@@ -96,20 +96,26 @@ def _exchange_in_series(
     """Balance `chosen`, in place. `one_se` is the length of an imbalance of one standard error.
 
     Between series of exchanges, regressions are linearized again about the people chosen. While the
-    effects are still off, further series give the other statistics less weight.
+    effects are still off, further series give the other statistics less weight. An estimator that
+    is nearly a matched regression can overshoot, so with one the best series is kept.
     """
     sides = ((chosen, _EXCHANGED), (~chosen, 2 * _EXCHANGED))
     movable = np.concatenate([np.flatnonzero(side)[:most] for side, most in sides])
     points = whiten.astype(np.float32) @ pool[:, movable].astype(np.float32)
     changing, effects = functions.regressions, weights == weights[0]
-    for series, rounds in enumerate(_ROUNDS):
+    tried = []
+    for series, rounds in enumerate((*_ROUNDS, 0)[: len(_ROUNDS) + functions.has_estimators]):
         if series:
             before = pool[np.ix_(changing, movable)]
             pool = functions.linearized(chosen + 1e-3 * chosen.mean())
             points += whiten[:, changing] @ (pool[np.ix_(changing, movable)] - before)
         error = whiten @ (imbalance + pool @ chosen)
+        tried.append((np.abs(error[effects]).max(), chosen.copy()))
+        if not rounds:
+            chosen[:] = min(tried[1:], key=lambda one: one[0])[1]
+            return
         if series >= _USUAL_SERIES:
-            if np.abs(error[effects]).max() < _EFFECT_TOLERANCE * one_se:
+            if tried[-1][0] < _EFFECT_TOLERANCE * one_se:
                 return
             weights = np.where(effects, weights, weights / 2)
         inside, scaled = chosen[movable], points.T * weights.astype(np.float32)

@@ -22,7 +22,7 @@ from pybridge.trial.trial import Trial
 
 PEOPLE_PER_STATISTIC, MAX_STATISTICS = 4, 300
 _MIN_RESIDUAL_SHARE = 0.02  # of a statistic's variance, given those before it
-_MIN_OF_ESTIMATOR = 0.001  # and of another estimator's effect, which is always near a regression's
+_MIN_OF_ESTIMATOR = 0.001  # and of the first other estimator's, which is always near a regression's
 _BATCH = 64  # candidates that are worked out together
 _MAX_TRIED = 20  # times the limit; a table of copies of one column has no more to offer
 
@@ -49,9 +49,9 @@ def choose_targets(trial: Trial, completed: Cases, merged: np.ndarray) -> Target
         )
         totals = np.einsum("ij,ij->i", functions, functions)
         functions -= functions @ basis.T @ basis
-        least = [
-            _MIN_OF_ESTIMATOR if isinstance(x, ArmEffect) else _MIN_RESIDUAL_SHARE for x in batch
-        ]
+        first = next((x.by for x in [*chosen, *batch] if isinstance(x, ArmEffect)), None)
+        foremost = [isinstance(x, ArmEffect) and x.by == first for x in batch]
+        least = np.where(foremost, _MIN_OF_ESTIMATOR, _MIN_RESIDUAL_SHARE)
         independent = matrices.not_aliased(functions @ functions.T, least * totals + 1e-200)
         kept = np.flatnonzero(independent)[: limit - len(chosen)]
         basis = np.r_[basis, np.linalg.qr(functions[kept].T)[0].T]

@@ -135,6 +135,7 @@ class EstimatingFunctions:
                 self._values[k] = np.where(np.isnan(cells), 0, cells - statistic.value)
         self.regressions = [k for wanted in self._wanted.values() for k in wanted]
         self.regressions += [k for effects in self._effects.values() for k in effects]
+        self.has_estimators = bool(self._effects)
         self._schema, self._observed = schema, observed
         self._influence = {by: by.influence(schema, observed) for by in self._effects}
         planned = {index: analyses[index].analysis for index in self._wanted}

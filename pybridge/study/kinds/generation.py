@@ -34,6 +34,7 @@ from pybridge.synth.generator import Generator
 from pybridge.synth.methods import METHODS
 from pybridge.synth.settings import Settings
 from pybridge.trial.align import align
+from pybridge.trial.clusters import without_cluster_labels
 from pybridge.trial.trial import Trial
 
 GRID_LIMIT, _BINS = 5.0, 40  # of the grid on which the principal components' density is kept
@@ -112,9 +113,10 @@ class PreparedGeneration:
     def __init__(
         self, analyst: GenerationAnalyst, complete: Trial, observed: Trial, engine: str
     ) -> None:
-        self.analyst, self.observed, self.engine = analyst, observed, engine
+        self.analyst, self.training, self.engine = analyst, observed, engine
+        self.observed = observed = without_cluster_labels(observed)  # as synthetic ones are new
         # A trial that was already incomplete has no known complete table.
-        self.complete = None if complete.missing.any() else complete
+        self.complete = None if complete.missing.any() else without_cluster_labels(complete)
         self.notes = complete.notes + observed.notes  # on reading the table, and on deleting values
         self.real, self.scores = Profile(observed), PublishedScores(observed, self.complete)
         self._generators: list[Generator] = []
@@ -136,7 +138,8 @@ class PreparedGeneration:
         model = self._generator(spec.settings).fit(spec.method, derive(seed, "fit"))
         rows = self.analyst.rows or len(self.observed)
         drawn = model.draw(rows, derive(seed, "draw"), replicate.shared)
-        observed, complete = (align(self.observed, t)[1] for t in (drawn.observed, drawn.complete))
+        tables = map(without_cluster_labels, (drawn.observed, drawn.complete))
+        observed, complete = (align(self.observed, table)[1] for table in tables)
         scores = self.scores.score(observed, complete, derive(seed, "score"))
         for metric in (SCORES[name] for name in self.analyst.scores):
             if metric not in PAPER["observed"]:
@@ -148,7 +151,7 @@ class PreparedGeneration:
         for generator in self._generators:
             if generator.settings == settings:
                 return generator
-        self._generators.append(Generator(self.observed, self.engine, settings))
+        self._generators.append(Generator(self.training, self.engine, settings))
         return self._generators[-1]
 
     @cached_property

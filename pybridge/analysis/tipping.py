@@ -243,6 +243,8 @@ def _column_shifter(context: AnalysisContext, j: int) -> Shifter:
     chosen = choose_imputers(schema.variables, context.options.imputers)
     chosen[j] = LOGREG if schema.variables[j].discrete else NORM
     imputers = dict(zip(schema.names, chosen, strict=True))
+    if context.options.imputers is None:  # the other columns keep the analysis's own defaults
+        imputers = {schema.names[j]: chosen[j]}
     return lambda delta, _: completed_sets(context, imputations(context, imputers, {j: delta}))
 
 

@@ -26,15 +26,15 @@ def on_grid(cells: np.ndarray, column: Column) -> np.ndarray:
 def common_grid(cells: np.ndarray, column: Column) -> tuple[int, int]:
     """The decimals and the step, in units of the last decimal, of nearly all the cells.
 
-    The two extremes on each side have no say. Nor has the commonest value, as many zeros tell
-    nothing of precision.
+    The two extremes on each side have no say. The commonest value must lie on the grid, but counts
+    only once in its favour, as many zeros tell nothing of precision.
     """
     values, counts = np.unique(np.sort(cells)[2:-2], return_counts=True)
     if len(values) < 2 or column.notation or np.abs(values).max() > 2**52:
         return column.decimals, 1
-    counts[counts.argmax()] = 1
-    informative = counts.sum() >= _MIN_DISTINCT
-    exceptions = max(2, _MAX_OFF_GRID * counts.sum()) if informative else 0
+    evidence = counts.sum() - counts.max() + 1
+    informative = evidence >= _MIN_DISTINCT
+    exceptions = max(2, _MAX_OFF_GRID * evidence) if informative else 0
 
     def off(width: float) -> np.ndarray:
         return np.abs(values / width - np.round(values / width)) > 1e-6
@@ -53,5 +53,5 @@ def common_grid(cells: np.ndarray, column: Column) -> tuple[int, int]:
         return decimals, 1
     exact = int(np.gcd.reduce(np.round(values[~off(width)] / width).astype(np.int64)))
     # Among few values, most are even by chance, so a step allows fewer strays than decimals do.
-    usual = (s for s in _STEPS if counts[off(s * width)].sum() <= _MAX_OFF_GRID * counts.sum())
+    usual = (s for s in _STEPS if counts[off(s * width)].sum() <= _MAX_OFF_GRID * evidence)
     return decimals, max(exact, next(usual, 1))

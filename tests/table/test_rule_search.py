@@ -202,3 +202,19 @@ def test_a_fine_bmi_does_not_make_a_coarse_height_derived():
 def test_two_flags_that_nearly_agree_are_not_copies():
     frame = pd.DataFrame({"p": yes * 1, "q": (yes ^ (np.arange(N) < 2)) * 1})
     assert not PlainTable.of(frame).table.with_found_rules().notes
+
+
+def test_a_limit_alone_skips_a_question_but_leaves_a_measurement_missing():
+    age = a.round()
+    table = {
+        "age": age,
+        "x": np.where(age < 65, b, np.nan),
+        "y": np.where(age >= 55, group, np.nan),
+    }
+    assert found(table) == ["y exists only when age >= 55"]
+
+
+def test_a_slip_does_not_move_a_limit():
+    table = pd.DataFrame(PLANTED["y = a >= 65 or b < 45"])
+    table.loc[table.a.idxmax(), "y"] = 0
+    assert found(table) == ["y = a >= 65 or b < 45, with 1 slip"]

@@ -11,7 +11,7 @@ from pybridge.table.expressions import literal, parse
 from pybridge.table.labels import means_yes, words
 from pybridge.table.rule_search.formula_text import threshold_text
 from pybridge.table.rule_search.search import Candidate, Search
-from pybridge.table.rule_search.significance import allowed_slips
+from pybridge.table.rule_search.significance import allowed_slips, upper_ends
 from pybridge.table.rules import all_rules, cell_literal, inapplicable
 
 _MAX_ANSWERS = 6  # of a question that opens others; a site that skips a test leaves it missing
@@ -87,7 +87,9 @@ def _marks_dropout(
 def _skip(search: Search, j: int, gates: list[Gate], possible: np.ndarray, cost: float) -> None:
     """Give column j the gates that explain its empty cells, if they leave few unexplained."""
     texts, asked = _passing(search, j, gates, possible, cost)
-    more, fewer = _passing(search, j, list(_by_thresholds(search, j, asked)), asked, cost)
+    # A measurement that only a number's limit explains is missing at random, and no question.
+    limits = _by_thresholds(search, j, asked) if texts or search.columns[j].discrete else ()
+    more, fewer = _passing(search, j, list(limits), asked, cost)
     for own, rows, least in ((texts + more, fewer, _NEARLY_ALL), (texts, asked, _MOST)):
         if own and rows.any() and search.known[rows, j].mean() >= least:
             search.add("when", j, " and ".join(own))
@@ -131,18 +133,17 @@ def _by_thresholds(search: Search, j: int, asked: np.ndarray) -> Iterator[Gate]:
     rate = seen.sum() / max(asked.sum(), 1)
     if not len(own) or seen.sum() < 2 * _MIN_EXPECTED:
         return
-    few = search.values[np.ix_(search.sample(seen, _ROWS), own)]
-    gaps = search.values[np.ix_(search.sample(asked & ~seen, _ROWS), own)]
-    own = own[
-        ((gaps > np.fmax.reduce(few)) | (gaps < np.fmin.reduce(few))).sum(axis=0) > len(gaps) / 4
-    ]
-    inside, empty = (
-        search.values[np.ix_(rows, own)] for rows in (search.known[:, j], asked & ~seen)
+    few, gaps = (
+        search.values[np.ix_(search.sample(rows, _ROWS), own)] for rows in (seen, asked & ~seen)
     )
-    for sign, end in ((1, np.fmax.reduce(inside)), (-1, np.fmin.reduce(inside))):
-        beyond = sign * empty > sign * end
+    outside = (gaps > upper_ends(few, gaps)) | (-gaps > upper_ends(-few, -gaps))
+    own = own[outside.sum(axis=0) > len(gaps) / 4]
+    inside, empty = (search.values[np.ix_(rows, own)] for rows in (seen, asked & ~seen))
+    for sign in (1, -1):
+        ends = upper_ends(sign * inside, sign * empty)
+        beyond = sign * empty > ends
         for at in np.flatnonzero(beyond.sum(axis=0) * rate >= _MIN_EXPECTED):
-            low, high = sign * end[at], (sign * empty[beyond[:, at], at]).min()
+            low, high = ends[at], (sign * empty[beyond[:, at], at]).min()
             text = threshold_text(search.name(own[at]), low, high, sign, beyond=False)
             if own[at] != j:
                 yield Gate(text, int(beyond[:, at].sum()), math.log(len(own)))

@@ -12,7 +12,7 @@ from pybridge.table.labels import means_yes
 from pybridge.table.rule_search.constants import roundest
 from pybridge.table.rule_search.formula_text import threshold_text
 from pybridge.table.rule_search.search import Candidate, Search
-from pybridge.table.rule_search.significance import allowed_slips
+from pybridge.table.rule_search.significance import allowed_slips, upper_ends
 from pybridge.table.rule_search.sparse_fit import forward_selection, standardized, without_outliers
 from pybridge.table.rules import cell_literal, recode_text
 
@@ -119,8 +119,8 @@ def _either_cut(search: Search, j: int, numbers: list[int], cost: float) -> None
     for cell, other in (cells, cells[::-1]):
         sides = np.sign(x[y == cell].mean(axis=0) - x[y == other].mean(axis=0))
         signed = x * sides
-        ends = signed[y == other].max(axis=0)
-        past = signed > ends
+        ends = upper_ends(signed[y == other], signed[y == cell])
+        past = (signed > ends) & (y == cell)[:, None]
         alone = past & (past.sum(axis=1) == 1)[:, None]
         needed = np.flatnonzero(alone.sum(axis=0) >= MIN_CELL_SIZE)
         if len(needed) > 1 and all(search.common(search.values[:, j] == c) for c in cells):

@@ -18,11 +18,21 @@ _CLOSE_LEVEL = 5e-3
 _CLOSE_EVIDENCE = 0.25
 _ARM_LEVEL = 0.01
 _SLIP_SHARE = 0.02
+_SLIP_PRICE = 3  # rows that a limit must gain for each slip that it admits
 
 
 def allowed_slips(expected: float | np.ndarray) -> np.ndarray:
     """The rows that may break a rule, given how many would by chance."""
     return np.floor(np.maximum(np.sqrt(expected) / 3, _SLIP_SHARE * np.asarray(expected)))
+
+
+def upper_ends(inside: np.ndarray, outside: np.ndarray) -> np.ndarray:
+    """Per column, the greatest value `inside`, less slips that lie deep among those `outside`."""
+    few = int(allowed_slips(len(inside)))
+    tops = -np.sort(-inside, axis=0)[: few + 1]
+    gains = [(outside > top).sum(axis=0) - _SLIP_PRICE * k for k, top in enumerate(tops)]
+    ends: np.ndarray = tops[np.argmax(gains, axis=0), np.arange(inside.shape[1])]
+    return ends
 
 
 def log_tail(most: int, rows: int, chance: float) -> float:

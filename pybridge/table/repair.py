@@ -80,12 +80,13 @@ class Repair:
 
     def _move_in_turn(self) -> None:
         """Coordinate descent. Rising weights get it past a standstill (Morris 1993)."""
+        sources = sorted({j for t in self._tracked for j in t.constraint.sources}, reverse=True)
         for _ in range(_SWEEPS):
-            if not (involved := self._involved()):
+            if not self._involved():
                 break
-            for j in involved:
-                rows = self._to_mend(j)
-                self.values[rows, j] = self._best(j, rows)
+            for j in sources:  # all of them, as one move can break a rule that the next must mend
+                if len(rows := self._to_mend(j)):
+                    self.values[rows, j] = self._best(j, rows)
             for tracked in self._tracked:
                 tracked.weights[tracked.broken(self.values)] *= _ESCALATION
 

@@ -16,6 +16,7 @@ _ITERATIONS = 100
 _SHRINK, _SUFFICIENT = 0.2, 1e-4  # of the backtracking line search
 _MULTINOM_TOLERANCE, _MULTINOM_FLOOR = 1e-8, 1e-4  # a relative change, and a perfect fit's loss
 _POLR_TOLERANCE = math.sqrt(np.finfo(float).eps)
+_MARGIN = 1e-9  # for the rounding of a bound on the loss
 _FAR = 100.0  # the logit that stands for an infinite cut
 _CHUNK = 512  # people at a time, so that their scores stay in the processor's nearest cache
 _EXP_SERIES = tuple(1 / math.factorial(power) for power in range(13, -1, -1))
@@ -36,10 +37,13 @@ def maximize(
     tolerance = _POLR_TOLERANCE if ordinal else _MULTINOM_TOLERANCE
     floor = -np.inf if ordinal else _MULTINOM_FLOOR
     slopes = np.empty((3 if ordinal else size // len(x), len(y)))
-    loss = _loss(point, x, y, weights, ordinal, slopes)
+    chunks = -(-len(y) // _CHUNK)
+    losses, tried, least = np.empty(chunks), np.empty(chunks), np.zeros(chunks)
+    loss = _loss(point, x, y, weights, ordinal, slopes, losses, least, np.inf)
     if not np.isfinite(loss):
         return np.empty(0)
-    gradient = _gradient(point, x, y, ordinal, slopes)
+    tangents = np.empty((chunks, size))
+    gradient = _gradient(point, x, y, ordinal, slopes, tangents)
     moves, changes = np.empty((_ITERATIONS, size)), np.empty((_ITERATIONS, size))
     iteration, updates = 1, 0
     while iteration < _ITERATIONS:
@@ -52,19 +56,22 @@ def maximize(
                 trial[k] = point[k] + step * direction[k]
                 moved |= 10 + trial[k] != 10 + point[k]
             if moved:
-                reached = _loss(trial, x, y, weights, ordinal, slopes)
-                if reached <= loss + _SUFFICIENT * step * descent:
+                enough = loss + _SUFFICIENT * step * descent
+                _lower_bounds(point, trial, len(x) if ordinal else size, losses, tangents, least)
+                reached = _loss(trial, x, y, weights, ordinal, slopes, tried, least, enough)
+                if reached <= enough:
                     break
                 step *= _SHRINK
         gained = moved and reached > floor and loss - reached > tolerance * (abs(loss) + tolerance)
         if moved:
-            point, trial, loss = trial, point, reached
+            point, trial, loss, losses, tried = trial, point, reached, tried, losses
         if not gained:  # one more try, by steepest descent
+            losses[:] = -np.inf  # the tangents are those of the point before
             if not updates:
                 break
             updates = 0
             continue
-        before, gradient = gradient, _gradient(point, x, y, ordinal, slopes)
+        before, gradient = gradient, _gradient(point, x, y, ordinal, slopes, tangents)
         for k in range(size):
             moves[updates, k], changes[updates, k] = step * direction[k], gradient[k] - before[k]
         curved = dot(moves[updates], changes[updates]) > 0
@@ -87,6 +94,30 @@ def _direction(gradient: np.ndarray, moves: np.ndarray, changes: np.ndarray) -> 
 
 
 @compiled
+def _lower_bounds(
+    point: np.ndarray,
+    trial: np.ndarray,
+    first_cut: int,
+    losses: np.ndarray,
+    tangents: np.ndarray,
+    least: np.ndarray,
+) -> None:
+    """Set `least[k]` to a lower bound of the loss at `trial`, of the chunks after the kth.
+
+    A chunk's loss is convex in the coefficients and cuts, so it lies above its tangent at `point`.
+    Most steps of a line search are far too long, and their first chunks then suffice to show it.
+    """
+    move, later = np.empty(len(point)), 0.0
+    for k in range(len(point)):
+        move[k] = trial[k] - point[k]
+        if k > first_cut:
+            move[k] = move[k - 1] + np.exp(trial[k]) - np.exp(point[k])
+    for k in range(len(least) - 1, -1, -1):
+        least[k] = later
+        later += losses[k] + dot(tangents[k], move)
+
+
+@compiled
 def _loss(
     parameters: np.ndarray,
     x: np.ndarray,
@@ -94,10 +125,16 @@ def _loss(
     weights: np.ndarray,
     ordinal: bool,
     slopes: np.ndarray,
+    losses: np.ndarray,
+    least: np.ndarray,
+    limit: float,
 ) -> float:
-    """Minus the log likelihood. `slopes` gets its derivatives by each person's scores."""
+    """Minus the log likelihood, or infinity once `least` shows that it will pass the `limit`.
+
+    `slopes` gets its derivatives by each person's scores, and `losses` each chunk's part of it.
+    """
     work, bits = np.empty((len(slopes) + 3, _CHUNK)), np.empty(_CHUNK, np.int64)
-    loss, product = 0.0, 1.0
+    total = 0.0
     for at in range(0, len(y), _CHUNK):
         count = min(_CHUNK, len(y) - at)
         classes, prior = y[at : at + count], weights[at : at + count]
@@ -105,7 +142,7 @@ def _loss(
             _ordinal(parameters, x, at, classes, prior, slopes, work, bits)
         else:
             _multinomial(parameters, x, at, classes, prior, slopes, work, bits)
-        own = work[-1]
+        own, loss, product = work[-1], 0.0, 1.0
         for r in range(count):  # one logarithm serves a run of unit weights
             if prior[r] == 1 and own[r] > 1e-100:
                 product *= own[r]
@@ -113,7 +150,11 @@ def _loss(
                 loss -= prior[r] * np.log(own[r])
             if product < 1e-200:
                 loss, product = loss - np.log(product), 1.0
-    return loss - np.log(product)
+        losses[at // _CHUNK] = loss = loss - np.log(product)
+        total += loss
+        if total + least[at // _CHUNK] > limit * (1 + _MARGIN):
+            return np.inf
+    return total
 
 
 @summing
@@ -185,22 +226,33 @@ def _ordinal(
 
 @compiled
 def _gradient(
-    parameters: np.ndarray, x: np.ndarray, y: np.ndarray, ordinal: bool, slopes: np.ndarray
+    parameters: np.ndarray,
+    x: np.ndarray,
+    y: np.ndarray,
+    ordinal: bool,
+    slopes: np.ndarray,
+    tangents: np.ndarray,
 ) -> np.ndarray:
-    gradient = np.zeros(len(parameters))
+    """The gradient. `tangents` gets each chunk's, by the coefficients and the cuts themselves."""
+    gradient, by_cut = np.zeros(len(parameters)), np.empty(len(parameters) - len(x) + 2)
     for at in range(0, len(y), _CHUNK):
+        own = tangents[at // _CHUNK]
         for c in range(1 if ordinal else len(slopes)):
             for i in range(len(x)):
-                gradient[c * len(x) + i] += dot(slopes[c, at : at + _CHUNK], x[i, at:])
+                own[c * len(x) + i] = dot(slopes[c, at : at + _CHUNK], x[i, at:])
+        if ordinal:
+            by_cut[:] = 0.0
+            for r in range(at, min(at + _CHUNK, len(y))):
+                by_cut[uint64(int(y[r]) + 1)] += slopes[1, r]
+                by_cut[uint64(int(y[r]))] += slopes[2, r]
+            for k in range(len(x), len(own)):
+                own[k] = by_cut[k - len(x) + 1]
+        _add(gradient, 1.0, own)
     if ordinal:
-        by_cut = np.zeros(len(parameters) - len(x) + 2)
-        for r in range(len(y)):
-            by_cut[uint64(int(y[r]) + 1)] += slopes[1, r]
-            by_cut[uint64(int(y[r]))] += slopes[2, r]
         later = 0.0
-        for c in range(len(by_cut) - 2, 0, -1):  # a distance moves every cut from its own on
-            later, k = later + by_cut[c], len(x) + c - 1
-            gradient[k] = later * (np.exp(parameters[k]) if c > 1 else 1.0)
+        for k in range(len(gradient) - 1, len(x) - 1, -1):  # a distance moves every later cut
+            later += gradient[k]
+            gradient[k] = later * (np.exp(parameters[k]) if k > len(x) else 1.0)
     return gradient
 
 

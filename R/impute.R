@@ -55,6 +55,14 @@ run_mice <- function(job, m, iterations, seed) {
     c(own, list(ums = "0+1*shift", umx = cbind(shift = job$shifts[[j]])))
   })
 
+  # A method that only R has need not agree with the Python engine, so it rounds as in plain R.
+  others <- job$imputers[setdiff(targets, bundled)]
+  if (any(others != "passive")) {
+    before <- options(matprod = "default")
+    on.exit(options(before), add = TRUE)
+  }
+  if (is.null(job$stream) && any(grepl("pan", others))) reset_pan()
+
   # `eps = 0` turns off mice's own choice of predictors.
   settings <- c(list(printFlag = FALSE), if (!job$as_mice) list(eps = 0))
   with_seed(seed, {
@@ -85,6 +93,7 @@ run_mice <- function(job, m, iterations, seed) {
     means = lapply(targets, function(j) imputed$chainMean[j, , ] - is.factor(data[[j]])),
     variances = lapply(targets, function(j) imputed$chainVar[j, , ]),
     used = lapply(names(data)[targets], function(name) used[[name]]),
+    split = match(used$split, names(data)) - 1,
     event_columns = match(events$dep, names(data)) - 1,
     event_messages = as.character(events$out),
     stream = ifelse(is.na(stream), 2^31, stream %% 2^32)
@@ -125,6 +134,18 @@ set_stream <- function(words) {
   }
 }
 
+# The pan package makes normal variates in pairs, and keeps a spare one whatever the next seed is.
+# Use it up, as if R had just started. This small fit takes an odd number of them, so it has two
+# results in turn, and 5.419856 is the one that starts without a spare and leaves one.
+reset_pan <- function() {
+  fit <- function() {
+    prior <- list(a = 1, Binv = 1, c = 1, Dinv = 1)
+    pan::pan(c(1, 2, 4, 3, 6, 9, NA), rep(1:2, 3:4), matrix(1, 7), 1, 1, prior, 1, iter = 1)$y[7]
+  }
+  fit()
+  if (abs(fit() - 5.419856) < 1e-4) fit()
+}
+
 # What a passive column's formula calls. pybridge computes it, so no user's text is ever R code.
 passive_imputer <- function(compute, data) {
   function(j, own, ...) {
@@ -144,6 +165,8 @@ has_imputer <- function(method) !is.null(find_imputer(method))
 # Run a script that pybridge has written, and return the numbers and codes of its `completed`.
 run_script <- function(script, seed) {
   scope <- new.env(parent = globalenv())
+  options(matprod = "default") # unless the script sets it; `call_captured` puts it back
+  if (grepl("2l[a-z.]*pan", script)) reset_pan()
   with_seed(seed, eval(parse(text = script), scope))
   as.double(data.matrix(scope$completed[names(scope$data)]))
 }

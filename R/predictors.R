@@ -29,10 +29,31 @@ screened_imputer <- function(used, screen) {
       return(impute_lrd(y, ry, x, wy))
     }
     impute <- getExportedValue("mice", paste0("mice.impute.", imputer))
+    if (imputer == "pmm" && !screen && !column %in% used$split) {
+      if (blas_changes_a_draw(function() impute(y = y, ry = ry, x = x, wy = wy, ...), x)) {
+        used$split <- c(used$split, column)
+      }
+    }
     if (!imputer %in% c("logreg", "polyreg", "polr") || sum(!ry) == 1 || ncol(x) == 0) {
       return(impute(y = y, ry = ry, x = x, wy = wy, ...))
     }
     # mice before 3.18 sorts the levels here. Doing so for it gives one result on every version.
     as.character(impute(y = factor(y, sort(levels(y))), ry = ry, x = x, wy = wy, ...))
   }
+}
+
+# Whether `draw()` differs under R's default matrix product, which can split the ties of equal rows
+# of `x`. It leaves the random stream where it was.
+blas_changes_a_draw <- function(draw, x) {
+  under <- function(product) {
+    stream <- globalenv()$.Random.seed
+    before <- options(matprod = product)
+    on.exit({
+      options(before)
+      assign(".Random.seed", stream, envir = globalenv())
+    })
+    draw()
+  }
+  getOption("matprod") == "internal" && anyDuplicated(drop(x %*% exp(1 / seq_len(ncol(x))))) &&
+    !identical(under("default"), under("internal"))
 }

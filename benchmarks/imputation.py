@@ -59,10 +59,11 @@ def seconds(call, frame, m, sweeps):
     return min(times)
 
 
-def ours(frame, m, sweeps, plain=False):
+def ours(frame, m, sweeps, notes=False):
     import pybridge
 
-    pybridge.impute(frame, m=m, iterations=sweeps, seed=1, plain=plain).to_frame()
+    imputed = pybridge.impute(frame, m=m, iterations=sweeps, seed=1)
+    return imputed.to_frame(), notes and imputed.notes
 
 
 def iterative_imputer(frame, m, sweeps):
@@ -106,16 +107,16 @@ def main():
     peers = [
         p for p in given.peers.split(",") if p == "mice" or (p and importlib.util.find_spec(p))
     ]
-    print("| Table | Rows | Seconds | With `plain` |", *(f"{peer} |" for peer in peers))
+    print("| Table | Rows | Seconds | With the notes |", *(f"{peer} |" for peer in peers))
     print("|---|" + "--:|" * (3 + len(peers)))
     warnings.simplefilter("ignore")
     for kind in given.kinds.split(","):
         for rows in map(int, given.rows.split(",")):
             job = make_table(kind, rows), given.m, given.sweeps
-            own, plain = seconds(ours, *job), seconds(lambda *job: ours(*job, plain=True), *job)
+            own, noted = seconds(ours, *job), seconds(lambda *job: ours(*job, notes=True), *job)
             theirs = [mice_seconds(*job) if p == "mice" else seconds(calls[p], *job) for p in peers]
             ratios = (f"{other / own:.1f} |" for other in theirs)
-            print(f"| {kind} | {rows:,} | {own:.3g} | {plain:.3g} |", *ratios, flush=True)
+            print(f"| {kind} | {rows:,} | {own:.3g} | {noted:.3g} |", *ratios, flush=True)
 
 
 if __name__ == "__main__":

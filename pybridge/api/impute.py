@@ -8,7 +8,7 @@ import pandas as pd
 
 from pybridge.api.imputed import MICE_TABLES, Imputed
 from pybridge.base.arguments import checked
-from pybridge.base.errors import refuse
+from pybridge.base.errors import InputError, refuse
 from pybridge.base.seeds import settle
 from pybridge.engines import get_engine
 from pybridge.imputation.chained_equations import default_m
@@ -30,7 +30,7 @@ def impute(
     *,
     m: int | None = None,
     iterations: int | None = None,
-    imputers: Imputers = None,
+    imputers: Imputers | list[str] = None,
     predictors: Predictors = None,
     visit: str | Sequence[Any] | None = None,
     where: Where | None = None,
@@ -59,12 +59,13 @@ def impute(
         in any column, if that is more.
     iterations : int, optional
         Passes over the incomplete columns; mice's `maxit`. By default 5, or for a trial 10.
-    imputers : str, callable, estimator or dict, optional
-        mice's `method`: one imputer for every column that it suits, or a dict of them by column.
+    imputers : str, callable, estimator, dict or list, optional
+        mice's `method`: one imputer for every column that it suits, a dict of them by column, or a
+        list with a name for each column.
         An imputer is "pmm", "norm", "norm.nob", "norm.boot", "norm.predict", "mean", "sample",
         "logreg", "logreg.boot", "polyreg", "polr", "cart", "rf", a registered name, on the R engine
         any other method of mice, a scikit-learn estimator, or a function
-        `f(observed, predictors, new_predictors, rng)`. In a dict, "" leaves a column as it is, and
+        `f(observed, predictors, new_predictors, rng)`. For one column, "" leaves it as it is, and
         a formula such as "~ weight / height ** 2" computes it (passive imputation).
     predictors : DataFrame, array, dict or "quickpred", optional
         mice's `predictorMatrix`, with a row per target; or a list of predictors for each of some
@@ -125,6 +126,10 @@ def impute(
     m = defaults[0] if m is None else m
     iterations = defaults[1] if iterations is None else iterations
     order = _order(source)
+    if isinstance(imputers, list):
+        if len(imputers) != len(order):
+            raise InputError(f"`imputers` lists {len(imputers)} methods for {len(order)} columns.")
+        imputers = dict(zip((source.table.names[j] for j in order), imputers, strict=True))
     imputers, controls = read_controls(
         source.table,
         order,

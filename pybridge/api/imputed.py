@@ -12,7 +12,7 @@ import pandas as pd
 from pybridge.api.imputed_analysis import ImputedAnalysis
 from pybridge.base.arguments import checked
 from pybridge.base.errors import InputError
-from pybridge.base.notes import distinct
+from pybridge.base.notes import Note, distinct
 from pybridge.base.resources import require_memory
 from pybridge.base.results import Result, records
 from pybridge.base.seeds import derive, settle
@@ -68,8 +68,13 @@ class Imputed(ImputedAnalysis, Result):
 
     def __post_init__(self) -> None:
         self.m = self.imputations.m
+
+    @cached_property
+    def notes(self) -> tuple[Note, ...]:  # type: ignore[override]
+        """What was decided for you, and the found rules that imputed rows break."""
         read = self.source.table.notes if isinstance(self.source, PlainTable) else ()
-        self.notes = distinct((*mixing_notes(self.chain_means), *read, *self.imputations.notes))
+        drawn = (*self.imputations.notes, *self.plan.rule_warnings(self.imputations))
+        return distinct((*mixing_notes(self.chain_means), *read, *drawn))
 
     @property
     def trial(self) -> Trial | None:
@@ -90,18 +95,6 @@ class Imputed(ImputedAnalysis, Result):
             return pd.DataFrame(self.imputations.imputed, shown.index, shown.columns, copy=True)
         hidden = self.source.to_frame(np.where(self.imputations.imputed, np.nan, values))
         return shown.notna() & hidden.reindex_like(shown).isna()
-
-    @property
-    def chain_means(self) -> dict[str, np.ndarray]:
-        """Per variable, the mean of its imputed values, (iterations, m); mice's `chainMean`."""
-        names = self.imputations.data.names
-        return {names[j]: both[0] for j, both in sorted(self.imputations.moments.items())}
-
-    @property
-    def chain_variances(self) -> dict[str, np.ndarray]:
-        """Per variable, the variance of its imputed values, (iterations, m); mice's `chainVar`."""
-        names = self.imputations.data.names
-        return {names[j]: both[1] for j, both in sorted(self.imputations.moments.items())}
 
     @checked
     def table(self, number: int) -> pd.DataFrame:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from pybridge.analysis.model_data import ModelFormula
@@ -14,7 +15,7 @@ from pybridge.base.arguments import checked
 from pybridge.base.errors import InputError
 from pybridge.base.notes import Note
 from pybridge.imputation.chained_equations import Imputations
-from pybridge.imputation.convergence import STEP
+from pybridge.imputation.convergence import mixing_notes
 from pybridge.table.plain_table import PlainTable
 from pybridge.trial.trial import Trial
 
@@ -28,6 +29,18 @@ class ImputedAnalysis:
     notes: tuple[Note, ...]
     table: Callable[..., pd.DataFrame]
     headline: Callable[..., str]
+
+    @property
+    def chain_means(self) -> dict[str, np.ndarray]:
+        """Per variable, the mean of its imputed values, (iterations, m); mice's `chainMean`."""
+        names = self.imputations.data.names
+        return {names[j]: both[0] for j, both in sorted(self.imputations.moments.items())}
+
+    @property
+    def chain_variances(self) -> dict[str, np.ndarray]:
+        """Per variable, the variance of its imputed values, (iterations, m); mice's `chainVar`."""
+        names = self.imputations.data.names
+        return {names[j]: both[1] for j, both in sorted(self.imputations.moments.items())}
 
     @checked
     def fit(
@@ -68,7 +81,7 @@ class ImputedAnalysis:
         1
         """
         imputations = self.imputations
-        unmixed = tuple(note for note in self.notes if note.step == STEP)
+        unmixed = tuple(mixing_notes(self.chain_means))
         if isinstance(model, str):
             schema = self.source.schema if isinstance(self.source, Trial) else None
             formula = ModelFormula(model, family, subset, imputations.data.columns, schema)

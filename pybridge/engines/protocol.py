@@ -23,6 +23,10 @@ INFINITE = "a coefficient may be infinite"
 # An imputation's event, which ends by naming the predictors.
 LEFT_OUT = "left out of its model, in whole or in part, as constant or collinear there:"
 RIDGE = "its predictors are nearly singular, so its coefficients are drawn with a ridge, as in mice"
+SPLIT_TIES = (
+    "has donors with equal predictors, whom OpenBLAS rounds unequally, so the numbers will differ "
+    'from R\'s if it uses that library without options(matprod = "internal")'
+)
 BY_ROUNDING = "has an exact fit or a tie, which rounding settles: the numbers may differ from R's"
 NOT_ORDINAL = "the proportional-odds fit failed at times, and a multinomial one stood in"
 

@@ -240,9 +240,8 @@ class _Setup:
                 self.imputers[j] = PMM
                 self._say(j, f"has over {MAX_LEVELS} levels, which mice refuses; pmm serves", True)
             elif imputer is LOGREG_BOOT and (self.where[:, j] & self.seen[:, j]).any():
-                self._say(
-                    j, "is overimputed by logreg.boot, which the Python engine does otherwise", True
-                )
+                about = "from each row's own predictors on the Python engine, and not as in mice"
+                self._say(j, f"is overimputed by logreg.boot {about}", True)
             elif imputer is POLR and not self.predictors[j].any():
                 self.imputers[j] = SAMPLE
                 self._say(j, "has no predictor, on which polr stops; sample serves", True)

@@ -109,22 +109,33 @@ class ImputationPlan:
         return self.table.with_found_rules() if self.find_rules else self.table
 
     def _keeping_rules(self, drawn: Imputations) -> Imputations:
-        """No rule moves a column that the user has bounded, or that a passive formula involves."""
-        controls, table = self.controls, self.table
-        if controls.plain:
+        """Found rules are kept if asked, or where mice fails on one; only then are they sought."""
+        if self.controls.plain:
             return replace(drawn, plain=True)
-        read = [table.index(name) for one in controls.passive.values() for name in one.names]
-        data = replace(drawn.data, columns=self._ruled.columns)
-        kept = replace(drawn, data=data, fixed=(*controls.bounds, *controls.passive, *read))
-        if not (any(all_rules(data.columns)) or any(_bounded(c) for c in data.columns)):
+        optional = self.find_rules and not self.controls.keep_rules
+        if optional and not any("collinear" in note.message for note in drawn.notes):
+            return drawn
+        kept = self._with_rules(drawn)
+        if optional and not _has_imputed_sum(kept):
+            return drawn
+        if not (any(all_rules(kept.data.columns)) or any(map(_bounded, kept.data.columns))):
             return kept
-        if self.find_rules and not (controls.keep_rules or _fails_on_a_rule(kept)):
-            return replace(drawn, notes=(*drawn.notes, *self._warn_of_rules(kept)))
         broken = kept.rule_notes(f", {DIFFERS}")
         return replace(kept, notes=(*kept.notes, *self._ruled.notes * bool(broken), *broken))
 
-    def _warn_of_rules(self, kept: Imputations) -> tuple[Note, ...]:
-        if not (rows := kept.rows_that_break_rules()):
+    def _with_rules(self, drawn: Imputations) -> Imputations:
+        """No rule moves a column that the user has bounded, or that a passive formula involves."""
+        controls = self.controls
+        read = [self.table.index(name) for one in controls.passive.values() for name in one.names]
+        data = replace(drawn.data, columns=self._ruled.columns)
+        return replace(drawn, data=data, fixed=(*controls.bounds, *controls.passive, *read))
+
+    def rule_warnings(self, joined: Imputations) -> tuple[Note, ...]:
+        """Notes on the found rules that `joined` was left to break. This runs the search."""
+        if not self.find_rules or joined.plain or any(all_rules(joined.data.columns)):
+            return ()
+        kept = self._with_rules(joined)
+        if not (any(all_rules(kept.data.columns)) and (rows := kept.rows_that_break_rules())):
             return ()
         message = (
             f"{rows:,} rows of the {kept.m} tables break a rule that the observed rows keep, as "
@@ -230,12 +241,11 @@ class ImputationPlan:
                 )
 
 
-def _fails_on_a_rule(drawn: Imputations) -> bool:
-    """Whether mice met a collinearity, and a found linear formula involves imputed cells."""
+def _has_imputed_sum(drawn: Imputations) -> bool:
+    """Whether a found linear formula involves imputed cells."""
     columns, imputed = drawn.data.columns, drawn.imputed.any(axis=0)
     forms = ((j, linear_form(columns, j)) for j, column in enumerate(columns) if column.derived)
-    logged = any("collinear" in note.message for note in drawn.notes)
-    return logged and any(form and imputed[[j, *form[1]]].any() for j, form in forms)
+    return any(form and imputed[[j, *form[1]]].any() for j, form in forms)
 
 
 def _bounded(column: Column) -> bool:

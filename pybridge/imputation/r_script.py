@@ -17,9 +17,8 @@ from pybridge.table.column import Column
 _HEAD = """\
 # The same imputations in plain R. `completed` holds the tables, as complete(imp, "long") does.
 library(mice)
-options(matprod = "internal") # BLAS can round equal rows unequally, which splits ties
-RNGkind("Mersenne-Twister", "Inversion", "Rejection")
-"""
+RNGkind("Mersenne-Twister", "Inversion", "Rejection")"""
+_KEEP_TIES = 'options(matprod = "internal") # BLAS can round equal rows unequally, and split ties'
 
 
 def r_script(
@@ -31,7 +30,7 @@ def r_script(
     the table itself.
     """
     script = _Script(plan, result.m)
-    lines = [_HEAD, *script.data(file), "", f"set.seed({seed})"]
+    lines = [*_head(plan), *script.data(file), "", f"set.seed({seed})"]
     setups = [plan.prepared(group) for group in plan.groups]
     for g, (group, prepared) in enumerate(zip(plan.groups, setups, strict=True), 1):
         lines += ["", *script.mice_call(g, group, prepared, runs[0])]
@@ -52,13 +51,18 @@ def r_script(
 def plain_mice_script(plan: ImputationPlan, m: int, iterations: int, seed: int) -> str:
     """A bare `mice()` call on the table, with no argument but the methods that the user chose."""
     script, columns = _Script(plan, m), plan.table.columns
-    lines = [_HEAD, *script.data(None), "method <- make.method(data)"]
+    lines = [*_head(plan), *script.data(None), "method <- make.method(data)"]
     defaults, chosen = choose_imputers(columns, None), choose_imputers(columns, plan.imputers)
     for j in plan.order:
         if chosen[j].name != defaults[j].name and plan.table.missing[:, j].any():
             lines += [f"method[{script.at[j]}] <- {literal(chosen[j].name)}"]
     call = f"mice(data, {m}, method, maxit = {iterations}, seed = {seed}, printFlag = FALSE)"
     return "\n".join([*lines, f'completed <- complete({call}, "long")', ""])
+
+
+def _head(plan: ImputationPlan) -> list[str]:
+    """A method that only R has runs with R's default rounding, as it does on the R engine."""
+    return [_HEAD, *[_KEEP_TIES] * (not plan.controls.r_methods), ""]
 
 
 def _passed_on(prepared: PreparedTable) -> str:

@@ -25,6 +25,7 @@ DIFFERS = "so the numbers will differ from R's"  # how a note on a departure end
 UNROUNDED = 300  # decimals
 _DAY = np.timedelta64(1, "D")
 _NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal", "empty")
+_DATES = ("date", "datetime")  # Python's own, as from Parquet, a database or reticulate
 _SYMBOLS = "\t\n\r _-,;:!?.'\"()[]{}@*/\\&#%`^+<=>|~$"  # in Unicode's default collation order
 
 
@@ -110,7 +111,7 @@ def _levels(cells: pd.Series) -> pd.Index | None:
     found = types.infer_dtype(cells, skipna=True)
     if found == "boolean":
         return pd.Index([False, True])
-    if found in _NUMBERS:
+    if found in _NUMBERS or found in _DATES:
         return None
     try:
         distinct = cells.dropna().unique().tolist()
@@ -128,7 +129,8 @@ def _label(value: Any) -> Label:
 
 def _column(name: str, cells: pd.Series, levels: pd.Index | None) -> Column:
     if levels is None:
-        return Column(name, "date" if cells.dtype.kind == "M" else "continuous", decimals=UNROUNDED)
+        dated = _as_times(cells).dtype.kind == "M"
+        return Column(name, "date" if dated else "continuous", decimals=UNROUNDED)
     ordered = isinstance(cells.dtype, pd.CategoricalDtype) and cells.cat.ordered
     kind: Kind = "ordinal" if ordered else "binary" if len(levels) == 2 else "categorical"
     return Column(name, kind, tuple(map(_label, levels)))
@@ -141,7 +143,7 @@ def _encoded(cells: pd.Series, levels: pd.Index | None) -> np.ndarray:
         if (unseen := (codes < 0) & ~pd.isna(cells.array)).any():
             raise CellError(cells, unseen, ", a level that the imputed table did not have.")
         return np.where(codes < 0, np.nan, codes)
-    if cells.dtype.kind in "Mm":
+    if (cells := _as_times(cells)).dtype.kind in "Mm":
         cells = (cells - _origin(cells)) / _DAY
     try:
         numbers = cells.to_numpy(float, na_value=np.nan)
@@ -153,6 +155,16 @@ def _encoded(cells: pd.Series, levels: pd.Index | None) -> np.ndarray:
     if (huge := np.abs(numbers) > LARGEST).any():
         raise CellError(cells, huge, ", too large to be a measure. Correct or empty the cell.")
     return numbers
+
+
+def _as_times(cells: pd.Series) -> pd.Series:
+    """Python's dates as pandas' own, and any other column as it is."""
+    if cells.dtype != object or types.infer_dtype(cells, skipna=True) not in _DATES:
+        return cells
+    try:
+        return pd.to_datetime(cells)
+    except ValueError as error:
+        raise InputError(f"Column {cells.name!r} has dates that do not compare: {error}") from None
 
 
 def _origin(cells: pd.Series) -> Any:
@@ -171,9 +183,10 @@ def _filled(
         return pd.Categorical.from_codes(codes, dtype=array.dtype, validate=False)
     if levels is not None:
         array[rows] = levels.to_numpy()[new.astype(int)]
-    elif cells.dtype.kind in "Mm":
-        times = _origin(cells) + pd.to_timedelta((new * 86400).round(), "s")
-        array[rows] = times.astype(cells.dtype)
+    elif (own := _as_times(cells)).dtype.kind in "Mm":
+        times = _origin(own) + pd.to_timedelta((new * 86400).round(), "s")
+        days = cells.dtype == object and types.infer_dtype(cells, skipna=True) == "date"
+        array[rows] = times.round("D").date if days else times.astype(cells.dtype)
     else:
         if cells.dtype.kind in "iu":
             whole, limits = (new % 1 == 0).all(), np.iinfo(cells.dtype.type)

@@ -1,5 +1,7 @@
 """mice's controls and methods on random tables, against live mice."""
 
+import subprocess
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,6 +10,7 @@ from hypothesis import strategies as st
 
 import pybridge
 from pybridge.engines import get_engine
+from pybridge.engines.r.install import find_home
 from pybridge.table.plain_table import DIFFERS
 
 from .live_mice import completed, differing, numbers, r, scripted
@@ -84,9 +87,41 @@ def test_a_found_rule_is_kept_only_if_asked_or_where_mice_fails_on_it():
     assert any("--keep-rules" in note.message for note in default.notes)
     table = kept.table(1)[boys.bmi.isna()]
     np.testing.assert_allclose(table.bmi, table.wgt / (table.hgt / 100) ** 2, rtol=5e-3)
-    sleep = pybridge.impute(data("mammalsleep"), seed=6).table(1)
-    np.testing.assert_allclose(sleep.ts, sleep.sws + sleep.ps, atol=0.11)
+    sleep = pybridge.impute(data("mammalsleep"), seed=4).to_frame()
+    np.testing.assert_allclose(sleep.ts, sleep.sws + sleep.ps, atol=1e-9)
     assert (sleep[["sws", "ps"]] >= 0).all(axis=None)
+
+
+def test_a_note_says_when_the_blas_would_split_a_tie(engine):
+    outcomes = set()
+    for seed in range(12):
+        rng = np.random.default_rng(seed)
+        frame = pd.DataFrame(rng.integers(1, 3, (59, 3)), columns=["a", "b", "c"])
+        frame["y"] = np.where(np.arange(59) < 20, np.nan, rng.normal(size=59))
+        ours = pybridge.impute(frame, m=1, iterations=1, seed=1, engine=engine)
+        code = """options(matprod = "default")
+            mice::mice(data, m = 1, maxit = 1, seed = 1, printFlag = FALSE)"""
+        differs = differing(numbers(ours.to_frame()), completed(frame, code)) > 0
+        outcomes.add((differs, any("OpenBLAS" in note.message for note in ours.notes)))
+    assert (True, False) not in outcomes
+    assert (False, False) in outcomes
+
+
+@pytest.mark.parametrize("method", ["2l.pan", "2l.lmer"])
+def test_a_multilevel_method_repeats_and_equals_mice_in_a_fresh_r(method):
+    pupils = data("brandsma")[["sch", "lpo", "iqv"]].head(200).dropna(subset="iqv")
+    predictors = np.array([[0, 0, 0], [-2, 0, 2], [0, 0, 0]])
+    code = f"""data <- subset(mice::brandsma[1:200, c("sch", "lpo", "iqv")], !is.na(iqv))
+        predictors <- matrix(c(0, -2, 0, 0, 0, 0, 0, 2, 0), 3, dimnames = rep(list(names(data)), 2))
+        method <- c("", "{method}", "")
+        imp <- mice::mice(data, 1, method, predictors, maxit = 1, seed = 1, print = F)
+        cat(sprintf("%.12f", mice::complete(imp)$lpo))"""
+    command = [find_home() / "bin" / "Rscript", "-"]
+    theirs = subprocess.run(command, input=code, text=True, capture_output=True, check=True).stdout
+    options = {"m": 1, "iterations": 1, "predictors": predictors, "seed": 1, "engine": "r"}
+    for _ in range(2):
+        ours = pybridge.impute(pupils, imputers={"lpo": method}, **options)
+        np.testing.assert_allclose(ours.table(1).lpo, np.array(theirs.split(), float), rtol=1e-9)
 
 
 def test_one_monotone_iteration_uses_only_earlier_columns():
@@ -117,6 +152,7 @@ def test_the_r_engine_passes_other_methods_through(method):
         uses["popular", ] <- c{tuple(matrix.iloc[0].tolist())}
         method <- c("", "{method.split("::")[-1]}", "")
         library(mice)
+        options(matprod = "default")
         mice(data, 1, method, uses, maxit = 2, seed = 2, printFlag = FALSE)"""
     assert differing(numbers(ours.to_frame()), completed(frame, code)) == 0
     assert differing(numbers(ours.to_frame()), scripted(ours)) == 0

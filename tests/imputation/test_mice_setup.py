@@ -1,5 +1,6 @@
 """A table with no spec: what comes back, and where the default departs from a mice that fails."""
 
+import datetime
 import pickle
 
 import numpy as np
@@ -10,6 +11,7 @@ from sklearn.linear_model import LogisticRegression
 
 import pybridge
 from pybridge.table.plain_table import DIFFERS
+from pybridge.table.table import Table
 
 from .live_mice import completed, differing, numbers, scripted
 
@@ -48,6 +50,33 @@ def test_the_index_and_dtypes_come_back(frame):
     table = pybridge.impute(gappy, m=1, seed=1).table(1)
     assert table.notna().all(axis=None)
     pd.testing.assert_frame_equal(table.mask(gappy.isna().to_numpy()), gappy)
+
+
+@pytest.mark.parametrize("kind", [datetime.date, datetime.datetime])
+def test_pythons_own_dates_are_imputed_as_dates(frame, kind):
+    days = (frame.y * 200).round() + 18000
+    times = pd.to_datetime(days, unit="D")
+    own = [None if pd.isna(t) else kind(t.year, t.month, t.day) for t in times]
+    table = pybridge.impute(frame.assign(y=pd.Series(own, dtype=object)), seed=1).table(1)
+    assert all(isinstance(cell, kind) for cell in table.y)
+    expected = pybridge.impute(frame.assign(y=days), seed=1).table(1).y
+    assert pd.to_datetime(table.y).tolist() == pd.to_datetime(expected, unit="D").tolist()
+
+
+def test_methods_can_be_listed_by_column_as_in_mice(frame):
+    listed = pybridge.impute(frame, imputers=["", "norm", "pmm"], seed=1)
+    assert listed.table(1).equals(pybridge.impute(frame, imputers={"y": "norm"}, seed=1).table(1))
+    with pytest.raises(pybridge.InputError, match="2 methods for 3 columns"):
+        pybridge.impute(frame, imputers=["", "norm"])
+
+
+def test_rules_are_sought_only_when_the_notes_are_read(frame, monkeypatch):
+    searches, search = [], Table.with_found_rules
+    monkeypatch.setattr(Table, "with_found_rules", lambda t: searches.append(t) or search(t))
+    imputed = pybridge.impute(frame.assign(y=(frame.y * 0 + frame.x * frame.z).round(4)), seed=1)
+    imputed.to_frame(), imputed.fit("y ~ x").pool()
+    assert not searches
+    assert any("--keep-rules" in note.message for note in imputed.notes)
 
 
 FAILURES = {

@@ -59,7 +59,7 @@ def passive(impute):
 
 
 def ordered_and_unordered(impute):
-    imputed = impute(data("boys"), m=3, iterations=3, plain=True, seed=6)
+    imputed = impute(data("boys"), m=3, iterations=3, seed=6)
     return imputed, imputed.fit("hgt ~ age + gen + reg")
 
 

@@ -68,7 +68,6 @@ imp <- quietly(lung[-1], maxit = 3, donors = 10, matchtype = 2, seed = 11)
 imp <- mice.mids(imp, maxit = 4, donors = 10, matchtype = 2, printFlag = FALSE)
 keep("continued", imp, with(imp, coxph(Surv(time, status) ~ wt.loss + meal.cal + strata(sex))))
 
-options(matprod = "internal") # or BLAS rounds the scores of equal pupils unequally
 data <- brandsma[1:300, c("sch", "lpo", "iqv", "ses")]
 predictors <- make.predictorMatrix(data)
 predictors[, "sch"] <- c(0, -2, 0, 0)

@@ -83,9 +83,8 @@ def test_the_engines_agree_until_one_is_perturbed(run, monkeypatch):
     done = run("crosscheck", *QUICK, "--json")
     assert done.code == 0
     compared = {row["what"] for row in json.loads(done.out)["table"]}
-    assert "imputations, against plain mice" in compared
-    compared.remove("imputations, against plain mice")  # which does not pass through the R engine
-    assert compared == {"imputations", "weights", "coefficients", "synthetic cells"}
+    engines = {"imputations", "weights", "coefficients", "synthetic cells"}
+    assert compared == {*engines, "imputations, against plain mice"}
 
     perturb(monkeypatch, "glm", off_by(1e-2))
     perturb(

@@ -8,15 +8,18 @@ from typing import NamedTuple
 
 import numpy as np
 from numba import uint64
+from scipy.linalg.blas import dgemv
 
 from pybridge.base.compiled import compiled
-from pybridge.engines.protocol import BY_ROUNDING
+from pybridge.engines.protocol import BY_ROUNDING, SPLIT_TIES
 from pybridge.engines.python.algebra import predict_at
-from pybridge.engines.python.exact_fits import predict_extended
+from pybridge.engines.python.exact_fits import householder_fit, predict_extended
 from pybridge.engines.python.regression_imputers import EXACT_FIT, posterior_draw
 from pybridge.engines.python.target import Target
 from pybridge.engines.python.variates import sample
 
+_BLOCK = 4  # rows that OpenBLAS multiplies at once; those left over are rounded another way
+_REPLAYED = 2000  # the most donors for whom it is worth finding out whether that changes a draw
 _PLACE_BITS = 26  # of a sort key, for the donor's place; the rest hold the score
 
 
@@ -62,7 +65,43 @@ def pmm(target: Target, rows: np.ndarray, stream: np.ndarray) -> MatchedDraw:
         target.warnings.add(BY_ROUNDING)
     matchtype, count = target.chains.matchtype, target.chains.donors
     scores = predict(target.x, rows, drawn if matchtype == 2 else fitted, target.donors)
-    return MatchedDraw(rows, drawn if matchtype else fitted, scores, target.values, count, predict)
+    model = MatchedDraw(rows, drawn if matchtype else fitted, scores, target.values, count, predict)
+    unsaid = target.chains.as_mice and not target.warnings & {SPLIT_TIES, BY_ROUNDING}
+    if unsaid and len(rows) > 1 and _blas_changes_a_draw(target, model, stream):
+        target.warnings.add(SPLIT_TIES)
+    return model
+
+
+def _blas_changes_a_draw(target: Target, model: MatchedDraw, stream: np.ndarray) -> bool:
+    """Whether scores from the BLAS, which R uses by default, would split a tie that matters."""
+    if target.chains.matchtype != 1:  # a recipient can then tie with a donor as well
+        own = predict_at(target.x, model.rows, model.coefficients, target.recipients)
+        if np.isin(own, model.scores).any():
+            return True
+    if not _leftovers_tie(model.scores):
+        return False
+    if target.chains.matchtype == 2 or len(model.scores) > _REPLAYED:
+        return True
+    x = target.x[model.rows].take(target.donors, axis=1)
+    with np.errstate(all="ignore"):
+        scores = dgemv(1.0, x.T, householder_fit(x, target.x[target.response, target.donors])[0])
+    if not np.isfinite(scores).all():
+        return True
+    ours, theirs = (
+        one.draw(target.x, target.recipients, stream.copy())
+        for one in (model, model._replace(scores=scores))
+    )
+    return not np.array_equal(ours, theirs)
+
+
+@compiled
+def _leftovers_tie(scores: np.ndarray) -> bool:
+    """Whether one of the last rows, which fill no block, has the score of an earlier one."""
+    whole, ties = len(scores) - len(scores) % _BLOCK, 0
+    for score in scores[whole:]:
+        for k in range(whole):
+            ties += scores[k] == score
+    return ties > 0
 
 
 def match(donors: np.ndarray, recipients: np.ndarray, count: int, stream: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from pybridge.engines.predictors import contrasts
-from pybridge.engines.protocol import LEFT_OUT, NOT_ORDINAL, RIDGE, Chains, Draws, Event
+from pybridge.engines.protocol import LEFT_OUT, NOT_ORDINAL, RIDGE, SPLIT_TIES, Chains, Draws, Event
 
 _WORDING = {"ridge penalty": RIDGE, "polr falls back": NOT_ORDINAL}
 _TERM = r"\bv(\d+)_"
@@ -70,6 +70,7 @@ def _events(chains: Chains, targets: list[int], result: dict[str, Any]) -> Itera
             wanted = np.flatnonzero(chains.predictors[j]).tolist()
             if others := tuple(k for k in wanted if counts[k] < max(chains.levels[k] - 1, 1)):
                 yield Event(j, LEFT_OUT, others)
+    yield from (Event(int(j), SPLIT_TIES) for j in result["split"])
     for column, logged in zip(result["event_columns"], result["event_messages"], strict=True):
         where, text = None if np.isnan(column) else int(column), " ".join(logged.split())
         if others := tuple(sorted(set(map(int, re.findall(_TERM, text))))):

@@ -66,6 +66,7 @@ def differing(ours, theirs):
 
 def scripted(imputed):
     """The numbers of the tables that a result's own R script gives."""
-    found = r(imputed.r_script() + "as.double(data.matrix(completed[-(1:2)]))")
+    script = f"options(matprod = 'default')\n{imputed.r_script()}"
+    found = r(script + "as.double(data.matrix(completed[-(1:2)]))")
     assert "try-error" not in found.rclass, found[0]
     return np.reshape(list(found), (imputed.original.shape[1], -1)).T

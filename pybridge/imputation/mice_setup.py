@@ -35,6 +35,7 @@ from pybridge.imputation.preparation import (
     MAX_LEVELS,
     ColumnCoding,
     PreparedTable,
+    adds_a_term,
     computable,
     in_own_units,
     rescaling,
@@ -91,6 +92,7 @@ class _Setup:
             j
             for j in order
             if not controls.plain and j not in controls.passive and computable(table, j)
+            if not adds_a_term(table, j)
         ]
         self.predictors[:, self.computed] = 0
         for j in order:

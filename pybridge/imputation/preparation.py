@@ -99,7 +99,7 @@ def prepare(table: Table, imputers: Imputers, options: PredictorOptions) -> Prep
     for j in range(len(names)) if options.order is None else options.order:
         cells = table.values[:, j]
         seen = cells[~np.isnan(cells)]
-        if computable(table, j):
+        if computable(table, j) and (options.screen or not adds_a_term(table, j)):
             computed += [j] if incomplete[j] else []
         elif not len(seen):
             continue
@@ -174,6 +174,21 @@ def computable(table: Table, j: int) -> bool:
         return False
     parents = [table.index(name) for name in relation.parents]
     return not table.absent[np.ix_(table.missing[:, j], parents)].any()
+
+
+def adds_a_term(table: Table, j: int) -> bool:
+    """Whether a derived column is a complete, nonlinear function of complete numbers.
+
+    A stratum cut from a number is one. It predicts what its parents alone cannot.
+    """
+    relation = table.columns[j].derived
+    assert relation is not None
+    parents = [table.index(name) for name in relation.parents]
+    return (
+        relation.expression.linear is None
+        and not all(table.columns[k].discrete for k in parents)
+        and not np.isnan(table.values[:, [j, *parents]]).any()
+    )
 
 
 def _coding(j: int, column: Column, seen: np.ndarray) -> ColumnCoding:

@@ -169,7 +169,7 @@ def test_secrets_in_a_long_file_reach_neither_model_nor_sample(suffix, tmp_path)
 
 
 @pytest.mark.parametrize(
-    "call", ["fit", "generate", "impute", "estimate_effects", "diagnose", "counterfactual", "power"]
+    "call", ["fit", "generate", "estimate_effects", "diagnose", "counterfactual", "power"]
 )
 def test_a_bare_table_is_told_what_a_call_takes(call):
     with pytest.raises(

@@ -37,11 +37,12 @@ class Generator:
         self, trial: Trial, engine: str = "python", settings: Settings | None = None
     ) -> None:
         trial.require_fixed_arm("a generator")
-        trial = trial.with_found_rules()
-        j = trial.schema.cluster
-        self._clusters, trial = None if j is None else trial.values[:, j], without_clusters(trial)
         self.settings = settings or Settings()
         policy = self.settings.policy
+        if policy.enabled:  # raw margins give the published fit, in which every column is modelled
+            trial = trial.with_found_rules()
+        j = trial.schema.cluster
+        self._clusters, trial = None if j is None else trial.values[:, j], without_clusters(trial)
         released = apply_disclosure_control(trial) if policy.enabled else trial
         self._notes = tuple(note for note in trial.notes if note.step == "rules")
         self._notes += released.notes if policy.enabled else ()

@@ -35,7 +35,8 @@ def test_the_stored_models_and_the_next_releases_have_every_kind_of_stage(defaul
     paths = [*RELEASES.glob("*/models/*.json"), *default_models.values(), tmp_path / "ruled.json"]
     models = [json.loads(path.read_bytes()) for path in paths]
     chains = [chain for m in models for chain in (m["baseline"]["chain"], m["follow_up"])]
-    kinds = {stage["type"] for chain in chains for stage in chain["stages"]}
+    stages = [stage for chain in chains for stage in chain["stages"]]
+    kinds = {one["type"] for stage in stages for one in (stage, stage.get("stage", stage))}
     assert kinds == set(STAGES.bundled)
     assert any(model["baseline"]["vine"] for model in models)
     assert any(model.get("adjustments") for model in models)

@@ -182,7 +182,7 @@ def test_nothing_that_is_passed_on_holds_a_label_or_an_extreme():
     frame["x"] = frame.x.mask((frame.luck > 1) | (frame.index == 0))
     result = diagnosed(frame.rename(columns={"b": "<b>$1$"}), baseline=["a", "<b>$1$", "c", "x"])
     page = result.page().html()
-    assert page.count("<svg") == 4 and "<b>" not in page
+    assert page.count("<svg") == 5 and "<b>" not in page
     for text in (page, repr(result), result._repr_html_(), str(result.to_dict())):
         assert not any(secret in text for secret in ("98765.4", "98,765", "Rarotonga", "abducted"))
 

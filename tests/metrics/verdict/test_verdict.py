@@ -179,10 +179,10 @@ def test_a_visit_attended_early_is_possible_and_one_long_after_death_is_not():
     trial = data("pbcseq")
     real, values = Profile(trial), trial.values.copy()
     assert (trial.schema.impossible(values) & ~np.isnan(values)).any()
-    assert impossible_values(real, real)[0].value == 0
+    assert impossible_values(real, real, [])[0].value == 0
     values[:, trial.schema.having("time")] = 50
     other = Profile(Trial.from_values(trial.schema, values), real)
-    total, *rules = impossible_values(real, other)
+    total, *rules = impossible_values(real, other, [])
     assert (total.value > 0.8, total.yardstick, rules[0].flag) == (True, 0, "serious")
 
 

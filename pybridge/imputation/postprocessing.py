@@ -65,7 +65,7 @@ def keep_rules(table: Table, values: np.ndarray, fixed: Collection[int] = ()) ->
     for j in np.flatnonzero(derived).tolist():  # a formula that lacks a parent leaves the draw
         rows = np.isnan(values[:, j]) & ~inapplicable(columns, values, j)
         values[rows, j] = drawn[rows, j]
-    return np.abs(values - drawn) > 0
+    return (values != drawn) & ~np.isnan(drawn)
 
 
 def _out_of_bounds(column: Column, cells: np.ndarray) -> bool:

@@ -79,6 +79,17 @@ def test_rules_are_sought_only_when_the_notes_are_read(frame, monkeypatch):
     assert any("--keep-rules" in note.message for note in imputed.notes)
 
 
+def test_filling_a_skipped_question_gets_a_note_and_so_does_leaving_it():
+    rng = np.random.default_rng(1)
+    table = pd.DataFrame({"age": rng.normal(50, 9, 200), "smoker": rng.choice(["no", "yes"], 200)})
+    table["cigarettes"] = np.where(table.smoker == "yes", rng.poisson(12, 200), np.nan)
+    skipped = (table.smoker == "no").sum()
+    filled, kept = (pybridge.impute(table, m=1, seed=1, keep_rules=keep) for keep in (False, True))
+    assert any(f"{skipped} rows" in note.message for note in filled.notes)
+    assert kept.table(1).cigarettes.isna().sum() == skipped
+    assert any("differ" in note.message for note in kept.notes)
+
+
 FAILURES = {
     "tiny units": (lambda f: f.assign(y=f.y / 1e4), {}, "y"),
     "a constant": (lambda f: f.assign(k=f.y * 0 + 3), {}, "k"),

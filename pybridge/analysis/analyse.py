@@ -1,7 +1,7 @@
 """One analysis of a trial: any estimator under any missing-data method."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -36,6 +36,7 @@ class AnalysisResult:
     risks: tuple[EffectEstimate, ...] = ()  # of a standardized estimator, in every arm
     by_cluster: np.ndarray | None = None  # (clusters, estimates): their influence, over the sets
     longitudinal: LongitudinalResult | None = None  # of an MMRM, or an imputation from one
+    nothing_missing: bool = False  # so the method had nothing to do, and was not run
 
 
 def analyse(
@@ -61,7 +62,8 @@ def analyse(
         return AnalysisResult(estimates, name, found.draws, notes, longitudinal=found)
     if not (method.composite or context.trial.missing[:, context.model_variables].any()):
         context.note(NOTHING_MISSING)
-        method = COMPLETE_CASES
+        result = fit_and_pool(context, COMPLETE_CASES.analysis_sets(context), diagnose=diagnose)
+        return replace(result, nothing_missing=True)
     return fit_and_pool(context, method.analysis_sets(context), method, diagnose)
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from pybridge.analysis.analyse import NOTHING_MISSING, AnalysisResult
+from pybridge.analysis.analyse import AnalysisResult
 from pybridge.analysis.context import AnalysisContext
 from pybridge.analysis.estimates import EffectEstimate, Measure
 from pybridge.analysis.estimators import choose_estimator, choose_method, measure_of
@@ -145,9 +145,7 @@ def variance_name(
     if result.longitudinal:
         return result.longitudinal.variance
     name, estimator = choose_estimator(context)
-    weighted = method in ("ipw", "aipw") and all(
-        note.message != NOTHING_MISSING for note in result.notes
-    )
+    weighted = method in ("ipw", "aipw") and not result.nothing_missing
     within = estimator.variance
     if context.trial.schema.cluster is not None:
         within = "cluster-robust"

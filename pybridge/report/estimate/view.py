@@ -7,7 +7,6 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from pybridge.analysis.analyse import NOTHING_MISSING
 from pybridge.analysis.context import AnalysisContext
 from pybridge.analysis.estimates import Measure
 from pybridge.analysis.estimators import choose_estimator, choose_method, measure_of
@@ -90,7 +89,7 @@ class EstimateView:
     def analysis(self, method: str) -> str:
         """The missing-data method and, where a plan may hold both, the MMRM or the ANCOVA."""
         label = choose_method(self.context, method).label
-        if any(note.message == NOTHING_MISSING for note in self.results.by_method[method].notes):
+        if self.results.by_method[method].nothing_missing:
             label = "no missing values" + f" ({method})" * (len(self.results.methods) > 1)
         if self.by_ancova(method):
             return f"ANCOVA, {label}"

@@ -42,11 +42,12 @@ class TippingCurve:
     """The effects over δ, which is one for everybody, or one in control and one elsewhere."""
 
     column: str
-    unit: str  # of δ
+    odds_of: str | None  # the level whose log odds δ shifts; None if it shifts a number
     per_arm: bool
     deltas: np.ndarray  # rising, with 0 among them
     estimates: dict[tuple[float, float], tuple[EffectEstimate, ...]]  # by δ: control, others
-    basis: str = ""  # the method and variance that δ is on top of, unless that is mi
+    method: str  # the imputation that δ is on top of
+    variance: str  # its name
 
     def paths(self) -> dict[str, list[tuple[float, float]]]:
         """The lines through δ = 0 along which a tipping point is sought, by whom they shift."""
@@ -133,9 +134,9 @@ def _curve(
     variable = context.trial.schema.variables[j]
     per_arm, binary = j in context.outcomes and variable.follow_up, len(variable.levels) == 2
     level = context.endpoint.levels[0] if per_arm and binary else 1
-    unit = f"log odds of {variable.levels[level]}" if binary else f"units of {variable.name}"
+    odds_of = str(variable.levels[level]) if binary else None
     given = None if deltas is None else _checked_grid(deltas, per_arm)
-    effects, basis = _shifted_effects(context, method, j, per_arm)
+    effects, variance = _shifted_effects(context, method, j, per_arm)
 
     @cache
     def at(in_control: float, elsewhere: float) -> tuple[EffectEstimate, ...]:
@@ -148,7 +149,7 @@ def _curve(
             return tuple(EffectEstimate(context.arm_labels[k]) for k in context.arms)
 
     def over(grid: np.ndarray, whole: bool) -> TippingCurve:
-        curve = TippingCurve(variable.name, unit, per_arm, grid, {}, basis)
+        curve = TippingCurve(variable.name, odds_of, per_arm, grid, {}, method, variance)
         points = list(dict.fromkeys(chain(*curve.paths().values())))
         if whole and per_arm:
             points = list(product(grid.tolist(), repeat=2))
@@ -174,7 +175,7 @@ def _curve(
 def _shifted_effects(
     context: AnalysisContext, method: str, j: int, per_arm: bool
 ) -> tuple[Callable[[float, float], tuple[EffectEstimate, ...]], str]:
-    """The effects as a function of δ in control and elsewhere, and what it is on top of."""
+    """The effects as a function of δ in control and elsewhere, and the name of their variance."""
     if method in IMPUTATIONS and is_linear(context, choose_estimator(context)[0]):
         found = impute_and_analyse(RepeatedMeasures(context), method)
         measure, margin, linear = measure_of(context), margin_of(context), found.shifted
@@ -188,15 +189,14 @@ def _shifted_effects(
             lambda *point: tuple(
                 e._replace(measure=measure, margin=margin) for e in linear(*point)
             ),
-            f"{method} ({found.variance})",
+            found.variance,
         )
     context = context.having(m=context.options.m or _TABLES)
     if method in IMPUTATIONS:
         sets = _score_shifter(context, j, list(IMPUTATIONS[method].analysis_sets(context)))
     else:
         sets = (_outcome_shifter if per_arm else _column_shifter)(context, j)
-    basis = f"{method} (Rubin's rules)" if method in IMPUTATIONS else ""
-    return lambda *point: fit_and_pool(context, sets(*point)).estimates, basis
+    return lambda *point: fit_and_pool(context, sets(*point)).estimates, "Rubin's rules"
 
 
 def _check(context: AnalysisContext, j: int) -> None:

@@ -166,10 +166,11 @@ def conclusion(effect: EffectEstimate, alpha: float) -> str:
 
 def tipping_lines(curve: TippingCurve, alpha: float) -> Iterator[str]:
     """What was shifted, and then where each arm's conclusion changes."""
-    basis = f", on top of {curve.basis}" if curve.basis else ""
+    basis = f", on top of {curve.method} ({curve.variance})" if curve.method in IMPUTATIONS else ""
+    unit = f"units of {curve.column}" if curve.odds_of is None else f"log odds of {curve.odds_of}"
     yield (
         f"The imputed values of {curve.column!r} are shifted by δ from {curve.deltas[0]:g} to "
-        f"{curve.deltas[-1]:g}, in {curve.unit}{basis}."
+        f"{curve.deltas[-1]:g}, in {unit}{basis}."
     )
     for k, at_zero in enumerate(curve.estimates[0, 0]):
         if np.isnan(at_zero.p):

@@ -30,7 +30,7 @@ def tipping_blocks(
 ) -> list[Block]:
     """`grids` are the effects over δ, by the method that is shifted."""
     curves = view.results.curves
-    pictures = [_picture(view, method, curve, grids[method]) for method, curve in curves.items()]
+    pictures = [_picture(view, curve, grids[method]) for method, curve in curves.items()]
     return [_points_table(view, points), *pictures] if curves else []
 
 
@@ -43,7 +43,7 @@ def _points_table(view: EstimateView, points: pd.DataFrame) -> TableBlock:
     first = [k == 0 or key != keys[k - 1] for k, key in enumerate(keys)]
     states = [sentence_case(conclusion(unshifted[key], view.alpha)) for key in keys]
     shown = {
-        "Imputation": once(sentence_case(_basis(view, name, curves[name])) for name in methods),
+        "Imputation": once(sentence_case(_basis(view, curves[name])) for name in methods),
         "Comparison": np.where(first, points.arm.map(view.against), ""),
         "At δ = 0": np.where(first, states, ""),
         "Shifted in": [
@@ -60,21 +60,20 @@ def _points_table(view: EstimateView, points: pd.DataFrame) -> TableBlock:
     return TableBlock(pd.DataFrame(shown), caption, labels=4, name="tipping_points", data=points)
 
 
-def _basis(view: EstimateView, method: str, curve: TippingCurve) -> str:
+def _basis(view: EstimateView, curve: TippingCurve) -> str:
     """The imputation that δ is added to, with its variance."""
-    if method in IMPUTATIONS:
-        return curve.basis.replace(method, IMPUTATIONS[method].label, 1)
-    return f"{choose_method(view.context, method).label} (Rubin's rules)"
+    method = IMPUTATIONS.get(curve.method) or choose_method(view.context, curve.method)
+    return f"{method.label} ({curve.variance})"
 
 
 def _unit(view: EstimateView, curve: TippingCurve) -> str:
     label = view.variables[curve.column]
-    if curve.unit.startswith("units"):
+    if curve.odds_of is None:
         return f"units of {label}"
-    return f"{curve.unit} in {label}"
+    return f"log odds of {curve.odds_of} in {label}"
 
 
-def _picture(view: EstimateView, method: str, curve: TippingCurve, table: pd.DataFrame) -> Picture:
+def _picture(view: EstimateView, curve: TippingCurve, table: pd.DataFrame) -> Picture:
     """The effects in `table` over δ: a curve, or a map where each arm has its own."""
     effects = [effect for estimates in curve.estimates.values() for effect in estimates]
     sides = [effect.conclusion(view.alpha) for effect in effects]
@@ -83,14 +82,14 @@ def _picture(view: EstimateView, method: str, curve: TippingCurve, table: pd.Dat
         test = "p-value" if view.margin is None else "one-sided p-value against the margin"
         caption = (
             f"The {test} at each pair of δ, in {_unit(view, curve)}. The box marks no shift: "
-            f"{_basis(view, method, curve)}."
+            f"{_basis(view, curve)}."
         )
         draw = partial(_grid_plot, view, table)
     else:
         caption = "The effect and its interval. Filled points are "
         caption += "non-inferior." if "margin" in table else "significant."
         draw = partial(_curve_plot, view, table, f"δ, in {_unit(view, curve)}")
-    return Picture(f"tipping-{method}".removesuffix("-mi"), caption, draw)
+    return Picture(f"tipping-{curve.method}".removesuffix("-mi"), caption, draw)
 
 
 def _curve_plot(view: EstimateView, table: pd.DataFrame, label: str) -> "Figure":

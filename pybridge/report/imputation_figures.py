@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pybridge.base.words import some
+from pybridge.imputation.densities import kernel_densities
 from pybridge.report.style import COLOURS, DASHES, FAINT, WIDTH, legend, panels, shorten
 from pybridge.table.column import Column
 
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 
 MOST_CHAINS = 10  # that are drawn
 _OBSERVED, _IMPUTED, _FILL = COLOURS[0], COLOURS[1], "#A9CDE6"
-_MOST_LEVELS, _MOST_DOTS, _GRID = 8, 25, 200
+_MOST_LEVELS, _MOST_DOTS, _MOST_PER_ROW = 8, 25, 200
 
 
 class ImputedVariable(NamedTuple):
@@ -89,8 +90,8 @@ def _shares(
 
 def _dots(axes: "Axes", observed: np.ndarray, imputed: np.ndarray) -> None:
     for row, cells in enumerate([observed, *imputed]):
-        if len(cells) > _GRID:
-            cells = np.quantile(cells, np.linspace(0, 1, _GRID), method="nearest")
+        if len(cells) > _MOST_PER_ROW:
+            cells = np.quantile(cells, np.linspace(0, 1, _MOST_PER_ROW), method="nearest")
         colour = _IMPUTED if row else _OBSERVED
         axes.plot(cells, np.full(len(cells), row), "o", color=colour, markersize=3, alpha=0.45)
     axes.set_yticks(range(len(imputed) + 1), ["Observed", *map(str, range(1, len(imputed) + 1))])
@@ -98,14 +99,7 @@ def _dots(axes: "Axes", observed: np.ndarray, imputed: np.ndarray) -> None:
 
 
 def _densities(axes: "Axes", observed: np.ndarray, imputed: np.ndarray) -> None:
-    """Binned Gaussian kernel estimates, all with Silverman's bandwidth for the smaller group."""
-    every = np.r_[observed, imputed.ravel()]
-    spread = min(every.std(), np.ptp(np.quantile(every, [0.25, 0.75])) / 1.34) or every.std()
-    width = max(0.9 * spread * min(len(observed), imputed.shape[1]) ** -0.2, np.ptp(every) / _GRID)
-    edges = np.linspace(every.min() - 2 * width, every.max() + 2 * width, _GRID + 1)
-    at = (edges[1:] + edges[:-1]) / 2
-    kernel = np.exp(-0.5 * np.square((at[:, None] - at) / width))
-    first, *rest = (kernel @ np.histogram(x, edges)[0] / len(x) for x in (observed, *imputed))
+    at, (first, *rest) = kernel_densities(observed, imputed)
     axes.fill_between(at, first, color=_FILL, linewidth=0)
     axes.plot(at, np.transpose(rest), color=_IMPUTED, linewidth=0.8)
     axes.set_ylim(bottom=0)

@@ -27,6 +27,7 @@ LABELS = {
 }
 PROPORTIONS = ("coverage", "bias_eliminated_coverage", "power")
 MCSE = "_mcse"  # the suffix of a measure's Monte Carlo standard error
+MOST_INTERVALS = 200  # in a zip plot's panel
 _STORED = ("estimate", "standard_error", "lower", "upper", "bias", "coverage", "rejection")
 
 
@@ -203,6 +204,22 @@ def replicates_needed(table: pd.DataFrame, measure: str, mc_error: float) -> pd.
         n = table.replicates - table.failed
         variance = variance.mask(variance == 0, (n + 1) / (n + 2) ** 2 / n)
     return np.ceil((table.replicates * variance / mc_error**2).round(6)).clip(lower=2)
+
+
+def zipped(own: ReplicateEstimates) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The centiles and limits of evenly ranked intervals. Those that miss the truth come last.
+
+    The distance is the truth's from an interval's middle, in half-widths: |z| over its critical
+    value for a Wald interval, and as meaningful for any other.
+    """
+    bounded = own.lower <= own.upper
+    lower, upper = own.lower[bounded], own.upper[bounded]
+    with np.errstate(all="ignore"):
+        distance = np.nan_to_num(np.abs(lower + upper - 2 * own.truth) / (upper - lower))
+    order = np.lexsort((distance, (own.truth < lower) | (upper < own.truth)))
+    count = min(len(order), MOST_INTERVALS)
+    ranks = ((np.arange(count) + 0.5) * len(order) / count).astype(int)
+    return 100 * (ranks + 0.5) / len(order), lower[order[ranks]], upper[order[ranks]]
 
 
 def _known(values: np.ndarray) -> np.ndarray:

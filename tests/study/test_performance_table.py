@@ -11,9 +11,8 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import pybridge
-from pybridge.report.study.performance_figures import zipped
 from pybridge.report.study.tables import supported_decimals, with_error
-from pybridge.study.performance_table import LABELS, ReplicateEstimates, measures
+from pybridge.study.performance_table import LABELS, ReplicateEstimates, measures, zipped
 
 IN_R = """
 d <- read.csv("estimates.csv"); truth <- 0.5

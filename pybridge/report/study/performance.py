@@ -13,6 +13,7 @@ from pybridge.report.study.tables import page_wide, performance_cells
 from pybridge.report.style import series
 from pybridge.study.performance_table import (
     LABELS,
+    MOST_INTERVALS,
     Cell,
     performance_table,
     replicate_estimates,
@@ -97,14 +98,12 @@ class PerformanceSummary:
                 partial(figures.lollipops, rows, _with_values(rows, _LOLLIPOPS), self.styles),
             )
             if bounded := {m: one for m, one in own.items() if (one.lower <= one.upper).any()}:
-                thinned = self.results.counts[scenario] > figures.MOST_INTERVALS
+                thinned = self.results.counts[scenario] > MOST_INTERVALS
                 yield Picture(
                     f"{scenario} {target} zip",
                     f"{lead}Zip plots: the intervals, ranked by their distance from the truth, "
                     "which is the vertical line. With nominal coverage the colour changes at the "
-                    "dashed line."
-                    + f" {figures.MOST_INTERVALS} evenly ranked ones are drawn."
-                    * thinned,
+                    "dashed line." + f" {MOST_INTERVALS} evenly ranked ones are drawn." * thinned,
                     partial(figures.zip_plot, bounded),
                 )
             if with_densities and self.results.counts[scenario] > 2:

@@ -9,7 +9,7 @@ import pandas as pd
 from pybridge.analysis.estimates import Z
 from pybridge.report.study.figures import label_rows
 from pybridge.report.style import COLOURS, FAINT, INK, legend, panels, shorten
-from pybridge.study.performance_table import LABELS, MCSE, ReplicateEstimates
+from pybridge.study.performance_table import LABELS, MCSE, ReplicateEstimates, zipped
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -17,7 +17,6 @@ if TYPE_CHECKING:
 
 Styles = Mapping[str, dict[str, Any]]  # by method
 NOMINAL = 0.95
-MOST_INTERVALS = 200  # in a zip plot's panel
 _COVERS, _MISSES = "#9CC7E4", COLOURS[1]
 _MOST_POINTS = 5000  # behind a density
 
@@ -76,22 +75,6 @@ def zip_plot(estimates: Mapping[str, ReplicateEstimates]) -> "Figure":
         grid[0].set_xlim(low - 0.05 * (high - low), high + 0.05 * (high - low))
     legend(figure, [("Covers the truth", {"color": _COVERS}), ("Misses it", {"color": _MISSES})])
     return figure
-
-
-def zipped(own: ReplicateEstimates) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The centiles and limits of evenly ranked intervals. Those that miss the truth come last.
-
-    The distance is the truth's from an interval's middle, in half-widths: |z| over its critical
-    value for a Wald interval, and as meaningful for any other.
-    """
-    bounded = own.lower <= own.upper
-    lower, upper = own.lower[bounded], own.upper[bounded]
-    with np.errstate(all="ignore"):
-        distance = np.nan_to_num(np.abs(lower + upper - 2 * own.truth) / (upper - lower))
-    order = np.lexsort((distance, (own.truth < lower) | (upper < own.truth)))
-    count = min(len(order), MOST_INTERVALS)
-    ranks = ((np.arange(count) + 0.5) * len(order) / count).astype(int)
-    return 100 * (ranks + 0.5) / len(order), lower[order[ranks]], upper[order[ranks]]
 
 
 def nested_loops(

@@ -52,11 +52,9 @@ class ImputationCheck(Result):
             (`r_hat_mean`, `r_hat_variance`); the lag-1 `autocorrelation` of its chain means; and
             `mixed`, which is False on clear evidence that they have not, and empty if untested.
         """
-        moments, counts = self._moments, self.imputations.imputed.sum(axis=0)
-        found, index = (
-            mixing({name: x[0] for name, x in moments.items()}),
-            self.imputations.data.index,
-        )
+        moments, counts = self.imputations.named_moments, self.imputations.imputed.sum(axis=0)
+        found = mixing({name: means for name, (means, _) in moments.items()})
+        index = self.imputations.data.index
         rows = [
             (name, counts[index(name)], r_hat(means), r_hat(variances), *found[name])
             for name, (means, variances) in moments.items()
@@ -67,6 +65,7 @@ class ImputationCheck(Result):
     def page(self) -> Page:
         """The page, whose `save_figures` writes each figure as a file. It holds real values."""
         data, table = self.imputations.data, self.to_frame()
+        moments = self.imputations.named_moments
         urgent = table.assign(fine=table.mixed.fillna(True), few=-table.imputed)
         drawn = (
             urgent.sort_values(["fine", "few"]).head(report.MOST_VARIABLES).sort_index().variable
@@ -74,7 +73,7 @@ class ImputationCheck(Result):
         return report.imputation_page(
             self.description,
             table,
-            {name: self._moments[name] for name in drawn},
+            {name: moments[name] for name in drawn},
             self._variables([data.index(name) for name in drawn]),
             pattern_table(data),
             flux_table(data),
@@ -91,11 +90,6 @@ class ImputationCheck(Result):
             A name that ends in .html.
         """
         self.page().save(path, self.sources)
-
-    @property
-    def _moments(self) -> dict[str, np.ndarray]:
-        names = self.imputations.data.names
-        return {names[j]: both for j, both in sorted(self.imputations.moments.items())}
 
     def _variables(self, places: list[int]) -> list[ImputedVariable]:
         imputations, data = self.imputations, self.imputations.data

@@ -33,14 +33,12 @@ class ImputedAnalysis:
     @property
     def chain_means(self) -> dict[str, np.ndarray]:
         """Per variable, the mean of its imputed values, (iterations, m); mice's `chainMean`."""
-        names = self.imputations.data.names
-        return {names[j]: both[0] for j, both in sorted(self.imputations.moments.items())}
+        return {name: both[0] for name, both in self.imputations.named_moments.items()}
 
     @property
     def chain_variances(self) -> dict[str, np.ndarray]:
         """Per variable, the variance of its imputed values, (iterations, m); mice's `chainVar`."""
-        names = self.imputations.data.names
-        return {names[j]: both[1] for j, both in sorted(self.imputations.moments.items())}
+        return {name: both[1] for name, both in self.imputations.named_moments.items()}
 
     @checked
     def fit(

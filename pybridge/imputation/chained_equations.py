@@ -53,6 +53,12 @@ class Imputations:
         """The cells that were imputed; mice's `where`."""
         return self.data.missing if self.where is None else self.where
 
+    @property
+    def named_moments(self) -> dict[str, np.ndarray]:
+        """`moments` by the columns' names, in their order."""
+        names = self.data.names
+        return {names[j]: both for j, both in sorted(self.moments.items())}
+
     def table(self, i: int) -> np.ndarray:
         """Completed table i, counted from 0, shaped like `data.values`. Absent cells stay NaN.
 

@@ -340,12 +340,9 @@ class Estimate(LongitudinalTables, Result):
         row = {"arm": effect.arm, **dict(interval)} | {k: getattr(effect, k) for k in _DETAILS}
         if effect.margin:
             shown = bool(effect.conclusion(self.alpha))
-            row |= {"margin": self._margin(), "p_margin": effect.test_p, "non_inferior": shown}
+            margin = reported_margin(effect.margin, self._measure)
+            row |= {"margin": margin, "p_margin": effect.test_p, "non_inferior": shown}
         return row
-
-    def _margin(self) -> float | None:
-        margin = margin_of(self._context)
-        return reported_margin(margin, self._measure) if margin else None
 
     def _margin_lines(self) -> list[str]:
         margin = margin_of(self._context)

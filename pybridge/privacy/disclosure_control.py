@@ -38,7 +38,6 @@ def apply_disclosure_control(trial: Trial) -> Trial:
     for j, variable in enumerate(tuple(variables)):
         seen = ~np.isnan(values[:, j])
         cells = values[seen, j]
-        counts = np.unique(cells, return_counts=True)[1]
         if variable.name in withheld:
             variables[j] = replace(variable, levels=(), codes=(), arms=(), limits=())
             if not variable.discrete and variable.kind != "date" and not variable.notation:
@@ -47,7 +46,7 @@ def apply_disclosure_control(trial: Trial) -> Trial:
             notes.append(Note("release", variable.name, "left empty: no value is common enough"))
         elif variable.discrete:
             variables[j], values[seen, j] = merge_rare_labels(variable, cells.astype(int))
-            if counts.min() < MIN_CELL_SIZE:
+            if np.unique(cells, return_counts=True)[1].min() < MIN_CELL_SIZE:
                 notes.append(Note("release", variable.name, _merging_message(variables[j])))
         elif variable.derived is None:
             numbers.append(j)

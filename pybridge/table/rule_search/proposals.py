@@ -10,9 +10,7 @@ from pybridge.table.rule_search import formula_text
 from pybridge.table.rule_search.constants import digits, simplest
 from pybridge.table.rule_search.scoring import counted, term, ticked
 from pybridge.table.rule_search.search import Search
-from pybridge.table.rule_search.sparse_fit import (
-    trimmed_fit,
-)
+from pybridge.table.rule_search.sparse_fit import trimmed_fit
 
 _PRECISE = 20  # times its rounding error
 _MAX_POWER, _MAX_COEFFICIENT = 4, 1e12

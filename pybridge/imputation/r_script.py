@@ -40,7 +40,7 @@ def r_script(
             for g, prepared in enumerate(setups, 1)
             if prepared.chains
         ]
-    lines += ["", *script.stack(setups), *script.repairs(result)]
+    lines += ["", *script.stack(setups), *script.repairs(result, setups)]
     if any(p.chains and not p.chains.as_mice for p in setups) and any(
         LEFT_OUT in note.message for note in result.notes
     ):
@@ -129,12 +129,12 @@ class _Script:
             yield from self._model(k, coding.source, prepared, codings)
         targets = [self.names[prepared.sources[k]] for k in chains.sequence]
         arguments = f"m = {self.m}, method = method, predictorMatrix = predictors, where = where"
-        arguments += f", post = post,\n  maxit = {iterations}"
-        if targets != [name for name in self.names.values() if name in targets]:
+        reordered = targets != [name for name in self.names.values() if name in targets]
+        put_off = reordered and iterations == 1  # at which mice 3.16 stops, given a sequence
+        arguments += f", post = post,\n  maxit = {0 if put_off else iterations}"
+        if reordered:
             yield f"visit <- {vector(targets)}"
             arguments += ", visitSequence = visit"
-            if iterations == 1:  # at which mice 3.16 stops, if it is given a sequence
-                arguments = arguments.replace("maxit = 1", "maxit = 0")
         if chains.ignore is not None:
             yield f"ignore <- seq_len(nrow(part)) %in% {vector(np.flatnonzero(chains.ignore) + 1)}"
             arguments += ", ignore = ignore"
@@ -142,7 +142,7 @@ class _Script:
             arguments += ", remove.constant = FALSE, remove.collinear = FALSE"
         arguments += f",\n  {_passed_on(prepared)}"
         yield f"imp[[{g}]] <- mice(\n  part, {arguments}\n)"
-        if "maxit = 0" in arguments:
+        if put_off:
             yield f"imp[[{g}]] <- mice.mids(imp[[{g}]], maxit = 1, {_passed_on(prepared)})"
 
     def _refuse(self, group: Group, prepared: PreparedTable) -> None:
@@ -242,17 +242,17 @@ class _Script:
                 cells = self._decoded(f"long${name}", prepared, coding)
                 yield f"completed${name}[own] <- {cells}"
 
-    def repairs(self, result: Imputations) -> Iterator[str]:
+    def repairs(self, result: Imputations, setups: Sequence[PreparedTable]) -> Iterator[str]:
         """The cells that no model drew, or that were rounded, or moved to keep a rule."""
         tables = np.vstack([result.table(i) for i in range(self.m)])
         drawn = np.tile(self.table.values, (self.m, 1))
         for j in result.moments:
             drawn[np.tile(result.imputed[:, j], self.m), j] = result.cells[j].ravel()
-        for group in self.plan.groups if self.plan.controls.by is not None else ():
-            for j in self.plan.prepared(group).constants:
-                drawn.reshape(self.m, len(self.table), -1)[:, group.rows, j] = group.table.values[
-                    :, j
-                ]
+        if self.plan.controls.by is not None:
+            by_table = drawn.reshape(self.m, len(self.table), -1)
+            for group, prepared in zip(self.plan.groups, setups, strict=True):
+                for j in prepared.constants:
+                    by_table[:, group.rows, j] = group.table.values[:, j]
         changed = (tables != drawn) & ~(np.isnan(tables) & np.isnan(drawn))
         if changed.any():
             yield "# Where pybridge departs from mice: constants, rounding, and rules that it kept."

@@ -16,10 +16,10 @@ from pybridge.base.errors import MethodError, listing, refuse
 from pybridge.base.notes import Note, distinct
 from pybridge.base.resources import require_memory
 from pybridge.base.seeds import settle
-from pybridge.engines.protocol import Chains, Draws, Engine, Event
+from pybridge.engines.protocol import LEFT_OUT, Chains, Draws, Engine, Event
 from pybridge.imputation.imputers import Imputers
 from pybridge.imputation.postprocessing import keep_rules, recordable
-from pybridge.imputation.predictor_selection import AS_MICE, PredictorOptions
+from pybridge.imputation.predictor_selection import AS_MICE, Dropped, PredictorOptions
 from pybridge.imputation.preparation import PreparedTable, prepare
 from pybridge.table.plain_table import UNROUNDED
 from pybridge.table.table import Table
@@ -47,6 +47,7 @@ class Imputations:
     where: np.ndarray | None = None  # the cells imputed, if those may not be the missing ones
     stream: np.ndarray | None = None  # where the random stream stopped
     plain: bool = False  # the draws stay as they are, whatever rule they break
+    dropped: Dropped = Dropped.NONE
 
     @property
     def imputed(self) -> np.ndarray:
@@ -192,8 +193,11 @@ def draw_imputations(
         if imputer.new_values and not table.columns[j].discrete
         if table.columns[j].decimals != UNROUNDED
     )
+    dropped = prepared.dropped
+    if any(event.message == LEFT_OUT for event in draws.events):
+        dropped |= Dropped.COLLINEAR
     found = (table, m, cells, used, distinct(notes), rounded, moments)
-    return Imputations(*found, where=prepared.where, stream=draws.stream)
+    return Imputations(*found, where=prepared.where, stream=draws.stream, dropped=dropped)
 
 
 def check_size(table: Table, m: int, iterations: int) -> None:

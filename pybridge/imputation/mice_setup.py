@@ -30,7 +30,7 @@ from pybridge.imputation.imputers import (
     imputer_names,
 )
 from pybridge.imputation.predictor_matrix import CLUSTER
-from pybridge.imputation.predictor_selection import COPY, keep_most_correlated
+from pybridge.imputation.predictor_selection import COPY, Dropped, keep_most_correlated
 from pybridge.imputation.preparation import (
     MAX_LEVELS,
     ColumnCoding,
@@ -76,6 +76,7 @@ class _Setup:
     ) -> None:
         self.table, self.controls, self.order = table, controls, list(order)
         self.notes: list[Note] = []
+        self.dropped = Dropped.NONE
         self.constants: dict[int, float] = {}
         self.guarded = False  # mice's units and its rule for predictors have been given up
         self.seen = ~np.isnan(table.values)
@@ -150,6 +151,7 @@ class _Setup:
             about = (
                 f"is collinear with {self.columns[original].name!r}, which predicts in its place"
             )
+            self.dropped |= Dropped.COPY
             helps = self.predictors[original, j]
             self.predictors[:, j] = 0
             if not self.wanted[j]:
@@ -272,7 +274,7 @@ class _Setup:
         )
         rest = (imputers, self.constants, self.computed, self.notes, self.where)
         if not imputers:
-            return PreparedTable(None, [], {}, *rest)
+            return PreparedTable(None, [], {}, *rest, dropped=self.dropped)
 
         levels = [0 if self.clusters[j] else len(self.columns[j].levels) for j in sources]
         terms = sum(max(count, 1) for count in levels)
@@ -331,7 +333,7 @@ class _Setup:
         )
         by_place = {place[j]: codings[j] for j in imputers}
         sources += [sources[k] for k in patterns]
-        return PreparedTable(chains, sources, by_place, *rest, list(codings.values()))
+        return PreparedTable(chains, sources, by_place, *rest, list(codings.values()), self.dropped)
 
 
 _WITHOUT_REGRESSION = ("mean", "sample", "cart", "rf")

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import or_
 from typing import Any
 
 import numpy as np
@@ -113,7 +114,7 @@ class ImputationPlan:
         if self.controls.plain:
             return replace(drawn, plain=True)
         optional = self.find_rules and not self.controls.keep_rules
-        if optional and not any("collinear" in note.message for note in drawn.notes):
+        if optional and not drawn.dropped:
             return drawn
         kept = self._with_rules(drawn)
         if optional and not _has_imputed_sum(kept):
@@ -161,7 +162,9 @@ class ImputationPlan:
         imputers = dict(sorted(used, key=lambda item: item[1] != "constant"))
         rounded = tuple({j for part in parts for j in part.rounded})
         notes = distinct(_group_notes(pairs))
-        return Imputations(self.table, m, cells, imputers, notes, rounded, moments, where=where)
+        dropped = reduce(or_, (part.dropped for part in parts))
+        found = (self.table, m, cells, imputers, notes, rounded, moments)
+        return Imputations(*found, where=where, dropped=dropped)
 
     def impute_new(
         self, parts: Sequence[Imputations], new: Table, iterations: int, seeds: tuple[int, int]
@@ -254,7 +257,8 @@ def _bounded(column: Column) -> bool:
 
 def _continued(before: Imputations, more: Imputations) -> Imputations:
     moments = {j: np.concatenate([before.moments[j], x], axis=1) for j, x in more.moments.items()}
-    return replace(more, moments=moments, notes=distinct((*before.notes, *more.notes)))
+    notes = distinct((*before.notes, *more.notes))
+    return replace(more, moments=moments, notes=notes, dropped=before.dropped | more.dropped)
 
 
 def _joined_moments(groups: list[tuple[int, np.ndarray]]) -> np.ndarray:

@@ -15,6 +15,7 @@ order. Each answers a different failure, which is why each has its own threshold
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from enum import Flag
 
 import numpy as np
 
@@ -64,13 +65,21 @@ class PreparedColumn:
     indicator: bool = False  # of where its source is absent; it is left out without a note
 
 
+class Dropped(Flag):
+    """The kinds of redundant predictor that any model went without."""
+
+    NONE = 0
+    COPY = 1  # nearly another column, which predicts in its place
+    COLLINEAR = 2  # constant, or determined by others, in one model's rows
+
+
 def select_predictors(
     columns: list[PreparedColumn],
     values: np.ndarray,
     absent: np.ndarray,
     names: Sequence[str],
     options: PredictorOptions,
-) -> tuple[np.ndarray, list[Note]]:
+) -> tuple[np.ndarray, list[Note], Dropped]:
     """The matrix whose [j, k] says that column k predicts column j, and a note of each omission."""
     seen, sources = ~np.isnan(values) & ~absent, np.array([column.source for column in columns])
     names = [names[source] for source in sources]
@@ -81,6 +90,7 @@ def select_predictors(
         Note("impute", names[k], f"nearly copies {names[original]!r}, which predicts in its place")
         for k, original in copies.items()
     ]
+    dropped = Dropped.COPY if copies else Dropped.NONE
     complete = ~np.isnan(values).any(axis=0)
     levels = np.array([column.levels for column in columns])
     terms = np.maximum(levels - 1, 1)
@@ -126,8 +136,9 @@ def select_predictors(
             collinear = collinear[~included[collinear]]
         if lost := dict.fromkeys(names[k] for k in collinear if not columns[k].indicator):
             said.append(f"{LEFT_OUT} {listing(lost)}")
+            dropped |= Dropped.COLLINEAR
         notes += [Note("impute", names[j], message) for message in said]
-    return predictors, notes
+    return predictors, notes, dropped
 
 
 def _collinear(values: np.ndarray, rows: np.ndarray, candidates: np.ndarray) -> np.ndarray:

@@ -24,6 +24,7 @@ from pybridge.imputation.imputers import (
     fit_checked,
 )
 from pybridge.imputation.predictor_selection import (
+    Dropped,
     PredictorOptions,
     PreparedColumn,
     select_predictors,
@@ -78,6 +79,7 @@ class PreparedTable:
     notes: list[Note]
     where: np.ndarray | None = None  # the table's cells that get a value; by default the missing
     every_coding: list[ColumnCoding] = field(default_factory=list)  # of the columns that are read
+    dropped: Dropped = Dropped.NONE
 
     def encode(self, values: np.ndarray) -> np.ndarray:
         """Rows of the table as rows of the prepared one, under mice's set-up."""
@@ -140,7 +142,7 @@ def prepare(table: Table, imputers: Imputers, options: PredictorOptions) -> Prep
 
     values = np.array([column.cells for column in columns]).T
     absent = np.array([table.absent[:, c.source] & bool(c.imputer) for c in columns]).T
-    predictors, omissions = select_predictors(columns, values, absent, names, options)
+    predictors, omissions, dropped = select_predictors(columns, values, absent, names, options)
     for k in codings:  # with no predictor, matching would use the same five donors for all
         if not predictors[k].any() and not chosen[columns[k].source].outside:
             columns[k].imputer = SAMPLE
@@ -155,7 +157,9 @@ def prepare(table: Table, imputers: Imputers, options: PredictorOptions) -> Prep
     sources = [column.source for column in columns]
     used = {column.source: column.imputer for column in columns if column.imputer}
     notes += omissions
-    return PreparedTable(chains, sources, codings, used, constants, computed, notes, None, every)
+    return PreparedTable(
+        chains, sources, codings, used, constants, computed, notes, None, every, dropped
+    )
 
 
 def _refuse_empty(table: Table, incomplete: np.ndarray) -> None:

@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from pybridge.base.errors import InputError
-from pybridge.engines.protocol import LEFT_OUT
 from pybridge.imputation.chained_equations import Imputations
 from pybridge.imputation.imputers import LOGREG, PMM, POLR, POLYREG, choose_imputers
 from pybridge.imputation.plan import Group, ImputationPlan
+from pybridge.imputation.predictor_selection import Dropped
 from pybridge.imputation.preparation import MAX_LEVELS, ColumnCoding, PreparedTable
 from pybridge.imputation.r_code import formula, level_labels, literal, vector
 from pybridge.table.column import Column
@@ -41,8 +41,8 @@ def r_script(
             if prepared.chains
         ]
     lines += ["", *script.stack(setups), *script.repairs(result, setups)]
-    if any(p.chains and not p.chains.as_mice for p in setups) and any(
-        LEFT_OUT in note.message for note in result.notes
+    if Dropped.COLLINEAR in result.dropped and any(
+        p.chains and not p.chains.as_mice for p in setups
     ):
         lines += ["# A model lost a collinear predictor, by a rule that mice lacks. It may differ."]
     return "\n".join([*lines, "names(completed)[-(1:2)] <- own_names", ""])

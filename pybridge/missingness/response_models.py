@@ -9,6 +9,7 @@ intermittent missingness none is, which gives the missing-indicator models.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from msgspec import field
@@ -16,9 +17,11 @@ from scipy.special import expit
 
 from pybridge.base.documents import Document, VariableIndex
 from pybridge.missingness.rules import forced_response
+from pybridge.regression.forward_selection import forward_selection
 from pybridge.regression.regressor import Regression, Regressor
 from pybridge.table.cases import Cases
 from pybridge.table.dependencies import Dependencies
+from pybridge.table.design import design
 from pybridge.trial.schema import Schema
 from pybridge.trial.trial import Trial
 
@@ -59,9 +62,17 @@ class ResponseModel(Document):
 
 
 def fit_response_model(
-    regressor: Regressor, trial: Trial, j: int, history: Sequence[int], step: str = "observe"
+    regressor: Regressor,
+    trial: Trial,
+    j: int,
+    history: Sequence[int],
+    step: str = "observe",
+    by_arm: bool = False,
 ) -> ResponseModel:
-    """Model whether variable j is observed, from the variables in `history`."""
+    """Model whether variable j is observed, from the variables in `history`.
+
+    With `by_arm`, the best predictor of the variable's value has a slope in each arm.
+    """
     variables, missing = trial.schema.variables, trial.missing
     seen = ~np.isnan(trial.values[:, j])
     implies = missing[missing[:, j]].any(axis=0) & ~missing[seen].any(axis=0)
@@ -71,10 +82,42 @@ def fit_response_model(
         return model
     y = seen[rows].astype(float)
     predictors = [k for k in history if variables[k].derived is None]
-    regression, _ = regressor.fit(
-        Cases.of(trial.values[rows]), lambda _: y, predictors, "binomial", (step, variables[j].name)
-    )
+    cases, place = Cases.of(trial.values[rows]), (step, variables[j].name)
+    if by_arm:  # unlike `copy`, this shares the list of notes
+        regressor = replace(regressor, modifiers=_best_predictor(regressor, cases, j, predictors))
+    regression, _ = regressor.fit(cases, lambda _: y, predictors, "binomial", place)
     return ResponseModel(j, model.monotone_parents, regression)
+
+
+def _best_predictor(
+    regressor: Regressor, cases: Cases, j: int, predictors: Sequence[int]
+) -> tuple[int, ...]:
+    """The predictor that best explains variable j within the arms, if one clearly does.
+
+    Dropout moves the completers' mean through what predicts the value. So that slope is fitted by
+    arm untested: one too weak for a search to find can still double the difference between arms.
+    There is none where an arm's slope would rest on fewer dropouts than the minimum cell size.
+    """
+    columns, arm, least = regressor.columns, regressor.treatment, regressor.policy.min_cell_size
+    if arm is None or arm not in predictors or columns[j].kind == "categorical":
+        return ()
+    seen = ~np.isnan(cases.values[:, j])
+    lost = np.unique(cases.values[~seen, arm], return_counts=True)[1]
+    if len(lost) < 2 or min(lost.min(), seen.sum()) < max(least, 2):
+        return ()
+    terms = [
+        term
+        for k in predictors
+        if k == arm or columns[k].kind != "categorical"
+        for term in cases.effects(columns, k, least, trends=True)
+        if not term.seen
+    ]
+    arms = [k for k, term in enumerate(terms) if term.variable == arm]
+    if len(arms) == len(terms):
+        return ()
+    values = cases.values[seen]
+    chosen = forward_selection(design(terms, values)[:, 1:], values[:, j], arms, max_terms=1)
+    return tuple(terms[k].variable for k in chosen if k not in arms)
 
 
 def observation_order(trial: Trial) -> list[int]:
@@ -100,18 +143,18 @@ def time_points(schema: Schema) -> np.ndarray:
 
 
 def fit_response_models(
-    regressor: Regressor, trial: Trial, later_complete: bool = False
+    regressor: Regressor, trial: Trial, later_complete: bool = False, by_arm: bool = False
 ) -> tuple[ResponseModel, ...]:
     """One model for each incomplete variable, in `observation_order`.
 
     With `later_complete`, later variables that nobody misses join the history: a visit is often
-    missed because of an outcome that is known for everyone.
+    missed because of an outcome that is known for everyone. For `by_arm`, see `fit_response_model`.
     """
     order, incomplete = observation_order(trial), trial.missing.any(axis=0)
     variables = trial.schema.variables
     whole = {k for k in order if later_complete and variables[k].follow_up and not incomplete[k]}
     return tuple(
-        fit_response_model(regressor, trial, j, sorted({*order[:rank], *whole}))
+        fit_response_model(regressor, trial, j, sorted({*order[:rank], *whole}), by_arm=by_arm)
         for rank, j in enumerate(order)
         if incomplete[j]
     )

@@ -55,6 +55,32 @@ def test_chance_imbalance_does_not_become_an_effect(rng):
     assert change[1] == pytest.approx(change[0], rel=0.06)
 
 
+@pytest.mark.parametrize("slope", [0.5, -0.5, 0])
+def test_opposed_dropout_keeps_the_completers_difference(rng, slope):
+    """The arms do not differ, but their completers do. One small trial seldom proves the cause."""
+
+    def trial(people):
+        arm, before = np.arange(people) % 2, rng.normal(size=people)
+        first = 0.6 * before + rng.normal(0, 0.8, people)
+        second = 0.8 * first + rng.normal(0, 0.6, people)
+        last = 0.8 * second + rng.normal(0, 0.6, people)
+        lost = rng.random(people) < expit(-0.7 + slope * (2 * arm - 1) * first)
+        second[lost] = last[lost] = np.nan
+        columns = {"before": before, "arm": arm, "first": first, "second": second, "last": last}
+        return pd.DataFrame(columns).round(2)
+
+    def selection(table):
+        """How far dropout moves the arms' difference in a visit that everyone has."""
+        completers = table.dropna()
+        return slopes(completers, "first", "arm")[0][0] - slopes(table, "first", "arm")[0][0]
+
+    tables = [trial(100) for _ in range(20)]
+    real = np.array([selection(table) for table in tables])
+    drawn = np.array([selection(sampled(table, rows=10_000)[0]) for table in tables])
+    assert drawn.mean() == pytest.approx(selection(trial(400_000)), abs=0.08)
+    assert np.sqrt(np.mean((drawn - real) ** 2)) < 0.07
+
+
 @pytest.mark.parametrize("method", ["calibrated", "mi"])
 @pytest.mark.parametrize("people", [24, 60])
 def test_a_small_trial_keeps_its_sd(rng, method, people):

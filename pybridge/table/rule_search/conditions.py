@@ -179,7 +179,7 @@ def ties(search: Search) -> None:
         gaps = search.numbers[:, j] - search.numbers[:, k]
         known, apart = ~np.isnan(gaps), np.abs(gaps) > 0
         # Ties at a shared floor are the floor's doing.
-        known &= apart | (search.numbers[:, j] > np.nanmin(search.numbers[:, j]))
+        known &= apart | (search.numbers[:, j] > np.fmin.reduce(search.numbers[:, j]))
         for answer in answers if known.any() else ():
             rows, rate = answer.rows & known, apart[known].mean()
             if search.is_explained(j, k, answer.column):

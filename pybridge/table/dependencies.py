@@ -1,6 +1,6 @@
 """What a column depends on through its formula and its `when`, and computing in that order."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from graphlib import CycleError, TopologicalSorter
 
 import numpy as np
@@ -77,13 +77,7 @@ def settle(
     columns: Sequence[Column], values: np.ndarray, order: Sequence[int] | None = None
 ) -> None:
     """Compute the empty derived cells, and empty the cells whose `when` is false, in place."""
-    for j in Dependencies(columns).ruled() if order is None else order:
-        column, cells = columns[j], values[:, j]
-        if column.derived is not None:
-            computed = column.derived.expression.cells(column, columns, values)
-            np.copyto(cells, computed, where=np.isnan(cells))
-        if column.when is not None:
-            cells[inapplicable(columns, values, j)] = np.nan
+    _apply_rules(columns, values, order, lambda cells, computed: np.isnan(cells))
 
 
 def recompute(columns: Sequence[Column], values: np.ndarray) -> None:
@@ -97,10 +91,20 @@ def refresh(columns: Sequence[Column], values: np.ndarray) -> None:
 
     A derived value stays as it is where its formula lacks a parent.
     """
-    for j in Dependencies(columns).ruled():
+    _apply_rules(columns, values, None, lambda cells, computed: ~np.isnan(cells + computed))
+
+
+def _apply_rules(
+    columns: Sequence[Column],
+    values: np.ndarray,
+    order: Sequence[int] | None,
+    replaced: Callable[[np.ndarray, np.ndarray], np.ndarray],
+) -> None:
+    """Apply each formula to the cells that are `replaced`, and then each `when`."""
+    for j in Dependencies(columns).ruled() if order is None else order:
         column, cells = columns[j], values[:, j]
         if column.derived is not None:
             computed = column.derived.expression.cells(column, columns, values)
-            np.copyto(cells, computed, where=~np.isnan(cells + computed))
+            np.copyto(cells, computed, where=replaced(cells, computed))
         if column.when is not None:
             cells[inapplicable(columns, values, j)] = np.nan

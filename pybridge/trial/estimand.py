@@ -10,6 +10,7 @@ from pybridge.table.spec import LARGEST, Label
 
 Strategy = Literal["treatment_policy", "hypothetical", "composite", "while_on_treatment"]
 Assumption = Literal["mar", "j2r", "cr", "cir", "lmcf", "retrieved", "retrieved_by_visit"]
+REFERENCE_BASED = ("j2r", "cr", "cir")  # the assumptions that borrow from a reference arm
 DROPOUT = "dropout"  # the reason of a final run of missed visits that no column explains
 
 

@@ -11,7 +11,7 @@ from pybridge.analysis.longitudinal.tables import strategies
 from pybridge.base.words import counted
 from pybridge.report.estimate.view import EstimateView, once, sentence_case
 from pybridge.report.page import Block, TableBlock
-from pybridge.trial.estimand import NO_ESTIMAND
+from pybridge.trial.estimand import NO_ESTIMAND, REFERENCE_BASED
 from pybridge.trial.spec import several
 
 _OBSERVED = {
@@ -131,7 +131,7 @@ def _missing(view: EstimateView, row: pd.Series) -> str:
     if not view.context.trial.schema.estimand.departs_from_mar:
         return "As each analysis assumes"
     text = sentence_case(IMPUTATIONS[row.impute].label)
-    text += f" ({view.arm(row.reference)})" * (row.impute in ("j2r", "cr", "cir"))
+    text += f" ({view.arm(row.reference)})" * (row.impute in REFERENCE_BASED)
     return text + (f", δ = {row.delta:g}" + " per visit" * row.accumulate if row.delta else "")
 
 

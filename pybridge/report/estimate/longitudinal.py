@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from pybridge.analysis.longitudinal.results import LongitudinalResult
+from pybridge.trial.estimand import REFERENCE_BASED
 
 
 def variance_lines(results: Mapping[str, LongitudinalResult]) -> list[str]:
@@ -53,7 +54,7 @@ def _handling(row: Any, with_imputation: bool) -> str:
     if pd.notna(row.value):
         parts.append(f"failure is {row.value}")
     if with_imputation and pd.notna(row.impute):
-        towards = f" with reference {row.reference}" * (row.impute in ("j2r", "cr", "cir"))
+        towards = f" with reference {row.reference}" * (row.impute in REFERENCE_BASED)
         parts.append(f"by_reason imputes {row.impute}{towards}")
         parts += [f"δ = {row.delta:g}" + " per visit" * row.accumulate] if row.delta else []
     return ", ".join(parts)

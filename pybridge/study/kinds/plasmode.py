@@ -10,6 +10,7 @@ import numpy as np
 from msgspec import Meta
 
 from pybridge.analysis.analyse import analyse, fit_and_pool
+from pybridge.analysis.causal.weight_diagnostics import describe_weights
 from pybridge.analysis.context import AnalysisContext, AnalysisOptions
 from pybridge.analysis.estimators import choose_method
 from pybridge.analysis.missing_data import MISSING_DATA_METHODS
@@ -229,7 +230,7 @@ class WeightedAnalysis(SingleAnalysis):
         values = dict(
             zip(WEIGHT_QUANTILES, np.quantile(weights, [*WEIGHT_QUANTILES.values()]), strict=True)
         )
-        values["effective_size"] = weights.sum() ** 2 / (weights @ weights)
+        values["effective_size"] = describe_weights(weights)[-1]
         scores = [Score("", name, "", float(value)) for name, value in values.items()]
         return MethodEstimates({"": result.estimates}, scores, result.notes)
 

@@ -1,0 +1,1 @@
+"""The generative model of linked tables: first each person's row, then their rows elsewhere."""

@@ -1,0 +1,157 @@
+"""The spec of linked tables: each table's kind, and where each of its columns comes from."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from pybridge.base.documents import Document, check_version, convert, load_toml
+from pybridge.base.errors import refuse
+from pybridge.table.spec import ColumnSpec, FileOptions, Label, column_problems
+from pybridge.trial.spec import VERSION
+
+# Clean tables by name. Their id columns hold each person's row number in the first people table.
+Tables = dict[str, pd.DataFrame]
+
+
+class TableAnalysis(Document):
+    """A comparison of the arms on at most one row per person."""
+
+    outcome: str
+    where: str | None = None  # a condition that picks the rows
+    adjust: tuple[str, ...] = ()  # columns of this table or of the people's
+
+
+class TableSpec(Document, tag_field="kind", kw_only=True):
+    """What tables of every kind state. Each column is named in exactly one place."""
+
+    file: FileOptions = FileOptions()
+    columns: dict[str, ColumnSpec] = {}  # noqa: RUF012
+    modelled: tuple[str, ...] = ()  # drawn from a model, beside the columns that the kind names
+    copied: dict[str, str] = {}  # noqa: RUF012  column -> the column of the person's row
+    looked_up: dict[str, tuple[str, ...]] = {}  # noqa: RUF012  column -> those that determine it
+    derived: dict[str, str] = {}  # noqa: RUF012  column -> its formula
+    empty: tuple[str, ...] = ()  # present, but without values
+    analyses: tuple[TableAnalysis, ...] = ()  # most important first
+
+    @property
+    def structure(self) -> tuple[str, ...]:
+        """The columns that the kind's own keys name."""
+        return ()
+
+    @property
+    def key(self) -> tuple[str, ...] | None:
+        """The columns that tell one person's rows apart, or None if nothing needs to."""
+        return ()
+
+
+class People(TableSpec, tag="people"):
+    """One row per person. Its `modelled` columns come after the arm, in time order."""
+
+    baseline: tuple[str, ...] = ()  # known before the arm
+    start: str | None = None  # the date, or time, at which follow-up starts; by default 0
+    end: str | None = None  # and at which it ends
+
+    @property
+    def structure(self) -> tuple[str, ...]:
+        return _named(*self.baseline, self.start, self.end)
+
+
+class Measures(TableSpec, tag="measures"):
+    """Repeated measures: a row per person and visit, and perhaps per parameter and time point."""
+
+    values: tuple[str, ...] = ()
+    parameter: str | None = None
+    visit: str | None = None
+    timepoint: str | None = None  # within a visit, such as lying and standing
+    time: str | None = None  # the row's date, or its time since the start
+
+    @property
+    def structure(self) -> tuple[str, ...]:
+        return _named(self.parameter, self.visit, self.timepoint, self.time, *self.values)
+
+    @property
+    def key(self) -> tuple[str, ...] | None:
+        return _named(self.parameter, self.visit, self.timepoint, self.time)
+
+
+class Events(TableSpec, tag="events"):
+    """Any number of events per person. With `event`, rows are start-stop intervals at risk."""
+
+    terms: tuple[str, ...] = ()  # nested, from the broadest class to the term
+    start: str | None = None  # a date, or a time since the person's start
+    end: str | None = None
+    event: str | None = None  # whether the interval ends in an event
+
+    @property
+    def structure(self) -> tuple[str, ...]:
+        return _named(*self.terms, self.start, self.end, self.event)
+
+    @property
+    def key(self) -> tuple[str, ...] | None:
+        return _named(self.start or self.end) if self.event else None
+
+
+class Times(TableSpec, tag="times"):
+    """Times to events: a row per person and parameter."""
+
+    time: str
+    event: str
+    event_value: Label | tuple[Label, ...] = 1  # the values of `event` that mean an event
+    parameter: str | None = None
+
+    @property
+    def structure(self) -> tuple[str, ...]:
+        return _named(self.parameter, self.time, self.event)
+
+    @property
+    def key(self) -> tuple[str, ...] | None:
+        return _named(self.parameter)
+
+
+class LinkedSpec(Document):
+    """A trial's tables by name. The first of the kind "people" has everybody, and their arm."""
+
+    id: str
+    arm: str
+    tables: dict[str, People | Measures | Events | Times]
+    version: int = VERSION
+    control: Label | None = None
+    other_ids: tuple[str, ...] = ()  # further names or numbers of the person, in any table
+    missing_codes: tuple[Label, ...] = ()
+
+    @property
+    def people(self) -> str:
+        """The name of the table that has everybody."""
+        return next(name for name, table in self.tables.items() if isinstance(table, People))
+
+    @property
+    def ids(self) -> tuple[str, ...]:
+        """The columns that identify a person."""
+        return self.id, *self.other_ids
+
+
+def as_linked_spec(spec: LinkedSpec | Mapping[str, Any] | str | Path) -> LinkedSpec:
+    """A checked spec from any of the forms in which calls take one: itself, its keys, its file."""
+    if isinstance(spec, LinkedSpec):
+        return spec
+    source = "spec" if isinstance(spec, Mapping) else str(spec)
+    content = spec if isinstance(spec, Mapping) else load_toml(spec, "spec")
+    check_version(content, VERSION, source)
+    parsed = convert(content, LinkedSpec, source)
+    refuse(list(_contradictions(parsed)), source)
+    return parsed
+
+
+def _contradictions(spec: LinkedSpec) -> Iterator[str]:
+    if not any(isinstance(table, People) for table in spec.tables.values()):
+        yield 'No table has kind = "people". One must have a row for each person.'
+    for name, table in spec.tables.items():
+        for column, stated in table.columns.items():
+            for problem in column_problems(stated, (*table.structure, *table.modelled)):
+                yield f"[tables.{name}.columns] {column}: {problem}"
+
+
+def _named(*columns: str | None) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(column for column in columns if column))

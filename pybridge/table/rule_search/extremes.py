@@ -6,7 +6,7 @@ import numpy as np
 
 from pybridge.table.rule_search.scoring import counted, term, ticked
 from pybridge.table.rule_search.search import Candidate, Search
-from pybridge.table.rule_search.significance import allowed_slips
+from pybridge.table.rule_search.significance import allowed_slips, count
 
 _ROWS = 64, 400  # of two screens
 
@@ -18,14 +18,17 @@ def extremes(search: Search) -> None:
     if len(own) < 3:
         return
     cells = np.column_stack([counted(search, j) for j in own])
+    cells = np.asfortranarray(cells)
     screens = [np.asfortranarray(cells[search.shuffled[:rows]]) for rows in _ROWS]
     for at, j in reversed(list(enumerate(own))):
         for function, sign in (("max", 1), ("min", -1)) if search.derivable(j) else ():
             near = np.arange(len(own))
             for screen in screens:
-                gaps = sign * (screen[:, [at]] - screen[:, near])
-                few = (gaps < 0).sum(axis=0) <= 2 + len(screen) // 50
-                near = near[few & (gaps == 0).any(axis=0)]
+                x, y = screen[:, near], screen[:, [at]]
+                few = count(x > y if sign > 0 else x < y) <= 2 + len(screen) // 50
+                near = near[few & (x == y).any(axis=0)]
+            if not _may_cover(cells[:, near[near != at]], cells[:, at]):
+                continue
             near = np.array([k for k in near if k != at and search.may_depend(j, [own[k]])])
             if len(near) < 2 or not search.derivable(j):
                 continue
@@ -40,11 +43,17 @@ def extremes(search: Search) -> None:
                 _accept(search, Candidate("derived", j, text, cost), parents)
 
 
+def _may_cover(x: np.ndarray, y: np.ndarray) -> bool:
+    """Whether y equals some column in nearly half of its rows, as a formula must that passes."""
+    known = (~np.isnan(y)).sum()
+    return bool((x == y[:, None]).any(axis=1).sum() >= known / 2 - allowed_slips(known))
+
+
 def _cover(x: np.ndarray, y: np.ndarray) -> list[int]:
     """Greedy set cover: columns that are not above y, and between them equal it in every row."""
     x, y = x[~np.isnan(y)], y[~np.isnan(y)]
-    above = (x > y[:, None]).sum(axis=0)
-    by_chance = [(~np.isnan(c)).sum() - np.searchsorted(np.sort(c), y, "right").mean() for c in x.T]
+    above, ranked = count(x > y[:, None]), np.sort(y)
+    by_chance = [np.searchsorted(ranked, np.sort(c[~np.isnan(c)])).sum() / len(y) for c in x.T]
     equal = (x == y[:, None]) & (above <= allowed_slips(np.array(by_chance)))
     chosen, left = list[int](), np.ones(len(y), bool)
     while (gains := equal[left].sum(axis=0)).max() > 0:

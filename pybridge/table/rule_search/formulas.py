@@ -6,7 +6,6 @@ A sparse regression finds which columns are tied. Which of them is derived is de
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -26,31 +25,16 @@ from pybridge.table.rule_search.proposals import (
     product_texts,
 )
 from pybridge.table.rule_search.scoring import counted, score_items, term, ticked
+from pybridge.table.rule_search.screen import Screen, Terms
 from pybridge.table.rule_search.search import Candidate, Search
 from pybridge.table.rule_search.significance import allowed_slips
-from pybridge.table.rule_search.sparse_fit import (
-    exact_terms,
-    standardized,
-    trimmed_fit,
-    without_outliers,
-)
+from pybridge.table.rule_search.sparse_fit import trimmed_fit, without_outliers
 from pybridge.table.rules import broken
 
-_ROWS = 400  # on which columns are selected
-_NEAREST = 150  # predictors of one column, in a wider table
 _SIDES = 3  # of one relation that are tried as the derived one
 _BEND = 0.04  # a Kolmogorov-Smirnov distance, beyond that of sampling
 # A change in percent, or as a fraction, is a ratio once it is shifted: (sign, shift).
 _SHIFTS = ((1, 100), (-1, 100), (1, 1), (-1, 1))
-
-
-@dataclass(frozen=True)
-class Terms:
-    """Columns on the scale of a regression, with the slack that their rounding gives each cell."""
-
-    columns: list[int]
-    cells: np.ndarray
-    slack: np.ndarray
 
 
 def sums(search: Search) -> None:
@@ -107,27 +91,16 @@ def _relate(
     """Regress each target on the terms. A column that is derived is `spent`: it adds nothing."""
     if not targets.columns:
         return
-    place = {j: k for k, j in enumerate(targets.columns)}
-    columns, screened = np.array(terms.columns), search.shuffled[:_ROWS]
-    screen = standardized(terms.cells[screened])
-    by_row = [np.ascontiguousarray(part) for part in (terms.cells, terms.slack)]
+    place, screen = {j: k for k, j in enumerate(targets.columns)}, Screen(search, targets, terms)
     for j in sorted(place, key=lambda j: _precedence(search, j), reverse=True):
         if search.columns[j].derived or j in search.scores or not (sides or search.derivable(j)):
             continue
-        target = targets.cells[:, place[j]]
-        rows = search.sample(~np.isnan(target), _ROWS)
-        y, y_slack = target[rows], targets.slack[rows, place[j]]
-        if len(rows) < 10:
-            continue
         unused = {j}
         while not search.columns[j].derived:
-            own = _predictors(columns, screen, target[screened], j, unused | spent)
-            x, slack = (part.take(rows[:, None] * len(columns) + own) for part in by_row)
-            ready = screen.take(own, axis=1) if np.array_equal(rows, screened) else standardized(x)
-            found = exact_terms(x, ready, y, slack, y_slack)
+            found = screen.parents(place[j], unused | spent)
             if found is None:
                 break
-            related = [j, *(terms.columns[own[k]] for k in found)]
+            related = [j, *found]
             derived = _derive(search, related, texts, len(terms.columns), sides)
             blocking = {
                 k for k in related[1:] if search.columns[k].derived or _aliased(search, k, texts)
@@ -143,18 +116,6 @@ def _relate(
 def _aliased(search: Search, j: int, texts: Proposer) -> bool:
     """Whether a column with two values may stand in a product for another that has two."""
     return texts is product_texts and search.distinct[j] == 2
-
-
-def _predictors(
-    columns: np.ndarray, ready: np.ndarray, y: np.ndarray, j: int, unused: set[int]
-) -> np.ndarray:
-    """The places of the usable terms; in a wide table, the nearest and the most correlated."""
-    own = np.flatnonzero(~np.isin(columns, list(unused)))
-    if len(own) <= _NEAREST:
-        return own
-    near = np.abs(columns[own] - j).argsort(kind="stable")
-    correlated = (-np.abs(standardized(y[:, None])[:, 0] @ ready)[own]).argsort(kind="stable")
-    return own[np.union1d(near[: _NEAREST // 2], correlated[: _NEAREST // 2])]
 
 
 def _precedence(

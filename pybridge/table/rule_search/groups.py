@@ -12,7 +12,7 @@ from pybridge.table.labels import means_yes
 from pybridge.table.rule_search.constants import roundest
 from pybridge.table.rule_search.formula_text import threshold_text
 from pybridge.table.rule_search.search import Candidate, Search
-from pybridge.table.rule_search.significance import allowed_slips, upper_ends
+from pybridge.table.rule_search.significance import allowed_slips, count, upper_ends
 from pybridge.table.rule_search.sparse_fit import forward_selection, standardized, without_outliers
 from pybridge.table.rules import cell_literal, recode_text
 
@@ -76,21 +76,44 @@ def _recoding(search: Search, j: int, k: int, cost: float) -> Candidate | None:
 def cuts(search: Search) -> None:
     """Groups and flags that are intervals of one number."""
     numbers = np.array(search.quantities, int)
-    for j in _groupings(search):
-        levels = search.distinct[j]
-        per_level = [
-            search.sample(search.values[:, j] == code, _ROWS // 2 // levels + 3)
-            for code in np.unique(search.values[search.known[:, j], j])
-        ]
-        rows = np.random.default_rng(0).permutation(np.concatenate(per_level))
-        own = numbers[search.distinct[numbers] > levels]
-        x = search.numbers[np.ix_(rows, own)]
-        order = x.argsort(axis=0, kind="stable")
-        y = (search.values[rows, j][:, None] + 0 * x)[order, np.arange(len(own))]
-        runs = (np.abs(np.diff(y, axis=0)) > 0).sum(axis=0)
-        cost = math.log(len(search.usable) * max(len(own), 1))
-        close = own[runs <= levels + 8 + len(rows) // 20].tolist()
+    screens = {j: _of_every_level(search, j) for j in _groupings(search)}
+    if not screens:
+        return
+    screened = np.unique(np.concatenate(list(screens.values())))
+    ranks = _ranks(search.numbers[np.ix_(screened, numbers)])
+    for j, rows in screens.items():
+        finer = search.distinct[numbers] > search.distinct[j]
+        runs = _runs(ranks[np.searchsorted(screened, rows)][:, finer], search.values[rows, j])
+        cost = math.log(len(search.usable) * max(finer.sum(), 1))
+        close = numbers[finer][runs <= search.distinct[j] + 8 + len(rows) // 20].tolist()
         _best_cut(search, j, [search.name(k) for k in close if search.may_depend(j, [k])], cost)
+
+
+def _of_every_level(search: Search, j: int) -> np.ndarray:
+    """About equally many rows of each level, in random order."""
+    per_level = [
+        search.sample(search.values[:, j] == code, _ROWS // 2 // search.distinct[j] + 3)
+        for code in np.unique(search.values[search.known[:, j], j])
+    ]
+    return np.random.default_rng(0).permutation(np.concatenate(per_level))
+
+
+def _ranks(x: np.ndarray) -> np.ndarray:
+    """Each cell's rank among its column's distinct values, from 1; or 0 if it is missing."""
+    order, ranks = x.argsort(axis=0), np.empty(x.shape, np.int32)
+    rises = np.diff(np.take_along_axis(x, order, axis=0), axis=0, prepend=-np.inf) > 0
+    np.put_along_axis(ranks, order, rises.cumsum(axis=0), axis=0)
+    return ranks * ~np.isnan(x)
+
+
+def _runs(ranks: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """The runs statistic: how often y changes along each column's order. Ties keep their order."""
+    # A cell's rank, row and level make one integer, which sorts many times as fast as a key.
+    # They take 19, 8 and 4 bits: enough for _ROWS and _MAX_GROUPS.
+    rows_and_levels = 16 * np.arange(len(y)) + np.unique(y, return_inverse=True)[1]
+    keys = np.ascontiguousarray((ranks << 12 | rows_and_levels.astype(np.int32)[:, None]).T)
+    keys.sort()
+    return count((((keys[:, 1:] ^ keys[:, :-1]) & 15 > 0) & (keys[:, :-1] >> 12 > 0)).T)
 
 
 def flags_of_two(search: Search) -> None:
@@ -99,10 +122,13 @@ def flags_of_two(search: Search) -> None:
     if len(own) < 2:
         return
     cells = without_outliers(search.numbers[:, own])
+    screened = search.shuffled[: 2 * _ROWS]
+    screen = standardized(cells[screened])
     for j in _groupings(search):
         if search.distinct[j] == 2:
             rows = search.sample(search.known[:, j], 2 * _ROWS)
-            chosen, left = forward_selection(standardized(cells[rows]), search.values[rows, j], 3)
+            ready = screen if np.array_equal(rows, screened) else standardized(cells[rows])
+            chosen, left = forward_selection(ready, search.values[rows, j], 3)
             if left < 0.7:
                 texts = list(_contrasts(search, j, sorted(own[k] for k in chosen)))
                 _best_cut(search, j, texts, math.log(3 * len(search.usable) * len(own) ** 2))

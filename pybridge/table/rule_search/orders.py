@@ -8,13 +8,14 @@ import numpy as np
 from pybridge.base.disclosure_policy import MIN_CELL_SIZE
 from pybridge.table.expressions import literal
 from pybridge.table.rule_search.search import Candidate, Search
-from pybridge.table.rule_search.significance import allowed_slips, beyond_chance
+from pybridge.table.rule_search.significance import allowed_slips, beyond_chance, count
 from pybridge.table.rules import all_rules
 
 _ROWS = 200  # of a screen
 _NEIGHBOURS = 10  # the values beside a floor or a ceiling, whose counts it must exceed
 _EDGE = 0.15  # of a window: each such end holds at least half of its share of dates
 _FAR = 4  # SDs of a difference, beyond which it is positive without any rule
+_RANK_STEP = 1.5
 _MIN_CROSSINGS = 3  # by chance, among dates; with fewer, their margins keep them in order anyway
 
 
@@ -28,8 +29,11 @@ def windows(search: Search) -> None:
         if form == "rule" and len(rule.expression.comparisons) > 1
         for j in search.named(rule.text)[:1]
     }
+    cells = search.values[:, dates]
     for j in (j for j in dates if j not in planned and search.roles.person is None):
-        found = [w for k in dates if k not in search.ancestors(j) and (w := _window(search, j, k))]
+        earlier = count(cells >= search.values[:, [j]]) <= allowed_slips(len(cells)) + MIN_CELL_SIZE
+        starts = set(np.compress(earlier, dates).tolist()) - search.ancestors(j)
+        found = [w for k in starts if (w := _window(search, j, k))]
         for (width, k, low), candidate in sorted(found, key=lambda each: each[0]):
             if search.accept(candidate):
                 apart = (m for m, (a, b) in spans[k].items() if b < low or low + width < a)
@@ -88,20 +92,21 @@ def _ordered_pairs(search: Search, own: list[int]) -> list[tuple[int, int]]:
     """The pairs that seldom cross, but would if shuffled. The nearest come first."""
     cells = search.numbers[np.ix_(search.shuffled[:_ROWS], own)]
     whole, pairs = search.numbers[:, own], []
-    least, most = np.fmin.reduce(whole, initial=np.inf), np.fmax.reduce(whole, initial=-np.inf)
+    at_most = _crossings_by_chance(whole)
     for k in range(len(own)):
-        crossings = (cells < cells[:, [k]]).sum(axis=0)
-        near = np.flatnonzero((crossings <= 2 + 0.04 * len(cells)) & (least < most[k]))
+        crossings = count(cells < cells[:, [k]])
+        near = np.flatnonzero((crossings <= 2 + 0.04 * len(cells)) & (at_most[k] >= _MIN_CROSSINGS))
         known = ~np.isnan(gaps := cells[:, near] - cells[:, [k]])
-        gaps, count = np.where(known, gaps, 0), known.sum(axis=0)
-        close = crossings[near] <= 2 + 0.04 * count
+        gaps, size = np.where(known, gaps, 0), count(known)
+        close = crossings[near] <= 2 + 0.04 * size
         if search.columns[own[k]].kind != "date":
-            mean = gaps.sum(axis=0) / count
-            close &= ~(mean**2 > _FAR**2 * ((gaps**2).sum(axis=0) / count - mean**2))
+            mean = gaps.sum(axis=0) / size
+            close &= ~(mean**2 > _FAR**2 * ((gaps**2).sum(axis=0) / size - mean**2))
             # A pair that crosses about as often when it is shuffled cannot pass.
-            shuffled = (cells[:, near] < cells[::-1, [k]]).sum(axis=0)
-            close &= shuffled >= 2 * crossings[near] - 2
-        for m in (m for m in near[close] if m != k):
+            close &= count(cells[:, near] < cells[::-1, [k]]) >= 2 * crossings[near] - 2
+        near = near[close]
+        near = near[count(whole[:, near] < whole[:, [k]]) <= allowed_slips(at_most[k, near])]
+        for m in near[near != k]:
             both = ~np.isnan(whole[:, m] - whole[:, k])
             low, high = whole[both, k], whole[both, m]
             if len(low) and (crossed := (high < low).sum()) <= allowed_slips(len(low)):
@@ -109,6 +114,26 @@ def _ordered_pairs(search: Search, own: list[int]) -> list[tuple[int, int]]:
                 if by_chance >= _MIN_CROSSINGS and crossed <= allowed_slips(by_chance):
                     pairs.append(((high - low).mean(), own[k], own[m]))
     return [(low, high) for _, low, high in sorted(pairs)]
+
+
+def _crossings_by_chance(cells: np.ndarray) -> np.ndarray:
+    """Per pair of columns, at most how many rows of the first would exceed the second if shuffled.
+
+    It is a rank sum, on all the values of each; rows that lack either can only lower it.
+    """
+    ranked, known = np.sort(cells, axis=0), (~np.isnan(cells)).astype(np.float32)
+    sizes = known.sum(axis=0).astype(int)
+    # The second is rounded down to a grid of its ranks, which is finest among its least values.
+    steps = np.unique(np.append(0, _RANK_STEP ** np.arange(math.log(len(cells), _RANK_STEP))) // 1)
+    widths = np.diff(np.minimum(np.append(steps, len(cells)), sizes[:, None]))
+    grid = np.nan_to_num(ranked[steps.astype(int)].T, nan=np.inf)
+    order = grid.argsort(axis=None)
+    points, above, pairs = grid.ravel()[order], np.empty(grid.size), np.empty((len(sizes),) * 2)
+    for k, size in enumerate(sizes):
+        above[order] = size - np.searchsorted(ranked[:size, k], points, "right")
+        pairs[k] = np.einsum("ij,ij->i", above.reshape(grid.shape), widths)
+    bound: np.ndarray = pairs / np.maximum(known.T @ known, 1)
+    return bound
 
 
 def _accept_order(search: Search, low: int, high: int, columns: int) -> bool:

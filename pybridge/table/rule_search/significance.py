@@ -26,11 +26,17 @@ def allowed_slips(expected: float | np.ndarray) -> np.ndarray:
     return np.floor(np.maximum(np.sqrt(expected) / 3, _SLIP_SHARE * np.asarray(expected)))
 
 
+def count(mask: np.ndarray) -> np.ndarray:
+    """The true cells of each column. Adding bytes is several times as fast as `mask.sum`."""
+    counts: np.ndarray = mask.view(np.uint8).sum(axis=0, dtype=np.min_scalar_type(len(mask)))
+    return counts.astype(int)
+
+
 def upper_ends(inside: np.ndarray, outside: np.ndarray) -> np.ndarray:
     """Per column, the greatest value `inside`, less slips that lie deep among those `outside`."""
     few = int(allowed_slips(len(inside)))
     tops = -np.sort(-inside, axis=0)[: few + 1]
-    gains = [(outside > top).sum(axis=0) - _SLIP_PRICE * k for k, top in enumerate(tops)]
+    gains = [count(outside > top) - _SLIP_PRICE * k for k, top in enumerate(tops)]
     ends: np.ndarray = tops[np.argmax(gains, axis=0), np.arange(inside.shape[1])]
     return ends
 

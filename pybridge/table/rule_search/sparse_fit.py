@@ -4,11 +4,13 @@ Forward selection proposes columns, least trimmed squares (Rousseeuw and Van Dri
 slips aside, and backward elimination drops the columns that an exact fit does not need.
 """
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from pybridge.table.rule_search.significance import allowed_slips
+from pybridge.table.rule_search.significance import allowed_slips, count
 
 _MAX_TERMS = 80
 _ENTER, _STAY = 3.0, 16.0  # F statistics
@@ -38,33 +40,48 @@ def without_outliers(x: np.ndarray) -> np.ndarray:
 
 def standardized(x: np.ndarray) -> np.ndarray:
     """Centred columns of length 1, with their means in place of missing values."""
-    known = ~np.isnan(x)
-    x = np.where(known, x, 0.0)
-    x = (x - x.sum(axis=0) / np.maximum(known.sum(axis=0), 1)) * known
+    missing, x = np.isnan(x), x.copy(order="K")
+    x[missing] = 0.0
+    x -= x.sum(axis=0) / np.maximum(len(x) - count(missing), 1)
+    x[missing] = 0.0
     size = np.sqrt(np.einsum("ij,ij->j", x, x))
-    return x / np.where(size > 1e-10, size, np.inf)
+    x *= 1 / np.where(size > 1e-10, size, np.inf)
+    return x
 
 
 def forward_selection(
     x: np.ndarray, y: np.ndarray, most: int = _MAX_TERMS
 ) -> tuple[list[int], float]:
     """The standardized columns that best give y, in turn, and the share of variance left."""
-    y = standardized(y[:, None])[:, 0]
-    most = max(min(most, x.shape[1], len(y) - _SPARE_ROWS), 0)
-    along, left, unexplained = y @ x, np.ones(x.shape[1]), 1.0
-    chosen, factor = list[int](), np.zeros((most, x.shape[1]))  # a partial Cholesky factor
+    along = standardized(y[:, None])[:, 0] @ x
+    return from_correlations(along, lambda k: x[:, k] @ x, len(y), most)
+
+
+def from_correlations(
+    along: np.ndarray, among: Callable[[int], np.ndarray], rows: int, most: int = _MAX_TERMS
+) -> tuple[list[int], float]:
+    """Forward selection, given the columns' correlations with y, and those with their kth."""
+    most = max(min(most, len(along), rows - _SPARE_ROWS), 0)
+    along, left, unexplained = along.copy(), np.ones(len(along)), 1.0
+    chosen, factor = list[int](), np.empty((most, len(along)))  # a partial Cholesky factor
     for step in range(most):
-        gains = np.where(left > 1e-9, along**2 / np.maximum(left, 1e-9), 0)
+        gains = along * along / left
         k = int(gains.argmax())
-        if unexplained < 1e-12 or gains[k] * (len(y) - step - 2) < _ENTER * (
-            unexplained - gains[k]
-        ):
+        gain, norm = float(gains[k]), math.sqrt(left[k])
+        if unexplained < 1e-12 or gain * (rows - step - 2) < _ENTER * (unexplained - gain):
             break
-        factor[step] = (x[:, k] @ x - factor[:step, k] @ factor[:step]) / np.sqrt(left[k])
-        along = along - factor[step] * along[k] / np.sqrt(left[k])
-        left, unexplained = left - factor[step] ** 2, unexplained - gains[k]
+        factor[step] = row = (among(k) - factor[:step, k] @ factor[:step]) / norm
+        along -= row * (along[k] / norm)
+        left -= row * row
+        left[left <= 1e-9] = np.inf  # nothing is left of these, so they gain nothing
+        unexplained -= gain
         chosen.append(k)
     return chosen, unexplained
+
+
+def promising(chosen: list[int], unexplained: float) -> bool:
+    """Whether forward selection explains so much that the rest may be due to slips and gaps."""
+    return bool(chosen) and unexplained <= 0.5
 
 
 def trimmed_fit(x: np.ndarray, y: np.ndarray) -> TrimmedFit | None:
@@ -72,13 +89,16 @@ def trimmed_fit(x: np.ndarray, y: np.ndarray) -> TrimmedFit | None:
     size = len(y) - int(allowed_slips(len(y))) - len(y) // 40
     if size < x.shape[1] + _SPARE_ROWS:
         return None
-    kept = np.arange(len(y))
+    kept, ridge, exact = np.arange(len(y)), 1e-13 * np.eye(x.shape[1]), 1e-9 * y.std()
     for _ in range(_ROUNDS + 1):
-        centred, response = x - x[kept].mean(axis=0), y - y[kept].mean()
-        scale = np.sqrt((centred[kept] ** 2).sum(axis=0))
+        design = x[kept]
+        means = design.sum(axis=0) / len(kept)
+        centred, response = x - means, y - y[kept].sum() / len(kept)
+        design -= means
+        scale = np.sqrt(np.einsum("ij,ij->j", design, design))
         scale[scale == 0] = 1
-        design = centred[kept] / scale
-        inverse = np.linalg.inv(design.T @ design + 1e-13 * np.eye(x.shape[1]))
+        design /= scale
+        inverse = np.linalg.inv(design.T @ design + ridge)
         slopes = inverse @ (response[kept] @ design) / scale
         residuals = response - centred @ slopes
         squares, total = (residuals[kept] ** 2).sum(), (response[kept] ** 2).sum()
@@ -88,11 +108,9 @@ def trimmed_fit(x: np.ndarray, y: np.ndarray) -> TrimmedFit | None:
         errors = np.sqrt(variance * np.abs(inverse.diagonal())) / scale
         fit = TrimmedFit(slopes, errors, residuals, kept, squares / total)
         leverage = np.zeros(len(y))  # so that a slip cannot hide by pulling the fit to itself
-        leverage[kept] = ((design @ inverse) * design).sum(axis=1).clip(0, 0.99)
+        leverage[kept] = np.einsum("ij,ij->i", design @ inverse, design).clip(0, 0.99)
         distance = np.abs(residuals) / (1 - leverage)
-        near = np.flatnonzero(
-            distance <= 2 * np.partition(distance, size - 1)[size - 1] + 1e-9 * y.std()
-        )
+        near = np.flatnonzero(distance <= 2 * np.partition(distance, size - 1)[size - 1] + exact)
         if np.array_equal(near, kept):
             break
         kept = near
@@ -100,30 +118,35 @@ def trimmed_fit(x: np.ndarray, y: np.ndarray) -> TrimmedFit | None:
 
 
 def exact_terms(
-    x: np.ndarray, ready: np.ndarray, y: np.ndarray, x_slack: np.ndarray, y_slack: np.ndarray
+    x: np.ndarray,
+    y: np.ndarray,
+    proposed: tuple[list[int], float],
+    x_slack: Callable[[list[int]], np.ndarray],
+    y_slack: np.ndarray,
 ) -> list[int] | None:
     """The fewest columns of x that give y within the slack of rounding, in nearly all rows.
 
-    `ready` is x standardized, with zeros in any column that is not to be used.
+    `proposed` is what forward selection gives, and `x_slack` the slack of some columns of x.
     """
-    chosen, unexplained = forward_selection(ready, y)
+    chosen, unexplained = proposed
     for _ in range(_ROUNDS):
-        if not chosen or unexplained > 0.5:
+        if not promising(chosen, unexplained):
             return None
         pruned = _pruned(x, y, chosen)
         if pruned is None:
             return None
         terms, rows, fit = pruned
-        slack = y_slack[rows] + x_slack[np.ix_(rows, terms)] @ np.abs(fit.slopes)
-        # Coarse rows move the fit by more than the slack of the finest ones.
-        drift = 2 * np.sqrt((slack[fit.kept] ** 2).mean() * (len(terms) + 1) / len(rows))
-        within = np.abs(fit.residuals) <= np.maximum(1.2 * slack, drift) + 1e-6 * y.std()
-        if fit.unexplained < 0.1 and within[fit.kept].mean() > 0.95:
-            return terms
+        if fit.unexplained < 0.1:
+            slack = y_slack[rows] + x_slack(terms)[rows] @ np.abs(fit.slopes)
+            # Coarse rows move the fit by more than the slack of the finest ones.
+            drift = 2 * np.sqrt((slack[fit.kept] ** 2).mean() * (len(terms) + 1) / len(rows))
+            within = np.abs(fit.residuals) <= np.maximum(1.2 * slack, drift) + 1e-6 * y.std()
+            if within[fit.kept].mean() > 0.95:
+                return terms
         if fit.unexplained > 0.6 * unexplained:  # neither slips nor gaps were in the way
             return None
         rows = rows[fit.kept]
-        chosen, unexplained = forward_selection(standardized(x[rows]) * ready.any(axis=0), y[rows])
+        chosen, unexplained = forward_selection(standardized(x[rows]), y[rows])
     return None
 
 
@@ -133,9 +156,9 @@ def _pruned(
     """Backward elimination. Returns the terms, the rows that have them all, and their fit."""
     terms = list(chosen)
     while terms:
-        rows = np.flatnonzero(~np.isnan(x[:, terms]).any(axis=1))
+        rows = np.flatnonzero(~np.isnan(own := x[:, terms]).any(axis=1))
         enough = len(rows) >= len(y) / 4 or len(rows) > 20 * len(terms)
-        fit = trimmed_fit(x[np.ix_(rows, terms)], y[rows]) if enough else None
+        fit = trimmed_fit(own[rows], y[rows]) if enough else None
         if fit is None:
             terms.pop()
             continue

@@ -5,6 +5,7 @@ from pybridge.base.resources import require_memory
 
 _LIMITS = {
     "bytes": 2_000_000_000,
+    "tables": 100,
     "rows": 10_000_000,
     "columns": 10_000,
     "cells": 250_000_000,

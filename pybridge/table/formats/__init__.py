@@ -20,7 +20,7 @@ _MODULES = {
     **dict.fromkeys([".xpt", ".sas7bdat", ".dta", ".sav", ".zsav"], "labelled"),
     **dict.fromkeys([".rds", ".rda", ".rdata"], "r"),
 }
-_READ_ONLY = (".sas7bdat", ".xlsm")
+_READ_ONLY = {".sas7bdat": ".xpt", ".xlsm": ".xlsx"}  # with the nearest format that is written
 
 
 def check_input(path: Path) -> None:
@@ -39,6 +39,17 @@ def check_writable(path: str | Path) -> None:
     known = [suffix for suffix in _MODULES if suffix not in _READ_ONLY]
     if Path(path).suffix.lower() not in known:
         raise InputError(f"The output's name must end in one of {', '.join(known)}.")
+
+
+def writable_name(name: str) -> str:
+    """A file's name, with the nearest format's suffix if its own cannot be written."""
+    suffix = Path(name).suffix
+    return name.removesuffix(suffix) + _READ_ONLY.get(suffix.lower(), suffix)
+
+
+def is_table(path: Path) -> bool:
+    """Whether it is a file of a known format, and neither hidden nor Excel's lock."""
+    return path.suffix.lower() in _MODULES and path.name[0] not in ".~" and path.is_file()
 
 
 def is_text(path: Path) -> bool:

@@ -35,8 +35,11 @@ _OPEN_END = np.datetime64("2900-01-01")  # a later date means "not yet" or "unkn
 _FEW = 12  # labels, in a column that mixes them with numbers
 
 
-def clean_columns(plan: DraftSpec, table: pd.DataFrame) -> None:
-    """Guess the missing codes, and put in play each column that can then be read."""
+def clean_columns(plan: DraftSpec, table: pd.DataFrame, few: int = _FEW) -> None:
+    """Guess the missing codes, and put in play each column that can then be read.
+
+    One that mixes numbers and text is read as labels if it has only a `few`.
+    """
     codes = _missing_codes(plan, table)
     if codes:
         plan.guess("missing_codes", codes, "these look like spellings of a missing value")
@@ -52,7 +55,7 @@ def clean_columns(plan: DraftSpec, table: pd.DataFrame) -> None:
         except InputError as error:
             if name in (plan.arm, plan.keys.get("outcome"), *plan.ids):
                 raise
-            if "number is expected" in str(error) and table[name].nunique() <= _FEW:
+            if "number is expected" in str(error) and table[name].nunique() <= few:
                 plan.state(name, "it mixes numbers and text", type="categorical")
                 plan.clean[name] = cleaner.clean(table[name], ColumnSpec("categorical"))
             elif not _without_unreadable(plan, cleaner, table[name], stated, error):

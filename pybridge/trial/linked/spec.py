@@ -26,6 +26,8 @@ class TableAnalysis(Document):
 class TableSpec(Document, tag_field="kind", kw_only=True):
     """What tables of every kind state. Each column is named in exactly one place."""
 
+    id: str | None = None  # the id's column, if this table has another name for it
+    unique: tuple[str, ...] = ()  # no person has two rows with the same values of these
     file: FileOptions = FileOptions()
     columns: dict[str, ColumnSpec] = {}  # noqa: RUF012
     modelled: tuple[str, ...] = ()  # drawn from a model, beside the columns that the kind names
@@ -43,7 +45,18 @@ class TableSpec(Document, tag_field="kind", kw_only=True):
     @property
     def key(self) -> tuple[str, ...] | None:
         """The columns that tell one person's rows apart, or None if nothing needs to."""
-        return ()
+        return self.unique or None
+
+    @property
+    def kind(self) -> str:
+        """Its kind, as the spec's file names it."""
+        return str(self.__struct_config__.tag)
+
+    @property
+    def named(self) -> tuple[str, ...]:
+        """The columns that have a place, each as often as it has one."""
+        made = (*self.copied, *self.looked_up, *self.derived)
+        return (*self.structure, *self.modelled, *made, *self.empty)
 
 
 class People(TableSpec, tag="people"):
@@ -52,10 +65,15 @@ class People(TableSpec, tag="people"):
     baseline: tuple[str, ...] = ()  # known before the arm
     start: str | None = None  # the date, or time, at which follow-up starts; by default 0
     end: str | None = None  # and at which it ends
+    from_table: str | None = None  # it has no file: its columns are those `copied` in that table
 
     @property
     def structure(self) -> tuple[str, ...]:
         return _named(*self.baseline, self.start, self.end)
+
+    @property
+    def key(self) -> tuple[str, ...] | None:
+        return ()
 
 
 class Measures(TableSpec, tag="measures"):
@@ -70,10 +88,6 @@ class Measures(TableSpec, tag="measures"):
     @property
     def structure(self) -> tuple[str, ...]:
         return _named(self.parameter, self.visit, self.timepoint, self.time, *self.values)
-
-    @property
-    def key(self) -> tuple[str, ...] | None:
-        return _named(self.parameter, self.visit, self.timepoint, self.time)
 
 
 class Events(TableSpec, tag="events"):
@@ -90,7 +104,7 @@ class Events(TableSpec, tag="events"):
 
     @property
     def key(self) -> tuple[str, ...] | None:
-        return _named(self.start or self.end) if self.event else None
+        return _named(self.start or self.end) if self.event else self.unique or None
 
 
 class Times(TableSpec, tag="times"):
@@ -107,7 +121,7 @@ class Times(TableSpec, tag="times"):
 
     @property
     def key(self) -> tuple[str, ...] | None:
-        return _named(self.parameter)
+        return self.unique or _named(self.parameter)
 
 
 class LinkedSpec(Document):

@@ -1,0 +1,27 @@
+"""The steps from linked tables to a draft spec."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+from pybridge.base.documents import convert
+from pybridge.base.errors import InputError
+from pybridge.trial.linked.draft.structure import draft_structure
+from pybridge.trial.linked.spec import LinkedSpec
+from pybridge.trial.linked.trial import LinkedTrial
+
+
+def draft_linked(
+    tables: Mapping[str, pd.DataFrame],
+    arm: str | None = None,
+    id: str | None = None,
+    file: dict[str, Any] | None = None,
+) -> tuple[LinkedTrial, dict[str, str]]:
+    """The trial under a guessed spec, and why some tables and columns were left out."""
+    if not tables:
+        raise InputError("There is no table.")
+    found = draft_structure(tables, arm, id, file or {})
+    spec = convert(found.keys, LinkedSpec, "The draft")
+    trial = LinkedTrial({name: tables[name] for name in tables if name in spec.tables}, spec)
+    return trial, found.left_out

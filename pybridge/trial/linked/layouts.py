@@ -1,0 +1,182 @@
+"""How each real table was stored, so that a synthetic one has the same shape, types and labels."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pybridge.base.disclosure_policy import MIN_CELL_SIZE
+from pybridge.base.documents import Document
+from pybridge.table import dates, number_parsing
+from pybridge.table.labels import plain
+from pybridge.table.number_parsing import TEXT, matching
+from pybridge.table.spec import FileOptions, Label
+from pybridge.trial.linked.fresh_ids import FreshIds
+
+_ISO = {10: "%Y-%m-%d", 16: "%Y-%m-%d{}%H:%M", 19: "%Y-%m-%d{}%H:%M:%S"}  # by length
+_KEPT_ATTRS = ("labels", "file", "name", "label", "formats", "class", "dataset_json")
+
+
+class ColumnLayout(Document):
+    """One column as it was stored. It quotes only labels that several people have."""
+
+    name: str
+    dtype: str  # as pandas names it
+    clean: str | None = None  # its name in the spec, if that differs
+    missing: Label | None = None  # how a missing value was spelled
+    date_format: str | None = None  # of dates that were stored as text or as digits
+    labels: tuple[Label, ...] = ()  # clean labels in their stored order ...
+    spellings: tuple[Label, ...] = ()  # ... and as they were stored, with any padding
+    codes: tuple[float, ...] = ()  # the numbers behind value labels
+    ordered: bool = False
+    ids: FreshIds | None = None
+
+
+class TableLayout(Document):
+    """One table as it was stored."""
+
+    columns: tuple[ColumnLayout, ...]
+    attrs: dict[str, Any] = {}  # noqa: RUF012  what the file's writer needs
+    typeless: bool = False  # a text file, whose numbers and dates are spelled only when written
+
+
+def layout_of(
+    stored: pd.DataFrame,
+    clean: pd.DataFrame,
+    person: np.ndarray,
+    ids: Mapping[str, FreshIds],
+    options: FileOptions,
+) -> TableLayout:
+    """The layout of a table, from its `stored` and `clean` columns, which are in the same order."""
+    attrs = {key: stored.attrs[key] for key in _KEPT_ATTRS if stored.attrs.get(key)}
+    typeless, codes = "separator" in stored.attrs, stored.attrs.get("codes", {})
+    cells = pd.DataFrame(stored, copy=False)
+    cells.attrs = {}  # pandas would copy them at every step
+    columns = tuple(
+        ColumnLayout(
+            str(name),
+            str(cells[name].dtype),
+            None if name == known else known,
+            **(
+                {"ids": ids[known]}
+                if known in ids
+                else _spelling(cells[name], clean[known], person, options, codes.get(name, {}))
+            ),
+        )
+        for name, known in zip(cells, clean, strict=True)
+    )
+    if typeless:
+        numbers = [n for n, known in zip(cells, clean, strict=True) if clean[known].dtype == float]
+        marks = (number_parsing.decimal_marks(cells[n].drop_duplicates().dropna()) for n in numbers)
+        attrs["text"] = {
+            "separator": stored.attrs["separator"],
+            "decimal": options.decimal or ("," if set().union(*marks) == {","} else "."),
+            "missing": {c.name: str(c.missing) for c in columns if c.missing not in (None, "")},
+            "dates": {c.name: c.date_format for c in columns if c.date_format},
+        }
+    return TableLayout(columns, attrs, typeless)
+
+
+def _spelling(
+    stored: pd.Series,
+    clean: pd.Series,
+    person: np.ndarray,
+    options: FileOptions,
+    codes: Mapping[Label, float],
+) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    absent = clean.isna().to_numpy()
+    usual = stored[absent].value_counts(dropna=False).index[:1]
+    if len(usual) and pd.notna(usual[0]) and stored.dtype.kind not in "Mm":
+        spelled = absent & stored.isin(usual).to_numpy()
+        # One person's unreadable remark is no spelling of a missing value.
+        if len(str(usual[0])) <= 4 or len(np.unique(person[spelled])) >= MIN_CELL_SIZE:
+            found["missing"] = plain(usual[0])
+    if clean.dtype.kind == "M" and stored.dtype.kind != "M" and not absent.all():
+        found["date_format"] = _date_format(stored[~absent], options)
+    if isinstance(clean.dtype, pd.CategoricalDtype):
+        ranks = clean.cat.codes.to_numpy(np.int64)
+        pairs = pd.unique((ranks + 1) * (person.max(initial=0) + 1) + person)
+        people = np.bincount(pairs // (person.max(initial=0) + 1))[1:]
+        common, first = np.flatnonzero(people >= MIN_CELL_SIZE), pd.Series(ranks).drop_duplicates()
+        rows = pd.Series(first.index, first.to_numpy())[common]
+        found["labels"] = tuple(map(plain, clean.cat.categories[common]))
+        found["spellings"] = tuple(map(plain, stored.iloc[rows].tolist()))
+        found["ordered"] = bool(clean.cat.ordered)
+        if codes:
+            found["codes"] = tuple(float(codes[label]) for label in found["spellings"])
+    return found
+
+
+def _date_format(stored: pd.Series, options: FileOptions) -> str | None:
+    values = stored.drop_duplicates().iloc[:5000].tolist()
+    if not isinstance(values[0], str | int | float):
+        return None
+    texts = pd.Series([str(plain(value)).strip() for value in values], dtype=TEXT)
+    form = next(iter(dates.to_dates(texts, options.date_format)))
+    if form != "ISO8601":
+        return form
+    length = int(texts.str.len().mode().iloc[0])
+    return _ISO.get(length, _ISO[19]).format("T" if matching(texts, ".*T.*").any() else " ")
+
+
+def restored(clean: pd.DataFrame, layout: TableLayout, people: int) -> pd.DataFrame:
+    """A clean table in the real one's layout, with fresh ids for a trial of so many `people`."""
+    columns = {}
+    for column in layout.columns:
+        cells = clean[column.clean or column.name].reset_index(drop=True)
+        if column.ids:
+            cells = column.ids.issued(cells.to_numpy(), people)
+        columns[column.name] = _typed(cells, column, layout.typeless)
+    table = pd.DataFrame(columns, copy=False)
+    codes = {
+        c.name: dict(zip(c.spellings, c.codes, strict=True)) for c in layout.columns if c.codes
+    }
+    table.attrs = layout.attrs | ({"codes": codes} if codes else {})
+    return table
+
+
+def _typed(cells: pd.Series, column: ColumnLayout, typeless: bool) -> pd.Series:
+    kind = pd.api.types.pandas_dtype(column.dtype)
+    if typeless and cells.dtype.kind in "fiMm":
+        return _whole(cells) if cells.dtype.kind in "fi" else cells
+    if cells.dtype.kind == "M" and column.date_format:
+        cells = _each(cells, lambda date: date.strftime(column.date_format))
+    elif cells.dtype.kind in "Mm" or kind.kind in "Mm":
+        zone = getattr(kind, "tz", None)
+        cells = cells.astype(object).where(cells.notna(), None) if cells.isna().all() else cells
+        return (
+            cells.astype("M8[s]").dt.tz_localize(zone, True, "shift_forward")
+            if zone
+            else (cells.astype(kind))
+        )
+    elif cells.dtype.kind == "O":
+        spellings = dict(zip(column.labels, column.spellings, strict=True))
+        cells = _each(cells, lambda label: spellings.get(label, plain(label)))
+    if column.missing is not None and not typeless:
+        cells = cells.astype(object).where(cells.notna(), column.missing)
+    if isinstance(kind, pd.CategoricalDtype):
+        levels = dict.fromkeys([*column.spellings, *sorted(cells.dropna().unique(), key=str)])
+        return pd.Series(pd.Categorical(cells, list(levels), column.ordered))
+    if kind.kind in "iub":
+        numbers = cells.astype(float).round()
+        # A model gives a gap only where there was one, but a rule may have no result.
+        gaps = numbers.hasnans and isinstance(kind, np.dtype)
+        return numbers.astype(("boolean" if kind.kind == "b" else "Int64") if gaps else kind)
+    if kind.kind == "f":
+        return cells.astype(float).astype(kind)
+    if cells.dtype.kind in "fi":  # numbers that were stored as text
+        cells = _each(cells, lambda number: f"{number:.15g}")
+    return cells.astype(kind)
+
+
+def _each(cells: pd.Series, change: Any) -> pd.Series:
+    """The cells as objects, with each distinct value changed once."""
+    codes, values = pd.factorize(cells)
+    return pd.Series(np.array([*map(change, values), None], object)[codes])
+
+
+def _whole(numbers: pd.Series) -> pd.Series:
+    whole = not (numbers % 1 > 0).any() and not (numbers.abs() > 2**53).any()
+    return numbers.astype("Int64" if numbers.hasnans else "int64") if whole else numbers

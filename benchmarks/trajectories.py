@@ -1,13 +1,11 @@
 """The figures of docs/neural-ode.md that `pybridge study trajectories` does not give.
 
-python benchmarks/trajectories.py speed     a fit of the 600-patient trial, compilation included
+python benchmarks/trajectories.py speed     a fit of the 600-patient trial
 python benchmarks/trajectories.py large     time and memory at the published cohort's size
 python benchmarks/trajectories.py holdout   whether a model memorizes, beside calibrated
 python benchmarks/trajectories.py epidemic  the SIR example of Wendland et al.
 python benchmarks/trajectories.py effect    the bias of the mean effect, over many simulated trials
 python benchmarks/trajectories.py refits    how often the intervals of --refits hold the truth
-
-`speed` compiles afresh only if JAX_ENABLE_COMPILATION_CACHE=false is set.
 """
 
 import resource
@@ -43,7 +41,7 @@ def timed(what: str) -> Iterator[None]:
 
 def speed() -> None:
     trial = simulate(600, 0.4, 1).trial()
-    with timed("neural_ode, first fit (imports and compilation included)"):
+    with timed("neural_ode, first fit"):
         model = pybridge.fit(trial, "neural_ode", seed=1)
     with timed("neural_ode, second fit"):
         pybridge.fit(trial, "neural_ode", seed=2)

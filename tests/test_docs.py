@@ -111,8 +111,6 @@ class Reader:
             self.supply(words[: words.index("--out")] if "--out" in words else words)
             if words[0] == "crosscheck" or "r" in words:
                 need_r()
-            if "neural_ode" in words:
-                pytest.importorskip("jax")
             said = self.run(*words)
             assert said.code == 0, (words, said.err)
             self.data = words[-1] if words[0] == "data" else self.data

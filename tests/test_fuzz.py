@@ -120,7 +120,7 @@ def test_a_model(tmp_path, default_models, name, data):
     try:
         model = pybridge.load_model(path)
     except PybridgeError as error:
-        assert "damaged.json" in str(error) or "JAX" in str(error)
+        assert "damaged.json" in str(error)
         return
     assert str(model) and to_json(model.to_dict()) and model.coefficients().shape[1] == 3
     with suppress(PybridgeError):

@@ -50,12 +50,10 @@ def test_a_stored_spec_reads_its_table_alike(path, tmp_path):
 
 @stored("models/*.json")
 def test_a_stored_model_gives_its_sample(path, tmp_path):
-    if network := "neural" in path.name:
-        pytest.importorskip("jax")
     text = {"dtype": str, "keep_default_na": False}
     expected, model = pd.read_csv(path.with_suffix(".csv"), **text), pybridge.load_model(path)
     found = as_saved(model.sample(expected.id.nunique(), seed=1), tmp_path, **text)
-    assert (found != expected).to_numpy().mean() <= NETWORK_SLACK * network
+    assert (found != expected).to_numpy().mean() <= NETWORK_SLACK * ("neural" in path.name)
     assert model.fitted.method in str(model)
     if json.loads(path.read_bytes())["version"] == 1:
         assert "fit it again" in str(model) and not model.replicable

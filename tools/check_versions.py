@@ -22,7 +22,7 @@ R_PACKAGES = ["r-survival", "r-nlme", "r-ranger", "r-renv"]
 def requirements() -> tuple[str, list[str]]:
     """The bound on Python, and all that users install: the dependencies and their extras."""
     project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
-    extras = [project["optional-dependencies"][name] for name in ("r", "dask", "ode")]
+    extras = [project["optional-dependencies"][name] for name in ("r", "dask")]
     return project["requires-python"], [*chain(project["dependencies"], *extras)]
 
 

@@ -22,7 +22,7 @@ from typing import NamedTuple
 from features import FEATURES, Feature
 
 _ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
-_ALL_COUNTED = {"JOBLIB_MULTIPROCESSING": "0", "JAX_ENABLE_COMPILATION_CACHE": "false"}
+_ALL_COUNTED = {"JOBLIB_MULTIPROCESSING": "0"}
 _AS_INSTALLED = {"PYTHONDONTWRITEBYTECODE": ""}  # a clone keeps its bytecode, as the peers do
 _ENVIRONMENT = os.environ | _ONE_THREAD | _ALL_COUNTED | _AS_INSTALLED
 _PYBRIDGE = str(Path(sys.executable).with_name("pybridge"))

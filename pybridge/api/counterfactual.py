@@ -132,8 +132,8 @@ def counterfactual(
 ) -> Counterfactuals:
     """Predict each patient's repeated measurements in every arm, by a neural ODE.
 
-    Each patient is encoded as they were observed, and the ODE is solved under each arm. It needs
-    the `ode` extra. The result describes real people.
+    Each patient is encoded as they were observed, and the ODE is solved under each arm. The
+    result describes real people.
 
     Parameters
     ----------

@@ -9,7 +9,6 @@ from pybridge.base.words import some
 T = TypeVar("T")
 _NO_MEMORY = (
     "bad_alloc",  # C++, as in XGBoost
-    "RESOURCE_EXHAUSTED",  # JAX
     "cannot allocate vector",  # R
     "cannot allocate memory",  # R, and the loader
     "failed to map segment",  # the loader, at an import

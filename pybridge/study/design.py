@@ -13,7 +13,7 @@ from pybridge.base.errors import InputError, suggest
 from pybridge.base.notes import Note
 from pybridge.metrics.score import Score
 from pybridge.missingness.scenario import Scenario, read_scenario
-from pybridge.study.versions import DETECTION, NEURAL_ODE
+from pybridge.study.versions import DETECTION
 from pybridge.trial.bundled import BUNDLED, bundled_trial
 from pybridge.trial.files import read_trial
 from pybridge.trial.trial import Trial
@@ -133,7 +133,7 @@ class Study(Document, kw_only=True):
 
     def libraries(self) -> tuple[str, ...]:
         """The optional libraries that this study may use, whose versions must then not change."""
-        return (*DETECTION, *NEURAL_ODE)
+        return DETECTION
 
 
 @dataclass(frozen=True)

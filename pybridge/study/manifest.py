@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from pybridge.base.documents import Document, check_version, convert, load_json, to_json
 from pybridge.base.outputs import replacing
 from pybridge.study.design import Study, StudyScenario
-from pybridge.study.versions import DETECTION, NEURAL_ODE, versions
+from pybridge.study.versions import DETECTION, versions
 
 VERSION = 2
 HASH = "sha256:"  # begins a setting that is the hash of code, which no message quotes
@@ -90,7 +90,7 @@ def describe(
     study: Study, scenarios: Sequence[StudyScenario], seed: int, asked: dict[str, int]
 ) -> Manifest:
     """The manifest of a run that is about to start."""
-    unused = {*DETECTION, *NEURAL_ODE} - {*study.libraries()}
+    unused = {*DETECTION} - {*study.libraries()}
     found = {k: v for k, v in versions(study.engine).items() if k not in unused}
     records = {}
     for scenario in scenarios:

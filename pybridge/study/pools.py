@@ -14,7 +14,7 @@ from pybridge.base.resources import available_memory
 
 _WORKER_BYTES = 500e6  # about what a local worker holds, with its libraries loaded
 _ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
-# loky restarts a worker that grows by 300 MB, as one does that loads R or JAX.
+# loky restarts a worker that grows by 300 MB, as one does that loads R.
 _ROOM = {"LOKY_MAX_MEMORY_LEAK_SIZE": "4e9"}
 
 

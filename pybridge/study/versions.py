@@ -10,7 +10,6 @@ from pybridge.engines import get_engine
 
 # Only some studies use these: see `Study.libraries`.
 DETECTION = ("xgboost",)
-NEURAL_ODE = ("jax", "jaxlib", "diffrax", "equinox", "optax")
 _ALWAYS = ("numpy", "pyvinecopulib", "scipy", "numba", "pandas", "pyarrow")
 _IN_R = ("mice", "survival", "nnet", "MASS", "rpart", "ranger")  # the last four for mice's imputers
 _RECORDED_ONLY = ("python", "pyarrow")  # they compute no result
@@ -20,7 +19,7 @@ _DISTRIBUTIONS = {"xgboost": ("xgboost-cpu", "xgboost")}
 def versions(engine: str) -> dict[str, str]:
     """The software that is installed here. Raises `SetupError` if the engine cannot run."""
     found = {"pybridge": pybridge.__version__, "python": platform.python_version()}
-    for name in (*_ALWAYS, *DETECTION, *NEURAL_ODE):
+    for name in (*_ALWAYS, *DETECTION):
         for distribution in _DISTRIBUTIONS.get(name, [name]):
             with suppress(metadata.PackageNotFoundError):
                 found.setdefault(name, metadata.version(distribution))

@@ -24,7 +24,7 @@ def everywhere(monkeypatch, **others):
     install(monkeypatch, replicates, **others)
 
 
-@pytest.mark.parametrize("name", ["xgboost", "scipy", "numba", "jax", "numpy"])
+@pytest.mark.parametrize("name", ["xgboost", "scipy", "numba", "numpy"])
 def test_another_version_neither_resumes_nor_merges_nor_works(toy, tmp_path, monkeypatch, name):
     everywhere(monkeypatch, **{name: "1"})
     run_study(toy(), tmp_path / "a", replicates=1, jobs=1)
@@ -41,11 +41,11 @@ def test_another_version_neither_resumes_nor_merges_nor_works(toy, tmp_path, mon
 
 
 def test_a_version_is_remembered_through_a_run_that_lacks_the_library(toy, tmp_path, monkeypatch):
-    for count, jax in ((1, "1"), (2, None)):
-        everywhere(monkeypatch, jax=jax, pyarrow=str(count))
+    for count, xgboost in ((1, "1"), (2, None)):
+        everywhere(monkeypatch, xgboost=xgboost, pyarrow=str(count))
         assert run_study(toy(), tmp_path, replicates=count, jobs=1).notes == ()
-    everywhere(monkeypatch, jax="2")
-    with pytest.raises(InputError, match=r"versions\.jax"):
+    everywhere(monkeypatch, xgboost="2")
+    with pytest.raises(InputError, match=r"versions\.xgboost"):
         run_study(toy(), tmp_path, jobs=1)
 
 
@@ -63,9 +63,8 @@ def test_a_folder_from_before_xgboost_was_recorded_resumes_and_says_so(toy, tmp_
 
 
 def test_a_study_records_the_libraries_that_it_uses():
-    used = {name: {*read_study(name)[0].libraries()} for name in ("actg175", "msm", "trajectories")}
+    used = {name: {*read_study(name)[0].libraries()} for name in ("actg175", "msm")}
     assert (used["actg175"], used["msm"]) == ({"xgboost"}, set())
-    assert {"xgboost", "jaxlib", "diffrax"} <= used["trajectories"]
     assert versions("python")["xgboost"] == pytest.importorskip("xgboost").__version__
     assert versions("python")["scipy"] == metadata.version("scipy")
 

@@ -92,8 +92,6 @@ def assert_order_does_not_matter(model, path, **options):
 
 @pytest.mark.parametrize("name", FIRST_MODELS)
 def test_a_model_of_version_1_is_saved_again_by_name(name, tmp_path):
-    if "neural" in name:
-        pytest.importorskip("jax")
     old = pybridge.load_model(RELEASE / "models" / f"{name}.json")
     assert_order_does_not_matter(old, path := tmp_path / "model.json")
     assert json.loads(path.read_text())["version"] == 2

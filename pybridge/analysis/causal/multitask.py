@@ -2,7 +2,7 @@
 
 One layer of sigmoid units predicts the covariates, the arm and the missingness indicators at once.
 Backpropagation and Adam (Kingma and Ba 2015) are written out: on 614 people they take 0.2 s, where
-JAX and Optax, which a plain install lacks, take 1.0 s to load, compile and run.
+JAX and Optax, which pybridge does without, take 1.0 s to load, compile and run.
 """
 
 from collections.abc import Iterator

@@ -29,7 +29,6 @@ from pybridge.study.design import (
     Study,
     StudyScenario,
 )
-from pybridge.study.versions import DETECTION, NEURAL_ODE
 from pybridge.synth.generator import Generator
 from pybridge.synth.methods import METHODS
 from pybridge.synth.settings import Settings
@@ -73,11 +72,6 @@ class GenerationStudy(Study, kw_only=True):
     variants: dict[str, dict[str, Any]] = {}  # noqa: RUF012
 
     view = "pybridge.report.study.generation:GenerationView"
-
-    def libraries(self) -> tuple[str, ...]:
-        names = {name for group in self.scenarios for name in group.methods}
-        methods = {self.variants.get(name, {}).get("method", name) for name in names}
-        return (*DETECTION, *(NEURAL_ODE if "neural_ode" in methods else ()))
 
     def build_scenarios(self, folder: Path) -> Iterator[StudyScenario]:
         source = FixedTable.read(self.data, self.spec, folder)

@@ -10,7 +10,6 @@ from pybridge.base.progress import progress
 from pybridge.base.seeds import derive
 from pybridge.synth.fitted_model import FittedModel
 from pybridge.synth.margins import quantile_curve
-from pybridge.synth.ode import require_jax
 from pybridge.synth.ode.coding import ChannelCoding, Tensors
 from pybridge.synth.ode.options import NetworkOptions
 from pybridge.synth.ode.stages import (
@@ -22,6 +21,7 @@ from pybridge.synth.ode.stages import (
     decode_visits,
 )
 from pybridge.synth.ode.trained import CHUNK, NetworkRunner, TrainedNetwork
+from pybridge.synth.ode.training import train
 from pybridge.synth.stages.inputs import StageInputs
 from pybridge.synth.stages.normal_scores import latent_scores
 from pybridge.table.cases import Cases
@@ -63,9 +63,6 @@ def bootstrap_networks(
 def _trained(
     coding: ChannelCoding, options: NetworkOptions, people: Tensors, seed: int, early_stopping: bool
 ) -> TrainedNetwork:
-    require_jax()
-    from pybridge.synth.ode.training import train
-
     weights, epochs = train(coding, options, people, seed, early_stopping)
     rounded = {name: vector.astype(float).round(_DECIMALS) for name, vector in weights.items()}
     return TrainedNetwork(coding, replace(options, epochs=epochs), rounded)

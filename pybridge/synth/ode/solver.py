@@ -1,82 +1,82 @@
 """Solving the ODE: one classical Runge–Kutta step per interval of the grid."""
 
-from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any, Protocol
 
-import diffrax
-import jax
-import jax.numpy as jnp
-from jax import Array
-
-RightHandSide = Callable[[Array], Array]
+import numpy as np
 
 
-class RungeKutta4(diffrax.AbstractSolver):
-    """Classical fourth-order Runge–Kutta, which Diffrax lacks, with cubic Hermite dense output."""
+class RightHandSide(Protocol):
+    """An autonomous ODE. `backward` backpropagates through its calls, from last to first."""
 
-    term_structure: ClassVar = diffrax.ODETerm
-    interpolation_cls: ClassVar = diffrax.ThirdOrderHermitePolynomialInterpolation
+    def __call__(self, state: np.ndarray) -> np.ndarray: ...
 
-    def order(self, terms: Any) -> int:
-        return 4
-
-    def init(self, terms: Any, t0: Any, t1: Any, y0: Any, args: Any) -> None:
-        return None
-
-    def func(self, terms: Any, t0: Any, y0: Any, args: Any) -> Any:
-        return terms.vf(t0, y0, args)
-
-    def step(
-        self, terms: Any, t0: Any, t1: Any, y0: Any, args: Any, solver_state: None, made_jump: Any
-    ) -> Any:
-        size = terms.contr(t0, t1)
-        k1 = terms.vf_prod(t0, y0, args, size)
-        k2 = terms.vf_prod(t0 + size / 2, y0 + k1 / 2, args, size)
-        k3 = terms.vf_prod(t0 + size / 2, y0 + k2 / 2, args, size)
-        k4 = terms.vf_prod(t1, y0 + k3, args, size)
-        y1 = y0 + (k1 + 2 * (k2 + k3) + k4) / 6
-        return y1, None, {"y0": y0, "y1": y1, "k0": k1, "k1": k4}, None, diffrax.RESULTS.successful
+    def backward(self, gradient: np.ndarray) -> np.ndarray: ...
 
 
-def solve(field: RightHandSide, start: Array, grid: Any, times: Array | None = None) -> Array:
-    """The states at `times`, by default the grid's own, with time as the first axis.
+class Solution:
+    """The `states` by time, dimension and person: on the grid, or at `times` by time and person.
 
     The steps are the grid's whatever the times are, as the network was trained with those.
     """
-    grid = jnp.asarray(grid, start.dtype)
-    pieces = _steps(field, start, grid)
-    if times is None:
-        return jnp.concatenate([start[None], pieces["y1"]])
-    k = jnp.clip((grid < times[:, None]).sum(axis=1) - 1, 0, len(grid) - 2)
-    return jax.vmap(_interpolate)(jax.tree.map(lambda x: x[k], pieces), grid[k], grid[k + 1], times)
+
+    def __init__(
+        self,
+        field: RightHandSide,
+        start: np.ndarray,
+        grid: np.ndarray,
+        times: np.ndarray | None = None,
+    ) -> None:
+        self._field, self._sizes, self._dense = field, np.diff(grid).tolist(), None
+        ends, slopes = [start], []
+        for size in self._sizes:
+            k1 = field(state := ends[-1])
+            k2 = field(state + size / 2 * k1)
+            k3 = field(state + size / 2 * k2)
+            k4 = field(state + size * k3)
+            ends.append(state + size / 6 * (k1 + 2 * (k2 + k3) + k4))
+            slopes += [k1, k4]
+        if times is None:
+            self.states = np.array(ends)
+        else:
+            self._dense = _hermite_matrix(grid, times).astype(start.dtype)
+            self.states = _per_person(self._dense, np.array(ends + slopes))
+
+    def backward(self, gradient: np.ndarray) -> np.ndarray:
+        """From a loss's gradient in `states`, that in the start, through the solver's own steps."""
+        steps, back = len(self._sizes), self._field.backward
+        if self._dense is not None:
+            gradient = _per_person(self._dense.T, gradient)
+        of_state, of_slopes = gradient[steps], gradient[steps + 1 :]
+        for k, size in reversed([*enumerate(self._sizes)]):
+            first = last = size / 6 * of_state
+            middle = 2 * first
+            if len(of_slopes):
+                first, last = first + of_slopes[2 * k], last + of_slopes[2 * k + 1]
+            g4 = back(last)
+            g3 = back(middle + size * g4)
+            g2 = back(middle + size / 2 * g3)
+            g1 = back(first + size / 2 * g2)
+            of_state = of_state + gradient[k] + g1 + g2 + g3 + g4
+        return of_state
 
 
-def solve_near(field: RightHandSide, start: Array, grid: Any, clock: Array) -> Array:
-    """Each person's states at their own times, each within a step of the grid's.
+def _hermite_matrix(grid: np.ndarray, times: np.ndarray) -> Any:
+    """Cubic Hermite interpolation, as a sparse map from the steps' ends and slopes to the times."""
+    from scipy.sparse import csr_array
 
-    `clock` is by time and person. It begins at the start, and the grid has one time more.
-    """
-    grid = jnp.asarray(grid, start.dtype)
-    early = clock[1:] < grid[1:-1, None]
-    pieces = jax.tree.map(
-        lambda x: jnp.where(early[..., None], x[:-1], x[1:]), _steps(field, start, grid)
-    )
-    begin, end = (jnp.where(early, x[:-1, None], x[1:, None]) for x in (grid[:-1], grid[1:]))
-    return jnp.concatenate(
-        [start[None], jax.vmap(jax.vmap(_interpolate))(pieces, begin, end, clock[1:])]
-    )
-
-
-def _steps(field: RightHandSide, start: Array, grid: Array) -> dict[str, Array]:
-    """Each step's ends and slopes. A scan trains faster than `diffeqsolve`, to the same states."""
-    term, solver = diffrax.ODETerm(lambda t, state, args: field(state)), RungeKutta4()
-
-    def step(state: Array, ends: tuple[Array, Array]) -> tuple[Array, dict[str, Array]]:
-        state, _, piece, _, _ = solver.step(term, *ends, state, None, None, False)
-        return state, piece
-
-    return jax.lax.scan(step, start, (grid[:-1], grid[1:]))[1]
+    people, steps = times.shape[1], len(grid) - 1
+    k = (grid.searchsorted(times) - 1).clip(0, steps - 1)
+    size = np.diff(grid)[k]
+    u = (times - grid[k]) / size
+    rise, bend = u * u * (3 - 2 * u), size * u * (1 - u)
+    weights = np.stack([1 - rise, rise, bend * (1 - u), -bend * u], axis=-1)
+    knots = np.stack([k, k + 1, steps + 1 + 2 * k, steps + 2 + 2 * k], axis=-1)
+    columns = knots * people + np.arange(people)[:, None]
+    rows = np.arange(0, weights.size + 1, 4)
+    return csr_array((weights.ravel(), columns.ravel(), rows), (k.size, (3 * steps + 1) * people))
 
 
-def _interpolate(piece: dict[str, Array], begin: Array, end: Array, time: Array) -> Array:
-    return RungeKutta4.interpolation_cls(t0=begin, t1=end, **piece).evaluate(time)
+def _per_person(matrix: Any, states: np.ndarray) -> np.ndarray:
+    _, dimensions, people = states.shape
+    mapped = matrix @ states.mT.reshape(-1, dimensions)
+    return np.ascontiguousarray(mapped.reshape(-1, people, dimensions).mT)

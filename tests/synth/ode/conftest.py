@@ -6,7 +6,6 @@ from pybridge.study.sources.progression import simulate
 
 @pytest.fixture(scope="session")
 def patients():
-    """The simulated trial. Compiling is most of a fit, so tests keep to its shape."""
     return simulate(600, 0.4, 1)
 
 
@@ -17,7 +16,6 @@ def trial(patients):
 
 @pytest.fixture(scope="session")
 def model(trial):
-    pytest.importorskip("diffrax")
     return pybridge.fit(trial, "neural_ode", seed=1, network={"epochs": 130})
 
 

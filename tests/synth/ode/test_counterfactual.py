@@ -126,7 +126,6 @@ def test_the_command(run, patients, trial, saved, cohort, tmp_path):
 @pytest.fixture(scope="module")
 def late():
     """Everyone comes late. `y` rises by 10 a year, `pain` ends at 0, and `scan` is taken once."""
-    pytest.importorskip("diffrax")
     rng, n = np.random.default_rng(0), 500
     person, visit = np.divmod(np.arange(3 * n), 3)
     year = visit + (visit > 0) * rng.uniform(0.05, 0.45, 3 * n).round(3)

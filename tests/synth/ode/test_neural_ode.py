@@ -1,13 +1,11 @@
 import json
-import subprocess
-import sys
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import pybridge
-from pybridge import InputError, MethodError, SetupError, Trial
+from pybridge import InputError, MethodError, Trial
 from pybridge.metrics.disclosure.copies import distance_to_closest_record
 from pybridge.metrics.profile import Profile
 from pybridge.privacy.disclosure_control import apply_disclosure_control
@@ -109,7 +107,6 @@ def test_a_loss_that_is_not_finite_stops_training(trial, model):
 @pytest.fixture(scope="module")
 def awkward():
     """Wide, three arms by choice, nothing static, death, and columns that the network leaves."""
-    pytest.importorskip("diffrax")
     rng, n = np.random.default_rng(0), 150
     level = rng.normal(10, 2, n)
     arm = np.digitize(rng.normal(level), [9, 11])
@@ -151,15 +148,3 @@ def test_an_awkward_trial(awkward, tmp_path):
     assert np.nanmax(np.abs(made.change - (made.y2 - made.y0))) < 1e-9
     means = [t.groupby("arm", observed=True)[["y0", "y2"]].mean().to_numpy() for t in (table, made)]
     assert np.abs(means[0] - means[1]).max() < 1
-
-
-def test_without_jax_the_message_gives_the_command(trial, monkeypatch):
-    monkeypatch.setattr("pybridge.synth.ode.find_spec", lambda name: None)
-    with pytest.raises(SetupError, match=r"pip install '\.\[ode\]'"):
-        pybridge.fit(trial, "neural_ode", seed=1)
-
-
-def test_nothing_else_imports_jax():
-    code = "import sys, pybridge.api.counterfactual, pybridge.study.kinds; print(*sys.modules)"
-    run = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
-    assert "pybridge.synth.ode.stages" in run.stdout.split() and "jax" not in run.stdout.split()

@@ -6,40 +6,11 @@ from pybridge import MethodError, Trial
 from pybridge.engines import get_engine
 from pybridge.metrics.similarity.trajectories import correlation_error, jensen_shannon
 from pybridge.study.sources.progression import simulate
-from pybridge.synth.ode import cache_folder
 from pybridge.synth.ode.coding import learn_coding
 from pybridge.synth.ode.screening import screen_predictors
 from pybridge.synth.plan import TrainingData
 from pybridge.synth.settings import Settings
 from pybridge.trial.regressor import trial_regressor
-
-
-def test_the_solver_against_a_closed_form():
-    pytest.importorskip("diffrax")
-    import jax
-
-    from pybridge.synth.ode.solver import solve, solve_near
-
-    grid, times = np.array([0, 0.1, 0.3, 0.6, 1]), np.array([0, 0.05, 0.3, 0.45, 0.9, 1])
-    turn = np.array([[0, 1], [-1, 0]], np.float32)
-    found = jax.jit(lambda start: solve(lambda y: y @ turn, start, grid, times))(np.eye(2)[0])
-    assert np.abs(found - np.column_stack([np.cos(times), np.sin(times)])).max() < 5e-4
-    clock = np.array([[0, 0], [0.02, 0.25], [0.55, 0.3], [0.35, 0.95]], np.float32)
-    found = jax.jit(lambda start: solve_near(lambda y: y @ turn, start, grid, clock))(
-        np.eye(2)[[0, 0]]
-    )
-    assert np.abs(found - np.stack([np.cos(clock), np.sin(clock)], axis=-1)).max() < 5e-4
-
-
-def test_the_scan_gives_what_diffrax_does_with_the_same_solver():
-    diffrax = pytest.importorskip("diffrax")
-    from pybridge.synth.ode.solver import RungeKutta4, solve
-
-    grid, times = np.float32([0, 0.4, 1]), np.float32([0.1, 0.7, 1])
-    start, term = np.float32([1, 2]), diffrax.ODETerm(lambda t, y, args: -(y**2))
-    steps = {"stepsize_controller": diffrax.StepTo(grid), "saveat": diffrax.SaveAt(ts=times)}
-    theirs = diffrax.diffeqsolve(term, RungeKutta4(), 0, 1, None, start, **steps).ys
-    assert np.allclose(solve(lambda y: -(y**2), start, grid, times), theirs, atol=1e-5)
 
 
 def test_the_simulated_trial_has_its_stated_truth():
@@ -108,17 +79,6 @@ def test_a_very_wide_trial_keeps_what_tells_of_its_outcome():
     narrow = screen_predictors(source, {trial.schema.index("y")})[0].trial
     kept = {*np.compress(~narrow.absent.all(axis=0), trial.schema.names)}
     assert kept > {"x77", "x5", "arm", "y"} and len(kept) <= 42
-
-
-def test_compiled_code_is_kept_only_where_nobody_else_can_write(tmp_path, monkeypatch):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    folder = cache_folder()
-    assert folder.parent == tmp_path and folder.stat().st_mode & 0o077 == 0
-    folder.chmod(0o777)
-    assert cache_folder() is None
-    (tmp_path / "file").touch()
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "file"))
-    assert cache_folder() is None
 
 
 def test_the_measures_on_two_real_samples(trial):

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 from msgspec.structs import replace
 
+from pybridge.base.disclosure_policy import MIN_CELL_SIZE
 from pybridge.base.errors import InputError, choose
 from pybridge.base.progress import progress
 from pybridge.base.seeds import derive
@@ -14,6 +15,7 @@ from pybridge.synth.ode.coding import ChannelCoding, Tensors
 from pybridge.synth.ode.options import NetworkOptions
 from pybridge.synth.ode.stages import (
     DecoderOutput,
+    LogOdds,
     MarginalTransform,
     OdeBaseline,
     OdeVisits,
@@ -22,6 +24,7 @@ from pybridge.synth.ode.stages import (
 )
 from pybridge.synth.ode.trained import CHUNK, NetworkRunner, TrainedNetwork
 from pybridge.synth.ode.training import train
+from pybridge.synth.ode.transitions import fit_log_odds, fit_noise_correlation
 from pybridge.synth.stages.inputs import StageInputs
 from pybridge.synth.stages.normal_scores import latent_scores
 from pybridge.table.cases import Cases
@@ -29,6 +32,7 @@ from pybridge.trial.regressor import TrialRegressor
 from pybridge.trial.trial import Trial
 
 _DECIMALS = 6  # of a saved weight
+_FEWEST_PAIRS = 3 * MIN_CELL_SIZE  # people from whom two visits' dependence is learned
 _DRAWS, _MAX_INFLATION = 16, 25.0
 
 
@@ -102,7 +106,7 @@ def fit_ode_stages(
         outputs: Iterable[DecoderOutput],
     ) -> tuple[tuple[int, ...], dict[int, MarginalTransform]]:
         variables, found = [], {}
-        for j, channel, features, sd in outputs:
+        for j, channel, features, sd, _ in outputs:
             variables.append(j)
             if not channel.levels:
                 means = features[~np.isnan(trial.values[:, j]), 0].astype(float)
@@ -117,13 +121,36 @@ def fit_ode_stages(
         return tuple(sorted(variables)), found
 
     early = learned.only(*(name for name in learned.weights if name != "field"))
+    visits = [*decode_visits(runner, schema, state, trial.values)]
     return (
         OdeBaseline(early, *transforms(decode_baseline(runner, schema, state))),
         OdeVisits(
-            learned.only("field", "visits"),
-            *transforms(decode_visits(runner, schema, state, trial.values)),
+            learned.only("field", "visits"), *transforms(visits), *_serial_dependence(visits, trial)
         ),
     )
+
+
+def _serial_dependence(
+    outputs: Iterable[DecoderOutput], trial: Trial
+) -> tuple[dict[int, LogOdds], dict[int, float]]:
+    """Labels' log odds and numbers' correlations of noise, from the people seen at both visits."""
+    schema, transitions, correlations = trial.schema, dict[int, LogOdds](), {}
+    arms = (
+        trial.values[:, schema.arm] == np.arange(len(schema.variables[schema.arm].levels))[:, None]
+    )
+    for pair in ((output.previous, output) for output in outputs if output.previous):
+        j, cells = pair[1].variable, trial.values[:, [x.variable for x in pair]]
+        rows = ~np.isnan(cells).any(axis=1)
+        if rows.sum() < _FEWEST_PAIRS:
+            continue
+        if pair[1].channel.levels:
+            before, after = (x.probabilities(schema)[rows] for x in pair)
+            tables = fit_log_odds(before, after, cells[rows].astype(int), arms[:, rows])
+            transitions[j] = tuple(tuple(map(tuple, x.round(2).tolist())) for x in tables)
+        else:
+            means = np.array([x.features[rows, 0] for x in pair])
+            correlations[j] = round(fit_noise_correlation(means, pair[1].sd, cells[rows].T), 3)
+    return transitions, correlations
 
 
 def ode_stages(parts: FittedModel) -> tuple[OdeBaseline, OdeVisits]:

@@ -1,19 +1,23 @@
 """The network's two stages of a model: the baseline before the arm is drawn, then the visits."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import Annotated, NamedTuple
 
 import numpy as np
+from msgspec import Meta, field
 from scipy.special import ndtr
 
 from pybridge.base.documents import Document, VariableIndex
 from pybridge.synth.margins import QuantileCurve
-from pybridge.synth.ode.coding import Channel, feature_slices
+from pybridge.synth.ode.coding import Channel, ChannelCoding, feature_slices
 from pybridge.synth.ode.options import PARTS
 from pybridge.synth.ode.trained import NetworkRunner, TrainedNetwork
+from pybridge.synth.ode.transitions import transition_probabilities
 from pybridge.synth.stages.stage import Stage, StageDescription
 from pybridge.synth.state import SimulationState
 from pybridge.trial.schema import Schema
+
+LogOdds = tuple[tuple[tuple[float, ...], ...], ...]  # by arm, a label's last level and its next
 
 
 class MarginalTransform(Document):
@@ -30,33 +34,57 @@ class DecoderOutput(NamedTuple):
     channel: Channel
     features: np.ndarray  # (people, the channel's features)
     sd: float  # of a number
+    previous: "DecoderOutput | None" = None  # of the same column, when it was last due
 
-    def put(self, state: SimulationState, outlets: Mapping[int, MarginalTransform]) -> None:
-        """Draw the variable for every row."""
-        j, offset = self.variable, state.offset(self.variable)
-        if not self.channel.levels:
-            scores = outlets[j].scores(self.features[:, 0] + self.sd * state.normal())
-            state.put(j, outlets[j].quantiles(ndtr(scores + offset)))
-            return
-        variable = state.schema.variables[j]
+    def probabilities(self, schema: Schema, offset: np.ndarray | float = 0.0) -> np.ndarray:
+        """Of the variable's levels, by person, with a what-if's offset to their log odds."""
+        variable = schema.variables[self.variable]
         tilt = np.arange(len(variable.levels))
         if variable.kind != "ordinal":
-            tilt = 1 * np.isin(tilt, state.schema.event_codes(j))
+            tilt = 1 * np.isin(tilt, schema.event_codes(self.variable))
         odds = self.features[:, self.channel.level_indices(variable)] * np.exp(
             np.outer(offset, tilt)
         )
-        shares = np.cumsum(odds, axis=1)
-        state.put(j, 1.0 * (shares[:, :-1] < state.uniform()[:, None] * shares[:, -1:]).sum(axis=1))
+        return odds / odds.sum(axis=1, keepdims=True)
+
+    def put_number(
+        self, state: SimulationState, outlet: MarginalTransform, noise: np.ndarray
+    ) -> None:
+        """Write the number for every row, given its standard normal noise."""
+        scores = outlet.scores(self.features[:, 0] + self.sd * noise)
+        state.put(self.variable, outlet.quantiles(ndtr(scores + state.offset(self.variable))))
+
+    def put_label(self, state: SimulationState, log_odds: LogOdds = ()) -> None:
+        """Draw the label for every row: given the last one, if it has `log_odds`."""
+        schema, previous = state.schema, self.previous
+        shares = self.probabilities(schema, state.offset(self.variable))
+        if log_odds and previous:
+            before = previous.probabilities(schema, state.offsets.get(previous.variable, 0.0))
+            last = state.values[:, previous.variable]
+            for arm, table in enumerate(log_odds):
+                rows = (state.values[:, schema.arm] == arm) & ~np.isnan(last)
+                shares[rows] = transition_probabilities(
+                    np.array(table), before[rows], shares[rows], last[rows].astype(int)
+                )
+        below = np.cumsum(shares[:, :-1], axis=1) < state.uniform()[:, None]
+        state.put(self.variable, 1.0 * below.sum(axis=1))
+
+
+def _first_numbers(coding: ChannelCoding) -> list[int]:
+    """The first variable of each repeated number."""
+    return [channel.variables[0] for channel in coding.repeated if not channel.levels]
 
 
 def _outputs(
     channels: Sequence[Channel], features: np.ndarray, spreads: np.ndarray, wanted: Sequence[int]
 ) -> Iterator[DecoderOutput]:
     for k, (channel, span) in enumerate(zip(channels, feature_slices(channels), strict=True)):
+        sd, output = 0.0 if channel.levels else float(spreads[k]), None
         for j, step in zip(channel.variables, channel.steps, strict=True):
-            if j in wanted:
-                sd = 0.0 if channel.levels else float(spreads[k])
-                yield DecoderOutput(j, channel, features[:, step, span], sd)
+            if step < features.shape[1]:
+                output = DecoderOutput(j, channel, features[:, step, span], sd, output)
+                if j in wanted:
+                    yield output
 
 
 def decode_baseline(
@@ -89,13 +117,18 @@ class OdeBaseline(Stage, tag="ode start"):
         self.learned.require({*PARTS} - {"field"})
 
     def draw(self, state: SimulationState, initial: np.ndarray | None = None) -> None:
-        """Draw the baseline, and leave the initial states with the state for `OdeVisits`."""
-        runner = NetworkRunner(self.learned)
+        """Draw the baseline, and leave the initial states and the noise for `OdeVisits`."""
+        runner, noise = NetworkRunner(self.learned), {}
         if initial is None:
             initial = runner.from_prior(state.uniform, state.normal)
         for output in decode_baseline(runner, state.schema, initial):
-            output.put(state, self.outlets)
-        state.carry(initial)
+            if output.channel.levels:
+                output.put_label(state)
+            else:
+                noise[output.variable] = state.normal()
+                output.put_number(state, self.outlets[output.variable], noise[output.variable])
+        carried = (noise.get(j, np.zeros(len(state))) for j in _first_numbers(runner.coding))
+        state.carry(np.column_stack([*carried, initial]))
 
     def describe(self, schema: Schema) -> StageDescription:
         return StageDescription(self.variables)
@@ -107,17 +140,30 @@ class OdeVisits(Stage, tag="ode"):
     learned: TrainedNetwork
     variables: tuple[VariableIndex, ...]
     outlets: dict[VariableIndex, MarginalTransform]
+    # How a label depends on the last one of its column, and a number's noise on the last noise.
+    transitions: dict[VariableIndex, LogOdds] = field(default_factory=dict)
+    correlations: dict[VariableIndex, Annotated[float, Meta(ge=-1, le=1)]] = field(
+        default_factory=dict
+    )
 
     def __post_init__(self) -> None:
         self.learned.require({"field", "visits"})
 
     def draw(self, state: SimulationState) -> None:
         """Draw every visit. Those after a terminal event are emptied once it is drawn."""
-        initial = state.take()
-        for output in decode_visits(
-            NetworkRunner(self.learned), state.schema, initial, state.values
-        ):
-            output.put(state, self.outlets)
+        runner, firsts = NetworkRunner(self.learned), _first_numbers(self.learned.coding)
+        carried, initial = np.split(state.take(), [len(firsts)], axis=1)
+        noise = dict(
+            zip(firsts, carried.T, strict=True)
+        )  # the latest, by a column's first variable
+        for output in decode_visits(runner, state.schema, initial, state.values):
+            j, first = output.variable, output.channel.variables[0]
+            if output.channel.levels:
+                output.put_label(state, self.transitions.get(j, ()))
+            else:
+                kept = self.correlations.get(j, 0.0)
+                noise[first] = kept * noise[first] + np.sqrt(1 - kept**2) * state.normal()
+                output.put_number(state, self.outlets[j], noise[first])
 
     def describe(self, schema: Schema) -> StageDescription:
         return StageDescription(self.variables)

@@ -90,6 +90,27 @@ class Measures(TableSpec, tag="measures"):
         return _named(self.parameter, self.visit, self.timepoint, self.time, *self.values)
 
 
+class Link(Document):
+    """A tie between the person's row and their events, such as that of death and a fatal event."""
+
+    person: str | None = None  # a condition on the person's row; by default everybody
+    column: str | None = None  # the events meant have `value` in this column; by default all
+    value: Label | None = None
+    each: bool = True  # each such person has such an event, not before their start
+    only: bool = False  # nobody else has one
+    at: str | None = None  # the column of the person's row at which such an event ends
+    within: float = 0  # the days by which it may miss that
+
+
+class Endpoint(Document):
+    """One parameter's time to an event. Without `time` it is modelled, up to `censored`."""
+
+    censored: str  # a formula of the person's row: the time of those without the event
+    time: str | None = None  # a formula of the event's row and the person's; the least counts
+    table: str | None = None  # whose rows are the events; by default the people's
+    where: str | None = None  # a condition that picks them
+
+
 class Events(TableSpec, tag="events"):
     """Any number of events per person. With `event`, rows are start-stop intervals at risk."""
 
@@ -97,6 +118,8 @@ class Events(TableSpec, tag="events"):
     start: str | None = None  # a date, or a time since the person's start
     end: str | None = None
     event: str | None = None  # whether the interval ends in an event
+    until: str | None = None  # a formula of the person's row: the last date on which one may start
+    links: tuple[Link, ...] = ()
 
     @property
     def structure(self) -> tuple[str, ...]:
@@ -114,10 +137,12 @@ class Times(TableSpec, tag="times"):
     event: str
     event_value: Label | tuple[Label, ...] = 1  # the values of `event` that mean an event
     parameter: str | None = None
+    endpoints: dict[str, Endpoint] = {}  # noqa: RUF012  by parameter, or by `time` if there is none
+    taken: dict[str, str] = {}  # noqa: RUF012  column -> the column of the first event's row
 
     @property
     def structure(self) -> tuple[str, ...]:
-        return _named(self.parameter, self.time, self.event)
+        return _named(self.parameter, self.time, self.event, *self.taken)
 
     @property
     def key(self) -> tuple[str, ...] | None:

@@ -31,7 +31,7 @@ def read_trial(
     Parameters
     ----------
     path : path
-        A CSV, TSV, Excel, Parquet, SAS, Stata, SPSS or R file. Its suffix gives the format.
+        A CSV, TSV, Excel, Parquet, Dataset-JSON, SAS, Stata, SPSS or R file. Its suffix gives the format.
     spec : path, dict or Spec, optional
         A TOML spec, or the keys that `Trial` takes. By default, the .toml file of the same name
         beside `path`.
@@ -143,8 +143,8 @@ def write_table(
     table : DataFrame
         Its index is not written. Labels in `attrs` are, where the format has them.
     path : path
-        A name that ends in .csv, .tsv, .txt, .xlsx, .parquet, .xpt, .dta, .sav, .zsav, .rds, .rda
-        or .rdata.
+        A name that ends in .csv, .tsv, .txt, .xlsx, .parquet, .json, .ndjson, .xpt, .dta, .sav,
+        .zsav, .rds, .rda or .rdata.
     inputs : list of paths, optional
         Files that must not be replaced, such as a trial's `sources`.
 

@@ -17,6 +17,7 @@ _MODULES = {
     **dict.fromkeys([".csv", ".tsv", ".txt"], "text"),
     **dict.fromkeys([".xlsx", ".xlsm"], "excel"),
     ".parquet": "parquet",
+    **dict.fromkeys([".json", ".ndjson"], "dataset_json"),
     **dict.fromkeys([".xpt", ".sas7bdat", ".dta", ".sav", ".zsav"], "labelled"),
     **dict.fromkeys([".rds", ".rda", ".rdata"], "r"),
 }
@@ -77,8 +78,13 @@ def read(path: Path, options: FileOptions) -> dict[str, pd.DataFrame]:
 
 
 def write(table: pd.DataFrame, path: Path, name: str) -> None:
-    """Write a table. `name` is its name inside the file, where the format has one."""
+    """Write a table. `name` is its name inside the file, where the format has one.
+
+    A table that stands for a real `file` of this format has that file's inner name instead.
+    """
     check_writable(path)
+    if writable_name(table.attrs.get("file", "")).lower().endswith(path.suffix.lower()):
+        name = table.attrs.get("name") or name
     _module(path).write(table.rename(columns=str).reset_index(drop=True), path, name)
 
 

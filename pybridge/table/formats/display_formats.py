@@ -26,9 +26,9 @@ _FORMATS: dict[str, list[tuple[str, Any, float]]] = {
     "stata": [("%-?t?d.*", _SAS_ZERO, _DAY), ("%-?t[cC].*", _SAS_ZERO, 1e-3)],
 }
 _WRITTEN = {
-    "sas": ("DATE9.", "DATETIME20."),
-    "spss": ("DATE11", "DATETIME20"),
-    "stata": ("%td", "%tc"),
+    "sas": ("DATE9.", "DATETIME20.", "TIME8."),
+    "spss": ("DATE11", "DATETIME20", "TIME8"),
+    "stata": ("%td", "%tc", "%tcHH:MM:SS"),
 }
 _STATA_MONTHS = {"m": 1, "q": 3, "h": 6}
 # The months that began after a leap second, which Stata's %tC counts.
@@ -46,22 +46,30 @@ def shown(numbers: np.ndarray, form: str, family: str) -> np.ndarray:
     """The dates or times that numbers stand for in this format, or else the numbers."""
     if family == "stata" and (period := re.match("%-?t([wmqh])", form)):
         return _first_days(numbers, period[1])
-    for pattern, zero, unit in _FORMATS[family]:
-        if re.fullmatch(rf"(?:{pattern})[\d.]*", form if family == "stata" else form.upper()):
-            since = from_seconds((np.floor(numbers) if unit == _DAY else numbers) * unit)
-            if re.match("%-?tC", form):
-                counted = np.sort(_LEAPS) + np.arange(1, len(_LEAPS) + 1).astype("m8[s]")
-                since -= np.searchsorted(counted, zero + since, "right").astype("m8[s]")
-            return since if zero is None else zero + since
-    return numbers
+    if (scale := _scale(form, family)) is None:
+        return numbers
+    zero, unit = scale
+    since = from_seconds((np.floor(numbers) if unit == _DAY else numbers) * unit)
+    if re.match("%-?tC", form):
+        counted = np.sort(_LEAPS) + np.arange(1, len(_LEAPS) + 1).astype("m8[s]")
+        since -= np.searchsorted(counted, zero + since, "right").astype("m8[s]")
+    return since if zero is None else zero + since
 
 
-def stored(cells: pd.Series, family: str) -> tuple[np.ndarray, str]:
-    """The numbers that stand for a column of dates, and the format that shows them."""
+def stored(cells: pd.Series, family: str, form: str | None = None) -> tuple[np.ndarray, str]:
+    """The numbers that stand for dates or times in this format, or in the usual one; and that."""
+    if cells.dtype.kind == "m":
+        seconds = cells.dt.total_seconds().to_numpy()
+        return seconds * (1e3 if family == "stata" else 1), form or _WRITTEN[family][2]
     dates = cells.dt.tz_localize(None).to_numpy("M8[s]")
-    form = _WRITTEN[family][bool((dates != dates.astype("M8[D]"))[~np.isnat(dates)].any())]
-    zero, unit = next(x[1:] for x in _FORMATS[family] if re.fullmatch(rf"(?:{x[0]})[\d.]*", form))
-    return np.rint((dates - zero) / np.timedelta64(1, "s") / unit), form
+    form = form or _WRITTEN[family][bool((dates != dates.astype("M8[D]"))[~np.isnat(dates)].any())]
+    zero, unit = _scale(form, family) or (_SAS_ZERO, _DAY)
+    return np.floor((dates - zero) / np.timedelta64(1, "ms") / (unit * 1e3)), form
+
+
+def _scale(form: str, family: str) -> tuple[Any, float] | None:
+    form = form if family == "stata" else form.upper()
+    return next((x[1:] for x in _FORMATS[family] if re.fullmatch(rf"(?:{x[0]})[\d.]*", form)), None)
 
 
 def _first_days(numbers: np.ndarray, period: str) -> np.ndarray:

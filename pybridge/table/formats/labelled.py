@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyreadstat
 
@@ -40,7 +41,10 @@ def read(path: Path, options: FileOptions) -> dict[str, pd.DataFrame]:
         if not isinstance(error, UnicodeDecodeError) and "encoding" not in str(error):
             raise
         table, labels, meanings = _read_miscoded(path, options.encoding or "utf-8")
-    return {"": value_labels.applied(numbered(table), labels, meanings)}
+    described = table.attrs
+    table = value_labels.applied(numbered(table), labels, meanings)
+    table.attrs |= described
+    return {"": table}
 
 
 def _read(path: Path, encoding: str | None) -> _Content:
@@ -56,6 +60,10 @@ def _read(path: Path, encoding: str | None) -> _Content:
         if form and cells.dtype.kind in "iuf":
             values = display_formats.shown(cells.to_numpy(float), form, family)
             table[name] = cells if values.dtype == float else values
+    forms = {name: form for name, form in about.original_variable_types.items() if form}
+    described = {"name": about.table_name, "label": about.file_label}
+    described |= {"formats": forms} if family == "sas" else {}
+    table.attrs = {key: value for key, value in described.items() if value}
     return table, about.column_names_to_labels, about.variable_value_labels
 
 
@@ -73,6 +81,7 @@ def _read_miscoded(path: Path, encoding: str) -> _Content:
     for name in table.columns[table.dtypes.map(pd.api.types.is_string_dtype)]:
         table[name] = table[name].map(decoded)
     table = table.rename(columns=decoded)
+    table.attrs = decoded(table.attrs)
     mislabelled = [
         name
         for name in table.columns
@@ -87,10 +96,15 @@ def write(table: pd.DataFrame, path: Path, name: str) -> None:
     _check_names(table.columns, suffix)
     codes = {} if suffix == ".xpt" else table.attrs.get("codes", {})
     codes = {c: codes[c] for c in codes if c in table and set(table[c].dropna()) <= set(codes[c])}
-    stored = pd.DataFrame({c: _stored(cells, codes.get(c)) for c, cells in table.items()})
-    forms = {}
-    for column in (column for column in table if table[column].dtype.kind == "M"):
-        stored[column], forms[column] = display_formats.stored(table[column], _FAMILIES[suffix])
+    columns = pd.DataFrame(table, copy=False).items()  # without the attrs, which pandas would copy
+    stored = pd.DataFrame({c: _stored(cells, codes.get(c)) for c, cells in columns})
+    family, title = _FAMILIES[suffix], table.attrs.get("label") or ""
+    forms = table.attrs.get("formats", {}) if family == "sas" else {}
+    forms = {c: form if "." in form else f"{form}." for c, form in forms.items()}
+    forms = {c: form for c, form in forms.items() if c in table and _suits(form, stored[c])}
+    for column in stored.select_dtypes(["datetime", "datetimetz", "timedelta"]):
+        cells, form = stored[column], forms.get(column)
+        stored[column], forms[column] = display_formats.stored(cells, family, form)
     labels = {
         c: label for c, label in table.attrs.get("labels", {}).items() if c in table and label
     }
@@ -98,20 +112,21 @@ def write(table: pd.DataFrame, path: Path, name: str) -> None:
     described = {"variable_value_labels": values, "variable_format": forms}
     try:
         if suffix == ".xpt":
-            member = re.sub(r"^(?=\d)|[^A-Za-z0-9]", "_", name).upper()[:8]
+            member = re.sub(r"^(?=\d)|[^A-Za-z0-9]", "_", name).upper()
+            kept = name == table.attrs.get("name")  # a long one takes version 8
             pyreadstat.write_xport(
                 stored,
                 path,
-                "",
+                title[:40],
                 labels,
-                member,
-                5 if _fits_version_5(stored, labels) else 8,
+                member[: 32 if kept else 8],
+                5 if _fits_version_5(stored, labels) and not (kept and len(member) > 8) else 8,
                 forms,
             )
         elif suffix == ".dta":
-            pyreadstat.write_dta(stored, path, "", labels, **described)
+            pyreadstat.write_dta(stored, path, title[:80], labels, **described)
         else:
-            pyreadstat.write_sav(stored, path, "", labels, suffix == ".zsav", **described)
+            pyreadstat.write_sav(stored, path, title[:64], labels, suffix == ".zsav", **described)
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError) as error:
         raise InputError(f"Cannot write {suffix}: {error}. Write .csv or .parquet.") from None
     if _rows(path, stored.columns[-1]) != len(table):
@@ -140,10 +155,17 @@ def _check_names(names: pd.Index, suffix: str) -> None:
         )
 
 
+def _suits(form: str, cells: pd.Series) -> bool:
+    """Whether a SAS format is for a column of this type, which a user may have changed."""
+    if form.startswith("$") or cells.dtype == object:
+        return form.startswith("$") and cells.dtype == object
+    return display_formats.shown(np.empty(0), form, "sas").dtype.kind == cells.dtype.kind
+
+
 def _stored(cells: pd.Series, codes: dict[Any, float] | None) -> pd.Series:
     if codes:
         return cells.astype(object).map(codes).astype(float)
-    if cells.dtype.kind == "M":
+    if cells.dtype.kind in "Mm":
         return cells
     if cells.dtype.kind in "iufb":
         return cells.astype("Float64").astype(float)

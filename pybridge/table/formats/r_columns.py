@@ -42,7 +42,12 @@ def to_table(frame: RObject) -> pd.DataFrame:
     table.columns = [name for name, _ in parts]
     labels = {name: x[0] for name, item in parts if len(x := _texts(item, "label")) == 1}
     meanings = {name: _value_labels(item) for name, item in parts}
-    return value_labels.applied(table, labels, meanings)
+    table = value_labels.applied(table, labels, meanings)
+    forms = {name: x[0] for name, item in parts if (x := _texts(item, "format.sas"))}  # haven's
+    table.attrs |= {"formats": forms} if forms else {}
+    table.attrs |= {"tibble": True} if "tbl_df" in frame.get("class") else {}
+    table.attrs |= {"label": label[0]} if (label := _texts(frame, "label")) else {}
+    return table
 
 
 def _rows(frame: RObject) -> int:

@@ -33,7 +33,7 @@ _PRIMITIVES = (7, 8)
 _ATTRIBUTED = (239, 240)  # pairs and calls inside bytecode
 _CONSTANTS = (241, 242, 250, 251, 252, 253, NULL)  # such as the global environment
 _NAMESPACES = (247, 248, 249)
-_HAS_ATTRIBUTES, _HAS_TAG, _LATIN1, _UTF8 = 1 << 9, 1 << 10, 1 << 14, 1 << 15
+HAS_ATTRIBUTES, HAS_TAG, LATIN1, UTF8 = 1 << 9, 1 << 10, 1 << 14, 1 << 15
 _NUMBERS = {LOGICAL: "i4", INTEGER: "i4", REAL: "f8", COMPLEX: "c16", RAW: "u1"}
 _UNPACKERS: dict[bytes, Callable[[Any], Any]] = {
     b"\x1f\x8b": gzip.open,
@@ -41,7 +41,7 @@ _UNPACKERS: dict[bytes, Callable[[Any], Any]] = {
     b"\xfd7zXZ": lzma.open,
     b"\x28\xb5\x2f\xfd": lambda file: pa.CompressedInputStream(file, "zstd"),
 }
-_BLOCK = 1 << 20
+_BLOCK, _SHORT = 1 << 20, 1 << 10
 _OBJECT_BYTES = 400  # of memory, for an object with nothing in it
 
 
@@ -143,7 +143,7 @@ class _Reader:
             found.values = self.texts(1)
         else:
             self.pass_over(kind)
-        if flags & _HAS_ATTRIBUTES and kind != ENVIRONMENT:
+        if flags & HAS_ATTRIBUTES and kind != ENVIRONMENT:
             found.attributes = self.item().named()
         return found
 
@@ -169,29 +169,30 @@ class _Reader:
         """Strings, with None for NA. Equal ones share their memory."""
         known: dict[tuple[int, bytes], Any] = {}
         texts: list[Any] = []
+        read, unpack, unchecked = self.file.read, struct.Struct(f"{self.order}2i").unpack, 0
         for _ in range(count):
-            flags, size = self.integer() & (_LATIN1 | _UTF8), self.integer()
+            flags, size = (self.integer(), self.integer()) if self.ascii else unpack(read(8))
             if size < 0:
                 texts.append(None)
                 continue
-            stored = flags, self.bytes(size)
+            short = size < _SHORT and not self.ascii  # which is accounted for in bulk
+            stored = flags, read(size) if short else self.bytes(size)
+            if (unchecked := unchecked + size * short) > _BLOCK:
+                self.take(unchecked, 3 * unchecked)
+                unchecked = 0
             if stored not in known:
-                encoding = {_LATIN1: "cp1252", _UTF8: "utf-8"}.get(flags, self.encoding)
-                try:
-                    known[stored] = stored[1].decode(encoding)
-                except UnicodeDecodeError:
-                    known[stored] = replace(
-                        NOT_TEXT, cell=stored[1].decode(encoding, "backslashreplace")
-                    )
+                marked = {LATIN1: "cp1252", UTF8: "utf-8"}.get(flags & (LATIN1 | UTF8))
+                known[stored] = _decoded(stored[1], size, marked or self.encoding)
             texts.append(known[stored])
+        self.take(unchecked, 3 * unchecked)
         return texts
 
     def pairs(self, flags: int) -> RObject:
         """A linked list, as a list with names."""
         kind, names, values = flags & 0xFF, list[Any](), []
         while flags & 0xFF in _PAIRED:
-            self.items(bool(flags & _HAS_ATTRIBUTES))
-            tag = self.item() if flags & _HAS_TAG else RObject(NULL)
+            self.items(bool(flags & HAS_ATTRIBUTES))
+            tag = self.item() if flags & HAS_TAG else RObject(NULL)
             names.append(tag.values[0] if tag.type == SYMBOL else "")
             values.append(self.item())
             flags = self.integer()
@@ -253,3 +254,12 @@ class _Reader:
 
 def _real(word: str) -> float:
     return np.nan if word == "NA" else float.fromhex(word) if "x" in word else float(word)
+
+
+def _decoded(data: bytes, size: int, encoding: str) -> Any:
+    if len(data) != size:
+        raise EOFError("it ends too early")
+    try:
+        return data.decode(encoding)
+    except UnicodeDecodeError:
+        return replace(NOT_TEXT, cell=data.decode(encoding, "backslashreplace"))

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 import pyarrow as pa
@@ -114,9 +115,14 @@ def _cells(data: bytes, separator: str, width: int, first_row: int) -> pd.DataFr
 
 
 def write(table: pd.DataFrame, path: Path, name: str) -> None:
-    """Write UTF-8 with decimal points and ISO dates. A missing value is an empty cell."""
-    separator = "," if path.suffix.lower() == ".csv" else "\t"
-    columns = [_as_arrow(cells) for _, cells in table.items()]
+    """Write UTF-8 with decimal points and ISO dates. A missing value is an empty cell.
+
+    A table that stands for a real text file has that file's spellings in `attrs["text"]`.
+    """
+    own = table.attrs.get("file", "").lower().endswith(path.suffix.lower())
+    style = table.attrs.get("text", {}) if own else {}
+    separator = style.get("separator", "," if path.suffix.lower() == ".csv" else "\t")
+    columns = [_spelled(cells, style) for _, cells in pd.DataFrame(table, copy=False).items()]
     quoted = any(
         pc.any(pc.match_substring_regex(column, f'["\r\n{separator}]')).as_py()
         for column in columns
@@ -139,7 +145,20 @@ def write(table: pd.DataFrame, path: Path, name: str) -> None:
         )
 
 
+def _spelled(cells: pd.Series, style: dict[str, Any]) -> pa.Array:
+    if cells.dtype.kind in "Mm" and (form := style.get("dates", {}).get(cells.name)):
+        cells = (cells + pd.Timestamp(0) if cells.dtype.kind == "m" else cells).dt.strftime(form)
+    column = _as_arrow(cells)
+    if cells.dtype.kind == "f" and style.get("decimal") == ",":
+        column = pc.replace_substring(column.cast(pa.large_string()), ".", ",")
+    if missing := style.get("missing", {}).get(cells.name):
+        column = column.cast(pa.large_string()).fill_null(guarded(missing))
+    return column
+
+
 def _as_arrow(cells: pd.Series) -> pa.Array:
+    if cells.dtype.kind == "m":
+        return pa.array((cells + pd.Timestamp(0)).dt.strftime("%H:%M:%S"), pa.large_string())
     if cells.dtype.kind == "M":
         whole_days = (cells.dt.normalize() == cells)[cells.notna()].all()
         return pa.array(cells).cast(pa.date32() if whole_days else pa.timestamp("s"), safe=False)

@@ -15,7 +15,7 @@ from pybridge.table.spec import FileOptions, Label
 from pybridge.trial.linked.fresh_ids import FreshIds
 
 _ISO = {10: "%Y-%m-%d", 16: "%Y-%m-%d{}%H:%M", 19: "%Y-%m-%d{}%H:%M:%S"}  # by length
-_KEPT_ATTRS = ("labels", "file", "name", "label", "formats", "class", "dataset_json")
+_KEPT_ATTRS = ("labels", "file", "name", "label", "formats", "tibble", "dataset_json")
 
 
 class ColumnLayout(Document):
@@ -38,7 +38,9 @@ class TableLayout(Document):
 
     columns: tuple[ColumnLayout, ...]
     attrs: dict[str, Any] = {}  # noqa: RUF012  what the file's writer needs
-    typeless: bool = False  # a text file, whose numbers and dates are spelled only when written
+    typeless: bool = (
+        False  # a text file or a sheet, whose numbers and dates are spelled only when written
+    )
 
 
 def layout_of(
@@ -50,7 +52,7 @@ def layout_of(
 ) -> TableLayout:
     """The layout of a table, from its `stored` and `clean` columns, which are in the same order."""
     attrs = {key: stored.attrs[key] for key in _KEPT_ATTRS if stored.attrs.get(key)}
-    typeless, codes = "separator" in stored.attrs, stored.attrs.get("codes", {})
+    typeless, codes = bool(stored.attrs.get("typeless")), stored.attrs.get("codes", {})
     cells = pd.DataFrame(stored, copy=False)
     cells.attrs = {}  # pandas would copy them at every step
     columns = tuple(
@@ -66,7 +68,7 @@ def layout_of(
         )
         for name, known in zip(cells, clean, strict=True)
     )
-    if typeless:
+    if "separator" in stored.attrs:
         numbers = [n for n, known in zip(cells, clean, strict=True) if clean[known].dtype == float]
         marks = (number_parsing.decimal_marks(cells[n].drop_duplicates().dropna()) for n in numbers)
         attrs["text"] = {
@@ -95,6 +97,9 @@ def _spelling(
             found["missing"] = plain(usual[0])
     if clean.dtype.kind == "M" and stored.dtype.kind != "M" and not absent.all():
         found["date_format"] = _date_format(stored[~absent], options)
+    if clean.dtype.kind == "m" and stored.dtype.kind == "O":
+        seconds = matching(stored[~absent].astype(TEXT), r".*:.*:.*").any()
+        found["date_format"] = dates.TIMES[bool(seconds)]
     if isinstance(clean.dtype, pd.CategoricalDtype):
         ranks = clean.cat.codes.to_numpy(np.int64)
         pairs = pd.unique((ranks + 1) * (person.max(initial=0) + 1) + person)
@@ -141,6 +146,8 @@ def _typed(cells: pd.Series, column: ColumnLayout, typeless: bool) -> pd.Series:
     kind = pd.api.types.pandas_dtype(column.dtype)
     if typeless and cells.dtype.kind in "fiMm":
         return _whole(cells) if cells.dtype.kind in "fi" else cells
+    if cells.dtype.kind == "m" and kind.kind != "m":
+        cells = cells + pd.Timestamp(0)
     if cells.dtype.kind == "M" and column.date_format:
         cells = _each(cells, lambda date: date.strftime(column.date_format))
     elif cells.dtype.kind in "Mm" or kind.kind in "Mm":

@@ -26,6 +26,9 @@ from .api.impute import quickpred as quickpred
 from .api.imputed import Imputed as Imputed
 from .api.init import Draft as Draft
 from .api.init import init as init
+from .api.linked_draft import LinkedDraft as LinkedDraft
+from .api.linked_model import LinkedModel as LinkedModel
+from .api.linked_model import LinkedReplica as LinkedReplica
 from .api.mice_imputer import MiceImputer as MiceImputer
 from .api.pool import Pooled as Pooled
 from .api.pool import pool as pool
@@ -41,13 +44,13 @@ from .api.study import StudyRun as StudyRun
 from .api.study import run_study as run_study
 from .api.synthesize import fit as fit
 from .api.synthesize import generate as generate
+from .api.synthesize import load_model as load_model
 from .base.errors import InputError as InputError
 from .base.errors import MethodError as MethodError
 from .base.errors import PybridgeError as PybridgeError
 from .base.errors import SetupError as SetupError
 from .base.notes import Note as Note
 from .synth.model import Model as Model
-from .synth.model import load_model as load_model
 from .synth.plan import GenerationPlan as GenerationPlan
 from .synth.replica.result import Replica as Replica
 from .synth.stages.stage import Stage as Stage
@@ -55,6 +58,9 @@ from .synth.stages.stage import StageDescription as StageDescription
 from .trial.files import read_table as read_table
 from .trial.files import read_trial as read_trial
 from .trial.files import write_table as write_table
+from .trial.linked.folder import read_linked as read_linked
+from .trial.linked.folder import write_tables as write_tables
+from .trial.linked.trial import LinkedTrial as LinkedTrial
 from .trial.trial import Trial as Trial
 
 __version__: str

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -20,7 +20,7 @@ from pybridge.base.words import counted
 from pybridge.privacy.disclosure_control import apply_disclosure_control
 from pybridge.report.page import Page
 from pybridge.report.trajectories import trajectories_page
-from pybridge.synth.model import Model, load_model
+from pybridge.synth.model import Model, read_model
 from pybridge.synth.ode import cohort as outside
 from pybridge.synth.ode.coding import learn_coding
 from pybridge.synth.ode.counterfactuals import predict
@@ -175,7 +175,7 @@ def counterfactual(
     trial.require_fixed_arm("a counterfactual")
     seed, sources = seeds.settle(seed), [*trial.sources]
     if isinstance(model, str | Path):
-        model = load_model(model)
+        model = read_model(model)
     if model is not None:
         _check_model(model, trial, network)
         sources += model.sources
@@ -195,7 +195,7 @@ def counterfactual(
     at = checked_times(coding, times, wanted)
     _check_size(len(people) * coding.arms * len(at) * len(wanted), refits)
 
-    model = model or fit(trial, "neural_ode", seed=seed, network=network)
+    model = model or cast(Model, fit(trial, "neural_ode", seed=seed, network=network))
     learned = trained_network(model.fitted)
     runner = NetworkRunner(learned)
     others = (

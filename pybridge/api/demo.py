@@ -90,7 +90,7 @@ def _demo(folder: Path, engine: str | None, seed: int) -> Demo:
     if model.fitted.engine == "r":
         for method in (DEFAULT, "mi"):
             r, python = (
-                generate(trial, method, engine=name, seed=seed, baseline="chain")
+                pd.DataFrame(generate(trial, method, engine=name, seed=seed, baseline="chain"))
                 for name in ("r", "python")
             )
             ours, theirs = (table.astype(str).fillna("") for table in (python, r))

@@ -1,12 +1,13 @@
 """Draft a spec for a user's table."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from textwrap import wrap
 from typing import Any
 
 import pandas as pd
 
+from pybridge.api.linked_draft import LinkedDraft, draft_tables
 from pybridge.base.arguments import checked
 from pybridge.base.documents import convert
 from pybridge.base.errors import InputError, listing
@@ -19,7 +20,7 @@ from pybridge.trial.draft.draft_spec import DraftSpec
 from pybridge.trial.draft.guess import draft
 from pybridge.trial.draft.text import as_toml, no_outcome
 from pybridge.trial.files import naming_file, tables_with
-from pybridge.trial.spec import Spec
+from pybridge.trial.spec import Spec, several
 from pybridge.trial.trial import Trial
 
 _NOT_READY = "The draft does not read the table yet."
@@ -78,8 +79,8 @@ class Draft(Result):
 
 @checked
 def init(
-    data: str | Path | pd.DataFrame,
-    arm: str,
+    data: str | Path | pd.DataFrame | Mapping[str, pd.DataFrame],
+    arm: str | None = None,
     out: str | Path | None = None,
     *,
     id: str | Sequence[str] = (),
@@ -90,18 +91,18 @@ def init(
     header_row: int | None = None,
     decimal: str | None = None,
     date_format: str | None = None,
-) -> Draft:
-    """Draft a spec for a table, by guessing the role and type of each column.
+) -> Draft | LinkedDraft:
+    """Draft a spec for a table or for linked tables, by guessing the role and type of each column.
 
     Columns that could identify people are left out, and a column that may follow randomization
     is kept out of `baseline`. Read the draft before you rely on it.
 
     Parameters
     ----------
-    data : path or DataFrame
-        The table.
-    arm : str
-        The column of the treatment arm.
+    data : path, DataFrame or dict of DataFrame
+        The table. For linked tables, their folder or a dict of them by name.
+    arm : str, optional
+        The column of the treatment arm. It is guessed only in linked tables.
     out : path, optional
         Where to write the spec, as TOML.
     id : str or sequence of str, optional
@@ -124,7 +125,7 @@ def init(
 
     Returns
     -------
-    Draft
+    Draft or LinkedDraft
         The spec, its text, and the trial that it reads.
 
     Examples
@@ -146,7 +147,18 @@ def init(
     options = convert(file, FileOptions, "init")
     given = {"arm": arm, "id": id, "outcome": outcome, "file": file}
     given = {key: value for key, value in given.items() if value or key == "arm"}
-    if isinstance(data, pd.DataFrame):
+    result: Draft | LinkedDraft
+    if isinstance(data, Mapping) or (not isinstance(data, pd.DataFrame) and Path(data).is_dir()):
+        if outcome is not None:
+            raise InputError(
+                "Linked tables take no `outcome`. Draft the spec, and edit its tables' `analyses`."
+            )
+        result, inputs = draft_tables(data, arm, several(id), options, out)
+    elif arm is None:
+        if not isinstance(data, pd.DataFrame):
+            formats.check_input(Path(data))
+        raise InputError("Name the column of the treatment arm, with --arm (`arm` in Python).")
+    elif isinstance(data, pd.DataFrame):
         result, inputs = Draft(*draft(data, given), "a table"), []
     else:
         inputs = [Path(data)]

@@ -13,6 +13,7 @@ from pybridge.cli import options
 if TYPE_CHECKING:
     from pybridge.base.results import Result
     from pybridge.table.plain_table import PlainTable
+    from pybridge.trial.linked.trial import LinkedTrial
     from pybridge.trial.trial import Trial
 
 
@@ -38,13 +39,27 @@ class Console:
 
     def trial(self, data: Path, spec: Path | None) -> "Trial":
         """Read a trial, and say what was decided in reading it."""
-        from pybridge.base.notes import brief
         from pybridge.trial.files import read_trial
 
         trial = read_trial(data, spec)
-        for line in brief(trial.notes):
-            self.say(f"Note: {line}")
+        self._say_notes(trial)
         return trial
+
+    def trial_or_linked(self, data: Path, spec: Path | None) -> "Trial | LinkedTrial":
+        """Read a trial from its file, or from its folder of linked tables."""
+        if not data.is_dir():
+            return self.trial(data, spec)
+        from pybridge.trial.linked.folder import read_linked
+
+        trial = read_linked(data, spec)
+        self._say_notes(trial)
+        return trial
+
+    def _say_notes(self, result: "Result") -> None:
+        from pybridge.base.notes import brief
+
+        for line in brief(result.notes):
+            self.say(f"Note: {line}")
 
     def trial_or_table(self, data: Path, spec: Path | None) -> "Trial | PlainTable":
         """Read a trial if it has a spec, named or beside it, and else a table as R would."""

@@ -8,8 +8,7 @@ from typer import Option
 from pybridge.cli import options
 
 if TYPE_CHECKING:
-    from pybridge.synth.model import Model
-    from pybridge.trial.trial import Trial
+    from pybridge import LinkedModel, LinkedTrial, Model, Trial
 
 
 @dataclass(frozen=True)
@@ -33,13 +32,15 @@ class Fitting:
         Option(metavar="default|all", help="'all' searches every copula family, in minutes."),
     ] = None
     m: options.Tables = None
-    iterations: options.Iterations = 10
+    iterations: Annotated[
+        int | None, Option(metavar="N", help="Rounds of imputation over the columns. [default: 10]")
+    ] = None
     imputer: options.Imputer = None
     epochs: options.Epochs = None
     learning_rate: options.LearningRate = None
     engine: options.Engine = "python"
 
-    def fit(self, trial: "Trial", seed: int) -> "Model":
+    def fit(self, trial: "Trial | LinkedTrial", seed: int) -> "Model | LinkedModel":
         """Fit a model of the trial in this way."""
         from pybridge import fit
 

@@ -10,6 +10,9 @@ from pybridge.base.errors import InputError
 T = TypeVar("T", int, float)
 
 Data = Annotated[Path, Argument(metavar="DATA", help="The trial's file.", show_default=False)]
+DataOrFolder = Annotated[
+    Path, Argument(metavar="DATA", help="The trial's file, or its folder of linked tables.")
+]
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A model saved by `pybridge fit`.")]
 SpecFile = Annotated[
     Path | None,
@@ -17,6 +20,14 @@ SpecFile = Annotated[
 ]
 Out = Annotated[
     Path, Option("--out", metavar="FILE", help="The file to write. Its suffix sets the format.")
+]
+SyntheticOut = Annotated[
+    Path,
+    Option(
+        "--out",
+        metavar="PATH",
+        help="The file to write, whose suffix sets the format; or the folder, for linked tables.",
+    ),
 ]
 Seed = Annotated[int | None, Option(metavar="N", help="Without it, one is drawn and printed.")]
 Engine = Annotated[str, Option(metavar="python|r", help="What fits and imputes.")]

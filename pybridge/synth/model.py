@@ -366,23 +366,6 @@ def _why_no_replica(fitted: FittedModel) -> str:
     return "This model is from a release that had no replicas. Fit it again."
 
 
-@checked
-def load_model(path: str | Path) -> Model:
-    """Read a saved model, of this release or an earlier one. No code in the file is run.
-
-    Parameters
-    ----------
-    path : str or Path
-        A file written by `Model.save` or `pybridge fit`.
-
-    Returns
-    -------
-    Model
-
-    Examples
-    --------
-    >>> pybridge.fit(pybridge.data("actg175"), seed=1).save("model.json")
-    >>> len(pybridge.load_model("model.json").sample(50, seed=2))
-    50
-    """
+def read_model(path: str | Path) -> Model:
+    """The saved model of a trial in one table."""
     return Model(from_document(load_json(path, "model"), str(path)), (Path(path),))

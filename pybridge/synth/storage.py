@@ -1,6 +1,7 @@
 """A model as its file holds it: with variables by name, where in memory they are indices."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -20,6 +21,7 @@ from pybridge.table.rule_search.formula_text import weighted_sum
 from pybridge.table.rules import cell_literal, recode_text
 from pybridge.trial.schema import Variable
 
+LINKED_FORMAT = f"{FORMAT}, linked tables"
 _REFIT = Note(
     "model",
     "",
@@ -51,6 +53,8 @@ def to_document(fitted: FittedModel) -> dict[str, Any]:
 
 def from_document(content: dict[str, Any], source: str) -> FittedModel:
     """The model in a file of any version. `source` names the file in messages."""
+    if content.get("format") == LINKED_FORMAT:
+        raise InputError(f"{source} is a model of linked tables, which only `sample` takes.")
     if content.get("format") != FORMAT:
         raise InputError(f"{source}: this is not a pybridge model. Make one with `pybridge fit`.")
     check_version(content, VERSION, source)
@@ -71,7 +75,7 @@ def from_document(content: dict[str, Any], source: str) -> FittedModel:
 def _check_consistent(fitted: FittedModel, source: str) -> None:
     """Use every part once, so that damage shows on loading and not in the middle of a run."""
     schema = fitted.schema
-    try:
+    with undamaged(source):
         with np.errstate(invalid="raise", over="raise"):
             trial = fitted.test_draw()
             written = set(trial.to_frame())
@@ -82,6 +86,13 @@ def _check_consistent(fitted: FittedModel, source: str) -> None:
             raise ValueError("a variable has no stage")
         if not {*schema.layout.id, *(v.column for v in schema.variables)} <= written:
             raise ValueError("a column has no place in the table")
+
+
+@contextmanager
+def undamaged(source: str) -> Iterator[None]:
+    """Take a failure in the block for a sign that the model in this file is damaged."""
+    try:
+        yield
     except _SIGNS_OF_DAMAGE as error:
         raise InputError(
             f"{source}: the model is damaged: its parts do not fit together ({error}). "

@@ -31,7 +31,8 @@ def read_trial(
     Parameters
     ----------
     path : path
-        A CSV, TSV, Excel, Parquet, Dataset-JSON, SAS, Stata, SPSS or R file. Its suffix gives the format.
+        A CSV, TSV, Excel, Parquet, Dataset-JSON, SAS, Stata, SPSS or R file, as its suffix says.
+        For a folder, see `read_linked`.
     spec : path, dict or Spec, optional
         A TOML spec, or the keys that `Trial` takes. By default, the .toml file of the same name
         beside `path`.
@@ -49,19 +50,31 @@ def read_trial(
     (3, 1)
     """
     formats.check_input(Path(path))
-    if spec is None:
-        spec = Path(path).with_suffix(".toml")
-        if not spec.exists():
-            raise InputError(
-                f"{path} has no spec {spec.name} beside it. Name one with --spec, or "
-                f"draft one: pybridge init {path} --arm COLUMN --out {spec}"
-            )
+    spec = required_spec(Path(path)) if spec is None else spec
     sources = [Path(name) for name in (path, spec) if isinstance(name, str | PathLike)]
     spec = as_spec(spec)
     with naming_file(path):
         trial = Trial(_the_table(Path(path), spec.file, spec.named), spec)
     trial.sources, trial.origin = tuple(sources), trial.origin and trial.origin.numbered()
     return trial
+
+
+def spec_beside(data: Path) -> Path:
+    """The default spec of a file or a folder."""
+    if data.is_dir():
+        return Path(f"{data.resolve() if data.name in ('', '..') else data}.toml")
+    return data.parent / f"{data.stem}.toml"
+
+
+def required_spec(data: Path) -> Path:
+    """The default spec, which must exist."""
+    if not (spec := spec_beside(data)).exists():
+        arm = "" if data.is_dir() else " --arm COLUMN"
+        raise InputError(
+            f"{data} has no spec {spec.name} beside it. Name one with --spec, or "
+            f"draft one: pybridge init {data}{arm} --out {spec}"
+        )
+    return spec
 
 
 @checked

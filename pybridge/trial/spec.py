@@ -165,6 +165,8 @@ def several(value: Any) -> tuple[Any, ...]:
 def parse_spec(content: Mapping[str, Any], source: str = "spec") -> Spec:
     """Check the keys of a spec, from a file or from keyword arguments."""
     check_version(content, VERSION, source)
+    if "tables" in content:
+        raise InputError(f"{source} is a spec of linked tables. Give it their folder, not a file.")
     spec = convert(content, Spec, source)
     refuse(list(_rule_problems(spec)), source)
     spec = _placing_derived(spec)

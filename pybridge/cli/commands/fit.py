@@ -11,7 +11,7 @@ from pybridge.cli.fitting import Fitting
 
 def command(
     *,
-    data: options.Data,
+    data: options.DataOrFolder,
     out: Annotated[Path, Option("--out", metavar="FILE", help="The model's file, in JSON.")],
     spec: options.SpecFile = None,
     fitting: Fitting,
@@ -23,7 +23,7 @@ def command(
     Example: pybridge fit actg175.csv --out model.json --seed 1
     """
 
-    trial = console.trial(data, spec)
+    trial = console.trial_or_linked(data, spec)
     check_output(out, trial.sources)
     seed = console.seed(seed)
     model = fitting.fit(trial, seed)

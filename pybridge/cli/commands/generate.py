@@ -6,8 +6,8 @@ from pybridge.cli.sampling import Sampling
 
 def command(
     *,
-    data: options.Data,
-    out: options.Out,
+    data: options.DataOrFolder,
+    out: options.SyntheticOut,
     spec: options.SpecFile = None,
     sampling: Sampling,
     fitting: Fitting,
@@ -18,10 +18,9 @@ def command(
 
     Example: pybridge generate actg175.csv --out synthetic.csv --seed 1
     """
-    from pybridge.trial.files import check_table_output
 
-    trial = console.trial(data, spec)
-    check_table_output(out, trial.sources)
+    trial = console.trial_or_linked(data, spec)
+    sampling.check(out, trial)
     seed = console.seed(seed)
     model = fitting.fit(trial, seed)
     sampling.write(model, model.replicable, seed, out, console, data_notes=trial.notes)

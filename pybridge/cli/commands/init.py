@@ -11,8 +11,11 @@ from pybridge.cli.console import Console
 
 def command(
     *,
-    data: options.Data,
-    arm: Annotated[str, Option(metavar="COLUMN", help="The column of the assigned treatment.")],
+    data: options.DataOrFolder,
+    arm: Annotated[
+        str | None,
+        Option(metavar="COLUMN", help="The assigned treatment. It is guessed only in a folder."),
+    ] = None,
     out: Annotated[
         Path | None, Option(metavar="FILE", help="The spec to write. [default: DATA with .toml]")
     ] = None,
@@ -42,9 +45,10 @@ def command(
 
     Example: pybridge init trial.csv --arm treatment --out trial.toml
     """
-    from pybridge.api.init import init
+    from pybridge.api.init import Draft, init
+    from pybridge.trial.files import spec_beside
 
-    out = out or data.parent / f"{data.stem}.toml"
+    out = out or spec_beside(data)
     drafted = partial(
         init,
         data,
@@ -58,8 +62,9 @@ def command(
         date_format=date_format,
     )
     at_terminal = sys.stdin.isatty() and sys.stderr.isatty() and not (console.json or console.quiet)
-    if at_terminal and outcome is None and (force or not out.exists()):
-        outcome = _ask_for_outcome(drafted().candidates)
+    if at_terminal and outcome is None and data.is_file() and (force or not out.exists()):
+        first = drafted()
+        outcome = _ask_for_outcome(first.candidates if isinstance(first, Draft) else [])
     draft = drafted(out, outcome=outcome)
     console.show(draft, out=out)
     if draft.trial is None and console.json:

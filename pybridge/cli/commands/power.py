@@ -58,12 +58,12 @@ def command(
 
     Example: pybridge power model.json --rows 200,400,800 --dropout 0.2 --out power.html
     """
-    from pybridge import load_model
     from pybridge.api.power import power
+    from pybridge.synth.model import read_model
 
     console.check_page(out, [model])
     result = power(
-        load_model(model),
+        read_model(model),
         options.numbers("--rows", rows, int, "200,400,1000"),
         missing=analysis.methods(missing),
         what_if=what_if.changes(),

@@ -37,7 +37,7 @@ from pybridge.study.performance import performance
 from pybridge.synth.fitted_model import FittedModel
 from pybridge.synth.generator import Generator
 from pybridge.synth.methods import METHODS
-from pybridge.synth.model import Model, load_model
+from pybridge.synth.model import Model, read_model
 from pybridge.synth.settings import Settings
 from pybridge.synth.what_if import WhatIf, apply
 from pybridge.trial.clusters import independent
@@ -128,7 +128,7 @@ class PowerStudy(Study, kw_only=True):
         return (NO_GAPS, "mar") if usual else self.missing
 
     def build_scenarios(self, folder: Path) -> Iterator[StudyScenario]:
-        return self.scenarios_of(load_model(folder / self.model).fitted)
+        return self.scenarios_of(read_model(folder / self.model).fitted)
 
     def scenarios_of(self, fitted: FittedModel) -> Iterator[StudyScenario]:
         """The scenarios of a model that is at hand."""

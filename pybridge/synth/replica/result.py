@@ -19,6 +19,13 @@ _DISPERSION = {"linear": "residual variance", "poisson": "overdispersion"}
 _COLUMNS = ["group", "statistic", "real", "replica", "difference_se"]
 
 
+def by_group(matched: pd.DataFrame) -> pd.DataFrame:
+    """Per group of matched statistics: their number, and the median and worst difference."""
+    groups = matched.assign(size=matched.difference_se.abs()).groupby("group", sort=False)
+    table = groups["size"].agg(statistics="size", median="median", worst="max").round(2)
+    return table.reset_index().rename(columns={"group": "matched"})
+
+
 class Replica(Result):
     """Synthetic people on whom the real trial's analyses come out as they did.
 
@@ -58,11 +65,7 @@ class Replica(Result):
 
     def summary(self) -> pd.DataFrame:
         """Per group of statistics: their number, and the median and worst difference."""
-        groups = self._matched.assign(size=self._matched.difference_se.abs()).groupby(
-            "group", sort=False
-        )
-        table = groups["size"].agg(statistics="size", median="median", worst="max").round(2)
-        return table.reset_index().rename(columns={"group": "matched"})
+        return by_group(self._matched)
 
     def headline(self) -> str:
         """The replica's size, and how many statistics it matches."""

@@ -26,6 +26,11 @@ _READ_ONLY = {".sas7bdat": ".xpt", ".xlsm": ".xlsx"}  # with the nearest format 
 
 def check_input(path: Path) -> None:
     """Refuse what is not a file of a known format and a size within the limit."""
+    if path.is_dir():
+        raise InputError(
+            f"{path} is a folder, not a file. Name one table in it. Only init, generate, fit and "
+            "evaluate take linked tables, which read_linked reads in Python."
+        )
     if not path.is_file():
         raise InputError(f"{path} is not a file." if path.exists() else f"{path} does not exist.")
     if path.suffix.lower() not in _MODULES:

@@ -13,7 +13,7 @@ from pybridge.base.outputs import check_output, filling
 from pybridge.table import formats
 from pybridge.table.size_limits import check_limit
 from pybridge.table.spec import FileOptions
-from pybridge.trial.files import naming_file, write_table
+from pybridge.trial.files import naming_file, required_spec, write_table
 from pybridge.trial.linked.spec import LinkedSpec, as_linked_spec
 from pybridge.trial.linked.trial import LinkedTrial
 
@@ -60,10 +60,32 @@ def read_folder(folder: Path, spec: LinkedSpec) -> dict[str, pd.DataFrame]:
     return {name: read_file(path, options[name.casefold()]) for name, path in files.items()}
 
 
+@checked
 def read_linked(
-    folder: str | Path, spec: LinkedSpec | Mapping[str, Any] | str | Path
+    folder: str | Path, spec: LinkedSpec | Mapping[str, Any] | str | Path | None = None
 ) -> LinkedTrial:
-    """The trial in a folder."""
+    """Read a trial from a folder of linked tables, such as CDISC ADaM data sets.
+
+    Parameters
+    ----------
+    folder : path
+        It has a file for each table, in any format that `read_trial` takes.
+    spec : path, dict or LinkedSpec, optional
+        Their spec, which `init` drafts. By default, FOLDER.toml beside the folder.
+
+    Returns
+    -------
+    LinkedTrial
+        The tables, cleaned and checked against each other.
+
+    Examples
+    --------
+    >>> pybridge.write_tables({"dm": pd.DataFrame({"id": [1, 2], "arm": [0, 1]})}, "trial")
+    >>> spec = {"id": "id", "arm": "arm", "tables": {"dm": {"kind": "people"}}}
+    >>> len(pybridge.read_linked("trial", spec))
+    2
+    """
+    spec = required_spec(Path(folder)) if spec is None else spec
     sources = [Path(spec)] if isinstance(spec, str | PathLike) else []
     folder, spec = Path(folder), as_linked_spec(spec)
     tables = read_folder(folder, spec)

@@ -37,6 +37,7 @@ class TableLayout(Document):
     """One table as it was stored."""
 
     columns: tuple[ColumnLayout, ...]
+    rows: int
     attrs: dict[str, Any] = {}  # noqa: RUF012  what the file's writer needs
     typeless: bool = (
         False  # a text file or a sheet, whose numbers and dates are spelled only when written
@@ -77,7 +78,7 @@ def layout_of(
             "missing": {c.name: str(c.missing) for c in columns if c.missing not in (None, "")},
             "dates": {c.name: c.date_format for c in columns if c.date_format},
         }
-    return TableLayout(columns, attrs, typeless)
+    return TableLayout(columns, len(stored), attrs, typeless)
 
 
 def _spelling(

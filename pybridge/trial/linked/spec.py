@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from pybridge.base.documents import Document, check_version, convert, load_toml
-from pybridge.base.errors import refuse
+from pybridge.base.errors import InputError, refuse
 from pybridge.table.spec import ColumnSpec, FileOptions, Label, column_problems
 from pybridge.trial.spec import VERSION
 
@@ -170,6 +170,22 @@ class LinkedSpec(Document):
         """The columns that identify a person."""
         return self.id, *self.other_ids
 
+    def sources(self) -> pd.DataFrame:
+        """A row per named column, with its `table` and its `source`, such as "derived"."""
+        rows = [
+            (name, column, source)
+            for name, table in self.tables.items()
+            for source, columns in {
+                "modelled": _named(*table.structure, *table.modelled),
+                "copied": tuple(table.copied),
+                "looked up": tuple(table.looked_up),
+                "derived": tuple(table.derived),
+                "empty": table.empty,
+            }.items()
+            for column in columns
+        ]
+        return pd.DataFrame(rows, columns=["table", "column", "source"])
+
 
 def as_linked_spec(spec: LinkedSpec | Mapping[str, Any] | str | Path) -> LinkedSpec:
     """A checked spec from any of the forms in which calls take one: itself, its keys, its file."""
@@ -178,6 +194,8 @@ def as_linked_spec(spec: LinkedSpec | Mapping[str, Any] | str | Path) -> LinkedS
     source = "spec" if isinstance(spec, Mapping) else str(spec)
     content = spec if isinstance(spec, Mapping) else load_toml(spec, "spec")
     check_version(content, VERSION, source)
+    if "tables" not in content:
+        raise InputError(f"{source} has no [tables], as linked tables need. Draft one with init.")
     parsed = convert(content, LinkedSpec, source)
     refuse(list(_contradictions(parsed)), source)
     return parsed

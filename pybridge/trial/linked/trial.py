@@ -29,7 +29,7 @@ class LinkedTrial(Result):
     Parameters
     ----------
     tables : dict of DataFrame
-        The tables by name. `read_trial` reads them from a folder.
+        The tables by name. `read_linked` reads them from a folder.
     spec : path, dict or LinkedSpec
         Their spec, with a section under `tables` for each. `init` drafts it.
 
@@ -52,7 +52,7 @@ class LinkedTrial(Result):
     '2 people in 2 arms, in 2 linked tables'
     """
 
-    how_to_make = "Get one from pybridge.read_trial, on a folder, or pybridge.LinkedTrial."
+    how_to_make = "Get one from pybridge.read_linked, or pybridge.LinkedTrial(tables, spec)."
     sources: tuple[Path, ...] = ()  # the files that it came from, which no output may replace
 
     @checked

@@ -1,11 +1,13 @@
 """Compiled kernels for ranks, contingency tables and distances. Tables are (variables, people)."""
 
 import numpy as np
+from numba import uint64  # an unsigned index is never negative, so its loop vectorizes
 
 from pybridge.base.compiled import compiled, summing
 
 _TILE = 2048  # rows of a pool that stay in the processor's cache while each query visits them
-_RUN = 256  # distances that are passed over at once if none is among the least
+_RUN = 64  # distances that are passed over at once if none is among the least
+_LANES = 32  # interleaved groups of distances, whose minima bound the kth least
 
 
 @compiled
@@ -134,27 +136,38 @@ def capped_distances(queries: np.ndarray, pool: np.ndarray, weights: np.ndarray)
 
 
 @compiled
-def _any_below(a: np.ndarray, b: np.ndarray, bound: np.float32) -> bool:
-    """Without a branch, so that it vectorizes."""
-    found = False
-    for i in range(len(a)):
-        found |= a[i] + b[i] < bound
-    return found
-
-
-@compiled
 def k_smallest(distances: np.ndarray, rows: np.ndarray, extra: np.ndarray, k: int) -> np.ndarray:
-    """For each of `rows`, the k columns where `distances + extra` is least, in order."""
-    found = np.zeros((len(rows), k), np.int64)
-    best = np.empty(k, np.float32)
+    """For each of `rows`, the k columns where `distances + extra` is least, in order.
+
+    The kth least of some groups' minima is a bound that few columns pass. The loops that find it,
+    and that pass over the other columns, have no branch and so vectorize.
+    """
+    found, size = np.zeros((len(rows), k), np.int64), distances.shape[1]
+    best, minima = np.empty(k, np.float32), np.empty(_LANES, np.float32)
+    infinity = np.float32(np.inf)
     for i in range(len(rows)):
-        row, worst = distances[rows[i]], np.float32(np.inf)
-        best[:] = worst
-        for start in range(0, len(row), _RUN):
-            if not _any_below(row[start : start + _RUN], extra[start : start + _RUN], worst):
-                continue
-            for column in range(start, min(start + _RUN, len(row))):
-                value = row[column] + extra[column]
+        row, worst = uint64(rows[i]), infinity
+        for lane in range(_LANES):
+            minima[lane] = infinity
+        for start in range(0, min(size, _TILE) - _LANES + 1, _LANES):
+            for lane in range(_LANES):
+                column = uint64(start + lane)
+                value = distances[row, column] + extra[column]
+                minima[lane] = value if value < minima[lane] else minima[lane]
+        for lane in range(_LANES):
+            within = 0
+            for other in range(_LANES):
+                within += minima[other] <= minima[lane]
+            worst = min(worst, minima[lane] if within >= k else infinity)
+        worst = np.nextafter(worst, infinity)
+        for at in range(k):
+            best[at] = worst
+        for start in range(0, size, _RUN):
+            first, last, passed = uint64(start), uint64(min(start + _RUN, size)), False
+            for column in range(first, last):
+                passed |= distances[row, column] + extra[column] < worst
+            for column in range(first, last if passed else first):
+                value = distances[row, column] + extra[column]
                 if value < worst:
                     at = k - 1
                     while at and best[at - 1] > value:

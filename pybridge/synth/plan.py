@@ -81,8 +81,9 @@ class TrainingData:
 
         def alike(table: np.ndarray) -> np.ndarray:
             """An imputed `when` decides which values exist, and that must not vary by table."""
-            rows = (np.isnan(table) != empty).any(axis=1)
-            table[rows] = first[rows]
+            if (unlike := np.isnan(table) != empty).any():
+                rows = unlike.any(axis=1)
+                table[rows] = first[rows]
             return table
 
         tables = chain([first], (alike(imputations.table(i)) for i in range(1, imputations.m)))

@@ -9,7 +9,7 @@ from numba import int64, uint64  # an unsigned index is never negative, so its l
 
 from pybridge.base.compiled import compiled, summing
 
-_CHUNK = 512  # people at a time, so that the rows in use stay in the processor's nearest cache
+_CHUNK = 768  # people at most at a time, so that the rows in use stay in the nearest cache
 _SAFE_PIVOT = 1e-9  # the share of a row's squares that must be new for Cholesky to be accurate
 
 
@@ -22,8 +22,9 @@ def cross_products(x: np.ndarray, weights: np.ndarray, first: int, gram: np.ndar
     size, people = x.shape
     sums = np.zeros((size + 2, size + 2))  # with a margin for the blocks that overhang
     scaled = np.empty((3, _CHUNK))
-    for start in range(0, people, _CHUNK):
-        at, count = uint64(start), uint64(min(_CHUNK, people - start))
+    step = 32 * (people // (people // _CHUNK + 1) // 32 + 1)  # as a short chunk costs nearly as much
+    for start in range(0, people, step):
+        at, count = uint64(start), uint64(min(step, people - start))
         for i in range(size - 1, first - 1, -3):
             for k in range(3):
                 row = max(i - k, 0)
@@ -70,6 +71,11 @@ def predict_at(
 ) -> np.ndarray:
     """As `predict`, for these people only, and to the same last digit."""
     total = np.zeros(len(people))
+    if 3 * len(people) > x.shape[1]:  # everyone's, in a loop that vectorizes, is then sooner done
+        everyone = predict(x, rows, coefficients)
+        for i in range(len(people)):
+            total[i] = everyone[uint64(people[i])]
+        return total
     whole = len(rows) - len(rows) % 4
     for k in range(0, whole, 4):
         a, b, c, d = coefficients[k], coefficients[k + 1], coefficients[k + 2], coefficients[k + 3]

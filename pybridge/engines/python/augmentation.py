@@ -1,5 +1,7 @@
 """Data augmentation against perfect prediction (White, Daniel and Royston 2010)."""
 
+from typing import Any
+
 import numpy as np
 from numba import uint64
 
@@ -59,14 +61,19 @@ def _augmented(
 def _centre_and_steps(values: np.ndarray) -> tuple[float, float, float]:
     """The mean, and half a standard deviation above and below it, within the values' range."""
     first, total, squares = values[0], 0.0, 0.0
+    least = most = _ordered(np.float64(first).view(np.int64))
     for k in range(len(values)):
         total += values[k] - first
         squares += (values[k] - first) * (values[k] - first)
-    least = most = mean = first + total / len(values)
+        key = _ordered(np.float64(values[k]).view(np.int64))
+        least, most = min(least, key), max(most, key)
+    mean = first + total / len(values)
     step = np.sqrt((squares - total * total / len(values)) / (len(values) - 1)) / 2
-    for k in range(len(values)):
-        if not least <= values[k] <= most:
-            least, most = min(least, values[k]), max(most, values[k])
-            if most - mean >= step and mean - least >= step:
-                break
-    return mean, min(mean + step, most), max(mean - step, least)
+    low, high = np.int64(_ordered(least)).view(np.float64), np.int64(_ordered(most)).view(np.float64)
+    return mean, min(mean + step, high), max(mean - step, low)
+
+
+@compiled
+def _ordered(bits: Any) -> Any:
+    """A float's bits as an integer of the same order, or back. Only integers' minima vectorize."""
+    return bits ^ (bits >> 63 & 0x7FFFFFFFFFFFFFFF)

@@ -17,8 +17,13 @@ _NO_TABLE = "in a table nobody has both, or one of the two is constant in both t
 
 
 def _groups(table: Profile) -> np.ndarray:
-    order = np.argsort(np.where(table.seen, table.columns, np.inf))  # NaN would take the slow sort
-    return tie_groups(table.columns, order)
+    """Per cell, a number from 1 that orders it among its variable's values; 0 if it is empty."""
+    numbers, groups = ~table.discrete, np.zeros(table.columns.shape, np.uint32)
+    groups[~numbers] = np.fmax(table.columns[~numbers] + 1, 0)
+    columns = table.columns[numbers]
+    order = np.argsort(np.fmin(columns, np.inf))  # NaN would take the slow sort
+    groups[numbers] = tie_groups(columns, order)
+    return groups
 
 
 def ranks(table: Profile) -> np.ndarray:

@@ -51,7 +51,7 @@ def principal_components(table: Profile) -> PrincipalComponents | None:
 
 def _complete(table: Profile) -> np.ndarray:
     kept = table.real[component_variables]
-    return table.columns[kept][:, table.seen[kept].all(axis=0)]
+    return table.columns[kept].compress(table.seen[kept].all(axis=0), axis=1)
 
 
 def _variance_shares(real: Profile, other: Profile, seed: int) -> MetricValues:

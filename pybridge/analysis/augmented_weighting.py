@@ -18,7 +18,7 @@ from pybridge.analysis.weighted_complete_cases import normalized, response_model
 from pybridge.base.matrices import solve_scaled, weighted_gram
 from pybridge.missingness.imputation_inputs import nelson_aalen
 from pybridge.missingness.inverse_probability_weights import inverse_probability_weights
-from pybridge.regression.forward_selection import select_terms
+from pybridge.regression.forward_selection import TermSearch
 from pybridge.regression.likelihoods import Gaussian
 from pybridge.table.design import design, main_effects
 from pybridge.trial.trial import Trial
@@ -79,7 +79,7 @@ def _predict(trial: Trial, history: list[int], y: np.ndarray, rows: np.ndarray) 
     values, ones = trial.values[rows], np.ones(rows.sum())
     effects = main_effects(trial.schema.variables, values, history)
     arm = [term for term in effects if term.variable == trial.schema.arm]
-    fit = select_terms(Gaussian(y[rows], ones), values, ones, effects, arm, curves=False)
+    fit = TermSearch(Gaussian(y[rows], ones), values, ones, effects, arm).linear
     return design(fit.terms, trial.values) @ fit.coefficients
 
 

@@ -19,9 +19,10 @@ from pybridge.missingness.response_models import (
     fit_response_model,
     observation_order,
 )
-from pybridge.regression.forward_selection import PEOPLE_PER_WEIGHT_TERM, Stepwise, select_terms
+from pybridge.regression.forward_selection import PEOPLE_PER_WEIGHT_TERM, TermSearch
 from pybridge.regression.likelihoods import Binomial
 from pybridge.regression.regressor import Regression
+from pybridge.regression.stepwise import Stepwise
 from pybridge.table.design import design, interactions, main_effects
 from pybridge.trial.regressor import trial_regressor
 from pybridge.trial.trial import Trial
@@ -121,15 +122,10 @@ def _by_arm(
     centred = [replace(others[k], shift=float(centres[k])) for k in found]
     added = interactions([*arms, *centred], schema.arm, modifiers)
     kept = {*arms, *added, *(others[k] for k in found)}
-    fit = select_terms(
-        likelihood,
-        values,
-        ones,
-        [*effects, *added],
-        kept,
-        curves=False,
-        people_per_term=PEOPLE_PER_WEIGHT_TERM,
-    )
+    terms = [*effects, *added]
+    fit = TermSearch(
+        likelihood, values, ones, terms, kept, people_per_term=PEOPLE_PER_WEIGHT_TERM
+    ).linear
     names = listing(dict.fromkeys(schema.names[k] for k in modifiers))
     context.note(f"its weights depend on {names} differently by arm", schema.names[model.variable])
     return replace(model, regression=Regression(fit.terms, fit.coefficients[None]))

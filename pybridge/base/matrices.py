@@ -58,9 +58,13 @@ def solve_scaled(gram: np.ndarray, right: np.ndarray) -> np.ndarray:
     return (np.linalg.solve(balanced, (right.T / scale).T).T / scale).T
 
 
-def descending_order(strengths: np.ndarray) -> np.ndarray:
-    """Indices in descending order of value. Ties up to rounding error keep their order."""
-    return np.argsort(-strengths.round(9), kind="stable")
+def descending_order(strengths: np.ndarray, most: int | None = None) -> np.ndarray:
+    """The indices of the `most` greatest values, in order. Ties up to rounding keep theirs."""
+    keys = -strengths.round(9)
+    if most is None or most >= len(keys):
+        return np.argsort(keys, kind="stable")
+    near = np.flatnonzero(~(keys > np.partition(keys, most)[most]))
+    return near[np.argsort(keys[near], kind="stable")[:most]]
 
 
 def with_eigenvalues_within(matrix: np.ndarray, low: float, high: float) -> np.ndarray:

@@ -10,8 +10,8 @@ from pybridge.base.matrices import correlations
 from pybridge.diagnostics.columns import ColumnDiagnosis
 from pybridge.diagnostics.groups import design_with_missing, missingness_groups
 from pybridge.privacy.summaries import is_disclosive
-from pybridge.regression.forward_selection import Stepwise
 from pybridge.regression.likelihoods import Binomial
+from pybridge.regression.stepwise import Stepwise
 from pybridge.table.design import design, main_effects
 from pybridge.trial.trial import Trial
 

@@ -12,7 +12,7 @@ from pybridge.base.disclosure_policy import MIN_SUMMARY_SIZE
 from pybridge.diagnostics.groups import MissingnessGroups
 from pybridge.engines.protocol import Engine, Fit
 from pybridge.missingness.response_models import time_points
-from pybridge.regression.forward_selection import forward_selection
+from pybridge.regression.stepwise import forward_selection
 from pybridge.table.design import design
 from pybridge.trial.trial import Trial
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from pybridge.base.disclosure_policy import MIN_CELL_SIZE
 from pybridge.base.matrices import centred, descending_order, solve_scaled
-from pybridge.regression.forward_selection import forward_selection
+from pybridge.regression.stepwise import forward_selection
 
 ROWS_PER_TERM = 10  # the one-in-ten rule; for a category, rows outside its commonest level
 _MOST_FORCED, _FORCED_CORRELATION = 4, 0.5  # columns that skip forward selection, and from what |r|

@@ -151,8 +151,8 @@ def k_smallest(distances: np.ndarray, rows: np.ndarray, extra: np.ndarray, k: in
             minima[lane] = infinity
         for start in range(0, min(size, _TILE) - _LANES + 1, _LANES):
             for lane in range(_LANES):
-                column = uint64(start + lane)
-                value = distances[row, column] + extra[column]
+                place = uint64(start + lane)
+                value = distances[row, place] + extra[place]
                 minima[lane] = value if value < minima[lane] else minima[lane]
         for lane in range(_LANES):
             within = 0

@@ -10,6 +10,7 @@ intermittent missingness none is, which gives the missing-indicator models.
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from msgspec import field
@@ -17,8 +18,8 @@ from scipy.special import expit
 
 from pybridge.base.documents import Document, VariableIndex
 from pybridge.missingness.rules import forced_response
-from pybridge.regression.forward_selection import forward_selection
 from pybridge.regression.regressor import Regression, Regressor
+from pybridge.regression.stepwise import forward_selection
 from pybridge.table.cases import Cases
 from pybridge.table.dependencies import Dependencies
 from pybridge.table.design import design
@@ -68,10 +69,12 @@ def fit_response_model(
     history: Sequence[int],
     step: str = "observe",
     by_arm: bool = False,
+    everyone: Cases | None = None,
 ) -> ResponseModel:
     """Model whether variable j is observed, from the variables in `history`.
 
-    With `by_arm`, the best predictor of the variable's value has a slope in each arm.
+    With `by_arm`, the best predictor of the variable's value has a slope in each arm. Models that
+    are given the same cases of `everyone` share the work on their terms.
     """
     variables, missing = trial.schema.variables, trial.missing
     seen = ~np.isnan(trial.values[:, j])
@@ -82,7 +85,8 @@ def fit_response_model(
         return model
     y = seen[rows].astype(float)
     predictors = [k for k in history if variables[k].derived is None]
-    cases, place = Cases.of(trial.values[rows]), (step, variables[j].name)
+    cases = (Cases.of(trial.values) if everyone is None else everyone).where(rows)
+    place = step, variables[j].name
     if by_arm:  # unlike `copy`, this shares the list of notes
         regressor = replace(regressor, modifiers=_best_predictor(regressor, cases, j, predictors))
     regression, _ = regressor.fit(cases, lambda _: y, predictors, "binomial", place)
@@ -115,7 +119,7 @@ def _best_predictor(
     arms = [k for k, term in enumerate(terms) if term.variable == arm]
     if len(arms) == len(terms):
         return ()
-    values = cases.values[seen]
+    values = cases.values.T.compress(seen, axis=1).T
     chosen = forward_selection(design(terms, values)[:, 1:], values[:, j], arms, max_terms=1)
     return tuple(terms[k].variable for k in chosen if k not in arms)
 
@@ -153,8 +157,9 @@ def fit_response_models(
     order, incomplete = observation_order(trial), trial.missing.any(axis=0)
     variables = trial.schema.variables
     whole = {k for k in order if later_complete and variables[k].follow_up and not incomplete[k]}
+    fit = partial(fit_response_model, by_arm=by_arm, everyone=Cases.of(trial.values))
     return tuple(
-        fit_response_model(regressor, trial, j, sorted({*order[:rank], *whole}), by_arm=by_arm)
+        fit(regressor, trial, j, sorted({*order[:rank], *whole}))
         for rank, j in enumerate(order)
         if incomplete[j]
     )

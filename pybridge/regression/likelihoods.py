@@ -73,10 +73,14 @@ class Gaussian(Likelihood):
 
     linear = True
 
+    @cached_property
+    def _least_variance(self) -> float:
+        return max(1e-12 * float(self.y.var()), 1e-200)
+
     def at(self, eta: np.ndarray) -> Working:
         residuals, total = self.y - eta, self.weights.sum()
         weighted = self.weights * residuals
-        variance = max(weighted @ residuals / total, 1e-12 * self.y.var(), 1e-200)
+        variance = max(weighted @ residuals / total, self._least_variance)
         return Working(-total / 2 * np.log(variance), weighted / variance, self.weights / variance)
 
     def intercept(self) -> float:
@@ -174,20 +178,22 @@ def maximize(
     precision: np.ndarray | None = None,
     start: np.ndarray | None = None,
     offset: np.ndarray | float = 0.0,
+    information: np.ndarray | None = None,
 ) -> np.ndarray:
     """The posterior mode, by Newton's method with step halving. Column 0 is the intercept.
 
     `precision` is that of each coefficient's normal prior; by default the likelihood's weak one.
+    `information` is the likelihood's at the start, where the caller has it.
     """
     precision = likelihood.prior(x) if precision is None else precision
     beta = np.r_[likelihood.intercept(), np.zeros(x.shape[1] - 1)] if start is None else start
     eta = x @ beta + offset
-    now, drift = likelihood.at(eta), np.inf
+    now, drift = likelihood.at(eta), 0.0
     for _ in range(50):
         gradient = now.scores @ x - precision * beta
-        if drift > _MAX_DRIFT:
-            information, drift = likelihood.information(x, eta, now.weights) + np.diag(precision), 0
-        step = solve_scaled(information, gradient)
+        if information is None or drift > _MAX_DRIFT:
+            information, drift = likelihood.information(x, eta, now.weights), 0
+        step = solve_scaled(information + np.diag(precision), gradient)
         if likelihood.linear or gradient @ step < (1e-7 if drift else 1e-4):
             return beta + step
         change, current = x @ step, now.log_likelihood - precision @ beta**2 / 2

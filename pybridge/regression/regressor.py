@@ -20,7 +20,7 @@ from pybridge.base.notes import Note
 from pybridge.base.words import some
 from pybridge.engines.protocol import Engine, Family, Fit
 from pybridge.regression.aliasing import attribute_to_treatment, drop_collinear
-from pybridge.regression.forward_selection import PEOPLE_PER_TERM, Selection, select_terms
+from pybridge.regression.forward_selection import PEOPLE_PER_TERM, Selection, TermSearch
 from pybridge.regression.likelihoods import Binomial, Gaussian, Likelihood, maximize
 from pybridge.table.cases import Cases
 from pybridge.table.column import Column
@@ -93,6 +93,8 @@ class Regressor:
     modifiers: tuple[int, ...] = ()  # the columns that always interact with the treatment
     randomized: bool = False  # the treatment is, so it keeps any effect aliased with the `strata`
     strata: Collection[int] = ()  # the categorical columns that precede the treatment
+    shortlist: Collection[int] | None = None  # the only predictors in use, after a screen
+    screened_out: int = 0  # the terms which that ruled out; selection is charged for them too
     notes: list[Note] = field(default_factory=list)
 
     def copy(self, **changes: Any) -> Self:
@@ -105,9 +107,14 @@ class Regressor:
             return beta
         return attribute_to_treatment(terms, beta, cases, self.treatment, self.strata)
 
+    def shortlisted(self, predictors: Sequence[int]) -> Sequence[int]:
+        """Those of the predictors that no screen has ruled out."""
+        shortlist = self.shortlist
+        return predictors if shortlist is None else [j for j in predictors if j in shortlist]
+
     def effects(self, cases: Cases, predictors: Sequence[int], place: Place) -> tuple[Term, ...]:
         """The predictors' main effects on these rows, and the treatment's with `modifiers`."""
-        columns = self.columns
+        columns, predictors = self.columns, self.shortlisted(predictors)
         terms = tuple(
             term
             for j in predictors
@@ -117,21 +124,27 @@ class Regressor:
         for product in interactions(terms, self.treatment, self.modifiers):
             if cases.frequencies @ (product.column(cases.values) != 0) >= self.policy.min_cell_size:
                 terms += (product,)
-        return drop_collinear(terms, cases, self.treatment) if self.flexible else terms
+        whole = self.flexible and not self.screened_out
+        return drop_collinear(terms, cases, self.treatment) if whole else terms
 
-    def select(self, cases: Cases, likelihood: Likelihood, effects: Sequence[Term]) -> Selection:
+    def search(self, cases: Cases, likelihood: Likelihood, effects: Sequence[Term]) -> TermSearch:
         """Forward selection among the effects. The treatment's terms are always kept."""
         kept = {term for term in effects if term.variable == self.treatment or term.within}
-        return select_terms(
+        return TermSearch(
             likelihood,
             cases.values,
             cases.frequencies,
             effects,
             kept,
             self.policy.min_cell_size,
-            self.flexible,
             self.people_per_term,
+            self.screened_out,
         )
+
+    def select(self, cases: Cases, likelihood: Likelihood, effects: Sequence[Term]) -> Selection:
+        """The model that `search` finds, with curves if the regressor is flexible."""
+        search = self.search(cases, likelihood, effects)
+        return search.curved if self.flexible else search.linear
 
     def note_selection(self, selected: Selection, place: Place) -> None:
         """List what `select` left out or found."""

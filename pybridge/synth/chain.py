@@ -12,6 +12,7 @@ from pybridge.base.errors import InputError, MethodError, listing
 from pybridge.base.progress import progress
 from pybridge.imputation.box_cox import has_spike
 from pybridge.privacy.tails import ranges
+from pybridge.regression.forward_regression import ForwardRegression
 from pybridge.synth.margins import QuantileCurve, normal_scores, quantile_curve
 from pybridge.synth.stages.cause_specific import CauseSpecificHazards
 from pybridge.synth.stages.inputs import STACKED_ROWS, StageInputs
@@ -116,6 +117,7 @@ class ChainFitter:
         scales = {j: self._scale(j) for j in [*known, *order[:-1]] if self._scaled(j)}
         flags = [j for j in schema.having("event") if j in order and (flexible or schema.terminal)]
         stages: list[Stage | None] = []
+        screen = ForwardRegression(self.regressor, self.table, scales)
         followed_until, drawn = 0.0, {*known, *self.drawn}
         with progress("Fitting", len(order)) as advance:
             for rank, j in enumerate(order):
@@ -131,7 +133,8 @@ class ChainFitter:
                 if not (flags and variable.role in ("event", "time")):
                     if j not in self.drawn:
                         inputs = self._inputs(j, known, order[rank:], scales)
-                        inputs = replace(inputs, followed_until=followed_until)
+                        regressor = screen.screened(self.regressor, j, inputs.predictors)
+                        inputs = replace(inputs, regressor=regressor, followed_until=followed_until)
                         stages.append(self._fit_stage(inputs, drawn))
                     known.append(j)
                 advance(1)

@@ -68,10 +68,10 @@ class Cases:
         self, columns: Sequence[Column], j: int, min_cell_size: float, trends: bool = False
     ) -> tuple[Term, ...]:
         """Column j's `main_effects` on these rows."""
-        found = partial(
-            main_effects, columns, self.values, [j], min_cell_size, self.frequencies, trends
-        )
-        return self._cached((j, min_cell_size, trends), found)
+        if (key := (j, min_cell_size, trends)) not in self._cache:
+            found = main_effects(columns, self.values, [j], min_cell_size, self.frequencies, trends)
+            self._cache[key] = found
+        return self._cache[key]
 
     def versions(self) -> Iterator[np.ndarray]:
         """Each completed table in turn. One array is reused, so copy what must outlive the step."""

@@ -35,7 +35,7 @@ class Term(Document):
             cells = ~np.isnan(cells)
         elif self.level is not None:
             cells = cells == self.level
-        elif (empty := np.isnan(cells)).any():
+        elif np.count_nonzero(empty := np.isnan(cells)):  # in a third of the time of `any`
             cells = np.where(empty, self.fill, cells)
         if self.shift:
             cells = cells - self.shift

@@ -109,7 +109,7 @@ class Schema(Document, dict=True):
         """The variables' names, in time order."""
         return [variable.name for variable in self.variables]
 
-    @property
+    @cached_property
     def arm(self) -> int:
         """The arm's index among the variables."""
         return self.having("arm")[0]

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from scipy.special import expit
 
 from pybridge.engines import get_engine
-from pybridge.regression.forward_selection import forward_selection
 from pybridge.regression.likelihoods import Binomial, Cox, Poisson, maximize
+from pybridge.regression.stepwise import forward_selection
 
 
 @given(st.integers(0, 10**6))

@@ -22,7 +22,7 @@ def cross_products(x: np.ndarray, weights: np.ndarray, first: int, gram: np.ndar
     size, people = x.shape
     sums = np.zeros((size + 2, size + 2))  # with a margin for the blocks that overhang
     scaled = np.empty((3, _CHUNK))
-    step = 32 * (people // (people // _CHUNK + 1) // 32 + 1)  # as a short chunk costs nearly as much
+    step = 32 * (people // (people // _CHUNK + 1) // 32 + 1)  # a short one costs nearly as much
     for start in range(0, people, step):
         at, count = uint64(start), uint64(min(step, people - start))
         for i in range(size - 1, first - 1, -3):

@@ -69,7 +69,10 @@ def _centre_and_steps(values: np.ndarray) -> tuple[float, float, float]:
         least, most = min(least, key), max(most, key)
     mean = first + total / len(values)
     step = np.sqrt((squares - total * total / len(values)) / (len(values) - 1)) / 2
-    low, high = np.int64(_ordered(least)).view(np.float64), np.int64(_ordered(most)).view(np.float64)
+    low, high = (
+        np.int64(_ordered(least)).view(np.float64),
+        np.int64(_ordered(most)).view(np.float64),
+    )
     return mean, min(mean + step, high), max(mean - step, low)
 
 

@@ -13,7 +13,8 @@ from pybridge.analysis.estimators import ESTIMATORS
 from pybridge.analysis.reproduced import named_analysis, usual_mmrm
 from pybridge.base.disclosure_policy import MIN_CELL_SIZE
 from pybridge.base.matrices import correlations
-from pybridge.regression.forward_selection import PEOPLE_PER_TERM, forward_selection
+from pybridge.regression.forward_selection import PEOPLE_PER_TERM
+from pybridge.regression.stepwise import forward_selection
 from pybridge.synth.replica.regressions import Family, MatchedRegression
 from pybridge.table.formula import DesignColumn, Factor, Formula, formula_design
 from pybridge.trial.trial import Trial

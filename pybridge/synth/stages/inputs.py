@@ -64,9 +64,11 @@ class StageInputs:
 
     def since(self) -> int | None:
         """The earlier date to model this one from, if the duration varies less than the date."""
+        if not self.schema.constraints:
+            return None
         values = self.cases.values
         known = {k for k in self.predictors if not np.isnan(values[:, k]).any()}
-        return origin(self.schema, values, self.j, known) if self.schema.constraints else None
+        return origin(self.schema, values, self.j, known)
 
     def as_modelled(self, since: int | None) -> Variable:
         """The variable; or, without its bounds, as the time `since` another."""

@@ -5,14 +5,14 @@ in the likelihood, and here by BIC.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import msgspec
 import numpy as np
 
 from pybridge.imputation.box_cox import has_spike
-from pybridge.regression.forward_selection import Selection
+from pybridge.regression.forward_selection import Selection, TermSearch
 from pybridge.regression.likelihoods import Gaussian
 from pybridge.synth.margins import Margin
 from pybridge.synth.stages.inputs import StageInputs
@@ -54,13 +54,17 @@ class ModelForm:
     def _tied(self) -> bool:
         return bool(np.average(self.high - self.low > WIDE, weights=self.cases.frequencies) > _TIED)
 
+    def _search_on(self, z: np.ndarray) -> TermSearch:
+        return self.regressor.search(self.cases, Gaussian(z, self.cases.fit_weights), self.effects)
+
     @cached_property
+    def _search(self) -> TermSearch:
+        return self._search_on(self._centres)
+
+    @property
     def linear(self) -> Selection:
         """The model of main effects."""
-        plain = replace(self.regressor, flexible=False)
-        return plain.select(
-            self.cases, Gaussian(self._centres, self.cases.fit_weights), self.effects
-        )
+        return self._search.linear
 
     @cached_property
     def _linear_fit(self) -> tuple[np.ndarray, np.ndarray]:
@@ -74,8 +78,8 @@ class ModelForm:
     @cached_property
     def curved(self) -> Selection:
         """The model with any curves and interactions."""
-        likelihood = Gaussian(self._values, self.cases.fit_weights)
-        return self.regressor.select(self.cases, likelihood, self.effects)
+        search = self._search_on(self._values) if self._tied else self._search
+        return search.curved if self.regressor.flexible else search.linear
 
     def fit(self) -> tuple[np.ndarray, np.ndarray]:
         """The coefficients of that model, and latent values that agree with them."""

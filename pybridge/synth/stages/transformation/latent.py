@@ -4,9 +4,10 @@ import numpy as np
 
 from pybridge.base.disclosure_policy import MIN_CELL_SIZE
 from pybridge.base.documents import Document
-from pybridge.regression.forward_selection import Selection, Stepwise
+from pybridge.regression.forward_selection import Selection
 from pybridge.regression.likelihoods import Gaussian, Poisson, maximize
 from pybridge.regression.regressor import Regression
+from pybridge.regression.stepwise import Stepwise
 from pybridge.synth.margins import QuantileCurve
 from pybridge.synth.stages.interval_regression import normal_quantile
 from pybridge.synth.stages.transformation.forms import ModelForm

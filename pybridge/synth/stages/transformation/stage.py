@@ -59,7 +59,8 @@ class Transformation(Stage, tag="transformation"):
         own = np.flatnonzero(~inputs.cases.imputed[:, j])
         searched = np.isin(np.arange(len(inputs.cases)), own[:: -(-len(own) // _SEARCHED_ROWS)])
         seen, scored = (cases.first().where(searched) for cases in (inputs.cases, inputs.scored))
-        by = [] if variable.discrete else stratifier(schema.variables, seen, j, inputs.predictors)
+        predictors = inputs.regressor.shortlisted(inputs.predictors)
+        by = [] if variable.discrete else stratifier(schema.variables, seen, j, predictors)
         if variable.flag and not np.isnan(seen.values[:, schema.index(variable.flag)]).any():
             by = [schema.index(variable.flag)]  # censored times have a distribution of their own
         margin = fit_margin(schema.variables, seen, j, None, by) if by else Margin(())

@@ -46,7 +46,7 @@ class Generator:
         released = apply_disclosure_control(trial) if policy.enabled else trial
         self._notes = tuple(note for note in trial.notes if note.step == "rules")
         self._notes += released.notes if policy.enabled else ()
-        self._real = trial
+        self._real, self.released = trial, released
         regressor = trial_regressor(released.schema, get_engine(engine), policy)
         self._data = TrainingData(released, regressor, self.settings)
         self._baselines: dict[tuple[bytes, str], tuple[Baseline, list[Note]]] = {}

@@ -182,7 +182,7 @@ class _Row:
             elif source.dtype == "m":
                 cells, given = pd.Series(numbers_of(cells)), ColumnSpec(when=given.when)
             elif source.dtype == "O" and column != spec.arm:
-                given = _with_blank_level(cells, given, having)
+                given = with_blank_level(cells[having], given)
             self.columns.append(source)
             if cells.count() >= MIN_CELL_SIZE:
                 self.cells[variable], self.stated[variable] = cells.array, given
@@ -244,12 +244,11 @@ class _Row:
         return Trial(frame, keys)
 
 
-def _with_blank_level(cells: pd.Series, given: ColumnSpec, having: np.ndarray) -> ColumnSpec:
+def with_blank_level(cells: pd.Series, given: ColumnSpec) -> ColumnSpec:
     """An empty label is an answer, as in a flag or a reason for stopping."""
     if given.type == "ordinal" or given.levels or given.when:
         return given
-    blank = cells[having].isna().any()
-    levels = ("", *levels_of(cells)[0]) if blank else None
+    levels = ("", *levels_of(cells)[0]) if cells.isna().any() else None
     return replace(given, type="categorical", levels=levels)
 
 

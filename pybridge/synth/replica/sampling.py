@@ -10,6 +10,7 @@ from pybridge.synth.clusters import apportion
 from pybridge.synth.fitted_model import FittedModel
 from pybridge.synth.replica.balancing import exchange, tilted_sample, whitening
 from pybridge.synth.replica.targets import EstimatingFunctions, Group, Statistic, Targets
+from pybridge.trial.schema import Schema
 
 _BLOCK = 10_000  # people
 _MIN_POOL = 2500
@@ -22,10 +23,13 @@ _TOLERANCE, _EFFECT_TOLERANCE = 0.01, 0.08  # standard errors: overall, and of a
 _CLUSTERED_TRIES, _CLUSTERED_ROWS = 8, 8000  # replicas to choose among, and their people in all
 _GROUP_WEIGHTS: dict[Group, float] = {
     "effect": 1.0,
+    "common event": 0.6,
     "planned analysis": 0.8,
+    "disposition": 0.4,
     "coefficient": 0.7,
     "visit": 0.4,
     "arm difference": 0.25,
+    "event": 0.2,
     "variance": 0.2,
     "correlation": 0.15,
 }
@@ -59,13 +63,12 @@ def _balanced_blocks(
     """A block aims to cancel the imbalance that earlier ones left. Exchanges improve the last."""
     schema, statistics = parts.schema, matched_statistics(targets, rows)
     spreads, rng = targets.spreads[: len(statistics)], np.random.default_rng([seed, 3])
-    weights = np.array([_GROUP_WEIGHTS[statistic.group] for statistic in statistics])
     blocks = 1 if parts.clusters else -(-rows // _BLOCK)
     left, imbalance = apportion(np.array(targets.arm_sizes), rows), np.zeros(len(statistics))
     first, whiten = 0, None
     for block in range(blocks):
         sizes = apportion(left, left.sum() // (blocks - block))
-        complete, observed, quotas = _draw_pool(parts, sizes, (seed, block), rows)
+        complete, observed, quotas = draw_pool(parts, sizes, (seed, block), rows)
         strata = complete[:, schema.cluster if parts.clusters else schema.arm].astype(int)
         functions = EstimatingFunctions(statistics, targets.analyses, schema, observed, complete)
         pool = functions.linearized(np.ones(len(strata)))
@@ -75,18 +78,31 @@ def _balanced_blocks(
             imbalance += pool @ chosen
         elif statistics:
             one_se = rows / np.sqrt(max(parts.people, rows))
-            _exchange_in_series(
-                functions, pool, whiten, weights, strata, chosen, imbalance, one_se, rng
-            )
+            _exchange_in_series(functions, pool, whiten, strata, chosen, imbalance, one_se, rng)
         yield slice(first, first + sizes.sum()), complete[chosen], observed[chosen]
         first, left = first + sizes.sum(), left - sizes
+
+
+def balanced_sample(
+    targets: Targets, schema: Schema, values: np.ndarray, sizes: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """The rows of one pool that make a replica, with `sizes` people in each arm."""
+    rows, arms = int(sizes.sum()), values[:, schema.arm].astype(int)
+    statistics = matched_statistics(targets, rows)
+    functions = EstimatingFunctions(statistics, targets.analyses, schema, values, values)
+    pool, balance = functions.linearized(np.ones(len(arms))), np.zeros(len(statistics))
+    whiten = whitening(pool, targets.spreads[: len(statistics)])
+    chosen = tilted_sample(pool, whiten, arms, sizes, balance, rng)
+    if statistics:
+        one_se = rows / np.sqrt(max(sum(targets.arm_sizes), rows))
+        _exchange_in_series(functions, pool, whiten, arms, chosen, balance, one_se, rng)
+    return np.flatnonzero(chosen)
 
 
 def _exchange_in_series(
     functions: EstimatingFunctions,
     pool: np.ndarray,
     whiten: np.ndarray,
-    weights: np.ndarray,
     arms: np.ndarray,
     chosen: np.ndarray,
     imbalance: np.ndarray,
@@ -99,6 +115,7 @@ def _exchange_in_series(
     effects are still off, further series give the other statistics less weight. An estimator that
     is nearly a matched regression can overshoot, so with one the best series is kept.
     """
+    weights = np.array([_GROUP_WEIGHTS[statistic.group] for statistic in functions.statistics])
     sides = ((chosen, _EXCHANGED), (~chosen, 2 * _EXCHANGED))
     movable = np.concatenate([np.flatnonzero(side)[:most] for side, most in sides])
     points = whiten.astype(np.float32) @ pool[:, movable].astype(np.float32)
@@ -135,7 +152,7 @@ def check_targets(parts: FittedModel) -> None:
     )
 
 
-def _draw_pool(
+def draw_pool(
     parts: FittedModel, sizes: np.ndarray, seed: tuple[int, int], rows: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The complete and the observed table of more people than `sizes`, and how many to choose.

@@ -37,8 +37,14 @@ def choose_targets(trial: Trial, completed: Cases, merged: np.ndarray) -> Target
     # The effects themselves, as any report of the trial gives them, may take one per two people.
     essential = 2 * len(schema.variables[schema.arm].levels) + 1
     limit = max(limit, min(essential, len(trial) // 2))
+    return select(Candidates(trial, completed, merged, limit))
+
+
+def select(candidates: Candidates) -> Targets:
+    """The first candidates that earlier ones do not nearly determine, up to their limit."""
+    trial, completed, limit = candidates.trial, candidates.completed, candidates.limit
+    schema = trial.schema
     sizes = np.bincount(trial.values[:, schema.arm].astype(int))
-    candidates = Candidates(trial, completed, merged, limit)
     offered = itertools.islice(candidates.in_order(), _MAX_TRIED * limit)
     tables, people = (trial.values, completed.values), np.ones(len(trial))
     basis = np.eye(len(sizes))[:, trial.values[:, schema.arm].astype(int)] / np.sqrt(sizes)[:, None]

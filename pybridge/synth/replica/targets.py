@@ -14,10 +14,13 @@ from pybridge.trial.schema import Schema
 # In order of priority.
 Group = Literal[
     "effect",
+    "common event",
     "planned analysis",
+    "disposition",
     "coefficient",
     "visit",
     "arm difference",
+    "event",
     "variance",
     "correlation",
 ]
@@ -118,7 +121,7 @@ class EstimatingFunctions:
         observed: np.ndarray,
         complete: np.ndarray,
     ) -> None:
-        tables, self._analyses = (observed, complete), analyses
+        tables, self._analyses, self.statistics = (observed, complete), analyses, statistics
         self._values = np.empty((len(statistics), len(observed)))
         cache: tuple[dict[MomentFactor, np.ndarray], ...] = {}, {}
         self._wanted: dict[int, dict[int, int | None]] = {}

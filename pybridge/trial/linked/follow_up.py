@@ -69,9 +69,15 @@ def _clocks(tables: Tables, spec: LinkedSpec) -> Iterator[tuple[np.ndarray, pd.S
 
 
 def _observes(tables: Tables, spec: LinkedSpec) -> bool:
-    """Whether a table has times without an event. The last event alone does not end follow-up."""
-    kinds = (spec.tables[name] for name in tables)
-    return any(getattr(kind, "time", None) or getattr(kind, "event", None) for kind in kinds)
+    """Whether the last time ends follow-up.
+
+    The last event alone does not, and times to events alone have their own censoring.
+    """
+    kinds = [spec.tables[name] for name in tables]
+    visits = any(isinstance(x, Measures) and x.time for x in kinds)
+    events = [x for x in kinds if isinstance(x, Events) and x.start]
+    censored = any(isinstance(x, Times) for x in kinds)
+    return visits or any(x.event or censored for x in events)
 
 
 def _is_date(cells: pd.Series) -> bool:

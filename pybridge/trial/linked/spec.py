@@ -16,11 +16,12 @@ Tables = dict[str, pd.DataFrame]
 
 
 class TableAnalysis(Document):
-    """A comparison of the arms on at most one row per person."""
+    """A comparison of the arms on one row per person or, in events, on who has each label."""
 
     outcome: str
     where: str | None = None  # a condition that picks the rows
     adjust: tuple[str, ...] = ()  # columns of this table or of the people's
+    baseline: str | None = None  # a condition that picks the outcome's baseline, to adjust for
 
 
 class TableSpec(Document, tag_field="kind", kw_only=True):

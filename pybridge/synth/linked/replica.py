@@ -1,0 +1,244 @@
+"""The replica of linked tables: statistics of completed tables, flattened to a row per person.
+
+Whole people are then chosen from a pool, as in the replica of one table.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import get_args
+
+import numpy as np
+import pandas as pd
+from msgspec.structs import replace
+
+from pybridge.base.disclosure_policy import MIN_CELL_SIZE
+from pybridge.base.documents import Document
+from pybridge.privacy.disclosure_control import apply_disclosure_control
+from pybridge.privacy.suppression import rare_labels
+from pybridge.synth.linked.people import LENGTH, with_blank_level
+from pybridge.synth.replica.candidates import Candidates
+from pybridge.synth.replica.regressions import Family, MatchedRegression
+from pybridge.synth.replica.result import Replica
+from pybridge.synth.replica.sampling import balanced_sample
+from pybridge.synth.replica.selection import MAX_STATISTICS, PEOPLE_PER_STATISTIC, select
+from pybridge.synth.replica.targets import Group, Moment, MomentFactor, Statistic, Targets
+from pybridge.table.cases import Cases
+from pybridge.table.design import MOST_LEVELS
+from pybridge.table.encoding import encode_as
+from pybridge.table.formula import Factor, Formula
+from pybridge.table.spec import ColumnSpec
+from pybridge.trial.linked.analyses import EVENT, EXPOSURE, OUTCOME, Comparison, comparisons
+from pybridge.trial.linked.spec import LinkedSpec, People, Tables
+from pybridge.trial.schema import Schema
+from pybridge.trial.spec import Spec, TimeToEvent
+from pybridge.trial.trial import Trial
+
+_MOST_TABLES = 3  # that each add a single table's number of statistics to the limit
+_MANY_LEVELS = 8  # a baseline category with more, such as the site, comes last
+
+
+class LinkedTargets(Document):
+    """All that a replica knows of the real trial, beyond its model."""
+
+    comparisons: tuple[Comparison, ...]
+    schema: Schema  # of the flattened table, after disclosure control
+    targets: Targets
+
+    def choose(
+        self,
+        pool: Tables,
+        length: np.ndarray,
+        spec: LinkedSpec,
+        sizes: np.ndarray,
+        rng: np.random.Generator,
+    ) -> np.ndarray:
+        """The people of a completed pool who make a replica. `length` is their follow-up's."""
+        return balanced_sample(self.targets, *self._encoded(pool, length, spec), sizes, rng)
+
+    def matched(self, tables: Tables, length: np.ndarray, spec: LinkedSpec) -> Replica:
+        """Each statistic's real value beside its value in these tables."""
+        schema, values = self._encoded(tables, length, spec)
+        return Replica(schema, self.targets, values, values, False)
+
+    def _encoded(
+        self, tables: Tables, length: np.ndarray, spec: LinkedSpec
+    ) -> tuple[Schema, np.ndarray]:
+        flat, variables = _flattened(tables, length, spec, self.comparisons), []
+        values = np.full((len(flat), len(self.schema.variables)), np.nan, order="F")
+        for j, variable in enumerate(self.schema.variables):
+            if variable.name in flat and flat[variable.name].notna().any():
+                variable, values[:, j] = encode_as(variable, flat[variable.name], limited=False)
+            if variable.name in flat and "" in variable.levels:
+                values[np.isnan(values[:, j]), j] = variable.levels.index("")
+            variables.append(variable)
+        return replace(self.schema, variables=tuple(variables)), values
+
+
+def choose_linked_targets(tables: Tables, length: np.ndarray, spec: LinkedSpec) -> LinkedTargets:
+    """The statistics of the real tables that matter most."""
+    planned = [x for x in comparisons(tables, spec) if _enough(x, x.frame(tables, spec))]
+    flat, people = _flattened(tables, length, spec, planned), tables[spec.people]
+    described, stated = _described(people, spec), spec.tables[spec.people].columns
+    types = {
+        name: with_blank_level(flat[name], ColumnSpec())
+        if flat[name].dtype.kind == "O"
+        else ColumnSpec(stated.get(name, ColumnSpec()).type)
+        for name in described
+    }
+    covariates, outcomes = list[str](), list[str | TimeToEvent]([*described, LENGTH])
+    for x in planned:
+        frame = x.frame(tables, spec)
+        types |= {_name(x, part): kind for part, kind in x.types(frame, spec).items()}
+        covariates += [_name(x, part) for part in frame if part not in (OUTCOME, EVENT, EXPOSURE)]
+        outcomes += [TimeToEvent(x.name, _name(x, EVENT), 1) if x.kind == "time" else x.name]
+        outcomes += [_name(x, EXPOSURE)] * (EXPOSURE in frame)
+    keys = Spec(
+        spec.arm,
+        control=spec.control,
+        baseline=tuple(covariates),
+        secondary=tuple(outcomes),
+        columns=types,
+        find_rules=False,
+    )
+    real = Trial(flat, keys)
+    trial = apply_disclosure_control(real)
+    limit = len(trial) // PEOPLE_PER_STATISTIC * min(len(tables), _MOST_TABLES)
+    candidates = _LinkedCandidates(
+        trial, Cases.of(trial.values), rare_labels(real), min(limit, MAX_STATISTICS)
+    )
+    candidates.planned, candidates.described = planned, described
+    return LinkedTargets(tuple(planned), trial.schema, candidates.with_small_cells(select(candidates)))
+
+
+def _enough(comparison: Comparison, frame: pd.DataFrame) -> bool:
+    events = frame[EVENT].sum() if comparison.kind == "time" else np.inf
+    return min(frame[OUTCOME].count() / 2, events) >= MIN_CELL_SIZE and frame[OUTCOME].nunique() > 1
+
+
+def _name(comparison: Comparison, part: str) -> str:
+    return comparison.name if part == OUTCOME else f"{part} of {comparison.name}"
+
+
+def _flattened(
+    tables: Tables, length: np.ndarray, spec: LinkedSpec, planned: Sequence[Comparison]
+) -> pd.DataFrame:
+    people = tables[spec.people]
+    parts = [people, pd.DataFrame({LENGTH: np.nan_to_num(length, posinf=0)})]
+    for x in planned:
+        frame = x.frame(tables, spec)
+        parts.append(frame.set_axis([_name(x, part) for part in frame], axis=1))
+    return pd.concat(parts, axis=1)
+
+
+def _described(people: pd.DataFrame, spec: LinkedSpec) -> dict[str, bool]:
+    """The columns of Table 1 and of the disposition, and whether each is of the latter."""
+    stated = spec.tables[spec.people]
+    assert isinstance(stated, People)
+    later = {stated.end, *stated.modelled}
+    found = {}
+    for name, cells in people.items():
+        labels, arms = cells.dtype.kind == "O", people[spec.arm]
+        if name in (*spec.ids, *stated.empty) or not (labels or cells.dtype == float):
+            continue
+        varies = cells.groupby(arms, observed=True).nunique(dropna=False).max() > 1
+        if varies and cells.count() >= MIN_CELL_SIZE and not (labels and cells.nunique() > MOST_LEVELS):
+            found[str(name)] = labels and name in later
+    return found
+
+
+@dataclass
+class _LinkedCandidates(Candidates):
+    """The primary analyses first; then common events, disposition, Table 1 and the rest."""
+
+    planned: Sequence[Comparison] = ()
+    described: dict[str, bool] = field(default_factory=dict)
+    _small: list[Moment] = field(default_factory=list)
+
+    def in_order(self) -> Iterator[Statistic]:
+        schema, index = self.trial.schema, self.trial.schema.index
+        shares = [x for x in self.planned if x.kind == "share"]
+        primary = [x for x in self.planned if x.primary and x not in shares]
+        other = [x for x in self.planned if not x.primary and x not in shares]
+        yield from self._effects("effect", self._regressions(primary))
+        yield from self._dispersions("effect", self._regressions(primary))
+        for x in primary:
+            yield from self._by_arm("effect", self._outcome_means(x))
+        for x in (x for x in shares if x.primary):
+            yield from self._by_arm("common event", self._outcome_means(x))
+        yield from self._effects("planned analysis", self._regressions(other))
+
+        columns = sorted(map(index, self.described), key=lambda j: schema.variables[j].discrete)
+        later = [j for j in columns if self.described[schema.names[j]]]
+        many = [j for j in columns if j not in later and len(self._means(j)) > _MANY_LEVELS]
+        for j in [*later, index(LENGTH)]:
+            yield from self._by_arm("disposition", self._means(j))
+        for x in primary:
+            yield from self._by_arm("disposition", [self._share_missing(index(x.name))])
+        for j in (j for j in columns if j not in (*later, *many)):
+            yield from self._by_arm("arm difference", self._means(j))
+        for j in (j for x in primary for j in self._covariates(x) if self._is_number(j)):
+            yield from self._by_arm("arm difference", self._means(j))
+
+        yield from self._by_arm("event", self._survival())
+        for x in [*(x for x in other if x.kind != "mean"), *(x for x in shares if not x.primary)]:
+            yield from self._by_arm("event", self._outcome_means(x))
+        for j in filter(self._is_number, [*(index(x.name) for x in primary), *columns]):
+            yield from self._variances(j, by_arm=False)
+
+    def _covariates(self, comparison: Comparison) -> list[int]:
+        schema, suffix = self.trial.schema, _name(comparison, "")
+        return [j for j in schema.having("baseline") if schema.names[j].endswith(suffix)]
+
+    def _regressions(self, planned: Sequence[Comparison]) -> list[MatchedRegression]:
+        """Least squares or Cox's model. A count is matched through its mean and time at risk."""
+        schema, found = self.trial.schema, []
+        for x in planned:
+            j = schema.index(x.name)
+            if x.kind == "count" or schema.variables[j].discrete:
+                continue
+            response = Factor(x.name, j, False)
+            terms = tuple(
+                (Factor(name.removesuffix(_name(x, "")), k, schema.variables[k].discrete),)
+                for k in (schema.arm, *self._covariates(x))
+                for name in [schema.names[k]]
+            )
+            columns = Formula("", response, terms).expand(
+                schema.variables, self.trial.values, schema.references
+            )
+            family: Family = "cox" if x.kind == "time" else "linear"
+            found.append(MatchedRegression(x.name, family, response, tuple(columns)))
+        return found
+
+    def _outcome_means(self, comparison: Comparison) -> list[tuple[str, tuple[MomentFactor, ...]]]:
+        schema = self.trial.schema
+        parts = [name for part in (OUTCOME, EXPOSURE) if (name := _name(comparison, part))]
+        own = [schema.index(name) for name in parts if name in schema.names]
+        return [mean for j in own for mean in self._endpoint_mean(j)]
+
+    @cached_property
+    def _differencing_risks(self) -> set[tuple[int, int]]:
+        """None: an analysis has one set of people for its outcome and all its covariates."""
+        return set()
+
+    def _with_real_value(self, moment: Moment, min_people: int = MIN_CELL_SIZE) -> Iterator[Moment]:
+        """A share of one or two people is set aside, and becomes that of one and a half."""
+        for found in super()._with_real_value(moment, min_people):
+            cells = found.cells(self.trial.schema, self.trial.values, self._factor_cache)
+            cells = cells[~np.isnan(cells)]
+            fewer = min(cells.sum(), len(cells) - cells.sum())
+            if fewer >= MIN_CELL_SIZE or not np.isin(cells, (0, 1)).all():
+                yield found
+            else:
+                share = MIN_CELL_SIZE / 2 / len(cells) * bool(fewer)
+                self._small.append(replace(found, value=1 - share if found.value > 0.5 else share))
+
+    def with_small_cells(self, targets: Targets) -> Targets:
+        """The targets with the small shares of what they match in another arm."""
+        matched = {x.factors for x in targets.statistics if isinstance(x, Moment)}
+        small = [x for x in self._small if x.factors in matched or x.group == "common event"]
+        spread = float(np.sqrt(MIN_CELL_SIZE / len(self.trial)))
+        both = [*zip(targets.statistics, targets.spreads, strict=True), *((x, spread) for x in small)]
+        both = sorted(both, key=lambda pair: get_args(Group).index(pair[0].group))[: self.limit]
+        statistics, spreads = tuple(x for x, _ in both), np.array([x for _, x in both])
+        return replace(targets, statistics=statistics, spreads=spreads)

@@ -1,0 +1,242 @@
+"""The comparisons of the arms in linked tables, each flattened to one row per person."""
+
+from collections.abc import Iterator
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from pybridge.base.disclosure_policy import MIN_CELL_SIZE
+from pybridge.base.documents import Document
+from pybridge.base.errors import InputError
+from pybridge.table.cleaning import levels_of, numbers_of
+from pybridge.table.column import Column
+from pybridge.table.expressions import literal, parse, quote
+from pybridge.table.labels import matcher, means_yes
+from pybridge.table.spec import ColumnSpec, Label
+from pybridge.trial.linked.spec import Events, LinkedSpec, TableAnalysis, Tables, Times
+from pybridge.trial.rows import no_column
+from pybridge.trial.spec import AnalysisSpec, Spec, TimeToEvent, several
+from pybridge.trial.trial import Trial
+
+OUTCOME, EVENT, EXPOSURE, BASELINE = "outcome", "event", "time at risk", "baseline value"
+COMMONEST = 10  # terms that are primary, with any that tie with the last
+_COMMON_SHARE = 0.05  # of the people; a rarer term gets no comparison
+
+
+class Comparison(Document):
+    """One analysis, which any trial with the same spec can be given."""
+
+    name: str
+    table: str
+    kind: Literal["mean", "time", "share", "count"]
+    analysis: TableAnalysis
+    primary: bool = False
+    label: Label | None = None  # of a share: people with this label, and not with any row
+
+    def frame(self, tables: Tables, spec: LinkedSpec) -> pd.DataFrame:
+        """A row per person: `outcome`, any `event` or `time at risk`, and the covariates.
+
+        It is empty for those who are not analysed. Of several rows, a person's last counts.
+        """
+        rows, analysis = _Rows(tables, spec, self.table), self.analysis
+        stated, picked = spec.tables[self.table], rows.where(analysis.where)
+        if isinstance(stated, Events):
+            columns = self._events(rows, stated, picked)
+            adjust = {name: rows.people[name].array for name in analysis.adjust}
+            return pd.DataFrame(columns | adjust)
+        outcome = rows.cells(analysis.outcome)
+        picked &= outcome.notna().to_numpy()
+        columns = {OUTCOME: rows.last(outcome, picked)}
+        if isinstance(stated, Times):
+            flag = rows.cells(stated.event)
+            event = pd.Series(_among(flag, several(stated.event_value)), dtype=float)
+            columns[EVENT] = rows.last(event.where(flag.notna()), picked)
+        if analysis.baseline:
+            early = rows.where(analysis.baseline) & outcome.notna().to_numpy()
+            columns[BASELINE] = rows.last(outcome, early)
+        columns |= {name: rows.last(rows.cells(name), picked) for name in analysis.adjust}
+        frame = pd.DataFrame(columns)
+        return frame[frame.notna().all(axis=1)].reindex(frame.index)
+
+    def _events(self, rows: "_Rows", stated: Events, picked: np.ndarray) -> dict[str, Any]:
+        if self.label is not None:
+            picked &= _among(rows.cells(self.analysis.outcome), [self.label])
+        if not (stated.event and stated.end):
+            count = rows.total(picked)
+            return {OUTCOME: count if self.kind == "count" else np.minimum(count, 1)}
+        flag, stop = rows.cells(stated.event), numbers_of(rows.cells(stated.end))
+        start = numbers_of(rows.cells(stated.start)) if stated.start else 0 * stop
+        happened = picked & _among(flag, [x for x in levels_of(flag)[0] if means_yes(x)])
+        entry, first = rows.least(start, picked), rows.least(stop, happened)
+        at_risk = -rows.least(-stop, picked) - entry
+        if self.kind == "count":
+            return {OUTCOME: rows.total(happened) + 0 * at_risk, EXPOSURE: at_risk}
+        return {OUTCOME: np.fmin(first - entry, at_risk), EVENT: ~np.isnan(first) + 0 * at_risk}
+
+    def trial(self, tables: Tables, spec: LinkedSpec) -> Trial:
+        """The analysed people as a trial of one table, whose spec plans this analysis."""
+        frame = self.frame(tables, spec)
+        adjust = tuple(name for name in frame if name not in (OUTCOME, EVENT, EXPOSURE))
+        columns = self.types(frame, spec)
+        frame[spec.arm] = tables[spec.people][spec.arm]
+        plan = AnalysisSpec(adjust)
+        if EXPOSURE in frame:
+            frame = frame[frame[EXPOSURE] > 0]
+            plan = AnalysisSpec(adjust, estimator="negative_binomial", exposure=EXPOSURE)
+        keys = Spec(
+            spec.arm,
+            control=spec.control,
+            baseline=adjust,
+            secondary=(EXPOSURE,) * (EXPOSURE in frame),
+            outcome=TimeToEvent(OUTCOME, EVENT, 1) if self.kind == "time" else OUTCOME,
+            columns=columns,
+            analysis=plan,
+            find_rules=False,
+        )
+        return Trial(frame[frame[OUTCOME].notna()], keys)
+
+    def types(self, frame: pd.DataFrame, spec: LinkedSpec) -> dict[str, ColumnSpec]:
+        """The types of its frame's numbers: they are measures, unless the spec makes them labels."""
+        stated = spec.tables[spec.people].columns | spec.tables[self.table].columns
+        types = {
+            name: ColumnSpec("categorical" if labels else "continuous")
+            for name in frame.select_dtypes(float)
+            for labels in [stated.get(name, ColumnSpec()).type == "categorical"]
+            if name != EVENT
+        }
+        if self.kind in ("share", "count"):
+            types[OUTCOME] = ColumnSpec("binary" if self.kind == "share" else "count")
+        return types
+
+
+def comparisons(tables: Tables, spec: LinkedSpec) -> tuple[Comparison, ...]:
+    """A real trial's comparisons. Each table's first is primary, as are all times to events.
+
+    Without `analyses`, a times table has each parameter's, and an events table its terms'.
+    """
+    found: list[Comparison] = []
+    planned = any(isinstance(x, Events) and x.analyses for x in spec.tables.values())
+    for name, stated in spec.tables.items():
+        rows = _Rows(tables, spec, name)
+        try:
+            for k, analysis in enumerate(stated.analyses or _usual(rows, stated)):
+                rows.check(analysis, of_people=isinstance(stated, Events))
+                if isinstance(stated, Events):
+                    primary = not k and bool(stated.analyses or stated.event or not planned)
+                    found += _of_events(rows, stated, analysis, primary, first=not k)
+                else:
+                    timed = isinstance(stated, Times)
+                    title = _title(name, analysis.outcome, analysis)
+                    found += [
+                        Comparison(title, name, "time" if timed else "mean", analysis, timed or not k)
+                    ]
+        except InputError as error:
+            raise InputError(f"[[tables.{name}.analyses]]: {error}") from None
+    return tuple({x.name: x for x in found}.values())
+
+
+def _usual(rows: "_Rows", stated: Any) -> Iterator[TableAnalysis]:
+    if isinstance(stated, Events):
+        columns = [stated.event] if stated.event else stated.terms[-1:] + stated.terms[:-1][:1]
+        yield from map(TableAnalysis, columns or [rows.spec.id])
+    elif isinstance(stated, Times) and not stated.parameter:
+        yield TableAnalysis(stated.time)
+    elif isinstance(stated, Times) and stated.parameter:
+        for label, people in rows.people_by_label(stated.parameter, rows.where(None)).items():
+            if people >= MIN_CELL_SIZE:
+                yield TableAnalysis(stated.time, f"{quote(stated.parameter)} == {literal(label)}")
+
+
+def _of_events(
+    rows: "_Rows", stated: Events, analysis: TableAnalysis, primary: bool, first: bool
+) -> Iterator[Comparison]:
+    table = rows.name
+    if stated.event and stated.end:
+        yield Comparison(_title(table, "first event", analysis), table, "time", analysis, primary)
+        yield Comparison(_title(table, "events", analysis), table, "count", analysis, primary)
+        return
+    if first:
+        yield Comparison(_title(table, "any event", analysis), table, "share", analysis, primary)
+        yield Comparison(_title(table, "events", analysis), table, "count", analysis)
+    if analysis.outcome not in rows.spec.ids:
+        counts = rows.people_by_label(analysis.outcome, rows.where(analysis.where))
+        ranked = sorted(counts, key=lambda label: -counts[label])
+        for k, label in enumerate(ranked):
+            top = primary and k < 2 * COMMONEST and counts[label] >= counts[ranked[:COMMONEST][-1]]
+            if counts[label] >= max(2 * MIN_CELL_SIZE, _COMMON_SHARE * len(rows.people) * (not top)):
+                title = _title(table, f"{analysis.outcome} {label}", analysis)
+                yield Comparison(title, table, "share", analysis, top, label)
+
+
+def _title(table: str, what: str, analysis: TableAnalysis) -> str:
+    where = f" where {analysis.where}" if analysis.where else ""
+    adjusted = ", ".join([BASELINE] * bool(analysis.baseline) + list(analysis.adjust))
+    return f"{table}: {what}{where}" + f", adjusted for {adjusted}" * bool(adjusted)
+
+
+def _among(cells: pd.Series, labels: Any) -> np.ndarray:
+    levels, codes = levels_of(cells)
+    return np.isin(codes, [k for k in map(matcher(levels), labels) if k is not None])
+
+
+class _Rows:
+    """A table's rows, which can also read their person's columns."""
+
+    def __init__(self, tables: Tables, spec: LinkedSpec, name: str) -> None:
+        self.spec, self.name = spec, name
+        self.table, self.people = tables[name], tables[spec.people]
+        self.person = self.table[spec.id].to_numpy()
+
+    def cells(self, column: str) -> pd.Series:
+        if column in self.table:
+            return self.table[column]
+        if column not in self.people:
+            raise InputError(no_column(column, self.table))
+        return pd.Series(self.people[column].array[self.person], name=column)
+
+    def check(self, analysis: TableAnalysis, of_people: bool) -> None:
+        for name in (analysis.outcome, *analysis.adjust):
+            self.cells(name)
+        for name in (name for name in analysis.adjust if of_people and name not in self.people):
+            raise InputError(f"events can be adjusted only for a person's columns, not {name!r}.")
+        for text in filter(None, (analysis.where, analysis.baseline)):
+            parse(text).check(self._encoded(text)[0], condition=True)
+
+    def _encoded(self, text: str) -> tuple[list[Column], np.ndarray]:
+        names = parse(text).names
+        columns, values = [], np.empty((len(self.table), len(names)), order="F")
+        for j, (name, cells) in enumerate(zip(names, map(self.cells, names), strict=True)):
+            if cells.dtype.kind == "O":
+                levels, codes = levels_of(cells)
+                columns.append(Column(name, "categorical", tuple(levels)))
+                values[:, j] = np.where(codes < 0, np.nan, codes)
+            else:
+                columns.append(Column(name, "date" if cells.dtype.kind == "M" else "continuous"))
+                values[:, j] = numbers_of(cells)
+        return columns, values
+
+    def where(self, text: str | None) -> np.ndarray:
+        if text is None:
+            return np.ones(len(self.table), bool)
+        return parse(text).evaluate(*self._encoded(text)) == 1
+
+    def last(self, cells: pd.Series, picked: np.ndarray) -> Any:
+        row = np.full(len(self.people), -1)
+        np.maximum.at(row, self.person[picked], np.flatnonzero(picked))
+        cells = cells if cells.dtype.kind == "O" else pd.Series(numbers_of(cells))
+        return cells.reindex(row).to_numpy() if cells.dtype == float else cells.reindex(row).array
+
+    def total(self, picked: np.ndarray) -> np.ndarray:
+        return np.bincount(self.person[picked], minlength=len(self.people)).astype(float)
+
+    def least(self, numbers: np.ndarray, picked: np.ndarray) -> np.ndarray:
+        found = np.full(len(self.people), np.nan)
+        np.fmin.at(found, self.person[picked], numbers[picked])
+        return found
+
+    def people_by_label(self, column: str, picked: np.ndarray) -> dict[Label, int]:
+        levels, codes = levels_of(self.cells(column))
+        pairs = np.unique((codes * len(self.people) + self.person)[picked & (codes >= 0)])
+        counts = np.bincount(pairs // len(self.people), minlength=len(levels))
+        return dict(zip(levels, counts.tolist(), strict=True))

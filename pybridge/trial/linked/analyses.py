@@ -15,7 +15,7 @@ from pybridge.table.expressions import literal, parse, quote
 from pybridge.table.labels import matcher, means_yes
 from pybridge.table.spec import ColumnSpec, Label
 from pybridge.trial.linked.spec import Events, LinkedSpec, TableAnalysis, Tables, Times
-from pybridge.trial.rows import no_column
+from pybridge.trial.linked.table_rows import TableRows
 from pybridge.trial.spec import AnalysisSpec, Spec, TimeToEvent, several
 from pybridge.trial.trial import Trial
 
@@ -39,7 +39,7 @@ class Comparison(Document):
 
         It is empty for those who are not analysed. Of several rows, a person's last counts.
         """
-        rows, analysis = _Rows(tables, spec, self.table), self.analysis
+        rows, analysis = TableRows(tables, spec, self.table), self.analysis
         stated, picked = spec.tables[self.table], rows.where(analysis.where)
         if isinstance(stated, Events):
             columns = self._events(rows, stated, picked)
@@ -59,7 +59,7 @@ class Comparison(Document):
         frame = pd.DataFrame(columns)
         return frame[frame.notna().all(axis=1)].reindex(frame.index)
 
-    def _events(self, rows: "_Rows", stated: Events, picked: np.ndarray) -> dict[str, Any]:
+    def _events(self, rows: TableRows, stated: Events, picked: np.ndarray) -> dict[str, Any]:
         if self.label is not None:
             picked &= _among(rows.cells(self.analysis.outcome), [self.label])
         if not (stated.event and stated.end):
@@ -118,7 +118,7 @@ def comparisons(tables: Tables, spec: LinkedSpec) -> tuple[Comparison, ...]:
     found: list[Comparison] = []
     planned = any(isinstance(x, Events) and x.analyses for x in spec.tables.values())
     for name, stated in spec.tables.items():
-        rows = _Rows(tables, spec, name)
+        rows = TableRows(tables, spec, name)
         try:
             for k, analysis in enumerate(stated.analyses or _usual(rows, stated)):
                 rows.check(analysis, of_people=isinstance(stated, Events))
@@ -136,7 +136,7 @@ def comparisons(tables: Tables, spec: LinkedSpec) -> tuple[Comparison, ...]:
     return tuple({x.name: x for x in found}.values())
 
 
-def _usual(rows: "_Rows", stated: Any) -> Iterator[TableAnalysis]:
+def _usual(rows: TableRows, stated: Any) -> Iterator[TableAnalysis]:
     if isinstance(stated, Events):
         columns = [stated.event] if stated.event else stated.terms[-1:] + stated.terms[:-1][:1]
         yield from map(TableAnalysis, columns or [rows.spec.id])
@@ -149,7 +149,7 @@ def _usual(rows: "_Rows", stated: Any) -> Iterator[TableAnalysis]:
 
 
 def _of_events(
-    rows: "_Rows", stated: Events, analysis: TableAnalysis, primary: bool, first: bool
+    rows: TableRows, stated: Events, analysis: TableAnalysis, primary: bool, first: bool
 ) -> Iterator[Comparison]:
     table = rows.name
     if stated.event and stated.end:
@@ -178,65 +178,3 @@ def _title(table: str, what: str, analysis: TableAnalysis) -> str:
 def _among(cells: pd.Series, labels: Any) -> np.ndarray:
     levels, codes = levels_of(cells)
     return np.isin(codes, [k for k in map(matcher(levels), labels) if k is not None])
-
-
-class _Rows:
-    """A table's rows, which can also read their person's columns."""
-
-    def __init__(self, tables: Tables, spec: LinkedSpec, name: str) -> None:
-        self.spec, self.name = spec, name
-        self.table, self.people = tables[name], tables[spec.people]
-        self.person = self.table[spec.id].to_numpy()
-
-    def cells(self, column: str) -> pd.Series:
-        if column in self.table:
-            return self.table[column]
-        if column not in self.people:
-            raise InputError(no_column(column, self.table))
-        return pd.Series(self.people[column].array[self.person], name=column)
-
-    def check(self, analysis: TableAnalysis, of_people: bool) -> None:
-        for name in (analysis.outcome, *analysis.adjust):
-            self.cells(name)
-        for name in (name for name in analysis.adjust if of_people and name not in self.people):
-            raise InputError(f"events can be adjusted only for a person's columns, not {name!r}.")
-        for text in filter(None, (analysis.where, analysis.baseline)):
-            parse(text).check(self._encoded(text)[0], condition=True)
-
-    def _encoded(self, text: str) -> tuple[list[Column], np.ndarray]:
-        names = parse(text).names
-        columns, values = [], np.empty((len(self.table), len(names)), order="F")
-        for j, (name, cells) in enumerate(zip(names, map(self.cells, names), strict=True)):
-            if cells.dtype.kind == "O":
-                levels, codes = levels_of(cells)
-                columns.append(Column(name, "categorical", tuple(levels)))
-                values[:, j] = np.where(codes < 0, np.nan, codes)
-            else:
-                columns.append(Column(name, "date" if cells.dtype.kind == "M" else "continuous"))
-                values[:, j] = numbers_of(cells)
-        return columns, values
-
-    def where(self, text: str | None) -> np.ndarray:
-        if text is None:
-            return np.ones(len(self.table), bool)
-        return parse(text).evaluate(*self._encoded(text)) == 1
-
-    def last(self, cells: pd.Series, picked: np.ndarray) -> Any:
-        row = np.full(len(self.people), -1)
-        np.maximum.at(row, self.person[picked], np.flatnonzero(picked))
-        cells = cells if cells.dtype.kind == "O" else pd.Series(numbers_of(cells))
-        return cells.reindex(row).to_numpy() if cells.dtype == float else cells.reindex(row).array
-
-    def total(self, picked: np.ndarray) -> np.ndarray:
-        return np.bincount(self.person[picked], minlength=len(self.people)).astype(float)
-
-    def least(self, numbers: np.ndarray, picked: np.ndarray) -> np.ndarray:
-        found = np.full(len(self.people), np.nan)
-        np.fmin.at(found, self.person[picked], numbers[picked])
-        return found
-
-    def people_by_label(self, column: str, picked: np.ndarray) -> dict[Label, int]:
-        levels, codes = levels_of(self.cells(column))
-        pairs = np.unique((codes * len(self.people) + self.person)[picked & (codes >= 0)])
-        counts = np.bincount(pairs // len(self.people), minlength=len(levels))
-        return dict(zip(levels, counts.tolist(), strict=True))

@@ -113,7 +113,9 @@ class PeopleModel(Document):
         """The source tables of people whom the generator drew."""
         schema, times, tables = self.fitted.schema, self.follow_up(values), {}
         for name in _people_tables(spec):
-            own = {x.column: x.cells(schema, values, times) for x in self.columns if x.table == name}
+            own = {
+                x.column: x.cells(schema, values, times) for x in self.columns if x.table == name
+            }
             table = pd.DataFrame({spec.id: np.arange(len(values))} | own)
             if _has(name) in schema.names:
                 j = schema.index(_has(name))

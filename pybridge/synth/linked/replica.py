@@ -108,7 +108,9 @@ def choose_linked_targets(tables: Tables, length: np.ndarray, spec: LinkedSpec) 
         trial, Cases.of(trial.values), rare_labels(real), min(limit, MAX_STATISTICS)
     )
     candidates.planned, candidates.described = planned, described
-    return LinkedTargets(tuple(planned), trial.schema, candidates.with_small_cells(select(candidates)))
+    return LinkedTargets(
+        tuple(planned), trial.schema, candidates.with_small_cells(select(candidates))
+    )
 
 
 def _enough(comparison: Comparison, frame: pd.DataFrame) -> bool:
@@ -142,7 +144,11 @@ def _described(people: pd.DataFrame, spec: LinkedSpec) -> dict[str, bool]:
         if name in (*spec.ids, *stated.empty) or not (labels or cells.dtype == float):
             continue
         varies = cells.groupby(arms, observed=True).nunique(dropna=False).max() > 1
-        if varies and cells.count() >= MIN_CELL_SIZE and not (labels and cells.nunique() > MOST_LEVELS):
+        if (
+            varies
+            and cells.count() >= MIN_CELL_SIZE
+            and not (labels and cells.nunique() > MOST_LEVELS)
+        ):
             found[str(name)] = labels and name in later
     return found
 
@@ -238,7 +244,10 @@ class _LinkedCandidates(Candidates):
         matched = {x.factors for x in targets.statistics if isinstance(x, Moment)}
         small = [x for x in self._small if x.factors in matched or x.group == "common event"]
         spread = float(np.sqrt(MIN_CELL_SIZE / len(self.trial)))
-        both = [*zip(targets.statistics, targets.spreads, strict=True), *((x, spread) for x in small)]
+        both = [
+            *zip(targets.statistics, targets.spreads, strict=True),
+            *((x, spread) for x in small),
+        ]
         both = sorted(both, key=lambda pair: get_args(Group).index(pair[0].group))[: self.limit]
         statistics, spreads = tuple(x for x, _ in both), np.array([x for _, x in both])
         return replace(targets, statistics=statistics, spreads=spreads)

@@ -84,7 +84,11 @@ def _balanced_blocks(
 
 
 def balanced_sample(
-    targets: Targets, schema: Schema, values: np.ndarray, sizes: np.ndarray, rng: np.random.Generator
+    targets: Targets,
+    schema: Schema,
+    values: np.ndarray,
+    sizes: np.ndarray,
+    rng: np.random.Generator,
 ) -> np.ndarray:
     """The rows of one pool that make a replica, with `sizes` people in each arm."""
     rows, arms = int(sizes.sum()), values[:, schema.arm].astype(int)

@@ -10,8 +10,7 @@ from pybridge.base.disclosure_policy import MIN_CELL_SIZE
 from pybridge.base.documents import Document
 from pybridge.base.errors import InputError
 from pybridge.table.cleaning import levels_of, numbers_of
-from pybridge.table.column import Column
-from pybridge.table.expressions import literal, parse, quote
+from pybridge.table.expressions import literal, quote
 from pybridge.table.labels import matcher, means_yes
 from pybridge.table.spec import ColumnSpec, Label
 from pybridge.trial.linked.spec import Events, LinkedSpec, TableAnalysis, Tables, Times
@@ -97,7 +96,7 @@ class Comparison(Document):
         return Trial(frame[frame[OUTCOME].notna()], keys)
 
     def types(self, frame: pd.DataFrame, spec: LinkedSpec) -> dict[str, ColumnSpec]:
-        """The types of its frame's numbers: they are measures, unless the spec makes them labels."""
+        """The types of its frame's numbers: measures, unless the spec makes them labels."""
         stated = spec.tables[spec.people].columns | spec.tables[self.table].columns
         types = {
             name: ColumnSpec("categorical" if labels else "continuous")
@@ -129,7 +128,9 @@ def comparisons(tables: Tables, spec: LinkedSpec) -> tuple[Comparison, ...]:
                     timed = isinstance(stated, Times)
                     title = _title(name, analysis.outcome, analysis)
                     found += [
-                        Comparison(title, name, "time" if timed else "mean", analysis, timed or not k)
+                        Comparison(
+                            title, name, "time" if timed else "mean", analysis, timed or not k
+                        )
                     ]
         except InputError as error:
             raise InputError(f"[[tables.{name}.analyses]]: {error}") from None
@@ -164,7 +165,9 @@ def _of_events(
         ranked = sorted(counts, key=lambda label: -counts[label])
         for k, label in enumerate(ranked):
             top = primary and k < 2 * COMMONEST and counts[label] >= counts[ranked[:COMMONEST][-1]]
-            if counts[label] >= max(2 * MIN_CELL_SIZE, _COMMON_SHARE * len(rows.people) * (not top)):
+            if counts[label] >= max(
+                2 * MIN_CELL_SIZE, _COMMON_SHARE * len(rows.people) * (not top)
+            ):
                 title = _title(table, f"{analysis.outcome} {label}", analysis)
                 yield Comparison(title, table, "share", analysis, top, label)
 

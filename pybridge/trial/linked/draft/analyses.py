@@ -30,11 +30,15 @@ def draft_analyses(tables: Tables, spec: LinkedSpec) -> LinkedSpec:
         rows = TableRows(tables, spec, name)
         if isinstance(stated, Measures) and not first([name], _SAFETY_TABLE, whole=False):
             found = [list(_of_score(rows, stated, *score)) for score in _scores(rows, stated)]
-            ordered = [x for own in found for x in own[:1]] + [x for own in found[:1] for x in own[1:]]
+            ordered = [x for own in found for x in own[:1]] + [
+                x for own in found[:1] for x in own[1:]
+            ]
             drafted[name] = replace(stated, analyses=tuple(ordered))
         elif isinstance(stated, Events) and (emergent := _flags(rows, ("trtemfl",))):
             columns = stated.terms[-1:] + stated.terms[:-1][:1]
-            drafted[name] = replace(stated, analyses=(*(TableAnalysis(x, *emergent) for x in columns),))
+            drafted[name] = replace(
+                stated, analyses=(*(TableAnalysis(x, _all(emergent)) for x in columns),)
+            )
     return replace(spec, tables=drafted)
 
 

@@ -1,4 +1,4 @@
-"""Compiling the loops that will not vectorize. Importing this costs half a second."""
+"""Compiling the loops that will not vectorize. Importing this costs a tenth of a second."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -7,22 +7,31 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.runtime import rtsys
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-def compiled(function: F, fastmath: set[str] | bool = False) -> F:
+def compiled(function: F, **options: Any) -> F:
     """Compile on first use, and keep the code on disk wherever a cache can be written.
 
     Numba renews that code when the function's own file changes, but not when a callee's does:
     after editing a function that other files call, delete the __pycache__ folders beside them.
     """
-    dispatcher: Any = numba.njit(error_model="numpy", fastmath=fastmath)(function)
+    dispatcher: Any = numba.njit(error_model="numpy", no_cfunc_wrapper=True, **options)(function)
     with suppress(RuntimeError):
         dispatcher.enable_caching()
         cache = dispatcher._cache
+        cache.load_overload = partial(_load_without_compiler, cache)
         cache.save_overload = partial(_save_in_turn, cache.cache_path, cache.save_overload)
     return cast(F, dispatcher)
+
+
+def _load_without_compiler(cache: Any, signature: Any, context: Any) -> Any:
+    """Numba would first import all that it can compile, though saved code needs only its runtime."""
+    rtsys.initialize(context)
+    with cache._guard_against_spurious_io_errors():
+        return cache._load_overload(signature, context)
 
 
 def _save_in_turn(folder: str, save: Callable[..., None], *arguments: Any) -> None:
@@ -35,4 +44,4 @@ def _save_in_turn(folder: str, save: Callable[..., None], *arguments: Any) -> No
 
 def summing(function: F) -> F:
     """As `compiled`, with leave to add terms in any order."""
-    return compiled(function, {"reassoc", "contract"})
+    return compiled(function, fastmath={"reassoc", "contract"})

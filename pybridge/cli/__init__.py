@@ -1,7 +1,5 @@
 """The command line."""
 
-import atexit
-import gc
 import signal
 import sys
 from collections.abc import Sequence
@@ -15,11 +13,11 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
     from pybridge.base.resources import spare_address_space
+    from pybridge.cli.starting import start_sooner
     from pybridge.cli.stopping import stoppable
 
     spare_address_space()
-    gc.set_threshold(50_000)  # libraries make many objects as they load, and few are garbage
-    atexit.register(gc.freeze)  # nor need they be searched again on the way out
+    start_sooner()
     try:
         with stoppable():
             from pybridge.cli.app import run

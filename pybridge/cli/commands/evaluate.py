@@ -52,10 +52,12 @@ def command(
     """
     from pybridge.api.evaluate import evaluate
     from pybridge.base.outputs import together
+    from pybridge.cli.starting import import_bare_xgboost
     from pybridge.report.page import check_figure_format
 
     check_figure_format(figure_format)
     console.check_page(out, [data, synthetic, spec, holdout, real_complete, synthetic_complete])
+    import_bare_xgboost()
     result = evaluate(
         console.trial(data, spec),
         synthetic,

@@ -41,10 +41,10 @@ class _CrossValidation:
     """Boosted trees, fitted in stratified five-fold cross-validation to rows in a random order."""
 
     def __init__(self, x: np.ndarray, y: np.ndarray) -> None:
-        from sklearn.model_selection import StratifiedKFold  # XGBoost imports it in any case
-
         self.x, self.y = x, y
-        trains, self.tests = zip(*StratifiedKFold(_FOLDS).split(x, y), strict=True)
+        fold = y.argsort(kind="stable").argsort() % _FOLDS  # each class is dealt in turn
+        self.tests = [fold == k for k in range(_FOLDS)]
+        trains = [~test for test in self.tests]
         with ThreadPoolExecutor(_FOLDS) as threads:
             self.boosters = list(threads.map(lambda k: fit_xgboost(x[k], y[k], **_TREES), trains))
 

@@ -1,0 +1,25 @@
+"""A quicker start, by means that only the owner of a whole process may use."""
+
+import atexit
+import gc
+import sys
+from importlib import import_module
+
+_WHILE_LOADING, _LATER = 400_000, 50_000  # new objects between searches for garbage
+
+
+def start_sooner() -> None:
+    """Libraries make many objects as they load, and few are garbage. Search them less often."""
+    gc.set_threshold(_WHILE_LOADING)
+    gc.callbacks.append(lambda *_: gc.set_threshold(_LATER))
+    atexit.register(gc.freeze)  # and not at all on the way out
+
+
+def import_bare_xgboost() -> None:
+    """Import XGBoost without its scikit-learn estimators, which take nine tenths of the time."""
+    if "sklearn" not in sys.modules:
+        sys.modules["sklearn"] = None  # type: ignore[assignment]
+        try:
+            import_module("xgboost")
+        finally:
+            del sys.modules["sklearn"]

@@ -28,7 +28,7 @@ def compiled(function: F, **options: Any) -> F:
 
 
 def _load_without_compiler(cache: Any, signature: Any, context: Any) -> Any:
-    """Numba would first import all that it can compile, though saved code needs only its runtime."""
+    """Numba would first import its whole compiler, though saved code needs only its runtime."""
     rtsys.initialize(context)
     with cache._guard_against_spurious_io_errors():
         return cache._load_overload(signature, context)

@@ -41,6 +41,24 @@ def test_the_help_loads_no_heavy_library():
     assert not {"numpy", "pandas", "numba", "matplotlib"} & {*printed}
 
 
+@pytest.mark.parametrize(
+    ("command", "spared"),
+    [
+        ("estimate t.csv --missing complete_cases", {"numba", "sklearn", "matplotlib"}),
+        ("evaluate t.csv t.csv", {"sklearn", "scipy.stats", "matplotlib"}),
+    ],
+)
+def test_a_command_loads_no_library_that_it_does_not_need(tmp_path, monkeypatch, command, spared):
+    monkeypatch.chdir(tmp_path)
+    rows = (f"{k % 2},{k * 7 % 31},{k * k % 23}\n" for k in range(40))
+    (tmp_path / "t.csv").write_text("arm,x,y\n" + "".join(rows))
+    (tmp_path / "t.toml").write_text('arm = "arm"\nbaseline = ["x"]\noutcome = "y"')
+    code = "import atexit, sys, pybridge.cli; atexit.register(lambda: print(*sys.modules)); "
+    loaded = set(python("-c", code + "pybridge.cli.main()", *command.split()))
+    assert "pandas" in loaded
+    assert not spared & loaded
+
+
 def test_a_loop_is_not_saved_while_another_process_saves_one(tmp_path):
     (script := tmp_path / "loop.py").write_text(LOOP.replace("print(", "print(flush=True); print("))
     with FileLock(tmp_path / "__pycache__" / "numba.lock"):

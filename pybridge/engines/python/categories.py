@@ -12,7 +12,7 @@ from pybridge.engines.protocol import NOT_ORDINAL
 from pybridge.engines.python.algebra import predict_at
 from pybridge.engines.python.augmentation import augmented
 from pybridge.engines.python.category_fits import maximize
-from pybridge.engines.python.glm import logistic
+from pybridge.engines.python.logistic import logistic
 from pybridge.engines.python.target import Target
 from pybridge.engines.python.variates import uniforms
 

@@ -10,7 +10,7 @@ from pybridge.engines.protocol import NOT_CONVERGED, RIDGE
 from pybridge.engines.python.algebra import back_solve, cholesky, least_squares, predict_at, solve
 from pybridge.engines.python.augmentation import augmented
 from pybridge.engines.python.exact_fits import householder_fit
-from pybridge.engines.python.glm import logistic
+from pybridge.engines.python.logistic import logistic
 from pybridge.engines.python.target import Target
 from pybridge.engines.python.variates import chi_square, normals, sample, uniforms
 

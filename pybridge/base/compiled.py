@@ -18,7 +18,8 @@ def compiled(function: F, **options: Any) -> F:
     Numba renews that code when the function's own file changes, but not when a callee's does:
     after editing a function that other files call, delete the __pycache__ folders beside them.
     """
-    dispatcher: Any = numba.njit(error_model="numpy", no_cfunc_wrapper=True, **options)(function)
+    options |= {"error_model": "numpy", "no_cfunc_wrapper": True}
+    dispatcher: Any = numba.njit(**options)(function)
     with suppress(RuntimeError):
         dispatcher.enable_caching()
         cache = dispatcher._cache

@@ -11,8 +11,14 @@ _WHILE_LOADING, _LATER = 400_000, 50_000  # new objects between searches for gar
 def start_sooner() -> None:
     """Libraries make many objects as they load, and few are garbage. Search them less often."""
     gc.set_threshold(_WHILE_LOADING)
-    gc.callbacks.append(lambda *_: gc.set_threshold(_LATER))
+    gc.callbacks.append(_set_loaded_aside)
     atexit.register(gc.freeze)  # and not at all on the way out
+
+
+def _set_loaded_aside(*_: object) -> None:
+    if gc.get_threshold()[0] == _WHILE_LOADING:
+        gc.freeze()
+        gc.set_threshold(_LATER)
 
 
 def import_bare_xgboost() -> None:

@@ -1,4 +1,4 @@
-# pybridge with both engines. See docs/container.md.
+# pybridge with both engines. See docs/reference/container.md.
 ARG BASE=debian:bookworm-slim
 
 FROM ${BASE} AS build

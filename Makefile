@@ -4,7 +4,7 @@ BOOTSTRAP := .bootstrap
 READY := $(ENV)/.ready
 RUN := env -u R_HOME PATH="$(CURDIR)/$(ENV)/bin:$$PATH"
 
-.PHONY: demo test test-oldest test-newest lint env clean
+.PHONY: demo test test-oldest test-newest lint docs env clean
 
 demo: $(READY)
 	$(RUN) pybridge demo
@@ -20,6 +20,9 @@ lint: $(READY)
 	$(RUN) ruff format --check .
 	$(RUN) mypy
 	$(RUN) lint-imports
+
+docs: $(READY)
+	$(RUN) NO_MKDOCS_2_WARNING=1 mkdocs build --strict
 
 env: $(READY)
 

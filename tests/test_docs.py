@@ -23,7 +23,7 @@ from pybridge.trial.bundled import Bundled
 from pybridge.trial.spec import Spec
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 COMMANDS = typer.main.get_command(program()).commands
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 PEOPLE = 200  # of a bundled table with one row each

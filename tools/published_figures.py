@@ -1,4 +1,4 @@
-"""Refresh the figures and tables of docs/published-study.md from a run of the published study.
+"""Refresh the figures and tables of docs/validation/published-study.md from a run of the study.
 
 Usage: published_figures.py RESULTS [VARIANTS]
 
@@ -23,7 +23,7 @@ from pybridge.report.study.tables import with_error
 from pybridge.report.style import render
 from pybridge.study.crosscheck.published import STANDARD_ERRORS, compare_means
 
-PAGE = Path(__file__).resolve().parent.parent / "docs" / "published-study.md"
+PAGE = Path(__file__).resolve().parent.parent / "docs/validation/published-study.md"
 CC, IPW = ["cc_all_stage", "cc_by_stage"], ["ipw_indicator", "ipw_monotone"]
 COMPLETE = {"cd420": "ks_complement", "cd496": "ks_complement", "cens": "tvd_complement"}
 

@@ -1,4 +1,4 @@
-"""The tables of docs/performance.md, from the rows that were measured."""
+"""The tables of docs/validation/performance.md, from the rows that were measured."""
 
 from pathlib import Path
 

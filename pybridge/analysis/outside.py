@@ -26,7 +26,7 @@ def outside_estimator(name: str, function: Any) -> Estimator:
     """An estimator from `function(frame, outcome, arm, control, covariates, weights)`.
 
     It returns `{arm: (estimate, standard_error)}`, with the degrees of freedom as an optional third
-    number. Its optional attributes are `measure` and `assumes`. See docs/estimate.md.
+    number. Its optional attributes are `measure` and `assumes`. See docs/reference/estimate.md.
     """
     if isinstance(function, Estimator):
         return function

@@ -77,7 +77,7 @@ class Counterfactuals(Result):
         return "\n".join(lines)
 
     def to_frame(self) -> pd.DataFrame:
-        """A row per person, arm, time and quantity. docs/counterfactuals.md has the columns."""
+        """A row per person, arm, time and quantity. See docs/reference/counterfactuals.md."""
         return self._tables.individual(observed=self.overlap is None)
 
     def means(self) -> pd.DataFrame:

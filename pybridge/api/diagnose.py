@@ -212,7 +212,7 @@ def diagnose(
 
     The diagnostics are those of Weberpals et al. (2024): standardized mean differences, Hotelling's
     T² and Little's test; a random forest's AUC and permutation importance; and the association of
-    missingness with the outcome. See docs/diagnose.md.
+    missingness with the outcome. See docs/reference/diagnose.md.
 
     Parameters
     ----------

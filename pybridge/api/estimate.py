@@ -60,7 +60,7 @@ def estimate_effects(
 ) -> Estimate:
     """Estimate each arm's effect against control.
 
-    See docs/estimate.md, docs/longitudinal.md and docs/causal.md.
+    See docs/reference/estimate.md, docs/reference/longitudinal.md and docs/reference/causal.md.
 
     Parameters
     ----------

@@ -267,7 +267,7 @@ class Estimate(LongitudinalTables, Result):
         Returns
         -------
         dict of DataFrame
-            By name. docs/study-report.md lists them.
+            By name. docs/reference/study-report.md lists them.
 
         Examples
         --------

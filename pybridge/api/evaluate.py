@@ -267,7 +267,8 @@ def evaluate(
     """Score a synthetic table, from any generator, against the real trial.
 
     It measures similarity, utility (the same analyses on both tables), validity and disclosure
-    risk. Each score is set beside what a second real sample would get. See docs/evaluate.md.
+    risk. Each score is set beside what a second real sample would get.
+    See docs/reference/evaluate.md.
 
     Parameters
     ----------

@@ -47,7 +47,7 @@ def impute(
     """Multiple imputation by chained equations (van Buuren and Groothuis-Oudshoorn 2011).
 
     The values of a DataFrame equal those of R's mice with the same seed, wherever mice succeeds.
-    A note names each departure, and docs/imputation.md lists them.
+    A note names each departure, and docs/reference/imputation.md lists them.
 
     Parameters
     ----------

@@ -48,7 +48,7 @@ class ImputedAnalysis:
         *,
         subset: str | None = None,
     ) -> Fits:
-        """Analyse each completed table, as mice's `with`. See docs/pooling.md.
+        """Analyse each completed table, as mice's `with`. See docs/reference/pooling.md.
 
         Parameters
         ----------
@@ -95,7 +95,7 @@ class ImputedAnalysis:
         return Fits(title, same_terms(fits), imputations, self.engine, None, results, unmixed)
 
     def check(self) -> ImputationCheck:
-        """Check the chains' convergence. See docs/convergence.md.
+        """Check the chains' convergence. See docs/reference/convergence.md.
 
         Returns
         -------

@@ -16,7 +16,9 @@ _SEEDS = 2**31 - 1
 
 
 class MiceImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
-    """Imputation by chained equations, for a scikit-learn pipeline. See docs/scikit-learn.md.
+    """Imputation by chained equations, for a scikit-learn pipeline.
+
+    See docs/reference/scikit-learn.md.
 
     `fit` runs one chain on the training rows. `transform` draws each row's missing values from that
     chain's models, so a row's result does not depend on the rows that come with it.

@@ -28,7 +28,7 @@ def register(kind: str, part: Callable[..., Any], name: str | None = None) -> No
         "method", "stage", "imputer", "estimator", "missing-data method", "score" or
         "kind of study".
     part
-        A function or class, with the signature that docs/extending.md gives for its kind.
+        A function or class, with the signature that docs/reference/extending.md gives for its kind.
     name
         What to call it; by default its own name. A bundled part's name is refused.
 

@@ -82,8 +82,8 @@ def simulate(
     """A simulation study (Morris, White and Crowther 2019) of your own and the bundled methods.
 
     Wherever a function is taken, "script.R:function" names one in R. A function gets those of the
-    grid's parameters, `rng` (a NumPy generator) and `seed` that it names. docs/simulate.md has
-    the details.
+    grid's parameters, `rng` (a NumPy generator) and `seed` that it names.
+    docs/reference/simulate.md has the details.
 
     Parameters
     ----------

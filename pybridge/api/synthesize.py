@@ -40,7 +40,7 @@ def fit(
     """Fit a generative model to a trial, its missing values included.
 
     Each variable is modelled given those before it in time (sequential synthesis). An option that
-    is None takes the default below. docs/methods.md has the details.
+    is None takes the default below. docs/reference/methods.md has the details.
 
     Parameters
     ----------
@@ -50,7 +50,7 @@ def fit(
     method : str or callable, optional
         "calibrated" (the default), "aipw", "mi", "mi_pooled", "ipw_indicator",
         "ipw_force_monotone", "ipw_monotone", "cc_by_stage", "cc_all_stage" or "neural_ode"; or a
-        method of your own, by its registered name or as a function (docs/extending.md).
+        method of your own, by its registered name or as a function (docs/reference/extending.md).
     engine : {"python", "r"}
         What runs the unpenalized regressions and the chained equations.
     seed : int, optional
@@ -68,7 +68,7 @@ def fit(
     iterations : int, optional
         Of the chained equations. By default 10.
     network : dict, optional
-        The options of "neural_ode", such as {"epochs": 200} (docs/neural-ode.md).
+        The options of "neural_ode", such as {"epochs": 200} (docs/reference/neural-ode.md).
 
     Returns
     -------

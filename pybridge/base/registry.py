@@ -1,7 +1,7 @@
 """The registry of interchangeable parts: bundled, installed through entry points, or registered.
 
-Each kind of part has one `Registry`, beside the code that uses it. docs/extending.md gives the
-signature of each kind.
+Each kind of part has one `Registry`, beside the code that uses it. docs/reference/extending.md
+gives the signature of each kind.
 """
 
 from collections.abc import Callable, Iterator, Mapping

@@ -15,7 +15,7 @@ def _option(metavar: str | None, text: str, *flags: str) -> Any:
 
 @dataclass(frozen=True)
 class LongitudinalFlags:
-    """See docs/longitudinal.md."""
+    """See docs/reference/longitudinal.md."""
 
     visits: Annotated[
         str,

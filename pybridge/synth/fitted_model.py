@@ -31,7 +31,7 @@ _OWN_BASELINE = 2  # attempts at another follow-up, before a broken row gets ano
 
 
 class FittedModel(Document, kw_only=True):
-    """Everything that a saved model holds. `storage` writes it; docs/models.md describes it."""
+    """Everything that a saved model holds. `storage` writes it. See docs/reference/models.md."""
 
     format: str
     version: int

@@ -276,7 +276,7 @@ class Model(Result):
 
     @checked
     def save(self, path: str | Path) -> None:
-        """Write the model as JSON, which docs/models.md describes.
+        """Write the model as JSON, which docs/reference/models.md describes.
 
         Parameters
         ----------

@@ -164,7 +164,7 @@ class Expression:
 
 @functools.lru_cache(maxsize=4096)
 def parse(text: str) -> Expression:
-    """Read an expression. docs/rules.md gives the language."""
+    """Read an expression. docs/reference/rules.md gives the language."""
     with _blaming(text):
         return Expression(text, syntax_tree(text), column_names(text))
 

@@ -1,4 +1,4 @@
-"""The largest input that pybridge takes. docs/files.md states the same figures."""
+"""The largest input that pybridge takes. docs/reference/files.md states the same figures."""
 
 from pybridge.base.errors import InputError
 from pybridge.base.resources import require_memory

@@ -29,7 +29,7 @@ from pybridge.trial.spec import Spec, as_spec
 class Trial(Result):
     """A trial's data and design, with its variables in time order: baseline, arm, visits, outcome.
 
-    Give the spec whole, or its keys as keyword arguments; docs/spec.md describes each in full.
+    Give the spec whole, or its keys as keyword arguments; docs/reference/spec.md has each.
     A column that the spec does not name is left out.
 
     Parameters
@@ -82,10 +82,10 @@ class Trial(Result):
         with any `exposure` or `stratify`.
     estimand : dict, optional
         The columns of intercurrent `events`, and the strategy for each of their `reasons`.
-        docs/longitudinal.md describes it.
+        docs/reference/longitudinal.md describes it.
     derived : dict, optional
         Formulas, such as ``{"bmi": "weight / (height / 100) ** 2"}``. Their columns are computed,
-        never modelled, and need not be in the table. docs/rules.md gives the language.
+        never modelled, and need not be in the table. docs/reference/rules.md gives the language.
     rules : list of str, optional
         Conditions that every row meets, such as ``["pfs_days <= os_days"]``.
     find_rules : bool, optional
@@ -199,8 +199,8 @@ class Trial(Result):
     def with_found_rules(self) -> "Trial":
         """The trial with every rule that its values show, which its notes list.
 
-        `fit`, `generate`, `impute` and `evaluate` call this themselves. docs/rules.md says what is
-        looked for.
+        `fit`, `generate`, `impute` and `evaluate` call this themselves.
+        docs/reference/rules.md says what is looked for.
 
         Returns
         -------

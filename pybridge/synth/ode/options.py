@@ -11,7 +11,7 @@ PARTS = ("static_encoders", "visit_encoders", "centres", "initial", "statics", "
 
 
 class NetworkOptions(Document):
-    """The network's size and its training. docs/neural-ode.md gives the defaults."""
+    """The network's size and its training. docs/reference/neural-ode.md gives the defaults."""
 
     epochs: Annotated[int, Meta(ge=1, le=100_000)] | None = None  # at most
     learning_rate: Annotated[float, Meta(gt=0)] = 0.012

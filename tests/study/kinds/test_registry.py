@@ -104,7 +104,7 @@ def test_a_kind_has_the_estimation_view_none_or_its_own(report, kind, shown):
 
 
 def test_the_manuals_kind_runs_from_a_script_on_two_workers(tmp_path):
-    page = (Path(__file__).parents[3] / "docs" / "studies.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[3] / "docs/reference/studies.md").read_text(encoding="utf-8")
     (tmp_path / "script.py").write_text(re.findall(r"```py\n(.*?)```", page, re.S)[0])
     subprocess.run([sys.executable, "script.py"], cwd=tmp_path, check=True)
     bias = pd.read_csv(tmp_path / "deletion" / "summary.csv").query("metric == 'bias'")

@@ -315,7 +315,7 @@ def test_another_version_of_an_r_package_is_refused(simulate, tmp_path, monkeypa
 
 @pytest.mark.r
 def test_the_manuals_script_and_study_file_run_and_agree(tmp_path):
-    page = (Path(__file__).parents[3] / "docs" / "simulate.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[3] / "docs/reference/simulate.md").read_text(encoding="utf-8")
     blocks = dict(re.findall(r"```(\w+)\n(.*?)```", page, re.S))
     assert len(blocks["py"].splitlines()) < 30
     (tmp_path / "mine.R").write_text(blocks["r"])

@@ -1,0 +1,95 @@
+"""Run the tutorial and the guides as a reader would, with the `pybridge` that is on the PATH.
+
+    python tools/run_guides.py [--update] [PAGE ...]
+
+Each page runs from top to bottom in an empty folder. A comment above a block or a picture says what
+it holds, and `--update` puts today's content there:
+
+    <!-- output 1-9,12 -->        these lines of what the last block printed, or all
+    <!-- show spec.toml 1-20 -->  these lines of a file
+    <!-- picture page.html 900 --> the top of a page, so many pixels high; or a figure's file
+    <!-- write study.toml -->     the reader saves the block under this name
+    <!-- append spec.toml -->     or adds it to this file
+"""
+
+import argparse
+import re
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+DOCS = Path(__file__).resolve().parent.parent / "docs"
+STEP = re.compile(
+    r"(?:^<!-- (?P<action>\w+) ?(?P<words>.*?) -->\n+)?"
+    r"(?:^```(?P<language>\w*)\n(?P<block>(?s:.*?))^```|^!\[.*\]\((?P<picture>.*)\))",
+    re.MULTILINE,
+)
+MARK = "--- the last block ---"
+
+
+def followed(page, folder):
+    """The page's text, with what its steps give today. Its pictures are left in the folder."""
+    text, printed, script, changes, pictures = page.read_text(encoding="utf-8"), "", "", [], {}
+    for step in STEP.finditer(text):
+        action, words, block = step["action"], (step["words"] or "").split(), step["block"]
+        if action in ("write", "append"):
+            with (folder / words[0]).open(action[0], encoding="utf-8") as file:
+                file.write(f"\n{block}")
+        elif action == "output":
+            changes.append((step.span("block"), lines_of(printed, *words)))
+        elif action == "show":
+            content = (folder / words[0]).read_text(encoding="utf-8")
+            changes.append((step.span("block"), lines_of(content, *words[1:])))
+        elif action == "picture":
+            pictures[page.parent / step["picture"]] = picture(folder, *words)
+        elif step["language"] == "sh" and "pybridge " in block:
+            printed = run(["bash", "-ec", block], folder)
+        elif step["language"] == "python":  # earlier blocks run again, for their names
+            (folder / "steps.py").write_text(f"{script}print({MARK!r})\n{block}", encoding="utf-8")
+            printed, script = run(["python", "steps.py"], folder).split(MARK)[1], script + block
+    for (start, end), content in reversed(changes):
+        text = text[:start] + content + text[end:]
+    return text, pictures
+
+
+def run(command, folder):
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
+    if done.returncode:
+        raise SystemExit(f"{command} exited with {done.returncode}:\n{done.stderr}")
+    return done.stdout
+
+
+def lines_of(text, ranges="1-999"):
+    lines = [line.rstrip() for line in text.strip("\n").splitlines()]
+    spans = [[int(end) for end in span.split("-")] for span in ranges.split(",")]
+    return "\n...\n".join("\n".join(lines[span[0] - 1 : span[-1]]) for span in spans) + "\n"
+
+
+def picture(folder, name, height=""):
+    if not height:
+        return folder / name
+    shot = folder / f"{name}.png"
+    options = ["--headless", "--no-sandbox", "--hide-scrollbars", f"--window-size=1000,{height}"]
+    run(["chromium", *options, f"--screenshot={shot}", (folder / name).as_uri()], folder)
+    return shot
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("pages", nargs="*", type=Path)
+    parser.add_argument("--update", action="store_true", help="rewrite outputs and pictures")
+    arguments = parser.parse_args()
+    for page in arguments.pages or [DOCS / "tutorial.md", *sorted(DOCS.glob("guides/*.md"))]:
+        with tempfile.TemporaryDirectory() as folder:
+            text, pictures = followed(page, Path(folder))
+            same = text == page.read_text(encoding="utf-8")
+            print(f"{page.name}: ran, with {'the same' if same else 'other'} output", flush=True)
+            if arguments.update:
+                page.write_text(text, encoding="utf-8")
+                for target, source in pictures.items():
+                    shutil.copy(source, target)
+
+
+if __name__ == "__main__":
+    main()

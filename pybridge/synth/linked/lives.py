@@ -15,10 +15,3 @@ class Lives:
     start: np.ndarray  # of follow-up: days since 1970 if it is a date, and 0 if there is none
     follow_up: np.ndarray  # its length; infinite if no table tells
     predictors: pd.DataFrame  # complete numbers: of their row, and of the tables drawn so far
-
-    def take(self, rows: np.ndarray) -> "Lives":
-        """Some of the people, numbered afresh. Ids in `people` are left to the caller."""
-        people, predictors = (
-            x.iloc[rows].reset_index(drop=True) for x in (self.people, self.predictors)
-        )
-        return Lives(people, self.arm[rows], self.start[rows], self.follow_up[rows], predictors)

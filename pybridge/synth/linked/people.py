@@ -23,9 +23,10 @@ from pybridge.synth.methods.calibrated import calibrated
 from pybridge.synth.plan import GenerationPlan, TrainingData
 from pybridge.table.cleaning import levels_of, numbers_of
 from pybridge.table.dates import from_seconds
-from pybridge.table.design import common_levels, round_centres
+from pybridge.table.design import MOST_LEVELS, common_levels, round_centres
 from pybridge.table.expressions import quote
-from pybridge.table.spec import ColumnSpec
+from pybridge.table.labels import plain
+from pybridge.table.spec import ColumnSpec, Label
 from pybridge.trial.linked.follow_up import FollowUp
 from pybridge.trial.linked.spec import LinkedSpec, People, Tables
 from pybridge.trial.schema import Schema
@@ -95,6 +96,7 @@ class PeopleModel(Document):
     predictors: tuple[Predictor, ...]
     dated: bool
     followed: bool  # some table tells how long
+    labels: tuple[tuple[str, Label], ...] = ()  # of derived columns, which are predictors too
 
     @property
     def notes(self) -> tuple[Note, ...]:
@@ -112,7 +114,7 @@ class PeopleModel(Document):
     def tables(self, values: np.ndarray, spec: LinkedSpec) -> Tables:
         """The source tables of people whom the generator drew."""
         schema, times, tables = self.fitted.schema, self.follow_up(values), {}
-        for name in _people_tables(spec):
+        for name in spec.of_kind("people"):
             own = {
                 x.column: x.cells(schema, values, times) for x in self.columns if x.table == name
             }
@@ -128,22 +130,25 @@ class PeopleModel(Document):
         schema = self.fitted.schema
         code = values[:, schema.arm].astype(int)
         arm = np.where(code == schema.control, 0, code + (code < schema.control))
-        predictors = pd.DataFrame({x.name: x.cells(values) for x in self.predictors}, people.index)
-        return Lives(people, arm, times.start, times.length, predictors)
+        predictors = {x.name: x.cells(values) for x in self.predictors}
+        predictors |= {f"{x}={label}": (people[x] == label) * 1.0 for x, label in self.labels}
+        return Lives(people, arm, times.start, times.length, pd.DataFrame(predictors, people.index))
 
 
 def fit_people(
-    sources: Tables, spec: LinkedSpec, times: FollowUp, seed: int
+    sources: Tables, people: pd.DataFrame, spec: LinkedSpec, times: FollowUp, seed: int
 ) -> tuple[PeopleModel, np.ndarray]:
     """The model, and the real people's encoded rows after disclosure control."""
     row = _Row(spec, times)
-    for name in _people_tables(spec):
+    for name in spec.of_kind("people"):
         row.add_table(name, sources[name])
     generator = Generator(row.trial())
     fitted, released = generator.fit(_without_replica, seed).fitted, generator.released
     followed = bool(np.isfinite(times.length).all())
     model = PeopleModel(fitted, (*row.columns,), (*_predictors(released),), times.dated, followed)
-    return model, released.values
+    derived = people.drop(columns=list(sources[spec.people]))
+    labels = _derived_labels(derived, model.lives(released.values, people, times))
+    return replace(model, labels=tuple(labels)), released.values
 
 
 def _without_replica(data: TrainingData, seed: int) -> GenerationPlan:
@@ -269,8 +274,18 @@ def _predictors(released: Trial) -> Iterator[Predictor]:
             yield Predictor(variable.name, j, None, float(centre), float(scale))
 
 
-def _people_tables(spec: LinkedSpec) -> list[str]:
-    return [name for name, table in spec.tables.items() if isinstance(table, People)]
+def _derived_labels(people: pd.DataFrame, lives: Lives) -> Iterator[tuple[str, Label]]:
+    """The common labels that say more than the arm and than any one predictor or its opposite."""
+    known = {x.tobytes() for _, cells in lives.predictors.items() for x in [cells.to_numpy() == 1]}
+    for column, cells in people.select_dtypes("category").items():
+        counts = cells.value_counts()
+        for label in counts.index[1 - cells.hasnans : MOST_LEVELS].tolist():
+            having = (cells == label).to_numpy()
+            by_arm = np.bincount(lives.arm, having) % np.bincount(lives.arm)
+            new = known.isdisjoint((having.tobytes(), (~having).tobytes()))
+            if new and by_arm.any() and min(having.sum(), (~having).sum()) >= MIN_CELL_SIZE:
+                known.add(having.tobytes())
+                yield str(column), plain(label)
 
 
 def _has(name: str) -> str:

@@ -45,6 +45,16 @@ class LinkedTargets(Document):
     schema: Schema  # of the flattened table, after disclosure control
     targets: Targets
 
+    def columns(self, spec: LinkedSpec) -> dict[str, set[str]]:
+        """The columns that the comparisons read, by the table that has them."""
+        found: dict[str, set[str]] = {}
+        for x in self.comparisons:
+            own = found.setdefault(x.table, set())
+            for name in x.columns(spec) - set(spec.ids):
+                having = name in spec.tables[x.table].named
+                (own if having else found.setdefault(spec.people, set())).add(name)
+        return found
+
     def choose(
         self,
         pool: Tables,

@@ -10,7 +10,7 @@ from pybridge.base.disclosure_policy import MIN_CELL_SIZE
 from pybridge.base.documents import Document
 from pybridge.base.errors import InputError
 from pybridge.table.cleaning import levels_of, numbers_of
-from pybridge.table.expressions import literal, quote
+from pybridge.table.expressions import literal, parse, quote
 from pybridge.table.labels import matcher, means_yes
 from pybridge.table.spec import ColumnSpec, Label
 from pybridge.trial.linked.spec import Events, LinkedSpec, TableAnalysis, Tables, Times
@@ -32,6 +32,14 @@ class Comparison(Document):
     analysis: TableAnalysis
     primary: bool = False
     label: Label | None = None  # of a share: people with this label, and not with any row
+
+    def columns(self, spec: LinkedSpec) -> set[str]:
+        """The columns that it reads, of its table or of the people's."""
+        stated, analysis = spec.tables[self.table], self.analysis
+        conditions = map(parse, filter(None, (analysis.where, analysis.baseline)))
+        names = {analysis.outcome, *analysis.adjust, *(x for one in conditions for x in one.names)}
+        timed = [getattr(stated, key, None) for key in ("event", "start", "end")]
+        return names | set(filter(None, timed if timed[0] else ()))
 
     def frame(self, tables: Tables, spec: LinkedSpec) -> pd.DataFrame:
         """A row per person: `outcome`, any `event` or `time at risk`, and the covariates.

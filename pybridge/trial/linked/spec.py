@@ -166,6 +166,10 @@ class LinkedSpec(Document):
         """The name of the table that has everybody."""
         return next(name for name, table in self.tables.items() if isinstance(table, People))
 
+    def of_kind(self, kind: str) -> list[str]:
+        """The names of the tables of one kind."""
+        return [name for name, table in self.tables.items() if table.kind == kind]
+
     @property
     def ids(self) -> tuple[str, ...]:
         """The columns that identify a person."""

@@ -10,16 +10,17 @@ import numba
 from numba.core.runtime import rtsys
 
 F = TypeVar("F", bound=Callable[..., Any])
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
+_ANY_ORDER = {"reassoc", "contract"}
 
 
-def compiled(function: F, **options: Any) -> F:
+def compiled(function: F, fastmath: set[str] | bool = False) -> F:
     """Compile on first use, and keep the code on disk wherever a cache can be written.
 
     Numba renews that code when the function's own file changes, but not when a callee's does:
     after editing a function that other files call, delete the __pycache__ folders beside them.
     """
-    options |= {"error_model": "numpy", "no_cfunc_wrapper": True}
-    dispatcher: Any = numba.njit(**options)(function)
+    dispatcher: Any = numba.njit(fastmath=fastmath, **_OPTIONS)(function)
     with suppress(RuntimeError):
         dispatcher.enable_caching()
         cache = dispatcher._cache
@@ -45,4 +46,4 @@ def _save_in_turn(folder: str, save: Callable[..., None], *arguments: Any) -> No
 
 def summing(function: F) -> F:
     """As `compiled`, with leave to add terms in any order."""
-    return compiled(function, fastmath={"reassoc", "contract"})
+    return compiled(function, _ANY_ORDER)

@@ -14,8 +14,8 @@ from .api.doctor import Checkup as Checkup
 from .api.doctor import doctor as doctor
 from .api.estimate import estimate_effects as estimate_effects
 from .api.estimated import Estimate as Estimate
-from .api.evaluate import Evaluation as Evaluation
 from .api.evaluate import evaluate as evaluate
+from .api.evaluation import Evaluation as Evaluation
 from .api.fits import Fits as Fits
 from .api.fits import NestedTest as NestedTest
 from .api.imputation_check import ImputationCheck as ImputationCheck
@@ -27,6 +27,7 @@ from .api.imputed import Imputed as Imputed
 from .api.init import Draft as Draft
 from .api.init import init as init
 from .api.linked_draft import LinkedDraft as LinkedDraft
+from .api.linked_evaluation import LinkedEvaluation as LinkedEvaluation
 from .api.linked_model import LinkedModel as LinkedModel
 from .api.linked_model import LinkedReplica as LinkedReplica
 from .api.mice_imputer import MiceImputer as MiceImputer

@@ -18,7 +18,7 @@ from faults import DISCLOSURES, FIRST, LAST, TIMED, Case, Fault
 from population import DESIGNS, Design, draw, shaped, trial, variable
 
 import pybridge
-from pybridge.api.evaluate import Evaluation
+from pybridge.api.evaluation import Evaluation
 
 CALIBRATION = 80  # second samples, from which SDMetrics' limits are set
 HALVED = ["actg175", "pbcseq", "rotterdam"]

@@ -1,6 +1,7 @@
 """The bundled tables, as trials and as files."""
 
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -12,31 +13,39 @@ from pybridge.trial.bundled import BUNDLED, Bundled
 from pybridge.trial.files import write_table
 from pybridge.trial.trial import Trial
 
+_IN_ADAM = {"simulated-adam": True, "simulated-linked": False}
+
 
 @checked
-def data(name: str, out: str | Path | None = None, *, engine: str = "python") -> Trial:
-    """A bundled public trial or cohort, to try things on.
+def data(name: str, out: str | Path | None = None, *, engine: str = "python") -> Any:
+    """A bundled public trial or cohort, or a simulated trial in linked tables, to try things on.
 
     Parameters
     ----------
     name
-        "actg175", "actg175-complete", "pbcseq", "rotterdam" or "lalonde".
+        "actg175", "actg175-complete", "pbcseq", "rotterdam" or "lalonde"; or, in linked tables,
+        "simulated-adam" or "simulated-linked", which has the same people under ordinary names.
     out
-        A file to write the table to. Its spec is written beside it.
+        A file to write the table to. Its spec is written beside it. Linked tables are
+        written to a folder, without a spec.
     engine
         "r" takes the table from the R package that publishes it, where that is installed, and
         checks it against the bundled copy.
 
     Returns
     -------
-    Trial
+    Trial, or for linked tables a dict of DataFrame
 
     Examples
     --------
     >>> len(pybridge.data("actg175"))
     2139
+    >>> list(pybridge.data("simulated-adam"))
+    ['adsl', 'adqs', 'adlb', 'adae', 'adtte']
     """
-    source = choose("bundled table", name, BUNDLED)
+    source = choose("bundled table", name, {**BUNDLED, **_IN_ADAM})
+    if not isinstance(source, Bundled):
+        return _simulated(bool(source), out)
     whole, notes = source.whole(), []
     if choose("engine", engine.lower(), {"python": False, "r": True}):
         whole, origin = _from_r(source, whole)
@@ -47,6 +56,18 @@ def data(name: str, out: str | Path | None = None, *, engine: str = "python") ->
     if out is not None:
         _write(table, source, Path(out))
     return trial
+
+
+def _simulated(adam: bool, out: str | Path | None) -> dict[str, pd.DataFrame]:
+    from pybridge.trial.linked.folder import write_tables
+    from pybridge.trial.linked.simulated import simulated_trial
+
+    tables = simulated_trial(adam=adam)
+    for name, table in tables.items():
+        table.attrs["file"] = f"{name}.{'xpt' if adam else 'csv'}"
+    if out is not None:
+        write_tables(tables, out)
+    return tables
 
 
 def _from_r(source: Bundled, bundled: pd.DataFrame) -> tuple[pd.DataFrame, str]:

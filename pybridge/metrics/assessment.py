@@ -120,17 +120,19 @@ def assess(
     real: Trial,
     synthetic: Trial,
     given: pd.DataFrame | Trial,
-    plan: AnalysisChoices,
+    plan: AnalysisChoices | None,
     metrics: Sequence[Metric],
     engine: Engine,
     seed: int,
     holdout: Trial | None = None,
     complete: tuple[Trial, Trial] | None = None,
+    links: Sequence[tuple[RuleCheck, RuleCheck]] = (),
 ) -> Assessment:
     """Score tables that share one encoding.
 
     `given` is the synthetic table before that encoding. `complete` is both tables
-    before any value went missing.
+    before any value went missing. Records of linked tables have no `plan`, as their analyses read
+    the tables, and they bring the `links`: the checks of rules in and between those.
     """
     # Synthetic clusters are new ones, so only the analyses tell them apart.
     clustered, real = real, without_cluster_labels(real)
@@ -141,13 +143,14 @@ def assess(
 
     ours = profile(real)
     theirs, held_out = profile(synthetic, ours), None if holdout is None else profile(holdout, ours)
-    winsorized = _winsorized(ours, theirs)
+    winsorized = winsorized_pair(ours, theirs)
     answers, scores = _answers(winsorized, (clustered, synthetic), plan, engine, "observed")
     near, distances = copies.distance_to_closest_record(
         ours, theirs, held_out, derive(seed, "nearness")
     )
     attacks, scored = risks(ours, theirs, held_out, derive(seed, "risks"))
     rules = list(zip(*(rule_checks(real.schema.variables, x) for x in (ours, theirs)), strict=True))
+    rules += links
     stated = real.spec.columns if real.spec else {}
     people, trimmed = (_of_people(pair, clustered) for pair in ((ours, theirs), winsorized))
     steps: list[Callable[[], Iterable[GradedScore]]] = [
@@ -173,7 +176,9 @@ def assess(
     if complete is not None:
         whole = profile(complete[0])
         other_whole = profile(complete[1], whole)
-        more, graded = _answers(_winsorized(whole, other_whole), complete, plan, engine, "complete")
+        more, graded = _answers(
+            winsorized_pair(whole, other_whole), complete, plan, engine, "complete"
+        )
         answers, scores = answers + more, scores + graded
         steps.append(lambda: similarity_scores(metrics, whole, other_whole, seed, "complete"))
         steps.append(lambda: explained_variance(whole, other_whole, "complete"))
@@ -183,7 +188,7 @@ def assess(
             advance(1)
     framed = isinstance(given, pd.DataFrame)
     seen = real.ids is not None and (framed or given.ids is not None), framed
-    outcome = bool(plan.outcome or schema.having("outcome", "time"))
+    outcome = bool((plan and plan.outcome) or schema.having("outcome", "time"))
     outside = tuple(metric.name for metric in metrics if metric.name not in SCORES.bundled)
     return Assessment(
         ours, theirs, scores, answers, attacks, distances, winsorized, outcome, seen, outside, rules
@@ -202,7 +207,7 @@ def _of_people(profiles: tuple[Profile, Profile], real: Trial) -> tuple[Profile,
     return (reference := Profile(tables[0])), Profile(tables[1], reference)
 
 
-def _winsorized(real: Profile, other: Profile) -> tuple[Profile, Profile]:
+def winsorized_pair(real: Profile, other: Profile) -> tuple[Profile, Profile]:
     reference = Profile(winsorize_outliers(real.trial, "evaluate"))
     return reference, Profile(winsorize_like(other.trial, real.trial, reference.trial), reference)
 
@@ -210,10 +215,12 @@ def _winsorized(real: Profile, other: Profile) -> tuple[Profile, Profile]:
 def _answers(
     profiles: tuple[Profile, Profile],
     originals: tuple[Trial, Trial],
-    plan: AnalysisChoices,
+    plan: AnalysisChoices | None,
     engine: Engine,
     comparison: str,
 ) -> tuple[list[AnswerPair], list[GradedScore]]:
+    if plan is None:
+        return [], []
     real, other = profiles
     if real.schema.cluster is not None:
         real = Profile(with_clusters_of(real.trial, originals[0]))

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 Pairs = Sequence[AnswerPair]
 _MOST_PANELS, _MOST_ROWS, _LONGEST = 4, 24, 56
-_READING = (
+READING = (
     "SE is the standard error (of the logarithm, for a ratio). "
     "“SEs apart” is the synthetic estimate less the real one, in real standard errors: a "
     "second trial of the same size is typically 1.4 apart. The conclusion is the same if both, or "
@@ -37,22 +37,22 @@ def answer_blocks(words: Sentences, state: State) -> list[Block]:
     groups = _grouped(words.assessment.answers, lambda pair: pair.group)
     blocks: list[Block] = []
     if main := groups.get("main"):
-        blocks += _picture("effects", "The treatment effect in each table.", words, main)
-        blocks += [_table(words, main, _READING), *_adjustments(words, main)]
+        blocks += forests("effects", "The treatment effect in each table.", words, main)
+        blocks += [table(words, main, READING), *_adjustments(words, main)]
     else:
         blocks.append(
             "No effect on an outcome was checked. Name one in the spec, or with --outcome."
         )
     if pairs := groups.get("subgroup"):
-        blocks += _picture("subgroups", "The effect within subgroups.", words, _adjusted(pairs))
-        blocks.append(Folded("Subgroups, in numbers", [_table(words, pairs)]))
+        blocks += forests("subgroups", "The effect within subgroups.", words, _adjusted(pairs))
+        blocks.append(Folded("Subgroups, in numbers", [table(words, pairs)]))
     for text, pairs in _grouped(groups.get("formula", ()), lambda pair: pair.analysis).items():
-        blocks.append(_table(words, pairs, f"The regression {text}"))
+        blocks.append(table(words, pairs, f"The regression {text}"))
     if pairs := groups.get("visit"):
         caption = "The difference from control at each visit, among the people seen then."
-        blocks += _picture("visits", caption, words, _adjusted(pairs))
-        blocks.append(Folded("Visits, in numbers", [_table(words, pairs)]))
-    return [*blocks, _how_to_analyse(words, state)]
+        blocks += forests("visits", caption, words, _adjusted(pairs))
+        blocks.append(Folded("Visits, in numbers", [table(words, pairs)]))
+    return [*blocks, how_to_analyse(words, state)]
 
 
 def _grouped(pairs: Iterable[AnswerPair], key: Callable[[AnswerPair], Hashable]) -> dict:
@@ -81,7 +81,8 @@ def _outcome(words: Sentences, pair: AnswerPair) -> str:
     return words.spoken(pair.outcome) + ", before gaps" * (pair.comparison == "complete")
 
 
-def _picture(name: str, caption: str, words: Sentences, pairs: Pairs) -> list[Picture]:
+def forests(name: str, caption: str, words: Sentences, pairs: Pairs) -> list[Picture]:
+    """A figure with a panel per outcome, if any has an estimate."""
     schema = words.real.schema
     series = {schema.names[j]: m.name for m in measurements(schema) for j in m.visits}
 
@@ -130,7 +131,7 @@ def _numbers(real: float, synthetic: float, more: int = 0) -> list[str]:
     ]
 
 
-def _table(words: Sentences, pairs: Pairs, caption: str = "") -> TableBlock:
+def table(words: Sentences, pairs: Pairs, caption: str = "") -> TableBlock:
     """Its rows name the outcome if they differ in it."""
     residuals = any(not math.isnan(pair.residual_sds[0]) for pair in pairs)
     outcomes = dict.fromkeys(_outcome(words, pair) for pair in pairs)
@@ -162,7 +163,8 @@ def _table(words: Sentences, pairs: Pairs, caption: str = "") -> TableBlock:
     return TableBlock(frame, caption, marked={at for at, pair in enumerate(pairs) if pair.flag})
 
 
-def _how_to_analyse(words: Sentences, state: State) -> Callout:
+def how_to_analyse(words: Sentences, state: State) -> Callout:
+    """What to do with the standard errors of an analysis of the synthetic table."""
     sizes = len(words.assessment.synthetic) / len(words.real)
     plain = (
         "its estimates carry the real trial's sampling error and its own, so ordinary intervals "

@@ -93,12 +93,13 @@ def _files(provenance: Provenance, seed: int) -> list[Block]:
     return [TableBlock(pd.DataFrame(rows, columns=["Input", "File", "SHA-256"]), caption, labels=3)]
 
 
-def _scores(
+def score_table(
     found: Assessment,
     scores: Iterable[GradedScore],
     caption: str = "",
     columns: Sequence[str] = (),
 ) -> TableBlock:
+    """Scores beside their yardsticks and limits."""
     listed = [score for score in scores if not score.reason]
     rows = [(score_label(found.real, r), r.value, r.yardstick, r.limit, r.flag) for r in listed]
     frame = pd.DataFrame(rows, columns=["Score", *_HEADINGS])
@@ -136,8 +137,10 @@ def _main_scores(found: Assessment, worst: list[tuple[str, GradedScore]]) -> lis
         "“Second sample” is what another real trial of the synthetic one's size would score. A "
         "score is flagged past its limit: there it is beyond chance, given how many are looked "
         "at, and also far enough off to matter.",
-        _scores(found, scores, "The worst columns, each with its worst score.", columns),
-        _scores(found, found.key_scores(), "The main scores. The first are 1 for equal tables."),
+        score_table(found, scores, "The worst columns, each with its worst score.", columns),
+        score_table(
+            found, found.key_scores(), "The main scores. The first are 1 for equal tables."
+        ),
     ]
 
 
@@ -177,7 +180,7 @@ def _distributions(found: Assessment, ranked: list[int]) -> list[Block]:
     rules = sorted(found.of(*RULES), key=lambda r: -r.value)
     shown = [r for at, r in enumerate(rules) if r.value or at < _MOST_ROWS]
     about = "Shares of people who break a rule." + _of_all(len(shown), len(rules), "rules")
-    broken = [_scores(found, shown, about)] if rules else []
+    broken = [score_table(found, shown, about)] if rules else []
     return [Picture("distributions", caption, draw), *broken]
 
 
@@ -227,7 +230,7 @@ def _missing_values(found: Assessment) -> list[Block]:
     return [
         Picture("gap patterns", patterns, partial(follow_up_figures.missingness_patterns, *tables)),
         Picture("gap dependence", "How much is missing, and what most goes with a gap.", drivers),
-        _scores(found, found.of("pattern_score", "broken_dropout", "dropout_score")),
+        score_table(found, found.of("pattern_score", "broken_dropout", "dropout_score")),
     ]
 
 
@@ -264,7 +267,9 @@ def _disclosure(found: Assessment) -> list[Block]:
         "real ones."
     )
     copies: list[Block] = [
-        _scores(found, scores, "Shares of the synthetic rows or values, counts, and a distance."),
+        score_table(
+            found, scores, "Shares of the synthetic rows or values, counts, and a distance."
+        ),
         Picture(
             "distances", caption, partial(distribution_figures.nearest_distances, found.distances)
         ),
@@ -313,7 +318,7 @@ def _all_scores(found: Assessment) -> list[Block]:
     for scores in metrics.values():
         listed += sorted(scores, key=lambda r: (r.variable != ALL, -r.excess))[:_MOST_ROWS]
     caption = f"Each score's {_MOST_ROWS} worst subjects. The JSON has them all."
-    blocks: list[Block] = [Folded("By column and pair", [_scores(found, listed, caption)])]
+    blocks: list[Block] = [Folded("By column and pair", [score_table(found, listed, caption)])]
     rows = [(metric, some(names, 6), reason) for (metric, reason), names in failed.items()]
     if rows:
         frame = pd.DataFrame(rows, columns=["Score", "Of", "Reason"])

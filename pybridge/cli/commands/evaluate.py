@@ -9,9 +9,10 @@ from pybridge.cli.console import Console
 
 def command(
     *,
-    data: options.Data,
+    data: options.DataOrFolder,
     synthetic: Annotated[
-        Path, Argument(metavar="SYNTHETIC", help="The synthetic table, from any generator.")
+        Path,
+        Argument(metavar="SYNTHETIC", help="The synthetic file or folder, from any generator."),
     ],
     spec: options.SpecFile = None,
     out: Annotated[Path | None, Option(metavar="FILE.html", help="Write the report.")] = None,
@@ -32,7 +33,7 @@ def command(
         str | None, Option(metavar="TEXT", help="What made the table, for the report to state.")
     ] = None,
     holdout: Annotated[
-        Path | None, Option(metavar="FILE", help="Real people whom the generator never saw.")
+        Path | None, Option(metavar="PATH", help="Real people whom the generator never saw.")
     ] = None,
     real_complete: Annotated[
         Path | None, Option(metavar="FILE", help="The real table before its gaps, if known.")
@@ -59,7 +60,7 @@ def command(
     console.check_page(out, [data, synthetic, spec, holdout, real_complete, synthetic_complete])
     import_bare_xgboost()
     result = evaluate(
-        console.trial(data, spec),
+        console.trial_or_linked(data, spec),
         synthetic,
         outcome=outcome,
         adjust=None if adjust is None else analysis.covariates(adjust),

@@ -74,7 +74,7 @@ def _sparse_rows(real: Profile) -> np.ndarray:
     return (pairs * _DEPENDENCE > ALPHA) & ~real.seen.all(axis=0)
 
 
-def _unique_hits(a: np.ndarray, b: np.ndarray, prior: float, alpha: float) -> tuple[float, ...]:
+def unique_hits(a: np.ndarray, b: np.ndarray, prior: float, alpha: float) -> tuple[float, ...]:
     """Replicated uniques: the share of `b` on values seen once in `a`, its mean and its limit.
 
     The mean is the Good–Turing estimate (Good 1953): a new person has such a value as often as a
@@ -98,11 +98,11 @@ def exact_copies(real: Profile, other: Profile, seed: int) -> list[GradedScore]:
     a, b = joint_counts(real[row_values], other[row_values])
     share, expected = float(b[a > 0].sum() / len(other)), float(a[a > 1].sum() / len(real))
     prior = 1.0 if (a > 1).any() else _pairs_expected(real)
-    unique, yardstick, limit = _unique_hits(a, b, prior, ALPHA)
+    unique, yardstick, limit = unique_hits(a, b, prior, ALPHA)
     if prior < 1 and unique > limit and (sparse := _sparse_rows(real)).any():
         # Early dropouts can be equal by chance, though no two real ones happen to be.
         full = np.isin(other[row_values], real[row_values][~sparse]).mean()
-        limit = limit if full > limit else _unique_hits(a, b, 1.0, ALPHA)[2]
+        limit = limit if full > limit else unique_hits(a, b, 1.0, ALPHA)[2]
     flag = grade(unique > limit, not yardstick or unique > 2 * yardstick)
     return [
         GradedScore("observed", "copied_rows", ALL, share, "", expected),
@@ -144,7 +144,7 @@ def unique_values(real: Profile, other: Profile) -> list[GradedScore]:
             counts[j] = a, b
     scores = []
     for j, (a, b) in counts.items():
-        value, yardstick, most = _unique_hits(a, b, 1, ALPHA / len(counts))
+        value, yardstick, most = unique_hits(a, b, 1, ALPHA / len(counts))
         limit = min(max(most, yardstick + MARGIN), 1)
         fields = ("observed", "unique_values", real.schema.variables[j].name, value, "")
         scores.append(GradedScore(*fields, yardstick, limit, grade(value > limit, False), (j,)))

@@ -39,18 +39,41 @@ def identifiers(real: Trial, table: pd.DataFrame | Trial, people: int) -> list[G
         numbering = at in owner or "id" in words(header) or keys.str.fullmatch(r"(syn)?\d+").all()
         if len(keys) < 2 or (numbering and len(keys) >= people / 2 and _counts_from_one(keys)):
             continue
-        texts = keys.str.contains(r"[^\d\s.,:/+eE-]").mean() > 0.5
-        if at in owner or texts or len(keys) >= _PERSONAL * people:
+        if at in owner or _are_texts(keys) or len(keys) >= _PERSONAL * people:
             for own in (own for own in known if len(own) > 1):
-                found = _real_ids(header, keys, own)
-                if at in owner and not found.flag:
-                    found = _relabelled_ids(header, keys, own) or found
-                scores.append(found)
+                scores.append((_in_id_column if at in owner else _real_ids)(header, keys, own))
         if at not in owner:
-            flag = grade(True, texts and len(keys) >= _PERSONAL * people)
-            share = min(len(keys) / people, 1)
-            scores.append(GradedScore("observed", "unnamed_column", header, share, "", 0, 0, flag))
+            scores.append(_unnamed(header, keys, people))
     return scores
+
+
+def reused_ids(column: str, cells: pd.Series, real: pd.Series) -> list[GradedScore]:
+    """The share of an id column's values that are real ids, unless either counts from 1."""
+    keys, own = _keys(cells), _keys(real)
+    if min(len(keys), len(own)) < 2 or _counts_from_one(keys) or _counts_from_one(own):
+        return []
+    return [_in_id_column(column, keys, own)]
+
+
+def unnamed_column(column: str, cells: pd.Series, people: int) -> list[GradedScore]:
+    """The finding on a column that cannot be compared, unless it is constant or counts rows."""
+    keys = _keys(cells)
+    return [] if len(keys) < 2 or _counts_from_one(keys) else [_unnamed(column, keys, people)]
+
+
+def _unnamed(column: str, keys: pd.Series, people: int) -> GradedScore:
+    flag = grade(True, _are_texts(keys) and len(keys) >= _PERSONAL * people)
+    share = min(len(keys) / people, 1)
+    return GradedScore("observed", "unnamed_column", column, share, "", 0, 0, flag)
+
+
+def _are_texts(keys: pd.Series) -> bool:
+    return bool(keys.str.contains(r"[^\d\s.,:/+eE-]").mean() > 0.5)
+
+
+def _in_id_column(column: str, keys: pd.Series, real: pd.Series) -> GradedScore:
+    found = _real_ids(column, keys, real)
+    return found if found.flag else _relabelled_ids(column, keys, real) or found
 
 
 def _keys(cells: pd.Series) -> pd.Series:

@@ -34,10 +34,15 @@ def rare_labels(real: Profile, other: Profile, public: Collection[str]) -> list[
             continue
         unique = [variable.levels[k] for k in np.flatnonzero((a == 1) & (b > 0))]
         if found := sum(_people_with(real, variable.column, label) == 1 for label in unique):
-            tail = ((a > 1) & (a < _COMMON)).any() or b[a == 0].any()
+            flag = grade(not could_be_chance(a, b), False)
             fields = ("observed", "rare_label", variable.name, float(found), "")
-            scores.append(GradedScore(*fields, flag=grade(not tail, False), involves=(j,)))
+            scores.append(GradedScore(*fields, flag=flag, involves=(j,)))
     return scores
+
+
+def could_be_chance(real: np.ndarray, other: np.ndarray) -> bool:
+    """From both tables' people per label: whether it has a tail of rare labels, or new ones."""
+    return bool(((real > 1) & (real < _COMMON)).any() or other[real == 0].any())
 
 
 def _people_with(real: Profile, column: str, label: Label) -> int:
@@ -54,14 +59,20 @@ def extreme_values(real: Profile, other: Profile) -> list[GradedScore]:
     scores = []
     for j in np.flatnonzero(~real.discrete).tolist():
         variable, ours, theirs = real.schema.variables[j], real.ordered[j], other.ordered[j]
-        if len(ours) < _TAIL + MIN_CELL_SIZE or not len(theirs):
-            continue
-        unit = 10.0**-variable.decimals
-        recurs = [*_recurring(ours, theirs, unit), *_recurring(-ours[::-1], -theirs, unit)]
-        if found := sum(recurs):
+        if found := recurring_extremes((ours, ours), (theirs, theirs), 10.0**-variable.decimals):
             fields = ("observed", "extreme_value", variable.name, float(found), "", 0.0, 0.0)
             scores.append(GradedScore(*fields, "minor", (j,)))
     return scores
+
+
+def recurring_extremes(
+    ours: tuple[np.ndarray, np.ndarray], theirs: tuple[np.ndarray, np.ndarray], unit: float
+) -> int:
+    """How many recur. Each table gives its people's least and greatest values, sorted."""
+    if len(ours[0]) < _TAIL + MIN_CELL_SIZE or not len(theirs[0]):
+        return 0
+    lowest = _recurring(-ours[0][::-1], -theirs[0], unit)
+    return int(sum(lowest) + sum(_recurring(ours[1], theirs[1], unit)))
 
 
 def _recurring(ours: np.ndarray, theirs: np.ndarray, unit: float) -> Iterator[bool]:

@@ -29,7 +29,7 @@ from pybridge.trial.estimand import NO_ESTIMAND
 from pybridge.trial.schema import Schema
 from pybridge.trial.trial import Trial
 
-Group = Literal["main", "subgroup", "formula", "visit"]
+Group = Literal["main", "subgroup", "formula", "visit", "other"]
 MOST_VISITS = 40  # variables; the others are still compared between the arms
 _FEWEST_IN_SUBGROUP, _MOST_LEVELS = 10, 12
 

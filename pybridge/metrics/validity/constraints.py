@@ -88,7 +88,7 @@ def impossible_values(
     for ours, theirs in [*rules, *zip(_column_checks(real), _column_checks(other), strict=True)]:
         if not (cosmetic := ours.metric == "off_precision"):
             own, anyone = own | ours.broken, anyone | theirs.broken
-        if not (theirs.broken.any() or ours.metric == "broken_rule"):
+        if not (theirs.broken.any() or ours.metric in ("broken_rule", "broken_link")):
             continue
         x, share = int(ours.broken.sum()), float(theirs.broken.mean())
         exact = ours.stated and not x

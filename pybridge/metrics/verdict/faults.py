@@ -13,10 +13,16 @@ _SHARED = 0.6  # of its partner's misfit, from which both of a pair are named
 
 # In the order in which findings of equal weight are reported.
 KINDS = {
+    "layout": ("missing_table", "missing_column", "unreadable_column"),
+    "keys": ("orphan_rows", "repeated_keys"),
+    "links": ("broken_link",),
+    "unfilled": ("empty_column",),
     "collapse": ("off_commonest",),
     "effect": ("effect_difference",),
     "randomization": ("arm_auc", "arm_imbalance"),
     "arm_difference": ("arm_difference",),
+    "event_rates": ("event_rate", "event_share"),
+    "course": ("visit_mean_shift", "visit_sd_ratio"),
     "survival": ("survival_share",),
     "distribution": ("mean_shift", "ks_complement", "tvd_complement"),
     "levels": ("lost_label", "new_labels"),
@@ -33,6 +39,7 @@ KINDS = {
     "precision": ("whole_numbers",),
     "detection": ("detection_auc",),
     "copies": ("copied_unique_rows", "matched_rows"),
+    "copied_tables": ("copied_histories", "copied_table_rows"),
     "disguised_copies": ("linked_rows",),
     "ids": ("real_ids",),
     "unnamed_columns": ("unnamed_column",),

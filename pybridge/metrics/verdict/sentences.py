@@ -97,6 +97,37 @@ class Sentences:
         both = zip(scores, details, strict=True)
         return _some(f"{subject_label(self.real, r)} ({detail})" for r, detail in both)
 
+    def layout(self, scores: Scores) -> str:
+        details = (title(r.metric).lower().split(maxsplit=2)[2] for r in scores)
+        return f"Its layout is not the real one: {self._listed(scores, details)}."
+
+    def keys(self, scores: Scores) -> str:
+        details = (f"{title(r.metric).lower()}: {r.value:,.0f}" for r in scores)
+        return f"Keys are broken: {self._listed(scores, details)}."
+
+    def links(self, scores: Scores) -> str:
+        details = (f"broken for {percent(r.value)} of people" for r in scores)
+        return f"Its rows break rules that the real ones keep: {self._listed(scores, details)}."
+
+    def unfilled(self, scores: Scores) -> str:
+        return f"Columns that have real values are empty: {_some(r.variable for r in scores)}."
+
+    def event_rates(self, scores: Scores) -> str:
+        details = (
+            f"{r.value:.2f} times the real rate" if r.metric == "event_rate" else _shares(r)
+            for r in scores
+        )
+        return f"Events are more or less frequent: {self._listed(scores, details)}."
+
+    def course(self, scores: Scores) -> str:
+        details = (
+            f"{r.value:.2f} times the real SD"
+            if r.metric == "visit_sd_ratio"
+            else f"its mean is {abs(r.value):.1f} SD too {'high' if r.value > 0 else 'low'}"
+            for r in scores
+        )
+        return f"A parameter takes another course: {self._listed(scores, details)}."
+
     def collapse(self, scores: Scores) -> str:
         details = (
             f"{percent(1 - r.value)} have it, against {percent(1 - r.yardstick)} in the real table"
@@ -250,6 +281,14 @@ class Sentences:
         rows = round(copied.value * len(self.assessment.synthetic))
         are = "row is a copy of a real row" if rows == 1 else "rows are copies of real rows"
         return f"{rows:,} synthetic {are}: {_shares(copied, 'a second sample')}."
+
+    def copied_tables(self, scores: Scores) -> str:
+        details = (
+            f"{'whole histories' if r.metric == 'copied_histories' else 'single rows'}: "
+            + _shares(r, "a second sample")
+            for r in scores
+        )
+        return f"Tables repeat what only one real person has: {self._listed(scores, details)}."
 
     def disguised_copies(self, scores: Scores) -> str:
         (r,) = scores

@@ -24,7 +24,7 @@ from pybridge.metrics.verdict.uses import (
 State = Literal["same_answers", "same_population", "differs", "no_effect_checked"]
 _SMALL = 100  # people; below it, the verdict says how little it can see
 # In real standard errors, as a root mean square. A second sample's is 1.41.
-_CLOSE_OTHERS = {"subgroup": 0.75, "formula": 0.75, "visit": 1.0}
+_CLOSE_OTHERS = {"subgroup": 0.75, "formula": 0.75, "visit": 1.0, "other": 1.0}
 
 
 class Fault(msgspec.Struct, frozen=True):
@@ -96,7 +96,7 @@ def _worst(flagged: Iterable[Fault | GradedScore]) -> Flag:
 
 
 def _columns(wording: Sentences, kind: str, scores: Sequence[GradedScore]) -> tuple[str, ...]:
-    if kind in ("ids", "unnamed_columns"):
+    if kind in ("ids", "unnamed_columns", "layout", "keys", "unfilled", "copied_tables"):
         return tuple(dict.fromkeys(score.variable for score in scores))
     if kind == "detection":
         scores = wording.assessment.of("detection_importance")

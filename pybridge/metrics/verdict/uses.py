@@ -14,8 +14,13 @@ from pybridge.metrics.verdict.titles import subject_label
 Support = Literal["yes", "with care", "no", "not tested"]
 _SUPPORT: dict[str, Support] = {"": "yes", "minor": "with care", "serious": "no"}
 _MARGINS = {"collapse", "distribution", "levels", "spread", "survival", "overall"}
+_MARGINS |= {"event_rates", "course"}
 _MISSINGNESS = {"missing", "gap_dependence", "gap_patterns"}
 _SAID = {
+    "layout": "tables and columns",
+    "links": "rules",
+    "unfilled": "empty columns",
+    "course": "the course over visits",
     "collapse": "collapsed columns",
     "effect": "the analyses",
     "arm_difference": "differences between arms",
@@ -58,7 +63,16 @@ def supported_uses(
         Use("Passing it on without exposing a participant", _SUPPORT[disclosure], shared),
         resting_on(
             "Writing and testing analysis code, and teaching",
-            {"collapse", "impossible", "levels", "precision"},
+            {
+                "layout",
+                "keys",
+                "links",
+                "unfilled",
+                "collapse",
+                "impossible",
+                "levels",
+                "precision",
+            },
             "Its columns hold the kinds of value that the real ones do.",
         ),
         resting_on("Describing the participants", _MARGINS, "Distributions and spreads agree."),

@@ -62,11 +62,12 @@ class LinkedTrial(Result):
         self.spec = spec = as_linked_spec(spec)
         log = ReadingLog()
         stored, clean = clean_tables(tables, spec, log)
-        ids = {
-            name: FreshIds.unlike(pd.unique(np.concatenate(held)))
+        self.id_values = {
+            name: pd.Series(pd.unique(np.concatenate(held)))
             for name in spec.ids
             if (held := [t[name].dropna().unique().tolist() for t in clean.values() if name in t])
         }
+        ids = {name: FreshIds.unlike(values) for name, values in self.id_values.items()}
         self.ids = clean[spec.people][spec.id]
         person = {name: person_numbers(table[spec.id], self.ids) for name, table in clean.items()}
         refuse([x for name in clean for x in key_problems(name, clean, person[name], spec)])

@@ -1,0 +1,1 @@
+"""Scores of linked tables: those of one record per person, and the checks between tables."""

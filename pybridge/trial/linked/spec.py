@@ -85,6 +85,7 @@ class Measures(TableSpec, tag="measures"):
     visit: str | None = None
     timepoint: str | None = None  # within a visit, such as lying and standing
     time: str | None = None  # the row's date, or its time since the start
+    formulas: dict[str, str] = {}  # noqa: RUF012  parameter -> its formula over other parameters
 
     @property
     def structure(self) -> tuple[str, ...]:

@@ -1,0 +1,196 @@
+"""Which visits a person attends, and when, given their row and their follow-up.
+
+The visit on the last day of follow-up is drawn first. Each other visit is then attended or not, by
+a classification tree, and its time comes from its own margin, truncated to what is left of the
+follow-up. A visit is later than that only if real ones are, as when dropouts are called back.
+"""
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from pybridge.base.disclosure_policy import MIN_CELL_SIZE
+from pybridge.base.documents import Document
+from pybridge.synth.linked.lives import Lives
+from pybridge.synth.linked.measures.occasions import (
+    ABSENT,
+    AFTER,
+    BEFORE,
+    LAST_DAY,
+    UNNAMED,
+    Occasions,
+    RealCalendar,
+    times_of,
+)
+from pybridge.synth.linked.measures.scales import Scale, fit_levels, fit_scale
+from pybridge.synth.linked.measures.trees import Tree, grow
+
+_LONG = 1e9  # stands for an endless follow-up in a tree
+_CLEARLY = 0.7  # of the spread from the start, for a visit to be timed from something else
+_START, _PREVIOUS, _END = "(start)", "(previous visit)", "(end)"
+
+
+class Visit(Document):
+    """Who attends a visit, and when."""
+
+    attendance: Tree
+    nominal: float  # its typical time or, without times, its rank
+    timing: Scale | None = None  # of the time since `origin`
+    origin: str = _START  # or the previous visit, the end, or a date in the person's row
+    ordered: bool = True  # whether it comes after the visits before it, as an unscheduled may not
+    named: bool = True  # else it is a person's k-th time, and no point of a schedule
+    least_follow_up: float | None = None  # that it needs, if it has no time
+
+
+class Calendar(Document):
+    """The visits that some tables share, in the order of time."""
+
+    visits: tuple[Visit, ...]
+    last_visit: Tree  # the visit on the last day, counted from 1; 0 if there is none
+    never_after: tuple[int, ...] = ()  # the features, such as death, that rule out a later visit
+
+    def draw(self, lives: Lives, x: np.ndarray, rng: np.random.Generator) -> Occasions:
+        """The occasions of these people, whose features are x, in no order."""
+        history = _History(lives, x, self.last_visit.draw(list(x.T), rng) - 1)
+        gone = (x[:, list(self.never_after)] > 0).any(axis=1)
+        parts = []
+        for v, visit in enumerate(self.visits):
+            state = visit.attendance.draw(history.features(v), rng)
+            state[(state == AFTER) & gone] = ABSENT
+            state[history.last == v] = LAST_DAY
+            if visit.least_follow_up is not None:
+                state[lives.follow_up < visit.least_follow_up] = ABSENT
+            time = np.where(state == LAST_DAY, lives.follow_up, np.nan)
+            if visit.timing is not None:
+                time = np.where(state == LAST_DAY, time, _times(visit, state, history, rng))
+                state[~np.isfinite(time)] = ABSENT
+            history.add(state, time, visit.ordered)
+            rows = np.flatnonzero(state)
+            parts.append((rows, np.full(len(rows), v), time[rows], state[rows]))
+        return Occasions(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+class _History:
+    """What is known of each person's calendar before a visit is drawn."""
+
+    def __init__(self, lives: Lives, x: np.ndarray, last: np.ndarray) -> None:
+        self.lives, self.x, self.last = lives, x, last
+        self.time = np.full(len(x), -np.inf)  # of the latest ordered visit
+        self.came, self.count = np.zeros((2, len(x)))
+
+    def add(self, state: np.ndarray, time: np.ndarray, ordered: bool) -> None:
+        self.count = self.count + (state > 0)
+        self.came = (state > 0) * 1.0 + self.came // 1 % 2 * 0.5  # to the last two visits
+        if ordered:
+            self.time = np.where(state > 0, np.fmax(time, self.time), self.time)
+
+    def features(self, v: int) -> list[np.ndarray]:
+        left = np.minimum(self.lives.follow_up - self.time.clip(0), _LONG)
+        ahead = np.where(self.last < 0, _LONG, self.last - v)
+        return [ahead, self.came, self.count, left, *self.x.T]
+
+    def origin(self, name: str) -> np.ndarray:
+        if name == _START:
+            return np.zeros(len(self.x))
+        if name in (_PREVIOUS, _END):
+            times = self.time if name == _PREVIOUS else self.lives.follow_up
+            return np.where(np.isfinite(times), times, np.nan)
+        return times_of(self.lives.people[name], self.lives.start)
+
+
+def _times(
+    visit: Visit, state: np.ndarray, history: _History, rng: np.random.Generator
+) -> np.ndarray:
+    """Times by inversion of the truncated margin. NaN where the visit does not fit in."""
+    assert visit.timing is not None
+    scale, end, origin = visit.timing, history.lives.follow_up, history.origin(visit.origin)
+    origin = np.where(np.isnan(origin), visit.nominal - scale(np.zeros(1)), origin)
+    gap = 0 if visit.origin == _PREVIOUS and scale.curve.y[0] <= 0 else min(scale.unit, 1)
+    low = history.time + gap if visit.ordered else np.full(len(end), -np.inf)
+    low = np.where(state == AFTER, np.maximum(low, end + min(scale.unit, 1)), low)
+    high = np.where(state == AFTER, np.inf, end - gap * (history.last >= 0))
+    with np.errstate(invalid="ignore"):
+        below = ndtr(scale.through(low - origin - scale.unit))
+        through = ndtr(scale.through(high - origin))
+    shares = below + (through - below) * rng.random(len(end))
+    time = np.clip(origin + scale(ndtri(shares)), low, high).round(10)
+    fits = (through > 0) & (low <= high) & ((below < 1) | (state != AFTER))
+    return np.where(fits, time, np.nan)
+
+
+def fit_calendar(real: RealCalendar, lives: Lives, x: np.ndarray) -> Calendar:
+    """The calendar of these real occasions, given the people's features x."""
+    shape, everybody = (len(real.visits), len(x)), np.arange(len(x))
+    states, times = np.zeros(shape, int), np.full(shape, np.nan)
+    at = real.occasions.visit.to_numpy(), real.occasions.person.to_numpy()
+    states[at], times[at] = real.occasions.state, real.occasions.time
+    ends = states == LAST_DAY
+    ends = ends * np.where(ends.sum(axis=1) >= MIN_CELL_SIZE, ends.sum(axis=1), 0)[:, None]
+    last = np.where(ends.any(axis=0), ends.argmax(axis=0), -1)
+    history, visits = _History(lives, x, last), list[Visit]()
+    dates = [str(name) for name, cells in lives.people.items() if cells.dtype.kind == "M"]
+    following = np.fmin.accumulate(times[::-1])[::-1]
+    for v, (state, time) in enumerate(zip(states, times, strict=True)):
+        others = last != v
+        rare = np.bincount(state[others], minlength=AFTER + 1) < MIN_CELL_SIZE
+        state = np.where(others & (state > 0) & rare[state], BEFORE, state)
+        attendance = grow(np.column_stack(history.features(v))[others], state[others], everybody[others])
+        timed = (state > 0) & ~np.isnan(time)
+        named = real.visits.name[v] != UNNAMED
+        if timed.sum() < MIN_CELL_SIZE:
+            nominal = visits[-1].nominal + 1 if visits else 0.0
+            least = _least_follow_up(lives.follow_up, state > 0)
+            visits.append(Visit(attendance, nominal, named=bool(named), least_follow_up=least))
+        else:
+            astray = (time < history.time) | (time > following[min(v + 1, len(times) - 1)])
+            ordered = not named or astray[timed].mean() < 0.2 or v == len(times) - 1
+            origin, timing = _timing(time, timed & (state != LAST_DAY), history, dates)
+            nominal = _typical(time[timed])
+            visits.append(Visit(attendance, nominal, timing, origin, bool(ordered), bool(named)))
+        history.add(state, time, visits[-1].ordered)
+    return Calendar(tuple(visits), grow(x, last + 1, everybody), _never_after(states, x))
+
+
+def _timing(
+    time: np.ndarray, rows: np.ndarray, history: _History, dates: list[str]
+) -> tuple[str, Scale | None]:
+    """The origin from which the visit's time varies least, and the margin of that wait."""
+    if rows.sum() < MIN_CELL_SIZE:
+        return _START, None if not rows.any() else _fixed(_typical(time[~np.isnan(time)]))
+    best, least = _START, np.inf
+    for name in (_START, _PREVIOUS, _END, *dates):
+        waits = (time - history.origin(name))[rows]
+        if np.isnan(waits).mean() < 0.1:
+            spread = np.ptp(np.nanquantile(waits, [0.1, 0.9], method="nearest"))
+            if spread < least * _CLEARLY:
+                best, least = name, spread
+    waits = (time - history.origin(best))[rows]
+    waits = waits[~np.isnan(waits)]
+    fitted = fit_scale(waits, np.arange(len(waits)))
+    return best, fitted[0] if fitted else _fixed(_typical(waits))
+
+
+def _typical(times: np.ndarray) -> float:
+    """The mean of the middle three, to two digits unless they agree: it is nobody's own time."""
+    middle = np.sort(times)[max(len(times) // 2 - 1, 0) :][:MIN_CELL_SIZE]
+    return float(middle[0] if not np.ptp(middle) else f"{middle.mean():.2g}")
+
+
+def _fixed(time: float) -> Scale:
+    return fit_levels(np.array([float(np.round(time))]))
+
+
+def _least_follow_up(follow_up: np.ndarray, came: np.ndarray) -> float | None:
+    """Nearly the shortest follow-up of those who came, if several others' was shorter still."""
+    shortest = np.sort(follow_up[came])[:MIN_CELL_SIZE]
+    bounded = np.isfinite(shortest).all() and (follow_up < shortest[0]).sum() >= MIN_CELL_SIZE
+    return float(shortest.mean()) if bounded else None
+
+
+def _never_after(states: np.ndarray, x: np.ndarray) -> tuple[int, ...]:
+    """The indicators that nobody with a visit after their follow-up has."""
+    later = (states == AFTER).any(axis=0)
+    if later.sum() < MIN_CELL_SIZE:
+        return ()
+    indicator = ((x == x.min(axis=0)) | (x == x.max(axis=0))).all(axis=0) & (x.min(axis=0) <= 0)
+    common = (x > 0).sum(axis=0) >= MIN_CELL_SIZE
+    return tuple(np.flatnonzero(indicator & common & ~(x[later] > 0).any(axis=0)).tolist())

@@ -1,0 +1,100 @@
+"""Classification trees (CART; Breiman et al. 1984) from which a class is drawn.
+
+Who has a visit or a test follows rules, such as "only at the last visit". A tree finds those and
+keeps their zeros, which a logistic regression would not. Each leaf holds several people.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.special import xlogy
+
+from pybridge.base.disclosure_policy import MIN_CELL_SIZE, MIN_SUMMARY_SIZE
+from pybridge.base.documents import Document
+
+_DEVIANCE = 12.0  # that a split must explain, as it is the best of some hundreds
+_MAX_NODES = 60
+_TRIES = 3  # features whose best split may rest on too few people
+
+
+class Split(Document, array_like=True):
+    """The rows of a node whose feature is above the threshold go to a new node."""
+
+    node: int
+    feature: int
+    threshold: float
+
+
+class Tree(Document):
+    """Split k makes node k + 1. Each node has the shares of the classes."""
+
+    classes: tuple[int, ...]
+    splits: tuple[Split, ...] = ()
+    shares: tuple[tuple[float, ...], ...] = ((1.0,),)
+
+    def draw(self, features: Sequence[np.ndarray], rng: np.random.Generator) -> np.ndarray:
+        """A class for each row of these columns."""
+        node = np.zeros(len(features[0]), int)
+        if len(self.classes) == 1:
+            return node + self.classes[0]
+        for k, split in enumerate(self.splits):
+            node[(node == split.node) & (features[split.feature] > split.threshold)] = k + 1
+        through = np.cumsum(self.shares, axis=1)[node]
+        drawn = (rng.random(len(node))[:, None] * through[:, -1:] >= through).sum(axis=1)
+        return np.take(self.classes, drawn)
+
+
+def people_in(groups: np.ndarray, person: np.ndarray, size: int = 0) -> np.ndarray:
+    """The number of different people in each group of rows."""
+    width = person.max(initial=0) + 1
+    return np.bincount(np.unique(groups * width + person) // width, minlength=size)
+
+
+def grow(x: np.ndarray, y: np.ndarray, person: np.ndarray, names: Sequence[int] = ()) -> Tree:
+    """The tree of classes y on the columns of x, which are these features, or else all.
+
+    A class that too few people have is left out.
+    """
+    classes = np.flatnonzero(people_in(y, person) >= MIN_CELL_SIZE)
+    if len(classes) < 2:
+        return Tree((int(classes[0]) if len(classes) else 0,))
+    member = y[:, None] == classes
+    nodes, splits, k = [np.flatnonzero(member.any(axis=1))], list[Split](), 0
+    while k < len(nodes) < _MAX_NODES:
+        rows = nodes[k]
+        if (best := _best_split(x[rows], member[rows], person[rows])) is None:
+            k += 1
+            continue
+        above = x[rows, best[0]] > best[1]
+        splits.append(Split(k, int(names[best[0]]) if len(names) else best[0], best[1]))
+        nodes[k] = rows[~above]
+        nodes.append(rows[above])
+    shares = tuple(tuple(member[rows].mean(axis=0).round(4).tolist()) for rows in nodes)
+    return Tree(tuple(classes.tolist()), tuple(splits), shares)
+
+
+def _best_split(x: np.ndarray, member: np.ndarray, person: np.ndarray) -> tuple[int, float] | None:
+    member = member[:, member.any(axis=0)]
+    totals, count = member.sum(axis=0), len(x)
+    whole = xlogy(totals, totals / count).sum()
+    if -2 * whole < _DEVIANCE:
+        return None
+    order = np.argsort(x.T, axis=1)
+    ranked = np.take_along_axis(x.T, order, axis=1)
+    feature, place = np.nonzero(np.diff(ranked, axis=1) > 0)
+    wide = np.minimum(place + 1, count - place - 1) >= MIN_SUMMARY_SIZE
+    feature, place = feature[wide], place[wide]
+    below = member[order].cumsum(axis=1, dtype=np.int32)[feature, place]
+    gains = -whole + sum(
+        xlogy(side, side / side.sum(axis=1, keepdims=True)).sum(axis=1)
+        for side in (below, totals - below)
+    )
+    for _ in range(_TRIES):
+        if 2 * gains.max(initial=0) < _DEVIANCE:
+            break
+        best = gains.round(8).argmax()
+        j, threshold = feature[best], ranked[feature[best], place[best] : place[best] + 2].mean()
+        if people_in((x[:, j] > threshold) * 1, person, 2).min() >= MIN_SUMMARY_SIZE:
+            return int(j), float(threshold)
+        gains[feature == j] = 0
+    return None

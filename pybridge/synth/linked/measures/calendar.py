@@ -46,12 +46,13 @@ class Calendar(Document):
 
     visits: tuple[Visit, ...]
     last_visit: Tree  # the visit on the last day, counted from 1; 0 if there is none
-    never_after: tuple[int, ...] = ()  # the features, such as death, that rule out a later visit
+    # The features' values, such as being dead, that rule out a visit after the follow-up.
+    never_after: tuple[tuple[int, float], ...] = ()
 
     def draw(self, lives: Lives, x: np.ndarray, rng: np.random.Generator) -> Occasions:
         """The occasions of these people, whose features are x, in no order."""
         history = _History(lives, x, self.last_visit.draw(list(x.T), rng) - 1)
-        gone = (x[:, list(self.never_after)] > 0).any(axis=1)
+        gone = np.any([x[:, j] == value for j, value in self.never_after], axis=0)
         parts = []
         for v, visit in enumerate(self.visits):
             state = visit.attendance.draw(history.features(v), rng)
@@ -186,11 +187,10 @@ def _least_follow_up(follow_up: np.ndarray, came: np.ndarray) -> float | None:
     return float(shortest.mean()) if bounded else None
 
 
-def _never_after(states: np.ndarray, x: np.ndarray) -> tuple[int, ...]:
-    """The indicators that nobody with a visit after their follow-up has."""
-    later = (states == AFTER).any(axis=0)
-    if later.sum() < MIN_CELL_SIZE:
-        return ()
-    indicator = ((x == x.min(axis=0)) | (x == x.max(axis=0))).all(axis=0) & (x.min(axis=0) <= 0)
-    common = (x > 0).sum(axis=0) >= MIN_CELL_SIZE
-    return tuple(np.flatnonzero(indicator & common & ~(x[later] > 0).any(axis=0)).tolist())
+def _never_after(states: np.ndarray, x: np.ndarray) -> tuple[tuple[int, float], ...]:
+    """The values of indicators that several people have, and nobody who came after their end."""
+    later, ends = (states == AFTER).any(axis=0), np.array([x.min(axis=0), x.max(axis=0)])
+    sides = x == ends[:, None]
+    never = sides.any(axis=0).all(axis=0) & ~sides[:, later].any(axis=1)
+    never &= (sides.sum(axis=1) >= MIN_CELL_SIZE) & (later.sum() >= MIN_CELL_SIZE)
+    return tuple((j, float(ends[side, j])) for side, j in np.argwhere(never).tolist())

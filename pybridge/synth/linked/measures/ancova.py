@@ -158,7 +158,9 @@ def _selected(y: np.ndarray, rows: Rows, base: np.ndarray) -> list[int]:
     apart = np.minimum((x != x.min(axis=0)).sum(axis=0), (x != x.max(axis=0)).sum(axis=0))
     x = standardized(x * (apart >= MIN_SUMMARY_SIZE))
     forced = [0] * bool(most and x[:, 0].any())
-    known = np.column_stack([np.eye(rows.arm.max() + 1)[rows.arm[people]], base[people], x[:, forced]])
+    known = np.column_stack(
+        [np.eye(rows.arm.max() + 1)[rows.arm[people]], base[people], x[:, forced]]
+    )
     both = np.column_stack([_means(y, which), x])
     both -= known @ np.linalg.lstsq(known, both, rcond=1e-6)[0]
     y, x = both[:, 0], both[:, 1:] * ((both[:, 1:] ** 2).sum(axis=0) > 0.1)

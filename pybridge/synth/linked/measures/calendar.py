@@ -134,7 +134,9 @@ def fit_calendar(real: RealCalendar, lives: Lives, x: np.ndarray) -> Calendar:
         others = last != v
         rare = np.bincount(state[others], minlength=AFTER + 1) < MIN_CELL_SIZE
         state = np.where(others & (state > 0) & rare[state], BEFORE, state)
-        attendance = grow(np.column_stack(history.features(v))[others], state[others], everybody[others])
+        attendance = grow(
+            np.column_stack(history.features(v))[others], state[others], everybody[others]
+        )
         timed = (state > 0) & ~np.isnan(time)
         named = real.visits.name[v] != UNNAMED
         if timed.sum() < MIN_CELL_SIZE:

@@ -45,7 +45,9 @@ def stored(cells: np.ndarray, storage: Storage) -> Any:
 def as_labels(numbers: np.ndarray, labels: Sequence[Label]) -> np.ndarray:
     """The labels with these codes or, if there are none, the numbers as text."""
     codes, distinct = pd.factorize(numbers)
-    texts = [labels[int(x)] if labels else np.format_float_positional(x, trim="-") for x in distinct]
+    texts = [
+        labels[int(x)] if labels else np.format_float_positional(x, trim="-") for x in distinct
+    ]
     return np.array([*texts, None], object)[codes]
 
 

@@ -57,7 +57,7 @@ def fit_measures(
     """The model of all tables of the kind "measures", given the real people's rows."""
     stated = {name: x for name, x in spec.tables.items() if isinstance(x, Measures)}
     tables = {
-        name: MeasuresTable({c: storage_of(x) for c, x in sources[name].items() if c != spec.id})  # type: ignore[misc]
+        name: MeasuresTable({c: storage_of(x) for c, x in sources[name].items() if c != spec.id})
         for name in stated
     }
     slotted = {name: _slotted(sources[name], stated[name], spec.id) for name in stated}
@@ -81,13 +81,19 @@ def fit_measures(
             table = replace(tables.pop(name), visits=labels)
             tables[name] = _fit_table(name, table, *slotted[name], rows[name], real)
             if (rows[name] < 0).any() or len(slotted[name][0]) < len(sources[name]):
-                message = f"visits and parameters that under {MIN_CELL_SIZE} people have are left out"
+                message = (
+                    f"visits and parameters that under {MIN_CELL_SIZE} people have are left out"
+                )
                 notes.append(Note("release", name, message))
         first += len(calendar.visits)
     observed = with_sources(with_formulas(real.observed, stated, at, lives.people, notes))
     quantities, later, baselines = _fit_quantities(observed, schedule, real, rng)
-    covariance = fit_covariance(later, baselines, at.person, schedule.clock(at)) if later.size else None
-    return MeasuresModel(spec.id, predictors, tables, schedule, quantities, covariance, tuple(notes))
+    covariance = (
+        fit_covariance(later, baselines, at.person, schedule.clock(at)) if later.size else None
+    )
+    return MeasuresModel(
+        spec.id, predictors, tables, schedule, quantities, covariance, tuple(notes)
+    )
 
 
 def _slot_columns(table: pd.DataFrame, stated: Measures) -> list[str]:
@@ -123,7 +129,10 @@ def _fit_table(
     present = real.tables.fit(has, common[at.visit])
     has &= common[at.visit]
     order = np.argsort(slot, kind="stable")
-    parts = [rows[(row[rows] >= 0) & has[row[rows]]] for rows in np.split(order, np.cumsum(np.bincount(slot))[:-1])]
+    parts = [
+        rows[(row[rows] >= 0) & has[row[rows]]]
+        for rows in np.split(order, np.cumsum(np.bincount(slot))[:-1])
+    ]
     parts = [rows for rows in parts if len(np.unique(at.person[row[rows]])) >= MIN_CELL_SIZE]
     chain, slots, first = Chain(at, real.x, real.visits), [], len(real.observed)
     for rows in parts:
@@ -138,14 +147,23 @@ def _fit_table(
             beside = main[k][own] if k in main else np.full(len(own), np.nan)
             found = _observed(cells, own, beside, stated.columns.get(column, ColumnSpec()), real)
             if found is None:
-                real.notes.append(Note("release", f"{name}.{column}", "left empty where no value is common enough"))
+                real.notes.append(
+                    Note(
+                        "release", f"{name}.{column}", "left empty where no value is common enough"
+                    )
+                )
                 continue
             main.setdefault(k, found.raw)
             filled = chain.fit(~np.isnan(found.values), chain.flags[k])
             quantity = replace(found.quantity, slot=k, column=column, filled=filled)
-            real.observed.append(found._replace(quantity=quantity, table=name, labels=slots[k].labels))
+            real.observed.append(
+                found._replace(quantity=quantity, table=name, labels=slots[k].labels)
+            )
     key = [column for column in stated.unique if column in table.storage]
-    once = key and not pd.DataFrame({"": at.person[row]}).join(source[key])[row >= 0].duplicated().any()
+    once = (
+        key
+        and not pd.DataFrame({"": at.person[row]}).join(source[key])[row >= 0].duplicated().any()
+    )
     return MeasuresTable(
         table.storage,
         present,
@@ -215,7 +233,9 @@ def _fit_quantities(
 def _baseline(rows: Rows, schedule: Schedule) -> int:
     """The last visit by the start that most people have, or else a first that nearly all have."""
     visits = schedule.visits
-    shares = np.bincount(rows.period, minlength=len(visits))[: len(visits)] / len(np.unique(rows.person))
+    shares = np.bincount(rows.period, minlength=len(visits))[: len(visits)] / len(
+        np.unique(rows.person)
+    )
     times = schedule.times[: len(visits)]
     days = times[shares > 0].max(initial=0) > _FIRST_DAY and visits[shares.argmax()].timing
     early = np.flatnonzero((times <= bool(days)) & (shares > 0.7))

@@ -88,7 +88,9 @@ class Courses:
         rows = rows[np.argsort(number[self.at.person[rows]], kind="stable")]
         at, old = self.at.take(rows), self.lives
         frames = [x.iloc[people].reset_index(drop=True) for x in (old.people, old.predictors)]
-        lives = Lives(frames[0], old.arm[people], old.start[people], old.follow_up[people], frames[1])
+        lives = Lives(
+            frames[0], old.arm[people], old.start[people], old.follow_up[people], frames[1]
+        )
         return Courses(
             lives,
             Occasions(number[at.person], at.visit, at.time, at.state),
@@ -181,7 +183,11 @@ class MeasuresModel(Document):
             cells[quantity.column][place[own, quantity.slot]] = found
         columns = {name: stored(cells[name], storage) for name, storage in table.storage.items()}
         frame = pd.DataFrame({self.id: at.person[row]} | columns)
-        return frame.drop_duplicates([self.id, *table.unique], ignore_index=True) if table.unique else frame
+        return (
+            frame.drop_duplicates([self.id, *table.unique], ignore_index=True)
+            if table.unique
+            else frame
+        )
 
 
 def features(lives: Lives, predictors: Collection[str]) -> np.ndarray:

@@ -53,19 +53,24 @@ def with_formulas(
         read = [parameter_in(n) for n in parse(text).names]
         read = [n for n in read if (table, n) in places or n not in people]
         if not all((table, n) in places for n in read):
-            notes.append(Note("release", f"{table}.{name}", "modelled, as its formula lacks a part"))
+            notes.append(
+                Note("release", f"{table}.{name}", "modelled, as its formula lacks a part")
+            )
             continue
         for q in own:
             point = observed[q].labels[1:]
             parents = {
-                n: max(places[table, n], key=lambda p: observed[p].labels[1:] == point) for n in read
+                n: max(places[table, n], key=lambda p: observed[p].labels[1:] == point)
+                for n in read
             }
             formula = Formula(text, parents)
             if len(parents) >= _ITEMS and set(parse(text).names) == set(parents):
                 parts = {*parents.values()}
                 if not (parts & taken or set(parents) & set(stated[table].formulas)):
                     formula, taken = _total(formula, observed, q, at, people), taken | parts
-            observed[q] = observed[q]._replace(quantity=replace(observed[q].quantity, formula=formula))
+            observed[q] = observed[q]._replace(
+                quantity=replace(observed[q].quantity, formula=formula)
+            )
     return observed
 
 
@@ -132,7 +137,11 @@ def anchor_of(
     for name, cells in people.items():
         if cells.dtype.kind in "MmO" and (cells.dtype.kind != "O" or cells.nunique() > _SCREENED):
             continue
-        own = cells.to_numpy()[person] if cells.dtype == float and not labels else anchor_values(cells, labels)[person]
+        own = (
+            cells.to_numpy()[person]
+            if cells.dtype == float and not labels
+            else anchor_values(cells, labels)[person]
+        )
         if (known := ~np.isnan(own)).mean() > 0.5 and abs(np.median((own - baselines)[known])) < 1:
             slack = 0.501 * 10.0 ** -precision(own[known][:_SCREENED])
             same = (np.abs(own - baselines) <= slack)[known]

@@ -48,7 +48,9 @@ class Schedule(Document):
     def joined(self, parts: list[Occasions]) -> tuple[Occasions, np.ndarray]:
         """The calendars' occasions in order, and where each of them went."""
         starts = np.searchsorted(self.calendar_of, range(len(parts)))
-        each = [(p.person, p.visit + k, p.time, p.state) for p, k in zip(parts, starts, strict=True)]
+        each = [
+            (p.person, p.visit + k, p.time, p.state) for p, k in zip(parts, starts, strict=True)
+        ]
         at = Occasions(*map(np.concatenate, zip(*each, strict=True)))
         order = np.lexsort((at.visit, self.clock(at), at.person))
         return at.take(order), np.argsort(order)
@@ -81,7 +83,9 @@ def fit_schedule(
     if len(loose := at.time[schedule.periods(at) >= len(schedule.visits)]):
         count = min(len(loose) // (_ROWS_PER_STRETCH * (lives.arm.max() + 1)), _MAX_STRETCHES) or 1
         middles = np.quantile(loose, (np.arange(count) + 0.1) / count)
-        schedule = Schedule(calendars, tuple(ranges), tuple(sorted({float(f"{t:.2g}") for t in middles})))
+        schedule = Schedule(
+            calendars, tuple(ranges), tuple(sorted({float(f"{t:.2g}") for t in middles}))
+        )
     starts = np.cumsum([0, *map(len, parts)])
     rows = {
         name: np.where(own < 0, -1, places[own + start])

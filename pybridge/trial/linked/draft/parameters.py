@@ -32,12 +32,14 @@ def draft_parameters(sources: Tables, spec: LinkedSpec) -> LinkedSpec:
     """The spec with the `formulas` of its tables of measures."""
     tables = dict(spec.tables)
     for name, stated in spec.tables.items():
-        if isinstance(stated, Measures) and stated.parameter and stated.values:
-            if sources[name][stated.values[0]].dtype == float and len(sources[name]):
-                with np.errstate(all="ignore"):
-                    wide = _wide(sources, spec, name, stated)
-                    found = dict(_changes(wide))
-                    tables[name] = replace(stated, formulas=dict(_relations(wide, found)) | found)
+        if not (isinstance(stated, Measures) and stated.parameter and stated.values):
+            continue
+        cells = sources[name][stated.values[0]][sources[name][stated.parameter].notna()]
+        if cells.dtype == float and cells.count():
+            with np.errstate(all="ignore"):
+                wide = _wide(sources, spec, name, stated)
+                found = dict(_changes(wide))
+                tables[name] = replace(stated, formulas=dict(_relations(wide, found)) | found)
     return replace(spec, tables=tables)
 
 
@@ -47,7 +49,9 @@ def _wide(sources: Tables, spec: LinkedSpec, name: str, stated: Measures) -> Par
     person, time = table[spec.id].to_numpy(), np.full(len(table), np.nan)
     if stated.time:
         cells = table[stated.time]
-        time = numbers_of(cells) - follow_up(sources, spec).start[person] * (cells.dtype.kind == "M")
+        time = numbers_of(cells) - follow_up(sources, spec).start[person] * (
+            cells.dtype.kind == "M"
+        )
     point, visit = (
         pd.factorize(table[c], sort=True)[0] if c else 0 for c in (stated.timepoint, stated.visit)
     )
@@ -71,10 +75,14 @@ def _wide(sources: Tables, spec: LinkedSpec, name: str, stated: Measures) -> Par
     return Parameters(own, series[rows], keys.time.to_numpy()[rows], people[known])
 
 
-def _agreement(wide: Parameters, name: str, formula: str, rows: np.ndarray, slack: float = 0) -> float:
+def _agreement(
+    wide: Parameters, name: str, formula: str, rows: np.ndarray, slack: float = 0
+) -> float:
     """The share of these rows in which the formula gives the parameter."""
     real = wide.values[name]
-    return float((np.abs(wide.evaluate(formula, ~np.isnan(real)) - real)[rows] <= slack + 1e-6).mean())
+    return float(
+        (np.abs(wide.evaluate(formula, ~np.isnan(real)) - real)[rows] <= slack + 1e-6).mean()
+    )
 
 
 def _rounded(formula: str, cells: np.ndarray) -> str:
@@ -92,7 +100,9 @@ def _changes(wide: Parameters) -> Iterator[tuple[str, str]]:
     for name in names:
         for lag in (BASELINE, PREVIOUS):
             x, ref = wide.values[name], wide.read(name + lag, everywhere)
-            texts += [(name, form.format(x=quote(name), ref=quote(name + lag))) for form in _CHANGES]
+            texts += [
+                (name, form.format(x=quote(name), ref=quote(name + lag))) for form in _CHANGES
+            ]
             proposed += [x - ref, (x - ref) / ref, x / ref]
     changes = np.nan_to_num(proposed, nan=np.nan, posinf=np.nan, neginf=np.nan)
     related, found = np.nan_to_num(np.abs(correlations(real, changes))), set[str]()
@@ -107,7 +117,10 @@ def _changes(wide: Parameters) -> Iterator[tuple[str, str]]:
             unit = 10.0 ** -precision(cells[rows])
             factor = _factor(change, cells, known, wide, _SPLITS)
             formula = _rounded(text if factor == "1" else f"{text} * {factor}", cells)
-            if _agreement(wide, name, formula, rows, min(unit, np.nanstd(cells) / 2)) >= _NEARLY_ALL:
+            if (
+                _agreement(wide, name, formula, rows, min(unit, np.nanstd(cells) / 2))
+                >= _NEARLY_ALL
+            ):
                 found.add(name)
                 yield name, formula
                 break
@@ -155,7 +168,9 @@ def _relations(wide: Parameters, changes: dict[str, str]) -> Iterator[tuple[str,
             values[name] = cells
     if len(values) < 2:
         return
-    columns = [Column(n, "continuous", decimals=precision(x[~np.isnan(x)])) for n, x in values.items()]
+    columns = [
+        Column(n, "continuous", decimals=precision(x[~np.isnan(x)])) for n, x in values.items()
+    ]
     once = [j for j, name in enumerate(values) if name not in wide.values]
     cells = np.column_stack(list(values.values()))
     search = Search(columns, cells, Roles(modelled=once, person=wide.person))
@@ -169,7 +184,11 @@ def _relations(wide: Parameters, changes: dict[str, str]) -> Iterator[tuple[str,
 def _completed(wide: Parameters, name: str, formula: str) -> str:
     """The formula rounded or, if the total stands where items are missing, prorated."""
     real, items = wide.values[name], parse(formula).names
-    whole = formula if _agreement(wide, name, formula, real == real) >= _NEARLY_ALL else _rounded(formula, real)
+    whole = (
+        formula
+        if _agreement(wide, name, formula, real == real) >= _NEARLY_ALL
+        else _rounded(formula, real)
+    )
     if not set(items) <= set(wide.values):
         return whole
     missing = np.isnan([wide.values[item] for item in items])
@@ -177,8 +196,13 @@ def _completed(wide: Parameters, name: str, formula: str) -> str:
     if len(np.unique(wide.person[partial])) < MIN_CELL_SIZE:
         return whole
     listed = ", ".join(map(quote, items))
-    tops = [pd.Series(wide.values[i]).groupby(wide.person).max().nlargest(MIN_CELL_SIZE).min() for i in items]
-    lost = " - ".join(f"{top:g} * is_missing({quote(i)})" for top, i in zip(tops, items, strict=True))
+    tops = [
+        pd.Series(wide.values[i]).groupby(wide.person).max().nlargest(MIN_CELL_SIZE).min()
+        for i in items
+    ]
+    lost = " - ".join(
+        f"{top:g} * is_missing({quote(i)})" for top, i in zip(tops, items, strict=True)
+    )
     candidates = (
         f"observed_sum({listed})",
         f"observed_mean({listed})",
@@ -187,6 +211,9 @@ def _completed(wide: Parameters, name: str, formula: str) -> str:
     )
     for text in candidates:
         for form in (text, _rounded(text, real), f"ceil({text})"):
-            if all(_agreement(wide, name, form, rows) >= 0.8 for rows in (partial, ~missing.any(axis=0) & (real == real))):
+            if all(
+                _agreement(wide, name, form, rows) >= 0.8
+                for rows in (partial, ~missing.any(axis=0) & (real == real))
+            ):
                 return form
     return whole

@@ -16,6 +16,7 @@ _ABOUT = {
     "copied": "From the person's row.",
     "looked_up": "Each has one value for each combination of these columns.",
     "derived": "Computed, not modelled.",
+    "formulas": "Parameters that are computed from others.",
     "analyses": "A replica matches this analysis, and evaluate compares it.",
 }
 

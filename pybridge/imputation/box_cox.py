@@ -112,19 +112,29 @@ def _choose_power(columns: Sequence[Column], values: np.ndarray, j: int) -> BoxC
         return BoxCox()
     shift = 0.0 if y.min() > 0 else float(np.quantile(y[y > 0], 0.05))
     unit = float(np.exp(np.log(y + shift).mean()))  # the geometric mean, which makes the Jacobian 1
-    part = np.asfortranarray(values[rows[:: -(-len(rows) // _SAMPLE)]])
-    earlier = [k for k in range(j) if columns[k].derived is None]
-    terms = main_effects(columns, part, earlier) if len(rows) < len(values) else ()
-    most = len(part) // ROWS_PER_TERM
-    x = design(terms[-most:] if most else (), part)
-    candidates = np.column_stack([BoxCox(p, shift, unit).forward(part[:, j]) for p in _POWERS])
+    sampled = rows[:: -(-len(rows) // _SAMPLE)]
+    x = _latest_terms(columns, values, j if len(rows) < len(values) else 0, sampled)
+    y = values[sampled, j]
+    candidates = np.column_stack([BoxCox(p, shift, unit).forward(y) for p in _POWERS])
     x[:, 1:] -= x[:, 1:].mean(axis=0)
     errors = candidates - x @ solve_scaled(x.T @ x, x.T @ candidates)
-    jacobian = (_POWERS - 1) * np.log((part[:, j] + shift) / unit).sum()
-    likelihood = jacobian - len(part) / 2 * np.log((errors**2).sum(axis=0) + 1e-300)
+    jacobian = (_POWERS - 1) * np.log((y + shift) / unit).sum()
+    likelihood = jacobian - len(y) / 2 * np.log((errors**2).sum(axis=0) + 1e-300)
     best = int(likelihood.argmax())
     clear = likelihood[best] > likelihood[_POWERS == 1][0] + _LEAST_GAIN
     return BoxCox(float(_POWERS[best]), shift, unit) if clear else BoxCox()
+
+
+def _latest_terms(
+    columns: Sequence[Column], values: np.ndarray, j: int, rows: np.ndarray
+) -> np.ndarray:
+    """The design of the columns before j in these rows: their latest terms, one in ten rows."""
+    most, terms = len(rows) // ROWS_PER_TERM, list[Term]()
+    part = values[:, :j].T.take(rows, axis=1).T
+    for k in reversed(range(j)):
+        if len(terms) < most and columns[k].derived is None:
+            terms[:0] = main_effects(columns, part, [k])
+    return design(terms[-most:], part)
 
 
 def _back_transformed(

@@ -109,7 +109,7 @@ def select_predictors(
 
         strength = np.where(included, np.inf, np.abs(correlations[j]))
         if options.screen or options.policy.enabled:
-            observed = values[seen[:, j]]
+            observed = values.T.compress(seen[:, j], axis=1).T
         if options.screen:
             drop_jointly_missing(allowed, j, seen, rank)
             if select_if_sparse(allowed, j, observed, terms, strength, columns[j].levels):
@@ -144,7 +144,7 @@ def select_predictors(
 def _collinear(values: np.ndarray, rows: np.ndarray, candidates: np.ndarray) -> np.ndarray:
     """The indices of the candidates that are constant on these rows, or that others determine."""
     indices = np.flatnonzero(candidates)
-    x = values.T[indices][:, rows]
+    x = values.T[indices].compress(rows, axis=1)
     x -= x.mean(axis=1, keepdims=True)
     return np.delete(indices, independent(x @ x.T / (x.shape[1] - 1)))
 

@@ -65,7 +65,7 @@ def drop_high_leverage(
         allowed[k] = (counts[counts > 0] >= MIN_CELL_SIZE).all()
     candidates = np.flatnonzero(allowed)
     allowed[candidates] = without_leverage(
-        _design(observed[:, allowed])[:, 1:], included[candidates], observed[:, included]
+        centred(observed[:, allowed]), included[candidates], observed[:, included]
     )
     return bool(allowed.sum() < before)
 
@@ -78,8 +78,12 @@ def without_leverage(x: np.ndarray, protected: np.ndarray, groups: np.ndarray) -
     """
     kept = np.ones(x.shape[1], dtype=bool)
     while kept.any():
-        candidates, design = np.flatnonzero(kept), np.column_stack([np.ones(len(x)), x[:, kept]])
+        candidates, design = np.flatnonzero(kept), np.vstack([np.ones(len(x)), x.T[kept]]).T
         inverse = solve_scaled(design.T @ design, np.eye(design.shape[1]))
+        spreads = np.sqrt(inverse.diagonal())
+        largest = np.linalg.eigvalsh(inverse / np.outer(spreads, spreads))[-1]
+        if largest * (design**2 @ spreads**2).max() < _HIGH_LEVERAGE:  # which bounds them all
+            break
         influence = design @ inverse
         leverage = np.einsum("ij,ij->i", influence, design)
         if leverage[worst := leverage.argmax()] < _HIGH_LEVERAGE:

@@ -41,11 +41,11 @@ def nearly_collinear(x: np.ndarray, frequencies: np.ndarray) -> np.ndarray:
     Few is by Kish's effective sample size of the squared residuals on the earlier columns.
     """
     x = x - x.mean(axis=0)
-    x /= np.linalg.norm(x, axis=0) + 1e-300
-    root = np.linalg.cholesky(x.T @ x + 1e-10 * np.eye(x.shape[1]))
+    norms = np.sqrt((gram := x.T @ x).diagonal()) + 1e-150
+    root = np.linalg.cholesky(gram / np.outer(norms, norms) + 1e-10 * np.eye(len(gram)))
     close = root.diagonal() ** 2 < _TOLERANCE
     if close.any():
-        residuals = x @ np.linalg.solve(root.T, np.eye(len(root))[:, close])
+        residuals = x / norms @ np.linalg.solve(root.T, np.eye(len(root))[:, close])
         effective_size = (frequencies @ residuals**2) ** 2 / (frequencies @ residuals**4 + 1e-300)
         close[close] = effective_size < min(_MIN_EFFECTIVE_SIZE, frequencies.sum() / 10)
     return close

@@ -150,10 +150,12 @@ class Regressor:
         """List what `select` left out or found."""
         if selected.reduced:
             self.notes.append(Note(*place, "too few people for a full model, so it was simplified"))
-        names = [column.name for column in self.columns]
+        columns = self.columns
         pairs = (sorted({t.variable, (t.times or t).variable}) for t in selected.curves)
         found = dict.fromkeys(
-            f"an interaction of {names[a]} with {names[b[0]]}" if b else f"a curve in {names[a]}"
+            f"an interaction of {columns[a].name} with {columns[b[0]].name}"
+            if b
+            else f"a curve in {columns[a].name}"
             for a, *b in pairs
         )
         if found:

@@ -20,29 +20,43 @@ from pybridge.engines.python.regression_imputers import RandomDraw
 from pybridge.engines.python.stream import seeded
 from pybridge.engines.python.target import ColumnModel, Target
 from pybridge.engines.python.variates import generator, normals
+from pybridge.engines.python.warm_logit import MOST_CLASSES, WarmLogit
 
 Fitter = Callable[[Target, np.ndarray, np.ndarray], ColumnModel]
 
 
 def sample_chains(chains: Chains, m: int, iterations: int, seed: int) -> Draws:
     """mice's chained equations: the last sweep of each of m chains."""
-    return _sweeps(chains, m, [iterations], seed)
+    return _sweeps(chains, m, [iterations], seed, {})
 
 
 def sample_one_chain(chains: Chains, m: int, iterations: int, seed: int) -> Draws:
     """m tables from one chain, with a burn-in of `iterations` sweeps and a thinning of two.
 
     They are not independent, so they suit an estimate from all of them, and not Rubin's rules.
+    R has no such sampler, so its logistic models need not take R's steps.
     """
-    return _sweeps(chains, 1, range(iterations, iterations + 2 * m, 2), seed)
+    warm: dict[int, Fitter] = {
+        j: WarmLogit(draws_coefficients=imputer.name == "logreg")
+        for j, imputer in enumerate(chains.imputers)
+        if imputer and imputer.name in ("logreg", "polyreg") and not imputer.outside
+        if chains.levels[j] <= MOST_CLASSES
+    }
+    return _sweeps(chains, 1, range(iterations, iterations + 2 * m, 2), seed, warm)
 
 
-def _sweeps(chains: Chains, count: int, kept: Sequence[int], seed: int) -> Draws:
-    """The tables of `count` chains, after each of the `kept` numbers of sweeps."""
+def _sweeps(
+    chains: Chains, count: int, kept: Sequence[int], seed: int, fitters: dict[int, Fitter]
+) -> Draws:
+    """The tables of `count` chains, after each of the `kept` numbers of sweeps.
+
+    `fitters` stand in for some columns' imputers.
+    """
     if name := next((c.name for c in chains.imputers if c and c.only_in_r), None):
         raise InputError(f"Only the R engine has the imputer {name!r}.")
     stream = seeded(seed) if chains.stream is None else chains.stream.copy()
     sampler, tables = _Sampler(chains, stream), []
+    sampler.fitters |= fitters
     if chains.start is None:
         cells = {j: sampler.start(j, count) for j in chains.sequence}
     else:

@@ -117,6 +117,11 @@ def logreg(target: Target, rows: np.ndarray, stream: np.ndarray) -> LogisticDraw
     return LogisticDraw(rows[kept], drawn, classes, target.shift)
 
 
+def normal_draw(centre: np.ndarray, information: np.ndarray, stream: np.ndarray) -> np.ndarray:
+    """Coefficients from the normal approximation to their posterior."""
+    return _perturbed(centre, _reversed_root(information, np.arange(len(centre))), 1.0, stream)
+
+
 def logreg_boot(target: Target, rows: np.ndarray, stream: np.ndarray) -> LogisticDraw:
     """Logistic regression, fitted to a bootstrap sample."""
     picks, classes = _bootstrap(target, stream), np.sort(target.classes)

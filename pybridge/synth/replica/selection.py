@@ -58,9 +58,11 @@ def select(candidates: Candidates) -> Targets:
         first = next((x.by for x in [*chosen, *batch] if isinstance(x, ArmEffect)), None)
         foremost = [isinstance(x, ArmEffect) and x.by == first for x in batch]
         least = np.where(foremost, _MIN_OF_ESTIMATOR, _MIN_RESIDUAL_SHARE)
-        independent = matrices.not_aliased(functions @ functions.T, least * totals + 1e-200)
+        gram = functions @ functions.T
+        independent = matrices.not_aliased(gram, least * totals + 1e-200)
         kept = np.flatnonzero(independent)[: limit - len(chosen)]
-        basis = np.r_[basis, np.linalg.qr(functions[kept].T)[0].T]
+        root = np.linalg.cholesky(gram[np.ix_(kept, kept)])
+        basis = np.r_[basis, np.linalg.inv(root) @ functions[kept]]
         chosen += [batch[k] for k in kept]
         spreads += np.sqrt(totals[kept] / len(trial)).tolist()
     used = sorted({s.analysis for s in chosen if isinstance(s, Coefficient)})

@@ -24,6 +24,17 @@ class TableAnalysis(Document):
     baseline: str | None = None  # a condition that picks the outcome's baseline, to adjust for
 
 
+class AddedRows(Document):
+    """Copies of the last row in each series: a person's rows of one parameter and time point."""
+
+    set: dict[str, Label]  # what the copies have instead; the first column tells them apart
+    where: str | None = None  # a condition on the rows that may be copied
+    order: tuple[str, ...] = ()  # which of them is the last; by default, the table's order
+    visit: str | None = None  # with `visits`, rows are carried forward to each that has none
+    visits: tuple[Label, ...] = ()
+    recomputed: tuple[str, ...] = ()  # these columns follow their rule again; others are copied
+
+
 class TableSpec(Document, tag_field="kind", kw_only=True):
     """What tables of every kind state. Each column is named in exactly one place."""
 
@@ -36,6 +47,8 @@ class TableSpec(Document, tag_field="kind", kw_only=True):
     looked_up: dict[str, tuple[str, ...]] = {}  # noqa: RUF012  column -> those that determine it
     derived: dict[str, str] = {}  # noqa: RUF012  column -> its formula
     empty: tuple[str, ...] = ()  # present, but without values
+    added: tuple[AddedRows, ...] = ()
+    order: tuple[str, ...] = ()  # the columns by which the rows are sorted
     analyses: tuple[TableAnalysis, ...] = ()  # most important first
 
     @property

@@ -1,0 +1,220 @@
+"""From source tables, which hold only what is modelled, to whole tables, and back."""
+
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+
+import numpy as np
+import pandas as pd
+
+from pybridge.base.documents import Document
+from pybridge.base.errors import InputError
+from pybridge.table.rules import in_dependency_order
+from pybridge.trial.linked.derive.added import copies
+from pybridge.trial.linked.derive.cells import Cells, Form, groups, stacked
+from pybridge.trial.linked.derive.formulas import columns_read, evaluate, in_order
+from pybridge.trial.linked.derive.lookups import Lookup
+from pybridge.trial.linked.derive.rows import Rows, added_by, linked_rows
+from pybridge.trial.linked.spec import LinkedSpec, Tables, TableSpec
+
+
+def source_tables(tables: Tables, spec: LinkedSpec) -> Tables:
+    """Each table's id, arm, structure and `modelled` columns, on the rows that no rule adds."""
+    whole, _ = linked_rows(tables, spec)
+    sources = {}
+    for name, table in tables.items():
+        stated = spec.tables[name]
+        drawn = {spec.id, *stated.structure, *stated.modelled}
+        drawn |= {spec.arm} if name == spec.people else set()
+        kept = table[[x for x in table if x in drawn and x not in _made(stated)]]
+        if stated.added:
+            kept = kept[added_by(whole[name], stated.added) < 0].reset_index(drop=True)
+            labelled = kept.select_dtypes("category").items()
+            kept = kept.assign(**{x: cells.cat.remove_unused_categories() for x, cells in labelled})
+        sources[name] = kept
+    return sources
+
+
+def parents(spec: LinkedSpec, table: str, column: str) -> Iterator[tuple[str, str]]:
+    """The tables and columns that a column's rule reads. "" stands for a table's rows."""
+    stated = spec.tables[table]
+    if column in stated.copied:
+        yield spec.people, stated.copied[column]
+    read = [(None, name) for name in stated.looked_up.get(column, ())]
+    for other, name in [*read, *columns_read(stated.derived.get(column, "0"))]:
+        owner = spec.tables.get(other or table)
+        own = not name or owner is None or name in owner.named
+        yield (other or table) if own else spec.people, name
+
+
+def tables_read(spec: LinkedSpec, table: str, column: str) -> set[str]:
+    """The tables without which a column cannot be made."""
+    return {table}.union(
+        *(tables_read(spec, *read) for read in _known_parents(spec, table, column))
+    )
+
+
+class Derivations(Document):
+    """What the rules of a spec need to know of the real tables, under disclosure control."""
+
+    forms: dict[str, dict[str, Form]]  # of each table's columns, in their order
+    lookups: dict[str, dict[str, Lookup]]
+
+    @classmethod
+    def learn(cls, tables: Tables, spec: LinkedSpec) -> "Derivations":
+        """Learn the columns' types and the lookups, and refuse a rule that cannot be followed."""
+        _refuse_cycles(spec)
+        whole, sources = linked_rows(tables, spec)
+        forms: dict[str, dict[str, Form]] = {}
+        lookups: dict[str, dict[str, Lookup]] = {}
+        for name, rows in whole.items():
+            stated = spec.tables[name]
+            forms[name] = {
+                x: rows[x].form if x in stated.derived else Form(rows[x].kind) for x in rows.names
+            }
+            lookups[name], added = {}, added_by(rows, stated.added)
+            for column, keys in stated.looked_up.items():
+                again = [k for k, rule in enumerate(stated.added) if column in rule.recomputed]
+                own = rows.take(np.flatnonzero(np.isin(added, [-1, *again]))) if again else None
+                own = sources[name] if own is None else own
+                with _blaming(name, column):
+                    found = Lookup.learn(own[column], [own[key] for key in keys], own.person)
+                lookups[name][column] = found
+        learned = cls(forms, lookups)
+        learned.complete({name: table[:0] for name, table in tables.items()}, spec)
+        return learned
+
+    def complete(
+        self, sources: Tables, spec: LinkedSpec, only: Mapping[str, Collection[str]] | None = None
+    ) -> Tables:
+        """The whole tables. A column that needs a table which is not given is left out.
+
+        With `only`, just those tables are made, with the id and those of their columns. Their
+        columns may be the person's, and their rows are not sorted.
+        """
+        linked: dict[str, Rows] = {}
+        for name, table in sources.items():
+            linked[name] = self._source_rows(table, spec, name, linked)
+        tables = {}
+        for name in sources if only is None else only:
+            stated, rows = spec.tables[name], self._with_added(linked[name], spec, name)
+            wanted = self.forms[name] if only is None else dict.fromkeys([spec.id, *only[name]])
+            wanted = {
+                x: None
+                for x in wanted
+                if tables_read(spec, name if x in rows.names else spec.people, x) <= set(sources)
+            }
+            index: np.ndarray | slice = slice(None)
+            if only is None and name != spec.people:
+                order = [x for x in stated.order or (spec.id,) if x in wanted]
+                with _blaming(name, "order"):
+                    index = in_order(np.zeros(len(rows), int), [rows[x] for x in order])
+            columns = {x: rows.person if x in spec.ids else rows[x].array() for x in wanted}
+            tables[name] = pd.DataFrame({x: columns[x][index] for x in wanted}, copy=False)
+        return tables
+
+    def broken(self, tables: Tables, spec: LinkedSpec) -> dict[str, dict[str, np.ndarray]]:
+        """For each table and each column that has a rule, which rows of whole tables break it.
+
+        A key that its lookup does not list breaks nothing. A rule that adds rows is listed under
+        "added rows 1" and so on, and is broken by an added row that it would not have added.
+        """
+        whole, sources = linked_rows(tables, spec)
+        found: dict[str, dict[str, np.ndarray]] = {}
+        for name, rows in whole.items():
+            stated, own = spec.tables[name], sources[name]
+            added, found[name] = added_by(rows, stated.added), {}
+            for column in _made(stated):
+                if tables_read(spec, name, column) <= set(tables):
+                    result, told = self._result(own, spec, name, column)
+                    found[name][column] = wrong = np.zeros(len(rows), bool)
+                    wrong[added < 0] = own[column].differ(result, self.forms[name][column]) & told
+            expected = self._with_added(own, spec, name)
+            for k, rule in enumerate(stated.added):
+                names = dict.fromkeys([*stated.structure, *rule.set, *filter(None, [rule.visit])])
+                both = [stacked([rows[x], expected[x]]) for x in names if x in self.forms[name]]
+                code = groups(np.append(rows.person, expected.person), both)
+                lacking = ~np.isin(code[: len(rows)], code[len(rows) :])
+                found[name][f"added rows {k + 1}"] = lacking & (added == k)
+        return found
+
+    def _source_rows(
+        self, table: pd.DataFrame, spec: LinkedSpec, name: str, linked: dict[str, Rows]
+    ) -> Rows:
+        made, forms = _made(spec.tables[name]), self.forms[name]
+
+        def make(rows: Rows, column: str) -> Cells:
+            if column in made:
+                return self._result(rows, spec, name, column)[0].conformed(forms[column])
+            if column in spec.ids:
+                return Cells(rows.person.astype(float))
+            if column in table and column not in spec.tables[name].empty:
+                cells = Cells.of(table[column])
+                return cells.conformed(forms[column]) if forms[column].kind != "number" else cells
+            return Cells(np.full(len(rows), np.nan)).conformed(forms[column])
+
+        return Rows(table[spec.id].to_numpy(np.int64), forms, make, linked, spec.people)
+
+    def _result(
+        self, rows: Rows, spec: LinkedSpec, name: str, column: str
+    ) -> tuple[Cells, np.ndarray | bool]:
+        """What a column's rule gives, and the rows for which it can tell."""
+        stated = spec.tables[name]
+        with _blaming(name, column):
+            if column in stated.copied:
+                return rows.people[stated.copied[column]][rows.person], True
+            if column in stated.derived:
+                return evaluate(stated.derived[column], rows), True
+            keys = [rows[key] for key in stated.looked_up[column]]
+            return self.lookups[name][column].find(keys, len(rows), self.forms[name][column].kind)
+
+    def _with_added(self, source: Rows, spec: LinkedSpec, name: str) -> Rows:
+        """The source rows, and below them the rows that each rule adds."""
+        stated = spec.tables[name]
+        if not stated.added:
+            return source
+        with _blaming(name, "added"):
+            parts = [copies(rule, source, stated) for rule in stated.added]
+        index = np.concatenate([np.arange(len(source)), *(copied for copied, _ in parts)])
+        edges = np.cumsum([len(source), *(len(copied) for copied, _ in parts)])
+
+        def make(rows: Rows, column: str) -> Cells:
+            cells = [source[column]]
+            for k, (rule, (copied, changed)) in enumerate(zip(stated.added, parts, strict=True)):
+                if column in changed:
+                    cells.append(changed[column])
+                elif column in rule.recomputed and column in _made(stated):
+                    again = self._result(rows, spec, name, column)[0]
+                    own = np.arange(edges[k], edges[k + 1])
+                    cells.append(again[own].conformed(self.forms[name][column]))
+                else:
+                    cells.append(source[column][copied])
+            return stacked(cells)
+
+        return source.like(source.person[index], make)
+
+
+def _made(stated: TableSpec) -> dict[str, object]:
+    return {**stated.copied, **stated.looked_up, **stated.derived}
+
+
+def _known_parents(spec: LinkedSpec, table: str, column: str) -> list[tuple[str, str]]:
+    return [read for read in parents(spec, table, column) if read[0] in spec.tables]
+
+
+def _refuse_cycles(spec: LinkedSpec) -> None:
+    reads = {}
+    for name, stated in spec.tables.items():
+        for column in _made(stated):
+            with _blaming(name, column):
+                reads[f"{name}.{column}"] = [".".join(read) for read in parents(spec, name, column)]
+    in_dependency_order(reads)
+
+
+@contextmanager
+def _blaming(table: str, column: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        if str(error).startswith("[tables."):
+            raise
+        raise InputError(f"[tables.{table}] {column}: {error}") from None

@@ -193,8 +193,24 @@ def _cut(search: Search, j: int, number: str, cost: float) -> tuple[int, Candida
     groups = [cell for cell in np.unique(y[both]) if search.common(both & (y == cell))]
     if len(groups) < 2:
         return None
-    groups.sort(key=lambda cell: np.median(x[both & (y == cell)]))
-    rows = np.flatnonzero(both & np.isin(y, groups))
+    found = intervals(x[both], y[both], groups)
+    rows = int((both & np.isin(y, groups)).sum())
+    if found is None or found[2] > len(found[1]) * allowed_slips(rows):
+        return None
+    groups, gaps, wrong = found
+    labels = [cell_literal(search.columns[j], cell) for cell in groups]
+    dated = len(named := search.named(number)) == 1 and search.columns[named[0]].kind == "date"
+    text = cut_text(number, gaps, labels, dated)
+    cost += len(gaps) * math.log(rows) + math.lgamma(len(groups) + 1)
+    return wrong, Candidate("derived", j, text, cost, fitted=1)
+
+
+def intervals(
+    x: np.ndarray, y: np.ndarray, groups: list[float]
+) -> tuple[list[float], list[tuple[float, float]], int] | None:
+    """Some values of y in the order of x, the gaps in x that best part them, and the errors."""
+    groups = sorted(groups, key=lambda cell: np.median(x[y == cell]))
+    rows = np.flatnonzero(np.isin(y, groups))
     rows = rows[x[rows].argsort(kind="stable")]
     ranks, x = (y[rows, None] == groups).argmax(axis=1), x[rows]
     gaps, wrong = [], 0
@@ -204,16 +220,10 @@ def _cut(search: Search, j: int, number: str, cost: float) -> tuple[int, Candida
         errors = (np.cumsum(above) + (~above).sum() - np.cumsum(~above))[between]
         at, wrong = between[errors.argmin()], wrong + int(errors.min())
         gaps.append((float(x[at]), float(x[at + 1])))
-    if not gaps or wrong > len(gaps) * allowed_slips(len(rows)) or sorted(set(gaps)) != gaps:
-        return None
-    labels = [cell_literal(search.columns[j], cell) for cell in groups]
-    dated = len(named := search.named(number)) == 1 and search.columns[named[0]].kind == "date"
-    text = _cut_text(number, gaps, labels, dated)
-    cost += len(gaps) * math.log(len(rows)) + math.lgamma(len(groups) + 1)
-    return wrong, Candidate("derived", j, text, cost, fitted=1)
+    return (groups, gaps, wrong) if gaps and sorted(set(gaps)) == gaps else None
 
 
-def _cut_text(number: str, gaps: list[tuple[float, float]], labels: list[str], dated: bool) -> str:
+def cut_text(number: str, gaps: list[tuple[float, float]], labels: list[str], dated: bool) -> str:
     """The cut at the roundest breaks, which either all start their intervals or all end them."""
     starts = [roundest(low + 1e-6 * (high - low), high) for low, high in gaps]
     ends = [roundest(low, high - 1e-6 * (high - low)) for low, high in gaps]

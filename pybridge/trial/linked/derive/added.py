@@ -20,17 +20,22 @@ def copies(rule: AddedRows, rows: Rows, stated: TableSpec) -> tuple[np.ndarray, 
     order = rule.order or tuple(map(quote, stated.order))
     index = in_order(series, [evaluate(text, rows) for text in order])
     index = index[holds(rule.where, rows)[index]]
+    visit = places(rows[rule.visit], rule.visits) if rule.visit else np.full(len(rows), -1)
+    copied, to = carried(series, index, visit, len(rule.visits) or 1)
     changed = {}
     if rule.visit and rule.visits:
-        visit = places(rows[rule.visit], rule.visits)
-        parts = []
-        for k in range(len(rule.visits)):
-            latest = ends(series, index[visit[index] < k], last=True)
-            parts.append(latest[~np.isin(series[latest], series[index[visit[index] == k]])])
-        copied, to = np.concatenate(parts), np.repeat(range(len(parts)), list(map(len, parts)))
         changed[rule.visit] = Cells.listed(rule.visits, rows[rule.visit].kind)[to]
-    else:
-        copied = ends(series, index, last=True)
     for name, label in rule.set.items():
         changed[name] = Cells.listed([label], rows[name].kind)[0 * copied]
     return copied, changed
+
+
+def carried(
+    series: np.ndarray, index: np.ndarray, visit: np.ndarray, visits: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Last observation carried forward: among sorted rows, those carried, and to which visit."""
+    parts, at = [], visit[index]
+    for k in range(visits):
+        latest = ends(series, index[at < k], last=True)
+        parts.append(latest[~np.isin(series[latest], series[index[at == k]])])
+    return np.concatenate(parts), np.repeat(range(visits), list(map(len, parts)))

@@ -46,11 +46,19 @@ def parents(spec: LinkedSpec, table: str, column: str) -> Iterator[tuple[str, st
         yield (other or table) if own else spec.people, name
 
 
+def ancestors(spec: LinkedSpec, table: str, column: str) -> set[tuple[str, str]]:
+    """A column, and all that its rule rests on, each after its table."""
+    found, waiting = set(), [(table, column)]
+    while waiting:
+        if (read := waiting.pop()) not in found:
+            found.add(read)
+            waiting += parents(spec, *read) if read[0] in spec.tables else ()
+    return found
+
+
 def tables_read(spec: LinkedSpec, table: str, column: str) -> set[str]:
     """The tables without which a column cannot be made."""
-    return {table}.union(
-        *(tables_read(spec, *read) for read in _known_parents(spec, table, column))
-    )
+    return {name for name, _ in ancestors(spec, table, column) if name in spec.tables}
 
 
 class Derivations(Document):
@@ -195,10 +203,6 @@ class Derivations(Document):
 
 def _made(stated: TableSpec) -> dict[str, object]:
     return {**stated.copied, **stated.looked_up, **stated.derived}
-
-
-def _known_parents(spec: LinkedSpec, table: str, column: str) -> list[tuple[str, str]]:
-    return [read for read in parents(spec, table, column) if read[0] in spec.tables]
 
 
 def _refuse_cycles(spec: LinkedSpec) -> None:

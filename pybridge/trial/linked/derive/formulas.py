@@ -79,8 +79,13 @@ def holds(condition: str | None, rows: "Rows") -> np.ndarray:
     return result.known & (result.values != 0)
 
 
-def columns_read(text: str) -> Iterator[tuple[str | None, str]]:
+@functools.lru_cache(maxsize=4096)
+def columns_read(text: str) -> tuple[tuple[str | None, str], ...]:
     """The columns that a formula reads, each after its table if that is another."""
+    return tuple(_columns_read(text))
+
+
+def _columns_read(text: str) -> Iterator[tuple[str | None, str]]:
     outer, calls = _split(text)
     yield from ((None, name) for name in column_names(outer) if name not in (*calls, _BLANK))
     for call in calls.values():

@@ -22,6 +22,7 @@ CLASS = (r"\w\wbodsys", r"\w\wsoc", r"\w\wclas")
 TERM = (r"\w\wdecod", r"\w\wterm", r"\w\wtrt")
 EVENT_START = ("astdt", "astdtm", "astdy", r"\w\wstdtc", r"\w\wstdy")
 EVENT_END = ("aendt", "aendtm", "aendy", r"\w\wendtc", r"\w\wendy")
+FIRST_OCCURRENCE = (r"aocc\w*fl",)
 SEQUENCE = (r"[a-z]*seq",)
 
 PLAIN_TIME = (r"time|a?dy|\w*days?|weeks?|wk|months?|years?|t?start|t?stop|onset|end",)

@@ -8,6 +8,7 @@ import pandas as pd
 from pybridge.base.documents import convert
 from pybridge.base.errors import InputError
 from pybridge.trial.linked.draft.analyses import draft_analyses
+from pybridge.trial.linked.draft.columns import draft_columns
 from pybridge.trial.linked.draft.parameters import draft_parameters
 from pybridge.trial.linked.draft.structure import draft_structure
 from pybridge.trial.linked.spec import LinkedSpec
@@ -27,5 +28,6 @@ def draft_linked(
     spec = convert(found.keys, LinkedSpec, "The draft")
     trial = LinkedTrial({name: tables[name] for name in tables if name in spec.tables}, spec)
     trial.spec = draft_parameters(trial.tables, trial.spec)
+    trial.spec = draft_columns(trial.tables, trial.spec)
     trial.spec = draft_analyses(trial.tables, trial.spec)
     return trial, found.left_out

@@ -90,7 +90,7 @@ def _rule(
     timed = groups(value, [search.rows[stated.time]]) if stated.time else value
     timed = timed if np.isin(timed[marked], timed[rows]).mean() > 0.5 else value
     inputs = [x for x in dict.fromkeys([visit or column, *names]) if source.tally(x).distinct > 1]
-    conditions = necessary(source, inputs, np.isin(timed[rows], timed[marked]), lax=0.15)
+    conditions = necessary(source, inputs, np.isin(timed[rows], timed[marked]), lax=0.4)
     share = _SEARCHED / max(len(rows), 1) / max(min(marked.sum() / 500, 1), 1e-3)
     kept = np.random.default_rng(0).random(series.max() + 1)[series] < share
     wanted = np.unique((value * count + np.maximum(at, 0))[marked & kept])

@@ -45,8 +45,8 @@ def necessary(
     search: ColumnSearch, inputs: Sequence[str], chosen: np.ndarray, lax: float = 0.0
 ) -> dict[str, float]:
     """The conditions that nearly all the chosen rows meet, and not all rows do, with their cost."""
-    found, count = {}, np.count_nonzero(chosen)
-    few = int(max(allowed_slips(count), lax * count))
+    found, count = {}, int(np.count_nonzero(chosen))
+    few = max(int(allowed_slips(count)), int(lax * count))
     proposed = [
         *(each for name in inputs for each in _on_values(search, name, chosen, few)),
         *((text, 0.0) for text in _on_time(search, inputs)),
@@ -83,7 +83,7 @@ def picking(
 ) -> Conjunction:
     """The conditions that best pick the chosen rows from among some."""
     conditions = necessary(search, inputs, chosen)
-    return conjunction(search, conditions, lambda x: np.count_nonzero((x != chosen) & among))
+    return conjunction(search, conditions, lambda x: int(np.count_nonzero((x != chosen) & among)))
 
 
 def flags(search: ColumnSearch, column: str, inputs: Sequence[str]) -> Iterator[Found | None]:
@@ -143,10 +143,10 @@ def _outermost(
         ways += _by_parameter(search, hits)
     found = []
     for way in (way for way in ways if errors(way, tightest) < 1.5 * count):
-        picked = conjunction(search, conditions, partial(errors, way))
+        where = conjunction(search, conditions, partial(errors, way))
         name = "is_last" if way[2] else "is_first"
-        call = Call(name, (), picked.text, tuple(map(quote, way[0])), way[1])
-        found.append((str(call), replace(picked, cost=picked.cost + CHOICE)))
+        call = Call(name, (), where.text, tuple(map(quote, way[0])), way[1])
+        found.append((str(call), replace(where, cost=where.cost + CHOICE)))
     return found
 
 
@@ -178,7 +178,7 @@ def _groupings(
         if len(group) - len(pd.unique(group)) <= allowed_slips(len(group)):
             if set(by) <= set(search.series):
                 return [by]
-            found.setdefault(np.count_nonzero(np.bincount(search.group(by))), by)
+            found.setdefault(int(np.count_nonzero(np.bincount(search.group(by)))), by)
     return [found[size] for size in sorted(found)[:2]]
 
 
@@ -236,7 +236,11 @@ def _on_time(search: ColumnSearch, inputs: Sequence[str]) -> Iterator[str]:
         theirs = [x for x in search.of_kind(inputs, "date") if not search.is_own(x)]
         marks = [quote(x) for x in theirs[:_MOST_DATES]]
     else:
-        marks = ["0", "1", *(quote(x) for x in search.of_kind({life.end} & set(inputs), "number"))]
+        marks = [
+            "0",
+            "1",
+            *(quote(x) for x in search.of_kind((x for x in inputs if x == life.end), "number")),
+        ]
     for mark in marks:
         for test in (f"{t} {sign} {mark}" for sign in (">=", ">", "<=", "<")):
             yield test

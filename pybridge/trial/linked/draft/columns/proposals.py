@@ -204,8 +204,8 @@ def _comparison(
             if search.tally(numbers[i]).distinct > search.tally(numbers[j]).distinct:
                 limit = f"{literal(_MULTIPLES[m])} * " * bool(m) + quote(numbers[j])
                 for text in (f"{quote(numbers[i])} {sign}{x} {limit}" for x in ("", "=")):
-                    errors = np.count_nonzero((search.mask(text) != inside) & among)
-                    best.append((errors, text, numbers[i]))
+                    wrong = (search.mask(text) != inside) & among
+                    best.append((int(np.count_nonzero(wrong)), text, numbers[i]))
     errors, text, name = min(best, key=lambda each: each[0], default=(np.inf, "", ""))
     return (text, name) if errors < inside.sum() else None
 

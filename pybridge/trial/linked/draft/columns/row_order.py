@@ -14,13 +14,13 @@ _DESCENTS = 0.02  # of a sort key, per ascent
 
 def sort_keys(search: ColumnSearch, names: Sequence[str]) -> tuple[str, ...]:
     """The columns by which the rows are sorted: each is the coarsest that rises within ties."""
-    rows, id, keys = search.rows, search.spec.id, []
+    rows, id, keys = search.rows, search.spec.id, list[str]()
     tied = np.ones(max(len(rows) - 1, 0), bool)
     # People may be in any order, as long as each one's rows are together.
     steps = {id: (np.diff(rows.person) != 0).astype(float)}
     for name in names:
         coded = rows[name].kind != "date" and 2 < search.tally(name).distinct <= 200
-        coded = coded and search.tally(name).counts[1:].mean() > len(rows) / 100
+        coded = coded and bool(search.tally(name).counts[1:].mean() > len(rows) / 100)
         if coded or name in (*search.stated.structure, *search.stated.unique):
             steps[name] = np.diff(rows[name].ranks)
     together = steps[id].sum() < 1.02 * len(np.unique(rows.person))

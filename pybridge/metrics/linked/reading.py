@@ -73,7 +73,7 @@ def read_like(real: LinkedTrial, given: Mapping[str, pd.DataFrame]) -> OtherTabl
 
 
 def _fault(metric: str, subject: str, count: int) -> GradedScore:
-    return GradedScore("observed", metric, subject, count, "", 0, 0, grade(count > 0, True))
+    return GradedScore("observed", metric, subject, 1.0 * count, "", 0, 0, grade(count > 0, True))
 
 
 def _cleaned(

@@ -1,0 +1,167 @@
+"""Planted faults in a second sample of the simulated trial, which itself must pass."""
+
+import json
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import pybridge
+from pybridge.base.documents import to_json
+from pybridge.trial.linked.simulated import simulated_trial
+
+PEOPLE = 150
+
+
+@cache
+def real(adam=False):
+    return pybridge.init(simulated_trial(PEOPLE, 0, adam)).trial
+
+
+def second(adam=False, seed=1):
+    return simulated_trial(PEOPLE, seed, adam)
+
+
+def findings(result):
+    both = result.verdict.fidelity.findings + result.verdict.disclosure.findings
+    return {finding.kind: finding for finding in both}
+
+
+def reassigned(table, ours, theirs):
+    """The rows of the people of one trial, under the ids of another's."""
+    return table.assign(patient=table.patient.map(dict(zip(ours, theirs, strict=True))))
+
+
+@pytest.mark.parametrize("adam", [True, False])
+def test_a_second_sample_passes(adam):
+    result = pybridge.evaluate(real(adam), second(adam), holdout=second(adam, 2))
+    assert not findings(result)
+    assert result.verdict.state == "same_population"
+    assert result.score("filled_columns") == 1
+    assert 0.35 < result.score("holdout_share") < 0.65
+
+
+def test_a_copy_gives_the_answers_and_gives_people_away():
+    result = pybridge.evaluate(real(), simulated_trial(PEOPLE, 0, False), holdout=second())
+    assert result.verdict.state == "same_answers"
+    assert {"copies", "copied_tables", "ids"} <= set(findings(result))
+    assert result.score("holdout_share") == 1
+    assert result.score("copied_histories", "labs") == 1
+
+
+def test_tables_that_were_generated_apart_disagree_on_the_arm():
+    tables, other = second(True), second(True, 2)
+    ids = dict(zip(other["adsl"].USUBJID, tables["adsl"].USUBJID, strict=True))
+    tables["adlb"] = other["adlb"].assign(USUBJID=other["adlb"].USUBJID.map(ids))
+    result = pybridge.evaluate(real(True), tables)
+    arms = tables["adsl"].TRT01P != other["adsl"].TRT01P
+    counts = result.rules().set_index("rule").synthetic
+    assert counts["adlb.TRTP is the person's TRT01P"] == arms.sum()
+    assert findings(result)["links"].flag == "serious"
+    assert result.verdict.state == "differs"
+
+
+def test_shuffled_ids_are_found_without_any_copied_column():
+    tables = second()
+    ids = tables["patients"].patient
+    tables["adverse_events"] = reassigned(tables["adverse_events"], ids, np.roll(ids, 1))
+    assert (
+        "adverse_events.onset is not after"
+        in findings(pybridge.evaluate(real(), tables))["links"].text
+    )
+
+
+def test_one_event_after_the_end_is_found():
+    tables = second()
+    events, people = tables["adverse_events"], tables["patients"].set_index("patient")
+    events.loc[0, "onset"] = people.last_contact[events.patient[0]] + pd.Timedelta(days=1)
+    events.loc[0, "resolved"] = pd.NaT
+    rules = pybridge.evaluate(real(), tables).rules().set_index("rule")
+    assert rules.synthetic["adverse_events.onset is not after the person's last_contact"] == 1
+
+
+def test_lost_events_and_a_changed_course_are_found():
+    tables = second()
+    events, labs = tables["adverse_events"], tables["labs"]
+    tables["adverse_events"] = events[events.body_system != "Skin"]
+    labs.loc[(labs.test == "HGB") & (labs.week == 8), "result"] += 20
+    found = findings(pybridge.evaluate(real(), tables))
+    assert "Rash" in found["event_rates"].text
+    assert "HGB at week 8" in found["distribution"].text
+
+
+def test_one_real_history_and_one_real_extreme_are_found():
+    ours, tables = simulated_trial(PEOPLE, 0, False), second()
+    ours["labs"].loc[7, "result"] = 987.6
+    row = tables["labs"].index[tables["labs"].test == ours["labs"].test[7]][-1]
+    tables["labs"].loc[row, "result"] = 987.6
+    scores, who = tables["questionnaire"], tables["patients"].patient[0]
+    history = ours["questionnaire"].query("patient == patient[0]")
+    moved = history.assign(patient=who, date=history.date - pd.Timedelta(days=400))
+    tables["questionnaire"] = pd.concat([scores[scores.patient != who], moved])
+    found = findings(pybridge.evaluate(pybridge.LinkedTrial(ours, real().spec), tables))
+    assert found["copied_tables"].columns == ("questionnaire",)
+    assert f"labs.result of {ours['labs'].test[7]}" in found["extreme_values"].text
+
+
+def test_real_free_text_is_found_even_in_rows_without_a_person():
+    ours, tables = simulated_trial(PEOPLE, 0, False), second()
+    hidden = ours["adverse_events"].assign(patient=-ours["adverse_events"].patient)
+    tables["adverse_events"] = pd.concat([tables["adverse_events"], hidden])
+    result = pybridge.evaluate(real(), tables)
+    assert result.verdict.disclosure.flag == "serious"
+    assert result.score("orphan_rows", "adverse_events") == len(hidden)
+
+
+def test_a_broken_folder_is_scored():
+    tables = second()
+    del tables["endpoints"]
+    tables["patients"] = pd.concat([tables["patients"], tables["patients"][:2]])
+    tables["labs"] = tables["labs"].drop(columns="date").assign(result="high")
+    tables["questionnaire"] = tables["questionnaire"].assign(score=np.nan)
+    tables["adverse_events"] = tables["adverse_events"][:0]
+    tables["notes"] = pd.DataFrame({"doctor": [f"Dr {k}x" for k in range(PEOPLE)]})
+    result = pybridge.evaluate(real(), tables)
+    found = findings(result)
+    assert set(found["layout"].columns) == {"endpoints", "labs.date", "labs.result"}
+    assert result.score("repeated_keys", "patients") == 2
+    assert "questionnaire.score" in found["unfilled"].columns
+    assert found["unnamed_columns"].columns == ("notes.doctor",)
+    assert "Keys are broken" in result._page.html()
+
+
+def test_the_page_and_the_json_show_no_rare_label_extreme_or_id():
+    tables = simulated_trial(PEOPLE, 0, False)
+    tables["labs"].loc[7, "result"] = 98765.4
+    tables["labs"].loc[8, "test"] = "Zebrase"
+    tables["adverse_events"].loc[0, ["body_system", "term"]] = "Zebra system", "Zebra bite"
+    tables["patients"].loc[0, ["site", "status"]] = "Zebra town", "Zebra attack"
+    result = pybridge.evaluate(pybridge.LinkedTrial(tables, real().spec), tables)
+    shown = result._page.html() + json.dumps(json.loads(to_json(result.to_dict()))) + repr(result)
+    for secret in ("Zebra", "98765", "98,765", "noted by"):
+        assert secret not in shown
+    counts = result.event_rates().real * PEOPLE / 3
+    assert not counts.between(0.5, 2.5).any() and counts.isna().any()
+
+
+def test_event_rates_are_shares_of_people():
+    tables = second()
+    rates = pybridge.evaluate(real(), tables).event_rates().set_index(["term", "arm"])
+    people, events = tables["patients"], tables["adverse_events"]
+    rash = people.patient.isin(events.patient[events.term == "Rash"])
+    assert rates.synthetic["Rash"].to_dict() == rash.groupby(people.treatment).mean().to_dict()
+
+
+@pytest.mark.parametrize(
+    ("change", "options", "message"),
+    [
+        (lambda t: {"labs": t["labs"]}, {}, "no table 'patients'"),
+        (lambda t: t | {"patients": t["patients"].drop(columns="treatment")}, {}, "Scores need 6"),
+        (lambda t: t["patients"], {}, "a dict of DataFrames"),
+        (lambda t: t, {"outcome": "score"}, "do not take 'outcome'"),
+    ],
+)
+def test_what_cannot_be_scored_is_refused(change, options, message):
+    with pytest.raises(pybridge.InputError, match=message):
+        pybridge.evaluate(real(), change(second()), **options)

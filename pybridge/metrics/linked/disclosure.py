@@ -23,7 +23,8 @@ from pybridge.table.precision import precision
 from pybridge.trial.linked.spec import Measures, Times
 from pybridge.trial.linked.trial import LinkedTrial
 
-_DISTINCTIVE = 4  # rows that nobody else has; no history with as many recurs by chance
+# No history recurs by chance with so many rows that nobody else has, or that the nearest lacks.
+_OWN_ROWS, _APART = 4, 8
 _PERSONAL = 0.5  # the share of a column's labels that are one person's, from which it is free text
 
 
@@ -76,6 +77,14 @@ def _holders(values: np.ndarray, who: np.ndarray) -> pd.Series:
     return pd.DataFrame({"value": values, "who": who}).drop_duplicates().value.value_counts()
 
 
+def _distinctive(rows: np.ndarray, who: np.ndarray, person: int) -> bool:
+    own = np.unique(rows[who == person])
+    shared = np.isin(rows, own) & (who != person)
+    pairs = pd.DataFrame({"row": rows[shared], "who": who[shared]}).drop_duplicates()
+    nearest = np.bincount(pairs.who).max(initial=0)
+    return len(own) - pairs.row.nunique() >= _OWN_ROWS or len(own) - nearest >= _APART
+
+
 def _copies(
     name: str,
     ours: pd.DataFrame,
@@ -87,20 +96,19 @@ def _copies(
     a, b = _hashes(ours, who[0], True), _hashes(theirs, who[1], True)
     own, new = _histories(a, who[0]), _histories(b, who[1])
     share, expected, limit = unique_hits(*joint_counts(own.array, new.array), 1, ALPHA)
-    alone = pd.Series(a).map(_holders(a, who[0])).eq(1) & ~pd.Series(a).duplicated()
-    distinctive = own[alone.groupby(who[0]).sum() >= _DISTINCTIVE]
     limit = max(limit, 1.5 * expected)  # a replica, which matches counts, meets more than chance
-    found = new.isin(distinctive).any()
+    matched = own.index[own.isin(new) & ~own.duplicated(keep=False)]
+    found = share <= limit and any(_distinctive(a, who[0], person) for person in matched[:100])
     flag = grade(found or share > limit, found or share > 2 * expected)
     yield GradedScore("observed", "copied_histories", name, share, "", expected, limit, flag)
 
     # One random row of each person. A real row would be matched if one other person had it.
     a, b = _hashes(ours, who[0], False), _hashes(theirs, who[1], False)
     holders, counts = _holders(a, who[0]), []
-    for rows, people, matched in ((a, who[0], 2), (b, who[1], 1)):
+    for rows, people, holding in ((a, who[0], 2), (b, who[1], 1)):
         order = rng.permutation(len(rows))
         one = pd.Series(rows[order[np.unique(people[order], return_index=True)[1]]])
-        counts.append((int(one.map(holders).eq(matched).sum()), len(one)))
+        counts.append((int(one.map(holders).eq(holding).sum()), len(one)))
     score = proportion_test("copied_table_rows", *counts, variable=name, margin=2 * MARGIN)
     yield score if score.value > score.yardstick else replace(score, flag="", limit=math.nan)
 

@@ -24,7 +24,8 @@ from pybridge.trial.linked.analyses import comparisons
 from pybridge.trial.linked.trial import LinkedTrial
 from pybridge.trial.trial import Trial
 
-_BY_TABLE = ("rare_label", "extreme_value")  # these read whole tables, and not the records
+# The first two are found in the whole tables. The last needs one schedule of visits for all.
+_NOT_OF_RECORDS = ("rare_label", "extreme_value", "broken_dropout")
 
 
 @dataclass(frozen=True)
@@ -60,9 +61,9 @@ def assess_linked(
     answers, differences = analyses.effects(analysed, pair, engine)
     counts = analyses.event_counts(planned, sides, spec, pair)
     scores = [
-        *(score for score in found.scores if score.metric not in _BY_TABLE),
+        *(score for score in found.scores if score.metric not in _NOT_OF_RECORDS),
         *synthetic.faults,
-        *filled_columns(real, synthetic.tables),
+        *filled_columns(real, synthetic),
         *differences,
         *analyses.survival(analysed),
         *analyses.event_shares(counts),

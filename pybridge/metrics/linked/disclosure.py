@@ -11,7 +11,6 @@ import numpy as np
 import pandas as pd
 from msgspec.structs import replace
 
-from pybridge.base.disclosure_policy import MIN_CELL_SIZE
 from pybridge.metrics.disclosure.copies import joint_counts, unique_hits
 from pybridge.metrics.disclosure.identifiers import reused_ids, unnamed_column
 from pybridge.metrics.disclosure.outliers import could_be_chance, recurring_extremes
@@ -19,6 +18,7 @@ from pybridge.metrics.linked.reading import OtherTables
 from pybridge.metrics.null_distribution import ALPHA, MARGIN, proportion_test
 from pybridge.metrics.score import GradedScore, grade
 from pybridge.table.cleaning import numbers_of
+from pybridge.table.labels import means_yes
 from pybridge.table.precision import precision
 from pybridge.trial.linked.spec import Measures, Times
 from pybridge.trial.linked.trial import LinkedTrial
@@ -46,7 +46,8 @@ def table_disclosure(real: LinkedTrial, other: OtherTables, seed: int) -> list[G
             scores += _copies(name, ours[sources], theirs[sources], who, rng)
         for column in ours.select_dtypes("category").columns.difference([*stated.copied]):
             listed = column in stated.columns and stated.columns[column].levels
-            if not listed:
+            labels = ours[column].cat.categories
+            if not (listed or (len(labels) <= 2 and any(map(means_yes, labels)))):  # known to all
                 scores += _labels(f"{name}.{column}", ours[column], theirs[column], who, labelled)
         numbers = ours[[*sources, *stated.empty]].select_dtypes("float").columns
         key = stated.parameter if isinstance(stated, Measures | Times) else None
@@ -82,7 +83,7 @@ def _distinctive(rows: np.ndarray, who: np.ndarray, person: int) -> bool:
     shared = np.isin(rows, own) & (who != person)
     pairs = pd.DataFrame({"row": rows[shared], "who": who[shared]}).drop_duplicates()
     nearest = np.bincount(pairs.who).max(initial=0)
-    return len(own) - pairs.row.nunique() >= _OWN_ROWS or len(own) - nearest >= _APART
+    return bool(len(own) - pairs.row.nunique() >= _OWN_ROWS or len(own) - nearest >= _APART)
 
 
 def _copies(
@@ -122,7 +123,7 @@ def _labels(
         _holders(cells.cat.codes.to_numpy(), people).reindex(places, fill_value=0).to_numpy()
         for cells, people in zip((ours, theirs), who, strict=True)
     )
-    if not (found := int(((a == 1) & (b > 0)).sum())) or np.count_nonzero(a) < MIN_CELL_SIZE:
+    if not (found := int(((a == 1) & (b > 0)).sum())):
         return
     # A second sample would have about as many new labels as the real table has single ones.
     new = np.count_nonzero(a == 1) * min(b.sum() / a.sum(), 1)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from pybridge.metrics.linked.reading import OtherTables
 from pybridge.metrics.null_distribution import ALPHA
 from pybridge.metrics.score import ALL, GradedScore, grade
 from pybridge.metrics.validity.constraints import RuleCheck
@@ -67,13 +68,14 @@ def _late(tables: Tables, spec: LinkedSpec) -> Iterator[tuple[str, np.ndarray, n
                 yield f"{name}.{column} is not after the person's {people.end}", who, over
 
 
-def filled_columns(real: LinkedTrial, tables: Tables) -> list[GradedScore]:
+def filled_columns(real: LinkedTrial, other: OtherTables) -> list[GradedScore]:
     """The share of the columns with real values that have synthetic ones, and each that has none.
 
-    An empty one is flagged unless the spec says so, or so few have it that a second sample might
-    have none.
+    An empty one is flagged unless the spec says so, it is already told as missing, or so few have
+    it that a second sample might have none.
     """
-    spec, scores, total = real.spec, [], 0
+    spec, tables, scores, total = real.spec, other.tables, [], 0
+    missing = {r.variable for r in other.faults if r.metric.startswith("missing")}
     fewest = -math.log(ALPHA) * max(len(real) / len(tables[spec.people]), 1)
     for name in real.layouts:
         ours, stated = real.tables[name], spec.tables[name]
@@ -81,9 +83,8 @@ def filled_columns(real: LinkedTrial, tables: Tables) -> list[GradedScore]:
         total += len(known)
         for column in known[tables[name][known].isna().all()]:
             people = ours[spec.id][ours[column].notna()].nunique()
-            flag = grade(
-                people >= fewest and column not in stated.empty, column in stated.structure
-            )
+            told = column in stated.empty or not missing.isdisjoint([name, f"{name}.{column}"])
+            flag = grade(people >= fewest and not told, column in stated.structure)
             share = people / len(real) if people >= fewest else math.nan
             reason = "few real people have a value" * math.isnan(share)
             fields = ("observed", "empty_column", f"{name}.{column}", share, reason)

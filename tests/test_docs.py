@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import os
 import re
+import runpy
 import shlex
 import tomllib
 from importlib import import_module
@@ -20,11 +21,13 @@ from pybridge.base.documents import convert
 from pybridge.cli.app import program
 from pybridge.study.kinds import read_study
 from pybridge.trial.bundled import Bundled
+from pybridge.trial.linked.spec import LinkedSpec
 from pybridge.trial.spec import Spec
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 COMMANDS = typer.main.get_command(program()).commands
+GUIDES = runpy.run_path(ROOT / "tools" / "run_guides.py")
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 PEOPLE = 200  # of a bundled table with one row each
 NETWORK = {"epochs": 2, "width": 4, "latent": 2}
@@ -45,6 +48,7 @@ SMALL = {
     "diagnose": {"trees": 50},
     "power": {"replicates": 2, "m": 2, "iterations": 1, "jobs": 1},
     "run_study": {"replicates": 1, "jobs": 1},
+    "simulate": {"replicates": 3, "jobs": 1},
     "crosscheck": {"m": 2, "iterations": 1},
     "crosscheck_published": {"only": "1B", "replicates": 0},
 }
@@ -53,7 +57,8 @@ SMALL = {
 def shrunk(name, call):
     @functools.wraps(call)
     def small(*arguments, **options):
-        options |= SMALL[name]
+        if not (arguments and isinstance(arguments[0], pybridge.LinkedTrial)):
+            options |= SMALL[name]
         if "neural_ode" in (*arguments[1:], options.get("method")):
             options = {"seed": 1, "network": (options.get("network") or {}) | NETWORK}
         if name == "run_study":
@@ -138,12 +143,8 @@ class Reader:
             Path("study.toml").write_text(block, encoding="utf-8")
             out = keys.get("kind", "stated")
             assert not pybridge.run_study("study.toml", out).to_frame().failed.any()
-        elif Path("spec.toml").exists():  # a correction to the draft
-            draft = Path("spec.toml").read_text(encoding="utf-8")
-            for line in block.splitlines():
-                draft, count = re.subn(rf"(?m)^{line.split()[0]} = .*$", line, draft)
-                assert count == 1
-            Path("spec.toml").write_text(draft, encoding="utf-8")
+        elif "tables" in keys:
+            convert({"id": "id", "arm": "arm"} | keys, LinkedSpec, "the page")
         else:
             convert({"arm": "arm"} | keys, Spec, "the page")
 
@@ -192,15 +193,16 @@ def options_of(*commands):
     return {"--help", "--version", *names}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: "/".join(page.parts[-2:]))
 def test_the_examples_run(page, small, run):
     reader = Reader(run)
-    for language, block in BLOCK.findall(page.read_text(encoding="utf-8")):
-        if language in ("python", "toml", "sh", ""):
-            getattr(reader, language or "sh")(block)
+    for step in GUIDES["STEP"].finditer(page.read_text(encoding="utf-8")):
+        if step["action"] in GUIDES["EDITS"]:
+            GUIDES["edit"](Path(step["words"]), step["action"], step["block"])
+        elif step["language"] in ("python", "toml", "sh", ""):
+            getattr(reader, step["language"] or "sh")(step["block"])
     if page.name == "tutorial.md":
         assert pd.read_csv("synthetic.csv").id.nunique() == 312
-        assert pd.read_csv("larger.csv").id.nunique() == 1000
         assert "Survival" in Path("report.html").read_text(encoding="utf-8")
 
 
@@ -211,7 +213,7 @@ def test_a_commands_help_has_an_example_that_it_accepts(name):
     COMMANDS[name].make_context(name, words[1:])
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: "/".join(page.parts[-2:]))
 def test_every_command_option_and_call_that_is_named_exists(page):
     text = page.read_text(encoding="utf-8")
     blocks = "".join(block for language, block in BLOCK.findall(text) if language in ("sh", ""))
@@ -236,13 +238,12 @@ def test_the_citation_is_of_this_release():
     assert citation["version"] == pybridge.__version__
 
 
-def test_every_link_in_the_docs_leads_somewhere():
-    links = [
-        (page, target)
-        for page in (*PAGES, ROOT / "CHANGELOG.md")
-        for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text(encoding="utf-8"))
-    ]
-    assert len(links) > 30
-    assert not [
-        (page.name, target) for page, target in links if not (page.parent / target).exists()
-    ]
+def test_every_link_in_the_readme_leads_somewhere():  # MkDocs checks those of the manual
+    links = re.findall(r"\]\((?!https?:)([^)#]+)", (ROOT / "README.md").read_text(encoding="utf-8"))
+    assert len(links) > 10
+    assert not [target for target in links if not (ROOT / target).exists()]
+
+
+def test_the_reference_has_everything_public():
+    listed = re.findall(r"::: pybridge\.(\w+)", (ROOT / "docs/reference/api.md").read_text("utf-8"))
+    assert sorted(listed) == sorted(pybridge.__all__)

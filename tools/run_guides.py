@@ -5,11 +5,13 @@
 Each page runs from top to bottom in an empty folder. A comment above a block or a picture says what
 it holds, and `--update` puts today's content there:
 
-    <!-- output 1-9,12 -->        these lines of what the last block printed, or all
-    <!-- show spec.toml 1-20 -->  these lines of a file
-    <!-- picture page.html 900 --> the top of a page, so many pixels high; or a figure's file
-    <!-- write study.toml -->     the reader saves the block under this name
-    <!-- append spec.toml -->     or adds it to this file
+    <!-- output 1-9,12 -->          these lines of what the last block printed; or all
+    <!-- output from A replica -->  all from the line that starts so
+    <!-- show spec.toml 1-20 -->    these lines of a file
+    <!-- picture page.html 900 -->  the top of a page, so many pixels high; or a figure's file
+    <!-- write spec.toml -->        the reader saves the block under this name,
+    <!-- append spec.toml -->       or adds it to this file,
+    <!-- edit spec.toml -->         or puts its lines in place of those with the same keys
 """
 
 import argparse
@@ -18,6 +20,7 @@ import shutil
 import subprocess
 import tempfile
 from pathlib import Path
+from textwrap import fill
 
 DOCS = Path(__file__).resolve().parent.parent / "docs"
 STEP = re.compile(
@@ -25,6 +28,7 @@ STEP = re.compile(
     r"(?:^```(?P<language>\w*)\n(?P<block>(?s:.*?))^```|^!\[.*\]\((?P<picture>.*)\))",
     re.MULTILINE,
 )
+EDITS = ("write", "append", "edit")
 MARK = "--- the last block ---"
 
 
@@ -33,9 +37,11 @@ def followed(page, folder):
     text, printed, script, changes, pictures = page.read_text(encoding="utf-8"), "", "", [], {}
     for step in STEP.finditer(text):
         action, words, block = step["action"], (step["words"] or "").split(), step["block"]
-        if action in ("write", "append"):
-            with (folder / words[0]).open(action[0], encoding="utf-8") as file:
-                file.write(f"\n{block}")
+        if action in EDITS:
+            edit(folder / words[0], action, block)
+        elif action == "output" and words[:1] == ["from"]:
+            rest = printed[printed.index(" ".join(words[1:])) :]
+            changes.append((step.span("block"), lines_of(rest)))
         elif action == "output":
             changes.append((step.span("block"), lines_of(printed, *words)))
         elif action == "show":
@@ -53,6 +59,15 @@ def followed(page, folder):
     return text, pictures
 
 
+def edit(path, action, block):
+    """Do to a file what the page asks of its reader."""
+    text = "" if action == "write" else path.read_text(encoding="utf-8")
+    for line in block.splitlines() if action == "edit" else ():
+        (old,) = re.findall(rf"(?m)^{line.split()[0]} = .*$", text)
+        text = text.replace(old, line)
+    path.write_text(text if action == "edit" else f"{text}\n{block}", encoding="utf-8")
+
+
 def run(command, folder):
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
     if done.returncode:
@@ -63,10 +78,15 @@ def run(command, folder):
 def lines_of(text, ranges="1-999"):
     lines = [line.rstrip() for line in text.strip("\n").splitlines()]
     spans = [[int(end) for end in span.split("-")] for span in ranges.split(",")]
+    lines = [  # a terminal would wrap a long sentence
+        fill(line, 100, subsequent_indent="    ") if line.endswith(".") else line for line in lines
+    ]
     return "\n...\n".join("\n".join(lines[span[0] - 1 : span[-1]]) for span in spans) + "\n"
 
 
 def picture(folder, name, height=""):
+    if not (folder / name).exists():
+        raise SystemExit(f"No {name}, but: {[x.name for x in (folder / name).parent.iterdir()]}")
     if not height:
         return folder / name
     shot = folder / f"{name}.png"

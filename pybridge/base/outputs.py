@@ -46,6 +46,12 @@ def check_output(path: str | Path, inputs: Iterable[str | Path | None] = ()) -> 
     return path
 
 
+def check_folder(folder: Path | None) -> None:
+    """Refuse a file where a folder is to be written into."""
+    if folder is not None and folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file. Name a folder to write into.")
+
+
 @contextmanager
 def together() -> Iterator[Batch]:
     """The outputs written in this block all appear at its end, or none does if it fails."""

@@ -7,14 +7,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pybridge.base import progress, seeds
-from pybridge.base.outputs import check_output
+from pybridge.base.outputs import check_output, together
 from pybridge.cli import options
+from pybridge.cli.figures import FigureFiles
 
 if TYPE_CHECKING:
     from pybridge.base.results import Result
     from pybridge.table.plain_table import PlainTable
     from pybridge.trial.linked.trial import LinkedTrial
     from pybridge.trial.trial import Trial
+
+_NO_FIGURES = FigureFiles()
 
 
 @dataclass(frozen=True)
@@ -83,12 +86,16 @@ class Console:
             print(f"Seed: {seed}", file=sys.stderr)
         return seed
 
-    def show_and_save(self, result: Any, out: Path | None) -> None:
-        """Save the result if a file is named, and print it."""
-        if out is not None:
-            result.save(out)
+    def show_and_save(
+        self, result: Any, out: Path | None, plots: FigureFiles = _NO_FIGURES
+    ) -> None:
+        """Save the result if a file is named, and its figures if a folder is; and print it."""
+        with together():
+            if out is not None:
+                result.save(out)
+            plots.write(lambda: result.page())
         self.show(result, out=out)
-        self.wrote(out)
+        self.wrote(out, plots.figures)
 
     def show(self, result: "Result", **more: Any) -> None:
         """Print the result. `more` adds keys to its JSON, such as the file written."""

@@ -4,6 +4,7 @@ from typer import Option
 
 from pybridge.cli import options
 from pybridge.cli.console import Console
+from pybridge.cli.figures import FigureFiles
 
 
 def command(
@@ -11,6 +12,7 @@ def command(
     data: options.Data,
     spec: options.SpecFile = None,
     out: options.PageFile = None,
+    plots: FigureFiles,
     trees: Annotated[
         int | None,
         Option(
@@ -32,4 +34,4 @@ def command(
     trial = console.trial(data, spec)
     console.check_page(out, trial.sources)
     result = diagnose(trial, trees=trees, engine=engine, seed=console.seed(seed))
-    console.show_and_save(result, out)
+    console.show_and_save(result, out, plots)

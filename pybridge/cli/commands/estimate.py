@@ -4,9 +4,10 @@ from typing import Annotated
 from typer import Option
 
 from pybridge.base.errors import InputError
-from pybridge.base.outputs import together
+from pybridge.base.outputs import check_folder, together
 from pybridge.cli import analysis, options
 from pybridge.cli.console import Console
+from pybridge.cli.figures import FigureFiles
 from pybridge.cli.longitudinal import LongitudinalFlags
 
 _MOST_STEPS = 10_000
@@ -21,8 +22,7 @@ def command(
         Path | None,
         Option(metavar="DIR", help="Also write the page's tables into this folder, as CSV."),
     ] = None,
-    figures: options.Figures = None,
-    figure_format: options.FigureFormat = "svg",
+    plots: FigureFiles,
     estimator: analysis.Estimator = None,
     missing: Annotated[
         str | None,
@@ -90,14 +90,10 @@ def command(
     Example: pybridge estimate actg175.csv --outcome cd496 --missing complete_cases,ipw,mi
     """
     from pybridge.api.estimate import estimate_effects
-    from pybridge.report.page import check_figure_format
 
     trial = console.trial(data, spec)
     console.check_page(out, trial.sources)
-    check_figure_format(figure_format)
-    for folder in (tables, figures):
-        if folder is not None and folder.exists() and not folder.is_dir():
-            raise InputError(f"{folder} is a file. Name a folder to write into.")
+    check_folder(tables)
     result = estimate_effects(
         trial,
         estimator=estimator,
@@ -126,11 +122,11 @@ def command(
     )
     with together():
         files = [] if tables is None else result.save_tables(tables)
-        files += [] if figures is None else result.page().save_figures(figures, figure_format)
+        files += plots.write(result.page)
         if out is not None:
             result.save(out)
     console.show(result, out=out, **({"files": files} if files else {}))
-    console.wrote(out, tables, figures)
+    console.wrote(out, tables, plots.figures)
 
 
 def _loss_weights(text: str) -> list[float]:

@@ -5,6 +5,7 @@ from typer import Option
 
 from pybridge.cli import analysis, options
 from pybridge.cli.console import Console
+from pybridge.cli.figures import FigureFiles
 from pybridge.cli.longitudinal import LongitudinalFlags
 from pybridge.cli.what_if import WhatIfOptions
 
@@ -16,6 +17,7 @@ def command(
         str, Option(metavar="N,...", help="The sizes to try: people in all arms, before dropout.")
     ],
     out: options.PageFile = None,
+    plots: FigureFiles,
     missing: analysis.Missing = "no_gaps,complete_cases,ipw,mi",
     estimator: analysis.Estimator = None,
     outcome: analysis.Outcome = None,
@@ -90,4 +92,4 @@ def command(
         iterations=iterations,
         imputers=options.imputers(imputer),
     )
-    console.show_and_save(result, out)
+    console.show_and_save(result, out, plots)

@@ -3,7 +3,9 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from pybridge.base.outputs import together
 from pybridge.cli.console import Console
+from pybridge.cli.figures import FigureFiles
 
 
 def command(
@@ -17,6 +19,7 @@ def command(
     only: Annotated[
         str | None, Option(metavar="1A,1B", help="Draw figures for just these scenarios.")
     ] = None,
+    plots: FigureFiles,
     console: Console,
 ) -> None:
     """Summarize a study in summary.csv and report.html.
@@ -26,6 +29,8 @@ def command(
     from pybridge.api.report import report_study
 
     result, folder = report_study(*folders, only=only), out or folders[0]
-    written = result.save(folder)
+    with together():
+        written = result.save(folder)
+        plots.write(result.page)
     console.show(result, summary=folder / "summary.csv", page=folder / "report.html")
-    console.wrote(*written)
+    console.wrote(*written, plots.figures)

@@ -9,7 +9,7 @@ import pandas as pd
 
 from pybridge.base.arguments import checked
 from pybridge.base.errors import InputError, listing
-from pybridge.base.outputs import check_output, filling
+from pybridge.base.outputs import check_folder, check_output, filling
 from pybridge.table import formats
 from pybridge.table.size_limits import check_limit
 from pybridge.table.spec import FileOptions
@@ -100,8 +100,7 @@ def output_files(
 ) -> dict[str, Path]:
     """Each table's file in the folder. It refuses, before any long work, what cannot be written."""
     folder, inputs, paths = Path(folder), list(inputs), {}
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"{folder} is a file. Linked tables are written to a folder.")
+    check_folder(folder)
     for name, about in attrs.items():
         file = str(about.get("file", f"{name}.csv"))
         if Path(file).name != file or file.startswith("."):

@@ -1,4 +1,9 @@
-"""Compiling the loops that will not vectorize. Importing this costs a tenth of a second."""
+"""Compiling the loops that will not vectorize. Importing this costs a tenth of a second.
+
+The first use on a machine waits for the compiler. A compiled function is compiled again within each
+of its compiled callers, and so is every NumPy function that it calls but `np.empty`. So Python
+joins the loops and makes their arrays, wherever that costs little.
+"""
 
 from collections.abc import Callable
 from contextlib import suppress

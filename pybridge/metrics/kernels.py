@@ -25,21 +25,26 @@ def ks_distance(a: np.ndarray, b: np.ndarray) -> float:
     return largest / (len(a) * len(b))
 
 
-@compiled
 def tie_groups(columns: np.ndarray, order: np.ndarray) -> np.ndarray:
     """Dense ranks: each cell's place among its variable's distinct values, from 1; 0 if empty.
 
     `order` sorts each variable, with its empty cells last.
     """
     groups = np.zeros(columns.shape, np.uint32)
+    _number_ties(columns, order, groups)
+    return groups
+
+
+@compiled
+def _number_ties(columns: np.ndarray, order: np.ndarray, groups: np.ndarray) -> None:
     for j in range(len(columns)):
         group, last = 0, np.nan
-        for i in order[j]:
+        for k in range(order.shape[1]):
+            i = uint64(order[j, k])
             if np.isnan(columns[j, i]):
                 break
             group += columns[j, i] != last
             groups[j, i], last = group, columns[j, i]
-    return groups
 
 
 @compiled
@@ -48,10 +53,14 @@ def centred_ranks(groups: np.ndarray, wanted: np.ndarray, out: np.ndarray) -> No
     most = np.uint32(0)
     for group in groups:
         most = max(most, group)
-    tied, ranks = np.zeros(most + 1, np.int32), np.zeros(most + 1)
+    tied, ranks = np.empty(np.int64(most) + 1, np.int32), np.empty(np.int64(most) + 1)
+    for group in range(len(tied)):
+        tied[group] = 0
+    below, count, ranks[0] = 0, 0, 0
     for i in range(len(groups)):
         tied[groups[i]] += wanted[i]
-    below, count = 0, tied.sum() - tied[0]
+        count += wanted[i]
+    count -= tied[0]
     for group in range(1, len(tied)):
         ranks[group] = below + (tied[group] - count) / 2
         below += tied[group]
@@ -97,22 +106,23 @@ def contingency_distances(
 
     Variable j has codes below `sizes[j]`, and `sizes[j]` itself for an empty cell.
     """
-    result = np.full(len(pairs), np.nan)
+    result = np.empty(len(pairs))
     for pair in range(len(pairs)):
-        j, k = pairs[pair]
-        in_a = np.zeros((sizes[j] + 1, sizes[k] + 1), np.int64)
-        in_b = np.zeros((sizes[j] + 1, sizes[k] + 1), np.int64)
+        j, k = pairs[pair, 0], pairs[pair, 1]
+        shape = sizes[j] + 1, sizes[k] + 1
+        in_a, in_b = np.zeros(shape, np.int64), np.zeros(shape, np.int64)
         for i in range(a.shape[1]):
             in_a[a[j, i], a[k, i]] += 1
         for i in range(b.shape[1]):
             in_b[b[j, i], b[k, i]] += 1
-        n, m = in_a[:-1, :-1].sum(), in_b[:-1, :-1].sum()
-        if n and m:
-            total = 0
-            for row in range(sizes[j]):
-                for column in range(sizes[k]):
-                    total += abs(in_a[row, column] * m - in_b[row, column] * n)
-            result[pair] = total / (2 * n * m)
+        n = m = total = 0
+        for row in range(sizes[j]):
+            for column in range(sizes[k]):
+                n, m = n + in_a[row, column], m + in_b[row, column]
+        for row in range(sizes[j]):
+            for column in range(sizes[k]):
+                total += abs(in_a[row, column] * m - in_b[row, column] * n)
+        result[pair] = total / (2 * n * m)  # NaN if a table has nobody
     return result
 
 
@@ -123,7 +133,8 @@ def capped_distances(queries: np.ndarray, pool: np.ndarray, weights: np.ndarray)
     for start in range(0, pool.shape[1], _TILE):
         for i in range(queries.shape[1]):
             total = result[i, start : start + _TILE]
-            total[:] = 0
+            for k in range(len(total)):
+                total[k] = 0
             for j in range(len(queries)):
                 value, weight, cells = queries[j, i], weights[j, i], pool[j, start : start + _TILE]
                 if weight:
@@ -142,7 +153,7 @@ def k_smallest(distances: np.ndarray, rows: np.ndarray, extra: np.ndarray, k: in
     The kth least of some groups' minima is a bound that few columns pass. The loops that find it,
     and that pass over the other columns, have no branch and so vectorize.
     """
-    found, size = np.zeros((len(rows), k), np.int64), distances.shape[1]
+    found, size = np.empty((len(rows), k), np.int64), distances.shape[1]
     best, minima = np.empty(k, np.float32), np.empty(_LANES, np.float32)
     infinity = np.float32(np.inf)
     for i in range(len(rows)):
@@ -158,10 +169,11 @@ def k_smallest(distances: np.ndarray, rows: np.ndarray, extra: np.ndarray, k: in
             within = 0
             for other in range(_LANES):
                 within += minima[other] <= minima[lane]
-            worst = min(worst, minima[lane] if within >= k else infinity)
+            if within >= k and minima[lane] < worst:
+                worst = minima[lane]
         worst = np.nextafter(worst, infinity)
         for at in range(k):
-            best[at] = worst
+            best[at], found[i, at] = worst, 0
         for start in range(0, size, _RUN):
             first, last, passed = uint64(start), uint64(min(start + _RUN, size)), False
             for column in range(first, last):
@@ -178,20 +190,31 @@ def k_smallest(distances: np.ndarray, rows: np.ndarray, extra: np.ndarray, k: in
     return found
 
 
-@compiled
 def nearest_without(distances: np.ndarray, queries: np.ndarray, pool: np.ndarray) -> np.ndarray:
     """(variables, queries): the nearest row of the pool when each variable is left out in turn."""
     found = np.zeros(queries.shape, np.int64)
+    _find_without(distances, distances.min(axis=1), queries, pool, found)
+    return found
+
+
+@compiled
+def _find_without(
+    distances: np.ndarray,
+    least: np.ndarray,
+    queries: np.ndarray,
+    pool: np.ndarray,
+    found: np.ndarray,
+) -> None:
+    best = np.empty(len(queries))
     for i in range(queries.shape[1]):
-        within = distances[i].min() + 1  # one variable cannot make up for more
-        best = np.full(len(queries), np.inf)
+        for j in range(len(queries)):
+            best[j] = np.inf
         for k in range(pool.shape[1]):
-            if distances[i, k] <= within:
+            if distances[i, k] <= least[i] + 1:  # one variable cannot make up for more
                 for j in range(len(queries)):
                     rest = distances[i, k] - min(abs(pool[j, k] - queries[j, i]), 1)
                     if rest < best[j] - 1e-5:  # or rounding would break a tie by the part left out
                         best[j], found[j, i] = rest, k
-    return found
 
 
 @compiled
@@ -202,9 +225,10 @@ def isolates(
 
     That is the variables that it has `used`, each to within less than 1.
     """
-    found = np.zeros(queries.shape[1], np.bool_)
+    found, fits = np.empty(queries.shape[1], np.bool_), np.empty(pool.shape[1], np.bool_)
     for i in range(queries.shape[1]):
-        fits = np.ones(pool.shape[1], np.bool_)
+        for k in range(len(fits)):
+            fits[k] = True
         if own[i] >= 0:
             fits[own[i]] = False
         for j in range(len(queries)):
@@ -212,5 +236,8 @@ def isolates(
                 value, cells = queries[j, i], pool[j]
                 for k in range(len(cells)):
                     fits[k] &= abs(cells[k] - value) < 1
-        found[i] = fits.sum() == 1
+        count = 0
+        for k in range(len(fits)):
+            count += fits[k]
+        found[i] = count == 1
     return found

@@ -5,7 +5,7 @@ loops take under half the time of the BLAS calls that they stand for, and they n
 """
 
 import numpy as np
-from numba import int64, uint64  # an unsigned index is never negative, so its loop vectorizes
+from numba import uint64  # an unsigned index is never negative, so its loop vectorizes
 
 from pybridge.base.compiled import compiled, summing
 
@@ -20,7 +20,9 @@ def cross_products(x: np.ndarray, weights: np.ndarray, first: int, gram: np.ndar
     Products are summed three rows by three, as many as the processor's registers hold.
     """
     size, people = x.shape
-    sums = np.zeros((size + 2, size + 2))  # with a margin for the blocks that overhang
+    sums = np.empty((size + 2, size + 2))  # with a margin for the blocks that overhang
+    for k in range(sums.size):
+        sums.flat[k] = 0
     scaled = np.empty((3, _CHUNK))
     step = 32 * (people // (people // _CHUNK + 1) // 32 + 1)  # a short one costs nearly as much
     for start in range(0, people, step):
@@ -51,7 +53,9 @@ def cross_products(x: np.ndarray, weights: np.ndarray, first: int, gram: np.ndar
 @compiled
 def predict(x: np.ndarray, rows: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
     """The linear predictor from these rows of `x`. Unlike BLAS, it keeps equal people tied."""
-    total = np.zeros(x.shape[1])
+    total = np.empty(x.shape[1])
+    for r in range(len(total)):
+        total[r] = 0
     whole = len(rows) - len(rows) % 4
     for k in range(0, whole, 4):
         a, b, c, d = coefficients[k], coefficients[k + 1], coefficients[k + 2], coefficients[k + 3]
@@ -65,17 +69,19 @@ def predict(x: np.ndarray, rows: np.ndarray, coefficients: np.ndarray) -> np.nda
     return total
 
 
-@compiled
 def predict_at(
     x: np.ndarray, rows: np.ndarray, coefficients: np.ndarray, people: np.ndarray
 ) -> np.ndarray:
     """As `predict`, for these people only, and to the same last digit."""
-    total = np.zeros(len(people))
     if 3 * len(people) > x.shape[1]:  # everyone's, in a loop that vectorizes, is then sooner done
-        everyone = predict(x, rows, coefficients)
-        for i in range(len(people)):
-            total[i] = everyone[uint64(people[i])]
-        return total
+        return predict(x, rows, coefficients)[people]
+    return _add_predictions(x, rows, coefficients, people, np.zeros(len(people)))
+
+
+@compiled
+def _add_predictions(
+    x: np.ndarray, rows: np.ndarray, coefficients: np.ndarray, people: np.ndarray, total: np.ndarray
+) -> np.ndarray:
     whole = len(rows) - len(rows) % 4
     for k in range(0, whole, 4):
         a, b, c, d = coefficients[k], coefficients[k + 1], coefficients[k + 2], coefficients[k + 3]
@@ -97,13 +103,15 @@ def cholesky(gram: np.ndarray, rows: np.ndarray, share: float) -> np.ndarray:
     It is empty if earlier rows leave no more than `share` of a row's sum of squares unexplained.
     """
     size = len(rows)
-    root = np.zeros((size, size))
+    root = np.empty((size, size))
     for i in range(size):
+        for j in range(i):
+            root[i, j] = 0
         for j in range(i, size):
             root[i, j] = gram[rows[i], rows[j]]
     for i in range(size):
         if not root[i, i] > share * gram[rows[i], rows[i]]:
-            return np.zeros((0, 0))
+            return root[:0]
         scale = 1 / np.sqrt(root[i, i])
         for j in range(uint64(i), uint64(size)):
             root[i, j] *= scale
@@ -137,7 +145,6 @@ def solve(root: np.ndarray, right: np.ndarray) -> np.ndarray:
     return back_solve(root, rest)
 
 
-@summing
 def least_squares(
     x: np.ndarray, weights: np.ndarray, residuals: np.ndarray, start: np.ndarray, tolerance: float
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -146,36 +153,50 @@ def least_squares(
     Returns the coefficients and the triangular factor. A row whose norm earlier rows explain to
     within `tolerance` is left out: it gets 0 as its coefficient and on the factor's diagonal.
     """
-    size, people = x.shape
-    gram, rows = np.empty((size, size)), np.arange(size)
-    cross_products(x, weights, int(int64(0)), gram)  # a plain 0 would be compiled as a new case
+    gram, rows = np.empty((len(x), len(x))), np.arange(len(x))
+    cross_products(x, weights, 0, gram)
     root = cholesky(gram, rows, _SAFE_PIVOT)
     if len(root):
-        weighted, score = np.empty(people), np.empty(size)
-        for r in range(people):
-            weighted[r] = weights[r] * residuals[r]
-        for i in range(size):
-            score[i] = dot(x[i], weighted)
-        coefficients = solve(root, score)
-        for i in range(size):
-            coefficients[i] += start[i]
-        return coefficients, root
-
-    rest, response = np.empty((size, people)), predict(x, rows, start)
-    for r in range(people):
-        scale = np.sqrt(weights[r])
-        response[r] = (response[r] + residuals[r]) * scale
-        for i in range(size):
-            rest[i, r] = x[i, r] * scale
-    root, projection = np.zeros((size, size)), np.zeros(size)
-    for i in range(size):  # modified Gram-Schmidt, which takes the rows in their order
-        norm = np.sqrt(dot(rest[i], rest[i]))
-        if norm > tolerance * np.sqrt(gram[i, i]):
-            root[i, i] = norm
-            for j in range(i + 1, size):
-                root[i, j] = _project_out(rest[i], norm, rest[j])
-            projection[i] = _project_out(rest[i], norm, response)
+        return _newton_step(x, weights, residuals, start, root), root
+    rest = np.vstack([x, predict(x, rows, start) + residuals]) * np.sqrt(weights)
+    root = _gram_schmidt(rest, tolerance * np.sqrt(gram.diagonal()))
+    root, projection = root[:, :-1].copy(), root[:, -1].copy()
     return back_solve(root, projection), root
+
+
+@summing
+def _newton_step(
+    x: np.ndarray, weights: np.ndarray, residuals: np.ndarray, start: np.ndarray, root: np.ndarray
+) -> np.ndarray:
+    score = np.empty(len(x))
+    for i in range(len(x)):
+        total = 0.0
+        for r in range(len(weights)):
+            total += x[i, r] * (weights[r] * residuals[r])
+        score[i] = total
+    coefficients = solve(root, score)
+    for i in range(len(x)):
+        coefficients[i] += start[i]
+    return coefficients
+
+
+@summing
+def _gram_schmidt(rest: np.ndarray, least: np.ndarray) -> np.ndarray:
+    """R of the QR factors of the rows, by modified Gram-Schmidt. The last is only projected.
+
+    A row that has a norm of no more than `least` left is passed over.
+    """
+    root = np.zeros((len(least), len(rest)))
+    for i in range(len(least)):
+        norm = np.sqrt(dot(rest[i], rest[i]))
+        if norm > least[i]:
+            root[i, i] = norm
+            for j in range(i + 1, len(rest)):
+                share = dot(rest[i], rest[j]) / (norm * norm)
+                for r in range(rest.shape[1]):
+                    rest[j, r] -= share * rest[i, r]
+                root[i, j] = share * norm
+    return root
 
 
 @summing
@@ -185,12 +206,3 @@ def dot(a: np.ndarray, b: np.ndarray) -> float:
     for r in range(len(a)):
         total += a[r] * b[r]
     return total
-
-
-@summing
-def _project_out(direction: np.ndarray, norm: float, vector: np.ndarray) -> float:
-    """Take from `vector` its part along `direction`, and return that part's signed length."""
-    share = dot(direction, vector) / (norm * norm)
-    for r in range(len(vector)):
-        vector[r] -= share * direction[r]
-    return share * norm

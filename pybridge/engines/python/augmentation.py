@@ -48,7 +48,10 @@ def _augmented(
             row[k] = source[uint64(donors[k])]
         mean, high, low = _centre_and_steps(source)
         if np.isnan(mean):
-            mean, high, low = _centre_and_steps(source[~np.isnan(source)])
+            known, count = np.empty(len(source)), 0
+            for value in source:
+                known[count], count = value, count + (value == value)
+            mean, high, low = _centre_and_steps(known[:count])
         for k in range(added):
             row[real + k] = mean
         for k in range(levels if i else 0):

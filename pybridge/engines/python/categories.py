@@ -69,7 +69,6 @@ def polr(target: Target, rows: np.ndarray, stream: np.ndarray) -> ClassDraw:
     return ClassDraw(rows[kept + 1], found[None, : len(kept)], cuts, classes)
 
 
-@compiled
 def _classes(
     x: np.ndarray,
     rows: np.ndarray,
@@ -79,17 +78,21 @@ def _classes(
     u: np.ndarray,
 ) -> np.ndarray:
     """For each person, how many of the cumulative probabilities one uniform exceeds."""
-    scores = [predict_at(x, rows, coefficients[c], people) for c in range(len(coefficients))]
-    drawn = np.zeros(len(people), np.int64)
-    sums = np.empty(len(scores))
-    for k in range(len(people)):
+    scores = np.array([predict_at(x, rows, own, people) for own in coefficients])
+    return _passed(scores, cuts, u)
+
+
+@compiled
+def _passed(scores: np.ndarray, cuts: np.ndarray, u: np.ndarray) -> np.ndarray:
+    drawn, sums = np.empty(len(u), np.int64), np.empty(len(scores))
+    for k in range(len(u)):
+        drawn[k], top, total = 0, scores[0, k], 0.0
         for cut in cuts:
-            drawn[k] += u[k] > 1 / (1 + np.exp(scores[0][k] - cut))
-        top, total = scores[0][k], 0.0
-        for score in scores:
-            top = max(top, score[k])
-        for c, score in enumerate(scores):
-            sums[c] = total = total + np.exp(score[k] - top)
+            drawn[k] += u[k] > 1 / (1 + np.exp(scores[0, k] - cut))
+        for c in range(len(scores)):
+            top = max(top, scores[c, k])
+        for c in range(len(scores)):
+            sums[c] = total = total + np.exp(scores[c, k] - top)
         for c in range(len(scores) - 1):
             drawn[k] += u[k] > sums[c] / total
     return drawn

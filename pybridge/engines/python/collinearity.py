@@ -85,9 +85,9 @@ def _clearly_independent(gram: np.ndarray, rows: np.ndarray) -> bool:
     diagonal leaves a matrix that Cholesky's method can factor.
     """
     size, count = len(rows) - 1, gram[0, 0]
-    means, scales = np.empty(size), np.empty(size)
+    means, scales, each = np.empty(size), np.empty(size), np.empty(size, np.int64)
     for i in range(size):
-        means[i] = gram[0, rows[i + 1]] / count
+        means[i], each[i] = gram[0, rows[i + 1]] / count, i
         scales[i] = 1 / np.sqrt(gram[rows[i + 1], rows[i + 1]] - count * means[i] * means[i])
     correlation, norm = np.empty((size, size)), 0.0
     for i in range(size):
@@ -97,4 +97,4 @@ def _clearly_independent(gram: np.ndarray, rows: np.ndarray) -> bool:
             norm += correlation[i, j] * correlation[i, j]
     for i in range(size):
         correlation[i, i] -= MIN_EIGENVALUE * np.sqrt(norm)
-    return len(cholesky(correlation, np.arange(size), 0.0)) == size
+    return len(cholesky(correlation, each, 0.0)) == size

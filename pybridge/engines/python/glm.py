@@ -42,13 +42,13 @@ def glm(
     if family == "poisson":
         return _poisson(x, y, prior, shift)
 
-    from pybridge.engines.python.logistic import Logistic, logistic
+    from pybridge.engines.python.logistic import logistic
 
-    fit = Logistic(*logistic(x, y, prior, None if offset is None else shift))
+    fit = logistic(x, y, prior, None if offset is None else shift)
     df, dispersion = len(y) - int(np.count_nonzero(fit.root.diagonal())), 1.0
     warnings = [] if fit.converged else [NOT_CONVERGED]
     if weights is not None:  # quasibinomial
-        dispersion = fit.pearson / df if df else np.nan
+        dispersion = float(fit.weights @ fit.residuals**2) / df if df else np.nan
     elif fit.means.min() < 10 * EPSILON or fit.means.max() > 1 - 10 * EPSILON:
         warnings.append(SEPARATED)
     estimates = _estimates(fit.coefficients, fit.root, dispersion)

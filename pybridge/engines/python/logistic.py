@@ -22,24 +22,17 @@ class Logistic(NamedTuple):
     iterations: int
     converged: bool
     means: np.ndarray
-    pearson: float  # the working residuals' sum of squares, under those same weights
+    weights: np.ndarray  # those same weights
+    residuals: np.ndarray  # the working residuals, after that update
 
 
-@compiled
 def logistic(
     x: np.ndarray, y: np.ndarray, prior: np.ndarray, offset: np.ndarray | None = None
-) -> tuple[np.ndarray, np.ndarray, float, int, bool, np.ndarray, float]:
-    """Fit 0s and 1s to a design with one row per predictor. Returns the fields of `Logistic`."""
-    logits, size = np.empty(len(y)), 0.0
-    for r in range(len(y)):  # R starts from the means (prior * y + 0.5) / (prior + 1)
-        if r == 0 or prior[r] != prior[r - 1]:
-            size = np.log(2 * prior[r] + 1)
-        logits[r] = size * (2 * y[r] - 1)
+) -> Logistic:
+    """Fit 0s and 1s to a design with one row per predictor."""
+    logits = _first_logits(y, prior)
     means, weights, residuals = _working(logits, y, prior)
-    for r in range(len(y)):  # no coefficients stand behind these first logits
-        residuals[r] += logits[r]
-        if offset is not None:
-            residuals[r] -= offset[r]
+    residuals += logits if offset is None else logits - offset  # no coefficients stand behind them
     coefficients, rows, deviance = np.zeros(len(x)), np.arange(len(x)), _deviance(y, means, prior)
     iterations = 0
     while True:
@@ -52,12 +45,20 @@ def logistic(
         converged = abs(deviance - before) / (abs(deviance) + 0.1) < CONVERGED
         iterations += 1
         if converged or iterations == MAX_ITERATIONS:
-            break
+            stopped = coefficients, root, deviance, iterations, converged
+            return Logistic(*stopped, means, weights, residuals)
         weights = following
-    pearson = 0.0
+
+
+@compiled
+def _first_logits(y: np.ndarray, prior: np.ndarray) -> np.ndarray:
+    """R starts from the means (prior * y + 0.5) / (prior + 1)."""
+    logits, size = np.empty(len(y)), 0.0
     for r in range(len(y)):
-        pearson += weights[r] * residuals[r] * residuals[r]
-    return coefficients, root, deviance, iterations, converged, means, pearson
+        if r == 0 or prior[r] != prior[r - 1]:
+            size = np.log(2 * prior[r] + 1)
+        logits[r] = size * (2 * y[r] - 1)
+    return logits
 
 
 @compiled

@@ -1,5 +1,6 @@
 """Imputation by linear and logistic regression (Rubin 1987): mice's norm and logreg families."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -149,29 +150,32 @@ def posterior_draw(
 ) -> tuple[np.ndarray, np.ndarray, float]:
     """The least-squares coefficients, then coefficients and a sigma drawn from the posterior."""
     df = max(len(target.donors) - len(rows), 1)
-    found = _posterior(target.gram, rows, target.response, df, target.chains.as_mice, stream)
-    return found if len(found[0]) else _ill_conditioned(target, rows, df, stream)
+    root = _reversed_root(target.gram, rows)
+    fitted, squares = _fitted(target.gram, rows, target.response, root, target.chains.as_mice)
+    if not len(fitted):
+        return _ill_conditioned(target, rows, df, stream)
+    sigma = math.sqrt(max(squares, 0.0) / chi_square(stream, df))
+    return fitted, _perturbed(fitted, root, sigma, stream), sigma
 
 
 @compiled
-def _posterior(
-    gram: np.ndarray, rows: np.ndarray, response: int, df: int, as_mice: bool, stream: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, float]:
-    """From the cross-products. It is empty, and draws nothing, where those lose too much."""
-    root, moments = _reversed_root(gram, rows), np.empty(len(rows))
+def _fitted(
+    gram: np.ndarray, rows: np.ndarray, response: int, root: np.ndarray, as_mice: bool
+) -> tuple[np.ndarray, float]:
+    """Coefficients and the residual sum of squares; none where cross-products lose too much."""
+    moments, fitted = np.empty(len(rows)), np.empty(len(rows))
     largest, least = 0.0, np.inf
     for k in range(len(root)):
         moments[k] = gram[response, rows[-1 - k]]
         largest, least = max(largest, gram[rows[k], rows[k]]), min(least, root[k, k] ** 2)
     if not len(root) or (as_mice and largest > _DOUBTFUL * least):
-        return np.empty(0), np.empty(0), 0.0
-    fitted, squares = solve(root, moments)[::-1].copy(), gram[response, response]
+        return fitted[:0], 0.0
+    backward, squares = solve(root, moments), gram[response, response]
     for k in range(len(rows)):
+        fitted[k] = backward[-1 - k]
         squares -= fitted[k] * moments[-1 - k]
-    if as_mice and squares < EXACT_FIT * gram[response, response]:
-        return np.empty(0), np.empty(0), 0.0
-    sigma = np.sqrt(max(squares, 0.0) / chi_square(stream, df))
-    return fitted, _perturbed(fitted, root, sigma, stream), sigma
+    exact = as_mice and squares < EXACT_FIT * gram[response, response]
+    return fitted[: 0 if exact else len(rows)], squares
 
 
 def _ill_conditioned(
@@ -191,7 +195,6 @@ def _ill_conditioned(
     return fitted, _perturbed(fitted, _reversed_root(gram, np.arange(len(x))), sigma, stream), sigma
 
 
-@compiled
 def _reversed_root(gram: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """The Cholesky factor with the rows taken last to first.
 
@@ -200,8 +203,7 @@ def _reversed_root(gram: np.ndarray, rows: np.ndarray) -> np.ndarray:
     root = cholesky(gram, rows[::-1].copy(), 0.0)
     if not len(root):  # by rounding alone, after a fit that separates; the least ridge mends it
         gram = gram.copy()
-        for row in rows:
-            gram[row, row] *= 1 + 1e-12
+        gram[rows, rows] *= 1 + 1e-12
         root = cholesky(gram, rows[::-1].copy(), 0.0)
     return root
 
@@ -211,10 +213,12 @@ def _perturbed(
     centre: np.ndarray, reversed_root: np.ndarray, scale: float, stream: np.ndarray
 ) -> np.ndarray:
     """A normal draw whose covariance is `scale` squared times the factored matrix's inverse."""
-    noise = back_solve(reversed_root, normals(stream, len(centre))[::-1].copy())
-    drawn = centre.copy()
+    noise, drawn = normals(stream, len(centre)), np.empty(len(centre))
     for k in range(len(drawn)):
-        drawn[k] += scale * noise[-1 - k]
+        drawn[k] = noise[-1 - k]
+    noise = back_solve(reversed_root, drawn)
+    for k in range(len(drawn)):
+        drawn[k] = centre[k] + scale * noise[-1 - k]
     return drawn
 
 

@@ -162,13 +162,11 @@ def sample(stream: np.ndarray, size: int, count: int, replace: bool) -> np.ndarr
     return picks
 
 
-@compiled
 def chi_square(stream: np.ndarray, df: int) -> float:
     """`rchisq(1, df)`."""
     return 2 * (_gamma(stream, df / 2) if df >= 2 else _small_gamma(stream, df / 2))
 
 
-@compiled
 def _exponential(stream: np.ndarray) -> float:
     """Algorithm SA of Ahrens and Dieter (1972)."""
     whole, u = 0.0, 2 * _uniform(stream)
@@ -185,7 +183,6 @@ def _exponential(stream: np.ndarray) -> float:
     return whole + least * math.log(2)
 
 
-@compiled
 def _small_gamma(stream: np.ndarray, shape: float) -> float:
     """Algorithm GS of Ahrens and Dieter (1974), for a shape under 1."""
     top = 1 + shape / math.e
@@ -196,7 +193,6 @@ def _small_gamma(stream: np.ndarray, shape: float) -> float:
             return x
 
 
-@compiled
 def _gamma(stream: np.ndarray, shape: float) -> float:
     """Algorithm GD of Ahrens and Dieter (1982): the square of a corrected normal."""
     s, t = math.sqrt(shape - 0.5), _normal(stream)
@@ -223,7 +219,6 @@ def _gamma(stream: np.ndarray, shape: float) -> float:
                 return (s + t / 2) ** 2
 
 
-@compiled
 def _log_quotient(shape: float, t: float) -> float:
     """The logarithm of the wanted density over the normal's, at `t`."""
     s = math.sqrt(shape - 0.5)

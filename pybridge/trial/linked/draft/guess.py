@@ -9,6 +9,7 @@ from pybridge.base.documents import convert
 from pybridge.base.errors import InputError
 from pybridge.trial.linked.draft.analyses import draft_analyses
 from pybridge.trial.linked.draft.columns import draft_columns
+from pybridge.trial.linked.draft.events import draft_events
 from pybridge.trial.linked.draft.parameters import draft_parameters
 from pybridge.trial.linked.draft.structure import draft_structure
 from pybridge.trial.linked.spec import LinkedSpec
@@ -29,5 +30,6 @@ def draft_linked(
     trial = LinkedTrial({name: tables[name] for name in tables if name in spec.tables}, spec)
     trial.spec = draft_parameters(trial.tables, trial.spec)
     trial.spec = draft_columns(trial.tables, trial.spec)
+    trial.spec = draft_events(trial.tables, trial.spec)
     trial.spec = draft_analyses(trial.tables, trial.spec)
     return trial, found.left_out

@@ -1,0 +1,159 @@
+"""What ties the tables of events and of times to the person's row, as far as the data bear out."""
+
+import re
+from collections.abc import Iterator
+from itertools import product
+
+import numpy as np
+import pandas as pd
+from msgspec.structs import replace
+from scipy.special import gammaln
+
+from pybridge.base.disclosure_policy import MIN_CELL_SIZE
+from pybridge.table.expressions import literal, quote
+from pybridge.table.spec import Label
+from pybridge.trial.linked.derive.cells import Cells
+from pybridge.trial.linked.draft.endpoints import draft_endpoints
+from pybridge.trial.linked.follow_up import FollowUp, follow_up
+from pybridge.trial.linked.links import elapsed, last_day, onsets
+from pybridge.trial.linked.spec import Events, Link, LinkedSpec, People, Tables, Times
+
+_ALPHA = 0.01  # the probability of any link by chance
+_LEVELS = 15  # at most, of a column whose labels are tried
+_NEAR = 3  # days, by which an event may miss the date that it goes with
+_GRACE = (0, 1, 2, 7, 14, 28, 30, 35, 42, 56, 60, 90, 100)  # days after, say, the last dose
+# The words of a person's label and of an event's that need no significance, once they hold.
+_EXPECTED = (
+    (r"adverse|toxic|\bae\b|side.effect", r"^$|withdr|discontinu"),
+    (r"death|dead|died|dth", r"fatal|death|died|dth"),
+)
+
+
+def draft_events(tables: Tables, spec: LinkedSpec) -> LinkedSpec:
+    """The spec with each table's `links`, `until`, `endpoints` and `taken`."""
+    followed, stated = follow_up(tables, spec), dict(spec.tables)
+    own = spec.tables[spec.people]
+    assert isinstance(own, People)
+    made = (*own.derived, *own.looked_up)
+    names = [x for x in (*own.modelled, own.end, *made) if x and x not in spec.ids]
+    people = tables[spec.people][list(dict.fromkeys(names))]
+    for name, table in stated.items():
+        if isinstance(table, Events) and len(rows := tables[name]):
+            person = rows[spec.id].to_numpy()
+            links = tuple(_links(rows, person, table, people, followed.start))
+            until = None if table.event else _until(rows, person, table, people, followed)
+            stated[name] = replace(table, links=links, until=until)
+    spec = replace(spec, tables=stated)
+    times = {x: draft_endpoints(tables, spec, x) for x in stated if isinstance(stated[x], Times)}
+    return replace(spec, tables=stated | times)
+
+
+def _until(
+    rows: pd.DataFrame, person: np.ndarray, stated: Events, people: pd.DataFrame, followed: FollowUp
+) -> str | None:
+    """The earliest date of the person's row after which no event starts, if that is well before
+    the end of follow-up. A usual number of days may be added."""
+    if not stated.start or rows[stated.start].dtype.kind != "M":
+        return None
+    time, found = onsets(rows, stated, followed.start[person]), []
+    for name in people.select_dtypes("datetime"):
+        date = elapsed(people[name], followed.start)
+        late = np.nanmax(np.r_[0, time - date[person]])
+        if (grace := next((days for days in _GRACE if days >= late), None)) is not None:
+            window = np.fmin(followed.length, date + grace).clip(0)
+            found.append((window.sum(), quote(name) + f" + {grace}" * (grace > 0)))
+    at_risk, until = min(found, default=(np.inf, None))
+    spared = 1 - at_risk / followed.length.sum() if np.isfinite(at_risk) else 0
+    return until if spared > 0.05 and spared * len(np.unique(person)) > 2 * MIN_CELL_SIZE else None
+
+
+def _links(
+    rows: pd.DataFrame, person: np.ndarray, stated: Events, people: pd.DataFrame, start: np.ndarray
+) -> Iterator[Link]:
+    """Implications that hold for everybody, and that Fisher's exact test or their words support."""
+    count, later = len(people), ~(onsets(rows, stated, start[person]) < 0)
+
+    def having(chosen: np.ndarray) -> np.ndarray:
+        return np.bincount(person[chosen], minlength=count) > 0
+
+    groups = list(_groups(people))
+    kinds: list[tuple[str | None, Label | None, np.ndarray]] = [(None, None, later | True)]
+    for name in filter(None, (stated.event, *stated.modelled)):
+        kinds += [(name, x, chosen) for x, chosen in _labels(rows[name]) if chosen.mean() < 0.5]
+    bar, anybody = np.log(_ALPHA / max(len(groups) * len(kinds), 1)), having(later | True)
+    if having(later).all() and not stated.event:
+        yield Link()
+    for column, value, chosen in kinds:
+        ever, since, among = having(chosen), having(chosen & later), anybody | (column is None)
+        if ever.sum() < MIN_CELL_SIZE or (column is None and (since.all() or stated.event)):
+            continue
+        found = []
+        for text, members in groups:
+            each, only = since[members].all(), members[ever].all()
+            if not (each or only):
+                continue
+            sizes = sorted([np.sum(members & among), ever.sum()])
+            chance = _log_choose(sizes[1], sizes[0]) - _log_choose(among.sum(), sizes[0])
+            event = f"{column} {value}" if column else ""
+            expected = any(
+                re.search(ours, text, re.I) and re.search(theirs, event, re.I)
+                for ours, theirs in _EXPECTED
+            ) and (each or column)
+            if expected or chance < bar:
+                found.append((round(chance, 6), Link(text, column, value, bool(each), bool(only))))
+        found.sort(key=lambda pair: pair[0])
+        links = [link for _, link in found]
+        best = [next((x for x in links if getattr(x, way)), None) for way in ("each", "only")]
+        for link in dict.fromkeys(filter(None, best)):
+            dated = column and link.only and not stated.event
+            yield (
+                _dated(link, rows[chosen], person[chosen], stated, people, start) if dated else link
+            )
+
+
+def _dated(
+    link: Link,
+    rows: pd.DataFrame,
+    person: np.ndarray,
+    stated: Events,
+    people: pd.DataFrame,
+    start: np.ndarray,
+) -> Link:
+    """The link, with the date of the person's row at which each of its events ends, if any."""
+    day, gaps = last_day(rows, stated, start[person]), {}
+    for name, cells in people.items():
+        if cells.dtype.kind == "M" or (cells.dtype == float and cells.nunique() > _LEVELS):
+            gaps[str(name)] = np.abs(elapsed(cells, start)[person] - day).max()
+    near = {name: gap for name, gap in gaps.items() if gap <= _NEAR}
+    if not near:
+        return link
+    at = min(near, key=lambda name: (near[name], people[name].count()))
+    return replace(link, at=at, within=_NEAR * (float(near[at]) > 0))
+
+
+def _groups(people: pd.DataFrame) -> Iterator[tuple[str, np.ndarray]]:
+    """Conditions on the person's row, and who meets them. No two mean the same people."""
+    seen = set()
+    for (name, cells), dates in product(people.items(), (False, True)):
+        name = quote(str(name))
+        if dates:
+            found = [(f"not is_missing({name})", cells.notna().to_numpy())]
+        else:
+            found = [(f"{name} == {literal(x)}", members) for x, members in _labels(cells)]
+        for text, members in found:
+            if MIN_CELL_SIZE <= members.sum() < len(people) and members.tobytes() not in seen:
+                seen.add(members.tobytes())
+                yield text, members
+
+
+def _labels(column: pd.Series) -> list[tuple[Label, np.ndarray]]:
+    if column.dtype.kind in "Mm" or column.nunique() > _LEVELS:
+        return []
+    cells = Cells.of(column)
+    first = np.unique(cells.ranks, return_index=True)[1]
+    both = zip(cells[first].tolist(), cells.ranks[first], strict=True)
+    return [(label, cells.ranks == rank) for label, rank in both if rank]
+
+
+def _log_choose(n: int, k: int) -> float:
+    return float(gammaln(n + 1) - gammaln(k + 1) - gammaln(n - k + 1))

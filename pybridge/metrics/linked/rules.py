@@ -10,6 +10,7 @@ from pybridge.metrics.null_distribution import ALPHA
 from pybridge.metrics.score import ALL, GradedScore, grade
 from pybridge.metrics.validity.constraints import RuleCheck
 from pybridge.table.cleaning import numbers_of
+from pybridge.trial.linked.derive.derivations import Derivations
 from pybridge.trial.linked.follow_up import follow_up
 from pybridge.trial.linked.spec import Events, LinkedSpec, Measures, People, Tables, Times
 from pybridge.trial.linked.trial import LinkedTrial
@@ -17,18 +18,15 @@ from pybridge.trial.linked.trial import LinkedTrial
 
 def link_checks(real: LinkedTrial, tables: Tables) -> list[tuple[RuleCheck, RuleCheck]]:
     """Each rule, in the real tables and in these."""
-    spec = real.spec
+    spec, derivations = real.spec, Derivations.learn(real.tables, real.spec)
     # A time that counts its first day ends one day after the follow-up.
     slack = {rule: np.clip(over.max(initial=0), 0, 1) for rule, _, over in _late(real.tables, spec)}
     sides = []
     for side in (real.tables, tables):
         people = {rule: who[over > slack[rule] + 1e-6] for rule, who, over in _late(side, spec)}
-        for name, stated in spec.tables.items():
+        for name, columns in derivations.broken(side, spec).items():
             who = side[name][spec.id].to_numpy()
-            for column, source in stated.copied.items():
-                own, given = side[name][column], side[spec.people][source].iloc[who]
-                differ = own.astype(str).to_numpy() != given.astype(str).to_numpy()
-                people[_rule(spec, name, column)] = who[differ]
+            people |= {_rule(spec, name, column): who[rows] for column, rows in columns.items()}
         everybody = np.arange(len(side[spec.people]))
         sides.append(
             {

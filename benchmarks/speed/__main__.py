@@ -112,7 +112,8 @@ def main() -> None:
         job("calls:compile_loops", Path(scratch))
         for shape, rows in ((s, r) for s in given.shapes for r in given.rows if given.features):
             (folder := Path(scratch, f"{shape}-{rows}")).mkdir()
-            job(f"tables:make:.:{shape}:{rows}:{given.seed}", folder)
+            for maker in {"linked" if "linked" in name else "make:." for name in given.features}:
+                job(f"tables:{maker}:{shape}:{rows}:{given.seed}", folder)
             for name in given.features:
                 for row in measure(name, FEATURES[name], folder, rows):
                     found.append({"shape": shape, "rows": rows} | row)

@@ -2,6 +2,7 @@
 
 import tempfile
 from functools import partial
+from pathlib import Path
 
 from features import ITERATIONS, REPLICATES, TREES, M, Work
 
@@ -90,6 +91,23 @@ def power() -> Work:
 def study(engine: str = "python") -> Work:
     settings = {"replicates": 2, "engine": engine, "jobs": 1, "seed": 1}
     return lambda: pybridge.run_study("study.toml", tempfile.mkdtemp(dir="."), **settings)
+
+
+def linked_init() -> Work:
+    import pandas as pd
+
+    return partial(
+        pybridge.init, {x.stem: pd.read_csv(x) for x in sorted(Path("linked").iterdir())}
+    )
+
+
+def linked_generate() -> Work:
+    return partial(pybridge.generate, pybridge.read_linked("linked", "linked.toml"), seed=1)
+
+
+def linked_evaluate() -> Work:
+    synthetic = {x.stem: pybridge.read_table(x) for x in Path("linked-synthetic").iterdir()}
+    return partial(pybridge.evaluate, pybridge.read_linked("linked", "linked.toml"), synthetic)
 
 
 def compile_loops() -> None:

@@ -68,6 +68,14 @@ FEATURES = {
     "study": Feature(
         "study study.toml --out out --replicates 2 --jobs 1 --seed 1", {"mice": "calls:study:r"}
     ),
+    "linked_init": Feature("init linked --out out.toml", {"SDV": "peers:sdv_detect_linked"}),
+    "linked_generate": Feature(
+        "generate linked --spec linked.toml --out out --seed 1", {"SDV": "peers:sdv_hma"}
+    ),
+    "linked_evaluate": Feature(
+        "evaluate linked linked-synthetic --spec linked.toml",
+        {"SDMetrics": "peers:sdmetrics_linked"},
+    ),
     "neural_ode": Feature(
         "generate trial.csv --method neural_ode --out out.csv --seed 1", {"SDV": "peers:sdv_tvae"}
     ),

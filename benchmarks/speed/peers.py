@@ -129,6 +129,56 @@ def sdmetrics_page() -> Work:
     return page
 
 
+def read_linked(folder: str = "linked") -> tuple[dict[str, pd.DataFrame], dict]:
+    """The tables, with the people's first, and their metadata."""
+    spec = tomllib.loads(Path("linked.toml").read_text())
+    tables = {name: pd.read_csv(f"{folder}/{name}.csv") for name in spec["tables"]}
+    key, (people, *children) = spec["id"], tables
+
+    def described(column: pd.Series) -> dict:
+        if column.astype(str).head(1000).str.fullmatch(r"\d{4}-\d\d-\d\d").any():
+            return {"sdtype": "datetime", "datetime_format": "%Y-%m-%d"}
+        kind = "numerical" if column.dtype.kind in "if" else "categorical"
+        return {"sdtype": "id" if column.name == key else kind}
+
+    about = {name: {"columns": {c: described(x[c]) for c in x}} for name, x in tables.items()}
+    about[people]["primary_key"] = key
+    link = {"parent_table_name": people, "parent_primary_key": key, "child_foreign_key": key}
+    links = [link | {"child_table_name": child} for child in children]
+    return tables, {"tables": about, "relationships": links}
+
+
+def sdv_detect_linked() -> Work:
+    from sdv.metadata import Metadata
+
+    tables = read_linked()[0]
+    return lambda: Metadata.detect_from_dataframes(tables)
+
+
+def sdv_hma() -> Work:
+    from sdv.metadata import Metadata
+    from sdv.multi_table import HMASynthesizer
+
+    tables, described = read_linked()
+
+    def generate() -> object:
+        synthesizer = HMASynthesizer(Metadata.load_from_dict(described), verbose=False)
+        synthesizer.fit(tables)
+        people = next(iter(tables))
+        return synthesizer.sample(len(tables[people]), people)
+
+    return generate
+
+
+def sdmetrics_linked() -> Work:
+    """Its two reports, which score no analysis and no disclosure."""
+    from sdmetrics.reports import DiagnosticReport, QualityReport
+
+    (real, described), (synthetic, _) = read_linked(), read_linked("linked-synthetic")
+    reports = (QualityReport, DiagnosticReport)
+    return lambda: [x().generate(real, synthetic, described, verbose=False) for x in reports]
+
+
 def miceforest() -> Work:
     from miceforest import ImputationKernel
 

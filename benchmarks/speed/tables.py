@@ -12,6 +12,7 @@ import tomli_w
 from scipy.special import expit
 
 import pybridge
+from pybridge.trial.linked.simulated import simulated_trial
 
 SHAPES = {"narrow": (6, 3), "wide": (60, 10)}  # baseline columns, and visits before the outcome
 
@@ -95,6 +96,13 @@ def actg175(folder: Path) -> None:
         outcome if isinstance(outcome, str) else {"time": outcome.time, "event": outcome.event}
     )
     save(folder / "trial", trial.to_frame()[trial.schema.names], spec | {"arm": trial.spec.arm})
+
+
+def linked(shape: str, people: str, seed: str) -> None:
+    """The simulated linked trial, plain if narrow and in ADaM if wide, and a second sample."""
+    for k, folder in enumerate(("linked", "linked-synthetic")):
+        pybridge.write_tables(simulated_trial(int(people), int(seed) + k, shape == "wide"), folder)
+    pybridge.init("linked").save("linked.toml")
 
 
 def make(folder: str, shape: str, people: str, seed: str) -> None:

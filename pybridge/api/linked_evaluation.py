@@ -64,10 +64,15 @@ class LinkedEvaluation(Evaluation):
     def headline(self) -> str:
         keys = sum(r.value for r in self._assessment.of("orphan_rows", "repeated_keys"))
         rules = self._assessment.of("broken_link")
+        broken, flagged = (
+            sum(r.value > r.yardstick for r in rules),
+            sum(bool(r.flag) for r in rules),
+        )
         return (
             f"{super().headline()}\n{counted(len(self._linked.tables), 'table')}: "
-            f"{counted(int(keys), 'row')} with a broken key; {sum(bool(r.flag) for r in rules):,} "
-            f"of {counted(len(rules), 'rule')} broken; "
+            f"{counted(int(keys), 'row')} with a broken key; {broken:,} of "
+            f"{counted(len(rules), 'rule')} broken more than in the real tables, and {flagged:,} "
+            "beyond chance; "
             f"{percent(self.score('filled_columns'))} of the columns with real values filled."
         )
 

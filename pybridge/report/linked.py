@@ -57,23 +57,30 @@ def _tables(found: LinkedAssessment) -> list[Block]:
     for name, kind, *sizes in found.tables.to_numpy().tolist():
         own = [r for r in rules if r.variable.startswith((f"{name}.", f"{name}:"))]
         faults = [keys.get((metric, name), math.nan) for metric in ("orphan_rows", "repeated_keys")]
-        faults.append(sum(bool(r.flag) for r in own))
+        faults += [sum(bool(r.flag) for r in own), sum(r.value > r.yardstick for r in own)]
         unfilled = sum(r.variable.startswith(f"{name}.") for r in empty)
         rows.append([name, kind, *map(float, [*sizes, *faults, len(own), unfilled])])
     headings = [("", "Table"), ("", "Kind"), *(("Rows", side) for side in SIDES)]
     headings += [("Broken keys", "No person"), ("Broken keys", "Repeated")]
-    headings += [("Rules", "Broken"), ("Rules", "Checked"), ("", "Empty columns")]
+    headings += [
+        ("Rules", "Flagged"),
+        ("Rules", "Broken"),
+        ("Rules", "Checked"),
+        ("", "Empty columns"),
+    ]
     frame = pd.DataFrame(rows, columns=pd.MultiIndex.from_tuples(headings))
     marked = {at for at, row in enumerate(rows) if np.nansum(row[4:7])}
-    caption = "A rule counts as broken if more people break it than the real ones make likely."
+    caption = (
+        "A rule is broken if more people break it than real ones do, and flagged beyond chance."
+    )
     (filled,) = people.of("filled_columns")
     text = f"Of the columns that have real values, {percent(filled.value)} have synthetic ones."
     text += f" Empty: {some((r.variable for r in empty), 40)}." * bool(empty)
     blocks: list[Block] = [TableBlock(frame, caption, labels=2, digits=0, marked=marked), text]
     about = "Shares of people with a row that breaks the rule."
-    if broken := [r for r in rules if r.flag]:
+    if broken := [r for r in rules if r.value > r.yardstick]:
         blocks.append(score_table(people, sorted(broken, key=lambda r: -r.value), about))
-    if kept := [r for r in rules if not r.flag]:
+    if kept := [r for r in rules if r.value <= r.yardstick]:
         table = score_table(people, sorted(kept, key=lambda r: -r.value), about)
         blocks.append(Folded(f"{counted(len(kept), 'rule')} that it keeps", [table]))
     return blocks

@@ -17,20 +17,25 @@ from pybridge.trial.linked.trial import LinkedTrial
 
 
 def link_checks(real: LinkedTrial, tables: Tables) -> list[tuple[RuleCheck, RuleCheck]]:
-    """Each rule, in the real tables and in these."""
+    """Each rule, in the real tables and in these.
+
+    A formula or a lookup was found in the real rows, so new people may break it by chance. A copy
+    or the end of follow-up allows no more than the real people show.
+    """
     spec, derivations = real.spec, Derivations.learn(real.tables, real.spec)
     # A time that counts its first day ends one day after the follow-up.
     slack = {rule: np.clip(over.max(initial=0), 0, 1) for rule, _, over in _late(real.tables, spec)}
-    sides = []
+    sides, found = [], set()
     for side in (real.tables, tables):
         people = {rule: who[over > slack[rule] + 1e-6] for rule, who, over in _late(side, spec)}
         for name, columns in derivations.broken(side, spec).items():
             who = side[name][spec.id].to_numpy()
             people |= {_rule(spec, name, column): who[rows] for column, rows in columns.items()}
+            found |= {_rule(spec, name, c) for c in columns if c not in spec.tables[name].copied}
         everybody = np.arange(len(side[spec.people]))
         sides.append(
             {
-                rule: RuleCheck("broken_link", rule, (), np.isin(everybody, who))
+                rule: RuleCheck("broken_link", rule, (), np.isin(everybody, who), rule not in found)
                 for rule, who in people.items()
             }
         )

@@ -6,6 +6,7 @@ follow-up. A visit is later than that only if real ones are, as when dropouts ar
 """
 
 import numpy as np
+from msgspec.structs import replace
 from scipy.special import ndtr, ndtri
 
 from pybridge.base.disclosure_policy import MIN_CELL_SIZE
@@ -38,6 +39,7 @@ class Visit(Document):
     origin: str = _START  # or the previous visit, the end, or a date in the person's row
     ordered: bool = True  # whether it comes after the visits before it, as an unscheduled may not
     named: bool = True  # else it is a person's k-th time, and no point of a schedule
+    span: tuple[float, float] = (-_LONG, _LONG)  # of its times
     least_follow_up: float | None = None  # that it needs, if it has no time
 
 
@@ -51,8 +53,8 @@ class Calendar(Document):
 
     def draw(self, lives: Lives, x: np.ndarray, rng: np.random.Generator) -> Occasions:
         """The occasions of these people, whose features are x, in no order."""
-        history = _History(lives, x, self.last_visit.draw(list(x.T), rng) - 1)
-        gone = np.any([x[:, j] == value for j, value in self.never_after], axis=0)
+        history = _History(lives, x, self._last_visits(lives.follow_up, x, rng))
+        gone = _gone(self.never_after, x)
         parts = []
         for v, visit in enumerate(self.visits):
             state = visit.attendance.draw(history.features(v), rng)
@@ -68,6 +70,17 @@ class Calendar(Document):
             rows = np.flatnonzero(state)
             parts.append((rows, np.full(len(rows), v), time[rows], state[rows]))
         return Occasions(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def _last_visits(self, end: np.ndarray, x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """The visit on each last day, or -1. One that never falls there gives way to the nearest."""
+        drawn = self.last_visit.draw(list(x.T), rng) - 1
+        if not len(closing := np.array([v - 1 for v in self.last_visit.classes if v])):
+            return drawn
+        low, high, nominal = np.array([(*visit.span, visit.nominal) for visit in self.visits]).T
+        fits = (low[closing] <= end[:, None]) & (end[:, None] <= high[closing])
+        nearest = np.where(fits, np.abs(end[:, None] - nominal[closing]), np.inf).argmin(axis=1)
+        astray = (drawn >= 0) & fits.any(axis=1) & ((end < low[drawn]) | (end > high[drawn]))
+        return np.where(astray, closing[nearest], drawn)
 
 
 class _History:
@@ -106,9 +119,11 @@ def _times(
     scale, end, origin = visit.timing, history.lives.follow_up, history.origin(visit.origin)
     origin = np.where(np.isnan(origin), visit.nominal - scale(np.zeros(1)), origin)
     gap = 0 if visit.origin == _PREVIOUS and scale.curve.y[0] <= 0 else min(scale.unit, 1)
-    low = history.time + gap if visit.ordered else np.full(len(end), -np.inf)
+    low = np.clip(origin + scale.curve.y[-1], history.time, history.time + gap)
+    low = low if visit.ordered else np.full(len(end), -np.inf)
     low = np.where(state == AFTER, np.maximum(low, end + min(scale.unit, 1)), low)
-    high = np.where(state == AFTER, np.inf, end - gap * (history.last >= 0))
+    high = np.clip(origin + scale.curve.y[0], end - gap * (history.last >= 0), end)
+    high = np.where(state == AFTER, np.inf, high)
     with np.errstate(invalid="ignore"):
         below = ndtr(scale.through(low - origin - scale.unit))
         through = ndtr(scale.through(high - origin))
@@ -118,8 +133,8 @@ def _times(
     return np.where(fits, time, np.nan)
 
 
-def fit_calendar(real: RealCalendar, lives: Lives, x: np.ndarray) -> Calendar:
-    """The calendar of these real occasions, given the people's features x."""
+def fit_calendar(real: RealCalendar, lives: Lives, x: np.ndarray, outcomes: np.ndarray) -> Calendar:
+    """The calendar of these real occasions, given features x of which some are `outcomes`."""
     shape, everybody = (len(real.visits), len(x)), np.arange(len(x))
     states, times = np.zeros(shape, int), np.full(shape, np.nan)
     at = real.occasions.visit.to_numpy(), real.occasions.person.to_numpy()
@@ -129,11 +144,14 @@ def fit_calendar(real: RealCalendar, lives: Lives, x: np.ndarray) -> Calendar:
     last = np.where(ends.any(axis=0), ends.argmax(axis=0), -1)
     history, visits = _History(lives, x, last), list[Visit]()
     dates = [str(name) for name, cells in lives.people.items() if cells.dtype.kind == "M"]
+    never_after = _never_after(states, x, outcomes)
     following = np.fmin.accumulate(times[::-1])[::-1]
     for v, (state, time) in enumerate(zip(states, times, strict=True)):
         others = last != v
         rare = np.bincount(state[others], minlength=AFTER + 1) < MIN_CELL_SIZE
         state = np.where(others & (state > 0) & rare[state], BEFORE, state)
+        if (state == AFTER).sum() > (state > 0).sum() / 2:
+            others &= ~_gone(never_after, x)
         attendance = grow(
             np.column_stack(history.features(v))[others], state[others], everybody[others]
         )
@@ -148,9 +166,10 @@ def fit_calendar(real: RealCalendar, lives: Lives, x: np.ndarray) -> Calendar:
             ordered = not named or astray[timed].mean() < 0.2 or v == len(times) - 1
             origin, timing = _timing(time, timed & (state != LAST_DAY), history, dates)
             nominal = _typical(time[timed])
-            visits.append(Visit(attendance, nominal, timing, origin, bool(ordered), bool(named)))
+            visit = Visit(attendance, nominal, timing, origin, bool(ordered), bool(named))
+            visits.append(replace(visit, span=_span(time[timed])) if (last == v).any() else visit)
         history.add(state, time, visits[-1].ordered)
-    return Calendar(tuple(visits), grow(x, last + 1, everybody), _never_after(states, x))
+    return Calendar(tuple(visits), grow(x, last + 1, everybody), never_after)
 
 
 def _timing(
@@ -178,6 +197,14 @@ def _typical(times: np.ndarray) -> float:
     return float(middle[0] if not np.ptp(middle) else f"{middle.mean():.2g}")
 
 
+def _span(times: np.ndarray) -> tuple[float, float]:
+    """The range of the times after disclosure control, and a quarter more on each side."""
+    if (fitted := fit_scale(times, np.arange(len(times)))) is None:
+        return -_LONG, _LONG
+    low, high = fitted[0].curve.y[[0, -1]].tolist()
+    return low - (high - low) / 4, high + (high - low) / 4
+
+
 def _fixed(time: float) -> Scale:
     return fit_levels(np.array([float(np.round(time))]))
 
@@ -189,10 +216,16 @@ def _least_follow_up(follow_up: np.ndarray, came: np.ndarray) -> float | None:
     return float(shortest.mean()) if bounded else None
 
 
-def _never_after(states: np.ndarray, x: np.ndarray) -> tuple[tuple[int, float], ...]:
+def _gone(never_after: tuple[tuple[int, float], ...], x: np.ndarray) -> np.ndarray:
+    return np.any([x[:, j] == value for j, value in never_after], axis=0)
+
+
+def _never_after(
+    states: np.ndarray, x: np.ndarray, outcomes: np.ndarray
+) -> tuple[tuple[int, float], ...]:
     """The values of indicators that several people have, and nobody who came after their end."""
     later, ends = (states == AFTER).any(axis=0), np.array([x.min(axis=0), x.max(axis=0)])
     sides = x == ends[:, None]
-    never = sides.any(axis=0).all(axis=0) & ~sides[:, later].any(axis=1)
+    never = outcomes & sides.any(axis=0).all(axis=0) & ~sides[:, later].any(axis=1)
     never &= (sides.sum(axis=1) >= MIN_CELL_SIZE) & (later.sum() >= MIN_CELL_SIZE)
     return tuple((j, float(ends[side, j])) for side, j in np.argwhere(never).tolist())

@@ -6,14 +6,26 @@ products of pairs of residuals by least squares, and kept as a few factors. So i
 grow with the number of visits, and it cannot span the people that it was fitted to.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from pybridge.base.documents import Document
-from pybridge.base.matrices import with_eigenvalues_within
+from pybridge.base.matrices import centred, with_eigenvalues_within
 
 _RATES = np.array([0.0, 1.0, np.inf])  # at which the three parts fade
 _SWEEPS = 25
 _PEOPLE_PER_FACTOR = 5
+
+
+class Residuals(NamedTuple):
+    """A series' standardized residuals, with gaps."""
+
+    later: np.ndarray  # by occasion
+    baseline: np.ndarray  # by person
+    later_index: np.ndarray  # what the person's row explains of each, in the same units
+    baseline_index: np.ndarray
+    reliability: float  # the share of their variance that is not from breaking ties
 
 
 class Factors(Document):
@@ -46,16 +58,19 @@ class Covariance(Document):
         return later, effects[:, series:]
 
 
-def fit_covariance(
-    later: np.ndarray, baselines: np.ndarray, person: np.ndarray, clock: np.ndarray
-) -> Covariance:
-    """The covariance of residuals by occasion and of baselines by person. Both have gaps."""
+def fit_covariance(residuals: list[Residuals], person: np.ndarray, clock: np.ndarray) -> Covariance:
+    """The covariance of these series, corrected for the attenuation that ties cause."""
+    later, baselines, *indices, reliability = (
+        np.array(part).T for part in zip(*residuals, strict=True)
+    )
+    restored = 1 / np.outer(reliability, reliability)
+    np.fill_diagonal(restored, 1)
     series, seen = later.shape[1], 1.0 - np.isnan(later)
     later = np.nan_to_num(later)
     moments = [_products(later, person, clock, rate) for rate in _RATES]
     pairs = {r: _products(seen, person, clock, r) for r in np.unique(_RATES[:, None] + _RATES)}
     gram = np.array([[pairs[a + b] for b in _RATES] for a in _RATES])
-    parts = _least_squares(gram, np.array(moments))
+    parts = _least_squares(gram, np.array(moments) * restored)
     total = np.sqrt(np.einsum("kjj->j", parts))
     parts /= np.outer(*[np.where(total > 0, total, np.inf)] * 2)
     # A baseline is related to the person's mean residual alone.
@@ -72,7 +87,17 @@ def fit_covariance(
     parts *= shared | np.eye(series, dtype=bool)
     parts[-1, range(series), range(series)] += total == 0
     rank = max(len(np.unique(person)) // _PEOPLE_PER_FACTOR, 1)
+    across, between = across * restored, (between * restored).clip(-1, 1)
     whole = np.block([[parts[0], across], [across.T, between]])
+    # What one series leaves of a feature that another has goes into their covariance.
+    own = np.column_stack(
+        [np.where(counts > 0, sums, np.nan) / counts.clip(1), np.where(has, baselines, np.nan)]
+    )
+    known = 1.0 - np.isnan(own)
+    left = centred(own).T @ centred(np.where(known, np.hstack(indices), np.nan))
+    left *= (known.T @ known >= _PEOPLE_PER_FACTOR) / (known.T @ known).clip(1)
+    np.fill_diagonal(left, 0)
+    whole += left + left.T
     return Covariance(*(_factors(part, rank) for part in (whole, *parts[1:])))
 
 

@@ -11,14 +11,14 @@ from pybridge.base.notes import Note
 from pybridge.synth.linked.lives import Lives
 from pybridge.synth.linked.measures.ancova import fit_series
 from pybridge.synth.linked.measures.codings import as_codes, as_numbers, plain, storage_of
-from pybridge.synth.linked.measures.covariance import fit_covariance
+from pybridge.synth.linked.measures.covariance import Residuals, fit_covariance
 from pybridge.synth.linked.measures.model import (
     MeasuresModel,
     MeasuresTable,
     Quantity,
     Slot,
     features,
-    series_features,
+    series_rows,
 )
 from pybridge.synth.linked.measures.occasions import Occasions, real_calendars
 from pybridge.synth.linked.measures.presence import Chain, Flag
@@ -71,7 +71,10 @@ def fit_measures(
     if not calendars:
         return MeasuresModel(spec.id, tables_by_name=tables, notes=tuple(notes))
     x = features(lives, predictors := tuple(lives.predictors))
-    schedule, at, rows = fit_schedule(calendars, lives, x)
+    baseline = getattr(spec.tables[spec.people], "baseline", ())
+    outcomes = [name.partition("=")[0] not in baseline for name in predictors]
+    outcomes = [False] * (x.shape[1] - len(outcomes)) + outcomes
+    schedule, at, rows = fit_schedule(calendars, lives, x, np.array(outcomes))
     visits, first = len(schedule.visits), 0
     real = _Real(lives, x, at, visits, Chain(at, x, visits), [], notes)
     for calendar in calendars:
@@ -87,10 +90,8 @@ def fit_measures(
                 notes.append(Note("release", name, message))
         first += len(calendar.visits)
     observed = with_sources(with_formulas(real.observed, stated, at, lives.people, notes))
-    quantities, later, baselines = _fit_quantities(observed, schedule, real, rng)
-    covariance = (
-        fit_covariance(later, baselines, at.person, schedule.clock(at)) if later.size else None
-    )
+    quantities, residuals = _fit_quantities(observed, schedule, real, rng)
+    covariance = fit_covariance(residuals, at.person, schedule.clock(at)) if residuals else None
     return MeasuresModel(
         spec.id, predictors, tables, schedule, quantities, covariance, tuple(notes)
     )
@@ -207,27 +208,24 @@ def _observed(
 
 def _fit_quantities(
     observed: list[Observed], schedule: Schedule, real: _Real, rng: np.random.Generator
-) -> tuple[tuple[Quantity, ...], np.ndarray, np.ndarray]:
-    """The quantities with their series, and the residuals by occasion and at baseline."""
+) -> tuple[tuple[Quantity, ...], list[Residuals]]:
+    """The quantities with their series, and the series' residuals."""
     at, lives, times = real.at, real.lives, schedule.times
-    x = series_features(lives, real.x, at, schedule.clock(at))
-    everybody = Rows(at.person, schedule.periods(at), lives.arm, x)
-    quantities, later, baselines = [], [], []
+    everybody = series_rows(lives, real.x, at, schedule)
+    quantities, residuals = [], []
     for quantity, scale, values, raw, *_ in observed:
         if quantity.source is None and (quantity.formula is None or quantity.formula.items):
             rows = everybody.take(seen := ~np.isnan(values))
             baseline = _baseline(rows, schedule)
             first = rows.period == baseline
             anchor = anchor_of(raw[seen][first], rows.person[first], quantity.labels, lives.people)
-            series, residuals, at_baseline = fit_series(
-                scale, values[seen], rows, times, baseline, bool(anchor), rng
-            )
+            series, own = fit_series(scale, values[seen], rows, times, baseline, bool(anchor), rng)
             quantity = replace(quantity, series=replace(series, anchor=anchor))
-            later.append(np.full(len(at), np.nan))
-            later[-1][seen] = residuals
-            baselines.append(at_baseline)
+            later = np.full(len(at), np.nan)
+            later[seen] = own.later
+            residuals.append(own._replace(later=later))
         quantities.append(quantity)
-    return tuple(quantities), np.array(later).T, np.array(baselines).T
+    return tuple(quantities), residuals
 
 
 def _baseline(rows: Rows, schedule: Schedule) -> int:

@@ -12,7 +12,7 @@ from pybridge.base.notes import Note
 from pybridge.synth.linked.lives import Lives
 from pybridge.synth.linked.measures.codings import Storage, as_labels, stored
 from pybridge.synth.linked.measures.covariance import Covariance
-from pybridge.synth.linked.measures.occasions import Occasions
+from pybridge.synth.linked.measures.occasions import AFTER, Occasions
 from pybridge.synth.linked.measures.presence import Chain, Flag
 from pybridge.synth.linked.measures.scales import Scale
 from pybridge.synth.linked.measures.schedule import Schedule
@@ -22,6 +22,8 @@ from pybridge.trial.linked.parameters import Parameters
 from pybridge.trial.linked.spec import Tables
 
 _LONG = 1e9  # stands for an endless follow-up
+_OWN_FEATURES = 3  # before those of the person's row
+_ENDING = 4.0  # the rate, per serial range, at which the nearness of the last visit fades
 _BISECTIONS, _REACH = 10, 4.0  # of the shift that gives items their total
 
 
@@ -197,11 +199,13 @@ def features(lives: Lives, predictors: Collection[str]) -> np.ndarray:
     return np.column_stack([np.minimum(lives.follow_up, _LONG), *arms, row])
 
 
-def series_features(lives: Lives, x: np.ndarray, at: Occasions, clock: np.ndarray) -> np.ndarray:
-    """What the series know of a person: first how long they were measured, and then their row."""
-    last = np.zeros(len(x))
-    np.maximum.at(last, at.person, np.where(at.time > lives.follow_up[at.person], 0, clock))
-    return np.column_stack([np.log1p(last), x[:, 3:]])
+def series_rows(lives: Lives, x: np.ndarray, at: Occasions, schedule: Schedule) -> Rows:
+    """What the series know of these occasions, and of the people with the features x."""
+    last, clock = np.zeros(len(x)), schedule.clock(at)
+    np.maximum.at(last, at.person, np.where(at.state == AFTER, 0, clock))
+    ending = np.exp(-_ENDING * (last[at.person] - clock).clip(0))
+    x = np.column_stack([np.ones(len(x)), np.log1p(last), x[:, _OWN_FEATURES:]])
+    return Rows(at.person, schedule.periods(at), ending, lives.arm, x)
 
 
 def anchor_values(cells: pd.Series, labels: tuple[Label, ...]) -> np.ndarray:
@@ -223,9 +227,8 @@ class _Values:
         }
         self.of, self.scores, self.items = cache(self._of), cache(self._scores), cache(self._items)
         if modelled:
-            at, lives, schedule = courses.at, courses.lives, model.schedule
-            x = series_features(lives, features(lives, model.predictors), at, schedule.clock(at))
-            self.rows = Rows(at.person, schedule.periods(at), lives.arm, x)
+            x = features(courses.lives, model.predictors)
+            self.rows = series_rows(courses.lives, x, courses.at, model.schedule)
 
     def _of(self, q: int) -> np.ndarray:
         quantity, filled = self.quantities[q], self.courses.filled[:, q]

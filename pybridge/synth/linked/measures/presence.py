@@ -11,6 +11,7 @@ from pybridge.base.documents import Document
 from pybridge.synth.linked.measures.occasions import Occasions
 from pybridge.synth.linked.measures.trees import Tree, grow, people_in
 
+_ALWAYS = 11  # the rate of a visit at which nobody lacks it
 _SCREENED = 6  # features that an occasion's tree may use, beside those of the visit
 _OF_VISIT = 4  # the first features: the visit's rate, the state, the time and the flags so far
 
@@ -20,7 +21,7 @@ class Flag(Document):
 
     ever: Tree = Tree((1,))
     now: Tree = Tree((1,))
-    rates: tuple[int, ...] = ()  # in tenths at each visit, rounded up; 0 if too few have it there
+    rates: tuple[int, ...] = ()  # at each visit, in tenths rounded up; 0 if too few have it there
 
 
 class Chain:
@@ -43,7 +44,9 @@ class Chain:
             ever = grow(x, had[tried > 0] * 1, np.flatnonzero(tried))
             rows = np.flatnonzero(could & had[person] & common[visit])
             counts = np.bincount(visit[rows], minlength=self.visits).clip(1)
-            rates = np.ceil(10 * np.bincount(visit[has], minlength=self.visits) / counts)
+            shares = np.bincount(visit[has], minlength=self.visits) / counts
+            rates = np.where(shares == 1, _ALWAYS, np.ceil(10 * shares))
+            rows = rows[shares[visit[rows]] < 1]
             flag = Flag(ever, self._tree(has, rows, rates), tuple(rates.astype(int).tolist()))
         self._add(has)
         return flag
@@ -55,7 +58,7 @@ class Chain:
             ever = flag.ever.draw([self._counts(could), *self.of_person], rng)
             features = self._features(np.array(flag.rates))
             has = could & (features[0] > 0) & (ever[self.occasions.person] > 0)
-            has &= flag.now.draw(features, rng) > 0
+            has &= (features[0] == _ALWAYS) | (flag.now.draw(features, rng) > 0)
         self._add(has)
         return has
 

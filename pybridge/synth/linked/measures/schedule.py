@@ -61,10 +61,10 @@ class Schedule(Document):
 
 
 def fit_schedule(
-    real: list[RealCalendar], lives: Lives, x: np.ndarray
+    real: list[RealCalendar], lives: Lives, x: np.ndarray, outcomes: np.ndarray
 ) -> tuple[Schedule, Occasions, dict[str, np.ndarray]]:
     """The schedule, the real occasions, and the occasion of each table's rows, or -1."""
-    calendars = tuple(fit_calendar(calendar, lives, x) for calendar in real)
+    calendars = tuple(fit_calendar(calendar, lives, x, outcomes) for calendar in real)
     parts = [
         Occasions(*(c.occasions[name].to_numpy() for name in ("person", "visit", "time", "state")))
         for c in real

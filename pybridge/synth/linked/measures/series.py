@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from pybridge.base.documents import Document
 from pybridge.synth.linked.measures.scales import Scale
 
+CONSTANT, DURATION = 0, 1  # the first features of a series: 1, and how long a person was measured
 _BISECTIONS, _REACH = 11, 2.0  # of a shift in normal scores
 _RIDGE = 5.0  # people; it keeps a balanced draw from moving one dropout far
 
@@ -22,23 +23,30 @@ class Rows:
 
     person: np.ndarray
     period: np.ndarray  # the visit or, for irregular times, a stretch of time
+    ending: np.ndarray  # 1 at a person's last visit, and fading before it
     arm: np.ndarray  # by person, as is x
     x: np.ndarray
 
     def take(self, rows: np.ndarray) -> "Rows":
         """Some of them."""
-        return Rows(self.person[rows], self.period[rows], self.arm, self.x)
+        return Rows(self.person[rows], self.period[rows], self.ending[rows], self.arm, self.x)
 
 
 class Index(Document):
-    """A linear combination of a person's features."""
+    """A linear combination of a person's features, and another that counts as their visits end."""
 
     features: tuple[int, ...] = ()
     weights: tuple[float, ...] = ()
+    ending: "Index | None" = None
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
-        """Its value for each person."""
+        """The first one's value for each person."""
         return x[:, list(self.features)] @ np.array(self.weights)
+
+    def by_row(self, rows: Rows) -> np.ndarray:
+        """Its value in each row."""
+        last = self.ending(rows.x)[rows.person] if self.ending else 0
+        return self(rows.x)[rows.person] + rows.ending * last
 
 
 class Targets(Document):
@@ -73,7 +81,7 @@ class Series(Document):
         scores = (
             self.means[cell]
             + self.slopes[rows.period] * base[rows.person]
-            + self.loadings[rows.period] * self.index(rows.x)[rows.person]
+            + self.loadings[rows.period] * self.index.by_row(rows)
             + self.sds[cell] * later
         )
         return np.where(rows.period == self.baseline, base[rows.person], scores), base

@@ -196,12 +196,12 @@ def _completed(wide: Parameters, name: str, formula: str) -> str:
     if len(np.unique(wide.person[partial])) < MIN_CELL_SIZE:
         return whole
     listed = ", ".join(map(quote, items))
-    tops = [
-        pd.Series(wide.values[i]).groupby(wide.person).max().nlargest(MIN_CELL_SIZE).min()
-        for i in items
-    ]
+    # An item's greatest value is stated only if the totals show it to be the end of its scale.
+    tops = [np.nanmax(wide.values[item]) for item in items]
     lost = " - ".join(
-        f"{top:g} * is_missing({quote(i)})" for top, i in zip(tops, items, strict=True)
+        f"{top:g} * is_missing({quote(item)})"
+        for top, item, gaps in zip(tops, items, missing, strict=True)
+        if (gaps & partial).any()
     )
     candidates = (
         f"observed_sum({listed})",

@@ -72,7 +72,7 @@ class Calendar(Document):
         return Occasions(*map(np.concatenate, zip(*parts, strict=True)))
 
     def _last_visits(self, end: np.ndarray, x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """The visit on each last day, or -1. One that never falls there gives way to the nearest."""
+        """The visit on each last day, or -1. One that is never so timed yields to the nearest."""
         drawn = self.last_visit.draw(list(x.T), rng) - 1
         if not len(closing := np.array([v - 1 for v in self.last_visit.classes if v])):
             return drawn

@@ -7,6 +7,8 @@ from scipy.special import ndtr
 from pybridge.synth.linked.measures.ranks import centred_by
 from pybridge.synth.linked.measures.series import Rows, Series
 
+# Wider changes than the scores imply come from a few spikes, and are not to loosen everybody's.
+_RATIOS = 0.75, 1.08
 _SIMULATED = 1000  # people, at least, on whom a series is calibrated
 
 
@@ -51,7 +53,7 @@ def calibrated(
         for _ in range(2 * bool(changes.any())):
             drawn = centred_by(series.scale(scores) - before[person], group)[later].std()
             free = 1 - len(np.unique(group[later])) / len(changes)
-            ratio = np.clip(changes.std() / np.sqrt(free) / (drawn + 1e-12), 0.75, 1.25)
+            ratio = np.clip(changes.std() / np.sqrt(free) / (drawn + 1e-12), *_RATIOS)
             series = _with_changes_scaled(series, ratio)
             scores = series.scores(rows, *noise)[0]
     scores = series.scores(rows, *noise)[0]
@@ -59,7 +61,7 @@ def calibrated(
 
 
 def _with_margin_kept(series: Series, scores: np.ndarray) -> Series:
-    """The series with its scale on these scores' quantiles: over all visits, they are not normal."""
+    """The series with its scale on the quantiles of these scores, a mixture over visits."""
     curve, normal = series.scale.curve, np.linspace(-2.5, 2.5, 11)
     bends = np.interp(curve.x, normal, np.quantile(scores, ndtr(normal)) - normal)
     curve = replace(curve, x=np.maximum.accumulate(curve.x + bends))

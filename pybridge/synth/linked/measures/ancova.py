@@ -58,7 +58,7 @@ def fit_series(
     spread = centred_by(changes, group)[~first & (group >= 0)]
     variance = np.mean(sds[rows.period, rows.arm[rows.person]] ** 2)
     residuals = Residuals(
-        later, at_baseline, *explained, max(1 - unknown / (variance + 1e-9), _UNRELIABLE)
+        later, at_baseline, explained, max(1 - unknown / (variance + 1e-9), _UNRELIABLE)
     )
     return calibrated(series, rows.take(usable), spread, anchored, rng), residuals
 

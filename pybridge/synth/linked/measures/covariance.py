@@ -10,11 +10,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pybridge.base.disclosure_policy import MIN_SUMMARY_SIZE
 from pybridge.base.documents import Document
 from pybridge.base.matrices import centred, with_eigenvalues_within
 
 _RATES = np.array([0.0, 1.0, np.inf])  # at which the three parts fade
-_SWEEPS = 25
+_SWEEPS = 15
+_FLOOR, _EXPLAINED = (
+    0.2,
+    0.4,
+)  # of the baselines' eigenvalues; the most that they tell of a residual
 _PEOPLE_PER_FACTOR = 5
 
 
@@ -23,8 +28,7 @@ class Residuals(NamedTuple):
 
     later: np.ndarray  # by occasion
     baseline: np.ndarray  # by person
-    later_index: np.ndarray  # what the person's row explains of each, in the same units
-    baseline_index: np.ndarray
+    indices: np.ndarray  # two rows: what the person's row explains of each, in the same units
     reliability: float  # the share of their variance that is not from breaking ties
 
 
@@ -60,44 +64,37 @@ class Covariance(Document):
 
 def fit_covariance(residuals: list[Residuals], person: np.ndarray, clock: np.ndarray) -> Covariance:
     """The covariance of these series, corrected for the attenuation that ties cause."""
-    later, baselines, *indices, reliability = (
-        np.array(part).T for part in zip(*residuals, strict=True)
-    )
+    later, baselines, indices, reliability = (np.array(x).T for x in zip(*residuals, strict=True))
+    series, seen, later = later.shape[1], 1.0 - np.isnan(later), np.nan_to_num(later)
     restored = 1 / np.outer(reliability, reliability)
     np.fill_diagonal(restored, 1)
-    series, seen = later.shape[1], 1.0 - np.isnan(later)
-    later = np.nan_to_num(later)
-    moments = [_products(later, person, clock, rate) for rate in _RATES]
-    pairs = {r: _products(seen, person, clock, r) for r in np.unique(_RATES[:, None] + _RATES)}
-    gram = np.array([[pairs[a + b] for b in _RATES] for a in _RATES])
-    parts = _least_squares(gram, np.array(moments) * restored)
-    total = np.sqrt(np.einsum("kjj->j", parts))
-    parts /= np.outer(*[np.where(total > 0, total, np.inf)] * 2)
-    # A baseline is related to the person's mean residual alone.
+    # The person's part has the baselines, which are related to the mean of the later residuals.
     sums, counts = np.zeros((2, len(baselines), series))
     np.add.at(sums, person, later)
     np.add.at(counts, person, seen)
-    has, baselines = 1.0 - np.isnan(baselines), np.nan_to_num(baselines)
-    across = sums.T @ baselines / (counts.T @ has + _PEOPLE_PER_FACTOR)
-    between = baselines.T @ baselines / (has.T @ has).clip(1)
-    between *= has.T @ has >= _PEOPLE_PER_FACTOR
-    across *= (counts > 0).T @ has >= _PEOPLE_PER_FACTOR
-    np.fill_diagonal(between, 1)
-    shared = (counts > 0).T @ (1.0 * (counts > 0)) >= _PEOPLE_PER_FACTOR
-    parts *= shared | np.eye(series, dtype=bool)
-    parts[-1, range(series), range(series)] += total == 0
-    rank = max(len(np.unique(person)) // _PEOPLE_PER_FACTOR, 1)
-    across, between = across * restored, (between * restored).clip(-1, 1)
-    whole = np.block([[parts[0], across], [across.T, between]])
+    sums, counts = np.c_[sums, np.nan_to_num(baselines)], np.c_[counts, ~np.isnan(baselines)]
+    known = 1.0 * (counts > 0)
+    enough = (known.T @ known >= MIN_SUMMARY_SIZE) | np.eye(2 * series, dtype=bool)
+    whole = sums.T @ sums / (counts.T @ counts).clip(1) * np.tile(restored, (2, 2))
     # What one series leaves of a feature that another has goes into their covariance.
-    own = np.column_stack(
-        [np.where(counts > 0, sums, np.nan) / counts.clip(1), np.where(has, baselines, np.nan)]
-    )
-    known = 1.0 - np.isnan(own)
-    left = centred(own).T @ centred(np.where(known, np.hstack(indices), np.nan))
-    left *= (known.T @ known >= _PEOPLE_PER_FACTOR) / (known.T @ known).clip(1)
-    np.fill_diagonal(left, 0)
-    whole += left + left.T
+    explained = centred(np.where(known, indices.reshape(len(known), -1), np.nan))
+    left = sums.T @ explained / (counts.T @ known).clip(1)
+    left = (left + left.T) * ~np.eye(2 * series, dtype=bool)
+    whole = (whole + left).clip(-1, 1) * enough
+    across, between = whole[:series, series:], whole[series:, series:]
+    np.fill_diagonal(between, 1)
+    given = across @ np.linalg.solve(with_eigenvalues_within(between, _FLOOR, np.inf), across.T)
+    given /= np.outer(*[np.sqrt(np.diag(given).clip(_EXPLAINED) / _EXPLAINED)] * 2)
+    pairs = {r: _products(seen, person, clock, r) for r in np.unique(_RATES[:, None] + _RATES)}
+    gram = np.array([[pairs[a + b] for b in _RATES] for a in _RATES])
+    moments = np.array([_products(later, person, clock, rate) for rate in _RATES]) * restored
+    parts = _least_squares(gram, moments + gram[0] * (left[:series, :series] - given))
+    parts[0] += given
+    parts *= enough[:series, :series]
+    parts[-1] += np.diag(np.einsum("kjj->j", parts) < 1e-9)
+    parts /= np.outer(*[np.sqrt(np.einsum("kjj->j", parts))] * 2)
+    whole[:series, :series] = parts[0]
+    rank = max(len(np.unique(person)) // _PEOPLE_PER_FACTOR, 1)
     return Covariance(*(_factors(part, rank) for part in (whole, *parts[1:])))
 
 

@@ -7,6 +7,7 @@ import pandas as pd
 
 from pybridge.base.documents import convert
 from pybridge.base.errors import InputError
+from pybridge.trial.linked.derive import source_tables
 from pybridge.trial.linked.draft.analyses import draft_analyses
 from pybridge.trial.linked.draft.columns import draft_columns
 from pybridge.trial.linked.draft.events import draft_events
@@ -28,8 +29,8 @@ def draft_linked(
     found = draft_structure(tables, arm, id, file or {})
     spec = convert(found.keys, LinkedSpec, "The draft")
     trial = LinkedTrial({name: tables[name] for name in tables if name in spec.tables}, spec)
-    trial.spec = draft_parameters(trial.tables, trial.spec)
     trial.spec = draft_columns(trial.tables, trial.spec)
+    trial.spec = draft_parameters(source_tables(trial.tables, trial.spec), trial.spec)
     trial.spec = draft_events(trial.tables, trial.spec)
     trial.spec = draft_analyses(trial.tables, trial.spec)
     return trial, found.left_out

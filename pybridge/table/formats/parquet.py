@@ -73,5 +73,6 @@ def _check_size(path: Path) -> None:
 
 
 def write(table: pd.DataFrame, path: Path, name: str) -> None:
-    """Write the table without its index."""
+    """Write the table without its index, or what its `attrs` say of another file."""
+    table.attrs = {key: value for key, value in table.attrs.items() if key not in ("file", "text")}
     table.to_parquet(path, index=False)

@@ -155,7 +155,7 @@ def _typed(cells: pd.Series, column: ColumnLayout, typeless: bool) -> pd.Series:
         zone = getattr(kind, "tz", None)
         cells = cells.astype(object).where(cells.notna(), None) if cells.isna().all() else cells
         return (
-            cells.astype("M8[s]").dt.tz_localize(zone, True, "shift_forward")
+            cells.astype(f"M8[{kind.unit}]").dt.tz_localize(zone, True, "shift_forward")
             if zone
             else (cells.astype(kind))
         )

@@ -152,6 +152,9 @@ def _measures(rows: Rows) -> dict[str, Any] | None:
     time = max(clocks, key=lambda n: (held[n].count(), held[n].dtype.kind == "M"), default=None)
     if not visit and _span(rows)[1]:
         return None
+    if time and not visit and rows.distinct() >= NEARLY_ALL * rows.people:
+        visits = [n for n in rows.varying if n != time and _names_occasions(rows, n, time)][:1]
+        visit = next(iter(visits), None)
     others = [name for name in rows.varying if name not in (*visits, *rows.clocks)]
     grid: list[str] = []  # the columns of which most occasions have several values
     while len(grid) < 2 and (occasions := rows.distinct(visit, time, *grid)) < count / 1.3:
@@ -179,6 +182,13 @@ def _measures(rows: Rows) -> dict[str, Any] | None:
     parameter, timepoint, *_ = (*grid, None, None)
     keys = {"parameter": parameter, "visit": visit, "timepoint": timepoint, "time": time}
     return {"kind": "measures"} | keys | {"values": values}
+
+
+def _names_occasions(rows: Rows, name: str, time: str) -> bool:
+    """Whether a person has one of its few values at each time, and another at the next."""
+    occasions, both = rows.distinct(name), rows.distinct(name, time)
+    shared = occasions > rows.cells[name].nunique() * rows.distinct() / 3
+    return shared and min(occasions, rows.distinct(time)) >= (1 - _STRAYS) * both
 
 
 def _follows(rows: Rows, name: str, key: str) -> bool:

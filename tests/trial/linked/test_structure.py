@@ -1,0 +1,70 @@
+"""The kinds and keys that a draft finds."""
+
+import tomllib
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import pybridge
+from pybridge.trial.linked.draft.structure import draft_structure
+from pybridge.trial.linked.simulated import simulated_trial
+from pybridge.trial.linked.spec import as_linked_spec
+
+
+def drafted(tables, arm=None, id=None):
+    return draft_structure(tables, arm, id, {}).keys
+
+
+def test_adam_needs_no_hint():
+    keys = drafted(simulated_trial(80))
+    assert (keys["id"], keys["arm"], keys["control"]) == ("USUBJID", "TRT01P", "Placebo")
+    assert (keys["tables"]["adsl"]["start"], keys["tables"]["adsl"]["end"]) == ("TRTSDT", "EOSDT")
+    kinds = {name: table["kind"] for name, table in keys["tables"].items()}
+    assert list(map(kinds.get, ["adsl", "adqs", "adlb", "adae", "adtte"])) == (
+        ["people", "measures", "measures", "events", "times"]
+    )
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_kinds_are_found_under_names_that_say_nothing(seed):
+    tables = simulated_trial(100, seed, adam=False)
+    del tables["endpoints"]
+    columns = dict.fromkeys(column for table in tables.values() for column in table)
+    name = {column: f"c{chr(97 + k)}" for k, column in enumerate(columns)}
+    found = drafted({n: t.rename(columns=name) for n, t in tables.items()}, name["treatment"])
+    assert found["id"] == name["patient"]
+    people, labs, events = (found["tables"][n] for n in ("patients", "labs", "adverse_events"))
+    assert (people["start"], people["end"]) == (name["randomized"], name["last_contact"])
+    assert (labs["kind"], labs["parameter"]) == ("measures", name["test"])
+    assert (labs["visit"], labs["values"]) == (name["week"], [name["result"]])
+    assert events["terms"] == [name["body_system"], name["term"]]
+    assert (events["start"], events["end"]) == (name["onset"], name["resolved"])
+
+
+def test_start_stop_rows_alone_give_a_people_table():
+    rng = np.random.default_rng(1)
+    rows = pd.DataFrame({"id": np.repeat(np.arange(40), rng.integers(1, 4, 40))})
+    rows["b"] = rows.assign(gap=rng.integers(1, 99, len(rows))).groupby("id").gap.cumsum()
+    rows["a"] = rows.groupby("id").b.shift(fill_value=0)
+    rows = rows.assign(flag=rows.id.duplicated(keep="last") * 1, rx=rows.id % 2, sex=rows.id % 3)
+    tables = drafted({"rows": rows})["tables"]
+    assert tables["people"]["from_table"] == "rows"
+    assert [tables["rows"][key] for key in ("start", "end", "event")] == ["a", "b", "flag"]
+
+
+@pytest.mark.parametrize("adam", [True, False])
+def test_the_drafts_text_is_its_spec(adam):
+    draft = pybridge.init(simulated_trial(60, adam=adam))
+    assert as_linked_spec(tomllib.loads(draft.text)) == draft.spec
+
+
+def test_files_that_are_no_tables_of_people_are_left_out(tmp_path):
+    tables = simulated_trial(60, adam=False)
+    sites = pd.DataFrame({"site": ["Oslo", "Lyon"], "beds": [100, 200]})
+    pybridge.write_tables({"patients": tables["patients"], "sites": sites}, tmp_path)
+    (tmp_path / "define.json").write_text("{}")
+    (tmp_path / "README.txt").write_text("Exported on Monday.\nAsk, if in doubt, the office.\n")
+    draft = pybridge.init(tmp_path)
+    assert list(draft.spec.tables) == ["patients"]
+    assert {"sites", "define.json"} <= set(draft.left_out)

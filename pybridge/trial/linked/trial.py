@@ -22,6 +22,8 @@ from pybridge.trial.linked.layouts import layout_of
 from pybridge.trial.linked.spec import LinkedSpec, People, Tables, as_linked_spec
 from pybridge.trial.rows import find_columns, no_column
 
+_IF_REAL = " If they are real, change `unique` in the spec, or number the rows in a column `seq`."
+
 
 class LinkedTrial(Result):
     """A trial as several tables that share a person's id, such as CDISC ADaM data sets.
@@ -228,7 +230,7 @@ def key_problems(name: str, clean: Tables, person: np.ndarray, spec: LinkedSpec)
         repeated = table[list(stated.key)].assign(**{spec.id: person}).duplicated().to_numpy()
         if (bad := repeated & (person >= 0)).any():
             same = f" with the same {listing(stated.key)}" if stated.key else ""
-            other = " If rows may repeat, change `unique` in the spec." if stated.unique else ""
+            other = _IF_REAL if stated.unique else ""
             problems.append(
                 f"{spec.id} {whose(bad)} has another row{same}, in {rows(bad)}. Remove or "
                 f"correct the repeated rows.{other}"

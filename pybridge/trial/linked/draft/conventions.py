@@ -25,7 +25,7 @@ EVENT_END = ("aendt", "aendtm", "aendy", r"\w\wendtc", r"\w\wendy")
 FIRST_OCCURRENCE = (r"aocc\w*fl",)
 SEQUENCE = (r"[a-z]*seq",)
 
-PLAIN_TIME = (r"time|a?dy|\w*days?|weeks?|wk|months?|years?|t?start|t?stop|onset|end",)
+PLAIN_TIME = (r"time|a?dy|\w*days?|weeks?|wk|months?|years?|\w*start|\w*stop|onset|end",)
 ANY_TIME = (*PLAIN_TIME, r"\w+time")
 PLAIN_VISIT = (
     r"a?visit(n|no|num)?|timepoint|period|wave|occasion|cycle|session|redcap_event_name",

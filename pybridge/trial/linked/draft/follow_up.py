@@ -35,6 +35,10 @@ def guess_end(plan: DraftSpec, start: str | None, clocks: Sequence[Clock]) -> st
         for person, cells in clocks
         if start or cells.dtype.kind != "M"
     ]
+    if not since:  # no other table tells, so it is the latest date that nearly everybody has
+        dates = [n for n, x in people.items() if x.dtype.kind == "M" and n != start]
+        dates = [n for n in dates if np.mean(numbers_of(people[n]) >= zero) > NEARLY_ALL]
+        return max(dates, key=lambda name: people[name].median(), default=None) if start else None
     last, timed = _per_person(since, count, np.fmax), {time for time, _ in times_to_event(plan)}
     ranked = []
     for name, cells in people.items():

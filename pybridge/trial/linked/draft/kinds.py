@@ -16,7 +16,7 @@ from pybridge.trial.linked.draft import conventions as names
 from pybridge.trial.linked.draft.conventions import first
 
 NEARLY_ALL = 0.9
-_STRAYS = 0.02  # the share of repeated keys that are taken for mistakes
+_STRAYS = 0.02  # the share of rows that may break a pattern
 
 
 class Rows:
@@ -250,4 +250,4 @@ def _unique(rows: Rows, keys: dict[str, Any]) -> dict[str, list[str]]:
         if best is None or count - sizes[best] > repeats / 2:
             break
         key.append(best)
-    return {"unique": key} if key and rows.distinct(*key) >= (1 - _STRAYS) * count else {}
+    return {"unique": key} if key and count - rows.distinct(*key) <= max(3, count / 1000) else {}

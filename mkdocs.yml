@@ -14,6 +14,7 @@ theme:
   font: false
   features: [navigation.tabs, navigation.indexes, navigation.footer, content.code.copy]
 
+extra_css: [styles/manual.css]
 hooks: [tools/manual_pages.py]
 
 markdown_extensions:

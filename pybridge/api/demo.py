@@ -87,7 +87,7 @@ def _demo(folder: Path, engine: str | None, seed: int) -> Demo:
     synthetic = model.sample(seed=seed, replica=True)
     lines = [f"ACTG 175: {len(trial):,} people with HIV, in four arms.", f"{model.headline()}."]
     differing = {}
-    if model.fitted.engine == "r":
+    if engine == "r":
         for method in (DEFAULT, "mi"):
             r, python = (
                 pd.DataFrame(generate(trial, method, engine=name, seed=seed, baseline="chain"))

@@ -1,6 +1,6 @@
 """Keys, rules, filled columns, the holdout share, and time and memory, on a folder of tables.
 
-    python benchmarks/linked/figures.py FOLDER [--arm COLUMN] [--only validity holdout speed]
+    python benchmarks/linked/figures.py FOLDER [--arm COLUMN] [--only validity holdout alarms speed]
 
 Everything comes from an unedited draft. For the holdout share, a random half of the people is
 fitted, and the other half is held out. Ten times the people is ten copies of each, under new ids.
@@ -11,6 +11,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -18,8 +19,9 @@ import pandas as pd
 
 import pybridge
 from pybridge.trial.linked.folder import read_folder
+from pybridge.trial.linked.simulated import Frames
 
-PARTS = ("validity", "holdout", "speed")
+PARTS = ("validity", "holdout", "alarms", "speed")
 
 
 def validity(trial: pybridge.LinkedTrial, seeds: int) -> None:
@@ -38,8 +40,9 @@ def validity(trial: pybridge.LinkedTrial, seeds: int) -> None:
             print(f"  {finding.flag}: {finding.text}")
 
 
-def holdout(trial: pybridge.LinkedTrial, tables: dict[str, pd.DataFrame], seeds: int) -> None:
-    key, shares = trial.spec.id, []
+def halves(trial: pybridge.LinkedTrial, tables: Frames, seeds: int) -> Iterator[tuple]:
+    """Per seed, a random half of the people under their own draft, and the other half."""
+    key = trial.spec.id
     ids = tables.get(trial.spec.people, next(iter(tables.values())))[key].unique()
     for seed in range(1, seeds + 1):
         half = np.random.default_rng(seed).permutation(ids)[: len(ids) // 2]
@@ -47,7 +50,21 @@ def holdout(trial: pybridge.LinkedTrial, tables: dict[str, pd.DataFrame], seeds:
             {name: table[table[key].isin(half) == side] for name, table in tables.items()}
             for side in (True, False)
         )
-        real = pybridge.init(fitted, trial.spec.arm).trial
+        yield seed, pybridge.init(fitted, trial.spec.arm).trial, held_out
+
+
+def alarms(trial: pybridge.LinkedTrial, tables: Frames, seeds: int) -> None:
+    """False alarms: the other half is a true second sample."""
+    for seed, real, other in halves(trial, tables, seeds):
+        verdict = pybridge.evaluate(real, other).verdict
+        print(f"halves {seed}: {verdict.state}")
+        for finding in (*verdict.fidelity.findings, *verdict.disclosure.findings):
+            print(f"  {finding.flag}: {finding.text}")
+
+
+def holdout(trial: pybridge.LinkedTrial, tables: Frames, seeds: int) -> None:
+    shares = []
+    for seed, real, held_out in halves(trial, tables, seeds):
         result = pybridge.evaluate(real, pybridge.generate(real, seed=seed), holdout=held_out)
         shares.append(result.score("holdout_share"))
         for finding in result.verdict.disclosure.findings:
@@ -55,7 +72,7 @@ def holdout(trial: pybridge.LinkedTrial, tables: dict[str, pd.DataFrame], seeds:
     print(f"holdout share: {np.mean(shares):.2f} ({min(shares):.2f} to {max(shares):.2f})")
 
 
-def tenfold(trial: pybridge.LinkedTrial, tables: dict[str, pd.DataFrame], out: Path) -> None:
+def tenfold(trial: pybridge.LinkedTrial, tables: Frames, out: Path) -> None:
     def copy(table: pd.DataFrame, k: int) -> pd.DataFrame:
         ids = table[[name for name in trial.spec.ids if name in table]]
         step = 10**7 * (k + 1)
@@ -104,6 +121,8 @@ def main() -> None:
         validity(trial, given.seeds)
     if "holdout" in given.only:
         holdout(trial, tables, given.seeds)
+    if "alarms" in given.only:
+        alarms(trial, tables, given.seeds)
     if "speed" in given.only:
         with tempfile.TemporaryDirectory() as scratch:
             speed(given.folder, trial.spec.arm, Path(scratch))

@@ -19,12 +19,14 @@ def parameter_summaries(real: Profile, other: Profile) -> pd.DataFrame:
     """
     rows = []
     for name, visits, _ in measurements(real.schema):
-        if real.discrete[visits[0]]:
+        variable = real.schema.variables[visits[0]]
+        if variable.discrete and not variable.numbered:
             continue
         row: dict[str, object] = {"parameter": name, "visits": len(visits)}
-        both = [np.array([mean_and_sd(t.columns[j]) for j in visits]) for t in (real, other)]
-        for side, table, moments in zip(("real", "synthetic"), (real, other), both, strict=True):
-            cells, seen = table.columns[list(visits)], table.seen[list(visits)]
+        sides = [variable.numbers(table.columns[list(visits)]) for table in (real, other)]
+        both = [np.array([mean_and_sd(visit) for visit in cells]) for cells in sides]
+        for side, cells, moments in zip(("real", "synthetic"), sides, both, strict=True):
+            seen = ~np.isnan(cells)
             serial = correlations(cells, cells).diagonal(1)
             serial = serial[(seen[1:] & seen[:-1]).sum(axis=1) >= _FEWEST]
             row |= {f"{side}_first": moments[0], f"{side}_last": moments[-1]}

@@ -217,8 +217,9 @@ class _Stack:
             rows["visit"] = pd.cut(rank, range(_MOST_VISITS + 1), labels=names).array
         days = rows[rows.index < self.real].groupby("visit", observed=True).day.median()
         visits = days.sort_values(kind="stable").index
-        if stated.time:
-            yield from self._series(f"{name} day", rows.day, rows.visit, visits)
+        yield _Part(f"{name}: time of the last row", rows.day.groupby(level=0).max())
+        if not stated.visit:
+            yield from self._series(f"{name} {stated.time}", rows.day, rows.visit, visits)
         rows["timepoint"] = rows.timepoint.cat.add_categories(" ").fillna(" ")
         for keys, group in rows.groupby(["parameter", "timepoint"], observed=True):
             for column, cells in values.items():
@@ -239,7 +240,7 @@ class _Stack:
         scheduled = [x for x in order if counts.get(x, 0) >= max(_ATTENDED * counts.max(), 1)]
         for one in scheduled[:: -(-len(scheduled) // _MOST_VISITS) or 1]:
             there = cells[(visit == one).to_numpy()]
-            yield _Part(label, there[~there.index.duplicated()], visit=one, like=cells)
+            yield _Part(label, there[~there.index.duplicated()], visit=one, like=cells, coded=True)
 
     def _events(self, name: str, stated: Events) -> Iterator[_Part]:
         rows = self._column(name, self.spec.id)

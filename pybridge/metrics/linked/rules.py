@@ -10,6 +10,7 @@ from pybridge.metrics.null_distribution import ALPHA
 from pybridge.metrics.score import ALL, GradedScore, grade
 from pybridge.metrics.validity.constraints import RuleCheck
 from pybridge.table.cleaning import numbers_of
+from pybridge.trial.linked.agreement import broken_links
 from pybridge.trial.linked.derive.derivations import Derivations
 from pybridge.trial.linked.follow_up import follow_up
 from pybridge.trial.linked.spec import Events, LinkedSpec, Measures, People, Tables, Times
@@ -28,6 +29,7 @@ def link_checks(real: LinkedTrial, tables: Tables) -> list[tuple[RuleCheck, Rule
     sides, found = [], set()
     for side in (real.tables, tables):
         people = {rule: who[over > slack[rule] + 1e-6] for rule, who, over in _late(side, spec)}
+        people |= {f"{link.table}: {link.rule}": link.broken for link in broken_links(side, spec)}
         for name, columns in derivations.broken(side, spec).items():
             who = side[name][spec.id].to_numpy()
             people |= {_rule(spec, name, column): who[rows] for column, rows in columns.items()}

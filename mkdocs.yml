@@ -63,6 +63,7 @@ nav:
       - Synthetic trials:
           - reference/replica.md
           - reference/methods.md
+          - reference/linked.md
           - reference/neural-ode.md
           - reference/privacy.md
           - reference/evaluate.md

@@ -59,6 +59,17 @@ def test_a_stored_model_gives_its_sample(path, tmp_path):
         assert "fit it again" in str(model) and not model.replicable
 
 
+@stored("linked")
+def test_stored_linked_tables_are_read_alike_and_their_model_gives_its_sample(path, tmp_path):
+    trial = pybridge.read_linked(path / "real")
+    pd.testing.assert_frame_equal(trial.to_frame(), pd.read_csv(path / "tables.csv"))
+    model, people = pybridge.load_model(path / "model.json"), pd.read_csv(path / "sample/adsl.csv")
+    pybridge.write_tables(model.sample(len(people), seed=1), tmp_path)
+    for expected in (path / "sample").iterdir():
+        pd.testing.assert_frame_equal(pd.read_csv(tmp_path / expected.name), pd.read_csv(expected))
+    assert len(model.replica(seed=1).to_frame()) > 10
+
+
 @stored("study")
 def test_a_stored_study_is_reported_and_resumed(path, tmp_path, monkeypatch):
     study = shutil.copytree(path.parent, tmp_path / "release") / "study"
@@ -93,6 +104,7 @@ def test_a_stored_folder_of_each_kind_is_reported_whole(path, tmp_path):
         "plasmode": ["% missing", "With effect modification 0.405", "Class AUC", "their mean RMSE"],
         "propensity": ["% missing", "With true effect 1", "RMSE of matching"],
         "power": ["Type I error", "Expected power"],
+        "remedies": ["Coverage"],
         "trajectories": ["Synthetic effect"],
     }
     assert [text for text in shown[path.name] if text not in page] == []

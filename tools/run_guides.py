@@ -6,8 +6,8 @@ Each page runs from top to bottom in an empty folder. A comment above a block or
 it holds, and `--update` puts today's content there:
 
     <!-- output 1-9,12 -->          these lines of what the last block printed; or all
-    <!-- output from A replica -->  all from the line that starts so
-    <!-- show spec.toml 1-20 -->    these lines of a file
+    <!-- output from Notes -->      or all from these words; "from A to B" stops before B
+    <!-- show spec.toml 1-20 -->    the same, of a file
     <!-- picture page.html 900 -->  the top of a page, so many pixels high; or a figure's file
     <!-- write spec.toml -->        the reader saves the block under this name,
     <!-- append spec.toml -->       or adds it to this file,
@@ -39,14 +39,11 @@ def followed(page, folder):
         action, words, block = step["action"], (step["words"] or "").split(), step["block"]
         if action in EDITS:
             edit(folder / words[0], action, block)
-        elif action == "output" and words[:1] == ["from"]:
-            rest = printed[printed.index(" ".join(words[1:])) :]
-            changes.append((step.span("block"), lines_of(rest)))
         elif action == "output":
-            changes.append((step.span("block"), lines_of(printed, *words)))
+            changes.append((step.span("block"), excerpt(printed, " ".join(words))))
         elif action == "show":
             content = (folder / words[0]).read_text(encoding="utf-8")
-            changes.append((step.span("block"), lines_of(content, *words[1:])))
+            changes.append((step.span("block"), excerpt(content, " ".join(words[1:]))))
         elif action == "picture":
             pictures[page.parent / step["picture"]] = picture(folder, *words)
         elif step["language"] == "sh" and "pybridge " in block:
@@ -75,9 +72,12 @@ def run(command, folder):
     return done.stdout
 
 
-def lines_of(text, ranges="1-999"):
+def excerpt(text, ranges):
+    if ranges.startswith("from "):
+        first, _, last = ranges.removeprefix("from ").partition(" to ")
+        text, ranges = first + text.split(first, 1)[1].split(last or MARK)[0], ""
     lines = [line.rstrip() for line in text.strip("\n").splitlines()]
-    spans = [[int(end) for end in span.split("-")] for span in ranges.split(",")]
+    spans = [[int(end) for end in span.split("-")] for span in (ranges or "1-999").split(",")]
     lines = [  # a terminal would wrap a long sentence
         fill(line, 100, subsequent_indent="    ") if line.endswith(".") else line for line in lines
     ]

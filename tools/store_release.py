@@ -14,8 +14,9 @@ import pandas as pd
 from scipy.special import expit
 
 import pybridge
+from pybridge.trial.linked.simulated import simulated_trial
 
-PEOPLE, ROWS, SEED = 150, 40, 1
+PEOPLE, LINKED_PEOPLE, ROWS, SEED = 150, 90, 40, 1
 DAYS = (0, 90, 180)
 
 SPECS = {
@@ -78,6 +79,11 @@ methods = ["full_data", "mi", "diagnostics"]
 """,
     "propensity": 'effects = [0, 1]\nmechanisms = ["MAR"]\nmethods = ["crude", "mi"]',
     "power": 'model = "../../models/calibrated-vine.json"\nrows = [100, 200]\nrefits = 2',
+    "remedies": """\
+data = "../../long.csv"
+outcome = "score"
+scenarios = [{ files = ["../../study/leave.toml"], methods = ["complete_cases", "mi"] }]
+""",
     "trajectories": 'methods = ["calibrated"]\nscenarios.sim.simulate.people = 100',
 }
 STUDY = {
@@ -146,6 +152,16 @@ def simulate() -> dict[str, pd.DataFrame]:
     return {"wide": wide, "long": long.dropna().sort_values(["id", "day"])}
 
 
+def store_linked(folder: Path) -> None:
+    """Write linked tables with their drafted spec, their model, and a sample of it."""
+    pybridge.write_tables(simulated_trial(LINKED_PEOPLE, SEED), folder / "real")
+    trial = pybridge.init(folder / "real", out=folder / "real.toml").trial
+    pybridge.write_table(trial.to_frame(), folder / "tables.csv")
+    model = pybridge.fit(trial, seed=SEED)
+    model.save(folder / "model.json")
+    pybridge.write_tables(model.sample(ROWS, seed=SEED), folder / "sample")
+
+
 def store(folder: Path) -> None:
     """Write the tables with their specs, each model with a sample of it, and the studies."""
     trials = {}
@@ -171,6 +187,7 @@ def store(folder: Path) -> None:
         model.save(folder / "models" / f"{name}.json")
         pybridge.write_table(model.sample(ROWS, seed=SEED), folder / "models" / f"{name}.csv")
 
+    store_linked(folder / "linked")
     study = folder / "study"
     study.mkdir()
     for name, text in STUDY.items():

@@ -16,6 +16,7 @@ from pybridge.trial.files import naming_file
 from pybridge.trial.linked.folder import read_file, table_files
 from pybridge.trial.linked.trial import LinkedTrial
 
+_UNSAFE = "it looks like free text or an identifier, so it stays empty"
 _MAY_BE_NO_TABLE = (".txt", ".json")  # a README, a model, or Define-JSON
 
 
@@ -37,6 +38,13 @@ class LinkedDraft(Result):
     def __init__(self, trial: LinkedTrial, left_out: dict[str, str], source: str) -> None:
         from pybridge.trial.linked.draft.text import as_toml
 
+        named = {f"{name}.{x}" for name, table in trial.spec.tables.items() for x in table.named}
+        left_out = {name: why for name, why in left_out.items() if name not in named} | {
+            f"{name}.{column}": left_out.get(f"{name}.{column}", _UNSAFE)
+            for name, table in trial.spec.tables.items()
+            for column in table.empty
+            if trial.tables[name][column].count() or f"{name}.{column}" in left_out
+        }
         self.trial, self.spec, self.left_out = trial, trial.spec, left_out
         self.text = as_toml(trial.spec, left_out, source)
         self.notes = (*trial.notes, *(Note("left out", *item) for item in left_out.items()))

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from pybridge.base.disclosure_policy import MIN_CELL_SIZE
 from pybridge.table.expressions import literal, quote
 from pybridge.table.precision import precision
+from pybridge.trial.linked.derive import tables_read
 from pybridge.trial.linked.derive.cells import Cells, people_in
 from pybridge.trial.linked.derive.formulas import evaluate, holds
 from pybridge.trial.linked.derive.rows import Rows
@@ -44,6 +45,19 @@ class Clock:
         return ((days + self.offset) / self.unit).round(self.decimals)
 
 
+def own_columns(spec: LinkedSpec) -> list[str]:
+    """The columns of the person's row that have values before any other table is drawn."""
+    own = spec.tables[spec.people]
+    assert isinstance(own, People)
+    names = dict.fromkeys(filter(None, (*own.modelled, own.end, *own.named)))
+    return [
+        name
+        for name in names
+        if name not in (*own.empty, *spec.ids)
+        and tables_read(spec, spec.people, name) <= {spec.people}
+    ]
+
+
 def draft_endpoints(tables: Tables, spec: LinkedSpec, name: str) -> Times:
     """A table's spec with its `endpoints`, and the columns `taken` from their events' rows."""
     stated, own, table = spec.tables[name], spec.tables[spec.people], tables[name]
@@ -52,10 +66,9 @@ def draft_endpoints(tables: Tables, spec: LinkedSpec, name: str) -> Times:
     if table[stated.time].dtype != float:
         return stated
     people = persons_row(tables[spec.people])
-    usable = [x for x in (own.end, *own.named) if x and x not in (*own.empty, *spec.ids)]
-    usable = list(dict.fromkeys(usable))
+    usable = own_columns(spec)
     decimals, endpoints = precision(table[stated.time].dropna().to_numpy()), dict[str, Endpoint]()
-    days = [quote(x) for x in usable if people[x].kind in ("date", "number")]
+    days = [quote(x) for x in sorted(usable, key=lambda x: x != own.end) if people[x].kind in ("date", "number")]
     if own.end:
         windows = (x.until for x in spec.tables.values() if isinstance(x, Events) and x.until)
         days += [f"observed_min({until}, {quote(own.end)})" for until in windows]

@@ -13,7 +13,7 @@ from pybridge.base.disclosure_policy import MIN_CELL_SIZE
 from pybridge.table.expressions import literal, quote
 from pybridge.table.spec import Label
 from pybridge.trial.linked.derive.cells import Cells
-from pybridge.trial.linked.draft.endpoints import draft_endpoints
+from pybridge.trial.linked.draft.endpoints import draft_endpoints, own_columns
 from pybridge.trial.linked.follow_up import FollowUp, follow_up
 from pybridge.trial.linked.links import elapsed, last_day, onsets
 from pybridge.trial.linked.spec import Events, Link, LinkedSpec, People, Tables, Times
@@ -34,9 +34,7 @@ def draft_events(tables: Tables, spec: LinkedSpec) -> LinkedSpec:
     followed, stated = follow_up(tables, spec), dict(spec.tables)
     own = spec.tables[spec.people]
     assert isinstance(own, People)
-    made = (*own.derived, *own.looked_up)
-    names = [x for x in (*own.modelled, own.end, *made) if x and x not in spec.ids]
-    people = tables[spec.people][list(dict.fromkeys(names))]
+    people = tables[spec.people][[x for x in own_columns(spec) if x not in (*own.baseline, own.start)]]
     for name, table in stated.items():
         if isinstance(table, Events) and len(rows := tables[name]):
             person = rows[spec.id].to_numpy()

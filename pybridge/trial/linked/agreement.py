@@ -8,7 +8,7 @@ import numpy as np
 from pybridge.table.expressions import literal
 from pybridge.trial.linked.derive.cells import Cells
 from pybridge.trial.linked.derive.rows import places
-from pybridge.trial.linked.endpoints import first_events, outcomes_of
+from pybridge.trial.linked.endpoints import deadlines, first_events, outcomes_of
 from pybridge.trial.linked.follow_up import follow_up
 from pybridge.trial.linked.links import at_risk, elapsed, last_day, onsets, persons_row, whom
 from pybridge.trial.linked.spec import Events, LinkedSpec, Tables, Times
@@ -70,7 +70,12 @@ def _of_times(tables: Tables, spec: LinkedSpec, name: str, start: np.ndarray) ->
     stated = spec.tables[name]
     assert isinstance(stated, Times)
     for label, held in outcomes_of(tables[name], stated, spec.id, start).items():
-        if (endpoint := stated.endpoints.get(label)) and endpoint.time:
+        if (endpoint := stated.endpoints.get(label)) and endpoint.by:
+            latest = deadlines(endpoint, tables[spec.people])
+            who = np.flatnonzero((held.row >= 0) & ~np.isnan(latest))
+            rule = f"someone with {endpoint.where} has the event of {label} by {endpoint.by}"
+            yield rule, who, (~held.event | (held.time > latest + 1e-5))[who]
+        if endpoint and endpoint.time:
             due = first_events(endpoint, tables[spec.people], tables, spec.id)
             bad = (due.event != held.event) | (np.abs(due.time - held.time) > 1e-5)
             source = (

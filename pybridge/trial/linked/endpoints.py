@@ -1,15 +1,17 @@
 """Times to events as a table holds them, and as they follow from other rows."""
 
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from pybridge.base.errors import suggest
 from pybridge.trial.linked.derive.cells import Cells
-from pybridge.trial.linked.derive.formulas import ends, evaluate, holds
+from pybridge.trial.linked.derive.formulas import columns_read, ends, evaluate, holds
 from pybridge.trial.linked.derive.rows import places
 from pybridge.trial.linked.links import elapsed, persons_row, rows_beside
-from pybridge.trial.linked.spec import Endpoint, Tables, Times
+from pybridge.trial.linked.spec import Endpoint, LinkedSpec, Tables, Times
 
 NEARLY_ALL = 0.98  # of people, who must keep to a rule; the others are taken for mistakes
 
@@ -56,3 +58,24 @@ def first_events(endpoint: Endpoint, people: pd.DataFrame, tables: Tables, id: s
     time, row = evaluate(endpoint.censored, own).values.copy(), np.full(len(people), -1)
     time[rows.person[first]], row[rows.person[first]] = times[first], first
     return Outcomes(time, row >= 0, row)
+
+
+def deadlines(endpoint: Endpoint | None, people: pd.DataFrame) -> np.ndarray:
+    """The time by which each person has a modelled event; NaN where they need not have it."""
+    if not (endpoint and endpoint.by):
+        return np.full(len(people), np.nan)
+    own = persons_row(people)
+    return np.where(holds(endpoint.where, own), evaluate(endpoint.by, own).values, np.nan)
+
+
+def endpoint_problems(
+    stated: Times, spec: LinkedSpec, parameters: Collection[str], people: Collection[str]
+) -> Iterator[str]:
+    """The parameters, and the columns of formulas, that the tables lack."""
+    for name, x in stated.endpoints.items():
+        if name not in parameters:
+            yield f"endpoints: there is no parameter {name!r}. {suggest(name, parameters)}"
+        known = (*people, *(spec.tables[x.table].named if x.table else ()))
+        for text in filter(None, (x.censored, x.time, x.where, x.by)):
+            for column in (column for _, column in columns_read(text) if column not in known):
+                yield f"{name}: there is no column {column!r}. {suggest(column, known)}"

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from pybridge.base.documents import Document, check_version, convert, load_toml
-from pybridge.base.errors import InputError, refuse
+from pybridge.base.errors import InputError, refuse, suggest
 from pybridge.table.spec import ColumnSpec, FileOptions, Label, column_problems
 from pybridge.trial.spec import VERSION
 
@@ -124,6 +124,7 @@ class Endpoint(Document):
     time: str | None = None  # a formula of the event's row and the person's; the least counts
     table: str | None = None  # whose rows are the events; by default the people's
     where: str | None = None  # a condition that picks them
+    by: str | None = None  # of a modelled time: the people `where` picks have the event by then
 
 
 class Events(TableSpec, tag="events"):
@@ -227,6 +228,24 @@ def _contradictions(spec: LinkedSpec) -> Iterator[str]:
         for column, stated in table.columns.items():
             for problem in column_problems(stated, (*table.structure, *table.modelled)):
                 yield f"[tables.{name}.columns] {column}: {problem}"
+        yield from (f"[tables.{name}] {problem}" for problem in _link_problems(table, spec))
+
+
+def _link_problems(table: TableSpec, spec: LinkedSpec) -> Iterator[str]:
+    if isinstance(table, Events):
+        drawn = _named(table.event, *table.modelled)
+        for link in table.links:
+            if (link.column is None) != (link.value is None) or (link.at and not link.column):
+                yield "links: `column` and `value` go together, and `at` needs them."
+            elif link.column and link.column not in drawn:
+                yield f"links: {link.column!r} is not `modelled`. {suggest(link.column, drawn)}"
+    if isinstance(table, Times):
+        events = spec.of_kind("events")
+        for name, x in table.endpoints.items():
+            if x.table and x.table not in events:
+                yield f"{name}: {x.table!r} is no table of events. {suggest(x.table, events)}"
+            if (x.time and x.by) or (x.table and not x.time):
+                yield f"{name}: `table` needs `time`, and `by` is for an endpoint without `time`."
 
 
 def _named(*columns: str | None) -> tuple[str, ...]:

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from pybridge.base.disclosure_policy import MIN_CELL_SIZE
 from pybridge.base.documents import Document
+from pybridge.base.errors import InputError
 from pybridge.base.notes import Note
 from pybridge.synth.linked.events.attributes import (
     Attribute,
@@ -31,6 +32,7 @@ from pybridge.synth.linked.lives import Lives
 from pybridge.trial.linked.derive.cells import Cells, Kind
 from pybridge.trial.linked.links import at_risk, elapsed, onsets, persons_row, whom
 from pybridge.trial.linked.spec import Events, Link
+from pybridge.trial.rows import no_column
 
 DURING, BEFORE, UNDATED = range(3)  # an episode's phase
 _CLASSES = 40  # the rarer ones beyond share one model of their rate and onset
@@ -63,7 +65,7 @@ class Episodes(Document):
         during = episodes[phase == DURING].assign(left=(window[person] - time)[phase == DURING])
         grouped = during.groupby(["person", "term"]).time
         during = during.assign(number=grouped.cumcount() + 1, gap=-grouped.diff(-1))
-        recurrence = Recurrence.fit(during, len(classes), lives.arm, lives.predictors)
+        recurrence = Recurrence.fit(during, len(classes), lives)
         k, arms = first[phase[first] == DURING], lives.arm.max() + 1
         group = classes[term[k]] * arms + lives.arm[person[k]]
         starts = Onsets.fit(time[k], person[k], window[person[k]], group, (classes.max() + 1, arms))
@@ -104,10 +106,7 @@ class Episodes(Document):
         else:
             times = np.floor(rng.random(len(who)) * np.nan_to_num(window[who], posinf=0))
         if again := self.recurrence:
-            factors = again.by_person.predict(lives.arm, lives.predictors)[who]
-            which, later = again.draw(
-                times, window[who], factors * again.by_term[term[during]], rng
-            )
+            which, later = again.draw(times, who, term[during], window[who], lives, rng)
             during, times = np.r_[during, during[which]], np.r_[times, later]
         before = np.repeat(before, _count(self.earlier.values(pairs, rng))[before])
         pair = np.r_[during, before, undated]
@@ -115,7 +114,7 @@ class Episodes(Document):
         order = np.argsort(pair, kind="stable")
         person, term, phase = person[pair[order]], term[pair[order]], phase[order]
         each = _records(person, term, classes, lives, window, phase=phase)
-        earlier = np.nan_to_num(self.before.values(each, rng), nan=-1)
+        earlier = np.where((earlier := self.before.values(each, rng)) < 0, earlier, -1)
         time = np.where(phase == BEFORE, earlier, np.pad(times, (0, len(pair) - len(times)))[order])
         rows = pd.DataFrame({"person": person, "term": term, "phase": phase, "time": time})
         rows = rows.iloc[np.repeat(rows.index, _count(self.records.values(each, rng)))]
@@ -146,6 +145,8 @@ class EventsModel(Document, tag="events"):
         start = stated.start or stated.end
         kinds = {x: Cells.of(table[x]).kind for x in (*stated.structure, *stated.modelled)}
         head = id, kinds, stated.terms, start, stated.until, stated.links
+        for at in (x.at for x in stated.links if x.at and x.at not in lives.people):
+            raise InputError(f"[tables.{name}] links: {no_column(at, lives.people)}")
         person, people = table[id].to_numpy(np.int64), len(lives.arm)
         levels = [Cells.of(table[x]) for x in stated.terms] or [Cells(np.zeros(len(table)))]
         paths, term, replaced = released_terms(levels, person, people)
@@ -277,5 +278,6 @@ def _all_records(
     person, term, phase, _ = (x.to_numpy() for _, x in rows.items())
     records = _records(person, term, classes, lives, window, phase=phase, place=place)
     records.features["(continued)"] = 1 * (np.diff(records.series, append=-1) == 0)
+    records.features["(to the end)"] = 1 * (window >= lives.follow_up)[person]
     link_features(links, lives.people, records)
     return records

@@ -13,6 +13,7 @@ from scipy.special import expit
 
 from pybridge.base.disclosure_policy import DEFAULT_POLICY, MIN_CELL_SIZE
 from pybridge.base.documents import Document
+from pybridge.base.errors import refuse
 from pybridge.base.notes import Note
 from pybridge.engines import get_engine
 from pybridge.regression.regressor import Regression
@@ -34,6 +35,8 @@ from pybridge.trial.linked.derive.formulas import evaluate
 from pybridge.trial.linked.endpoints import (
     NEARLY_ALL,
     Outcomes,
+    deadlines,
+    endpoint_problems,
     event_values,
     first_events,
     outcomes_of,
@@ -44,6 +47,7 @@ from pybridge.trial.regressor import trial_regressor
 from pybridge.trial.schema import Layout, Schema, Variable
 
 CENSORED, EVENT, REACHED = range(3)  # how a time ends: before its bound, or at it
+_CERTAIN = 3  # beside the ties of `Hazards._table`: the spec says that the person has the event
 _LEAST_PEOPLE = 2 * MIN_CELL_SIZE
 Drawn = dict[str, Outcomes]
 
@@ -62,7 +66,7 @@ class Hazards(Document):
     at_bound: Regression | None = None
 
     @classmethod
-    def fit(cls, own: Outcomes, limit: np.ndarray, drawn: Drawn, lives: Lives) -> Self:
+    def fit(cls, own: Outcomes, endpoint: Endpoint | None, drawn: Drawn, lives: Lives) -> Self:
         """Fit it to those who have it, given the times `drawn` before."""
         has = np.flatnonzero(~np.isnan(own.time))
         time, event = own.time[has], own.event[has]
@@ -73,8 +77,8 @@ class Hazards(Document):
         released, variable = winsorized(time, has)
         bounds = tuple(name for name, other in drawn.items() if within(other.time))
         names, arms = tuple(lives.predictors), int(lives.arm.max()) + 1
-        model = cls(names, arms, variable.decimals, within(limit), bounds)
-        schema, values, bound, tie = model._table(limit, drawn, lives)
+        model = cls(names, arms, variable.decimals, within(_limit(endpoint, lives)), bounds)
+        schema, values, bound, tie = model._table(endpoint, drawn, lives)
         values, bound, tie, flag = values[has], bound[has], tie[has], values.shape[1] - 1
         code = np.where(time >= bound - 1e-6, REACHED, event)
         counts = np.bincount(code, minlength=3)
@@ -95,7 +99,7 @@ class Hazards(Document):
             yes, no = (np.sum(reached & (tie == k) & (event == x)) for x in (True, False))
             if min(yes, no) < MIN_CELL_SIZE:
                 fixed[k] = bool(yes >= MIN_CELL_SIZE)
-        if (varies := reached & ~np.isin(tie, list(fixed))).any():
+        if (varies := reached & ~np.isin(tie, [*fixed, _CERTAIN])).any():
             y = 1.0 * event[varies]
             at_bound = regressor.fit(cases.where(varies), lambda _: y, known, "binomial", ("", ""))[
                 0
@@ -103,10 +107,10 @@ class Hazards(Document):
         return replace(model, early=early, fixed=fixed, at_bound=at_bound)
 
     def draw(
-        self, limit: np.ndarray, drawn: Drawn, lives: Lives, rng: np.random.Generator
+        self, endpoint: Endpoint | None, drawn: Drawn, lives: Lives, rng: np.random.Generator
     ) -> Outcomes:
         """Everybody's time, and whether it ends in the event."""
-        schema, values, bound, tie = self._table(limit, drawn, lives)
+        schema, values, bound, tie = self._table(endpoint, drawn, lives)
         odds = self.at_bound.predict(values) if self.at_bound else 0.0
         event = rng.random(len(bound)) < expit(odds)
         for k, always in self.fixed.items():
@@ -116,21 +120,25 @@ class Hazards(Document):
         early = values[:, -2] < bound
         time = np.where(early, values[:, -2], np.where(np.isfinite(bound), bound, np.nan))
         return Outcomes(
-            time, np.where(early, values[:, -1] == EVENT, event), np.full(len(time), -1)
+            time,
+            np.where(early, values[:, -1] == EVENT, event) | (tie == _CERTAIN),
+            np.full(len(time), -1),
         )
 
     def _table(
-        self, limit: np.ndarray, drawn: Drawn, lives: Lives
+        self, endpoint: Endpoint | None, drawn: Drawn, lives: Lives
     ) -> tuple[Schema, np.ndarray, np.ndarray, np.ndarray]:
         """A trial for the stages, the bound, and whether another time ends there: 2 by an event."""
+        limit, latest = _limit(endpoint, lives), deadlines(endpoint, lives.people)
         bound, tie = limit if self.limited else limit + np.inf, np.zeros(len(limit), int)
         for other in map(drawn.__getitem__, self.bounds):
             tie = np.where(other.time <= bound, 1 + other.event, tie)
             bound = np.fmin(bound, other.time)
+        bound, tie = np.fmin(bound, latest), np.where(np.isnan(latest), tie, _CERTAIN)
         columns = [lives.predictors[name].to_numpy(float) for name in self.predictors]
         for other in drawn.values():
             columns += [_ranks(other.time), other.event]
-        columns += [_ranks(bound)] * (not self.bounds)
+        columns += [_ranks(bound), tie == _CERTAIN]
 
         def variable(name: str, kind: Any, role: Any, **more: Any) -> Variable:
             return Variable(name, kind, column=name, position=0, role=role, **more)
@@ -163,7 +171,7 @@ class TimesModel(Document, tag="times"):
         for name in self.labels:
             endpoint = stated.endpoints.get(name)
             if name in self.hazards:
-                drawn[name] = self.hazards[name].draw(_limit(endpoint, lives), drawn, lives, rng)
+                drawn[name] = self.hazards[name].draw(endpoint, drawn, lives, rng)
             elif endpoint:
                 drawn[name] = first_events(endpoint, lives.people, tables, self.id)
         everyone, time = _grid(drawn, lives)
@@ -208,6 +216,7 @@ def fit_times(
     table, stated = sources[name], spec.tables[name]
     assert isinstance(stated, Times)
     found, notes = outcomes_of(table, stated, spec.id, lives.start), []
+    refuse(list(endpoint_problems(stated, spec, found, list(lives.people))), f"[tables.{name}]")
     real = {x: own for x, own in found.items() if np.sum(~np.isnan(own.time)) >= _LEAST_PEOPLE}
     if len(real) < len(found):
         notes.append(Note("release", name, "left out parameters that too few people have"))
@@ -215,7 +224,7 @@ def fit_times(
     drawn, hazards = Drawn(), {}
     for x in sorted(real, key=lambda x: (x not in derived, -np.nanmean(real[x].time))):
         if x not in derived:
-            hazards[x] = Hazards.fit(real[x], _limit(stated.endpoints.get(x), lives), drawn, lives)
+            hazards[x] = Hazards.fit(real[x], stated.endpoints.get(x), drawn, lives)
         drawn[x] = real[x]
     everyone, time = _grid(drawn, lives)
     records = _kept(everyone, kept := ~np.isnan(time))

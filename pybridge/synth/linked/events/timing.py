@@ -9,8 +9,10 @@ from pybridge.base.disclosure_policy import MIN_CELL_SIZE
 from pybridge.base.documents import Document
 from pybridge.synth.linked.events.numbers import Numbers, people_by, row_weights
 from pybridge.synth.linked.events.rates import Rate
+from pybridge.synth.linked.lives import Lives
 
 _BINS, _PEOPLE_PER_PERIOD = 16, 6
+_TERMS = "(terms)"
 _STRATA = (2, 3, 5)  # the episodes from which the hazard of the next may differ
 
 
@@ -75,9 +77,7 @@ class Recurrence(Document):
     by_person: Rate
 
     @classmethod
-    def fit(
-        cls, episodes: pd.DataFrame, terms: int, arm: np.ndarray, predictors: pd.DataFrame
-    ) -> Self | None:
+    def fit(cls, episodes: pd.DataFrame, terms: int, lives: Lives) -> Self | None:
         """`episodes` have a `person`, `term`, `number`, the time `left`, and a `gap` or NaN."""
         person, term, number, left, gap = (
             episodes[name].to_numpy() for name in ("person", "term", "number", "left", "gap")
@@ -104,13 +104,24 @@ class Recurrence(Document):
             ratios(stratum, exposed @ pooled * by_term[term], len(_STRATA) + 1), pooled
         )
         expected = (exposed * (hazards[stratum] * by_term[term, None]).clip(0, 1)).sum(axis=1)
-        counts, exposure = (np.bincount(person, x, len(arm)) for x in (weights * again, expected))
-        return cls(gaps, hazards, by_term, Rate.fit(counts, exposure, arm, predictors))
+        counts, exposure = (
+            np.bincount(person, x, len(lives.arm)) for x in (weights * again, expected)
+        )
+        x = _with_terms(lives, person[number == 1])
+        return cls(gaps, hazards, by_term, Rate.fit(counts, exposure, lives.arm, x, (_TERMS,)))
 
     def draw(
-        self, first: np.ndarray, window: np.ndarray, factors: np.ndarray, rng: np.random.Generator
+        self,
+        first: np.ndarray,
+        person: np.ndarray,
+        term: np.ndarray,
+        window: np.ndarray,
+        lives: Lives,
+        rng: np.random.Generator,
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The later episodes of terms with these hazard ratios: which term's each is, and when."""
+        """The episodes after these first ones: which each follows, and when it starts."""
+        factors = self.by_person.predict(lives.arm, _with_terms(lives, person))[person]
+        factors *= self.by_term[term]
         alive, now = np.arange(len(first)), first
         which, when = [alive[:0]], [now[:0]]
         while len(alive) and len(which) < 5000:
@@ -123,6 +134,12 @@ class Recurrence(Document):
             which.append(alive)
             when.append(now)
         return np.concatenate(which), np.concatenate(when)
+
+
+def _with_terms(lives: Lives, person: np.ndarray) -> pd.DataFrame:
+    """The predictors, and the number of terms: someone with more has them more often."""
+    counts = np.bincount(person, minlength=len(lives.arm))
+    return lives.predictors.assign(**{_TERMS: np.log(counts.clip(1, 20))})
 
 
 def _periods(people: np.ndarray) -> np.ndarray:

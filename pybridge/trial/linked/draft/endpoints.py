@@ -10,10 +10,10 @@ from msgspec.structs import replace
 from pybridge.base.disclosure_policy import MIN_CELL_SIZE
 from pybridge.table.expressions import literal, quote
 from pybridge.table.precision import precision
-from pybridge.trial.linked.derive import tables_read
 from pybridge.trial.linked.derive.cells import Cells, people_in
 from pybridge.trial.linked.derive.formulas import evaluate, holds
 from pybridge.trial.linked.derive.rows import Rows
+from pybridge.trial.linked.draft.groups import groups_of, later_columns, own_columns
 from pybridge.trial.linked.endpoints import NEARLY_ALL, Outcomes, first_events, outcomes_of
 from pybridge.trial.linked.links import persons_row, rows_beside
 from pybridge.trial.linked.spec import Endpoint, Events, LinkedSpec, People, Tables, Times
@@ -21,6 +21,8 @@ from pybridge.trial.linked.spec import Endpoint, Events, LinkedSpec, People, Tab
 _UNITS = (1, 7, 30.4375, 30.4, 30, 365.25)  # days in a time's unit
 _SUBSETS = 6  # labels, up to which a column's every subset is tried
 _CONDITIONS = 4
+_GRACE = (0, 7, 14, 30)  # days after a date
+_CHANCE = 1e-6  # the probability, at most, that a rule holds by chance
 
 
 @dataclass(frozen=True)
@@ -45,19 +47,6 @@ class Clock:
         return ((days + self.offset) / self.unit).round(self.decimals)
 
 
-def own_columns(spec: LinkedSpec) -> list[str]:
-    """The columns of the person's row that have values before any other table is drawn."""
-    own = spec.tables[spec.people]
-    assert isinstance(own, People)
-    names = dict.fromkeys(filter(None, (*own.modelled, own.end, *own.named)))
-    return [
-        name
-        for name in names
-        if name not in (*own.empty, *spec.ids)
-        and tables_read(spec, spec.people, name) <= {spec.people}
-    ]
-
-
 def draft_endpoints(tables: Tables, spec: LinkedSpec, name: str) -> Times:
     """A table's spec with its `endpoints`, and the columns `taken` from their events' rows."""
     stated, own, table = spec.tables[name], spec.tables[spec.people], tables[name]
@@ -68,15 +57,22 @@ def draft_endpoints(tables: Tables, spec: LinkedSpec, name: str) -> Times:
     people = persons_row(tables[spec.people])
     usable = own_columns(spec)
     decimals, endpoints = precision(table[stated.time].dropna().to_numpy()), dict[str, Endpoint]()
-    days = [quote(x) for x in sorted(usable, key=lambda x: x != own.end) if people[x].kind in ("date", "number")]
+    days = [
+        quote(x)
+        for x in sorted(usable, key=lambda x: x != own.end)
+        if people[x].kind in ("date", "number")
+    ]
     if own.end:
         windows = (x.until for x in spec.tables.values() if isinstance(x, Events) and x.until)
         days += [f"observed_min({until}, {quote(own.end)})" for until in windows]
     origins = [x for x in dict.fromkeys([own.start, *usable]) if x and people[x].kind == "date"]
     clocks = list(_clocks(people, days, origins, decimals))
+    groups = list(groups_of(later_columns(tables, spec)))
     for label, real in outcomes_of(table, stated, spec.id, np.zeros(len(people))).items():
-        found = _derived(real, clocks, usable, people, tables, spec) or _limited(real, clocks, own)
-        endpoints |= {label: found} if found else {}
+        if found := _derived(real, clocks, usable, people, tables, spec):
+            endpoints[label] = found
+        elif limit := _limit(real, clocks, own):
+            endpoints[label] = _modelled(real, limit, clocks, groups)
     return _with_taken(replace(stated, endpoints=endpoints), name, tables, spec)
 
 
@@ -98,15 +94,37 @@ def _same(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return np.abs(first - second) < 1e-5
 
 
-def _limited(real: Outcomes, clocks: Sequence[Reading], own: People) -> Endpoint | None:
+def _limit(real: Outcomes, clocks: Sequence[Reading], own: People) -> Reading | None:
     """The end of follow-up in the time's own unit: the least reading that it keeps to."""
     has, end = ~np.isnan(real.time), own.end and quote(own.end)
-    bounds = [
-        (np.nansum(times[has]), clock.text(day))
-        for day, clock, times in clocks
-        if day == end and np.sum(real.time <= times + 1e-5) >= max(NEARLY_ALL * has.sum(), 1)
-    ]
-    return Endpoint(min(bounds, key=lambda bound: bound[0])[1]) if bounds else None
+    needed = max(NEARLY_ALL * has.sum(), 1)
+    bounds = [x for x in clocks if x[0] == end and np.sum(real.time <= x[2] + 1e-5) >= needed]
+    return min(bounds, key=lambda x: np.nansum(x[2][has]), default=None)
+
+
+def _modelled(
+    real: Outcomes,
+    limit: Reading,
+    clocks: Sequence[Reading],
+    groups: Sequence[tuple[str, np.ndarray]],
+) -> Endpoint:
+    """With any group, such as those who stop for progression, who have the event by some day."""
+    end, clock, last = limit
+    has, best, found = ~np.isnan(real.time), np.log(_CHANCE), Endpoint(clock.text(end))
+    for (day, own, times), grace in product(clocks, _GRACE):
+        if own != clock:
+            continue
+        latest = times + grace / clock.unit
+        by_then = real.event & (real.time <= latest + 1e-5)
+        for text, members in groups:
+            ours, others = has & members, has & ~members & ~np.isnan(latest)
+            if ours.sum() < MIN_CELL_SIZE or by_then[ours].mean() < NEARLY_ALL:
+                continue
+            chance = ours.sum() * np.log((by_then[others].sum() + 1) / (others.sum() + 1))
+            if chance < best and np.mean(latest[ours] < last[ours]) > 0.5:
+                by = clock.text(day + f" + {grace}" * (grace > 0))
+                best, found = chance, Endpoint(clock.text(end), where=text, by=by)
+    return found
 
 
 def _derived(

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -10,16 +9,15 @@ from msgspec.structs import replace
 from scipy.special import gammaln
 
 from pybridge.base.disclosure_policy import MIN_CELL_SIZE
-from pybridge.table.expressions import literal, quote
+from pybridge.table.expressions import quote
 from pybridge.table.spec import Label
-from pybridge.trial.linked.derive.cells import Cells
-from pybridge.trial.linked.draft.endpoints import draft_endpoints, own_columns
+from pybridge.trial.linked.draft.endpoints import draft_endpoints
+from pybridge.trial.linked.draft.groups import LEVELS, groups_of, labels_of, later_columns
 from pybridge.trial.linked.follow_up import FollowUp, follow_up
 from pybridge.trial.linked.links import elapsed, last_day, onsets
-from pybridge.trial.linked.spec import Events, Link, LinkedSpec, People, Tables, Times
+from pybridge.trial.linked.spec import Events, Link, LinkedSpec, Tables, Times
 
 _ALPHA = 0.01  # the probability of any link by chance
-_LEVELS = 15  # at most, of a column whose labels are tried
 _NEAR = 3  # days, by which an event may miss the date that it goes with
 _GRACE = (0, 1, 2, 7, 14, 28, 30, 35, 42, 56, 60, 90, 100)  # days after, say, the last dose
 # The words of a person's label and of an event's that need no significance, once they hold.
@@ -32,9 +30,7 @@ _EXPECTED = (
 def draft_events(tables: Tables, spec: LinkedSpec) -> LinkedSpec:
     """The spec with each table's `links`, `until`, `endpoints` and `taken`."""
     followed, stated = follow_up(tables, spec), dict(spec.tables)
-    own = spec.tables[spec.people]
-    assert isinstance(own, People)
-    people = tables[spec.people][[x for x in own_columns(spec) if x not in (*own.baseline, own.start)]]
+    people = later_columns(tables, spec)
     for name, table in stated.items():
         if isinstance(table, Events) and len(rows := tables[name]):
             person = rows[spec.id].to_numpy()
@@ -74,10 +70,10 @@ def _links(
     def having(chosen: np.ndarray) -> np.ndarray:
         return np.bincount(person[chosen], minlength=count) > 0
 
-    groups = list(_groups(people))
+    groups = list(groups_of(people))
     kinds: list[tuple[str | None, Label | None, np.ndarray]] = [(None, None, later | True)]
     for name in filter(None, (stated.event, *stated.modelled)):
-        kinds += [(name, x, chosen) for x, chosen in _labels(rows[name]) if chosen.mean() < 0.5]
+        kinds += [(name, x, chosen) for x, chosen in labels_of(rows[name]) if chosen.mean() < 0.5]
     bar, anybody = np.log(_ALPHA / max(len(groups) * len(kinds), 1)), having(later | True)
     if having(later).all() and not stated.event:
         yield Link()
@@ -120,37 +116,13 @@ def _dated(
     """The link, with the date of the person's row at which each of its events ends, if any."""
     day, gaps = last_day(rows, stated, start[person]), {}
     for name, cells in people.items():
-        if cells.dtype.kind == "M" or (cells.dtype == float and cells.nunique() > _LEVELS):
+        if cells.dtype.kind == "M" or (cells.dtype == float and cells.nunique() > LEVELS):
             gaps[str(name)] = np.abs(elapsed(cells, start)[person] - day).max()
     near = {name: gap for name, gap in gaps.items() if gap <= _NEAR}
     if not near:
         return link
     at = min(near, key=lambda name: (near[name], people[name].count()))
     return replace(link, at=at, within=_NEAR * (float(near[at]) > 0))
-
-
-def _groups(people: pd.DataFrame) -> Iterator[tuple[str, np.ndarray]]:
-    """Conditions on the person's row, and who meets them. No two mean the same people."""
-    seen = set()
-    for (name, cells), dates in product(people.items(), (False, True)):
-        name = quote(str(name))
-        if dates:
-            found = [(f"not is_missing({name})", cells.notna().to_numpy())]
-        else:
-            found = [(f"{name} == {literal(x)}", members) for x, members in _labels(cells)]
-        for text, members in found:
-            if MIN_CELL_SIZE <= members.sum() < len(people) and members.tobytes() not in seen:
-                seen.add(members.tobytes())
-                yield text, members
-
-
-def _labels(column: pd.Series) -> list[tuple[Label, np.ndarray]]:
-    if column.dtype.kind in "Mm" or column.nunique() > _LEVELS:
-        return []
-    cells = Cells.of(column)
-    first = np.unique(cells.ranks, return_index=True)[1]
-    both = zip(cells[first].tolist(), cells.ranks[first], strict=True)
-    return [(label, cells.ranks == rank) for label, rank in both if rank]
 
 
 def _log_choose(n: int, k: int) -> float:

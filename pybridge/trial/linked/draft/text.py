@@ -17,6 +17,10 @@ _ABOUT = {
     "looked_up": "Each has one value for each combination of these columns.",
     "derived": "Computed, not modelled.",
     "formulas": "Parameters that are computed from others.",
+    "links": "Each such person (by default, everybody) has such an event. With `only`, no other.",
+    "endpoints": "With `time`, it is that of the first such row. Without, it is modelled.",
+    "taken": "From the row of the first event.",
+    "until": "No event starts later.",
     "analyses": "A replica matches this analysis, and evaluate compares it.",
 }
 

@@ -26,11 +26,15 @@ def _oncology(people=240, seed=0):
     rng = np.random.default_rng(seed)
     arm, age = np.arange(people) % 2, rng.normal(62, 9, people).round()
     progression = np.ceil(rng.exponential(150 * np.exp(0.5 * arm - (age - 62) / 30)) / 42) * 42
-    death = np.ceil(np.minimum(progression + rng.exponential(250, people), rng.exponential(1500, people)))
+    death = np.ceil(
+        np.minimum(progression + rng.exponential(250, people), rng.exponential(1500, people))
+    )
     end = np.minimum(death, rng.integers(400, 700, people))
     toxicity = np.ceil(rng.exponential(900, people))
     treated, died = np.minimum.reduce([progression, toxicity, end]), end == death
-    reason = np.select([treated == end, treated == toxicity], ["ENDED", "ADVERSE EVENT"], "PROGRESSION")
+    reason = np.select(
+        [treated == end, treated == toxicity], ["ENDED", "ADVERSE EVENT"], "PROGRESSION"
+    )
     start = np.datetime64("2020-01-06", "s") + rng.integers(0, 300, people) * DAY
     ids = np.array([f"P{k:04}" for k in range(people)])
     adsl = pd.DataFrame(
@@ -114,7 +118,12 @@ def _replayed(frames, copies=10, edit=lambda spec: spec):
             drawn[name] = model.draw(theirs, rng, *given)
             assert np.isfinite(model.summaries(drawn[name], theirs).to_numpy()).all()
     return SimpleNamespace(
-        spec=spec, saved=saved, real=real, drawn=rules.complete(drawn, spec), ours=ours, theirs=theirs
+        spec=spec,
+        saved=saved,
+        real=real,
+        drawn=rules.complete(drawn, spec),
+        ours=ours,
+        theirs=theirs,
     )
 
 

@@ -1,0 +1,105 @@
+"""Times to events are derived where they follow from other rows, and else keep their hazards."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from msgspec.structs import replace
+
+from pybridge.base.errors import InputError
+from pybridge.regression.likelihoods import Cox, maximize
+from pybridge.trial.linked.simulated import simulated_trial
+from pybridge.trial.linked.spec import Endpoint
+
+DAY = np.timedelta64(1, "D")
+
+
+def log_hazard_ratio(time, event, treated):
+    ones = np.ones(len(time))
+    likelihood = Cox(np.asarray(event, float), ones, np.asarray(time))
+    return maximize(likelihood, np.column_stack([ones, treated]))[1]
+
+
+def test_a_first_event_is_that_events_row(replayed):
+    frames = {name: x for name, x in simulated_trial(200).items() if name not in ("adqs", "adlb")}
+    skin = frames["adae"].query("AEBODSYS == 'SKIN'").groupby("USUBJID").AESEQ.first()
+    times = frames["adtte"]
+    times["SRCSEQ"] = times.USUBJID.map(skin).where(times.PARAMCD == "TTSKIN")
+    result = replayed(frames)
+    assert result.spec.tables["adtte"].endpoints["TTSKIN"] == Endpoint(
+        "EOSDT - TRTSDT + 1", "ASTDT - TRTSDT + 1", "adae", "AEBODSYS == 'SKIN'"
+    )
+    rows = result.drawn["adtte"].query("PARAMCD == 'TTSKIN'").set_index("USUBJID")
+    first = result.drawn["adae"].query("AEBODSYS == 'SKIN'").groupby("USUBJID").first()
+    assert rows.index[rows.CNSR == 0].equals(first.index)
+    assert rows.SRCSEQ.dropna().equals(first.AESEQ)
+    assert rows.ADT.equals(first.ASTDT.combine_first(result.drawn["adsl"].EOSDT))
+    real = result.real["adtte"].query("PARAMCD == 'TTSKIN'")
+    expected = log_hazard_ratio(real.AVAL, 1 - real.CNSR, result.ours.arm > 0)
+    found = log_hazard_ratio(rows.AVAL, 1 - rows.CNSR, result.theirs.arm > 0)
+    assert found == pytest.approx(expected, abs=0.2)
+
+
+def test_progression_agrees_with_death_and_with_the_reason_for_stopping(cancer):
+    real, drawn = (
+        tables["adtte"].pivot(index="USUBJID", columns="PARAMCD", values=["AVAL", "CNSR"])
+        for tables in (cancer.real, cancer.drawn)
+    )
+    people = cancer.drawn["adsl"]
+    assert (people.DTHDT.isna() == drawn.CNSR.OS).all()
+    assert (drawn.AVAL.PFS <= drawn.AVAL.OS).all()
+    assert (drawn.CNSR.PFS <= drawn.CNSR.OS).all()
+    tied = [(x.AVAL.PFS == x.AVAL.OS).mean() for x in (real, drawn)]
+    assert tied[1] == pytest.approx(tied[0], abs=0.04)
+    months = (((people.TRTEDT - people.TRTSDT) / DAY + 1) / 30.4375).round(2)
+    assert (months == drawn.AVAL.PFS)[people.DCTREAS == "PROGRESSION"].all()
+    expected = log_hazard_ratio(real.AVAL.PFS, 1 - real.CNSR.PFS, cancer.ours.arm)
+    found = log_hazard_ratio(drawn.AVAL.PFS, 1 - drawn.CNSR.PFS, cancer.theirs.arm)
+    assert found == pytest.approx(expected, abs=0.07)
+
+
+def test_an_unknown_column_in_an_endpoint_is_refused(replayed, oncology):
+    def edit(spec):
+        wrong = replace(spec.tables["adtte"], endpoints={"OS": Endpoint("EOSD - TRTSDT")})
+        return replace(spec, tables=spec.tables | {"adtte": wrong})
+
+    frames = oncology(60)
+    with pytest.raises(InputError, match=r"no column 'EOSD'.*EOSDT"):
+        replayed({name: frames[name] for name in ("adsl", "adtte")}, 1, edit)
+
+
+def test_no_model_depends_on_an_extreme_time(replayed):
+    def planted(time):
+        rng = np.random.default_rng(0)
+        people = pd.DataFrame({"id": range(80), "arm": ["a", "b"] * 40, "age": range(20, 100)})
+        death = np.r_[time, rng.integers(50, 900, 79)]
+        relapse = np.minimum(np.r_[time - 9, rng.integers(20, 1200, 79)], death)
+        times = pd.concat(
+            pd.DataFrame({"id": range(80), "endpoint": name, "time": x, "status": status})
+            for name, x, status in [
+                ("death", death, death % 2),
+                ("relapse", relapse, relapse < death),
+            ]
+        ).astype({"status": int})
+        return replayed({"people": people, "times": times}, 1).saved
+
+    assert planted(3001) == planted(90001)
+
+
+def test_start_stop_rows_tile_follow_up_and_keep_the_rate_ratio_and_the_frailty(replayed):
+    rng, n = np.random.default_rng(0), 400
+    arm, end = np.arange(n) % 2, rng.integers(200, 400, n)
+    who = np.repeat(np.arange(n), rng.poisson(rng.gamma(1, 1, n) * end / 150 * np.exp(-arm)))
+    rows = pd.DataFrame({"id": np.r_[who, :n], "stop": np.r_[rng.integers(1, end[who]), end]})
+    rows = rows.drop_duplicates().sort_values(["id", "stop"], ignore_index=True)
+    rows.insert(1, "start", rows.groupby("id").stop.shift(fill_value=0))
+    rows["status"] = 1 * (rows.stop < end[rows.id])
+    people = pd.DataFrame({"id": range(n), "arm": arm, "age": rng.integers(20, 80, n)})
+    result = replayed({"people": people, "spells": rows})
+    own = result.drawn["spells"].groupby("id")
+    assert (result.drawn["spells"].start == own.stop.shift(fill_value=0)).all()
+    assert (own.stop.last() == np.tile(end, 10)).all()
+    assert (own.status.sum() == own.size() - 1).all()
+    real = rows.groupby("id").status.sum().groupby(arm).agg(["mean", "std"])
+    drawn = own.status.sum().groupby(np.tile(arm, 10)).agg(["mean", "std"])
+    np.testing.assert_allclose(drawn["mean"], real["mean"], rtol=0.08)
+    np.testing.assert_allclose(drawn["std"], real["std"], rtol=0.15)

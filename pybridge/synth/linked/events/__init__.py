@@ -2,9 +2,9 @@
 
 model       a table of events, from the parts below
 terms       rare terms, replaced within their class
-occurrence  who has which terms
-timing      when a term first starts, and when it recurs
-attributes  the other columns, by classification `trees`, and their links to the person's row
+occurrence  who has which terms, by `rates`
+episodes    each term's episodes, with their `timing` and their `ends`
+columns     the other columns and the links to the person's row, as `attributes` drawn by `trees`
 intervals   start-stop rows of recurrent events
 times       times to events
 """

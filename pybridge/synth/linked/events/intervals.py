@@ -11,9 +11,9 @@ from scipy.special import gammaln
 
 from pybridge.base.documents import Document
 from pybridge.base.notes import Note
-from pybridge.synth.linked.events.attributes import (
-    Attribute,
-    Records,
+from pybridge.synth.linked.events.attributes import Attribute, Records
+from pybridge.synth.linked.events.columns import (
+    Carriers,
     draw_attributes,
     empty_notes,
     fit_attributes,
@@ -25,7 +25,7 @@ from pybridge.synth.linked.events.trees import choose
 from pybridge.synth.linked.lives import Lives
 from pybridge.trial.linked.derive.cells import Cells
 from pybridge.trial.linked.links import elapsed
-from pybridge.trial.linked.spec import Events, Link
+from pybridge.trial.linked.spec import Events
 
 _VARIANCES = np.geomspace(0.005, 20, 80)  # of the frailty
 
@@ -79,7 +79,7 @@ class IntervalsModel(Document, tag="start-stop"):
     start: str | None
     end: str
     dated: bool
-    links: tuple[Link, ...]
+    carriers: Carriers
     entry: Attribute  # the start of a person's first row; blank if they have none
     early: Attribute  # by how much their last row stops before follow-up does
     length: Attribute  # or when it stops, if nothing tells when follow-up does
@@ -108,12 +108,13 @@ class IntervalsModel(Document, tag="start-stop"):
         inner = np.diff(person, append=-1) == 0
         intensity = Intensity.fit(stop[inner], person[inner], np.nan_to_num(length), lives)
         names = dict.fromkeys([stated.event, *stated.terms, *stated.modelled])
-        records = _rows(person, lives, stated.links)
+        carriers, flags = Carriers.fit(stated.links, table, person, lives, lives.follow_up)
+        records = _rows(person, lives, flags)
         attributes = fit_attributes(table, names, stated.links, records, zero + stop)
         notes = empty_notes(name, attributes)
         if intensity is None:
             notes.append(Note("release", name, "too few people have several rows, so each has one"))
-        head = id, stated.start, stated.end, table[stated.end].dtype.kind == "M", stated.links
+        head = id, stated.start, stated.end, table[stated.end].dtype.kind == "M", carriers
         return cls(*head, *spans, intensity, attributes, tuple(notes))
 
     def draw(self, lives: Lives, rng: np.random.Generator) -> pd.DataFrame:
@@ -134,14 +135,17 @@ class IntervalsModel(Document, tag="start-stop"):
         rows = pd.DataFrame({"person": person, "stop": stop}).drop_duplicates()
         person, stop = (x.to_numpy() for _, x in rows.sort_values(list(rows)).items())
         start = np.where(np.diff(person, prepend=-1), entry[person], np.roll(stop, 1))
-        zero, records = lives.start[person], _rows(person, lives, self.links)
+        zero, records = (
+            lives.start[person],
+            _rows(person, lives, self.carriers.draw(lives, lives.follow_up, rng)),
+        )
         clocks = {
             name: Cells(values + zero, "date").array() if self.dated else values
             for name, values in ((self.start, start), (self.end, stop))
             if name
         }
         span = zero + stop, zero + length[person]
-        columns = draw_attributes(self.attributes, self.links, records, stop, span, rng)
+        columns = draw_attributes(self.attributes, self.carriers.links, records, stop, span, rng)
         return pd.DataFrame({self.id: person} | clocks | columns)
 
     def summaries(self, rows: pd.DataFrame, lives: Lives) -> pd.DataFrame:
@@ -154,8 +158,7 @@ def _people(lives: Lives) -> Records:
     return Records(np.arange(len(lives.arm)), np.arange(len(lives.arm)), {"arm": lives.arm})
 
 
-def _rows(person: np.ndarray, lives: Lives, links: tuple[Link, ...]) -> Records:
+def _rows(person: np.ndarray, lives: Lives, flags: np.ndarray) -> Records:
     last, first = (1 * (np.diff(person, **{end: -1}) != 0) for end in ("append", "prepend"))
-    records = Records(person, person, {"arm": lives.arm[person], "last": last, "first": first})
-    link_features(links, lives.people, records)
-    return records
+    features = {"arm": lives.arm[person], "last": last, "first": first}
+    return Records(person, person, features | link_features(flags, person))

@@ -1,8 +1,6 @@
-"""A table of events: a person's terms, each term's episodes, and each episode's records.
+"""A table of events: who has which terms, their episodes, and each record's other columns."""
 
-An episode is a term with a start. It has several records where, say, its severity changed.
-"""
-
+import dataclasses
 from typing import Any, Self
 
 import numpy as np
@@ -13,10 +11,10 @@ from pybridge.base.disclosure_policy import MIN_CELL_SIZE
 from pybridge.base.documents import Document
 from pybridge.base.errors import InputError
 from pybridge.base.notes import Note
-from pybridge.synth.linked.events.attributes import (
-    Attribute,
+from pybridge.synth.linked.events.attributes import Attribute, Records
+from pybridge.synth.linked.events.columns import (
+    Carriers,
     Nested,
-    Records,
     draw_attributes,
     empty_notes,
     fit_attributes,
@@ -24,101 +22,17 @@ from pybridge.synth.linked.events.attributes import (
     linked_first,
 )
 from pybridge.synth.linked.events.ends import Ends
+from pybridge.synth.linked.events.episodes import BEFORE, DURING, UNDATED, Episodes, records_of
 from pybridge.synth.linked.events.numbers import people_by
 from pybridge.synth.linked.events.occurrence import Occurrence
 from pybridge.synth.linked.events.terms import Path, released_terms
-from pybridge.synth.linked.events.timing import Onsets, Recurrence
 from pybridge.synth.linked.lives import Lives
 from pybridge.trial.linked.derive.cells import Cells, Kind
-from pybridge.trial.linked.links import at_risk, elapsed, onsets, persons_row, whom
-from pybridge.trial.linked.spec import Events, Link
+from pybridge.trial.linked.links import at_risk, elapsed, onsets
+from pybridge.trial.linked.spec import Events
 from pybridge.trial.rows import no_column
 
-DURING, BEFORE, UNDATED = range(3)  # an episode's phase
 _CLASSES = 40  # the rarer ones beyond share one model of their rate and onset
-
-
-class Episodes(Document):
-    """The episodes of the terms that people have."""
-
-    phases: Attribute  # those in which a person has the term, as bits
-    onsets: Onsets | None
-    recurrence: Recurrence | None
-    earlier: Attribute  # the number of episodes before the start
-    before: Attribute  # and their times
-    records: Attribute  # the number that an episode has
-
-    @classmethod
-    def fit(cls, rows: pd.DataFrame, classes: np.ndarray, lives: Lives, window: np.ndarray) -> Self:
-        """`rows` are sorted by `person`, `term`, `phase` and `time`."""
-        episodes = rows.groupby(["person", "term", "phase", "time"]).size().reset_index(name="size")
-        series = episodes.groupby(["person", "term"]).ngroup().to_numpy()
-        person, term, phase, time, size = (x.to_numpy() for _, x in episodes.items())
-        first = np.flatnonzero(np.diff(series, prepend=-1))
-        pairs = _records(person[first], term[first], classes, lives, window)
-        phases = Attribute.of_numbers("(phases)", np.bitwise_or.reduceat(2**phase, first), pairs)
-        count = np.bincount(series, phase == BEFORE)
-        earlier = Attribute.of_numbers("(earlier)", count, pairs, count > 0)
-        each = _records(person, term, classes, lives, window, phase=phase)
-        before = Attribute.of_numbers("(before)", time, each, phase == BEFORE)
-        records = Attribute.of_numbers("(records)", size, each)
-        during = episodes[phase == DURING].assign(left=(window[person] - time)[phase == DURING])
-        grouped = during.groupby(["person", "term"]).time
-        during = during.assign(number=grouped.cumcount() + 1, gap=-grouped.diff(-1))
-        recurrence = Recurrence.fit(during, len(classes), lives)
-        k, arms = first[phase[first] == DURING], lives.arm.max() + 1
-        group = classes[term[k]] * arms + lives.arm[person[k]]
-        starts = Onsets.fit(time[k], person[k], window[person[k]], group, (classes.max() + 1, arms))
-        return cls(phases, starts, recurrence, earlier, before, records)
-
-    def exposure(self, window: np.ndarray, classes: np.ndarray) -> np.ndarray:
-        """By person and class, the share of onsets that fall within their time at risk."""
-        if self.onsets:
-            return self.onsets.times.reached(window) @ self.onsets.density.mean(axis=1).T
-        return np.ones((len(window), classes.max() + 1))
-
-    def share_during(self, pairs: Records, terms: int) -> np.ndarray:
-        """Of those who have each term, the share whom the model gives it after their start."""
-        shares = self.phases.probabilities(pairs)[:, :-1] @ (np.array(self.phases.labels, int) & 1)
-        term = pairs.features["term"]
-        return np.bincount(term, shares, terms) / np.bincount(term, minlength=terms)
-
-    def draw(
-        self,
-        has: np.ndarray,
-        classes: np.ndarray,
-        lives: Lives,
-        window: np.ndarray,
-        needed: np.ndarray,
-        rng: np.random.Generator,
-    ) -> pd.DataFrame:
-        """Rows like those that it was fitted to. Someone `needed` has one that is not earlier."""
-        person, term = np.nonzero(has)
-        pairs = _records(person, term, classes, lives, window)
-        bits = np.nan_to_num(self.phases.values(pairs, rng), nan=1).astype(int)
-        lacking = needed & (np.bincount(person, bits != 2**BEFORE, len(has)) == 0)
-        bits[np.searchsorted(person, np.flatnonzero(lacking))] = 2**DURING
-        during, before, undated = (np.flatnonzero(bits >> k & 1) for k in range(3))
-        who = person[during]
-        if self.onsets:
-            group = classes[term[during]] * self.onsets.density.shape[1] + lives.arm[who]
-            times = self.onsets.draw(who, window[who], group, rng)
-        else:
-            times = np.floor(rng.random(len(who)) * np.nan_to_num(window[who], posinf=0))
-        if again := self.recurrence:
-            which, later = again.draw(times, who, term[during], window[who], lives, rng)
-            during, times = np.r_[during, during[which]], np.r_[times, later]
-        before = np.repeat(before, _count(self.earlier.values(pairs, rng))[before])
-        pair = np.r_[during, before, undated]
-        phase = np.repeat(np.arange(3), [len(during), len(before), len(undated)])
-        order = np.argsort(pair, kind="stable")
-        person, term, phase = person[pair[order]], term[pair[order]], phase[order]
-        each = _records(person, term, classes, lives, window, phase=phase)
-        earlier = np.where((earlier := self.before.values(each, rng)) < 0, earlier, -1)
-        time = np.where(phase == BEFORE, earlier, np.pad(times, (0, len(pair) - len(times)))[order])
-        rows = pd.DataFrame({"person": person, "term": term, "phase": phase, "time": time})
-        rows = rows.iloc[np.repeat(rows.index, _count(self.records.values(each, rng)))]
-        return rows.sort_values(list(rows), ignore_index=True)
 
 
 class EventsModel(Document, tag="events"):
@@ -129,9 +43,9 @@ class EventsModel(Document, tag="events"):
     terms: tuple[str, ...]
     start: str | None
     until: str | None
-    links: tuple[Link, ...]
-    notes: tuple[Note, ...]
+    notes: tuple[Note, ...] = ()
     paths: tuple[Path, ...] = ()  # none if too few people have any event
+    carriers: Carriers | None = None
     occurrence: Occurrence | None = None
     episodes: Episodes | None = None
     nested: tuple[Nested, ...] = ()
@@ -144,14 +58,14 @@ class EventsModel(Document, tag="events"):
         """Fit it to a source table."""
         start = stated.start or stated.end
         kinds = {x: Cells.of(table[x]).kind for x in (*stated.structure, *stated.modelled)}
-        head = id, kinds, stated.terms, start, stated.until, stated.links
         for at in (x.at for x in stated.links if x.at and x.at not in lives.people):
             raise InputError(f"[tables.{name}] links: {no_column(at, lives.people)}")
         person, people = table[id].to_numpy(np.int64), len(lives.arm)
         levels = [Cells.of(table[x]) for x in stated.terms] or [Cells(np.zeros(len(table)))]
         paths, term, replaced = released_terms(levels, person, people)
         if not paths:
-            return cls(*head, (Note("release", name, "left empty: too few people have a row"),))
+            note = Note("release", name, "left empty: too few people have a row")
+            return cls(id, kinds, stated.terms, start, stated.until, (note,))
         message = "terms that too few people have were replaced within their class"
         notes = [
             Note("release", f"{name}.{x}", message) for x in stated.terms[-1:] if replaced.any()
@@ -166,19 +80,21 @@ class EventsModel(Document, tag="events"):
         classes = pd.factorize(pd.Series([path[0] for path in paths], dtype=object))[0]
         sizes = people_by(classes[rows.term], person, classes.max() + 1)
         classes = np.argsort(np.argsort(-sizes, kind="stable")).clip(0, _CLASSES - 1)[classes]
+        carriers, flags = Carriers.fit(stated.links, table, person, lives, window)
+        lives = _knowing(lives, flags[list(carriers.some)])
         episodes = Episodes.fit(rows, classes, lives, window)
         ever, during = np.zeros((2, people, len(paths)), bool)
         ever[person, rows.term] = True
         during[person[rows.phase == DURING], rows.term[rows.phase == DURING]] = True
-        pairs = _records(ever.nonzero()[0], ever.nonzero()[1], classes, lives, window)
+        pairs = records_of(ever.nonzero()[0], ever.nonzero()[1], classes, lives, window)
         share = episodes.share_during(pairs, len(paths))
         # A term that mostly starts during follow-up is as frequent then as it was.
         mostly = (share > 0.75) & (during.sum(axis=0) >= MIN_CELL_SIZE)
-        has, needed = np.where(mostly, during, ever), _needed(stated.links, lives)
+        has, needed = np.where(mostly, during, ever), carriers.needed(flags)
         occurrence = Occurrence.fit(has, classes, lives, episodes.exposure(window, classes), needed)
         occurrence = replace(occurrence, levels=occurrence.levels / np.where(mostly, share, 1))
 
-        records = _all_records(rows, classes, lives, window, stated.links)
+        records = _all_records(rows, classes, lives, window, flags)
         names, zero = [path[-1] for path in paths], lives.start[person] + rows.time.to_numpy()
         fits = (Nested.fit(x, Cells.of(table[x]), records, own, names) for x in stated.modelled)
         nested = tuple(filter(None, fits))
@@ -191,35 +107,39 @@ class EventsModel(Document, tag="events"):
             ends = Ends.fit(stated.end, end, rows, records, window, lives.follow_up)
         attributes = fit_attributes(table, rest[count:], (), records, zero)
         notes += empty_notes(name, (*linked, *attributes))
-        parts = occurrence, episodes, nested, linked, ends, attributes
-        return cls(*head, tuple(notes), paths, *parts)
+        parts = carriers, occurrence, episodes, nested, linked, ends, attributes
+        return cls(id, kinds, stated.terms, start, stated.until, tuple(notes), paths, *parts)
 
     def draw(self, lives: Lives, rng: np.random.Generator) -> pd.DataFrame:
         """The source table of these people, in the order of person and start."""
-        if not (self.occurrence and self.episodes):
+        if not (self.carriers and self.occurrence and self.episodes):
             blank = {x: Cells.listed((), kind).array() for x, kind in self.kinds.items()}
             return pd.DataFrame({self.id: np.zeros(0, np.int64)} | blank)
-        row, classes = persons_row(lives.people), np.array(self.occurrence.classes)
+        links, classes = self.carriers.links, np.array(self.occurrence.classes)
         window = at_risk(self.until, lives.people, lives.start, lives.follow_up)
-        needed = _needed(self.links, lives)
+        flags = self.carriers.draw(lives, window, rng)
+        lives, needed = (
+            _knowing(lives, flags[list(self.carriers.some)]),
+            self.carriers.needed(flags),
+        )
         has = self.occurrence.draw(lives, self.episodes.exposure(window, classes), needed, rng)
-        for link in self.links:
-            has[~whom(link, row) & (link.only and not link.column)] = False
+        for link, concerned in zip(links, flags, strict=True):
+            has[~concerned & (link.only and not link.column)] = False
         rows = self.episodes.draw(has, classes, lives, window, needed & has.any(axis=1), rng)
         person, term, phase, time = (x.to_numpy(copy=True) for _, x in rows.items())
-        records, zero = _all_records(rows, classes, lives, window, self.links), lives.start[person]
+        records, zero = _all_records(rows, classes, lives, window, flags), lives.start[person]
         span = zero + time, zero + lives.follow_up[person]
         columns: dict[str, Any] = {self.id: person}
         for k, name in enumerate(self.terms):
             labels = Cells.listed([path[k] for path in self.paths], self.kinds[name])
             columns[name] = labels[term].array()
         columns |= {x.name: x.draw(term, rng).array() for x in self.nested}
-        columns |= draw_attributes(self.linked, self.links, records, time, span, rng)
+        columns |= draw_attributes(self.linked, links, records, time, span, rng)
         clocks = {self.start: time} if self.start else {}
         if self.ends:
             clocks[self.ends.name] = self.ends.draw(rows, records, window, lives.follow_up, rng)
         lengths = clocks[self.ends.name] - time if self.ends else 0 * time
-        for link in self.links:
+        for link in links:
             if link.at and link.column in columns:
                 at = elapsed(lives.people[link.at], lives.start)[person]
                 moved = np.asarray(columns[link.column] == link.value) & ~np.isnan(at)
@@ -241,29 +161,10 @@ class EventsModel(Document, tag="events"):
         return pd.DataFrame({"events": np.log1p(counts.clip(0, 20))})
 
 
-def _needed(links: tuple[Link, ...], lives: Lives) -> np.ndarray:
-    """The people who must have an event."""
-    row, nobody = persons_row(lives.people), np.zeros(len(lives.arm), bool)
-    return np.any([nobody, *(whom(link, row) for link in links if link.each)], axis=0)
-
-
-def _count(values: np.ndarray) -> np.ndarray:
-    return np.nan_to_num(values).clip(1).astype(int)
-
-
-def _records(
-    person: np.ndarray,
-    term: np.ndarray,
-    classes: np.ndarray,
-    lives: Lives,
-    window: np.ndarray,
-    **more: np.ndarray,
-) -> Records:
-    """Rows in series of one person and term."""
-    length = np.log2(1 + np.nan_to_num(window, posinf=0)).astype(int)
-    features = {"arm": lives.arm[person], "class": classes[term], "term": term}
-    series = np.cumsum(np.diff(person * len(classes) + term, prepend=-1) != 0)
-    return Records(person, series, features | {"(time at risk)": length[person]} | more)
+def _knowing(lives: Lives, carriers: np.ndarray) -> Lives:
+    """The people, with whether they have, say, a fatal event among their predictors."""
+    predictors = lives.predictors.assign(**link_features(carriers, np.arange(len(lives.arm))))
+    return dataclasses.replace(lives, predictors=predictors)
 
 
 def _all_records(
@@ -271,13 +172,12 @@ def _all_records(
     classes: np.ndarray,
     lives: Lives,
     window: np.ndarray,
-    links: tuple[Link, ...],
+    flags: np.ndarray,
 ) -> Records:
     """The table's rows, with each one's place in its episode: alone, first, between or last."""
     place = 2 * rows.duplicated().to_numpy() + rows.duplicated(keep="last").to_numpy()
     person, term, phase, _ = (x.to_numpy() for _, x in rows.items())
-    records = _records(person, term, classes, lives, window, phase=phase, place=place)
+    records = records_of(person, term, classes, lives, window, phase=phase, place=place)
     records.features["(continued)"] = 1 * (np.diff(records.series, append=-1) == 0)
-    records.features["(to the end)"] = 1 * (window >= lives.follow_up)[person]
-    link_features(links, lives.people, records)
+    records.features |= link_features(flags, person)
     return records

@@ -41,7 +41,8 @@ class Rate(Document):
             likelihood = Poisson(y / time, time / dispersion)
             fixed = np.column_stack([arm[used, None] == np.arange(1, arms), x[list(kept)]])
             model = Stepwise(likelihood, np.ones(len(y)), fixed.astype(float), MIN_CELL_SIZE)
-            names, others = list(kept), [name for name in x if name not in kept]
+            varies = (x != x.median()).sum() >= MIN_CELL_SIZE
+            names, others = list(kept), [name for name in x if name not in kept and varies[name]]
             most = having // PEOPLE_PER_TERM - 2
             if others:
                 names += [others[k] for k in model.forward(x[others].to_numpy(float), most)]

@@ -17,9 +17,8 @@ from pybridge.base.errors import refuse
 from pybridge.base.notes import Note
 from pybridge.engines import get_engine
 from pybridge.regression.regressor import Regression
-from pybridge.synth.linked.events.attributes import (
-    Attribute,
-    Records,
+from pybridge.synth.linked.events.attributes import Attribute, Records
+from pybridge.synth.linked.events.columns import (
     draw_attributes,
     empty_notes,
     fit_attributes,
@@ -64,6 +63,7 @@ class Hazards(Document):
     # The event at the bound: what it always is, by how a time that ends there ended; else modelled.
     fixed: dict[int, bool] = {}  # noqa: RUF012
     at_bound: Regression | None = None
+    never_early: bool = False  # for those who must have the event by some time
 
     @classmethod
     def fit(cls, own: Outcomes, endpoint: Endpoint | None, drawn: Drawn, lives: Lives) -> Self:
@@ -104,7 +104,8 @@ class Hazards(Document):
             at_bound = regressor.fit(cases.where(varies), lambda _: y, known, "binomial", ("", ""))[
                 0
             ]
-        return replace(model, early=early, fixed=fixed, at_bound=at_bound)
+        never = bool(np.sum(~reached & (tie == _CERTAIN)) < MIN_CELL_SIZE)
+        return replace(model, early=early, fixed=fixed, at_bound=at_bound, never_early=never)
 
     def draw(
         self, endpoint: Endpoint | None, drawn: Drawn, lives: Lives, rng: np.random.Generator
@@ -117,7 +118,7 @@ class Hazards(Document):
             event[tie == k] = always
         if self.early:
             self.early.draw(SimulationState(schema, values, rng))
-        early = values[:, -2] < bound
+        early = (values[:, -2] < bound) & ~(self.never_early & (tie == _CERTAIN))
         time = np.where(early, values[:, -2], np.where(np.isfinite(bound), bound, np.nan))
         return Outcomes(
             time,

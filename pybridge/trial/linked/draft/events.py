@@ -70,7 +70,7 @@ def _links(
     def having(chosen: np.ndarray) -> np.ndarray:
         return np.bincount(person[chosen], minlength=count) > 0
 
-    groups = list(groups_of(people))
+    groups, each_has = list(groups_of(people)), np.bincount(person, minlength=count)
     kinds: list[tuple[str | None, Label | None, np.ndarray]] = [(None, None, later | True)]
     for name in filter(None, (stated.event, *stated.modelled)):
         kinds += [(name, x, chosen) for x, chosen in labels_of(rows[name]) if chosen.mean() < 0.5]
@@ -88,6 +88,10 @@ def _links(
                 continue
             sizes = sorted([np.sum(members & among), ever.sum()])
             chance = _log_choose(sizes[1], sizes[0]) - _log_choose(among.sum(), sizes[0])
+            if column:  # someone with many rows has any value sooner
+                by_rows = np.log1p(-((1 - chosen.mean()) ** each_has[members & among])).sum()
+                share = each_has[members].sum() / len(person)
+                chance = max(chance, each * by_rows + only * ever.sum() * np.log(share))
             event = f"{column} {value}" if column else ""
             expected = any(
                 re.search(ours, text, re.I) and re.search(theirs, event, re.I)

@@ -16,10 +16,9 @@ from pybridge.imputation.imputers import NORM, PMM, Imputers, choose_imputers
 from pybridge.imputation.predictor_selection import AS_MICE, PredictorOptions
 from pybridge.imputation.screening import ROWS_PER_TERM
 from pybridge.table.column import Column
-from pybridge.table.design import Term, design, main_effects
+from pybridge.table.design import SPIKE, Term, design, main_effects
 from pybridge.table.table import Table
 
-SPIKE = 0.15  # a point mass: a normal model would flatten a value that this share of rows have
 _POWERS = np.linspace(-1, 2, 13)
 _LEAST_GAIN = 2.0  # in log likelihood, that a power needs over no transformation
 _SAMPLE = 2000  # rows from which a power is chosen

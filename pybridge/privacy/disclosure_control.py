@@ -18,6 +18,7 @@ from pybridge.privacy.winsorizing import replace_extremes
 from pybridge.table.column_types import count_like
 from pybridge.table.dependencies import Dependencies, forgetting, refresh
 from pybridge.table.grid import common_grid, on_grid
+from pybridge.table.precision import significant_digits
 from pybridge.table.rules import linear_form
 from pybridge.trial.schema import Variable
 from pybridge.trial.trial import Trial
@@ -127,9 +128,13 @@ def _round_to_common_precision(
         limits = tuple(
             x for x in first.limits if (cells == x.substitute).any(axis=1).sum() >= MIN_CELL_SIZE
         )
-        decimals, step = common_grid(cells[~np.isnan(cells) & ~first.censored(cells)], first)
+        measured = cells[~np.isnan(cells) & ~first.censored(cells)]
+        decimals, step = common_grid(measured, first)
+        digits = significant_digits(measured, decimals) if first.kind != "date" else 0
         for j in visits:
-            variables[j] = replace(variables[j], decimals=decimals, step=step, limits=limits or ())
+            variables[j] = replace(
+                variables[j], decimals=decimals, step=step, digits=digits, limits=limits or ()
+            )
             values[:, j] = on_grid(values[:, j], variables[j])
     for j, variable in enumerate(variables):
         if linear := linear_form(variables, j):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pybridge.base.disclosure_policy import MIN_CELL_SIZE
-from pybridge.imputation.box_cox import SPIKE
+from pybridge.table.design import SPIKE
 
 _MAX_CELLS = 200  # of a margin or a pool of residuals
 _MIN_HEAP = 8  # people who must share a value, unless it is a spike, for it to be kept exactly

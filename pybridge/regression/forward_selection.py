@@ -1,9 +1,10 @@
 """Forward selection of a model's terms by the extended BIC (Chen and Chen 2008).
 
-Every main effect is kept while there are five people for each. With fewer, main effects enter by
-forward selection, and the others are shrunk by a ridge whose strength maximizes the marginal
-likelihood. Curves and interactions always enter by forward selection. The criterion charges a term
-for the number of candidates that it was chosen from, so noise seldom gets one in.
+Every main effect is kept while there are five people for each, and fifteen for each beyond forty: a
+long chain of overfitted models drifts. With fewer, main effects enter by forward selection, and the
+others are shrunk by a ridge whose strength maximizes the marginal likelihood. Curves, point masses
+and interactions always enter by forward selection. The criterion charges a term for the number of
+candidates that it was chosen from, so noise seldom gets one in.
 """
 
 from collections.abc import Collection, Sequence
@@ -17,11 +18,12 @@ from msgspec.structs import replace
 from pybridge.base.matrices import descending_order, weighted_gram
 from pybridge.regression.likelihoods import Likelihood
 from pybridge.regression.stepwise import Stepwise
-from pybridge.table.design import Term, design, round_centres
+from pybridge.table.design import SPIKE, Term, design, round_centres
 
 PEOPLE_PER_TERM = 5
 # In a model for weights, four events per term: a closer fit would give extreme weights.
 PEOPLE_PER_WEIGHT_TERM = 16
+_MANY_TERMS, _DEARER = 40, 3  # each main effect beyond so many needs so many times the people
 _MAX_CURVES = 12  # curves and interactions in one model
 _SEARCHED = 20  # main effects whose curves and products are candidates
 _SHORTLIST = 6  # of the products, and of the hinges, that are tried exactly at each step
@@ -65,7 +67,9 @@ class TermSearch:
         self._values, self._effects = values, effects
         self._x = x = design(effects, values)[:, 1:]
         self._max_terms = likelihood.effective_size(frequencies) / people_per_term - 1
-        self._reduced = reduced = bool(len(effects) + screened_out > self._max_terms)
+        count = len(effects) + screened_out
+        needed = count + (_DEARER - 1) * max(count - _MANY_TERMS, 0)
+        self._reduced = reduced = bool(needed > self._max_terms)
         chosen = [k for k, term in enumerate(effects) if not reduced or term in kept]
         others = sorted(set(range(len(effects))) - set(chosen))
         model = Stepwise(likelihood, frequencies, x[:, chosen] if reduced else x, min_cell_size)
@@ -111,10 +115,19 @@ class TermSearch:
         )
 
 
+def _point_masses(ordered: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The column and the value of each point mass in sorted columns."""
+    span = int(SPIKE * len(ordered))
+    begins = ordered[: len(ordered) - span] == ordered[span:]
+    begins[1:] &= ordered[1 : len(begins)] != ordered[: len(begins) - 1]
+    rows, columns = np.nonzero(begins)
+    return columns, ordered[rows, columns]
+
+
 def _nonlinear_terms(
     model: Stepwise, values: np.ndarray, effects: list[Term], x: np.ndarray
 ) -> list[Term]:
-    """Add squares, products and linear splines of the effects, whose columns are x."""
+    """Add squares, products, linear splines and point masses of the effects, with columns x."""
     z, centres, _ = model.standardized(x)
     centres = round_centres(centres, deviations := x.std(axis=0))
     centred = [replace(t, shift=float(c)) for t, c in zip(effects, centres, strict=True)]
@@ -129,7 +142,12 @@ def _nonlinear_terms(
     knots = (np.add.reduceat(ordered, starts[:-1]).T / np.diff(starts)).ravel()
     owners = np.repeat(np.flatnonzero(number), groups)
     knots = round_centres(knots, deviations[owners] / 2)
-    hinges = model.standardized(np.maximum(x[:, owners] - knots, 0))[0]
+    columns, masses = _point_masses(ordered)
+    owners, spikes = np.r_[owners, np.flatnonzero(number)[columns]], len(knots)
+    knots = np.r_[knots, masses]
+    pieces = x[:, owners] - knots
+    pieces[:, spikes:] = pieces[:, spikes:] == 0
+    hinges = model.standardized(np.maximum(pieces, 0))[0]
     hinges -= z[:, owners] * (np.einsum("ij,ij->j", hinges, z[:, owners]) / len(z))
 
     found: list[Term] = []
@@ -145,7 +163,8 @@ def _nonlinear_terms(
         pairs, hinged = (descending_order(gains, _SHORTLIST) for gains in (products, hinge_gains))
         shortlist = [replace(centred[first[k]], times=centred[second[k]]) for k in pairs]
         shortlist += [
-            replace(effects[owners[k]], shift=float(knots[k]), hinge=True) for k in hinged
+            replace(effects[owners[k]], shift=float(knots[k]), hinge=k < spikes, spike=k >= spikes)
+            for k in map(int, hinged)
         ]
         candidates = model.standardized(design(shortlist, values)[:, 1:])
         if (best := model.add_best(candidates, len(first) + len(knots))) is None:

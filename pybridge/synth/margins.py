@@ -105,12 +105,17 @@ def fit_margin(
     within: Range | None,
     by: Sequence[int] = (),
 ) -> Margin:
-    """The margin of variable j, within the levels of `by`. Levels with few people share a curve."""
+    """The margin of variable j, within the levels of `by`. Levels with few people share a curve.
+
+    Those of a rating share their nearest neighbour's.
+    """
     categories = tuple((k, len(variables[k].levels)) for k in by)
     codes = _groups(categories, cases.values)
     sizes = np.bincount(codes, cases.frequencies, math.prod(levels for _, levels in categories))
     group = np.where(sizes >= _OWN_MARGIN, np.arange(len(sizes)), -1)
-    if sizes[group < 0].sum() < _OWN_MARGIN:
+    if [variables[k].kind for k in by] == ["ordinal"] and len(large := group[group >= 0]):
+        group = large[np.abs(np.arange(len(sizes))[:, None] - large).argmin(axis=1)]
+    elif sizes[group < 0].sum() < _OWN_MARGIN:
         group[group < 0] = group[sizes.argmax()]
     groups, curve_of_group = np.unique(group, return_inverse=True)
     column = cases.only(j)

@@ -52,6 +52,7 @@ class Column(Document):
     codes: tuple[float, ...] = ()  # what a Stata or SPSS file stores for each level
     limits: tuple[DetectionLimit, ...] = ()  # on each side, the outermost first
     notation: Notation | None = None  # of dates without separators, and of times of day
+    digits: int = 0  # of a released number: its significant digits, if it is rounded to those
 
     @property
     def discrete(self) -> bool:

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from pybridge.base.documents import Document, VariableIndex
 from pybridge.table.column import Column
 
+SPIKE = 0.15  # a point mass: a normal model would flatten a value that this share of rows have
 MOST_LEVELS = 30  # that get an effect, unless `saturated`; rarer ones are pooled with the reference
 
 
@@ -21,12 +22,13 @@ class Term(Document):
     within: tuple[VariableIndex, int] | None = None  # 0 unless this variable has this level
     shift: float = 0.0  # is subtracted, which centres a product's factor or places a knot
     hinge: bool = False  # what is then below 0 counts as 0: a piece of a linear spline
+    spike: bool = False  # the indicator of what is then 0: of a point mass at `shift`
     times: "Term | None" = None  # an interaction or a square: the product with that term
 
     @property
     def plain(self) -> bool:
         """Whether it is a main effect."""
-        return self.within is None and self.times is None and not self.hinge
+        return self.within is None and self.times is None and not (self.hinge or self.spike)
 
     def column(self, values: np.ndarray) -> np.ndarray:
         """The term's value for each row of a table. It may be a view of the table."""
@@ -41,6 +43,8 @@ class Term(Document):
             cells = cells - self.shift
         if self.hinge:
             cells = np.maximum(cells, 0)
+        elif self.spike:
+            cells = cells == 0
         if self.times is not None:
             cells = cells * self.times.column(values)
         if self.within is not None:
@@ -53,7 +57,9 @@ class Term(Document):
         name = f"seen({column.name})" if self.seen else column.name
         if self.level is not None:
             name += f"={column.levels[self.level]}"
-        if self.shift:
+        if self.spike:
+            name += f"={self.shift:.4g}"
+        elif self.shift:
             name = f"({name} {'-+'[self.shift < 0]} {abs(self.shift):.4g})" + "+" * self.hinge
         if self.times is not None:
             name += f":{self.times.name(columns)}"

@@ -3,6 +3,7 @@
 import numpy as np
 
 from pybridge.table.column import Column
+from pybridge.table.precision import digit_units
 
 _MIN_DISTINCT = 12  # different values that must keep to a grid before it is taken for one
 _MAX_OFF_GRID = 0.05  # the share of values that may lie off it; two always may
@@ -16,7 +17,10 @@ def unit(column: Column) -> float:
 
 def on_grid(cells: np.ndarray, column: Column) -> np.ndarray:
     """The nearest values that the column's precision and detection limits allow."""
-    rounded = np.round(cells / unit(column)) * unit(column) if column.step > 1 else cells
+    rounded = cells
+    if column.step > 1 or column.digits:
+        units = digit_units(cells, unit(column), column.digits)
+        rounded = np.round(cells / units) * units
     rounded = np.round(rounded, column.decimals) + 0.0
     if column.limits:
         rounded = column.censor(np.where(column.censored(cells), cells, rounded))

@@ -41,11 +41,23 @@ def rounding_unit(cells: np.ndarray, decimals: int) -> float:
 
 def rounding_units(cells: np.ndarray, decimals: int) -> np.ndarray:
     """Each cell's last recorded place, which grows with it if all have few significant digits."""
-    unit = np.full(len(cells), rounding_unit(cells, decimals))
+    return digit_units(cells, rounding_unit(cells, decimals), significant_digits(cells, decimals))
+
+
+def digit_units(cells: np.ndarray, unit: float, digits: int) -> np.ndarray:
+    """Each cell's last place, with so many significant digits (0: any) but never below `unit`."""
+    if not digits:
+        return np.full(np.shape(cells), unit)
     leading = 10.0 ** np.floor(np.log10(np.where(np.abs(cells) > 0, np.abs(cells), unit)))
+    return np.maximum(unit, leading * 10.0 ** (1 - digits))
+
+
+def significant_digits(cells: np.ndarray, decimals: int) -> int:
+    """The significant digits that all the cells were rounded to, or 0 if they were not."""
+    unit = rounding_unit(cells, decimals)
     for digits in _SIGNIFICANT:
-        units = np.maximum(unit, leading * 10.0 ** (1 - digits))
+        units = digit_units(cells, unit, digits)
         coarse = cells[units > 1.5 * unit] / units[units > 1.5 * unit]
         if (np.abs(coarse - coarse.round()) < 1e-6).all() and len(np.unique(coarse)) >= _MANY:
-            return units
-    return unit
+            return digits
+    return 0

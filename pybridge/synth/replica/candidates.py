@@ -12,7 +12,6 @@ from pybridge.analysis.endpoints import endpoints
 from pybridge.base import matrices
 from pybridge.base.disclosure_policy import MIN_CELL_SIZE
 from pybridge.base.errors import listing
-from pybridge.imputation.box_cox import SPIKE
 from pybridge.privacy.suppression import is_small_cell
 from pybridge.synth.replica.estimates import MatchedEstimator
 from pybridge.synth.replica.planned_analyses import PlannedAnalyses
@@ -26,7 +25,7 @@ from pybridge.synth.replica.targets import (
     Statistic,
 )
 from pybridge.table.cases import Cases
-from pybridge.table.design import common_levels, round_centres
+from pybridge.table.design import SPIKE, common_levels, round_centres
 from pybridge.trial.trial import Trial
 
 _STACKED_ROWS = 10_000  # imputed rows, for the statistics of the complete table

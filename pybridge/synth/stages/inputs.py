@@ -51,6 +51,10 @@ class StageInputs:
         """Where notes on this stage belong."""
         return ("generate", self.variable.name)
 
+    def where(self, rows: np.ndarray) -> "StageInputs":
+        """The same, with only these of the cases."""
+        return replace(self, cases=self.cases.where(rows), scored=self.scored.where(rows))
+
     def stated_bounds(self) -> Range:
         """The least and the greatest value that the spec admits."""
         low, high = self.variable.minimum, self.variable.maximum

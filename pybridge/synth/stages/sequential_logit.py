@@ -110,7 +110,7 @@ def _fit_flexible(inputs: StageInputs) -> SequentialLogit:
             y = 1.0 * (left.values[:, inputs.j] == level)
             regression, bic = regressor.fit_flexible(
                 left,
-                partial(_binomial, y, left.fit_weights),
+                partial(binomial_of_rows, y, left.fit_weights),
                 ~left.imputed[:, inputs.j],
                 inputs.predictors,
                 inputs.place,
@@ -133,7 +133,8 @@ def _fit_flexible(inputs: StageInputs) -> SequentialLogit:
     return choice
 
 
-def _binomial(y: np.ndarray, weights: np.ndarray, rows: np.ndarray) -> Binomial:
+def binomial_of_rows(y: np.ndarray, weights: np.ndarray, rows: np.ndarray) -> Binomial:
+    """The likelihood of some rows, as `fit_flexible` asks for it."""
     return Binomial(y[rows], weights[rows])
 
 

@@ -111,4 +111,4 @@ def fit_ties(inputs: StageInputs) -> tuple[Ties | None, StageInputs]:
             replace(inputs, regressor=regressor, cases=ended, scored=ended, scales={})
         )
         ties = Ties(j, k, regression, (low, high), inputs.interval, flag)
-    return ties, replace(inputs, cases=cases.where(~tied), scored=inputs.scored.where(~tied))
+    return ties, inputs.where(~tied)

@@ -4,7 +4,8 @@ The real people's histories are run through the stage, each with several evenly 
 latent coefficients then move until least squares on those draws gives what it gives on the real
 values: the same slopes, and the same residual SD in each arm. So Pearson correlations, the SDs of
 changes and the adjusted effect are kept, on whatever scale the stage was fitted. Where a sample's
-rank correlations disagree with those, the stage goes part of the way toward them.
+rank correlations disagree with those, the stage goes part of the way toward them. And where least
+squares rests on a few extreme people, it stops before its rank correlations are clearly wrong.
 """
 
 from collections.abc import Callable
@@ -31,6 +32,7 @@ _ITERATIONS = 10
 _TOLERANCE = 0.05  # standard errors
 _GAIN = 10.0  # a mismatch weighs this much more than a step away from the fitted coefficients
 _BY_RANK, _MOST_RANKED = 0.3, 30  # the weight of rank correlations, in a stage of so few terms
+_RANK_SLACK = 0.08  # the error of a rank correlation that it may leave; or two standard errors
 _GOLDEN = (np.sqrt(5) - 1) / 2
 
 
@@ -132,6 +134,8 @@ def calibrate(
         _rank_discrepancy(raw, y, shares) if cases.weights is None else None,
     )
 
+    rank_errors: dict[bytes, float] = {}
+
     def step(change: np.ndarray) -> np.ndarray:
         maps[change.tobytes()], cells = simulation.mapped(latent_draws(change))
         values = variable.numbers(cells)
@@ -139,12 +143,18 @@ def calibrate(
         discrepancy = target - drawn(cells.mean(axis=0), (cells**2).mean(axis=0))
         wanted = inverse @ (shares * (raw @ discrepancy[:free]) @ directions) * scale
         if rank_discrepancy is not None:
-            wanted += _BY_RANK * (
-                inverse @ (rank_discrepancy(values) * np.sqrt(gram.diagonal())) - wanted
-            )
+            errors = rank_discrepancy(values)
+            rank_errors[change.tobytes()] = np.abs(errors).max()
+            if free <= _MOST_RANKED:
+                wanted += _BY_RANK * (inverse @ (errors * np.sqrt(gram.diagonal())) - wanted)
         return np.concatenate([wanted, discrepancy[free:]]) - change / _GAIN
 
     change = anderson(step, metric * cases.frequencies.sum(), _ITERATIONS)
+    if rank_errors:
+        before, after = next(iter(rank_errors.values())), rank_errors[change.tobytes()]
+        allowed = max(before, _RANK_SLACK, 2 / np.sqrt(cases.frequencies.sum()))
+        if after > allowed:
+            step(change := change * (allowed - before) / (after - before))
     coefficients, spreads = (
         latent.mean.coefficients.copy(),
         latent.spread.regression.coefficients.copy(),
@@ -159,10 +169,8 @@ def calibrate(
 
 def _rank_discrepancy(
     x: np.ndarray, y: np.ndarray, shares: np.ndarray
-) -> Callable[[np.ndarray], np.ndarray] | None:
+) -> Callable[[np.ndarray], np.ndarray]:
     """A function of draws of y: each column's real Spearman correlation, less the drawn one."""
-    if x.shape[1] > _MOST_RANKED:
-        return None
     ranks = np.array([sum(tie_shares(column, shares)) - 1 for column in (y, *x.T)])
     ranks /= np.sqrt(ranks**2 @ shares + 1e-300)[:, None]
     values, first = np.unique(y, return_index=True)

@@ -23,6 +23,12 @@ from pybridge.synth.stages.stage import Stage, StageDescription
 from pybridge.synth.stages.transformation.calibration import ConditionalSimulation, calibrate
 from pybridge.synth.stages.transformation.forms import best_form
 from pybridge.synth.stages.transformation.latent import LatentRegression, fit_latent
+from pybridge.synth.stages.transformation.point_masses import (
+    PointMass,
+    draw_point_masses,
+    fit_point_masses,
+)
+from pybridge.synth.stages.transformation.shares import Whole, fit_whole
 from pybridge.synth.state import SimulationState
 from pybridge.table.cases import Cases
 from pybridge.table.constraints import ordered_with
@@ -49,18 +55,27 @@ class Transformation(Stage, tag="transformation"):
     by: tuple[tuple[VariableIndex, int], ...] = ()
     curve_of_group: tuple[int, ...] = (0,)
     since: VariableIndex | None = None  # T gives the time since this variable
+    whole: Whole | None = None  # T gives the share of this
+    masses: tuple[PointMass, ...] = ()  # T serves the people who have none of these values
 
     @classmethod
     def fit(cls, inputs: StageInputs) -> Self:
         """Choose the form on the observed values, and calibrate it on all the cases."""
         j, schema, variable, since = inputs.j, inputs.schema, inputs.variable, inputs.since()
+        whole, masses, released = None, tuple[PointMass, ...](), inputs.bounds
+        if since is None:
+            masses, inputs = fit_point_masses(inputs)
+            whole, inputs = (None, inputs) if masses else fit_whole(inputs)
+        entire = since is None and not (whole or masses)  # T gives the variable's own margin
         inputs = replace(inputs, cases=inputs.durations(since))
         bounds, reach = limits = _ranges(inputs, since)
         own = np.flatnonzero(~inputs.cases.imputed[:, j])
         searched = np.isin(np.arange(len(inputs.cases)), own[:: -(-len(own) // _SEARCHED_ROWS)])
         seen, scored = (cases.first().where(searched) for cases in (inputs.cases, inputs.scored))
         predictors = inputs.regressor.shortlisted(inputs.predictors)
-        by = [] if variable.discrete else stratifier(schema.variables, seen, j, predictors)
+        # A rating that carries a treatment effect over time keeps one scale for everyone.
+        course = variable.discrete and (variable.visit is not None or variable.role == "outcome")
+        by = [] if course else stratifier(schema.variables, seen, j, predictors)
         if variable.flag and not np.isnan(seen.values[:, schema.index(variable.flag)]).any():
             by = [schema.index(variable.flag)]  # censored times have a distribution of their own
         margin = fit_margin(schema.variables, seen, j, None, by) if by else Margin(())
@@ -72,13 +87,10 @@ class Transformation(Stage, tag="transformation"):
                 Note(*inputs.place, "found that its variance is not constant")
             )
 
-        truncated = _tail_is_missing(inputs)
+        truncated = not (whole or masses) and _tail_is_missing(inputs)
         if inputs.cases.weights is None and not (truncated or _imputations_differ(inputs, latent)):
-            observed = ~inputs.cases.imputed[:, j]
-            inputs = replace(
-                inputs, cases=inputs.cases.where(observed), scored=inputs.scored.where(observed)
-            )
-        simulation = _simulation(inputs, margin, latent.scored, *limits, since is None)
+            inputs = inputs.where(~inputs.cases.imputed[:, j])
+        simulation = _simulation(inputs, margin, latent.scored, *limits, entire)
         free, terms = form.curved.free, latent.mean.terms
         latent, curves = calibrate(
             simulation, latent, free, _as_analysed(inputs, simulation.cases, terms[:free])
@@ -99,11 +111,13 @@ class Transformation(Stage, tag="transformation"):
         )
         if since is not None:  # its start and its wait are bounded, and a clip would bend the wait
             bounds = reach = inputs.stated_bounds()
+        elif not entire:
+            bounds = reach = released()
         elif any(schema.variables[k].kind == "date" for k in ordered_with(schema.constraints, j)):
             reach = bounds  # a date that was clipped afterwards would leave its window
         incomplete = reach != bounds and bool(inputs.table.imputed[:, j].any())
         by_level = margin.by, margin.curve_of_group
-        return cls(j, latent, curves, bounds, reach, incomplete, *by_level, since)
+        return cls(j, latent, curves, bounds, reach, incomplete, *by_level, since, whole, masses)
 
     @property
     def regression(self) -> Regression:
@@ -123,21 +137,24 @@ class Transformation(Stage, tag="transformation"):
             z[rows] = np.interp(z[rows], curve.x, curve.y)
         if self.since is not None:
             z += values[:, self.since]
+        if self.whole is not None:
+            z *= self.whole.factors(values)
+        draw_point_masses(self.masses, state, self.variable, z)
         free = self.incomplete or self.variable in state.offsets
         state.put(self.variable, np.clip(z, *(self.reach if free else self.bounds)))
 
     def describe(self, schema: Schema) -> StageDescription:
-        return StageDescription(
-            [self.variable], {f"generate_{schema.variables[self.variable].name}": self.regression}
-        )
+        name = f"generate_{schema.variables[self.variable].name}"
+        parts = {f"{name}={mass.value:g}": mass.regression for mass in self.masses}
+        return StageDescription([self.variable], {name: self.regression} | parts)
 
     @property
     def uses_scales(self) -> bool:
-        return self.latent.scored
+        return self.latent.scored or bool(self.masses)
 
     def shifted(self, schema: Schema, j: int, shift: Regression) -> Self | None:
         """With `shift` added to the latent mean."""
-        if j != self.variable:
+        if j != self.variable or self.masses:
             return None
         latent = msgspec.structs.replace(self.latent, mean=self.latent.mean.plus(shift))
         return msgspec.structs.replace(self, latent=latent)
@@ -202,6 +219,8 @@ def _simulation(
     parts = (
         [column.where(np.isin(np.arange(len(cases)), x)) for x in groups] if margin.by else [column]
     )
+    if variable.discrete and margin.by:
+        parts = [_without_rare_levels(part, inputs.policy.min_cell_size) for part in parts]
     if variable.discrete or not inputs.policy.enabled:
         cells = [cells_of(part, 0) for part in parts]
     else:
@@ -212,6 +231,13 @@ def _simulation(
     return ConditionalSimulation(
         cases, features.values, j, variable, inputs.schema.arm, groups, cells, bounds, reach
     )
+
+
+def _without_rare_levels(column: Cases, least: int) -> Cases:
+    """The rows of a stratum whose level enough of its people have, if any level is so common."""
+    codes = column.values[:, 0].astype(int)
+    common = np.bincount(codes, column.frequencies * ~column.imputed[:, 0]) >= least - 1e-9
+    return column.where(common[codes]) if common.any() else column
 
 
 def _as_analysed(inputs: StageInputs, cases: Cases, terms: tuple[Term, ...]) -> np.ndarray:

@@ -4,16 +4,19 @@ A formula names parameters of the same occasion, and columns of the person's row
 is the value at the visit before, and `ALB@baseline` the last one by the start of follow-up.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from pybridge.base.errors import InputError, listing, suggest
 from pybridge.table.cleaning import numbers_of
 from pybridge.table.column import Column
 from pybridge.table.expressions import parse
+from pybridge.trial.linked.spec import Measures
 
 PREVIOUS, BASELINE = "@previous", "@baseline"
 
@@ -73,3 +76,25 @@ class Parameters:
         codes, labels = pd.factorize(cells)
         column = Column(name, "categorical", tuple(labels.tolist()))
         return column, np.where(codes < 0, np.nan, codes)[self.person]
+
+
+def formula_problems(
+    name: str, stated: Measures, table: pd.DataFrame, people: pd.DataFrame
+) -> Iterator[str]:
+    """What is wrong with a table's `formulas`."""
+    place, parents = f"[tables.{name}.formulas]", {}
+    labels = table[stated.parameter].dropna().unique() if stated.parameter else ()
+    values = {parameter_name(label): np.zeros(0) for label in labels}
+    nobody = Parameters(values, np.zeros(0, int), np.zeros(0), people)
+    for parameter, text in stated.formulas.items():
+        if parameter not in values:
+            yield f"{place}: there is no parameter {parameter!r}. {suggest(parameter, values)}"
+        try:
+            nobody.evaluate(text, np.zeros(0, bool))
+            parents[parameter] = [parameter_in(parent) for parent in parse(text).names]
+        except InputError as error:
+            yield f"{place} {parameter}: {error}"
+    try:
+        TopologicalSorter(parents).prepare()
+    except CycleError as error:
+        yield f"{place}: {listing(error.args[1][1:])} would be computed from itself. Remove a formula."

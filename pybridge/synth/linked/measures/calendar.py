@@ -119,10 +119,12 @@ def _times(
     scale, end, origin = visit.timing, history.lives.follow_up, history.origin(visit.origin)
     origin = np.where(np.isnan(origin), visit.nominal - scale(np.zeros(1)), origin)
     gap = 0 if visit.origin == _PREVIOUS and scale.curve.y[0] <= 0 else min(scale.unit, 1)
-    low = np.clip(origin + scale.curve.y[-1], history.time, history.time + gap)
+    low, high = history.time + gap, end - gap * (history.last >= 0)
+    if visit.named:  # it shares a day with another visit rather than leave its own range
+        low = np.clip(origin + scale.curve.y[-1], history.time, low)
+        high = np.clip(origin + scale.curve.y[0], high, end)
     low = low if visit.ordered else np.full(len(end), -np.inf)
     low = np.where(state == AFTER, np.maximum(low, end + min(scale.unit, 1)), low)
-    high = np.clip(origin + scale.curve.y[0], end - gap * (history.last >= 0), end)
     high = np.where(state == AFTER, np.inf, high)
     with np.errstate(invalid="ignore"):
         below = ndtr(scale.through(low - origin - scale.unit))

@@ -7,6 +7,7 @@ import pandas as pd
 from msgspec.structs import replace
 
 from pybridge.base.disclosure_policy import MIN_CELL_SIZE
+from pybridge.base.errors import refuse
 from pybridge.base.notes import Note
 from pybridge.synth.linked.lives import Lives
 from pybridge.synth.linked.measures.ancova import fit_series
@@ -33,8 +34,12 @@ from pybridge.synth.linked.measures.schedule import Schedule, fit_schedule
 from pybridge.synth.linked.measures.series import Rows
 from pybridge.synth.linked.measures.trees import people_in
 from pybridge.table.spec import ColumnSpec
+from pybridge.trial.linked.parameters import formula_problems
 from pybridge.trial.linked.spec import LinkedSpec, Measures, Tables
 
+_NO_ROWS = f"has no rows: under {MIN_CELL_SIZE} people share any visit or parameter"
+_RARE_ROWS = f"visits and parameters that under {MIN_CELL_SIZE} people have are left out"
+_NO_VALUES = "left empty where no value is common enough"
 _FIRST_DAY = 30  # a schedule that runs past this counts days, and may start on day 1
 
 
@@ -56,44 +61,47 @@ def fit_measures(
 ) -> MeasuresModel:
     """The model of all tables of the kind "measures", given the real people's rows."""
     stated = {name: x for name, x in spec.tables.items() if isinstance(x, Measures)}
-    tables = {
-        name: MeasuresTable({c: storage_of(x) for c, x in sources[name].items() if c != spec.id})
-        for name in stated
-    }
+    refuse(
+        [
+            x
+            for name in stated
+            for x in formula_problems(name, stated[name], sources[name], lives.people)
+        ],
+        "The spec",
+    )
     slotted = {name: _slotted(sources[name], stated[name], spec.id) for name in stated}
     calendars = real_calendars({n: x for n, x in slotted.items() if len(x[0])}, spec.id, lives)
     calendars = [calendar for calendar in calendars if len(calendar.visits)]
-    notes = [
-        Note("release", name, f"has no rows: under {MIN_CELL_SIZE} people share any visit or test")
+    blank = {
+        name: MeasuresTable({c: storage_of(x) for c, x in sources[name].items() if c != spec.id})
         for name in stated
-        if not any(name in calendar.rows for calendar in calendars)
-    ]
+    }
+    shown = [name for calendar in calendars for name in calendar.rows]
+    notes = [Note("release", name, _NO_ROWS) for name in stated if name not in shown]
     if not calendars:
-        return MeasuresModel(spec.id, tables_by_name=tables, notes=tuple(notes))
+        return MeasuresModel(spec.id, tables_by_name=blank, notes=tuple(notes))
     x = features(lives, predictors := tuple(lives.predictors))
     baseline = getattr(spec.tables[spec.people], "baseline", ())
     outcomes = [name.partition("=")[0] not in baseline for name in predictors]
     outcomes = [False] * (x.shape[1] - len(outcomes)) + outcomes
     schedule, at, rows = fit_schedule(calendars, lives, x, np.array(outcomes))
-    visits, first = len(schedule.visits), 0
+    visits, first, tables = len(schedule.visits), 0, {}
     real = _Real(lives, x, at, visits, Chain(at, x, visits), [], notes)
     for calendar in calendars:
         for name in calendar.rows:
             names = enumerate(calendar.visits.name, first)
             labels = {v: plain(calendar.labels[name].get(label)) for v, label in names}
-            table = replace(tables.pop(name), visits=labels)
+            table = replace(blank.pop(name), visits=labels)
             tables[name] = _fit_table(name, table, *slotted[name], rows[name], real)
             if (rows[name] < 0).any() or len(slotted[name][0]) < len(sources[name]):
-                message = (
-                    f"visits and parameters that under {MIN_CELL_SIZE} people have are left out"
-                )
-                notes.append(Note("release", name, message))
+                notes.append(Note("release", name, _RARE_ROWS))
         first += len(calendar.visits)
     observed = with_sources(with_formulas(real.observed, stated, at, lives.people, notes))
     quantities, residuals = _fit_quantities(observed, schedule, real, rng)
     covariance = fit_covariance(residuals, at.person, schedule.clock(at)) if residuals else None
+    told = tuple(dict.fromkeys(notes))
     return MeasuresModel(
-        spec.id, predictors, tables, schedule, quantities, covariance, tuple(notes)
+        spec.id, predictors, tables | blank, schedule, quantities, covariance, told
     )
 
 
@@ -148,11 +156,7 @@ def _fit_table(
             beside = main[k][own] if k in main else np.full(len(own), np.nan)
             found = _observed(cells, own, beside, stated.columns.get(column, ColumnSpec()), real)
             if found is None:
-                real.notes.append(
-                    Note(
-                        "release", f"{name}.{column}", "left empty where no value is common enough"
-                    )
-                )
+                real.notes.append(Note("release", f"{name}.{column}", _NO_VALUES))
                 continue
             main.setdefault(k, found.raw)
             filled = chain.fit(~np.isnan(found.values), chain.flags[k])

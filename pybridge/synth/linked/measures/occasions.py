@@ -74,6 +74,8 @@ def _rows(
 ) -> pd.DataFrame:
     person = table[id].to_numpy()
     label = table[stated.visit] if stated.visit else pd.Series(np.nan, table.index)
+    common = table[id].groupby(label, observed=True).transform("nunique") >= MIN_CELL_SIZE
+    label = label if _most(common.to_numpy()) else label.where(common)  # these name no schedule
     time = times_of(table[stated.time], lives.start[person]) if stated.time else np.nan
     code = pd.factorize(label, sort=True)[0]
     # Without times, numbered visits are in their order, and others in that of the rows.
@@ -124,7 +126,7 @@ def _with_repeats(rows: pd.DataFrame, names: np.ndarray, lives: Lives) -> pd.Dat
     if rows.time.notna().any():
         unnamed, last = names == UNNAMED, rows.time == lives.follow_up[rows.person]
         rank = rows.time.mask(last | ~unnamed).groupby(rows.person).rank(method="dense") - 1
-        repeat = repeat.mask(unnamed, rank.mask(last, -1))
+        repeat = np.where(unnamed, rank.mask(last, -1), repeat)
     return rows.assign(repeat=repeat)
 
 

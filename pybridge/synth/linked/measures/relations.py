@@ -44,7 +44,8 @@ def with_formulas(
     """The quantities with the spec's formulas. A parent is at the same time point if it can be."""
     places: dict[tuple[str, str], list[int]] = {}
     for q, x in enumerate(observed):
-        if stated[x.table].parameter and (x.quantity.column,) == stated[x.table].values[:1]:
+        main = (x.quantity.column,) == stated[x.table].values[:1]
+        if stated[x.table].parameter and main and not x.quantity.labels:
             places.setdefault((x.table, parameter_name(x.labels[0])), []).append(q)
     observed, taken = list(observed), set[int]()
     for (table, name), own in places.items():

@@ -80,9 +80,8 @@ def _agreement(
 ) -> float:
     """The share of these rows in which the formula gives the parameter."""
     real = wide.values[name]
-    return float(
-        (np.abs(wide.evaluate(formula, ~np.isnan(real)) - real)[rows] <= slack + 1e-6).mean()
-    )
+    errors = np.abs(wide.evaluate(formula, ~np.isnan(real)) - real)[rows]
+    return float(np.mean(errors <= slack + 1e-6 * np.nanmean(np.abs(real))))
 
 
 def _rounded(formula: str, cells: np.ndarray) -> str:

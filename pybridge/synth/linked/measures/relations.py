@@ -144,7 +144,7 @@ def anchor_of(
             else anchor_values(cells, labels)[person]
         )
         if (known := ~np.isnan(own)).mean() > 0.5 and abs(np.median((own - baselines)[known])) < 1:
-            slack = 0.501 * 10.0 ** -precision(own[known][:_SCREENED])
+            slack = min(0.501 * 10.0 ** -precision(own[known][:_SCREENED]), baselines.std() / 4)
             same = (np.abs(own - baselines) <= slack)[known]
             # The row's two largest and two smallest values may have been replaced.
             if (~same).sum() <= 4 + 0.05 * len(same) and (~same).sum() < _variety(baselines) / 2:

@@ -97,4 +97,4 @@ def formula_problems(
     try:
         TopologicalSorter(parents).prepare()
     except CycleError as error:
-        yield f"{place}: {listing(error.args[1][1:])} would be computed from itself. Remove a formula."
+        yield f"{place}: {listing(error.args[1][1:])} would come from itself. Remove a formula."

@@ -52,7 +52,7 @@ def fit_series(
     explained[1] *= not anchored
     at_baseline[rows.person[first]], later[first] = np.nan if anchored else later[first], np.nan
     changes = values - raw[rows.person] * ~first
-    targets = _targets(changes, raw[rows.person], group, groups, rows.person)
+    targets = _targets(changes, raw[rows.person], group, groups, rows, first)
     means = _interpolated(means, times, baseline)
     series = Series(scale, means, sds, slopes, loadings, indices[0], targets, baseline, indices[1])
     spread = centred_by(changes, group)[~first & (group >= 0)]
@@ -114,13 +114,31 @@ def _regression(
 
 
 def _targets(
-    changes: np.ndarray, base: np.ndarray, group: np.ndarray, groups: np.ndarray, person: np.ndarray
+    changes: np.ndarray,
+    base: np.ndarray,
+    group: np.ndarray,
+    groups: np.ndarray,
+    rows: Rows,
+    first: np.ndarray,
 ) -> Targets:
-    size, own = groups.max() + 1, group >= 0
-    people = people_in(group[own], person[own], size).clip(1)
+    size, own, arm = groups.max() + 1, group >= 0, rows.arm[rows.person]
+    people = people_in(group[own], rows.person[own], size).clip(1)
     grid = base[own].std() * np.maximum(0.25 / np.sqrt(people), 2 / people) if own.any() else 0
-    baselines = np.round(means_by(base[own], group[own], size) / (grid + 1e-12)) * (grid + 1e-12)
-    return Targets(groups * 1.0, means_by(changes[own], group[own], size), baselines)
+    baselines = _rounded(means_by(base[own], group[own], size), grid)
+    final = int(np.bincount(rows.period[rows.ending == 1], minlength=1).argmax())
+    left = own & (rows.ending == 1) & (rows.period != final) & ~first
+    people = people_in(arm[left], rows.person[left], groups.shape[1])
+    large = people >= 2 * MIN_SUMMARY_SIZE
+    last = means_by(changes[left], arm[left], len(people))[large]
+    last = _rounded(last, 2 * changes[own & ~first].std() / people[large]) if large.any() else last
+    means = np.r_[means_by(changes[own], group[own], size), last]
+    leaving = np.where(large, size + np.cumsum(large) - 1, -1.0)
+    return Targets(groups * 1.0, means, leaving, final, np.r_[baselines, 0 * last])
+
+
+def _rounded(means: np.ndarray, grid: np.ndarray | float) -> np.ndarray:
+    """Means so coarse that their difference from a mean of nearly the same people tells nothing."""
+    return np.round(means / np.where(grid, grid, 1)) * grid
 
 
 def _interpolated(means: np.ndarray, times: np.ndarray, baseline: int) -> np.ndarray:

@@ -145,13 +145,18 @@ class MeasuresModel(Document):
         return Courses(lives, at, present, filled, later, first)
 
     def tables(
-        self, courses: Courses, names: Collection[str] | None = None, balanced: bool = False
+        self,
+        courses: Courses,
+        names: Collection[str] | None = None,
+        balanced: bool = False,
+        settled: Collection[str] = (),
     ) -> Tables:
         """The source tables with these names, or all.
 
-        If `balanced`, their means and mean changes by arm and visit are the real trial's.
+        If `balanced`, their means and mean changes by arm and visit are the real trial's. The
+        baselines of `settled` tables, by which people may have been chosen, stay as they are.
         """
-        values = _Values(self, courses, balanced)
+        values = _Values(self, courses, balanced, settled)
         return {
             name: self._table(table, courses.present[name], courses, values)
             for name, table in self.tables_by_name.items()
@@ -203,7 +208,7 @@ def series_rows(lives: Lives, x: np.ndarray, at: Occasions, schedule: Schedule) 
     """What the series know of these occasions, and of the people with the features x."""
     last, clock = np.zeros(len(x)), schedule.clock(at)
     np.maximum.at(last, at.person, np.where(at.state == AFTER, 0, clock))
-    ending = np.exp(-_ENDING * (last[at.person] - clock).clip(0))
+    ending = np.exp(-_ENDING * np.abs(last[at.person] - clock))
     x = np.column_stack([np.ones(len(x)), np.log1p(last), x[:, _OWN_FEATURES:]])
     return Rows(at.person, schedule.periods(at), ending, lives.arm, x)
 
@@ -218,7 +223,10 @@ def anchor_values(cells: pd.Series, labels: tuple[Label, ...]) -> np.ndarray:
 class _Values:
     """Each quantity's number on each occasion, worked out when it is first asked for."""
 
-    def __init__(self, model: MeasuresModel, courses: Courses, balanced: bool) -> None:
+    def __init__(
+        self, model: MeasuresModel, courses: Courses, balanced: bool, settled: Collection[str]
+    ) -> None:
+        self.settled = {q for name in settled for q in model.tables_by_name[name].quantities}
         self.quantities, self.courses, self.balanced = model.quantities, courses, balanced
         modelled = [q for q, quantity in enumerate(self.quantities) if quantity.series]
         self.residual = {q: k for k, q in enumerate(modelled)}
@@ -251,7 +259,9 @@ class _Values:
         if series.anchor:
             anchors = anchor_values(courses.lives.people[series.anchor], quantity.labels)
         scores = series.scores(rows, courses.later[own, k], courses.first[:, k], anchors)[0]
-        return series.balanced(rows, scores, anchors) if self.balanced else scores, anchors
+        if self.balanced:
+            scores = series.balanced(rows, scores, anchors, q in self.settled)
+        return scores, anchors
 
     def _drawn(self, q: int, shift: np.ndarray | None = None) -> np.ndarray:
         series, own = self.quantities[q].series, self.courses.filled[:, q]

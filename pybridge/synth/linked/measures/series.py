@@ -54,6 +54,8 @@ class Targets(Document):
 
     group: np.ndarray  # each cell's place in the others, or -1; small arms share one
     means: np.ndarray  # of the change from baseline if there is one, but at the baseline itself
+    leaving: np.ndarray  # each arm's place for the last rows of those who left early, or -1
+    final: int  # the period at which most others end
     baselines: np.ndarray  # of those who came, coarsely, as two visits may differ by one person
 
 
@@ -91,10 +93,15 @@ class Series(Document):
         own = np.where(rows.period == self.baseline, anchors[rows.person], np.nan)
         return np.where(np.isnan(own), self.scale(scores), own)
 
-    def balanced(self, rows: Rows, scores: np.ndarray, anchors: np.ndarray) -> np.ndarray:
-        """The scores, shifted so that these rows' means by arm and period are the real ones."""
+    def balanced(
+        self, rows: Rows, scores: np.ndarray, anchors: np.ndarray, settled: bool
+    ) -> np.ndarray:
+        """The scores, shifted so that these rows' means by arm and period are the real ones.
+
+        If the baselines are `settled`, only the changes from them are.
+        """
         first, group = rows.period == self.baseline, self.groups(rows)
-        if first.any() and self.anchor is None:
+        if first.any() and self.anchor is None and not settled:
             scores = scores + self._towards_baselines(rows, scores, first, group)[rows.person]
             shifts = self.shifts(scores[first], group[first], 0.0)
             moves = np.zeros(len(rows.arm))
@@ -103,8 +110,12 @@ class Series(Document):
         base = np.full(len(rows.arm), np.nan if self.baseline >= 0 else 0.0)
         base[rows.person[first]] = self.values(rows, scores, anchors)[first]
         known = ~first & ~np.isnan(base[rows.person])
-        shifts = self.shifts(scores[known], group[known], base[rows.person[known]])
-        return scores + shifts[group] * ~first
+        left = (rows.ending == 1) & (rows.period != self.targets.final)
+        leaving = np.where(left, self.targets.leaving[rows.arm[rows.person]], -1)
+        for by in (leaving.astype(int), group) * 2:  # in turn, as in raking
+            own = known & (by >= 0)
+            scores = scores + self.shifts(scores[own], by[own], base[rows.person[own]])[by] * ~first
+        return scores
 
     def shifted(self, shifts: np.ndarray) -> "Series":
         """This series with each group's mean score moved."""

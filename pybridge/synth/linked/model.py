@@ -61,13 +61,11 @@ class FittedLinked(Document):
         _, values, _ = draw_pool(self.person.fitted, sizes, (seed, 0), people)
         pool, lives = self._all_but_measures(values, rng)
         courses, wanted = measures.courses(lives, rng), self.replica.columns(spec)
-        read = {t for name in wanted for x in wanted[name] for t in tables_read(spec, name, x)}
-        analysed = [name for name in spec.of_kind("measures") if name in read]
-        pool |= measures.tables(courses, analysed)
+        others = set(spec.of_kind("measures")) - _tables_read(spec, wanted)
         wanted[spec.people] = set(self.derivations.forms[spec.people])
+        pool |= measures.tables(courses, _tables_read(spec, wanted))
         completed = self.derivations.complete(pool, spec, wanted)
         chosen = self.replica.choose(completed, lives.follow_up, spec, sizes, rng)
-        others = [name for name in spec.of_kind("measures") if name not in read]
         sources = _of_people(pool, spec, chosen, len(values))
         tables = self._complete(sources | measures.tables(courses.take(chosen), others, True))
         return tables, self.replica.matched(tables, lives.follow_up[chosen], spec).to_frame()
@@ -120,6 +118,10 @@ def _knowing(lives: Lives, model: AnyEvents | TimesModel, rows: pd.DataFrame) ->
     """The lives with the summaries of one more table among their predictors."""
     more = model.summaries(rows, lives)
     return dataclasses.replace(lives, predictors=pd.concat([lives.predictors, more], axis=1))
+
+
+def _tables_read(spec: LinkedSpec, columns: dict[str, set[str]]) -> set[str]:
+    return {t for name, own in columns.items() for x in own for t in tables_read(spec, name, x)}
 
 
 def _of_people(tables: Tables, spec: LinkedSpec, chosen: np.ndarray, people: int) -> Tables:

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from pybridge.base.disclosure_policy import MIN_CELL_SIZE
 from pybridge.base.documents import Document
 from pybridge.privacy.disclosure_control import apply_disclosure_control
-from pybridge.privacy.suppression import rare_labels
+from pybridge.privacy.suppression import count_levels, rare_labels
 from pybridge.synth.linked.people import LENGTH, with_blank_level
 from pybridge.synth.replica.candidates import Candidates
 from pybridge.synth.replica.regressions import Family, MatchedRegression
@@ -35,7 +35,7 @@ from pybridge.trial.spec import Spec, TimeToEvent
 from pybridge.trial.trial import Trial
 
 _MOST_TABLES = 3  # that each add a single table's number of statistics to the limit
-_MANY_LEVELS = 8  # a baseline category with more, such as the site, comes last
+_MANY_LEVELS = 8  # a baseline category with more, such as the site, is not matched
 
 
 class LinkedTargets(Document):
@@ -143,24 +143,22 @@ def _flattened(
     return pd.concat(parts, axis=1)
 
 
-def _described(people: pd.DataFrame, spec: LinkedSpec) -> dict[str, bool]:
-    """The columns of Table 1 and of the disposition, and whether each is of the latter."""
+def _described(people: pd.DataFrame, spec: LinkedSpec) -> dict[str, Group]:
+    """The columns of the disposition and of Table 1, in order of priority, with their groups."""
     stated = spec.tables[spec.people]
     assert isinstance(stated, People)
-    later = {stated.end, *stated.modelled}
-    found = {}
-    for name, cells in people.items():
-        labels, arms = cells.dtype.kind == "O", people[spec.arm]
-        if name in (*spec.ids, *stated.empty) or not (labels or cells.dtype == float):
+    ranked: list[tuple[int, str, Group]] = []
+    for name in (x for x in people if x not in (*spec.ids, *stated.empty, *stated.looked_up)):
+        cells, labels = people[name], people[name].dtype.kind == "O"
+        if cells.count() < MIN_CELL_SIZE or not (labels or cells.dtype == float):
             continue
-        varies = cells.groupby(arms, observed=True).nunique(dropna=False).max() > 1
-        if (
-            varies
-            and cells.count() >= MIN_CELL_SIZE
-            and not (labels and cells.nunique() > MOST_LEVELS)
-        ):
-            found[str(name)] = labels and name in later
-    return found
+        if cells.groupby(people[spec.arm], observed=True).nunique(dropna=False).max() == 1:
+            continue
+        if labels and cells.nunique() <= MOST_LEVELS and name in stated.modelled:
+            ranked.append((0, name, "disposition"))
+        elif not labels or cells.nunique() <= _MANY_LEVELS:
+            ranked.append((1 + (labels and name in stated.derived), name, "arm difference"))
+    return {name: group for _, name, group in sorted(ranked, key=lambda x: x[0])}
 
 
 @dataclass
@@ -168,11 +166,11 @@ class _LinkedCandidates(Candidates):
     """The primary analyses first; then common events, disposition, Table 1 and the rest."""
 
     planned: Sequence[Comparison] = ()
-    described: dict[str, bool] = field(default_factory=dict)
+    described: dict[str, Group] = field(default_factory=dict)
     _small: list[Moment] = field(default_factory=list)
 
     def in_order(self) -> Iterator[Statistic]:
-        schema, index = self.trial.schema, self.trial.schema.index
+        index = self.trial.schema.index
         shares = [x for x in self.planned if x.kind == "share"]
         primary = [x for x in self.planned if x.primary and x not in shares]
         other = [x for x in self.planned if not x.primary and x not in shares]
@@ -184,23 +182,33 @@ class _LinkedCandidates(Candidates):
             yield from self._by_arm("common event", self._outcome_means(x))
         yield from self._effects("planned analysis", self._regressions(other))
 
-        columns = sorted(map(index, self.described), key=lambda j: schema.variables[j].discrete)
-        later = [j for j in columns if self.described[schema.names[j]]]
-        many = [j for j in columns if j not in later and len(self._means(j)) > _MANY_LEVELS]
-        for j in [*later, index(LENGTH)]:
-            yield from self._by_arm("disposition", self._means(j))
+        yield from self._by_arm("disposition", self._means(index(LENGTH)))
         for x in primary:
             yield from self._by_arm("disposition", [self._share_missing(index(x.name))])
-        for j in (j for j in columns if j not in (*later, *many)):
-            yield from self._by_arm("arm difference", self._means(j))
+        for name, group in self.described.items():
+            yield from self._description(group, index(name))
         for j in (j for x in primary for j in self._covariates(x) if self._is_number(j)):
             yield from self._by_arm("arm difference", self._means(j))
 
         yield from self._by_arm("event", self._survival())
         for x in [*(x for x in other if x.kind != "mean"), *(x for x in shares if not x.primary)]:
             yield from self._by_arm("event", self._outcome_means(x))
-        for j in filter(self._is_number, [*(index(x.name) for x in primary), *columns]):
+        for j in filter(self._is_number, map(index, [*(x.name for x in primary), *self.described])):
             yield from self._variances(j, by_arm=False)
+
+    def _description(self, group: Group, j: int) -> Iterator[Moment]:
+        """A mean by arm, or each level's share: by arm, or overall where the arms have too few."""
+        variable, cells = self.trial.schema.variables[j], self.trial.values[:, j]
+        if self._is_number(j):
+            yield from self._by_arm(group, self._means(j))
+            return
+        counts = count_levels(variable, cells)
+        for k in np.argsort(-counts, kind="stable")[:-1].tolist():
+            name = f"share with {variable.name}={variable.levels[k]}"
+            if counts[k] >= MIN_CELL_SIZE * len(self._arms):
+                yield from self._by_arm(group, [(name, (MomentFactor(j, k),))])
+            else:
+                yield from self._with_real_value(Moment(group, name, (MomentFactor(j, k),), 0.0))
 
     def _covariates(self, comparison: Comparison) -> list[int]:
         schema, suffix = self.trial.schema, _name(comparison, "")

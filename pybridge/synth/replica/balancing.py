@@ -16,11 +16,11 @@ _LEAVING, _ENTERING = 64, 512  # people among whom one round looks for exchanges
 _PATIENCE = 3  # rounds per arm without an exchange
 
 
-def whitening(functions: np.ndarray, spreads: np.ndarray) -> np.ndarray:
+def whitening(functions: np.ndarray, spreads: np.ndarray, ridge: float = _RIDGE) -> np.ndarray:
     """The Cholesky whitening matrix, which decorrelates each function from those before it."""
     part = functions[:, :_WHITENING_ROWS] / spreads[:, None]
     part -= part.mean(axis=1, keepdims=True)
-    covariance = part @ part.T / part.shape[1] + _RIDGE * np.eye(len(part))
+    covariance = part @ part.T / part.shape[1] + ridge * np.eye(len(part))
     return np.linalg.inv(np.linalg.cholesky(covariance)) / spreads
 
 

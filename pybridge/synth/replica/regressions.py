@@ -199,6 +199,9 @@ class InfluenceFunction:
 
     def of_dispersion(self) -> np.ndarray:
         """Each person's influence on the dispersion."""
-        influence = np.zeros(len(self.weights))
-        influence[self.rows.used] = self.rows.dispersion(self.coefficients) - self.real.dispersion
+        influence, beta = np.zeros(len(self.weights)), self.coefficients
+        if self.rows.family == "linear":  # at this table's own fit, which leaves less
+            scores, inverse = self._scores_and_inverse
+            beta = beta + inverse @ (self.weights[self.rows.used] @ scores) / self.weights.sum()
+        influence[self.rows.used] = self.rows.dispersion(beta) - self.real.dispersion
         return influence

@@ -20,6 +20,7 @@ _MAX_WORK = 60_000_000  # rows × statistics; a larger replica matches fewer of 
 _EXCHANGED = 1500  # of the chosen, and twice as many others, that exchanges are looked for among
 _ROUNDS, _USUAL_SERIES = (16, 8, 8, 12, 12, 12), 2  # of exchanges, in each series
 _TOLERANCE, _EFFECT_TOLERANCE = 0.01, 0.08  # standard errors: overall, and of any effect
+_SERIES, _MEMORY, _LOOSE_RIDGE = 24, 0.7, 0.5  # of `balanced_sample`
 _CLUSTERED_TRIES, _CLUSTERED_ROWS = 8, 8000  # replicas to choose among, and their people in all
 _GROUP_WEIGHTS: dict[Group, float] = {
     "effect": 1.0,
@@ -36,8 +37,9 @@ _GROUP_WEIGHTS: dict[Group, float] = {
 
 
 def matched_statistics(targets: Targets, rows: int) -> tuple[Statistic, ...]:
-    """The statistics that a replica of this size matches: one per two rows, at most."""
-    return targets.statistics[: min(rows // 2, max(_MAX_WORK // rows, 20))]
+    """The statistics that a replica of this size matches. A small one gets its share of them."""
+    room = max(rows // 2, rows * len(targets.statistics) // sum(targets.arm_sizes))
+    return targets.statistics[: min(room, max(_MAX_WORK // rows, 20))]
 
 
 def replica_blocks(
@@ -90,17 +92,29 @@ def balanced_sample(
     sizes: np.ndarray,
     rng: np.random.Generator,
 ) -> np.ndarray:
-    """The rows of one pool that make a replica, with `sizes` people in each arm."""
+    """The rows of one pool that make a replica, with `sizes` people in each arm.
+
+    It is for more statistics than greedy exchanges can settle. Each series also aims to cancel the
+    errors that have persisted, as in the method of multipliers, and the best sample is kept.
+    """
     rows, arms = int(sizes.sum()), values[:, schema.arm].astype(int)
     statistics = matched_statistics(targets, rows)
     functions = EstimatingFunctions(statistics, targets.analyses, schema, values, values)
-    pool, balance = functions.linearized(np.ones(len(arms))), np.zeros(len(statistics))
-    whiten = whitening(pool, targets.spreads[: len(statistics)])
-    chosen = tilted_sample(pool, whiten, arms, sizes, balance, rng)
-    if statistics:
-        one_se = rows / np.sqrt(max(sum(targets.arm_sizes), rows))
-        _exchange_in_series(functions, pool, whiten, arms, chosen, balance, one_se, rng)
-    return np.flatnonzero(chosen)
+    pool, spreads = functions.linearized(np.ones(len(arms))), targets.spreads[: len(statistics)]
+    chosen = tilted_sample(pool, whitening(pool, spreads), arms, sizes, 0 * spreads, rng)
+    weights = np.array([_GROUP_WEIGHTS[x.group] * (1 + (x.group == "effect")) for x in statistics])
+    one_se = rows / np.sqrt(max(sum(targets.arm_sizes), rows))
+    scale = (weights[:, None] * whitening(pool, spreads, _LOOSE_RIDGE) / one_se).astype(np.float32)
+    multipliers, tried = np.zeros(len(statistics)), []
+    for left in range(_SERIES, -1, -1):
+        points = functions.linearized(chosen + 1e-3 * chosen.mean()).T.astype(np.float32) @ scale.T
+        error = chosen @ points
+        tried.append((error @ error, chosen.copy()))
+        if not left or error @ error <= _TOLERANCE**2:
+            break
+        multipliers = (_MEMORY * multipliers + (1 - _MEMORY) * error) * (4 < left < _SERIES - 1)
+        exchange(points, arms, chosen, error + multipliers, _TOLERANCE, _ROUNDS[1], rng)
+    return np.flatnonzero(min(tried, key=lambda one: one[0])[1])
 
 
 def _exchange_in_series(

@@ -145,18 +145,13 @@ class MeasuresModel(Document):
         return Courses(lives, at, present, filled, later, first)
 
     def tables(
-        self,
-        courses: Courses,
-        names: Collection[str] | None = None,
-        balanced: bool = False,
-        settled: Collection[str] = (),
+        self, courses: Courses, names: Collection[str] | None = None, balanced: bool = False
     ) -> Tables:
         """The source tables with these names, or all.
 
-        If `balanced`, their means and mean changes by arm and visit are the real trial's. The
-        baselines of `settled` tables, by which people may have been chosen, stay as they are.
+        If `balanced`, their means and mean changes by arm and visit are the real trial's.
         """
-        values = _Values(self, courses, balanced, settled)
+        values = _Values(self, courses, balanced)
         return {
             name: self._table(table, courses.present[name], courses, values)
             for name, table in self.tables_by_name.items()
@@ -223,10 +218,7 @@ def anchor_values(cells: pd.Series, labels: tuple[Label, ...]) -> np.ndarray:
 class _Values:
     """Each quantity's number on each occasion, worked out when it is first asked for."""
 
-    def __init__(
-        self, model: MeasuresModel, courses: Courses, balanced: bool, settled: Collection[str]
-    ) -> None:
-        self.settled = {q for name in settled for q in model.tables_by_name[name].quantities}
+    def __init__(self, model: MeasuresModel, courses: Courses, balanced: bool) -> None:
         self.quantities, self.courses, self.balanced = model.quantities, courses, balanced
         modelled = [q for q, quantity in enumerate(self.quantities) if quantity.series]
         self.residual = {q: k for k, q in enumerate(modelled)}
@@ -260,7 +252,7 @@ class _Values:
             anchors = anchor_values(courses.lives.people[series.anchor], quantity.labels)
         scores = series.scores(rows, courses.later[own, k], courses.first[:, k], anchors)[0]
         if self.balanced:
-            scores = series.balanced(rows, scores, anchors, q in self.settled)
+            scores = series.balanced(rows, scores, anchors)
         return scores, anchors
 
     def _drawn(self, q: int, shift: np.ndarray | None = None) -> np.ndarray:

@@ -93,15 +93,10 @@ class Series(Document):
         own = np.where(rows.period == self.baseline, anchors[rows.person], np.nan)
         return np.where(np.isnan(own), self.scale(scores), own)
 
-    def balanced(
-        self, rows: Rows, scores: np.ndarray, anchors: np.ndarray, settled: bool
-    ) -> np.ndarray:
-        """The scores, shifted so that these rows' means by arm and period are the real ones.
-
-        If the baselines are `settled`, only the changes from them are.
-        """
+    def balanced(self, rows: Rows, scores: np.ndarray, anchors: np.ndarray) -> np.ndarray:
+        """The scores, shifted so that these rows' means by arm and period are the real ones."""
         first, group = rows.period == self.baseline, self.groups(rows)
-        if first.any() and self.anchor is None and not settled:
+        if first.any() and self.anchor is None:
             scores = scores + self._towards_baselines(rows, scores, first, group)[rows.person]
             shifts = self.shifts(scores[first], group[first], 0.0)
             moves = np.zeros(len(rows.arm))

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from pybridge.base.disclosure_policy import MIN_SUMMARY_SIZE
 from pybridge.table.cleaning import levels_of, numbers_of
 from pybridge.table.labels import plain
-from pybridge.table.precision import precision
+from pybridge.table.precision import precision, to_precision
 from pybridge.table.spec import DISCRETE, Kind, Label
 from pybridge.trial.linked.follow_up import follow_up
 from pybridge.trial.linked.spec import Events, Measures, People, Tables, TableSpec, Times
@@ -57,13 +57,14 @@ def person_records(real: LinkedTrial, sides: Sequence[Tables]) -> list[Trial]:
         (kind, levels), slot = types[part.name], None
         if part.visit is not None:
             slot = schedule.index(part.visit)
-        columns.append(_codes(cells, levels) if levels else numbers_of(cells))
-        own = columns[-1][: len(real)]
+        numbers = _codes(cells, levels) if levels else numbers_of(cells)
+        decimals = precision(numbers[: len(real)][~np.isnan(numbers[: len(real)])])
+        columns.append(to_precision(numbers, decimals + 3))  # so that 8.549999999999999 is 8.55
         variables[name] = Variable(
             name=name,
             kind=kind,
             levels=levels,
-            decimals=precision(own[~np.isnan(own)]),
+            decimals=decimals,
             column=part.name,
             position=len(variables),
             role=part.role,
@@ -184,7 +185,11 @@ class _Stack:
         roles: dict[str, Role] = dict.fromkeys(stated.baseline, "baseline")
         if own:
             roles[self.spec.arm] = "arm"
-        for column in filter(None, dict.fromkeys([*roles, stated.start, *stated.modelled])):
+        table = self.sides[0][name]
+        derived = [c for c, text in stated.derived.items() if text not in table]  # and no copies
+        derived = [column for column in derived if table[column].dtype.kind != "M"]
+        columns = dict.fromkeys([*roles, stated.start, *stated.modelled, *derived])
+        for column in filter(None, columns):
             cells, label = self._column(name, column), column if own else f"{name} {column}"
             if cells.dtype.kind == "M" and column != stated.start:
                 cells, label = self._days(name, column), f"{label}, days from the start"
@@ -204,6 +209,11 @@ class _Stack:
         )
         rows = parameter.to_frame("parameter").assign(timepoint=timepoint.array)
         yield _Part(f"{name}: rows", self._counted(parameter))
+        for column in stated.modelled:
+            cells = self._column(name, column)
+            if cells.dtype == "category" and len(common := self._people_with(cells)):
+                usual = (cells == common.idxmax()).groupby(level=0).mean()
+                yield _Part(f"{name}: share of rows with {column} {common.idxmax()}", usual)
         values = {column: self._column(name, column) for column in stated.values}
         rows = rows.assign(row=range(len(rows)), day=np.nan)
         if stated.time:

@@ -16,6 +16,8 @@ from pybridge.trial.linked.follow_up import follow_up
 from pybridge.trial.linked.spec import Events, LinkedSpec, Measures, People, Tables, Times
 from pybridge.trial.linked.trial import LinkedTrial
 
+_MOST_BROKEN = 0.5  # of the real people; beyond it, a formula only stands in for its column
+
 
 def link_checks(real: LinkedTrial, tables: Tables) -> list[tuple[RuleCheck, RuleCheck]]:
     """Each rule, in the real tables and in these.
@@ -41,7 +43,8 @@ def link_checks(real: LinkedTrial, tables: Tables) -> list[tuple[RuleCheck, Rule
                 for rule, who in people.items()
             }
         )
-    return [(ours, sides[1][rule]) for rule, ours in sides[0].items() if rule in sides[1]]
+    kept = [rule for rule, ours in sides[0].items() if ours.broken.mean() <= _MOST_BROKEN]
+    return [(sides[0][rule], sides[1][rule]) for rule in kept if rule in sides[1]]
 
 
 def _rule(spec: LinkedSpec, name: str, column: str) -> str:

@@ -193,6 +193,8 @@ def _answer_sentences(wording: Sentences, state: State, faults: Sequence[Fault])
     if changed := [pair for pair in main if pair.same_conclusion is not True]:
         worst = max(changed, key=lambda pair: np.nan_to_num(abs(pair.difference)))
         sentences.append(f"But a conclusion changes: {wording.answer(worst)}.")
+    if state == "differs" and all(pair.agreement == "same" for pair in main):
+        sentences = [f"The treatment effect is within {reach}, with the same conclusion."]
     if state == "same_population":
         if all(pair.agreement == "same" for pair in main):
             sentences = [

@@ -1,5 +1,7 @@
 """Linear algebra that several layers share: correlations, cross-products, normal equations."""
 
+from contextlib import suppress
+
 import numpy as np
 
 
@@ -30,6 +32,8 @@ def centred(x: np.ndarray) -> np.ndarray:
 
 def weighted_gram(x: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """The weighted cross-products X'WX, for weights that are not negative."""
+    if x.dtype == float and len(weights) and weights.min() == weights.max():
+        return x.T @ x * weights[0]
     root = x * np.sqrt(weights)[:, None]  # a matrix times its own transpose costs BLAS half
     return root.T @ root
 
@@ -39,6 +43,9 @@ def not_aliased(gram: np.ndarray, floor: np.ndarray | float) -> np.ndarray:
 
     A column is kept if its residual sum of squares on the kept earlier ones exceeds `floor`.
     """
+    with suppress(np.linalg.LinAlgError):  # Cholesky's pivots are those sums, if all are kept
+        if (clear := np.linalg.cholesky(gram).diagonal() ** 2 > 2 * floor).all():
+            return clear
     rest, kept = gram.copy(), np.zeros(len(gram), dtype=bool)
     for j, least in enumerate(np.broadcast_to(floor, len(gram))):
         if rest[j, j] > least:

@@ -57,6 +57,8 @@ class _RiskSets:
 
     def _tied(self, values: np.ndarray) -> np.ndarray:
         """For each event, the sum of `values` (events, k) over the events at its time."""
+        if len(self.starts) == len(values):
+            return values
         return np.add.reduceat(values, self.starts)[self.tie]
 
     def _accumulated(self, steps: np.ndarray) -> np.ndarray:

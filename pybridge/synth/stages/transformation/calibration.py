@@ -94,7 +94,9 @@ def calibrate(
         return latent, simulation.maps(latent)
     shares, centre = cases.frequencies / cases.frequencies.sum(), y.mean()
     directions = design(latent.mean.terms[:free], simulation.features)[:, 1:]
+    unchanged = np.array_equal(directions, raw)
     directions -= (centres := shares @ directions)
+    inverse = solve_scaled(gram := weighted_gram(directions, shares), np.eye(free))
     by_arm = [
         k for k, t in enumerate(latent.spread.regression.terms) if t.variable == simulation.arm
     ]
@@ -104,12 +106,14 @@ def calibrate(
 
     def summary(weights: np.ndarray) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
         """Slopes over the residual SD, and log ratios of the arms' residual SDs."""
-        x = raw - weights @ raw
-        inverse = solve_scaled(weighted_gram(x, weights), np.eye(free))
+        x, solver = directions, inverse
+        if not (unchanged and weights is shares):
+            x = raw - weights @ raw
+            solver = solve_scaled(weighted_gram(x, weights), np.eye(free))
         within = counted.T * weights / np.maximum(weights @ counted, 1e-300)[:, None]
 
         def of(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-            slopes = inverse @ (weights * first @ x)
+            slopes = solver @ (weights * first @ x)
             fitted = x @ slopes + weights @ first
             squares = np.maximum(second - 2 * first * fitted + fitted**2, 0) + 1e-12 * y.var()
             spreads = np.log(within @ squares + 1e-300) / 2
@@ -120,7 +124,6 @@ def calibrate(
     drawn = summary(shares)
     real = drawn if cases.weights is None else summary(cases.fit_weights / cases.fit_weights.sum())
     target = real(y - centre, (y - centre) ** 2)
-    inverse = solve_scaled(gram := weighted_gram(directions, shares), np.eye(free))
     rest = mean - shares @ mean - directions @ (inverse @ (shares * mean @ directions))
     scale = np.sqrt(shares @ (rest**2 + (noise**2).mean(axis=0)))
     metric = np.eye(free + len(by_arm))

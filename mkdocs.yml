@@ -96,6 +96,7 @@ nav:
           - reference/extending.md
   - Validation:
       - validation/published-study.md
+      - validation/plasmode.md
       - validation/causal-studies.md
       - validation/performance.md
   - Project:

@@ -8,13 +8,11 @@ Each table replaces what stands between `<!-- name -->` and `<!-- end -->`. The 
 alone, so read it against the new tables.
 """
 
-import re
 import sys
-from collections.abc import Sequence
 from functools import partial
-from pathlib import Path
 
 import pandas as pd
+from pages import VALIDATION, extent, markdown, refresh
 
 import pybridge
 from pybridge.report.study.figures import select
@@ -23,14 +21,9 @@ from pybridge.report.study.tables import with_error
 from pybridge.report.style import render
 from pybridge.study.crosscheck.published import STANDARD_ERRORS, compare_means
 
-PAGE = Path(__file__).resolve().parent.parent / "docs/validation/published-study.md"
+PAGE = VALIDATION / "published-study.md"
 CC, IPW = ["cc_all_stage", "cc_by_stage"], ["ipw_indicator", "ipw_monotone"]
 COMPLETE = {"cd420": "ks_complement", "cd496": "ks_complement", "cens": "tvd_complement"}
-
-
-def markdown(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
-    lines = [header, ["---"] * len(header), *rows]
-    return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
 
 
 def wide(rows: pd.DataFrame) -> pd.DataFrame:
@@ -151,7 +144,7 @@ def main(folder: str, variants_folder: str | None = None) -> None:
     whole = {f"{SIMILARITY[m]}, complete {name}": complete(m, name) for name, m in COMPLETE.items()}
 
     tables = similarity(similar) | {
-        "run": f"The figures and tables are from {report.main_scores().splitlines()[-1]}.",
+        "run": f"The figures and tables are from {extent(report)}.",
         "missing": missing(gapped),
         "odds": odds(ratios),
         "margins": margins(whole),
@@ -160,15 +153,7 @@ def main(folder: str, variants_folder: str | None = None) -> None:
     }
     if variants_folder:
         tables["variants"] = variants(variants_folder)
-    PAGE.write_text(
-        re.sub(
-            r"(<!-- (\w+) -->\n).*?(<!-- end -->)",
-            lambda at: f"{at[1]}{tables[at[2]]}\n{at[3]}" if at[2] in tables else at[0],
-            PAGE.read_text(encoding="utf-8"),
-            flags=re.DOTALL,
-        ),
-        encoding="utf-8",
-    )
+    refresh(PAGE, tables)
     figures = {
         "similarity": similar,
         "outcome": {"Share of outcomes missing": gapped, "Odds ratio, complete": ratios},

@@ -2,7 +2,7 @@
 
 Usage: plasmode_tables.py RESULTS
 
-The tables rest on whichever scenarios the run has. The prose is left alone, so read it against them.
+The tables rest on whichever scenarios the run has. The prose is left alone, so check it.
 """
 
 import sys

@@ -12,7 +12,15 @@ def start_sooner() -> None:
     """Libraries make many objects as they load, and few are garbage. Search them less often."""
     gc.set_threshold(_WHILE_LOADING)
     gc.callbacks.append(_set_loaded_aside)
-    atexit.register(gc.freeze)  # and not at all on the way out
+    atexit.register(_leave_sooner)
+
+
+def _leave_sooner() -> None:
+    """Search for no garbage on the way out, unless pyvinecopulib would report it as a leak."""
+    if "pyvinecopulib" in sys.modules:
+        gc.unfreeze()
+    else:
+        gc.freeze()
 
 
 def _set_loaded_aside(*_: object) -> None:

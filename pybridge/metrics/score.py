@@ -68,6 +68,9 @@ class Metric:
     measure: Callable[[Profile, Profile, int], MetricValues]
     averaged: bool = True  # whether the mean over its subjects is a score too
     of_missingness: bool = False  # if so, it says nothing of complete tables
+    # For a single score whose sampling error cannot be scaled from small splits: given the tables
+    # and a seed, a second sample's mean distance from 1, and the distances under permutation.
+    null: Callable[[Profile, Profile, int], tuple[float, np.ndarray]] | None = None
 
     def has_mean(self, measured: MetricValues) -> bool:
         """Whether the mean of these values is listed, as the variable "all"."""

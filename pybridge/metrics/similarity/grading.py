@@ -36,13 +36,22 @@ def similarity_scores(
     """Grade the metrics. Those of missingness are skipped where complete tables are compared."""
     metrics = [m for m in metrics if comparison == "observed" or not m.of_missingness]
     measured = {metric: metric.measure(real, other, seed) for metric in metrics}
-    halves = _null_moments(measured, real, other, _HALVINGS, derive(seed, "halves"), pooled=False)
-    nulls = _null_moments(measured, real, other, _PERMUTATIONS, derive(seed, "deals"), pooled=True)
+    split = {metric: values for metric, values in measured.items() if not metric.null}
+    halves = _null_moments(split, real, other, _HALVINGS, derive(seed, "halves"), pooled=False)
+    nulls = _null_moments(split, real, other, _PERMUTATIONS, derive(seed, "deals"), pooled=True)
     scores = []
-    for metric, null in nulls.items():
-        expected = halves[metric].mean()[:-1]
-        expected = np.where(np.isnan(expected), null.mean()[:-1], expected)
-        scores += _graded(comparison, metric, measured[metric], expected, null, real, other)
+    for metric, actual in measured.items():
+        if metric.null:
+            mean, distances = metric.null(real, other, derive(seed, "deals"))
+            expected, null = mean + 0 * actual.values, NullMoments(2)
+            for distance in distances:
+                null.add(np.repeat(distance + 0 * actual.values, 2))
+        elif metric in nulls:
+            expected, null = halves[metric].mean()[:-1], nulls[metric]
+            expected = np.where(np.isnan(expected), null.mean()[:-1], expected)
+        else:
+            continue
+        scores += _graded(comparison, metric, actual, expected, null, real, other)
     return scores
 
 

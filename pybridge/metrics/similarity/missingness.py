@@ -14,6 +14,7 @@ from pybridge.metrics.score import ALL, GradedScore, Metric, MetricValues
 from pybridge.metrics.similarity.pairs import correlation_similarity, ranks
 
 _FEWEST = 5  # people who miss a variable, and people who have it, for its dependence to be measured
+_DEALS = 60
 _NO_MISSING = "a table has no such gaps, or the other variable is constant"
 
 
@@ -51,6 +52,26 @@ def _pattern_score(real: Profile, other: Profile, seed: int) -> MetricValues:
     apart = np.abs(ours / len(real) - theirs / len(other)).sum() / 2
     value = 1 - apart if patterns.any() else np.nan
     return MetricValues([ALL], np.array([value]), "neither table has a gap")
+
+
+def _pattern_null(real: Profile, other: Profile, seed: int) -> tuple[float, np.ndarray]:
+    """A second sample's distance, and the distances under permutation, at the tables' own sizes.
+
+    Where many patterns are rare, the distance falls more slowly than 1/√n. So a second sample's
+    follows the power law that leads from quarters of the real table to its halves.
+    """
+    counts, rng, n = pattern_counts(real, other)[1], np.random.default_rng(seed), len(real)
+
+    def distances(counts: np.ndarray, first: int, second: int) -> np.ndarray:
+        both = rng.multivariate_hypergeometric(counts, first + second, _DEALS)
+        ours = np.array([rng.multivariate_hypergeometric(dealt, first) for dealt in both])
+        return np.abs(ours / first - (both - ours) / second).sum(axis=1) / 2
+
+    sizes = max(n // 4, 1), max(n // 2, 1)
+    quarters, halves = (distances(counts[0], k, k).mean() + 1e-12 for k in sizes)
+    power = np.clip(np.log2(quarters / halves), 0, 0.5)
+    expected = halves * (sizes[1] / 2 * (1 / n + 1 / len(other))) ** power
+    return min(float(expected), 1.0), distances(counts.sum(axis=0), n, len(other))
 
 
 def _missing_indicators(table: Profile, variables: np.ndarray | list[int]) -> np.ndarray:
@@ -164,6 +185,6 @@ def missing_proportions(real: Profile, other: Profile) -> list[GradedScore]:
 
 
 MISSING = Metric("missing_proportion", _missing_proportion, averaged=False)
-PATTERN = Metric("pattern_score", _pattern_score, of_missingness=True)
+PATTERN = Metric("pattern_score", _pattern_score, of_missingness=True, null=_pattern_null)
 MISSINGNESS_DEPENDENCE = Metric("gap_dependence_score", _dependence_score, of_missingness=True)
 DROPOUT = Metric("dropout_score", _dropout_score, averaged=False, of_missingness=True)

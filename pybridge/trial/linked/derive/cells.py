@@ -73,7 +73,7 @@ class Cells:
         )
 
     def __getitem__(self, rows: np.ndarray) -> "Cells":
-        return replace(self, values=self.values[rows])
+        return Cells(self.values[rows], self.kind, self.levels)
 
     def at(self, rows: np.ndarray) -> "Cells":
         """The cells of these rows, and a blank for row -1."""

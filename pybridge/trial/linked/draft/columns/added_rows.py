@@ -11,6 +11,7 @@ from pybridge.table.expressions import quote
 from pybridge.table.spec import Label
 from pybridge.trial.linked.derive.added import carried, copies
 from pybridge.trial.linked.derive.cells import Cells, groups, stacked
+from pybridge.trial.linked.derive.derivations import ancestors
 from pybridge.trial.linked.derive.formulas import evaluate
 from pybridge.trial.linked.derive.lookups import Lookup
 from pybridge.trial.linked.derive.rows import Rows, added_by, places
@@ -170,11 +171,12 @@ def with_changes(whole: ColumnSearch, source: Rows, k: int) -> AddedRows:
     for name in (x for x in stated.named if x not in (*changed, *stated.copied, *stated.empty)):
         cells = rows[name]
         errors = {"copied": cells[real].differ(source[name][origin], cells.form).sum()}
-        if not errors["copied"]:
+        follows = any((whole.name, x) in ancestors(whole.spec, whole.name, name) for x in changed)
+        if not errors["copied"] and not follows:
             continue
         if name in (*stated.derived, *stated.looked_up):
             result = _again(whole, name, np.isin(added, [-1, k]))
-            errors["again"] = cells[real].differ(result[real], cells.form).sum()
+            errors["again"] = cells[real].differ(result[real], cells.form).sum() - follows / 2
         usual = Lookup.learn(cells[real], [], rows.person[real]).values
         if usual:
             errors["set"] = (

@@ -21,6 +21,7 @@ from pybridge.trial.linked.spec import People
 
 FEW = 12  # the values of a column that a condition may list, unless it is of the structure
 _LAGS = (1, 2, 3, 7, 14, 28, 30, 60, 90)  # the days after treatment that are often still counted
+_ONE_EACH = 0.7  # as `LOOSE`, for a flag on one row of each series, which programs rely on
 _MOST_TERMS, _MOST_DATES = 4, 8
 CHOICE = math.log(50)  # the cost of choosing one condition
 _Way = tuple[tuple[str, ...], tuple[str, ...], bool]  # groups, their order, and whether the last
@@ -102,12 +103,15 @@ def flags(search: ColumnSearch, column: str, inputs: Sequence[str]) -> Iterator[
         if (plain.errors or once) and not search.single:
             options += _outermost(search, inputs, chosen, conditions)
         for text, picked in options:
-            if picked.errors <= LOOSE * tally.unusual:
+            loose = (
+                0.0 if picked is plain else _ONE_EACH if search.stated.kind == "measures" else LOOSE
+            )
+            if picked.errors <= max(loose, LOOSE) * tally.unusual:
                 told = not other or evaluate(str(text), search.rows).known.all()
                 test = text if told else f"coalesce({text}, false)"
                 formula = f"{yes} if {test}" + f" else {no}" * bool(other)
                 wrong = search.rows[column].differ(evaluate(formula, search.rows))
-                yield search.verdict(column, formula, wrong, picked.cost, picked is not plain)
+                yield search.verdict(column, formula, wrong, picked.cost, loose)
 
 
 def _mismatches(chosen: np.ndarray) -> Callable[[np.ndarray], int]:

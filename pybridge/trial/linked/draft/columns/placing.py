@@ -1,6 +1,6 @@
 """The order in which one table's columns get their rules, so that no rule rests on itself."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -86,20 +86,30 @@ def find_rules(
         ahead = ahead or {x: rule_for(x, [*known, *(y for y in open if y != x)]) for x in open}
         drawn = [x for x in open if not ahead[x] and not now[x]]
         settled = [x for x in open if now[x] and best([now[x], ahead[x]]) is now[x]]
-        needed = {name for x in open if (later := ahead[x]) for name in later.parents}
-        least = min(open, key=lambda x: _precedence(search, x, x in needed))
+        roots = _roots(
+            {x: later.parents & set(open) if (later := ahead[x]) else set() for x in open}
+        )
+        least = min(open, key=lambda x: (*_precedence(search, x, x in roots), not now[x]))
         for column in drawn or settled or [least]:
             place(column, now[column])
     return rules
 
 
-def _precedence(search: ColumnSearch, name: str, needed: bool) -> tuple[bool | int, ...]:
+def _roots(parents: Mapping[str, set[str]]) -> set[str]:
+    """The columns that rest only on columns which rest on them."""
+    above = dict(parents)
+    for name in above:  # Warshall's transitive closure
+        above |= {x: held | above[name] for x, held in above.items() if name in held}
+    return {x for x in above if all(x in above[y] for y in above[x])}
+
+
+def _precedence(search: ColumnSearch, name: str, root: bool) -> tuple[bool | int, ...]:
     """Of columns that give each other, a baseline one is drawn, a date, or the finest label."""
     cells, tally = search.rows[name], search.tally(name)
     early = name in getattr(search.stated, "baseline", ())
     fine = tally.distinct if cells.levels else 0
     mark = len(cells.levels) == 1
-    return mark, not (needed or fine), not early, cells.kind != "date", -fine
+    return mark, not root, not early, cells.kind != "date", -fine
 
 
 def _rule(search: ColumnSearch, column: str, names: Sequence[str], depth: int) -> Found | None:

@@ -1,6 +1,7 @@
 """The formulas that could give a column. Each family screens a few rows, and tests what is left."""
 
 import math
+import operator
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -13,7 +14,7 @@ from pybridge.table.rule_search.significance import allowed_slips
 from pybridge.trial.linked.derive.cells import Cells
 from pybridge.trial.linked.derive.formulas import Call, evaluate
 from pybridge.trial.linked.draft.columns.conditions import FEW, picking
-from pybridge.trial.linked.draft.columns.search import ColumnSearch, Found
+from pybridge.trial.linked.draft.columns.search import LOOSE, ColumnSearch, Found
 
 Proposals = Iterator[Found | None]
 _PROBED, _MATCHED = 16, 0.75  # the rows of a screen, and the share of them that must agree
@@ -42,7 +43,7 @@ def tested(
     text: str,
     inputs: Sequence[str],
     cost: float,
-    loose: bool = False,
+    loose: float = 0.0,
 ) -> Found | None:
     """The verdict on a formula, with a condition if the column is blank where it gives a value."""
     cells = search.rows[column]
@@ -65,15 +66,22 @@ def tested(
 
 def probe(search: ColumnSearch, column: str) -> np.ndarray:
     """A few rows in which a column has a value, and if possible not its commonest."""
-    cells = search.rows[column]
-    unusual = cells.known & (cells.ranks != search.tally(column).counts.argmax())
-    return search.sample(unusual if unusual.any() else cells.known, _PROBED)
+    if ("probe", column) not in search.memo:
+        cells = search.rows[column]
+        unusual = cells.known & (cells.ranks != search.tally(column).counts.argmax())
+        search.memo["probe", column] = search.sample(
+            unusual if unusual.any() else cells.known, _PROBED
+        )
+    rows: np.ndarray = search.memo["probe", column]
+    return rows
 
 
 def matches(cells: Cells, rows: np.ndarray, other: Cells) -> bool:
     """Whether another column's cells are mostly those of these rows."""
     if bool(cells.levels) != bool(other.levels) or (not cells.levels and cells.kind != other.kind):
         return False
+    if cells.levels:
+        return sum(map(operator.eq, cells[rows].tolist(), other.tolist())) >= _MATCHED * len(rows)
     return bool(cells[rows].differ(other, cells.form).mean() <= 1 - _MATCHED)
 
 
@@ -117,7 +125,7 @@ def cuts(search: ColumnSearch, column: str, inputs: Sequence[str]) -> Proposals:
         if text := search.memo["cut", column, name]:
             breaks = search.tally(column).distinct - 1
             cost = math.log(len(inputs)) + breaks * math.log(search.tally(name).distinct)
-            found = tested(search, column, text, inputs, cost, loose=breaks > 1)
+            found = tested(search, column, text, inputs, cost, LOOSE * (breaks > 1))
             yield found and replace(found, cost=3.5)
 
 
@@ -173,13 +181,24 @@ def ranges(search: ColumnSearch, column: str, inputs: Sequence[str]) -> Proposal
         ranks[-1]
     )
     cost, x = len(steps) * math.log(36 * len(numbers) ** 2), steps[0][2]
-    yield tested(search, column, text, inputs, cost, loose=True)
-    rest = tally.cells.known & ~evaluate(text, rows).known
-    if rest.sum() > allowed_slips(tally.unusual):  # rows without limits, as of derived parameters
-        by = tuple(map(quote, filter(None, (search.visit or search.time, x))))
+    yield tested(search, column, text, inputs, cost, LOOSE)
+    told = evaluate(text, rows).known
+    if (rest := tally.cells.known & ~told).sum() <= allowed_slips(tally.unusual):
+        return
+    # Rows without limits, as of derived parameters, have fixed ones or repeat another row's label.
+    for name in (
+        y
+        for y in numbers
+        if y in search.stated.structure or not rows[x].differ(rows[y])[told].any()
+    ):
+        by = tuple(map(quote, filter(None, (search.visit or search.time, name))))
         twin = Call("first", (text,), f"not is_missing({steps[0][1]})", by)
-        for other in filter(None, (_cut(search, column, x, rest), str(twin))):
-            yield tested(search, column, f"coalesce({text}, {other})", inputs, 2 * cost, loose=True)
+        for other in (
+            _cut(search, column, name, rest),
+            name not in search.stated.structure and twin,
+        ):
+            if other:
+                yield tested(search, column, f"coalesce({text}, {other})", inputs, 2 * cost, LOOSE)
 
 
 def _comparison(

@@ -17,7 +17,7 @@ from pybridge.trial.linked.derive.formulas import columns_read, evaluate, holds,
 from pybridge.trial.linked.derive.rows import Rows
 from pybridge.trial.linked.spec import LinkedSpec, People
 
-LOOSE = 0.3  # of the errors of a constant guess, which a rule for a bookkeeping column may keep
+LOOSE = 0.3  # for windows, range flags and first occurrences, which no model would keep consistent
 _EVIDENCE = math.log(300)  # that a rule must have beyond its cost
 
 
@@ -149,15 +149,16 @@ class ColumnSearch:
         return [name for name in names if self.rows[name].kind == kind]
 
     def verdict(
-        self, column: str, text: str, wrong: np.ndarray, cost: float, loose: bool = False
+        self, column: str, text: str, wrong: np.ndarray, cost: float, loose: float = 0.0
     ) -> Found | None:
         """A formula's rule, if it has few slips, and a fit that is beyond chance.
 
-        The evidence is the column's information, counted once for each person and value.
+        The evidence is the column's information, counted once for each person and value. Outside
+        the person's row, a `loose` rule may keep that share of the errors of a constant guess.
         """
         tally, slips = self.tally(column), int(np.count_nonzero(wrong))
         close = slips <= allowed_slips(tally.unusual)
-        if not (close or (loose and not self.single and slips <= LOOSE * tally.unusual)):
+        if not (close or (not self.single and slips <= loose * tally.unusual)):
             return None
         evidence = float(tally.people @ tally.surprise) * (1 - slips / max(tally.unusual, 1))
         if self.erases_effect(wrong) or not is_beyond(evidence, cost):

@@ -91,6 +91,12 @@ class Cells:
             return np.where(self.known, self.values + 1, 0).astype(np.int64)
         return pd.factorize(self.values, sort=True)[0] + 1
 
+    @property
+    def numbers(self) -> np.ndarray:
+        """The values, with each label as the number that it spells, if any."""
+        spelled = [as_number(label) for label in self.levels]
+        return ops.Labels(self.values, ()).mapped(spelled) if spelled else self.values
+
     @cached_property
     def form(self) -> Form:
         """Their type."""
@@ -105,9 +111,7 @@ class Cells:
                 return self
             ranks, numbers = pd.factorize(self.values.round(10))
             return Cells.labelled(ranks, list(map(plain, numbers)))
-        x = self.values
-        if self.levels:
-            x = ops.Labels(x, ()).mapped([as_number(label) for label in self.levels])
+        x = self.numbers
         if form.kind == "number":
             x = to_precision(x * (1 + 1e-14), form.decimals) if form.decimals < 10 else x
         return Cells(x, form.kind)
@@ -115,7 +119,7 @@ class Cells:
     def coded_as(self, other: "Cells") -> np.ndarray:
         """Their values in another column's codes, with -1 for a label that it lacks."""
         if not other.levels:
-            return self.conformed(Form("time")).values if self.levels else self.values
+            return self.numbers
         own = self.conformed(other.form)
         if own.levels == other.levels:
             return own.values

@@ -14,18 +14,19 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 
 from pybridge.base.errors import InputError, listing
 from pybridge.table import expression_values as ops
 from pybridge.table.expression_syntax import TOKEN, column_names
 from pybridge.table.expressions import parse
-from pybridge.trial.linked.derive.cells import Cells, Form, groups, stacked
+from pybridge.trial.linked.derive.cells import Cells, groups, stacked
 
 if TYPE_CHECKING:
     from pybridge.trial.linked.derive.rows import Rows
 
 _VALUES = {  # how many each function takes, before its options
-    **dict.fromkeys(["first", "last", "previous", "total", "average"], 1),
+    **dict.fromkeys(["first", "last", "previous", "total", "running_total", "average"], 1),
     **dict.fromkeys(["is_first", "is_last", "row_number", "rows", "table_row"], 0),
 }
 _OF_ANY_TABLE = ("first", "last", "total", "average", "rows")
@@ -96,6 +97,11 @@ def _columns_read(text: str) -> Iterator[tuple[str | None, str]]:
             yield from (read for part in call.by for read in columns_read(part))
 
 
+def is_grouped(text: str) -> bool:
+    """Whether a formula reads other rows than its own."""
+    return any(call.name != "paste" for call in _split(text)[1].values())
+
+
 def in_order(group: np.ndarray, order: Sequence[Cells]) -> np.ndarray:
     """The rows' positions by group, and within it by these columns."""
     return np.argsort(groups(group, order), kind="stable")
@@ -127,7 +133,7 @@ def _grouped(call: Call, rows: "Rows") -> Cells:
     x = evaluate(call.values[0], source) if call.values else Cells(np.ones(len(source)))
     chosen = holds(call.where, source)
     if call.name in ("rows", "total", "average"):
-        x = x.conformed(Form("time"))
+        x = Cells(x.numbers)
         chosen = chosen & x.known
         total = np.bincount(group[chosen], x.values[chosen], size)[own].astype(float)
         count = np.bincount(group[chosen], minlength=size)[own]
@@ -148,6 +154,9 @@ def _grouped(call: Call, rows: "Rows") -> Cells:
         before = np.full(len(rows), -1)
         before[index[1:]] = index[:-1]
         return x.at(np.where(number > 1, before, -1))
+    if call.name == "running_total":
+        sums = pd.Series(x.numbers[index], index).groupby(group[index]).cumsum()
+        return Cells(sums.reindex(range(len(rows))).to_numpy())
     return Cells(number)
 
 

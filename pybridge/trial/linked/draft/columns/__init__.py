@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
+from pybridge.base.disclosure_policy import MIN_CELL_SIZE
 from pybridge.trial.linked.derive.derivations import ancestors
-from pybridge.trial.linked.derive.rows import linked_rows
+from pybridge.trial.linked.derive.rows import Rows, added_by, linked_rows
 from pybridge.trial.linked.draft.columns import leftovers
 from pybridge.trial.linked.draft.columns.across import across
 from pybridge.trial.linked.draft.columns.added_rows import find_added, with_changes
@@ -18,73 +19,87 @@ from pybridge.trial.linked.spec import LinkedSpec, Tables
 
 __all__ = ["draft_columns"]
 
+_SEARCHED = 100_000  # the rows of a table, beyond which rules are found in a sample of its people
+
 
 def draft_columns(tables: Tables, spec: LinkedSpec) -> LinkedSpec:
     """The spec with each column copied, looked up, derived, modelled or empty, and added rows."""
+    whole = linked_rows(tables, spec)[0]
+    lots = np.random.default_rng(0).random(len(whole[spec.people]))
     with np.errstate(all="ignore"):
-        whole, _ = linked_rows(tables, spec)
-        for name in (name for name in tables if name != spec.people and len(tables[name])):
-            search = ColumnSearch(whole[name], spec, name)
-            names = [x for x in _unplaced(search, ()) if not leftovers.is_free_text(search, x)]
-            spec = _changed(spec, name, added=find_added(search, names))
-            spec = _changed(spec, name, order=sort_keys(search, names))
-        whole, sources = linked_rows(tables, spec)
-        searches = {}
         for name in sorted(tables, key=lambda name: name != spec.people):
-            searches[name] = ColumnSearch(sources[name], spec, name)
-            spec = _placed(searches[name])
-            for k in range(len(spec.tables[name].added)):
-                added = list(spec.tables[name].added)
-                added[k] = with_changes(ColumnSearch(whole[name], spec, name), sources[name], k)
-                spec = _changed(spec, name, added=tuple(added))
-        return _across(spec, searches)
+            rows = whole[name]
+            if len(rows) > _SEARCHED and name != spec.people:
+                rows = rows.take(np.flatnonzero(lots[rows.person] < _SEARCHED / len(rows)))
+            spec = _drafted(rows, spec, name)
+        sources = linked_rows(tables, spec)[1]
+        return _across(spec, {name: ColumnSearch(sources[name], spec, name) for name in tables})
 
 
-def _unplaced(search: ColumnSearch, fixed: Sequence[str | None]) -> list[str]:
+def _drafted(rows: Rows, spec: LinkedSpec, name: str) -> LinkedSpec:
+    """The spec with one table's added rows, order and columns."""
+    source = rows
+    if name != spec.people and len(rows):
+        whole = ColumnSearch(rows, spec, name)
+        names = [x for x in _unplaced(whole, ()) if not leftovers.is_free_text(whole, x)]
+        spec = _changed(spec, name, added=find_added(whole, names), order=sort_keys(whole, names))
+    if added := spec.tables[name].added:
+        source = rows.take(np.flatnonzero(added_by(rows, added) < 0))
+    spec = _placed(ColumnSearch(source, spec, name), rows)
+    whole = ColumnSearch(rows, spec, name)
+    added = tuple(with_changes(whole, source, k) for k in range(len(added)))
+    return _changed(spec, name, added=added)
+
+
+def _unplaced(search: ColumnSearch, fixed: Sequence[str]) -> list[str]:
     stated = search.stated
     placed = {*search.spec.ids, *stated.copied, *stated.looked_up, *stated.derived, *stated.empty}
     return [name for name in search.rows.names if name not in placed and name not in fixed]
 
 
-def _placed(search: ColumnSearch) -> LinkedSpec:
-    """The spec with one table's columns placed."""
-    spec, stated, rows = search.spec, search.stated, search.rows
+def _placed(search: ColumnSearch, whole: Rows) -> LinkedSpec:
+    """The spec with the columns of one table's source rows placed."""
+    spec, stated = search.spec, search.stated
     values = getattr(stated, "values", ())
     movable = (*getattr(stated, "baseline", ()), *(values if len(values) > 1 else ()))
     fixed = [x for x in stated.structure if x not in movable]
     fixed += [spec.arm] * (search.name == spec.people)
-    marks = [x for rule in stated.added for x in (rule.visit, *rule.set) if x]
     names = _unplaced(search, fixed)
-    empty = [x for x in names if x not in marks and not rows[x].known.any()]
-    names = [x for x in names if x not in empty]
-    rules = {x: found for x in names if (found := copy_or_constant(search, x))}
-    people = spec.tables[spec.people]
-    empty += [
-        x for x, rule in rules.items() if rule.place == "copied" and rule.rule in people.empty
-    ]
-    theirs = [x for x in people.named if x not in people.empty and search.name != spec.people]
-    same = [x for x in (spec.arm, *theirs) if rules.get(x) == Found("copied", x)]
-    same += [x for x, origin in stated.copied.items() if x == origin]
-    search.theirs = set(same)
-    theirs = [x for x in (spec.arm, *theirs) if x not in rows.names or x in same]
-    theirs = [x for x in theirs if not _only_renames(spec, x)]
-    given = [x for x in (*fixed, *theirs) if len(rows) and search.tally(x).distinct > 1]
-    names = [x for x in names if x not in rules]
+    empty = [x for x in names if len(np.unique(whole.person[whole[x].known])) < MIN_CELL_SIZE]
+    rules = {x: found for x in names if x not in empty and (found := copy_or_constant(search, x))}
+    hidden = spec.tables[spec.people].empty
+    empty += [x for x, rule in rules.items() if rule.place == "copied" and rule.rule in hidden]
+    names = [x for x in names if x not in (*rules, *empty)]
     text = [x for x in names if leftovers.is_free_text(search, x)]
-    rules |= find_rules(search, given, [x for x in names if x not in text], marks)
-    readable = [*given, *(x for x in names if x not in text)]
-    rules |= leftovers.rules_for_text(search, text, readable)
-    rules |= leftovers.formulas(
-        search, fixed, [x for x in names if x not in (*rules, *text)], rules
-    )
-    rules |= leftovers.dates_from_ages(search, readable)
+    names = [x for x in names if x not in text]
+    if names or text or stated.empty:
+        given = [x for x in (*fixed, *_theirs(search, rules)) if search.tally(x).distinct > 1]
+        search.readable = [*given, *names]
+        marks = [x for rule in stated.added for x in (rule.visit, *rule.set) if x]
+        rules |= find_rules(search, given, names, marks)
+        rules |= leftovers.rules_for_text(search, text)
+        rules |= leftovers.formulas(search, fixed, [x for x in names if x not in rules], rules)
+        rules |= leftovers.dates_from_ages(search)
     rules = {x: rule for x, rule in rules.items() if x not in empty}
-    if values and set(values) <= set(rules):
-        del rules[values[0]]
+    if values and set(values) <= {*rules, *empty}:
+        rules.pop(values[0], None)
+        empty = [x for x in empty if x != values[0]]
     empty += [x for x in text if x not in rules]
-    modelled = [x for x in names if x not in (*rules, *empty, *stated.structure)]
-    spec = _changed(spec, search.name, modelled=tuple(dict.fromkeys([*stated.modelled, *modelled])))
+    modelled = [x for x in names if x not in (*stated.structure, *stated.modelled)]
+    unique = stated.unique if set(stated.unique).isdisjoint(empty) else ()
+    spec = _changed(spec, search.name, modelled=(*stated.modelled, *modelled), unique=unique)
     return _with_rules(spec, search, rules, empty)
+
+
+def _theirs(search: ColumnSearch, rules: Mapping[str, Found]) -> list[str]:
+    """The person's columns that a table's rules may read: those that none of its own hides."""
+    spec, people = search.spec, search.spec.tables[search.spec.people]
+    if search.name == spec.people:
+        return []
+    copied = search.stated.copied | {x: r.rule for x, r in rules.items() if r.place == "copied"}
+    search.theirs = {x for x, origin in copied.items() if x == origin}
+    names = [x for x in (spec.arm, *people.named) if x not in people.empty]
+    return [x for x in names if not search.is_own(x) and not _only_renames(spec, x)]
 
 
 def _only_renames(spec: LinkedSpec, name: str) -> bool:

@@ -5,14 +5,15 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
+from pybridge.base.disclosure_policy import MIN_CELL_SIZE
 from pybridge.table.expressions import quote
 from pybridge.trial.linked.derive.cells import groups, people_in
-from pybridge.trial.linked.derive.formulas import Call, evaluate
+from pybridge.trial.linked.derive.formulas import Call
 from pybridge.trial.linked.draft.columns.conditions import CHOICE, FEW, conjunction
 from pybridge.trial.linked.draft.columns.proposals import before_start, probe
 from pybridge.trial.linked.draft.columns.search import ColumnSearch, Found
 
-_MANY = 10  # people; a rarer flag, such as a death, belongs to the person's own model
+_MANY = 10  # people; a rarer flag that goes with an event, such as a death, is modelled
 
 
 def across(
@@ -24,22 +25,22 @@ def across(
     """
     cells, tally = people.rows[column], people.tally(column)
     counts = [
-        str(Call("rows", where=where, table=search.name))
+        Call("rows", where=where, table=search.name)
         for search, names in others.items()
         for where in _subsets(search, names)
     ]
-    if tally.distinct == 2 and tally.unusual >= _MANY:
-        yield from _has_rows(people, column, counts)
+    if tally.distinct == len(tally.common) == 2:
+        scheduled = {search.name for search in others if search.stated.kind == "measures"}
+        calls = [x for x in counts if tally.unusual >= _MANY or x.table in scheduled]
+        yield from _has_rows(people, column, list(map(str, calls)))
     if cells.levels or tally.distinct <= 2:
         return
-    texts = counts if not cells.form.decimals and cells.kind == "number" else []
+    texts = list(map(str, counts)) if not cells.form.decimals and cells.kind == "number" else []
     for search, names in others.items():
         texts = [*texts, *map(str, _values(people, column, search, names))]
     for text in texts:
-        if text not in people.memo:
-            people.memo[text] = evaluate(text, people.rows)
         yield people.verdict(
-            column, text, cells.differ(people.memo[text]), math.log(50 * len(texts))
+            column, text, cells.differ(people.value(text)), math.log(50 * len(texts))
         )
 
 
@@ -57,6 +58,14 @@ def _subsets(search: ColumnSearch, names: Sequence[str]) -> Iterator[str | None]
         tally = search.tally(name)
         if tally.distinct <= 4 or name == search.visit:
             yield from (f"{quote(name)} == {tally.literal(k)}" for k in tally.common if k)
+
+
+def _each_parameter(search: ColumnSearch) -> list[str | None]:
+    """The series of a table that has few, as one of doses has."""
+    if not search.series:
+        return [None]
+    tally, x = search.tally(search.series[0]), quote(search.series[0])
+    return [f"{x} == {tally.literal(k)}" for k in tally.common if k and tally.distinct <= 4]
 
 
 def _has_rows(people: ColumnSearch, column: str, counts: Sequence[str]) -> Iterator[Found | None]:
@@ -85,12 +94,16 @@ def _values(
     for name in (x for x in getattr(search.stated, "values", ()) if x in names):
         if rows[name].kind != "number":
             continue
+        for where in _each_parameter(search):
+            yield from (
+                Call(f, (quote(name),), where, table=search.name) for f in ("total", "average")
+            )
         hits = theirs[~mine.differ(part[name], cells.form)]
         keys = [x for x in (*search.series, search.visit) if x]
         code = groups(np.zeros(len(hits), int), [rows[x][hits] for x in keys])
         shared = people_in(code, rows.person[hits])
         for best in np.argsort(-shared)[:3]:
-            if shared[best] >= 0.75 * len(some):
+            if shared[best] >= max(0.75 * len(some), MIN_CELL_SIZE):
                 row = hits[code == best][0]
                 ranks = {x: int(rows[x].ranks[row]) for x in keys}
                 tests = [

@@ -12,7 +12,7 @@ from pybridge.table.spec import Label
 from pybridge.trial.linked.derive.added import carried, copies
 from pybridge.trial.linked.derive.cells import Cells, groups, stacked
 from pybridge.trial.linked.derive.derivations import ancestors
-from pybridge.trial.linked.derive.formulas import evaluate
+from pybridge.trial.linked.derive.formulas import evaluate, is_grouped
 from pybridge.trial.linked.derive.lookups import Lookup
 from pybridge.trial.linked.derive.rows import Rows, added_by, places
 from pybridge.trial.linked.draft.columns.conditions import FEW, conjunction, necessary
@@ -172,6 +172,7 @@ def with_changes(whole: ColumnSearch, source: Rows, k: int) -> AddedRows:
         cells = rows[name]
         errors = {"copied": cells[real].differ(source[name][origin], cells.form).sum()}
         follows = any((whole.name, x) in ancestors(whole.spec, whole.name, name) for x in changed)
+        follows = follows and not is_grouped(stated.derived.get(name, "0"))
         if not errors["copied"] and not follows:
             continue
         if name in (*stated.derived, *stated.looked_up):
@@ -182,7 +183,7 @@ def with_changes(whole: ColumnSearch, source: Rows, k: int) -> AddedRows:
             errors["set"] = (
                 cells[real].differ(Cells.listed(usual, cells.kind)[0 * real], cells.form).sum()
             )
-        best = min(errors, key=errors.__getitem__)
+        best = min(errors, key=lambda way: (errors[way], way == "again"))
         if best == "again":
             again.append(name)
         elif best == "set" and errors[best] <= 0.02 * len(real):

@@ -29,12 +29,12 @@ def is_free_text(search: ColumnSearch, name: str) -> bool:
     return bool(shared < _SHARED * tally.counts[1:].sum())
 
 
-def rules_for_text(
-    search: ColumnSearch, names: Sequence[str], inputs: Sequence[str]
-) -> dict[str, Found]:
+def rules_for_text(search: ColumnSearch, names: Sequence[str]) -> dict[str, Found]:
     """Rules for the rare labels that only restate other columns."""
     families = (proposals.repeats, proposals.texts, lookups)
-    found = {x: best(rule for f in families for rule in f(search, x, inputs)) for x in names}
+    found = {
+        x: best(rule for f in families for rule in f(search, x, search.near(x))) for x in names
+    }
     return {name: rule for name, rule in found.items() if rule}
 
 
@@ -68,11 +68,11 @@ def formulas(
     return rules
 
 
-def dates_from_ages(search: ColumnSearch, inputs: Sequence[str]) -> dict[str, Found]:
+def dates_from_ages(search: ColumnSearch) -> dict[str, Found]:
     """A date that identifies people, such as a birth, counted back from the time since it."""
     rules, rows = {}, search.rows
     for name in search.of_kind(search.stated.empty, "date"):
-        dates, numbers = (search.of_kind(inputs, kind) for kind in ("date", "number"))
+        dates, numbers = (search.of_kind(search.near(name), kind) for kind in ("date", "number"))
         fits = []
         for date, number, unit in itertools.product(dates, numbers, _UNITS):
             rest = ((rows[date].values - rows[name].values) / unit - rows[number].values)[

@@ -20,7 +20,6 @@ _STAGES = (
     (joint_lookups,),
     (proposals.ranges, flags),
 )
-_NEAREST = 60  # the columns of a wide table that a rule may read, beside its structure
 
 
 def best(found: Iterable[Found | None]) -> Found | None:
@@ -114,11 +113,8 @@ def _precedence(search: ColumnSearch, name: str, root: bool) -> tuple[bool | int
 
 def _rule(search: ColumnSearch, column: str, names: Sequence[str], depth: int) -> Found | None:
     """The best rule of the first few stages. One without a slip ends the search."""
-    place = {name: k for k, name in enumerate(search.rows.names)}
-    own = sorted(search.own(names), key=lambda x: abs(place[x] - place[column]))
-    far = set(own[_NEAREST:]) - {*search.series, search.time, search.visit}
-    far |= set([x for x in names if not search.is_own(x)][_NEAREST:])
-    inputs = tuple(x for x in names if x not in far or x == search.spec.arm)
+    near = set(search.near(column))
+    inputs = tuple(x for x in names if x in near)
     found = None
     for stage in _STAGES[:depth]:
         if first([column], FIRST_OCCURRENCE) and flags not in stage:

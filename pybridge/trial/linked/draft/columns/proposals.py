@@ -1,5 +1,6 @@
 """The formulas that could give a column. Each family screens a few rows, and tests what is left."""
 
+import itertools
 import math
 import operator
 from collections.abc import Iterator, Sequence
@@ -11,7 +12,7 @@ from pybridge.table.expressions import literal, parse, quote
 from pybridge.table.rule_search.formula_text import durations
 from pybridge.table.rule_search.groups import cut_text, intervals
 from pybridge.table.rule_search.significance import allowed_slips
-from pybridge.trial.linked.derive.cells import Cells
+from pybridge.trial.linked.derive.cells import Cells, groups
 from pybridge.trial.linked.derive.formulas import Call, evaluate
 from pybridge.trial.linked.draft.columns.conditions import FEW, picking
 from pybridge.trial.linked.draft.columns.search import LOOSE, ColumnSearch, Found
@@ -95,25 +96,37 @@ def repeats(search: ColumnSearch, column: str, inputs: Sequence[str]) -> Proposa
 
 def arithmetic(search: ColumnSearch, column: str, inputs: Sequence[str]) -> Proposals:
     """Changes, ratios, study days and durations, and dates from those."""
+    if ("arithmetic", column) not in search.memo:
+        search.memo["arithmetic", column] = list(_screened(search, column))
+    for texts, cost in search.memo["arithmetic", column]:
+        usable = (text for text in texts if set(parse(text).names) <= set(inputs))
+        for text in itertools.islice(usable, 3):
+            yield (found := tested(search, column, text, inputs, cost))
+            if found and not found.slips:
+                return
+
+
+def _screened(search: ColumnSearch, column: str) -> Iterator[tuple[list[str], float]]:
+    """For each template, its formulas that give a few rows of a column, and their cost."""
     cells, rows = search.rows[column], probe(search, column)
     unit = 0.501 * 10.0**-cells.form.decimals + 1e-6 * np.abs(cells.values[rows])
     operands = [Cells(np.zeros(0), name=name) for name in "ab"]
     for (kind, *kinds), templates in _TEMPLATES.items():
-        first, second = (search.of_kind(inputs, each) for each in kinds)
+        first, second = (search.of_kind(search.near(column), each) for each in kinds)
         if kind != cells.kind or not first or not second:
             continue
         a, b = (np.array([search.rows[x].values[rows] for x in names]) for names in (first, second))
         pairs = np.array(np.broadcast_arrays(a[:, None], b[None])).reshape(2, -1).T
-        for template in (x for x in templates if not (search.single and x in _RATIOS)):
-            result = parse(template).evaluate(operands, pairs).reshape(len(a), len(b), -1)
+        for template in (parse(x) for x in templates if not (search.single and x in _RATIOS)):
+            result = template.evaluate(operands, pairs).reshape(len(a), len(b), -1)
             shares = (np.abs(result - cells.values[rows]) <= unit).mean(axis=2)
+            ranked = sorted(np.argwhere(shares >= _MATCHED), key=lambda at: -shares[*at])
             texts = dict.fromkeys(
-                parse(template).renamed({"a": first[i], "b": second[j]})
-                for i, j in sorted(np.argwhere(shares >= _MATCHED), key=lambda at: -shares[*at])
-                if first[i] != second[j] or "b" not in parse(template).names
+                template.renamed({"a": first[i], "b": second[j]})
+                for i, j in ranked[:200]
+                if first[i] != second[j] or "b" not in template.names
             )
-            for text in list(texts)[:3]:
-                yield tested(search, column, text, inputs, math.log(10 * shares.size))
+            yield list(texts), math.log(10 * shares.size)
 
 
 def cuts(search: ColumnSearch, column: str, inputs: Sequence[str]) -> Proposals:
@@ -230,35 +243,37 @@ def _comparison(
 
 
 def of_other_rows(search: ColumnSearch, column: str, inputs: Sequence[str]) -> Proposals:
-    """A value from another row of the series: the baseline, the first, the least, the previous."""
-    cells, rows, time = search.rows[column], probe(search, column), search.chronology
-    own = [x for x in search.own(inputs) if bool(search.rows[x].levels) == bool(cells.levels)]
-    for by in () if search.single else dict.fromkeys([search.series, ()]):
-        group, index = search.sorted(by, time)
-        quoted, place = tuple(map(quote, by)), np.empty(len(index), int)
-        place[index] = np.arange(len(index))
-        before = index[place[rows] - 1]
-        first = np.zeros(group.max() + 1, int)
-        first[group[index[::-1]]] = index[::-1]
-        fixed = (cells.ranks != cells.ranks[first[group]])[cells.known].mean() < 0.05
-        for name in own:
-            other, x = search.rows[name], quote(name)
+    """A value from other rows of the series: the baseline, the least, the previous, the total."""
+    if ("other rows", column) not in search.memo:
+        groupings = () if search.single else dict.fromkeys([search.series, ()])
+        texts = [text for by in groupings for text in _from_series(search, column, by)]
+        search.memo["other rows", column] = texts
+    for text in search.memo["other rows", column]:
+        if Found("derived", text).parents <= {*inputs, *search.stated.structure} - {column}:
+            yield (found := tested(search, column, text, inputs, 5.0))
+            if found and not found.slips:
+                return
+
+
+def _from_series(search: ColumnSearch, column: str, by: tuple[str, ...]) -> Iterator[str]:
+    """The formulas over a series that give a few rows of a column."""
+    cells, rows, near = search.rows[column], probe(search, column), search.near(column)
+    group, quoted, time = search.sorted(by, ())[0], tuple(map(quote, by)), search.chronology
+    peers = np.flatnonzero(np.isin(group, group[rows]))
+    source, own, at = search.rows.take(peers), cells[peers], np.searchsorted(peers, rows)
+    fixed = len(np.unique(groups(group[peers], [own])[own.known])) < 1.1 * len(set(group[rows]))
+    for name in (x for x in search.own(near) if bool(source[x].levels) == bool(cells.levels)):
+        x, texts = quote(name), []
+        hit = ~own.differ(source[name], cells.form) & own.known
+        if fixed and np.isin(group[rows], group[peers][hit]).mean() >= _MATCHED:
+            texts += map(str, _picks(search, near, name, quoted))
+        if name in search.stated.structure and name not in by:
             previous = str(Call("previous", (x,), None, quoted, time))
-            if not fixed and matches(cells, rows, other[before]):
-                yield tested(search, column, previous, inputs, 5.0)
-            elif not fixed and not cells.levels:
-                step = Cells(other.values[rows] - other.values[before])
-                if matches(cells, rows, step):
-                    yield tested(search, column, f"{x} - {previous}", inputs, 5.0)
-        peers = np.flatnonzero(np.isin(group, group[rows]))
-        source = search.rows.take(peers)
-        for name in own if fixed else ():
-            hit = ~cells[peers].differ(source[name], cells.form) & cells.known[peers]
-            if np.isin(group[rows], group[peers][hit]).mean() >= _MATCHED:
-                for call in _picks(search, inputs, name, quoted):
-                    result = evaluate(str(call), source)[np.searchsorted(peers, rows)]
-                    if matches(cells, rows, result):
-                        yield tested(search, column, str(call), inputs, 5.0)
+            texts += [] if fixed else [previous] + [f"{x} - {previous}"] * (not cells.levels)
+            if source[name].kind == "number":
+                sums = ("total", "average") if fixed else ("running_total",)
+                texts += [str(Call(f, (x,), None, quoted, () if fixed else time)) for f in sums]
+        yield from (text for text in texts if matches(cells, rows, evaluate(text, source)[at]))
 
 
 def _picks(

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from pybridge.table.expressions import quote
+from pybridge.trial.draft.design import named_like_id
 from pybridge.trial.linked.derive.formulas import Call, evaluate
 from pybridge.trial.linked.draft import conventions
 from pybridge.trial.linked.draft.columns.search import ColumnSearch, Found
@@ -54,6 +55,7 @@ def numberings(search: ColumnSearch, column: str, inputs: Sequence[str]) -> Iter
     shift = f" {'+' if least > 1 else '-'} {abs(least - 1)}" * (least != 1 and common)
     named = conventions.first([column], conventions.SEQUENCE) or column in stated.unique
     unique = search.tally(column).distinct == len(rows) > 20
+    named = named or (unique and named_like_id(column))
     rising = unique and (np.diff(cells.values) > 0).mean() > 0.98 and not search.single
     if not (named or rising or (least in (0, 1) and search.tally(column).counts[1:].all())):
         return

@@ -18,6 +18,7 @@ from pybridge.trial.linked.derive.rows import Rows
 from pybridge.trial.linked.spec import LinkedSpec, People
 
 LOOSE = 0.3  # for windows, range flags and first occurrences, which no model would keep consistent
+_NEAREST = 60  # the columns of a wide table that a rule may read, beside its structure
 _EVIDENCE = math.log(300)  # that a rule must have beyond its cost
 
 
@@ -90,6 +91,7 @@ class ColumnSearch:
         self.shuffled = np.random.default_rng(0).permutation(len(rows))
         # Its columns that are the person's, by the same name.
         self.theirs = set() if name == spec.people else set(rows.people.names) & set(rows.names)
+        self.readable: list[str] = []  # the columns that some rule may read
         self.memo: dict[object, Any] = {}
         self._tallies: dict[str, Tally] = {}
         self._masks: dict[str, np.ndarray] = {}
@@ -100,6 +102,24 @@ class ColumnSearch:
         if name not in self._tallies:
             self._tallies[name] = Tally(self.rows[name], self.rows.person)
         return self._tallies[name]
+
+    def near(self, column: str) -> list[str]:
+        """The columns that one's rule may read: in a wide table, those nearest to it."""
+        if ("near", column) not in self.memo:
+            place = {name: k for k, name in enumerate(self.rows.names)}
+            own = sorted(self.own(self.readable), key=lambda x: abs(place[x] - place[column]))
+            theirs = [x for x in self.readable if not self.is_own(x)]
+            far = {*own[_NEAREST:], *theirs[_NEAREST:]} - {*self.series, self.time, self.visit}
+            far = far - {self.spec.arm} | {column}
+            self.memo["near", column] = [x for x in self.readable if x not in far]
+        return list(self.memo["near", column])
+
+    def value(self, formula: str) -> Cells:
+        """A formula's result, which is kept."""
+        if formula not in self.memo:
+            self.memo[formula] = evaluate(formula, self.rows)
+        cells: Cells = self.memo[formula]
+        return cells
 
     def mask(self, condition: str) -> np.ndarray:
         """The rows that meet a condition."""
@@ -114,8 +134,13 @@ class ColumnSearch:
     def sorted(self, by: Sequence[str], order: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
         """Each row's group, and the rows' positions by group and by these formulas."""
         if (key := (tuple(by), tuple(order))) not in self._sorted:
-            group = self.group(by)
-            self._sorted[key] = group, in_order(group, [evaluate(x, self.rows) for x in order])
+            group = self.sorted(by, ())[0] if order else self.group(by)
+            if len(order) > 1:  # sorting what is sorted by the later formulas is far quicker
+                index = self.sorted(by, order[1:])[1]
+                index = index[groups(group, [self.value(order[0])])[index].argsort(kind="stable")]
+            else:
+                index = in_order(group, list(map(self.value, order)))
+            self._sorted[key] = group, index
         return self._sorted[key]
 
     @property

@@ -1,6 +1,6 @@
 """From source tables, which hold only what is modelled, to whole tables, and back."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 
 import numpy as np
@@ -40,10 +40,7 @@ def parents(spec: LinkedSpec, table: str, column: str) -> Iterator[tuple[str, st
     if column in stated.copied:
         yield spec.people, stated.copied[column]
     read = [(None, name) for name in stated.looked_up.get(column, ())]
-    for other, name in [*read, *columns_read(stated.derived.get(column, "0"))]:
-        owner = spec.tables.get(other or table)
-        own = not name or owner is None or name in owner.named
-        yield (other or table) if own else spec.people, name
+    yield from _resolved(spec, table, [*read, *columns_read(stated.derived.get(column, "0"))])
 
 
 def ancestors(spec: LinkedSpec, table: str, column: str) -> set[tuple[str, str]]:
@@ -57,8 +54,8 @@ def ancestors(spec: LinkedSpec, table: str, column: str) -> set[tuple[str, str]]
 
 
 def tables_read(spec: LinkedSpec, table: str, column: str) -> set[str]:
-    """The tables without which a column cannot be made."""
-    return {name for name, _ in ancestors(spec, table, column) if name in spec.tables}
+    """The tables without which a column cannot be made, in the added rows too."""
+    return _needed(spec, table, column) | _needed_to_add(spec, table)
 
 
 class Derivations(Document):
@@ -94,7 +91,7 @@ class Derivations(Document):
     def complete(
         self, sources: Tables, spec: LinkedSpec, only: Mapping[str, Collection[str]] | None = None
     ) -> Tables:
-        """The whole tables. A column that needs a table which is not given is left out.
+        """The whole tables. What needs a table that is not given is left out.
 
         With `only`, just those tables are made, with the id and those of their columns. Their
         columns may be the person's, and their rows are not sorted.
@@ -109,7 +106,7 @@ class Derivations(Document):
             wanted = {
                 x: None
                 for x in wanted
-                if tables_read(spec, name if x in rows.names else spec.people, x) <= set(sources)
+                if _needed(spec, name if x in rows.names else spec.people, x) <= set(sources)
             }
             index: np.ndarray | slice = slice(None)
             if only is None and name != spec.people:
@@ -132,7 +129,7 @@ class Derivations(Document):
             stated, own = spec.tables[name], sources[name]
             added, found[name] = added_by(rows, stated.added), {}
             for column in _made(stated):
-                if tables_read(spec, name, column) <= set(tables):
+                if _needed(spec, name, column) <= set(tables):
                     result, told = self._result(own, spec, name, column)
                     found[name][column] = wrong = np.zeros(len(rows), bool)
                     wrong[added < 0] = own[column].differ(result, self.forms[name][column]) & told
@@ -178,7 +175,7 @@ class Derivations(Document):
     def _with_added(self, source: Rows, spec: LinkedSpec, name: str) -> Rows:
         """The source rows, and below them the rows that each rule adds."""
         stated = spec.tables[name]
-        if not stated.added:
+        if not stated.added or not _needed_to_add(spec, name) <= set(source.tables):
             return source
         with _blaming(name, "added"):
             parts = [copies(rule, source, stated) for rule in stated.added]
@@ -203,6 +200,26 @@ class Derivations(Document):
 
 def _made(stated: TableSpec) -> dict[str, object]:
     return {**stated.copied, **stated.looked_up, **stated.derived}
+
+
+def _needed(spec: LinkedSpec, table: str, column: str) -> set[str]:
+    return {name for name, _ in ancestors(spec, table, column) if name in spec.tables}
+
+
+def _needed_to_add(spec: LinkedSpec, table: str) -> set[str]:
+    texts = [x for rule in spec.tables[table].added for x in (rule.where, *rule.order) if x]
+    reads = (read for text in texts for read in _resolved(spec, table, columns_read(text)))
+    return set().union(*(_needed(spec, *read) for read in reads))
+
+
+def _resolved(
+    spec: LinkedSpec, table: str, reads: Iterable[tuple[str | None, str]]
+) -> Iterator[tuple[str, str]]:
+    """The table of each column that is read: the person's, if the one that is named lacks it."""
+    for other, name in reads:
+        owner = spec.tables.get(other or table)
+        own = not name or owner is None or name in owner.named
+        yield (other or table) if own else spec.people, name
 
 
 def _refuse_cycles(spec: LinkedSpec) -> None:

@@ -23,7 +23,7 @@ class Rows:
         people: str,
     ) -> None:
         self.person, self.names, self._make = person, names, make
-        self._linked, self._people = linked, people
+        self.tables, self._people = linked, people
         self.held: dict[str, Cells] = {}
 
     def __len__(self) -> int:
@@ -42,17 +42,17 @@ class Rows:
     @property
     def people(self) -> "Rows":
         """The table that has everybody."""
-        return self._linked[self._people]
+        return self.tables[self._people]
 
     def other(self, name: str) -> "Rows":
         """Another table of the trial."""
-        if name not in self._linked:
-            raise InputError(f"there is no table {name!r}. {suggest(name, self._linked)}")
-        return self._linked[name]
+        if name not in self.tables:
+            raise InputError(f"there is no table {name!r}. {suggest(name, self.tables)}")
+        return self.tables[name]
 
     def like(self, person: np.ndarray, make: Callable[["Rows", str], Cells]) -> "Rows":
         """Other rows with the same columns."""
-        return Rows(person, self.names, make, self._linked, self._people)
+        return Rows(person, self.names, make, self.tables, self._people)
 
     def take(self, index: np.ndarray) -> "Rows":
         """Some of these rows."""

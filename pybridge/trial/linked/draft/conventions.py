@@ -23,6 +23,7 @@ TERM = (r"\w\wdecod", r"\w\wterm", r"\w\wtrt")
 EVENT_START = ("astdt", "astdtm", "astdy", r"\w\wstdtc", r"\w\wstdy")
 EVENT_END = ("aendt", "aendtm", "aendy", r"\w\wendtc", r"\w\wendy")
 FIRST_OCCURRENCE = (r"aocc\w*fl",)
+STUDY_DAY = (r"\w*dy",)
 SEQUENCE = (r"[a-z]*seq",)
 
 PLAIN_TIME = (r"time|a?dy|\w*days?|weeks?|wk|months?|years?|\w*start|\w*stop|onset|end",)

@@ -9,7 +9,7 @@ from pybridge.base.documents import convert
 from pybridge.base.errors import InputError
 from pybridge.trial.linked.derive import source_tables
 from pybridge.trial.linked.draft.analyses import draft_analyses
-from pybridge.trial.linked.draft.columns import draft_columns
+from pybridge.trial.linked.draft.columns import draft_columns, why_empty
 from pybridge.trial.linked.draft.events import draft_events
 from pybridge.trial.linked.draft.parameters import draft_parameters
 from pybridge.trial.linked.draft.structure import draft_structure
@@ -33,4 +33,4 @@ def draft_linked(
     trial.spec = draft_parameters(source_tables(trial.tables, trial.spec), trial.spec)
     trial.spec = draft_events(trial.tables, trial.spec)
     trial.spec = draft_analyses(trial.tables, trial.spec)
-    return trial, found.left_out
+    return trial, why_empty(trial.tables, trial.spec, found.left_out)

@@ -16,6 +16,7 @@ _ABOUT = {
     "copied": "From the person's row.",
     "looked_up": "Each has one value for each combination of these columns.",
     "derived": "Computed, not modelled.",
+    "added": "Rows that repeat others. They are computed, not modelled.",
     "formulas": "Parameters that are computed from others.",
     "links": "Each such person (by default, everybody) has such an event. With `only`, no other.",
     "endpoints": "With `time`, it is that of the first such row. Without, it is modelled.",

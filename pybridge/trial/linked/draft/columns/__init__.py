@@ -17,7 +17,7 @@ from pybridge.trial.linked.draft.columns.row_order import sort_keys
 from pybridge.trial.linked.draft.columns.search import ColumnSearch, Found
 from pybridge.trial.linked.spec import LinkedSpec, Tables
 
-__all__ = ["draft_columns"]
+__all__ = ["draft_columns", "why_empty"]
 
 _SEARCHED = 100_000  # the rows of a table, beyond which rules are found in a sample of its people
 
@@ -34,6 +34,20 @@ def draft_columns(tables: Tables, spec: LinkedSpec) -> LinkedSpec:
             spec = _drafted(rows, spec, name)
         sources = linked_rows(tables, spec)[1]
         return _across(spec, {name: ColumnSearch(sources[name], spec, name) for name in tables})
+
+
+def why_empty(tables: Tables, spec: LinkedSpec, earlier: Mapping[str, str]) -> dict[str, str]:
+    """The earlier reasons for leaving things out that still hold, and one for each empty column."""
+    reasons = dict(earlier)
+    for name, stated in spec.tables.items():
+        for column in stated.derived:
+            reasons.pop(f"{name}.{column}", None)
+        for column in stated.empty:
+            people = tables[name][spec.id][tables[name][column].notna()].nunique()
+            few = f"under {MIN_CELL_SIZE} people have a value" if people else "it has no values"
+            why = few if people < MIN_CELL_SIZE else "it is free text, or could identify people"
+            reasons.setdefault(f"{name}.{column}", why)
+    return reasons
 
 
 def _drafted(rows: Rows, spec: LinkedSpec, name: str) -> LinkedSpec:

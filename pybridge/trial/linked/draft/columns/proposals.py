@@ -14,13 +14,14 @@ from pybridge.table.rule_search.groups import cut_text, intervals
 from pybridge.table.rule_search.significance import allowed_slips
 from pybridge.trial.linked.derive.cells import Cells, groups
 from pybridge.trial.linked.derive.formulas import Call, evaluate
+from pybridge.trial.linked.draft import conventions
 from pybridge.trial.linked.draft.columns.conditions import FEW, picking
 from pybridge.trial.linked.draft.columns.search import LOOSE, ColumnSearch, Found
 
 Proposals = Iterator[Found | None]
 _PROBED, _MATCHED = 16, 0.75  # the rows of a screen, and the share of them that must agree
 _EITHER = ("coalesce(a, b)", "observed_min(a, b)", "observed_max(a, b)")
-_TEMPLATES = {  # by the kinds of the result, of a and of b
+_TEMPLATES: dict[tuple[str, ...], Sequence[str]] = {  # by the kinds of the result, of a and of b
     ("number", "number", "number"): (
         *("a - b", "abs(a - b)", "a - b + 1", "a + b", "100 * (a - b) / b", *_EITHER),
         *("a / b", "a * b", "100 * a / b"),
@@ -117,7 +118,10 @@ def _screened(search: ColumnSearch, column: str) -> Iterator[tuple[list[str], fl
             continue
         a, b = (np.array([search.rows[x].values[rows] for x in names]) for names in (first, second))
         pairs = np.array(np.broadcast_arrays(a[:, None], b[None])).reshape(2, -1).T
-        for template in (parse(x) for x in templates if not (search.single and x in _RATIOS)):
+        unfit = _RATIOS if search.single else ()
+        if kinds[0] == "date" and conventions.first([column], conventions.STUDY_DAY):
+            templates = sorted(templates, key=lambda x: "(a >= b)" not in x)  # it has no day 0
+        for template in (parse(x) for x in templates if x not in unfit):
             result = template.evaluate(operands, pairs).reshape(len(a), len(b), -1)
             shares = (np.abs(result - cells.values[rows]) <= unit).mean(axis=2)
             ranked = sorted(np.argwhere(shares >= _MATCHED), key=lambda at: -shares[*at])

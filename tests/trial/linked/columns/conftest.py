@@ -2,8 +2,9 @@
 
 import numpy as np
 import pandas as pd
+import pytest
 
-DAY = pd.Timedelta(days=1)
+DAY = np.timedelta64(1, "D")
 TESTS = {"ALT": (25, 7, 40), "HGB": (125, 110, 160), "PLAT": (230, 150, 400), "NEUT": (40, 20, 75)}
 CYCLES = {"Screening": -9, **{f"Cycle {k} Day 1": 21 * k - 20 for k in range(1, 7)}}
 
@@ -16,12 +17,17 @@ def study_day(date, start):
     return (date - start).dt.days + (date >= start)
 
 
-def oncology(people=150, seed=0):
+@pytest.fixture(scope="session")
+def oncology():
+    return simulated
+
+
+def simulated(people=150, seed=0):
     rng = np.random.default_rng(seed)
     adsl = subjects(people, rng)
     adlb, adae = laboratory(adsl, rng), adverse_events(adsl, rng)
     adsl["NAE"] = adsl.USUBJID.map(adae.USUBJID.value_counts()).fillna(0)
-    later = adlb.USUBJID[adlb.ADT > adlb.TRTSDT]
+    later = adlb.USUBJID[adlb.AVISITN == 4]
     adsl["EVALFL"] = flag(adsl.USUBJID.isin(later), "N")
     tables = {"adsl": adsl, "adlb": adlb, "adae": adae, "adqs": questionnaire(adsl, rng)}
     return tables | {"adex": exposure(adsl, rng)}
@@ -67,7 +73,7 @@ def visits(adsl, days, rng, jitter=2):
     shift = rng.integers(-jitter, jitter + 1, len(rows)) * (rows.due != 1)
     rows["ADT"] = rows.TRTSDT + (rows.pop("due") - 1 + shift) * DAY
     rows["ADY"] = study_day(rows.ADT, rows.TRTSDT)
-    return rows[(rows.ADT <= rows.pop("EOSDT")) & (rng.random(len(rows)) > 0.08)]
+    return rows[(rows.pop("EOSDT") >= rows.ADT) & (rng.random(len(rows)) > 0.08)]
 
 
 def laboratory(adsl, rng):
@@ -78,9 +84,9 @@ def laboratory(adsl, rng):
     t["AVAL"] = (t.pop("usual") * rng.lognormal(0, 0.45, len(t))).round(1)
     series = [t.USUBJID, t.PARAMCD]
     t["ANRIND"] = np.select([t.AVAL < t.ANRLO, t.AVAL > t.ANRHI], ["LOW", "HIGH"], "NORMAL")
-    t["ATOXGRH"] = "Grade " + sum(t.AVAL > k * t.ANRHI for k in (1, 1.5, 2)).astype(str)
-    t["R2ANRHI"] = (t.AVAL / t.ANRHI).round(3)
-    t["ABLFL"] = flag(t.ADT == t.ADT.where(t.ADT <= t.TRTSDT).groupby(series).transform("max"))
+    t["ATOXGRH"] = "Grade " + sum(k * t.ANRHI < t.AVAL for k in (1, 1.5, 2)).astype(str)
+    t["R2ANRHI"] = (t.AVAL / t.ANRHI + 1e-9).round(3)  # halves go up
+    t["ABLFL"] = flag(t.ADT.where(t.ADT <= t.TRTSDT).groupby(series).transform("max") == t.ADT)
     for base, column in (("BASE", "AVAL"), ("BNRIND", "ANRIND")):
         t[base] = t[column].where(t.ABLFL == "Y").groupby(series).transform("first")
     t["CHG"] = (t.AVAL - t.BASE).round(1).where(t.ADY > 1)
@@ -93,7 +99,7 @@ def laboratory(adsl, rng):
     t["LVOTFL"] = flag(t.index.to_series().isin(last.index))
     worst = on.AVAL.where(on.PARAMCD == "ALT", -on.AVAL).groupby(series).idxmax()
     t["WORSTFL"] = flag(t.index.to_series().isin(worst))
-    highest = t.loc[on.AVAL.groupby(series).idxmax()]
+    highest = t.loc[on.AVAL[::-1].groupby(series).idxmax()]
     added = [
         t.loc[last.index].assign(AVISIT="Last value", AVISITN=97, DTYPE="LOV"),
         highest.assign(AVISIT="Maximum", AVISITN=98, DTYPE="MAXIMUM"),
@@ -109,11 +115,12 @@ def questionnaire(adsl, rng):
     t["AVAL"] = rng.integers(0, 101, len(t))
     added = []
     for k, name in list(enumerate(weeks))[1:]:
-        before = t[(t.AVISITN < k) & ~t.USUBJID.isin(t.USUBJID[t.AVISITN == k])]
-        worst = t.loc[before.groupby("USUBJID").AVAL.idxmax()]
-        added.append(worst.drop(columns=["ADT", "ADY"]).assign(AVISIT=name, AVISITN=k))
+        before = t[(k > t.AVISITN) & ~t.USUBJID.isin(t.USUBJID[k == t.AVISITN])]
+        worst = t.loc[before[::-1].groupby("USUBJID").AVAL.idxmax()]
+        added.append(worst.assign(AVISIT=name, AVISITN=k))
     t = pd.concat([t, pd.concat(added).assign(DTYPE="WOCF")])
     t = t.sort_values(["USUBJID", "AVISITN"], ignore_index=True)
+    t["ADT"], t["ADY"] = t.ADT.where(t.DTYPE.isna()), t.ADY.where(t.DTYPE.isna())
     t["BASE"] = t.AVAL.where(t.AVISITN == 0).groupby(t.USUBJID).transform("first")
     return t.assign(CHG=(t.AVAL - t.BASE).where(t.AVISITN > 0))
 

@@ -73,6 +73,14 @@ def test_the_simulated_trial_comes_back(adam):
             assert set(unequal(real, again[name])) == set(trial.spec.tables[name].empty)
 
 
+def test_a_label_is_preferred_to_a_threshold_that_holds_by_luck():
+    tables = simulated_trial(150, 0)
+    people = tables["adsl"]
+    days = people.groupby("EOSSTT").TRTDURD
+    assert days.min()["COMPLETED"] > days.max()["DISCONTINUED"]
+    assert draft_linked({"adsl": people})[0].spec.tables["adsl"].looked_up["EOSSTT"] == ("DCSREAS",)
+
+
 def test_a_rule_with_a_few_slips_is_still_the_rule():
     tables = simulated_trial(120)
     tables["adlb"].loc[[11, 500, 900], ["CHG", "ADY", "ANRIND"]] = [77.7, 999, "LOW"]

@@ -121,4 +121,6 @@ def _lookup(search: ColumnSearch, column: str, key: tuple[str, ...], cost: float
         or search.erases_effect(~np.isin(pair, pair[usual]))
     ):
         return None
-    return Found("looked_up", key, slips, len(usual) * len(key) / tally.distinct + 2)
+    numbers = [x for x in key if not rows[x].levels and x not in _design(search)]
+    coarseness = tally.distinct / len(usual)
+    return Found("looked_up", key, slips, 2 * (len(key) + len(numbers)) + 1 - coarseness)

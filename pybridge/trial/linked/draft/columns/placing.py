@@ -71,10 +71,16 @@ def find_rules(
         if not (found and found.place == "derived" and {found.rule} == found.parents):
             known.append(column)
 
+    def waits(column: str) -> bool:
+        """Whether an open, finer label gives a person's column, as a threshold might by luck."""
+        size = search.tally(column).distinct
+        finer = [x for x in open if search.rows[x].levels and search.tally(x).distinct > size]
+        return search.single and any(x and not x.slips for x in lookups(search, column, finer))
+
     def place_exact(depth: int) -> bool:
         count = len(open)
         for column in list(open):
-            if (found := rule_for(column, known, depth)) and not found.slips:
+            if (found := rule_for(column, known, depth)) and not found.slips and not waits(column):
                 place(column, found)
         return len(open) < count
 
@@ -84,7 +90,9 @@ def find_rules(
         now = {x: rule_for(x, known) for x in open}
         ahead = ahead or {x: rule_for(x, [*known, *(y for y in open if y != x)]) for x in open}
         drawn = [x for x in open if not ahead[x] and not now[x]]
-        settled = [x for x in open if now[x] and best([now[x], ahead[x]]) is now[x]]
+        settled = [
+            x for x in open if now[x] and best([now[x], ahead[x]]) is now[x] and not waits(x)
+        ]
         roots = _roots(
             {x: later.parents & set(open) if (later := ahead[x]) else set() for x in open}
         )

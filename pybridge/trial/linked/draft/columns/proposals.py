@@ -36,6 +36,7 @@ _TEMPLATES: dict[tuple[str, ...], Sequence[str]] = {  # by the kinds of the resu
     ("time", "date", "date"): ("a % 1 * 1440",),
 }
 _RATIOS = ("a / b", "a * b", "100 * a / b")  # of a person's row, these are left to `find_rules`
+_CUT = 3.5  # as a cost: above that of a lookup from labels, and below that of one from numbers
 _MULTIPLES = (1, 0.5, 1.5, 2, 2.5, 3, 5, 10, 20)  # of a normal range's limit
 
 
@@ -143,7 +144,7 @@ def cuts(search: ColumnSearch, column: str, inputs: Sequence[str]) -> Proposals:
             breaks = search.tally(column).distinct - 1
             cost = math.log(len(inputs)) + breaks * math.log(search.tally(name).distinct)
             found = tested(search, column, text, inputs, cost, LOOSE * (breaks > 1))
-            yield found and replace(found, cost=3.5)
+            yield found and replace(found, cost=_CUT)
 
 
 def _cut(search: ColumnSearch, column: str, name: str, among: np.ndarray) -> str | None:
@@ -267,7 +268,7 @@ def _from_series(search: ColumnSearch, column: str, by: tuple[str, ...]) -> Iter
     source, own, at = search.rows.take(peers), cells[peers], np.searchsorted(peers, rows)
     fixed = len(np.unique(groups(group[peers], [own])[own.known])) < 1.1 * len(set(group[rows]))
     for name in (x for x in search.own(near) if bool(source[x].levels) == bool(cells.levels)):
-        x, texts = quote(name), []
+        x, texts = quote(name), list[str]()
         hit = ~own.differ(source[name], cells.form) & own.known
         if fixed and np.isin(group[rows], group[peers][hit]).mean() >= _MATCHED:
             texts += map(str, _picks(search, near, name, quoted))

@@ -4,9 +4,10 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from features import ITERATIONS, REPLICATES, TREES, M, Work
+from features import FORMULA, ITERATIONS, REPLICATES, SIMULATED, TREES, M, Work
 
 import pybridge
+from pybridge.engines import get_engine
 
 
 def init() -> Work:
@@ -17,6 +18,10 @@ def init() -> Work:
 
 def generate(method: str = "calibrated") -> Work:
     return partial(pybridge.generate, pybridge.read_trial("trial.csv"), method, seed=1)
+
+
+def plain_draw() -> Work:
+    return partial(generate(), replica=False)
 
 
 def neural_ode() -> Work:
@@ -32,9 +37,31 @@ def sample() -> Work:
     return partial(pybridge.load_model("model.json").sample, seed=1)
 
 
-def impute(engine: str = "python") -> Work:
+def impute() -> Work:
     trial, settings = pybridge.read_trial("trial.csv"), {"m": M, "iterations": ITERATIONS}
-    return lambda: pybridge.impute(trial, engine=engine, seed=1, **settings).to_frame()
+    return lambda: pybridge.impute(trial, seed=1, **settings).to_frame()
+
+
+def _plain() -> Work:
+    table = pybridge.read_table("plain.csv")
+    return partial(pybridge.impute, table, m=M, iterations=ITERATIONS, seed=1)
+
+
+def impute_fit() -> Work:
+    plain = _plain()
+    return lambda: ((imputed := plain()).fit(FORMULA).pool().to_frame(), imputed.to_frame())
+
+
+def imputation_page() -> Work:
+    plain = _plain()
+    return lambda: ((imputed := plain()).check().save("out.html"), imputed.to_frame())
+
+
+def transformer() -> Work:
+    import pandas as pd
+
+    table, imputer = pd.read_csv("trial.csv"), pybridge.MiceImputer
+    return lambda: imputer(iterations=ITERATIONS, random_state=1).fit_transform(table)
 
 
 def evaluate() -> Work:
@@ -73,11 +100,45 @@ def weighting() -> Work:
     return estimate("cohort", estimator="weighting")
 
 
-def pooled(engine: str = "python") -> Work:
-    return estimate("trial", missing="mi", adjust=["x0"], m=M, iterations=ITERATIONS, engine=engine)
+def standardized() -> Work:
+    return estimate("responders", estimator="risk_difference")
+
+
+def negative_binomial() -> Work:
+    return estimate("counts", estimator="negative_binomial")
+
+
+def proportional_odds() -> Work:
+    return estimate("ratings", estimator="proportional_odds")
+
+
+def cluster_robust() -> Work:
+    return estimate("clinics")
+
+
+def aipw() -> Work:
+    return estimate("dropout", missing="aipw")
+
+
+def mmrm() -> Work:
+    return estimate("visits", estimator="mmrm", missing="mar", variance="kr_linear")
+
+
+def jump_to_reference() -> Work:
+    return estimate("visits", missing="j2r")
+
+
+def estimate_page() -> Work:
+    estimated = linear()
+    return lambda: estimated().save("out.html")
+
+
+def pooled() -> Work:
+    return estimate("trial", missing="mi", adjust=["x0"], m=M, iterations=ITERATIONS)
 
 
 def msm(engine: str = "python") -> Work:
+    get_engine(engine)  # starting R is no part of the work
     settings = {"adjust": ["x0"], "bootstrap": 0, "m": M, "iterations": ITERATIONS}
     return estimate("course", estimator="msm", missing="mi", engine=engine, **settings)
 
@@ -89,6 +150,7 @@ def power() -> Work:
 
 
 def study(engine: str = "python") -> Work:
+    get_engine(engine)
     settings = {"replicates": 2, "engine": engine, "jobs": 1, "seed": 1}
     return lambda: pybridge.run_study("study.toml", tempfile.mkdtemp(dir="."), **settings)
 
@@ -110,7 +172,17 @@ def linked_evaluate() -> Work:
     return partial(pybridge.evaluate, pybridge.read_linked("linked", "linked.toml"), synthetic)
 
 
+def simulate() -> Work:
+    table, settings = (
+        pybridge.read_table("plain.csv"),
+        {"replicates": SIMULATED, "jobs": 1, "seed": 1},
+    )
+    run = partial(pybridge.simulate, table, {"ancova": FORMULA}, resample=True, truth=0, **settings)
+    return lambda: run(out=tempfile.mkdtemp(dir=".")).performance()
+
+
 def compile_loops() -> None:
     """What only the first use on a machine pays."""
-    for feature in (impute, evaluate, diagnose, weighting):
+    pybridge.evaluate(pybridge.read_trial("trial.csv"), generate()())
+    for feature in (impute, diagnose, weighting, negative_binomial, msm):
         feature()()

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from features import COMPARED_ROWS, ITERATIONS, REPLICATES, TREES, M, Work
+from features import COMPARED_ROWS, ITERATIONS, REPLICATES, SIMULATED, TREES, M, Work
 
 
 def read(name: str = "trial") -> tuple[pd.DataFrame, dict]:
@@ -61,9 +61,10 @@ def sdv_fit() -> Work:
     return lambda: fit().save("sdv-out.pkl")
 
 
-def sdv_store() -> None:
+def sdv_store() -> Work:
     """The model that is sampled from. What it was fitted on does not change that cost."""
-    sdv_fitter(rows=500)().save("sdv.pkl")
+    fit = sdv_fitter(rows=500)
+    return lambda: Path("sdv.pkl").exists() or fit().save("sdv.pkl")
 
 
 def sdv_sample() -> Work:
@@ -246,6 +247,83 @@ def statsmodels_weighting() -> Work:
     return effect
 
 
+def _regression(name: str) -> tuple[pd.Series, Work]:
+    """The outcome, and what makes the design of the arm and the baseline."""
+    table, spec = read(name)
+    return table.score, lambda: numbers(table[["arm", *spec["baseline"]]])
+
+
+def statsmodels_standardized() -> Work:
+    from statsmodels.discrete.discrete_model import Logit
+
+    y, x = _regression("responders")
+
+    def effect() -> np.ndarray:
+        fit = Logit(y, design := x().assign(one=1)).fit(disp=False)
+        arms = [design.assign(arm=arm).to_numpy() for arm in (1, 0)]
+        risks = [fit.predict(each) for each in arms]
+        treated, control = (
+            p * (1 - p) @ each / len(p) for p, each in zip(risks, arms, strict=True)
+        )
+        gradient = treated - control
+        return np.mean(risks[0] - risks[1]), gradient @ fit.cov_params() @ gradient
+
+    return effect
+
+
+def statsmodels_negative_binomial() -> Work:
+    from statsmodels.discrete.discrete_model import NegativeBinomial
+
+    y, x = _regression("counts")
+    return lambda: NegativeBinomial(y, x().assign(one=1)).fit(maxiter=500, disp=False).conf_int()
+
+
+def statsmodels_proportional_odds() -> Work:
+    from statsmodels.miscmodels.ordinal_model import OrderedModel
+
+    y, x = _regression("ratings")
+    return lambda: OrderedModel(y, x(), distr="logit").fit(method="bfgs", disp=False).conf_int()
+
+
+def statsmodels_cluster_robust() -> Work:
+    from statsmodels.regression.linear_model import OLS
+
+    (y, x), groups = _regression("clinics"), {"groups": pd.read_csv("clinics.csv").clinic}
+    return lambda: OLS(y, x().assign(one=1)).fit(cov_type="cluster", cov_kwds=groups).conf_int()
+
+
+def statsmodels_aipw() -> Work:
+    from statsmodels.discrete.discrete_model import Logit
+    from statsmodels.regression.linear_model import OLS
+
+    y, x = _regression("dropout")
+
+    def effect() -> pd.DataFrame:
+        design, seen = x().assign(one=1), y.notna()
+        chance = Logit(seen, design).fit(disp=False).predict()
+        expected = OLS(y[seen], design[seen]).fit().predict(design)
+        augmented = expected + (y - expected).fillna(0) / chance
+        return OLS(augmented, design).fit(cov_type="HC0").conf_int()
+
+    return effect
+
+
+def statsmodels_simulation() -> Work:
+    """A bare loop, which keeps no results on disk and counts no failures."""
+    from statsmodels.regression.linear_model import OLS
+
+    table = pd.read_csv("plain.csv")
+
+    def replicate(seed: int) -> list[float]:
+        rows = table.sample(frac=1, replace=True, random_state=seed)[
+            ["score", "arm", "x0"]
+        ].dropna()
+        fit = OLS(rows.score, rows[["arm", "x0"]].assign(one=1)).fit()
+        return [fit.params["arm"], fit.bse["arm"], *fit.conf_int().loc["arm"]]
+
+    return lambda: pd.DataFrame(map(replicate, range(SIMULATED))).describe()
+
+
 def statsmodels_cox() -> Work:
     from statsmodels.duration.hazard_regression import PHReg
 
@@ -277,17 +355,10 @@ def scikit_learn_forests() -> Work:
     return forests
 
 
-def mice_ampute() -> Work:
-    from rpy2 import robjects
-    from rpy2.robjects.packages import importr
+def iterative_imputer() -> Work:
+    """With categories as numbers, and conditional means for draws: an easier job."""
+    from sklearn.experimental import enable_iterative_imputer  # noqa: F401
+    from sklearn.impute import IterativeImputer
 
-    mice, (table, spec) = importr("mice"), read("complete")
-    table = numbers(table)
-    later = [*spec["visits"], spec["outcome"]]
-    patterns = np.array([table.columns != name for name in later], dtype=float)
-
-    def matrix(cells: np.ndarray) -> object:
-        return robjects.r["matrix"](robjects.FloatVector(cells.ravel("F")), len(cells))
-
-    cells, kept = matrix(table.to_numpy()), matrix(patterns)
-    return lambda: pd.DataFrame(np.array(mice.ampute(cells, 0.25, kept).rx2("amp")).T)
+    table = read()[0]
+    return lambda: IterativeImputer(max_iter=ITERATIONS).fit_transform(numbers(table))

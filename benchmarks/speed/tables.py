@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import tomli_w
+from features import FORMULA, SIMULATED
 from scipy.special import expit
 
 import pybridge
@@ -66,10 +67,31 @@ def simulate(folder: Path, shape: str, people: int, seed: int) -> None:
     ended = {"outcome": {"time": "days", "event": "died"}}
     save(folder / "survival", table[[*known, "arm", "days", "died"]], spec | ended)
     save(folder / "cohort", table[[*known, "arm", "score"]], spec | {"outcome": "score"})
+    cohort, spec_of = table[[*known, "arm"]], (spec | {"outcome": "score"})
+    save(folder / "dropout", cohort.assign(score=observed.score), spec_of)
+    (other,) = rng.spawn(1)
+    for name, kind, score in (
+        ("responders", "binary", other.random(people) < expit(level)),
+        ("counts", "count", other.poisson(np.exp(1 + level / 2) * other.gamma(2, 0.5, people))),
+        ("ratings", "ordinal", np.digitize(level + other.logistic(size=people), [-1.5, 0, 1.5])),
+    ):
+        typed = {"columns": spec["columns"] | {"score": {"type": kind}}}
+        save(folder / name, cohort.assign(score=score.astype(int)), spec_of | typed)
+    clinic = 2 * other.integers(int(people**0.5), size=people) + table.arm
+    score = (table.score + other.normal(size=clinic.max() + 1)[clinic]).round(1)
+    clinics = cohort.assign(score=score, clinic=clinic)
+    save(folder / "clinics", clinics, spec_of | {"cluster": "clinic"})
+    observed[[*names, "arm", *later]].to_csv(folder / "plain.csv", index=False)
+
+    course = {"id": "id", "visits": ["y"], "outcome": "y", "long": {"visit": "visit"}}
+    long = observed.reset_index(names="id").melt(["id", "x0", "arm"], later, "visit", "y")
+    long["visit"] = long.visit.map(later.index)
+    save(
+        folder / "visits", long.dropna(), course | {"arm": "arm", "control": 0, "baseline": ["x0"]}
+    )
     long = observed.reset_index(names="id").melt(["id", *known], later[:4], "visit", "y")
     long["visit"] = long.visit.map(later.index)
     long["arm"] = (rng.random(len(long)) < expit((long.y.fillna(20) - 20) / 10)).astype(int)
-    course = {"id": "id", "visits": ["y"], "outcome": "y", "long": {"visit": "visit"}}
     save(folder / "course", long, spec | course)
 
     gaps = {name: {"rate": 0.25, "observed": {"x0": 1.0}} for name in later}
@@ -77,6 +99,9 @@ def simulate(folder: Path, shape: str, people: int, seed: int) -> None:
     settings = {"m": 5, "iterations": 5, "baseline": "chain"}
     study = {"data": "trial.csv", "settings": settings, "scenarios": [{"methods": ["mi"]}]}
     (folder / "study.toml").write_text(tomli_w.dumps(study))
+    study = {"kind": "simulate", "source": "plain.csv", "resample": True, "truth": 0, "seed": 1}
+    study |= {"methods": {"ancova": FORMULA}, "replicates": SIMULATED}
+    (folder / "simulation.toml").write_text(tomli_w.dumps(study))
 
 
 def save(stem: Path, table: pd.DataFrame, spec: dict) -> None:
@@ -106,9 +131,6 @@ def linked(shape: str, people: str, seed: str) -> None:
 
 
 def make(folder: str, shape: str, people: str, seed: str) -> None:
-    """Write a table's files, with a model of it and a synthetic copy."""
+    """Write a table's files."""
     at = Path(folder)
     actg175(at) if shape == "actg175" else simulate(at, shape, int(people), int(seed))
-    model = pybridge.fit(pybridge.read_trial(at / "trial.csv"), seed=1)
-    model.save(at / "model.json")
-    pybridge.write_table(model.sample(seed=1), at / "synthetic.csv")

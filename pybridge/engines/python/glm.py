@@ -55,26 +55,30 @@ def glm(
     return Fit(*estimates, fit.deviance, df, fit.iterations, fit.converged, tuple(warnings))
 
 
-def _linear(x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Fit:
+def _least_squares(
+    x: np.ndarray, weights: np.ndarray, residuals: np.ndarray, start: np.ndarray, tolerance: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """`algebra.least_squares`, which LAPACK stands for where no column is nearly aliased."""
     weighted = x * weights
     root, failed = lapack.dpotrf(gram := weighted @ x.T)
-    if failed or not (root.diagonal() ** 2 > _WELL_CONDITIONED * gram.diagonal()).all():
-        from pybridge.engines.python.algebra import least_squares
+    if not failed and (root.diagonal() ** 2 > _WELL_CONDITIONED * gram.diagonal()).all():
+        return start + lapack.dpotrs(root, weighted @ residuals)[0], root
+    from pybridge.engines.python.algebra import least_squares
 
-        coefficients, root = least_squares(x, weights, y, np.zeros(len(x)), LM_ALIASED)
-    else:
-        coefficients = lapack.dpotrs(root, weighted @ y)[0]
+    return least_squares(x, weights, residuals, start, tolerance)
+
+
+def _linear(x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Fit:
+    coefficients, root = _least_squares(x, weights, y, np.zeros(len(x)), LM_ALIASED)
     kept = root.diagonal() > 0
     if kept.all():  # one round of refinement restores the digits that cross-products lose
-        coefficients += lapack.dpotrs(root, weighted @ (y - coefficients @ x))[0]
+        coefficients += lapack.dpotrs(root, x @ (weights * (y - coefficients @ x)))[0]
     deviance, df = float(weights @ (y - coefficients @ x) ** 2), len(y) - int(kept.sum())
     estimates = _estimates(coefficients, root, deviance / df if df else np.nan)
     return Fit(*estimates, deviance, df, 1, True)
 
 
 def _poisson(x: np.ndarray, y: np.ndarray, prior: np.ndarray, offset: np.ndarray) -> Fit:
-    from pybridge.engines.python.algebra import least_squares
-
     def deviance_at(means: np.ndarray) -> float:
         return 2 * float(prior @ (xlogy(y, y / means) - (y - means)))
 
@@ -83,7 +87,7 @@ def _poisson(x: np.ndarray, y: np.ndarray, prior: np.ndarray, offset: np.ndarray
     coefficients, deviance = np.zeros(len(x)), deviance_at(means)
     iterations, converged = 0, False
     while not converged and iterations < MAX_ITERATIONS and math.isfinite(deviance):
-        coefficients, root = least_squares(x, prior * means, residuals, coefficients, GLM_ALIASED)
+        coefficients, root = _least_squares(x, prior * means, residuals, coefficients, GLM_ALIASED)
         with np.errstate(all="ignore"):
             means = np.maximum(np.exp(coefficients @ x + offset), EPSILON)
             residuals, before, deviance = (y - means) / means, deviance, deviance_at(means)

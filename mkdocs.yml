@@ -95,6 +95,8 @@ nav:
           - reference/crosscheck.md
           - reference/extending.md
   - Validation:
+      - validation/imputation.md
+      - validation/diagnose.md
       - validation/published-study.md
       - validation/plasmode.md
       - validation/causal-studies.md

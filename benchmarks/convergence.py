@@ -1,6 +1,6 @@
 """How often `impute` warns that its chains have not mixed, at m = 5 and 5 iterations.
 
-`python benchmarks/convergence.py` prints the table of docs/reference/convergence.md. Whether a
+`python benchmarks/convergence.py` prints the table of docs/validation/imputation.md. Whether a
 table's chains have truly mixed by then is judged from a long run of many chains.
 """
 

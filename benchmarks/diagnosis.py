@@ -1,6 +1,6 @@
 """How often the verdict of `diagnose` names the true mechanism.
 
-`python benchmarks/diagnosis.py` prints the confusion table of docs/reference/diagnose.md.
+`python benchmarks/diagnosis.py` prints the confusion table of docs/validation/diagnose.md.
 """
 
 import argparse

@@ -1,4 +1,4 @@
-"""Run the tutorial and the guides as a reader would, with the `pybridge` that is on the PATH.
+"""Run the manual's worked examples as a reader would, with the `pybridge` that is on the PATH.
 
     python tools/run_guides.py [--update] [PAGE ...]
 
@@ -100,7 +100,8 @@ def main():
     parser.add_argument("pages", nargs="*", type=Path)
     parser.add_argument("--update", action="store_true", help="rewrite outputs and pictures")
     arguments = parser.parse_args()
-    for page in arguments.pages or [DOCS / "tutorial.md", *sorted(DOCS.glob("guides/*.md"))]:
+    marked = (x for x in sorted(DOCS.rglob("*.md")) if "\n<!-- output" in x.read_text("utf-8"))
+    for page in arguments.pages or marked:
         with tempfile.TemporaryDirectory() as folder:
             text, pictures = followed(page, Path(folder))
             same = text == page.read_text(encoding="utf-8")

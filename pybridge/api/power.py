@@ -121,7 +121,7 @@ def power(
     missing: Part | Sequence[Part] = DEFAULT_MISSING,
     estimator: Part | None = None,
     outcome: str | None = None,
-    adjust: bool | Sequence[str] | None = None,
+    adjust: bool | str | Sequence[str] | None = None,
     responder: str | None = None,
     subgroup: str | Sequence[str] | None = None,
     margin: float | None = None,
@@ -172,7 +172,7 @@ def power(
         As in `estimate_effects`. By default, the one that suits the outcome.
     outcome : str, optional
         The outcome or a visit's variable. By default the spec's outcome.
-    adjust : bool or sequence of str, optional
+    adjust : bool, str or sequence of str, optional
         Adjust for all baseline columns, none, or these. By default as the spec's `[analysis]`
         says, or else for none.
     responder : str, optional
@@ -252,7 +252,7 @@ def power(
     analysis: dict[str, Any] = {
         "estimator": None if estimator is None else name_of(estimator),
         "outcome": outcome,
-        "adjust": adjust,
+        "adjust": [adjust] if isinstance(adjust, str) else adjust,
         "responder": responder,
         "subgroups": [subgroup] if isinstance(subgroup, str) else subgroup or None,
         "margin": margin,

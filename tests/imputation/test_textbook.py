@@ -1,6 +1,6 @@
 """Twelve analyses in the manner of van Buuren (2018), against plain mice in textbook.R.
 
-With `pytest -s`, it prints the table of docs/reference/coming-from-mice.md.
+With `pytest -s`, it prints the table of docs/validation/imputation.md.
 """
 
 import subprocess

@@ -89,7 +89,7 @@ def main() -> None:
             pybridge("fit", folder, "--spec", spec, "--out", model, "--seed", 1)
             made = [Path(scratch, str(seed + 1)) for seed in range(given.seeds)]
             for out in made:
-                pybridge("sample", model, "--out", out, "--seed", out.name)
+                pybridge("sample", model, "--replica", "--out", out, "--seed", out.name)
         real = commonest(results(given.trial, folder))
         compared = [side_by_side(real, results(given.trial, out)) for out in made]
     if given.rows:

@@ -124,8 +124,10 @@ def choose_linked_targets(tables: Tables, length: np.ndarray, spec: LinkedSpec) 
 
 
 def _enough(comparison: Comparison, frame: pd.DataFrame) -> bool:
+    """Whether enough people differ from the commonest outcome, and have an event."""
+    counts = frame[OUTCOME].value_counts().to_numpy()
     events = frame[EVENT].sum() if comparison.kind == "time" else np.inf
-    return min(frame[OUTCOME].count() / 2, events) >= MIN_CELL_SIZE and frame[OUTCOME].nunique() > 1
+    return bool(min(counts.sum() / 2, counts[1:].sum(), events) >= MIN_CELL_SIZE)
 
 
 def _name(comparison: Comparison, part: str) -> str:
@@ -185,13 +187,14 @@ class _LinkedCandidates(Candidates):
         yield from self._by_arm("disposition", self._means(index(LENGTH)))
         for x in primary:
             yield from self._by_arm("disposition", [self._share_missing(index(x.name))])
+        yield from self._by_arm("disposition", self._survival())
         for name, group in self.described.items():
             yield from self._description(group, index(name))
         for j in (j for x in primary for j in self._covariates(x) if self._is_number(j)):
             yield from self._by_arm("arm difference", self._means(j))
 
-        yield from self._by_arm("event", self._survival())
-        for x in [*(x for x in other if x.kind != "mean"), *(x for x in shares if not x.primary)]:
+        regressed = {x.name for x in self._regressions(other)}
+        for x in (x for x in self.planned if not (x.primary or x.name in regressed)):
             yield from self._by_arm("event", self._outcome_means(x))
         for j in filter(self._is_number, map(index, [*(x.name for x in primary), *self.described])):
             yield from self._variances(j, by_arm=False)

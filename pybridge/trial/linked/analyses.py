@@ -5,16 +5,18 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+from msgspec.structs import replace
 
 from pybridge.base.disclosure_policy import MIN_CELL_SIZE
 from pybridge.base.documents import Document
 from pybridge.base.errors import InputError
 from pybridge.table.cleaning import levels_of, numbers_of
 from pybridge.table.expressions import literal, parse, quote
-from pybridge.table.labels import matcher, means_yes
+from pybridge.table.labels import matcher
 from pybridge.table.spec import ColumnSpec, Label
-from pybridge.trial.linked.spec import Events, LinkedSpec, TableAnalysis, Tables, Times
+from pybridge.trial.linked.spec import Events, LinkedSpec, TableAnalysis, Tables, TableSpec, Times
 from pybridge.trial.linked.table_rows import TableRows
+from pybridge.trial.protocol import plain_events
 from pybridge.trial.spec import AnalysisSpec, Spec, TimeToEvent, several
 from pybridge.trial.trial import Trial
 
@@ -36,10 +38,9 @@ class Comparison(Document):
     def columns(self, spec: LinkedSpec) -> set[str]:
         """The columns that it reads, of its table or of the people's."""
         stated, analysis = spec.tables[self.table], self.analysis
-        conditions = map(parse, filter(None, (analysis.where, analysis.baseline)))
+        conditions = map(parse, filter(None, (analysis.where, analysis.baseline, analysis.event)))
         names = {analysis.outcome, *analysis.adjust, *(x for one in conditions for x in one.names)}
-        timed = [getattr(stated, key, None) for key in ("event", "start", "end")]
-        return names | set(filter(None, timed if timed[0] else ()))
+        return names | set(stated.structure if isinstance(stated, Events) else ())
 
     def frame(self, tables: Tables, spec: LinkedSpec) -> pd.DataFrame:
         """A row per person: `outcome`, any `event` or `time at risk`, and the covariates.
@@ -55,10 +56,12 @@ class Comparison(Document):
         outcome = rows.cells(analysis.outcome)
         picked &= outcome.notna().to_numpy()
         columns = {OUTCOME: rows.last(outcome, picked)}
-        if isinstance(stated, Times):
-            flag = rows.cells(stated.event)
-            event = pd.Series(_among(flag, several(stated.event_value)), dtype=float)
-            columns[EVENT] = rows.last(event.where(flag.notna()), picked)
+        if analysis.event:
+            columns[EVENT] = rows.last(pd.Series(rows.truth(analysis.event)), picked)
+            if outcome.dtype.kind == "M" and (
+                start := getattr(spec.tables[spec.people], "start", 0)
+            ):
+                columns[OUTCOME] = np.maximum(columns[OUTCOME] - numbers_of(rows.people[start]), 0)
         if analysis.baseline:
             early = rows.where(analysis.baseline) & outcome.notna().to_numpy()
             columns[BASELINE] = rows.last(outcome, early)
@@ -68,13 +71,14 @@ class Comparison(Document):
 
     def _events(self, rows: TableRows, stated: Events, picked: np.ndarray) -> dict[str, Any]:
         if self.label is not None:
-            picked &= _among(rows.cells(self.analysis.outcome), [self.label])
+            levels, codes = levels_of(rows.cells(self.analysis.outcome))
+            picked &= codes == matcher(levels)(self.label)
         if not (stated.event and stated.end):
             count = rows.total(picked)
             return {OUTCOME: count if self.kind == "count" else np.minimum(count, 1)}
-        flag, stop = rows.cells(stated.event), numbers_of(rows.cells(stated.end))
+        stop = numbers_of(rows.cells(stated.end))
         start = numbers_of(rows.cells(stated.start)) if stated.start else 0 * stop
-        happened = picked & _among(flag, [x for x in levels_of(flag)[0] if means_yes(x)])
+        happened = picked & rows.where(self.analysis.event)
         entry, first = rows.least(start, picked), rows.least(stop, happened)
         at_risk = -rows.least(-stop, picked) - entry
         if self.kind == "count":
@@ -120,32 +124,32 @@ class Comparison(Document):
 def comparisons(tables: Tables, spec: LinkedSpec) -> tuple[Comparison, ...]:
     """A real trial's comparisons. Each table's first is primary, as are all times to events.
 
-    Without `analyses`, a times table has each parameter's, and an events table its terms'.
+    Without `analyses`, a times table has each parameter's, an events table its terms', and a
+    further table of people each column's.
     """
     found: list[Comparison] = []
     planned = any(isinstance(x, Events) and x.analyses for x in spec.tables.values())
     for name, stated in spec.tables.items():
         rows = TableRows(tables, spec, name)
-        try:
-            for k, analysis in enumerate(stated.analyses or _usual(rows, stated)):
+        for k, analysis in enumerate(stated.analyses or _usual(rows, stated)):
+            try:
                 rows.check(analysis, of_people=isinstance(stated, Events))
-                if isinstance(stated, Events):
-                    primary = not k and bool(stated.analyses or stated.event or not planned)
-                    found += _of_events(rows, stated, analysis, primary, first=not k)
-                else:
-                    timed = isinstance(stated, Times)
-                    title = _title(name, analysis.outcome, analysis)
-                    found += [
-                        Comparison(
-                            title, name, "time" if timed else "mean", analysis, timed or not k
-                        )
-                    ]
-        except InputError as error:
-            raise InputError(f"[[tables.{name}.analyses]]: {error}") from None
+            except InputError as error:
+                raise InputError(f"[[tables.{name}.analyses]]: {error}") from None
+            title = _title(name, analysis.outcome, analysis)
+            analysis = replace(analysis, event=analysis.event or _event(rows, stated))
+            if isinstance(stated, Events):
+                primary = not k and bool(stated.analyses or stated.event or not planned)
+                found += _of_events(rows, stated, analysis, primary, first=not k)
+            elif analysis.event:
+                found.append(Comparison(title, name, "time", analysis, True))
+            else:
+                primary = not k and bool(stated.analyses)
+                found.append(Comparison(title, name, "mean", analysis, primary))
     return tuple({x.name: x for x in found}.values())
 
 
-def _usual(rows: TableRows, stated: Any) -> Iterator[TableAnalysis]:
+def _usual(rows: TableRows, stated: TableSpec) -> Iterator[TableAnalysis]:
     if isinstance(stated, Events):
         columns = [stated.event] if stated.event else stated.terms[-1:] + stated.terms[:-1][:1]
         yield from map(TableAnalysis, columns or [rows.spec.id])
@@ -155,6 +159,22 @@ def _usual(rows: TableRows, stated: Any) -> Iterator[TableAnalysis]:
         for label, people in rows.people_by_label(stated.parameter, rows.where(None)).items():
             if people >= MIN_CELL_SIZE:
                 yield TableAnalysis(stated.time, f"{quote(stated.parameter)} == {literal(label)}")
+    elif stated.kind == "people" and rows.name != rows.spec.people:
+        for name, cells in rows.table[list(stated.modelled)].items():
+            if cells.dtype == float or (cells.dtype.kind == "O" and cells.nunique() == 2):
+                yield TableAnalysis(str(name))
+
+
+def _event(rows: TableRows, stated: TableSpec) -> str | None:
+    """The condition that a time or a start-stop row ends in an event: of several codes, 1."""
+    if isinstance(stated, Times):
+        labels = several(stated.event_value)
+    elif isinstance(stated, Events) and stated.event and stated.end:
+        levels = tuple(levels_of(rows.cells(stated.event))[0])
+        labels = plain_events(stated.event, levels) or levels[1:2] or levels
+    else:
+        return None
+    return f"{quote(str(stated.event))} in [{', '.join(map(literal, labels))}]"
 
 
 def _of_events(
@@ -182,10 +202,6 @@ def _of_events(
 
 def _title(table: str, what: str, analysis: TableAnalysis) -> str:
     where = f" where {analysis.where}" if analysis.where else ""
+    where += f" until {analysis.event}" if analysis.event and what == analysis.outcome else ""
     adjusted = ", ".join([BASELINE] * bool(analysis.baseline) + list(analysis.adjust))
     return f"{table}: {what}{where}" + f", adjusted for {adjusted}" * bool(adjusted)
-
-
-def _among(cells: pd.Series, labels: Any) -> np.ndarray:
-    levels, codes = levels_of(cells)
-    return np.isin(codes, [k for k in map(matcher(levels), labels) if k is not None])

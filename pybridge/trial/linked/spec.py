@@ -22,6 +22,7 @@ class TableAnalysis(Document):
     where: str | None = None  # a condition that picks the rows
     adjust: tuple[str, ...] = ()  # columns of this table or of the people's
     baseline: str | None = None  # a condition that picks the outcome's baseline, to adjust for
+    event: str | None = None  # a condition: the outcome, a time, ends in an event
 
 
 class AddedRows(Document):

@@ -36,7 +36,7 @@ class TableRows:
             self.cells(name)
         for name in (name for name in analysis.adjust if of_people and name not in self.people):
             raise InputError(f"events can be adjusted only for a person's columns, not {name!r}.")
-        for text in filter(None, (analysis.where, analysis.baseline)):
+        for text in filter(None, (analysis.where, analysis.baseline, analysis.event)):
             parse(text).check(self._encoded(text)[0], condition=True)
 
     def _encoded(self, text: str) -> tuple[list[Column], np.ndarray]:
@@ -54,9 +54,11 @@ class TableRows:
 
     def where(self, text: str | None) -> np.ndarray:
         """The rows in which a condition is true; without one, all."""
-        if text is None:
-            return np.ones(len(self.table), bool)
-        return parse(text).evaluate(*self._encoded(text)) == 1
+        return np.ones(len(self.table), bool) if text is None else self.truth(text) == 1
+
+    def truth(self, text: str) -> np.ndarray:
+        """A condition in each row: 1, 0, or NaN for unknown."""
+        return parse(text).evaluate(*self._encoded(text))
 
     def last(self, cells: pd.Series, picked: np.ndarray) -> Any:
         """Each person's cell in their last picked row, as a label or a number."""

@@ -11,13 +11,16 @@ from pybridge.table.cleaning import levels_of, numbers_of
 from pybridge.table.expressions import literal, quote
 from pybridge.table.labels import in_time_order
 from pybridge.table.spec import Label
+from pybridge.trial.draft.draft_spec import DraftSpec
+from pybridge.trial.draft.outcomes import event_value, times_to_event
 from pybridge.trial.linked.draft.conventions import first
-from pybridge.trial.linked.spec import Events, LinkedSpec, Measures, TableAnalysis, Tables
+from pybridge.trial.linked.spec import Events, LinkedSpec, Measures, People, TableAnalysis, Tables
 from pybridge.trial.linked.table_rows import TableRows
 
 _SAFETY_TABLE = (r"(ad)?(lb\w*|vs|eg|ex|pc|pp|pe)|labs?|laboratory|vitals?|ecg|exposure|dos\w+",)
 _POPULATION = ("efffl", "fasfl", "mittfl", "ittfl")
 _STRATA = ("sitegr1", r"strat\w*")
+_OUTCOME = ("outcome|primary", "response|responder|change")
 _FEW = 3  # scores of one table, and visits of one score
 _ATTENDED = 0.3  # of the people who have a score; a visit with fewer is not analysed
 _TOTAL = 0.9  # a total's least correlation with the sum of the other parameters
@@ -39,7 +42,22 @@ def draft_analyses(tables: Tables, spec: LinkedSpec) -> LinkedSpec:
             drafted[name] = replace(
                 stated, analyses=(*(TableAnalysis(x, _all(emergent)) for x in columns),)
             )
+        elif isinstance(stated, People):
+            drafted[name] = replace(stated, analyses=tuple(_of_people(rows, stated)))
     return replace(spec, tables=drafted)
+
+
+def _of_people(rows: TableRows, stated: People) -> Iterator[TableAnalysis]:
+    """Each time to an event in a person's row, and a number that is named like an outcome."""
+    known = (*rows.spec.ids, *stated.empty, *stated.baseline, *stated.copied)
+    later = {name: cells for name, cells in rows.table.items() if name not in known}
+    plan = DraftSpec({"arm": rows.spec.arm}, {}, later)
+    for time, flag in times_to_event(plan):
+        if (label := event_value(plan, flag)) is not None:
+            yield TableAnalysis(time, event=_is(flag, label))
+    numbers = [name for name in later if later[name].dtype == float and name != rows.spec.arm]
+    if rows.name == rows.spec.people and (outcome := first(numbers, _OUTCOME, whole=False)):
+        yield TableAnalysis(outcome)
 
 
 def _scores(rows: TableRows, stated: Measures) -> list[tuple[str, list[str]]]:

@@ -53,12 +53,12 @@ def person_records(real: LinkedTrial, sides: Sequence[Tables]) -> list[Trial]:
         if name in variables or (part.role != "arm" and cells[: len(real)].nunique(False) < 2):
             continue
         if part.name not in types:
-            types[part.name] = _type(cells if part.like is None else part.like, part.coded)
-        (kind, levels), slot = types[part.name], None
+            like = cells if part.like is None else part.like
+            types[part.name] = *_type(like, part.coded), _decimals(like[like.index < len(real)])
+        (kind, levels, decimals), slot = types[part.name], None
         if part.visit is not None:
             slot = schedule.index(part.visit)
         numbers = _codes(cells, levels) if levels else numbers_of(cells)
-        decimals = precision(numbers[: len(real)][~np.isnan(numbers[: len(real)])])
         columns.append(to_precision(numbers, decimals + 3))  # so that 8.549999999999999 is 8.55
         variables[name] = Variable(
             name=name,
@@ -108,6 +108,10 @@ def _type(cells: pd.Series, coded: bool) -> tuple[Kind, tuple[Label, ...]]:
     levels = tuple(levels_of(cells)[0])
     ordered = cells.dtype.kind in "fi" or cells.cat.ordered
     return "binary" if len(levels) == 2 else "ordinal" if ordered else "categorical", levels
+
+
+def _decimals(cells: pd.Series) -> int:
+    return 0 if cells.dtype.kind == "O" else precision(numbers_of(cells.dropna()))
 
 
 def _codes(cells: pd.Series, levels: tuple[Label, ...]) -> np.ndarray:

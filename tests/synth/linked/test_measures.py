@@ -252,6 +252,19 @@ def test_a_wide_table_at_irregular_times_with_every_type_of_column():
     assert [note.column for note in model.notes if "empty" in note.message] == ["visits.remark"]
 
 
+def test_a_range_flag_follows_its_value_and_the_persons_sex():
+    real, lives = trial_of(300)
+
+    def high(table):
+        return table.y > np.where(lives.people.male[table.id], 32, 26)
+
+    labs = real["labs"].query("test == 'ALT'").reset_index(drop=True)
+    labs["flag"] = pd.Categorical(np.where(high(labs), "H", "N"))
+    model = fitted({"labs": labs}, lives, spec_of(labs=LONG | {"modelled": ["flag"]}))
+    drawn = model.draw(lives, np.random.default_rng(0))["labs"]
+    assert ((drawn.flag == "H") == high(drawn)).mean() > 0.99
+
+
 def test_visits_are_matched_by_date_whatever_their_labels():
     real, lives = trial_of(100)
     real["labs"]["week"] = pd.Categorical("Visit " + real["labs"].week.astype(str))

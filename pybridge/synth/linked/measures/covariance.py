@@ -95,7 +95,8 @@ def fit_covariance(residuals: list[Residuals], person: np.ndarray, clock: np.nda
     parts /= np.outer(*[np.sqrt(np.einsum("kjj->j", parts))] * 2)
     whole[:series, :series] = parts[0]
     rank = max(len(np.unique(person)) // _PEOPLE_PER_FACTOR, 1)
-    return Covariance(*(_factors(part, rank) for part in (whole, *parts[1:])))
+    ranks = rank, rank, max(rank, len(person) // (2 * _PEOPLE_PER_FACTOR))
+    return Covariance(*map(_factors, (whole, *parts[1:]), ranks))
 
 
 def _least_squares(gram: np.ndarray, moments: np.ndarray) -> np.ndarray:

@@ -25,7 +25,7 @@ from pybridge.synth.linked.measures.occasions import Occasions, real_calendars
 from pybridge.synth.linked.measures.presence import Chain, Flag
 from pybridge.synth.linked.measures.relations import (
     Observed,
-    anchor_of,
+    Anchors,
     with_formulas,
     with_sources,
 )
@@ -96,7 +96,8 @@ def fit_measures(
             if (rows[name] < 0).any() or len(slotted[name][0]) < len(sources[name]):
                 notes.append(Note("release", name, _RARE_ROWS))
         first += len(calendar.visits)
-    observed = with_sources(with_formulas(real.observed, stated, at, lives.people, notes))
+    observed = with_formulas(real.observed, stated, at, lives.people, notes)
+    observed = with_sources(observed, at.person, x)
     quantities, residuals = _fit_quantities(observed, schedule, real, rng)
     covariance = fit_covariance(residuals, at.person, schedule.clock(at)) if residuals else None
     told = tuple(dict.fromkeys(notes))
@@ -216,13 +217,15 @@ def _fit_quantities(
     """The quantities with their series, and the series' residuals."""
     at, lives, times = real.at, real.lives, schedule.times
     everybody = series_rows(lives, real.x, at, schedule)
-    quantities, residuals = [], []
+    quantities, residuals, anchors = [], [], Anchors(lives.people)
     for quantity, scale, values, raw, *_ in observed:
-        if quantity.source is None and (quantity.formula is None or quantity.formula.items):
+        if scale.constant and not quantity.formula:
+            quantity = replace(quantity, constant=float(scale.curve.y[0]))
+        elif quantity.source is None and (quantity.formula is None or quantity.formula.items):
             rows = everybody.take(seen := ~np.isnan(values))
             baseline = _baseline(rows, schedule)
             first = rows.period == baseline
-            anchor = anchor_of(raw[seen][first], rows.person[first], quantity.labels, lives.people)
+            anchor = anchors.of(raw[seen][first], rows.person[first], quantity.labels)
             series, own = fit_series(scale, values[seen], rows, times, baseline, bool(anchor), rng)
             quantity = replace(quantity, series=replace(series, anchor=anchor))
             later = np.full(len(at), np.nan)

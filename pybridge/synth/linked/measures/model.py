@@ -17,6 +17,7 @@ from pybridge.synth.linked.measures.presence import Chain, Flag
 from pybridge.synth.linked.measures.scales import Scale
 from pybridge.synth.linked.measures.schedule import Schedule
 from pybridge.synth.linked.measures.series import Rows, Series
+from pybridge.synth.linked.measures.trees import Tree
 from pybridge.table.spec import Label
 from pybridge.trial.linked.parameters import Parameters
 from pybridge.trial.linked.spec import Tables
@@ -45,8 +46,10 @@ class Quantity(Document):
     series: Series | None = None
     labels: tuple[Label, ...] = ()  # whose codes its values are
     formula: Formula | None = None
-    source: int | None = None  # the quantity that it repeats or, with `recoded`, follows
+    source: int | None = None  # the quantity that it repeats, or of which it is a recoding or grade
     recoded: tuple[Scale, Scale] | None = None  # the source's scale, and its own
+    graded: Tree | None = None  # its label, given the source's value and the person's features
+    constant: float | None = None
     in_follow_up: bool = False  # a date that never passes the end
 
 
@@ -81,6 +84,7 @@ class Courses:
     filled: np.ndarray  # occasions by quantities
     later: np.ndarray  # residuals: occasions by series
     first: np.ndarray  # and people by series, at baseline
+    uniforms: dict[int, np.ndarray]  # of each graded quantity, by occasion
 
     def take(self, people: np.ndarray) -> "Courses":
         """Those of some different people, who are numbered anew in this order."""
@@ -100,6 +104,7 @@ class Courses:
             self.filled[rows],
             self.later[rows],
             self.first[people],
+            {q: uniforms[rows] for q, uniforms in self.uniforms.items()},
         )
 
 
@@ -142,7 +147,8 @@ class MeasuresModel(Document):
         later, first = np.zeros((len(at), 0)), np.zeros((len(x), 0))
         if self.covariance:
             later, first = self.covariance.draw(at.person, self.schedule.clock(at), len(x), rng)
-        return Courses(lives, at, present, filled, later, first)
+        uniforms = {q: rng.random(len(at)) for q, x in enumerate(self.quantities) if x.graded}
+        return Courses(lives, at, present, filled, later, first, uniforms)
 
     def tables(
         self, courses: Courses, names: Collection[str] | None = None, balanced: bool = False
@@ -226,9 +232,9 @@ class _Values:
             item: q for q, x in enumerate(self.quantities) if x.formula for item in x.formula.items
         }
         self.of, self.scores, self.items = cache(self._of), cache(self._scores), cache(self._items)
+        self.x = features(courses.lives, model.predictors)
         if modelled:
-            x = features(courses.lives, model.predictors)
-            self.rows = series_rows(courses.lives, x, courses.at, model.schedule)
+            self.rows = series_rows(courses.lives, self.x, courses.at, model.schedule)
 
     def _of(self, q: int) -> np.ndarray:
         quantity, filled = self.quantities[q], self.courses.filled[:, q]
@@ -236,6 +242,11 @@ class _Values:
             values = self.of(quantity.source)
             if quantity.recoded:
                 values = quantity.recoded[1](quantity.recoded[0].scores(values))
+            if quantity.graded:
+                person = self.courses.at.person
+                used = {split.feature for split in quantity.graded.splits}
+                row = [x[person] if j in used else x for j, x in enumerate(self.x.T, 1)]
+                values = quantity.graded.classify([values, *row], self.courses.uniforms[q])
             return np.where(filled, values, np.nan)
         if formula := quantity.formula:
             values = self._evaluate(q, {p: self.of(p) for p in formula.parents.values()})
@@ -258,6 +269,7 @@ class _Values:
     def _drawn(self, q: int, shift: np.ndarray | None = None) -> np.ndarray:
         series, own = self.quantities[q].series, self.courses.filled[:, q]
         values = np.full(len(own), np.nan)
+        values[own] = self.quantities[q].constant  # None is NaN
         if series:
             scores, anchors = self.scores(q)
             scores = scores if shift is None else scores + shift[own]

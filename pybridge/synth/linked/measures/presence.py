@@ -9,10 +9,9 @@ import numpy as np
 from pybridge.base.disclosure_policy import MIN_CELL_SIZE
 from pybridge.base.documents import Document
 from pybridge.synth.linked.measures.occasions import Occasions
-from pybridge.synth.linked.measures.trees import Tree, grow, people_in
+from pybridge.synth.linked.measures.trees import Tree, grow, grow_screened, people_in
 
 _ALWAYS = 11  # the rate of a visit at which nobody lacks it
-_SCREENED = 6  # features that an occasion's tree may use, beside those of the visit
 _OF_VISIT = 4  # the first features: the visit's rate, the state, the time and the flags so far
 
 
@@ -68,12 +67,8 @@ class Chain:
         if people_in(y, person, 2).min() < MIN_CELL_SIZE:
             return Tree((1,))
         x = np.array([feature[rows] for feature in self._features(rates)])
-        centred = x - x.mean(axis=1, keepdims=True)
         surprise = y - np.bincount(group := x[0].astype(int), y)[group] / np.bincount(group)[group]
-        strength = np.abs(centred @ surprise) / (np.linalg.norm(centred, axis=1) + 1e-9)
-        strength[:_OF_VISIT] = np.inf
-        names = np.sort(np.argsort(-strength.round(8), kind="stable")[: _OF_VISIT + _SCREENED])
-        return grow(x[names].T, y, person, names.tolist())
+        return grow_screened(x, y, person, surprise, _OF_VISIT)
 
     def _features(self, rates: np.ndarray) -> list[np.ndarray]:
         at = self.occasions

@@ -6,7 +6,7 @@ from scipy.special import ndtr, ndtri
 from pybridge.synth.margins import tie_shares
 
 _SWEEPS = 24
-_FINE = 0.02  # ties that are this rare need no breaking
+_FINE = 0.05  # ties that are this rare need no breaking
 
 
 def means_by(y: np.ndarray, group: np.ndarray, size: int = 0) -> np.ndarray:

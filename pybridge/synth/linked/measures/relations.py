@@ -11,15 +11,18 @@ from pybridge.base.notes import Note
 from pybridge.synth.linked.measures.model import Formula, Quantity, anchor_values
 from pybridge.synth.linked.measures.occasions import Occasions
 from pybridge.synth.linked.measures.scales import Scale
+from pybridge.synth.linked.measures.trees import grow, grow_screened
 from pybridge.table.expressions import parse
 from pybridge.table.precision import precision
-from pybridge.table.spec import Label
+from pybridge.table.spec import LARGEST, Label
 from pybridge.trial.linked.parameters import Parameters, parameter_in, parameter_name
 from pybridge.trial.linked.spec import Measures
 
 _NEARLY_ALL = 0.95
 _EVIDENCE = 10  # values that differ from the commonest, for an agreement not to be chance
 _SCREENED = 40  # rows
+_GRADES = 12  # labels, at most
+_UNEXPLAINED = 0.6  # the share of a grade's deviance that its row's value may leave
 _ITEMS = 3  # that make a formula a total
 
 
@@ -94,30 +97,65 @@ def _total(
     return replace(formula, items=items, always=bool((wanted & np.isnan(given)).any()))
 
 
-def with_sources(observed: list[Observed]) -> list[Observed]:
-    """The quantities with the earlier one that each repeats, or of whose row it is a recoding."""
-    raw, result = np.array([x.raw for x in observed]), list(observed)
-    read = {p for x in observed if x.quantity.formula for p in x.quantity.formula.parents.values()}
+def with_sources(observed: list[Observed], person: np.ndarray, x: np.ndarray) -> list[Observed]:
+    """The quantities with the earlier one that each repeats, recodes or grades."""
+    raw, result = _comparable(observed), list(observed)
+    read = {p for own in observed if (f := own.quantity.formula) for p in f.parents.values()}
     main: dict[tuple[str, int], int] = {}
-    for q, x in enumerate(observed):
-        rows, quantity = np.flatnonzero(~np.isnan(x.raw)), x.quantity
-        first = main.setdefault((x.table, quantity.slot), q)
-        if quantity.formula or q in read or _variety(x.raw[rows]) < _EVIDENCE:
+    for q, own in enumerate(observed):
+        rows, quantity = np.flatnonzero(~np.isnan(own.raw)), own.quantity
+        first = main.setdefault((own.table, quantity.slot), q)
+        if quantity.formula or q in read:
             continue
         some = rows[:: max(len(rows) // _SCREENED, 1)]
-        for p in np.flatnonzero((raw[:q, some] == x.raw[some]).mean(axis=1) > 0.8):
-            alike = observed[p].quantity.labels == quantity.labels
-            if alike and _agree(raw[p, rows] == x.raw[rows], x.raw[rows]):
-                quantity = replace(quantity, source=int(p))
-                break
-        else:
-            if first < q and not np.isnan(by := raw[first, rows]).any():
-                own = x.raw[rows][np.argsort(by, kind="stable")]
-                if _agree(own == np.sort(own), own) and not observed[first].quantity.formula:
-                    recoded = observed[first].scale, x.scale
-                    quantity = replace(quantity, source=first, recoded=recoded)
-        result[q] = x._replace(quantity=quantity)
+        like = np.flatnonzero((raw[:q, some] == raw[q, some]).mean(axis=1) > 0.8).tolist()
+        if copies := [p for p in like if _agree(raw[p, rows] == raw[q, rows], raw[q, rows])]:
+            quantity = replace(
+                quantity, source=copies[0], labels=observed[copies[0]].quantity.labels
+            )
+        elif first < q and not own.scale.constant:
+            quantity = _following(own, observed[first], first, person, x)
+        result[q] = own._replace(quantity=quantity)
     return result
+
+
+def _comparable(observed: list[Observed]) -> np.ndarray:
+    """The quantities' values, with one number for a label in all of them, which no measure has."""
+    raw, numbers = np.array([own.raw for own in observed]), dict[Label, float]()
+    for cells, own in zip(raw, observed, strict=True):
+        if labels := own.quantity.labels:
+            codes = [numbers.setdefault(x, LARGEST * (1 + len(numbers))) for x in labels]
+            cells[:] = np.take([*codes, np.nan], np.nan_to_num(cells, nan=-1).astype(int))
+    return raw
+
+
+def _following(
+    own: Observed, main: Observed, source: int, person: np.ndarray, x: np.ndarray
+) -> Quantity:
+    """The quantity as a recoding of its row's main value or, like a range flag, a grade of it."""
+    rows = np.flatnonzero(~np.isnan(own.raw + main.raw))
+    if len(rows) < _NEARLY_ALL * np.isfinite(own.raw).sum():
+        return own.quantity
+    ranked = own.raw[rows][np.argsort(main.raw[rows], kind="stable")]
+    if (ranked == np.sort(ranked)).all() and _variety(ranked) >= _EVIDENCE:
+        return replace(own.quantity, source=source, recoded=(main.scale, own.scale))
+    codes, values = own.values[rows].astype(int), main.values[rows]
+    if not 1 < len(own.quantity.labels) <= _GRADES:
+        return own.quantity
+    plain = grow(values[:, None], codes, person[rows])
+    if plain.classes != tuple(range(len(own.quantity.labels))):
+        return own.quantity
+    chances = plain.chances([values])[np.arange(len(rows)), codes]
+    if np.log(chances).sum() < _UNEXPLAINED * np.log(np.bincount(codes)[codes] / len(rows)).sum():
+        return own.quantity
+    graded = grow_screened(
+        np.vstack([values, x[person[rows]].T]),
+        codes,
+        person[rows],
+        codes - plain.chances([values]) @ plain.classes,
+        1,
+    )
+    return replace(own.quantity, source=source, graded=graded)
 
 
 def _variety(values: np.ndarray) -> int:
@@ -126,27 +164,41 @@ def _variety(values: np.ndarray) -> int:
 
 def _agree(same: np.ndarray, values: np.ndarray) -> bool:
     """Whether nearly all are the same, and far more than a constant would be."""
-    return bool(same.mean() >= _NEARLY_ALL and (~same).sum() < _variety(values) / 4)
+    variety = _variety(values)
+    return bool(same.mean() >= _NEARLY_ALL and (~same).sum() < variety / 4 and variety >= _EVIDENCE)
 
 
-def anchor_of(
-    baselines: np.ndarray, person: np.ndarray, labels: tuple[Label, ...], people: pd.DataFrame
-) -> str | None:
-    """The column of the people's table that has these baselines, up to its rounding."""
-    if _variety(baselines) < _EVIDENCE:
+class Anchors:
+    """The columns of the people's table that could be a series' baseline."""
+
+    def __init__(self, people: pd.DataFrame) -> None:
+        self.labelled = {
+            str(name): cells
+            for name, cells in people.items()
+            if cells.dtype.kind == "O" and cells.nunique() <= _SCREENED
+        }
+        columns = {str(n): x for n, x in people.items() if x.dtype == float} | self.labelled
+        self.numbers = {name: anchor_values(cells, ()) for name, cells in columns.items()}
+
+    def of(
+        self, baselines: np.ndarray, person: np.ndarray, labels: tuple[Label, ...]
+    ) -> str | None:
+        """The one that has these people's baselines, up to its rounding."""
+        if (variety := _variety(baselines)) < _EVIDENCE:
+            return None
+        columns, near = self.numbers, baselines.std() / 4
+        if labels:
+            columns = {
+                n: anchor_values(x, labels)
+                for n, x in self.labelled.items()
+                if labels[0] in x.array
+            }
+        for name, cells in columns.items():
+            errors = np.abs(cells[person] - baselines)
+            if (errors <= near).mean() > 0.5:
+                own = cells[person][~np.isnan(errors)]
+                differ = (errors > min(0.501 * 10.0 ** -precision(own[:_SCREENED]), near)).sum()
+                # The row's two largest and two smallest values may have been replaced.
+                if differ <= 4 + (1 - _NEARLY_ALL) * len(own) and differ < variety / 2:
+                    return name
         return None
-    for name, cells in people.items():
-        if cells.dtype.kind in "MmO" and (cells.dtype.kind != "O" or cells.nunique() > _SCREENED):
-            continue
-        own = (
-            cells.to_numpy()[person]
-            if cells.dtype == float and not labels
-            else anchor_values(cells, labels)[person]
-        )
-        if (known := ~np.isnan(own)).mean() > 0.5 and abs(np.median((own - baselines)[known])) < 1:
-            slack = min(0.501 * 10.0 ** -precision(own[known][:_SCREENED]), baselines.std() / 4)
-            same = (np.abs(own - baselines) <= slack)[known]
-            # The row's two largest and two smallest values may have been replaced.
-            if (~same).sum() <= 4 + 0.05 * len(same) and (~same).sum() < _variety(baselines) / 2:
-                return str(name)
-    return None

@@ -14,6 +14,7 @@ from pybridge.base.documents import Document
 
 _DEVIANCE = 12.0  # that a split must explain, as it is the best of some hundreds
 _MAX_NODES = 60
+_SCREENED = 6  # features that a tree of many rows may use, beside its fixed ones
 _TRIES = 3  # features whose best split may rest on too few people
 
 
@@ -34,14 +35,19 @@ class Tree(Document):
 
     def draw(self, features: Sequence[np.ndarray], rng: np.random.Generator) -> np.ndarray:
         """A class for each row of these columns."""
+        return self.classify(features, rng.random(len(features[0])))
+
+    def classify(self, features: Sequence[np.ndarray], uniforms: np.ndarray) -> np.ndarray:
+        """The class that each row's uniform number picks."""
+        through = np.cumsum(self.chances(features), axis=1)
+        return np.take(self.classes, (uniforms[:, None] * through[:, -1:] >= through).sum(axis=1))
+
+    def chances(self, features: Sequence[np.ndarray]) -> np.ndarray:
+        """Each row's probability of each class."""
         node = np.zeros(len(features[0]), int)
-        if len(self.classes) == 1:
-            return node + self.classes[0]
         for k, split in enumerate(self.splits):
             node[(node == split.node) & (features[split.feature] > split.threshold)] = k + 1
-        through = np.cumsum(self.shares, axis=1)[node]
-        drawn = (rng.random(len(node))[:, None] * through[:, -1:] >= through).sum(axis=1)
-        return np.take(self.classes, drawn)
+        return np.array(self.shares)[node]
 
 
 def people_in(groups: np.ndarray, person: np.ndarray, size: int = 0) -> np.ndarray:
@@ -71,6 +77,17 @@ def grow(x: np.ndarray, y: np.ndarray, person: np.ndarray, names: Sequence[int] 
         nodes.append(rows[above])
     shares = tuple(tuple(member[rows].mean(axis=0).round(4).tolist()) for rows in nodes)
     return Tree(tuple(classes.tolist()), tuple(splits), shares)
+
+
+def grow_screened(
+    features: np.ndarray, y: np.ndarray, person: np.ndarray, surprise: np.ndarray, fixed: int
+) -> Tree:
+    """A tree on the first features, and on the few that go most with the surprise they leave."""
+    centred = features - features.mean(axis=1, keepdims=True)
+    strength = np.abs(centred @ surprise) / (np.linalg.norm(centred, axis=1) + 1e-9)
+    strength[:fixed] = np.inf
+    names = np.sort(np.argsort(-strength.round(8), kind="stable")[: fixed + _SCREENED])
+    return grow(features[names].T, y, person, names.tolist())
 
 
 def _best_split(x: np.ndarray, member: np.ndarray, person: np.ndarray) -> tuple[int, float] | None:

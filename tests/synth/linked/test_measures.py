@@ -223,6 +223,7 @@ def test_a_wide_table_at_irregular_times_with_every_type_of_column():
         "text": pd.Categorical([f"{x:g}" for x in y]),
         "hand": pd.Categorical(np.where(who % 4 == 0, "left", "right")),
         "grade": pd.cut(y, [0, 48, 60, 200], labels=["normal", "high", "severe"], ordered=False),
+        "stage": pd.Series(rng.random(len(y)) < 0.2).groupby(who).cumsum() + 1.0,
         "read": date + rng.integers(0, 3, len(y)).astype("timedelta64[D]"),
         "hour": rng.integers(8, 17, len(y)).astype("timedelta64[h]").astype("timedelta64[s]"),
         "remark": pd.Categorical([f"seen {i}" for i in range(len(y))]),
@@ -246,7 +247,9 @@ def test_a_wide_table_at_irregular_times_with_every_type_of_column():
     assert drawn.y.isna().mean() == pytest.approx(0.1, abs=0.03)
     grades = pd.cut(number, [0, 48, 60, 200], labels=["normal", "high", "severe"])
     assert (grades.astype(str) == drawn.grade.astype(str)).mean() > 0.95
-    assert (drawn.groupby("id").hand.nunique() == 1).mean() > 0.98
+    assert (drawn.groupby("id").hand.nunique() == 1).all()
+    assert (drawn.groupby("id").stage.diff().dropna() >= 0).all()
+    assert drawn.stage.mean() == pytest.approx(real.stage.mean(), rel=0.15)
     assert set((drawn.read - drawn.date).dt.days) == {0, 1, 2}
     assert drawn.remark.isna().all()
     assert [note.column for note in model.notes if "empty" in note.message] == ["visits.remark"]

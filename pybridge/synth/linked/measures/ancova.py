@@ -1,6 +1,7 @@
 """Fitting one series: a regression at every visit, shrunk towards that of all visits."""
 
 import numpy as np
+from msgspec.structs import replace
 
 from pybridge.base.disclosure_policy import MIN_SUMMARY_SIZE
 from pybridge.synth.linked.measures.calibration import calibrated
@@ -8,11 +9,12 @@ from pybridge.synth.linked.measures.covariance import Residuals
 from pybridge.synth.linked.measures.ranks import centred_by, latent_scores, means_by
 from pybridge.synth.linked.measures.scales import Scale
 from pybridge.synth.linked.measures.selection import pooled_regression
-from pybridge.synth.linked.measures.series import Index, Rows, Series, Targets
+from pybridge.synth.linked.measures.series import Course, Index, Rows, Series, Targets
 from pybridge.synth.linked.measures.trees import people_in
 
 _PRIOR = 20.0  # rows that a visit's slopes and SD borrow from the other visits
 _UNRELIABLE = 0.5  # the least reliability for which correlations are corrected
+_EVIDENCE = 10  # people who go one way, for the other way to be ruled out
 _LEAST_SD = 0.05
 
 
@@ -55,12 +57,24 @@ def fit_series(
     targets = _targets(changes, raw[rows.person], group, groups, rows, first)
     means = _interpolated(means, times, baseline)
     series = Series(scale, means, sds, slopes, loadings, indices[0], targets, baseline, indices[1])
+    series = replace(series, course=_course(values, rows.person))
     spread = centred_by(changes, group)[~first & (group >= 0)]
     variance = np.mean(sds[rows.period, rows.arm[rows.person]] ** 2)
     residuals = Residuals(
         later, at_baseline, explained, max(1 - unknown / (variance + 1e-9), _UNRELIABLE)
     )
     return calibrated(series, rows.take(usable), spread, anchored, rng), residuals
+
+
+def _course(values: np.ndarray, person: np.ndarray) -> Course:
+    """Whether people's values never fall, as a stage or a cumulative dose, or never change."""
+    steps, who = np.diff(values)[same := np.diff(person) == 0], person[1:][same]
+    rising, falling = (len(np.unique(who[sign * steps > 0])) for sign in (1, -1))
+    if min(rising, falling) > 0.02 * max(rising, falling) or 0 < rising + falling < _EVIDENCE:
+        return "free"
+    if not rising + falling:
+        return "fixed" if len(np.unique(who)) >= _EVIDENCE else "free"
+    return "rising" if rising > falling else "falling"
 
 
 def _groups(rows: Rows, periods: int, baseline: int) -> np.ndarray:

@@ -24,8 +24,8 @@ from pybridge.synth.linked.measures.model import (
 from pybridge.synth.linked.measures.occasions import Occasions, real_calendars
 from pybridge.synth.linked.measures.presence import Chain, Flag
 from pybridge.synth.linked.measures.relations import (
-    Observed,
     Anchors,
+    Observed,
     with_formulas,
     with_sources,
 )

@@ -99,24 +99,36 @@ def _total(
 
 def with_sources(observed: list[Observed], person: np.ndarray, x: np.ndarray) -> list[Observed]:
     """The quantities with the earlier one that each repeats, recodes or grades."""
-    raw, result = _comparable(observed), list(observed)
-    read = {p for own in observed if (f := own.quantity.formula) for p in f.parents.values()}
+    raw, quantities = _comparable(observed), [own.quantity for own in observed]
+    read = {p for own in quantities if own.formula for p in own.formula.parents.values()}
+    free = [q for q, own in enumerate(quantities) if not (own.formula or q in read)]
     main: dict[tuple[str, int], int] = {}
-    for q, own in enumerate(observed):
-        rows, quantity = np.flatnonzero(~np.isnan(own.raw)), own.quantity
-        first = main.setdefault((own.table, quantity.slot), q)
-        if quantity.formula or q in read:
-            continue
-        some = rows[:: max(len(rows) // _SCREENED, 1)]
-        like = np.flatnonzero((raw[:q, some] == raw[q, some]).mean(axis=1) > 0.8).tolist()
-        if copies := [p for p in like if _agree(raw[p, rows] == raw[q, rows], raw[q, rows])]:
-            quantity = replace(
-                quantity, source=copies[0], labels=observed[copies[0]].quantity.labels
-            )
-        elif first < q and not own.scale.constant:
-            quantity = _following(own, observed[first], first, person, x)
-        result[q] = own._replace(quantity=quantity)
-    return result
+    firsts = [main.setdefault((own.table, own.quantity.slot), q) for q, own in enumerate(observed)]
+    originals = {q: _originals(raw, q) for q in free}
+    for q in free:
+        if (
+            (first := firsts[q]) < q
+            and first not in originals[q]
+            and not observed[q].scale.constant
+        ):
+            quantities[q] = _following(observed[q], observed[first], first, person, x)
+
+    def rests_on(p: int | None, q: int) -> bool:
+        return p is not None and (p == q or rests_on(quantities[p].source, q))
+
+    for q in (q for q in free if quantities[q].source is None):
+        known = (p for p in originals[q] if p < q or quantities[p].source is not None)
+        if (p := next((p for p in known if not rests_on(p, q)), None)) is not None:
+            quantities[q] = replace(quantities[q], source=p, labels=quantities[p].labels)
+    return [own._replace(quantity=new) for own, new in zip(observed, quantities, strict=True)]
+
+
+def _originals(raw: np.ndarray, q: int) -> list[int]:
+    """The quantities that have this one's values, wherever it has one."""
+    rows = np.flatnonzero(~np.isnan(raw[q]))
+    some = rows[:: max(len(rows) // _SCREENED, 1)]
+    like = np.flatnonzero((raw[:, some] == raw[q, some]).mean(axis=1) > 0.8).tolist()
+    return [p for p in like if p != q and _agree(raw[p, rows] == raw[q, rows], raw[q, rows])]
 
 
 def _comparable(observed: list[Observed]) -> np.ndarray:

@@ -5,12 +5,16 @@ one index of that row, with a mean for each arm. The residuals are left to `cova
 """
 
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
+import pandas as pd
 from msgspec.structs import replace
 
 from pybridge.base.documents import Document
 from pybridge.synth.linked.measures.scales import Scale
+
+Course = Literal["free", "rising", "falling", "fixed"]
 
 CONSTANT, DURATION = 0, 1  # the first features of a series: 1, and how long a person was measured
 _BISECTIONS, _REACH = 11, 2.0  # of a shift in normal scores
@@ -72,6 +76,7 @@ class Series(Document):
     baseline: int = -1  # its period, which has its mean and SD; -1 if there is none
     baseline_index: Index = Index()
     anchor: str | None = None  # the column of the person's row that is the baseline
+    course: Course = "free"  # over a person's visits
 
     def scores(
         self, rows: Rows, later: np.ndarray, first: np.ndarray, anchors: np.ndarray
@@ -91,7 +96,14 @@ class Series(Document):
     def values(self, rows: Rows, scores: np.ndarray, anchors: np.ndarray) -> np.ndarray:
         """Each row's value. An anchored baseline is the person's own."""
         own = np.where(rows.period == self.baseline, anchors[rows.person], np.nan)
-        return np.where(np.isnan(own), self.scale(scores), own)
+        sign = -1 if self.course == "falling" else 1
+        if self.course in ("rising", "falling"):  # rearrangement keeps the margin
+            scores = scores[np.lexsort((sign * scores, rows.person))]
+        values = np.where(np.isnan(own), self.scale(scores), own)
+        if self.course == "free":
+            return values
+        each = pd.Series(sign * values).groupby(rows.person)
+        return sign * each.transform("first" if self.course == "fixed" else "cummax").to_numpy()
 
     def balanced(self, rows: Rows, scores: np.ndarray, anchors: np.ndarray) -> np.ndarray:
         """The scores, shifted so that these rows' means by arm and period are the real ones."""

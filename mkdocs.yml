@@ -97,6 +97,8 @@ nav:
   - Validation:
       - validation/imputation.md
       - validation/diagnose.md
+      - validation/analyses.md
+      - validation/planning.md
       - validation/published-study.md
       - validation/plasmode.md
       - validation/causal-studies.md

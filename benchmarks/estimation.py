@@ -1,4 +1,4 @@
-"""The speed of `estimate`, and the error rates behind docs/reference/planning.md.
+"""The speed of `estimate`, and the error rates behind docs/validation/planning.md.
 
 `python benchmarks/estimation.py` times multiple imputation with a Cox model on both engines, in CPU
 seconds on one thread, after a small first call that loads and compiles. It needs R. The table is

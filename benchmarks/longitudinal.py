@@ -1,4 +1,4 @@
-"""The speed of the MMRM and of reference-based imputation, behind docs/reference/longitudinal.md.
+"""The speed of the MMRM and of reference-based imputation, behind docs/validation/analyses.md.
 
 `python benchmarks/longitudinal.py [--rscript PATH]` times `estimate_effects` on three trials from
 PYBRIDGE_TEST_DATA, in CPU seconds on one thread. PATH is the Rscript of an R with mmrm, which is

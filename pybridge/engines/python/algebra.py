@@ -10,7 +10,7 @@ from numba import uint64  # an unsigned index is never negative, so its loop vec
 from pybridge.base.compiled import compiled, summing
 
 _CHUNK = 768  # people at most at a time, so that the rows in use stay in the nearest cache
-_SAFE_PIVOT = 1e-9  # the share of a row's squares that must be new for Cholesky to be accurate
+SAFE_PIVOT = 1e-9  # the share of a row's squares that must be new for Cholesky to be accurate
 
 
 @summing
@@ -155,9 +155,9 @@ def least_squares(
     """
     gram, rows = np.empty((len(x), len(x))), np.arange(len(x))
     cross_products(x, weights, 0, gram)
-    root = cholesky(gram, rows, _SAFE_PIVOT)
+    root = cholesky(gram, rows, SAFE_PIVOT)
     if len(root):
-        return _newton_step(x, weights, residuals, start, root), root
+        return newton_step(x, weights, residuals, start, root), root
     rest = np.vstack([x, predict(x, rows, start) + residuals]) * np.sqrt(weights)
     root = _gram_schmidt(rest, tolerance * np.sqrt(gram.diagonal()))
     root, projection = root[:, :-1].copy(), root[:, -1].copy()
@@ -165,15 +165,19 @@ def least_squares(
 
 
 @summing
-def _newton_step(
+def newton_step(
     x: np.ndarray, weights: np.ndarray, residuals: np.ndarray, start: np.ndarray, root: np.ndarray
 ) -> np.ndarray:
+    """As `least_squares`, from the Cholesky factor of the weighted cross-products."""
     score = np.empty(len(x))
-    for i in range(len(x)):
-        total = 0.0
+    for i in range(len(x) - 1, -1, -4):
+        j, k, m = max(i - 1, 0), max(i - 2, 0), max(i - 3, 0)
+        a = b = c = d = 0.0
         for r in range(len(weights)):
-            total += x[i, r] * (weights[r] * residuals[r])
-        score[i] = total
+            term = weights[r] * residuals[r]
+            a, b = a + x[i, r] * term, b + x[j, r] * term
+            c, d = c + x[k, r] * term, d + x[m, r] * term
+        score[i], score[j], score[k], score[m] = a, b, c, d
     coefficients = solve(root, score)
     for i in range(len(x)):
         coefficients[i] += start[i]

@@ -1,12 +1,20 @@
 """Logistic regression by iterative reweighting (IRLS), compiled, with every step as R's `glm`."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from pybridge.base.compiled import compiled, summing
-from pybridge.engines.python.algebra import least_squares, predict
+from pybridge.engines.python.algebra import (
+    SAFE_PIVOT,
+    cholesky,
+    cross_products,
+    least_squares,
+    newton_step,
+    predict,
+)
 from pybridge.engines.python.glm_control import CONVERGED, EPSILON, GLM_ALIASED, MAX_ITERATIONS
 
 _CLAMP = 30.0  # beyond this logit, R holds the odds at EPSILON or its inverse
@@ -30,13 +38,39 @@ def logistic(
     x: np.ndarray, y: np.ndarray, prior: np.ndarray, offset: np.ndarray | None = None
 ) -> Logistic:
     """Fit 0s and 1s to a design with one row per predictor."""
+    return Logistic(*_iterate(x, y, prior, offset, least_squares))
+
+
+def repeated_logistic(x: np.ndarray, y: np.ndarray, prior: np.ndarray) -> Logistic:
+    """The same, for hundreds of fits: each is a third quicker, once the whole loop is compiled."""
+    fit = Logistic(*_compiled_iterate(x, y, prior, None, None))
+    return fit if len(fit.root) else logistic(x, y, prior)
+
+
+def _iterate(
+    x: np.ndarray,
+    y: np.ndarray,
+    prior: np.ndarray,
+    offset: np.ndarray | None,
+    if_collinear: Callable[..., tuple[np.ndarray, np.ndarray]] | None,
+) -> tuple[np.ndarray, np.ndarray, float, int, bool, np.ndarray, np.ndarray, np.ndarray]:
+    """The fields of `Logistic`. Without `if_collinear` it stops there, with an empty `root`."""
     logits = _first_logits(y, prior)
     means, weights, residuals = _working(logits, y, prior)
-    residuals += logits if offset is None else logits - offset  # no coefficients stand behind them
+    residuals += logits  # no coefficients stand behind them
+    if offset is not None:
+        residuals -= offset
     coefficients, rows, deviance = np.zeros(len(x)), np.arange(len(x)), _deviance(y, means, prior)
-    iterations = 0
+    gram, iterations, converged = np.empty((len(x), len(x))), 0, False
     while True:
-        coefficients, root = least_squares(x, weights, residuals, coefficients, GLM_ALIASED)
+        cross_products(x, weights, np.int64(0).item(), gram)  # a plain 0 would be compiled anew
+        root = cholesky(gram, rows, SAFE_PIVOT)
+        if len(root):
+            coefficients = newton_step(x, weights, residuals, coefficients, root)
+        elif if_collinear is None:
+            break
+        else:
+            coefficients, root = if_collinear(x, weights, residuals, coefficients, GLM_ALIASED)
         logits = predict(x, rows, coefficients)
         if offset is not None:
             logits += offset
@@ -45,9 +79,12 @@ def logistic(
         converged = abs(deviance - before) / (abs(deviance) + 0.1) < CONVERGED
         iterations += 1
         if converged or iterations == MAX_ITERATIONS:
-            stopped = coefficients, root, deviance, iterations, converged
-            return Logistic(*stopped, means, weights, residuals)
+            break
         weights = following
+    return coefficients, root, deviance, iterations, converged, means, weights, residuals
+
+
+_compiled_iterate = compiled(_iterate)
 
 
 @compiled

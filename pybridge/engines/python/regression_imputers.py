@@ -11,7 +11,7 @@ from pybridge.engines.protocol import NOT_CONVERGED, RIDGE
 from pybridge.engines.python.algebra import back_solve, cholesky, least_squares, predict_at, solve
 from pybridge.engines.python.augmentation import augmented
 from pybridge.engines.python.exact_fits import householder_fit
-from pybridge.engines.python.logistic import logistic
+from pybridge.engines.python.logistic import logistic, repeated_logistic
 from pybridge.engines.python.target import Target
 from pybridge.engines.python.variates import chi_square, normals, sample, uniforms
 
@@ -110,7 +110,7 @@ def logreg(target: Target, rows: np.ndarray, stream: np.ndarray) -> LogisticDraw
     are not quite those of the maximum.
     """
     x, y, weights, classes = augmented(target, rows)
-    coefficients, root, _, _, converged, *_ = logistic(x, y, weights)
+    coefficients, root, _, _, converged, *_ = repeated_logistic(x, y, weights)
     if not converged:
         target.warnings.add(NOT_CONVERGED)
     (kept,) = root.diagonal().nonzero()

@@ -15,7 +15,7 @@ from scipy.special import expit
 import pybridge
 from pybridge.trial.linked.simulated import simulated_trial
 
-SHAPES = {"narrow": (6, 3), "wide": (60, 10)}  # baseline columns, and visits before the outcome
+SHAPES = {"narrow": (6, 3), "wide": (60, 10), "vast": (988, 10)}  # baseline columns, and visits
 
 
 def baseline(rng: np.random.Generator, people: int, count: int) -> tuple[pd.DataFrame, dict]:

@@ -111,10 +111,11 @@ def contingency_distances(
         j, k = pairs[pair, 0], pairs[pair, 1]
         shape = sizes[j] + 1, sizes[k] + 1
         in_a, in_b = np.zeros(shape, np.int64), np.zeros(shape, np.int64)
-        for i in range(a.shape[1]):
-            in_a[a[j, i], a[k, i]] += 1
-        for i in range(b.shape[1]):
-            in_b[b[j, i], b[k, i]] += 1
+        for i in range(max(a.shape[1], b.shape[1])):  # together, as each count waits for the last
+            if i < a.shape[1]:
+                in_a[a[j, i], a[k, i]] += 1
+            if i < b.shape[1]:
+                in_b[b[j, i], b[k, i]] += 1
         n = m = total = 0
         for row in range(sizes[j]):
             for column in range(sizes[k]):

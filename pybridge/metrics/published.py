@@ -3,7 +3,7 @@
 import numpy as np
 
 from pybridge.analysis.effects import pooled_effect
-from pybridge.analysis.endpoints import endpoints
+from pybridge.analysis.endpoints import Endpoint, endpoints
 from pybridge.analysis.profile_likelihood import profile_limits
 from pybridge.engines import get_engine
 from pybridge.metrics.profile import Profile
@@ -51,13 +51,22 @@ def effect_scores(comparison: str, trial: Trial) -> list[Score]:
     """
     scores = []
     for endpoint in endpoints(trial.schema):
-        effect = pooled_effect(trial, endpoint, get_engine("python"))
-        values = effect.reported()
-        if endpoint.kind == "binary" and not effect.reason:
-            (event,), arm = endpoint.columns(trial), trial.values[:, trial.schema.arm]
-            known = ~np.isnan(event + arm)
-            values = values[0], *profile_limits(arm[known] != trial.schema.control, event[known])
+        values, reason = _odds_ratio(trial, endpoint), ""
+        if np.isnan(values[0]):
+            effect = pooled_effect(trial, endpoint, get_engine("python"))
+            values, reason = effect.reported(), effect.reason
         for suffix, value in zip(SUFFIXES, values, strict=True):
             metric = endpoint.measure + suffix
-            scores.append(Score(comparison, metric, endpoint.name, value, effect.reason))
+            scores.append(Score(comparison, metric, endpoint.name, value, reason))
     return scores
+
+
+def _odds_ratio(trial: Trial, endpoint: Endpoint) -> tuple[float, float, float]:
+    """The ratio of a 2 x 2 table, which needs no regression, and its limits. NaN if it has none."""
+    if endpoint.kind != "binary":
+        return np.nan, np.nan, np.nan
+    (event,), arm = endpoint.columns(trial), trial.values[:, trial.schema.arm]
+    known = ~np.isnan(event + arm)
+    treated, event = arm[known] != trial.schema.control, event[known]
+    a, b, c, d = np.bincount((2 * treated + event).astype(int), minlength=4).tolist()
+    return a * d / (b * c) if a * b * c * d else np.nan, *profile_limits(treated, event)

@@ -235,9 +235,8 @@ class Regressor:
                 beta = self.resolve_aliasing(terms, beta, first)
             else:
                 fit = self.engine.glm(x, y, family, weights if weighted else None)
-                beta = np.nan_to_num(fit.coefficients)
-                if np.isnan(fit.coefficients).any():
-                    beta = self.resolve_aliasing(terms, beta, first)
+                if np.isnan(beta := fit.coefficients).any():
+                    beta = self.resolve_aliasing(terms, np.nan_to_num(beta), first)
                 if i == 0 or not fit.converged:
                     self._note_fit(fit, x, terms, family, place)
             coefficients.append(beta)

@@ -109,16 +109,20 @@ def cholesky(gram: np.ndarray, rows: np.ndarray, share: float) -> np.ndarray:
             root[i, j] = 0
         for j in range(i, size):
             root[i, j] = gram[rows[i], rows[j]]
-    for i in range(size):
+        for k in range(0, i - i % 4, 4):  # four earlier rows at a time, as the loops are short
+            a, b, c, d = root[k, i], root[k + 1, i], root[k + 2, i], root[k + 3, i]
+            for j in range(uint64(i), uint64(size)):
+                first = a * root[k, j] + b * root[k + 1, j]
+                root[i, j] -= first + (c * root[k + 2, j] + d * root[k + 3, j])
+        for k in range(i - i % 4, i):
+            a = root[k, i]
+            for j in range(uint64(i), uint64(size)):
+                root[i, j] -= a * root[k, j]
         if not root[i, i] > share * gram[rows[i], rows[i]]:
             return root[:0]
         scale = 1 / np.sqrt(root[i, i])
         for j in range(uint64(i), uint64(size)):
             root[i, j] *= scale
-        for k in range(i + 1, size):
-            factor = root[i, k]
-            for j in range(uint64(k), uint64(size)):
-                root[k, j] -= factor * root[i, j]
     return root
 
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pybridge.base.compiled import compiled
+from pybridge.base.compiled import summing
 from pybridge.base.errors import InputError, MethodError
 from pybridge.base.progress import progress
 from pybridge.engines.protocol import LEFT_OUT, Chains, Draws, Event, Imputer, OutsideModel
@@ -182,15 +182,15 @@ def fitter(imputer: Imputer) -> Fitter:
     return fit
 
 
-@compiled
+@summing
 def _record_moments(drawn: np.ndarray, moments: np.ndarray, sweep: int) -> None:
     for chain in range(len(drawn)):
         count = total = squares = 0.0
-        for value in drawn[chain]:
-            if not np.isnan(value):
-                count, total = count + 1, total + value
-        for value in drawn[chain]:
-            if not np.isnan(value):
-                squares += (value - total / count) ** 2
+        for k in range(drawn.shape[1]):
+            known = not np.isnan(drawn[chain, k])
+            count, total = count + known, total + (drawn[chain, k] if known else 0.0)
+        for k in range(drawn.shape[1]):
+            square = (drawn[chain, k] - total / count) ** 2
+            squares += 0.0 if np.isnan(square) else square
         moments[0, sweep, chain] = total / count
         moments[1, sweep, chain] = squares / (count - 1) if count > 1 else np.nan

@@ -40,6 +40,8 @@ class Bench:
 
     def provide(self, feature: Feature, folder: Path) -> None:
         """The files that a feature reads, unless earlier ones have left them."""
+        if "linked" in feature.command.split() and not (folder / "linked").exists():
+            self.prepare(f"tables:linked:{folder.name.replace('-', ':')}:{self.seed}", folder)
         for file in set(feature.command.partition(" --")[0].split()) & set(_MADE_BY):
             if not (folder / file).exists():
                 self.command(FEATURES[_MADE_BY[file]], folder)

@@ -24,14 +24,22 @@ class Records:
     person: np.ndarray
     series: np.ndarray
     features: dict[str, np.ndarray]
+    chained: bool = (
+        False  # the first row of a series depends on the last of the person's one before
+    )
 
     def __len__(self) -> int:
         return len(self.person)
 
     @property
     def rank(self) -> np.ndarray:
-        """Each row's place in its series, from 0."""
-        return np.arange(len(self)) - np.searchsorted(self.series, self.series)
+        """Each row's place, from 0, among those that depend on each other."""
+        chain = self.person if self.chained else self.series
+        return np.arange(len(self)) - np.searchsorted(chain, chain)
+
+    def previous(self, codes: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """For rows that are not first: the code before, and whether its series is another."""
+        return 2 * codes[rows - 1] + 3 + (self.series[rows - 1] != self.series[rows])
 
 
 class Attribute(Document):
@@ -69,7 +77,8 @@ class Attribute(Document):
         else:
             size, codes = len(labels), np.where(common, np.cumsum(common) - 1, -1)[codes]
         codes = np.where(used, np.where(cells.known, codes, size), -1)
-        features = records.features | {_PREVIOUS: np.where(records.rank, np.roll(codes, 1) + 1, 0)}
+        previous = records.previous(codes, np.arange(len(codes))) * (records.rank > 0)
+        features = records.features | {_PREVIOUS: previous}
         reached = None if limits is None else _reached(labels, numbers, limits)
         choice = Choice.fit(codes, size + 1, features, person, reached)
         records.features[name] = np.where(codes < 0, size + 1, codes)
@@ -100,7 +109,7 @@ class Attribute(Document):
         rank = records.rank * self.choice.reads(_PREVIOUS)
         order = np.argsort(rank, kind="stable")
         for k, rows in enumerate(np.split(order, np.cumsum(np.bincount(rank))[:-1])):
-            previous[rows] = codes[rows - 1] + 1 if k else 0
+            previous[rows] = records.previous(codes, rows) if k else 0
             weights = self.choice.probabilities(features, rows)
             codes[rows] = choose(weights if allowed is None else weights * allowed[rows], rng)
         records.features[self.name] = codes

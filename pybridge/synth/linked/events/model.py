@@ -23,7 +23,7 @@ from pybridge.synth.linked.events.columns import (
 )
 from pybridge.synth.linked.events.ends import Ends
 from pybridge.synth.linked.events.episodes import BEFORE, DURING, UNDATED, Episodes, records_of
-from pybridge.synth.linked.events.numbers import people_by
+from pybridge.synth.linked.events.numbers import Numbers, people_by
 from pybridge.synth.linked.events.occurrence import Occurrence
 from pybridge.synth.linked.events.terms import Path, released_terms
 from pybridge.synth.linked.lives import Lives
@@ -43,8 +43,10 @@ class EventsModel(Document, tag="events"):
     terms: tuple[str, ...]
     start: str | None
     until: str | None
+    grids: dict[str, str]  # the unit to which each column of dates is recorded
     notes: tuple[Note, ...] = ()
     paths: tuple[Path, ...] = ()  # none if too few people have any event
+    horizon: float | None = None  # the end of the time at risk, if nothing tells each person's
     carriers: Carriers | None = None
     occurrence: Occurrence | None = None
     episodes: Episodes | None = None
@@ -58,6 +60,7 @@ class EventsModel(Document, tag="events"):
         """Fit it to a source table."""
         start = stated.start or stated.end
         kinds = {x: Cells.of(table[x]).kind for x in (*stated.structure, *stated.modelled)}
+        grids = {x: _grid(table[x]) for x, kind in kinds.items() if kind == "date"}
         for at in (x.at for x in stated.links if x.at and x.at not in lives.people):
             raise InputError(f"[tables.{name}] links: {no_column(at, lives.people)}")
         person, people = table[id].to_numpy(np.int64), len(lives.arm)
@@ -65,13 +68,16 @@ class EventsModel(Document, tag="events"):
         paths, term, replaced = released_terms(levels, person, people)
         if not paths:
             note = Note("release", name, "left empty: too few people have a row")
-            return cls(id, kinds, stated.terms, start, stated.until, (note,))
+            return cls(id, kinds, stated.terms, start, stated.until, grids, (note,))
         message = "terms that too few people have were replaced within their class"
         notes = [
             Note("release", f"{name}.{x}", message) for x in stated.terms[-1:] if replaced.any()
         ]
         window = at_risk(stated.until, lives.people, lives.start, lives.follow_up)
         time = onsets(table, stated, lives.start[person])
+        horizon, timed = None, time >= 0
+        if np.isinf(window).all() and (times := Numbers.fit(time[timed], person[timed])):
+            window = np.full(people, horizon := float(times.at(np.ones(1))[0]))
         phase = np.select([time >= 0, time < 0], [DURING, BEFORE], UNDATED)
         time = np.minimum(np.nan_to_num(time), window[person])
         rows = pd.DataFrame({"person": person, "term": term, "phase": phase, "time": time})
@@ -107,8 +113,8 @@ class EventsModel(Document, tag="events"):
             ends = Ends.fit(stated.end, end, rows, records, window, lives.follow_up)
         attributes = fit_attributes(table, rest[count:], (), records, zero)
         notes += empty_notes(name, (*linked, *attributes))
-        parts = carriers, occurrence, episodes, nested, linked, ends, attributes
-        return cls(id, kinds, stated.terms, start, stated.until, tuple(notes), paths, *parts)
+        parts = horizon, carriers, occurrence, episodes, nested, linked, ends, attributes
+        return cls(id, kinds, stated.terms, start, stated.until, grids, tuple(notes), paths, *parts)
 
     def draw(self, lives: Lives, rng: np.random.Generator) -> pd.DataFrame:
         """The source table of these people, in the order of person and start."""
@@ -117,6 +123,7 @@ class EventsModel(Document, tag="events"):
             return pd.DataFrame({self.id: np.zeros(0, np.int64)} | blank)
         links, classes = self.carriers.links, np.array(self.occurrence.classes)
         window = at_risk(self.until, lives.people, lives.start, lives.follow_up)
+        window = window if self.horizon is None else np.minimum(window, self.horizon)
         flags = self.carriers.draw(lives, window, rng)
         lives, needed = (
             _knowing(lives, flags[list(self.carriers.some)]),
@@ -153,12 +160,18 @@ class EventsModel(Document, tag="events"):
             columns[name] = Cells(values + zero * dated, "date" if dated else "number").array()
         columns |= draw_attributes(self.attributes, (), records, time, span, rng)
         table = pd.DataFrame(columns)[[self.id, *self.kinds]]
+        table = table.assign(**{x: table[x].dt.floor(unit) for x, unit in self.grids.items()})
         return table.iloc[np.lexsort((time, person))].reset_index(drop=True)
 
     def summaries(self, rows: pd.DataFrame, lives: Lives) -> pd.DataFrame:
         """The logarithm of each person's number of rows."""
         counts = np.bincount(rows[self.id], minlength=len(lives.arm))
         return pd.DataFrame({"events": np.log1p(counts.clip(0, 20))})
+
+
+def _grid(dates: pd.Series) -> str:
+    dates = dates.dropna()
+    return next((unit for unit in ("D", "min") if dates.dt.floor(unit).equals(dates)), "s")
 
 
 def _knowing(lives: Lives, carriers: np.ndarray) -> Lives:
@@ -180,4 +193,5 @@ def _all_records(
     records = records_of(person, term, classes, lives, window, phase=phase, place=place)
     records.features["(continued)"] = 1 * (np.diff(records.series, append=-1) == 0)
     records.features |= link_features(flags, person)
+    records.chained = True
     return records

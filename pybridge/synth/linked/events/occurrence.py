@@ -20,6 +20,7 @@ _ORDERS, _GRID = 16, np.linspace(-0.9, 0.9, 91)  # of the tetrachoric series
 _PAIRED = 60  # the commonest terms, whose pairs may have correlations of their own
 _SIGNIFICANT = 2.0
 _SIMULATED, _STEPS = 4000, (0.12, 0.08, 0.06, 0.04, 0.03, 0.02, 0.01, 0.01)  # of the calibration
+_CELLS = 2_000_000  # people times terms that are drawn at once
 _SLACK = 0.1  # of a class's correlation, which its frailty supplies, so that an arm may have less
 
 
@@ -70,7 +71,10 @@ class Occurrence(Document):
         real, repeats = arms.T @ (has @ members > 0), -(-_SIMULATED // len(arm))
         free = np.minimum(real, arms.T @ (has @ members > 1)) >= MIN_CELL_SIZE
         threshold, arm = np.tile(ndtri(p), (repeats, 1)), np.tile(arm, repeats)
-        noise, arms = self._noise(len(arm), np.random.default_rng(0)), np.tile(arms, (repeats, 1))
+        noise, arms = (
+            self._noise(self._root(), len(arm), np.random.default_rng(0)),
+            np.tile(arms, (repeats, 1)),
+        )
         for step in _STEPS:
             drawn = self._mixed(noise, frailties[arm]) < threshold
             drawn = drawn @ members > 0
@@ -79,8 +83,8 @@ class Occurrence(Document):
             frailties = (frailties + step * free * np.tanh(excess)).clip(0, 0.45)
         return replace(self, frailties=frailties.round(2))
 
-    def _noise(self, people: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        """Correlated normal numbers by term, and independent ones for the frailties."""
+    def _root(self) -> np.ndarray:
+        """A square root of the terms' correlations, made positive semidefinite."""
         classes = np.array(self.classes)
         matrix = self.correlations[np.ix_(classes, classes)]
         for first, second, value in self.pairs:
@@ -88,7 +92,13 @@ class Occurrence(Document):
         np.fill_diagonal(matrix, 1)
         values, vectors = np.linalg.eigh(matrix)
         root = (vectors * np.sqrt(values.clip(0))) @ vectors.T
-        z = rng.standard_normal((people, len(classes))) @ (root / np.linalg.norm(root, axis=0))
+        return root / np.linalg.norm(root, axis=0)
+
+    def _noise(
+        self, root: np.ndarray, people: int, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Correlated normal numbers by term, and independent ones for the frailties."""
+        z = rng.standard_normal((people, len(root))) @ root
         return z, rng.standard_normal((people, 1 + len(self.by_class)))
 
     def _mixed(self, noise: tuple[np.ndarray, np.ndarray], shares: np.ndarray) -> np.ndarray:
@@ -101,11 +111,14 @@ class Occurrence(Document):
     ) -> np.ndarray:
         """Who has which. Someone who is `needed` to have one gets the term that came nearest."""
         arm, predictors = lives.arm, lives.predictors
-        z = self._mixed(self._noise(len(arm), rng), self.frailties[arm])
-        risks = _risks(self.overall, self.by_class, predictors, exposure)[:, list(self.classes)]
-        margin = ndtri(-np.expm1(-self.levels[arm] * risks)) - z
-        has = margin > 0
-        has[needed, margin[needed].argmax(axis=1)] = True
+        risks, root = _risks(self.overall, self.by_class, predictors, exposure), self._root()
+        has = np.empty((len(arm), len(root)), bool)
+        for rows in np.array_split(np.arange(len(arm)), 1 + has.size // _CELLS):
+            z = self._mixed(self._noise(root, len(rows), rng), self.frailties[arm[rows]])
+            hazards = self.levels[arm[rows]] * risks[rows][:, list(self.classes)]
+            margin = ndtri(-np.expm1(-hazards)) - z
+            has[rows] = margin > 0
+            has[rows[needed[rows]], margin[needed[rows]].argmax(axis=1)] = True
         return has
 
 
@@ -161,7 +174,9 @@ def _correlations(
     place = np.where(own, misfit.argmin(axis=0), common)
 
     top = np.sort(np.argsort(-has.sum(axis=0), kind="stable")[:_PAIRED])
-    expected, observed, spread, together = _moments(has, p, residuals, np.eye(len(classes))[:, top])
+    expected, observed, spread, together = _moments(
+        has[:, top], p[:, top], residuals[:, top], np.eye(len(top))
+    )
     misfit, usual = np.abs(expected - observed), place[np.ix_(classes[top], classes[top])]
     differs = np.take_along_axis(misfit, usual[None], 0)[0] > (_SIGNIFICANT + 1) * spread
     pairs = tuple(

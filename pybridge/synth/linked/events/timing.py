@@ -1,9 +1,11 @@
 """When a person's term first starts, and when it starts again."""
 
+import dataclasses
 from typing import Self
 
 import numpy as np
 import pandas as pd
+from msgspec.structs import replace
 
 from pybridge.base.disclosure_policy import MIN_CELL_SIZE
 from pybridge.base.documents import Document
@@ -13,7 +15,8 @@ from pybridge.synth.linked.lives import Lives
 
 _BINS, _PEOPLE_PER_PERIOD = 16, 6
 _TERMS = "(terms)"
-_STRATA = (2, 3, 5)  # the episodes from which the hazard of the next may differ
+_SIMULATED = 3000  # first episodes, on which the recurrences are calibrated
+_STRATA = (2, 3, 5, 9, 17)  # the episodes from which the hazard of the next may differ
 
 
 class Onsets(Document):
@@ -108,7 +111,32 @@ class Recurrence(Document):
             np.bincount(person, x, len(lives.arm)) for x in (weights * again, expected)
         )
         x = _with_terms(lives, person[number == 1])
-        return cls(gaps, hazards, by_term, Rate.fit(counts, exposure, lives.arm, x, (_TERMS,)))
+        model = cls(gaps, hazards, by_term, Rate.fit(counts, exposure, lives.arm, x, (_TERMS,)))
+        return model._calibrated(episodes[number == 1], counts, lives)
+
+    def _calibrated(self, firsts: pd.DataFrame, counts: np.ndarray, lives: Lives) -> Self:
+        """With each arm's hazard such that as many episodes follow the real first ones as did."""
+        repeats, model = -(-_SIMULATED // len(firsts)), self
+        person, term, left = (np.tile(firsts[x], repeats) for x in ("person", "term", "left"))
+        people = np.tile(np.arange(len(lives.arm)), repeats)
+        copies = person + len(lives.arm) * np.repeat(np.arange(repeats), len(firsts))
+        many = dataclasses.replace(
+            lives, arm=lives.arm[people], predictors=lives.predictors.iloc[people]
+        )
+        real, enough = (
+            np.bincount(lives.arm, counts),
+            np.bincount(lives.arm, counts > 0) >= MIN_CELL_SIZE,
+        )
+        for _ in range(4):
+            which = model.draw(
+                np.zeros(len(left)), copies, term, left, many, np.random.default_rng(0)
+            )[0]
+            drawn = np.bincount(lives.arm[person[which]], minlength=len(real)) / repeats
+            factors = np.where(enough, (real + 1) / (drawn + 1), 1).clip(0.5, 2) ** 0.5
+            model = replace(
+                model, by_person=replace(self.by_person, by_arm=model.by_person.by_arm * factors)
+            )
+        return model
 
     def draw(
         self,

@@ -20,9 +20,10 @@ from pybridge.trial.linked.spec import Events, Link, LinkedSpec, Tables, Times
 _ALPHA = 0.01  # the probability of any link by chance
 _NEAR = 3  # days, by which an event may miss the date that it goes with
 _GRACE = (0, 1, 2, 7, 14, 28, 30, 35, 42, 56, 60, 90, 100)  # days after, say, the last dose
-# The words of a person's label and of an event's that need no significance, once they hold.
+# Words of a person's label, and of an event's or its table's name. A link between them needs only
+# to hold, and not to be significant.
 _EXPECTED = (
-    (r"adverse|toxic|\bae\b|side.effect", r"^$|withdr|discontinu"),
+    (r"adverse|toxic|\bae\b|side.effect", r"^(ad)?ae|adverse|toxic|event|withdr|discontinu"),
     (r"death|dead|died|dth", r"fatal|death|died|dth"),
 )
 
@@ -34,7 +35,7 @@ def draft_events(tables: Tables, spec: LinkedSpec) -> LinkedSpec:
     for name, table in stated.items():
         if isinstance(table, Events) and len(rows := tables[name]):
             person = rows[spec.id].to_numpy()
-            links = tuple(_links(rows, person, table, people, followed.start))
+            links = tuple(_links(name, rows, person, table, people, followed.start))
             until = None if table.event else _until(rows, person, table, people, followed)
             stated[name] = replace(table, links=links, until=until)
     spec = replace(spec, tables=stated)
@@ -62,7 +63,12 @@ def _until(
 
 
 def _links(
-    rows: pd.DataFrame, person: np.ndarray, stated: Events, people: pd.DataFrame, start: np.ndarray
+    table: str,
+    rows: pd.DataFrame,
+    person: np.ndarray,
+    stated: Events,
+    people: pd.DataFrame,
+    start: np.ndarray,
 ) -> Iterator[Link]:
     """Implications that hold for everybody, and that Fisher's exact test or their words support."""
     count, later = len(people), ~(onsets(rows, stated, start[person]) < 0)
@@ -92,7 +98,7 @@ def _links(
                 by_rows = np.log1p(-((1 - chosen.mean()) ** each_has[members & among])).sum()
                 share = each_has[members].sum() / len(person)
                 chance = max(chance, each * by_rows + only * ever.sum() * np.log(share))
-            event = f"{column} {value}" if column else ""
+            event = f" {column} {value}" if column else table
             expected = any(
                 re.search(ours, text, re.I) and re.search(theirs, event, re.I)
                 for ours, theirs in _EXPECTED

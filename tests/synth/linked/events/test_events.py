@@ -170,3 +170,30 @@ def test_a_wrong_link_is_refused(replayed, oncology):
 
     with pytest.raises(InputError, match="DTHD"):
         replayed(only(oncology(60), "adsl", "adae"), 1, edit)
+
+
+@pytest.mark.parametrize("followed", [True, False])
+def test_events_without_terms_keep_each_arms_count(replayed, followed):
+    rng, n = np.random.default_rng(0), 300
+    arm, days = np.arange(n) % 2, rng.integers(30, 365, n)
+    who = np.repeat(np.arange(n), rng.poisson(rng.gamma(2, 0.5, n) * days / 100 * (1 + arm)))
+    people = pd.DataFrame({"id": range(n), "arm": arm} | ({"days": days} if followed else {}))
+    falls = pd.DataFrame({"id": who, "day": rng.integers(1, days[who] + 1)})
+    drawn = replayed({"people": people, "falls": falls}).drawn["falls"]
+    np.testing.assert_allclose(np.bincount(drawn.id % 2) / 10, np.bincount(arm[who]), rtol=0.1)
+    assert (drawn.day <= (days[drawn.id % n] if followed else 365)).all()
+
+
+def test_the_pilots_links_and_skin_events_are_found(shared):
+    from pybridge.table.formats import read_file
+    from pybridge.table.spec import FileOptions
+    from pybridge.trial.linked.draft.guess import draft_linked
+
+    files = {name: shared / "adam" / "pilot" / f"{name}.xpt" for name in ("adsl", "adae", "adtte")}
+    trial = draft_linked({name: read_file(path, FileOptions()) for name, path in files.items()})[0]
+    stopped, fatal = trial.spec.tables["adae"].links
+    assert "adverse event" in stopped.person.lower()
+    assert (fatal.only, fatal.at) == (True, "RFENDT")
+    assert "DERMATOLOGIC EVENTS" in trial.spec.tables["adtte"].endpoints["TTDE"].where
+    assert trial.spec.tables["adtte"].taken == {"SRCSEQ": "AESEQ"}
+    assert not any(len(rule.broken) for rule in broken_links(trial.tables, trial.spec))

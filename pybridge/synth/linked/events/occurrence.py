@@ -21,7 +21,7 @@ _PAIRED = 60  # the commonest terms, whose pairs may have correlations of their 
 _SIGNIFICANT = 2.0
 _SIMULATED, _STEPS = 4000, (0.12, 0.08, 0.06, 0.04, 0.03, 0.02, 0.01, 0.01)  # of the calibration
 _CELLS = 2_000_000  # people times terms that are drawn at once
-_SLACK = 0.1  # of a class's correlation, which its frailty supplies, so that an arm may have less
+_SLACK = 0.15  # of a class's correlation, which its frailty supplies, so that an arm may have less
 
 
 class Occurrence(Document):
@@ -33,7 +33,9 @@ class Occurrence(Document):
     levels: np.ndarray  # (arms, terms): multiples of the class's rate
     correlations: np.ndarray  # of two terms, by their classes
     pairs: tuple[tuple[int, int, float], ...]  # and of those that come together more, or less
-    frailties: np.ndarray  # (arms, 1 + classes): shares of the variance, for all terms and by class
+    # By arm: the share of people who have none (zero inflation), and then for each class the share
+    # of the variance that its terms have in common.
+    frailties: np.ndarray
 
     @classmethod
     def fit(
@@ -47,20 +49,31 @@ class Occurrence(Document):
         """`has` has a row per person and a column per term, and `exposure` one per class."""
         arm, predictors = lives.arm, lives.predictors
         ones, time = np.ones(len(arm)), _log_exposure(exposure)
-        overall = Rate.fit(has.sum(axis=1), ones, arm, x := _with(predictors, time[:, 0]), (_TIME,))
+
+        def rate_of(terms: np.ndarray, x: pd.DataFrame, *kept: str) -> Rate:
+            sizes = terms.sum(axis=0)  # which amount to so many equally frequent terms:
+            return Rate.fit(
+                terms.sum(axis=1), ones, arm, x, kept, sizes.sum() ** 2 / (sizes @ sizes)
+            )
+
+        overall = rate_of(has, x := _with(predictors, time[:, 0]), _TIME)
         x[_OVERALL], by_class = overall.score(x), list[Rate]()
         for k in range(classes.max() + 1):
-            counts = has[:, classes == k].sum(axis=1)
-            rate = Rate.fit(counts, ones, arm, _with(x, time[:, k + 1]), (_OVERALL, _TIME))
+            rate = rate_of(has[:, classes == k], _with(x, time[:, k + 1]), _OVERALL, _TIME)
             by_class.append(Rate(np.ones(1), rate.slopes or {_OVERALL: 1.0}))
         risks = _risks(overall, by_class, predictors, exposure)[:, classes]
         levels = np.array([_levels(has[arm == k], risks[arm == k]) for k in range(arm.max() + 1)])
         p = -np.expm1(-levels[arm] * risks)
-        correlations, pairs, slack = _correlations(has, p, classes)
-        frailties = np.tile(np.r_[0, slack], (len(levels), 1))
-        parts = levels, (correlations - np.diag(slack)).round(2), pairs, frailties
-        model = cls(tuple(classes.tolist()), overall, tuple(by_class), *parts)
-        return model._calibrated(has, p, arm, needed)
+        immune = np.zeros(len(levels))
+        for _ in range(2):  # the second correlations are net of the zero inflation
+            correlations, pairs, slack = _correlations(has, p, classes, immune[arm] * ~needed)
+            frailties = np.column_stack([immune, np.tile(slack, (len(levels), 1))])
+            parts = levels, (correlations - np.diag(slack)).round(2), pairs, frailties
+            model = cls(tuple(classes.tolist()), overall, tuple(by_class), *parts)
+            model = model._calibrated(has, p, arm, needed)
+            if not (immune := model.frailties[:, 0]).any():
+                break
+        return model
 
     def _calibrated(
         self, has: np.ndarray, p: np.ndarray, arm: np.ndarray, needed: np.ndarray
@@ -70,17 +83,12 @@ class Occurrence(Document):
         arms, frailties = np.eye(len(self.frailties))[arm], self.frailties
         real, repeats = arms.T @ (has @ members > 0), -(-_SIMULATED // len(arm))
         free = np.minimum(real, arms.T @ (has @ members > 1)) >= MIN_CELL_SIZE
-        threshold, arm = np.tile(ndtri(p), (repeats, 1)), np.tile(arm, repeats)
-        noise, arms = (
-            self._noise(self._root(), len(arm), np.random.default_rng(0)),
-            np.tile(arms, (repeats, 1)),
-        )
+        rows = np.tile(np.arange(len(arm)), repeats)
+        noise = self._noise(self._root(), len(rows), np.random.default_rng(0))
         for step in _STEPS:
-            drawn = self._mixed(noise, frailties[arm]) < threshold
-            drawn = drawn @ members > 0
-            drawn[:, 0] |= np.tile(needed, repeats)
-            excess = arms.T @ drawn / repeats - real
-            frailties = (frailties + step * free * np.tanh(excess)).clip(0, 0.45)
+            drawn = self._terms(noise, p[rows], frailties[arm[rows]], needed[rows])
+            excess = arms[rows].T @ (drawn @ members > 0) / repeats - real
+            frailties = (frailties + step * free * np.tanh(excess)).clip(0, 0.6)
         return replace(self, frailties=frailties.round(2))
 
     def _root(self) -> np.ndarray:
@@ -101,24 +109,39 @@ class Occurrence(Document):
         z = rng.standard_normal((people, len(root))) @ root
         return z, rng.standard_normal((people, 1 + len(self.by_class)))
 
-    def _mixed(self, noise: tuple[np.ndarray, np.ndarray], shares: np.ndarray) -> np.ndarray:
-        classes, shared = list(self.classes), noise[1] * np.sqrt(shares)
-        own = np.sqrt(1 - shares[:, :1] - shares[:, 1:])[:, classes]
-        return own * noise[0] + (shared[:, :1] + shared[:, 1:])[:, classes]
+    def _terms(
+        self,
+        noise: tuple[np.ndarray, np.ndarray],
+        p: np.ndarray,
+        frailties: np.ndarray,
+        needed: np.ndarray,
+    ) -> np.ndarray:
+        """Who has which. Someone who is `needed` to have one gets the term that came nearest."""
+        classes, immune, shared = (
+            list(self.classes),
+            frailties[:, :1] * ~needed[:, None],
+            frailties[:, 1:],
+        )
+        z = (
+            np.sqrt(1 - shared)[:, classes] * noise[0]
+            + (np.sqrt(shared) * noise[1][:, 1:])[:, classes]
+        )
+        margin = ndtri(np.minimum(p / (1 - immune), 1)) - z
+        has = (margin > 0) & (noise[1][:, :1] >= ndtri(immune))
+        has[needed, margin[needed].argmax(axis=1)] = True
+        return has
 
     def draw(
         self, lives: Lives, exposure: np.ndarray, needed: np.ndarray, rng: np.random.Generator
     ) -> np.ndarray:
-        """Who has which. Someone who is `needed` to have one gets the term that came nearest."""
+        """Who has which. Those who are `needed` to have one do."""
         arm, predictors = lives.arm, lives.predictors
         risks, root = _risks(self.overall, self.by_class, predictors, exposure), self._root()
         has = np.empty((len(arm), len(root)), bool)
         for rows in np.array_split(np.arange(len(arm)), 1 + has.size // _CELLS):
-            z = self._mixed(self._noise(root, len(rows), rng), self.frailties[arm[rows]])
-            hazards = self.levels[arm[rows]] * risks[rows][:, list(self.classes)]
-            margin = ndtri(-np.expm1(-hazards)) - z
-            has[rows] = margin > 0
-            has[rows[needed[rows]], margin[needed[rows]].argmax(axis=1)] = True
+            p = -np.expm1(-self.levels[arm[rows]] * risks[rows][:, list(self.classes)])
+            noise = self._noise(root, len(rows), rng)
+            has[rows] = self._terms(noise, p, self.frailties[arm[rows]], needed[rows])
         return has
 
 
@@ -154,7 +177,7 @@ def _levels(has: np.ndarray, risks: np.ndarray) -> np.ndarray:
 
 
 def _correlations(
-    has: np.ndarray, p: np.ndarray, classes: np.ndarray
+    has: np.ndarray, p: np.ndarray, classes: np.ndarray, immune: np.ndarray
 ) -> tuple[np.ndarray, tuple[tuple[int, int, float], ...], np.ndarray]:
     """Tetrachoric correlations by classes, those of single pairs, and each class's slack.
 
@@ -163,8 +186,9 @@ def _correlations(
     # The residuals of someone with very many terms are shrunk, to the length of the third longest.
     lengths = np.linalg.norm(has - p, axis=1, keepdims=True) + 1e-9
     residuals = (has - p) * np.minimum(np.sort(lengths[:, 0])[-MIN_CELL_SIZE] / lengths, 1)
+    shared = p * np.sqrt(immune / (1 - immune))[:, None]
     members = np.eye(classes.max() + 1)[classes]
-    expected, observed, spread, together = _moments(has, p, residuals, members)
+    expected, observed, spread, together = _moments(has, p, residuals, shared, members)
     apart, common = ~np.eye(len(observed), dtype=bool), len(_GRID) // 2
     if together[apart].max(initial=0) >= MIN_CELL_SIZE:
         common = np.abs((expected - observed)[:, apart].sum(axis=1)).argmin()
@@ -175,7 +199,7 @@ def _correlations(
 
     top = np.sort(np.argsort(-has.sum(axis=0), kind="stable")[:_PAIRED])
     expected, observed, spread, together = _moments(
-        has[:, top], p[:, top], residuals[:, top], np.eye(len(top))
+        has[:, top], p[:, top], residuals[:, top], shared[:, top], np.eye(len(top))
     )
     misfit, usual = np.abs(expected - observed), place[np.ix_(classes[top], classes[top])]
     differs = np.take_along_axis(misfit, usual[None], 0)[0] > (_SIGNIFICANT + 1) * spread
@@ -187,12 +211,13 @@ def _correlations(
 
 
 def _moments(
-    has: np.ndarray, p: np.ndarray, residuals: np.ndarray, members: np.ndarray
+    has: np.ndarray, p: np.ndarray, residuals: np.ndarray, shared: np.ndarray, members: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """The sums of products of different terms' residuals, for each two groups of terms.
 
     Returns their expectation at each correlation of the grid, by Pearson's (1900) tetrachoric
-    series; their value; its SD; and the people who have a term of each group.
+    series; their value, less that of `shared`; its SD; and the people who have a term of each
+    group.
     """
 
     def products(x: np.ndarray) -> np.ndarray:
@@ -208,4 +233,4 @@ def _moments(
     together = (counts > 0).T @ (1.0 * (counts > 0))
     np.fill_diagonal(together, (counts > 1).sum(axis=0))
     spread = np.sqrt(variances.T @ variances) + 0.5
-    return np.maximum.accumulate(expected), products(residuals), spread, together
+    return np.maximum.accumulate(expected), products(residuals) - products(shared), spread, together

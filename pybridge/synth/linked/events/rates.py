@@ -8,10 +8,24 @@ import pandas as pd
 from pybridge.base.disclosure_policy import MIN_CELL_SIZE
 from pybridge.base.documents import Document
 from pybridge.regression.forward_selection import PEOPLE_PER_TERM, Stepwise
-from pybridge.regression.likelihoods import Poisson
+from pybridge.regression.likelihoods import Binomial, Likelihood, Poisson, Working
 from pybridge.synth.linked.events.numbers import blurred, capped
 
 _LEAST_PEOPLE = 15  # with an event, for any slope
+
+
+class _Cloglog(Binomial):
+    """Shares of trials with an event, under the complementary log-log link."""
+
+    def at(self, eta: np.ndarray) -> Working:
+        hazard = np.exp(eta.clip(-30, 5))
+        p = -np.expm1(-hazard)
+        total = float(self.weights @ (self.y * np.log(p) - (1 - self.y) * hazard))
+        ratio = self.weights * hazard / p
+        return Working(total, ratio * (self.y - p), ratio * hazard * (1 - p))
+
+    def effective_size(self, frequencies: np.ndarray) -> float:
+        return float(frequencies.sum())
 
 
 class Rate(Document):
@@ -28,8 +42,12 @@ class Rate(Document):
         arm: np.ndarray,
         predictors: pd.DataFrame,
         kept: tuple[str, ...] = (),
+        terms: float = 0,
     ) -> Self:
-        """Predictors but those `kept` enter by forward selection, and the rest under a ridge."""
+        """Predictors but those `kept` enter by forward selection, and the rest under a ridge.
+
+        With `terms`, the counts are of how many among so many a person has at all.
+        """
         arms, counts, slopes = arm.max() + 1, capped(counts), dict[str, float]()
         used, having = exposure > 0, int(np.count_nonzero(counts))
         if having >= _LEAST_PEOPLE:
@@ -38,7 +56,9 @@ class Rate(Document):
                 time * (np.bincount(arm, counts) / (np.bincount(arm, exposure) + 1e-9))[arm[used]]
             )
             dispersion = max(np.sum((y - means) ** 2) / means.sum(), 1)
-            likelihood = Poisson(y / time, time / dispersion)
+            likelihood: Likelihood = Poisson(y / time, time / dispersion)
+            if terms := terms and max(terms, y.max()):
+                likelihood = _Cloglog(y / terms, time * terms / dispersion)
             fixed = np.column_stack([arm[used, None] == np.arange(1, arms), x[list(kept)]])
             model = Stepwise(likelihood, np.ones(len(y)), fixed.astype(float), MIN_CELL_SIZE)
             varies = (x != x.median()).sum() >= MIN_CELL_SIZE

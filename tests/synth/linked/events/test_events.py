@@ -184,12 +184,15 @@ def test_events_without_terms_keep_each_arms_count(replayed, followed):
     assert (drawn.day <= (days[drawn.id % n] if followed else 365)).all()
 
 
-def test_the_pilots_links_and_skin_events_are_found(shared):
-    from pybridge.table.formats import read_file
+def test_the_pilots_links_and_skin_events_are_found(trial_files):
     from pybridge.table.spec import FileOptions
     from pybridge.trial.linked.draft.guess import draft_linked
+    from pybridge.trial.linked.folder import read_file
 
-    files = {name: shared / "adam" / "pilot" / f"{name}.xpt" for name in ("adsl", "adae", "adtte")}
+    files = {
+        name: trial_files.parent / "adam" / "pilot" / f"{name}.xpt"
+        for name in ("adsl", "adae", "adtte")
+    }
     trial = draft_linked({name: read_file(path, FileOptions()) for name, path in files.items()})[0]
     stopped, fatal = trial.spec.tables["adae"].links
     assert "adverse event" in stopped.person.lower()

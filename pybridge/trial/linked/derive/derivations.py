@@ -2,6 +2,8 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
+from itertools import takewhile
 
 import numpy as np
 import pandas as pd
@@ -11,7 +13,7 @@ from pybridge.base.errors import InputError
 from pybridge.table.rules import in_dependency_order
 from pybridge.trial.linked.derive.added import copies
 from pybridge.trial.linked.derive.cells import Cells, Form, groups, stacked
-from pybridge.trial.linked.derive.formulas import columns_read, evaluate, in_order
+from pybridge.trial.linked.derive.formulas import columns_read, evaluate, in_order, is_grouped
 from pybridge.trial.linked.derive.lookups import Lookup
 from pybridge.trial.linked.derive.rows import Rows, added_by, linked_rows
 from pybridge.trial.linked.spec import LinkedSpec, Tables, TableSpec
@@ -99,6 +101,13 @@ class Derivations(Document):
         linked: dict[str, Rows] = {}
         for name, table in sources.items():
             linked[name] = self._source_rows(table, spec, name, linked)
+        # Ties are broken by the rows' order, so the rules must see the order that is written.
+        for name in (name for name in sources if name != spec.people):
+            keys = takewhile(partial(_is_plain, spec, name), spec.tables[name].order)
+            with _blaming(name, "order"):
+                index = in_order(0 * linked[name].person, [linked[name][key] for key in keys])
+            if (np.diff(index) < 0).any():
+                linked[name] = self._source_rows(sources[name].take(index), spec, name, linked)
         tables = {}
         for name in sources if only is None else only:
             stated, rows = spec.tables[name], self._with_added(linked[name], spec, name)
@@ -108,7 +117,7 @@ class Derivations(Document):
                 for x in wanted
                 if _needed(spec, name if x in rows.names else spec.people, x) <= set(sources)
             }
-            index: np.ndarray | slice = slice(None)
+            index = np.arange(len(rows))
             if only is None and name != spec.people:
                 order = [x for x in stated.order or (spec.id,) if x in wanted]
                 with _blaming(name, "order"):
@@ -200,6 +209,12 @@ class Derivations(Document):
 
 def _made(stated: TableSpec) -> dict[str, object]:
     return {**stated.copied, **stated.looked_up, **stated.derived}
+
+
+def _is_plain(spec: LinkedSpec, table: str, column: str) -> bool:
+    """Whether a column rests on nothing but its own row and the person's."""
+    reads = (read for read in ancestors(spec, table, column) if read[0] in spec.tables)
+    return not any(is_grouped(spec.tables[name].derived.get(x, "0")) for name, x in reads)
 
 
 def _needed(spec: LinkedSpec, table: str, column: str) -> set[str]:

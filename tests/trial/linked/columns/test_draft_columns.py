@@ -73,6 +73,19 @@ def test_the_simulated_trial_comes_back(adam):
             assert set(unequal(real, again[name])) == set(trial.spec.tables[name].empty)
 
 
+def test_of_columns_that_give_each_other_one_is_drawn():
+    tables = simulated_trial(120, adam=False)
+    people = tables["patients"].assign(
+        age_years=lambda x: x.age, age_plus=lambda x: x.age + x.weight
+    )
+    wide = tables["labs"].pivot(index=["patient", "week"], columns="test", values="result")
+    wide = wide.assign(SGPT=wide.ALT, RATIO=(wide.AST / wide.ALT + 1e-9).round(2)).reset_index()
+    trial, _ = draft_linked({"patients": people, "labs": wide})
+    assert trial.spec.tables["labs"].values == ("ALT", "AST", "CREAT", "HGB")
+    assert len(trial.spec.tables["patients"].derived) == 2
+    assert not any(unequal(trial.tables[name], made) for name, made in round_trip(trial).items())
+
+
 def test_a_label_is_preferred_to_a_threshold_that_holds_by_luck():
     tables = simulated_trial(150, 0)
     people = tables["adsl"]

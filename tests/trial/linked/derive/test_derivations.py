@@ -92,6 +92,14 @@ def test_rows_are_carried_forward_and_only_the_recomputed_columns_change(tables)
     }
 
 
+def test_ties_are_broken_in_the_order_that_is_written(tables):
+    spec = spec_with(derived={"n": "row_number(order = test)"}, order=["id", "test", "x"])
+    tables["labs"]["n"] = 1.0
+    derivations = Derivations.learn(tables, spec)
+    made = derivations.complete(source_tables(tables, spec), spec)
+    assert made["labs"].n.tolist() == (made["labs"].groupby("id").cumcount() + 1).tolist()
+
+
 def test_a_key_that_is_not_listed_takes_the_nearest_or_what_rare_keys_have(tables):
     ages = np.repeat([30.0, 50, 70, 71], [4, 4, 3, 1])
     sites = pd.Categorical([*"AAAABBBB", *"CDEF"])

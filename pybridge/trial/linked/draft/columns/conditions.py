@@ -207,8 +207,9 @@ def _on_values(
     """That a column has a value, or has none, or has one of those that the chosen rows have."""
     tally, x, own = search.tally(name), quote(name), search.is_own(name)
     if tally.counts[0] and (own or tally.distinct == 2):
-        yield f"is_missing({x})", 0.0
-        if tally.distinct > 2:
+        if np.count_nonzero(tally.cells.known & chosen) <= few:
+            yield f"is_missing({x})", 0.0
+        elif tally.distinct > 2:
             yield f"not is_missing({x})", 0.0
     listable = 10 * FEW if name in (*search.series, search.visit) else FEW + 2 if own else 2
     if tally.distinct > listable or tally.cells.kind == "date":
@@ -221,7 +222,9 @@ def _on_values(
         yield f"{x} >= {tally.literal(inside[0])}", 1.0
         yield f"{x} <= {tally.literal(inside[-1])}", 1.0
     for ranks, one, several in ((outside, "!=", "not in"), (inside, "==", "in")):
-        if ranks and (ranks is inside or len(outside) < len(inside)):
+        if ranks and (
+            len(inside) < tally.distinct if ranks is inside else len(ranks) < len(inside)
+        ):
             listed = ", ".join(map(tally.literal, ranks))
             text = f"{x} {several} [{listed}]" if ranks[1:] else f"{x} {one} {listed}"
             yield (

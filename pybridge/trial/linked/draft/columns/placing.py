@@ -11,14 +11,15 @@ from pybridge.trial.linked.draft.columns.conditions import flags
 from pybridge.trial.linked.draft.columns.keys import joint_lookups, lookups
 from pybridge.trial.linked.draft.columns.row_order import numberings
 from pybridge.trial.linked.draft.columns.search import ColumnSearch, Found
+from pybridge.trial.linked.draft.columns.thresholds import cuts, ranges
 from pybridge.trial.linked.draft.conventions import FIRST_OCCURRENCE, first
 
 _STAGES = (
     (proposals.repeats, numberings, proposals.texts, proposals.arithmetic),
-    (lookups, proposals.cuts),
+    (lookups, cuts),
     (proposals.of_other_rows,),
     (joint_lookups,),
-    (proposals.ranges, flags),
+    (ranges, flags),
 )
 
 

@@ -3,22 +3,22 @@
 import itertools
 import math
 import operator
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
 from pybridge.table.expressions import literal, parse, quote
 from pybridge.table.rule_search.formula_text import durations
-from pybridge.table.rule_search.groups import cut_text, intervals
-from pybridge.table.rule_search.significance import allowed_slips
 from pybridge.trial.linked.derive.cells import Cells, groups
 from pybridge.trial.linked.derive.formulas import Call, evaluate
 from pybridge.trial.linked.draft import conventions
 from pybridge.trial.linked.draft.columns.conditions import FEW, picking
-from pybridge.trial.linked.draft.columns.search import LOOSE, ColumnSearch, Found
+from pybridge.trial.linked.draft.columns.search import ColumnSearch, Found
 
 Proposals = Iterator[Found | None]
+Family = Callable[[ColumnSearch, str, Sequence[str]], Proposals]  # of a column, from these inputs
+Screened = Iterator[tuple[str, float]]  # formulas that give a few rows, with their cost
+_TESTED = 16  # formulas of one family
 _PROBED, _MATCHED = 16, 0.75  # the rows of a screen, and the share of them that must agree
 _EITHER = ("coalesce(a, b)", "observed_min(a, b)", "observed_max(a, b)")
 _TEMPLATES: dict[tuple[str, ...], Sequence[str]] = {  # by the kinds of the result, of a and of b
@@ -36,8 +36,6 @@ _TEMPLATES: dict[tuple[str, ...], Sequence[str]] = {  # by the kinds of the resu
     ("time", "date", "date"): ("a % 1 * 1440",),
 }
 _RATIOS = ("a / b", "a * b", "100 * a / b")  # of a person's row, these are left to `find_rules`
-_CUT = 3.5  # as a cost: above that of a lookup from labels, and below that of one from numbers
-_MULTIPLES = (1, 0.5, 1.5, 2, 2.5, 3, 5, 10, 20)  # of a normal range's limit
 
 
 def tested(
@@ -88,28 +86,34 @@ def matches(cells: Cells, rows: np.ndarray, other: Cells) -> bool:
     return bool(cells[rows].differ(other, cells.form).mean() <= 1 - _MATCHED)
 
 
-def repeats(search: ColumnSearch, column: str, inputs: Sequence[str]) -> Proposals:
-    """Another column under a new name, perhaps only in some rows."""
-    rows = probe(search, column)
-    for name in inputs:
-        if matches(search.rows[column], rows, search.rows[name][rows]):
-            yield tested(search, column, quote(name), inputs, 1.0)
+def family(screen: Callable[[ColumnSearch, str], Screened]) -> Family:
+    """The family that screens once for a column, and tests a formula when its inputs are there."""
 
-
-def arithmetic(search: ColumnSearch, column: str, inputs: Sequence[str]) -> Proposals:
-    """Changes, ratios, study days and durations, and dates from those."""
-    if ("arithmetic", column) not in search.memo:
-        search.memo["arithmetic", column] = list(_screened(search, column))
-    for texts, cost in search.memo["arithmetic", column]:
-        usable = (text for text in texts if set(parse(text).names) <= set(inputs))
-        for text in itertools.islice(usable, 3):
+    def proposals(search: ColumnSearch, column: str, inputs: Sequence[str]) -> Proposals:
+        if (screen, column) not in search.memo:
+            search.memo[screen, column] = list(screen(search, column))
+        known = {*inputs, *search.series, search.visit, search.time}  # which may be constant
+        usable = (x for x in search.memo[screen, column] if Found("derived", x[0]).parents <= known)
+        for text, cost in itertools.islice(usable, _TESTED):
             yield (found := tested(search, column, text, inputs, cost))
             if found and not found.slips:
                 return
 
+    return proposals
 
-def _screened(search: ColumnSearch, column: str) -> Iterator[tuple[list[str], float]]:
-    """For each template, its formulas that give a few rows of a column, and their cost."""
+
+@family
+def repeats(search: ColumnSearch, column: str) -> Screened:
+    """Another column under a new name, perhaps only in some rows."""
+    rows = probe(search, column)
+    for name in search.near(column):
+        if matches(search.rows[column], rows, search.rows[name][rows]):
+            yield quote(name), 1.0
+
+
+@family
+def arithmetic(search: ColumnSearch, column: str) -> Screened:
+    """Changes, ratios, study days and durations, and dates from those."""
     cells, rows = search.rows[column], probe(search, column)
     unit = 0.501 * 10.0**-cells.form.decimals + 1e-6 * np.abs(cells.values[rows])
     operands = [Cells(np.zeros(0), name=name) for name in "ab"]
@@ -131,133 +135,14 @@ def _screened(search: ColumnSearch, column: str) -> Iterator[tuple[list[str], fl
                 for i, j in ranked[:200]
                 if first[i] != second[j] or "b" not in template.names
             )
-            yield list(texts), math.log(10 * shares.size)
+            yield from ((text, math.log(10 * shares.size)) for text in texts)
 
 
-def cuts(search: ColumnSearch, column: str, inputs: Sequence[str]) -> Proposals:
-    """Groups that are intervals of a number, as visits are windows of the study day."""
-    everything = np.ones(len(search.rows), bool)
-    for name in (x for x in search.of_kind(inputs, "number") if x != search.visit):
-        if ("cut", column, name) not in search.memo:
-            search.memo["cut", column, name] = _cut(search, column, name, everything)
-        if text := search.memo["cut", column, name]:
-            breaks = search.tally(column).distinct - 1
-            cost = math.log(len(inputs)) + breaks * math.log(search.tally(name).distinct)
-            found = tested(search, column, text, inputs, cost, LOOSE * (breaks > 1))
-            yield found and replace(found, cost=_CUT)
-
-
-def _cut(search: ColumnSearch, column: str, name: str, among: np.ndarray) -> str | None:
-    tally, x = search.tally(column), search.rows[name].values.round(10)
-    if not 1 < len(tally.common) <= 3 * FEW or search.tally(name).distinct <= tally.distinct:
-        return None
-    y = tally.cells.ranks
-    both = among & ~np.isnan(x) & (y > 0)
-    for rows in (search.sample(both, 300), np.flatnonzero(both)):
-        ordered = y[rows][x[rows].argsort(kind="stable")]
-        changes = np.count_nonzero(np.diff(ordered))
-        if changes > tally.distinct + 0.4 * (len(rows) - np.bincount(ordered, minlength=1).max()):
-            return None
-    present = [float(rank) for rank in tally.common if (y[both] == rank).any()]
-    found = intervals(x[both], y[both], present) if present[1:] else None
-    if not found:
-        return None
-    ranks, gaps, _ = found
-    gaps = [
-        _stated_limit(search, y == rank, *gap) for rank, gap in zip(ranks[1:], gaps, strict=True)
-    ]
-    labels = [tally.literal(int(rank)) for rank in ranks]
-    return cut_text(quote(name), gaps, labels, dated=False)
-
-
-def _stated_limit(
-    search: ColumnSearch, window: np.ndarray, low: float, high: float
-) -> tuple[float, float]:
-    """A gap before a window, narrowed to the window's lower limit if some column states one."""
-    names = [] if search.single else search.of_kind(search.rows.names, "number")
-    held = (search.rows[name].values[window] for name in names)
-    limits = [x[0] for x in held if low < x[0] <= high and (x == x[0]).all() and x[0] % 1 == 0]
-    return (max(min(limits) - 1, low), min(limits)) if limits else (low, high)
-
-
-def ranges(search: ColumnSearch, column: str, inputs: Sequence[str]) -> Proposals:
-    """Labels that compare a number with limits in other columns: low, normal, high, or a grade."""
-    tally, rows = search.tally(column), search.rows
-    ranks = sorted((rank for rank in tally.common if rank), key=tally.counts.__getitem__)
-    numbers = [x for x in search.of_kind(search.own(inputs), "number") if x not in search.series]
-    if not 1 < len(ranks) <= tally.distinct <= 7 or len(numbers) < 2:
-        return
-    y, steps = tally.cells.ranks, []
-    for k, rank in enumerate(ranks[:-1]):
-        chosen = search.sample(y == rank, 200)
-        others = search.sample(np.isin(y, ranks[k + 1 :]), 200)
-        if step := _comparison(search, numbers, chosen, others, y == rank, np.isin(y, ranks[k:])):
-            steps.append((tally.literal(rank), *step))
-    if not steps:
-        return
-    text = "".join(f"{label} if {test} else " for label, test, _ in steps) + tally.literal(
-        ranks[-1]
-    )
-    cost, x = len(steps) * math.log(36 * len(numbers) ** 2), steps[0][2]
-    yield tested(search, column, text, inputs, cost, LOOSE)
-    told = evaluate(text, rows).known
-    if (rest := tally.cells.known & ~told).sum() <= allowed_slips(tally.unusual):
-        return
-    # Rows without limits, as of derived parameters, have fixed ones or repeat another row's label.
-    for name in (
-        y
-        for y in numbers
-        if y in search.stated.structure or not rows[x].differ(rows[y])[told].any()
-    ):
-        by = tuple(map(quote, filter(None, (search.visit or search.time, name))))
-        twin = Call("first", (text,), f"not is_missing({steps[0][1]})", by)
-        for other in (
-            _cut(search, column, name, rest),
-            name not in search.stated.structure and twin,
-        ):
-            if other:
-                yield tested(search, column, f"coalesce({text}, {other})", inputs, 2 * cost, LOOSE)
-
-
-def _comparison(
-    search: ColumnSearch,
-    numbers: Sequence[str],
-    chosen: np.ndarray,
-    others: np.ndarray,
-    inside: np.ndarray,
-    among: np.ndarray,
-) -> tuple[str, str] | None:
-    """The inequality that best tells the chosen rows from the others, and its left side."""
-    values = np.array([search.rows[x].values[np.append(chosen, others)] for x in numbers])
-    scaled = np.multiply.outer(_MULTIPLES, values)[:, None]
-    left, wanted = values[None, :, None], np.arange(values.shape[1]) < len(chosen)
-    told = ~np.isnan(left + scaled)
-    best: list[tuple[float, str, str]] = []
-    for sign, test in ((">", np.greater), ("<", np.less)):
-        met = test(left, scaled)
-        hits, due = (met & wanted).sum(axis=3), (told & wanted).sum(axis=3)
-        score = (hits - 0.5) / np.maximum(due + (met & ~wanted).sum(axis=3), 1) * (hits > 2)
-        for m, i, j in np.argwhere(score >= max(np.sort(score.ravel())[-12:][0], 0.6))[:24]:
-            if search.tally(numbers[i]).distinct > search.tally(numbers[j]).distinct:
-                limit = f"{literal(_MULTIPLES[m])} * " * bool(m) + quote(numbers[j])
-                for text in (f"{quote(numbers[i])} {sign}{x} {limit}" for x in ("", "=")):
-                    wrong = (search.mask(text) != inside) & among
-                    best.append((int(np.count_nonzero(wrong)), text, numbers[i]))
-    errors, text, name = min(best, key=lambda each: each[0], default=(np.inf, "", ""))
-    return (text, name) if errors < inside.sum() else None
-
-
-def of_other_rows(search: ColumnSearch, column: str, inputs: Sequence[str]) -> Proposals:
+@family
+def of_other_rows(search: ColumnSearch, column: str) -> Screened:
     """A value from other rows of the series: the baseline, the least, the previous, the total."""
-    if ("other rows", column) not in search.memo:
-        groupings = () if search.single else dict.fromkeys([search.series, ()])
-        texts = [text for by in groupings for text in _from_series(search, column, by)]
-        search.memo["other rows", column] = texts
-    for text in search.memo["other rows", column]:
-        if Found("derived", text).parents <= {*inputs, *search.stated.structure} - {column}:
-            yield (found := tested(search, column, text, inputs, 5.0))
-            if found and not found.slips:
-                return
+    for by in () if search.single else dict.fromkeys([search.series, ()]):
+        yield from ((text, 5.0) for text in _from_series(search, column, by))
 
 
 def _from_series(search: ColumnSearch, column: str, by: tuple[str, ...]) -> Iterator[str]:
@@ -267,12 +152,13 @@ def _from_series(search: ColumnSearch, column: str, by: tuple[str, ...]) -> Iter
     peers = np.flatnonzero(np.isin(group, group[rows]))
     source, own, at = search.rows.take(peers), cells[peers], np.searchsorted(peers, rows)
     fixed = len(np.unique(groups(group[peers], [own])[own.known])) < 1.1 * len(set(group[rows]))
-    for name in (x for x in search.own(near) if bool(source[x].levels) == bool(cells.levels)):
+    names = search.own(near if fixed else set(near) & set(search.stated.structure))
+    for name in (x for x in near if x in names and bool(source[x].levels) == bool(cells.levels)):
         x, texts = quote(name), list[str]()
         hit = ~own.differ(source[name], cells.form) & own.known
         if fixed and np.isin(group[rows], group[peers][hit]).mean() >= _MATCHED:
             texts += map(str, _picks(search, near, name, quoted))
-        if name in search.stated.structure and name not in by:
+        if name in search.stated.structure and name not in (*by, search.visit):
             previous = str(Call("previous", (x,), None, quoted, time))
             texts += [] if fixed else [previous] + [f"{x} - {previous}"] * (not cells.levels)
             if source[name].kind == "number":
@@ -309,13 +195,14 @@ def before_start(search: ColumnSearch) -> list[str]:
     return [f"{quote(search.time)} {sign} {mark}" for mark in marks for sign in ("<=", "<")]
 
 
-def texts(search: ColumnSearch, column: str, inputs: Sequence[str]) -> Proposals:
+@family
+def texts(search: ColumnSearch, column: str) -> Screened:
     """Text that joins two other columns, such as a shift from "NORMAL" to "HIGH"."""
     cells, rows = search.rows[column], probe(search, column)
     if not cells.levels:
         return
     whole = list(map(str, cells[rows].tolist()))
-    parts = {x: list(map(str, search.rows[x][rows].tolist())) for x in inputs}
+    parts = {x: list(map(str, search.rows[x][rows].tolist())) for x in search.near(column)}
     for a in (x for x in parts if all(map(str.startswith, whole, parts[x]))):
         for b in (x for x in parts if x != a and all(map(str.endswith, whole, parts[x]))):
             middles = {
@@ -324,4 +211,4 @@ def texts(search: ColumnSearch, column: str, inputs: Sequence[str]) -> Proposals
             }
             if len(middles) == 1 and all(parts[a] + parts[b]) and parts[a] != whole != parts[b]:
                 text = f"paste({quote(a)}, {literal(middles.pop())}, {quote(b)})"
-                yield tested(search, column, text.replace(" '',", ""), inputs, 2.0)
+                yield text.replace(" '',", ""), 2.0

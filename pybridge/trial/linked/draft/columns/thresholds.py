@@ -83,9 +83,12 @@ def ranges(search: ColumnSearch, column: str, inputs: Sequence[str]) -> Proposal
         ranks[-1]
     )
     cost, x = len(steps) * math.log(36 * len(numbers) ** 2), steps[0][2]
+    result = evaluate(text, rows)
+    told = result.known
+    if np.count_nonzero(np.bincount(result.ranks[told])) < 2:
+        return  # the limit only tells which rows have the label
     yield tested(search, column, text, inputs, cost, LOOSE)
-    told = evaluate(text, rows).known
-    if (rest := tally.cells.known & ~told).sum() <= allowed_slips(tally.unusual):
+    if (rest := tally.cells.known & ~told).sum() <= allowed_slips(tally.unusual) or search.single:
         return
     # Rows without limits, as of derived parameters, have fixed ones or repeat another row's label.
     for name in (

@@ -16,6 +16,7 @@ from pybridge.base.matrices import centred, with_eigenvalues_within
 
 _RATES = np.array([0.0, 1.0, np.inf])  # at which the three parts fade
 _SWEEPS = 15
+_STEPS = 30  # successive differences, at least, for their variance to be matched
 _FLOOR, _EXPLAINED = (
     0.2,
     0.4,
@@ -93,10 +94,33 @@ def fit_covariance(residuals: list[Residuals], person: np.ndarray, clock: np.nda
     parts *= enough[:series, :series]
     parts[-1] += np.diag(np.einsum("kjj->j", parts) < 1e-9)
     parts /= np.outer(*[np.sqrt(np.einsum("kjj->j", parts))] * 2)
+    parts[1:] = _with_steps_kept(parts[1:], later, seen, person, clock)
     whole[:series, :series] = parts[0]
     rank = max(len(np.unique(person)) // _PEOPLE_PER_FACTOR, 1)
     ranks = rank, rank, max(rank, len(person) // (2 * _PEOPLE_PER_FACTOR))
     return Covariance(*map(_factors, (whole, *parts[1:]), ranks))
+
+
+def _with_steps_kept(
+    parts: np.ndarray, later: np.ndarray, seen: np.ndarray, person: np.ndarray, clock: np.ndarray
+) -> np.ndarray:
+    """The serial part and the noise, which share their variance as successive differences ask.
+
+    Least squares follows the many distant pairs, but users look at the steps between visits.
+    """
+    old = np.einsum("kjj->kj", parts).clip(0)
+    new = old.copy()
+    for j, (serial, noise) in enumerate(old.T):
+        rows = np.flatnonzero(seen[:, j])
+        if (same := np.diff(person[rows]) == 0).sum() >= _STEPS:
+            kept = np.exp(-np.abs(np.diff(clock[rows]))[same]).mean()
+            semivariance = np.mean(np.diff(later[rows, j])[same] ** 2) / 2
+            serial = np.clip((serial + noise - semivariance) / max(kept, 0.1), 0, serial + noise)
+            new[:, j] = serial, old[:, j].sum() - serial
+    scales = np.sqrt(np.minimum(new / old.clip(1e-9), 2))
+    parts = parts * scales[:, :, None] * scales[:, None]
+    parts[:, range(len(old.T)), range(len(old.T))] = new
+    return parts
 
 
 def _least_squares(gram: np.ndarray, moments: np.ndarray) -> np.ndarray:

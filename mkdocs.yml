@@ -99,6 +99,7 @@ nav:
       - validation/diagnose.md
       - validation/analyses.md
       - validation/planning.md
+      - validation/drafts.md
       - validation/published-study.md
       - validation/plasmode.md
       - validation/causal-studies.md

@@ -14,13 +14,12 @@ import msgspec
 import numpy as np
 
 from pybridge.base.matrices import centred, descending_order
-from pybridge.regression.forward_selection import MAX_RIDGE_TERMS
+from pybridge.regression.forward_selection import MAX_RIDGE_TERMS, UNSCREENED_TERMS
 from pybridge.regression.regressor import Regressor
 from pybridge.table.cases import Cases
 from pybridge.table.design import Term, design
 
 R = TypeVar("R", bound=Regressor)
-_MANY_TERMS = 2 * MAX_RIDGE_TERMS  # with fewer, a screen would rule out next to nothing
 _RUNNERS_UP = 8  # of each step, as a model's own rows and link rank them a little otherwise
 _LENIENCY = 0.7  # the share of the extended BIC's penalty for which the screen takes another step
 
@@ -38,7 +37,7 @@ class ForwardRegression:
         if not regressor.flexible:
             return regressor
         candidates = np.isin(self._owners, predictors)
-        if candidates.sum() <= max(_MANY_TERMS, len(self._cases) / regressor.people_per_term):
+        if candidates.sum() <= max(UNSCREENED_TERMS, len(self._cases) / regressor.people_per_term):
             return regressor
         passed = (self._owners == regressor.treatment) | np.isin(self._owners, regressor.modifiers)
         for z in self._designs:

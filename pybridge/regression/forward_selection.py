@@ -28,7 +28,8 @@ _MAX_CURVES = 12  # curves and interactions in one model
 _SEARCHED = 20  # main effects whose curves and products are candidates
 _SHORTLIST = 6  # of the products, and of the hinges, that are tried exactly at each step
 _KNOTS = 5
-MAX_RIDGE_TERMS = 100  # the latest main effects that a ridge takes
+UNSCREENED_TERMS = 200  # of up to so many main effects, a ridge takes all that were not chosen
+MAX_RIDGE_TERMS = 100  # and of more, the latest so many
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,8 @@ class TermSearch:
         if others:
             most = max(int(self._max_terms) - len(chosen), 2)
             chosen += [others[k] for k in model.forward(x[:, others], most, screened_out)]
-            others = sorted(set(others) - set(chosen))[-MAX_RIDGE_TERMS:]
+            others = sorted(set(others) - set(chosen))
+            others = others[-MAX_RIDGE_TERMS:] if count > UNSCREENED_TERMS else others
         self._model, self._chosen, self._others = model, chosen, others
 
     @cached_property

@@ -95,6 +95,10 @@ nav:
           - reference/crosscheck.md
           - reference/extending.md
   - Validation:
+      - validation/index.md
+      - validation/synthesis.md
+      - validation/privacy.md
+      - validation/verdict.md
       - validation/imputation.md
       - validation/diagnose.md
       - validation/analyses.md

@@ -76,7 +76,7 @@ class Derivations(Document):
         for name, rows in whole.items():
             stated = spec.tables[name]
             forms[name] = {
-                x: rows[x].form if x in stated.derived else Form(rows[x].kind) for x in rows.names
+                x: rows[x].form if x in _made(stated) else Form(rows[x].kind) for x in rows.names
             }
             lookups[name], added = {}, added_by(rows, stated.added)
             for column, keys in stated.looked_up.items():

@@ -80,7 +80,7 @@ def laboratory(adsl, rng):
     limits = pd.DataFrame(TESTS, ["usual", "ANRLO", "ANRHI"]).T.rename_axis("PARAMCD")
     t = visits(adsl, CYCLES, rng).merge(limits.reset_index(), how="cross")
     t = t.sort_values(["USUBJID", "PARAMCD", "ADT"], ignore_index=True)
-    t["ANRHI"] += 5 * (t.SEX == "M")
+    t["ANRHI"] += 2.5 * (t.SEX == "M")
     t["AVAL"] = (t.pop("usual") * rng.lognormal(0, 0.45, len(t))).round(1)
     series = [t.USUBJID, t.PARAMCD]
     t["ANRIND"] = np.select([t.AVAL < t.ANRLO, t.AVAL > t.ANRHI], ["LOW", "HIGH"], "NORMAL")

@@ -109,7 +109,7 @@ def test_a_key_that_is_not_listed_takes_the_nearest_or_what_rare_keys_have(table
     labs = pd.DataFrame(
         {"id": range(12), "test": pd.Categorical(["hb"] * 12), "week": 0.0, "x": 1.0}
     )
-    real = {"people": people, "labs": labs.assign(limit=ages + 100)}
+    real = {"people": people, "labs": labs.assign(limit=ages + 100.25)}
     looked_up = {"modelled": ["site"], "looked_up": {"pooled": ["site"]}}
     spec = spec_with(looked_up, looked_up={"limit": ["test", "age"]})
     derivations = msgspec.json.decode(to_json(Derivations.learn(real, spec)), type=Derivations)
@@ -119,7 +119,7 @@ def test_a_key_that_is_not_listed_takes_the_nearest_or_what_rare_keys_have(table
     }
     made = derivations.complete(drawn, spec)
     assert made["people"].pooled.tolist() == ["B", "Z", "Z"]
-    assert made["labs"].limit.fillna(0).tolist() == [130, 150, 170, 0]
+    assert made["labs"].limit.fillna(0).tolist() == [130.25, 150.25, 170.25, 0]
 
 
 @pytest.mark.parametrize(

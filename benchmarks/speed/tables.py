@@ -127,7 +127,7 @@ def linked(shape: str, people: str, seed: str) -> None:
     """The simulated linked trial, plain if narrow and in ADaM if wide, and a second sample."""
     for k, folder in enumerate(("linked", "linked-synthetic")):
         pybridge.write_tables(simulated_trial(int(people), int(seed) + k, shape == "wide"), folder)
-    pybridge.init("linked").save("linked.toml")
+    pybridge.init("linked", out="linked.toml")
 
 
 def make(folder: str, shape: str, people: str, seed: str) -> None:

@@ -268,6 +268,21 @@ def test_a_range_flag_follows_its_value_and_the_persons_sex():
     assert ((drawn.flag == "H") == high(drawn)).mean() > 0.99
 
 
+def test_a_label_that_belongs_to_one_visit_stays_there():
+    real, lives = trial_of(300)
+    rated = real["scores"].query("test == 'TOTAL'").reset_index(drop=True)
+    response = np.array(["CR", "PR", "SD"])[np.digitize(rated.y, [5, 10])]
+    rated["y"] = pd.Categorical(np.where((rated.week == 98) & (rated.id % 5 > 0), "PD", response))
+    drawn = fitted({"rated": rated}, lives, spec_of(rated=LONG)).draw(
+        lives, np.random.default_rng(0)
+    )
+    shares = [
+        pd.crosstab(x.week, x.y.astype(str), normalize="index") for x in (rated, drawn["rated"])
+    ]
+    assert shares[1].PD.drop(98).max() == 0
+    assert (shares[0] - shares[1]).abs().drop(99).max().max() < 0.12
+
+
 def test_visits_are_matched_by_date_whatever_their_labels():
     real, lives = trial_of(100)
     real["labs"]["week"] = pd.Categorical("Visit " + real["labs"].week.astype(str))

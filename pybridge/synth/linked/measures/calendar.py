@@ -152,25 +152,24 @@ def fit_calendar(real: RealCalendar, lives: Lives, x: np.ndarray, outcomes: np.n
         others = last != v
         rare = np.bincount(state[others], minlength=AFTER + 1) < MIN_CELL_SIZE
         state = np.where(others & (state > 0) & rare[state], BEFORE, state)
-        if (state == AFTER).sum() > (state > 0).sum() / 2:
-            others &= ~_gone(never_after, x)
-        attendance = grow(
-            np.column_stack(history.features(v))[others], state[others], everybody[others]
-        )
-        timed = (state > 0) & ~np.isnan(time)
-        named = real.visits.name[v] != UNNAMED
+        timed, named = (state > 0) & ~np.isnan(time), bool(real.visits.name[v] != UNNAMED)
+        visit = Visit(Tree((ABSENT,)), visits[-1].nominal + 1 if visits else 0.0, named=named)
         if timed.sum() < MIN_CELL_SIZE:
-            nominal = visits[-1].nominal + 1 if visits else 0.0
-            least = _least_follow_up(lives.follow_up, state > 0)
-            visits.append(Visit(attendance, nominal, named=bool(named), least_follow_up=least))
+            visit = replace(visit, least_follow_up=_least_follow_up(lives.follow_up, state > 0))
         else:
             astray = (time < history.time) | (time > following[min(v + 1, len(times) - 1)])
-            ordered = not named or astray[timed].mean() < 0.2 or v == len(times) - 1
+            ordered = bool(not named or astray[timed].mean() < 0.2 or v == len(times) - 1)
             origin, timing = _timing(time, timed & (state != LAST_DAY), history, dates)
-            nominal = _typical(time[timed])
-            visit = Visit(attendance, nominal, timing, origin, bool(ordered), bool(named))
-            visits.append(replace(visit, span=_span(time[timed])) if (last == v).any() else visit)
-        history.add(state, time, visits[-1].ordered)
+            visit = Visit(visit.attendance, _typical(time[timed]), timing, origin, ordered, named)
+            visit = replace(visit, span=_span(time[timed])) if (last == v).any() else visit
+            if timing and (state[others] <= BEFORE).all():  # time runs out for some without a tree
+                soonest = history.origin(origin) + timing.curve.y[0]
+                others &= (state > 0) | ~(soonest > lives.follow_up)
+        if (state == AFTER).sum() > (state > 0).sum() / 2:
+            others &= ~_gone(never_after, x)
+        features = np.column_stack(history.features(v))[others]
+        visits.append(replace(visit, attendance=grow(features, state[others], everybody[others])))
+        history.add(state, time, visit.ordered)
     return Calendar(tuple(visits), grow(x, last + 1, everybody), never_after)
 
 

@@ -4,45 +4,25 @@ import numpy as np
 from msgspec.structs import replace
 from scipy.special import ndtr
 
+from pybridge.base.disclosure_policy import MIN_CELL_SIZE
 from pybridge.synth.linked.measures.ranks import centred_by
 from pybridge.synth.linked.measures.series import Rows, Series
+from pybridge.synth.linked.measures.trees import people_in
 
 # Wider changes than the scores imply come from a few spikes, and are not to loosen everybody's.
 _RATIOS = 0.75, 1.08
+_FAR = 99.0  # a score that nobody passes
 _SIMULATED = 1000  # people, at least, on whom a series is calibrated
 
 
 def calibrated(
     series: Series, rows: Rows, changes: np.ndarray, anchored: bool, rng: np.random.Generator
 ) -> Series:
-    """The series with the real SD of changes and the real means, on the scale of the values.
-
-    They are matched on copies of the real people, whose residuals are antithetic pairs.
-    """
-    people = len(rows.arm)
-    copies = 2 * -(-_SIMULATED // (2 * len(np.unique(rows.person))))
-    person = (rows.person + people * np.arange(copies)[:, None]).ravel()
-    used = sorted(
-        {
-            j
-            for x in (series.index, series.index.ending, series.baseline_index)
-            if x
-            for j in x.features
-        }
-    )
-    x = np.zeros((copies * people, rows.x.shape[1]))
-    x[:, used] = np.tile(rows.x[:, used], (copies, 1))
-    rows = Rows(
-        person,
-        np.tile(rows.period, copies),
-        np.tile(rows.ending, copies),
-        np.tile(rows.arm, copies),
-        x,
-    )
-    halves = (rng.standard_normal(count // 2) for count in (len(person), len(x)))
-    noise = (*(np.r_[half, -half] for half in halves), np.full(len(x), np.nan))
+    """The series with the real SD of changes and the real means, on the scale of the values."""
+    rows, noise = _copies(series, rows, rng)
+    person = rows.person
     first, group = rows.period == series.baseline, series.groups(rows)
-    later, before = ~first & (group >= 0), np.zeros(len(x))
+    later, before = ~first & (group >= 0), np.zeros(len(rows.arm))
     series = _with_margin_kept(series, series.scores(rows, *noise)[0])
     if series.baseline >= 0:
         scores = series.scores(rows, *noise)[0]
@@ -58,6 +38,45 @@ def calibrated(
             scores = series.scores(rows, *noise)[0]
     scores = series.scores(rows, *noise)[0]
     return series.shifted(series.shifts(scores[later], group[later], before[person[later]]))
+
+
+def with_label_shares(
+    series: Series, rows: Rows, codes: np.ndarray, rng: np.random.Generator
+) -> Series:
+    """The series with thresholds that give each group of rows its real share of each label.
+
+    A mean score cannot, if a label such as progression belongs to one visit. The groups in which
+    too few people have a label share one rate of it.
+    """
+    size, levels = len(series.targets.means) + 1, int(codes.max()) + 1
+    cell = series.groups(rows) % size * levels + codes.astype(int)
+    counts = np.bincount(cell, minlength=size * levels).reshape(size, levels)
+    small = people_in(cell, rows.person, size * levels).reshape(size, levels) < MIN_CELL_SIZE
+    totals = counts.sum(axis=1, keepdims=True)
+    rates = (counts * small).sum(axis=0) / (totals * small).sum(axis=0).clip(1)
+    shares = np.where(small, rates, counts / totals.clip(1))
+    shares[small.all(axis=1)] = counts.sum(axis=0)
+    through = (np.cumsum(shares, axis=1) / shares.sum(axis=1, keepdims=True))[:, :-1].round(9)
+    rows, noise = _copies(series, rows, rng)
+    scores, group = series.scores(rows, *noise)[0], series.groups(rows) % size
+    cuts = [np.quantile(scores[(group == g) | (g not in group)], through[g]) for g in range(size)]
+    return replace(series, cuts=np.select([through == 0, through == 1], [-_FAR, _FAR], cuts))
+
+
+def _copies(
+    series: Series, rows: Rows, rng: np.random.Generator
+) -> tuple[Rows, tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """Copies of the real people, with residuals in antithetic pairs and no anchors."""
+    people, copies = len(rows.arm), 2 * -(-_SIMULATED // (2 * len(np.unique(rows.person))))
+    person = (rows.person + people * np.arange(copies)[:, None]).ravel()
+    indices = series.index, series.index.ending, series.baseline_index
+    used = sorted({j for index in indices if index for j in index.features})
+    x = np.zeros((copies * people, rows.x.shape[1]))
+    x[:, used] = np.tile(rows.x[:, used], (copies, 1))
+    period, ending, arm = (np.tile(a, copies) for a in (rows.period, rows.ending, rows.arm))
+    later, first = (rng.standard_normal(count // 2) for count in (len(person), len(x)))
+    noise = np.r_[later, -later], np.r_[first, -first], np.full(len(x), np.nan)
+    return Rows(person, period, ending, arm, x), noise
 
 
 def _with_margin_kept(series: Series, scores: np.ndarray) -> Series:

@@ -11,6 +11,7 @@ from pybridge.base.errors import refuse
 from pybridge.base.notes import Note
 from pybridge.synth.linked.lives import Lives
 from pybridge.synth.linked.measures.ancova import fit_series
+from pybridge.synth.linked.measures.calibration import with_label_shares
 from pybridge.synth.linked.measures.codings import as_codes, as_numbers, plain, storage_of
 from pybridge.synth.linked.measures.covariance import Residuals, fit_covariance
 from pybridge.synth.linked.measures.model import (
@@ -227,6 +228,8 @@ def _fit_quantities(
             first = rows.period == baseline
             anchor = anchors.of(raw[seen][first], rows.person[first], quantity.labels)
             series, own = fit_series(scale, values[seen], rows, times, baseline, bool(anchor), rng)
+            if len(quantity.labels) > 2 and series.course == "free":
+                series = with_label_shares(series, rows, values[seen], rng)
             quantity = replace(quantity, series=replace(series, anchor=anchor))
             later = np.full(len(at), np.nan)
             later[seen] = own.later

@@ -77,6 +77,7 @@ class Series(Document):
     baseline_index: Index = Index()
     anchor: str | None = None  # the column of the person's row that is the baseline
     course: Course = "free"  # over a person's visits
+    cuts: np.ndarray | None = None  # of several labels: each group's thresholds, for the scale's
 
     def scores(
         self, rows: Rows, later: np.ndarray, first: np.ndarray, anchors: np.ndarray
@@ -99,7 +100,10 @@ class Series(Document):
         sign = -1 if self.course == "falling" else 1
         if self.course in ("rising", "falling"):  # rearrangement keeps the margin
             scores = scores[np.lexsort((sign * scores, rows.person))]
-        values = np.where(np.isnan(own), self.scale(scores), own)
+        values = self.scale(scores)
+        if self.cuts is not None:
+            values = (scores[:, None] > self.cuts[self.groups(rows)]).sum(axis=1)
+        values = np.where(np.isnan(own), values, own)
         if self.course == "free":
             return values
         each = pd.Series(sign * values).groupby(rows.person)
@@ -107,6 +111,8 @@ class Series(Document):
 
     def balanced(self, rows: Rows, scores: np.ndarray, anchors: np.ndarray) -> np.ndarray:
         """The scores, shifted so that these rows' means by arm and period are the real ones."""
+        if self.cuts is not None:
+            return scores
         first, group = rows.period == self.baseline, self.groups(rows)
         if first.any() and self.anchor is None:
             scores = scores + self._towards_baselines(rows, scores, first, group)[rows.person]

@@ -79,10 +79,10 @@ class FittedLinked(Document):
         lives = self.person.lives(values, people, self.person.follow_up(values))
         for name, events in self.events.items():
             sources[name] = events.draw(lives, rng)
-            lives = _knowing(lives, events, sources[name])
+            lives = _knowing(lives, name, events, sources[name])
         for name, times in self.times.items():
             sources[name] = times.draw(lives, rng, self._complete(sources))
-            lives = _knowing(lives, times, sources[name])
+            lives = _knowing(lives, name, times, sources[name])
         return sources, lives
 
     def _complete(self, sources: Tables) -> Tables:
@@ -101,10 +101,10 @@ def fit_linked(trial: LinkedTrial, seed: int) -> FittedLinked:
     lives, events, times = person.lives(values, people, followed), {}, {}
     for name in spec.of_kind("events"):
         events[name] = fit_events(sources, spec, name, lives, rng)
-        lives = _knowing(lives, events[name], sources[name])
+        lives = _knowing(lives, name, events[name], sources[name])
     for name in spec.of_kind("times"):
         times[name] = fit_times(sources, spec, name, lives, rng)
-        lives = _knowing(lives, times[name], sources[name])
+        lives = _knowing(lives, name, times[name], sources[name])
     measures = fit_measures(sources, spec, lives, rng)
     parts = [x.notes for x in (*events.values(), *times.values())]
     notes = sum(parts, (*_empty_columns(spec), *person.notes)) + measures.notes
@@ -114,9 +114,9 @@ def fit_linked(trial: LinkedTrial, seed: int) -> FittedLinked:
     )
 
 
-def _knowing(lives: Lives, model: AnyEvents | TimesModel, rows: pd.DataFrame) -> Lives:
+def _knowing(lives: Lives, name: str, model: AnyEvents | TimesModel, rows: pd.DataFrame) -> Lives:
     """The lives with the summaries of one more table among their predictors."""
-    more = model.summaries(rows, lives)
+    more = model.summaries(rows, lives).add_prefix(f"{name}: ")
     return dataclasses.replace(lives, predictors=pd.concat([lives.predictors, more], axis=1))
 
 

@@ -5,10 +5,15 @@ import pandas as pd
 import pytest
 from msgspec.structs import replace
 
+import pybridge
 from pybridge.base.errors import InputError
+from pybridge.synth.linked.events import fit_events
 from pybridge.synth.linked.events.terms import released_terms
+from pybridge.table.spec import FileOptions
 from pybridge.trial.linked.agreement import broken_links
 from pybridge.trial.linked.derive.cells import Cells
+from pybridge.trial.linked.draft.guess import draft_linked
+from pybridge.trial.linked.folder import read_file
 from pybridge.trial.linked.simulated import simulated_trial
 from pybridge.trial.linked.spec import Link, as_linked_spec
 
@@ -145,8 +150,6 @@ def test_no_model_depends_on_an_outlier_or_a_rare_label(replayed):
 @pytest.mark.parametrize("rows", [0, 1, 4, 9, 25])
 @pytest.mark.parametrize("blank", [[], ["AENDT"], ["ASTDT", "AENDT", "AEOUT"]])
 def test_a_thin_table_is_drawn_or_left_empty(cancer, rows, blank):
-    from pybridge.synth.linked.events import fit_events
-
     table = cancer.real["adae"].sample(rows, random_state=0).reset_index(drop=True)
     table = table.assign(**{name: table[name].mask(table.index >= 0) for name in blank})
     rng = np.random.default_rng(0)
@@ -185,10 +188,6 @@ def test_events_without_terms_keep_each_arms_count(replayed, followed):
 
 
 def test_the_pilots_links_and_skin_events_are_found(trial_files):
-    from pybridge.table.spec import FileOptions
-    from pybridge.trial.linked.draft.guess import draft_linked
-    from pybridge.trial.linked.folder import read_file
-
     files = {
         name: trial_files.parent / "adam" / "pilot" / f"{name}.xpt"
         for name in ("adsl", "adae", "adtte")
@@ -200,3 +199,12 @@ def test_the_pilots_links_and_skin_events_are_found(trial_files):
     assert "DERMATOLOGIC EVENTS" in trial.spec.tables["adtte"].endpoints["TTDE"].where
     assert trial.spec.tables["adtte"].taken == {"SRCSEQ": "AESEQ"}
     assert not any(len(rule.broken) for rule in broken_links(trial.tables, trial.spec))
+
+
+def test_a_whole_trial_with_several_tables_of_events_breaks_no_link(oncology):
+    frames = oncology(120, 7)
+    trial = draft_linked(frames)[0]
+    drawn = pybridge.LinkedTrial(pybridge.fit(trial, seed=1).sample(600, seed=2), trial.spec)
+    rules = broken_links(drawn.tables, trial.spec)
+    assert {rule.table for rule in rules if rule.checked} == {"adae", "adex", "adtte"}
+    assert [rule.rule for rule in rules if len(rule.broken)] == []

@@ -56,8 +56,14 @@ def significant_digits(cells: np.ndarray, decimals: int) -> int:
     """The significant digits that all the cells were rounded to, or 0 if they were not."""
     unit = rounding_unit(cells, decimals)
     for digits in _SIGNIFICANT:
-        units = digit_units(cells, unit, digits)
-        coarse = cells[units > 1.5 * unit] / units[units > 1.5 * unit]
-        if (np.abs(coarse - coarse.round()) < 1e-6).all() and len(np.unique(coarse)) >= _MANY:
-            return digits
+        if not (np.abs(cells) >= 10.0 ** (digits - 1) * unit).any():  # none is coarse
+            break
+        for part in (cells[:200], cells):
+            units = digit_units(part, unit, digits)
+            coarse = part[units > 1.5 * unit] / units[units > 1.5 * unit]
+            if not (np.abs(coarse - coarse.round()) < 1e-6).all():
+                break
+        else:
+            if len(np.unique(coarse)) >= _MANY:
+                return digits
     return 0

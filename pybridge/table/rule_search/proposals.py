@@ -35,7 +35,7 @@ def _coefficients(x: np.ndarray, y: np.ndarray) -> Iterator[tuple[list[float], n
 
 def _cost(number: float) -> float:
     """The logarithm of how many numbers are as simple: a digit for a small fraction."""
-    fraction = any(np.isclose(number * k, round(number * k), 0, 1e-9) for k in range(1, 101))
+    fraction = any(abs(number * k - round(number * k)) <= 1e-9 for k in range(1, 101))
     return math.log(10) * (1 if fraction and digits(number) > 12 else min(digits(number), 4))
 
 

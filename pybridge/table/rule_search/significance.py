@@ -18,6 +18,7 @@ _CLOSE_LEVEL = 5e-3
 _CLOSE_EVIDENCE = 0.25
 _ARM_LEVEL = 0.01
 _SLIP_SHARE = 0.02
+_FEW_TO_SORT = 10  # slips, from which sorting is quicker than counting
 _SLIP_PRICE = 3  # rows that a limit must gain for each slip that it admits
 
 
@@ -36,7 +37,13 @@ def upper_ends(inside: np.ndarray, outside: np.ndarray) -> np.ndarray:
     """Per column, the greatest value `inside`, less slips that lie deep among those `outside`."""
     few = int(allowed_slips(len(inside)))
     tops = -np.sort(-inside, axis=0)[: few + 1]
-    gains = [count(outside > top) - _SLIP_PRICE * k for k, top in enumerate(tops)]
+    if few < _FEW_TO_SORT:
+        beyond = np.array([count(outside > top) for top in tops])
+    else:
+        ranked = zip(np.sort(-outside.T), -tops.T, strict=True)
+        beyond = np.array([cells.searchsorted(top) for cells, top in ranked], int).T
+        beyond = beyond.reshape(tops.shape) * ~np.isnan(tops)
+    gains = beyond - _SLIP_PRICE * np.arange(len(tops))[:, None]
     ends: np.ndarray = tops[np.argmax(gains, axis=0), np.arange(inside.shape[1])]
     return ends
 

@@ -45,30 +45,47 @@ def main() -> None:
         (x, *table) for x in given.features for table in ([("", 0)] if x == WAITS else tables)
     ]
     done = {} if given.again else saved(given.out, given.seed)
+    failures = 0
     if left := [key for key in wanted if key not in done]:
         rscripts = {"mice": given.rscript, "mmrm": given.mmrm_rscript or given.rscript}
         with tempfile.TemporaryDirectory() as scratch:
-            measure(left, Bench(Path(scratch), given.seed, rscripts), tables[0], given.out)
+            failures = measure(
+                left, Bench(Path(scratch), given.seed, rscripts), tables[0], given.out
+            )
     from summary import summarize  # only now, as a child starts with its parent's peak memory
 
     summarize(list(saved(given.out, given.seed).values()), WAITS)
+    if failures:
+        sys.exit(f"{failures} measurements failed. Run it again to retry them.")
 
 
-def measure(wanted: list[tuple], bench: Bench, smallest: tuple, out: Path) -> None:
-    bench.prepare("calls:compile_loops", bench.small)
+def measure(wanted: list[tuple], bench: Bench, smallest: tuple, out: Path) -> int:
+    """Append each result to `out`, and count those that failed."""
+    failures = 0
+    bench.prepare("calls:compile_loops", bench.table("wide", 200))
     for name, shape, rows in wanted:
-        if name == WAITS:
-            found = bench.waits()
-        else:
-            bench.keep({f"calls:{name}", *FEATURES[name].peers.values()})
-            found = bench.measure(name, folder := bench.table(shape, rows))
-            if (shape, rows) == smallest:
-                bench.over_pandas(name, folder, found)
+        try:
+            found = (
+                bench.waits() if name == WAITS else _on_table(bench, name, (shape, rows), smallest)
+            )
+        except RuntimeError as error:
+            print(f"{name} FAILED on {shape} {rows}: {error}", file=sys.stderr)
+            failures += 1
+            continue
         result = {"feature": name, "shape": shape, "rows": rows, "seed": bench.seed, "found": found}
         with out.open("a") as file:
             file.write(json.dumps(result) + "\n")
         print(name, shape, rows or "", file=sys.stderr, flush=True)
     bench.keep(set())
+    return failures
+
+
+def _on_table(bench: Bench, name: str, table: tuple, smallest: tuple) -> list[dict]:
+    bench.keep({f"calls:{name}", *FEATURES[name].peers.values()})
+    found = bench.measure(name, folder := bench.table(*table))
+    if table == smallest:
+        bench.over_pandas(name, folder, found)
+    return found
 
 
 if __name__ == "__main__":

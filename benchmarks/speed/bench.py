@@ -26,7 +26,7 @@ class Bench:
         self.scratch, self.seed, self.rscripts = scratch, seed, rscripts
         self.processes: dict[str, subprocess.Popen] = {}
         self.finished: dict[tuple[str, Path], Run] = {}
-        self.small = self.table("wide", 200)
+        self.small = self.table("narrow", 200)
 
     def table(self, shape: str, rows: int) -> Path:
         folder = self.scratch / f"{shape}-{rows}"

@@ -137,8 +137,16 @@ def pooled() -> Work:
     return estimate("trial", missing="mi", adjust=["x0"], m=M, iterations=ITERATIONS)
 
 
+def _start(engine: str) -> None:
+    """Starting R and loading mice are no part of the work."""
+    if get_engine(engine).name == "r":
+        from rpy2 import robjects
+
+        robjects.r["loadNamespace"]("mice")
+
+
 def msm(engine: str = "python") -> Work:
-    get_engine(engine)  # starting R is no part of the work
+    _start(engine)
     settings = {"adjust": ["x0"], "bootstrap": 0, "m": M, "iterations": ITERATIONS}
     return estimate("course", estimator="msm", missing="mi", engine=engine, **settings)
 
@@ -150,7 +158,7 @@ def power() -> Work:
 
 
 def study(engine: str = "python") -> Work:
-    get_engine(engine)
+    _start(engine)
     settings = {"replicates": 2, "engine": engine, "jobs": 1, "seed": 1}
     return lambda: pybridge.run_study("study.toml", tempfile.mkdtemp(dir="."), **settings)
 

@@ -16,6 +16,7 @@ from pybridge.analysis.context import AnalysisContext
 from pybridge.analysis.protocol import AnalysisSet
 from pybridge.analysis.weighted_complete_cases import normalized, response_models
 from pybridge.base.matrices import solve_scaled, weighted_gram
+from pybridge.engines.python.newton import maximize
 from pybridge.missingness.imputation_inputs import nelson_aalen
 from pybridge.missingness.inverse_probability_weights import inverse_probability_weights
 from pybridge.regression.forward_selection import TermSearch
@@ -85,8 +86,6 @@ def _predict(trial: Trial, history: list[int], y: np.ndarray, rows: np.ndarray) 
 
 def _rake(start: np.ndarray, wanted: np.ndarray, auxiliary: np.ndarray) -> np.ndarray:
     """`start`, tilted exponentially to have the `auxiliary` totals of the `wanted` weights."""
-    from scipy.optimize import minimize
-
     scales = np.sqrt(wanted @ auxiliary**2 / wanted.sum())
     x = auxiliary[:, scales > 0] / scales[scales > 0]
     variances, axes = np.linalg.eigh(weighted_gram(x, wanted) / wanted.sum())
@@ -97,13 +96,12 @@ def _rake(start: np.ndarray, wanted: np.ndarray, auxiliary: np.ndarray) -> np.nd
     def tilted(tilt: np.ndarray) -> np.ndarray:
         return start[kept] * np.exp(np.minimum(x @ tilt, 50))
 
-    tilt = minimize(
-        lambda t: tilted(t).sum() - totals @ t + _RIDGE * (t @ t) / 2,
-        np.zeros(len(identity)),
-        jac=lambda t: tilted(t) @ x - totals + _RIDGE * t,
-        hess=lambda t: weighted_gram(x, tilted(t)) + _RIDGE * identity,
-        method="trust-exact",
-    ).x
+    def dual(tilt: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+        own = tilted(tilt)
+        value = totals @ tilt - own.sum() - _RIDGE * (tilt @ tilt) / 2
+        return value, totals - own @ x - _RIDGE * tilt, weighted_gram(x, own) + _RIDGE * identity
+
+    tilt = maximize(dual, np.zeros(len(identity)))[0]
     weights = np.zeros(len(start))
     weights[kept] = tilted(tilt)
     return weights

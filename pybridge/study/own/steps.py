@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+import re
 import sys
 from collections.abc import Mapping
 from contextlib import suppress
@@ -156,7 +157,7 @@ class FormulaAnalysis:
 
     def __call__(self, table: AnyTable, seed: int, context: StepContext) -> Estimates:
         schema = table.schema if isinstance(table, Trial) else None
-        data = table.table if isinstance(table, Trial) else PlainTable.of(table).table
+        data = table.table if isinstance(table, Trial) else PlainTable.of(self._named(table)).table
         formula = ModelFormula(self.formula, self.family, None, data.columns, schema)
         fit = fit_table(formula.data(data.values), context.engine)
         for warning in fit.warnings:
@@ -164,6 +165,11 @@ class FormulaAnalysis:
                 raise MethodError(warning)
             context.notes.append(Note("fit", "", warning))
         return {one.arm: one for one in fit.effects(fit.residual_df)}
+
+    def _named(self, table: pd.DataFrame) -> pd.DataFrame:
+        """Only the formula's columns, if it is plain sums and products. Encoding takes the time."""
+        names = {word.strip() for word in re.split(r"[~+*:]", self.formula)}
+        return table.loc[:, [x in names for x in table]] if names <= set(table) else table
 
 
 @dataclass(frozen=True)

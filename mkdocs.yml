@@ -107,6 +107,7 @@ nav:
       - validation/published-study.md
       - validation/plasmode.md
       - validation/causal-studies.md
+      - validation/neural-ode.md
       - validation/performance.md
   - Project:
       - changelog.md

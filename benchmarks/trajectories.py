@@ -1,4 +1,4 @@
-"""The figures of docs/reference/neural-ode.md that `pybridge study trajectories` does not give.
+"""The figures of docs/validation/neural-ode.md that `pybridge study trajectories` does not give.
 
 python benchmarks/trajectories.py speed     a fit of the 600-patient trial
 python benchmarks/trajectories.py large     time and memory at the published cohort's size

@@ -3,6 +3,7 @@
 Whole people are then chosen from a pool, as in the replica of one table.
 """
 
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -12,7 +13,7 @@ import numpy as np
 import pandas as pd
 from msgspec.structs import replace
 
-from pybridge.base.disclosure_policy import MIN_CELL_SIZE
+from pybridge.base.disclosure_policy import MIN_CELL_SIZE, MIN_TRIAL_SIZE
 from pybridge.base.documents import Document
 from pybridge.privacy.disclosure_control import apply_disclosure_control
 from pybridge.privacy.suppression import count_levels, rare_labels
@@ -22,10 +23,18 @@ from pybridge.synth.replica.regressions import Family, MatchedRegression
 from pybridge.synth.replica.result import Replica
 from pybridge.synth.replica.sampling import balanced_sample
 from pybridge.synth.replica.selection import MAX_STATISTICS, PEOPLE_PER_STATISTIC, select
-from pybridge.synth.replica.targets import Group, Moment, MomentFactor, Statistic, Targets
+from pybridge.synth.replica.targets import (
+    Coefficient,
+    Group,
+    Moment,
+    MomentFactor,
+    Statistic,
+    Targets,
+)
 from pybridge.table.cases import Cases
 from pybridge.table.design import MOST_LEVELS
 from pybridge.table.encoding import encode_as
+from pybridge.table.expressions import parse
 from pybridge.table.formula import Factor, Formula
 from pybridge.table.spec import ColumnSpec
 from pybridge.trial.linked.analyses import EVENT, EXPOSURE, OUTCOME, Comparison, comparisons
@@ -34,6 +43,7 @@ from pybridge.trial.schema import Schema
 from pybridge.trial.spec import Spec, TimeToEvent
 from pybridge.trial.trial import Trial
 
+_FAMILIES: dict[str, Family] = {"mean": "linear", "time": "cox", "count": "poisson"}
 _MOST_TABLES = 3  # that each add a single table's number of statistics to the limit
 _MANY_LEVELS = 8  # a baseline category with more, such as the site, is not matched
 
@@ -196,6 +206,7 @@ class _LinkedCandidates(Candidates):
         regressed = {x.name for x in self._regressions(other)}
         for x in (x for x in self.planned if not (x.primary or x.name in regressed)):
             yield from self._by_arm("event", self._outcome_means(x))
+        yield from self._prognosis(primary)
         for j in filter(self._is_number, map(index, [*(x.name for x in primary), *self.described])):
             yield from self._variances(j, by_arm=False)
 
@@ -219,23 +230,38 @@ class _LinkedCandidates(Candidates):
 
     def _regressions(self, planned: Sequence[Comparison]) -> list[MatchedRegression]:
         """Least squares or Cox's model. A count is matched through its mean and time at risk."""
-        schema, found = self.trial.schema, []
-        for x in planned:
-            j = schema.index(x.name)
-            if x.kind == "count" or schema.variables[j].discrete:
+        schema = self.trial.schema
+        numbers = (x for x in planned if not schema.variables[schema.index(x.name)].discrete)
+        return [self._regression(x, self._covariates(x)) for x in numbers if x.kind != "count"]
+
+    def _regression(self, comparison: Comparison, covariates: list[int]) -> MatchedRegression:
+        schema, name = self.trial.schema, comparison.name
+        response = Factor(name, schema.index(name), False)
+        terms = tuple(
+            (Factor(v.name.removesuffix(_name(comparison, "")), k, labels),)
+            for k in (schema.arm, *covariates)
+            for v in [schema.variables[k]]
+            for labels in [k == schema.arm or v.kind in ("binary", "categorical")]
+        )
+        formula = Formula("", response, terms)
+        columns = formula.expand(schema.variables, self.trial.values, schema.references)
+        return MatchedRegression(name, _FAMILIES[comparison.kind], response, tuple(columns))
+
+    def _prognosis(self, primary: Sequence[Comparison]) -> Iterator[Coefficient]:
+        """The slope of each primary outcome on each complete column of Table 1, given the arm."""
+        schema, values = self.trial.schema, self._analysed.values
+        for j, x in itertools.product(map(schema.index, self.described), primary):
+            event = parse(x.analysis.event).names if x.analysis.event else ()
+            own = {*x.analysis.adjust, x.analysis.outcome, *event}
+            if np.isnan(values[:, j]).any() or schema.names[j] in own:
                 continue
-            response = Factor(x.name, j, False)
-            terms = tuple(
-                (Factor(name.removesuffix(_name(x, "")), k, schema.variables[k].discrete),)
-                for k in (schema.arm, *self._covariates(x))
-                for name in [schema.names[k]]
-            )
-            columns = Formula("", response, terms).expand(
-                schema.variables, self.trial.values, schema.references
-            )
-            family: Family = "cox" if x.kind == "time" else "linear"
-            found.append(MatchedRegression(x.name, family, response, tuple(columns)))
-        return found
+            if not schema.variables[schema.index(x.name)].discrete:
+                for k, fitted in self._fit([self._regression(x, [j])]):
+                    for c, column in enumerate(fitted.columns, 1):
+                        cells = column.cells(schema.variables, values)
+                        fewer = min(np.sum(cells != 0), np.sum(cells != 1))
+                        if j in column.variables and fewer >= MIN_TRIAL_SIZE:
+                            yield Coefficient("prognosis", k, c)
 
     def _outcome_means(self, comparison: Comparison) -> list[tuple[str, tuple[MomentFactor, ...]]]:
         schema = self.trial.schema

@@ -31,6 +31,7 @@ _GROUP_WEIGHTS: dict[Group, float] = {
     "visit": 0.4,
     "arm difference": 0.25,
     "event": 0.2,
+    "prognosis": 0.15,
     "variance": 0.2,
     "correlation": 0.15,
 }

@@ -21,6 +21,7 @@ Group = Literal[
     "visit",
     "arm difference",
     "event",
+    "prognosis",
     "variance",
     "correlation",
 ]

@@ -18,7 +18,6 @@ from pybridge.synth.linked.lives import Lives
 from pybridge.synth.linked.measures import MeasuresModel, fit_measures
 from pybridge.synth.linked.people import PeopleModel, fit_people
 from pybridge.synth.linked.replica import LinkedTargets, choose_linked_targets
-from pybridge.synth.replica.sampling import draw_pool
 from pybridge.trial.linked.derive import Derivations, source_tables, tables_read
 from pybridge.trial.linked.follow_up import follow_up
 from pybridge.trial.linked.spec import LinkedSpec, Tables
@@ -47,9 +46,7 @@ class FittedLinked(Document):
         people, rng = people or self.people, np.random.default_rng([seed, 9])
         if replica:
             return self._replica(people, seed, rng)
-        fitted = self.person.fitted
-        _, values = fitted.draw_follow_up(fitted.draw_baseline(people, (seed, 0)), (seed, 0))
-        sources, lives = self._all_but_measures(values, rng)
+        sources, lives = self._all_but_measures(self.person.draw(people, seed), rng)
         return self._complete(sources | self.measures.draw(lives, rng)), pd.DataFrame()
 
     def _replica(
@@ -58,7 +55,7 @@ class FittedLinked(Document):
         """Choose people by the tables that the statistics read, and balance the other measures."""
         spec, measures = self.spec, self.measures
         sizes = apportion(np.array(self.replica.targets.arm_sizes), people)
-        _, values, _ = draw_pool(self.person.fitted, sizes, (seed, 0), people)
+        values = self.person.pool(sizes, seed)
         pool, lives = self._all_but_measures(values, rng)
         courses, wanted = measures.courses(lives, rng), self.replica.columns(spec)
         others = set(spec.of_kind("measures")) - _tables_read(spec, wanted)

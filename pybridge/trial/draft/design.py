@@ -122,7 +122,7 @@ def _guess_unnamed_id(plan: DraftSpec, sites: list[str]) -> None:
 
 def named_ids(plan: DraftSpec) -> list[str]:
     """The columns that are named like a person's id and have enough values to be one."""
-    least = min(len(plan.clean[plan.arm]), 5)
+    least = min(len(next(iter(plan.clean.values()))), 5)
     return [
         name
         for name, cells in plan.clean.items()

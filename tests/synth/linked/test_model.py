@@ -38,7 +38,7 @@ def primary(tables):
 def log_rank(tables, dose):
     """The score statistic of one dose against placebo, for the first skin event."""
     rows = tables["adtte"].query("PARAMCD == 'TTSKIN' and TRTPN in [0, @dose]")
-    time, active = rows.AVAL.to_numpy(float), (rows.TRTPN == dose).to_numpy(float)
+    time, active = rows.AVAL.to_numpy(float), (dose == rows.TRTPN).to_numpy(float)
     events = (rows.CNSR == 0).to_numpy(bool)
     at_risk = time >= time[events, None]
     share = at_risk @ active / at_risk.sum(axis=1)

@@ -34,7 +34,7 @@ def whole_row(table):
 
 
 def drawn(model, people=4000):
-    return model.fitted.draw_follow_up(model.fitted.draw_baseline(people, (1,)), (1,))[1]
+    return model.draw(people, seed=1)
 
 
 def test_dates_disposition_and_death_agree():
@@ -99,3 +99,19 @@ def test_without_dates_of_its_own_follow_up_spans_the_visits():
     assert real.length.tolist() == ((dates.max() - dates.min()) / DAY).tolist()
     assert new.length.mean() == pytest.approx(real.length.mean(), abs=4)
     assert real.start.min() < new.start.min() < new.start.max() < real.start.max()
+
+
+def test_nobody_is_followed_past_the_data_cutoff():
+    table, rng = patients(), np.random.default_rng(2)
+    cutoff = table.randomized.max() + 100 * DAY
+    death = table.randomized + np.ceil(rng.exponential(500, len(table))).astype(int) * DAY
+    table["last_contact"] = death.clip(upper=cutoff)
+    table["dead"] = np.where(death < cutoff, "yes", "no")
+    stated = ROW | {"end": "last_contact", "modelled": ["dead"]}
+    trial, model, _ = fitted({"patients": table}, patients=stated)
+    new = model.tables(drawn(model), trial.spec)["patients"]
+    assert new.last_contact.max() == cutoff
+    assert (new.last_contact == cutoff)[new.dead == "no"].mean() > 0.9
+    days, real_days = ((x.last_contact - x.randomized) / DAY for x in (new, table))
+    assert days.mean() == pytest.approx(real_days.mean(), rel=0.05)
+    assert whole_row(patients())[1].cutoff is None

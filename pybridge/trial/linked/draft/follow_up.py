@@ -30,8 +30,10 @@ def guess_end(plan: DraftSpec, start: str | None, clocks: Sequence[Clock]) -> st
     """The date or time that comes soonest after nearly all of a person's rows."""
     people, count = plan.clean, len(plan.clean[plan.arm])
     zero = numbers_of(people[start]) if start else np.zeros(count)
+    # Beside dates, a time may count from day 1, and from a randomization some days earlier.
+    slack = 7 if start and people[start].dtype.kind == "M" else 0
     since = [
-        (person, numbers_of(cells) - (zero[person] if cells.dtype.kind == "M" else 0))
+        (person, numbers_of(cells) - (zero[person] if cells.dtype.kind == "M" else slack))
         for person, cells in clocks
         if start or cells.dtype.kind != "M"
     ]

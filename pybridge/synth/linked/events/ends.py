@@ -31,11 +31,15 @@ class Ends(Document):
         records: Records,
         window: np.ndarray,
         follow_up: np.ndarray,
+        moved: np.ndarray,
     ) -> Self:
-        """`rows` have each record's `phase` and `time`, in the order of the `records`."""
+        """`rows` have each record's `phase` and `time`, in the order of the `records`.
+
+        Those that a link has `moved` to end at some date keep their duration, without a limit.
+        """
         time, following = rows.time.to_numpy(), _following(rows)
         in_window = bool(np.mean(~(end > window[records.person])) >= _NEARLY_ALL)
-        limit = (window if in_window else follow_up)[records.person]
+        limit = np.where(moved, np.inf, (window if in_window else follow_up)[records.person])
         pauses, apart = (following - end)[np.isfinite(following - end)], None
         for least in (0.0, 1.0):
             if len(pauses) and np.mean(pauses >= least) >= _NEARLY_ALL:
@@ -55,13 +59,12 @@ class Ends(Document):
         records: Records,
         window: np.ndarray,
         follow_up: np.ndarray,
+        moved: np.ndarray,
         rng: np.random.Generator,
     ) -> np.ndarray:
         """Each record's end, as a time since the person's start."""
-        time, limit = (
-            rows.time.to_numpy(),
-            (window if self.in_window else follow_up)[records.person],
-        )
+        time, limits = rows.time.to_numpy(), window if self.in_window else follow_up
+        limit = np.where(moved, np.inf, limits[records.person])
         _add_time_left(records, limit - time)
         manner = self.manner.values(records, rng)
         if self.apart is not None:

@@ -1,6 +1,7 @@
 """A table of events: who has which terms, their episodes, and each record's other columns."""
 
 import dataclasses
+from collections.abc import Iterable
 from typing import Any, Self
 
 import numpy as np
@@ -29,7 +30,7 @@ from pybridge.synth.linked.events.terms import Path, released_terms
 from pybridge.synth.linked.lives import Lives
 from pybridge.trial.linked.derive.cells import Cells, Kind
 from pybridge.trial.linked.links import at_risk, elapsed, onsets
-from pybridge.trial.linked.spec import Events
+from pybridge.trial.linked.spec import Events, Link
 from pybridge.trial.rows import no_column
 
 _CLASSES = 40  # the rarer ones beyond share one model of their rate and onset
@@ -110,7 +111,8 @@ class EventsModel(Document, tag="events"):
         linked, ends = fit_attributes(table, rest[:count], stated.links, records, zero), None
         if stated.start and stated.end:
             end = elapsed(table[stated.end], lives.start[person])
-            ends = Ends.fit(stated.end, end, rows, records, window, lives.follow_up)
+            moved = ~np.isnan(_due(stated.links, table, lives, person))
+            ends = Ends.fit(stated.end, end, rows, records, window, lives.follow_up, moved)
         attributes = fit_attributes(table, rest[count:], (), records, zero)
         notes += empty_notes(name, (*linked, *attributes))
         parts = horizon, carriers, occurrence, episodes, nested, linked, ends, attributes
@@ -142,18 +144,13 @@ class EventsModel(Document, tag="events"):
             columns[name] = labels[term].array()
         columns |= {x.name: x.draw(term, rng).array() for x in self.nested}
         columns |= draw_attributes(self.linked, links, records, time, span, rng)
-        clocks = {self.start: time} if self.start else {}
+        clocks, due = {self.start: time} if self.start else {}, _due(links, columns, lives, person)
+        moved, latest = ~np.isnan(due), due
         if self.ends:
-            clocks[self.ends.name] = self.ends.draw(rows, records, window, lives.follow_up, rng)
-        lengths = clocks[self.ends.name] - time if self.ends else 0 * time
-        for link in links:
-            if link.at and link.column in columns:
-                at = elapsed(lives.people[link.at], lives.start)[person]
-                moved = np.asarray(columns[link.column] == link.value) & ~np.isnan(at)
-                latest = np.minimum(at - np.nan_to_num(lengths), window[person])
-                time[moved], phase[moved] = np.maximum(latest, 0)[moved], DURING
-                if self.ends:
-                    clocks[self.ends.name][moved] = np.maximum(at, 0)[moved]
+            end = self.ends.draw(rows, records, window, lives.follow_up, moved, rng)
+            clocks[self.ends.name] = np.where(moved, due, end)
+            latest = due - np.nan_to_num(end - time)
+        time[moved], phase[moved] = latest.clip(0, window[person])[moved], DURING
         time[phase == UNDATED] = np.nan
         for name, values in clocks.items():
             dated = self.kinds[name] == "date"
@@ -167,6 +164,15 @@ class EventsModel(Document, tag="events"):
         """The logarithm of each person's number of rows."""
         counts = np.bincount(rows[self.id], minlength=len(lives.arm))
         return pd.DataFrame({"events": np.log1p(counts.clip(0, 20))})
+
+
+def _due(links: Iterable[Link], columns: Any, lives: Lives, person: np.ndarray) -> np.ndarray:
+    """The time at which a link says that each row ends, or NaN."""
+    due = np.full(len(person), np.nan)
+    for link in (link for link in links if link.at and link.column in columns):
+        at = elapsed(lives.people[link.at], lives.start)[person].clip(0)
+        due = np.where(np.asarray(columns[link.column] == link.value), at, due)
+    return due
 
 
 def _grid(dates: pd.Series) -> str:

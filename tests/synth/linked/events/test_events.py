@@ -65,6 +65,7 @@ def test_events_belong_to_one_life(cancer):
     fatal = rows[rows.AEOUT == "FATAL"]
     assert len(fatal) / 10 == pytest.approx((cancer.real["adae"].AEOUT == "FATAL").sum(), rel=0.25)
     assert (fatal.AENDT == fatal.DTHDT).all()
+    assert (fatal.AENDT - fatal.ASTDT <= 3 * DAY).mean() > 0.9
     assert fatal.USUBJID.is_unique
     assert rows.index[rows.AETOXGR == 5].equals(fatal.index)
     assert rows.AENDT.isna().equals(rows.AEOUT == "ONGOING")

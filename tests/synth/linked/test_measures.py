@@ -283,6 +283,19 @@ def test_a_label_that_belongs_to_one_visit_stays_there():
     assert (shares[0] - shares[1]).abs().drop(99).max().max() < 0.12
 
 
+def test_a_summary_without_a_visit_or_a_time_is_drawn():
+    real, lives = trial_of(200)
+    rated = real["scores"].query("test == 'TOTAL'")
+    best = rated.groupby("id", as_index=False).y.min().assign(test="BEST")
+    real["scores"] = pd.concat([rated, best], ignore_index=True).astype({"test": "category"})
+    model = fitted(real, lives, spec_of(scores=LONG, labs=LONG))
+    drawn = model.draw(lives, np.random.default_rng(0))["scores"]
+    ours = drawn.query("test == 'BEST'").set_index("id")
+    assert ours.index.tolist() == list(range(200))
+    assert ours[["week", "day"]].isna().all().all()
+    assert ours.y.corr(drawn.query("test == 'TOTAL'").groupby("id").y.min()) > 0.6
+
+
 def test_visits_are_matched_by_date_whatever_their_labels():
     real, lives = trial_of(100)
     real["labs"]["week"] = pd.Categorical("Visit " + real["labs"].week.astype(str))

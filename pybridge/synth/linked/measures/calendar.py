@@ -34,7 +34,7 @@ class Visit(Document):
     """Who attends a visit, and when."""
 
     attendance: Tree
-    nominal: float  # its typical time or, without times, its rank
+    nominal: float  # its typical time; its rank if no visit has times, and 0 if only others have
     timing: Scale | None = None  # of the time since `origin`
     origin: str = _START  # or the previous visit, the end, or a date in the person's row
     ordered: bool = True  # whether it comes after the visits before it, as an unscheduled may not
@@ -147,13 +147,14 @@ def fit_calendar(real: RealCalendar, lives: Lives, x: np.ndarray, outcomes: np.n
     history, visits = _History(lives, x, last), list[Visit]()
     dates = [str(name) for name, cells in lives.people.items() if cells.dtype.kind == "M"]
     never_after = _never_after(states, x, outcomes)
+    timeless = bool(np.isnan(times).all())
     following = np.fmin.accumulate(times[::-1])[::-1]
     for v, (state, time) in enumerate(zip(states, times, strict=True)):
         others = last != v
         rare = np.bincount(state[others], minlength=AFTER + 1) < MIN_CELL_SIZE
         state = np.where(others & (state > 0) & rare[state], BEFORE, state)
         timed, named = (state > 0) & ~np.isnan(time), bool(real.visits.name[v] != UNNAMED)
-        visit = Visit(Tree((ABSENT,)), visits[-1].nominal + 1 if visits else 0.0, named=named)
+        visit = Visit(Tree((ABSENT,)), float(v * timeless), named=named)
         if timed.sum() < MIN_CELL_SIZE:
             visit = replace(visit, least_follow_up=_least_follow_up(lives.follow_up, state > 0))
         else:

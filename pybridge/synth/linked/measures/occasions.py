@@ -107,7 +107,7 @@ def _shared_names(rows: pd.DataFrame, known: pd.DataFrame) -> np.ndarray | None:
         taken = np.isin(same, votes.name)
         voted = rows.code.map(votes.set_index("code").name).to_numpy(float)
         same = np.where(np.isnan(voted), np.where(taken, np.nan, same), voted)
-        on_it = same == on_day
+        on_it = (same == on_day)[rows.time.notna()]
     if not _most(on_it):
         return None
     names = np.where(np.isnan(same), known.name.max() + 1 + code, same)
@@ -119,14 +119,18 @@ def _most(mask: np.ndarray) -> bool:
 
 
 def _with_repeats(rows: pd.DataFrame, names: np.ndarray, lives: Lives) -> pd.DataFrame:
-    """The rows with the name and the repeat of their visit. An unnamed last day is repeat -1."""
+    """The rows with the name and the repeat of their visit.
+
+    Without a name, the last day is repeat -1, and rows without a time, as of a summary, are below.
+    """
     rows = rows.assign(name=names)
     by_time = rows.sort_values("time", kind="stable")
     repeat = by_time.groupby(["person", "name", "slot"]).cumcount().sort_index()
     if rows.time.notna().any():
         unnamed, last = names == UNNAMED, rows.time == lives.follow_up[rows.person]
         rank = rows.time.mask(last | ~unnamed).groupby(rows.person).rank(method="dense") - 1
-        repeat = np.where(unnamed, rank.mask(last, -1), repeat)
+        undated = rows.groupby(["person", "name", "slot", rows.time.isna()]).cumcount()
+        repeat = np.where(unnamed, rank.mask(last, -1).fillna(-2 - undated), repeat)
     return rows.assign(repeat=repeat)
 
 

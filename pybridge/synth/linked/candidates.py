@@ -34,6 +34,11 @@ def flat_name(comparison: Comparison, part: str) -> str:
     return comparison.name if part == OUTCOME else f"{part} of {comparison.name}"
 
 
+def _minority(cells: np.ndarray) -> int:
+    """The people on an indicator's smaller side, or those whose count is not 0."""
+    return int(min(np.sum(cells != 0), np.sum(cells != 1)))
+
+
 @dataclass
 class LinkedCandidates(Candidates):
     """The statistics of a flattened table."""
@@ -120,14 +125,13 @@ class LinkedCandidates(Candidates):
             if not schema.variables[schema.index(x.name)].discrete:
                 for k, fitted in self._fit([self._regression(x, [j])]):
                     for c, column in enumerate(fitted.columns, 1):
-                        cells = column.cells(schema.variables, values)
-                        fewer = min(np.sum(cells != 0), np.sum(cells != 1))
+                        fewer = _minority(column.cells(schema.variables, values))
                         if j in column.variables and fewer >= MIN_TRIAL_SIZE:
                             yield Coefficient("prognosis", k, c)
 
     def _outcome_means(self, comparison: Comparison) -> list[tuple[str, tuple[MomentFactor, ...]]]:
         schema = self.trial.schema
-        parts = [name for part in (OUTCOME, EXPOSURE) if (name := flat_name(comparison, part))]
+        parts = [flat_name(comparison, part) for part in (OUTCOME, EXPOSURE)]
         own = [schema.index(name) for name in parts if name in schema.names]
         return [mean for j in own for mean in self._endpoint_mean(j)]
 
@@ -141,8 +145,7 @@ class LinkedCandidates(Candidates):
         for found in super()._with_real_value(moment, min_people):
             cells = found.cells(self.trial.schema, self.trial.values, self._factor_cache)
             cells = cells[~np.isnan(cells)]
-            fewer = min(cells.sum(), len(cells) - cells.sum())
-            if fewer >= MIN_CELL_SIZE or not np.isin(cells, (0, 1)).all():
+            if (fewer := _minority(cells)) >= MIN_CELL_SIZE:
                 yield found
             else:
                 share = MIN_CELL_SIZE / 2 / len(cells) * bool(fewer)

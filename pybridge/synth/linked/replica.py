@@ -3,7 +3,7 @@
 Whole people are then chosen from a pool, as in the replica of one table.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from pybridge.base.disclosure_policy import MIN_CELL_SIZE
 from pybridge.base.documents import Document
 from pybridge.privacy.disclosure_control import apply_disclosure_control
-from pybridge.privacy.suppression import rare_labels
+from pybridge.privacy.suppression import is_small_cell, rare_labels
 from pybridge.synth.linked.candidates import LinkedCandidates, flat_name
 from pybridge.synth.linked.person_row import LENGTH, with_blank_level
 from pybridge.synth.replica.result import Replica
@@ -85,7 +85,7 @@ class LinkedTargets(Document):
 
 def choose_linked_targets(tables: Tables, length: np.ndarray, spec: LinkedSpec) -> LinkedTargets:
     """The statistics of the real tables that matter most."""
-    planned = [x for x in comparisons(tables, spec) if _enough(x, x.frame(tables, spec))]
+    planned = list(_releasable(tables, spec))
     flat, people = _flattened(tables, length, spec, planned), tables[spec.people]
     described, stated = _described(people, spec), spec.tables[spec.people].columns
     types = {
@@ -123,11 +123,21 @@ def choose_linked_targets(tables: Tables, length: np.ndarray, spec: LinkedSpec) 
     )
 
 
-def _enough(comparison: Comparison, frame: pd.DataFrame) -> bool:
-    """Whether enough people differ from the commonest outcome, and have an event."""
-    counts = frame[OUTCOME].value_counts().to_numpy()
-    events = frame[EVENT].sum() if comparison.kind == "time" else np.inf
-    return bool(min(counts.sum() / 2, counts[1:].sum(), events) >= MIN_CELL_SIZE)
+def _releasable(tables: Tables, spec: LinkedSpec) -> Iterator[Comparison]:
+    """The comparisons that rest on enough people, and differ from the others in enough people."""
+    earlier: list[np.ndarray] = []
+    for comparison in comparisons(tables, spec):
+        frame = comparison.frame(tables, spec)
+        counts = frame[OUTCOME].value_counts().to_numpy()
+        events = frame[EVENT].sum() if comparison.kind == "time" else np.inf
+        if min(counts.sum() / 2, counts[1:].sum(), events) < MIN_CELL_SIZE:
+            continue
+        if comparison.kind != "share" and frame[OUTCOME].dtype == float:
+            cells = frame[OUTCOME].fillna(np.inf).to_numpy()
+            if any(is_small_cell(np.sum(cells != other)) for other in earlier):
+                continue
+            earlier.append(cells)
+        yield comparison
 
 
 def _flattened(

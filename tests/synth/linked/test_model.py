@@ -108,3 +108,15 @@ def test_the_statistics_keep_to_their_limit_and_hide_small_counts_and_secrets():
     counts = {round(30 * x.value, 6) for x in found.targets.statistics if x.group == "common event"}
     assert 1.5 in counts
     assert not counts & {1, 2}
+
+
+def test_an_analysis_that_differs_from_another_by_one_person_is_not_matched():
+    people = pd.DataFrame({"id": range(40), "arm": ["a", "b"] * 20, "y": np.arange(40) % 11 * 1.5})
+    people["kept"] = np.minimum(people.id, 5)
+    analyses = [{"outcome": "y", "where": f"kept >= {k}"} for k in (0, 1, 5)]
+    stated = {"kind": "people", "modelled": ["kept", "y"], "analyses": analyses}
+    trial = pybridge.LinkedTrial(
+        {"dm": people}, {"id": "id", "arm": "arm", "tables": {"dm": stated}}
+    )
+    found = choose_linked_targets(trial.tables, np.full(40, np.inf), trial.spec)
+    assert [x.analysis.where for x in found.comparisons] == ["kept >= 0", "kept >= 5"]

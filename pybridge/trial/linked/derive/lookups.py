@@ -15,23 +15,28 @@ class Lookup(Document):
     """The commonest value for each key, where at least the minimum cell size of people have both.
 
     A key that is not listed takes the value of the nearest listed one that differs only in a last,
-    numeric column, such as the age beside a parameter. Otherwise it takes the `default`.
+    numeric column, such as the age beside a parameter. Failing that, it is looked up without its
+    last column, as a rare term is by its class, or is blank.
     """
 
     keys: tuple[tuple[Label, ...], ...]  # a list for each of the key's columns
     values: tuple[Label, ...]
-    default: Label = ""  # what most rows with a rare key have, as small sites are pooled
+    otherwise: "Lookup | None" = None  # what most rows with a rare key have, by a shorter key
 
     @classmethod
-    def learn(cls, cells: Cells, keys: Sequence[Cells], person: np.ndarray) -> "Lookup":
-        """The lookup of a column."""
+    def learn(
+        cls, cells: Cells, keys: Sequence[Cells], person: np.ndarray, share: float = 0.0
+    ) -> "Lookup":
+        """The lookup of a column. A listed value has more than this `share` of its key's rows."""
         key = groups(np.zeros(len(person), int), keys)
-        rows = commonest(key, cells, person)
-        rare = np.flatnonzero(~np.isin(key, key[rows]))
-        usual = cells[rare[commonest(0 * rare, cells[rare], person[rare])]]
-        most = len(usual.values) and np.mean(cells.values[rare] == usual.values) > 0.5
-        listed = tuple(column[rows].tolist() for column in keys)
-        return cls(listed, cells[rows].tolist(), usual.tolist()[0] if most else "")
+        rows, pair = commonest(key, cells, person), groups(key, [cells])
+        rows = rows[np.bincount(pair)[pair[rows]] > share * np.bincount(key)[key[rows]]]
+        rare, otherwise = np.flatnonzero(~np.isin(key, key[rows])), None
+        if keys and len(rare):
+            otherwise = cls.learn(cells[rare], [x[rare] for x in keys[:-1]], person[rare], 0.5)
+        if otherwise and not (otherwise.values or otherwise.otherwise):
+            otherwise = None  # its presence would tell that somebody has a rare key
+        return cls(tuple(x[rows].tolist() for x in keys), cells[rows].tolist(), otherwise)
 
     def find(self, keys: Sequence[Cells], rows: int, kind: Kind) -> tuple[Cells, np.ndarray]:
         """Each row's value, and whether its key is listed."""
@@ -55,7 +60,11 @@ class Lookup(Document):
             gaps[lead[rows + sides] != lead[lacking]] = np.inf
             nearest = np.take_along_axis(sides, gaps.argmin(axis=0)[None], 0)[0]
             found[lacking] = np.where(np.isfinite(gaps.min(axis=0)), nearest, -1)
-        return Cells.listed((*self.values, self.default), kind)[found], listed
+        cells = Cells.listed(self.values, kind).at(found)
+        if self.otherwise and (found < 0).any():
+            rest = self.otherwise.find(keys[:-1], rows, kind)[0]
+            cells = stacked([cells, rest])[np.arange(rows) + rows * (found < 0)]
+        return cells, listed
 
 
 def commonest(key: np.ndarray, cells: Cells, person: np.ndarray) -> np.ndarray:

@@ -164,5 +164,10 @@ def test_the_pilot_comes_back():
         columns = ["USUBJID", "PARAMCD", "TRTPN", *outcome]
         real, made = (x[name].query(where)[columns] for x in (trial.tables, again))
         assert not unequal(*(x.reset_index(drop=True) for x in (real, made)))
-    flags = [x for x in trial.tables["adae"] if x.endswith("FL")]
-    assert not unequal(trial.tables["adae"][flags], again["adae"][flags])
+    real, made = trial.tables["adae"], again["adae"]
+    flags = [x for x in real if x.endswith("FL")]
+    assert set(unequal(real[flags], made[flags])) <= {"AOCC01FL"}
+    # Whether a rare term is in the skin query is withheld, and with it the first such event.
+    rare = real.groupby("AEDECOD", observed=True).USUBJID.transform("nunique") < 3
+    others = ~real.USUBJID.isin(real.USUBJID[rare])
+    assert others.sum() > 100 and not unequal(real[others][flags], made[others][flags])

@@ -122,6 +122,20 @@ def test_a_key_that_is_not_listed_takes_the_nearest_or_what_rare_keys_have(table
     assert made["labs"].limit.fillna(0).tolist() == [130.25, 150.25, 170.25, 0]
 
 
+def test_a_rare_term_takes_what_most_rare_terms_of_its_class_have(tables):
+    events = pd.DataFrame(
+        {"id": range(12), "soc": list("SSSSSSSGGGGG"), "term": list("aaabcdefghij")}
+    )
+    events = events.assign(query=[None] * 3 + ["skin"] * 4 + [None] * 5)
+    stated = {"kind": "events", "terms": ["soc", "term"], "looked_up": {"query": ["soc", "term"]}}
+    spec = as_linked_spec(
+        {"id": "id", "arm": "arm", "tables": {"people": {"kind": "people"}, "ae": stated}}
+    )
+    real = {"people": tables["people"], "ae": events}
+    made = Derivations.learn(real, spec).complete(source_tables(real, spec), spec)
+    assert made["ae"]["query"].notna().tolist() == events["query"].notna().tolist()
+
+
 @pytest.mark.parametrize(
     ("formula", "message"),
     [

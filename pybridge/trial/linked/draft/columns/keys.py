@@ -123,4 +123,6 @@ def _lookup(search: ColumnSearch, column: str, key: tuple[str, ...], cost: float
         return None
     numbers = [x for x in key if not rows[x].levels and x not in _design(search)]
     coarseness = tally.distinct / len(usual)
-    return Found("looked_up", key, slips, 2 * (len(key) + len(numbers)) + 1 - coarseness)
+    cost = 2 * (len(key) + len(numbers)) + 1 - coarseness
+    terms = getattr(search.stated, "terms", ())  # a rare term falls back on its class
+    return Found("looked_up", terms if key == terms[-1:] else key, slips, cost)

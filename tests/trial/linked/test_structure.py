@@ -68,3 +68,11 @@ def test_files_that_are_no_tables_of_people_are_left_out(tmp_path):
     draft = pybridge.init(tmp_path)
     assert list(draft.spec.tables) == ["patients"]
     assert {"sites", "define.json"} <= set(draft.left_out)
+
+
+def test_a_second_table_of_people_needs_no_arm():
+    tables = simulated_trial(60, adam=False)
+    ends = tables["patients"][["patient", "status"]].iloc[5:]
+    keys = drafted({"patients": tables["patients"].drop(columns="status"), "ends": ends})
+    assert keys["tables"]["ends"]["kind"] == "people"
+    assert keys["tables"]["ends"]["modelled"] == ["status"]

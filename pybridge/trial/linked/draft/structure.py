@@ -111,7 +111,7 @@ def _shared_id(tables: Mapping[str, pd.DataFrame], given: str | None) -> str:
 
 def _cleaned(table: pd.DataFrame, id: str, arm: str, file: dict[str, Any]) -> DraftSpec:
     check_shape(*table.shape)
-    arm = arm or first(map(str, table), conventions.ARM) or ""
+    arm = arm or first(map(str, table), conventions.ARM) or id  # a draft needs one
     plan = DraftSpec({"arm": arm, "id": id, "file": file}, table.attrs.get("labels", {}))
     if (repeated := table.columns[table.columns.duplicated()]).size:
         raise InputError(f"Several columns are called {listing(repeated.unique())}. Rename one.")

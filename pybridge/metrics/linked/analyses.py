@@ -182,7 +182,12 @@ def event_rates(
         return []
     ours, theirs = (WaldStatistic(*np.hstack([both[k] for both in found])) for k in (0, 1))
     return wald_tests(
-        "event_rate", names.__getitem__, ours, theirs, margin=_RATE_MARGIN, shown=np.exp
+        "event_rate",
+        names.__getitem__,
+        ours,
+        theirs,
+        margin=_RATE_MARGIN,
+        shown=lambda x: np.exp(x.clip(-50, 50)),
     )
 
 

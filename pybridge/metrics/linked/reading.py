@@ -20,6 +20,7 @@ from pybridge.trial.linked.trial import LinkedTrial, person_numbers
 from pybridge.trial.rows import find_columns
 
 _TYPES: dict[str, ColumnType] = {"f": "continuous", "M": "date", "m": "time"}
+_LARGEST = 1e15  # times the real values; a number beyond it is unreadable, as its powers overflow
 
 
 class OtherTables(NamedTuple):
@@ -128,6 +129,11 @@ def _like(
             clean = cleaner.clean(cells, replace(stated, unreadable=unreadable), labelled)
             if labelled:
                 return _relabelled(clean, real), unreadable == stated.unreadable
+            if (
+                clean.dtype == real.dtype == float
+                and (wild := clean.abs() > _LARGEST * (1 + real.abs().max())).any()
+            ):
+                return clean.mask(wild), False
             if clean.dtype.kind == real.dtype.kind:
                 return clean, unreadable == stated.unreadable
     return real[:0].reindex(cells.index), bool(cells.isna().all())

@@ -121,10 +121,11 @@ def test_a_broken_folder_is_scored():
     tables["labs"] = tables["labs"].drop(columns="date").assign(result="high")
     tables["questionnaire"] = tables["questionnaire"].assign(score=np.nan)
     tables["adverse_events"] = tables["adverse_events"][:0]
+    tables["patients"]["age"] *= 1e200
     tables["notes"] = pd.DataFrame({"doctor": [f"Dr {k}x" for k in range(PEOPLE)]})
     result = pybridge.evaluate(real(), tables)
     found = findings(result)
-    assert set(found["layout"].columns) == {"endpoints", "labs.date", "labs.result"}
+    assert set(found["layout"].columns) == {"endpoints", "labs.date", "labs.result", "patients.age"}
     assert result.score("repeated_keys", "patients") == 2
     assert "questionnaire.score" in found["unfilled"].columns
     assert found["unnamed_columns"].columns == ("notes.doctor",)

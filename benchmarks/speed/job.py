@@ -20,7 +20,7 @@ from features import Work
 from watch import Limit, watch
 
 # Seconds. Longer work runs once: a peer's with whatever it loads on first use, and ours without.
-_REPEATED_UNDER = 3, 0.5
+_REPEATED_UNDER = 3, 1.5
 _ENOUGH = 0.2  # seconds of repeats
 
 

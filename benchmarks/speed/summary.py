@@ -22,13 +22,14 @@ def summarize(results: list[dict], waits: str) -> None:
     rows = [x | row for x in results if x["feature"] != waits for row in x["found"]]
     found = pd.DataFrame(rows, columns=_COLUMNS).sort_values(["shape", "rows"], kind="stable")
     found["Feature"] = "`" + found.feature + "`"
+    found["Table"] = [f"{x} {n:,}" for x, n in zip(found["shape"], found["rows"], strict=True)]
     found["bound"] = found["at least"].map({True: ">"}).fillna("")
     for way, title in _TITLES.items():
         if len(part := found[found.way == way]):
             show(title, _ratios(part), 2)
     if len(over := found.dropna(subset="over pandas").sort_values("over pandas")):
-        table = over[["Feature"]].assign(Seconds=over["over pandas"].map("{:.2f}".format))
-        show("Commands under twice their peer: the time beyond importing pandas", table)
+        table = over[["Feature", "Table"]].assign(Seconds=over["over pandas"].map("{:.2f}".format))
+        show("Commands under twice their peer: the time beyond importing pandas", table, 2)
     if found["rows"].nunique() > 1:
         _growth(found[found.way == "API"])
     for result in (x for x in results if x["feature"] == waits):
@@ -46,8 +47,8 @@ def _ratios(part: pd.DataFrame) -> pd.DataFrame:
         f"{seconds:.2g} s" if pd.isna(ratio) else f"{bound}{ratio:.{int(ratio < 9.95)}f}"
         for bound, ratio, seconds in zip(part.bound, part.ratio, part.seconds, strict=True)
     ]
-    part = part.assign(cell=cells, table=part["shape"] + " " + part["rows"].map("{:,}".format))
-    table = part.pivot(index="Feature", columns="table", values="cell")[part.table.unique()]
+    part = part.assign(cell=cells)
+    table = part.pivot(index="Feature", columns="Table", values="cell")[part.Table.unique()]
     features = part.groupby("Feature")
     table.insert(0, "Peer", features.peer.agg(lambda tools: ", ".join(tools.dropna().unique())))
     return table.loc[features.ratio.min().sort_values().index].reset_index()

@@ -103,7 +103,9 @@ def balanced_sample(
     functions = EstimatingFunctions(statistics, targets.analyses, schema, values, values)
     pool, spreads = functions.linearized(np.ones(len(arms))), targets.spreads[: len(statistics)]
     chosen = tilted_sample(pool, whitening(pool, spreads), arms, sizes, 0 * spreads, rng)
-    weights = np.array([_GROUP_WEIGHTS[x.group] * (1 + (x.group == "effect")) for x in statistics])
+    weights = np.array([_GROUP_WEIGHTS[x.group] for x in statistics])
+    weights[[x.group == "effect" for x in statistics]] *= 2
+    weights[[x.group == "effect" and bool(getattr(x, "column", 0)) for x in statistics]] *= 2
     one_se = rows / np.sqrt(max(sum(targets.arm_sizes), rows))
     scale = (weights[:, None] * whitening(pool, spreads, _LOOSE_RIDGE) / one_se).astype(np.float32)
     multipliers, tried = np.zeros(len(statistics)), []

@@ -63,11 +63,17 @@ nav:
       - Synthetic trials:
           - reference/replica.md
           - reference/methods.md
-          - reference/linked.md
           - reference/neural-ode.md
           - reference/privacy.md
           - reference/evaluate.md
           - reference/models.md
+      - Linked tables:
+          - reference/linked.md
+          - reference/linked-people.md
+          - reference/linked-measures.md
+          - reference/linked-events.md
+          - reference/linked-columns.md
+          - reference/linked-evaluate.md
       - Imputation:
           - reference/diagnose.md
           - reference/imputation.md

@@ -100,8 +100,8 @@ class Assessment:
             messages.append(f"disguised copies are looked for in {searched:,} random rows")
         if self.real.schema.cluster is not None:
             messages.append(
-                "treatment effects allow for the clusters. Similarity leaves out the clusters' own "
-                "columns and takes people to be independent, so it flags a new trial too readily"
+                "analyses and limits allow for the clusters. Columns that are constant within a "
+                "cluster are left out of the similarity scores"
             )
         if not self.real.paired.all():
             messages.append(f"pairs are scored among {self.real.paired.sum()} of the variables")
@@ -152,7 +152,9 @@ def assess(
     rules = list(zip(*(rule_checks(real.schema.variables, x) for x in (ours, theirs)), strict=True))
     rules += links
     stated = real.spec.columns if real.spec else {}
-    people, trimmed = (_of_people(pair, clustered) for pair in ((ours, theirs), winsorized))
+    people, trimmed = (
+        _of_people(pair, (clustered, synthetic)) for pair in ((ours, theirs), winsorized)
+    )
     steps: list[Callable[[], Iterable[GradedScore]]] = [
         lambda: similarity_scores(metrics, *people, seed, "observed"),
         lambda: explained_variance(*people, "observed"),
@@ -180,7 +182,8 @@ def assess(
             winsorized_pair(whole, other_whole), complete, plan, engine, "complete"
         )
         answers, scores = answers + more, scores + graded
-        steps.append(lambda: similarity_scores(metrics, whole, other_whole, seed, "complete"))
+        completed = _of_people((whole, other_whole), complete)
+        steps.append(lambda: similarity_scores(metrics, *completed, seed, "complete"))
         steps.append(lambda: explained_variance(whole, other_whole, "complete"))
     with progress("Scoring", len(steps)) as advance:
         for step in steps:
@@ -195,8 +198,11 @@ def assess(
     )
 
 
-def _of_people(profiles: tuple[Profile, Profile], real: Trial) -> tuple[Profile, Profile]:
-    """Without the clusters' own variables, whose few values no test of people could judge."""
+def _of_people(
+    profiles: tuple[Profile, Profile], originals: tuple[Trial, Trial]
+) -> tuple[Profile, Profile]:
+    """With the clusters set, but without their own variables, whose few values no test judges."""
+    real = originals[0]
     if real.schema.cluster is None:
         return profiles
     emptied, tables = [real.schema.cluster, *cluster_level(real)], []
@@ -204,7 +210,10 @@ def _of_people(profiles: tuple[Profile, Profile], real: Trial) -> tuple[Profile,
         values = profile.trial.values.copy(order="F")
         values[:, emptied] = np.nan
         tables.append(Trial.from_values(profile.schema, values))
-    return (reference := Profile(tables[0])), Profile(tables[1], reference)
+    pair = (reference := Profile(tables[0])), Profile(tables[1], reference)
+    for profile, original in zip(pair, originals, strict=True):
+        profile.clusters = Profile(original).clusters
+    return pair
 
 
 def winsorized_pair(real: Profile, other: Profile) -> tuple[Profile, Profile]:

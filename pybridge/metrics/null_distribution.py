@@ -55,7 +55,7 @@ def random_splits(
         yield Split(first, second, factor)
 
 
-def rescale_distances(distances: np.ndarray, factor: float) -> np.ndarray:
+def rescale_distances(distances: np.ndarray, factor: float | np.ndarray) -> np.ndarray:
     """Rescale distances between samples to sizes whose sampling error is `factor` times theirs.
 
     A small distance is proportional to the sampling error, and one near 1, as of 300 sites, hardly
@@ -136,10 +136,12 @@ def proportion_test(
     involves: tuple[int, ...] = (),
     alpha: float = ALPHA,
     margin: float = MARGIN,
+    design_effect: float = 1.0,
 ) -> GradedScore:
     """Grade a synthetic proportion against the real one, by a two-sided Fisher's exact test.
 
-    `ours` is the real table's (count, total), and `theirs` the synthetic table's.
+    `ours` is the real table's (count, total), and `theirs` the synthetic table's. With
+    clusters, the test is of the effective numbers of people.
     """
     (x, n), (k, m) = ours, theirs
     if not (n and m):
@@ -148,10 +150,10 @@ def proportion_test(
     side, successes = (1, x) if value >= expected else (-1, n - x)
 
     def allowance(alpha: float, least: float) -> float:
-        return max(
-            upper_prediction_limit(successes + 1, n - successes, m, alpha / 2) / m - successes / n,
-            least,
-        )
+        hits, misses = successes / design_effect, (n - successes) / design_effect
+        draws = max(round(m / design_effect), 1)
+        most = upper_prediction_limit(hits + 1, misses, draws, alpha / 2) / draws
+        return max(most - successes / n, least)
 
     difference, allowed = abs(value - expected) - 1e-12, allowance(alpha, margin)
     large = difference > allowed and difference > allowance(

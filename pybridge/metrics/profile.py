@@ -47,9 +47,18 @@ class Profile:
             self._cache[summary] = summary(self)
         return self._cache[summary]
 
+    @cached_property
+    def clusters(self) -> np.ndarray | None:
+        """Each person's randomized cluster, if there are several. It may be set, if left out."""
+        if self.schema.cluster is None or self.constant[self.schema.cluster]:
+            return None
+        return np.nan_to_num(self.columns[self.schema.cluster] + 1)
+
     def rows(self, rows: np.ndarray) -> "Profile":
         """A subset of its people, with the same reference."""
-        return Profile(Trial.from_values(self.schema, self.trial.values[rows]), self.real)
+        subset = Profile(Trial.from_values(self.schema, self.trial.values[rows]), self.real)
+        subset.clusters = None if self.clusters is None else self.clusters[rows]
+        return subset
 
     def at_most(self, people: int, rng: np.random.Generator) -> "Profile":
         """Itself, or a simple random sample of it if it has more people."""

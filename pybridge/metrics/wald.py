@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtrit
 
+from pybridge.metrics.design_effects import DesignEffects
 from pybridge.metrics.null_distribution import ALPHA, ALPHA_SERIOUS, correlation_lost
 from pybridge.metrics.score import GradedScore, grade
 
@@ -60,16 +61,19 @@ def wald_tests(
     groups: Sequence[int] | np.ndarray | None = None,
     relation: bool = False,
     falls_only: bool = False,
+    design: DesignEffects | None = None,
 ) -> list[GradedScore]:
     """Two-sample Wald tests with Bonferroni's correction: a score per subject, or per group.
 
     `both` is the real statistic and the synthetic one. `subjects` gives an index's name and
     variables. `shown` transforms an estimate into the score, on whose scale the margin lies. Of
     `groups`, each is reported by its worst subject. A `relation` is a correlation, whose loss is
-    serious. `falls_only` makes the test one-sided.
+    serious. `falls_only` makes the test one-sided. `design` allows for clusters.
     """
     ours, theirs = both
     error, df = difference_standard_error(ours, theirs)
+    if design is not None and design.estimates is not None:
+        error *= np.sqrt([design.critical(subjects(k)[1]) for k in range(len(error))])
     kept = np.flatnonzero(np.isfinite(theirs.value - ours.value + error))
     if not len(kept):
         return []

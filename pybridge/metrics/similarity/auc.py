@@ -13,6 +13,7 @@ import numpy as np
 from scipy.special import chdtri, ndtri
 
 from pybridge.metrics.classification import roc_auc
+from pybridge.metrics.design_effects import design_effect, of_means
 from pybridge.metrics.features import feature_matrix, one_hot, one_hot_plan
 from pybridge.metrics.null_distribution import ALPHA, ALPHA_SERIOUS, MARGIN
 from pybridge.metrics.profile import Profile
@@ -38,12 +39,20 @@ _FEWEST_EXPECTED = 5  # people off a feature's commonest value in the smallest a
 
 
 class _CrossValidation:
-    """Boosted trees, fitted in stratified five-fold cross-validation to rows in a random order."""
+    """Boosted trees, fitted in stratified five-fold cross-validation to rows in a random order.
 
-    def __init__(self, x: np.ndarray, y: np.ndarray) -> None:
-        self.x, self.y = x, y
-        fold = y.argsort(kind="stable").argsort() % _FOLDS  # each class is dealt in turn
-        self.tests = [fold == k for k in range(_FOLDS)]
+    Clusters stay whole, or the trees would know a person's class by their cluster's other people.
+    """
+
+    def __init__(self, x: np.ndarray, y: np.ndarray, clusters: np.ndarray | None = None) -> None:
+        self.x, self.y, self.clusters = x, y, None
+        units, classes, folds = np.arange(len(y)), y, _FOLDS
+        if clusters is not None:
+            _, first, own = np.unique(2 * clusters + y, return_index=True, return_inverse=True)
+            if (fewest := int(min(y[first].sum(), (~y[first]).sum()))) >= 2:
+                self.clusters, units, classes, folds = own, own, y[first], min(fewest, _FOLDS)
+        fold = classes.argsort(kind="stable").argsort()[units] % folds  # each class in turn
+        self.tests = [fold == k for k in range(folds)]
         trains = [~test for test in self.tests]
         with ThreadPoolExecutor(_FOLDS) as threads:
             self.boosters = list(threads.map(lambda k: fit_xgboost(x[k], y[k], **_TREES), trains))
@@ -53,6 +62,17 @@ class _CrossValidation:
         x = self.x if x is None else x
         folds = zip(self.boosters, self.tests, strict=True)
         return float(np.mean([roc_auc(self.y[k], log_odds(trees, x[k])) for trees, k in folds]))
+
+    def critical_excess(self) -> float:
+        """How far the AUC may exceed its null mean: by the Mann–Whitney SE, or else the margin."""
+        y = self.y
+        variance = (len(y) + 1) / (12 * y.sum() * (~y).sum())
+        if self.clusters is not None:  # the AUC is a mean of the ranks within folds
+            shares = np.zeros(len(y))
+            for trees, k in zip(self.boosters, self.tests, strict=True):
+                shares[k] = (log_odds(trees, self.x[k]).argsort().argsort() + 0.5) / k.sum()
+            variance *= design_effect(shares, self.clusters, y)
+        return max(float(-ndtri(ALPHA)) * _FOLD_INFLATION * math.sqrt(variance), _AUC_MARGIN)
 
 
 def _permutation_importances(
@@ -91,12 +111,6 @@ def _permutation_importances(
     ]
 
 
-def _critical_excess(y: np.ndarray) -> float:
-    """How far an AUC may exceed its null mean: by the Mann–Whitney SE, and at least the margin."""
-    error = math.sqrt((len(y) + 1) / (12 * y.sum() * (~y).sum()))
-    return max(float(-ndtri(ALPHA)) * _FOLD_INFLATION * error, _AUC_MARGIN)
-
-
 def detection_auc(real: Profile, other: Profile, seed: int) -> list[GradedScore]:
     """The AUC of synthetic against real and, if it is flagged, the permutation importances.
 
@@ -107,7 +121,7 @@ def detection_auc(real: Profile, other: Profile, seed: int) -> list[GradedScore]
     folds = _CrossValidation(*stacked(real, other, feature_matrix, seed))
     value = folds.auc()
     allowance = (1 - np.prod(1 - real[rare_label_shares])) / 2
-    limit = min(0.5 + _critical_excess(folds.y) + float(allowance), 1)
+    limit = min(0.5 + folds.critical_excess() + float(allowance), 1)
     flag = grade(value > limit, value > _SERIOUS_AUC)
     score = GradedScore("observed", "detection_auc", ALL, value, "", 0.5, limit, flag)
     return [score, *(_permutation_importances(real, folds, seed) if flag else ())]
@@ -134,7 +148,8 @@ def _arm_auc(table: Profile, seed: int) -> tuple[float, float]:
     if min(y.sum(), (~y).sum()) < FEWEST_PEOPLE:
         return math.nan, math.nan
     x = table[feature_matrix][np.ix_(rows, table.real[_baseline_features])]
-    return _CrossValidation(x, y).auc(), _critical_excess(y)
+    folds = _CrossValidation(x, y, None if table.clusters is None else table.clusters[rows])
+    return folds.auc(), folds.critical_excess()
 
 
 def arm_auc(real: Profile, other: Profile, seed: int) -> GradedScore:
@@ -187,16 +202,20 @@ def arm_imbalance(real: Profile, other: Profile) -> list[GradedScore]:
     if not (real.schema.randomized and len(variable_of) and degrees):
         return []
     (ours, n), (theirs, m) = _correlation_ratios(real), _correlation_ratios(other)
+    design = real[of_means]
+    effects = np.array([(design.expected([j]), design.critical([j])) for j in variable_of]).T
     critical = chdtri(degrees, ALPHA / len(variable_of))
     surely = math.sqrt(chdtri(degrees, ALPHA_SERIOUS / len(variable_of)) / critical)
     tied = ours > np.sqrt(
-        chdtri(degrees, 0.05 / len(variable_of)) / (n - 1)
+        chdtri(degrees, 0.05 / len(variable_of)) * effects[1] / (n - 1)
     )  # as by unequal strata
     # A variable stands as the largest of its features, whose mean is taken over even quantiles.
     largest = _QUANTILES ** (1 / np.bincount(variable_of)[variable_of, None])
-    by_chance = np.sqrt(chdtri(degrees, 1 - largest)).mean(axis=1) / np.sqrt(m - 1)
+    by_chance = np.sqrt(chdtri(degrees, 1 - largest)).mean(axis=1) / np.sqrt((m - 1) / effects[0])
     yardstick = np.where(tied, ours, by_chance)
-    excess = np.sqrt(critical * (1 / (m - 1) + tied / (n - 1))) + np.where(tied, ours, 0)
+    excess = np.sqrt(critical * effects[1] * (1 / (m - 1) + tied / (n - 1))) + np.where(
+        tied, ours, 0
+    )
     limit = np.maximum(excess, yardstick + 2 * MARGIN)
     scores = []
     for j in np.unique(variable_of).tolist():

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pybridge.base.matrices import correlations
+from pybridge.metrics.design_effects import of_means, of_second_moments
 from pybridge.metrics.features import one_hot, one_hot_plan
 from pybridge.metrics.profile import Profile
 from pybridge.metrics.rare import common_arms
@@ -95,6 +96,7 @@ def arm_differences(real: Profile, other: Profile) -> list[GradedScore]:
         margin=_ARM_MARGIN,
         shown=np.tanh,
         groups=groups,
+        design=real.real[of_means],
         relation=True,
     )
 
@@ -153,6 +155,7 @@ def nonlinear(real: Profile, other: Profile) -> list[GradedScore]:
         margin=_CURVE_MARGIN,
         shown=np.tanh,
         groups=j,
+        design=real.real[of_second_moments],
         relation=True,
     )
 
@@ -181,7 +184,13 @@ def effect_modification(real: Profile, other: Profile) -> list[GradedScore]:
         return f"{schema.names[k[at]]}:{schema.names[j[at]]}", (k[at], j[at])
 
     return wald_tests(
-        "effect_modification", subject, *found, margin=_CURVE_MARGIN, groups=j, relation=True
+        "effect_modification",
+        subject,
+        *found,
+        margin=_CURVE_MARGIN,
+        groups=j,
+        relation=True,
+        design=real.real[of_second_moments],
     )
 
 
@@ -225,4 +234,5 @@ def multiple_correlations(real: Profile, other: Profile) -> list[GradedScore]:
         shown=np.tanh,
         relation=True,
         falls_only=True,
+        design=real.real[of_second_moments],
     )

@@ -58,13 +58,15 @@ def _knn(x: np.ndarray, y: np.ndarray, new: np.ndarray) -> np.ndarray:
 
 def stacked(
     real: Profile, other: Profile, features: Callable[[Profile], np.ndarray], seed: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Equally many rows of each table in a random order, and which of them are real."""
+) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+    """Equally many rows of each table in a random order, which are real, and any clusters."""
     rng = np.random.default_rng(seed)
     people = min(len(real), len(other), MOST_PEOPLE)
-    x = np.concatenate([table.at_most(people, rng)[features] for table in (real, other)])
-    order = rng.permutation(2 * people)
-    return x[order], order < people
+    ours, theirs = (table.at_most(people, rng) for table in (real, other))
+    order, clusters = rng.permutation(2 * people), None
+    if ours.clusters is not None and theirs.clusters is not None:
+        clusters = np.r_[2 * ours.clusters, 2 * theirs.clusters + 1][order]
+    return np.concatenate([ours[features], theirs[features]])[order], order < people, clusters
 
 
 def _complements(
@@ -77,7 +79,7 @@ def _complements(
     """One minus each rate, on 30% of rows after training on 70%. Real is the positive class."""
     if min(len(real), len(other)) < FEWEST_PEOPLE:
         return MetricValues(RATES, np.full(len(RATES), np.nan), TOO_FEW)
-    x, y = stacked(real, other, features, seed)
+    x, y, _ = stacked(real, other, features, seed)
     cut = round(0.7 * len(y))
     rates = confusion_rates(y[cut:], classify(x[:cut], y[:cut], x[cut:]))
     return MetricValues(RATES, 1 - rates, "the test rows or the answers are of one class")

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from pybridge.base.seeds import derive
+from pybridge.metrics.design_effects import of_means, of_missingness, of_second_moments
 from pybridge.metrics.null_distribution import (
     ALPHA,
     ALPHA_SERIOUS,
@@ -74,6 +75,20 @@ def _null_moments(
     return moments
 
 
+def _cluster_factors(
+    metric: Metric, involved: Sequence[Sequence[int]], real: Profile
+) -> np.ndarray:
+    """(2, subjects): by how much clusters widen a second sample's distance, and its limit."""
+    design = real[of_missingness if metric.of_missingness else of_means]
+    if metric in _CORRELATIONS:  # one with the arm is a difference between means
+        arm, moments = real.schema.arm, real[of_second_moments]
+        designs = [design if arm in pair else moments for pair in involved]
+    else:
+        designs = [design] * len(involved)
+    both = zip(designs, involved, strict=True)
+    return np.sqrt([(own.expected(at), own.critical(at)) for own, at in both]).T
+
+
 def _graded(
     comparison: str,
     metric: Metric,
@@ -93,6 +108,12 @@ def _graded(
     rare = real[rare_label_shares].tolist()
     allowance = np.array([sum(rare[j] for j in variables) for variables in involved])
     critical, far = (null.upper(alpha / len(expected))[:-1] for alpha in (ALPHA, ALPHA_SERIOUS))
+    critical_mean = null.upper(ALPHA)[-1]
+    if real.clusters is not None:
+        usual, tested = _cluster_factors(metric, involved, real)
+        expected = rescale_distances(expected, usual)
+        critical, far = rescale_distances(critical, tested), rescale_distances(far, tested)
+        critical_mean = rescale_distances(critical_mean, tested.mean())
     limits = (1 - np.maximum(critical, expected + MARGIN) - allowance).clip(0)
     large = 1 - actual.values > np.maximum(far, expected + 2 * MARGIN) + allowance
     if metric in _CORRELATIONS:
@@ -110,7 +131,7 @@ def _graded(
     if metric.has_mean(actual):
         value = mean_of_known(actual.values)
         yardstick = 1 - mean_of_known(expected[~np.isnan(actual.values)])
-        limit = np.minimum(1 - null.upper(ALPHA)[-1], yardstick - _MEAN_MARGIN) - allowance.mean()
+        limit = np.minimum(1 - critical_mean, yardstick - _MEAN_MARGIN) - allowance.mean()
         fields = (comparison, metric.name, ALL, value, actual.reason * math.isnan(value))
         scores.append(GradedScore(*fields, yardstick, float(limit), grade(value < limit, False)))
     return scores

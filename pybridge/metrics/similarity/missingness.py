@@ -6,6 +6,7 @@ A value that cannot exist, as after death, is absent and not missing.
 import numpy as np
 
 from pybridge.base.matrices import correlations
+from pybridge.metrics.design_effects import of_missingness
 from pybridge.metrics.features import one_hot, one_hot_plan
 from pybridge.metrics.measurements import measurements
 from pybridge.metrics.null_distribution import ALPHA, proportion_test
@@ -175,12 +176,14 @@ def missing_proportions(real: Profile, other: Profile) -> list[GradedScore]:
             variable=real.schema.variables[j].name,
             involves=(j,),
             alpha=ALPHA / len(incomplete),
+            design_effect=real[of_missingness].critical([j]),
         )
         for j in incomplete
     ]
     if incomplete:
         counts = [(intermittent_count(table), len(table)) for table in (real, other)]
-        scores.append(proportion_test("broken_dropout", *counts))
+        effect = real[of_missingness].critical(incomplete)
+        scores.append(proportion_test("broken_dropout", *counts, design_effect=effect))
     return scores
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from pybridge.base.disclosure_policy import MIN_CELL_SIZE
 from pybridge.base.matrices import correlations
+from pybridge.metrics.design_effects import of_means, of_second_moments
 from pybridge.metrics.measurements import measurements
 from pybridge.metrics.profile import Profile
 from pybridge.metrics.rare import common_arms
@@ -68,7 +69,9 @@ def means(real: Profile, other: Profile) -> list[GradedScore]:
         mean, deviations, _ = _deviations(table.columns[numbers])
         found.append(from_influence(deviations / scale[:, None], (mean - centre) / scale))
     subjects = [(real.schema.variables[j].name, (j,)) for j in numbers.tolist()]
-    return wald_tests("mean_shift", subjects.__getitem__, *found, margin=_MEAN_MARGIN)
+    return wald_tests(
+        "mean_shift", subjects.__getitem__, *found, margin=_MEAN_MARGIN, design=real[of_means]
+    )
 
 
 def spreads(real: Profile, other: Profile) -> list[GradedScore]:
@@ -76,12 +79,14 @@ def spreads(real: Profile, other: Profile) -> list[GradedScore]:
     numbers, tables = np.flatnonzero(~real.discrete).tolist(), (real, other)
     names, arm = real.schema.names, real.schema.arm
     scores = _ratios(
+        real,
         "sd_ratio",
         [(names[j], (j,)) for j in numbers],
         [log_sd_ratio(*(table.columns[numbers] for table in tables))],
     )
     arms = common_arms(real)
     scores += _ratios(
+        real,
         "arm_sd_ratio",
         [(f"{names[j]} in arm {label}", (j,)) for _, label in arms for j in numbers],
         [
@@ -92,6 +97,7 @@ def spreads(real: Profile, other: Profile) -> list[GradedScore]:
     if changes := list(dict.fromkeys(_changes(real))):
         later, earlier = np.array(changes).T
         scores += _ratios(
+            real,
             "change_sd_ratio",
             [(f"{names[j]} − {names[k]}", (j, k)) for j, k in changes],
             [log_sd_ratio(*(table.columns[later] - table.columns[earlier] for table in tables))],
@@ -100,6 +106,7 @@ def spreads(real: Profile, other: Profile) -> list[GradedScore]:
 
 
 def _ratios(
+    real: Profile,
     metric: str,
     subjects: list[tuple[str, tuple[int, ...]]],
     parts: list[tuple[WaldStatistic, WaldStatistic]],
@@ -107,7 +114,10 @@ def _ratios(
     if not subjects:
         return []
     ours, theirs = (WaldStatistic(*np.hstack([part[k] for part in parts])) for k in (0, 1))
-    return wald_tests(metric, subjects.__getitem__, ours, theirs, margin=SD_MARGIN, shown=np.exp)
+    design = real[of_second_moments]
+    return wald_tests(
+        metric, subjects.__getitem__, ours, theirs, margin=SD_MARGIN, shown=np.exp, design=design
+    )
 
 
 def _changes(real: Profile) -> Iterator[tuple[int, int]]:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from pybridge.analysis.survival import kaplan_meier
+from pybridge.metrics.design_effects import of_means
 from pybridge.metrics.profile import Profile
 from pybridge.metrics.rare import common_arms
 from pybridge.metrics.score import GradedScore
@@ -53,4 +54,5 @@ def survival_curves(real: Profile, other: Profile) -> list[GradedScore]:
         margin=_MARGIN,
         shown=lambda angle: np.sin(angle.clip(0, np.pi / 2)) ** 2,
         groups=np.repeat(np.arange(len(names)), len(at)),
+        design=real[of_means],
     )

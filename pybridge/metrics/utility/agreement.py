@@ -12,6 +12,7 @@ from scipy.special import stdtrit
 from pybridge.analysis.effects import ALL_ACTIVE, reason_of
 from pybridge.analysis.estimates import EffectEstimate, Measure
 from pybridge.base.errors import MethodError
+from pybridge.metrics.design_effects import of_second_moments
 from pybridge.metrics.null_distribution import ALPHA, ALPHA_SERIOUS
 from pybridge.metrics.profile import Profile
 from pybridge.metrics.rare import common_arms
@@ -125,7 +126,14 @@ def compare_answers(
     if log_sds:
         both = (WaldStatistic(*np.hstack([sides[k] for sides in log_sds.values()])) for k in (0, 1))
         subjects = list(log_sds).__getitem__
-        found = wald_tests("residual_sd_ratio", subjects, *both, margin=SD_MARGIN, shown=np.exp)
+        found = wald_tests(
+            "residual_sd_ratio",
+            subjects,
+            *both,
+            margin=SD_MARGIN,
+            shown=np.exp,
+            design=real[of_second_moments],
+        )
         readings += [msgspec.structs.replace(r, comparison=comparison) for r in found]
     return pairs, readings
 

@@ -284,7 +284,7 @@ def _formula(real: Profile, formula: Formula, engine: Engine) -> ComparedAnalysi
     columns = formula.expand(
         schema.variables, values[_with_levels(values, levels)], schema.references
     )
-    x, _ = _complete_design(schema, formula, columns, levels, values)
+    x, *_ = _complete_design(schema, formula, columns, levels, values)
     terms = {
         column.name: tuple(sorted(column.variables))
         for column, cells in zip(columns, x.T[1:], strict=True)
@@ -292,10 +292,11 @@ def _formula(real: Profile, formula: Formula, engine: Engine) -> ComparedAnalysi
     }
 
     def fit(trial: Trial) -> Fitted:
-        x, y = _complete_design(schema, formula, columns, levels, trial.values)
+        x, y, clusters = _complete_design(schema, formula, columns, levels, trial.values)
         if not columns:
             raise MethodError("None of its terms varies.")
-        estimates = fit_formula(x, y, measure, [column.name for column in columns], engine)
+        names = [column.name for column in columns]
+        estimates = fit_formula(x, y, measure, names, engine, clusters)
         return Fitted(estimates, (x, y[0]) if measure == Measure.COEFFICIENT else None)
 
     j = formula.response.variable
@@ -317,9 +318,15 @@ def _complete_design(
     columns: Sequence[DesignColumn],
     levels: dict[int, np.ndarray],
     values: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Of the people with every value. A rare level is left out, as a generator may omit it."""
+) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+    """The design, response and any clusters of the people with every value.
+
+    A rare level is left out, as a generator may omit it.
+    """
     x = formula_design(schema.variables, columns, values)
     y = formula_response(schema, formula, values)
     rows = _with_levels(values, levels) & ~np.isnan(x).any(axis=1) & ~np.isnan(y).any(axis=0)
-    return x[rows], y[:, rows]
+    if schema.cluster is None:
+        return x[rows], y[:, rows], None
+    rows &= ~np.isnan(values[:, schema.cluster])
+    return x[rows], y[:, rows], values[rows, schema.cluster].astype(int)

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from scipy.special import gammaln, ndtri
 
 from pybridge.base.disclosure_policy import MIN_CELL_SIZE
+from pybridge.metrics.design_effects import of_means
 from pybridge.metrics.disclosure.copies import joint_counts, row_values
 from pybridge.metrics.null_distribution import (
     ALPHA,
@@ -38,7 +39,7 @@ def diversity(real: Profile, other: Profile) -> list[GradedScore]:
         name = real.schema.variables[j].name
         scores.append(_off_commonest(name, j, a, b, len(counts)))
         if real.discrete[j]:
-            scores += _labels(name, j, a, b, len(counts))
+            scores += _labels(name, j, a, b, len(counts), real[of_means].critical([j]))
         else:
             scores.append(_distinct("distinct_values", name, (j,), a, b, len(counts)))
             scores += _whole_numbers(real, other, j, len(counts))
@@ -107,12 +108,14 @@ def _whole_numbers(real: Profile, other: Profile, j: int, tests: int) -> Iterato
         yield replace(score, flag=grade(bool(score.flag), False))
 
 
-def _labels(name: str, j: int, a: np.ndarray, b: np.ndarray, tests: int) -> Iterator[GradedScore]:
+def _labels(
+    name: str, j: int, a: np.ndarray, b: np.ndarray, tests: int, design_effect: float
+) -> Iterator[GradedScore]:
     """The real share of the commonest label that is gone, and the share of labels that are new."""
     n, m = int(a.sum()), int(b.sum())
     if (lost := int(a[b == 0].max(initial=0))) >= MIN_CELL_SIZE:
         # Each of a label's people is in the real table with a chance of n / (n + m).
-        fewest = np.log(ALPHA / tests / len(a)) / np.log(n / (n + m))
+        fewest = design_effect * np.log(ALPHA / tests / len(a)) / np.log(n / (n + m))
         limit = min(max(float(fewest) / n, MARGIN / 5), 1)
         flag = grade(lost / n > limit, lost / n > max(1.25 * limit, MARGIN))
         yield GradedScore("observed", "lost_label", name, lost / n, "", 0.0, limit, flag, (j,))

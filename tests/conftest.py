@@ -16,7 +16,7 @@ from pybridge.base.errors import SetupError
 from pybridge.cli import app
 from pybridge.engines import get_engine
 from pybridge.synth.methods import METHODS
-from pybridge.trial.spec import parse_spec
+from pybridge.trial.spec_parsing import parse_spec
 
 settings.register_profile(
     "quick",

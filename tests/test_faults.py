@@ -9,7 +9,7 @@ from scipy.special import expit
 import pybridge
 from pybridge import InputError, Trial
 from pybridge.study.summaries import StudyResults
-from pybridge.trial.spec import parse_spec
+from pybridge.trial.spec_parsing import parse_spec
 
 N = 90
 KEYS = {"id": "id", "arm": "arm", "control": 0, "baseline": ["x"], "outcome": "y"}

@@ -23,7 +23,7 @@ from pybridge.base.resources import shipped
 from pybridge.missingness.scenario import read_scenario
 from pybridge.study.kinds import read_study
 from pybridge.study.manifest import describe
-from pybridge.trial.spec import read_spec
+from pybridge.trial.spec_parsing import read_spec
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 

@@ -12,7 +12,7 @@ import pandas as pd
 from pybridge.api.synthesize import fit
 from pybridge.base import seeds
 from pybridge.base.arguments import checked
-from pybridge.base.errors import InputError, listing
+from pybridge.base.errors import InputError, listing, located
 from pybridge.base.notes import Note
 from pybridge.base.resources import require_memory
 from pybridge.base.results import Result, records
@@ -29,7 +29,7 @@ from pybridge.synth.ode.fitting import bootstrap_networks, trained_network
 from pybridge.synth.ode.quantities import checked_times, quantities
 from pybridge.synth.ode.tables import PredictionTables, caveats
 from pybridge.synth.ode.trained import NetworkRunner
-from pybridge.trial.files import naming_file, read_like, write_table
+from pybridge.trial.files import read_like, write_table
 from pybridge.trial.trial import Trial
 
 MAX_ROWS = 20_000_000
@@ -231,7 +231,7 @@ def _cohort(cohort: pd.DataFrame | str | Path, trial: Trial) -> Trial:
     if isinstance(cohort, pd.DataFrame):
         return outside.read_cohort(cohort, trial)
     table = read_like(cohort, trial, synthetic=False)
-    with naming_file(cohort):
+    with located(cohort):
         return outside.read_cohort(table, trial)
 
 

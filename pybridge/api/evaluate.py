@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 from pybridge.api.evaluation import FEWEST_PEOPLE, Evaluation
 from pybridge.base import seeds
 from pybridge.base.arguments import checked
-from pybridge.base.errors import InputError, listing
+from pybridge.base.errors import InputError, listing, located
 from pybridge.base.notes import Note
 from pybridge.engines import get_engine
 from pybridge.metrics.assessment import assess
@@ -190,11 +190,8 @@ def _aligned(
     """All of the tables in one encoding."""
     tables = {}
     for what, table in given.items():
-        try:
+        with located(paths.get(what, f"The {what} table")):
             real, tables[what] = align(real, table, source="")
-        except InputError as error:
-            source = paths.get(what, f"The {what} table")
-            raise InputError(f"{source}: {error}") from None
     for what, aligned in {"real": real, **tables}.items():
         if len(aligned) < FEWEST_PEOPLE:
             raise InputError(

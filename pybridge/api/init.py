@@ -10,7 +10,7 @@ import pandas as pd
 from pybridge.api.linked_draft import LinkedDraft, draft_tables
 from pybridge.base.arguments import checked
 from pybridge.base.documents import convert
-from pybridge.base.errors import InputError, listing
+from pybridge.base.errors import InputError, listing, located
 from pybridge.base.notes import Note
 from pybridge.base.outputs import check_output, replacing
 from pybridge.base.results import Result
@@ -19,7 +19,7 @@ from pybridge.table.spec import FileOptions
 from pybridge.trial.draft.draft_spec import DraftSpec
 from pybridge.trial.draft.guess import draft
 from pybridge.trial.draft.text import as_toml, no_outcome
-from pybridge.trial.files import naming_file, tables_with
+from pybridge.trial.files import tables_with
 from pybridge.trial.spec import Spec, several
 from pybridge.trial.trial import Trial
 
@@ -165,7 +165,7 @@ def init(
         formats.check_input(inputs[0])
         if out is not None:
             check_output(out, inputs)
-        with naming_file(data):
+        with located(data):
             result = _of_file(inputs[0], options, given)
     if out is not None:
         out, content = Path(out), result.text.encode()

@@ -7,12 +7,11 @@ from typing import Any
 import msgspec
 import pandas as pd
 
-from pybridge.base.errors import InputError, listing
+from pybridge.base.errors import InputError, listing, located
 from pybridge.base.notes import Note
 from pybridge.base.outputs import check_output
 from pybridge.base.results import Result
 from pybridge.table.spec import FileOptions
-from pybridge.trial.files import naming_file
 from pybridge.trial.linked.folder import read_file, table_files
 from pybridge.trial.linked.trial import LinkedTrial
 
@@ -90,7 +89,7 @@ def draft_tables(
             if kind not in _MAY_BE_NO_TABLE or _usual(kind, files):
                 raise
             unread[path.name] = "it cannot be read as a table"
-    with naming_file(data):
+    with located(data):
         trial, left_out = draft_linked(tables, *given)
     trial.sources = tuple(files.values())
     return LinkedDraft(trial, unread | left_out, Path(data).resolve().name), list(trial.sources)

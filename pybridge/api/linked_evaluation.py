@@ -11,7 +11,7 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from pybridge.api.evaluation import FEWEST_PEOPLE, Evaluation
-from pybridge.base.errors import InputError
+from pybridge.base.errors import InputError, located
 from pybridge.base.notes import Note
 from pybridge.base.results import records
 from pybridge.base.words import counted, percent
@@ -139,10 +139,8 @@ def _read(trial: LinkedTrial, what: str, given: Given) -> tuple[OtherTables, tup
     if isinstance(given, str | Path):
         source, given = str(given), read_folder(Path(given), trial.spec)
         paths = tuple(Path(source, table.attrs["file"]) for table in given.values())
-    try:
+    with located(source):
         other = read_like(trial, given)
-    except InputError as error:
-        raise InputError(f"{source}: {error}") from None
     if (people := len(other.tables[trial.spec.people])) < FEWEST_PEOPLE:
         raise InputError(
             f"{source}: {counted(people, 'person has', 'people have')} an id in {trial.spec.id!r} "

@@ -8,9 +8,7 @@ The policy is kept here because regression and imputation, which lie below that 
 from dataclasses import dataclass
 
 MIN_CELL_SIZE = 3  # people behind any released label, count, bin, quantile or model term
-MIN_SUMMARY_SIZE = (
-    5  # people behind a mean and SD, a test or a density; fewer nearly give each value
-)
+MIN_SUMMARY_SIZE = 5  # people behind a mean and SD, a test or a density; fewer disclose values
 MIN_TRIAL_SIZE = 12  # people in a trial that a generator is fitted to
 
 

@@ -1,7 +1,8 @@
 """The errors that users see. The command line prints them without a traceback and exits with 2."""
 
 import difflib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import TypeVar
 
 from pybridge.base.words import some
@@ -59,6 +60,15 @@ def refuse(problems: Sequence[str], source: str = "", error: type[InputError] = 
         if len(problems) == 1:
             raise error(lead + problems[0])
         raise error("\n  - ".join([f"{lead}{len(problems)} problems", *problems]))
+
+
+@contextmanager
+def located(place: object) -> Iterator[None]:
+    """Start any `InputError` of the block with its place, such as a file or a key of the spec."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None
 
 
 def listing(items: Iterable[object], most: int = 8) -> str:

@@ -66,7 +66,7 @@ class Result(ABC):
 
 
 def records(table: pd.DataFrame) -> list[dict[Any, Any]]:
-    """The rows of a table as plain values, with None for a gap."""
+    """The rows of a table as plain values, with None for a missing one."""
     return table.astype(object).where(table.notna(), None).to_dict("records")
 
 

@@ -21,7 +21,7 @@ from pybridge.table import dates, number_parsing, temporal
 from pybridge.table import detection_limits as censoring
 from pybridge.table.codes import are_codes, merging
 from pybridge.table.distinct import FEW_LABELS, SCALE_POINTS, DistinctValues, scale_like
-from pybridge.table.labels import as_number, key, plain
+from pybridge.table.labels import as_number, one_spelling, plain
 from pybridge.table.number_parsing import NOT_A_NUMBER, TEXT, matching
 from pybridge.table.reading_log import CellError, ReadingLog
 from pybridge.table.size_limits import check_limit
@@ -282,7 +282,7 @@ class Cleaner:
         labels: list[Any] = [unicodedata.normalize("NFC", text) for text in column.texts.tolist()]
         if all(isinstance(x, bool | int | float) for x in column.originals):
             labels = column.originals
-        merged = _one_spelling(labels, column.counts, levels)
+        merged = one_spelling(labels, column.counts, levels)
         if merged != labels:
             self.log.note(name, "labels that differ only in case or spacing are read as one")
         order = list(dict.fromkeys(merged))
@@ -301,22 +301,6 @@ def _without(numbers: np.ndarray, missing: tuple[Label, ...]) -> np.ndarray:
     codes += np.array(codes).clip(-1e38, 1e38).astype(np.float32).tolist()  # as Stata stores them
     # R's NA is a signalling NaN, about which NumPy would warn at every step.
     return np.where(np.isnan(numbers) | np.isin(numbers, codes), np.nan, numbers)
-
-
-def _one_spelling(
-    labels: list[Label], counts: np.ndarray, stated: tuple[Label, ...]
-) -> list[Label]:
-    """Each label in its stated spelling, or else its commonest. Stated spellings stay apart."""
-    groups: dict[str, list[int]] = defaultdict(list)
-    for k, label in enumerate(labels):
-        groups[key(label)].append(k)
-    merged = list(labels)
-    for group in groups.values():
-        if len(group) > 1:
-            best = max(group, key=lambda k: (labels[k] in stated, counts[k], -len(str(labels[k]))))
-            for k in group:
-                merged[k] = labels[k] if labels[k] in stated else labels[best]
-    return merged
 
 
 def levels_of(cells: pd.Series) -> tuple[list[Label], np.ndarray]:

@@ -15,6 +15,7 @@ from pybridge.base.errors import InputError, suggest
 from pybridge.table.dates import DAY_MINUTES, Notation
 from pybridge.table.detection_limits import DetectionLimit
 from pybridge.table.expressions import Expression, parse
+from pybridge.table.labels import by_code
 from pybridge.table.spec import DISCRETE, Kind, Label
 
 
@@ -76,9 +77,7 @@ class Column(Document):
 
     def numbers(self, cells: np.ndarray) -> np.ndarray:
         """Its cells as numbers: a level is its label if labels are numbers, or else its code."""
-        if not self.numbered:
-            return cells
-        return np.array([*self.levels, np.nan], float)[np.nan_to_num(cells, nan=-1).astype(int)]
+        return by_code(self.levels, cells) if self.numbered else cells
 
     def censored(self, values: np.ndarray) -> np.ndarray:
         """Which values are substitutes for a detection limit."""
@@ -118,8 +117,7 @@ class Column(Document):
         if other.levels == self.levels[: len(other.levels)]:
             return cells
         code = {label: k for k, label in enumerate(self.levels)}
-        table = np.array([*(code[label] for label in other.levels), np.nan])
-        return table[np.nan_to_num(cells, nan=-1).astype(int)]
+        return by_code([code[label] for label in other.levels], cells)
 
 
 def column_index(columns: Sequence[Column], name: str) -> int:

@@ -1,6 +1,6 @@
 """Between a pandas column and its encoded floats, in both directions."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -106,11 +106,3 @@ def decode_levels(levels: Sequence[Label], codes: np.ndarray, ordered: bool) -> 
         return np.array([*levels, np.nan], float)[codes]
     empty, cells = codes < 0, np.array(levels or [0])[codes]
     return (pd.arrays.BooleanArray if cells.dtype == bool else pd.arrays.IntegerArray)(cells, empty)
-
-
-def frame_attrs(
-    labels: Mapping[str, str], codes: Mapping[str, Mapping[Label, float]]
-) -> dict[Any, Any]:
-    """A DataFrame's `attrs` for `write_table`: variable labels, and the codes of value labels."""
-    attrs = {"labels": dict(labels), "codes": {name: x for name, x in codes.items() if x}}
-    return {key: content for key, content in attrs.items() if content}

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from pybridge.base.errors import InputError, listing, suggest
-from pybridge.table.labels import as_number, matcher
+from pybridge.table.labels import as_number, by_code, matcher
 from pybridge.table.spec import Label
 
 _FLOAT_ERROR = 1e-12  # relative: 0.1 + 0.2 equals 0.3
@@ -33,8 +33,7 @@ class Labels:
 
     def mapped(self, per_level: Sequence[float | None]) -> np.ndarray:
         """Each row's number, from a number per level."""
-        table = np.array([*per_level, None], float)
-        return table[np.where(np.isnan(self.codes), -1, self.codes).astype(int)]
+        return by_code(per_level, self.codes)
 
     def find(self, labels: Sequence[Label]) -> list[int | None]:
         """The codes of these labels; None for one that it lacks."""
@@ -119,7 +118,7 @@ def select(index: np.ndarray, choices: Sequence[Value]) -> Value:
         return Labels(codes, tuple(levels), ordered=True)
     arrays = [numbers(choice) for choice in choices]
     if all(array.ndim == 0 for array in arrays):
-        return Labels(index, ()).mapped([float(array) for array in arrays])
+        return by_code(arrays, index)
     return np.select([index == k for k in range(len(arrays))], arrays, np.nan)
 
 

@@ -7,18 +7,18 @@ smoker == 'yes' and 21 <= `date@Week 4` - randomized <= 35
 import ast
 import functools
 import itertools
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
 
-from pybridge.base.errors import InputError, suggest
+from pybridge.base.errors import InputError, located, suggest
 from pybridge.table import expression_values as ops
 from pybridge.table.expression_syntax import column_names, literal, quote, rename, syntax_tree
 from pybridge.table.expression_values import FUNCTIONS, Labels, Value
-from pybridge.table.labels import matcher
+from pybridge.table.labels import by_code, matcher
 from pybridge.table.precision import to_precision
 from pybridge.table.spec import Label
 
@@ -77,7 +77,7 @@ class Expression:
             return to_precision(self.evaluate(columns, values), target.decimals)
         value = self.value(columns, values)
         if self.is_condition and (codes := _false_and_true(target)):
-            return _finite(Labels(value, ()).mapped(codes), len(values))
+            return _finite(by_code(codes, value), len(values))
         with _blaming(self.text):
             if not isinstance(value, Labels):
                 value = ops.as_labels(np.round(ops.numbers(value), _decimals(target.levels)))
@@ -169,13 +169,9 @@ def parse(text: str) -> Expression:
         return Expression(text, syntax_tree(text), column_names(text))
 
 
-@contextmanager
-def _blaming(text: str) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        shown = text if len(text) <= _SHOWN else text[:_SHOWN] + "..."
-        raise InputError(f'In "{shown}": {error}') from None
+def _blaming(text: str) -> AbstractContextManager[None]:
+    shown = text if len(text) <= _SHOWN else text[:_SHOWN] + "..."
+    return located(f'In "{shown}"')
 
 
 def _read(column: Encoding, cells: np.ndarray, strict: bool) -> Value:

@@ -2,8 +2,11 @@
 
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
+
+import numpy as np
 
 from pybridge.base.errors import InputError, suggest
 from pybridge.table.spec import Label
@@ -28,6 +31,11 @@ def plain(value: Any) -> Label:
     """A cell as a Python value, with 3.0 as 3."""
     value = value.item() if hasattr(value, "item") else value
     return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def by_code(per_level: Sequence[Any] | np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """Each cell's number, from a number per level. It is NaN where the code is."""
+    return np.array([*per_level, np.nan], float)[np.where(np.isnan(codes), -1, codes).astype(int)]
 
 
 def key(label: Any) -> str:
@@ -93,9 +101,7 @@ def visit_time(label: Label) -> tuple[str, float] | None:
 
     Screening and baseline have the unit "", and come before all else in any unit.
     """
-    text = re.sub(
-        r"_arm_\d+$| \(arm \d+: .*\)$", "", key(label)
-    )  # as REDCap ends the names of its events
+    text = re.sub(r"_arm_\d+$| \(arm \d+: .*\)$", "", key(label))  # as REDCap ends an event's name
     if text in _BEFORE:
         return "", _BEFORE[text]
     numbers = re.findall(r"(?:(?<!\w)-)?\d+(?:\.\d+)?", text)
@@ -128,3 +134,17 @@ def in_rank_order(levels: Sequence[Label]) -> list[Label] | None:
         if start
     }
     return [ranks[rank] for rank in sorted(ranks)] if len(ranks) == len(levels) else None
+
+
+def one_spelling(labels: list[Label], counts: np.ndarray, stated: tuple[Label, ...]) -> list[Label]:
+    """Each label in its stated spelling, or else its commonest. Stated spellings stay apart."""
+    groups: dict[str, list[int]] = defaultdict(list)
+    for k, label in enumerate(labels):
+        groups[key(label)].append(k)
+    merged = list(labels)
+    for group in groups.values():
+        if len(group) > 1:
+            best = max(group, key=lambda k: (labels[k] in stated, counts[k], -len(str(labels[k]))))
+            for k in group:
+                merged[k] = labels[k] if labels[k] in stated else labels[best]
+    return merged

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from pybridge.base.errors import InputError, listing
+from pybridge.base.errors import InputError, listing, located
 from pybridge.base.notes import Note
 from pybridge.table import formats
 from pybridge.table.cleaning import Cleaner
@@ -30,7 +30,7 @@ _MISSING = ("NA", ".")
 def read_plain(path: Path) -> PlainTable:
     """The file's one table, with numbers as numbers and text as factors."""
     formats.check_input(path)
-    try:
+    with located(path):
         tables = formats.read(path, FileOptions())
         if len(tables) > 1:
             raise InputError(f"It holds the tables {listing(tables)}. Save one as its own file.")
@@ -46,8 +46,6 @@ def read_plain(path: Path) -> PlainTable:
         frame.attrs = {key: x for key, x in saved.attrs.items() if key in ("labels", "codes")}
         table = PlainTable.of(frame.reset_index(drop=True), [path], notes)
         return replace(table, csv=path) if not notes and _is_plain_csv(path, table) else table
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
 
 
 def _is_plain_csv(path: Path, table: PlainTable) -> bool:

@@ -18,8 +18,9 @@ from pybridge.base.notes import Note
 from pybridge.table.column import Column
 from pybridge.table.labels import plain
 from pybridge.table.reading_log import CellError
+from pybridge.table.size_limits import check_limit, check_shape
 from pybridge.table.spec import LARGEST, Kind, Label
-from pybridge.table.table import Table, column_names
+from pybridge.table.table import Table
 
 DIFFERS = "so the numbers will differ from R's"  # how a note on a departure ends
 UNROUNDED = 300  # decimals
@@ -44,7 +45,7 @@ class PlainTable:
         cls, frame: pd.DataFrame, sources: Sequence[Path] = (), notes: Sequence[Note] = ()
     ) -> "PlainTable":
         """Type a DataFrame's columns. A Categorical keeps its order of levels."""
-        names = column_names(frame)
+        names = _checked_names(frame)
         columns, labels, values = [], [], np.empty(frame.shape, order="F")
         for j, (_, cells) in enumerate(frame.items()):
             levels = _levels(cells)
@@ -62,7 +63,7 @@ class PlainTable:
         """New rows in this table's encoding."""
         if lacking := [name for name in self.frame if name not in frame]:
             raise InputError(f"The new rows have no column {listing(lacking)}.")
-        column_names(frame)
+        _checked_names(frame)
         frame, values = frame[self.frame.columns], np.empty((len(frame), len(self.labels)))
         for j, (_, cells) in enumerate(frame.items()):
             values[:, j] = _encoded(cells, self.labels[j])
@@ -196,3 +197,18 @@ def _filled(
                 new = new.astype(cells.dtype.type)
         array[rows] = new.astype(cells.dtype.type) if cells.dtype.kind == "f" else new
     return array
+
+
+def _checked_names(frame: pd.DataFrame) -> list[str]:
+    """A DataFrame's names as text. Refuses one that is empty, too large or has a name twice."""
+    if not isinstance(frame, pd.DataFrame):
+        raise InputError(f"A table is made from a DataFrame, not a {type(frame).__name__}.")
+    if frame.empty:
+        raise InputError(f"The table has no {'columns' if len(frame) else 'rows'}.")
+    check_shape(*frame.shape)
+    check_limit("variables", frame.shape[1], "Keep fewer columns.")
+    names = pd.Index([str(label) for label in frame.columns])
+    if names.has_duplicates:
+        repeated = listing(names[names.duplicated()].unique())
+        raise InputError(f"More than one column is called {repeated}. Rename them.")
+    return names.tolist()

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from pybridge.base.errors import InputError, listing
 from pybridge.table.reading_log import ReadingLog
-from pybridge.trial.encode import encode_like
+from pybridge.trial.encode_like import encode_like
 from pybridge.trial.schema import Schema, Variable
 from pybridge.trial.trial import Trial
 

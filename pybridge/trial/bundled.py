@@ -6,7 +6,8 @@ from pathlib import Path
 import pandas as pd
 
 from pybridge.base.errors import choose
-from pybridge.trial.spec import Spec, read_spec
+from pybridge.trial.spec import Spec
+from pybridge.trial.spec_parsing import read_spec
 from pybridge.trial.trial import Trial
 
 _FOLDER = Path(__file__).parent / "data"
@@ -47,37 +48,11 @@ class Bundled:
 BUNDLED = {
     table.name: table
     for table in (
-        Bundled(
-            "actg175",
-            "actg175.csv",
-            "speff2trial",
-            "ACTG175",
-        ),
-        Bundled(
-            "actg175-complete",
-            "actg175.csv",
-            "speff2trial",
-            "ACTG175",
-            complete_in="cd496",
-        ),
-        Bundled(
-            "pbcseq",
-            "pbcseq.csv",
-            "survival",
-            "pbcseq",
-        ),
-        Bundled(
-            "rotterdam",
-            "rotterdam.csv",
-            "survival",
-            "rotterdam",
-        ),
-        Bundled(
-            "lalonde",
-            "lalonde.csv",
-            "MatchIt",
-            "lalonde",
-        ),
+        Bundled("actg175", "actg175.csv", "speff2trial", "ACTG175"),
+        Bundled("actg175-complete", "actg175.csv", "speff2trial", "ACTG175", complete_in="cd496"),
+        Bundled("pbcseq", "pbcseq.csv", "survival", "pbcseq"),
+        Bundled("rotterdam", "rotterdam.csv", "survival", "rotterdam"),
+        Bundled("lalonde", "lalonde.csv", "MatchIt", "lalonde"),
     )
 }
 

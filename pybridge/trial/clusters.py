@@ -30,10 +30,8 @@ def without_cluster_labels(trial: Trial) -> Trial:
     schema = trial.schema
     if (j := schema.cluster) is None:
         return trial
-    variables, values = (
-        list(forgetting(schema.variables, {schema.names[j]})),
-        trial.values.copy("F"),
-    )
+    variables = list(forgetting(schema.variables, {schema.names[j]}))
+    values = trial.values.copy("F")
     variables[j], values[:, j] = replace(variables[j], levels=("SYN",), codes=()), 0
     blind = trial.recoded(replace(schema, variables=tuple(variables)), values)
     dropped = set(notes_on_found_rules(schema)) - set(notes_on_found_rules(blind.schema))

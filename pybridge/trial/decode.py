@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec.structs import replace
 
-from pybridge.table.encoding import decode_column, decode_levels, frame_attrs
+from pybridge.table.encoding import decode_column, decode_levels
 from pybridge.table.number_parsing import TEXT
 from pybridge.table.spec import Label
 from pybridge.trial.schema import Schema, Variable
@@ -36,7 +36,7 @@ def decode(schema: Schema, values: np.ndarray, ids: pd.DataFrame | None = None) 
         if variable.slot is None:
             cells = by_variable[indices[0]][person]
         else:
-            grid = np.full((len(long.schedule) if long else 0, len(values)), np.nan)
+            grid = np.full((len(layout.schedule), len(values)), np.nan)
             for j in indices:
                 grid[schema.variables[j].slot] = variable.recode(
                     schema.variables[j], by_variable[j]
@@ -54,7 +54,8 @@ def decode(schema: Schema, values: np.ndarray, ids: pd.DataFrame | None = None) 
         issued = _fresh(len(values), name == unmodelled[-1]) if ids is None else ids[name].array
         columns[name] = issued[person]
     table = pd.DataFrame({name: columns[name] for name in layout.columns}, copy=False)
-    table.attrs = frame_attrs(layout.labels, codes)
+    attrs = {"labels": dict(layout.labels), "codes": {name: x for name, x in codes.items() if x}}
+    table.attrs = {key: content for key, content in attrs.items() if content}
     return table
 
 

@@ -4,23 +4,23 @@ import numpy as np
 import pandas as pd
 from msgspec.structs import asdict, replace
 
-from pybridge.base.errors import InputError, refuse
+from pybridge.base.errors import InputError, located, refuse
 from pybridge.table.column import Column
-from pybridge.table.encoding import encode_as, encode_column, spec_of
+from pybridge.table.encoding import encode_as, encode_column
 from pybridge.table.expressions import parse
 from pybridge.table.reading_log import ReadingLog
-from pybridge.table.rules import fill_derived, in_dependency_order
+from pybridge.table.rules import in_dependency_order
 from pybridge.table.size_limits import check_limit
 from pybridge.table.spec import ColumnSpec
 from pybridge.table.stated_rules import computed_column
 from pybridge.trial.constants import read_constant
-from pybridge.trial.estimand import NO_ESTIMAND
 from pybridge.trial.intercurrent import with_arm_labels
 from pybridge.trial.people import People
 from pybridge.trial.protocol import with_protocol
 from pybridge.trial.rules import VisitNames, with_stated_rules
 from pybridge.trial.schema import Layout, Role, Schema, Variable
-from pybridge.trial.spec import UNPLANNED, Spec, TimeToEvent, contradictions, several
+from pybridge.trial.spec import Spec, TimeToEvent, several
+from pybridge.trial.spec_parsing import contradictions
 
 Encoded = tuple[Variable, np.ndarray]
 _TIME_ORDER: list[Role] = ["baseline", "arm", "cluster", "visit", "outcome", "event", "time"]
@@ -97,7 +97,7 @@ def _computed(people: People, name: str, parts: list[Encoded]) -> list[Encoded]:
     spec, variables = people.spec, [variable for variable, _ in parts]
     names, text = VisitNames(variables, people.schedule), spec.derived[name]
     slots = {variable.name: variable.slot or 0 for variable in variables}
-    try:
+    with located(f"[derived] {name}"):
         if people.repeated(name):  # at each visit by which its parents are known
             at = {slot: names.at(text, slot) for slot in range(len(people.schedule))}
             texts = {
@@ -114,8 +114,6 @@ def _computed(people: People, name: str, parts: list[Encoded]) -> list[Encoded]:
         column, cells = computed_column(
             name, formulas, variables, values, spec.column(name), people.cleaner
         )
-    except InputError as error:
-        raise InputError(f"[derived] {name}: {error}") from None
     position = people.table.shape[1] + list(spec.derived).index(name)
     variable = Variable(**asdict(column), column=name, position=position, role=_role(spec, name))
     if people.repeated(name):
@@ -158,9 +156,8 @@ def _per_visit(people: People, column: Variable, by_slot: dict[int, np.ndarray])
     """A repeated column at each visit that measured it. At the last, it may be the outcome."""
     spec = people.spec
     parts: list[Encoded] = []
-    starts_at_baseline = bool(set(spec.baseline) & set(spec.measured))
     for slot, cells in by_slot.items():
-        label, visit = people.schedule[slot], slot - starts_at_baseline
+        label, visit = people.schedule[slot], slot - spec.starts_at_baseline
         if np.isnan(cells).all():
             people.log.note(column.name, f"nobody has it at visit {label}, so it stays empty")
             continue
@@ -206,55 +203,3 @@ def _with_empty_rows(schema: Schema, values: np.ndarray, people: People) -> Layo
     # Somebody who came to no visit has an empty row in any table.
     missed = possible & ~seen & seen.any(axis=1, keepdims=True)
     return replace(schema.layout, empty_rows=bool(has_row[missed].sum() > missed.sum() / 2))
-
-
-def encode_like(
-    table: pd.DataFrame, schema: Schema, spec: Spec | None, log: ReadingLog
-) -> tuple[Schema, np.ndarray]:
-    """Another table's values under a trial's variables, with any levels of its own added.
-
-    Nothing is inferred and no bound is checked. `spec` gives the missing codes and the filter.
-    """
-    spec = spec_like(schema, spec)
-    people = People(table, spec, log, real=False)
-    variables = list(schema.variables)
-    values = np.empty((len(people), len(variables)), order="F")
-    for name in (name for name in spec.modelled if name in people.table):
-        with log.collecting():
-            cells = people.cells(name, spec.columns[name])
-            for j in schema.of_column(name):
-                variables[j], rows = encode_as(variables[j], cells, j != schema.cluster)
-                slot = variables[j].slot
-                values[:, j] = people.once(name, rows) if slot is None else people.at(rows, slot)
-    log.raise_problems()
-    if lacking := [j for j, v in enumerate(variables) if v.column not in people.table]:
-        values[:, lacking] = np.nan  # derived columns, which a table may leave out
-        computed = values.copy()
-        fill_derived(variables, computed)
-        values[:, lacking] = computed[:, lacking]
-    return replace(schema, variables=tuple(variables)), values
-
-
-def spec_like(schema: Schema, spec: Spec | None) -> Spec:
-    """The spec that reads another table as the trial with this schema, and spec, was read."""
-    arm = schema.variables[schema.arm].column
-    spec, long, columns = spec or Spec(arm), schema.layout.long, {}
-    for v in schema.variables:
-        stated = spec.column(v.column)
-        columns[v.column] = replace(spec_of(v, stated.missing_codes), unreadable=stated.unreadable)
-    repeated = dict.fromkeys(v.column for v in schema.variables if v.slot is not None)
-    return replace(
-        spec,
-        id=schema.layout.id if long else (),
-        baseline=tuple(name for name in columns if name != arm and name not in repeated),
-        visits=tuple(repeated),
-        outcome=None,
-        cluster=None,
-        secondary=(),
-        constants=(),
-        interactions=(),
-        analysis=UNPLANNED,
-        estimand=NO_ESTIMAND,
-        columns=columns,
-        long=long,
-    )

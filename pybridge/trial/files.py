@@ -1,7 +1,7 @@
 """Tables in and out of files."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from itertools import chain
 from os import PathLike
 from pathlib import Path
@@ -11,14 +11,15 @@ import pandas as pd
 from msgspec.structs import replace
 
 from pybridge.base.arguments import checked
-from pybridge.base.errors import InputError, listing
+from pybridge.base.errors import InputError, listing, located
 from pybridge.base.outputs import check_output, replacing
 from pybridge.table import formats
 from pybridge.table.reading_log import ReadingLog
 from pybridge.table.spec import FileOptions
-from pybridge.trial.encode import spec_like
+from pybridge.trial.encode_like import spec_like
 from pybridge.trial.rows import find_columns
-from pybridge.trial.spec import Spec, as_spec
+from pybridge.trial.spec import Spec
+from pybridge.trial.spec_parsing import as_spec
 from pybridge.trial.trial import Trial
 
 
@@ -53,7 +54,7 @@ def read_trial(
     spec = required_spec(Path(path)) if spec is None else spec
     sources = [Path(name) for name in (path, spec) if isinstance(name, str | PathLike)]
     spec = as_spec(spec)
-    with naming_file(path):
+    with located(path):
         trial = Trial(_the_table(Path(path), spec.file, spec.named), spec)
     trial.sources, trial.origin = tuple(sources), trial.origin and trial.origin.numbered()
     return trial
@@ -108,7 +109,7 @@ def read_table(
     """
     spec = Spec("") if spec is None else as_spec(spec)
     formats.check_input(Path(path))
-    with naming_file(path):
+    with located(path):
         table = _the_table(Path(path), spec.file, spec.named if spec.arm else ())
     return _cleaned(table, spec, range(table.shape[1]), strict=False)
 
@@ -131,7 +132,7 @@ def read_like(path: str | Path, real: Trial, synthetic: bool = True) -> pd.DataF
         return _cleaned(table, replace(spec, file=options), chain(*places.values()), strict=True)
 
     formats.check_input(Path(path))
-    with naming_file(path):
+    with located(path):
         if stated != plain:
             with suppress(InputError):
                 return read(plain)
@@ -141,7 +142,7 @@ def read_like(path: str | Path, real: Trial, synthetic: bool = True) -> pd.DataF
 def check_table_output(path: str | Path, inputs: Iterable[str | Path | None] = ()) -> None:
     """Refuse, before any long work, a name that `write_table` would refuse."""
     check_output(path, inputs)
-    with naming_file(path):
+    with located(path):
         formats.check_writable(path)
 
 
@@ -170,17 +171,8 @@ def write_table(
     1   NaN
     """
     path = Path(path)
-    with replacing(path, inputs) as scratch, naming_file(path):
+    with replacing(path, inputs) as scratch, located(path):
         formats.write(table, scratch, path.stem)
-
-
-@contextmanager
-def naming_file(path: str | Path) -> Iterator[None]:
-    """Name the file in any `InputError` of the block."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
 
 
 def tables_with(path: Path, options: FileOptions, names: Sequence[str]) -> dict[str, pd.DataFrame]:

@@ -77,7 +77,7 @@ def _with_rules_of_every_visit(
 ) -> tuple[Variable, ...]:
     """The variables with the rules of a table that has a row per person and visit."""
     variables = list(schema.variables)
-    names = VisitNames(variables, schema.layout.long.schedule if schema.layout.long else ())
+    names = VisitNames(variables, schema.layout.schedule)
     columns, cells, stacked = _stacked(schema, values, roles, names)
     for c, form, rule in all_rules(find_rules(columns, cells, stacked, collinear)):
         if not rule.found:

@@ -134,7 +134,7 @@ def _visits(column: _EventColumn, people: People, schema: Schema) -> np.ndarray:
     spec, long = people.spec, schema.layout.long
     labels: list[Label]
     if long:
-        skipped = int(bool(set(spec.baseline) & set(spec.measured)))
+        skipped = int(spec.starts_at_baseline)
         labels, places = list(long.schedule), np.maximum(np.arange(len(long.schedule)) - skipped, 0)
         find = matcher(labels, schema.layout.visit_codes)
     else:

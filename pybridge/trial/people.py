@@ -165,11 +165,8 @@ class People:
         if not len(again):
             return
         first, second = rows[cell == cell[again[0]]][:2]
-        visit, what, remedy = (
-            "",
-            "id",
-            "add [long] for a row per visit or [filter] for one per event",
-        )
+        visit, what = "", "id"
+        remedy = "add [long] for a row per visit or [filter] for one per event"
         if self.spec.long:
             visit = f" at visit {self.schedule[self._slot[first]]}"
             what, remedy = "id and visit", "keep one parameter or record with [filter]"

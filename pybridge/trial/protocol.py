@@ -141,7 +141,7 @@ def _visit_times(schema: Schema, spec: Spec) -> tuple[float, ...]:
     if long is None:
         return spec.visit_times
     times = spec.visit_times or (() if long.visit else tuple(map(float, long.schedule)))
-    visits = len(long.schedule) - bool(set(spec.baseline) & set(spec.measured))
+    visits = len(long.schedule) - spec.starts_at_baseline
     if times and len(times) not in (visits, len(long.schedule)):
         raise InputError(
             f"`visit_times` has {len(times)} times for the visits {listing(long.schedule)}."

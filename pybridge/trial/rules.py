@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from pybridge.base.errors import InputError, suggest
+from pybridge.base.errors import InputError, located, suggest
 from pybridge.table.column import Rule
 from pybridge.table.expressions import parse, quote
 from pybridge.table.labels import key, matcher
@@ -75,15 +75,12 @@ class VisitNames:
 def with_stated_rules(schema: Schema, values: np.ndarray, spec: Spec, log: ReadingLog) -> Schema:
     """The schema with the spec's formulas, conditions and row rules, each with its slips."""
     variables = list(schema.variables)
-    names = VisitNames(variables, schema.layout.long.schedule if schema.layout.long else ())
+    names = VisitNames(variables, schema.layout.schedule)
     for where, form, column, text in spec.stated_rules():
-        with log.collecting():
-            try:
-                for j, rule in instances(variables, names, form, column, text):
-                    _check(variables, j, form, rule)
-                    variables[j] = with_rule(variables[j], form, rule)
-            except InputError as error:
-                raise InputError(f"{where}: {error}") from None
+        with log.collecting(), located(where):
+            for j, rule in instances(variables, names, form, column, text):
+                _check(variables, j, form, rule)
+                variables[j] = with_rule(variables[j], form, rule)
     log.raise_problems()
     for j, variable in enumerate(variables):
         if (k := _preceding(schema, values, j, spec)) is not None:
@@ -154,7 +151,7 @@ def generalized(schema: Schema) -> Iterator[tuple[SpecRule, bool]]:
     The last visits come first, as at the first one a value and its baseline are the same.
     """
     variables = schema.variables
-    names = VisitNames(variables, schema.layout.long.schedule if schema.layout.long else ())
+    names = VisitNames(variables, schema.layout.schedule)
     left = {(j, form, r.text): r.slips for j, form, r in all_rules(variables) if r.found}
     while left:
         j, form, text = first = next(reversed(left))

@@ -86,6 +86,11 @@ class Layout(Document):
     empty_rows: bool = False  # a missed visit has a row
     constants: tuple[Constant, ...] = ()
 
+    @property
+    def schedule(self) -> tuple[Label, ...]:
+        """The visits of a long table, in time order. A wide one has none."""
+        return self.long.schedule if self.long else ()
+
 
 class Schema(Document, dict=True):
     """The variables in time order, and the trial's design."""
@@ -239,7 +244,7 @@ class Schema(Document, dict=True):
 
     def attendance(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Per person and visit of a long table: whether it has a value, and whether it could."""
-        visits = len(self.layout.long.schedule) if self.layout.long else 0
+        visits = len(self.layout.schedule)
         seen, possible = np.zeros((2, len(values), visits), dtype=bool)
         for j, variable in enumerate(self.variables):
             if variable.slot is not None:

@@ -23,7 +23,8 @@ from pybridge.trial.found_rules import notes_on_found_rules, with_found_rules
 from pybridge.trial.intercurrent import IntercurrentEvents, read_events
 from pybridge.trial.origin import RowOrigin, uniquely_indexed
 from pybridge.trial.schema import Schema
-from pybridge.trial.spec import Spec, as_spec
+from pybridge.trial.spec import Spec
+from pybridge.trial.spec_parsing import as_spec
 
 
 class Trial(Result):
@@ -194,6 +195,7 @@ class Trial(Result):
         trial = Trial.from_values(schema, values, self.notes, self.times)
         trial.spec, trial.ids, trial._searched = self.spec, self.ids, self._searched
         trial.origin, trial.sources, trial.events = self.origin, self.sources, self.events
+        trial._arm_changes = self._arm_changes
         return trial
 
     def with_found_rules(self) -> "Trial":
@@ -224,7 +226,7 @@ class Trial(Result):
         assert self.spec is not None
         trial = self.recoded(with_found_rules(self.schema, self.values, self.spec), self.values)
         trial.notes = distinct((*self.notes, *notes_on_found_rules(trial.schema)))
-        trial._searched, trial._arm_changes = True, self._arm_changes
+        trial._searched = True
         return trial
 
     def take(self, rows: np.ndarray) -> "Trial":

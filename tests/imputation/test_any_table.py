@@ -12,7 +12,7 @@ from pybridge.engines.r.install import find_home
 from pybridge.imputation.box_cox import impute_box_cox
 from pybridge.imputation.chained_equations import impute_table
 from pybridge.imputation.missforest import missforest
-from pybridge.table.table import Table
+from pybridge.table.plain_table import PlainTable
 
 M, ITERATIONS, SEED = 5, 5, 123
 
@@ -31,10 +31,10 @@ def folder(tmp_path_factory):
 @pytest.mark.parametrize("name", ["nhanes", "nhanes2"])
 def test_nhanes_equals_mice_in_every_cell(folder, name, engine):
     frame = pd.read_csv(folder / f"{name}.csv")
-    numbers = {column: {"type": "continuous"} for column in frame.select_dtypes("number")}
-    table = Table.from_frame(frame, numbers)
+    plain = PlainTable.of(frame)
+    table = plain.table
     drawn = impute_table(table, get_engine(engine), m=M, iterations=ITERATIONS, seed=SEED)
-    ours = pd.concat([table.to_frame(drawn.table(i)) for i in range(M)])
+    ours = pd.concat([plain.to_frame(drawn.table(i)) for i in range(M)])
     assert table.missing.sum() == 27
     assert (ours.to_numpy() == pd.read_csv(folder / f"{name}.csv.out").to_numpy()).all()
 
@@ -52,5 +52,5 @@ def test_the_other_imputations_need_no_arm_either(impute):
     x = rng.normal(size=300)
     whole = pd.DataFrame({"x": x, "y": np.exp(x + rng.normal(0, 0.2, 300))}).round(3)
     lost = rng.random(300) < 0.3
-    completed = impute(Table.from_frame(whole.assign(y=whole.y.mask(lost)))).table(0)
+    completed = impute(PlainTable.of(whole.assign(y=whole.y.mask(lost))).table).table(0)
     assert np.corrcoef(np.log(completed[lost, 1]), np.log(whole.y[lost]))[0, 1] > 0.9

@@ -10,7 +10,7 @@ from pybridge.engines import get_engine
 from pybridge.regression.regressor import Regressor
 from pybridge.table.cases import Cases
 from pybridge.table.formula import formula_design, parse_formula
-from pybridge.table.table import Table
+from pybridge.table.plain_table import PlainTable
 
 
 @pytest.fixture(scope="module")
@@ -22,7 +22,7 @@ def frame():
 
 
 def fitted(frame, response, predictors, family, **options):
-    table = Table.from_frame(frame)
+    table = PlainTable.of(frame).table
     regressor = Regressor(table.columns, get_engine("python"), **options)
     columns = [table.index(name) for name in predictors]
     cases, place = Cases.of(table.values), ("fit", response)
@@ -31,7 +31,7 @@ def fitted(frame, response, predictors, family, **options):
 
 
 def test_a_formula_gives_treatment_contrasts_and_their_products(frame):
-    table = Table.from_frame(frame)
+    table = PlainTable.of(frame).table
     terms = parse_formula("y ~ site * log(age)", table.columns).expand(table.columns, table.values)
     sites, log = pd.get_dummies(frame.site).to_numpy()[:, 1:], np.log(frame[["age"]].to_numpy())
     expected = np.hstack([np.ones_like(log), sites, log, sites * log])

@@ -11,7 +11,7 @@ from pybridge.base.documents import to_json
 from pybridge.trial.align import align
 from pybridge.trial.decode import decode
 from pybridge.trial.files import read_like, read_table
-from pybridge.trial.spec import parse_spec
+from pybridge.trial.spec_parsing import parse_spec
 
 KEYS = {"id": "id", "arm": "arm", "baseline": ["site", "start", "wt"], "outcome": "sev"}
 SPEC = parse_spec(KEYS)

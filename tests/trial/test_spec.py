@@ -14,7 +14,8 @@ from hypothesis import strategies as st
 from pybridge import InputError, Trial
 from pybridge.base.documents import to_json
 from pybridge.table.spec import ColumnSpec, FileOptions
-from pybridge.trial.spec import Long, Spec, TimeToEvent, read_spec
+from pybridge.trial.spec import Long, Spec, TimeToEvent
+from pybridge.trial.spec_parsing import read_spec
 
 person, week = np.repeat(np.arange(12), 2), np.tile([0, 4], 12)
 LONG = pd.DataFrame(

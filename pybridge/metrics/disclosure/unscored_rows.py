@@ -10,7 +10,7 @@ from pybridge.metrics.profile import Profile
 from pybridge.metrics.score import ALL, GradedScore
 from pybridge.table.reading_log import ReadingLog
 from pybridge.trial.align import align
-from pybridge.trial.encode import spec_like
+from pybridge.trial.encode_like import spec_like
 from pybridge.trial.people import People
 from pybridge.trial.rows import find_columns
 from pybridge.trial.trial import Trial

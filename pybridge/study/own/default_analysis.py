@@ -6,7 +6,8 @@ import pandas as pd
 
 from pybridge.table.expression_syntax import quote
 from pybridge.table.plain_table import PlainTable
-from pybridge.trial.spec import Spec, as_spec
+from pybridge.trial.spec import Spec
+from pybridge.trial.spec_parsing import as_spec
 from pybridge.trial.trial import Trial
 
 _OUTCOMES = ("y", "outcome")

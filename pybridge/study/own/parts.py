@@ -18,7 +18,7 @@ from pybridge.study.own.tables import (
 )
 from pybridge.trial.bundled import BUNDLED
 from pybridge.trial.files import read_table
-from pybridge.trial.spec import as_spec
+from pybridge.trial.spec_parsing import as_spec
 from pybridge.trial.trial import Trial
 
 _PYTHON_REFERENCE = re.compile(r"[\w./-]+:[\w.]+")

@@ -11,7 +11,7 @@ from pybridge.base.seeds import derive
 from pybridge.study.own.calls import BoundCall
 from pybridge.study.own.fingerprint import Fingerprint
 from pybridge.table.reading_log import ReadingLog
-from pybridge.trial.encode import encode_like
+from pybridge.trial.encode_like import encode_like
 from pybridge.trial.spec import Spec
 from pybridge.trial.trial import Trial
 

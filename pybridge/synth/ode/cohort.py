@@ -13,7 +13,7 @@ from pybridge.engines import get_engine
 from pybridge.regression.forward_selection import PEOPLE_PER_WEIGHT_TERM
 from pybridge.table.reading_log import ReadingLog
 from pybridge.trial.align import align
-from pybridge.trial.encode import encode_like, spec_like
+from pybridge.trial.encode_like import encode_like, spec_like
 from pybridge.trial.people import People
 from pybridge.trial.regressor import trial_regressor
 from pybridge.trial.rows import find_columns

@@ -14,7 +14,8 @@ from pybridge.table.cleaning import levels_of
 from pybridge.table.labels import words
 from pybridge.table.spec import Label
 from pybridge.trial.rows import first_values, number_people
-from pybridge.trial.spec import Spec, parse_spec, several
+from pybridge.trial.spec import Spec, several
+from pybridge.trial.spec_parsing import parse_spec
 
 
 @dataclass

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from pybridge.base.disclosure_policy import MIN_CELL_SIZE
 from pybridge.base.documents import Document
-from pybridge.base.errors import InputError
+from pybridge.base.errors import located
 from pybridge.table.cleaning import levels_of, numbers_of
 from pybridge.table.expressions import literal, parse, quote
 from pybridge.table.labels import matcher
@@ -132,10 +132,8 @@ def comparisons(tables: Tables, spec: LinkedSpec) -> tuple[Comparison, ...]:
     for name, stated in spec.tables.items():
         rows = TableRows(tables, spec, name)
         for k, analysis in enumerate(stated.analyses or _usual(rows, stated)):
-            try:
+            with located(f"[[tables.{name}.analyses]]"):
                 rows.check(analysis, of_people=isinstance(stated, Events))
-            except InputError as error:
-                raise InputError(f"[[tables.{name}.analyses]]: {error}") from None
             title = _title(name, analysis.outcome, analysis)
             analysis = replace(analysis, event=analysis.event or _event(rows, stated))
             if isinstance(stated, Events):

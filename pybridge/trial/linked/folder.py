@@ -8,12 +8,12 @@ from typing import Any
 import pandas as pd
 
 from pybridge.base.arguments import checked
-from pybridge.base.errors import InputError, listing
+from pybridge.base.errors import InputError, listing, located
 from pybridge.base.outputs import check_folder, check_output, filling
 from pybridge.table import formats
 from pybridge.table.size_limits import check_limit
 from pybridge.table.spec import FileOptions
-from pybridge.trial.files import naming_file, required_spec, write_table
+from pybridge.trial.files import required_spec, write_table
 from pybridge.trial.linked.spec import LinkedSpec, as_linked_spec
 from pybridge.trial.linked.trial import LinkedTrial
 
@@ -41,7 +41,7 @@ def table_files(folder: Path, names: Iterable[str] | None = None) -> dict[str, P
 def read_file(path: Path, options: FileOptions) -> pd.DataFrame:
     """A file's one table as it was saved, with the file's name in its `attrs`."""
     formats.check_input(path)
-    with naming_file(path):
+    with located(path):
         tables = formats.read(path, options)
         if len(tables) > 1:
             raise InputError(
@@ -89,7 +89,7 @@ def read_linked(
     sources = [Path(spec)] if isinstance(spec, str | PathLike) else []
     folder, spec = Path(folder), as_linked_spec(spec)
     tables = read_folder(folder, spec)
-    with naming_file(folder):
+    with located(folder):
         trial = LinkedTrial(tables, spec)
     trial.sources = (*sources, *(folder / table.attrs["file"] for table in tables.values()))
     return trial
@@ -106,7 +106,7 @@ def output_files(
         if Path(file).name != file or file.startswith("."):
             raise InputError(f"{file!r} cannot be the name of a file in {folder}.")
         paths[name] = folder / formats.writable_name(file)
-        with naming_file(paths[name]):
+        with located(paths[name]):
             formats.check_writable(paths[name])
         if folder.exists():
             check_output(folder / file, inputs)

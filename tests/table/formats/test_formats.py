@@ -18,7 +18,7 @@ from hypothesis import strategies as st
 from pybridge import InputError, Trial, init, read_trial, write_table
 from pybridge.table.formats.formula_guard import guarded, unguarded
 from pybridge.trial.files import read_table
-from pybridge.trial.spec import parse_spec
+from pybridge.trial.spec_parsing import parse_spec
 
 SPEC = parse_spec({"arm": "arm", "baseline": ["x"]})
 WRITERS = {"dta": pyreadstat.write_dta, "sav": pyreadstat.write_sav, "xpt": pyreadstat.write_xport}

@@ -6,7 +6,7 @@ import pyreadstat
 import pytest
 
 from pybridge import InputError, Trial, evaluate, init, read_trial
-from pybridge.trial.spec import parse_spec
+from pybridge.trial.spec_parsing import parse_spec
 
 WRITERS = {
     "csv": lambda table, path, column_labels: table.to_csv(path, index=False),

@@ -14,7 +14,7 @@ import pytest
 
 from pybridge import InputError, init, read_trial, write_table
 from pybridge.trial.files import read_table
-from pybridge.trial.spec import parse_spec
+from pybridge.trial.spec_parsing import parse_spec
 
 pytestmark = pytest.mark.r
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pybridge.base.errors import InputError, listing, suggest
+from pybridge.base.errors import InputError, listing, located, suggest
 from pybridge.table.labels import likely_control
 from pybridge.table.size_limits import check_shape
 from pybridge.trial.draft import column_types, design
@@ -18,7 +18,6 @@ from pybridge.trial.draft.draft_spec import DraftSpec, fixed_within
 from pybridge.trial.draft.identifiers import drop_identifiers
 from pybridge.trial.draft.outcomes import times_to_event
 from pybridge.trial.draft.repeated_measures import visit_columns
-from pybridge.trial.files import naming_file
 from pybridge.trial.linked.draft import conventions, follow_up, kinds
 from pybridge.trial.linked.draft.conventions import first
 from pybridge.trial.linked.trial import person_numbers
@@ -41,7 +40,7 @@ def draft_structure(
     plans: dict[str, DraftSpec] = {}
     for name, table in tables.items():
         if own := _spelled(table, id) or first(map(str, table), (f"{ID}|{PERSON}",)):
-            with naming_file(table.attrs.get("file", name)):
+            with located(table.attrs.get("file", name)):
                 plans[name] = _cleaned(table, own, _spelled(table, arm or "") or "", file)
         else:
             found.left_out[name] = f"it has no column {id!r}"

@@ -40,6 +40,10 @@ class CellFormat:
     limits: tuple[censoring.DetectionLimit, ...] = ()
 
 
+class DecimalMarkError(CellError):
+    """A column holds numbers, but its mark could be one of decimals or of thousands."""
+
+
 class Cleaner:
     """Cleans the columns of one table, which share its conventions (decimal mark, `NA`).
 
@@ -238,9 +242,8 @@ class Cleaner:
         if others == {"."} and usual == ".":
             return "."
         remedy = 'State decimal = "." or decimal = "," under [file].'
-        raise column.cell_error(
-            open_to_both, f", where {mark!r} could mark decimals or thousands. {remedy}"
-        )
+        complaint = f", where {mark!r} could mark decimals or thousands. {remedy}"
+        raise DecimalMarkError(column.cells, column.per_row(open_to_both, False), complaint)
 
     @cached_property
     def _conventions(self) -> set[str]:

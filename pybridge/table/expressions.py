@@ -16,6 +16,7 @@ import numpy as np
 
 from pybridge.base.errors import InputError, located, suggest
 from pybridge.table import expression_values as ops
+from pybridge.table.expression_forms import Linear, as_linear, conjuncts, date_weight, is_condition
 from pybridge.table.expression_syntax import column_names, literal, quote, rename, syntax_tree
 from pybridge.table.expression_values import FUNCTIONS, Labels, Value
 from pybridge.table.labels import by_code, matcher
@@ -35,7 +36,6 @@ _TESTS: dict[type, np.ufunc] = {
 _SHOWN = 80  # characters of an expression in a message
 
 Aliases = Mapping[str, int] | None  # further names for columns, with their positions
-Linear = tuple[float, dict[str, float]]  # an intercept, and a slope per column
 
 
 class Encoding(Protocol):
@@ -118,12 +118,17 @@ class Expression:
     @property
     def is_condition(self) -> bool:
         """Whether its result is true or false."""
-        return _is_condition(self.tree)
+        return is_condition(self.tree)
+
+    def gives_date(self, columns: Sequence[Encoding]) -> bool:
+        """Whether its result is a date, as a date plus a duration or the earlier of two is."""
+        dates = {column.name for column in columns if column.kind == "date"}
+        return bool(np.isclose(date_weight(self.tree, dates), 1))
 
     @functools.cached_property
     def linear(self) -> Linear | None:
         """Its intercept and slopes, if it is a linear function of its columns' numbers."""
-        return _linear(self.tree)
+        return as_linear(self.tree)
 
     @functools.cached_property
     def functions(self) -> frozenset[str]:
@@ -146,7 +151,7 @@ class Expression:
     def comparisons(self) -> list[tuple["Expression", str, "Expression"]]:
         """The inequalities that must all hold for it to be true, as (less, "<" or "<=", more)."""
         found = []
-        for node in _conjuncts(self.tree):
+        for node in conjuncts(self.tree):
             if isinstance(node, ast.Compare):
                 sides = itertools.pairwise(map(self._part, (node.left, *node.comparators)))
                 for (left, right), op in zip(sides, node.ops, strict=True):
@@ -238,58 +243,3 @@ def _test(op: ast.cmpop, left: Value, right: Value) -> np.ndarray:
     if isinstance(op, ast.NotIn):
         return 1 - ops.among(left, right)
     return ops.compare(_TESTS[type(op)], left, right)
-
-
-def _is_condition(node: ast.expr) -> bool:
-    match node:
-        case ast.IfExp():
-            return _is_condition(node.body) and _is_condition(node.orelse)
-        case ast.UnaryOp(op=ast.Not()) | ast.Call(func=ast.Name(id="is_missing")):
-            return True
-    return isinstance(node, ast.Compare | ast.BoolOp)
-
-
-def _conjuncts(node: ast.expr) -> list[ast.expr]:
-    if isinstance(node, ast.BoolOp) and isinstance(node.op, ast.And):
-        return [part for value in node.values for part in _conjuncts(value)]
-    return [node]
-
-
-def _linear(node: ast.expr) -> Linear | None:
-    match node:
-        case ast.Name():
-            return 0.0, {node.id: 1.0}
-        case ast.Constant(value=float() | int() as number):
-            return float(number), {}
-        case ast.UnaryOp(op=ast.USub()):
-            return _combined([(-1.0, node.operand)])
-        case ast.BinOp(op=ast.Add() | ast.Sub()):
-            sign = 1.0 if isinstance(node.op, ast.Add) else -1.0
-            return _combined([(1.0, node.left), (sign, node.right)])
-        case ast.BinOp(op=ast.Mult() | ast.Div()):
-            left, right = _linear(node.left), _linear(node.right)
-            if left is None or right is None:
-                return None
-            if isinstance(node.op, ast.Div):
-                return _scaled(left, 1 / right[0]) if right[0] and not right[1] else None
-            constant, rest = (right, left) if left[1] else (left, right)
-            return None if constant[1] else _scaled(rest, constant[0])
-        case ast.Call(func=ast.Name(id="sum" | "mean" | "observed_sum" | "observed_mean" as name)):
-            weight = 1.0 if name.endswith("sum") else 1 / len(node.args)
-            return _combined([(weight, argument) for argument in node.args])
-    return None
-
-
-def _scaled(linear: Linear, factor: float) -> Linear:
-    return linear[0] * factor, {name: slope * factor for name, slope in linear[1].items()}
-
-
-def _combined(parts: list[tuple[float, ast.expr]]) -> Linear | None:
-    intercept, slopes = 0.0, dict[str, float]()
-    for weight, node in parts:
-        if (part := _linear(node)) is None:
-            return None
-        intercept += weight * part[0]
-        for name, slope in part[1].items():
-            slopes[name] = slopes.get(name, 0.0) + weight * slope
-    return intercept, slopes

@@ -16,7 +16,7 @@ from pandas.api import types
 from pybridge.base.errors import InputError, listing, located
 from pybridge.base.notes import Note
 from pybridge.table import formats
-from pybridge.table.cleaning import Cleaner
+from pybridge.table.cleaning import Cleaner, DecimalMarkError
 from pybridge.table.distinct import FEW_LABELS
 from pybridge.table.number_parsing import TEXT, code_like, matching
 from pybridge.table.plain_table import DIFFERS, PlainTable
@@ -66,7 +66,6 @@ def _read_column(cells: pd.Series, cleaner: Cleaner) -> tuple[Any, str]:
         return cells, ""
     if not cleaner.attrs.get("typeless"):
         return cells.mask(cells == ""), ""  # as SAS and Stata store missing text
-    cleaned, fault = _cleaned(cells, cleaner)
     saved = cells.astype(TEXT).fillna("")
     texts = saved.str.strip()
     empty = matching(texts, "NA|")
@@ -74,12 +73,11 @@ def _read_column(cells: pd.Series, cleaner: Cleaner) -> tuple[Any, str]:
     numeric, codes = matching(known, _R_NUMBER).all(), code_like(known).any()
     if numeric and not codes and cleaner.attrs.get("separator") != ";":
         return texts.mask(empty).astype("float64[pyarrow]").to_numpy(float, na_value=np.nan), ""
+    cleaned = _cleaned(cells, cleaner, may_be_labels=known.nunique() <= FEW_LABELS)
     if cleaned is not None and cleaned.dtype.kind in "fMm":
         commas = cleaner.attrs.get("separator") == ";" and matching(known, r"-?[\d,]+").all()
         read_as = "numbers" if cleaned.dtype.kind == "f" else "dates or times"
         return cleaned, "" if numeric or commas else f"is read as {read_as}, and by R as a factor"
-    if fault is not None and (known.nunique() > FEW_LABELS or "decimals" in str(fault)):
-        raise fault
     labels = texts.mask(empty | matching(texts, r"\."))
     if numeric:
         return labels, "is read as labels, such as 006, and by R as numbers"
@@ -88,13 +86,19 @@ def _read_column(cells: pd.Series, cleaner: Cleaner) -> tuple[Any, str]:
     return labels, ""
 
 
-def _cleaned(cells: pd.Series, cleaner: Cleaner) -> tuple[pd.Series | None, InputError | None]:
-    """The column as a trial's would be cleaned, or else why it is neither numbers nor labels."""
+def _cleaned(cells: pd.Series, cleaner: Cleaner, may_be_labels: bool) -> pd.Series | None:
+    """The column as a trial's would be cleaned. One that needs a spec is labels, or is refused."""
     try:
         cleaned = cleaner.clean(cells, ColumnSpec())
     except CellError as error:
-        return None, InputError(f"{error} Those settings go in a spec; `pybridge init` drafts one.")
-    if cleaner.spellings[cells.name].limits:
-        remedy = "Those need a spec, which `pybridge init` drafts."
-        return None, InputError(f"Column {cells.name!r} has detection limits. {remedy}")
-    return cleaned, None
+        if may_be_labels and not isinstance(error, DecimalMarkError):
+            return None
+        raise InputError(
+            f"{error} Those settings go in a spec; `pybridge init` drafts one."
+        ) from None
+    if not cleaner.spellings[cells.name].limits:
+        return cleaned
+    if may_be_labels:
+        return None
+    remedy = "Those need a spec, which `pybridge init` drafts."
+    raise InputError(f"Column {cells.name!r} has detection limits. {remedy}")

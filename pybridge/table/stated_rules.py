@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from pybridge.base.words import counted
 from pybridge.table.cleaning import Cleaner
-from pybridge.table.column import Column, Rule, column_index
+from pybridge.table.column import Column, Rule
 from pybridge.table.dates import from_seconds
 from pybridge.table.encoding import encode_column
 from pybridge.table.expression_values import Labels
@@ -24,8 +24,6 @@ from pybridge.table.rules import (
     without_rules,
 )
 from pybridge.table.spec import ColumnSpec
-
-_PICKING = ("min", "max", "coalesce", "observed_min", "observed_max")
 
 
 def counting_slips(columns: Sequence[C], values: np.ndarray, log: ReadingLog) -> tuple[C, ...]:
@@ -69,7 +67,7 @@ def computed_column(
             parts.append(formula.evaluate(columns, values))
     cells = np.concatenate(parts)
     if cells.dtype != object:
-        if stated.type == "date" or (stated.type is None and _is_date(formulas[0], columns)):
+        if stated.type == "date" or (stated.type is None and formulas[0].gives_date(columns)):
             cells = np.datetime64(0, "s") + from_seconds(cells * 86400)
         elif stated.type is None and not stated.levels and not formulas[0].is_condition:
             stated = replace(stated, type="continuous")  # others may have values that these lack
@@ -79,11 +77,3 @@ def computed_column(
         cleaner, cleaner.clean(pd.Series(cells, name=name), stated), stated
     )
     return column, cells.reshape(len(formulas), -1)
-
-
-def _is_date(formula: Expression, columns: Sequence[Column]) -> bool:
-    """Whether it is a date plus a duration, or picks among dates."""
-    dated = {n: columns[column_index(columns, n)].kind == "date" for n in formula.names}
-    if formula.linear is None:
-        return all(dated.values()) and formula.text.lstrip().startswith(_PICKING)
-    return bool(np.isclose(sum(slope for n, slope in formula.linear[1].items() if dated[n]), 1))

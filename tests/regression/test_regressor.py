@@ -51,9 +51,11 @@ def test_coefficients_solve_the_score_equations(frame, response, family, mean):
 
 
 def test_a_randomized_treatment_keeps_the_effect_that_its_strata_could_claim(frame):
-    frame = frame.assign(treated=1 * (frame.site == "c"))
+    frame = frame.assign(treated=pd.Categorical(1 * (frame.site == "c")))
     roles = {"treatment": 4, "strata": [1], "randomized": True}
     found = fitted(frame, "y", ["site", "treated"], "gaussian", **roles)
     shift = found["site=b"] * (frame.site[frame.treated == 0] == "b").mean()
-    assert found["treated=1"] == pytest.approx(np.diff(frame.groupby("treated").y.mean())[0])
+    assert found["treated=1"] == pytest.approx(
+        np.diff(frame.groupby("treated", observed=True).y.mean())[0]
+    )
     assert found["site=c"] == pytest.approx(shift)

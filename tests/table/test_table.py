@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pybridge import InputError
+from pybridge.table.plain_files import read_plain
 from pybridge.table.plain_table import PlainTable
 from pybridge.table.rules import fill_derived
 
@@ -57,3 +58,12 @@ def test_what_is_no_table_is_refused(frame):
     for bad, cause in ((frame[:0], "no rows"), (frame[["sex"] * 2], "More than"), ([], "a list")):
         with pytest.raises(InputError, match=cause):
             PlainTable.of(bad)
+
+
+def test_a_file_is_refused_for_its_decimal_mark_and_not_for_the_words_in_a_cell(tmp_path):
+    path = tmp_path / "table.csv"
+    path.write_text("x,y\n" + "1,1\n2,2\n" * 3 + "no decimals,3\n")
+    assert read_plain(path).table.columns[0].levels == ("1", "2", "no decimals")
+    path.write_text('x,y\n"1,234",1\n"2,345",2\n')
+    with pytest.raises(InputError, match="decimals or thousands"):
+        read_plain(path)

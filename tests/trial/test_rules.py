@@ -139,3 +139,27 @@ def test_found_rules_can_be_stated_as_they_are_written(long):
 def test_a_wrong_rule_is_refused(wide, keys, message):
     with pytest.raises(InputError, match=message):
         trial_of(wide, **keys)
+
+
+@pytest.mark.parametrize(
+    ("formula", "kind"),
+    [
+        ("min(end, max_end) - start", "continuous"),
+        ("(max(end, max_end) - start + 1) / 7", "continuous"),
+        ("max_end > end", "binary"),
+        ("min(end, max_end) < start + 30", "binary"),
+        ("years(start, end + 2000)", "continuous"),
+        ("pmin(end, max_end)", "date"),
+        ("min(end, start + height)", "date"),
+        ("min(end, date('2021-08-01'))", "date"),
+        ("end if smoker == 'yes' else max_end", "date"),
+        ("start + round((end - start) / 2)", "date"),
+        ("mean(start, end)", "date"),
+    ],
+)
+def test_a_formula_of_dates_is_a_date_only_if_it_gives_one(wide, formula, kind):
+    later = pd.to_timedelta(np.random.default_rng(2).integers(1, 90, 2 * N), "D")
+    table = wide.assign(end=wide.start + later[:N], max_end=wide.start + later[N:])
+    baseline = ["height", "smoker", "start", "end", "max_end"]
+    schema = trial_of(table, baseline=baseline, derived={"new": formula}).schema
+    assert schema.variables[schema.index("new")].kind == kind

@@ -23,7 +23,7 @@ from pybridge.trial.schema import Layout, Role, Schema, Variable
 from pybridge.trial.spec import Long
 from pybridge.trial.trial import Trial
 
-_ATTENDED = 0.1  # of a parameter's people: a visit that fewer have is unscheduled
+_ATTENDED = 0.2  # of a parameter's people: a visit that fewer have is unscheduled
 _MOST_VISITS, _MOST_TERMS, _MOST_LABELS, _FEW_VALUES = 30, 10, 50, 5
 _MOST_REPEATED = 150  # variables in a thinned record, which keeps two visits of each at least
 

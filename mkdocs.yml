@@ -113,6 +113,7 @@ nav:
       - validation/published-study.md
       - validation/plasmode.md
       - validation/causal-studies.md
+      - validation/linked.md
       - validation/neural-ode.md
       - validation/performance.md
   - Project:

@@ -126,7 +126,8 @@ class Reader:
         self.supply(re.findall(r'"(.*?)"', block))
         if re.search(r"\b(trial|synthetic)\b", block):
             self.supply([self.data])
-            self.names.setdefault("trial", pybridge.read_trial(self.data))
+            if Path(self.data).is_file():
+                self.names.setdefault("trial", pybridge.read_trial(self.data))
         if re.search(r"\b(model|synthetic)\b", block) and "model" not in self.names:
             self.supply(["model.json"])
             self.names["model"] = pybridge.Model(pybridge.load_model("model.json").fitted)

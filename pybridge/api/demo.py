@@ -81,7 +81,7 @@ def demo(out: str | Path = "pybridge-demo", *, engine: str | None = None, seed: 
 
 
 def _demo(folder: Path, engine: str | None, seed: int) -> Demo:
-    engine = engine or ("r" if doctor().r_ready else "python")
+    engine = get_engine(engine or ("r" if doctor().r_ready else "python")).name
     trial = data("actg175", folder / "actg175.csv", engine=engine)
     model = fit(trial, engine=engine, seed=seed)
     synthetic = model.sample(seed=seed, replica=True)

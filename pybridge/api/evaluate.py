@@ -109,16 +109,19 @@ def evaluate(
     if isinstance(trial, LinkedTrial):
         from pybridge.api.linked_evaluation import evaluate_linked
 
-        named: dict[str, object] = {
-            "outcome": outcome,
-            "estimator": estimator,
-            "exposure": exposure,
+        options: dict[str, object] = {
+            "outcome": outcome or None,
+            "estimator": estimator or None,
+            "exposure": exposure or None,
+            "stratify": stratify or None,
+            "subgroups": subgroups or None,
+            "formulas": formulas or None,
+            "adjust": adjust,
+            "scores": scores or None,
+            "real_complete": real_complete,
+            "synthetic_complete": synthetic_complete,
         }
-        named |= {"stratify": stratify, "subgroups": subgroups, "formulas": formulas}
-        others: dict[str, object] = {"adjust": adjust, "scores": scores or None}
-        others |= {"real_complete": real_complete, "synthetic_complete": synthetic_complete}
-        used = [name for name, value in named.items() if value]
-        if used := used + [name for name, value in others.items() if value is not None]:
+        if used := [name for name, value in options.items() if value is not None]:
             raise InputError(
                 f"Linked tables do not take {listing(used)}. State their analyses in the spec, as "
                 "[[tables.NAME.analyses]]."

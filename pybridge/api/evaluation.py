@@ -184,11 +184,16 @@ class Evaluation(Result):
         float
             NaN if it cannot be computed.
         """
+        choose("comparison", comparison, {r.comparison: r for r in self._assessment.scores})
         every = [r for r in self._assessment.scores if r.comparison == comparison]
         choose("metric", metric, {r.metric: r for r in every})
         return choose(
             "variable", variable, {r.variable: r.value for r in every if r.metric == metric}
         )
+
+    def page(self) -> "Page":
+        """The report, which `save` and `save_figures` write."""
+        return self._page
 
     @checked
     def save(self, path: str | Path) -> Path:

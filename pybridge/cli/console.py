@@ -30,6 +30,11 @@ class Console:
     def __post_init__(self) -> None:
         progress.wanted.set(not self.quiet)
 
+    @property
+    def prints_text(self) -> bool:
+        """Whether results are printed for a person to read."""
+        return not (self.json or self.quiet)
+
     def say(self, message: str) -> None:
         """Print a message."""
         if not self.quiet:
@@ -105,3 +110,8 @@ class Console:
             print(to_json(result.to_dict() | more).decode())
         elif not self.quiet:
             print(result, flush=True)
+
+    def show_below(self, result: "Result | None") -> None:
+        """Print a second result, if there is one. In JSON it is a key of the first."""
+        if result is not None and self.prints_text:
+            print(f"\n{result}", flush=True)

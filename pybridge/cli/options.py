@@ -38,10 +38,6 @@ Jobs = Annotated[int | None, Option(metavar="N", help="Local processes. [default
 Scheduler = Annotated[
     str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster instead.")
 ]
-Figures = Annotated[
-    Path | None, Option(metavar="DIR", help="Also write each figure into this folder.")
-]
-FigureFormat = Annotated[str, Option(metavar="svg|pdf", help="The figures' format.")]
 PageFile = Annotated[
     Path | None, Option("--out", metavar="FILE", help="Also write an HTML page, with the plots.")
 ]

@@ -64,6 +64,5 @@ class Sampling:
             )
         listed = chosen.to_dict()["table"] if chosen and console.json else None
         console.show(model, out=out, seed=seed, replica=listed, **more)
-        if chosen and not (console.json or console.quiet):
-            print(f"\n{chosen}", flush=True)
+        console.show_below(chosen)
         console.say(f"Wrote {out}, with {rows or model.fitted.people:,} people")

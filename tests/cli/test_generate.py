@@ -137,3 +137,13 @@ def test_help_imports_nothing_heavy():
 def test_a_name_that_the_system_refuses_is_no_traceback(folder, run):
     said = run("generate", "trial.csv", "--out", "x" * 300 + ".csv")
     assert (said.code, "too long" in said.err) == (2, True)
+
+
+@pytest.mark.r
+def test_the_demo_takes_its_engine_in_either_case(tmp_path, monkeypatch):
+    def stop(trial, engine, seed):
+        raise pybridge.InputError(f"fitting on {engine}")
+
+    monkeypatch.setattr("pybridge.api.demo.fit", stop)
+    with pytest.raises(pybridge.InputError, match="fitting on r"):
+        pybridge.demo(tmp_path, engine="R")

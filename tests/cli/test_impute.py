@@ -49,3 +49,20 @@ def test_doctor_names_the_r_in_use(run):
     report = json.loads(run("doctor", "--json").out)
     assert report["engines"] == {"python": True, "r": True}
     assert {"R", "mice", "survival", "rpy2"} <= {row["part"] for row in report["table"]}
+
+
+def test_nothing_is_written_if_the_report_fails(run, data, monkeypatch):
+    def fail(*_):
+        raise OSError("No space left on device")
+
+    monkeypatch.setattr(pybridge.ImputationCheck, "save", fail)
+    out, script, page = (data.with_name(name) for name in ("out.csv", "same.R", "check.html"))
+    options = ["--m", 2, "--iterations", 1, "--r-script", script, "--report", page]
+    assert "No space left" in run("impute", data, "--out", out, *options).err
+    assert not out.exists() and not script.exists()
+
+
+def test_the_script_never_replaces_the_tables(run, data):
+    out = data.with_name("out.csv")
+    assert "named twice" in run("impute", data, "--out", out, "--r-script", out).err
+    assert not out.exists()

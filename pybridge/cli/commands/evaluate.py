@@ -5,6 +5,7 @@ from typer import Argument, Option
 
 from pybridge.cli import analysis, options
 from pybridge.cli.console import Console
+from pybridge.cli.figures import FigureFiles
 
 
 def command(
@@ -41,8 +42,7 @@ def command(
     synthetic_complete: Annotated[
         Path | None, Option(metavar="FILE", help="The synthetic table before its gaps.")
     ] = None,
-    figures: options.Figures = None,
-    figure_format: options.FigureFormat = "svg",
+    plots: FigureFiles,
     seed: Annotated[int, Option(metavar="N", help="Sets the random splits.")] = 0,
     engine: options.Engine = "python",
     console: Console,
@@ -54,9 +54,7 @@ def command(
     from pybridge.api.evaluate import evaluate
     from pybridge.base.outputs import together
     from pybridge.cli.starting import import_bare_xgboost
-    from pybridge.report.page import check_figure_format
 
-    check_figure_format(figure_format)
     console.check_page(out, [data, synthetic, spec, holdout, real_complete, synthetic_complete])
     import_bare_xgboost()
     result = evaluate(
@@ -79,8 +77,8 @@ def command(
     with together():
         if out is not None:
             result.save(out)
-        written = [] if figures is None else result.save_figures(figures, figure_format)
+        written = plots.write(result.page)
     console.show(result, out=out, figures=written)
     if written:
-        console.say(f"Wrote {len(written)} figures into {figures}")
+        console.say(f"Wrote {len(written)} figures into {plots.figures}")
     console.say("For the report, add --out report.html" if out is None else f"Wrote {out}")

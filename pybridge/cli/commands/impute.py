@@ -72,7 +72,7 @@ def command(
     from pybridge.api.impute import impute
     from pybridge.api.imputed import check_stack
     from pybridge.base.errors import InputError
-    from pybridge.base.outputs import check_output, replacing
+    from pybridge.base.outputs import check_output, replacing, together
     from pybridge.trial.files import check_table_output
 
     trial, chosen = console.trial_or_table(data, spec), options.imputers(imputer)
@@ -80,7 +80,9 @@ def command(
     check_table_output(out, inputs)
     console.check_page(report, inputs)
     if r_script is not None:
-        check_output(r_script, [*inputs, out, report])
+        check_output(r_script, inputs)
+        if r_script.resolve() in {path.resolve() for path in (out, report) if path}:
+            raise InputError(f"{r_script} is named twice. Give --r-script a file of its own.")
     check_stack(trial, m)
     if family is not None and fit is None:
         raise InputError("--family goes with --fit. Give the model's formula.")
@@ -95,16 +97,15 @@ def command(
         **controls.keywords(),
     )
     pooled = None if fit is None else result.fit(fit, family).pool()
-    script = r_script and result.r_script()
-    result.save(out, include_original)
-    if r_script and script:
-        with replacing(r_script, inputs) as scratch:
-            scratch.write_text(script)
-    if report is not None:
-        result.check().save(report)
+    with together():
+        result.save(out, include_original)
+        if r_script is not None:
+            with replacing(r_script, inputs) as scratch:
+                scratch.write_text(result.r_script(), encoding="utf-8")
+        if report is not None:
+            result.check().save(report)
     console.show(
         result, out=out, report=report, r_script=r_script, pooled=pooled and pooled.to_dict()
     )
-    if pooled and not (console.json or console.quiet):
-        print(f"\n{pooled}")
+    console.show_below(pooled)
     console.wrote(out, report, r_script)

@@ -61,7 +61,7 @@ def command(
         decimal=decimal,
         date_format=date_format,
     )
-    at_terminal = sys.stdin.isatty() and sys.stderr.isatty() and not (console.json or console.quiet)
+    at_terminal = sys.stdin.isatty() and sys.stderr.isatty() and console.prints_text
     if at_terminal and outcome is None and data.is_file() and (force or not out.exists()):
         first = drafted()
         outcome = _ask_for_outcome(first.candidates if isinstance(first, Draft) else [])

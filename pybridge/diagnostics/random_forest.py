@@ -13,10 +13,8 @@ import numpy as np
 from pybridge.engines.python.trees import Forest
 from pybridge.metrics.classification import roc_auc
 
-_MOST_PEOPLE, _MIN_PER_CLASS = (
-    4000,
-    500,
-)  # a larger table is sampled, down to this many of a rare class
+# A larger table is sampled, down to this many of a rare class.
+_MOST_PEOPLE, _MIN_PER_CLASS = 4000, 500
 _FOLDS, _BINS = 3, 32
 _PERMUTED_ROWS = 12_000  # per fold, scored for the importance by a sixth of its trees
 

@@ -23,6 +23,13 @@ MOST_REPLICATES = 1_000_000
 # Listed like methods: the analysis before any value is deleted, and the real table's own scores.
 FULL_DATA, REAL = "full_data", "real"
 
+# The types of the keys that several kinds of study have.
+Names = Annotated[tuple[str, ...], Meta(min_length=1)]
+Rates = Annotated[tuple[Annotated[float, Meta(gt=0, lt=1)], ...], Meta(min_length=1)]
+People = Annotated[int, Meta(ge=20, le=1_000_000)]
+ImputationCount = Annotated[int, Meta(ge=2, le=1000)]
+IterationCount = Annotated[int, Meta(ge=1, le=1000)]
+
 
 @dataclass(frozen=True)
 class Replicate:
@@ -97,7 +104,7 @@ class StudyScenario:
 class ScenarioGroup(Document):
     """Scenario files that run the same methods. Without files, the table is taken as it is."""
 
-    methods: Annotated[tuple[str, ...], Meta(min_length=1)]
+    methods: Names
     files: tuple[str, ...] = ()
 
     def read(self, folder: Path) -> Iterator[tuple[str, Scenario]]:
@@ -154,9 +161,8 @@ class FixedTable:
             raise InputError(
                 f"`data`: there is no bundled table {data!r}. {suggest(data, BUNDLED)}"
             )
-        return cls(
-            Trial.from_values(trial.schema, trial.values, trial.notes, trial.times)
-        )  # no ids
+        without_ids = Trial.from_values(trial.schema, trial.values, trial.notes, trial.times)
+        return cls(without_ids)
 
     def draw(self, seed: int) -> Trial:
         """The table."""

@@ -221,12 +221,14 @@ class PreparedEstimation:
 
 
 def full_data_estimates(trial: Trial, options: AnalysisOptions) -> dict[str, float]:
-    """Per arm, the estimate from a complete table: the truth when values are deleted from it.
-
-    It is rounded to 8 digits, so that the manifest is the same on every machine.
-    """
+    """Per arm, the estimate from a complete table: the truth when values are deleted from it."""
     estimates = analyse(trial, options, get_engine("python"), 0).estimates
-    return {one.arm: float(f"{one.estimate:.8g}") for one in estimates}
+    return {one.arm: as_truth(one.estimate) for one in estimates}
+
+
+def as_truth(estimate: float) -> float:
+    """An estimate rounded to 8 digits, so that the manifest is the same on every machine."""
+    return float(f"{estimate:.8g}")
 
 
 def select_variables(trial: Trial, kept: Collection[int]) -> Trial:

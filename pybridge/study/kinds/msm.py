@@ -17,7 +17,14 @@ from pybridge.base.documents import Document
 from pybridge.base.errors import choose
 from pybridge.engines.protocol import Engine
 from pybridge.missingness.scenario import Scenario
-from pybridge.study.design import FULL_DATA, StudyScenario
+from pybridge.study.design import (
+    FULL_DATA,
+    ImputationCount,
+    IterationCount,
+    Names,
+    People,
+    StudyScenario,
+)
 from pybridge.study.estimation import (
     EstimationAnalyst,
     EstimationMethod,
@@ -44,10 +51,10 @@ _WORDS = {
 class ScenarioGrid(Document):
     """A factorial design: every missingness pattern, at every rate, for every sample size."""
 
-    methods: Annotated[tuple[str, ...], Meta(min_length=1)]
+    methods: Names
     gaps: Annotated[tuple[Pattern, ...], Meta(min_length=1)]
     rates: Annotated[tuple[Annotated[float, Meta(ge=0.01, le=0.9)], ...], Meta(min_length=1)]
-    people: Annotated[tuple[Annotated[int, Meta(ge=20, le=1_000_000)], ...], Meta(min_length=1)]
+    people: Annotated[tuple[People, ...], Meta(min_length=1)]
     variant: Annotated[str, Meta(pattern=r"^[\w.]*$")] = ""  # the suffix of the scenarios' names
     skew: Annotated[float, Meta(ge=0.1, le=1000)] | None = None  # see `SwitchingCohort`
     interaction: tuple[Slope, Slope] | None = None  # likewise
@@ -58,8 +65,8 @@ class MsmStudy(EstimationStudy, kw_only=True):
     """The file of a study of marginal structural models."""
 
     grid: Annotated[tuple[ScenarioGrid, ...], Meta(min_length=1)]
-    m: Annotated[int, Meta(ge=2, le=1000)] = 50
-    iterations: Annotated[int, Meta(ge=1, le=1000)] = 5
+    m: ImputationCount = 50
+    iterations: IterationCount = 5
 
     estimand = "the effect of always against never treating, at the last visit"
     main_measures = (

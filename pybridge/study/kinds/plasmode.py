@@ -14,19 +14,20 @@ from pybridge.analysis.causal.weight_diagnostics import describe_weights
 from pybridge.analysis.context import AnalysisContext, AnalysisOptions
 from pybridge.analysis.estimators import choose_method
 from pybridge.analysis.missing_data import MISSING_DATA_METHODS
-from pybridge.base.disclosure_policy import MIN_CELL_SIZE
 from pybridge.base.errors import MethodError, choose, refuse, suggest
-from pybridge.base.seeds import derive
 from pybridge.diagnostics.columns import diagnose_column
 from pybridge.diagnostics.trial import little_test_of_trial
 from pybridge.engines import get_engine
 from pybridge.engines.protocol import Engine
 from pybridge.metrics.score import Score
-from pybridge.missingness.mechanisms import Mechanism
 from pybridge.missingness.scenario import MissingnessModel, Scenario
 from pybridge.study.design import (
     FULL_DATA,
     FixedTable,
+    ImputationCount,
+    IterationCount,
+    Names,
+    Rates,
     StudyScenario,
 )
 from pybridge.study.estimation import (
@@ -37,7 +38,14 @@ from pybridge.study.estimation import (
     SingleAnalysis,
 )
 from pybridge.study.performance import MEASURES, WEIGHT_QUANTILES
-from pybridge.study.sources.plasmode import Plasmode, complete_cohort, plasmode
+from pybridge.study.sources.plasmode import (
+    Effects,
+    MissingExposureOrOutcome,
+    Plasmode,
+    complete_cohort,
+    missingness_effects,
+    plasmode,
+)
 from pybridge.trial.trial import Trial
 
 PlasmodeMechanism = Literal["MCAR", "MAR", "MNAR-unmeasured", "MNAR-value"]
@@ -45,7 +53,6 @@ MECHANISMS: tuple[PlasmodeMechanism, ...] = get_args(PlasmodeMechanism)
 Incomplete = Literal["confounder", "exposure", "outcome"]
 DIAGNOSTICS = "diagnostics"  # listed like a method
 WITH_AUXILIARY = "+auxiliary"  # the suffix of a method that also gets the auxiliary columns
-Effects = dict[str, float | dict[str, float]]
 _FEWEST_PEOPLE, _FEWEST_EVENTS = 50, 10
 _TRUTH_PAIRS = 100
 
@@ -55,18 +62,18 @@ class PlasmodeStudy(EstimationStudy, kw_only=True):
 
     data: str  # a file, or a bundled table
     confounder: str
-    methods: Annotated[tuple[str, ...], Meta(min_length=1)]
+    methods: Names
     spec: str | None = None
     auxiliary: tuple[str, ...] = ()
     unmeasured: str | None = None  # drives missingness under MNAR-unmeasured, and is then withheld
     # Each is one of MECHANISMS, or several joined by "+".
-    mechanisms: Annotated[tuple[str, ...], Meta(min_length=1)] = MECHANISMS
+    mechanisms: Names = MECHANISMS
     incomplete: Annotated[tuple[Incomplete, ...], Meta(min_length=1)] = ("confounder",)
-    rates: Annotated[tuple[Annotated[float, Meta(gt=0, lt=1)], ...], Meta(min_length=1)] = (0.3,)
+    rates: Rates = (0.3,)
     modification: Annotated[float, Meta(ge=-3, le=3)] = 0.0  # not 0: each scenario gets a twin
     people: Annotated[int, Meta(ge=_FEWEST_PEOPLE, le=1_000_000)] = 1000
-    m: Annotated[int, Meta(ge=2, le=1000)] = 5
-    iterations: Annotated[int, Meta(ge=1, le=1000)] = 5
+    m: ImputationCount = 5
+    iterations: IterationCount = 5
     trees: Annotated[int, Meta(ge=0, le=20_000)] = 300  # of the diagnostics' forest
 
     estimand = "the exposure's log hazard ratio"
@@ -197,23 +204,8 @@ class PlasmodeStudy(EstimationStudy, kw_only=True):
         }
         effects: Effects = {}
         for part in parts:
-            effects |= _coefficients(cohort, drivers[part][0], len(parts) ** -0.5)
+            effects |= missingness_effects(cohort, drivers[part][0], len(parts) ** -0.5)
         return effects, withheld, ", and ".join(drivers[part][1] for part in parts)
-
-
-@dataclass(frozen=True)
-class MissingExposureOrOutcome:
-    """A scenario that may delete the exposure, or else the event's flag and with it the time."""
-
-    scenario: Scenario
-
-    def __call__(self, complete: Trial, seed: int) -> Trial:
-        """See `StudyScenario.mechanism`."""
-        mechanism = Mechanism(self.scenario, complete, hide_arm=True)
-        schema, values = complete.schema, mechanism.impose(derive(seed, "gaps")).values.copy()
-        (time,), (event,) = schema.having("time"), schema.having("event")
-        values[np.isnan(values[:, event]), time] = np.nan
-        return Trial.from_values(schema, values)
 
 
 @dataclass(frozen=True)
@@ -264,21 +256,6 @@ class MissingnessDiagnostics(EstimationMethod):
             yield Score("", kind, name, association.estimate, association.reason)
         for mechanism in MECHANISMS:
             yield Score("", "verdict", mechanism, float(found.mechanism.verdict == mechanism))
-
-
-def _coefficients(cohort: Trial, drivers: list[str], slope: float) -> Effects:
-    """Effects by which the log odds of a gap rise by `slope` per SD of the drivers' sum."""
-    columns = {name: cohort.values[:, cohort.schema.index(name)] for name in drivers}
-    spreads = {name: float(cells.std(ddof=1)) for name, cells in columns.items() if np.ptp(cells)}
-    total = float(np.std(sum(columns[name] / spread for name, spread in spreads.items()))) or 1
-    effects: Effects = {}
-    for name, spread in spreads.items():
-        levels = cohort.schema.variables[cohort.schema.index(name)].levels
-        effects[name] = step = round(-slope / total / (spread if levels else 1), 6)
-        if len(levels) > 2:  # a rare label stays out of the manifest
-            common = np.flatnonzero(np.bincount(columns[name].astype(int)) >= MIN_CELL_SIZE)
-            effects[name] = {str(levels[code]): step * int(code) for code in common}
-    return effects
 
 
 def _marginal_truth(

@@ -12,7 +12,17 @@ from pybridge.analysis.context import AnalysisOptions, LossWeights
 from pybridge.analysis.estimators import ESTIMATORS, methods_of
 from pybridge.base.errors import choose, refuse, suggest
 from pybridge.missingness.scenario import Assumption, MissingnessModel, Scenario
-from pybridge.study.design import FULL_DATA, FixedTable, StudyScenario, TableSource
+from pybridge.study.design import (
+    FULL_DATA,
+    FixedTable,
+    ImputationCount,
+    IterationCount,
+    Names,
+    People,
+    Rates,
+    StudyScenario,
+    TableSource,
+)
 from pybridge.study.estimation import (
     EstimationAnalyst,
     EstimationStudy,
@@ -22,8 +32,6 @@ from pybridge.study.estimation import (
 from pybridge.study.sources.confounded import ConfoundedCohort, cohort_schema
 from pybridge.trial.schema import Schema
 
-Names = Annotated[tuple[str, ...], Meta(min_length=1)]
-Rate = Annotated[float, Meta(gt=0, lt=1)]
 Effect = Annotated[float, Meta(ge=-1e6, le=1e6)]
 CRUDE = "crude"  # listed like a method: the unadjusted difference, in the full data
 NO_OUTCOME = "-outcome"  # the suffix of a method that imputes without the outcome
@@ -35,15 +43,15 @@ class PropensityStudy(EstimationStudy, kw_only=True):
     methods: Names
     estimators: Names = ("weighting", "weighted_regression", "matching")
     mechanisms: Annotated[tuple[Assumption, ...], Meta(min_length=1)] = get_args(Assumption)
-    rates: Annotated[tuple[Rate, ...], Meta(min_length=1)] = (0.5,)
+    rates: Rates = (0.5,)
     data: str | None = None  # a file, or a bundled table
     spec: str | None = None
     incomplete: Names = ("x2",)  # the covariates from which values are deleted
     drivers: Names = ("x1",)  # the predictors of missingness under MAR
-    people: Annotated[int, Meta(ge=20, le=1_000_000)] = 1000  # simulated, as are the effects
+    people: People = 1000  # simulated, as are the effects
     effects: Annotated[tuple[Effect, ...], Meta(min_length=1)] = (0.0,)
-    m: Annotated[int, Meta(ge=2, le=1000)] = 5
-    iterations: Annotated[int, Meta(ge=1, le=1000)] = 5
+    m: ImputationCount = 5
+    iterations: IterationCount = 5
     loss_weights: LossWeights = PUBLISHED_LOSS  # one network serves all the estimators
 
     estimand = (

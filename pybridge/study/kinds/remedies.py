@@ -13,7 +13,14 @@ from pybridge.analysis.estimators import choose_method
 from pybridge.base.errors import MethodError
 from pybridge.base.words import counted
 from pybridge.engines import get_engine
-from pybridge.study.design import FULL_DATA, FixedTable, ScenarioGroup, StudyScenario
+from pybridge.study.design import (
+    FULL_DATA,
+    FixedTable,
+    ImputationCount,
+    IterationCount,
+    ScenarioGroup,
+    StudyScenario,
+)
 from pybridge.study.estimation import (
     EstimationAnalyst,
     EstimationStudy,
@@ -34,8 +41,8 @@ class RemediesStudy(EstimationStudy, kw_only=True):
     adjust: bool | tuple[str, ...] | None = None  # by default as the spec plans, or for all
     exposure: str | None = None
     stratify: tuple[str, ...] = ()
-    m: Annotated[int, Meta(ge=2, le=1000)] = 5
-    iterations: Annotated[int, Meta(ge=1, le=1000)] = 10
+    m: ImputationCount = 5
+    iterations: IterationCount = 10
     resample: bool = False  # draw the people with replacement, so that coverage can be judged
 
     estimand = "each arm's effect before any value is deleted, as a logarithm if it is a ratio"

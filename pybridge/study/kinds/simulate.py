@@ -2,11 +2,9 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-from msgspec import Meta
-
-from pybridge.study.design import StudyScenario
+from pybridge.study.design import ImputationCount, IterationCount, StudyScenario
 from pybridge.study.estimation import EstimationStudy
 from pybridge.study.own.parts import SimulationParts, is_code
 from pybridge.study.own.scenarios import simulation_scenarios
@@ -25,8 +23,8 @@ class SimulationStudy(EstimationStudy, kw_only=True):
     term: str | None = None
     spec: str | dict[str, Any] | None = None
     resample: bool = False
-    m: Annotated[int, Meta(ge=2, le=1000)] = 5
-    iterations: Annotated[int, Meta(ge=1, le=1000)] = 5
+    m: ImputationCount = 5
+    iterations: IterationCount = 5
 
     plot_by_rate = False
 

@@ -19,7 +19,15 @@ from pybridge.metrics.similarity.trajectories import (
     repeated_variables,
 )
 from pybridge.missingness.scenario import Scenario
-from pybridge.study.design import FixedTable, MethodOutput, Replicate, Study, StudyScenario
+from pybridge.study.design import (
+    FixedTable,
+    MethodOutput,
+    Names,
+    People,
+    Replicate,
+    Study,
+    StudyScenario,
+)
 from pybridge.study.sources.progression import DAYS, simulate
 from pybridge.synth.generator import Generator
 from pybridge.synth.methods import METHODS
@@ -41,7 +49,7 @@ _LARGE = 8000  # synthetic people, among whom a model's effect is measured
 class ProgressionSource(Document):
     """The source that simulates the progressive disease afresh in each replicate."""
 
-    people: Annotated[int, Meta(ge=20, le=1_000_000)] = 600
+    people: People = 600
     slowing: Annotated[float, Meta(ge=-1, le=1)] = 0.4  # the share of the decay that is prevented
 
     @property
@@ -85,7 +93,7 @@ class TrajectoryStudy(Study, kw_only=True):
     """The file of a trajectory study."""
 
     scenarios: Annotated[dict[str, TrajectoryScenario], Meta(min_length=1)]
-    methods: Annotated[tuple[str, ...], Meta(min_length=1)] = ("neural_ode", "calibrated")
+    methods: Names = ("neural_ode", "calibrated")
     settings: Settings = Settings()
 
     view = "pybridge.report.study.trajectories:TrajectoryView"

@@ -91,7 +91,11 @@ def _estimate(value: Any) -> AnyEstimate:
     values = [given.get(name, math.nan) for name in ("se", "lower", "upper", "p")]
     values += [given.get("estimate"), given.get("df", math.inf)]
     if not all(map(_is_number, values)):
-        return _unreadable(value)
+        size = f" of length {len(value)}" if hasattr(value, "__len__") else ""
+        raise MethodError(
+            f"it returned a {type(value).__name__}{size}, where (estimate, standard_error) was "
+            "expected, as two numbers"
+        )
     error, lower, upper, p, estimate, df = (float(np.asarray(x).item()) for x in values)
     if not math.isfinite(estimate):
         raise MethodError(f"its estimate is {estimate}")
@@ -113,14 +117,6 @@ def _estimate(value: Any) -> AnyEstimate:
         limits = (lower, upper) if given.keys() & {"lower", "upper"} else wald.limits()
         return StatedEstimate("", estimate, error, df, *limits, p)
     return wald
-
-
-def _unreadable(value: Any) -> Any:
-    size = f" of length {len(value)}" if hasattr(value, "__len__") else ""
-    raise MethodError(
-        f"it returned a {type(value).__name__}{size}, where (estimate, standard_error) was "
-        "expected, as two numbers"
-    )
 
 
 def _role(name: Any) -> str:

@@ -14,7 +14,7 @@ from pybridge.engines import get_engine
 from pybridge.missingness.mechanisms import Mechanism
 from pybridge.missingness.scenario import Scenario
 from pybridge.study.design import FULL_DATA, StudyScenario
-from pybridge.study.estimation import EstimationAnalyst
+from pybridge.study.estimation import EstimationAnalyst, as_truth
 from pybridge.study.own import steps
 from pybridge.study.own.calls import RNG, TABLE, BoundCall
 from pybridge.study.own.default_analysis import arm_column, by_convention
@@ -220,7 +220,7 @@ class _ScenarioBuilder:
         return float(truth)
 
     def _full_data_estimates(self, estimands: Estimands) -> float | dict[str, float]:
-        """The truth of a fixed table, to 8 digits, so that it is the same on every machine."""
+        """The truth of a fixed table: its analysis before any value is deleted."""
         table = None if self.parts.table is None else self.parts.table.draw(0)
         if (
             table is None
@@ -231,7 +231,7 @@ class _ScenarioBuilder:
         found = analysis(table, 0, steps.StepContext(table, get_engine("python")))
         if not isinstance(found, dict):
             raise InputError("`analysis` must return (estimate, standard_error), not a table.")
-        values = {key: float(f"{one.estimate:.8g}") for key, one in found.items()}
+        values = {key: as_truth(one.estimate) for key, one in found.items()}
         formula = isinstance(analysis, steps.FormulaAnalysis)
         if len(values) > 1 and not formula and not self.parts.term:
             return values

@@ -1,4 +1,7 @@
-"""Plasmodes (Franklin et al. 2014): a real cohort's people, with outcomes from Cox models."""
+"""Plasmodes (Franklin et al. 2014): a real cohort's people, with outcomes from Cox models.
+
+The missingness that is imposed on them is here too.
+"""
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -6,14 +9,19 @@ from typing import Any, NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
+from pybridge.base.disclosure_policy import MIN_CELL_SIZE
 from pybridge.base.errors import MethodError
 from pybridge.base.roots import find_root
+from pybridge.base.seeds import derive
 from pybridge.engines.python.cox import cox
+from pybridge.missingness.mechanisms import Mechanism
+from pybridge.missingness.scenario import Scenario
 from pybridge.study.design import FixedTable
 from pybridge.study.estimation import select_variables
 from pybridge.table.design import design, main_effects
 from pybridge.trial.trial import Trial
 
+Effects = dict[str, float | dict[str, float]]
 _CALIBRATION_DRAWS = 50_000  # censoring times, over which the share of events is matched
 
 
@@ -62,6 +70,21 @@ class Plasmode:
         return {"cohort": FixedTable(self.cohort).identity(), "people": self.people} | self.settings
 
 
+@dataclass(frozen=True)
+class MissingExposureOrOutcome:
+    """A scenario that may delete the exposure, or else the event's flag and with it the time."""
+
+    scenario: Scenario
+
+    def __call__(self, complete: Trial, seed: int) -> Trial:
+        """See `StudyScenario.mechanism`."""
+        mechanism = Mechanism(self.scenario, complete, hide_arm=True)
+        schema, values = complete.schema, mechanism.impose(derive(seed, "gaps")).values.copy()
+        (time,), (event,) = schema.having("time"), schema.having("event")
+        values[np.isnan(values[:, event]), time] = np.nan
+        return Trial.from_values(schema, values)
+
+
 def plasmode(
     cohort: Trial, confounder: int, covariates: list[int], people: int, modification: float
 ) -> Plasmode:
@@ -107,6 +130,21 @@ def complete_cohort(trial: Trial) -> Trial:
     variables[flag] = replace(variables[flag], kind="binary", levels=(0, 1))
     schema = replace(schema, variables=tuple(variables), events=(1,), randomized=False)
     return Trial.from_values(schema, values[~np.isnan(values).any(axis=1)])
+
+
+def missingness_effects(cohort: Trial, drivers: list[str], slope: float) -> Effects:
+    """Logistic coefficients: the log odds of missingness rise by `slope` per SD of their sum."""
+    columns = {name: cohort.values[:, cohort.schema.index(name)] for name in drivers}
+    spreads = {name: float(cells.std(ddof=1)) for name, cells in columns.items() if np.ptp(cells)}
+    total = float(np.std(sum(columns[name] / spread for name, spread in spreads.items()))) or 1
+    effects: Effects = {}
+    for name, spread in spreads.items():
+        levels = cohort.schema.variables[cohort.schema.index(name)].levels
+        effects[name] = step = round(-slope / total / (spread if levels else 1), 6)
+        if len(levels) > 2:  # a rare label stays out of the manifest
+            common = np.flatnonzero(np.bincount(columns[name].astype(int)) >= MIN_CELL_SIZE)
+            effects[name] = {str(levels[code]): step * int(code) for code in common}
+    return effects
 
 
 def _fit(

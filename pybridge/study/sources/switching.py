@@ -29,9 +29,8 @@ class SwitchingCohort:
 
     people: int
     skew: float | None = None  # the gamma shape of y's errors; 1 − y is then reported
-    interaction: tuple[float, float] | None = (
-        None  # of x and z: on y, and on the odds of a missing value
-    )
+    # Of x and z: on y, and on the odds of a missing value.
+    interaction: tuple[float, float] | None = None
     fixed = False
 
     @property

@@ -19,8 +19,6 @@ from .api.evaluation import Evaluation as Evaluation
 from .api.fits import Fits as Fits
 from .api.fits import NestedTest as NestedTest
 from .api.imputation_check import ImputationCheck as ImputationCheck
-from .api.imputation_check import flux as flux
-from .api.imputation_check import missing_patterns as missing_patterns
 from .api.impute import impute as impute
 from .api.impute import quickpred as quickpred
 from .api.imputed import Imputed as Imputed
@@ -31,6 +29,8 @@ from .api.linked_evaluation import LinkedEvaluation as LinkedEvaluation
 from .api.linked_model import LinkedModel as LinkedModel
 from .api.linked_model import LinkedReplica as LinkedReplica
 from .api.mice_imputer import MiceImputer as MiceImputer
+from .api.patterns import flux as flux
+from .api.patterns import missing_patterns as missing_patterns
 from .api.pool import Pooled as Pooled
 from .api.pool import pool as pool
 from .api.power import PowerResult as PowerResult

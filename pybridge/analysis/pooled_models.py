@@ -81,16 +81,19 @@ def check_same_response(data: ModelData, null: ModelData) -> None:
         )
 
 
-def fisher_r(fits: Sequence[TableFit], adjusted: bool) -> EffectEstimate:
-    """The multiple correlation, pooled on Fisher's z scale (Harel 2009)."""
+def r_squared(fits: Sequence[TableFit], adjusted: bool) -> list[float]:
+    """R² pooled on Fisher's z scale (Harel 2009), its 95% limits, and the missing information."""
     squares = np.array([fit.r_squared[adjusted] for fit in fits])
     if np.isnan(squares).any() or min(fit.rows for fit in fits) <= 3:
         raise InputError("R² is pooled for linear models only, of four rows or more.")
     z = np.arctanh(np.sqrt(squares.clip(0, 1 - 1e-15)))
     rows = zip(z, fits, strict=True)
-    return pool_estimates([[EffectEstimate.of("", x, 1 / (f.rows - 3), np.inf)] for x, f in rows])[
-        0
-    ]
+    (pooled,) = pool_estimates(
+        [[EffectEstimate.of("", x, 1 / (f.rows - 3), np.inf)] for x, f in rows]
+    )
+    reach = 1.96 * pooled.standard_error  # as mice rounds the quantile
+    r = np.tanh(pooled.estimate + reach * np.array([0, -1, 1])).clip(0)
+    return [*r**2, pooled.missing_information]
 
 
 def _deviance(data: ModelData, coefficients: np.ndarray, engine: Engine) -> float:

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from pybridge.base.arguments import checked
@@ -77,24 +76,7 @@ class Amputed(Result):
         >>> rates.mechanism.tolist(), rates.expected.round(2).tolist()
         (['MCAR'], [0.25])
         """
-        mechanism, rows = self.mechanism, []
-        for j in sorted({j for hides in mechanism.hides.values() for j in hides}):
-            held = ~np.isnan(mechanism.trial.values[:, j])
-            if held.any():
-                hidden = self.trial.missing[held, j]
-                rows.append(
-                    (
-                        self.trial.schema.names[j],
-                        mechanism.assumption(j) if j in mechanism.models else "follows",
-                        mechanism.intercepts.get(j),
-                        mechanism.expected[held, j].mean(),
-                        hidden.mean(),
-                        hidden.sum(),
-                        (~hidden).sum(),
-                    )
-                )
-        names = ["variable", "mechanism", "intercept", "expected", "reached", "hidden", "observed"]
-        return pd.DataFrame(rows, columns=names)
+        return self.mechanism.rates(self.trial)
 
     def to_dict(self) -> dict[str, Any]:
         rates = records(self.summary())

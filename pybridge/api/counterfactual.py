@@ -93,9 +93,8 @@ class Counterfactuals(Result):
         """The means and the overlap. People's own rows go to a file only."""
         overlap = None if self.overlap is None else records(self.overlap)
         table = records(self.means())
-        return {"headline": self.headline(), "table": table, "notes": self.notes} | {
-            "overlap": overlap
-        }
+        headline = self.headline()
+        return {"headline": headline, "table": table, "notes": self.notes, "overlap": overlap}
 
     def save(self, path: str | Path) -> None:
         """Write the people's rows, in the format that the path's suffix names."""

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Union
 
-import numpy as np
 import pandas as pd
 
 from pybridge.analysis import pooled_models
@@ -20,8 +19,6 @@ from pybridge.base.words import counted, p_value, some
 from pybridge.engines import get_engine
 from pybridge.imputation.chained_equations import Imputations
 from pybridge.imputation.nested_tests import PooledTest
-
-_Z = 1.96  # as mice rounds it, for the limits of R²
 
 
 @dataclass(repr=False)
@@ -218,10 +215,9 @@ class Fits(Result):
         0.3
         """
         complete_df_of(self.fits, None)
-        z = pooled_models.fisher_r(self.fits, adjusted)
-        r = np.tanh(z.estimate + _Z * z.standard_error * np.array([0, -1, 1])).clip(0)
+        values = pooled_models.r_squared(self.fits, adjusted)
         names = ["estimate", "conf.low", "conf.high", "fmi"]
-        return pd.Series([*r**2, z.missing_information], names, name="adjusted " * adjusted + "R²")
+        return pd.Series(values, names, name="adjusted " * adjusted + "R²")
 
     def _null(self, null: Union[str, "Fits"]) -> "Fits":
         """The null model's fits, once they are known to be comparable with these."""

@@ -18,23 +18,18 @@ from pybridge.base.results import Result, records
 from pybridge.base.seeds import derive, settle
 from pybridge.base.words import counted
 from pybridge.engines import get_engine
-from pybridge.imputation.chained_equations import (
-    Imputations,
-    check_counts,
-    default_m,
-)
+from pybridge.imputation.chained_equations import Imputations, check_counts, default_m
+from pybridge.imputation.checks import means_table
 from pybridge.imputation.convergence import mixing_notes
 from pybridge.imputation.plan import ImputationPlan
 from pybridge.table.formats import is_text
 from pybridge.table.plain_table import PlainTable
-from pybridge.table.precision import to_precision
 from pybridge.trial.files import write_table
 from pybridge.trial.trial import Trial
 
 MICE_TABLES = 5
 _NUMBER, _ROW = ".imp", ".id"
 _CELL_BYTES = 32  # the values, the tables, their stack, and a writer's copy
-_AVERAGED = ("continuous", "count")
 
 
 @dataclass(repr=False, eq=False)
@@ -294,26 +289,11 @@ class Imputed(ImputedAnalysis, Result):
         >>> imputed.summary().set_index("variable").imputer["cd496"]
         'pmm'
         """
-        trial, rows, means = self.imputations.data, [], self._imputed_means
-        for j, imputer in sorted(self.imputations.imputers.items()):
-            observed = pd.Series(trial.values[:, j]).mean() if j in means else np.nan
-            count = int(self.imputations.imputed[:, j].sum())
-            rows.append((trial.names[j], count, imputer, observed, means.get(j, np.nan)))
-        names = ["variable", "gaps", "imputer", "observed mean", "imputed mean"]
-        return pd.DataFrame(rows, columns=names)
+        return self._means.copy()
 
     @cached_property
-    def _imputed_means(self) -> dict[int, float]:
-        """Per incomplete number, the mean of its imputed values as the tables hold them."""
-        imputed, variables = self.imputations.imputed, self.imputations.data.columns
-        numbers = [j for j in self.imputations.imputers if variables[j].kind in _AVERAGED]
-        means = dict.fromkeys(numbers, 0.0)
-        for table in map(self.imputations.table, range(self.m)):
-            for j in numbers:
-                cells = table[imputed[:, j], j]
-                cells = to_precision(cells, variables[j].decimals) if self.trial else cells
-                means[j] += pd.Series(cells).mean() / self.m
-        return means
+    def _means(self) -> pd.DataFrame:
+        return means_table(self.imputations, rounded=self.trial is not None)
 
     def to_dict(self) -> dict[str, Any]:
         """The settings and the summary, without anybody's record."""

@@ -5,6 +5,7 @@ import statistics
 from collections.abc import Iterator
 
 import numpy as np
+import pandas as pd
 
 from pybridge.base.errors import refuse, suggest
 from pybridge.base.notes import Note
@@ -63,6 +64,18 @@ class Mechanism:
         if self._unobserved_causes(j):
             return "MNAR"
         return "MAR" if self.models[j].observed else "MCAR"
+
+    def rates(self, amputed: Trial) -> pd.DataFrame:
+        """Per variable that it deletes from, the rate expected and the one in `amputed`."""
+        rows = []
+        for j in sorted({j for hides in self.hides.values() for j in hides}):
+            if (held := ~np.isnan(self.trial.values[:, j])).any():
+                hidden = amputed.missing[held, j]
+                kind = self.assumption(j) if j in self.models else "follows"
+                rates = self.expected[held, j].mean(), hidden.mean(), hidden.sum(), (~hidden).sum()
+                rows.append((amputed.schema.names[j], kind, self.intercepts.get(j), *rates))
+        names = ["variable", "mechanism", "intercept", "expected", "reached", "hidden", "observed"]
+        return pd.DataFrame(rows, columns=names)
 
     def _unobserved_causes(self, j: int) -> list[str]:
         """The predictors of `j`'s missingness that can be missing in a row where they matter."""

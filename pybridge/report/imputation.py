@@ -7,9 +7,10 @@ import pandas as pd
 
 from pybridge.base.notes import Note
 from pybridge.base.words import counted, some
+from pybridge.imputation.checks import ImputedVariable
 from pybridge.imputation.convergence import FEWEST_ITERATIONS, STEP
 from pybridge.report import imputation_figures as figures
-from pybridge.report.imputation_figures import MOST_CHAINS, ImputedVariable
+from pybridge.report.imputation_figures import MOST_CHAINS
 from pybridge.report.page import Block, Callout, Folded, Page, Picture, Section, TableBlock
 
 MOST_VARIABLES = 24  # that are drawn

@@ -1,12 +1,13 @@
 """The figures that check an imputation: traces, distributions, patterns and flux."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from pybridge.base.words import some
+from pybridge.imputation.checks import ImputedVariable
 from pybridge.imputation.densities import kernel_densities
 from pybridge.report.style import COLOURS, DASHES, FAINT, WIDTH, legend, panels, shorten
 from pybridge.table.column import Column
@@ -18,14 +19,6 @@ if TYPE_CHECKING:
 MOST_CHAINS = 10  # that are drawn
 _OBSERVED, _IMPUTED, _FILL = COLOURS[0], COLOURS[1], "#A9CDE6"
 _MOST_LEVELS, _MOST_DOTS, _MOST_PER_ROW = 8, 25, 200
-
-
-class ImputedVariable(NamedTuple):
-    """A variable's observed values, and its imputed ones as (tables, cells)."""
-
-    column: Column
-    observed: np.ndarray
-    imputed: np.ndarray
 
 
 def traces(moments: Mapping[str, np.ndarray], unmixed: Sequence[str]) -> "Figure":

@@ -12,7 +12,8 @@ from msgspec.structs import replace
 from pybridge.base.disclosure_policy import MIN_CELL_SIZE, MIN_TRIAL_SIZE
 from pybridge.base.errors import MethodError, listing
 from pybridge.base.notes import Note
-from pybridge.privacy.suppression import count_levels, merge_rare_labels, without_lost_labels
+from pybridge.privacy.rule_text import without_lost_labels
+from pybridge.privacy.suppression import count_levels, merge_rare_labels
 from pybridge.privacy.tails import ranges
 from pybridge.privacy.winsorizing import replace_extremes
 from pybridge.table.column_types import count_like

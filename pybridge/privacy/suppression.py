@@ -10,8 +10,6 @@ import numpy as np
 from msgspec.structs import replace
 
 from pybridge.base.disclosure_policy import MIN_CELL_SIZE
-from pybridge.table.column import Rule
-from pybridge.table.expressions import literal
 from pybridge.trial.schema import Schema, Variable
 from pybridge.trial.trial import Trial
 
@@ -44,28 +42,6 @@ def merge_rare_labels(variable: Variable, codes: np.ndarray) -> tuple[Variable, 
         shares = np.cumsum(counts[kept][commonest]) / counts[kept].sum()
         merged[rare] = commonest[np.searchsorted(shares, np.linspace(0, 1, rare.sum(), False))]
     return variable.keeping(kept), merged
-
-
-def without_lost_labels(before: Sequence[Variable], after: Sequence[Variable]) -> list[Variable]:
-    """The variables `after` merging, with a placeholder wherever a rule quotes a merged label."""
-    lost = {x for v in before for x in v.levels} - {x for v in after for x in v.levels}
-
-    def scrubbed(rule: Rule) -> Rule:
-        text = rule.text
-        for k, label in enumerate(x for x in rule.expression.labels if x in lost):
-            for quoted in (literal(label), f"'{label}'", f'"{label}"'):
-                text = text.replace(quoted, f"'(rare {k + 1})'")
-        return replace(rule, text=text)
-
-    return [
-        replace(
-            v,
-            derived=v.derived and scrubbed(v.derived),
-            when=v.when and scrubbed(v.when),
-            rules=tuple(map(scrubbed, v.rules)),
-        )
-        for v in after
-    ]
 
 
 def rare_labels(trial: Trial) -> np.ndarray:

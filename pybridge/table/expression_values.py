@@ -95,7 +95,7 @@ def _comparable(left: Value, right: Value, by_rank: bool) -> tuple[np.ndarray, n
     if by_rank and not left.ordered:
         raise InputError(
             f"the labels of {left.name or left.levels[0]!r} have no order. Use == or `in`, or "
-            "list its `levels` in order under [columns]."
+            'state type = "ordinal" and its `levels` in order under [columns].'
         )
     find = left.find if not right.name else lambda x: list(map(matcher(left.levels), x))
     lacking = None if by_rank else -1

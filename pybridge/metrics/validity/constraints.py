@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from pybridge.metrics.null_distribution import ALPHA, upper_prediction_limit
 from pybridge.metrics.profile import Profile
 from pybridge.metrics.score import ALL, GradedScore, grade
-from pybridge.privacy.suppression import without_lost_labels
+from pybridge.privacy.rule_text import without_lost_labels
 from pybridge.table.rules import all_rules, broken, describe, parents_of
 from pybridge.trial.schema import Schema, Variable
 

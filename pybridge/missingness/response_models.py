@@ -10,7 +10,6 @@ intermittent missingness none is, which gives the missing-indicator models.
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 from msgspec import field
@@ -18,13 +17,16 @@ from scipy.special import expit
 
 from pybridge.base.documents import Document, VariableIndex
 from pybridge.missingness.rules import forced_response
+from pybridge.regression.likelihoods import Binomial
 from pybridge.regression.regressor import Regression, Regressor
-from pybridge.regression.stepwise import forward_selection
+from pybridge.regression.stepwise import Stepwise, forward_selection
 from pybridge.table.cases import Cases
 from pybridge.table.dependencies import Dependencies
 from pybridge.table.design import design
 from pybridge.trial.schema import Schema
 from pybridge.trial.trial import Trial
+
+_FEWEST_MISSING, _MOST_LATER = 10, 6  # people, for later variables to be searched; and their terms
 
 
 class ResponseModel(Document):
@@ -147,22 +149,81 @@ def time_points(schema: Schema) -> np.ndarray:
 
 
 def fit_response_models(
-    regressor: Regressor, trial: Trial, later_complete: bool = False, by_arm: bool = False
+    regressor: Regressor, trial: Trial, completed: Cases | None = None
 ) -> tuple[ResponseModel, ...]:
     """One model for each incomplete variable, in `observation_order`.
 
-    With `later_complete`, later variables that nobody misses join the history: a visit is often
-    missed because of an outcome that is known for everyone. For `by_arm`, see `fit_response_model`.
+    With the `completed` table, the models are the default generator's. Later variables that nobody
+    misses join the history, as a visit is often missed because of an outcome that is known for
+    everyone. So do the `_telling` incomplete ones, with their imputed values: a synthetic person
+    still has those when the model is applied. The best predictor has a slope in each arm.
     """
     order, incomplete = observation_order(trial), trial.missing.any(axis=0)
     variables = trial.schema.variables
-    whole = {k for k in order if later_complete and variables[k].follow_up and not incomplete[k]}
-    fit = partial(fit_response_model, by_arm=by_arm, everyone=Cases.of(trial.values))
-    return tuple(
-        fit(regressor, trial, j, sorted({*order[:rank], *whole}))
-        for rank, j in enumerate(order)
-        if incomplete[j]
+    by_arm, everyone, models = completed is not None, Cases.of(trial.values), []
+    whole = {k for k in order if by_arm and variables[k].follow_up and not incomplete[k]}
+    for rank, j in enumerate(order):
+        if not incomplete[j]:
+            continue
+        history, own = sorted({*order[:rank], *whole}), regressor.copy()
+        model = fit_response_model(own, trial, j, history, by_arm=by_arm, everyone=everyone)
+        later = [k for k in order[rank + 1 :] if incomplete[k] and not variables[k].derived]
+        if completed is not None and (added := _telling(own, trial, completed, model, later)):
+            for _ in range(2):  # the first fit chooses the imputations for the second
+                filled, own = _filled(trial, completed, model, added), regressor.copy()
+                model = fit_response_model(
+                    own, trial, j, sorted(history + added), by_arm=True, everyone=filled
+                )
+        regressor.notes += own.notes
+        models.append(model)
+    return tuple(models)
+
+
+def _filled(trial: Trial, completed: Cases, model: ResponseModel, variables: list[int]) -> Cases:
+    """The trial with these variables imputed, given who misses the model's variable.
+
+    The imputations did not know that, and would weaken the slopes. So each person's is drawn from
+    among them by the model's likelihood (sampling importance resampling).
+    """
+    values, cells, weights = trial.values.copy(order="F"), [], []
+    for table in completed.versions():
+        cells.append(table[:, variables])
+        values[:, variables] = cells[-1]
+        weights.append(np.abs(model.probability(values) - trial.missing[:, model.variable]))
+    totals = np.cumsum(weights, axis=0)
+    chosen = (totals < np.random.default_rng(0).random(len(values)) * totals[-1]).sum(axis=0)
+    values[:, variables] = np.array(cells)[chosen, np.arange(len(values))]
+    return Cases.of(values)
+
+
+def _telling(
+    regressor: Regressor, trial: Trial, completed: Cases, model: ResponseModel, later: list[int]
+) -> list[int]:
+    """The `later` variables that say who misses a value beyond its model, by the extended BIC.
+
+    Most of those who miss it must have the variable, so what dropout takes with it is never one.
+    """
+    j = model.variable
+    rows, lacking = model.at_risk(trial.missing) & ~trial.absent[:, j], trial.missing[:, j]
+    if model.regression is None or (rows & lacking).sum() < _FEWEST_MISSING:
+        return []
+    unknown, known = (
+        x[rows & lacking].sum(axis=0) for x in (trial.missing, ~np.isnan(trial.values))
     )
+    terms = [
+        term
+        for k in later
+        if known[k] > unknown[k]
+        for term in completed.effects(regressor.columns, k, regressor.policy.min_cell_size, True)
+        if not term.seen
+    ]
+    if not terms:
+        return []
+    columns = design(terms, completed.values)[rows, 1:].T
+    ranks = [np.sort(x).searchsorted(x) for x in columns]
+    x = np.column_stack([model.regression.predict(trial.values)[rows], *ranks])
+    search = Stepwise(Binomial(1.0 * ~lacking[rows], ones := np.ones(len(x))), ones, x[:, :1])
+    return sorted({terms[k].variable for k in search.forward(x[:, 1:], _MOST_LATER)})
 
 
 def impose(

@@ -26,6 +26,7 @@ PEOPLE_PER_WEIGHT_TERM = 16
 _MANY_TERMS, _DEARER = 40, 3  # each main effect beyond so many needs so many times the people
 _MAX_CURVES = 12  # curves and interactions in one model
 _SEARCHED = 20  # main effects whose curves and products are candidates
+_MOST_BENT = 3  # and further ones, for which a screen shows a bend
 _SHORTLIST = 6  # of the products, and of the hinges, that are tried exactly at each step
 _KNOTS = 5
 UNSCREENED_TERMS = 200  # of up to so many main effects, a ridge takes all that were not chosen
@@ -92,7 +93,8 @@ class TermSearch:
         model, effects = copy(self._model), self._effects
         by_size = [self._chosen[k] for k in np.argsort(-np.abs(model.beta[1:]), kind="stable")]
         searched = [k for k in by_size + self._others[::-1] if effects[k].within is None]
-        if not (searched := searched[:_SEARCHED]):
+        searched = searched[:_SEARCHED] + _bent(model, self._x, searched[_SEARCHED:])
+        if not searched:
             return self.linear
         terms = [effects[k] for k in searched]
         found = _nonlinear_terms(model, self._values, terms, self._x[:, searched])
@@ -115,6 +117,19 @@ class TermSearch:
         return Selection(
             terms, model.coefficients, precision, ridge, free, curves, bic, gain, self._reduced
         )
+
+
+def _bent(model: Stepwise, x: np.ndarray, columns: list[int]) -> list[int]:
+    """Those of these columns with a U shape, which has no slope to show it, by a score test."""
+    if not columns:
+        return []
+    z, (_, scores, weights) = model.standardized(x[:, columns]).columns, model.working
+    shares, away = weights / weights.sum(), np.minimum(np.abs(z), 2)
+    away -= shares @ away
+    away -= z * (shares @ (away * z) / (shares @ (z * z) + 1e-12))
+    gains = (scores @ away) ** 2 / (weights @ (away * away) + 1e-3 * weights.sum())
+    penalty = model.term_penalty + 2 * np.log(len(columns))
+    return [columns[k] for k in descending_order(gains, _MOST_BENT) if gains[k] > penalty]
 
 
 def _point_masses(ordered: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

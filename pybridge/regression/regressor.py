@@ -66,16 +66,16 @@ class Regression(Document):
     def named(self, columns: Sequence[Column]) -> dict[str, float]:
         """The mean coefficients by name. An incomplete V is shown as seen(V) and seen(V):V."""
         intercept, *slopes = self.coefficients.mean(axis=0).tolist()
-        flagged = {term.variable for term in self.terms if term.seen}
+        flagged = {term.variable for term in self.terms if term.seen and term.plain}
         named = {"intercept": intercept}
         for term, slope in zip(self.terms, slopes, strict=True):
             name = term.name(columns)
             if term.variable in flagged and not term.seen and term.plain:
                 flag = Term(term.variable, seen=True).name(columns)
                 named["intercept"] += slope * term.fill
-                named[flag] -= slope * term.fill
+                named[flag] = named.get(flag, 0.0) - slope * term.fill
                 name = f"{flag}:{name}"
-            named[name] = slope
+            named[name] = named.get(name, 0.0) + slope
         return named
 
 

@@ -169,6 +169,34 @@ def stratifier(
     return best
 
 
+def reshaping_category(
+    variables: Sequence[Variable], cases: Cases, j: int, candidates: Sequence[int]
+) -> list[int]:
+    """The unordered category whose levels give rating j different shapes, if any does.
+
+    One latent scale cannot make a single site favour the middle grade. Pearson's chi-square is
+    split into a shift in the ranks and a remainder, which the extended BIC tests.
+    """
+    candidates = [k for k in candidates if variables[k].kind == "categorical"]
+    best, most = list[int](), 2 * np.log(max(len(candidates), 1))
+    for k in candidates:
+        if np.isnan(cells := cases.values[:, [k, j]]).any():
+            continue
+        table = np.zeros((len(variables[k].levels), len(variables[j].levels)))
+        np.add.at(table, tuple(cells.astype(int).T), cases.frequencies)
+        table = table[table.sum(axis=1) >= _OWN_MARGIN]
+        table = table[:, table.sum(axis=0) > 0]
+        if len(table) < 2 or table.shape[1] < 3:
+            continue
+        sizes, shares = table.sum(axis=1), table.sum(axis=0) / table.sum()
+        ridits, expected = np.cumsum(shares) - shares / 2 - 0.5, np.outer(sizes, shares)
+        shift = ((table @ ridits) ** 2 / sizes).sum() / (shares @ ridits**2)
+        rest = ((table - expected) ** 2 / expected).sum() - shift
+        if (gain := rest - (len(table) - 1) * (len(shares) - 2) * np.log(table.sum())) > most:
+            best, most = [k], gain
+    return best
+
+
 def tie_shares(cells: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The weighted empirical distribution function just below each cell, and at it."""
     which = np.unique(cells, return_inverse=True)[1]

@@ -1,11 +1,13 @@
 """Forward selection and penalized likelihoods, against their definitions and the engines."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import expit
 
+import pybridge
 from pybridge.engines import get_engine
 from pybridge.regression.likelihoods import Binomial, Cox, Poisson, maximize
 from pybridge.regression.stepwise import forward_selection
@@ -62,3 +64,15 @@ def test_poissons_maximum_has_each_groups_mean(rows):
     beta = maximize(Poisson(y, mass), x[:, [0, 3]], np.zeros(2))
     means = [np.average(y[side], weights=mass[side]) for side in (~group, group)]
     np.testing.assert_allclose(np.exp(np.cumsum(beta)), means, rtol=1e-5)
+
+
+def test_a_u_shape_is_found_among_many_predictors():
+    rng, n = np.random.default_rng(0), 500
+    frame = pd.DataFrame(rng.normal(size=(n, 60))).add_prefix("x")
+    frame["y"] = frame.x3**2 + 0.5 * rng.normal(size=n)
+    frame = frame.round(2).assign(arm=[0, 1] * (n // 2))
+    trial = pybridge.Trial(
+        frame, arm="arm", baseline=list(frame)[:60], outcome="y", find_rules=False
+    )
+    table = pybridge.fit(trial, seed=1).sample(3000, seed=1)
+    assert table.y.corr(table.x3**2) == pytest.approx(frame.y.corr(frame.x3**2), abs=0.1)

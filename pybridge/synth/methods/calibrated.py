@@ -14,7 +14,7 @@ _ROWS, _CELLS = 10_000, 1_000_000  # of all tables together; a large trial gets 
 def calibrated(data: TrainingData, seed: int) -> GenerationPlan:
     """Impute on Box-Cox scales, then give each arm the completed tables' margins."""
     (cases, imputing), regressor = completed_cases(data, seed), data.regressor.copy(flexible=True)
-    response_models = fit_response_models(regressor, data.trial, later_complete=True, by_arm=True)
+    response_models = fit_response_models(regressor, data.trial, cases)
     seeded, notes = bool(response_models), (*imputing, *regressor.notes)
     return GenerationPlan(
         cases,

@@ -17,7 +17,15 @@ from pybridge.base.matrices import solve_scaled
 from pybridge.base.notes import Note
 from pybridge.privacy.tails import Range, ranges
 from pybridge.regression.regressor import Regression
-from pybridge.synth.margins import Margin, QuantileCurve, cells_of, fit_margin, strata, stratifier
+from pybridge.synth.margins import (
+    Margin,
+    QuantileCurve,
+    cells_of,
+    fit_margin,
+    reshaping_category,
+    strata,
+    stratifier,
+)
 from pybridge.synth.stages.inputs import STACKED_ROWS, StageInputs
 from pybridge.synth.stages.stage import Stage, StageDescription
 from pybridge.synth.stages.transformation.calibration import ConditionalSimulation, calibrate
@@ -76,6 +84,8 @@ class Transformation(Stage, tag="transformation"):
         # A rating that carries a treatment effect over time keeps one scale for everyone.
         course = variable.discrete and (variable.visit is not None or variable.role == "outcome")
         by = [] if course else stratifier(schema.variables, seen, j, predictors)
+        if variable.discrete and not (course or by):
+            by = reshaping_category(schema.variables, seen, j, predictors)
         if variable.flag and not np.isnan(seen.values[:, schema.index(variable.flag)]).any():
             by = [schema.index(variable.flag)]  # censored times have a distribution of their own
         margin = fit_margin(schema.variables, seen, j, None, by) if by else Margin(())

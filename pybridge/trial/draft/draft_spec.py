@@ -29,6 +29,8 @@ class DraftSpec:
     left_out: dict[str, str] = field(default_factory=dict)  # column -> why
     groups: set[str] = field(default_factory=set)  # columns that code sites and the like
     candidates: list[str] = field(default_factory=list)  # for the outcome, if none is set
+    slipping: dict[str, str] = field(default_factory=dict)  # found rule -> the rows that break it
+    derived: set[str] = field(default_factory=set)  # the columns that a found formula gives
 
     @property
     def arm(self) -> str:

@@ -9,24 +9,29 @@ from pybridge.trial.rules import SpecRule
 
 
 def state_rules(plan: DraftSpec, rules: Sequence[SpecRule], later: dict[str, float]) -> None:
-    """State each rule. `later` has the columns' probabilities of following randomization."""
+    """State each rule that has no slips. Commands find the others again, and do not warn of them.
+
+    `later` has the columns' probabilities of following randomization.
+    """
     for rule in (rule for rule in rules if rule.form == "derived"):
         _place(plan, rule.column, parse(rule.text).names, later)
-    baseline, slipping = plan.keys["baseline"], []
+    baseline = plan.keys["baseline"]
     while ahead := [x for x in rules if x.column in later and _looks_ahead(plan, x)]:
         baseline.remove(ahead[0].column)
         plan.keys["secondary"].append(ahead[0].column)
     for form, column, text, slips in (rule for rule in rules if not _looks_ahead(plan, rule)):
-        broken = f"{counted(slips, 'real row')} {'breaks' if slips == 1 else 'break'}"
-        why = f"found in the data, though {broken} it" if slips else "found in the data"
         if form == "derived":
-            plan.guess(f"derived.{column}", text, why)
+            plan.derived.add(column)
+        if slips:
+            rule = {"derived": f"{column} = {text}", "when": f"{column} exists only when {text}"}
+            broken = f"{counted(slips, 'real row')} {'breaks' if slips == 1 else 'break'} it"
+            plan.slipping[rule.get(form, text)] = broken
+        elif form == "derived":
+            plan.guess(f"derived.{column}", text, "found in the data")
         elif form == "when":
-            plan.state(column, f"its condition was {why}", when=text)
+            plan.state(column, "its condition was found in the data", when=text)
         else:
-            slipping += [f"{broken} {text}"] if slips else []
-            why = "; ".join(["found in the data", *slipping])
-            plan.guess("rules", [*plan.keys.get("rules", ()), text], why)
+            plan.guess("rules", [*plan.keys.get("rules", ()), text], "found in the data")
 
 
 def _looks_ahead(plan: DraftSpec, rule: SpecRule) -> bool:

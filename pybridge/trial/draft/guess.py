@@ -1,12 +1,11 @@
 """The steps from a table to a draft spec."""
 
-import warnings
 from collections import defaultdict
 from typing import Any
 
 import pandas as pd
 
-from pybridge.base.errors import BrokenRuleWarning, InputError, listing, refuse
+from pybridge.base.errors import InputError, listing, refuse
 from pybridge.table.cleaning import levels_of
 from pybridge.table.labels import likely_control
 from pybridge.table.size_limits import check_limit, check_shape
@@ -98,8 +97,6 @@ def _tried(plan: DraftSpec, table: pd.DataFrame) -> Trial | InputError:
     keys = plan.keys
     keys["columns"] = {n: x for n, x in keys.get("columns", {}).items() if n in plan.clean}
     try:
-        with warnings.catch_warnings():  # the draft's comments count the rows that break a rule
-            warnings.simplefilter("ignore", BrokenRuleWarning)
-            return Trial(table, plan.spec())
+        return Trial(table, plan.spec())
     except InputError as error:
         return error

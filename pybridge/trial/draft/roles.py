@@ -150,7 +150,7 @@ def choose_outcome(plan: DraftSpec, found: Evidence) -> None:
     ]
     plan.candidates = [*(pair["time"] for pair in pairs), *names]
     rivals = [name for name in names if found.probabilities.get(name, 1) > 0.5]
-    rivals = [name for name in rivals if name not in keys.get("derived", ())]
+    rivals = [name for name in rivals if name not in plan.derived]
     named = _named_outcomes([name for name in (*last, *keys["secondary"]) if name not in pairs])
     if len(named) == 1 and not pairs:
         set_outcome(plan, named[0], "by its name")

@@ -18,6 +18,10 @@ _SECTIONS = {
     "columns": "All guessed from the values. Add the `max` of a scale. Types: continuous, count,\n"
     "binary, categorical, ordinal, date, time.",
 }
+_SLIPPING = (
+    "Found too, with a few slips. Synthetic and imputed values keep these rules unless you set\n"
+    "find_rules = false. State one above to have a warning name the rows that break it."
+)
 
 
 def as_toml(plan: DraftSpec, source: str) -> str:
@@ -37,6 +41,9 @@ def as_toml(plan: DraftSpec, source: str) -> str:
             lines += ["", f"[{section}]", *map(comment, about.splitlines())]
             for key, value in plan.keys[section].items():
                 lines += entry(key, value, plan.guesses.get(f"{section}.{key}"))
+    if plan.slipping:
+        lines += ["", *map(comment, _SLIPPING.splitlines())]
+        lines += [comment(f"  {rule}: {broken}") for rule, broken in plan.slipping.items()]
     if plan.left_out:
         lines += ["", "# Left out"]
         lines += [comment(f"  {toml_value(name)}: {why}") for name, why in plan.left_out.items()]

@@ -8,7 +8,7 @@ import pandas as pd
 import pyreadstat
 import pytest
 
-from pybridge import Trial, read_trial
+from pybridge import Trial, generate, read_trial
 from pybridge.api.init import init
 
 BASELINE = ("site", "age", "older", "weight", "smoker", "score_baseline")
@@ -198,3 +198,15 @@ def test_a_scale_whose_zero_is_written_in_two_ways_is_read(tmp_path, zeros):
     (tmp_path / "t.csv").write_text("arm,rating\n" + "".join(rows))
     variables = init(tmp_path / "t.csv", "arm").trial.schema.variables
     assert variables[-1].levels == (0, 1, 2, 3)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_rule_with_slips_is_kept_without_a_warning():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.integers(0, 30, (300, 2)), columns=["left", "right"])
+    table = table.assign(total=table.left + table.right, arm=["drug", "placebo"] * 150)
+    table.loc[5, "total"] += 9
+    draft = init(table, "arm")
+    assert "#   total = left + right: 1 real row breaks it" in draft.text
+    synthetic = generate(Trial(table, tomllib.loads(draft.text)), seed=1)
+    assert (synthetic.total == synthetic.left + synthetic.right).all()

@@ -9,7 +9,11 @@ _UNITS = ("hour", "day", "week", "month", "year", "cycle")
 
 
 def visit_label(schema: Schema, variable: Variable) -> str:
-    """The visit of a long table's repeated column. A number takes the unit in its column's name."""
+    """The visit of a long table's repeated column.
+
+    A number takes the unit in its column's name. Without one it is read from the column that
+    spells the visits out, as ADaM's AVISIT does for AVISITN.
+    """
     long = schema.layout.long
     if long is None or variable.slot is None:
         return ""
@@ -18,7 +22,20 @@ def visit_label(schema: Schema, variable: Variable) -> str:
         return visit
     said = words(f"{long.column} {schema.layout.labels.get(long.column, '')}")
     unit = next((unit for unit in _UNITS if {unit, unit + "s"} & set(said)), "")
+    if not unit and (spelled := _spelled_visits(schema, long.column, len(long.schedule))):
+        return spelled[variable.slot]
     return f"{unit or ('visit' if long.visit else 'time')} {visit:g}"
+
+
+def _spelled_visits(schema: Schema, name: str, visits: int) -> list[str]:
+    """The texts of a constant that has another at each visit: if it can, one named alike."""
+    found: dict[str, list[str]] = {}
+    for constant in schema.layout.constants:
+        levels = constant.column.levels
+        texts = [levels[int(code)] for code in constant.cells if levels and code is not None]
+        if len({text for text in texts if isinstance(text, str)}) == visits > 1:
+            found[constant.column.name] = list(map(str, texts))
+    return found[max(found, key=name.startswith)] if found else []
 
 
 def column_labels(schema: Schema) -> dict[str, str]:

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from msgspec.structs import asdict, replace
 
-from pybridge.base.errors import InputError, located, refuse
+from pybridge.base.errors import InputError, listing, located, refuse
 from pybridge.table.column import Column
 from pybridge.table.encoding import encode_as, encode_column
 from pybridge.table.expressions import parse
@@ -34,11 +34,15 @@ def encode(table: pd.DataFrame, spec: Spec, log: ReadingLog) -> tuple[Schema, np
     check_limit("variables", count, "Name fewer columns or visits.", "The spec")
     check_limit("visits", 0 if spec.long else len(spec.visits), "Name fewer.", "The spec")
     parts: list[Encoded] = []
+    empty, needed = [], _needed(spec)
     for name in (name for name in spec.modelled if name in people.table):
         with log.collecting():
-            parts += _variables(people, name)
+            found = _variables(people, name, name in needed)
+            parts, empty = parts + found, empty + [name] * (not found)
+    if empty and len(parts) == 1:
+        log.problems.append(f"Every column but the arm is empty: {listing(empty)}.")
     constants = []
-    for name in (name for name in spec.constants if name in people.table):
+    for name in (name for name in (*spec.constants, *empty) if name in people.table):
         with log.collecting():
             constants.append(read_constant(people, name))
     log.raise_problems()
@@ -66,14 +70,28 @@ def _time_order(variable: Variable) -> tuple[int, bool, int]:
     return _TIME_ORDER.index(variable.role), secondary, variable.visit or 0
 
 
-def _variables(people: People, name: str) -> list[Encoded]:
-    """The variables of one column: one, or one per visit."""
+def _needed(spec: Spec) -> set[str]:
+    """The columns that the design, an analysis or a rule rests on, and that must have values."""
+    plan, long = spec.analysis, spec.long
+    names = [spec.arm, spec.cluster, long and long.time, *spec.ids, *spec.outcomes]
+    names += [*spec.interactions, *plan.subgroups, plan.exposure, *several(plan.stratify)]
+    names += [*several(plan.adjust), *(stated.after for stated in spec.columns.values())]
+    names += [name for other in spec.secondary_times for name in (other.time, other.event)]
+    names += [n for _, _, column, text in spec.stated_rules() for n in (column, *spec.reads(text))]
+    return {name for name in names if isinstance(name, str)}
+
+
+def _variables(people: People, name: str, needed: bool) -> list[Encoded]:
+    """The variables of one column: one, or one per visit. An empty one has none, unless needed."""
     spec = people.spec
     role = _role(spec, name)
     timed = spec.secondary_times
     flag = next((other.event for other in timed if other.time == name), None)
     part: Role = "time" if flag else "event" if any(x.event == name for x in timed) else role
     cells = people.cells(name, stated := _stated(spec, name, part))
+    if not needed and pd.isna(cells.array).all():
+        people.log.note(name, "nobody has it, so it stays empty")
+        return []
     if part in ("arm", "event") and stated.type is None:
         distinct = cells.nunique()
         stated = replace(stated, type="binary" if distinct == 2 else "categorical")

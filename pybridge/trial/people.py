@@ -21,6 +21,7 @@ class People:
 
     schedule: tuple[Label, ...] = ()
     varying = False  # the arm changes within people, and so is a treatment per visit
+    screened: pd.DataFrame | None = None  # if some people have no arm: the table with them too
     row_at: np.ndarray  # of a long table: (people, visits), with -1 for no row
 
     def __init__(self, table: pd.DataFrame, spec: Spec, log: ReadingLog, real: bool) -> None:
@@ -132,7 +133,8 @@ class People:
             owner = number_people(ids)
             rows = np.flatnonzero(np.bincount(owner, arm >= 0)[owner])
             self._check_duplicates(rows, owner[rows])
-        self._exclude(np.isnan(given), "an arm")
+        if not self._exclude(np.isnan(given), "an arm").all():
+            self.screened = table
 
     def _exclude(self, lacking: np.ndarray, what: str) -> np.ndarray:
         """Drop the people who lack something. Returns the rows that stay."""

@@ -122,6 +122,7 @@ class Trial(Result):
     times: np.ndarray | None = None  # (people, schedule): rows' actual times, under [long] `time`
     events: IntercurrentEvents | None = None  # if the spec's [estimand] names their columns
     origin: RowOrigin | None = None  # its rows in the user's table
+    screened: pd.DataFrame | None = None  # its table, if that also has people without an arm
     sources: tuple[Path, ...] = ()  # the files it came from, which no output may replace
     _arm_changes = "people"
     _searched = False  # its schema has all the rules that the search finds
@@ -168,7 +169,7 @@ class Trial(Result):
         log = ReadingLog()
         schema, self.values, people = encode(uniquely_indexed(frame), spec, log)
         self.ids, self.times, self.origin = people.ids, people.times, RowOrigin.of(frame, people)
-        self.events = read_events(people, schema)
+        self.events, self.screened = read_events(people, schema), people.screened
         self.spec, self.notes = spec, distinct(log.notes)
         self._arm_changes = log.arm_changes
         self.values.flags.writeable = False
@@ -196,6 +197,7 @@ class Trial(Result):
         trial.spec, trial.ids, trial._searched = self.spec, self.ids, self._searched
         trial.origin, trial.sources, trial.events = self.origin, self.sources, self.events
         trial._arm_changes = self._arm_changes
+        trial.screened = self.screened
         return trial
 
     def with_found_rules(self) -> "Trial":

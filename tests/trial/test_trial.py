@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pybridge import InputError, Trial
+from pybridge import InputError, Trial, estimate_effects, evaluate, generate
 from pybridge.base.documents import to_json
 from pybridge.trial.align import align
 from pybridge.trial.decode import decode
@@ -133,3 +133,19 @@ def test_aligning_trials_recodes_only_where_levels_differ(frame):
 def test_too_many_columns_are_refused():
     with pytest.raises(InputError, match="10,001 columns; the limit is 10,000"):
         Trial(pd.DataFrame(np.zeros((2, 10_001))), arm="0", baseline=["1"])
+
+
+def test_a_visit_that_nobody_has_reached_stays_empty():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(60, 3)).round(1), columns=["w0", "w4", "w12"])
+    frame = frame.assign(w8=np.nan, arm=[0, 1] * 30)[["arm", "w0", "w4", "w8", "w12"]]
+    keys = {"arm": "arm", "baseline": ["w0"], "visits": ["w4", "w8", "w12"]}
+    trial = Trial(frame, **keys, outcome="w12")
+    assert "(w8): nobody has it, so it stays empty" in str(trial)
+    table = generate(trial, seed=1)
+    assert list(table) == list(frame)
+    assert table.notna().sum().tolist() == [60, 60, 60, 0, 60]
+    assert evaluate(trial, table).verdict.disclosure.flag == ""
+    assert estimate_effects(trial, estimator="mmrm").to_frame().estimate.notna().all()
+    with pytest.raises(InputError, match="'w8' is empty"):
+        Trial(frame, **keys, rules=["w4 <= w8"])

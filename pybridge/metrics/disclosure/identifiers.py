@@ -27,7 +27,8 @@ def identifiers(real: Trial, table: pd.DataFrame | Trial, people: int) -> list[G
     if frame is None:
         return []
     ids = [name for name in layout.id if not real.schema.of_column(name)]
-    known = [] if real.ids is None else [_keys(real.ids[name]) for name in ids]
+    everybody = real.ids if real.screened is None else real.screened
+    known = [] if everybody is None else [_keys(everybody[name]) for name in ids]
     known = [keys for keys in known if not _counts_from_one(keys)]
     places = find_columns(frame, [*layout.columns, *(real.spec.filter if real.spec else ())])
     owner = {at: name for name, found in places.items() for at in found}

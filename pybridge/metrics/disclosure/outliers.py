@@ -10,6 +10,7 @@ from pybridge.metrics.profile import Profile
 from pybridge.metrics.rare import level_counts
 from pybridge.metrics.score import GradedScore, grade
 from pybridge.table.labels import means_yes
+from pybridge.table.precision import digit_units, significant_digits
 from pybridge.table.spec import Label
 
 _COMMON = 10  # people; a column with a rarer label than that has a tail of rare ones
@@ -59,23 +60,30 @@ def extreme_values(real: Profile, other: Profile) -> list[GradedScore]:
     scores = []
     for j in np.flatnonzero(~real.discrete).tolist():
         variable, ours, theirs = real.schema.variables[j], real.ordered[j], other.ordered[j]
-        if found := recurring_extremes((ours, ours), (theirs, theirs), 10.0**-variable.decimals):
+        unit, digits = 10.0**-variable.decimals, significant_digits(ours, variable.decimals)
+        if found := recurring_extremes((ours, ours), (theirs, theirs), unit, digits):
             fields = ("observed", "extreme_value", variable.name, float(found), "", 0.0, 0.0)
             scores.append(GradedScore(*fields, "minor", (j,)))
     return scores
 
 
 def recurring_extremes(
-    ours: tuple[np.ndarray, np.ndarray], theirs: tuple[np.ndarray, np.ndarray], unit: float
+    ours: tuple[np.ndarray, np.ndarray],
+    theirs: tuple[np.ndarray, np.ndarray],
+    unit: float,
+    digits: int = 0,
 ) -> int:
-    """How many recur. Each table gives its people's least and greatest values, sorted."""
+    """How many recur. Each table gives its people's least and greatest values, sorted.
+
+    The real values are rounded to `unit`, and to any number of significant `digits`.
+    """
     if len(ours[0]) < _TAIL + MIN_CELL_SIZE or not len(theirs[0]):
         return 0
-    lowest = _recurring(-ours[0][::-1], -theirs[0], unit)
-    return int(sum(lowest) + sum(_recurring(ours[1], theirs[1], unit)))
+    lowest = _recurring(-ours[0][::-1], -theirs[0], unit, digits)
+    return int(sum(lowest) + sum(_recurring(ours[1], theirs[1], unit, digits)))
 
 
-def _recurring(ours: np.ndarray, theirs: np.ndarray, unit: float) -> Iterator[bool]:
+def _recurring(ours: np.ndarray, theirs: np.ndarray, unit: float, digits: int) -> Iterator[bool]:
     """For each of the largest real values that stands apart, whether it recurs beyond chance."""
     for count in range(1, MIN_CELL_SIZE):
         rest, value = ours[:-count], ours[-count]
@@ -87,8 +95,9 @@ def _recurring(ours: np.ndarray, theirs: np.ndarray, unit: float) -> Iterator[bo
             off, beyond = np.abs(theirs - value).min(), value - rest[-_TAIL - 1]
             # An exponential tail whose scale is estimated predicts by Lomax's distribution.
             density = _TAIL / scale * (1 + beyond / scale / _TAIL) ** -(_TAIL + 1)
+            step = float(digit_units(value, unit, digits))
             step = (
-                max(unit, 1.0) if value == round(value) else unit
+                max(step, 1.0) if value == round(value) else step
             )  # people round to whole numbers
             probability = density * max(2 * off, step) * len(theirs) / len(ours)
             near = off <= _SAME * separation and separation >= 2 * _APART * spread

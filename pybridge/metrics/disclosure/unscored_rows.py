@@ -1,8 +1,10 @@
-"""Rows of a synthetic file that have no arm or fail the filter, and may hide copies."""
+"""Rows that have no arm or fail the filter: they are not scored, but may copy or be copied."""
 
 from contextlib import suppress
 
+import numpy as np
 import pandas as pd
+from msgspec.structs import replace
 
 from pybridge.base.errors import InputError
 from pybridge.metrics.disclosure.record_linkage import disguised_copies
@@ -19,23 +21,41 @@ from pybridge.trial.trial import Trial
 def copies_in_file(
     real: Trial, table: pd.DataFrame | Trial, scored: tuple[Profile, Profile], seed: int
 ) -> list[GradedScore]:
-    """Disguised copies, also among people without an arm; and the share of rows not searched.
+    """Disguised copies, also of and among people without an arm; and the rows not searched.
 
     `table` is the synthetic table as it was given, and `scored` is both tables as they are scored.
     """
-    unsearched = []
+    unsearched, tables = [], None
+    if real.screened is not None:
+        try:
+            real = _with_unassigned(real, real.screened)
+            tables = align(real, table)
+        except InputError:
+            reason = "the real people without an arm cannot be read"
+            unsearched.append(GradedScore("observed", "unscored_rows", "real", np.nan, reason))
     if isinstance(table, pd.DataFrame):
         table = table.reset_index(drop=True).dropna(how="all")
         if (left := _left_out(real, table)).any():
             with suppress(InputError):  # then they cannot be read, and are told as not searched
                 armed = _as_controls(real, table, left)
-                ours, theirs = align(real, armed)
-                grid = Profile(ours)
-                scored, left = (grid, Profile(theirs, grid)), _left_out(real, armed)
+                tables, left = align(real, armed), _left_out(real, armed)
         if left.any():
             fields = ("observed", "unscored_rows", ALL, float(left.mean()), "")
             unsearched.append(GradedScore(*fields, 0.0, 0.0, "minor"))
+    if tables is not None:
+        scored = (grid := Profile(tables[0])), Profile(tables[1], grid)
     return [disguised_copies(*scored, seed), *unsearched]
+
+
+def _with_unassigned(real: Trial, table: pd.DataFrame) -> Trial:
+    """Everybody in the real table. Screen failures often have a remark in place of a number."""
+    spec = spec_like(real.schema, real.spec)
+    columns = {name: replace(x, unreadable="missing") for name, x in spec.columns.items()}
+    lenient = real.recoded(real.schema, real.values)
+    lenient.spec = replace(spec, columns=columns)
+    everybody = align(lenient, _as_controls(real, table, _left_out(real, table)))[1]
+    everybody.spec = real.spec
+    return everybody
 
 
 def _left_out(real: Trial, table: pd.DataFrame) -> pd.Series:

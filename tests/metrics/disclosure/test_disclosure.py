@@ -7,9 +7,11 @@ import pytest
 from pybridge import Trial, evaluate, read_trial
 from pybridge.metrics.disclosure.attacks import risks
 from pybridge.metrics.disclosure.identifiers import identifiers
+from pybridge.metrics.disclosure.outliers import recurring_extremes
 from pybridge.metrics.kernels import nearest_without
 from pybridge.metrics.neighbours import distance_blocks, nearest
 from pybridge.metrics.profile import Profile
+from pybridge.table.precision import significant_digits
 
 N = 200
 NUMBERS = ["age", "weight", "y0", "y1", "y2"]
@@ -229,3 +231,22 @@ def test_nearest_rows_in_a_large_pool_are_those_of_a_full_sort():
     asked, known = (rng.normal(size=(4, rows)).astype("f4") for rows in (20, 5000))
     every = np.abs(asked[:, :, None] - known[:, None]).clip(max=1).sum(axis=0)
     assert (nearest(asked, known, 3)[0] == every.argsort(axis=1)[:, :3]).all()
+
+
+def test_copies_of_real_people_without_an_arm_are_found():
+    failures = sample(7, 30).assign(arm=np.nan, y1="not done", y2=np.nan, id=SPARSE[:30])
+    real = Trial(pd.concat([sample(0), failures], ignore_index=True), **SPEC)
+    table, baseline = sample(1), SPEC["baseline"]
+    assert not leaks(real, table)
+    table.loc[:29, baseline] = failures[baseline]
+    assert "disguised_copies" in leaks(real, table)
+    assert "ids" in leaks(real, sample(1).assign(source=failures.id))
+
+
+def test_an_extreme_on_a_coarse_grid_may_recur_by_chance():
+    counts = np.sort(np.random.default_rng(3).lognormal(14, 1.2, 400))
+    real = np.r_[[float(f"{x:.2g}") for x in counts[:-2]], 4.4e7]
+    assert recurring_extremes((real, real), (real, real), 1.0) == 1
+    assert recurring_extremes((real, real), (real, real), 1.0, significant_digits(real, 0)) == 0
+    real[-1] = 4.4e8  # no rounding explains this one
+    assert recurring_extremes((real, real), (real, real), 1.0, significant_digits(real, 0)) == 1

@@ -68,7 +68,7 @@ def _numbers(
     places = dict(zip(constants, (t for t in tokens if t["number"]), strict=True))
     for name, node in (*_compared(tree), *((result, node) for node in _results(tree))):
         negative = isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.USub)
-        token = places.get(getattr(node, "operand", node))
+        token = node and places.get(getattr(node, "operand", node))
         if token and name in changed:
             old, new = changed[name]
             if _is_lost(float(token[0]) * (-1 if negative else 1), old, new):

@@ -34,7 +34,7 @@ def encode(table: pd.DataFrame, spec: Spec, log: ReadingLog) -> tuple[Schema, np
     check_limit("variables", count, "Name fewer columns or visits.", "The spec")
     check_limit("visits", 0 if spec.long else len(spec.visits), "Name fewer.", "The spec")
     parts: list[Encoded] = []
-    empty, needed = [], _needed(spec)
+    empty, needed = list[str](), _needed(spec)
     for name in (name for name in spec.modelled if name in people.table):
         with log.collecting():
             found = _variables(people, name, name in needed)

@@ -23,9 +23,9 @@ def state_rules(plan: DraftSpec, rules: Sequence[SpecRule], later: dict[str, flo
         if form == "derived":
             plan.derived.add(column)
         if slips:
-            rule = {"derived": f"{column} = {text}", "when": f"{column} exists only when {text}"}
+            texts = {"derived": f"{column} = {text}", "when": f"{column} exists only when {text}"}
             broken = f"{counted(slips, 'real row')} {'breaks' if slips == 1 else 'break'} it"
-            plan.slipping[rule.get(form, text)] = broken
+            plan.slipping[texts.get(form, text)] = broken
         elif form == "derived":
             plan.guess(f"derived.{column}", text, "found in the data")
         elif form == "when":

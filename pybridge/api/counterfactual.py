@@ -18,8 +18,8 @@ from pybridge.base.resources import require_memory
 from pybridge.base.results import Result, records
 from pybridge.base.words import counted
 from pybridge.privacy.disclosure_control import apply_disclosure_control
+from pybridge.report.counterfactual import counterfactual_page
 from pybridge.report.page import Page
-from pybridge.report.trajectories import trajectories_page
 from pybridge.synth.model import Model, read_model
 from pybridge.synth.ode import cohort as outside
 from pybridge.synth.ode.coding import learn_coding
@@ -103,7 +103,7 @@ class Counterfactuals(Result):
     def page(self) -> Page:
         """Plots over time of observed, reconstructed, counterfactual and synthetic values."""
         curves = partial(trajectory_curves, self._runner, max(self._tables.times), self.seed)
-        return trajectories_page(
+        return counterfactual_page(
             trial=self.trial,
             cohort=None if self.overlap is None else self._tables.people,
             synthetic=self.model.draw(max(len(self.trial), 2000), self.seed).observed,

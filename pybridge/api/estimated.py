@@ -22,7 +22,7 @@ from pybridge.base.arguments import checked
 from pybridge.base.errors import InputError
 from pybridge.base.outputs import filling
 from pybridge.base.results import Result, records
-from pybridge.report import causal
+from pybridge.report.estimate import causal
 from pybridge.report.estimate.page import sections
 from pybridge.report.estimate.subgroups import interaction_lines
 from pybridge.report.estimate.view import EstimateView

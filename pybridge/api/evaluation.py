@@ -231,7 +231,7 @@ class Evaluation(Result):
 
     @cached_property
     def _page(self) -> "Page":
-        from pybridge.report.evaluation import evaluation_page
+        from pybridge.report.evaluation.page import evaluation_page
 
         return evaluation_page(
             self._assessment, self.verdict, self.provenance, self.notes, self.seed

@@ -11,7 +11,17 @@ from pybridge.analysis.estimates import Measure
 from pybridge.diagnostics.columns import ColumnDiagnosis
 from pybridge.diagnostics.graph import UNMEASURED, GraphEdge
 from pybridge.report.forest import forest, marks
-from pybridge.report.style import COLOURS, DASHES, FAINT, WIDTH, legend, panels, shorten
+from pybridge.report.style import (
+    BAND,
+    COLOURS,
+    DASHES,
+    FAINT,
+    WIDTH,
+    label_rows,
+    legend,
+    panels,
+    shorten,
+)
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -29,7 +39,7 @@ def balance(columns: Sequence[ColumnDiagnosis]) -> "Figure":
         names = sorted(column.differences, key=lambda name: -abs(column.differences[name]))[:rows]
         sizes = np.array([column.differences[name] for name in names])
         at, drawn = np.arange(len(names)), sizes.clip(-_FARTHEST, _FARTHEST)
-        axes.axvspan(-IMBALANCE, IMBALANCE, color="#ECEEF1", linewidth=0)
+        axes.axvspan(-IMBALANCE, IMBALANCE, color=BAND, linewidth=0)
         axes.hlines(at, 0, drawn, color=FAINT, linewidth=0.8)
         for reach in (-column.null_difference, column.null_difference):
             axes.axvline(reach, color=FAINT, linewidth=0.8, linestyle=":")
@@ -85,7 +95,7 @@ def graph(variables: Sequence[str], edges: Sequence[GraphEdge]) -> "Figure":
         edge = {"linestyle": DASHES[name == UNMEASURED]}
         axes.text(0, at, shorten(name, 24), ha="right", va="center", bbox=box | edge)
     for name, at in right.items():
-        filled = box | {"facecolor": "#ECEEF1"}
+        filled = box | {"facecolor": BAND}
         axes.text(1, at, f"{shorten(name, 24)} is missing", va="center", bbox=filled)
     axes.set(xlim=(-1, 2.3), ylim=(rows, 0))
     axes.set_axis_off()
@@ -118,9 +128,6 @@ def _grid(count: int, rows: int) -> tuple["Figure", list["Axes"]]:
 def _label(axes: "Axes", title: str, names: Sequence[str], rows: int) -> None:
     axes.axvline(0, color=FAINT, linewidth=0.8, zorder=1)
     axes.set_title(title, fontweight="bold")
-    axes.set_yticks(range(len(names)), [shorten(name, 20) for name in names])
-    axes.set_ylim(rows - 0.5, -0.5)
-    axes.tick_params(axis="y", length=0)
+    label_rows(axes, names, 20, rows)
     axes.tick_params(axis="x", labelbottom=True)
     axes.locator_params(axis="x", nbins=4)
-    axes.spines["left"].set_visible(False)

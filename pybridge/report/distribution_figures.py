@@ -16,7 +16,18 @@ from pybridge.metrics.profile import Profile
 from pybridge.metrics.similarity.pairs import spearman
 from pybridge.metrics.similarity.pca import PrincipalComponents, component_variables
 from pybridge.report.forest import forest
-from pybridge.report.style import COLOURS, FAINT, legend, panels, series, shorten
+from pybridge.report.style import (
+    COLOURS,
+    FAINT,
+    FILL,
+    hide_frame,
+    hide_y_axis,
+    legend,
+    panels,
+    series,
+    shorten,
+    swatch,
+)
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -24,8 +35,6 @@ if TYPE_CHECKING:
 
 SIDES = ("Real", "Synthetic")
 LINES = [(side, series(k)) for k, side in enumerate(SIDES)]
-_FILL = "#A9CDE6"
-_AREA: dict[str, Any] = {"color": _FILL, "linewidth": 7, "solid_capstyle": "butt"}
 _OUTLINE: dict[str, Any] = {"color": COLOURS[1], "linewidth": 1.3}
 _MOST_LEVELS = 7
 
@@ -45,7 +54,7 @@ def distributions(real: Profile, other: Profile, titles: dict[int, str]) -> "Fig
             ticks = [round(low + (high - low) * part) for part in (0.25, 0.75)]
             digits = 7 if high - low > 150 else 10  # the month is enough
             axes.set_xticks(ticks, [str(np.datetime64(tick, "D"))[:digits] for tick in ticks])
-    legend(figure, [(SIDES[0], _AREA), (SIDES[1], _OUTLINE)])
+    legend(figure, [(SIDES[0], swatch(FILL)), (SIDES[1], _OUTLINE)])
     # Measuring so many panels for a layout would take longer than drawing them.
     figure.set_layout_engine(None)
     inch = 1 / figure.get_figheight()
@@ -67,11 +76,10 @@ def _histograms(
     binned = histograms(ours, theirs, whole, start)
     if binned is None:
         return _nothing(axes)
-    axes.stairs(binned.real, binned.edges, fill=True, color=_FILL)
+    axes.stairs(binned.real, binned.edges, fill=True, color=FILL)
     axes.stairs(binned.synthetic, binned.edges, **_OUTLINE)
-    axes.set_yticks([])
+    hide_y_axis(axes)
     axes.locator_params(axis="x", nbins=4, integer=whole)
-    axes.spines["left"].set_visible(False)
     return None
 
 
@@ -80,7 +88,7 @@ def _bars(axes: "Axes", real: Profile, other: Profile, j: int) -> None:
     if not labels:
         return _nothing(axes)
     at = np.arange(len(labels))
-    axes.barh(at, 100 * ours, 0.7, color=_FILL)
+    axes.barh(at, 100 * ours, 0.7, color=FILL)
     axes.barh(at, 100 * theirs, 0.7, fill=False, edgecolor=COLOURS[1], linewidth=1.3)
     axes.set_yticks(at, [shorten(label, 12) for label in labels])
     axes.invert_yaxis()
@@ -110,8 +118,8 @@ def correlation_maps(real: Profile, other: Profile, variables: Sequence[int]) ->
         axes.set_title(text)
         axes.set_xticks(range(len(names)), names, rotation=90)
         axes.set_yticks(range(len(names)), names)
-        axes.tick_params(length=0, labelsize=size)
-        axes.spines[:].set_visible(False)
+        axes.tick_params(labelsize=size)
+        hide_frame(axes)
         figure.colorbar(image, shrink=0.6, ticks=[-reach, 0, reach]).outline.set_visible(False)
     return figure
 
@@ -160,5 +168,5 @@ def nearest_distances(distances: Distances) -> "Figure":
     _histograms(axes, distances.reference, distances.synthetic, start=0)
     axes.set_xlabel("Gower's distance to the nearest real row")
     people = "Held-out people" if distances.held_out else "Real, to another real row"
-    legend(figure, [(people, _AREA), (SIDES[1], _OUTLINE)])
+    legend(figure, [(people, swatch(FILL)), (SIDES[1], _OUTLINE)])
     return figure

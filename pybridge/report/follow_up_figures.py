@@ -17,7 +17,16 @@ from pybridge.metrics.profile import Profile
 from pybridge.metrics.rare import common_arms
 from pybridge.report.distribution_figures import LINES, SIDES, dots
 from pybridge.report.forest import marks
-from pybridge.report.style import COLOURS, legend, panels, series, shorten
+from pybridge.report.style import (
+    COLOURS,
+    GREY_FILL,
+    INK,
+    hide_frame,
+    legend,
+    panels,
+    series,
+    shorten,
+)
 from pybridge.table.spec import Label
 from pybridge.trial.schema import Variable
 
@@ -131,17 +140,16 @@ def missingness_patterns(real: Profile, other: Profile | None = None) -> "Figure
         bars.tick_params(axis="y", length=0)
     else:
         dots(bars, rows, *(100 * shown))
-        square = {"marker": "s", "color": "#222222", "linestyle": "none"}
+        square = {"marker": "s", "color": INK, "linestyle": "none"}
         legend(figure, [("Missing", square), *_MARKS])
     bars.xaxis.set_major_formatter("{x:g}%")
     bars.set_xlabel("People")
-    for missing, colour in ((False, "#DDE1E6"), (True, "#222222")):
+    for missing, colour in ((False, GREY_FILL), (True, INK)):
         y, x = np.nonzero(patterns[:, columns] == missing)
         grid.plot(x, y, "s", color=colour, markersize=8)
     grid.set_xticks(range(len(columns)), names, rotation=90 if len("".join(names)) > 24 else 0)
     grid.set_xlim(-0.6, len(columns) - 0.4)
-    grid.tick_params(length=0)
-    grid.spines[:].set_visible(False)
+    hide_frame(grid)
     return figure
 
 

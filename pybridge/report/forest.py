@@ -7,7 +7,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pybridge.report.style import FAINT, INK, series, shorten
+from pybridge.report.style import (
+    FAINT,
+    INK,
+    dodge,
+    label_rows,
+    series,
+)
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -31,16 +37,13 @@ def forest(
     step = 0.6 / max(len(intervals), 2)
     for k, values in enumerate(intervals.values()):
         estimate, lower, upper = np.asarray(values, dtype=float).reshape(-1, 3).T
-        at = np.arange(len(rows)) + (k - (len(intervals) - 1) / 2) * step
+        at = np.arange(len(rows)) + dodge(k, len(intervals), step)
         axes.hlines(at, lower, upper, color=series(k)["color"], linewidth=1.4)
         axes.plot(estimate, at, **marks(k))
     axes.axvline(float(ratio) if reference is None else reference, color=FAINT, linewidth=0.8)
     if margin is not None:
         axes.axvline(margin, color=INK, linewidth=0.8, linestyle="--")
-    axes.set_yticks(range(len(rows)), [shorten(row, most) for row in rows])
-    axes.set_ylim(len(rows) - 0.5, -0.5)
-    axes.tick_params(axis="y", length=0)
-    axes.spines["left"].set_visible(False)
+    label_rows(axes, rows, most)
     if ratio:
         ratio_axis(axes)
 
@@ -57,13 +60,9 @@ def ratio_axis(axes: "Axes", sparse: bool = False) -> None:
     axes.set_xscale("log")
     low, high = axes.get_xlim()
     decades = math.log10(high / low)
-    steps = (
-        (1, 1.5, 2, 3, 5, 7)
-        if decades < 1.2 and not sparse
-        else (1, 2, 5)
-        if decades < 2.5
-        else (1,)
-    )
+    steps: tuple[float, ...] = (1, 2, 5) if decades < 2.5 else (1,)
+    if decades < 1.2 and not sparse:
+        steps = (1, 1.5, 2, 3, 5, 7)
     locator = (
         MaxNLocator(5, steps=[1, 2, 5, 10])
         if decades < 0.35

@@ -9,7 +9,19 @@ import pandas as pd
 from pybridge.base.words import some
 from pybridge.imputation.checks import ImputedVariable
 from pybridge.imputation.densities import kernel_densities
-from pybridge.report.style import COLOURS, DASHES, FAINT, WIDTH, legend, panels, shorten
+from pybridge.report.style import (
+    COLOURS,
+    DASHES,
+    FAINT,
+    FILL,
+    WIDTH,
+    hide_frame,
+    hide_y_axis,
+    legend,
+    panels,
+    shorten,
+    swatch,
+)
 from pybridge.table.column import Column
 
 if TYPE_CHECKING:
@@ -17,7 +29,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MOST_CHAINS = 10  # that are drawn
-_OBSERVED, _IMPUTED, _FILL = COLOURS[0], COLOURS[1], "#A9CDE6"
+_OBSERVED, _IMPUTED = COLOURS[:2]
 _MOST_LEVELS, _MOST_DOTS, _MOST_PER_ROW = 8, 25, 200
 
 
@@ -59,8 +71,7 @@ def distributions(variables: Sequence[ImputedVariable]) -> "Figure":
         if column.kind == "date":
             ticks = np.quantile(values[[0, -1]], [0.2, 0.8]).round().astype(int)
             axes.set_xticks(ticks, ticks.astype("datetime64[D]").astype(str))
-    area = {"color": _FILL, "linewidth": 7, "solid_capstyle": "butt"}
-    legend(figure, [("Observed", area), ("Imputed, by table", {"color": _IMPUTED})])
+    legend(figure, [("Observed", swatch(FILL)), ("Imputed, by table", {"color": _IMPUTED})])
     return figure
 
 
@@ -70,7 +81,7 @@ def _shares(
     counts = np.array([np.count_nonzero(observed == value) for value in values])
     shown = np.sort(np.argsort(-counts, kind="stable")[:_MOST_LEVELS])
     at = np.arange(len(shown))
-    axes.barh(at, counts[shown] / max(len(observed), 1), 0.75, color=_FILL)
+    axes.barh(at, counts[shown] / max(len(observed), 1), 0.75, color=FILL)
     for shift, cells in zip(np.linspace(-0.3, 0.3, len(imputed) + 2)[1:], imputed, strict=False):
         shares = [np.mean(cells == value) for value in values[shown]]
         axes.plot(shares, at + shift, "o", color=_IMPUTED, markersize=2.5, clip_on=False)
@@ -93,11 +104,10 @@ def _dots(axes: "Axes", observed: np.ndarray, imputed: np.ndarray) -> None:
 
 def _densities(axes: "Axes", observed: np.ndarray, imputed: np.ndarray) -> None:
     at, (first, *rest) = kernel_densities(observed, imputed)
-    axes.fill_between(at, first, color=_FILL, linewidth=0)
+    axes.fill_between(at, first, color=FILL, linewidth=0)
     axes.plot(at, np.transpose(rest), color=_IMPUTED, linewidth=0.8)
     axes.set_ylim(bottom=0)
-    axes.set_yticks([])
-    axes.spines["left"].set_visible(False)
+    hide_y_axis(axes)
 
 
 def patterns(table: pd.DataFrame) -> "Figure":
@@ -107,18 +117,15 @@ def patterns(table: pd.DataFrame) -> "Figure":
     rows, columns = table.shape
     width = min(WIDTH, 2.8 + 0.3 * columns)
     figure, (axes,) = panels(height=1.1 + 0.19 * rows, width=width)
-    colours = ListedColormap([_IMPUTED, _FILL])
+    colours = ListedColormap([_IMPUTED, FILL])
     axes.pcolormesh(table.to_numpy(), cmap=colours, vmin=0, vmax=1, edgecolors="white", linewidth=1)
     axes.set_xticks(np.arange(columns) + 0.5, [shorten(x, 16) for x in table.columns], rotation=90)
     axes.set_yticks(np.arange(rows) + 0.5, [f"{count:,}" for count in table.index])
     axes.set_ylabel("Rows")
     axes.invert_yaxis()
-    axes.tick_params(length=0, labeltop=True, labelbottom=False)
-    axes.spines[:].set_visible(False)
-    square = {"linewidth": 7, "solid_capstyle": "butt"}
-    legend(
-        figure, [("Observed", {"color": _FILL} | square), ("Missing", {"color": _IMPUTED} | square)]
-    )
+    axes.tick_params(labeltop=True, labelbottom=False)
+    hide_frame(axes)
+    legend(figure, [("Observed", swatch(FILL)), ("Missing", swatch(_IMPUTED))])
     return figure
 
 

@@ -18,10 +18,10 @@ from pybridge.metrics.verdict.summary import Verdict
 from pybridge.privacy.suppression import SMALL_COUNT, WITHHELD, is_small_cell
 from pybridge.report import answers, follow_up_figures
 from pybridge.report.distribution_figures import SIDES
-from pybridge.report.evaluation import score_table
+from pybridge.report.evaluation.scores import score_table
+from pybridge.report.evaluation.table_one import tables_by_arm
 from pybridge.report.page import Block, Folded, Page, Picture, Section, TableBlock
 from pybridge.report.style import shorten
-from pybridge.report.table_one import tables_by_arm
 
 _MOST_COURSES, _MOST_CURVES, _MOST_TERMS = 4, 4, 12
 

@@ -15,6 +15,8 @@ COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#2
 MARKERS = ("o", "s", "^", "D", "v", "P", "X", "*")
 DASHES = ("-", "--", "-.", ":")
 INK, FAINT = "#222222", "#8A8F98"
+FILL, GREY_FILL = "#A9CDE6", "#DDE1E6"  # of the real or observed values
+BAND, STRIPE = "#ECEEF1", "#F2F3F5"  # behind the data
 FORMATS = ("svg", "pdf")
 
 _STYLE: dict[Any, Any] = {
@@ -82,6 +84,36 @@ def legend(figure: "Figure", entries: Sequence[tuple[str, dict[str, Any]]]) -> N
     labels = [shorten(label) for label, _ in entries]
     columns = max(1, int(figure.get_figwidth() / (0.7 + 0.07 * max(map(len, labels)))))
     figure.legend(handles, labels, loc="outside upper right", ncols=columns, handlelength=2.6)
+
+
+def swatch(colour: str) -> dict[str, Any]:
+    """The keywords of a filled area's entry in a `legend`."""
+    return {"color": colour, "linewidth": 7, "solid_capstyle": "butt"}
+
+
+def dodge(index: int, count: int, step: float) -> float:
+    """How far a series stands from the middle of its row, with neighbours `step` apart."""
+    return (index - (count - 1) / 2) * step
+
+
+def label_rows(axes: "Axes", names: Sequence[str], most: int = 32, rows: int = 0) -> None:
+    """Make the vertical axis a list of names from the top, with room for at least `rows`."""
+    axes.set_yticks(range(len(names)), [shorten(name, most) for name in names])
+    axes.set_ylim(max(rows, len(names)) - 0.5, -0.5)
+    axes.tick_params(axis="y", length=0)
+    axes.spines["left"].set_visible(False)
+
+
+def hide_y_axis(axes: "Axes") -> None:
+    """Leave out a vertical axis whose values say nothing, as a density's."""
+    axes.set_yticks([])
+    axes.spines["left"].set_visible(False)
+
+
+def hide_frame(axes: "Axes") -> None:
+    """Leave only the labels around a grid of cells."""
+    axes.tick_params(length=0)
+    axes.spines[:].set_visible(False)
 
 
 def shorten(label: object, most: int = 32) -> str:

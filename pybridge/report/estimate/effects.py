@@ -9,7 +9,7 @@ import pandas as pd
 
 from pybridge.analysis.wording import variance_name
 from pybridge.base.words import number
-from pybridge.report.causal import WEIGHTS, visits_plot
+from pybridge.report.estimate.causal import WEIGHTS, visits_plot
 from pybridge.report.estimate.view import (
     EstimateView,
     decimals,

@@ -7,7 +7,7 @@ import pandas as pd
 from pybridge.analysis import wording
 from pybridge.analysis.estimators import choose_method
 from pybridge.analysis.margins import margin_of, margin_sentence
-from pybridge.report.causal import balance_blocks
+from pybridge.report.estimate.causal import balance_blocks
 from pybridge.report.estimate.effects import effect_blocks
 from pybridge.report.estimate.estimand import estimand_blocks
 from pybridge.report.estimate.people import disposition_blocks, summary_blocks

@@ -8,7 +8,18 @@ import pandas as pd
 
 from pybridge.analysis.estimates import Z
 from pybridge.report.forest import marks, ratio_axis
-from pybridge.report.style import COLOURS, FAINT, INK, legend, panels, series, shorten
+from pybridge.report.style import (
+    COLOURS,
+    FAINT,
+    INK,
+    STRIPE,
+    dodge,
+    label_rows,
+    legend,
+    panels,
+    series,
+    shorten,
+)
 from pybridge.study.design import FULL_DATA
 from pybridge.study.performance import WEIGHT_QUANTILES
 
@@ -17,6 +28,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 BOXES = "Boxes span the middle half of the replicates, and lines all of them."
+_BOX_FACES = ("#CFE4F1", "white")  # of the first series, and of any other
 
 
 class Panel(NamedTuple):
@@ -41,13 +53,13 @@ def box_panels(methods: Sequence[str], shown: Sequence[Panel], columns: int = 4)
     figure, grid = panels(len(shown), columns, height)
     for k, (axes, panel) in enumerate(zip(grid, shown, strict=True)):
         for s, rows in enumerate(panel.series.values()):
-            at = np.arange(len(methods)) + (s - (len(names) - 1) / 2) * 0.8 / len(names)
+            at = np.arange(len(methods)) + dodge(s, len(names), 0.8 / len(names))
             _boxes(axes, rows.set_index("method").reindex(methods), at, 0.3 / len(names), s)
         if panel.reference is not None:
             axes.axvline(panel.reference, color=INK, linewidth=0.8, linestyle="--")
         axes.set_title(shorten(panel.title))
         axes.locator_params(axis="x", nbins=4)
-        label_rows(axes, methods, labelled=k % columns == 0)
+        method_rows(axes, methods, labelled=k % columns == 0)
     if len(names) > 1:
         legend(figure, [(name, _swatch(s)) for s, name in enumerate(names)])
     return figure
@@ -60,14 +72,14 @@ def dot_plots(figure: "Figure", grid: Sequence["Axes"], measures: Sequence[pd.Da
     for axes, rows in zip(grid, measures, strict=True):
         for k, method in enumerate(methods):
             own = rows[rows.method == method].set_index("scenario").reindex(scenarios)
-            at = np.arange(len(scenarios)) + (k - (len(methods) - 1) / 2) * 0.6 / len(methods)
+            at = np.arange(len(scenarios)) + dodge(k, len(methods), 0.6 / len(methods))
             mean, reach = own["mean"], Z * own.mc_error
             axes.hlines(at, mean - reach, mean + reach, color=str(marks(k)["color"]), linewidth=1)
             axes.plot(mean, at, **marks(k), markersize=4)
         for k in range(0, len(scenarios), 2):
-            axes.axhspan(k - 0.5, k + 0.5, color="#F2F3F5", linewidth=0, zorder=0)
+            axes.axhspan(k - 0.5, k + 0.5, color=STRIPE, linewidth=0, zorder=0)
         axes.locator_params(axis="x", nbins=5)
-        label_rows(axes, scenarios, labelled=True)
+        method_rows(axes, scenarios, labelled=True)
     legend(figure, [(method, marks(k)) for k, method in enumerate(methods)])
 
 
@@ -116,7 +128,7 @@ def weight_boxes(summary: pd.DataFrame) -> "Figure":
         _boxes(axes, own, at, 0.3, 0)
         axes.plot(own.p99, at, ".", color=INK)
         axes.set_title(cause)
-        label_rows(axes, [f"{m}, {rate:.0%}" for m, rate in shown], labelled=k % columns == 0)
+        method_rows(axes, [f"{m}, {rate:.0%}" for m, rate in shown], labelled=k % columns == 0)
     ratio_axis(grid[0], sparse=True)
     figure.supxlabel("Weight", fontsize="medium")
     return figure
@@ -130,21 +142,17 @@ def _boxes(axes: "Axes", rows: pd.DataFrame, at: np.ndarray, half: float, k: int
     axes.hlines(at, low, high, color=FAINT, linewidth=0.8, zorder=1)
     corners = np.array([[q1, at - half], [q3, at - half], [q3, at + half], [q1, at + half]])
     boxes = corners.transpose(2, 0, 1)[np.isfinite(q1 + q3)]
-    face = "white" if k else "#CFE4F1"
+    face = _BOX_FACES[bool(k)]
     axes.add_collection(PolyCollection(list(boxes), facecolor=face, edgecolor=colour, zorder=2))
     axes.vlines(median, at - half, at + half, color=colour, linewidth=1.6, zorder=3)
 
 
 def _swatch(k: int) -> dict[str, object]:
-    face = "white" if k else "#CFE4F1"
+    face = _BOX_FACES[bool(k)]
     return {"color": COLOURS[k], "marker": "s", "mfc": face, "ms": 8, "linestyle": "none"}
 
 
-def label_rows(axes: "Axes", names: Sequence[str], labelled: bool) -> None:
-    """Make the vertical axis a list of names, from the top."""
-    shown = [shorten(name) for name in names] if labelled else []
-    axes.set_yticks(range(len(shown)), shown)
-    axes.set_ylim(len(names) - 0.5, -0.5)
-    axes.tick_params(axis="y", length=0)
-    axes.spines["left"].set_visible(False)
+def method_rows(axes: "Axes", names: Sequence[str], labelled: bool) -> None:
+    """A row per name, over a vertical grid. Only a panel on the left is `labelled`."""
+    label_rows(axes, names if labelled else [], rows=len(names))
     axes.grid(axis="x")

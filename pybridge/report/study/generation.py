@@ -14,7 +14,15 @@ from pybridge.report.forest import forest, marks, ratio_axis
 from pybridge.report.page import Block, Folded, Picture, TableBlock
 from pybridge.report.study.figures import BOXES, Panel, box_panels, dot_plots, select
 from pybridge.report.study.view import View
-from pybridge.report.style import COLOURS, INK, legend, panels, shorten
+from pybridge.report.style import (
+    BAND,
+    COLOURS,
+    INK,
+    hide_y_axis,
+    legend,
+    panels,
+    shorten,
+)
 from pybridge.study.design import REAL
 from pybridge.study.kinds.generation import GRID_LIMIT
 from pybridge.study.summaries import StudyResults
@@ -216,7 +224,7 @@ def _runs(
         zip(grid, product(comparisons, methods), strict=True)
     ):
         real, lower, upper = (np.fmax.reduce(values[row[comparison, REAL, p]]) for p in parts)
-        axes.axvspan(lower, upper, color="#ECEEF1", linewidth=0)
+        axes.axvspan(lower, upper, color=BAND, linewidth=0)
         axes.axvline(real, color=INK, linewidth=0.8, zorder=3)
         if (comparison, method, metric) in row:
             runs = values[[row[comparison, method, part] for part in parts]].T
@@ -224,9 +232,9 @@ def _runs(
             runs = runs[np.linspace(0, len(runs) - 1, min(len(runs), _MOST_RUNS)).astype(int)]
             axes.hlines(range(len(runs)), *runs.T[1:], color=COLOURS[5], linewidth=0.7)
             axes.plot(runs[:, 0], range(len(runs)), ".", color=COLOURS[0], markersize=2.5)
-        axes.set(yticks=[], ylabel="" if k % len(methods) else comparison.capitalize())
+        axes.set_ylabel("" if k % len(methods) else comparison.capitalize())
         axes.set_title(shorten(method, 22) * (k < len(methods)))
-        axes.spines["left"].set_visible(False)
+        hide_y_axis(axes)
     if Measure(metric).ratio:
         ratio_axis(grid[0], sparse=True)
     figure.supxlabel(metric.replace("_", " ").capitalize(), fontsize="medium")

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pybridge.analysis.estimates import Z
-from pybridge.report.study.figures import label_rows
+from pybridge.report.study.figures import method_rows
 from pybridge.report.style import COLOURS, FAINT, INK, legend, panels, shorten
 from pybridge.study.performance_table import LABELS, MCSE, ReplicateEstimates, zipped
 
@@ -39,7 +39,7 @@ def lollipops(table: pd.DataFrame, measures: Sequence[str], styles: Styles) -> "
             axes.plot(limit, at, ls="", marker=_bracket(side), c=INK, ms=7, mfc="none", mew=0.7)
         axes.set_title(LABELS[measure])
         axes.locator_params(axis="x", nbins=4)
-        label_rows(axes, list(table.method), labelled=k % columns == 0)
+        method_rows(axes, list(table.method), labelled=k % columns == 0)
     return figure
 
 

@@ -9,7 +9,16 @@ import pandas as pd
 
 from pybridge.report.page import Block, Picture
 from pybridge.report.study.view import View
-from pybridge.report.style import INK, legend, panels, series, shorten
+from pybridge.report.style import (
+    GREY_FILL,
+    INK,
+    hide_frame,
+    hide_y_axis,
+    legend,
+    panels,
+    series,
+    shorten,
+)
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -84,12 +93,12 @@ def _histograms(tables: Tables) -> "Figure":
     real = tables["real"]["distributions"]
     figure, grid = panels(len(real), min(max(len(real), 2), 3), 1.9)
     for axes, (name, (edges, density)) in zip(grid, real.items(), strict=True):
-        axes.stairs(density, edges, fill=True, color="#DDE1E6")
+        axes.stairs(density, edges, fill=True, color=GREY_FILL)
         for table, style in _styles(tables):
             edges, density = tables[table]["distributions"][name]
             axes.stairs(density, edges, color=style["color"], linestyle=style["linestyle"], lw=1.2)
-        axes.set(title=shorten(name), yticks=[])
-        axes.spines["left"].set_visible(False)
+        axes.set_title(shorten(name))
+        hide_y_axis(axes)
     legend(figure, [(name, style | {"marker": ""}) for name, style in _styles(tables)])
     return figure
 
@@ -105,7 +114,6 @@ def _matrices(tables: Tables) -> "Figure":
         axes.set_title(shorten(name))
         axes.set_xticks(middles, names, rotation=90)
         axes.set_yticks(middles, names)
-        axes.tick_params(length=0)
-        axes.spines[:].set_visible(False)
+        hide_frame(axes)
     figure.colorbar(image, ax=grid, shrink=0.6, ticks=[-1, 0, 1]).outline.set_visible(False)
     return figure

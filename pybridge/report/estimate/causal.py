@@ -13,7 +13,17 @@ from pybridge.analysis.causal.weight_diagnostics import BINS, WeightDiagnostics
 from pybridge.analysis.estimates import Measure
 from pybridge.report.forest import marks
 from pybridge.report.page import Block, Folded, Picture, TableBlock
-from pybridge.report.style import COLOURS, FAINT, INK, legend, panels, series, shorten
+from pybridge.report.style import (
+    COLOURS,
+    FAINT,
+    INK,
+    STRIPE,
+    dodge,
+    legend,
+    panels,
+    series,
+    shorten,
+)
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -60,7 +70,7 @@ def visits_plot(table: pd.DataFrame, measure: Measure) -> "Figure":
     methods, visits = list(table.missing.unique()), list(table.visit.unique())
     for k, method in enumerate(methods):
         own = table[table.missing == method]
-        at = own.visit.map(visits.index) + (k - (len(methods) - 1) / 2) * 0.3 / len(methods)
+        at = own.visit.map(visits.index) + dodge(k, len(methods), 0.3 / len(methods))
         axes.vlines(at, own.lower, own.upper, color=series(k)["color"], linewidth=1)
         axes.plot(at, own.estimate, **series(k), linewidth=1)
     axes.axhline(0, color=INK, linewidth=0.8)
@@ -94,7 +104,7 @@ def _love_plot(table: pd.DataFrame) -> "Figure":
     figure, grid = panels(len(groups), min(len(groups), 3), height, sharex=True, sharey=True)
     for axes, ((name, arm), rows) in zip(grid, groups, strict=True):
         rows, at = rows.set_index("term").reindex(terms), np.arange(len(terms))
-        axes.axvspan(-IMBALANCE, IMBALANCE, color="#F2F3F5", linewidth=0)
+        axes.axvspan(-IMBALANCE, IMBALANCE, color=STRIPE, linewidth=0)
         axes.axvline(0, color=INK, linewidth=0.8)
         axes.plot(rows.before, at, **_BEFORE)  # type: ignore[arg-type]
         axes.plot(rows.after, at, **marks(0))

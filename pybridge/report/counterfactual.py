@@ -1,4 +1,4 @@
-"""Plots over time of observed, reconstructed, counterfactual and synthetic values."""
+"""The page of `counterfactual`: observed, reconstructed, counterfactual and synthetic curves."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -23,7 +23,7 @@ _MOST_PANELS = 12
 _PATIENTS, _ROWS_EACH = 4, 3  # in the figure of single patients
 
 
-def trajectories_page(
+def counterfactual_page(
     *,
     trial: Trial,
     cohort: Trial | None,

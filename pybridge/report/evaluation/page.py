@@ -1,50 +1,36 @@
 """The report of `pybridge evaluate`: the verdict, the answers, and then the other evidence."""
 
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import partial
 
-import numpy as np
 import pandas as pd
 from msgspec.structs import replace
 
 from pybridge.base.notes import Note
-from pybridge.base.words import percent, some
 from pybridge.metrics.assessment import Assessment
 from pybridge.metrics.descriptive.distributions import correlated_variables
-from pybridge.metrics.disclosure.attacks import most_exposed
 from pybridge.metrics.measurements import measurements
 from pybridge.metrics.provenance import Provenance
 from pybridge.metrics.rare import common_arms
-from pybridge.metrics.score import ALL, GradedScore
 from pybridge.metrics.similarity.pca import principal_components
 from pybridge.metrics.verdict.faults import KINDS
 from pybridge.metrics.verdict.sentences import Sentences
 from pybridge.metrics.verdict.summary import Conclusion, Verdict, worst_columns
 from pybridge.metrics.verdict.titles import (
-    DISCLOSURE,
-    RISKS,
     RULES,
-    score_label,
-    subject_label,
-    title,
 )
 from pybridge.privacy.suppression import SMALL_COUNT, WITHHELD
 from pybridge.report import distribution_figures, follow_up_figures
-from pybridge.report.answers import answer_blocks
+from pybridge.report.evaluation.answers import answer_blocks
+from pybridge.report.evaluation.disclosure import disclosure_blocks
+from pybridge.report.evaluation.scores import score_blocks, score_table
+from pybridge.report.evaluation.table_one import tables_by_arm
 from pybridge.report.page import Block, Callout, Folded, Page, Picture, Section, TableBlock, Tone
 from pybridge.report.style import shorten
-from pybridge.report.table_one import tables_by_arm
 
 _TONES: dict[str, Tone] = {"": "good", "minor": "caution", "serious": "bad"}
 _MOST_PANELS, _MOST_MEASUREMENTS, _MOST_ROWS = 24, 6, 30
-_HEADINGS = ["Synthetic", "Second sample", "Limit", "Flag"]
-_ATTACKS = {
-    "singling_out_risk": "a description made from a synthetic row fits exactly one participant",
-    "linkability_risk": "two halves of a participant's record are joined through the table",
-    "inference_risk": "a participant's value is guessed from the rest of their record",
-    "membership_risk": "a participant is told from somebody who did not take part",
-}
 
 
 def evaluation_page(
@@ -63,7 +49,7 @@ def evaluation_page(
         Section("Files", _files(provenance, seed)),
         Section("Verdict", _verdict(verdict)),
         Section("Answers", answer_blocks(sentences, verdict.state)),
-        Section("Disclosure", _disclosure(found)),
+        Section("Disclosure", disclosure_blocks(found)),
         Section("Table 1", _table_one(found)),
         Section("Trajectories", _trajectories(found, ranked)),
         Section("Survival", _survival(found)),
@@ -71,7 +57,7 @@ def evaluation_page(
         Section("Missing values", _missing_values(found)),
         Section("Correlations", _correlations(found, ranked)),
         Section("Components", _components(found)),
-        Section("Scores", _main_scores(found, worst) + _all_scores(found)),
+        Section("Scores", score_blocks(found, worst)),
     ]
     notes = [replace(note, column=sentences.spoken(note.column)) for note in notes]
     return Page("Can the synthetic trial stand in for the real one?", subtitle, sections, notes)
@@ -93,24 +79,6 @@ def _files(provenance: Provenance, seed: int) -> list[Block]:
     return [TableBlock(pd.DataFrame(rows, columns=["Input", "File", "SHA-256"]), caption, labels=3)]
 
 
-def score_table(
-    found: Assessment,
-    scores: Iterable[GradedScore],
-    caption: str = "",
-    columns: Sequence[str] = (),
-) -> TableBlock:
-    """Scores beside their yardsticks and limits."""
-    listed = [score for score in scores if not score.reason]
-    rows = [(score_label(found.real, r), r.value, r.yardstick, r.limit, r.flag) for r in listed]
-    frame = pd.DataFrame(rows, columns=["Score", *_HEADINGS])
-    if columns:
-        frame.insert(0, "Column", list(columns))
-    if not any(score.flag for score in listed):
-        frame = frame.drop(columns="Flag")
-    marked = {at for at, score in enumerate(listed) if score.flag}
-    return TableBlock(frame, caption, labels=1 + bool(columns), marked=marked)
-
-
 def _callout(conclusion: Conclusion, tone: Tone) -> Callout:
     return Callout(conclusion.heading, tone, conclusion.text, [f.text for f in conclusion.findings])
 
@@ -126,21 +94,6 @@ def _verdict(verdict: Verdict) -> list[Block]:
         TableBlock(pd.DataFrame(rows, columns=["Use", "Supported", "Why"]), labels=3),
         f"Disclosure was tested for {'; '.join(verdict.tested)}.",
         f"Not tested: {'; '.join(verdict.not_tested)}.",
-    ]
-
-
-def _main_scores(found: Assessment, worst: list[tuple[str, GradedScore]]) -> list[Block]:
-    count, real = int(np.clip(sum(bool(score.flag) for _, score in worst), 3, 10)), found.real
-    columns = [real.labels[real.schema.index(name)] for name, _ in worst[:count]]
-    scores = [score for _, score in worst[:count]]
-    return [
-        "“Second sample” is what another real trial of the synthetic one's size would score. A "
-        "score is flagged past its limit: there it is beyond chance, given how many are looked "
-        "at, and also far enough off to matter.",
-        score_table(found, scores, "The worst columns, each with its worst score.", columns),
-        score_table(
-            found, found.key_scores(), "The main scores. The first are 1 for equal tables."
-        ),
     ]
 
 
@@ -257,70 +210,3 @@ def _components(found: Assessment) -> list[Block]:
     )
     draw = partial(distribution_figures.component_maps, found.real, found.synthetic, ours, theirs)
     return [Picture("components", caption, draw)]
-
-
-def _disclosure(found: Assessment) -> list[Block]:
-    counted = [r for r in found.of(*DISCLOSURE) if r.metric not in RISKS]
-    scores = [r for r in counted if r.variable == ALL or r.flag]
-    caption = (
-        "A generator that copies people, or nearly does, puts synthetic rows to the left of the "
-        "real ones."
-    )
-    copies: list[Block] = [
-        score_table(
-            found, scores, "Shares of the synthetic rows or values, counts, and a distance."
-        ),
-        Picture(
-            "distances", caption, partial(distribution_figures.nearest_distances, found.distances)
-        ),
-    ]
-    return [*_risks(found), Folded("The search for copies", copies)]
-
-
-def _risks(found: Assessment) -> list[Block]:
-    """The table of attacks, with the attribute that is most exposed to inference."""
-    if not found.risks:
-        return ["The tables are too small for attacks to be simulated."]
-    flagged = {(r.metric, r.variable) for r in found.of(*RISKS) if r.flag}
-    attributes = [risk for risk in found.risks if risk.variable != ALL]
-    worst = most_exposed(found.risks)
-    listed = [risk for risk in found.risks if risk.variable == ALL or risk is worst]
-    rows = []
-    for risk in listed:
-        what = f"{title(risk.metric)}: {_ATTACKS[risk.metric]}"
-        if risk is worst:
-            label = found.real.labels[found.real.schema.index(risk.variable)]
-            what = f"the most exposed of {len(attributes)} variables: {label}"
-        interval = f"{risk.risk:.2f} ({risk.lower:.2f} to {risk.upper:.2f})"
-        rows.append((what, percent(risk.success), percent(risk.baseline), interval))
-    baseline = "the same attack with other real participants in place of the synthetic table"
-    if found.distances.held_out:
-        baseline = "the same attack on real people whom the generator never saw"
-    caption = (
-        f"Simulated attacks. The baseline is {baseline}. A risk of 0 is no gain over it, and 1 is "
-        "an attack that never fails."
-    )
-    frame = pd.DataFrame(rows, columns=["Attack", "Succeeds", "Baseline", "Risk (95% interval)"])
-    marked = {at for at, risk in enumerate(listed) if (risk.metric, risk.variable) in flagged}
-    indented = {at for at, risk in enumerate(listed) if risk is worst}
-    return [TableBlock(frame, caption, marked=marked, indented=indented)]
-
-
-def _all_scores(found: Assessment) -> list[Block]:
-    metrics: dict[tuple[str, str], list[GradedScore]] = {}
-    failed: dict[tuple[str, str], list[str]] = {}
-    for r in found.scores:
-        if r.reason:
-            failed.setdefault((title(r.metric), r.reason), []).append(subject_label(found.real, r))
-        else:
-            metrics.setdefault((r.comparison, r.metric), []).append(r)
-    listed = []
-    for scores in metrics.values():
-        listed += sorted(scores, key=lambda r: (r.variable != ALL, -r.excess))[:_MOST_ROWS]
-    caption = f"Each score's {_MOST_ROWS} worst subjects. The JSON has them all."
-    blocks: list[Block] = [Folded("By column and pair", [score_table(found, listed, caption)])]
-    rows = [(metric, some(names, 6), reason) for (metric, reason), names in failed.items()]
-    if rows:
-        frame = pd.DataFrame(rows, columns=["Score", "Of", "Reason"])
-        blocks.append(TableBlock(frame, "Not computable, and so in no average.", labels=3))
-    return blocks

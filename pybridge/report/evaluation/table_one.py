@@ -11,6 +11,7 @@ from pybridge.base.words import number
 from pybridge.metrics.descriptive.table_one import ArmStatistics
 from pybridge.metrics.profile import Profile
 from pybridge.metrics.rare import common_arms, level_counts
+from pybridge.metrics.verdict.sentences import decimals
 from pybridge.privacy.suppression import (
     SMALL_COUNT,
     WITHHELD,
@@ -66,7 +67,7 @@ def _levels(statistics: ArmStatistics, j: int) -> list[list[str]]:
 
 def _numbers(statistics: ArmStatistics, j: int) -> list[list[str]]:
     real, spread = statistics.real, statistics.overall_sd(j)
-    digits = int(np.clip(1 - math.floor(math.log10(spread)), 0, 8)) if spread > 0 else 1
+    digits = decimals(spread) if spread > 0 else 1
     found, label = statistics.means_and_sds(j), real.labels[j]
 
     def row(name: str, text: Callable[[float, float], str]) -> list[str]:

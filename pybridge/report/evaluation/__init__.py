@@ -1,0 +1,1 @@
+"""The report of `evaluate`, with a module for each of its larger sections."""

@@ -1,5 +1,6 @@
 """The manual's examples, run as written but on fewer rows and replicates, and its links."""
 
+import contextlib
 import dataclasses
 import functools
 import os
@@ -38,6 +39,8 @@ baseline = ["age", "bili", "albumin"]
 visits = ["bili", "albumin"]
 long = { time = "day", schedule = [0, 365, 730, 1095] }
 """
+LINKED_KINDS = [{"kind": kind} for kind in ("people", "measures", "events")]
+LINKED_KINDS += [{"kind": "times", "time": "time", "event": "event"}]
 LEAVE = "gaps.cd420.rate = 0.2"
 
 # What each public call is held to, whatever an example asks for.
@@ -144,8 +147,9 @@ class Reader:
             Path("study.toml").write_text(block, encoding="utf-8")
             out = keys.get("kind", "stated")
             assert not pybridge.run_study("study.toml", out).to_frame().failed.any()
-        elif "tables" in keys:
-            convert({"id": "id", "arm": "arm"} | keys, LinkedSpec, "the page")
+        elif "tables" in keys:  # a part of a table's section must suit one of the kinds
+            for table in keys["tables"].values():
+                assert any(suits(table, kind) for kind in LINKED_KINDS), table
         else:
             convert({"arm": "arm"} | keys, Spec, "the page")
 
@@ -164,6 +168,11 @@ class Reader:
                 switching_cohort(Path(name))
             elif name in ("actg175.csv", "trial.csv", "cohort.csv"):
                 pybridge.data("actg175", name)
+
+
+def suits(table, kind):
+    with contextlib.suppress(pybridge.InputError):
+        return convert({"id": "id", "arm": "arm", "tables": {"t": kind | table}}, LinkedSpec, "")
 
 
 def switching_cohort(path):

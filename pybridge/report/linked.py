@@ -16,8 +16,9 @@ from pybridge.metrics.rare import common_arms
 from pybridge.metrics.verdict.sentences import Sentences, decimals
 from pybridge.metrics.verdict.summary import Verdict
 from pybridge.privacy.suppression import SMALL_COUNT, WITHHELD, is_small_cell
-from pybridge.report import answers, follow_up_figures
+from pybridge.report import follow_up_figures
 from pybridge.report.distribution_figures import SIDES
+from pybridge.report.evaluation import answers
 from pybridge.report.evaluation.scores import score_table
 from pybridge.report.evaluation.table_one import tables_by_arm
 from pybridge.report.page import Block, Folded, Page, Picture, Section, TableBlock

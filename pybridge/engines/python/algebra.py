@@ -10,7 +10,16 @@ from numba import uint64  # an unsigned index is never negative, so its loop vec
 from pybridge.base.compiled import compiled, summing
 
 _CHUNK = 768  # people at most at a time, so that the rows in use stay in the nearest cache
+_LINE = 8  # numbers in a cache line; loading across two lines takes twice as long
 SAFE_PIVOT = 1e-9  # the share of a row's squares that must be new for Cholesky to be accurate
+
+
+def aligned(rows: int, people: int) -> np.ndarray:
+    """An empty design for at least this many people, whose rows are whole pairs of cache lines."""
+    people += -people % (2 * _LINE)
+    cells = np.empty(rows * people + _LINE)
+    first = -(cells.ctypes.data // cells.itemsize) % _LINE
+    return cells[first : first + rows * people].reshape(rows, people)
 
 
 @summing
@@ -23,7 +32,8 @@ def cross_products(x: np.ndarray, weights: np.ndarray, first: int, gram: np.ndar
     sums = np.empty((size + 2, size + 2))  # with a margin for the blocks that overhang
     for k in range(sums.size):
         sums.flat[k] = 0
-    scaled = np.empty((3, _CHUNK))
+    scaled = np.empty((3, _CHUNK + _LINE))
+    line = uint64(_LINE - np.int64(scaled.ctypes.data) // 8 % _LINE)  # where a cache line starts
     step = 32 * (people // (people // _CHUNK + 1) // 32 + 1)  # a short one costs nearly as much
     for start in range(0, people, step):
         at, count = uint64(start), uint64(min(step, people - start))
@@ -31,12 +41,12 @@ def cross_products(x: np.ndarray, weights: np.ndarray, first: int, gram: np.ndar
             for k in range(3):
                 row = max(i - k, 0)
                 for r in range(count):
-                    scaled[k, r] = x[row, at + r] * weights[at + r]
+                    scaled[k, line + r] = x[row, at + r] * weights[at + r]
             for j in range(i, -1, -3):
                 j1, j2 = max(j - 1, 0), max(j - 2, 0)
                 a0 = a1 = a2 = b0 = b1 = b2 = c0 = c1 = c2 = 0.0
                 for r in range(count):
-                    a, b, c = scaled[0, r], scaled[1, r], scaled[2, r]
+                    a, b, c = scaled[0, line + r], scaled[1, line + r], scaled[2, line + r]
                     u, v, w = x[j, at + r], x[j1, at + r], x[j2, at + r]
                     a0, a1, a2 = a0 + a * u, a1 + a * v, a2 + a * w
                     b0, b1, b2 = b0 + b * u, b1 + b * v, b2 + b * w
@@ -161,31 +171,11 @@ def least_squares(
     cross_products(x, weights, 0, gram)
     root = cholesky(gram, rows, SAFE_PIVOT)
     if len(root):
-        return newton_step(x, weights, residuals, start, root), root
+        return start + solve(root, x @ (weights * residuals)), root
     rest = np.vstack([x, predict(x, rows, start) + residuals]) * np.sqrt(weights)
     root = _gram_schmidt(rest, tolerance * np.sqrt(gram.diagonal()))
     root, projection = root[:, :-1].copy(), root[:, -1].copy()
     return back_solve(root, projection), root
-
-
-@summing
-def newton_step(
-    x: np.ndarray, weights: np.ndarray, residuals: np.ndarray, start: np.ndarray, root: np.ndarray
-) -> np.ndarray:
-    """As `least_squares`, from the Cholesky factor of the weighted cross-products."""
-    score = np.empty(len(x))
-    for i in range(len(x) - 1, -1, -4):
-        j, k, m = max(i - 1, 0), max(i - 2, 0), max(i - 3, 0)
-        a = b = c = d = 0.0
-        for r in range(len(weights)):
-            term = weights[r] * residuals[r]
-            a, b = a + x[i, r] * term, b + x[j, r] * term
-            c, d = c + x[k, r] * term, d + x[m, r] * term
-        score[i], score[j], score[k], score[m] = a, b, c, d
-    coefficients = solve(root, score)
-    for i in range(len(x)):
-        coefficients[i] += start[i]
-    return coefficients
 
 
 @summing

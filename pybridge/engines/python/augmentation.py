@@ -6,7 +6,10 @@ import numpy as np
 from numba import uint64
 
 from pybridge.base.compiled import compiled, summing
+from pybridge.engines.python.logistic import padded_table
 from pybridge.engines.python.target import Target
+
+_KEPT = 2**16  # cells at most, as each binary column keeps a table of its own
 
 
 def augmented(
@@ -18,31 +21,51 @@ def augmented(
     the means, but for half a standard deviation either way in that predictor. Where only one value
     is missing mice adds none, and so keeps the levels in their own order.
     """
-    wanted = target.x.shape[1] - len(target.donors) != 1 and len(rows) > 1
+    y, weights, classes, levels = _responses(target, len(rows))
+    x = np.empty((len(rows), len(y)))
+    _fill_design(target.x, rows, 0, target.donors, levels, x)
+    return x, y, weights, classes
+
+
+def augmented_table(target: Target, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The same as a `padded_table`, and the code of each class.
+
+    A small table is kept for the next visit, which then fills only the rows that are imputed.
+    """
+    if kept := target.kept.get(rows.tobytes()):
+        (table, classes, levels), first = kept, target.fixed
+    else:
+        y, weights, classes, levels = _responses(target, len(rows))
+        table, first = padded_table(len(rows), y, weights), 0
+        target.kept = {rows.tobytes(): (table, classes, levels)} if table.size <= _KEPT else {}
+    _fill_design(target.x, rows, first, target.donors, levels, table)
+    return table, classes
+
+
+def _responses(target: Target, predictors: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]:
+    """Classes and weights, the code of each class, and how many classes get pseudo-observations."""
+    real = len(target.donors)
+    wanted = target.x.shape[1] - real != 1 and predictors > 1
     classes = target.classes if wanted else np.unique(target.values).astype(int)
-    ranks = np.zeros(target.levels)
+    ranks, levels = np.zeros(target.levels), len(classes) * wanted
     ranks[classes] = np.arange(len(classes))
-    added = len(classes) * wanted
-    return *_augmented(target.x, rows, target.donors, target.values, ranks, added), classes
+    added = 2 * levels * (predictors - 1)
+    y, weights = np.empty(real + added), np.ones(real + added)
+    y[:real] = ranks[target.values.astype(int)]
+    if added:
+        y[real:], weights[real:] = np.arange(added) // 2 % levels, predictors / added
+    return y, weights, classes, levels
 
 
 @compiled
-def _augmented(
-    design: np.ndarray,
-    rows: np.ndarray,
-    donors: np.ndarray,
-    values: np.ndarray,
-    ranks: np.ndarray,
-    levels: int,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _fill_design(
+    design: np.ndarray, rows: np.ndarray, first: int, donors: np.ndarray, levels: int, x: np.ndarray
+) -> None:
+    """Fill those rows of `x` that come from the design's rows from `first` on."""
     real, added = len(donors), 2 * levels * (len(rows) - 1)
-    x = np.empty((len(rows), real + added))
-    y, weights = np.empty(real + added), np.empty(real + added)
-    for k in range(real):
-        y[k], weights[k] = ranks[int(values[k])], 1.0
-    for k in range(added):
-        y[real + k], weights[real + k] = k // 2 % levels, len(rows) / added
     for i in range(len(rows)):
+        if rows[i] < first:
+            continue
         source, row = design[rows[i]], x[i]
         for k in range(real):
             row[k] = source[uint64(donors[k])]
@@ -57,7 +80,6 @@ def _augmented(
         for k in range(levels if i else 0):
             at = real + 2 * ((i - 1) * levels + k)
             row[at], row[at + 1] = high, low
-    return x, y, weights
 
 
 @summing

@@ -74,6 +74,7 @@ class ChainDesign:
             column=j,
             levels=levels,
             x=self.x,
+            fixed=self.fixed,
             gram=gram,
             predictors=np.array(predictors),
             response=self.first[j] + self.coding[j].shape[1] - 1,

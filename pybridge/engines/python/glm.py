@@ -11,6 +11,7 @@ import numpy as np
 from scipy.linalg import lapack
 from scipy.special import xlogy
 
+from pybridge.base.matrices import weighted_gram
 from pybridge.engines.protocol import NOT_CONVERGED, SEPARATED, Family, Fit
 from pybridge.engines.python.glm_control import (
     CONVERGED,
@@ -59,10 +60,9 @@ def _least_squares(
     x: np.ndarray, weights: np.ndarray, residuals: np.ndarray, start: np.ndarray, tolerance: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """`algebra.least_squares`, which LAPACK stands for where no column is nearly aliased."""
-    weighted = x * weights
-    root, failed = lapack.dpotrf(gram := weighted @ x.T)
+    root, failed = lapack.dpotrf(gram := weighted_gram(x.T, weights))
     if not failed and (root.diagonal() ** 2 > _WELL_CONDITIONED * gram.diagonal()).all():
-        return start + lapack.dpotrs(root, weighted @ residuals)[0], root
+        return start + lapack.dpotrs(root, x @ (weights * residuals))[0], root
     from pybridge.engines.python.algebra import least_squares
 
     return least_squares(x, weights, residuals, start, tolerance)

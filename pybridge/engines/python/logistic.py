@@ -9,11 +9,12 @@ import numpy as np
 from pybridge.base.compiled import compiled, summing
 from pybridge.engines.python.algebra import (
     SAFE_PIVOT,
+    aligned,
     cholesky,
     cross_products,
     least_squares,
-    newton_step,
     predict,
+    solve,
 )
 from pybridge.engines.python.glm_control import CONVERGED, EPSILON, GLM_ALIASED, MAX_ITERATIONS
 
@@ -38,35 +39,55 @@ def logistic(
     x: np.ndarray, y: np.ndarray, prior: np.ndarray, offset: np.ndarray | None = None
 ) -> Logistic:
     """Fit 0s and 1s to a design with one row per predictor."""
-    return Logistic(*_iterate(x, y, prior, offset, least_squares))
+    table = padded_table(len(x), y, prior)
+    table[:-3, : len(y)] = x
+    if offset is not None:
+        offset = np.append(offset, np.zeros(table.shape[1] - len(y)))
+    *fit, means, weights = _iterate(table, offset, least_squares)
+    return Logistic._make((*fit, means[: len(y)], weights[: len(y)], table[-3, : len(y)]))
 
 
-def repeated_logistic(x: np.ndarray, y: np.ndarray, prior: np.ndarray) -> Logistic:
-    """The same, for hundreds of fits: each is a third quicker, once the whole loop is compiled."""
-    fit = Logistic(*_compiled_iterate(x, y, prior, None, None))
-    return fit if len(fit.root) else logistic(x, y, prior)
+def repeated_logistic(table: np.ndarray) -> tuple[np.ndarray, np.ndarray, bool]:
+    """Its coefficients, root and convergence from a `padded_table`, for hundreds of fits.
+
+    Each is a third quicker, once the whole loop is compiled.
+    """
+    fit = _compiled_iterate(table, None, None)
+    if not len(fit[1]):
+        fit = _iterate(table, None, least_squares)
+    return fit[0], fit[1], fit[4]
+
+
+def padded_table(predictors: int, y: np.ndarray, prior: np.ndarray) -> np.ndarray:
+    """Empty rows for the predictors and the working residuals, then `y` and the prior weights.
+
+    People of no weight are added, so that each row fills whole cache lines.
+    """
+    table = aligned(predictors + 3, len(y))
+    table[-2, : len(y)], table[-1, : len(y)], table[:, len(y) :] = y, prior, 0
+    return table
 
 
 def _iterate(
-    x: np.ndarray,
-    y: np.ndarray,
-    prior: np.ndarray,
+    table: np.ndarray,
     offset: np.ndarray | None,
     if_collinear: Callable[..., tuple[np.ndarray, np.ndarray]] | None,
-) -> tuple[np.ndarray, np.ndarray, float, int, bool, np.ndarray, np.ndarray, np.ndarray]:
-    """The fields of `Logistic`. Without `if_collinear` it stops there, with an empty `root`."""
+) -> tuple[np.ndarray, np.ndarray, float, int, bool, np.ndarray, np.ndarray]:
+    """The first fields of `Logistic`. Without `if_collinear` it stops there, with no `root`."""
+    x, residuals, y, prior = table[:-3], table[-3], table[-2], table[-1]
     logits = _first_logits(y, prior)
-    means, weights, residuals = _working(logits, y, prior)
+    means, weights = _working(logits, y, prior, residuals)
     residuals += logits  # no coefficients stand behind them
     if offset is not None:
         residuals -= offset
     coefficients, rows, deviance = np.zeros(len(x)), np.arange(len(x)), _deviance(y, means, prior)
-    gram, iterations, converged = np.empty((len(x), len(x))), 0, False
+    gram, iterations, converged = np.empty((len(x) + 1, len(x) + 1)), 0, False
     while True:
-        cross_products(x, weights, np.int64(0).item(), gram)  # a plain 0 would be compiled anew
+        # The residuals' products are the score. A plain 0 would be compiled anew.
+        cross_products(table[:-2], weights, np.int64(0).item(), gram)
         root = cholesky(gram, rows, SAFE_PIVOT)
         if len(root):
-            coefficients = newton_step(x, weights, residuals, coefficients, root)
+            coefficients += solve(root, gram[-1][:-1])
         elif if_collinear is None:
             break
         else:
@@ -74,14 +95,14 @@ def _iterate(
         logits = predict(x, rows, coefficients)
         if offset is not None:
             logits += offset
-        means, following, residuals = _working(logits, y, prior)
+        means, following = _working(logits, y, prior, residuals)
         before, deviance = deviance, _deviance(y, means, prior)
         converged = abs(deviance - before) / (abs(deviance) + 0.1) < CONVERGED
         iterations += 1
         if converged or iterations == MAX_ITERATIONS:
             break
         weights = following
-    return coefficients, root, deviance, iterations, converged, means, weights, residuals
+    return coefficients, root, deviance, iterations, converged, means, weights
 
 
 _compiled_iterate = compiled(_iterate)
@@ -100,10 +121,10 @@ def _first_logits(y: np.ndarray, prior: np.ndarray) -> np.ndarray:
 
 @compiled
 def _working(
-    logits: np.ndarray, y: np.ndarray, prior: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The means, the working weights and the working residuals."""
-    means, weights, residuals = np.empty(len(y)), np.empty(len(y)), np.empty(len(y))
+    logits: np.ndarray, y: np.ndarray, prior: np.ndarray, residuals: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The means and the working weights. It sets `residuals` to the working residuals."""
+    means, weights = np.empty(len(y)), np.empty(len(y))
     for r in range(len(y)):
         clamped = abs(logits[r]) > _CLAMP
         odds = (EPSILON if logits[r] < 0 else 1 / EPSILON) if clamped else _exp(logits[r])
@@ -111,7 +132,7 @@ def _working(
         slope = EPSILON if clamped else mean / (1 + odds)
         weights[r] = prior[r] * slope * slope / (mean * (1 - mean))
         residuals[r] = (y[r] - mean) / slope
-    return means, weights, residuals
+    return means, weights
 
 
 @summing

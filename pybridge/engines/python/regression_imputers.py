@@ -9,7 +9,7 @@ from scipy.special import ndtri
 from pybridge.base.compiled import compiled
 from pybridge.engines.protocol import NOT_CONVERGED, RIDGE
 from pybridge.engines.python.algebra import back_solve, cholesky, least_squares, predict_at, solve
-from pybridge.engines.python.augmentation import augmented
+from pybridge.engines.python.augmentation import augmented_table
 from pybridge.engines.python.exact_fits import householder_fit
 from pybridge.engines.python.logistic import logistic, repeated_logistic
 from pybridge.engines.python.target import Target
@@ -109,8 +109,8 @@ def logreg(target: Target, rows: np.ndarray, stream: np.ndarray) -> LogisticDraw
     The fit starts afresh each time: the draw depends on the weights of R's last iteration, which
     are not quite those of the maximum.
     """
-    x, y, weights, classes = augmented(target, rows)
-    coefficients, root, _, _, converged, *_ = repeated_logistic(x, y, weights)
+    table, classes = augmented_table(target, rows)
+    coefficients, root, converged = repeated_logistic(table)
     if not converged:
         target.warnings.add(NOT_CONVERGED)
     (kept,) = root.diagonal().nonzero()

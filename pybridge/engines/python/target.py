@@ -20,6 +20,7 @@ class Target:
     column: int
     levels: int  # 0 for a number
     x: np.ndarray  # the whole design, transposed: (terms, people); row 0 is the intercept
+    fixed: int  # the number of its first rows, which never change
     gram: np.ndarray  # its cross-products over the donors, for the predictors and the response
     predictors: np.ndarray  # the rows that may predict the column, in mice's order, 0 first
     response: int  # the row that holds the column itself, where it is regressed as a number
@@ -30,6 +31,8 @@ class Target:
     classes: np.ndarray  # of a category: the codes that anybody has, in the order of its model
     shift: np.ndarray | float = 0.0  # for each recipient, the δ adjustment
     warnings: set[str] = field(default_factory=set)  # what its imputer has to report
+    # For a set of rows, the last visit's `augmented_table`. A copy with other donors starts empty.
+    kept: dict[bytes, tuple[np.ndarray, np.ndarray, int]] = field(default_factory=dict, init=False)
 
 
 class ColumnModel(Protocol):

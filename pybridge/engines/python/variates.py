@@ -70,14 +70,6 @@ def _tempered(word: Any) -> Any:
 
 
 @compiled
-def _word(stream: np.ndarray) -> int:
-    if stream[0] >= WORDS:
-        _twist(stream)
-    stream[0] += 1
-    return _tempered(stream[stream[0]])
-
-
-@compiled
 def _words(stream: np.ndarray, words: np.ndarray) -> None:
     done = 0
     while done < len(words):
@@ -92,41 +84,30 @@ def _words(stream: np.ndarray, words: np.ndarray) -> None:
 
 
 @compiled
-def _uniform(stream: np.ndarray) -> float:
-    return max(_word(stream), 0.5) / 2**32  # never 0
-
-
-@compiled
 def uniforms(stream: np.ndarray, count: int) -> np.ndarray:
     """`runif(count)`."""
-    drawn = np.empty(count)
+    drawn, words = np.empty(count), np.empty(count, np.uint32)
+    _words(stream, words)
     for k in range(count):
-        drawn[k] = _uniform(stream)
+        drawn[k] = max(words[k], 0.5) / 2**32  # never 0
     return drawn
 
 
 @compiled
-def _normal(stream: np.ndarray) -> float:
-    """The quantile of a uniform of two words, which reaches further into the tails."""
-    coarse = int(2**27 * _uniform(stream))
-    p = (coarse + _uniform(stream)) / 2**27
-    if abs(p - 0.5) <= 0.425:
-        at, x, factor = 0, 0.180625 - (p - 0.5) * (p - 0.5), p - 0.5
-    else:
-        depth, factor = math.sqrt(-math.log(min(p, 1 - p))), math.copysign(1.0, p - 0.5)
-        at, x = (2, depth - 1.6) if depth <= 5 else (4, depth - 5)
-    above = below = 0.0
-    for k in range(8):
-        above, below = above * x + _QUANTILE[at, k], below * x + _QUANTILE[at + 1, k]
-    return factor * above / below
-
-
-@compiled
 def normals(stream: np.ndarray, count: int) -> np.ndarray:
-    """`rnorm(count)`."""
-    drawn = np.empty(count)
-    for k in range(count):
-        drawn[k] = _normal(stream)
+    """`rnorm(count)`: quantiles of uniforms of two words, which reach further into the tails."""
+    drawn, u = np.empty(count), uniforms(stream, 2 * count)
+    for i in range(count):
+        p = (int(2**27 * u[2 * i]) + u[2 * i + 1]) / 2**27
+        if abs(p - 0.5) <= 0.425:
+            at, x, factor = 0, 0.180625 - (p - 0.5) * (p - 0.5), p - 0.5
+        else:
+            depth, factor = math.sqrt(-math.log(min(p, 1 - p))), math.copysign(1.0, p - 0.5)
+            at, x = (2, depth - 1.6) if depth <= 5 else (4, depth - 5)
+        above = below = 0.0
+        for k in range(8):
+            above, below = above * x + _QUANTILE[at, k], below * x + _QUANTILE[at + 1, k]
+        drawn[i] = factor * above / below
     return drawn
 
 
@@ -167,6 +148,10 @@ def chi_square(stream: np.ndarray, df: int) -> float:
     return 2 * (_gamma(stream, df / 2) if df >= 2 else _small_gamma(stream, df / 2))
 
 
+def _uniform(stream: np.ndarray) -> float:
+    return uniforms(stream, 1).item()
+
+
 def _exponential(stream: np.ndarray) -> float:
     """Algorithm SA of Ahrens and Dieter (1972)."""
     whole, u = 0.0, 2 * _uniform(stream)
@@ -195,7 +180,7 @@ def _small_gamma(stream: np.ndarray, shape: float) -> float:
 
 def _gamma(stream: np.ndarray, shape: float) -> float:
     """Algorithm GD of Ahrens and Dieter (1982): the square of a corrected normal."""
-    s, t = math.sqrt(shape - 0.5), _normal(stream)
+    s, t = math.sqrt(shape - 0.5), normals(stream, 1).item()
     if t >= 0:
         return (s + t / 2) ** 2
     u = _uniform(stream)

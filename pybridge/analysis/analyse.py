@@ -21,7 +21,7 @@ from pybridge.base.notes import Note, distinct
 from pybridge.engines.protocol import Engine
 from pybridge.trial.trial import Trial
 
-NOTHING_MISSING = "the variables of this analysis have no gaps, so all methods agree"
+NOTHING_MISSING = "nothing missing"  # the kind of the note that says so
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,8 @@ def analyse(
         notes = distinct(context.notes)
         return AnalysisResult(estimates, name, found.draws, notes, longitudinal=found)
     if not (method.composite or context.trial.missing[:, context.model_variables].any()):
-        context.note(NOTHING_MISSING)
+        message = "the variables of this analysis have no gaps, so all methods agree"
+        context.note(message, kind=NOTHING_MISSING)
         result = fit_and_pool(context, COMPLETE_CASES.analysis_sets(context), diagnose=diagnose)
         return replace(result, nothing_missing=True)
     return fit_and_pool(context, method.analysis_sets(context), method, diagnose)

@@ -187,6 +187,6 @@ class AnalysisContext:
         """The context with some options changed. It adds to the same notes."""
         return replace(self, options=msgspec.structs.replace(self.options, **options))
 
-    def note(self, message: str, column: str = "") -> None:
+    def note(self, message: str, column: str = "", kind: str = "") -> None:
         """Record a decision or a warning for the result."""
-        self.notes.append(Note(NOTE_STEP, column, message))
+        self.notes.append(Note(NOTE_STEP, column, message, kind))

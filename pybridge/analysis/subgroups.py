@@ -77,7 +77,7 @@ def analyse_subgroups(
         try:
             results[label] = analyse(own)
             for note in results[label].notes:
-                if note.step == NOTE_STEP and note.message != NOTHING_MISSING:
+                if note.step == NOTE_STEP and note.kind != NOTHING_MISSING:
                     context.note(f"in a subgroup: {note.message}", name)
         except MethodError as error:
             context.note(f"the subgroup {label} has no estimate. {error}", name)

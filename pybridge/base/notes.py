@@ -9,7 +9,7 @@ from pybridge.base.words import some
 _NAMED = 4  # columns named in one line
 
 
-class Note(msgspec.Struct, frozen=True):
+class Note(msgspec.Struct, frozen=True, omit_defaults=True):
     """One decision or warning, such as a dropped predictor or a fit that did not converge.
 
     Notes are saved with models and shown in reports, so they never quote a participant's value
@@ -19,6 +19,7 @@ class Note(msgspec.Struct, frozen=True):
     step: str  # "data", "impute", "observe", "generate", "release", "R", ...
     column: str  # empty when the note concerns the whole table
     message: str
+    kind: str = ""  # names the event, where code acts on it; the message may then be reworded
 
     def __str__(self) -> str:
         place = f"{self.step} ({self.column})" if self.column else self.step

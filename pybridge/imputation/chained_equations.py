@@ -16,7 +16,7 @@ from pybridge.base.errors import MethodError, listing, refuse
 from pybridge.base.notes import Note, distinct
 from pybridge.base.resources import require_memory
 from pybridge.base.seeds import settle
-from pybridge.engines.protocol import LEFT_OUT, Chains, Draws, Engine, Event
+from pybridge.engines.protocol import LEFT_OUT, SPLIT_TIES, Chains, Draws, Engine, Event
 from pybridge.imputation.imputers import Imputers
 from pybridge.imputation.postprocessing import keep_rules, recordable
 from pybridge.imputation.predictor_selection import AS_MICE, Dropped, PredictorOptions
@@ -26,6 +26,7 @@ from pybridge.table.table import Table
 
 Shifts = Mapping[int, np.ndarray | float]  # column -> its δ, or a δ per row
 
+TIED_DONORS = "tied donors"  # the kind of the note that R's library may split their tie
 _FEWEST = 5
 _MOST = 1000  # of tables, and of iterations
 _DRAW_BYTES = 40  # per drawn value, at the peak of imputing and analysing
@@ -244,4 +245,5 @@ def _coded_shifts(table: Table, prepared: PreparedTable, shifts: Shifts) -> dict
 def _note(event: Event, names: list[str]) -> Note:
     others = listing(dict.fromkeys(names[k] for k in event.others))
     column = "" if event.column is None else names[event.column]
-    return Note("impute", column, f"{event.message} {others}".strip())
+    kind = TIED_DONORS if event.message == SPLIT_TIES else ""
+    return Note("impute", column, f"{event.message} {others}".strip(), kind)

@@ -276,4 +276,4 @@ def _group_notes(pairs: list[tuple[Group, Imputations]]) -> Iterator[Note]:
         for note in part.notes:
             everywhere = all(note in other.notes for _, other in pairs)
             lead = "" if everywhere else f"where {group.label}, "
-            yield Note(note.step, note.column, lead + note.message)
+            yield Note(note.step, note.column, lead + note.message, note.kind)

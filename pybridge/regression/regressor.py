@@ -26,8 +26,7 @@ from pybridge.table.cases import Cases
 from pybridge.table.column import Column
 from pybridge.table.design import Term, design, interactions
 
-SEPARATION = "the predictors separate it; the fit did not converge"
-QUASI_SEPARATION = "the predictors separate it for some people"
+SEPARATION = "separation"  # the kind of its notes on complete and quasi-complete separation
 Place = tuple[str, str]  # the step and the column that a note is about
 
 
@@ -270,10 +269,9 @@ class Regressor:
             self.notes.append(Note(*place, f"left out {listing(names)}, which others determine"))
         if family == "binomial":
             errors = np.sqrt(np.abs(np.diag(fit.covariance))) * x.std(axis=0)
-            if not fit.converged:
-                self.notes.append(Note(*place, SEPARATION))
-            elif (errors > 20).any():
-                self.notes.append(Note(*place, QUASI_SEPARATION))
+            if not fit.converged or (errors > 20).any():
+                how = " for some people" if fit.converged else "; the fit did not converge"
+                self.notes.append(Note(*place, f"the predictors separate it{how}", SEPARATION))
         self.notes += [
             Note(*place, f"{self.engine.name.title()} warned: {w}") for w in fit.warnings
         ]

@@ -5,9 +5,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import pybridge
 from pybridge.api.crosscheck import crosscheck, crosscheck_published
 from pybridge.engines.python import PythonEngine
 from pybridge.engines.r import REngine
+from pybridge.study.crosscheck.between_engines import _infinite
 from pybridge.study.crosscheck.published import compare_means, published
 from pybridge.trial.trial import Trial
 
@@ -123,3 +125,12 @@ def test_a_trial_with_only_a_baseline_is_compared_and_the_versions_are_named(tri
 )
 def test_options_of_the_other_check_are_refused(run, arguments):
     assert run("crosscheck", *arguments).code == 2
+
+
+def test_only_the_terms_of_a_separated_fit_count_as_infinite(trial):
+    frame = trial.to_frame().dropna().assign(y=lambda table: table.x > 0)
+    spec = {"arm": "arm", "baseline": ["x"], "outcome": "y", "find_rules": False}
+    options = {"method": "cc_by_stage", "baseline": "chain", "margins": "raw", "seed": 1}
+    separated = pybridge.fit(Trial(frame, **spec), **options)
+    assert "generate_y: x" in _infinite(separated)
+    assert not _infinite(pybridge.fit(trial, **options))

@@ -13,7 +13,7 @@ from pybridge.engines import get_engine
 from pybridge.imputation.chained_equations import Imputations, default_m
 from pybridge.imputation.imputers import BUNDLED_IMPUTERS
 from pybridge.missingness.trial_imputation import impute_trial
-from pybridge.regression.regressor import QUASI_SEPARATION, SEPARATION
+from pybridge.regression.regressor import SEPARATION
 from pybridge.study.crosscheck.checks import EXACT, SEPARATED, Check, by_term, largest, relative
 from pybridge.synth.generator import Generator
 from pybridge.synth.model import Model
@@ -154,7 +154,7 @@ def _infinite(model: Model) -> set[str]:
     table = model.coefficients()
     if table.empty:  # as with a baseline alone
         return set()
-    separated = (note for note in model.notes if note.message in (SEPARATION, QUASI_SEPARATION))
+    separated = (note for note in model.notes if note.kind == SEPARATION)
     fits = tuple(f"{note.step}_{note.column}" for note in separated)
     far = table.model.str.startswith(fits) & (table.estimate.abs() > _INFINITE)
     # A category's levels run off together, with the intercept, if its reference level is to blame.

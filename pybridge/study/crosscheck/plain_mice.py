@@ -6,9 +6,8 @@ import numpy as np
 
 from pybridge.base.errors import MethodError
 from pybridge.base.notes import Note
-from pybridge.engines.protocol import SPLIT_TIES
 from pybridge.engines.r import session
-from pybridge.imputation.chained_equations import Imputations
+from pybridge.imputation.chained_equations import TIED_DONORS, Imputations
 from pybridge.imputation.imputers import BUNDLED_IMPUTERS
 from pybridge.imputation.plan import ImputationPlan
 from pybridge.imputation.r_script import plain_mice_script
@@ -42,4 +41,4 @@ def compare_with_mice(
     where = table.names[differing.argmax()] if differing.any() else ""
     what = "imputations, against plain mice"
     yield Check(name, "", what, int(cells.sum()), float(differing.sum()), 0, "cells", where)
-    yield from (note for note in ours.notes if differing.any() or SPLIT_TIES in note.message)
+    yield from (note for note in ours.notes if differing.any() or note.kind == TIED_DONORS)

@@ -50,9 +50,8 @@ class Imputer:
     """A univariate imputation method. The registry of them is `pybridge.imputation.imputers`."""
 
     name: str  # a bundled one has mice's name, by which the R engine calls it
-    draw: (
-        str | OutsideFit
-    )  # the Python engine's "module:function", "" if only R has it, or a user's
+    # The Python engine's "module:function", "" if only R has it, or a user's
+    draw: str | OutsideFit
     kinds: tuple[str, ...]  # the kinds of column that it suits
     default_for: tuple[str, ...] = ()  # those of them for which mice chooses it
     named_only: tuple[str, ...] = ()  # those of them that it takes only in a column named for it

@@ -4,6 +4,6 @@
 set up by `mice_setup`, or as a trial by `preparation` and `predictor_selection`. An engine draws,
 and `postprocessing` finishes each completed table.
 
-`imputers` is the registry of
-univariate methods, such as predictive mean matching; their numerics are in `pybridge.engines`.
+`imputers` is the registry of univariate methods, such as predictive mean matching; their numerics
+are in `pybridge.engines`.
 """

@@ -18,9 +18,10 @@ from pybridge.base.resources import require_memory
 from pybridge.base.seeds import settle
 from pybridge.engines.protocol import LEFT_OUT, SPLIT_TIES, Chains, Draws, Engine, Event
 from pybridge.imputation.imputers import Imputers
-from pybridge.imputation.postprocessing import keep_rules, recordable
+from pybridge.imputation.postprocessing import keep_rules
 from pybridge.imputation.predictor_selection import AS_MICE, Dropped, PredictorOptions
-from pybridge.imputation.preparation import PreparedTable, prepare
+from pybridge.imputation.preparation import prepare
+from pybridge.imputation.prepared_table import PreparedTable
 from pybridge.table.plain_table import UNROUNDED
 from pybridge.table.table import Table
 
@@ -93,7 +94,7 @@ class Imputations:
         """Table i as the engine left it, before any rule is kept."""
         data, values = self.data, self.data.values.copy(order="K")
         for j, cells in self.cells.items():
-            drawn = recordable(data.columns[j], cells[i]) if j in self.rounded else cells[i]
+            drawn = data.columns[j].recordable(cells[i]) if j in self.rounded else cells[i]
             values[:, j][self._rows[j]] = drawn
         return values
 
@@ -163,7 +164,7 @@ def draw_imputations(
     m: int,
     iterations: int,
     seed: int,
-    may_have_gaps: Collection[int] = (),
+    may_stay_missing: Collection[int] = (),
 ) -> Imputations:
     """Run the sampler on a prepared table. A cell that it leaves empty is an error."""
     names, notes, moments = table.names, list(prepared.notes), {}
@@ -173,7 +174,7 @@ def draw_imputations(
     for k, coding in prepared.codings.items():
         j = coding.source
         if empty := np.count_nonzero(~np.isfinite(draws.cells[k])):
-            if j not in may_have_gaps:
+            if j not in may_stay_missing:
                 raise MethodError(
                     f"The engine left gaps in {names[j]!r}. Choose another imputer for it, or "
                     "leave that column out. A passive predictor must have a value in every row."

@@ -5,7 +5,6 @@ Each departure is a note that ends in `DIFFERS`. Under `plain` there is none.
 """
 
 from collections.abc import Sequence
-from functools import partial
 
 import numpy as np
 from msgspec.structs import replace
@@ -13,9 +12,7 @@ from msgspec.structs import replace
 from pybridge.base import matrices
 from pybridge.base.errors import InputError, listing
 from pybridge.base.notes import Note
-from pybridge.base.resources import require_memory
 from pybridge.engines.predictors import MIN_VARIANCE
-from pybridge.engines.protocol import Chains, Passive
 from pybridge.imputation.controls import Controls
 from pybridge.imputation.imputers import (
     LOGREG,
@@ -31,44 +28,18 @@ from pybridge.imputation.imputers import (
 )
 from pybridge.imputation.predictor_matrix import CLUSTER
 from pybridge.imputation.predictor_selection import COPY, Dropped, keep_most_correlated
-from pybridge.imputation.preparation import (
-    MAX_LEVELS,
-    ColumnCoding,
-    PreparedTable,
-    adds_a_term,
-    computable,
-    in_own_units,
-    rescaling,
-)
+from pybridge.imputation.prepared_table import MAX_LEVELS, adds_a_term, computable
 from pybridge.table.column import Column
 from pybridge.table.distinct import FEW_LABELS
-from pybridge.table.expressions import Expression
 from pybridge.table.plain_table import DIFFERS, collation_key
 from pybridge.table.size_limits import most
 from pybridge.table.table import Table
 
 _CONSTANT = 1000 * np.finfo(float).eps  # the variance under which mice takes a column for constant
 _SINGULAR = 1e15  # the condition number from which R cannot invert the cross-products
-_DESIGN_BYTES = 32  # per row and term, with the copies that a fit makes
 
 
-def set_up(
-    table: Table, imputers: Imputers, controls: Controls, order: Sequence[int]
-) -> PreparedTable:
-    """Prepare a table for chained equations. `order` gives its columns from left to right."""
-    setup = _Setup(table, imputers, controls, order)
-    setup.leave_out_constants()
-    if not controls.plain:
-        setup.leave_out_identifiers()
-    setup.leave_out_copies()
-    if not controls.plain:
-        setup.leave_out_unfilled()
-        setup.limit_terms()
-        setup.check_units()
-    return setup.prepared()
-
-
-class _Setup:
+class MiceSetup:
     """What is imputed and from what, by the table's columns, as each step leaves it."""
 
     def __init__(
@@ -175,7 +146,7 @@ class _Setup:
         for j in [*passive] * len(passive):  # a formula may read another
             parents = [self.table.index(name) for name in passive[j].names]
             unfilled[:, j] |= self.where[:, j] & ~self.seen[:, j] & unfilled[:, parents].any(axis=1)
-        for j in self._modelled():
+        for j in self.modelled():
             lacking = unfilled & (self.predictors[j] != 0)
             donors = self.seen[:, j] & ~lacking.any(axis=1)
             blocking = lacking[self.where[:, j] if donors.sum() > 2 else slice(None)].any(axis=0)
@@ -188,7 +159,7 @@ class _Setup:
         """With more terms than observed values, mice's fit is an arbitrary one of many."""
         terms = np.array([max(len(column.levels) - 1, 1) for column in self.columns])
         ignore, values = self.controls.ignore, self.table.values.T
-        for j in self._modelled():
+        for j in self.modelled():
             donors = self.seen[:, j] if ignore is None else self.seen[:, j] & ~ignore
             allowed, count = self.predictors[j] != 0, int(donors.sum())
             if not count:
@@ -220,10 +191,11 @@ class _Setup:
             self.guarded = True
             self._say(j, "is rescaled, as mice's models fail in units like its own", True)
 
-    def _modelled(self) -> list[int]:
+    def modelled(self) -> list[int]:
+        """The columns that an imputer draws, from left to right."""
         return [j for j in self.order if self.wanted[j] and j not in self.controls.passive]
 
-    def _class_order(self, j: int) -> np.ndarray | None:
+    def class_order(self, j: int) -> np.ndarray | None:
         """Each level's place once mice has sorted them as text, unless that spoils their order."""
         labels = [str(x).upper() if isinstance(x, bool) else str(x) for x in self.columns[j].levels]
         places = np.argsort(sorted(range(len(labels)), key=lambda k: collation_key(labels[k])))
@@ -236,9 +208,9 @@ class _Setup:
                 return None
         return places
 
-    def _fit_imputers(self) -> None:
+    def replace_failing_imputers(self) -> None:
         """Stand in for the imputers that mice could not run."""
-        for j in self._modelled():
+        for j in self.modelled():
             imputer, levels = self.imputers[j], len(self.columns[j].levels)
             if imputer in (POLYREG, POLR) and levels > MAX_LEVELS:
                 self.imputers[j] = PMM
@@ -249,91 +221,6 @@ class _Setup:
             elif imputer is POLR and not self.predictors[j].any():
                 self.imputers[j] = SAMPLE
                 self._say(j, "has no predictor, on which polr stops; sample serves", True)
-
-    def _coding(self, j: int) -> ColumnCoding:
-        if self.columns[j].discrete:
-            return ColumnCoding(j, np.arange(len(self.columns[j].levels)))
-        if self.guarded and self.lows[j] < self.highs[j] and not self.clusters[j]:
-            return rescaling(j, self.table.values[self.seen[:, j], j])
-        return ColumnCoding(j)
-
-    def prepared(self) -> PreparedTable:
-        """The columns that are imputed or read, as the engines take them."""
-        self._fit_imputers()
-        table, controls, modelled = self.table, self.controls, self._modelled()
-        passive = {j: formula for j, formula in controls.passive.items() if self.wanted[j]}
-        parents = {j: [table.index(name) for name in passive[j].names] for j in passive}
-        self.predictors[[j for j in self.order if j not in modelled]] = 0
-        active = self.wanted | self.predictors.any(axis=0)
-        active[[k for ks in parents.values() for k in ks]] = True
-        sources = [j for j in self.order if active[j]]
-        imputers = {j: self.imputers[j] for j in sources if self.wanted[j]}
-        place, codings = (
-            {j: k for k, j in enumerate(sources)},
-            {j: self._coding(j) for j in sources},
-        )
-        rest = (imputers, self.constants, self.computed, self.notes, self.where)
-        if not imputers:
-            return PreparedTable(None, [], {}, *rest, dropped=self.dropped)
-
-        levels = [0 if self.clusters[j] else len(self.columns[j].levels) for j in sources]
-        terms = sum(max(count, 1) for count in levels)
-        task = f"A design of {len(table):,} rows and {terms:,} terms"
-        require_memory(
-            _DESIGN_BYTES * terms * max(len(table), terms), task, "Use fewer predictors."
-        )
-        values, absent = table.values.T[sources], table.absent.T[sources]
-        for k, j in enumerate(sources):
-            if absent[k].any():  # a placeholder, which its indicator makes up for
-                values[k, absent[k]] = np.nan_to_num(self.lows[j])
-            if codings[j].codes is None and self.guarded:
-                values[k] = codings[j].encode(values[k])
-        values[self.clusters[sources]] += [
-            [self.columns[j].discrete] for j in sources if self.clusters[j]
-        ] or 0  # R counts clusters from 1
-        patterns = list(
-            {cells.tobytes(): k for k, cells in enumerate(absent) if cells.any()}.values()
-        )
-        predictors = np.zeros((len(sources) + len(patterns),) * 2, dtype=int)
-        predictors[: len(sources), : len(sources)] = self.predictors[np.ix_(sources, sources)]
-        for at, k in enumerate(patterns, len(sources)):
-            sharing = np.flatnonzero((absent == absent[k]).all(axis=1))
-            predictors[:, at] = predictors[:, sharing].any(axis=1)
-        own = [
-            in_own_units(one, self.columns[j], codings[j]) if one and one.outside else one
-            for j, one in ((j, imputers.get(j)) for j in sources)
-        ]
-        orders = {
-            place[j]: self._class_order(j)
-            for j in modelled
-            if imputers[j] in (LOGREG, POLYREG, POLR)
-        }
-        blank, added = np.zeros_like(absent[patterns]), len(patterns)
-        chains = Chains(
-            np.vstack([values, absent[patterns]]).T if added else values.T,
-            np.vstack([absent & self.wanted[sources, None], blank]).T,
-            (*levels, *[0] * added),
-            (*(self.columns[j].kind == "ordinal" for j in sources), *[False] * added),
-            (*own, *[None] * added),
-            predictors,
-            where=np.vstack([self.where.T[sources] & self.wanted[sources, None], blank]).T,
-            ignore=controls.ignore,
-            visit=controls.visit and tuple(place[j] for j in controls.visit if j in imputers),
-            passive={
-                place[j]: Passive(
-                    tuple(place[k] for k in parents[j]),
-                    partial(
-                        _compute, formula, table.columns, [codings[k] for k in (j, *parents[j])]
-                    ),
-                )
-                for j, formula in passive.items()
-            },
-            as_mice=not self.guarded,
-            sorted_as={k: places for k, places in orders.items() if places is not None},
-        )
-        by_place = {place[j]: codings[j] for j in imputers}
-        sources += [sources[k] for k in patterns]
-        return PreparedTable(chains, sources, by_place, *rest, list(codings.values()), self.dropped)
 
 
 _WITHOUT_REGRESSION = ("mean", "sample", "cart", "rf")
@@ -349,16 +236,3 @@ def _with_flags_as_factors(table: Table, imputers: Imputers) -> list[Column]:
             if np.isin(cells[~np.isnan(cells)], (0, 1)).all():
                 columns[j] = replace(column, kind="binary", levels=(0, 1))
     return columns
-
-
-def _compute(
-    formula: Expression, columns: Sequence[Column], codings: list[ColumnCoding], cells: np.ndarray
-) -> np.ndarray:
-    """A passive column from its parents' cells. `codings` are its own, then theirs."""
-    own, parents = codings[0], codings[1:]
-    read, values = [columns[coding.source] for coding in parents], cells.copy()
-    for k, coding in enumerate(parents):
-        values[:, k] = coding.decode(cells[:, k])
-    if columns[own.source].discrete:
-        return formula.cells(columns[own.source], read, values)
-    return own.encode(formula.evaluate(read, values))

@@ -15,9 +15,10 @@ from pybridge.engines.protocol import Engine
 from pybridge.imputation.chained_equations import Imputations, check_size, draw_imputations
 from pybridge.imputation.controls import Controls
 from pybridge.imputation.imputers import Imputers
-from pybridge.imputation.mice_setup import set_up
+from pybridge.imputation.mice_chains import set_up
 from pybridge.imputation.predictor_selection import PredictorOptions
-from pybridge.imputation.preparation import PreparedTable, prepare
+from pybridge.imputation.preparation import prepare
+from pybridge.imputation.prepared_table import PreparedTable
 from pybridge.table.column import Column
 from pybridge.table.plain_table import DIFFERS
 from pybridge.table.rules import all_rules, linear_form
@@ -94,8 +95,8 @@ class ImputationPlan:
                 prepared = replace(prepared, chains=chains)
             elif prepared.chains is not None and stream is not None:
                 prepared = replace(prepared, chains=replace(prepared.chains, stream=stream))
-            gaps = self.order if self.controls.plain else self.controls.passive
-            part = draw_imputations(group.table, prepared, engine.impute, m, iterations, seed, gaps)
+            left = self.order if self.controls.plain else self.controls.passive
+            part = draw_imputations(group.table, prepared, engine.impute, m, iterations, seed, left)
             parts.append(_continued(after[g], part) if after else part)
             stream = stream if part.stream is None else part.stream
         return parts

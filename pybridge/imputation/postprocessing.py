@@ -17,17 +17,12 @@ from pybridge.table.constraints import (
     value_constraints,
 )
 from pybridge.table.dependencies import Dependencies, settle
-from pybridge.table.precision import rounding_unit, to_precision
+from pybridge.table.precision import rounding_unit
 from pybridge.table.repair import Repair
 from pybridge.table.rules import all_rules, inapplicable
 from pybridge.table.table import Table
 
 _EXACT = 0.95  # the share of real rows that must equal a formula for imputed ones to have to
-
-
-def recordable(column: Column, cells: np.ndarray) -> np.ndarray:
-    """Numbers at the column's precision, and censored at its detection limits."""
-    return column.censor(to_precision(cells, column.decimals))
 
 
 def keep_rules(table: Table, values: np.ndarray, fixed: Collection[int] = ()) -> np.ndarray:

@@ -4,15 +4,14 @@ An ordinary table is prepared as mice would see it, so the result equals a plain
 Whatever would make mice leave values missing, lose predictors, stop or crawl is settled here first.
 """
 
-from dataclasses import dataclass, field, replace
-from functools import partial
+from dataclasses import replace
 
 import numpy as np
 
 from pybridge.base.errors import MethodError, listing
 from pybridge.base.notes import Note
 from pybridge.engines.predictors import contrasts
-from pybridge.engines.protocol import Chains, Imputer, OutsideModel
+from pybridge.engines.protocol import Chains, Imputer
 from pybridge.imputation.imputers import (
     LOGREG,
     PMM,
@@ -21,69 +20,28 @@ from pybridge.imputation.imputers import (
     SAMPLE,
     Imputers,
     choose_imputers,
-    fit_checked,
 )
 from pybridge.imputation.predictor_selection import (
-    Dropped,
     PredictorOptions,
     PreparedColumn,
     select_predictors,
+)
+from pybridge.imputation.prepared_table import (
+    MAX_LEVELS,
+    ColumnCoding,
+    PreparedTable,
+    adds_a_term,
+    computable,
+    in_own_units,
+    rescaling,
 )
 from pybridge.table.column import Column
 from pybridge.table.spec import Label
 from pybridge.table.table import Table
 
-MAX_LEVELS = 50  # the most that mice's models for categories take
-_FAR = 1000  # a column this many standard deviations from 0 is centred
 _ORDINARY = 2.0**-6, 2.0**10  # the scales of numbers that mice takes as they are
 _SHRINKAGE = 5  # the number of average rows added to each level of a large factor
 _MOST_ENCODED = 5  # the most categories of a target for which such a factor is encoded
-
-
-@dataclass(frozen=True)
-class ColumnCoding:
-    """How a column's values are written for the engines."""
-
-    source: int  # the table's column
-    codes: np.ndarray | None = None  # of categories: the table's code for each of the engines'
-    offset: float = 0.0
-    scale: float = 1.0  # a power of two, which changes no digit of any result
-
-    def encode(self, values: np.ndarray) -> np.ndarray:
-        """From the table's values to the engines'."""
-        if self.codes is None:
-            return (values - self.offset) / self.scale
-        order = np.argsort(self.codes)
-        return np.where(np.isnan(values), np.nan, np.interp(values, self.codes[order], order))
-
-    def decode(self, cells: np.ndarray) -> np.ndarray:
-        """From the engines' values to the table's."""
-        if self.codes is None:
-            return cells * self.scale + self.offset
-        return np.append(self.codes, np.nan)[np.where(np.isnan(cells), -1, cells).astype(int)]
-
-
-@dataclass(frozen=True)
-class PreparedTable:
-    """A table as the engines take it, and what it takes to read their answer.
-
-    Each incomplete column of the table is in one of `imputers`, `constants` and `computed`.
-    """
-
-    chains: Chains | None  # None if nothing is left to model
-    sources: list[int]  # for each prepared column, the table's column that it is made from
-    codings: dict[int, ColumnCoding]  # by prepared column, of those that are imputed
-    imputers: dict[int, Imputer]
-    constants: dict[int, float]  # the columns that have one value only, with that value
-    computed: list[int]  # passive imputation: the columns that follow from others
-    notes: list[Note]
-    where: np.ndarray | None = None  # the table's cells that get a value; by default the missing
-    every_coding: list[ColumnCoding] = field(default_factory=list)  # of the columns that are read
-    dropped: Dropped = Dropped.NONE
-
-    def encode(self, values: np.ndarray) -> np.ndarray:
-        """Rows of the table as rows of the prepared one, under mice's set-up."""
-        return np.array([c.encode(values[:, c.source]) for c in self.every_coding]).T
 
 
 def prepare(table: Table, imputers: Imputers, options: PredictorOptions) -> PreparedTable:
@@ -171,30 +129,6 @@ def _refuse_empty(table: Table, incomplete: np.ndarray) -> None:
         )
 
 
-def computable(table: Table, j: int) -> bool:
-    """Whether a column follows from others that exist wherever it is missing."""
-    relation = table.columns[j].derived
-    if relation is None:
-        return False
-    parents = [table.index(name) for name in relation.parents]
-    return not table.absent[np.ix_(table.missing[:, j], parents)].any()
-
-
-def adds_a_term(table: Table, j: int) -> bool:
-    """Whether a derived column is a complete, nonlinear function of complete numbers.
-
-    A stratum cut from a number is one. It predicts what its parents alone cannot.
-    """
-    relation = table.columns[j].derived
-    assert relation is not None
-    parents = [table.index(name) for name in relation.parents]
-    return (
-        relation.expression.linear is None
-        and not all(table.columns[k].discrete for k in parents)
-        and not np.isnan(table.values[:, [j, *parents]]).any()
-    )
-
-
 def _coding(j: int, column: Column, seen: np.ndarray) -> ColumnCoding:
     """Keep the observed levels, in R's order; or rescale a number."""
     if column.discrete:
@@ -203,14 +137,6 @@ def _coding(j: int, column: Column, seen: np.ndarray) -> ColumnCoding:
             codes.sort(key=lambda code: _as_r_sorts(column.levels[code]))
         return ColumnCoding(j, np.array(codes))
     return rescaling(j, seen)
-
-
-def rescaling(j: int, seen: np.ndarray) -> ColumnCoding:
-    """The coding that gives these numbers an SD between 2 and 4, and centres them if need be."""
-    size = np.abs(seen).max()
-    spread, centre = (seen / size).std() * size, np.sort(seen)[len(seen) // 2]
-    offset = centre if abs(centre) > _FAR * spread else 0.0
-    return ColumnCoding(j, None, offset, 2.0 ** (np.floor(np.log2(spread)) - 1))
 
 
 def _as_r_sorts(label: Label) -> tuple[float, str, str]:
@@ -231,28 +157,6 @@ def _prepared(
     if levels > MAX_LEVELS:
         return PreparedColumn(coding.source, cells, imputer=imputer, predicts=ordered)
     return PreparedColumn(coding.source, cells, levels, ordered, imputer)
-
-
-def in_own_units(imputer: Imputer, column: Column, coding: ColumnCoding) -> Imputer:
-    """An outside imputer for the engines' values, which itself sees and returns the table's."""
-    return replace(imputer, draw=partial(_fit_decoded, imputer, column, coding))
-
-
-def _fit_decoded(
-    imputer: Imputer,
-    column: Column,
-    coding: ColumnCoding,
-    y: np.ndarray,
-    x: np.ndarray,
-    rng: np.random.Generator,
-) -> OutsideModel:
-    return partial(_draw_encoded, coding, fit_checked(imputer, column, coding.decode(y), x, rng))
-
-
-def _draw_encoded(
-    coding: ColumnCoding, model: OutsideModel, new: np.ndarray, rng: np.random.Generator
-) -> np.ndarray:
-    return coding.encode(np.asarray(model(new, rng)))
 
 
 def _design_columns(column: PreparedColumn) -> list[PreparedColumn]:

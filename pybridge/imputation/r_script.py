@@ -9,8 +9,9 @@ from pybridge.base.errors import InputError
 from pybridge.imputation.chained_equations import Imputations
 from pybridge.imputation.imputers import LOGREG, PMM, POLR, POLYREG, choose_imputers
 from pybridge.imputation.plan import Group, ImputationPlan
+from pybridge.imputation.predictor_matrix import CLUSTER
 from pybridge.imputation.predictor_selection import Dropped
-from pybridge.imputation.preparation import MAX_LEVELS, ColumnCoding, PreparedTable
+from pybridge.imputation.prepared_table import MAX_LEVELS, ColumnCoding, PreparedTable
 from pybridge.imputation.r_code import formula, level_labels, literal, vector
 from pybridge.table.column import Column
 
@@ -166,7 +167,7 @@ class _Script:
                     yield f"{cells} <- {_encoded(cells, coding)}"
             elif not self.table.columns[j].discrete:
                 yield f"{cells} <- factor({cells})"
-            elif (chains.predictors[:, k] == -2).any():
+            elif (chains.predictors[:, k] == CLUSTER).any():
                 yield f"{cells} <- as.integer({cells})"
             elif self._relabelled(prepared, coding):
                 labels = vector(np.array(level_labels(self.table.columns[j]))[coding.codes])
@@ -222,7 +223,9 @@ class _Script:
         if not column.discrete:
             return f"(as.integer({code}) - 1)"
         assert prepared.chains is not None
-        cluster = (prepared.chains.predictors[:, prepared.sources.index(coding.source)] == -2).any()
+        cluster = (
+            prepared.chains.predictors[:, prepared.sources.index(coding.source)] == CLUSTER
+        ).any()
         if not (cluster or self._relabelled(prepared, coding)):
             return code
         labels, ordered = np.array(level_labels(column)), literal(column.kind == "ordinal")
@@ -230,7 +233,7 @@ class _Script:
         return f"factor({own}, {vector(labels)}, ordered = {ordered})"
 
     def stack(self, setups: Sequence[PreparedTable]) -> Iterator[str]:
-        yield "row <- rep(seq_len(nrow(data)), " + f"{self.m})"
+        yield f"row <- rep(seq_len(nrow(data)), {self.m})"
         yield f"completed <- data.frame(.imp = rep(1:{self.m}, each = nrow(data)), .id = row)"
         yield "completed[names(data)] <- data[row, ]"
         for g, prepared in enumerate(setups, 1):

@@ -207,10 +207,8 @@ class Regressor:
         """
         kind, used = Gaussian if family == "gaussian" else Binomial, ~np.isnan(response(0))
         first = cases.where(used)
-        terms, likelihood = (
-            self.effects(first, predictors, place),
-            kind(response(0)[used], first.fit_weights),
-        )
+        terms = self.effects(first, predictors, place)
+        likelihood = kind(response(0)[used], first.fit_weights)
         precision, stepwise = None, False
         if (
             self.flexible

@@ -23,7 +23,7 @@ from pybridge.table.codes import are_codes, merging
 from pybridge.table.distinct import FEW_LABELS, SCALE_POINTS, DistinctValues, scale_like
 from pybridge.table.labels import as_number, one_spelling, plain
 from pybridge.table.number_parsing import NOT_A_NUMBER, TEXT, matching
-from pybridge.table.reading_log import CellError, ReadingLog
+from pybridge.table.reading_log import CellError, DecimalMarkError, NotANumberError, ReadingLog
 from pybridge.table.size_limits import check_limit
 from pybridge.table.spec import DISCRETE, ColumnSpec, ColumnType, FileOptions, Label
 
@@ -38,10 +38,6 @@ class CellFormat:
     type: ColumnType | None = None
     notation: dates.Notation | None = None
     limits: tuple[censoring.DetectionLimit, ...] = ()
-
-
-class DecimalMarkError(CellError):
-    """A column holds numbers, but its mark could be one of decimals or of thousands."""
 
 
 class Cleaner:
@@ -202,6 +198,7 @@ class Cleaner:
                 bad,
                 ", where a number is expected. Correct the cell, list it in `missing_codes`, or "
                 'state type = "categorical" under [columns].',
+                NotANumberError,
             )
         numbers = np.where(censored, numbers, _without(numbers, column.missing))
         if censored.any():
@@ -243,7 +240,7 @@ class Cleaner:
             return "."
         remedy = 'State decimal = "." or decimal = "," under [file].'
         complaint = f", where {mark!r} could mark decimals or thousands. {remedy}"
-        raise DecimalMarkError(column.cells, column.per_row(open_to_both, False), complaint)
+        raise column.cell_error(open_to_both, complaint, DecimalMarkError)
 
     @cached_property
     def _conventions(self) -> set[str]:

@@ -16,6 +16,7 @@ from pybridge.table.dates import DAY_MINUTES, Notation
 from pybridge.table.detection_limits import DetectionLimit
 from pybridge.table.expressions import Expression, parse
 from pybridge.table.labels import by_code
+from pybridge.table.precision import to_precision
 from pybridge.table.spec import DISCRETE, Kind, Label
 
 
@@ -93,6 +94,10 @@ class Column(Document):
                 moved = limit.beyond(values) & ~self.censored(values)
                 values = np.where(moved, limit.substitute, values)
         return values
+
+    def recordable(self, values: np.ndarray) -> np.ndarray:
+        """Numbers at the column's precision, and censored at its detection limits."""
+        return self.censor(to_precision(values, self.decimals))
 
     def on_clock(self, minutes: np.ndarray) -> np.ndarray:
         """Times of day on this column's clock, which may run from noon to noon."""

@@ -78,10 +78,9 @@ class Constraint:
         """Whether it says when a value may be missing, and so is not about a complete table."""
         return _asks_missing(self.condition)
 
-    def part(self, values: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
+    def part(self, values: np.ndarray) -> np.ndarray:
         """A copy of the columns that it reads, with the empty derived cells computed."""
-        part = values[:, self.reads] if rows is None else values[np.ix_(rows, self.reads)]
-        return self.settled(part)
+        return self.settled(values[:, self.reads])
 
     def settled(self, part: np.ndarray) -> np.ndarray:
         """The same array of the columns that it reads, with its empty derived cells computed."""

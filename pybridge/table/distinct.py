@@ -100,9 +100,11 @@ class DistinctValues:
         """Of the cells whose value is `among` some, the share whose value is one of `these`."""
         return self.counts[these & among].sum() / max(self.counts[among].sum(), 1)
 
-    def cell_error(self, bad: np.ndarray, complaint: str) -> CellError:
+    def cell_error(
+        self, bad: np.ndarray, complaint: str, kind: type[CellError] = CellError
+    ) -> CellError:
         """The error about the cells with these values."""
-        return CellError(self.cells, self.per_row(bad, False), complaint)
+        return kind(self.cells, self.per_row(bad, False), complaint)
 
 
 def _decoded(value: Any, encoding: str | None) -> Any:

@@ -16,11 +16,11 @@ from pandas.api import types
 from pybridge.base.errors import InputError, listing, located
 from pybridge.base.notes import Note
 from pybridge.table import formats
-from pybridge.table.cleaning import Cleaner, DecimalMarkError
+from pybridge.table.cleaning import Cleaner
 from pybridge.table.distinct import FEW_LABELS
 from pybridge.table.number_parsing import TEXT, code_like, matching
 from pybridge.table.plain_table import DIFFERS, PlainTable
-from pybridge.table.reading_log import CellError, ReadingLog
+from pybridge.table.reading_log import CellError, DecimalMarkError, ReadingLog
 from pybridge.table.spec import ColumnSpec, FileOptions
 
 _R_NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"

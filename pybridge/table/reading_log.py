@@ -56,3 +56,11 @@ class CellError(InputError):
 
     def __reduce__(self) -> tuple[type, tuple[str]]:
         return InputError, (str(self),)  # the cells stay in their process
+
+
+class NotANumberError(CellError):
+    """A column of numbers has cells of other text."""
+
+
+class DecimalMarkError(CellError):
+    """A column holds numbers, but its mark could be one of decimals or of thousands."""

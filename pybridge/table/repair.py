@@ -12,7 +12,6 @@ import numpy as np
 
 from pybridge.table.column import Column
 from pybridge.table.constraints import Constraint, extent
-from pybridge.table.precision import to_precision
 
 _POINTS = 33  # of each grid in a line search, and the donors that are tried
 _ZOOMS = 12  # each narrows the grid 16 times, down to the column's precision
@@ -160,7 +159,7 @@ class Repair:
 
     def _recorded(self, j: int, cells: np.ndarray) -> np.ndarray:
         column = self.columns[j]
-        return cells if column.discrete else column.censor(to_precision(cells, column.decimals))
+        return cells if column.discrete else column.recordable(cells)
 
     def _best(self, j: int, rows: np.ndarray) -> np.ndarray:
         """For each row, the cheapest value of column j; of equals, the nearest to its own."""

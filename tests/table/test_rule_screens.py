@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from pybridge.table.rule_search.groups import _ranks, _runs
+from pybridge.table.rule_search.cuts import _ranks, _runs
 from pybridge.table.rule_search.orders import _crossings_by_chance
 from pybridge.table.rule_search.significance import upper_ends
 

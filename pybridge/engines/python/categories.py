@@ -26,14 +26,13 @@ class ClassDraw(NamedTuple):
     classes: np.ndarray
 
     def draw(self, x: np.ndarray, people: np.ndarray, stream: np.ndarray) -> np.ndarray:
-        """See `ImputationModel`."""
+        """See `ColumnModel`."""
         return self.pick(x, people, uniforms(stream, len(people)))
 
     def pick(self, x: np.ndarray, people: np.ndarray, u: np.ndarray) -> np.ndarray:
-        """See `ImputationModel`."""
-        return self.classes[_classes(x, self.rows, self.coefficients, self.cuts, people, u)].astype(
-            float
-        )
+        """See `ColumnModel`."""
+        scores = np.array([predict_at(x, self.rows, own, people) for own in self.coefficients])
+        return self.classes[_passed(scores, self.cuts, u)].astype(float)
 
 
 def polyreg(target: Target, rows: np.ndarray, stream: np.ndarray) -> ClassDraw:
@@ -69,21 +68,9 @@ def polr(target: Target, rows: np.ndarray, stream: np.ndarray) -> ClassDraw:
     return ClassDraw(rows[kept + 1], found[None, : len(kept)], cuts, classes)
 
 
-def _classes(
-    x: np.ndarray,
-    rows: np.ndarray,
-    coefficients: np.ndarray,
-    cuts: np.ndarray,
-    people: np.ndarray,
-    u: np.ndarray,
-) -> np.ndarray:
-    """For each person, how many of the cumulative probabilities one uniform exceeds."""
-    scores = np.array([predict_at(x, rows, own, people) for own in coefficients])
-    return _passed(scores, cuts, u)
-
-
 @compiled
 def _passed(scores: np.ndarray, cuts: np.ndarray, u: np.ndarray) -> np.ndarray:
+    """For each person, how many of the cumulative probabilities one uniform exceeds."""
     drawn, sums = np.empty(len(u), np.int64), np.empty(len(scores))
     for k in range(len(u)):
         drawn[k], top, total = 0, scores[0, k], 0.0

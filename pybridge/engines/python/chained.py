@@ -120,10 +120,8 @@ class _Sampler:
         if self.values is not None and (passive := self.chains.passive.get(j)):
             drawn = passive.compute(self.values[np.ix_(target.recipients, passive.parents)])
         elif self.design.has_unfilled:
-            able, drawn = (
-                self.design.without_missing_predictors(target),
-                np.full(len(target.recipients), np.nan),
-            )
+            able = self.design.without_missing_predictors(target)
+            drawn = np.full(len(target.recipients), np.nan)
             if len(able.recipients):
                 drawn[np.isin(target.recipients, able.recipients)] = self._draw(able)
         else:

@@ -19,14 +19,14 @@ class ResidualDraw(NamedTuple):
     matched: MatchedDraw
 
     def draw(self, x: np.ndarray, people: np.ndarray, stream: np.ndarray) -> np.ndarray:
-        """See `ImputationModel`."""
+        """See `ColumnModel`."""
         rows, coefficients, scores, values, pool, predict = self.matched
         own = predict(x, rows, coefficients, people)
         donors = match(scores, own, pool, stream)
         return moved(values, donors, own - scores[donors])
 
     def pick(self, x: np.ndarray, people: np.ndarray, u: np.ndarray) -> np.ndarray:
-        """See `ImputationModel`."""
+        """See `ColumnModel`."""
         rows, coefficients, scores, values, _, predict = self.matched
         own = predict(x, rows, coefficients, people)
         donors = self.matched.donors_at(own, u)

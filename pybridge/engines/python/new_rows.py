@@ -66,10 +66,8 @@ class FinishedChain:
             people = missing[:, j].nonzero()[0]
             design.write(j, people, self.completed[people, j])
         for j in columns:
-            target, imputer = (
-                design.without_missing_predictors(design.target(j)),
-                self.chains.imputers[j],
-            )
+            target = design.without_missing_predictors(design.target(j))
+            imputer = self.chains.imputers[j]
             assert imputer is not None
             design.sum_donors(target)
             self.models[j] = fitter(imputer)(target, usable(target), seeded(derive(self.seed, j)))

@@ -34,12 +34,12 @@ class MatchedDraw(NamedTuple):
     predict: Callable[..., np.ndarray]
 
     def draw(self, x: np.ndarray, people: np.ndarray, stream: np.ndarray) -> np.ndarray:
-        """See `ImputationModel`."""
+        """See `ColumnModel`."""
         scores = self.predict(x, self.rows, self.coefficients, people)
         return self.values[match(self.scores, scores, self.pool, stream)]
 
     def pick(self, x: np.ndarray, people: np.ndarray, u: np.ndarray) -> np.ndarray:
-        """See `ImputationModel`."""
+        """See `ColumnModel`."""
         return self.values[self.donors_at(self.predict(x, self.rows, self.coefficients, people), u)]
 
     def donors_at(self, scores: np.ndarray, u: np.ndarray) -> np.ndarray:

@@ -11,11 +11,11 @@ from pybridge.engines.protocol import NOT_CONVERGED, RIDGE
 from pybridge.engines.python.algebra import back_solve, cholesky, least_squares, predict_at, solve
 from pybridge.engines.python.augmentation import augmented_table
 from pybridge.engines.python.exact_fits import householder_fit
+from pybridge.engines.python.glm_control import LM_ALIASED
 from pybridge.engines.python.logistic import logistic, repeated_logistic
 from pybridge.engines.python.target import Target
 from pybridge.engines.python.variates import chi_square, normals, sample, uniforms
 
-_ALIASED = 1e-7  # the share of a predictor's norm that must be new, as in `lm`
 _RIDGE = 1e-5  # of the diagonal, which mice adds where it cannot invert the cross-products
 EXACT_FIT = 1e-10  # of the sum of squares; below it, the residuals may be rounding error
 _DOUBTFUL = 1e11  # from this bound on their condition number, it is worth finding out
@@ -30,12 +30,12 @@ class LinearDraw(NamedTuple):
     shift: np.ndarray | float = 0.0
 
     def draw(self, x: np.ndarray, people: np.ndarray, stream: np.ndarray) -> np.ndarray:
-        """See `ImputationModel`."""
+        """See `ColumnModel`."""
         means = predict_at(x, self.rows, self.coefficients, people) + self.shift
         return means if self.sigma is None else means + self.sigma * normals(stream, len(people))
 
     def pick(self, x: np.ndarray, people: np.ndarray, u: np.ndarray) -> np.ndarray:
-        """See `ImputationModel`."""
+        """See `ColumnModel`."""
         return predict_at(x, self.rows, self.coefficients, people) + (self.sigma or 0) * ndtri(u)
 
 
@@ -48,11 +48,11 @@ class LogisticDraw(NamedTuple):
     shift: np.ndarray | float = 0.0
 
     def draw(self, x: np.ndarray, people: np.ndarray, stream: np.ndarray) -> np.ndarray:
-        """See `ImputationModel`."""
+        """See `ColumnModel`."""
         return self.pick(x, people, uniforms(stream, len(people)))
 
     def pick(self, x: np.ndarray, people: np.ndarray, u: np.ndarray) -> np.ndarray:
-        """See `ImputationModel`."""
+        """See `ColumnModel`."""
         logits = predict_at(x, self.rows, self.coefficients, people) + self.shift
         return _bernoulli(logits, self.classes[0], self.classes[-1], u)
 
@@ -63,12 +63,12 @@ class RandomDraw(NamedTuple):
     values: np.ndarray
 
     def draw(self, x: np.ndarray, people: np.ndarray, stream: np.ndarray) -> np.ndarray:
-        """See `ImputationModel`. As in mice, a single value is drawn as one of two."""
+        """See `ColumnModel`. As in mice, a single value is drawn as one of two."""
         picks = sample(stream, max(len(self.values), 2), len(people), True)
         return self.values.take(picks, mode="clip")
 
     def pick(self, x: np.ndarray, people: np.ndarray, u: np.ndarray) -> np.ndarray:
-        """See `ImputationModel`."""
+        """See `ColumnModel`."""
         return self.values[(u * len(self.values)).astype(int)]
 
 
@@ -140,7 +140,7 @@ def _bootstrap(target: Target, stream: np.ndarray) -> np.ndarray:
 def _least_squares(target: Target, rows: np.ndarray, picks: np.ndarray) -> LinearDraw:
     """The fit to these donors. mice takes one more from the degrees of freedom than `lm` does."""
     x, y = target.x[rows].take(target.donors[picks], axis=1), target.values[picks]
-    coefficients, _ = least_squares(x, np.ones(len(y)), y, np.zeros(len(x)), _ALIASED)
+    coefficients, _ = least_squares(x, np.ones(len(y)), y, np.zeros(len(x)), LM_ALIASED)
     errors = y - coefficients @ x
     return LinearDraw(rows, coefficients, np.sqrt(errors @ errors / max(len(y) - len(x) - 1, 1)))
 
@@ -183,7 +183,7 @@ def _ill_conditioned(
 ) -> tuple[np.ndarray, np.ndarray, float]:
     """As mice where the fit may be exact or singular. Its ridge alters the covariance only."""
     x, y = target.x[rows].take(target.donors, axis=1), target.x[target.response, target.donors]
-    fitted, root = least_squares(x, np.ones(len(y)), y, np.zeros(len(x)), _ALIASED)
+    fitted, root = least_squares(x, np.ones(len(y)), y, np.zeros(len(x)), LM_ALIASED)
     order = np.argsort(root.diagonal() == 0, kind="stable")  # R's QR puts aliased terms last
     gram, errors = x[order] @ x[order].T, y - fitted @ x
     if root.diagonal().all():

@@ -1,4 +1,4 @@
-"""The Python engine's imputers: `imputer(target, rows, stream)` returns an `ColumnModel`.
+"""The Python engine's imputers: `imputer(target, rows, stream)` returns a `ColumnModel`.
 
 `rows` are the rows of the design that are in use, and `stream` is R's random stream. The imputer
 fits its model and draws its parameters. The model then draws values, for this table or a new one.

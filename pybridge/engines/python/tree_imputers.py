@@ -26,7 +26,7 @@ class LeafDraw(NamedTuple):
     trees: int  # of a random forest; 0 for one pruned tree
 
     def draw(self, x: np.ndarray, people: np.ndarray, stream: np.ndarray) -> np.ndarray:
-        """See `ImputationModel`."""
+        """See `ColumnModel`."""
         rng, (donors, recipients) = generator(stream), self._places(people)
         chosen, pooled = np.zeros((2, len(people)), dtype=int)
         for leaves in self._leaves(x, people, rng):
@@ -36,7 +36,7 @@ class LeafDraw(NamedTuple):
         return self.values[chosen]
 
     def pick(self, x: np.ndarray, people: np.ndarray, u: np.ndarray) -> np.ndarray:
-        """See `ImputationModel`. The trees are the same at every call."""
+        """See `ColumnModel`. The trees are the same at every call."""
         within, between = np.modf(u * 2**20)
         grown = self._leaves(x, people, np.random.default_rng(0))
         found = np.array([draw_donors(leaves, *self._places(people), within) for leaves in grown])

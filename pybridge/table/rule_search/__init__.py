@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from pybridge.table.rule_search import conditions, extremes, formulas, groups, orders
+from pybridge.table.rule_search import conditions, cuts, extremes, formulas, orders, recodings
 from pybridge.table.rule_search.search import Roles, Search
 from pybridge.table.rules import C
 
@@ -18,10 +18,10 @@ _MIN_ROWS = 10
 _FORMULAS = (formulas.sums, extremes.extremes, formulas.products, formulas.fitted_formulas)
 # In this order, as a column that one family derives is not open to the next.
 _FAMILIES = (
-    groups.cuts,
-    groups.recodings,
+    cuts.cuts,
+    recodings.recodings,
     *_FORMULAS,
-    groups.flags_of_two,
+    cuts.flags_of_two,
     conditions.skips,
     orders.windows,
     orders.orders,
@@ -29,7 +29,7 @@ _FAMILIES = (
     conditions.implications,
     conditions.ties,
 )
-_COLLINEAR = (groups.recodings, formulas.sums, formulas.fitted_formulas)
+_COLLINEAR = (recodings.recodings, formulas.sums, formulas.fitted_formulas)
 
 
 def find_rules(

@@ -6,6 +6,7 @@ import numpy as np
 
 from pybridge.table.column import Column
 from pybridge.table.expressions import parse
+from pybridge.table.rule_search.sparse_fit import complete
 
 _DRAWS = 2000
 
@@ -16,7 +17,7 @@ def margin_distortion(columns: Sequence[Column], cells: np.ndarray, formula: str
     Those are drawn from a Gaussian copula with their real margins. So it is large where the formula
     cannot give the column's heaps, or where rounding has cost an input what the column still shows.
     """
-    cells, rng = cells[~np.isnan(cells).any(axis=1)], np.random.default_rng(0)
+    cells, rng = complete(cells), np.random.default_rng(0)
     if not len(cells):
         return 1.0
     ranked, normal = np.sort(cells, axis=0), np.sort(rng.normal(size=_DRAWS))

@@ -4,9 +4,10 @@ import math
 
 import numpy as np
 
-from pybridge.table.rule_search.scoring import counted, term, ticked
+from pybridge.table.rule_search.scoring import scored, term, ticked
 from pybridge.table.rule_search.search import Candidate, Search
 from pybridge.table.rule_search.significance import allowed_slips, count
+from pybridge.table.rule_search.sparse_fit import complete
 
 _ROWS = 64, 400  # of two screens
 
@@ -17,8 +18,7 @@ def extremes(search: Search) -> None:
     own = [j for j in sorted({*search.quantities, *flags}) if not search.restates_arm(j)]
     if len(own) < 3:
         return
-    cells = np.column_stack([counted(search, j) for j in own])
-    cells = np.asfortranarray(cells)
+    cells = np.asfortranarray(scored(search, own))
     screens = [np.asfortranarray(cells[search.shuffled[:rows]]) for rows in _ROWS]
     for at, j in reversed(list(enumerate(own))):
         for function, sign in (("max", 1), ("min", -1)) if search.derivable(j) else ():
@@ -68,7 +68,6 @@ def _cover(x: np.ndarray, y: np.ndarray) -> list[int]:
 
 def _accept(search: Search, candidate: Candidate, parents: list[int]) -> None:
     """The formula must also beat its best parent, which a near copy of the column would not."""
-    cells = np.column_stack([counted(search, k) for k in (candidate.column, *parents)])
-    cells = cells[~np.isnan(cells).any(axis=1)]
+    cells = complete(scored(search, (candidate.column, *parents)))
     if (cells[:, 1:] != cells[:, :1]).sum(axis=0).min() > 2 * allowed_slips(len(cells)):
         search.accept(candidate)

@@ -17,18 +17,17 @@ from pybridge.table.rule_search.distortion import margin_distortion
 from pybridge.table.rule_search.proposals import (
     PLAIN,
     Proposer,
-    complete,
     half_units,
     linear_texts,
     logarithm_texts,
     percent_texts,
     product_texts,
 )
-from pybridge.table.rule_search.scoring import counted, score_items, term, ticked
+from pybridge.table.rule_search.scoring import score_items, scored, term, ticked
 from pybridge.table.rule_search.screen import Screen, Terms
 from pybridge.table.rule_search.search import Candidate, Search
 from pybridge.table.rule_search.significance import allowed_slips
-from pybridge.table.rule_search.sparse_fit import trimmed_fit, without_outliers
+from pybridge.table.rule_search.sparse_fit import complete, trimmed_fit, without_outliers
 from pybridge.table.rules import broken
 
 _SIDES = 3  # of one relation that are tried as the derived one
@@ -44,7 +43,7 @@ def sums(search: Search) -> None:
     columns = sorted({*search.quantities, *flags, *search.scores})
     if len(columns) < 2:
         return
-    cells = np.column_stack([counted(search, j) for j in columns])
+    cells = scored(search, columns)
     terms = Terms(columns, without_outliers(cells), half_units(search, columns))
     before = [j for j in columns if search.columns[j].derived]
     spent = {j for j in before if (rule := search.columns[j].derived) and rule.expression.linear}
@@ -152,7 +151,7 @@ def _derive(
         for text, cost in dict(texts(search, j, parents)).items():
             candidate = Candidate("derived", j, text, cost + choosing)
             columns, cells = search.part(candidate)
-            cells = cells[~np.isnan(cells).any(axis=1)]
+            cells = complete(cells)
             slips = broken(columns, cells, 0, "derived", Rule(text)).sum()
             inexact = (parse(text).cells(columns[0], columns, cells) != cells[:, 0]).sum() - slips
             rough = inexact > 0.02 * len(cells)
@@ -200,7 +199,7 @@ def fitted_formulas(search: Search) -> None:
 
 def _total(search: Search, related: list[int]) -> int | None:
     """The one column, if any, that rises with each of the others."""
-    cells = complete(np.column_stack([counted(search, j) for j in related]))
+    cells = complete(scored(search, related))
     fit = trimmed_fit(cells[:, 1:], cells[:, 0])
     signs = np.append(-1, np.sign(fit.slopes)) if fit and len(related) > 2 else np.zeros(0)
     alone = [j for j, sign in zip(related, signs, strict=False) if (signs == sign).sum() == 1]
@@ -229,7 +228,7 @@ def _keep_parts_positive(search: Search, j: int) -> None:
     """Parts of a whole are never negative. That needs saying once one is got by subtraction."""
     rule = search.columns[j].derived
     parents = search.named(rule.text) if rule else []
-    cells = complete(np.column_stack([counted(search, k) for k in (j, *parents)]))
+    cells = complete(scored(search, (j, *parents)))
     if len(parents) < 2 or cells.min() < 0:
         return
     totals = cells.sum(axis=1)

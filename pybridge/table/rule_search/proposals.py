@@ -8,9 +8,9 @@ import numpy as np
 from pybridge.table.precision import rounding_units
 from pybridge.table.rule_search import formula_text
 from pybridge.table.rule_search.constants import digits, simplest
-from pybridge.table.rule_search.scoring import counted, term, ticked
+from pybridge.table.rule_search.scoring import scored, term, ticked
 from pybridge.table.rule_search.search import Search
-from pybridge.table.rule_search.sparse_fit import trimmed_fit
+from pybridge.table.rule_search.sparse_fit import complete, trimmed_fit
 
 _PRECISE = 20  # times its rounding error
 _MAX_POWER, _MAX_COEFFICIENT = 4, 1e12
@@ -48,7 +48,7 @@ def _centres(rest: np.ndarray) -> Iterator[tuple[float, float]]:
 
 def linear_texts(search: Search, j: int, parents: list[int]) -> Iterator[tuple[str, float]]:
     """Column j as a weighted sum of its parents, or as the time between two of them."""
-    cells = complete(np.column_stack([counted(search, k) for k in (j, *parents)]))
+    cells = complete(scored(search, (j, *parents)))
     dated = [search.columns[k].kind == "date" for k in (j, *parents)]
     names = [term(search, k) for k in parents]
     if len(parents) == 1 and not any(dated):
@@ -129,8 +129,3 @@ def half_units(search: Search, columns: Sequence[int]) -> np.ndarray:
         if not (column := search.columns[j]).discrete and column.kind != "date":
             half[:, k] = rounding_units(search.values[:, j], column.decimals) / 2
     return half
-
-
-def complete(cells: np.ndarray) -> np.ndarray:
-    """The rows that have every value."""
-    return cells[~np.isnan(cells).any(axis=1)]

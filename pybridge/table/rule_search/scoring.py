@@ -1,5 +1,7 @@
 """Text labels as the numbers that a formula adds: a box as 0 or 1, and an item by its rank."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from pybridge.table.expressions import literal, parse
@@ -31,8 +33,12 @@ def term(search: Search, j: int) -> str:
     return f"({search.name(j)} == {labels[0]})" if labels else search.scores.get(j, search.name(j))
 
 
-def counted(search: Search, j: int) -> np.ndarray:
-    """A column's number in each row."""
+def scored(search: Search, columns: Iterable[int]) -> np.ndarray:
+    """The cells of these columns, as the numbers that their `term` gives."""
+    return np.column_stack([_scored(search, j) for j in columns])
+
+
+def _scored(search: Search, j: int) -> np.ndarray:
     if j in search.scores or ticked(search, j):
         return parse(term(search, j)).evaluate([search.columns[j]], search.values[:, [j]])
     return search.numbers[:, j]

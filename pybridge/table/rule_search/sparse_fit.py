@@ -168,3 +168,8 @@ def _pruned(
         weak = max(int((strength < _STAY).sum()) // 2, 1)
         terms = [terms[k] for k in np.sort(strength.argsort()[weak:])]
     return None
+
+
+def complete(cells: np.ndarray) -> np.ndarray:
+    """The rows that have every value."""
+    return cells[~np.isnan(cells).any(axis=1)]

@@ -19,7 +19,7 @@ from pybridge.table.detection_limits import CENSORED
 from pybridge.table.distinct import DistinctValues
 from pybridge.table.labels import in_rank_order, means_yes, plain
 from pybridge.table.number_parsing import TEXT, matching, number_like, plain_numbers
-from pybridge.table.reading_log import CellError, ReadingLog
+from pybridge.table.reading_log import CellError, NotANumberError, ReadingLog
 from pybridge.table.spec import DISCRETE, ColumnSpec
 from pybridge.trial.draft.design import named_like_id
 from pybridge.trial.draft.draft_spec import DraftSpec, is_called, is_whole
@@ -55,7 +55,7 @@ def clean_columns(plan: DraftSpec, table: pd.DataFrame, few: int = _FEW) -> None
         except InputError as error:
             if name in (plan.arm, plan.keys.get("outcome"), *plan.ids):
                 raise
-            if "number is expected" in str(error) and table[name].nunique() <= few:
+            if isinstance(error, NotANumberError) and table[name].nunique() <= few:
                 plan.state(name, "it mixes numbers and text", type="categorical")
                 plan.clean[name] = cleaner.clean(table[name], ColumnSpec("categorical"))
             elif not _without_unreadable(plan, cleaner, table[name], stated, error):

@@ -1,21 +1,18 @@
-"""A table's design: which rows count, whose they are, their visits, and any clusters."""
+"""A table's design: whose its rows are, their visits, and any clusters."""
 
 import re
-from collections.abc import Sequence
 from itertools import product
 
 import numpy as np
 import pandas as pd
 
-from pybridge.base.words import some
+from pybridge.base.disclosure_policy import MIN_CELL_SIZE
 from pybridge.table.cleaning import levels_of
 from pybridge.table.labels import in_time_order, plain, visit_time, words
 from pybridge.table.size_limits import most
-from pybridge.trial.draft import conventions
 from pybridge.trial.draft.conventions import ID, PERSON, SITE, VISIT
 from pybridge.trial.draft.draft_spec import DraftSpec, codes_of, fixed_within, is_called, is_whole
-from pybridge.trial.draft.outcomes import times_to_event
-from pybridge.trial.rows import derivation_column, first_values, never_observed
+from pybridge.trial.rows import first_values
 
 _GROUP_SIZE = 5  # people, on average
 
@@ -27,7 +24,7 @@ def find_groups(plan: DraftSpec) -> None:
         shared = _other_id(name) and (
             cells.nunique() * _GROUP_SIZE <= len(np.unique(person[cells.notna().to_numpy()]))
         )
-        if _code_like(cells) and (is_called(name, SITE, whole=True) or shared):
+        if may_be_codes(cells) and (is_called(name, SITE, whole=True) or shared):
             plan.groups.add(name)
 
 
@@ -35,48 +32,6 @@ def _other_id(name: str) -> bool:
     """Whether it is named as the id of something that may be no person, as `gp_id` is."""
     stem = [word for word in words(name) if not re.fullmatch(f"{ID}|{PERSON}", word)]
     return is_called(name, "id") and bool(stem)
-
-
-def guess_filter(plan: DraftSpec) -> None:
-    """Keep one observed record per visit of one parameter, or of one of the stacked endpoints."""
-
-    def keep(name: str, label: object, why: str, key: Sequence[str] = ()) -> None:
-        cells = plan.clean[name]
-        rows = (cells.isna() if label == "" else cells == label).to_numpy()
-        if rows.any() and not rows.all():
-            plan.guess(f"filter.{name}", label, why)
-            if key:  # the trial keeps a row of each person who was never observed
-                plan.clean[name] = cells.where(rows)
-                rows = rows | never_observed(plan.numbered(key), rows, np.ones(len(rows), bool))
-            plan.clean = {other: values[rows] for other, values in plan.clean.items()}
-
-    for name in plan.called(conventions.PARAMETER)[:1] or _stacked_endpoints(plan):
-        if labels := _code_like(plan.clean[name]) and plan.shared_labels(name):
-            commonest = plain(plan.clean[name].value_counts(sort=False).idxmax())
-            others = some(map(str, labels), 12)
-            keep(name, commonest, f"one parameter of those stacked here: {others}")
-    for name in plan.called(conventions.REPEAT_INSTRUMENT):
-        keep(name, "", "the other rows are of forms that repeat, such as adverse events")
-    for name in (n for n in plan.clean if is_called(n, conventions.ANALYSIS_FLAG, whole=True)):
-        keep(name, "Y", "the record chosen for analysis")
-    if marks := derivation_column(plan.clean):
-        why = "the other rows were derived, not observed, and would hide the dropout"
-        keep(marks, "", why, plan.ids or named_ids(plan)[:1])
-
-
-def _stacked_endpoints(plan: DraftSpec) -> list[str]:
-    """The column for each of whose values everybody has one time to an event."""
-    for key in plan.ids[-1:] or named_ids(plan)[:1]:
-        person, rows = plan.numbered([key]), len(plan.clean[key])
-        if person.max() + 1 == rows or rows % (person.max() + 1):
-            return []
-        if all(fixed_within(plan.clean[time], person) for time, _ in times_to_event(plan)):
-            return []
-        for name, cells in plan.clean.items():
-            whole_grid = cells.nunique() * (person.max() + 1) == rows and _once_each(cells, person)
-            if whole_grid and name != plan.arm and not is_called(name, VISIT):
-                return [name]
-    return []
 
 
 def guess_id(plan: DraftSpec) -> None:
@@ -109,7 +64,9 @@ def guess_id(plan: DraftSpec) -> None:
 def _guess_unnamed_id(plan: DraftSpec, sites: list[str]) -> None:
     """Each id of a long table has one arm, and one row at each visit. A wide table's is first."""
     arm, taken = plan.clean[plan.arm], {plan.arm, plan.keys.get("outcome"), *sites}
-    names = [n for n, x in plan.clean.items() if n not in taken and _code_like(x) and not x.hasnans]
+    names = [
+        n for n, x in plan.clean.items() if n not in taken and may_be_codes(x) and not x.hasnans
+    ]
     sizes = {name: plan.clean[name].nunique() for name in names}
     for name in (name for name in names if 5 <= sizes[name] < len(arm) / 1.5):
         if fixed_within(arm, plan.numbered([name])) and _guess_visit(plan, [name], False):
@@ -130,7 +87,7 @@ def named_ids(plan: DraftSpec) -> list[str]:
         and name not in (plan.arm, *plan.groups)
         and not is_called(name, SITE, whole=True)
         and cells.nunique() >= least
-        and _code_like(cells)
+        and may_be_codes(cells)
     ]
 
 
@@ -139,11 +96,13 @@ def named_like_id(name: str) -> bool:
     return is_called(name, PERSON, whole=True) or bool(re.fullmatch(ID, (words(name) or [""])[-1]))
 
 
-def _code_like(cells: pd.Series) -> bool:
+def may_be_codes(cells: pd.Series) -> bool:
+    """Whether a column holds labels or whole numbers."""
     return cells.dtype.kind not in "Mm" and (cells.dtype != float or is_whole(cells))
 
 
-def _once_each(cells: pd.Series, person: np.ndarray) -> bool:
+def once_each(cells: pd.Series, person: np.ndarray) -> bool:
+    """Whether most rows have a value, and hardly any person has one twice."""
     pairs = pd.DataFrame({"person": person, "visit": codes_of(cells)}).dropna()
     return bool(len(pairs) > len(person) / 2 and pairs.duplicated().mean() < 0.02)
 
@@ -161,7 +120,7 @@ def _guess_visit(plan: DraftSpec, key: list[str], surely_people: bool) -> bool:
             possible = timed or (recur and (surely_people or size <= person.max() / 2))
         else:
             possible = timed and recur and cells.dtype == float
-        if possible and _once_each(cells, person):
+        if possible and once_each(cells, person):
             ranked.append((size > 2 * longest, not timed, size, cells.dtype != float, name))
     if not ranked:
         return False
@@ -174,7 +133,7 @@ def _guess_visit(plan: DraftSpec, key: list[str], surely_people: bool) -> bool:
     plan.guess("long.visit", name, "a person has one row for each of its values")
     found, ranks = levels_of(plan.clean[name])
     sizes = np.bincount(ranks + 1)[1:]
-    least = max(sizes.max() / 20, min(3, sizes.max()))
+    least = max(sizes.max() / 20, min(MIN_CELL_SIZE, sizes.max()))
     planned = [label for label, size in zip(found, sizes, strict=True) if size >= least]
     place = pd.Series(person).groupby(person).cumcount().groupby(ranks).mean()
     ordered = in_time_order(planned) or sorted(planned, key=lambda x: place[found.index(x)])
@@ -211,7 +170,7 @@ def guess_cluster(plan: DraftSpec) -> None:
     if len(changes):
         return
     for name, cells in plan.clean.items():
-        if name in (plan.arm, plan.keys.get("outcome"), *plan.ids[-1:]) or not _code_like(cells):
+        if name in (plan.arm, plan.keys.get("outcome"), *plan.ids[-1:]) or not may_be_codes(cells):
             continue
         group, changes = first_values(codes_of(cells), person)
         group, given = group[~np.isnan(arm)], arm[~np.isnan(arm)]

@@ -13,6 +13,7 @@ from pybridge.trial.draft import column_types, design, roles
 from pybridge.trial.draft.draft_spec import DraftSpec
 from pybridge.trial.draft.found_rules import state_rules
 from pybridge.trial.draft.identifiers import drop_identifiers
+from pybridge.trial.draft.row_filter import guess_filter
 from pybridge.trial.rows import find_columns, no_column
 from pybridge.trial.rules import as_spec_keys
 from pybridge.trial.spec import several
@@ -28,7 +29,7 @@ def draft(table: pd.DataFrame, given: dict[str, Any]) -> tuple[DraftSpec, Trial 
         plan.left_out[name] = "several columns have this name" if name else "a column with no name"
     column_types.clean_columns(plan, table.drop(columns=list(plan.left_out)))
     refuse([f"{name!r}: {plan.left_out[name]}." for name in _stated(plan) if name in plan.left_out])
-    design.guess_filter(plan)
+    guess_filter(plan)
     _check_arms(plan)
     design.guess_id(plan)
     design.find_groups(plan)

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from pybridge.table.expressions import literal, quote
-from pybridge.table.rule_search.groups import cut_text, intervals
+from pybridge.table.rule_search.cuts import cut_text, intervals
 from pybridge.table.rule_search.significance import allowed_slips
 from pybridge.trial.linked.derive.formulas import Call, evaluate
 from pybridge.trial.linked.draft.columns.conditions import FEW

@@ -88,6 +88,8 @@ def small(page, monkeypatch, tmp_path):
     Path("few.toml").write_text(FEW_COLUMNS)
 
     def smaller(table):
+        if table.name == "pbcseq" and page.name == "impute.md":
+            return whole(table)  # of which the page takes a few columns
         if table.name == "pbcseq":
             return whole(table)[["id", "futime", "status", "trt", "age", "day", "bili", "albumin"]]
         if table.name == "actg175-complete" and page.name == "crosscheck.md":

@@ -173,6 +173,7 @@ def test_secrets_in_a_long_file_reach_neither_model_nor_sample(suffix, tmp_path)
 )
 def test_a_bare_table_is_told_what_a_call_takes(call):
     with pytest.raises(
-        pybridge.InputError, match=r"must be a (Trial|Model), not a DataFrame. (Make|Get) one"
+        pybridge.InputError,
+        match=r"must be a (Trial|Model)( or a LinkedTrial)?, not a DataFrame. (Make|Get) one",
     ):
         getattr(pybridge, call)(pd.DataFrame({"arm": [0, 1]}), *[100] * (call == "power"))

@@ -59,9 +59,10 @@ def solve_scaled(gram: np.ndarray, right: np.ndarray) -> np.ndarray:
 
     The answer does not depend on units, and collinear columns share their effect.
     """
-    scale = np.sqrt(np.diag(gram))
+    scale = np.sqrt(gram.diagonal())
     scale[scale == 0] = 1
-    balanced = gram / np.outer(scale, scale) + 1e-11 * np.eye(len(gram))
+    balanced = gram / (scale[:, None] * scale)
+    balanced.flat[:: len(gram) + 1] += 1e-11
     return (np.linalg.solve(balanced, (right.T / scale).T).T / scale).T
 
 

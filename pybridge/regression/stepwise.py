@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import eigvalsh_tridiagonal, lapack
 
 from pybridge.base.matrices import descending_order, solve_scaled, weighted_gram
 from pybridge.regression.likelihoods import Gaussian, Likelihood, Survival, Working, maximize
@@ -120,14 +121,16 @@ class Stepwise:
         """
         columns, centres, scales = self.standardized(candidates)
         residuals = columns - self.x @ solve_scaled(self._gram(), self._crossed(columns))
-        values, vectors = np.linalg.eigh(weighted_gram(residuals, self.working.weights))
+        gram = weighted_gram(residuals, self.working.weights)
+        diagonal, beside, length = _tridiagonal(gram, self.working.scores @ residuals)
+        values = eigvalsh_tridiagonal(diagonal, beside, check_finite=False, lapack_driver="sterf")
         if values[-1] <= 1e-8 * self.working.weights.sum():
             return False
         variances = np.geomspace(1e-2, 1e3, 26) / values[-1]
         inflation = 1 + np.outer(variances, np.maximum(values, 0))
-        scores = (self.working.scores @ residuals @ vectors) ** 2
         # Twice the log marginal likelihood, over that of the model without the candidates.
-        log_bayes_factor = (np.outer(variances, scores) / inflation - np.log(inflation)).sum(axis=1)
+        explained = length**2 * _first_of_inverses(diagonal, beside, 1 / variances)
+        log_bayes_factor = explained - np.log(inflation).sum(axis=1)
         log_bayes_factor[(1 - 1 / inflation).sum(axis=1) > max_df] = 0
         if log_bayes_factor.max() <= 2:  # AIC's penalty for the one further parameter
             return False
@@ -185,6 +188,25 @@ class Stepwise:
         remaining = (scores - weights * residuals * score / information) * residuals
         leverage = np.minimum(weights * residuals**2 / information, 0.99)
         return bool(score**2 > penalty * np.sum((remaining / (1 - leverage)) ** 2 / frequencies))
+
+
+def _tridiagonal(gram: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+    """Householder's tridiagonal form of `gram`, in a basis that starts along `scores`.
+
+    It returns the two diagonals and the scores' signed length, far sooner than eigenvectors would.
+    """
+    bordered = np.zeros((len(gram) + 1, len(gram) + 1), order="F")
+    bordered[1:, 0], bordered[1:, 1:] = scores, gram
+    _, diagonal, beside, *_ = lapack.dsytrd(bordered, lower=True, overwrite_a=True)
+    return diagonal[1:], beside[1:], beside[0]
+
+
+def _first_of_inverses(diagonal: np.ndarray, beside: np.ndarray, ridges: np.ndarray) -> np.ndarray:
+    """The first element of a tridiagonal matrix's inverse, with each ridge on its diagonal."""
+    first = np.zeros((len(ridges), len(diagonal)))  # all are solved at once, as blocks of one
+    first[:, 0] = 1
+    diagonals, besides = diagonal + ridges[:, None], np.tile(np.append(beside, 0), len(ridges))
+    return lapack.dptsv(diagonals.ravel(), besides[:-1], first.ravel())[2][:: len(diagonal)]
 
 
 def forward_selection(

@@ -11,6 +11,7 @@ from pybridge.privacy.tails import Range, ranges
 from pybridge.regression.regressor import Place
 from pybridge.synth.margins import QuantileCurve
 from pybridge.table.cases import Cases
+from pybridge.table.constraints import ordered_with
 from pybridge.trial.durations import origin
 from pybridge.trial.regressor import TrialRegressor
 from pybridge.trial.schema import Schema, Variable
@@ -70,8 +71,8 @@ class StageInputs:
         """The earlier date to model this one from, if the duration varies less than the date."""
         if not self.schema.constraints:
             return None
-        values = self.cases.values
-        known = {k for k in self.predictors if not np.isnan(values[:, k]).any()}
+        values, linked = self.cases.values, ordered_with(self.schema.constraints, self.j)
+        known = {k for k in linked if k in self.predictors and not np.isnan(values[:, k]).any()}
         return origin(self.schema, values, self.j, known)
 
     def as_modelled(self, since: int | None) -> Variable:

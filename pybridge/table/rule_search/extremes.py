@@ -53,8 +53,10 @@ def _cover(x: np.ndarray, y: np.ndarray) -> list[int]:
     """Greedy set cover: columns that are not above y, and between them equal it in every row."""
     x, y = x[~np.isnan(y)], y[~np.isnan(y)]
     above, ranked = count(x > y[:, None]), np.sort(y)
-    by_chance = [np.searchsorted(ranked, np.sort(c[~np.isnan(c)])).sum() / len(y) for c in x.T]
-    equal = (x == y[:, None]) & (above <= allowed_slips(np.array(by_chance)))
+    equal = (x == y[:, None]) & (above <= allowed_slips(len(y)))  # chance allows no more
+    for k in np.flatnonzero(equal.any(axis=0) & (above > 0)):
+        by_chance = np.searchsorted(ranked, np.sort(x[~np.isnan(x[:, k]), k])).sum() / len(y)
+        equal[:, k] &= above[k] <= allowed_slips(by_chance)
     chosen, left = list[int](), np.ones(len(y), bool)
     while (gains := equal[left].sum(axis=0)).max() > 0:
         chosen.append(int(gains.argmax()))

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from numba import uint64  # an unsigned index is not tested for being negative
 
 from pybridge.base.compiled import compiled
 
@@ -107,7 +108,7 @@ def _grow(
     spans[0, 1], node, nodes = len(people), -1, 1
     while node + 1 < nodes:
         node += 1
-        start, end = spans[node, 0], spans[node, 1]
+        start, end = uint64(spans[node, 0]), uint64(spans[node, 1])
         totals[:], size, squares = 0.0, 0.0, 0.0
         for k in range(start, end):
             i = people[k]
@@ -129,11 +130,14 @@ def _grow(
             f, found = candidates[turn], 0
             for k in range(start, end):
                 i = people[k]
-                present[found] = rank = ranks[f, i]
+                present[uint64(found)] = rank = ranks[uint64(f), i]
                 found += sizes[rank] == 0
                 sizes[rank] += counts[i]
                 sums[rank, slots[i]] += weighed[i]
-            _sort(present, found, sizes)
+            if found > 2:
+                _sort(present, found, sizes)
+            elif found == 2:  # as for every indicator; the call would cost more than the work
+                present[0], present[1] = min(present[0], present[1]), max(present[0], present[1])
             left[:], few = 0.0, 0.0
             for k in range(found):
                 rank, first, second = present[k], 0.0, 0.0
@@ -155,7 +159,7 @@ def _grow(
         for k in range(start, end):
             i = people[k]
             people[k], people[middle] = people[middle], i
-            middle += ranks[chosen, i] <= below
+            middle += uint64(ranks[uint64(chosen), i] <= below)
         features[node], children[node] = chosen, nodes
         low, high = distinct[chosen, below], distinct[chosen, above]
         cuts[node] = max((low + high) / 2, np.nextafter(low, high))
@@ -211,10 +215,10 @@ def _descend(
     while count and children[0]:
         kept = 0
         for k in range(count):
-            moving[kept] = i = moving[k]
-            node = nodes[i]
-            nodes[i] = node = children[node] + (x[features[node], i] >= cuts[node])
-            kept += children[node] > 0
+            moving[uint64(kept)] = i = uint64(moving[k])
+            node = uint64(nodes[i])
+            nodes[i] = child = children[node] + (x[uint64(features[node]), i] >= cuts[node])
+            kept += children[uint64(child)] > 0
         count = kept
     return nodes
 

@@ -54,7 +54,7 @@ def _cover(x: np.ndarray, y: np.ndarray) -> list[int]:
     x, y = x[~np.isnan(y)], y[~np.isnan(y)]
     above, ranked = count(x > y[:, None]), np.sort(y)
     equal = (x == y[:, None]) & (above <= allowed_slips(len(y)))  # chance allows no more
-    for k in np.flatnonzero(equal.any(axis=0) & (above > 0)):
+    for k in np.flatnonzero(equal.any(axis=0) & (above > 0)).tolist():
         by_chance = np.searchsorted(ranked, np.sort(x[~np.isnan(x[:, k]), k])).sum() / len(y)
         equal[:, k] &= above[k] <= allowed_slips(by_chance)
     chosen, left = list[int](), np.ones(len(y), bool)

@@ -13,8 +13,9 @@ from scipy.special import softmax, stdtrit
 from pybridge.base.disclosure_policy import MIN_CELL_SIZE
 from pybridge.base.matrices import correlations
 from pybridge.base.notes import Note
-from pybridge.privacy.tails import tails
-from pybridge.table.grid import on_grid
+from pybridge.privacy.tails import ranges, tails
+from pybridge.table.grid import common_grid, on_grid, unit
+from pybridge.table.precision import precision
 from pybridge.trial.durations import origin
 from pybridge.trial.schema import Schema, Variable
 from pybridge.trial.trial import Trial
@@ -78,6 +79,34 @@ def _replace_extreme_durations(
         values[rows, j] = on_grid(values[rows, start] + durations, variable)
 
 
+def winsorize_by_person(
+    values: np.ndarray, person: np.ndarray, most_decimals: int = 99
+) -> tuple[np.ndarray, Variable]:
+    """For a number of which a person has many: replace those of the two most extreme people.
+
+    Returns the values, and a variable with their precision.
+    """
+    who = np.unique(person, return_inverse=True)[1]
+    lows, highs = np.full(who.max() + 1, np.inf), np.full(who.max() + 1, -np.inf)
+    np.minimum.at(lows, who, values)
+    np.maximum.at(highs, who, values)
+    low, high = np.sort(lows)[MIN_CELL_SIZE - 1], np.sort(highs)[-MIN_CELL_SIZE]
+    inner = values.clip(low, high)
+    variable = plain_number(*common_grid(inner, plain_number(min(precision(inner), most_decimals))))
+    # The two are first set apart by a fixed amount, so that the tails cannot depend on them.
+    least = ranges(lows.clip(low - unit(variable) / 2), variable).typical[0]
+    most = ranges(highs.clip(None, high + unit(variable) / 2), variable).typical[1]
+    values = np.where(values < low, least, np.where(values > high, most, values))
+    return on_grid(values, variable), variable
+
+
+def plain_number(decimals: int = 0, step: int = 1) -> Variable:
+    """A continuous variable with this precision, and no name."""
+    return Variable(
+        "", "continuous", decimals=decimals, step=step, column="", position=0, role="baseline"
+    )
+
+
 def _arm_means(cells: np.ndarray, arms: np.ndarray) -> np.ndarray:
     seen = ~np.isnan(cells)
     return (np.bincount(arms, np.nan_to_num(cells)) / np.maximum(np.bincount(arms, seen), 1))[arms]
@@ -120,7 +149,7 @@ def winsorize_like(other: Trial, real: Trial, clipped: Trial) -> Trial:
     return Trial.from_values(other.schema, values)
 
 
-def _clip_outliers(cells: np.ndarray, unit: float) -> np.ndarray:
+def _clip_outliers(cells: np.ndarray, step: float) -> np.ndarray:
     """The values, with the one or two furthest from the median clipped if they are outliers."""
     if len(cells) <= MIN_CELL_SIZE:
         return cells
@@ -132,7 +161,7 @@ def _clip_outliers(cells: np.ndarray, unit: float) -> np.ndarray:
             _OUTLIER_SDS, -stdtrit(len(rest) - 1, _OUTLIER_ALPHA), np.sqrt(len(rest)) / 2
         )
         clipped = far.clip(rest.min(), rest.max())
-        decisive = np.abs(far - rest.mean()) > threshold * max(rest.std(ddof=1), unit)
+        decisive = np.abs(far - rest.mean()) > threshold * max(rest.std(ddof=1), step)
         if (decisive & (np.abs(far - clipped) > np.ptp(rest))).all():  # and not just a long tail
             return cells.clip(rest.min(), rest.max())
     return cells

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from pybridge.base.disclosure_policy import MIN_CELL_SIZE
 from pybridge.base.errors import suggest
 from pybridge.trial.linked.derive.cells import Cells
 from pybridge.trial.linked.derive.formulas import columns_read, ends, evaluate, holds
@@ -14,6 +15,7 @@ from pybridge.trial.linked.links import elapsed, persons_row, rows_beside
 from pybridge.trial.linked.spec import Endpoint, LinkedSpec, Tables, Times
 
 NEARLY_ALL = 0.98  # of people, who must keep to a rule; the others are taken for mistakes
+LEAST_PEOPLE = 2 * MIN_CELL_SIZE  # with a time, for its parameter to be released
 
 
 class Outcomes(NamedTuple):

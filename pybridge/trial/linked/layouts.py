@@ -90,7 +90,10 @@ def _spelling(
 ) -> dict[str, Any]:
     found: dict[str, Any] = {}
     absent = clean.isna().to_numpy()
-    usual = stored[absent].value_counts(dropna=False).index[:1]
+    usual = stored[absent].value_counts(dropna=False).index
+    if absent.all():  # a column that is left empty has real values, which spell no gap
+        usual = usual[usual.isna() | usual.astype(str).str.strip().isin(["", "NA", "."])]
+    usual = usual[:1]
     if len(usual) and pd.notna(usual[0]) and stored.dtype.kind not in "Mm":
         spelled = absent & stored.isin(usual).to_numpy()
         # One person's unreadable remark is no spelling of a missing value.

@@ -37,6 +37,15 @@ def elapsed(cells: pd.Series, start: np.ndarray) -> np.ndarray:
     return (numbers_of(cells) - start * (cells.dtype.kind == "M")).round(6)
 
 
+def date_grids(table: pd.DataFrame) -> dict[str, str]:
+    """The unit to which each column of dates is recorded: a day, a minute or a second."""
+    dates = {str(name): x.dropna() for name, x in table.items() if x.dtype.kind == "M"}
+    return {
+        name: next((unit for unit in ("D", "min") if x.dt.floor(unit).equals(x)), "s")
+        for name, x in dates.items()
+    }
+
+
 def onsets(rows: pd.DataFrame, stated: Events, start: np.ndarray) -> np.ndarray:
     """When each row starts, since its person's `start`; NaN if it does not say."""
     column = stated.start or stated.end

@@ -19,11 +19,17 @@ from pybridge.table.expressions import parse
 from pybridge.trial.linked.spec import Measures
 
 PREVIOUS, BASELINE = "@previous", "@baseline"
+_MOST_REPLICATES = 6
 
 
 def parameter_name(label: Any) -> str:
     """A parameter's label as a formula writes it."""
     return f"{label:g}" if isinstance(label, float) else str(label)
+
+
+def is_replicate_number(cells: pd.Series) -> bool:
+    """Whether a column could number the few replicates of a measurement, as of a triplicate ECG."""
+    return bool(cells.dtype == float and cells.dropna().isin(range(_MOST_REPLICATES + 1)).all())
 
 
 def parameter_in(name: str) -> str:
@@ -32,7 +38,7 @@ def parameter_in(name: str) -> str:
 
 
 @dataclass(frozen=True)
-class Parameters:
+class ParameterValues:
     """Each parameter's values on occasions that are in the order of people and of time."""
 
     values: Mapping[str, np.ndarray]
@@ -85,7 +91,7 @@ def formula_problems(
     place, parents = f"[tables.{name}.formulas]", {}
     labels = table[stated.parameter].dropna().unique() if stated.parameter else ()
     values = {parameter_name(label): np.zeros(0) for label in labels}
-    nobody = Parameters(values, np.zeros(0, int), np.zeros(0), people)
+    nobody = ParameterValues(values, np.zeros(0, int), np.zeros(0), people)
     for parameter, text in stated.formulas.items():
         if parameter not in values:
             yield f"{place}: there is no parameter {parameter!r}. {suggest(parameter, values)}"

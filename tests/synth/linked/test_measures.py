@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import pybridge
 from pybridge.base.documents import convert, to_json
 from pybridge.base.errors import InputError
 from pybridge.synth.linked.lives import Lives
@@ -382,3 +383,40 @@ def test_any_thin_or_gappy_table_draws_valid_rows(seed):
         if table.y.dtype == float and table.y.count():
             low, high = real[name].y.min(), real[name].y.max()
             assert table.y.dropna().between(2 * low - high, 2 * high - low).all()
+
+
+def test_a_result_that_ends_the_series_is_in_the_last_row_alone():
+    rng = np.random.default_rng(0)
+    lives = people_of(200, rng)
+    table = visits_of(lives, rng).query("week != 99").reset_index(drop=True)
+    progressed = ~table.id.duplicated(keep="last") & (rng.random(len(table)) < 0.6)
+    table = table.assign(week=table.groupby("id").cumcount() * 1.0)
+    table["y"] = np.where(progressed, 4.0, rng.integers(1, 4, len(table)))
+    spec = spec_of(scans={"kind": "measures", "visit": "week", "time": "day", "values": ["y"]})
+    drawn = fitted({"scans": table}, lives, spec).draw(people_of(2000, rng), rng)["scans"]
+    assert not (drawn.y == 4)[drawn.id.duplicated(keep="last")].any()
+    assert (drawn.y == 4).sum() / 2000 == pytest.approx(progressed.sum() / 200, abs=0.1)
+
+
+def test_triplicates_keep_their_numbers_their_agreement_and_whole_minutes():
+    rng, n = np.random.default_rng(0), 80
+    start = np.datetime64("2020-01-01", "s") + rng.integers(0, 99, n) * np.timedelta64(1, "D")
+    adsl = pd.DataFrame({"USUBJID": [f"P{k:03}" for k in range(n)], "TRTSDT": start})
+    adsl["TRT01P"] = np.resize(["Drug", "Placebo"], n)
+    who, visit, repeat = np.indices((n, 3, 3)).reshape(3, -1)
+    date = start[who] + visit * np.timedelta64(21, "D")
+    adeg = pd.DataFrame({
+        "USUBJID": adsl.USUBJID.to_numpy()[who],
+        "PARAMCD": "QTCF",
+        "AVISITN": visit,
+        "ADT": date,
+        "ADTM": date + (rng.integers(500, 900, 3 * n).repeat(3) + repeat).astype("m8[m]"),
+        "EGREPNUM": repeat + 1,
+        "AVAL": (rng.normal(410, 15, 3 * n).repeat(3) + rng.normal(0, 3, len(who))).round(),
+    })  # fmt: skip
+    trial = pybridge.init({"adsl": adsl, "adeg": adeg}).trial
+    drawn = pybridge.fit(trial, seed=1).sample(200, seed=1)["adeg"]
+    visits = drawn.groupby(["USUBJID", "AVISITN"])
+    assert set(visits.EGREPNUM.agg(lambda x: tuple(sorted(x)))) == {(1, 2, 3)}
+    assert visits.AVAL.var().mean() ** 0.5 == pytest.approx(3, abs=1.5)
+    assert not drawn.ADTM.dt.second.any()

@@ -161,3 +161,13 @@ def test_a_folder_is_written_whole_or_not_at_all_and_never_over_its_input(tmp_pa
     pybridge.write_tables(ADAM, tmp_path)
     with pytest.raises(pybridge.InputError, match="is an input"):
         written_back(tmp_path, tmp_path)
+
+
+def test_a_column_that_is_left_empty_gets_none_of_its_real_values(tmp_path):
+    (real := tmp_path / "real").mkdir()
+    people = {"id": range(12), "arm": ["a", "b"] * 6, "nurse": ["JKL", "JKL", "MNO"] * 4}
+    pybridge.write_table(pd.DataFrame(people), real / "dm.csv")
+    unread = {"kind": "people", "empty": ["nurse"], "columns": {"nurse": {"type": "date"}}}
+    spec = {"id": "id", "arm": "arm", "tables": {"dm": unread}}
+    written_back(real, tmp_path / "out", spec)
+    assert "JKL" not in (tmp_path / "out" / "dm.csv").read_text()

@@ -8,10 +8,10 @@ import numpy as np
 
 from pybridge.base.disclosure_policy import MIN_CELL_SIZE
 from pybridge.base.documents import Document
-from pybridge.synth.linked.events.numbers import Numbers, people_by
+from pybridge.synth.linked.events.numbers import Numbers
 from pybridge.synth.linked.events.trees import Choice, choose
 from pybridge.table.spec import Label
-from pybridge.trial.linked.derive.cells import Cells, Kind
+from pybridge.trial.linked.derive.cells import Cells, Kind, people_in
 
 _PREVIOUS = "(previous)"
 _FEW = 12  # distinct numbers, which are taken for labels
@@ -66,7 +66,7 @@ class Attribute(Document):
         """
         person, known = records.person, cells.known & used
         _, first, codes = np.unique(cells.ranks, True, True)
-        common = people_by(codes[known], person[known], len(first)) >= MIN_CELL_SIZE
+        common = people_in(codes[known], person[known], len(first)) >= MIN_CELL_SIZE
         numbers, labels = None, cells[first[common]].tolist()
         if not cells.levels and (
             common.sum() > _FEW or common[codes[known]].sum() < 0.9 * known.sum()

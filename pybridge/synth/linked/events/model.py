@@ -24,12 +24,12 @@ from pybridge.synth.linked.events.columns import (
 )
 from pybridge.synth.linked.events.ends import Ends
 from pybridge.synth.linked.events.episodes import BEFORE, DURING, UNDATED, Episodes, records_of
-from pybridge.synth.linked.events.numbers import Numbers, people_by
+from pybridge.synth.linked.events.numbers import Numbers
 from pybridge.synth.linked.events.occurrence import Occurrence
 from pybridge.synth.linked.events.terms import Path, released_terms
 from pybridge.synth.linked.lives import Lives
-from pybridge.trial.linked.derive.cells import Cells, Kind
-from pybridge.trial.linked.links import at_risk, elapsed, onsets
+from pybridge.trial.linked.derive.cells import Cells, Kind, people_in
+from pybridge.trial.linked.links import at_risk, date_grids, elapsed, onsets
 from pybridge.trial.linked.spec import Events, Link
 from pybridge.trial.rows import no_column
 
@@ -61,7 +61,7 @@ class EventsModel(Document, tag="events"):
         """Fit it to a source table."""
         start = stated.start or stated.end
         kinds = {x: Cells.of(table[x]).kind for x in (*stated.structure, *stated.modelled)}
-        grids = {x: _grid(table[x]) for x, kind in kinds.items() if kind == "date"}
+        grids = date_grids(table[list(kinds)])
         for at in (x.at for x in stated.links if x.at and x.at not in lives.people):
             raise InputError(f"[tables.{name}] links: {no_column(at, lives.people)}")
         person, people = table[id].to_numpy(np.int64), len(lives.arm)
@@ -85,7 +85,7 @@ class EventsModel(Document, tag="events"):
         rows = rows[term >= 0].sort_values(list(rows))
         table, own, person = table.iloc[rows.index], ~replaced[rows.index], person[rows.index]
         classes = pd.factorize(pd.Series([path[0] for path in paths], dtype=object))[0]
-        sizes = people_by(classes[rows.term], person, classes.max() + 1)
+        sizes = people_in(classes[rows.term], person, classes.max() + 1)
         classes = np.argsort(np.argsort(-sizes, kind="stable")).clip(0, _CLASSES - 1)[classes]
         carriers, flags = Carriers.fit(stated.links, table, person, lives, window)
         lives = _knowing(lives, flags[list(carriers.some)])
@@ -173,11 +173,6 @@ def _due(links: Iterable[Link], columns: Any, lives: Lives, person: np.ndarray) 
         at = elapsed(lives.people[link.at], lives.start)[person].clip(0)
         due = np.where(np.asarray(columns[link.column] == link.value), at, due)
     return due
-
-
-def _grid(dates: pd.Series) -> str:
-    dates = dates.dropna()
-    return next((unit for unit in ("D", "min") if dates.dt.floor(unit).equals(dates)), "s")
 
 
 def _knowing(lives: Lives, carriers: np.ndarray) -> Lives:

@@ -9,21 +9,13 @@ from pybridge.base.disclosure_policy import MIN_CELL_SIZE
 from pybridge.base.documents import Document
 from pybridge.privacy.suppression import is_small_cell
 from pybridge.privacy.tails import ranges
+from pybridge.privacy.winsorizing import plain_number, winsorize_by_person
 from pybridge.synth.margins import QuantileCurve, quantile_curve
 from pybridge.table.cases import Cases
-from pybridge.table.grid import common_grid, on_grid, unit
-from pybridge.table.precision import precision
-from pybridge.trial.linked.derive.cells import people_in
-from pybridge.trial.schema import Variable
+from pybridge.table.grid import on_grid
 
-_MOST_DECIMALS = 6
+MOST_DECIMALS = 6  # of a time
 _PEOPLE_PER_BIN = 8
-
-
-def people_by(group: np.ndarray, person: np.ndarray, size: int) -> np.ndarray:
-    """The number of people in each of `size` groups."""
-    counts = people_in(group.astype(np.int64), person)
-    return np.pad(counts, (0, size - len(counts)))
 
 
 def blurred(people: np.ndarray) -> np.ndarray:
@@ -37,7 +29,7 @@ def capped(counts: np.ndarray) -> np.ndarray:
     if counts.max() <= third:
         return counts
     return np.where(
-        counts > third, ranges(counts.clip(0, third + 0.5), number()).typical[1], counts
+        counts > third, ranges(counts.clip(0, third + 0.5), plain_number()).typical[1], counts
     )
 
 
@@ -45,31 +37,6 @@ def row_weights(person: np.ndarray) -> np.ndarray:
     """Weights under which each person has their `capped` number of rows."""
     counts = np.bincount(person, minlength=1)
     return capped(counts)[person] / counts[person]
-
-
-def winsorized(values: np.ndarray, person: np.ndarray) -> tuple[np.ndarray, Variable]:
-    """The values with those of the two most extreme people replaced, and their variable."""
-    who = np.unique(person, return_inverse=True)[1]
-    lows, highs = np.full(who.max() + 1, np.inf), np.full(who.max() + 1, -np.inf)
-    np.minimum.at(lows, who, values)
-    np.maximum.at(highs, who, values)
-    low, high = np.sort(lows)[MIN_CELL_SIZE - 1], np.sort(highs)[-MIN_CELL_SIZE]
-    inner = values.clip(low, high)
-    variable = number(decimals=min(precision(inner), _MOST_DECIMALS))
-    decimals, step = common_grid(inner, variable)
-    variable = number(decimals=decimals, step=step)
-    # The two are first set apart by a fixed amount, so that the tails cannot depend on them.
-    least = ranges(lows.clip(low - unit(variable) / 2), variable).typical[0]
-    most = ranges(highs.clip(None, high + unit(variable) / 2), variable).typical[1]
-    values = np.where(values < low, least, np.where(values > high, most, values))
-    return on_grid(values, variable), variable
-
-
-def number(name: str = "", decimals: int = 0, step: int = 1) -> Variable:
-    """A continuous variable with this precision."""
-    return Variable(
-        name, "continuous", decimals=decimals, step=step, column=name, position=0, role="baseline"
-    )
 
 
 class Numbers(Document):
@@ -86,7 +53,7 @@ class Numbers(Document):
         rows = np.bincount(person, minlength=1)
         if (people := np.count_nonzero(rows)) < 2 * MIN_CELL_SIZE:
             return None
-        values, variable = winsorized(values, person)
+        values, variable = winsorize_by_person(values, person, MOST_DECIMALS)
         weights = rows[person] * row_weights(person)
         cases = replace(Cases.of(values[:, None]), frequencies=1 / rows[person], weights=weights)
         curve = quantile_curve(cases, 0, (values.min(), values.max()))
@@ -109,7 +76,7 @@ class Numbers(Document):
 
     def at(self, shares: np.ndarray) -> np.ndarray:
         """The values at these shares."""
-        return on_grid(self.quantiles(shares), number("", self.decimals, self.step))
+        return on_grid(self.quantiles(shares), plain_number(self.decimals, self.step))
 
     def share(self, values: np.ndarray) -> np.ndarray:
         """The share of draws that are at most these values."""

@@ -6,15 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from pybridge.base.disclosure_policy import MIN_CELL_SIZE
-from pybridge.synth.linked.events.numbers import people_by
 from pybridge.table.spec import Label
-from pybridge.trial.linked.derive.cells import Cells
+from pybridge.trial.linked.derive.cells import Cells, people_in
 
 COMMON = 0.05  # the share of people from which a term takes in no rare one
 Path = tuple[Label, ...]  # a term's labels, from its broadest class on; "" is a blank
 
 
-class Terms(NamedTuple):
+class ReleasedTerms(NamedTuple):
     """The terms that may be released, and which of them each row has."""
 
     paths: tuple[Path, ...]
@@ -22,7 +21,7 @@ class Terms(NamedTuple):
     replaced: np.ndarray
 
 
-def released_terms(columns: Sequence[Cells], person: np.ndarray, people: int) -> Terms:
+def released_terms(columns: Sequence[Cells], person: np.ndarray, people: int) -> ReleasedTerms:
     """Replace what under three people have within its parent class, from the broadest level on.
 
     The class's least frequent terms take the rare ones in, up to an equal level at which they are
@@ -34,7 +33,7 @@ def released_terms(columns: Sequence[Cells], person: np.ndarray, people: int) ->
         labels, width = ("", *cells[np.unique(cells.ranks, True)[1]].tolist()), len(person) + 1
         ranks = np.unique(cells.ranks, return_inverse=True)[1] + 1
         keys, own = np.unique(codes * width + ranks, return_inverse=True)
-        sizes = people_by(own[~replaced], person[~replaced], len(keys))
+        sizes = people_in(own[~replaced], person[~replaced], len(keys))
         kept = np.flatnonzero((sizes >= MIN_CELL_SIZE) & (keys >= 0))
         parents, sizes = keys[kept] // width, sizes[kept]
         found = [(*paths[key // width], labels[key % width]) for key in keys[kept]]
@@ -55,7 +54,7 @@ def released_terms(columns: Sequence[Cells], person: np.ndarray, people: int) ->
                 found.append((*paths[parent], _other(paths[parent]) if cells.levels else ""))
             replaced[rows] = True
         paths, codes = found, new
-    return Terms(tuple(paths), codes, replaced)
+    return ReleasedTerms(tuple(paths), codes, replaced)
 
 
 def _places(sizes: np.ndarray, limit: float) -> np.ndarray:

@@ -4,6 +4,7 @@ A modelled time is drawn by cause-specific hazards, up to a bound: the end of fo
 time such as that to death. Whoever reaches the bound has the event there by logistic regression.
 """
 
+from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
@@ -16,6 +17,7 @@ from pybridge.base.documents import Document
 from pybridge.base.errors import refuse
 from pybridge.base.notes import Note
 from pybridge.engines import get_engine
+from pybridge.privacy.winsorizing import winsorize_by_person
 from pybridge.regression.regressor import Regression
 from pybridge.synth.linked.events.attributes import Attribute, Records
 from pybridge.synth.linked.events.columns import (
@@ -23,7 +25,7 @@ from pybridge.synth.linked.events.columns import (
     empty_notes,
     fit_attributes,
 )
-from pybridge.synth.linked.events.numbers import winsorized
+from pybridge.synth.linked.events.numbers import MOST_DECIMALS
 from pybridge.synth.linked.lives import Lives
 from pybridge.synth.stages.cause_specific import CauseSpecificHazards
 from pybridge.synth.stages.inputs import StageInputs
@@ -32,6 +34,7 @@ from pybridge.table.cases import Cases
 from pybridge.trial.linked.derive.cells import Cells, Kind
 from pybridge.trial.linked.derive.formulas import evaluate
 from pybridge.trial.linked.endpoints import (
+    LEAST_PEOPLE,
     NEARLY_ALL,
     Outcomes,
     deadlines,
@@ -40,14 +43,13 @@ from pybridge.trial.linked.endpoints import (
     first_events,
     outcomes_of,
 )
-from pybridge.trial.linked.links import persons_row
+from pybridge.trial.linked.links import elapsed, persons_row
 from pybridge.trial.linked.spec import Endpoint, LinkedSpec, Tables, Times
 from pybridge.trial.regressor import trial_regressor
 from pybridge.trial.schema import Layout, Schema, Variable
 
 CENSORED, EVENT, REACHED = range(3)  # how a time ends: before its bound, or at it
 _CERTAIN = 3  # beside the ties of `Hazards._table`: the spec says that the person has the event
-_LEAST_PEOPLE = 2 * MIN_CELL_SIZE
 Drawn = dict[str, Outcomes]
 
 
@@ -74,7 +76,7 @@ class Hazards(Document):
         def within(bound: np.ndarray) -> bool:
             return bool(np.mean(time <= bound[has] + 1e-6) >= NEARLY_ALL)
 
-        released, variable = winsorized(time, has)
+        released, variable = winsorize_by_person(time, has, MOST_DECIMALS)
         bounds = tuple(name for name, other in drawn.items() if within(other.time))
         names, arms = tuple(lives.predictors), int(lives.arm.max()) + 1
         model = cls(names, arms, variable.decimals, within(_limit(endpoint, lives)), bounds)
@@ -165,6 +167,8 @@ class TimesModel(Document, tag="times"):
     present: Attribute  # whether a person has a row of a parameter
     attributes: tuple[Attribute, ...]  # the first is the `event`
     notes: tuple[Note, ...]
+    # Dates from which a time runs, as a response's duration does; and 1 if it counts their own day.
+    origins: dict[str, int] = {}  # noqa: RUF012
 
     def draw(self, lives: Lives, rng: np.random.Generator, tables: Tables) -> pd.DataFrame:
         """The source table of these people, given their completed `tables` of events."""
@@ -193,6 +197,10 @@ class TimesModel(Document, tag="times"):
         columns[flag.name] = flag.cells(flag.codes(records, rng, allowed), rng).array()
         span = zero, zero + lives.follow_up[person]
         columns |= draw_attributes(others, (), records, time, span, rng)
+        modelled = np.array([name in self.hazards for name in drawn], bool)[parameter]
+        for column, first_day in self.origins.items():
+            left = span[1] - Cells.of(pd.Series(columns[column])).values + first_day
+            columns[stated.time] = time = np.where(modelled, np.fmin(time, left), time)
         for column, source in stated.taken.items():
             taken = pd.Series(np.nan, range(len(person)), object)
             for k, (name, outcomes) in enumerate(drawn.items()):
@@ -218,7 +226,7 @@ def fit_times(
     assert isinstance(stated, Times)
     found, notes = outcomes_of(table, stated, spec.id, lives.start), []
     refuse(list(endpoint_problems(stated, spec, found, list(lives.people))), f"[tables.{name}]")
-    real = {x: own for x, own in found.items() if np.sum(~np.isnan(own.time)) >= _LEAST_PEOPLE}
+    real = {x: own for x, own in found.items() if np.sum(~np.isnan(own.time)) >= LEAST_PEOPLE}
     if len(real) < len(found):
         notes.append(Note("release", name, "left out parameters that too few people have"))
     derived = {x for x, endpoint in stated.endpoints.items() if endpoint.time}
@@ -243,7 +251,23 @@ def fit_times(
     kinds = {x: Cells.of(table[x]).kind for x in stated.structure}
     labels = labels if stated.parameter else dict.fromkeys(labels, "")
     notes += empty_notes(name, attributes)
-    return TimesModel(spec.id, structure, kinds, labels, hazards, present, attributes, tuple(notes))
+    origins = dict(_origins(rows, stated, lives, records.person))
+    parts = labels, hazards, present, attributes, tuple(notes), origins
+    return TimesModel(spec.id, structure, kinds, *parts)
+
+
+def _origins(
+    rows: pd.DataFrame, stated: Times, lives: Lives, person: np.ndarray
+) -> Iterator[tuple[str, int]]:
+    """Dates from which the time ends within follow-up, and for some on its last day."""
+    if rows[stated.time].dtype != float:
+        return
+    for name in (x for x in stated.modelled if rows[x].dtype.kind == "M"):
+        since = elapsed(rows[name], lives.start[person])
+        beyond = (since + rows[stated.time].to_numpy() - lives.follow_up[person])[since > 0]
+        for day in (0, 1):
+            if np.sum(beyond == day) >= MIN_CELL_SIZE and np.mean(beyond <= day) >= NEARLY_ALL:
+                yield name, day
 
 
 def _limit(endpoint: Endpoint | None, lives: Lives) -> np.ndarray:

@@ -9,9 +9,10 @@ from msgspec.structs import replace
 
 from pybridge.base.disclosure_policy import MIN_CELL_SIZE
 from pybridge.base.documents import Document
-from pybridge.synth.linked.events.numbers import Numbers, people_by, row_weights
+from pybridge.synth.linked.events.numbers import Numbers, row_weights
 from pybridge.synth.linked.events.rates import Rate
 from pybridge.synth.linked.lives import Lives
+from pybridge.trial.linked.derive.cells import people_in
 
 _BINS, _PEOPLE_PER_PERIOD = 16, 6
 _TERMS = "(terms)"
@@ -44,7 +45,7 @@ class Onsets(Document):
         for strata in (0 * arms, arms, classes, np.arange(len(density))):
             for stratum in np.unique(strata[group]):
                 rows = np.flatnonzero(strata[group] == stratum)
-                period = _periods(people_by(codes[rows], person[rows], numbers.bins))
+                period = _periods(people_in(codes[rows], person[rows], numbers.bins))
                 observed = np.bincount(period[codes[rows]], weights[rows], period[-1] + 1)
                 for _ in range(8 * (period[-1] > 0)):  # iterative proportional fitting
                     p = density[group[rows]] * reached[rows]
@@ -96,7 +97,7 @@ class Recurrence(Document):
         def ratios(group: np.ndarray, expected: np.ndarray, size: int) -> np.ndarray:
             """Observed over expected recurrences, shrunk, and from three people or none."""
             observed = np.bincount(group, weights * again, size)
-            own = people_by(group[again], person[again], size) >= MIN_CELL_SIZE
+            own = people_in(group[again], person[again], size) >= MIN_CELL_SIZE
             expected = np.bincount(group, expected, size)
             rest = (observed[~own].sum() + 1) / (expected[~own].sum() + 1)
             return np.where(own, (observed + 1) / (expected + 1), rest).round(2)
@@ -188,6 +189,6 @@ def _together(times: np.ndarray, person: np.ndarray, classes: np.ndarray, size: 
     if len(np.unique(person[tied > 0])) < MIN_CELL_SIZE:
         return np.zeros(size)
     overall = tied[others > 0].mean()
-    own = people_by(classes[tied > 0], person[tied > 0], size) >= _PEOPLE_PER_PERIOD
+    own = people_in(classes[tied > 0], person[tied > 0], size) >= _PEOPLE_PER_PERIOD
     shares = np.bincount(classes, tied, size) / np.bincount(classes, others > 0, size).clip(1)
     return (np.where(own, shares, overall) / np.sqrt(overall)).clip(0, 1).round(2)

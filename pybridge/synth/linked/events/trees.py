@@ -11,7 +11,8 @@ from msgspec.structs import replace
 
 from pybridge.base.disclosure_policy import MIN_CELL_SIZE
 from pybridge.base.documents import Document
-from pybridge.synth.linked.events.numbers import people_by, row_weights
+from pybridge.synth.linked.events.numbers import row_weights
+from pybridge.trial.linked.derive.cells import people_in
 
 Features = Mapping[str, np.ndarray]  # whole numbers from 0, one per row
 LINKED = "(linked)"  # a feature whose name ends so is split by first, however few rows have it
@@ -19,18 +20,18 @@ _DEPTH, _TRIED = 60, 4
 _EXPECTED = 8  # people by chance, from which a combination that nobody has is taken for impossible
 
 
-class Tree(Document):
+class CategoryTree(Document):
     """A leaf with the classes' `shares`, or a split by whether a `feature` has a `level`."""
 
     shares: tuple[float, ...] = ()
     feature: str = ""
     level: int = 0
-    branches: tuple["Tree", ...] = ()  # for no, and for yes
+    branches: tuple["CategoryTree", ...] = ()  # for no, and for yes
 
     @classmethod
     def fit(
         cls, y: np.ndarray, size: int, features: Features, person: np.ndarray, weights: np.ndarray
-    ) -> "Tree":
+    ) -> "CategoryTree":
         """Grow it while a split passes a G test at a level that allows for all that were tried."""
         names, x = list(features), np.column_stack(list(features.values())).astype(np.int64)
         firsts = np.cumsum(np.r_[0, x.max(axis=0, initial=0) + 1])
@@ -39,10 +40,10 @@ class Tree(Document):
         linked = np.array([name.endswith(LINKED) for name in names])[owner]
 
         def released(rows: np.ndarray) -> np.ndarray:
-            common = people_by(y[rows], person[rows], size) >= MIN_CELL_SIZE
+            common = people_in(y[rows], person[rows], size) >= MIN_CELL_SIZE
             return np.bincount(y[rows], weights[rows], size) * common
 
-        def grow(rows: np.ndarray, counts: np.ndarray, depth: int) -> "Tree":
+        def grow(rows: np.ndarray, counts: np.ndarray, depth: int) -> "CategoryTree":
             if (classes := np.count_nonzero(counts)) > 1 and depth < _DEPTH:
                 each = np.repeat(weights[rows] * (counts[y[rows]] > 0), len(names))
                 yes = np.bincount(cells[rows].ravel(), each, firsts[-1] * size).reshape(-1, size)
@@ -83,7 +84,7 @@ class Tree(Document):
 class Choice(Document):
     """A tree with structural zeros, raked so that each arm has each class as often as it had."""
 
-    tree: Tree
+    tree: CategoryTree
     raking: np.ndarray  # (arms, classes)
     never: tuple[tuple[str, int, int], ...] = ()  # a feature, its level, and a class
 
@@ -98,16 +99,16 @@ class Choice(Document):
     ) -> Self:
         """Fit it to the rows whose class is not -1. One of the features is the "arm"."""
         arms, known = features["arm"].max(initial=0) + 1, y >= 0
-        known[known] = people_by(y[known], person[known], size)[y[known]] >= MIN_CELL_SIZE
+        known[known] = people_in(y[known], person[known], size)[y[known]] >= MIN_CELL_SIZE
         features = {name: codes[known] for name, codes in features.items()}
         y, person, arm = y[known], person[known], features["arm"]
         weights, raking = row_weights(person), np.ones((arms, size))
-        tree = Tree.fit(y, size, features, person, weights)
+        tree = CategoryTree.fit(y, size, features, person, weights)
         model = cls(tree, raking, tuple(_structural_zeros(y, size, features, person)))
         shares = model.probabilities(features) * (1 if allowed is None else allowed[known])
         members = (arm == np.arange(arms)[:, None]) * weights
         real = np.bincount(arm * size + y, weights, arms * size).reshape(arms, size)
-        own = people_by(arm * size + y, person, arms * size).reshape(arms, size) >= MIN_CELL_SIZE
+        own = people_in(arm * size + y, person, arms * size).reshape(arms, size) >= MIN_CELL_SIZE
         for _ in range(6):
             expected = members @ _normalized(shares * raking[arm]) + 1e-9
             raking *= np.where(own, real / expected, real.sum(axis=0) / expected.sum(axis=0))
@@ -139,7 +140,7 @@ def _structural_zeros(
     for name, codes in features.items():
         levels = codes.max(initial=0) + 1
         counts = np.bincount(codes * size + y, minlength=levels * size).reshape(levels, size)
-        expected = np.outer(people_by(codes, person, levels), shares)
+        expected = np.outer(people_in(codes, person, levels), shares)
         for level, k in np.argwhere((counts == 0) & (expected > _EXPECTED)).tolist():
             yield name, level, k
 

@@ -9,8 +9,8 @@ from pybridge.synth.linked.measures.covariance import Residuals
 from pybridge.synth.linked.measures.ranks import centred_by, latent_scores, means_by
 from pybridge.synth.linked.measures.scales import Scale
 from pybridge.synth.linked.measures.selection import pooled_regression
-from pybridge.synth.linked.measures.series import Course, Index, Rows, Series, Targets
-from pybridge.synth.linked.measures.trees import people_in
+from pybridge.synth.linked.measures.series import CellMeans, Course, Index, Series, SeriesRows
+from pybridge.trial.linked.derive.cells import people_in
 
 _PRIOR = 20.0  # rows that a visit's slopes and SD borrow from the other visits
 _UNRELIABLE = 0.5  # the least reliability for which correlations are corrected
@@ -21,7 +21,7 @@ _LEAST_SD = 0.05
 def fit_series(
     scale: Scale,
     values: np.ndarray,
-    rows: Rows,
+    rows: SeriesRows,
     times: np.ndarray,
     baseline: int,
     anchored: bool,
@@ -58,6 +58,7 @@ def fit_series(
     means = _interpolated(means, times, baseline)
     series = Series(scale, means, sds, slopes, loadings, indices[0], targets, baseline, indices[1])
     series = replace(series, course=_course(values, rows.person))
+    series = replace(series, terminal=_terminal(values, rows))
     spread = centred_by(changes, group)[~first & (group >= 0)]
     variance = np.mean(sds[rows.period, rows.arm[rows.person]] ** 2)
     residuals = Residuals(
@@ -77,7 +78,16 @@ def _course(values: np.ndarray, person: np.ndarray) -> Course:
     return "rising" if rising > falling else "falling"
 
 
-def _groups(rows: Rows, periods: int, baseline: int) -> np.ndarray:
+def _terminal(values: np.ndarray, rows: SeriesRows) -> float | None:
+    """A value that nobody has before their last row, though chance would give it to many."""
+    last = np.diff(rows.person, append=-1) != 0
+    going_on = means_by(1.0 * ~last, rows.period)[rows.period]
+    distinct, which = np.unique(values, return_inverse=True)
+    expected = np.bincount(which, going_on) * (np.bincount(which, ~last) == 0)
+    return float(distinct[expected.argmax()]) if expected.max() >= _EVIDENCE else None
+
+
+def _groups(rows: SeriesRows, periods: int, baseline: int) -> np.ndarray:
     """The group of each period and arm, or -1 if it has too few people for a mean.
 
     If that leaves out many rows, arms are pooled, and then periods too.
@@ -94,7 +104,7 @@ def _groups(rows: Rows, periods: int, baseline: int) -> np.ndarray:
 
 def _regression(
     scores: np.ndarray,
-    rows: Rows,
+    rows: SeriesRows,
     base: np.ndarray,
     group: np.ndarray,
     groups: np.ndarray,
@@ -132,9 +142,9 @@ def _targets(
     base: np.ndarray,
     group: np.ndarray,
     groups: np.ndarray,
-    rows: Rows,
+    rows: SeriesRows,
     first: np.ndarray,
-) -> Targets:
+) -> CellMeans:
     size, own, arm = groups.max() + 1, group >= 0, rows.arm[rows.person]
     people = people_in(group[own], rows.person[own], size).clip(1)
     grid = base[own].std() * np.maximum(0.25 / np.sqrt(people), 2 / people) if own.any() else 0
@@ -147,7 +157,7 @@ def _targets(
     last = _rounded(last, 2 * changes[own & ~first].std() / people[large]) if large.any() else last
     means = np.r_[means_by(changes[own], group[own], size), last]
     leaving = np.where(large, size + np.cumsum(large) - 1, -1.0)
-    return Targets(groups * 1.0, means, leaving, final, np.r_[baselines, 0 * last])
+    return CellMeans(groups * 1.0, means, leaving, final, np.r_[baselines, 0 * last])
 
 
 def _rounded(means: np.ndarray, grid: np.ndarray | float) -> np.ndarray:

@@ -20,17 +20,17 @@ from pybridge.synth.linked.measures.occasions import (
     UNNAMED,
     Occasions,
     RealCalendar,
-    times_of,
 )
 from pybridge.synth.linked.measures.scales import Scale, fit_levels, fit_scale
 from pybridge.synth.linked.measures.trees import Tree, grow
+from pybridge.trial.linked.links import elapsed
 
 _LONG = 1e9  # stands for an endless follow-up in a tree
 _CLEARLY = 0.7  # of the spread from the start, for a visit to be timed from something else
 _START, _PREVIOUS, _END = "(start)", "(previous visit)", "(end)"
 
 
-class Visit(Document):
+class VisitModel(Document):
     """Who attends a visit, and when."""
 
     attendance: Tree
@@ -46,7 +46,7 @@ class Visit(Document):
 class Calendar(Document):
     """The visits that some tables share, in the order of time."""
 
-    visits: tuple[Visit, ...]
+    visits: tuple[VisitModel, ...]
     last_visit: Tree  # the visit on the last day, counted from 1; 0 if there is none
     # The features' values, such as being dead, that rule out a visit after the follow-up.
     never_after: tuple[tuple[int, float], ...] = ()
@@ -108,11 +108,11 @@ class _History:
         if name in (_PREVIOUS, _END):
             times = self.time if name == _PREVIOUS else self.lives.follow_up
             return np.where(np.isfinite(times), times, np.nan)
-        return times_of(self.lives.people[name], self.lives.start)
+        return elapsed(self.lives.people[name], self.lives.start)
 
 
 def _times(
-    visit: Visit, state: np.ndarray, history: _History, rng: np.random.Generator
+    visit: VisitModel, state: np.ndarray, history: _History, rng: np.random.Generator
 ) -> np.ndarray:
     """Times by inversion of the truncated margin. NaN where the visit does not fit in."""
     assert visit.timing is not None
@@ -144,7 +144,7 @@ def fit_calendar(real: RealCalendar, lives: Lives, x: np.ndarray, outcomes: np.n
     ends = states == LAST_DAY
     ends = ends * np.where(ends.sum(axis=1) >= MIN_CELL_SIZE, ends.sum(axis=1), 0)[:, None]
     last = np.where(ends.any(axis=0), ends.argmax(axis=0), -1)
-    history, visits = _History(lives, x, last), list[Visit]()
+    history, visits = _History(lives, x, last), list[VisitModel]()
     dates = [str(name) for name, cells in lives.people.items() if cells.dtype.kind == "M"]
     never_after = _never_after(states, x, outcomes)
     timeless = bool(np.isnan(times).all())
@@ -154,14 +154,16 @@ def fit_calendar(real: RealCalendar, lives: Lives, x: np.ndarray, outcomes: np.n
         rare = np.bincount(state[others], minlength=AFTER + 1) < MIN_CELL_SIZE
         state = np.where(others & (state > 0) & rare[state], BEFORE, state)
         timed, named = (state > 0) & ~np.isnan(time), bool(real.visits.name[v] != UNNAMED)
-        visit = Visit(Tree((ABSENT,)), float(v * timeless), named=named)
+        visit = VisitModel(Tree((ABSENT,)), float(v * timeless), named=named)
         if timed.sum() < MIN_CELL_SIZE:
             visit = replace(visit, least_follow_up=_least_follow_up(lives.follow_up, state > 0))
         else:
             astray = (time < history.time) | (time > following[min(v + 1, len(times) - 1)])
             ordered = bool(not named or astray[timed].mean() < 0.2 or v == len(times) - 1)
             origin, timing = _timing(time, timed & (state != LAST_DAY), history, dates)
-            visit = Visit(visit.attendance, _typical(time[timed]), timing, origin, ordered, named)
+            visit = VisitModel(
+                visit.attendance, _typical(time[timed]), timing, origin, ordered, named
+            )
             visit = replace(visit, span=_span(time[timed])) if (last == v).any() else visit
             if timing and (state[others] <= BEFORE).all():  # time runs out for some without a tree
                 soonest = history.origin(origin) + timing.curve.y[0]

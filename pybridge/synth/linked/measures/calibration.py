@@ -6,8 +6,8 @@ from scipy.special import ndtr
 
 from pybridge.base.disclosure_policy import MIN_CELL_SIZE
 from pybridge.synth.linked.measures.ranks import centred_by
-from pybridge.synth.linked.measures.series import Rows, Series
-from pybridge.synth.linked.measures.trees import people_in
+from pybridge.synth.linked.measures.series import Series, SeriesRows
+from pybridge.trial.linked.derive.cells import people_in
 
 # Wider changes than the scores imply come from a few spikes, and are not to loosen everybody's.
 _RATIOS = 0.75, 1.08
@@ -16,7 +16,7 @@ _SIMULATED = 1000  # people, at least, on whom a series is calibrated
 
 
 def calibrated(
-    series: Series, rows: Rows, changes: np.ndarray, anchored: bool, rng: np.random.Generator
+    series: Series, rows: SeriesRows, changes: np.ndarray, anchored: bool, rng: np.random.Generator
 ) -> Series:
     """The series with the real SD of changes and the real means, on the scale of the values."""
     rows, noise = _copies(series, rows, rng)
@@ -41,7 +41,7 @@ def calibrated(
 
 
 def with_label_shares(
-    series: Series, rows: Rows, codes: np.ndarray, rng: np.random.Generator
+    series: Series, rows: SeriesRows, codes: np.ndarray, rng: np.random.Generator
 ) -> Series:
     """The series with thresholds that give each group of rows its real share of each label.
 
@@ -64,8 +64,8 @@ def with_label_shares(
 
 
 def _copies(
-    series: Series, rows: Rows, rng: np.random.Generator
-) -> tuple[Rows, tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    series: Series, rows: SeriesRows, rng: np.random.Generator
+) -> tuple[SeriesRows, tuple[np.ndarray, np.ndarray, np.ndarray]]:
     """Copies of the real people, with residuals in antithetic pairs and no anchors."""
     people, copies = len(rows.arm), 2 * -(-_SIMULATED // (2 * len(np.unique(rows.person))))
     person = (rows.person + people * np.arange(copies)[:, None]).ravel()
@@ -76,7 +76,7 @@ def _copies(
     period, ending, arm = (np.tile(a, copies) for a in (rows.period, rows.ending, rows.arm))
     later, first = (rng.standard_normal(count // 2) for count in (len(person), len(x)))
     noise = np.r_[later, -later], np.r_[first, -first], np.full(len(x), np.nan)
-    return Rows(person, period, ending, arm, x), noise
+    return SeriesRows(person, period, ending, arm, x), noise
 
 
 def _with_margin_kept(series: Series, scores: np.ndarray) -> Series:

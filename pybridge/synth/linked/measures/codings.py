@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from pybridge.base.disclosure_policy import MIN_CELL_SIZE
-from pybridge.synth.linked.measures.trees import people_in
 from pybridge.table.cleaning import numbers_of
 from pybridge.table.spec import Label
+from pybridge.trial.linked.derive.cells import people_in
 
 Storage = Literal["number", "date", "time", "label"]
 _STORAGES: dict[str, Storage] = {"M": "date", "m": "time", "O": "label"}

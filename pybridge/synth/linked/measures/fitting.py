@@ -15,15 +15,15 @@ from pybridge.synth.linked.measures.calibration import with_label_shares
 from pybridge.synth.linked.measures.codings import as_codes, as_numbers, plain, storage_of
 from pybridge.synth.linked.measures.covariance import Residuals, fit_covariance
 from pybridge.synth.linked.measures.model import (
+    Measure,
     MeasuresModel,
     MeasuresTable,
-    Quantity,
     Slot,
     features,
     series_rows,
 )
 from pybridge.synth.linked.measures.occasions import Occasions, real_calendars
-from pybridge.synth.linked.measures.presence import Chain, Flag
+from pybridge.synth.linked.measures.presence import Flag, FlagChain
 from pybridge.synth.linked.measures.relations import (
     Anchors,
     Observed,
@@ -32,10 +32,11 @@ from pybridge.synth.linked.measures.relations import (
 )
 from pybridge.synth.linked.measures.scales import fit_levels, fit_scale
 from pybridge.synth.linked.measures.schedule import Schedule, fit_schedule
-from pybridge.synth.linked.measures.series import Rows
-from pybridge.synth.linked.measures.trees import people_in
+from pybridge.synth.linked.measures.series import SeriesRows
 from pybridge.table.spec import ColumnSpec
-from pybridge.trial.linked.parameters import formula_problems
+from pybridge.trial.linked.derive.cells import people_in
+from pybridge.trial.linked.links import date_grids
+from pybridge.trial.linked.parameters import formula_problems, is_replicate_number
 from pybridge.trial.linked.spec import LinkedSpec, Measures, Tables
 
 _NO_ROWS = f"has no rows: under {MIN_CELL_SIZE} people share any visit or parameter"
@@ -52,7 +53,7 @@ class _Real:
     x: np.ndarray
     at: Occasions
     visits: int
-    tables: Chain
+    tables: FlagChain
     observed: list[Observed]
     notes: list[Note]
 
@@ -87,7 +88,7 @@ def fit_measures(
     outcomes = [False] * (x.shape[1] - len(outcomes)) + outcomes
     schedule, at, rows = fit_schedule(calendars, lives, x, np.array(outcomes))
     visits, first, tables = len(schedule.visits), 0, {}
-    real = _Real(lives, x, at, visits, Chain(at, x, visits), [], notes)
+    real = _Real(lives, x, at, visits, FlagChain(at, x, visits), [], notes)
     for calendar in calendars:
         for name in calendar.rows:
             names = enumerate(calendar.visits.name, first)
@@ -108,8 +109,9 @@ def fit_measures(
 
 
 def _slot_columns(table: pd.DataFrame, stated: Measures) -> list[str]:
-    """The parameter, the time point, and any modelled label that the key needs, such as a side."""
-    keys = [c for c in stated.unique if c in stated.modelled and storage_of(table[c]) == "label"]
+    """The parameter, the time point, and what else the key needs, such as a side or a replicate."""
+    keys = [c for c in stated.unique if c in stated.modelled]
+    keys = [c for c in keys if storage_of(table[c]) == "label" or is_replicate_number(table[c])]
     return [*filter(None, (stated.parameter, stated.timepoint)), *keys]
 
 
@@ -145,7 +147,7 @@ def _fit_table(
         for rows in np.split(order, np.cumsum(np.bincount(slot))[:-1])
     ]
     parts = [rows for rows in parts if len(np.unique(at.person[row[rows]])) >= MIN_CELL_SIZE]
-    chain, slots, first = Chain(at, real.x, real.visits), [], len(real.observed)
+    chain, slots, first = FlagChain(at, real.x, real.visits), [], len(real.observed)
     for rows in parts:
         labels = tuple(plain(source[column].iloc[rows[0]]) for column in slot_columns)
         slots.append(Slot(labels, chain.fit(np.isin(np.arange(len(at)), row[rows]), has)))
@@ -181,6 +183,7 @@ def _fit_table(
         {v: label for v, label in table.visits.items() if common[v]},
         stated.time,
         tuple(key) if once else (),
+        date_grids(source),
     )
 
 
@@ -188,7 +191,7 @@ def _observed(
     cells: pd.Series, row: np.ndarray, beside: np.ndarray, stated: ColumnSpec, real: _Real
 ) -> Observed | None:
     """One parameter's cells under disclosure control, or None if none can be released."""
-    person, quantity = real.at.person[row], Quantity(0, "", Flag())
+    person, quantity = real.at.person[row], Measure(0, "", Flag())
     if (numbers := as_numbers(cells)) is None:
         numbers, labels = as_codes(cells, person, beside)
         quantity = replace(quantity, labels=labels)
@@ -214,7 +217,7 @@ def _observed(
 
 def _fit_quantities(
     observed: list[Observed], schedule: Schedule, real: _Real, rng: np.random.Generator
-) -> tuple[tuple[Quantity, ...], list[Residuals]]:
+) -> tuple[tuple[Measure, ...], list[Residuals]]:
     """The quantities with their series, and the series' residuals."""
     at, lives, times = real.at, real.lives, schedule.times
     everybody = series_rows(lives, real.x, at, schedule)
@@ -238,7 +241,7 @@ def _fit_quantities(
     return tuple(quantities), residuals
 
 
-def _baseline(rows: Rows, schedule: Schedule) -> int:
+def _baseline(rows: SeriesRows, schedule: Schedule) -> int:
     """The last visit by the start that most people have, or else a first that nearly all have."""
     visits = schedule.visits
     shares = np.bincount(rows.period, minlength=len(visits))[: len(visits)] / len(

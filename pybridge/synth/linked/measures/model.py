@@ -13,13 +13,13 @@ from pybridge.synth.linked.lives import Lives
 from pybridge.synth.linked.measures.codings import Storage, as_labels, stored
 from pybridge.synth.linked.measures.covariance import Covariance
 from pybridge.synth.linked.measures.occasions import AFTER, Occasions
-from pybridge.synth.linked.measures.presence import Chain, Flag
+from pybridge.synth.linked.measures.presence import Flag, FlagChain
 from pybridge.synth.linked.measures.scales import Scale
 from pybridge.synth.linked.measures.schedule import Schedule
-from pybridge.synth.linked.measures.series import Rows, Series
+from pybridge.synth.linked.measures.series import Series, SeriesRows
 from pybridge.synth.linked.measures.trees import Tree
 from pybridge.table.spec import Label
-from pybridge.trial.linked.parameters import Parameters
+from pybridge.trial.linked.parameters import ParameterValues
 from pybridge.trial.linked.spec import Tables
 
 _LONG = 1e9  # stands for an endless follow-up
@@ -28,7 +28,7 @@ _ENDING = 4.0  # the rate, per serial range, at which the nearness of the last v
 _BISECTIONS, _REACH = 10, 4.0  # of the shift that gives items their total
 
 
-class Formula(Document):
+class ParameterFormula(Document):
     """A parameter that others give."""
 
     text: str
@@ -37,7 +37,7 @@ class Formula(Document):
     always: bool = False  # a total has a value even where the formula has none
 
 
-class Quantity(Document):
+class Measure(Document):
     """What one column holds for one parameter and time point."""
 
     slot: int
@@ -45,7 +45,7 @@ class Quantity(Document):
     filled: Flag
     series: Series | None = None
     labels: tuple[Label, ...] = ()  # whose codes its values are
-    formula: Formula | None = None
+    formula: ParameterFormula | None = None
     source: int | None = None  # the quantity that it repeats, or of which it is a recoding or grade
     recoded: tuple[Scale, Scale] | None = None  # the source's scale, and its own
     graded: Tree | None = None  # its label, given the source's value and the person's features
@@ -72,6 +72,7 @@ class MeasuresTable(Document):
     visits: dict[int, Label | None] = {}  # noqa: RUF012  those that it has, with their labels
     time: str | None = None
     unique: tuple[str, ...] = ()
+    grids: dict[str, str] = {}  # noqa: RUF012  the unit to which each column of dates is recorded
 
 
 @dataclass(frozen=True)
@@ -115,7 +116,7 @@ class MeasuresModel(Document):
     predictors: tuple[str, ...] = ()
     tables_by_name: dict[str, MeasuresTable] = {}  # noqa: RUF012
     schedule: Schedule = Schedule()
-    quantities: tuple[Quantity, ...] = ()
+    quantities: tuple[Measure, ...] = ()
     covariance: Covariance | None = None
     notes: tuple[Note, ...] = ()
 
@@ -134,11 +135,11 @@ class MeasuresModel(Document):
         x, visits = features(lives, self.predictors), len(self.schedule.visits)
         none = np.zeros(0, int)
         at = self.schedule.draw(lives, x, rng) if visits else Occasions(none, none, none, none)
-        tables, present = Chain(at, x, visits), {}
+        tables, present = FlagChain(at, x, visits), {}
         filled = np.zeros((len(at), len(self.quantities)), bool, order="F")
         for name, table in self.tables_by_name.items():
             has = tables.draw(table.present, np.isin(at.visit, list(table.visits)), rng)
-            chain = Chain(at, x, visits)
+            chain = FlagChain(at, x, visits)
             slots = [chain.draw(slot.present, has, rng) for slot in table.slots]
             present[name] = np.array(slots, bool).reshape(len(slots), len(at)).T
             for q in table.quantities:
@@ -191,6 +192,7 @@ class MeasuresModel(Document):
             cells[quantity.column][place[own, quantity.slot]] = found
         columns = {name: stored(cells[name], storage) for name, storage in table.storage.items()}
         frame = pd.DataFrame({self.id: at.person[row]} | columns)
+        frame = frame.assign(**{x: frame[x].dt.floor(unit) for x, unit in table.grids.items()})
         return (
             frame.drop_duplicates([self.id, *table.unique], ignore_index=True)
             if table.unique
@@ -205,13 +207,13 @@ def features(lives: Lives, predictors: Collection[str]) -> np.ndarray:
     return np.column_stack([np.minimum(lives.follow_up, _LONG), *arms, row])
 
 
-def series_rows(lives: Lives, x: np.ndarray, at: Occasions, schedule: Schedule) -> Rows:
+def series_rows(lives: Lives, x: np.ndarray, at: Occasions, schedule: Schedule) -> SeriesRows:
     """What the series know of these occasions, and of the people with the features x."""
     last, clock = np.zeros(len(x)), schedule.clock(at)
     np.maximum.at(last, at.person, np.where(at.state == AFTER, 0, clock))
     ending = np.exp(-_ENDING * np.abs(last[at.person] - clock))
     x = np.column_stack([np.ones(len(x)), np.log1p(last), x[:, _OWN_FEATURES:]])
-    return Rows(at.person, schedule.periods(at), ending, lives.arm, x)
+    return SeriesRows(at.person, schedule.periods(at), ending, lives.arm, x)
 
 
 def anchor_values(cells: pd.Series, labels: tuple[Label, ...]) -> np.ndarray:
@@ -299,5 +301,5 @@ class _Values:
         formula, at = self.quantities[q].formula, self.courses.at
         assert formula is not None
         named = {name: parents[p] for name, p in formula.parents.items()}
-        parameters = Parameters(named, at.person, at.time, self.courses.lives.people)
+        parameters = ParameterValues(named, at.person, at.time, self.courses.lives.people)
         return parameters.evaluate(formula.text, self.courses.filled[:, q])

@@ -13,7 +13,7 @@ import pandas as pd
 
 from pybridge.base.disclosure_policy import MIN_CELL_SIZE
 from pybridge.synth.linked.lives import Lives
-from pybridge.table.cleaning import numbers_of
+from pybridge.trial.linked.links import elapsed
 from pybridge.trial.linked.spec import Measures
 
 ABSENT, BEFORE, LAST_DAY, AFTER = range(4)  # a visit, in relation to the end of follow-up
@@ -47,11 +47,6 @@ class RealCalendar:
     labels: dict[str, dict[int, Any]]  # each table's label for a visit's name
 
 
-def times_of(cells: pd.Series, start: np.ndarray) -> np.ndarray:
-    """A column of dates or times, as times since each row's start."""
-    return numbers_of(cells) - (start if cells.dtype.kind == "M" else 0)
-
-
 def real_calendars(
     tables: dict[str, tuple[pd.DataFrame, Measures, np.ndarray]], id: str, lives: Lives
 ) -> list[RealCalendar]:
@@ -76,7 +71,7 @@ def _rows(
     label = table[stated.visit] if stated.visit else pd.Series(np.nan, table.index)
     common = table[id].groupby(label, observed=True).transform("nunique") >= MIN_CELL_SIZE
     label = label if _most(common.to_numpy()) else label.where(common)  # these name no schedule
-    time = times_of(table[stated.time], lives.start[person]) if stated.time else np.nan
+    time = elapsed(table[stated.time], lives.start[person]) if stated.time else np.nan
     code = pd.factorize(label, sort=True)[0]
     # Without times, numbered visits are in their order, and others in that of the rows.
     place = table.groupby([person, slot]).cumcount() if label.dtype == "category" else code

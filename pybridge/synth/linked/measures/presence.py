@@ -9,7 +9,8 @@ import numpy as np
 from pybridge.base.disclosure_policy import MIN_CELL_SIZE
 from pybridge.base.documents import Document
 from pybridge.synth.linked.measures.occasions import Occasions
-from pybridge.synth.linked.measures.trees import Tree, grow, grow_screened, people_in
+from pybridge.synth.linked.measures.trees import Tree, grow, grow_screened
+from pybridge.trial.linked.derive.cells import people_in
 
 _ALWAYS = 11  # the rate of a visit at which nobody lacks it
 _OF_VISIT = 4  # the first features: the visit's rate, the state, the time and the flags so far
@@ -23,7 +24,7 @@ class Flag(Document):
     rates: tuple[int, ...] = ()  # at each visit, in tenths rounded up; 0 if too few have it there
 
 
-class Chain:
+class FlagChain:
     """Flags of the same occasions, each of which depends on those before it."""
 
     def __init__(self, occasions: Occasions, x: np.ndarray, visits: int) -> None:

@@ -8,14 +8,14 @@ import pandas as pd
 from msgspec.structs import replace
 
 from pybridge.base.notes import Note
-from pybridge.synth.linked.measures.model import Formula, Quantity, anchor_values
+from pybridge.synth.linked.measures.model import Measure, ParameterFormula, anchor_values
 from pybridge.synth.linked.measures.occasions import Occasions
 from pybridge.synth.linked.measures.scales import Scale
 from pybridge.synth.linked.measures.trees import grow, grow_screened
 from pybridge.table.expressions import parse
 from pybridge.table.precision import precision
 from pybridge.table.spec import LARGEST, Label
-from pybridge.trial.linked.parameters import Parameters, parameter_in, parameter_name
+from pybridge.trial.linked.parameters import ParameterValues, parameter_in, parameter_name
 from pybridge.trial.linked.spec import Measures
 
 _NEARLY_ALL = 0.95
@@ -29,7 +29,7 @@ _ITEMS = 3  # that make a formula a total
 class Observed(NamedTuple):
     """A real quantity, by occasion."""
 
-    quantity: Quantity
+    quantity: Measure
     scale: Scale
     values: np.ndarray  # after disclosure control
     raw: np.ndarray  # before it: only to tell what equals what
@@ -67,7 +67,7 @@ def with_formulas(
                 n: max(places[table, n], key=lambda p: observed[p].labels[1:] == point)
                 for n in read
             }
-            formula = Formula(text, parents)
+            formula = ParameterFormula(text, parents)
             if len(parents) >= _ITEMS and set(parse(text).names) == set(parents):
                 parts = {*parents.values()}
                 if not (parts & taken or set(parents) & set(stated[table].formulas)):
@@ -79,14 +79,14 @@ def with_formulas(
 
 
 def _total(
-    formula: Formula, observed: list[Observed], q: int, at: Occasions, people: pd.DataFrame
-) -> Formula:
+    formula: ParameterFormula, observed: list[Observed], q: int, at: Occasions, people: pd.DataFrame
+) -> ParameterFormula:
     """The formula with the sign of each of its items."""
     wanted = ~np.isnan(observed[q].values)
     values = {name: observed[p].values for name, p in formula.parents.items()}
 
     def result(changed: dict[str, np.ndarray]) -> np.ndarray:
-        parameters = Parameters(values | changed, at.person, at.time, people)
+        parameters = ParameterValues(values | changed, at.person, at.time, people)
         return parameters.evaluate(formula.text, wanted)
 
     given = result({})
@@ -143,7 +143,7 @@ def _comparable(observed: list[Observed]) -> np.ndarray:
 
 def _following(
     own: Observed, main: Observed, source: int, person: np.ndarray, x: np.ndarray
-) -> Quantity:
+) -> Measure:
     """The quantity as a recoding of its row's main value or, like a range flag, a grade of it."""
     rows = np.flatnonzero(~np.isnan(own.raw + main.raw))
     if len(rows) < _NEARLY_ALL * np.isfinite(own.raw).sum():

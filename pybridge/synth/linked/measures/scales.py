@@ -1,19 +1,17 @@
 """A repeated measure's margin, as a map from a normal score to a value that may be released."""
 
 import numpy as np
-from msgspec.structs import replace
 from scipy.special import ndtri
 
 from pybridge.base.disclosure_policy import MIN_CELL_SIZE
 from pybridge.base.documents import Document
 from pybridge.privacy.microaggregation import Cells, microaggregate
-from pybridge.privacy.tails import tails
-from pybridge.synth.linked.measures.trees import people_in
+from pybridge.privacy.winsorizing import winsorize_by_person
 from pybridge.synth.margins import QuantileCurve
 from pybridge.synth.stages.transformation.quantile_map import quantile_map
-from pybridge.table.grid import common_grid, on_grid
+from pybridge.table.grid import on_grid
 from pybridge.table.precision import precision
-from pybridge.trial.schema import Variable
+from pybridge.trial.linked.derive.cells import people_in
 
 _NORMAL = ndtri((np.arange(2000) + 0.5) / 2000)
 _FEW_VALUES = 12  # a score with no more than these is drawn from its common values alone
@@ -68,14 +66,11 @@ def fit_scale(
             return _discrete(common[np.abs(values[:, None] - common).argmin(axis=1)])
     if len(np.unique(person)) < 2 * MIN_CELL_SIZE:
         return None
-    grid = Variable("", "continuous", column="", position=0, role="visit")
-    inner = _winsorized(values, person, None)
-    decimals, step = common_grid(inner, replace(grid, decimals=precision(inner)))
-    grid = replace(grid, decimals=decimals, step=step)
-    values = on_grid(np.clip(_winsorized(values, person, grid), *bounds), grid)
+    values, grid = winsorize_by_person(values, person)
+    values = on_grid(np.clip(values, *bounds), grid)
     ends = float(values.min()), float(values.max())
     curve = quantile_map(_NORMAL, np.ones(len(_NORMAL)), _cells(values, person), ends, ends)
-    return Scale(curve, decimals, step), values
+    return Scale(curve, grid.decimals, grid.step), values
 
 
 def _discrete(values: np.ndarray) -> tuple[Scale, np.ndarray]:
@@ -88,21 +83,6 @@ def _discrete(values: np.ndarray) -> tuple[Scale, np.ndarray]:
 def fit_levels(codes: np.ndarray) -> Scale:
     """The scale of the codes of common labels."""
     return _discrete(codes)[0]
-
-
-def _winsorized(values: np.ndarray, person: np.ndarray, grid: Variable | None) -> np.ndarray:
-    """What lies beyond the third most extreme person, replaced by the tail of people's extremes.
-
-    Without a grid, it is clipped to that person's value.
-    """
-    which = np.unique(person, return_inverse=True)[1]
-    for _ in range(2):
-        highest = np.full(which.max() + 1, -np.inf)
-        np.maximum.at(highest, which, values)
-        third = np.sort(highest)[-MIN_CELL_SIZE]
-        tail = third if grid is None else tails(highest, grid)[1].typical
-        values = -np.where(values > third, tail, values)
-    return values
 
 
 def _cells(values: np.ndarray, person: np.ndarray) -> Cells:

@@ -4,7 +4,7 @@ import numpy as np
 
 from pybridge.base.documents import Document
 from pybridge.synth.linked.lives import Lives
-from pybridge.synth.linked.measures.calendar import Calendar, Visit, fit_calendar
+from pybridge.synth.linked.measures.calendar import Calendar, VisitModel, fit_calendar
 from pybridge.synth.linked.measures.occasions import Occasions, RealCalendar
 
 _MAX_STRETCHES, _ROWS_PER_STRETCH = 12, 40  # in each arm
@@ -18,7 +18,7 @@ class Schedule(Document):
     stretches: tuple[float, ...] = ()  # the times from which those of irregular occasions run
 
     @property
-    def visits(self) -> list[Visit]:
+    def visits(self) -> list[VisitModel]:
         """Those of all calendars."""
         return [visit for calendar in self.calendars for visit in calendar.visits]
 

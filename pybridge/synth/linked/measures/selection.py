@@ -4,7 +4,7 @@ import numpy as np
 
 from pybridge.base.disclosure_policy import MIN_SUMMARY_SIZE
 from pybridge.synth.linked.measures.ranks import centred_by, means_by
-from pybridge.synth.linked.measures.series import CONSTANT, DURATION, Index, Rows
+from pybridge.synth.linked.measures.series import CONSTANT, DURATION, Index, SeriesRows
 from pybridge.table.rule_search.sparse_fit import forward_selection, standardized
 
 _ENTER = 6.0  # the F statistic of a feature
@@ -12,7 +12,7 @@ _PEOPLE_PER_TERM, _MAX_TERMS, _MAX_LEVERAGE = 15, 8, 0.4
 
 
 def pooled_regression(
-    y: np.ndarray, rows: Rows, base: np.ndarray, group: np.ndarray
+    y: np.ndarray, rows: SeriesRows, base: np.ndarray, group: np.ndarray
 ) -> tuple[float, Index]:
     """The slope on the baseline, and the index, within the groups and over all visits.
 
@@ -38,7 +38,7 @@ def pooled_regression(
     return slope, Index(tuple(level), tuple(slopes[: len(level)]), last)
 
 
-def _selected(y: np.ndarray, rows: Rows, base: np.ndarray, forced: list[int]) -> list[int]:
+def _selected(y: np.ndarray, rows: SeriesRows, base: np.ndarray, forced: list[int]) -> list[int]:
     """Forward selection of the features that tell a person's mean, beside arm and baseline.
 
     It stops at a feature that is weak, nearly aliased, or that singles a person out.

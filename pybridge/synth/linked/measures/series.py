@@ -22,7 +22,7 @@ _RIDGE = 5.0  # people; it keeps a balanced draw from moving one dropout far
 
 
 @dataclass(frozen=True)
-class Rows:
+class SeriesRows:
     """The rows of one series."""
 
     person: np.ndarray
@@ -31,9 +31,9 @@ class Rows:
     arm: np.ndarray  # by person, as is x
     x: np.ndarray
 
-    def take(self, rows: np.ndarray) -> "Rows":
+    def take(self, rows: np.ndarray) -> "SeriesRows":
         """Some of them."""
-        return Rows(self.person[rows], self.period[rows], self.ending[rows], self.arm, self.x)
+        return SeriesRows(self.person[rows], self.period[rows], self.ending[rows], self.arm, self.x)
 
 
 class Index(Document):
@@ -47,13 +47,13 @@ class Index(Document):
         """The first one's value for each person."""
         return x[:, list(self.features)] @ np.array(self.weights)
 
-    def by_row(self, rows: Rows) -> np.ndarray:
+    def by_row(self, rows: SeriesRows) -> np.ndarray:
         """Its value in each row."""
         last = self.ending(rows.x)[rows.person] if self.ending else 0
         return self(rows.x)[rows.person] + rows.ending * last
 
 
-class Targets(Document):
+class CellMeans(Document):
     """The real means, by period and arm, of the cells that hold enough people."""
 
     group: np.ndarray  # each cell's place in the others, or -1; small arms share one
@@ -72,15 +72,16 @@ class Series(Document):
     slopes: np.ndarray  # by period
     loadings: np.ndarray  # by period
     index: Index
-    targets: Targets
+    targets: CellMeans
     baseline: int = -1  # its period, which has its mean and SD; -1 if there is none
     baseline_index: Index = Index()
     anchor: str | None = None  # the column of the person's row that is the baseline
     course: Course = "free"  # over a person's visits
     cuts: np.ndarray | None = None  # of several labels: each group's thresholds, for the scale's
+    terminal: float | None = None  # a value, such as progression, that only ever ends a series
 
     def scores(
-        self, rows: Rows, later: np.ndarray, first: np.ndarray, anchors: np.ndarray
+        self, rows: SeriesRows, later: np.ndarray, first: np.ndarray, anchors: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """Each row's score and each person's at baseline, from their residuals and anchors."""
         cell, at = (rows.period, rows.arm[rows.person]), (self.baseline, rows.arm)
@@ -94,7 +95,7 @@ class Series(Document):
         )
         return np.where(rows.period == self.baseline, base[rows.person], scores), base
 
-    def values(self, rows: Rows, scores: np.ndarray, anchors: np.ndarray) -> np.ndarray:
+    def values(self, rows: SeriesRows, scores: np.ndarray, anchors: np.ndarray) -> np.ndarray:
         """Each row's value. An anchored baseline is the person's own."""
         own = np.where(rows.period == self.baseline, anchors[rows.person], np.nan)
         sign = -1 if self.course == "falling" else 1
@@ -104,12 +105,14 @@ class Series(Document):
         if self.cuts is not None:
             values = (scores[:, None] > self.cuts[self.groups(rows)]).sum(axis=1)
         values = np.where(np.isnan(own), values, own)
+        if self.terminal is not None:
+            values = _with_terminal_last(values, scores, rows, self.terminal)
         if self.course == "free":
             return values
         each = pd.Series(sign * values).groupby(rows.person)
         return sign * each.transform("first" if self.course == "fixed" else "cummax").to_numpy()
 
-    def balanced(self, rows: Rows, scores: np.ndarray, anchors: np.ndarray) -> np.ndarray:
+    def balanced(self, rows: SeriesRows, scores: np.ndarray, anchors: np.ndarray) -> np.ndarray:
         """The scores, shifted so that these rows' means by arm and period are the real ones."""
         if self.cuts is not None:
             return scores
@@ -134,7 +137,7 @@ class Series(Document):
         """This series with each group's mean score moved."""
         return replace(self, means=self.means + shifts[self.targets.group.astype(int)])
 
-    def groups(self, rows: Rows) -> np.ndarray:
+    def groups(self, rows: SeriesRows) -> np.ndarray:
         """Each row's target."""
         return self.targets.group[rows.period, rows.arm[rows.person]].astype(int)
 
@@ -152,7 +155,7 @@ class Series(Document):
         return best
 
     def _towards_baselines(
-        self, rows: Rows, scores: np.ndarray, first: np.ndarray, group: np.ndarray
+        self, rows: SeriesRows, scores: np.ndarray, first: np.ndarray, group: np.ndarray
     ) -> np.ndarray:
         """The least shifts of whole people that give each visit's people their real baseline."""
         people, own = rows.person[first], scores[first]
@@ -165,3 +168,22 @@ class Series(Document):
             gram = came.T @ came + _RIDGE * np.eye(len(gaps))
             moves[people] = came @ np.linalg.solve(gram, gaps / slope)
         return moves.clip(-1, 1)
+
+
+def _with_terminal_last(
+    values: np.ndarray, scores: np.ndarray, rows: SeriesRows, terminal: float
+) -> np.ndarray:
+    """The terminal value in last rows alone, and as often in each arm as it was drawn.
+
+    Those who drew it have it, and then those whose last score came nearest.
+    """
+    person, arm, reached = rows.person, rows.arm[rows.person], values == terminal
+    if reached.all() or not reached.any():
+        return values
+    others = pd.Series(values).mask(reached)
+    filled = others.groupby(person).ffill().groupby(person).bfill()
+    filled = filled.fillna(others.quantile(0.5, interpolation="lower"))
+    distance = np.abs(scores - scores[reached].mean()) * ~np.isin(person, person[reached])
+    last = np.diff(person, append=-1) != 0
+    rank = pd.Series(distance).where(last).groupby(arm).rank(method="first")
+    return np.where(rank <= np.bincount(arm, reached)[arm], terminal, filled)

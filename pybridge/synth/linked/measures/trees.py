@@ -11,6 +11,7 @@ from scipy.special import xlogy
 
 from pybridge.base.disclosure_policy import MIN_CELL_SIZE, MIN_SUMMARY_SIZE
 from pybridge.base.documents import Document
+from pybridge.trial.linked.derive.cells import people_in
 
 _DEVIANCE = 12.0  # that a split must explain, as it is the best of some hundreds
 _MAX_NODES = 60
@@ -18,7 +19,7 @@ _SCREENED = 6  # features that a tree of many rows may use, beside its fixed one
 _TRIES = 3  # features whose best split may rest on too few people
 
 
-class Split(Document, array_like=True):
+class ThresholdSplit(Document, array_like=True):
     """The rows of a node whose feature is above the threshold go to a new node."""
 
     node: int
@@ -30,7 +31,7 @@ class Tree(Document):
     """Split k makes node k + 1. Each node has the shares of the classes."""
 
     classes: tuple[int, ...]
-    splits: tuple[Split, ...] = ()
+    splits: tuple[ThresholdSplit, ...] = ()
     shares: tuple[tuple[float, ...], ...] = ((1.0,),)
 
     def draw(self, features: Sequence[np.ndarray], rng: np.random.Generator) -> np.ndarray:
@@ -50,12 +51,6 @@ class Tree(Document):
         return np.array(self.shares)[node]
 
 
-def people_in(groups: np.ndarray, person: np.ndarray, size: int = 0) -> np.ndarray:
-    """The number of different people in each group of rows."""
-    width = person.max(initial=0) + 1
-    return np.bincount(np.unique(groups * width + person) // width, minlength=size)
-
-
 def grow(x: np.ndarray, y: np.ndarray, person: np.ndarray, names: Sequence[int] = ()) -> Tree:
     """The tree of classes y on the columns of x, which are these features, or else all.
 
@@ -65,14 +60,14 @@ def grow(x: np.ndarray, y: np.ndarray, person: np.ndarray, names: Sequence[int] 
     if len(classes) < 2:
         return Tree((int(classes[0]) if len(classes) else 0,))
     member = y[:, None] == classes
-    nodes, splits, k = [np.flatnonzero(member.any(axis=1))], list[Split](), 0
+    nodes, splits, k = [np.flatnonzero(member.any(axis=1))], list[ThresholdSplit](), 0
     while k < len(nodes) < _MAX_NODES:
         rows = nodes[k]
         if (best := _best_split(x[rows], member[rows], person[rows])) is None:
             k += 1
             continue
         above = x[rows, best[0]] > best[1]
-        splits.append(Split(k, int(names[best[0]]) if len(names) else best[0], best[1]))
+        splits.append(ThresholdSplit(k, int(names[best[0]]) if len(names) else best[0], best[1]))
         nodes[k] = rows[~above]
         nodes.append(rows[above])
     shares = tuple(tuple(member[rows].mean(axis=0).round(4).tolist()) for rows in nodes)

@@ -167,7 +167,7 @@ def groups(first: np.ndarray, others: Iterable[Cells]) -> np.ndarray:
     return code
 
 
-def people_in(group: np.ndarray, person: np.ndarray) -> np.ndarray:
+def people_in(group: np.ndarray, person: np.ndarray, size: int = 0) -> np.ndarray:
     """The number of people in each group, by its number."""
     width = person.max(initial=0) + 1
-    return np.bincount(pd.unique(group * width + person) // width)
+    return np.bincount(pd.unique(group.astype(np.int64) * width + person) // width, minlength=size)

@@ -14,7 +14,13 @@ from pybridge.trial.linked.derive.cells import Cells, people_in
 from pybridge.trial.linked.derive.formulas import evaluate, holds
 from pybridge.trial.linked.derive.rows import Rows
 from pybridge.trial.linked.draft.groups import groups_of, later_columns, own_columns
-from pybridge.trial.linked.endpoints import NEARLY_ALL, Outcomes, first_events, outcomes_of
+from pybridge.trial.linked.endpoints import (
+    LEAST_PEOPLE,
+    NEARLY_ALL,
+    Outcomes,
+    first_events,
+    outcomes_of,
+)
 from pybridge.trial.linked.links import persons_row, rows_beside
 from pybridge.trial.linked.spec import Endpoint, Events, LinkedSpec, People, Tables, Times
 
@@ -69,6 +75,8 @@ def draft_endpoints(tables: Tables, spec: LinkedSpec, name: str) -> Times:
     clocks = list(_clocks(people, days, origins, decimals))
     groups = list(groups_of(later_columns(tables, spec)))
     for label, real in outcomes_of(table, stated, spec.id, np.zeros(len(people))).items():
+        if np.sum(~np.isnan(real.time)) < LEAST_PEOPLE:  # the spec names no rare parameter
+            continue
         if found := _derived(real, clocks, usable, people, tables, spec):
             endpoints[label] = found
         elif limit := _limit(real, clocks, own):

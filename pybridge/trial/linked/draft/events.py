@@ -35,12 +35,23 @@ def draft_events(tables: Tables, spec: LinkedSpec) -> LinkedSpec:
     for name, table in stated.items():
         if isinstance(table, Events) and len(rows := tables[name]):
             person = rows[spec.id].to_numpy()
+            table = _without_other_clocks(table, rows, followed.length[person])
             links = tuple(_links(name, rows, person, table, people, followed.start))
             until = None if table.event else _until(rows, person, table, people, followed)
             stated[name] = replace(table, links=links, until=until)
     spec = replace(spec, tables=stated)
     times = {x: draft_endpoints(tables, spec, x) for x in stated if isinstance(stated[x], Times)}
     return replace(spec, tables=stated | times)
+
+
+def _without_other_clocks(stated: Events, rows: pd.DataFrame, length: np.ndarray) -> Events:
+    """Numbers that mostly lie beyond follow-up, such as years of onset, are plainly modelled."""
+    clocks = tuple(filter(None, (stated.start, stated.end)))
+    if stated.event or not clocks or (first := rows[clocks[0]]).dtype != float:
+        return stated
+    if np.sum(first > length) <= first.count() / 2:
+        return stated
+    return replace(stated, start=None, end=None, modelled=(*clocks, *stated.modelled))
 
 
 def _until(

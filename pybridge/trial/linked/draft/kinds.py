@@ -14,6 +14,7 @@ from pybridge.trial.draft.draft_spec import DraftSpec, codes_of, fixed_within
 from pybridge.trial.draft.outcomes import event_value, times_to_event
 from pybridge.trial.linked.draft import conventions as names
 from pybridge.trial.linked.draft.conventions import first
+from pybridge.trial.linked.parameters import is_replicate_number
 
 NEARLY_ALL = 0.9
 _STRAYS = 0.02  # the share of rows that may break a pattern
@@ -243,7 +244,8 @@ def _unique(rows: Rows, keys: dict[str, Any]) -> dict[str, list[str]]:
     key = [keys[part] for part in ("parameter", "visit", "timepoint", "time") if part in keys]
     if keys["kind"] == "events":
         key = [sequence] if sequence else []
-    spare = [name for name in (*rows.labels, sequence) if name not in keys.get("values", ())]
+    counters = [n for n in rows.varying if is_replicate_number(rows.cells[n])]
+    spare = [n for n in (*rows.labels, *counters, sequence) if n not in keys.get("values", ())]
     while key and (repeats := count - rows.distinct(*key)) and spare:
         sizes = {name: rows.distinct(*key, name) for name in filter(None, spare)}
         best = max(sizes, key=sizes.__getitem__, default=None)

@@ -11,14 +11,14 @@ from msgspec.structs import replace
 
 from pybridge.base.disclosure_policy import MIN_CELL_SIZE, MIN_SUMMARY_SIZE
 from pybridge.base.matrices import correlations
-from pybridge.table.cleaning import numbers_of
 from pybridge.table.column import Column
 from pybridge.table.expressions import literal, parse, quote
 from pybridge.table.precision import precision
 from pybridge.table.rule_search import formulas
 from pybridge.table.rule_search.search import Roles, Search
 from pybridge.trial.linked.follow_up import follow_up
-from pybridge.trial.linked.parameters import BASELINE, PREVIOUS, Parameters, parameter_name
+from pybridge.trial.linked.links import elapsed
+from pybridge.trial.linked.parameters import BASELINE, PREVIOUS, ParameterValues, parameter_name
 from pybridge.trial.linked.spec import LinkedSpec, Measures, Tables
 
 _NEARLY_ALL = 0.9
@@ -43,15 +43,12 @@ def draft_parameters(sources: Tables, spec: LinkedSpec) -> LinkedSpec:
     return replace(spec, tables=tables)
 
 
-def _wide(sources: Tables, spec: LinkedSpec, name: str, stated: Measures) -> Parameters:
+def _wide(sources: Tables, spec: LinkedSpec, name: str, stated: Measures) -> ParameterValues:
     """The first people's parameters side by side. Each time point counts as a person."""
     table = sources[name].dropna(subset=stated.parameter)
     person, time = table[spec.id].to_numpy(), np.full(len(table), np.nan)
     if stated.time:
-        cells = table[stated.time]
-        time = numbers_of(cells) - follow_up(sources, spec).start[person] * (
-            cells.dtype.kind == "M"
-        )
+        time = elapsed(table[stated.time], follow_up(sources, spec).start[person])
     point, visit = (
         pd.factorize(table[c], sort=True)[0] if c else 0 for c in (stated.timepoint, stated.visit)
     )
@@ -72,11 +69,11 @@ def _wide(sources: Tables, spec: LinkedSpec, name: str, stated: Measures) -> Par
     own = {name: cells[rows] for name, cells in own.items() if np.isfinite(cells[rows]).any()}
     stated_people = spec.tables[spec.people]
     known = [c for c in getattr(stated_people, "baseline", ()) if people[c].dtype.kind in "fO"]
-    return Parameters(own, series[rows], keys.time.to_numpy()[rows], people[known])
+    return ParameterValues(own, series[rows], keys.time.to_numpy()[rows], people[known])
 
 
 def _agreement(
-    wide: Parameters, name: str, formula: str, rows: np.ndarray, slack: float = 0
+    wide: ParameterValues, name: str, formula: str, rows: np.ndarray, slack: float = 0
 ) -> float:
     """The share of these rows in which the formula gives the parameter."""
     real = wide.values[name]
@@ -89,7 +86,7 @@ def _rounded(formula: str, cells: np.ndarray) -> str:
     return formula if decimals > 8 else f"round({formula}, {decimals})"
 
 
-def _changes(wide: Parameters) -> Iterator[tuple[str, str]]:
+def _changes(wide: ParameterValues) -> Iterator[tuple[str, str]]:
     """Changes since the baseline or the previous visit, times a factor such as 1 / normal range."""
     names, everywhere = list(wide.values), np.ones(len(wide.person), bool)
     if len(names) < 2:
@@ -125,7 +122,9 @@ def _changes(wide: Parameters) -> Iterator[tuple[str, str]]:
                 break
 
 
-def _factor(x: np.ndarray, y: np.ndarray, rows: np.ndarray, wide: Parameters, splits: int) -> str:
+def _factor(
+    x: np.ndarray, y: np.ndarray, rows: np.ndarray, wide: ParameterValues, splits: int
+) -> str:
     """The slope of y on x through 0, for each side of the condition that best parts the people."""
     size = len(wide.people)
     xx, xy = (np.bincount(wide.person[rows], (x * z)[rows], size) for z in (x, y))
@@ -156,7 +155,7 @@ def _conditions(people: pd.DataFrame, among: np.ndarray) -> Iterator[tuple[str, 
                 yield f"{quote(str(name))} {text}", side
 
 
-def _relations(wide: Parameters, changes: dict[str, str]) -> Iterator[tuple[str, str]]:
+def _relations(wide: ParameterValues, changes: dict[str, str]) -> Iterator[tuple[str, str]]:
     """Sums and products. A parameter that is measured once, as height is, counts at every visit."""
     values = {}
     for name, cells in wide.values.items():
@@ -180,7 +179,7 @@ def _relations(wide: Parameters, changes: dict[str, str]) -> Iterator[tuple[str,
             yield column.name, _completed(wide, column.name, column.derived.text)
 
 
-def _completed(wide: Parameters, name: str, formula: str) -> str:
+def _completed(wide: ParameterValues, name: str, formula: str) -> str:
     """The formula rounded or, if the total stands where items are missing, prorated."""
     real, items = wide.values[name], parse(formula).names
     whole = (

@@ -103,3 +103,27 @@ def test_start_stop_rows_tile_follow_up_and_keep_the_rate_ratio_and_the_frailty(
     drawn = own.status.sum().groupby(np.tile(arm, 10)).agg(["mean", "std"])
     np.testing.assert_allclose(drawn["mean"], real["mean"], rtol=0.08)
     np.testing.assert_allclose(drawn["std"], real["std"], rtol=0.15)
+
+
+def test_a_rare_parameter_is_not_named(replayed, oncology):
+    frames = {name: x for name, x in oncology(90).items() if name in ("adsl", "adtte")}
+    rare = frames["adtte"].iloc[:2].assign(PARAMCD="Aardvark")
+    result = replayed(frames | {"adtte": pd.concat([frames["adtte"], rare])}, 1)
+    assert "Aardvark" not in f"{result.spec} {result.saved}"
+
+
+def test_a_time_from_a_later_date_ends_within_follow_up(replayed, oncology):
+    adsl, rng = oncology(120)["adsl"], np.random.default_rng(0)
+    days, day = (adsl.EOSDT - adsl.TRTSDT).dt.days, np.timedelta64(1, "D")
+    response = (days * rng.random(120)).round()
+    lasted = np.minimum(rng.integers(1, 200, 120), days - response)
+    adtte = adsl[["USUBJID"]].assign(
+        PARAMCD="DOR",
+        STARTDT=adsl.TRTSDT + response * day,
+        AVAL=lasted + 1,
+        CNSR=1 * (response + lasted == days),
+    )
+    drawn = replayed({"adsl": adsl, "adtte": adtte}, 3).drawn
+    rows = drawn["adtte"].merge(drawn["adsl"], on="USUBJID")
+    assert (rows.AVAL >= 1).all()
+    assert (rows.STARTDT + (rows.AVAL - 1) * day <= rows.EOSDT).all()

@@ -53,7 +53,7 @@ def numberings(search: ColumnSearch, column: str, inputs: Sequence[str]) -> Iter
     least = int(cells.values.min())
     common = search.tally(column).common[:1] == [1]
     shift = f" {'+' if least > 1 else '-'} {abs(least - 1)}" * (least != 1 and common)
-    named = conventions.first([column], conventions.SEQUENCE) or column in stated.unique
+    named = conventions.first([column], conventions.SEQUENCE) or stated.unique == (column,)
     unique = search.tally(column).distinct == len(rows) > 20
     named = named or (unique and named_like_id(column))
     rising = unique and (np.diff(cells.values) > 0).mean() > 0.98 and not search.single

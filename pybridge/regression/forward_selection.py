@@ -19,6 +19,7 @@ from pybridge.base.matrices import descending_order, weighted_gram
 from pybridge.regression.likelihoods import Likelihood
 from pybridge.regression.stepwise import Stepwise
 from pybridge.table.design import SPIKE, Term, design, round_centres
+from pybridge.table.distinct import SCALE_POINTS
 
 PEOPLE_PER_TERM = 5
 # In a model for weights, four events per term: a closer fit would give extreme weights.
@@ -133,10 +134,15 @@ def _bent(model: Stepwise, x: np.ndarray, columns: list[int]) -> list[int]:
 
 
 def _point_masses(ordered: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The column and the value of each point mass in sorted columns."""
+    """The column and the value of each point mass in sorted columns.
+
+    A short scale's points are none. Splines fit those, and more candidates make every curve dearer.
+    """
     span = int(SPIKE * len(ordered))
     begins = ordered[: len(ordered) - span] == ordered[span:]
     begins[1:] &= ordered[1 : len(begins)] != ordered[: len(begins) - 1]
+    short = np.flatnonzero(ordered[-1] - ordered[0] < SCALE_POINTS)
+    begins[:, short[(ordered[:, short] % 1 == 0).all(axis=0)]] = False
     rows, columns = np.nonzero(begins)
     return columns, ordered[rows, columns]
 

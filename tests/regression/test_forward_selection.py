@@ -9,6 +9,7 @@ from scipy.special import expit
 
 import pybridge
 from pybridge.engines import get_engine
+from pybridge.regression.forward_selection import _point_masses
 from pybridge.regression.likelihoods import Binomial, Cox, Poisson, maximize
 from pybridge.regression.stepwise import forward_selection
 
@@ -76,3 +77,9 @@ def test_a_u_shape_is_found_among_many_predictors():
     )
     table = pybridge.fit(trial, seed=1).sample(3000, seed=1)
     assert table.y.corr(table.x3**2) == pytest.approx(frame.y.corr(frame.x3**2), abs=0.1)
+
+
+def test_a_short_scale_has_no_point_masses():
+    rating, dose = np.repeat([0.0, 1, 2, 3], 25), np.r_[np.zeros(40), np.linspace(1, 50, 60)]
+    columns, values = _point_masses(np.c_[rating, dose])
+    assert (columns.tolist(), values.tolist()) == ([1], [0])

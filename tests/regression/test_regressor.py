@@ -59,3 +59,9 @@ def test_a_randomized_treatment_keeps_the_effect_that_its_strata_could_claim(fra
         np.diff(frame.groupby("treated", observed=True).y.mean())[0]
     )
     assert found["site=c"] == pytest.approx(shift)
+
+
+def test_coefficients_are_named_whichever_term_of_an_incomplete_column_comes_first():
+    terms = Term(0, fill=2.0), Term(0, seen=True)
+    named = Regression(terms, np.array([[1.0, 3.0, 5.0]])).named([Column("v", "continuous")])
+    assert named == {"intercept": 7, "seen(v)": -1, "seen(v):v": 3}

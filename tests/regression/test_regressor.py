@@ -7,8 +7,10 @@ from scipy.optimize import root
 from scipy.special import expit
 
 from pybridge.engines import get_engine
-from pybridge.regression.regressor import Regressor
+from pybridge.regression.regressor import Regression, Regressor
 from pybridge.table.cases import Cases
+from pybridge.table.column import Column
+from pybridge.table.design import Term
 from pybridge.table.formula import formula_design, parse_formula
 from pybridge.table.plain_table import PlainTable
 

@@ -36,7 +36,7 @@ from pybridge.imputation.prepared_table import (
     rescaling,
 )
 from pybridge.table.column import Column
-from pybridge.table.spec import Label
+from pybridge.table.plain_table import collation_key
 from pybridge.table.table import Table
 
 _ORDINARY = 2.0**-6, 2.0**10  # the scales of numbers that mice takes as they are
@@ -134,13 +134,9 @@ def _coding(j: int, column: Column, seen: np.ndarray) -> ColumnCoding:
     if column.discrete:
         codes = np.flatnonzero(np.bincount(seen.astype(int))).tolist()
         if column.kind != "ordinal":
-            codes.sort(key=lambda code: _as_r_sorts(column.levels[code]))
+            codes.sort(key=lambda code: collation_key(column.levels[code]))
         return ColumnCoding(j, np.array(codes))
     return rescaling(j, seen)
-
-
-def _as_r_sorts(label: Label) -> tuple[float, str, str]:
-    return (0, label.casefold(), label.swapcase()) if isinstance(label, str) else (label, "", "")
 
 
 def _prepared(

@@ -166,6 +166,15 @@ def test_text_sorts_as_in_r():
     assert list(table.columns[0].levels) == list(r(f"levels(factor(c{tuple(labels)}))"))
 
 
+def test_a_trial_sorts_its_labels_as_a_plain_table_does():
+    rng, n = np.random.default_rng(1), 120
+    frame = pd.DataFrame({"arm": rng.choice(["a", "b"], n), "y": rng.normal(size=n).round(2)})
+    frame["age"] = pd.Series(rng.choice(["<65", "65-80", ">80"], n)).mask(rng.random(n) < 0.2)
+    trial = pybridge.Trial(frame, arm="arm", baseline=["age"], outcome="y")
+    ours, plain = (pybridge.impute(x, m=2, iterations=3, seed=1).table(1) for x in (trial, frame))
+    assert ours.age.tolist() == plain.age.tolist()
+
+
 def test_names_and_labels_stay_text_in_r(engine):
     rng, trap = np.random.default_rng(0), '"); stop("ran") # `\\\n'
     x = rng.normal(size=80)

@@ -420,3 +420,16 @@ def test_triplicates_keep_their_numbers_their_agreement_and_whole_minutes():
     assert set(visits.EGREPNUM.agg(lambda x: tuple(sorted(x)))) == {(1, 2, 3)}
     assert visits.AVAL.var().mean() ** 0.5 == pytest.approx(3, abs=1.5)
     assert not drawn.ADTM.dt.second.any()
+
+
+@pytest.mark.parametrize("unit", [0.01, 1.0])
+def test_a_slowly_drifting_value_moves_between_visits_as_much_as_the_real_one(unit):
+    rng = np.random.default_rng(0)
+    lives, (who, week) = people_of(150, rng), np.indices((150, 12)).reshape(2, -1)
+    drift = rng.normal(0, 0.15, (150, 12)).cumsum(axis=1) + rng.normal(0, 1, (150, 1))
+    y = (np.round(drift.ravel() / unit) * unit).round(2)
+    table = pd.DataFrame({"id": who, "week": week * 1.0, "y": y})[rng.random(len(y)) < 0.8]
+    spec = spec_of(t={"kind": "measures", "visit": "week", "values": ["y"]})
+    drawn = fitted({"t": table}, lives, spec).draw(people_of(1500, rng), rng)["t"]
+    real, ours = (x[x.week > 0].groupby("id").y.diff().std() for x in (table, drawn))
+    assert ours == pytest.approx(real, rel=0.15)

@@ -4,7 +4,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from pybridge.base.disclosure_policy import MIN_SUMMARY_SIZE
-from pybridge.synth.linked.measures.calibration import calibrated
+from pybridge.synth.linked.measures.calibration import calibrated, semivariance
 from pybridge.synth.linked.measures.covariance import Residuals
 from pybridge.synth.linked.measures.ranks import centred_by, latent_scores, means_by
 from pybridge.synth.linked.measures.scales import Scale
@@ -61,10 +61,10 @@ def fit_series(
     series = replace(series, terminal=_terminal(values, rows))
     spread = centred_by(changes, group)[~first & (group >= 0)]
     variance = np.mean(sds[rows.period, rows.arm[rows.person]] ** 2)
-    residuals = Residuals(
-        later, at_baseline, explained, max(1 - unknown / (variance + 1e-9), _UNRELIABLE)
-    )
-    return calibrated(series, rows.take(usable), spread, anchored, rng), residuals
+    series = calibrated(series, rows := rows.take(usable), spread, anchored, rng)
+    reliability = max(1 - unknown / (variance + 1e-9), _UNRELIABLE)
+    step = semivariance(series, rows, values[usable], rng)
+    return series, Residuals(later, at_baseline, explained, reliability, step)
 
 
 def _course(values: np.ndarray, person: np.ndarray) -> Course:

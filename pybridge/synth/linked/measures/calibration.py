@@ -4,7 +4,7 @@ import numpy as np
 from msgspec.structs import replace
 from scipy.special import ndtr
 
-from pybridge.base.disclosure_policy import MIN_CELL_SIZE
+from pybridge.base.disclosure_policy import MIN_CELL_SIZE, MIN_SUMMARY_SIZE
 from pybridge.synth.linked.measures.ranks import centred_by
 from pybridge.synth.linked.measures.series import Series, SeriesRows
 from pybridge.trial.linked.derive.cells import people_in
@@ -13,6 +13,8 @@ from pybridge.trial.linked.derive.cells import people_in
 _RATIOS = 0.75, 1.08
 _FAR = 99.0  # a score that nobody passes
 _SIMULATED = 1000  # people, at least, on whom a series is calibrated
+_STEPS, _PAIRS = 30, 4000  # between visits: the fewest real ones, and the most that are simulated
+_SEMIVARIANCES = np.array([0.02, 0.1, 0.35, 1.0])
 
 
 def calibrated(
@@ -38,6 +40,36 @@ def calibrated(
             scores = series.scores(rows, *noise)[0]
     scores = series.scores(rows, *noise)[0]
     return series.shifted(series.shifts(scores[later], group[later], before[person[later]]))
+
+
+def semivariance(
+    series: Series, rows: SeriesRows, values: np.ndarray, rng: np.random.Generator
+) -> float:
+    """That of successive residuals at which values move between visits as much as the real ones.
+
+    It is found by simulation, on the values' ranks. The real residuals' own would be too great, as
+    they also undo the steps of the fitted means. NaN if there are too few steps.
+    """
+
+    def steps(rows: SeriesRows) -> np.ndarray:
+        later = rows.period != series.baseline
+        return np.flatnonzero((np.diff(rows.person) == 0) & later[:-1] & later[1:])
+
+    if len(real := steps(rows)) < _STEPS or len(np.unique(rows.person[real])) < MIN_SUMMARY_SIZE:
+        return np.nan
+    levels, which, counts = np.unique(values, return_inverse=True, return_counts=True)
+    ranks = np.cumsum(counts) - counts / 2
+    rows, (noise, *at_baseline) = _copies(series, rows, rng)
+    means, k = series.scores(rows, 0 * noise, *at_baseline)[0], steps(rows)
+    sds, k = series.sds[rows.period, rows.arm[rows.person]], k[:: -(-len(k) // _PAIRS)]
+
+    def rank(k: np.ndarray, residuals: np.ndarray) -> np.ndarray:
+        return np.interp(series.scale(means[k] + sds[k] * residuals), levels, ranks)
+
+    before, kept = rank(k, noise[k]), 1 - _SEMIVARIANCES
+    after = [rank(k + 1, r * noise[k] + np.sqrt(1 - r * r) * noise[k + 1]) for r in kept]
+    moves = np.maximum.accumulate(np.mean((after - before) ** 2, axis=1))
+    return float(np.interp(np.mean(np.diff(ranks[which])[real] ** 2), moves, _SEMIVARIANCES))
 
 
 def with_label_shares(

@@ -16,11 +16,8 @@ from pybridge.base.matrices import centred, with_eigenvalues_within
 
 _RATES = np.array([0.0, 1.0, np.inf])  # at which the three parts fade
 _SWEEPS = 15
-_STEPS = 30  # successive differences, at least, for their variance to be matched
-_FLOOR, _EXPLAINED = (
-    0.2,
-    0.4,
-)  # of the baselines' eigenvalues; the most that they tell of a residual
+_FLOOR = 0.2  # of the eigenvalues of the baselines' correlations
+_EXPLAINED = 0.4  # the most that the baselines tell of a residual's variance
 _PEOPLE_PER_FACTOR = 5
 
 
@@ -31,6 +28,7 @@ class Residuals(NamedTuple):
     baseline: np.ndarray  # by person
     indices: np.ndarray  # two rows: what the person's row explains of each, in the same units
     reliability: float  # the share of their variance that is not from breaking ties
+    semivariance: float  # that successive ones are to have; NaN if it is not known
 
 
 class Factors(Document):
@@ -65,7 +63,8 @@ class Covariance(Document):
 
 def fit_covariance(residuals: list[Residuals], person: np.ndarray, clock: np.ndarray) -> Covariance:
     """The covariance of these series, corrected for the attenuation that ties cause."""
-    later, baselines, indices, reliability = (np.array(x).T for x in zip(*residuals, strict=True))
+    fields = (np.array(x).T for x in zip(*residuals, strict=True))
+    later, baselines, indices, reliability, steps = fields
     series, seen, later = later.shape[1], 1.0 - np.isnan(later), np.nan_to_num(later)
     restored = 1 / np.outer(reliability, reliability)
     np.fill_diagonal(restored, 1)
@@ -94,7 +93,7 @@ def fit_covariance(residuals: list[Residuals], person: np.ndarray, clock: np.nda
     parts *= enough[:series, :series]
     parts[-1] += np.diag(np.einsum("kjj->j", parts) < 1e-9)
     parts /= np.outer(*[np.sqrt(np.einsum("kjj->j", parts))] * 2)
-    parts[1:] = _with_steps_kept(parts[1:], later, seen, person, clock)
+    parts = _with_steps_kept(parts, steps, seen, person, clock)
     whole[:series, :series] = parts[0]
     rank = max(len(np.unique(person)) // _PEOPLE_PER_FACTOR, 1)
     ranks = rank, rank, max(rank, len(person) // (2 * _PEOPLE_PER_FACTOR))
@@ -102,21 +101,23 @@ def fit_covariance(residuals: list[Residuals], person: np.ndarray, clock: np.nda
 
 
 def _with_steps_kept(
-    parts: np.ndarray, later: np.ndarray, seen: np.ndarray, person: np.ndarray, clock: np.ndarray
+    parts: np.ndarray, steps: np.ndarray, seen: np.ndarray, person: np.ndarray, clock: np.ndarray
 ) -> np.ndarray:
-    """The serial part and the noise, which share their variance as successive differences ask.
+    """The parts, with each series' variance shared so that it has its semivariance of `steps`.
 
-    Least squares follows the many distant pairs, but users look at the steps between visits.
+    Least squares follows the many distant pairs, but users look at the steps between visits. The
+    serial part trades with the noise first, and with the person's effect once no noise is left.
     """
     old = np.einsum("kjj->kj", parts).clip(0)
     new = old.copy()
-    for j, (serial, noise) in enumerate(old.T):
-        rows = np.flatnonzero(seen[:, j])
-        if (same := np.diff(person[rows]) == 0).sum() >= _STEPS:
-            kept = np.exp(-np.abs(np.diff(clock[rows]))[same]).mean()
-            semivariance = np.mean(np.diff(later[rows, j])[same] ** 2) / 2
-            serial = np.clip((serial + noise - semivariance) / max(kept, 0.1), 0, serial + noise)
-            new[:, j] = serial, old[:, j].sum() - serial
+    for j in np.flatnonzero(~np.isnan(steps)):
+        rows, within = np.flatnonzero(seen[:, j]), old[1:, j].sum()
+        lags = np.abs(np.diff(clock[rows]))[np.diff(person[rows]) == 0]
+        kept = np.clip(np.exp(-lags).mean(), 0.1, 0.99)
+        lasting = np.clip(within - steps[j] / (1 - kept), 0, within / 2)
+        serial = np.clip((within - steps[j]) / kept, 0, within - lasting)
+        new[:, j] = old[0, j] + lasting, serial, within - lasting - serial
+    new = new.clip(0)
     scales = np.sqrt(np.minimum(new / old.clip(1e-9), 2))
     parts = parts * scales[:, :, None] * scales[:, None]
     parts[:, range(len(old.T)), range(len(old.T))] = new

@@ -24,9 +24,7 @@ class Records:
     person: np.ndarray
     series: np.ndarray
     features: dict[str, np.ndarray]
-    chained: bool = (
-        False  # the first row of a series depends on the last of the person's one before
-    )
+    chained: bool = False  # a series' first row depends on the last of the person's one before
 
     def __len__(self) -> int:
         return len(self.person)

@@ -135,10 +135,8 @@ class IntervalsModel(Document, tag="start-stop"):
         rows = pd.DataFrame({"person": person, "stop": stop}).drop_duplicates()
         person, stop = (x.to_numpy() for _, x in rows.sort_values(list(rows)).items())
         start = np.where(np.diff(person, prepend=-1), entry[person], np.roll(stop, 1))
-        zero, records = (
-            lives.start[person],
-            _rows(person, lives, self.carriers.draw(lives, lives.follow_up, rng)),
-        )
+        zero = lives.start[person]
+        records = _rows(person, lives, self.carriers.draw(lives, lives.follow_up, rng))
         clocks = {
             name: Cells(values + zero, "date").array() if self.dated else values
             for name, values in ((self.start, start), (self.end, stop))

@@ -127,10 +127,8 @@ class EventsModel(Document, tag="events"):
         window = at_risk(self.until, lives.people, lives.start, lives.follow_up)
         window = window if self.horizon is None else np.minimum(window, self.horizon)
         flags = self.carriers.draw(lives, window, rng)
-        lives, needed = (
-            _knowing(lives, flags[list(self.carriers.some)]),
-            self.carriers.needed(flags),
-        )
+        lives = _knowing(lives, flags[list(self.carriers.some)])
+        needed = self.carriers.needed(flags)
         has = self.occurrence.draw(lives, self.episodes.exposure(window, classes), needed, rng)
         for link, concerned in zip(links, flags, strict=True):
             has[~concerned & (link.only and not link.column)] = False

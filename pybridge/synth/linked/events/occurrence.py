@@ -117,11 +117,8 @@ class Occurrence(Document):
         needed: np.ndarray,
     ) -> np.ndarray:
         """Who has which. Someone who is `needed` to have one gets the term that came nearest."""
-        classes, immune, shared = (
-            list(self.classes),
-            frailties[:, :1] * ~needed[:, None],
-            frailties[:, 1:],
-        )
+        classes = list(self.classes)
+        immune, shared = frailties[:, :1] * ~needed[:, None], frailties[:, 1:]
         z = (
             np.sqrt(1 - shared)[:, classes] * noise[0]
             + (np.sqrt(shared) * noise[1][:, 1:])[:, classes]

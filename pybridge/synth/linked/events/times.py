@@ -25,7 +25,7 @@ from pybridge.synth.linked.events.columns import (
     empty_notes,
     fit_attributes,
 )
-from pybridge.synth.linked.events.numbers import MOST_DECIMALS
+from pybridge.synth.linked.events.numbers import MOST_DECIMALS, Numbers
 from pybridge.synth.linked.lives import Lives
 from pybridge.synth.stages.cause_specific import CauseSpecificHazards
 from pybridge.synth.stages.inputs import StageInputs
@@ -50,6 +50,7 @@ from pybridge.trial.schema import Layout, Schema, Variable
 
 CENSORED, EVENT, REACHED = range(3)  # how a time ends: before its bound, or at it
 _CERTAIN = 3  # beside the ties of `Hazards._table`: the spec says that the person has the event
+_SUMMARIZED = 3  # parameters
 Drawn = dict[str, Outcomes]
 
 
@@ -103,9 +104,8 @@ class Hazards(Document):
                 fixed[k] = bool(yes >= MIN_CELL_SIZE)
         if (varies := reached & ~np.isin(tie, [*fixed, _CERTAIN])).any():
             y = 1.0 * event[varies]
-            at_bound = regressor.fit(cases.where(varies), lambda _: y, known, "binomial", ("", ""))[
-                0
-            ]
+            fit = regressor.fit(cases.where(varies), lambda _: y, known, "binomial", ("", ""))
+            at_bound = fit[0]
         never = bool(np.sum(~reached & (tie == _CERTAIN)) < MIN_CELL_SIZE)
         return replace(model, early=early, fixed=fixed, at_bound=at_bound, never_early=never)
 
@@ -169,6 +169,7 @@ class TimesModel(Document, tag="times"):
     notes: tuple[Note, ...]
     # Dates from which a time runs, as a response's duration does; and 1 if it counts their own day.
     origins: dict[str, int] = {}  # noqa: RUF012
+    margins: dict[str, Numbers] = {}  # noqa: RUF012  of modelled times, for `summaries`
 
     def draw(self, lives: Lives, rng: np.random.Generator, tables: Tables) -> pd.DataFrame:
         """The source table of these people, given their completed `tables` of events."""
@@ -211,11 +212,18 @@ class TimesModel(Document, tag="times"):
         return pd.DataFrame(columns)
 
     def summaries(self, rows: pd.DataFrame, lives: Lives) -> pd.DataFrame:
-        """Whether each person had the event, for the first three parameters."""
+        """For the first parameters, who had the event and, if it is modelled, the time's rank.
+
+        So visits can stop at progression.
+        """
         found = outcomes_of(rows, self.stated, self.id, lives.start)
-        nobody = np.zeros(len(lives.arm))
-        events = {x: found[x].event + nobody if x in found else nobody for x in self.labels}
-        return pd.DataFrame(dict(list(events.items())[:3]), range(len(nobody)))
+        nobody, columns = np.zeros(len(lives.arm)), {}
+        for name in list(self.labels)[:_SUMMARIZED]:
+            own = found.get(name, Outcomes(nobody + np.nan, nobody, nobody))
+            columns[name] = own.event + nobody
+            if margin := self.margins.get(name):
+                columns[f"{name} time"] = np.nan_to_num(3.5 * margin.share(own.time) - 1.75)
+        return pd.DataFrame(columns, range(len(nobody)))
 
 
 def fit_times(
@@ -252,7 +260,13 @@ def fit_times(
     labels = labels if stated.parameter else dict.fromkeys(labels, "")
     notes += empty_notes(name, attributes)
     origins = dict(_origins(rows, stated, lives, records.person))
-    parts = labels, hazards, present, attributes, tuple(notes), origins
+    margins = {
+        x: margin
+        for x in hazards
+        for who in [np.flatnonzero(~np.isnan(real[x].time))]
+        if (margin := Numbers.fit(real[x].time[who], who))
+    }
+    parts = labels, hazards, present, attributes, tuple(notes), origins, margins
     return TimesModel(spec.id, structure, kinds, *parts)
 
 

@@ -124,10 +124,8 @@ class Recurrence(Document):
         many = dataclasses.replace(
             lives, arm=lives.arm[people], predictors=lives.predictors.iloc[people]
         )
-        real, enough = (
-            np.bincount(lives.arm, counts),
-            np.bincount(lives.arm, counts > 0) >= MIN_CELL_SIZE,
-        )
+        real = np.bincount(lives.arm, counts)
+        enough = np.bincount(lives.arm, counts > 0) >= MIN_CELL_SIZE
         for _ in range(4):
             which = model.draw(
                 np.zeros(len(left)), copies, term, left, many, np.random.default_rng(0)

@@ -1,6 +1,7 @@
 """Classification trees (Breiman et al. 1984) that release no cell of under three people.
 
 Written by hand, as scikit-learn's count rows and not people, and cannot be stored as JSON.
+These split weighted rows by one level of a label; those of `measures` split at a threshold.
 """
 
 from collections.abc import Iterator, Mapping

@@ -45,13 +45,16 @@ def draft_events(tables: Tables, spec: LinkedSpec) -> LinkedSpec:
 
 
 def _without_other_clocks(stated: Events, rows: pd.DataFrame, length: np.ndarray) -> Events:
-    """Numbers that mostly lie beyond follow-up, such as years of onset, are plainly modelled."""
-    clocks = tuple(filter(None, (stated.start, stated.end)))
-    if stated.event or not clocks or (first := rows[clocks[0]]).dtype != float:
-        return stated
-    if np.sum(first > length) <= first.count() / 2:
-        return stated
-    return replace(stated, start=None, end=None, modelled=(*clocks, *stated.modelled))
+    """Labels, and numbers mostly beyond follow-up, such as years of onset, are plainly modelled."""
+
+    def other(cells: pd.Series) -> bool:
+        late = cells.dtype == float and np.sum(cells > length) > cells.count() / 2
+        return bool(late or (cells.dtype.kind == "O" and cells.count()))
+
+    start, end = (None if x and other(rows[x]) else x for x in (stated.start, stated.end))
+    moved = [x for x in (stated.start, stated.end) if x and x not in (start, end)]
+    plain = replace(stated, start=start, end=end, modelled=(*moved, *stated.modelled))
+    return stated if stated.event else plain
 
 
 def _until(

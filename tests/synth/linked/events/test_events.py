@@ -211,7 +211,8 @@ def test_a_whole_trial_with_several_tables_of_events_breaks_no_link(oncology):
     assert [rule.rule for rule in rules if len(rule.broken)] == []
 
 
-def test_years_of_onset_are_not_taken_for_days_of_follow_up(replayed, oncology):
-    frames = only(oncology(90), "adsl", "admh")
+@pytest.mark.parametrize("people", [40, 90])
+def test_years_of_onset_are_not_taken_for_days_of_follow_up(replayed, oncology, people):
+    frames = only(oncology(people), "adsl", "admh")
     frames["admh"]["MHSTDTC"] = np.random.default_rng(0).integers(1990, 2019, len(frames["admh"]))
-    assert replayed(frames, 1).drawn["admh"].MHSTDTC.between(1985, 2022).all()
+    assert replayed(frames, 1).drawn["admh"].MHSTDTC.astype(float).between(1985, 2022).all()

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from msgspec.structs import replace
 
+import pybridge
 from pybridge.base.errors import InputError
 from pybridge.regression.likelihoods import Cox, maximize
 from pybridge.trial.linked.simulated import simulated_trial
@@ -127,3 +128,24 @@ def test_a_time_from_a_later_date_ends_within_follow_up(replayed, oncology):
     rows = drawn["adtte"].merge(drawn["adsl"], on="USUBJID")
     assert (rows.AVAL >= 1).all()
     assert (rows.STARTDT + (rows.AVAL - 1) * day <= rows.EOSDT).all()
+
+
+def test_scans_stop_at_a_modelled_time_of_progression(oncology):
+    frames = {name: x for name, x in oncology(160).items() if name in ("adsl", "adtte")}
+    adsl = frames["adsl"] = frames["adsl"].drop(columns=["TRTEDT", "DCTREAS"])
+    months = frames["adtte"].query("PARAMCD == 'PFS'").AVAL.to_numpy()
+    who, k = np.nonzero(42 * np.arange(17) <= months[:, None] * 30.4375)
+    frames["adtr"] = (
+        adsl[["USUBJID"]]
+        .iloc[who]
+        .assign(
+            PARAMCD="SUMDIAM",
+            AVISITN=k,
+            ADT=adsl.TRTSDT.to_numpy()[who] + k * np.timedelta64(42, "D"),
+            AVAL=np.random.default_rng(0).normal(60, 9, len(k)).round(),
+        )
+    )
+    drawn = pybridge.fit(pybridge.init(frames).trial, seed=1).sample(400, seed=1)
+    days = drawn["adtte"].query("PARAMCD == 'PFS'").set_index("USUBJID").AVAL * 30.4375
+    gaps = days - 42 * drawn["adtr"].groupby("USUBJID").AVISITN.max()
+    assert gaps.between(-2, 44).mean() > 0.75

@@ -183,7 +183,8 @@ def _shifted_effects(
         if (choose_estimator(context)[0], method) == (MMRM, "mar"):
             context.note(
                 "the MMRM imputes nothing, so its tipping point is that of imputation under mar, "
-                "whose variance and p-value differ slightly"
+                "with that method's variance. Compare its p-value at δ = 0 with the MMRM's: if it "
+                "is larger, as it can be in a small trial, the conclusion tips sooner"
             )
         return (
             lambda *point: tuple(

@@ -16,7 +16,7 @@ from pybridge.analysis.longitudinal.tables import strategies
 from pybridge.analysis.missing_data import NON_RESPONDER
 from pybridge.analysis.tipping import TippingCurve
 from pybridge.base.errors import listing
-from pybridge.base.words import some
+from pybridge.base.words import p_value, some
 from pybridge.trial.estimand import NO_ESTIMAND
 from pybridge.trial.rows import derivation_column
 from pybridge.trial.spec import several
@@ -175,8 +175,10 @@ def tipping_lines(curve: TippingCurve, alpha: float) -> Iterator[str]:
     for k, at_zero in enumerate(curve.estimates[0, 0]):
         if np.isnan(at_zero.p):
             continue
-        state = conclusion(at_zero, alpha)
+        state = f"{conclusion(at_zero, alpha)} at δ = 0"
+        if not at_zero.margin:
+            state += f" (p {p_value(at_zero.p)})"
         for path in curve.paths():
             found = ", and ".join(curve.changes(path, k, alpha))
             change = f"changes {found}" if found else "holds over the whole range"
-            yield f"Arm {at_zero.arm} is {state} at δ = 0. Shifting {path}, that {change}."
+            yield f"Arm {at_zero.arm} is {state}. Shifting {path}, that {change}."

@@ -19,6 +19,7 @@ from pybridge.diagnostics.explanation import (
     Explanation,
     explain,
     little_in_words,
+    undiagnosed_in_words,
 )
 from pybridge.diagnostics.graph import GraphEdge, auxiliary_correlations, missingness_edges
 from pybridge.diagnostics.little import LittleTest
@@ -188,12 +189,14 @@ class Diagnosis(Result):
         if not self.columns:
             return
         yield ["Key", key(self._clusters)]
-        shown = prominent_clusters(self._clusters)
+        diagnosed = [cluster for cluster in self._clusters if not cluster[0].reason]
+        shown = prominent_clusters(diagnosed)
         for first, *alike in shown:
             finding, reasons, _, advice = explain(first, self.trial.schema.randomized, alike)
             yield [finding, *reasons, advice]
-        if len(shown) < len(self._clusters):
-            yield ["The page (--out) and the JSON also explain the columns with fewer gaps."]
+        if len(shown) < len(diagnosed):
+            yield ["The page (--out) and the JSON also explain the other columns."]
+        yield from undiagnosed_in_words(self.columns.values(), self.trial.schema.randomized)
         yield ["What cannot be known", MAR_IS_UNTESTABLE]
 
     def _row(self, column: ColumnDiagnosis) -> dict[str, Any]:

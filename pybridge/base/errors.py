@@ -82,7 +82,7 @@ def suggest(name: object, known: Iterable[object]) -> str:
     close = difflib.get_close_matches(str(name).casefold(), choices, n=1, cutoff=0.7)
     if close:
         return f"Did you mean {str(choices[close[0]])!r}?"
-    return f"Choose from {listing(choices.values(), most=20)}."
+    return f"Choose from {listing(choices.values(), most=30)}."
 
 
 def choose(what: str, name: str, known: Mapping[str, T]) -> T:

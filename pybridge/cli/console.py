@@ -43,7 +43,8 @@ class Console:
     def wrote(self, *paths: Path | None) -> None:
         """Name the files that were written, if any."""
         if any(paths):
-            self.say(f"Wrote {' and '.join(str(path) for path in paths if path)}")
+            *others, last = (str(path) for path in paths if path)
+            self.say(f"Wrote {', '.join(others)} and {last}" if others else f"Wrote {last}")
 
     def trial(self, data: Path, spec: Path | None) -> "Trial":
         """Read a trial, and say what was decided in reading it."""

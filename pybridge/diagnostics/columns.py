@@ -130,7 +130,7 @@ def _too_few(column: ColumnDiagnosis) -> str:
     if column.missing < MIN_SUMMARY_SIZE:
         return f"under {MIN_SUMMARY_SIZE} people have a gap"
     if column.compared[0] < MIN_SUMMARY_SIZE:
-        return f"all but under {MIN_SUMMARY_SIZE} of its gaps continue those of the visit before"
+        return f"under {MIN_SUMMARY_SIZE} people with a gap were seen at the visit before"
     return f"under {MIN_SUMMARY_SIZE} of the people compared have a value"
 
 

@@ -1,11 +1,11 @@
 """A column's diagnosis in plain words: what it resembles, why, and what to do."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from pybridge.base.errors import listing
-from pybridge.base.words import p_value
+from pybridge.base.words import p_value, some
 from pybridge.diagnostics.columns import ColumnDiagnosis
 from pybridge.diagnostics.little import LittleTest
 from pybridge.diagnostics.mechanism import TEST_LEVEL
@@ -52,6 +52,19 @@ def explain(
     return Explanation(f"{column.variable.name} {finding}.", reasons, *_advice(column, randomized))
 
 
+def undiagnosed_in_words(
+    columns: Iterable[ColumnDiagnosis], randomized: bool
+) -> Iterator[list[str]]:
+    """The columns that have no verdict: a paragraph for each reason, with its advice."""
+    names: dict[tuple[str, str], list[str]] = {}
+    for column in columns:
+        if column.reason:
+            _, advice = _advice(column, randomized)
+            names.setdefault((column.reason, advice), []).append(column.variable.name)
+    for (reason, advice), alike in names.items():
+        yield [f"{some(alike, 12)} {RESEMBLES['undetermined']}: {reason}.", advice]
+
+
 def little_in_words(test: LittleTest) -> str:
     """Little's test in one line."""
     if test.reason:
@@ -81,7 +94,8 @@ def _reasons(column: ColumnDiagnosis) -> Iterator[str]:
     if column.auc > _NEARLY_DETERMINED:
         best = next(iter(column.importance))
         yield f"The gaps are nearly determined, most by {best} (AUC {column.auc:.2f}). " + (
-            "Check that it applies to everyone: a value that cannot exist is not missing."
+            f"Check that {column.variable.name} could have been measured in these people: a "
+            "value that cannot exist is not missing."
             if best in mechanism.strongest
             else "That suggests a monotone pattern, in which one gap brings another."
         )

@@ -154,7 +154,7 @@ class Regressor:
         found = dict.fromkeys(
             f"an interaction of {columns[a].name} with {columns[b[0]].name}"
             if b
-            else f"a curve in {columns[a].name}"
+            else f"a nonlinear effect of {columns[a].name}"
             for a, *b in pairs
         )
         if found:

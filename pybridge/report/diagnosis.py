@@ -92,7 +92,7 @@ def _findings(clusters: list[list[ColumnDiagnosis]], randomized: bool) -> list[B
         blocks.append(Folded("Every column apart", [TableBlock(overview(every), labels=2)]))
     blocks += [callouts.pop(first.variable.name) for first, *_ in prominent_clusters(clusters)]
     if callouts:
-        blocks.append(Folded("The columns with fewer gaps", list(callouts.values())))
+        blocks.append(Folded("The other columns", list(callouts.values())))
     return [*blocks, Callout("What cannot be known", "plain", MAR_IS_UNTESTABLE)]
 
 

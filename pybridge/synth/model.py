@@ -339,7 +339,7 @@ class Model(Result):
         rows = [
             (
                 v.name,
-                v.role,
+                v.stated_role,
                 v.kind,
                 how.get(j, "computed" if v.derived else "empty"),
                 j in incomplete,

@@ -91,9 +91,14 @@ def means_yes(label: Label) -> bool:
     return re.sub(r"^\d+[\W_]+(?=[a-z])", "", key(label)) in _YES
 
 
+def is_control(arm: Label) -> bool:
+    """Whether an arm is called placebo, control or the like."""
+    return bool(_CONTROL.search(key(arm)))
+
+
 def likely_control(arms: Sequence[Label]) -> int:
     """The arm that is called placebo, control or the like, or else the first."""
-    return next((k for k, arm in enumerate(arms) if _CONTROL.search(key(arm))), 0)
+    return next((k for k, arm in enumerate(arms) if is_control(arm)), 0)
 
 
 def visit_time(label: Label) -> tuple[str, float] | None:

@@ -1,5 +1,6 @@
 """Tables in and out of files."""
 
+import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from itertools import chain
@@ -70,10 +71,11 @@ def spec_beside(data: Path) -> Path:
 def required_spec(data: Path) -> Path:
     """The default spec, which must exist."""
     if not (spec := spec_beside(data)).exists():
-        arm = "" if data.is_dir() else " --arm COLUMN"
+        arm = [] if data.is_dir() else ["--arm", "COLUMN"]
+        command = shlex.join(["pybridge", "init", str(data), *arm, "--out", str(spec)])
         raise InputError(
             f"{data} has no spec {spec.name} beside it. Name one with --spec, or "
-            f"draft one: pybridge init {data}{arm} --out {spec}"
+            f"draft one: {command}"
         )
     return spec
 

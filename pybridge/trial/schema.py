@@ -51,6 +51,11 @@ class Variable(Column, kw_only=True):
         return self.column
 
     @property
+    def stated_role(self) -> str:
+        """The role as a spec names it, which tells a secondary outcome from a visit."""
+        return "secondary" if self.role == "visit" and self.visit is None else self.role
+
+    @property
     def saturated(self) -> bool:
         """Every arm has its own effect, however many there are and whatever their order."""
         return self.role == "arm"

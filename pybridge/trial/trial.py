@@ -323,10 +323,7 @@ class Trial(Result):
         return pd.DataFrame(
             {
                 "variable": self.schema.names,
-                "role": [
-                    "secondary" if v.role == "visit" and v.visit is None else v.role
-                    for v in variables
-                ],
+                "role": [variable.stated_role for variable in variables],
                 "type": [variable.kind for variable in variables],
                 "levels": pd.array([len(v.levels) or None for v in variables], "Int64"),
                 "missing": self.missing.mean(axis=0),

@@ -218,3 +218,11 @@ def test_the_command_prints_full_precision_and_writes_the_page(run, tmp_path):
     assert "What cannot be known" in page.read_text(encoding="utf-8")
     for wrong in (("--out", data), ("--out", tmp_path / "gaps.txt"), ("--trees", 0)):
         assert run("diagnose", data, *wrong).code == 2
+
+
+def test_columns_without_a_verdict_share_a_paragraph():
+    frame = table(100)
+    frame.loc[1, "a"] = frame.loc[2, "b"] = frame.loc[3, "c"] = np.nan
+    printed = str(diagnosed(frame))
+    assert printed.count("cannot be diagnosed") == 1
+    assert "a, b, c cannot be diagnosed: under 5 people have a gap." in printed

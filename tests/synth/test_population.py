@@ -147,7 +147,7 @@ def test_a_curve_and_an_interaction_are_found_unasked(rng, kind):
     for term in ("x ** 2", "w * (arm - 0.5)"):
         links = [t.y.corr(t.eval(term)) for t in (table, synthetic)]
         assert links[1] == pytest.approx(links[0], abs=0.05), term
-    assert "a curve in x" in str(model) and "an interaction of w with arm" in str(model)
+    assert "a nonlinear effect of x" in str(model) and "an interaction of w with arm" in str(model)
 
 
 def test_an_unequal_variance_is_found_unasked(rng):

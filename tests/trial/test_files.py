@@ -1,5 +1,7 @@
 """Every format in and out, and files as people save them."""
 
+import shlex
+
 import numpy as np
 import openpyxl
 import pandas as pd
@@ -172,3 +174,12 @@ def test_value_and_variable_labels_are_kept(tmp_path, suffix):
     assert b"77" not in to_json(trial.schema.variables[0].keeping(np.array([0, 1])))
     coded = read_trial(path, parse_spec(keys | {"missing_codes": [77]}))
     assert coded.schema.variables[0].levels == ("b", "a")
+
+
+def test_the_suggested_command_can_be_pasted_into_a_shell(tmp_path):
+    data = tmp_path / "my trial.csv"
+    data.write_text(CLEAN, encoding="utf-8")
+    with pytest.raises(InputError) as refusal:
+        read_trial(data)
+    words = shlex.split(str(refusal.value).partition("draft one: ")[2])
+    assert (words[2], words[-1]) == (str(data), str(data.with_suffix(".toml")))

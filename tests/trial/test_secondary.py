@@ -72,3 +72,10 @@ def test_a_constant_that_varies_is_refused_and_a_rare_one_is_not_kept(long):
     table = pd.concat([table, table[3:4].assign(week=12, label="Secret")], ignore_index=True)
     trial = Trial(table, keys | {"long": {"visit": "week", "schedule": [4, 8, 12]}})
     assert "Secret" not in repr(trial.schema)
+
+
+def test_a_model_names_the_roles_as_its_trial_does(cancer):
+    trial = Trial(cancer, arm="arm", baseline=["age"], secondary=["pfs_days"], outcome="os_days")
+    roles = pybridge.fit(trial, seed=1).to_frame().set_index("variable").role
+    assert roles["pfs_days"] == "secondary"
+    assert list(roles) == list(trial.summary().role)

@@ -1,3 +1,4 @@
+import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -52,4 +53,5 @@ def command(
         console.say("Stopped. Finished replicates are saved: run the same command to resume.")
         raise
     console.show(result, out=result.folder, seed=result.results.manifest.seed, ran=result.ran)
-    console.say(f"Results are in {result.folder}. Summarize them with: pybridge report {out}")
+    command = shlex.join(["pybridge", "report", str(out)])
+    console.say(f"Results are in {result.folder}. Summarize them with: {command}")

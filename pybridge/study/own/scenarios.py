@@ -226,7 +226,10 @@ class _ScenarioBuilder:
             table is None
             or (table.missing if isinstance(table, Trial) else table.isna().values).any()
         ):
-            raise InputError("Give `truth`. Only a table without missing values supplies its own.")
+            raise InputError(
+                "Give `truth`, the value that the methods should find. It can be left out only if "
+                "`source` is one table without missing values, whose own estimate is then used."
+            )
         (analysis,) = self._steps("truth", [])
         found = analysis(table, 0, steps.StepContext(table, get_engine("python")))
         if not isinstance(found, dict):

@@ -7,7 +7,7 @@ import pandas as pd
 
 from pybridge.base.errors import InputError, listing, refuse
 from pybridge.table.cleaning import levels_of
-from pybridge.table.labels import likely_control
+from pybridge.table.labels import is_control, likely_control
 from pybridge.table.size_limits import check_limit, check_shape
 from pybridge.trial.draft import column_types, design, roles
 from pybridge.trial.draft.draft_spec import DraftSpec
@@ -35,8 +35,9 @@ def draft(table: pd.DataFrame, given: dict[str, Any]) -> tuple[DraftSpec, Trial 
     design.find_groups(plan)
     design.guess_cluster(plan)
     if arms := plan.shared_labels(plan.arm):
-        why = f"the arms are {', '.join(map(str, arms))}"
-        plan.guess("control", arms[likely_control(arms)], why)
+        control = arms[likely_control(arms)]
+        why = "by its name, among" if is_control(control) else "merely the first of"
+        plan.guess("control", control, f"{why} the arms {', '.join(map(str, arms))}")
     drop_identifiers(plan, [name for name in _stated(plan) if name != plan.keys.get("cluster")])
     if (cluster := plan.keys.get("cluster")) in plan.left_out:
         plan.left_out[cluster] += ". It fixes the arm: if it is safe, name it as `cluster`"

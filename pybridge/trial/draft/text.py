@@ -15,8 +15,8 @@ _SECTIONS = {
     "filter": "Only the rows with these values are read.",
     "long": "One row per person and visit. A visit without a row was missed.",
     "derived": "Computed, not modelled. To remove a rule for good, also set find_rules = false.",
-    "columns": "All guessed from the values. Add the `max` of a scale. Types: continuous, count,\n"
-    "binary, categorical, ordinal, date, time.",
+    "columns": "All guessed from the values. Add the `min` and `max` of a scale, or of an entry\n"
+    "criterion such as age. Types: continuous, count, binary, categorical, ordinal, date, time.",
 }
 _SLIPPING = (
     "Found too, with a few slips. Synthetic and imputed values keep these rules unless you set\n"

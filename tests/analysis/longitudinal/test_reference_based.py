@@ -7,6 +7,7 @@ from pytest import approx
 
 import pybridge
 from pybridge.base.errors import InputError, MethodError
+from pybridge.base.words import p_value
 
 VISITS = ["y1", "y2", "y3", "y4"]
 EVENTS = [{"visit": "stopped", "reason": "why"}]
@@ -333,3 +334,9 @@ def test_tipping_takes_another_repeated_column_at_its_last_visit(simulate, long)
     keys = {"m": 2, "iterations": 1, "deltas": [1], "seed": 1}
     short, full = (pybridge.estimate_effects(trial, tipping=z, **keys) for z in ("z", "z@2"))
     assert short.tipping().equals(full.tipping())
+
+
+def test_a_tipping_point_states_the_p_value_that_it_starts_from(simulate, wide):
+    found = estimate(wide(simulate(30, TWO_ARMS)), estimator="mmrm", tipping="y4", deltas=[1])
+    p = found.tipping().query("delta_control == 0 and delta == 0").p.item()
+    assert f"at δ = 0 (p {p_value(p)})" in " ".join(str(found).split())

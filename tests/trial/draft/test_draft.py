@@ -210,3 +210,16 @@ def test_a_rule_with_slips_is_kept_without_a_warning():
     assert "#   total = left + right: 1 real row breaks it" in draft.text
     synthetic = generate(Trial(table, tomllib.loads(draft.text)), seed=1)
     assert (synthetic.total == synthetic.left + synthetic.right).all()
+
+
+@pytest.mark.parametrize(
+    ("other", "line"),
+    [
+        ("sugar", 'control = "licorice"  # guess: merely the first of the arms licorice, sugar'),
+        ("placebo", 'control = "placebo"  # guess: by its name, among the arms licorice, placebo'),
+    ],
+)
+def test_the_draft_says_what_its_control_rests_on(other, line):
+    ages = np.random.default_rng(1).integers(40, 80, 40)
+    frame = pd.DataFrame({"arm": ["licorice", other] * 20, "age": ages})
+    assert line in init(frame, "arm").text

@@ -11,18 +11,20 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from pybridge.api.evaluation import FEWEST_PEOPLE, Evaluation
-from pybridge.base.errors import InputError, located
+from pybridge.base.errors import InputError, listing, located
 from pybridge.base.notes import Note
 from pybridge.base.results import records
 from pybridge.base.words import counted, percent
 from pybridge.engines.protocol import Engine
+from pybridge.metrics.linked.analyses import EVENT_KEYS
 from pybridge.metrics.linked.assessment import LinkedAssessment, assess_linked
 from pybridge.metrics.linked.reading import OtherTables, read_like
 from pybridge.metrics.provenance import InputTable, Provenance, file_source
 from pybridge.metrics.registry import SCORES
 from pybridge.privacy.suppression import is_small_cell
 from pybridge.table import formats
-from pybridge.trial.linked.folder import read_folder
+from pybridge.table.spec import FileOptions
+from pybridge.trial.linked.folder import read_file, read_folder
 from pybridge.trial.linked.spec import Tables
 from pybridge.trial.linked.trial import LinkedTrial
 
@@ -82,11 +84,11 @@ class LinkedEvaluation(Evaluation):
         Returns
         -------
         DataFrame
-            A row per `table`, `column`, `term` and `arm`, with the `real` and the `synthetic`
-            share. One that would tell of one or two people is NaN.
+            A row per `table`, `column`, the analysis's `where`, `term` and `arm`, with the `real`
+            and the `synthetic` share. One that would tell of one or two people is NaN.
         """
         counts = self._linked.event_counts
-        shares = counts[["table", "column", "term", "arm"]].copy()
+        shares = counts[EVENT_KEYS].copy()
         for side in ("real", "synthetic"):
             having, people = (counts[name].to_numpy(int) for name in (side, f"{side}_people"))
             hidden = is_small_cell(having) | is_small_cell(people - having)
@@ -115,18 +117,12 @@ def evaluate_linked(
     """`evaluate`, for linked tables."""
     if len(trial) < FEWEST_PEOPLE:
         raise InputError(f"The real trial has {len(trial)} people. Scores need {FEWEST_PEOPLE}.")
-    read, notes, sources = {}, [], trial.sources
+    read, notes, sources = {}, list[Note](), trial.sources
     files = _inputs("real", trial.sources, trial.tables)
     for what, given in {"synthetic": synthetic, "held-out": holdout}.items():
         if given is not None:
-            read[what], paths = _read(trial, what, given)
+            read[what], paths = _read(trial, what, given, notes)
             files, sources = files + _inputs(what, paths, read[what].whole), sources + paths
-            others = paths[0].parent.iterdir() if paths else ()
-            notes += [
-                Note(f"{what} folder", path.name, "the spec has no such table, so it was not read")
-                for path in sorted(others)
-                if formats.is_table(path) and path not in paths
-            ]
     metrics = [SCORES[name] for name in SCORES.bundled]
     with threadpool_limits(1):  # the products are small, and more threads only spin
         found = assess_linked(trial, read["synthetic"], read.get("held-out"), metrics, engine, seed)
@@ -134,19 +130,41 @@ def evaluate_linked(
     return LinkedEvaluation(found, seed, sources, provenance, notes)
 
 
-def _read(trial: LinkedTrial, what: str, given: Given) -> tuple[OtherTables, tuple[Path, ...]]:
+def _read(
+    trial: LinkedTrial, what: str, given: Given, notes: list[Note]
+) -> tuple[OtherTables, tuple[Path, ...]]:
     paths, source = tuple[Path, ...](), f"The {what} tables"
     if isinstance(given, str | Path):
-        source, given = str(given), read_folder(Path(given), trial.spec)
-        paths = tuple(Path(source, table.attrs["file"]) for table in given.values())
+        source, tables = str(given), read_folder(Path(given), trial.spec)
+        if what == "synthetic":  # whoever gets the folder gets these too
+            tables |= _further_tables(Path(source), tables, notes)
+        given, paths = tables, tuple(Path(source, x.attrs["file"]) for x in tables.values())
     with located(source):
         other = read_like(trial, given)
+    if what == "held-out" and (lacking := other.lacking(trial.spec)):
+        raise InputError(
+            f"{source}: {listing(lacking)} cannot be found or read. Held-out people are the "
+            "baseline of every distance and attack, so they need the real tables and columns."
+        )
     if (people := len(other.tables[trial.spec.people])) < FEWEST_PEOPLE:
         raise InputError(
             f"{source}: {counted(people, 'person has', 'people have')} an id in {trial.spec.id!r} "
             f"and an arm in {trial.spec.arm!r}. Scores need {FEWEST_PEOPLE}."
         )
     return other, paths
+
+
+def _further_tables(folder: Path, named: Tables, notes: list[Note]) -> Tables:
+    """The tables that the spec does not name, by file name. One that cannot be read is noted."""
+    files, tables = {table.attrs["file"] for table in named.values()}, {}
+    for path in sorted(folder.iterdir()):
+        if formats.is_table(path) and path.name not in files:
+            try:
+                tables[path.name] = read_file(path, FileOptions())
+            except InputError:
+                message = "the spec has no such table, and it cannot be read as one"
+                notes.append(Note("synthetic folder", path.name, message))
+    return tables
 
 
 def _inputs(role: str, paths: tuple[Path, ...], tables: Tables) -> list[InputTable]:

@@ -111,7 +111,7 @@ def _share(count: int, total: int) -> str:
 def _events(found: LinkedAssessment) -> list[Block]:
     counts, blocks = found.event_counts, list[Block]()
     counts = counts.assign(flagged=[bool(r.flag) for r in found.people.of("event_share")])
-    for (name, column), part in counts.groupby(["table", "column"], sort=False):
+    for (name, column, where), part in counts.groupby(["table", "column", "where"], sort=False):
         rows, marked = list[list[object]](), set[int]()
         for term, arms in part.groupby("term", sort=False):
             cells = arms[["real", "real_people", "synthetic", "synthetic_people"]].to_numpy()
@@ -119,7 +119,8 @@ def _events(found: LinkedAssessment) -> list[Block]:
             rows.append([term, *(_share(*one) for one in cells.reshape(-1, 2).tolist())])
         headings = [("", ""), *((arm, side) for arm in part.arm.unique() for side in SIDES)]
         frame = pd.DataFrame(rows, columns=pd.MultiIndex.from_tuples(headings))
-        caption = f"{name}: people with an event" + f", by {column}" * bool(column)
+        caption = f"{name}: people with an event" + f" where {where}" * bool(where)
+        caption += f", by {column}" * bool(column)
         blocks.append(TableBlock(frame[:_MOST_TERMS], caption, marked=marked))
         if len(rest := frame[_MOST_TERMS:]):
             table = TableBlock(rest, marked={at - _MOST_TERMS for at in marked})

@@ -30,6 +30,7 @@ from pybridge.trial.trial import Trial
 
 _RATE_MARGIN = 0.15  # of the real rate
 _FEWEST_WITH_EVENTS = 10  # real people behind a rate
+EVENT_KEYS = ["table", "column", "where", "term", "arm"]
 
 Sides = tuple[Tables, Tables]  # the real tables and the synthetic ones
 
@@ -126,20 +127,24 @@ def event_counts(
     Where one or two people have it, or lack it, the count is as if two did.
     """
     rows = []
-    for comparison in (x for x in comparisons if x.kind == "share"):
+    shares = {  # adjusted and unadjusted analyses count the same people
+        (x.table, "" if x.label is None else x.analysis.outcome, x.analysis.where or "", x.label): x
+        for x in comparisons
+        if x.kind == "share"
+    }
+    for (*about, label), comparison in shares.items():
         having = [comparison.frame(tables, spec)[OUTCOME].to_numpy() for tables in sides]
-        column = "" if comparison.label is None else comparison.analysis.outcome
-        term = "Any event" if comparison.label is None else str(comparison.label)
+        term = "Any event" if label is None else str(label)
         for arm, members in _by_arm(records):
             counts = []
             for cells, among in zip(having, members, strict=True):
                 count, total = int(cells[among].sum()), int(among.sum())
                 count = MIN_CELL_SIZE - 1 if is_small_cell(count) else count
                 count = total - MIN_CELL_SIZE + 1 if is_small_cell(total - count) else count
-                counts += [count, total]
-            rows.append((comparison.table, column, term, arm, *counts))
+                counts += [min(max(count, 0), total), total]
+            rows.append((*about, term, arm, *counts))
     sizes = ["real", "real_people", "synthetic", "synthetic_people"]
-    return pd.DataFrame(rows, columns=["table", "column", "term", "arm", *sizes])
+    return pd.DataFrame(rows, columns=[*EVENT_KEYS, *sizes])
 
 
 def event_shares(counts: pd.DataFrame) -> list[GradedScore]:
@@ -149,10 +154,10 @@ def event_shares(counts: pd.DataFrame) -> list[GradedScore]:
             "event_share",
             (x, n),
             (k, m),
-            variable=f"{table}: {term} in arm {arm}",
+            variable=f"{table}: {term}" + f" where {where}" * bool(where) + f" in arm {arm}",
             alpha=ALPHA / len(counts),
         )
-        for table, _, term, arm, x, n, k, m in counts.to_numpy().tolist()
+        for table, _, where, term, arm, x, n, k, m in counts.to_numpy().tolist()
     ]
 
 

@@ -49,7 +49,7 @@ def assess_linked(
 ) -> LinkedAssessment:
     """Score the records as one table, and add the checks that need the tables themselves."""
     spec, sides = real.spec, (real.tables, synthetic.tables)
-    records = person_records(real, [*sides, *([holdout.tables] if holdout else [])])
+    records = person_records(real, [*sides, *([holdout.tables] if holdout else [])], spec.tables)
     thin = thinned(records)
     ours, theirs, held_out = thin[0], thin[1], thin[2] if holdout else None
     links = link_checks(real, synthetic.tables)

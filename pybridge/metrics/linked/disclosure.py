@@ -14,8 +14,11 @@ from msgspec.structs import replace
 from pybridge.metrics.disclosure.copies import joint_counts, unique_hits
 from pybridge.metrics.disclosure.identifiers import reused_ids, unnamed_column
 from pybridge.metrics.disclosure.outliers import could_be_chance, recurring_extremes
+from pybridge.metrics.disclosure.record_linkage import disguised_copies
 from pybridge.metrics.linked.reading import OtherTables
+from pybridge.metrics.linked.records import person_records
 from pybridge.metrics.null_distribution import ALPHA, MARGIN, proportion_test
+from pybridge.metrics.profile import Profile
 from pybridge.metrics.score import GradedScore, grade
 from pybridge.table.cleaning import numbers_of
 from pybridge.table.labels import means_yes
@@ -27,11 +30,14 @@ from pybridge.trial.linked.trial import LinkedTrial
 _OWN_ROWS, _APART = 4, 8
 _PERSONAL = 0.5  # the share of a column's labels that are one person's, from which it is free text
 
+_Who = tuple[np.ndarray, np.ndarray]  # each row's person, in the real table and in the other
+
 
 def table_disclosure(real: LinkedTrial, other: OtherTables, seed: int) -> list[GradedScore]:
     """The scores of all tables."""
     spec, rng = real.spec, np.random.default_rng(seed)
     scores = [x for c, ids in other.ids.items() for x in reused_ids(c, ids, real.id_values[c])]
+    scores.append(_linked_people(real, other, seed))
     people = len(other.tables[spec.people])
     for column, cells in other.not_compared.items():
         scores += unnamed_column(column, cells, people)
@@ -42,8 +48,10 @@ def table_disclosure(real: LinkedTrial, other: OtherTables, seed: int) -> list[G
             continue
         who = ours[spec.id].to_numpy(), theirs[spec.id].to_numpy()
         sources = [c for c in (*stated.structure, *stated.modelled) if c not in spec.ids]
+        if sources:
+            scores.append(_copied_histories(name, ours[sources], theirs[sources], who))
         if sources and name != spec.people:
-            scores += _copies(name, ours[sources], theirs[sources], who, rng)
+            scores.append(_copied_rows(name, ours[sources], theirs[sources], who, rng))
         for column in ours.select_dtypes("category").columns.difference([*stated.copied]):
             listed = column in stated.columns and stated.columns[column].levels
             labels = ours[column].cat.categories
@@ -53,6 +61,13 @@ def table_disclosure(real: LinkedTrial, other: OtherTables, seed: int) -> list[G
         key = stated.parameter if isinstance(stated, Measures | Times) else None
         scores += _extremes(name, (ours, theirs), [c for c in numbers if c != key], key, who)
     return scores
+
+
+def _linked_people(real: LinkedTrial, other: OtherTables, seed: int) -> GradedScore:
+    """Record linkage of the people's table alone, whose columns an outsider most often knows."""
+    ours, theirs = person_records(real, (real.tables, other.tables), [real.spec.people])
+    score = disguised_copies(reference := Profile(ours), Profile(theirs, reference), seed)
+    return replace(score, metric="linked_table_rows", variable=real.spec.people, involves=())
 
 
 def _hashes(rows: pd.DataFrame, who: np.ndarray, shifted: bool) -> np.ndarray:
@@ -86,14 +101,10 @@ def _distinctive(rows: np.ndarray, who: np.ndarray, person: int) -> bool:
     return bool(len(own) - pairs.row.nunique() >= _OWN_ROWS or len(own) - nearest >= _APART)
 
 
-def _copies(
-    name: str,
-    ours: pd.DataFrame,
-    theirs: pd.DataFrame,
-    who: tuple[np.ndarray, np.ndarray],
-    rng: np.random.Generator,
-) -> Iterator[GradedScore]:
-    """Whole histories that one real person has, and single rows that one has."""
+def _copied_histories(
+    name: str, ours: pd.DataFrame, theirs: pd.DataFrame, who: _Who
+) -> GradedScore:
+    """Replicated uniques, of all of a person's rows together."""
     a, b = _hashes(ours, who[0], True), _hashes(theirs, who[1], True)
     own, new = _histories(a, who[0]), _histories(b, who[1])
     share, expected, limit = unique_hits(*joint_counts(own.array, new.array), 1, ALPHA)
@@ -101,9 +112,13 @@ def _copies(
     matched = own.index[own.isin(new) & ~own.duplicated(keep=False)]
     found = share <= limit and any(_distinctive(a, who[0], person) for person in matched[:100])
     flag = grade(found or share > limit, found or share > 2 * expected)
-    yield GradedScore("observed", "copied_histories", name, share, "", expected, limit, flag)
+    return GradedScore("observed", "copied_histories", name, share, "", expected, limit, flag)
 
-    # One random row of each person. A real row would be matched if one other person had it.
+
+def _copied_rows(
+    name: str, ours: pd.DataFrame, theirs: pd.DataFrame, who: _Who, rng: np.random.Generator
+) -> GradedScore:
+    """The same of one random row per person. A real row is matched if one other person has it."""
     a, b = _hashes(ours, who[0], False), _hashes(theirs, who[1], False)
     holders, counts = _holders(a, who[0]), []
     for rows, people, holding in ((a, who[0], 2), (b, who[1], 1)):
@@ -111,11 +126,11 @@ def _copies(
         one = pd.Series(rows[order[np.unique(people[order], return_index=True)[1]]])
         counts.append((int(one.map(holders).eq(holding).sum()), len(one)))
     score = proportion_test("copied_table_rows", *counts, variable=name, margin=2 * MARGIN)
-    yield score if score.value > score.yardstick else replace(score, flag="", limit=math.nan)
+    return score if score.value > score.yardstick else replace(score, flag="", limit=math.nan)
 
 
 def _labels(
-    subject: str, ours: pd.Series, theirs: pd.Series, who: tuple[np.ndarray, np.ndarray], tests: int
+    subject: str, ours: pd.Series, theirs: pd.Series, who: _Who, tests: int
 ) -> Iterator[GradedScore]:
     """Labels of one real person that recur: at all, and more often than in a second sample."""
     places = range(len(theirs.cat.categories))  # the real ones come first
@@ -140,7 +155,7 @@ def _extremes(
     tables: tuple[pd.DataFrame, pd.DataFrame],
     columns: list[str],
     parameter: str | None,
-    who: tuple[np.ndarray, np.ndarray],
+    who: _Who,
 ) -> Iterator[GradedScore]:
     """Per number and parameter, the extremes over all visits that recur."""
     if not columns:

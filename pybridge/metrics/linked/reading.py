@@ -10,13 +10,14 @@ from msgspec.structs import replace
 
 from pybridge.base.errors import InputError, suggest
 from pybridge.metrics.score import GradedScore, grade
+from pybridge.metrics.verdict.faults import KINDS
 from pybridge.table.cleaning import Cleaner, levels_of
 from pybridge.table.labels import matcher
 from pybridge.table.reading_log import ReadingLog
 from pybridge.table.size_limits import check_shape
 from pybridge.table.spec import ColumnSpec, ColumnType
-from pybridge.trial.linked.spec import People, Tables
-from pybridge.trial.linked.trial import LinkedTrial, person_numbers
+from pybridge.trial.linked.spec import LinkedSpec, People, Tables
+from pybridge.trial.linked.trial import LinkedTrial, people_of, person_numbers
 from pybridge.trial.rows import find_columns
 
 _TYPES: dict[str, ColumnType] = {"f": "continuous", "M": "date", "m": "time"}
@@ -32,6 +33,15 @@ class OtherTables(NamedTuple):
     not_compared: dict[str, pd.Series]  # the columns, as "table.column", that the real ones lack
     faults: list[GradedScore]  # of its layout and its keys
 
+    def lacking(self, spec: LinkedSpec) -> list[str]:
+        """The tables and columns that are missing or unreadable, less those that stay empty."""
+        empty = {f"{name}.{column}" for name, x in spec.tables.items() for column in x.empty}
+        return [
+            r.variable
+            for r in self.faults
+            if r.metric in KINDS["layout"] and r.variable not in empty
+        ]
+
 
 def read_like(real: LinkedTrial, given: Mapping[str, pd.DataFrame]) -> OtherTables:
     """The tables, of which only the people's must be there, with its id and its arm."""
@@ -46,9 +56,7 @@ def read_like(real: LinkedTrial, given: Mapping[str, pd.DataFrame]) -> OtherTabl
         (f"{name}.{column}", cells) for name in known for column, cells in known[name].items()
     )
     if source != spec.people:
-        copied = spec.tables[source].copied
-        rows = clean[source][[spec.id, *copied]].rename(columns=copied)
-        clean[spec.people] = rows.groupby(spec.id, sort=False, as_index=False).first()
+        clean[spec.people] = people_of(clean, source, spec)
     for column in spec.ids:
         if held := [table[column] for table in clean.values() if column in table]:
             other.ids[column] = pd.Series(np.concatenate(held))

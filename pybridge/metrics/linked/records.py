@@ -4,7 +4,7 @@ People are independent and rows are not, so every test is of people. A record ha
 each parameter at each visit, each time to an event, and counts of their events.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -39,10 +39,10 @@ class _Part(NamedTuple):
     coded: bool = False  # whether a few whole numbers are levels
 
 
-def person_records(real: LinkedTrial, sides: Sequence[Tables]) -> list[Trial]:
-    """A trial for each set of tables, in one encoding. The real tables come first."""
+def person_records(real: LinkedTrial, sides: Sequence[Tables], names: Iterable[str]) -> list[Trial]:
+    """Per set of tables, the real one first, a trial of those named, in one encoding."""
     stack = _Stack(real, sides)
-    parts = [part for name in real.spec.tables for part in stack.parts(name)]
+    parts = [part for name in names for part in stack.parts(name)]
     parts.sort(key=lambda part: ("baseline", "arm", "visit").index(part.role))
     schedule = list(dict.fromkeys(part.visit for part in parts if part.visit is not None))
     variables: dict[str, Variable] = {}

@@ -39,7 +39,7 @@ KINDS = {
     "precision": ("whole_numbers",),
     "detection": ("detection_auc",),
     "copies": ("copied_unique_rows", "matched_rows"),
-    "copied_tables": ("copied_histories", "copied_table_rows"),
+    "copied_tables": ("copied_histories", "copied_table_rows", "linked_table_rows"),
     "disguised_copies": ("linked_rows",),
     "ids": ("real_ids",),
     "unnamed_columns": ("unnamed_column",),

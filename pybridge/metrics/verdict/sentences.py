@@ -15,6 +15,11 @@ from pybridge.metrics.verdict.faults import CORRELATIONS, KINDS
 from pybridge.metrics.verdict.titles import score_label, subject_label, title, with_labels
 
 _MOST_NAMED = 5
+_COPIED = {
+    "copied_histories": "all of a person's rows",
+    "copied_table_rows": "single rows",
+    "linked_table_rows": "rows that are equal or nearly so",
+}
 Scores = Sequence[GradedScore]
 
 
@@ -283,11 +288,7 @@ class Sentences:
         return f"{rows:,} synthetic {are}: {_shares(copied, 'a second sample')}."
 
     def copied_tables(self, scores: Scores) -> str:
-        details = (
-            f"{'whole histories' if r.metric == 'copied_histories' else 'single rows'}: "
-            + _shares(r, "a second sample")
-            for r in scores
-        )
+        details = (f"{_COPIED[r.metric]}: " + _shares(r, "a second sample") for r in scores)
         return f"Tables repeat what only one real person has: {self._listed(scores, details)}."
 
     def disguised_copies(self, scores: Scores) -> str:

@@ -82,6 +82,7 @@ TITLES = {
     "visit_sd_ratio": "SD at a visit over the real one",
     "copied_histories": "People whose rows in a table equal one real person's",
     "copied_table_rows": "Rows of a table that equal one real person's",
+    "linked_table_rows": "Rows of the people's table that link to one real person",
 }
 RULES = (
     "cannot_exist",
@@ -106,6 +107,7 @@ DISCLOSURE = (
     "matched_rows",
     "copied_histories",
     "copied_table_rows",
+    "linked_table_rows",
     "unique_values",
     "nearest_distance",
     "close_rows",

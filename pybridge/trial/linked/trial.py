@@ -147,11 +147,15 @@ def clean_tables(
     log.raise_problems()
     people = spec.tables[spec.people]
     if isinstance(people, People) and people.from_table:
-        copied = spec.tables[people.from_table].copied
-        rows = clean[people.from_table][[spec.id, *copied]].rename(columns=copied)
-        first = rows.groupby(spec.id, observed=True, sort=False, as_index=False).first()
-        clean[spec.people] = first
+        clean[spec.people] = people_of(clean, people.from_table, spec)
     return stored, {name: clean[name] for name in spec.tables}
+
+
+def people_of(clean: Tables, source: str, spec: LinkedSpec) -> pd.DataFrame:
+    """A row per person, from the columns that a table copies from it."""
+    copied = spec.tables[source].copied
+    rows = clean[source][[spec.id, *copied]].rename(columns=copied)
+    return rows.groupby(spec.id, observed=True, sort=False, as_index=False).first()
 
 
 def _place(name: str, table: pd.DataFrame) -> str:

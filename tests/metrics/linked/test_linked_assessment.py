@@ -6,10 +6,12 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
+from msgspec.structs import replace
 
 import pybridge
 from pybridge.base.documents import to_json
 from pybridge.trial.linked.simulated import DAY, simulated_trial
+from pybridge.trial.linked.spec import TableAnalysis
 
 PEOPLE = 150
 
@@ -114,6 +116,49 @@ def test_real_free_text_is_found_even_in_rows_without_a_person():
     assert result.score("orphan_rows", "adverse_events") == len(hidden)
 
 
+@pytest.mark.parametrize(("copied", "noise"), [(PEOPLE, 0), (15, 0), (PEOPLE, 0.3)])
+def test_real_rows_in_the_peoples_table_alone_are_found(copied, noise):
+    ours, tables = simulated_trial(PEOPLE, 0, False)["patients"], second()
+    ours["weight"] += np.random.default_rng(0).normal(0, noise, PEOPLE).round(1)
+    people = tables["patients"]
+    tables["patients"] = pd.concat([ours.assign(patient=people.patient)[:copied], people[copied:]])
+    found = findings(pybridge.evaluate(real(), tables))["copied_tables"]
+    assert (found.flag, found.columns) == ("serious", ("patients",))
+
+
+def test_a_further_file_in_the_folder_is_found(tmp_path):
+    notes = pd.DataFrame({"doctor": [f"Dr {k}x" for k in range(PEOPLE)]})
+    pybridge.write_tables(second() | {"notes": notes}, tmp_path)
+    (tmp_path / "result.json").write_text("{}")
+    result = pybridge.evaluate(real(), tmp_path)
+    assert findings(result)["unnamed_columns"].columns == ("notes.csv.doctor",)
+    assert result.verdict.disclosure.flag == "serious"
+    assert "result.json" in [note.column for note in result.notes]
+
+
+def test_two_analyses_of_one_column_are_told_apart():
+    spec, mild, tables = real().spec, "severity == 'MILD'", second()
+    analyses = TableAnalysis("term"), TableAnalysis("term", mild)
+    stated = {"adverse_events": replace(spec.tables["adverse_events"], analyses=analyses)}
+    spec = replace(spec, tables=spec.tables | stated)
+    result = pybridge.evaluate(pybridge.LinkedTrial(second(seed=0), spec), tables)
+    people, events = (
+        tables["patients"],
+        tables["adverse_events"].query(f"term == 'Rash' and {mild}"),
+    )
+    shares = people.patient.isin(events.patient).groupby(people.treatment).mean()
+    rates = result.event_rates().query("term == 'Rash' and where == @mild").set_index("arm")
+    assert rates.synthetic.to_dict() == shares.to_dict()
+    assert any(section.title == "Events" for section in result.page().sections)
+
+
+def test_an_arm_of_one_has_shares_from_0_to_1():
+    tables = second()
+    tables["patients"]["treatment"] = ["High Dose", *["Placebo"] * (PEOPLE - 1)]
+    scores = pybridge.evaluate(real(), tables).to_frame().query("metric == 'event_share'")
+    assert set(scores.value[scores.variable.str.endswith("High Dose")]) <= {0, 1}
+
+
 def test_a_broken_folder_is_scored():
     tables = second()
     del tables["endpoints"]
@@ -160,6 +205,7 @@ def test_event_rates_are_shares_of_people():
         (lambda t: {"labs": t["labs"]}, {}, "no table 'patients'"),
         (lambda t: t | {"patients": t["patients"].drop(columns="treatment")}, {}, "Scores need 6"),
         (lambda t: t["patients"], {}, "a dict of DataFrames"),
+        (lambda t: t, {"holdout": {"patients": second(seed=2)["patients"]}}, "'labs'.* cannot be"),
         (lambda t: t, {"outcome": "score"}, "do not take 'outcome'"),
     ],
 )

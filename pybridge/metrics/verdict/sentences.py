@@ -11,15 +11,11 @@ from pybridge.metrics.labels import visit_label
 from pybridge.metrics.score import ALL, GradedScore
 from pybridge.metrics.similarity.pairs import pearson, spearman
 from pybridge.metrics.utility.agreement import AnswerPair
+from pybridge.metrics.verdict.details import LISTED, against, changed, shares, shifted
 from pybridge.metrics.verdict.faults import CORRELATIONS, KINDS
 from pybridge.metrics.verdict.titles import score_label, subject_label, title, with_labels
 
 _MOST_NAMED = 5
-_COPIED = {
-    "copied_histories": "all of a person's rows",
-    "copied_table_rows": "single rows",
-    "linked_table_rows": "rows that are equal or nearly so",
-}
 Scores = Sequence[GradedScore]
 
 
@@ -47,20 +43,8 @@ def _some(parts: Iterable[str], most: int = _MOST_NAMED) -> str:
     return some(dict.fromkeys(parts), most, "; ")
 
 
-def _against(score: GradedScore) -> str:
-    return f"{score.value:.2f}, where a second sample gets {score.yardstick:.2f}"
-
-
-def _shares(score: GradedScore, other: str = "the real table") -> str:
-    return f"{percent(score.value)}, against {percent(score.yardstick)} in {other}"
-
-
-def _changed(real: float, other: float) -> str:
-    return f"{number(other, 2)} against a real {number(real, 2)}"
-
-
 class Sentences:
-    """Words the faults. Each kind has a method of its name, which takes its scores, worst first."""
+    """Words the faults. A kind is `LISTED`, or has a method that takes its scores, worst first."""
 
     def __init__(self, assessment: Assessment) -> None:
         self.assessment, self.real = assessment, assessment.real
@@ -70,9 +54,12 @@ class Sentences:
 
     def sentence(self, kind: str, scores: Scores) -> str:
         """The finding in words."""
+        if kind in LISTED:
+            opening, detail = LISTED[kind]
+            return f"{opening} {self._listed(scores, map(detail, scores))}."
         if kind in KINDS:
             return getattr(self, kind)(scores)
-        return _some(f"{score_label(self.real, r)} is {_against(r)}" for r in scores) + "."
+        return _some(f"{score_label(self.real, r)} is {against(r)}" for r in scores) + "."
 
     def spoken(self, text: str) -> str:
         """A text with every variable's name replaced by its label."""
@@ -102,43 +89,8 @@ class Sentences:
         both = zip(scores, details, strict=True)
         return _some(f"{subject_label(self.real, r)} ({detail})" for r, detail in both)
 
-    def layout(self, scores: Scores) -> str:
-        details = (title(r.metric).lower().split(maxsplit=2)[2] for r in scores)
-        return f"Its layout is not the real one: {self._listed(scores, details)}."
-
-    def keys(self, scores: Scores) -> str:
-        details = (f"{title(r.metric).lower()}: {r.value:,.0f}" for r in scores)
-        return f"Keys are broken: {self._listed(scores, details)}."
-
-    def links(self, scores: Scores) -> str:
-        details = (f"broken for {percent(r.value)} of people" for r in scores)
-        return f"Its rows break rules that the real ones keep: {self._listed(scores, details)}."
-
     def unfilled(self, scores: Scores) -> str:
         return f"Columns that have real values are empty: {_some(r.variable for r in scores)}."
-
-    def event_rates(self, scores: Scores) -> str:
-        details = (
-            f"{r.value:.2f} times the real rate" if r.metric == "event_rate" else _shares(r)
-            for r in scores
-        )
-        return f"Events are more or less frequent: {self._listed(scores, details)}."
-
-    def course(self, scores: Scores) -> str:
-        details = (
-            f"{r.value:.2f} times the real SD"
-            if r.metric == "visit_sd_ratio"
-            else f"its mean is {abs(r.value):.1f} SD too {'high' if r.value > 0 else 'low'}"
-            for r in scores
-        )
-        return f"A parameter takes another course: {self._listed(scores, details)}."
-
-    def collapse(self, scores: Scores) -> str:
-        details = (
-            f"{percent(1 - r.value)} have it, against {percent(1 - r.yardstick)} in the real table"
-            for r in scores
-        )
-        return f"A column has collapsed to one value: {self._listed(scores, details)}."
 
     def effect(self, scores: Scores) -> str:
         pairs = {(pair.comparison, pair.subject): pair for pair in self.assessment.answers}
@@ -147,40 +99,23 @@ class Sentences:
         return f"{what} differs: {_some(map(self.answer, found), 2)}."
 
     def randomization(self, scores: Scores) -> str:
-        parts = [f"AUC {_against(r)}" for r in scores if not r.involves]
+        parts = [f"AUC {against(r)}" for r in scores if not r.involves]
         if columns := [subject_label(self.real, r) for r in scores if r.involves]:
             parts.insert(0, f"it goes with {_some(columns)}")
         if not self.real.schema.randomized:
             return f"The arm depends on baseline otherwise than in the real table: {parts[0]}."
         return f"The arm depends on baseline, so randomization is broken: {'. '.join(parts)}."
 
-    def arm_difference(self, scores: Scores) -> str:
-        details = (f"correlation with the arm {_changed(r.yardstick, r.value)}" for r in scores)
-        return f"The arms differ otherwise than the real ones in {self._listed(scores, details)}."
-
-    def survival(self, scores: Scores) -> str:
-        details = (f"at one time, those without the event are {_shares(r)}" for r in scores)
-        return f"Survival curves differ: {self._listed(scores, details)}."
-
     def distribution(self, scores: Scores) -> str:
         shifts = {r.involves: r.value for r in self.assessment.of("mean_shift") if r.flag}
         details = (
-            f"its mean is {abs(by):.1f} SD too {'high' if by > 0 else 'low'}"
+            shifted(by)
             if r.comparison == "observed" and (by := shifts.get(r.involves))
             else f"off by {percent(1 - r.value)} of people, and a second sample by "
             f"{percent(1 - r.yardstick)}"
             for r in scores
         )
         return f"Distributions differ: {self._listed(scores, details)}."
-
-    def levels(self, scores: Scores) -> str:
-        details = (
-            f"one that {percent(r.value)} of real people have is gone"
-            if r.metric == "lost_label"
-            else f"{percent(r.value)} have one that no real person has"
-            for r in scores
-        )
-        return f"Labels differ: {self._listed(scores, details)}."
 
     def spread(self, scores: Scores) -> str:
         whole = {r.involves for r in scores if r.metric == "sd_ratio"}
@@ -201,7 +136,7 @@ class Sentences:
             if r.metric in CORRELATIONS and r.comparison == "observed":
                 matrix = pearson if r.metric == "pearson_score" else spearman
                 both = (table[matrix][j, k] for table in (self.real, self.assessment.synthetic))
-                detail = f", correlation {_changed(*both)}"
+                detail = f", correlation {changed(*both)}"
             partners.setdefault(j, {}).setdefault(k, self.labels[k] + detail)
         parts = [
             f"{self.labels[j]} (with {_some(rest.values(), 2)})" for j, rest in partners.items()
@@ -211,7 +146,7 @@ class Sentences:
     def nonlinear(self, scores: Scores) -> str:
         pairs = {frozenset(r.involves): r for r in scores[::-1]}
         worst = [r for r in scores if pairs[frozenset(r.involves)] is r]
-        details = (f"its strength is {_changed(r.yardstick, r.value)}" for r in worst)
+        details = (f"its strength is {changed(r.yardstick, r.value)}" for r in worst)
         return (
             "A relation that is not a straight line is lost or changed: "
             f"{self._listed(worst, details)}."
@@ -222,12 +157,8 @@ class Sentences:
         return f"The way that a relation differs between the arms has changed: {_some(parts)}."
 
     def overall(self, scores: Scores) -> str:
-        parts = [f"{title(r.metric)} averages {_against(r)}" for r in scores]
+        parts = [f"{title(r.metric)} averages {against(r)}" for r in scores]
         return f"Many columns are a little off: {_some(parts)}."
-
-    def missing(self, scores: Scores) -> str:
-        details = (f"{percent(r.value)} against {percent(r.yardstick)}" for r in scores)
-        return f"The share missing differs from the real table's: {self._listed(scores, details)}."
 
     def gap_dependence(self, scores: Scores) -> str:
         parts = [
@@ -242,21 +173,12 @@ class Sentences:
 
     def gap_patterns(self, scores: Scores) -> str:
         parts = [
-            f"people return after a missed visit in {_shares(r)}"
+            f"people return after a missed visit in {shares(r)}"
             if r.metric == "broken_dropout"
-            else f"their score is {_against(r)}"
+            else f"their score is {against(r)}"
             for r in scores
         ]
         return f"The patterns of gaps differ: {_some(parts)}."
-
-    def impossible(self, scores: Scores) -> str:
-        details = (
-            f"broken by {percent(r.value)}"
-            if r.metric == "broken_rule"
-            else f"{title(r.metric).lower()}, {percent(r.value)}"
-            for r in scores
-        )
-        return f"Some values could not occur in the real trial: {self._listed(scores, details)}."
 
     def coarse(self, scores: Scores) -> str:
         parts = [
@@ -269,14 +191,14 @@ class Sentences:
     def precision(self, scores: Scores) -> str:
         variables = self.real.schema.variables
         worst = list({variables[r.involves[0]].column: r for r in scores[::-1]}.values())
-        return f"The share of whole numbers differs: {self._listed(worst, map(_shares, worst))}."
+        return f"The share of whole numbers differs: {self._listed(worst, map(shares, worst))}."
 
     def detection(self, scores: Scores) -> str:
         used = self.assessment.of("detection_importance")
         columns = [subject_label(self.real, r) for r in used if len(r.involves) == 1]
         pairs = [subject_label(self.real, r) for r in used if len(r.involves) == 2]
         return (
-            f"A classifier can tell synthetic rows from real: its AUC is {_against(scores[0])}. "
+            f"A classifier can tell synthetic rows from real: its AUC is {against(scores[0])}. "
             f"It uses {some(columns, 4)}"
             + (f", and how these go together: {_some(pairs, 3)}." if pairs else ".")
         )
@@ -285,11 +207,7 @@ class Sentences:
         (copied,) = self.assessment.of("copied_rows")
         rows = round(copied.value * len(self.assessment.synthetic))
         are = "row is a copy of a real row" if rows == 1 else "rows are copies of real rows"
-        return f"{rows:,} synthetic {are}: {_shares(copied, 'a second sample')}."
-
-    def copied_tables(self, scores: Scores) -> str:
-        details = (f"{_COPIED[r.metric]}: " + _shares(r, "a second sample") for r in scores)
-        return f"Tables repeat what only one real person has: {self._listed(scores, details)}."
+        return f"{rows:,} synthetic {are}: {shares(copied, 'a second sample')}."
 
     def disguised_copies(self, scores: Scores) -> str:
         (r,) = scores
@@ -298,12 +216,8 @@ class Sentences:
         text = f"{share} of rows match one real person far better than any other"
         if not r.involves:
             return f"{text}, as copies do."
-        changed = some((self.labels[j] for j in r.involves), _MOST_NAMED)
-        return f"{text}. They look like copies, with changes to {changed}."
-
-    def ids(self, scores: Scores) -> str:
-        details = (f"{percent(r.value)} of its values" for r in scores)
-        return f"It holds real participants' ids: {self._listed(scores, details)}."
+        moved = some((self.labels[j] for j in r.involves), _MOST_NAMED)
+        return f"{text}. They look like copies, with changes to {moved}."
 
     def unnamed_columns(self, scores: Scores) -> str:
         ordered = sorted(scores, key=lambda r: r.flag != "serious")
@@ -351,13 +265,6 @@ class Sentences:
             for r in scores
         ]
         return f"Synthetic rows lie too close to real people: {_some(parts)}."
-
-    def unique_values(self, scores: Scores) -> str:
-        details = (f"{percent(r.value)} against {percent(r.yardstick)}" for r in scores)
-        return (
-            "Values that only one real person has recur more than by chance: "
-            f"{self._listed(scores, details)}."
-        )
 
 
 def _main_first(pair: AnswerPair) -> tuple[bool, bool]:

@@ -1,7 +1,6 @@
 """The model that users hold: sampling from it, changing it, saving it and loading it."""
 
-import hashlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -13,10 +12,9 @@ import pandas as pd
 from pybridge.base import seeds
 from pybridge.base.arguments import checked
 from pybridge.base.documents import from_options, load_json, to_json
-from pybridge.base.errors import InputError, MethodError
+from pybridge.base.errors import MethodError
 from pybridge.base.outputs import replacing
 from pybridge.base.progress import progress
-from pybridge.base.resources import require_memory
 from pybridge.base.results import Result
 from pybridge.missingness.response_models import ResponseModel
 from pybridge.synth.clusters import labelled
@@ -24,14 +22,11 @@ from pybridge.synth.fitted_model import FittedModel
 from pybridge.synth.methods import DEFAULT
 from pybridge.synth.replica.result import Replica
 from pybridge.synth.replica.sampling import replica_blocks
+from pybridge.synth.sampler import Sampler
 from pybridge.synth.state import SimulationState
 from pybridge.synth.storage import from_document, to_document
 from pybridge.trial.decode import decode
 from pybridge.trial.trial import Trial
-
-MOST_CELLS = 500_000_000  # rows × variables of one sample; 4 GB as an array
-_BYTES_PER_CELL, _BYTES_PER_ROW = 48, 64  # at the peak, with the table as it is written
-_BLOCK = 16_384  # rows drawn at a time, so that a block's columns stay in the processor's cache
 
 
 @dataclass(frozen=True)
@@ -115,9 +110,9 @@ class Model(Result):
         """
         if replica:
             return self.replica(rows, seed=seed, complete=complete).table
-        rows = self._checked_rows(self.fitted.people if rows is None else rows)
+        rows = self._sampler.checked_rows(rows)
         values = SimulationState.blank(self.schema, rows)
-        for block, whole, observed in self._blocks(rows, seeds.settle(seed), None):
+        for block, whole, observed in self._sampler.blocks(rows, seeds.settle(seed)):
             values[block] = whole if complete else observed
         return decode(labelled(self.schema, values), values)
 
@@ -150,7 +145,7 @@ class Model(Result):
         fitted, targets = self.fitted, self.fitted.targets
         if targets is None:
             raise MethodError(_why_no_replica(fitted))
-        rows = self._checked_rows(fitted.people if rows is None else rows)
+        rows = self._sampler.checked_rows(rows)
         whole, observed = (SimulationState.blank(self.schema, rows) for _ in range(2))
         with progress("Sampling", rows) as advance:
             for block, *tables in replica_blocks(fitted, targets, rows, seeds.settle(seed)):
@@ -163,38 +158,16 @@ class Model(Result):
 
         Models that have the same baseline draw it once between them, if given one `shared` dict.
         """
-        complete, observed = (
-            SimulationState.blank(self.schema, self._checked_rows(rows)) for _ in range(2)
-        )
-        for block, whole, incomplete in self._blocks(rows, seed, shared):
+        rows = self._sampler.checked_rows(rows)
+        complete, observed = (SimulationState.blank(self.schema, rows) for _ in range(2))
+        for block, whole, incomplete in self._sampler.blocks(rows, seed, shared):
             complete[block], observed[block] = whole, incomplete
         schema = labelled(self.schema, complete)
         return Draw(*(Trial.from_values(schema, table) for table in (complete, observed)))
 
-    def _blocks(
-        self, rows: int, seed: int, shared: dict[Any, np.ndarray] | None
-    ) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
-        """Each block's rows, and its complete and observed table."""
-        if clusters := self.fitted.draw_clusters(rows, (seed, 0)):  # which no block may cut
-            start = self.fitted.draw_baseline(rows, (seed, 0), clusters)
-            yield slice(rows), *self.fitted.draw_follow_up(start, (seed, 0), clusters)
-            return
-        with progress("Sampling", rows) as advance:
-            for first in range(0, rows, _BLOCK):
-                size, stream = min(_BLOCK, rows - first), (seed, first)
-                if shared is None:
-                    baseline = self.fitted.draw_baseline(size, stream)
-                elif (key := (self._baseline_hash, stream, size)) in shared:
-                    baseline = shared[key]
-                else:
-                    baseline = shared[key] = self.fitted.draw_baseline(size, stream)
-                yield slice(first, first + size), *self.fitted.draw_follow_up(baseline, stream)
-                advance(size)
-
     @cached_property
-    def _baseline_hash(self) -> bytes:
-        """Equal for two models that draw the same people from the same seed."""
-        return hashlib.sha256(to_json((self.schema.canonical(), self.fitted.baseline))).digest()
+    def _sampler(self) -> Sampler:
+        return Sampler(self.fitted)
 
     @checked
     def what_if(
@@ -265,14 +238,6 @@ class Model(Result):
             jump_to_reference=jump_to_reference,
         )
         return Model(apply(self.fitted, changes), self.sources)
-
-    def _checked_rows(self, rows: int) -> int:
-        most = MOST_CELLS // len(self.schema.variables)
-        if not isinstance(rows, int | np.integer) or not 1 <= rows <= most:
-            raise InputError(f"The number of rows must be from 1 to {most:,}, not {rows!r}.")
-        needed = int(rows) * (_BYTES_PER_CELL * len(self.schema.variables) + _BYTES_PER_ROW)
-        require_memory(needed, f"Sampling {rows:,} people", "Ask for fewer rows.")
-        return int(rows)
 
     @checked
     def save(self, path: str | Path) -> None:

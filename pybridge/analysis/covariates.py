@@ -36,6 +36,18 @@ def choose_covariates(schema: Schema, adjust: bool | Sequence[str]) -> list[int]
     return sorted({choose("baseline column", name, baseline_by_name(schema)) for name in adjust})
 
 
+def adjustable_baseline(trial: Trial) -> list[int]:
+    """The baseline variables that every arm has, less any category that determines the arm."""
+    schema, values = trial.schema, trial.values
+    arms = len(schema.variables[schema.arm].levels)
+
+    def fixes_arm(cells: np.ndarray) -> bool:
+        return len(np.unique(cells * arms + values[:, schema.arm])) == len(np.unique(cells))
+
+    own = (j for j in schema.having("baseline") if schema.variables[j].arms is None)
+    return [j for j in own if not (schema.variables[j].discrete and fixes_arm(values[:, j]))]
+
+
 def choose_strata(schema: Schema, names: Sequence[str]) -> list[int]:
     """The baseline categories to stratify by."""
     strata = choose_covariates(schema, names)

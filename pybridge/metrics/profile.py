@@ -72,6 +72,11 @@ class Profile:
         return np.array([variable.discrete for variable in self.schema.variables])
 
     @cached_property
+    def underived(self) -> np.ndarray:
+        """Per variable, whether it does not follow from others."""
+        return np.array([variable.derived is None for variable in self.schema.variables])
+
+    @cached_property
     def nominal(self) -> np.ndarray:
         """Per variable, whether it has more than two levels and no order."""
         variables = self.schema.variables

@@ -1,6 +1,6 @@
 """Wald tests of one statistic in two tables, for the scores whose standard error has a formula."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +22,11 @@ class WaldStatistic(NamedTuple):
     def at(self, subjects: np.ndarray | tuple[np.ndarray, ...]) -> "WaldStatistic":
         """Of the subjects that an index or a mask picks."""
         return WaldStatistic(*(part[subjects] for part in self))
+
+
+def joined(pairs: Iterable[Sequence[WaldStatistic]]) -> list[WaldStatistic]:
+    """Several pairs of a real and a synthetic statistic, as one pair with all their subjects."""
+    return [WaldStatistic(*np.hstack(side)) for side in zip(*pairs, strict=True)]
 
 
 def from_influence(influence: np.ndarray, value: np.ndarray) -> WaldStatistic:

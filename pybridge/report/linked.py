@@ -20,7 +20,7 @@ from pybridge.report import follow_up_figures
 from pybridge.report.distribution_figures import SIDES
 from pybridge.report.evaluation import answers
 from pybridge.report.evaluation.scores import score_table
-from pybridge.report.evaluation.table_one import tables_by_arm
+from pybridge.report.evaluation.table_one import LEGEND, tables_by_arm
 from pybridge.report.page import Block, Folded, Page, Picture, Section, TableBlock
 from pybridge.report.style import shorten
 
@@ -138,8 +138,7 @@ def _table_one(found: LinkedAssessment) -> list[Block]:
     later = [j for j in rest if not variables[j].name.startswith(tables)]
     rest = [j for j in rest if j not in later]
     blocks: list[Block] = [
-        f"Mean (SD), or people (% of those with a value). {SMALL_COUNT} is one or two people, and "
-        f"{WITHHELD} is a cell that is withheld because it would tell of so few.",
+        LEGEND,
         *by_arm(real.schema.having("baseline")),
     ]
     blocks += ["Disposition, and the rest of the person's row.", *by_arm(later)] * bool(later)

@@ -54,7 +54,7 @@ def _pairs_expected(real: Profile) -> float:
     agree = [
         np.sum((np.unique(cells, return_counts=True)[1] / len(real)) ** 2) for cells in real.columns
     ]
-    free = [j for j in np.argsort(agree).tolist() if real.schema.variables[j].derived is None]
+    free = [j for j in np.argsort(agree).tolist() if real.underived[j]]
     expected = 1.0
     for leaving in (tuple(free[:1]), tuple(free[:2]))[: len(free) - 1]:
         near = len(real) - len(np.unique(row_values(real, leaving)))
@@ -67,8 +67,7 @@ def _pairs_expected(real: Profile) -> float:
 def _sparse_rows(real: Profile) -> np.ndarray:
     """Per person, whether they have so few values that a new person could match them by chance."""
     counts = [np.unique(cells, return_counts=True)[1] for cells in real.ordered]
-    free = np.array([v.derived is None for v in real.schema.variables])
-    log_agree = np.log([(c @ (c - 1) + 1) / (c.sum() ** 2 + 1) for c in counts]) * free
+    log_agree = np.log([(c @ (c - 1) + 1) / (c.sum() ** 2 + 1) for c in counts]) * real.underived
     _, pattern, alike = np.unique(row_keys(real.seen.T), return_inverse=True, return_counts=True)
     pairs = alike[pattern] ** 2.0 * np.exp(log_agree @ real.seen)
     return (pairs * _DEPENDENCE > ALPHA) & ~real.seen.all(axis=0)

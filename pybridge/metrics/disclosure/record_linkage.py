@@ -84,11 +84,6 @@ def rows_searched(real: Profile) -> int:
     return max(int(_WORK / real.columns.size), _FEWEST_ROWS)
 
 
-def _free(real: Profile) -> np.ndarray:
-    """The variables that do not follow from others."""
-    return np.array([v.derived is None for v in real.schema.variables])
-
-
 def _intervals(table: Profile) -> np.ndarray:
     """For exact agreement. Later dates count from the first, as a shift per person keeps that."""
     cells = in_sd_units(table, _EXACT)
@@ -111,7 +106,7 @@ def _weight_leads(
     view: Callable[[Profile], np.ndarray], table: Profile, own: np.ndarray | None
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each row's lead in match weight (log odds), and its best match. Rare values weigh most."""
-    free = table.real[_free]
+    free = table.real.underived
     cells, known = (distance_input(t[view][free]) for t in (table, table.real))
     if own is not None:  # on the whole table's scale
         cells = known[:, own]
@@ -136,7 +131,7 @@ def _ratio_leads(table: Profile, own: np.ndarray | None) -> tuple[np.ndarray, np
     is about exponential, however dense their neighbourhood is.
     """
     real = table.real
-    free, numbers = real[_free], real[_free] & ~real.discrete
+    free, numbers = real.underived, real.underived & ~real.discrete
     cells, known = (distance_input(in_sd_units(t, _LOOSE)[free]) for t in (table, real))
     places, distances = nearest(cells, known, 2, own, table.seen[free])
     floor = (real[_rounding] * numbers / _LOOSE) @ table.seen + 1e-6

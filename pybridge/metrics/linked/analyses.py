@@ -19,7 +19,7 @@ from pybridge.metrics.score import GradedScore
 from pybridge.metrics.similarity.survival import survival_curves
 from pybridge.metrics.utility.agreement import AnswerPair, compare_answers
 from pybridge.metrics.utility.analyses import AnalysisChoices, ComparedAnalysis, Fitted, planned
-from pybridge.metrics.wald import WaldStatistic, from_influence, wald_tests
+from pybridge.metrics.wald import WaldStatistic, from_influence, joined, wald_tests
 from pybridge.privacy.suppression import is_small_cell
 from pybridge.table.expressions import parse
 from pybridge.trial.align import align
@@ -185,12 +185,10 @@ def event_rates(
                 names.append((f"{_short(comparison)} in arm {arm}", ()))
     if not found:
         return []
-    ours, theirs = (WaldStatistic(*np.hstack([both[k] for both in found])) for k in (0, 1))
     return wald_tests(
         "event_rate",
         names.__getitem__,
-        ours,
-        theirs,
+        *joined(found),
         margin=_RATE_MARGIN,
         shown=lambda x: np.exp(x.clip(-50, 50)),
     )

@@ -15,7 +15,7 @@ from pybridge.metrics.score import ALL, GradedScore, Metric, MetricValues
 from pybridge.metrics.similarity.pairs import correlation_similarity, ranks
 
 _FEWEST = 5  # people who miss a variable, and people who have it, for its dependence to be measured
-_DEALS = 60
+_PERMUTATIONS = 60
 _NO_MISSING = "a table has no such gaps, or the other variable is constant"
 
 
@@ -64,8 +64,8 @@ def _pattern_null(real: Profile, other: Profile, seed: int) -> tuple[float, np.n
     counts, rng, n = pattern_counts(real, other)[1], np.random.default_rng(seed), len(real)
 
     def distances(counts: np.ndarray, first: int, second: int) -> np.ndarray:
-        both = rng.multivariate_hypergeometric(counts, first + second, _DEALS)
-        ours = np.array([rng.multivariate_hypergeometric(dealt, first) for dealt in both])
+        both = rng.multivariate_hypergeometric(counts, first + second, _PERMUTATIONS)
+        ours = np.array([rng.multivariate_hypergeometric(drawn, first) for drawn in both])
         return np.abs(ours / first - (both - ours) / second).sum(axis=1) / 2
 
     sizes = max(n // 4, 1), max(n // 2, 1)

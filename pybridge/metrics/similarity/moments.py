@@ -11,7 +11,7 @@ from pybridge.metrics.measurements import measurements
 from pybridge.metrics.profile import Profile
 from pybridge.metrics.rare import common_arms
 from pybridge.metrics.score import GradedScore
-from pybridge.metrics.wald import WaldStatistic, from_influence, wald_tests
+from pybridge.metrics.wald import WaldStatistic, from_influence, joined, wald_tests
 
 _FEWEST = 10
 _MEAN_MARGIN, SD_MARGIN = 0.125, 0.125  # in real SDs, and as a share of the real SD
@@ -113,10 +113,9 @@ def _ratios(
 ) -> list[GradedScore]:
     if not subjects:
         return []
-    ours, theirs = (WaldStatistic(*np.hstack([part[k] for part in parts])) for k in (0, 1))
     design = real[of_second_moments]
     return wald_tests(
-        metric, subjects.__getitem__, ours, theirs, margin=SD_MARGIN, shown=np.exp, design=design
+        metric, subjects.__getitem__, *joined(parts), margin=SD_MARGIN, shown=np.exp, design=design
     )
 
 

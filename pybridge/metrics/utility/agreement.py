@@ -19,7 +19,7 @@ from pybridge.metrics.rare import common_arms
 from pybridge.metrics.score import Flag, GradedScore, grade
 from pybridge.metrics.similarity.moments import SD_MARGIN, log_sd_ratio
 from pybridge.metrics.utility.analyses import ComparedAnalysis, Fitted, Group
-from pybridge.metrics.wald import WaldStatistic, wald_tests
+from pybridge.metrics.wald import WaldStatistic, joined, wald_tests
 
 Agreement = Literal["same", "within chance", "differs", "not estimable"]
 CLOSE = 0.5  # real standard errors: a second sample's estimate is further off 72% of the time
@@ -124,12 +124,11 @@ def compare_answers(
         readings.append(GradedScore(*score, 0.0, limit, pair.flag, involves))
         pairs.append(pair)
     if log_sds:
-        both = (WaldStatistic(*np.hstack([sides[k] for sides in log_sds.values()])) for k in (0, 1))
         subjects = list(log_sds).__getitem__
         found = wald_tests(
             "residual_sd_ratio",
             subjects,
-            *both,
+            *joined(log_sds.values()),
             margin=SD_MARGIN,
             shown=np.exp,
             design=real[of_second_moments],

@@ -10,7 +10,12 @@ from msgspec.structs import replace
 
 from pybridge.analysis.analyse import analyse, fit_and_pool
 from pybridge.analysis.context import AnalysisContext, AnalysisOptions
-from pybridge.analysis.covariates import baseline_by_name, enough_events, most_prognostic
+from pybridge.analysis.covariates import (
+    adjustable_baseline,
+    baseline_by_name,
+    enough_events,
+    most_prognostic,
+)
 from pybridge.analysis.effects import restricted
 from pybridge.analysis.endpoints import Endpoint, choose_endpoint, endpoints
 from pybridge.analysis.estimates import EffectEstimate, Measure
@@ -227,15 +232,7 @@ def _effects(
 
 
 def _default_covariates(real: Profile) -> list[str]:
-    """The baseline variables that every arm has, less any that determines the arm (a cluster)."""
-    schema, names = real.schema, []
-    for j in schema.having("baseline"):
-        cells = real.columns[np.ix_([j, schema.arm], real.seen[j])]
-        pairs = cells[0] * len(schema.variables[schema.arm].levels) + cells[1]
-        fixes = real.discrete[j] and len(np.unique(pairs)) == len(np.unique(cells[0]))
-        if schema.variables[j].arms is None and not fixes:
-            names.append(schema.variables[j].name)
-    return names
+    return real.names(adjustable_baseline(real.trial))
 
 
 class _Model(NamedTuple):

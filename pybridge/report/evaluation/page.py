@@ -20,12 +20,11 @@ from pybridge.metrics.verdict.summary import Conclusion, Verdict, worst_columns
 from pybridge.metrics.verdict.titles import (
     RULES,
 )
-from pybridge.privacy.suppression import SMALL_COUNT, WITHHELD
 from pybridge.report import distribution_figures, follow_up_figures
 from pybridge.report.evaluation.answers import answer_blocks
 from pybridge.report.evaluation.disclosure import disclosure_blocks
 from pybridge.report.evaluation.scores import score_blocks, score_table
-from pybridge.report.evaluation.table_one import tables_by_arm
+from pybridge.report.evaluation.table_one import LEGEND, tables_by_arm
 from pybridge.report.page import Block, Callout, Folded, Page, Picture, Section, TableBlock, Tone
 from pybridge.report.style import shorten
 
@@ -103,8 +102,7 @@ def _table_one(found: Assessment) -> list[Block]:
     shown, rest = (baseline or later)[:_MOST_ROWS], (baseline + later)
     rest = rest[len(shown) :][: 10 * _MOST_ROWS]
     blocks: list[Block] = [
-        f"Mean (SD), or people (% of those with a value). {SMALL_COUNT} is one or two people, and "
-        f"{WITHHELD} is a cell that is withheld because it would tell of so few.",
+        LEGEND,
         *by_arm(shown),
     ]
     return blocks + ([Folded(f"{len(rest)} more variables", by_arm(rest))] if rest else [])

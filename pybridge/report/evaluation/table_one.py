@@ -21,6 +21,10 @@ from pybridge.privacy.suppression import (
 from pybridge.report.page import TableBlock
 
 _ARMS_ACROSS, _MOST_ARMS, _MOST_LEVELS = 4, 24, 8
+LEGEND = (
+    f"Mean (SD), or people (% of those with a value). {SMALL_COUNT} is one or two people, and "
+    f"{WITHHELD} is a cell that is withheld because it would tell of so few."
+)
 
 
 def tables_by_arm(real: Profile, other: Profile, variables: Sequence[int]) -> list[TableBlock]:

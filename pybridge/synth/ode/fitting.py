@@ -153,15 +153,15 @@ def _serial_dependence(
     return transitions, correlations
 
 
-def ode_stages(parts: FittedModel) -> tuple[OdeBaseline, OdeVisits]:
+def ode_stages(fitted: FittedModel) -> tuple[OdeBaseline, OdeVisits]:
     """The network's stages in a model of neural_ode."""
-    baseline, visits = parts.baseline.chain.stages[0], parts.follow_up.stages[0]
+    baseline, visits = fitted.baseline.chain.stages[0], fitted.follow_up.stages[0]
     if not (isinstance(baseline, OdeBaseline) and isinstance(visits, OdeVisits)):
-        raise InputError(f"The model was fitted by {parts.method}. This needs neural_ode.")
+        raise InputError(f"The model was fitted by {fitted.method}. This needs neural_ode.")
     return baseline, visits
 
 
-def trained_network(parts: FittedModel) -> TrainedNetwork:
+def trained_network(fitted: FittedModel) -> TrainedNetwork:
     """The whole network of a neural_ode model, whose two stages each hold a part of it."""
-    baseline, visits = ode_stages(parts)
+    baseline, visits = ode_stages(fitted)
     return replace(baseline.learned, weights=baseline.learned.weights | visits.learned.weights)

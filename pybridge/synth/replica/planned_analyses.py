@@ -8,6 +8,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from pybridge.analysis.context import AnalysisOptions
+from pybridge.analysis.covariates import adjustable_baseline
 from pybridge.analysis.endpoints import Endpoint
 from pybridge.analysis.estimators import ESTIMATORS
 from pybridge.analysis.reproduced import named_analysis, usual_mmrm
@@ -148,15 +149,7 @@ class PlannedAnalyses:
 
     @cached_property
     def _baseline(self) -> list[int]:
-        """The baseline variables that every arm has, but for any that determines the arm."""
-        schema, values = self.trial.schema, self.trial.values
-
-        def fixes_arm(j: int) -> bool:
-            pairs = np.unique(values[:, j] * len(values) + values[:, schema.arm])
-            return schema.variables[j].discrete and len(pairs) == len(np.unique(values[:, j]))
-
-        own = (j for j in schema.having("baseline") if schema.variables[j].arms is None)
-        return [j for j in own if not fixes_arm(j)]
+        return adjustable_baseline(self.trial)
 
     @property
     def _stated_covariates(self) -> list[int]:

@@ -44,35 +44,35 @@ def matched_statistics(targets: Targets, rows: int) -> tuple[Statistic, ...]:
 
 
 def replica_blocks(
-    parts: FittedModel, targets: Targets, rows: int, seed: int
+    fitted: FittedModel, targets: Targets, rows: int, seed: int
 ) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
     """Each block's rows, and its complete and observed table.
 
     With clusters there is one block: of several tries, that whose outcome has the nearest ICC.
     """
-    if parts.clusters is None:
-        return _balanced_blocks(parts, targets, rows, seed)
+    if fitted.clusters is None:
+        return _balanced_blocks(fitted, targets, rows, seed)
     wanted, count = (
-        parts.clusters.outcome_icc,
+        fitted.clusters.outcome_icc,
         np.clip(_CLUSTERED_ROWS // rows, 1, _CLUSTERED_TRIES),
     )
-    tries = (next(_balanced_blocks(parts, targets, rows, derive(seed, k))) for k in range(count))
-    return iter([min(tries, key=lambda one: abs(outcome_icc(parts.schema, one[2]) - wanted))])
+    tries = (next(_balanced_blocks(fitted, targets, rows, derive(seed, k))) for k in range(count))
+    return iter([min(tries, key=lambda one: abs(outcome_icc(fitted.schema, one[2]) - wanted))])
 
 
 def _balanced_blocks(
-    parts: FittedModel, targets: Targets, rows: int, seed: int
+    fitted: FittedModel, targets: Targets, rows: int, seed: int
 ) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
     """A block aims to cancel the imbalance that earlier ones left. Exchanges improve the last."""
-    schema, statistics = parts.schema, matched_statistics(targets, rows)
+    schema, statistics = fitted.schema, matched_statistics(targets, rows)
     spreads, rng = targets.spreads[: len(statistics)], np.random.default_rng([seed, 3])
-    blocks = 1 if parts.clusters else -(-rows // _BLOCK)
+    blocks = 1 if fitted.clusters else -(-rows // _BLOCK)
     left, imbalance = apportion(np.array(targets.arm_sizes), rows), np.zeros(len(statistics))
     first, whiten = 0, None
     for block in range(blocks):
         sizes = apportion(left, left.sum() // (blocks - block))
-        complete, observed, quotas = draw_pool(parts, sizes, (seed, block), rows)
-        strata = complete[:, schema.cluster if parts.clusters else schema.arm].astype(int)
+        complete, observed, quotas = draw_pool(fitted, sizes, (seed, block), rows)
+        strata = complete[:, schema.cluster if fitted.clusters else schema.arm].astype(int)
         functions = EstimatingFunctions(statistics, targets.analyses, schema, observed, complete)
         pool = functions.linearized(np.ones(len(strata)))
         whiten = whitening(pool, spreads) if whiten is None else whiten
@@ -80,7 +80,7 @@ def _balanced_blocks(
         if block < blocks - 1:
             imbalance += pool @ chosen
         elif statistics:
-            one_se = rows / np.sqrt(max(parts.people, rows))
+            one_se = rows / np.sqrt(max(fitted.people, rows))
             _exchange_in_series(functions, pool, whiten, strata, chosen, imbalance, one_se, rng)
         yield slice(first, first + sizes.sum()), complete[chosen], observed[chosen]
         first, left = first + sizes.sum(), left - sizes
@@ -161,35 +161,35 @@ def _exchange_in_series(
         chosen[movable] = inside
 
 
-def check_targets(parts: FittedModel) -> None:
+def check_targets(fitted: FittedModel) -> None:
     """Raise an error unless a model's targets can be worked out on its own people."""
-    targets, schema = parts.targets, parts.schema
+    targets, schema = fitted.targets, fitted.schema
     assert targets is not None
     if len(targets.arm_sizes) != len(schema.variables[schema.arm].levels):
         raise ValueError("the replica's arms are not the trial's")
-    tables = parts.draw_follow_up(parts.draw_baseline(64, (0,)), (0,))[::-1]
+    tables = fitted.draw_follow_up(fitted.draw_baseline(64, (0,)), (0,))[::-1]
     EstimatingFunctions(targets.statistics, targets.analyses, schema, *tables).linearized(
         np.ones(64)
     )
 
 
 def draw_pool(
-    parts: FittedModel, sizes: np.ndarray, seed: tuple[int, int], rows: int
+    fitted: FittedModel, sizes: np.ndarray, seed: tuple[int, int], rows: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The complete and the observed table of more people than `sizes`, and how many to choose.
 
     They are chosen within each arm or, if there are clusters, within each of those.
     """
-    schema, wanted = parts.schema, int(sizes.sum())
+    schema, wanted = fitted.schema, int(sizes.sum())
     cells = _DRAWN_CELLS / len(schema.variables)
-    times = np.clip(min(cells / rows, 1 + rows / parts.people), *_POOL_TIMES)
+    times = np.clip(min(cells / rows, 1 + rows / fitted.people), *_POOL_TIMES)
     people = int(max(wanted * times, min(_MIN_POOL, cells / 8)))
-    if parts.clusters is not None:
-        quotas, arms = parts.clusters.sizes(sizes, np.random.default_rng([*seed, 4]))
-        clusters = parts.clusters.draw(quotas * -(-people // wanted), arms, seed, balanced=True)
-        start = parts.draw_baseline(len(clusters.codes), (*seed, 0), clusters)
-        return *parts.draw_follow_up(start, (*seed, 5), clusters), quotas
-    start = parts.draw_baseline(people, (*seed, 0))
+    if fitted.clusters is not None:
+        quotas, arms = fitted.clusters.sizes(sizes, np.random.default_rng([*seed, 4]))
+        clusters = fitted.clusters.draw(quotas * -(-people // wanted), arms, seed, balanced=True)
+        start = fitted.draw_baseline(len(clusters.codes), (*seed, 0), clusters)
+        return *fitted.draw_follow_up(start, (*seed, 5), clusters), quotas
+    start = fitted.draw_baseline(people, (*seed, 0))
     if schema.randomized:
         arms = np.repeat(np.arange(len(sizes)), sizes + apportion(sizes, people - wanted))
         start[:, schema.arm] = np.random.default_rng([*seed, 4]).permutation(arms)
@@ -197,8 +197,8 @@ def draw_pool(
         short = np.bincount(start[:, schema.arm].astype(int), minlength=len(sizes)) < sizes
         if not short.any():
             break
-        more = parts.draw_baseline(people, (*seed, attempt))
+        more = fitted.draw_baseline(people, (*seed, attempt))
         start = np.r_[start, more[short[more[:, schema.arm].astype(int)]]]
     else:
         raise ValueError("The model never draws one of its arms")
-    return *parts.draw_follow_up(np.asfortranarray(start), (*seed, 5)), sizes
+    return *fitted.draw_follow_up(np.asfortranarray(start), (*seed, 5)), sizes

@@ -58,9 +58,7 @@ class Linear(Stage, tag="linear"):
         state.put(self.variable, np.clip(mean + self.residuals.ravel()[chosen], *self.bounds))
 
     def describe(self, schema: Schema) -> StageDescription:
-        return StageDescription(
-            [self.variable], {f"generate_{schema.variables[self.variable].name}": self.regression}
-        )
+        return StageDescription.of_regression(schema, self.variable, self.regression)
 
     @property
     def uses_scales(self) -> bool:

@@ -88,9 +88,7 @@ class NormalScoresRegression(Stage, tag="ranked"):
         state.put(self.variable, self.cells(state))
 
     def describe(self, schema: Schema) -> StageDescription:
-        return StageDescription(
-            [self.variable], {f"generate_{schema.variables[self.variable].name}": self.regression}
-        )
+        return StageDescription.of_regression(schema, self.variable, self.regression)
 
     @property
     def uses_scales(self) -> bool:

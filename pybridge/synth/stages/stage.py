@@ -21,6 +21,11 @@ class StageDescription(NamedTuple):
     variables: Sequence[int]
     regressions: Mapping[str, Regression] = MappingProxyType({})
 
+    @classmethod
+    def of_regression(cls, schema: Schema, j: int, regression: Regression) -> Self:
+        """That of a stage which draws variable j by one regression."""
+        return cls([j], {f"generate_{schema.variables[j].name}": regression})
+
 
 class _Registered(Extensible):
     """A stored stage gets its class from `STAGES` alone, so a file cannot name code to run."""

@@ -38,7 +38,9 @@ class Design:
     correlation: float = 0.7  # between neighbouring visits
     dropout: bool = True  # monotone and MAR: more often after a high score, and in the active arm
     opposed: bool = False  # in control, it is a low score that dropout follows
+    slope: float = 0.8  # of the log odds of dropout on the last score
     skipped: float = 0.0  # the share of earlier visits that are missed by chance
+    added: bool = False  # the effect adds to a skewed score, and does not multiply it
     confounded: bool = False
     clusters: tuple[int, ...] = ()  # their relative sizes; half are drawn for each arm
     icc: float = 0.1
@@ -74,10 +76,12 @@ class Design:
         return columns
 
     def draw(self, rng: np.random.Generator, effect: float, people: int = 0) -> Columns:
-        latent = self.complete(rng, effect, people or self.people)
+        latent = self.complete(rng, effect * (not self.added), people or self.people)
         columns, gone = self.recorded(latent), np.zeros(len(latent["arm"]), dtype=bool)
+        for visit in range(1, self.added * self.visits + 1):
+            columns[f"y{visit}"] += effect * latent["arm"] * visit / self.visits
         for visit in range(1, self.dropout * self.visits + 1):
-            slope = np.where(self.opposed & (latent["arm"] == 0), -0.8, 0.8)
+            slope = np.where(self.opposed & (latent["arm"] == 0), -self.slope, self.slope)
             logits = -1.7 - np.log(self.visits) + latent["arm"] + slope * latent[f"y{visit - 1}"]
             gone = gone | (rng.random(len(gone)) < expit(logits))
             columns = columns | {f"y{visit}": np.where(gone, np.nan, columns[f"y{visit}"])}
@@ -88,7 +92,7 @@ class Design:
 
     def truth(self, ratio: bool) -> float:
         """The marginal effect, from the same people in both arms: a difference, or of log odds."""
-        if self.outcome == "normal":
+        if self.outcome == "normal" or self.added:
             return EFFECT
         spread = np.sqrt(1 / (1 - self.icc)) if self.clusters else 1
         score = spread * np.random.default_rng(0).normal(size=POPULATION)
@@ -126,6 +130,7 @@ whole = partial(Design, visits=1, dropout=False)
 ANCOVA = {"adjust": ("y0",), "m": 10}
 MARGINAL = {"adjust": False, "m": 10}
 IPW = {"adjust": ("y0",), "missing": "ipw"}
+MMRM = {"adjust": ("y0",), "estimator": "mmrm", "missing": "mar", "covariance": ("cs",)}
 WEIGHTING = {"estimator": "weighting", "m": 10}
 # Each row's design, and the options of its analysis.
 ROWS = {
@@ -135,9 +140,15 @@ ROWS = {
     "mi, missed visits, 100": (Design(100, skipped=0.1), ANCOVA | {"iterations": 5}),
     "mi, ordinal, 150": (Design(150, outcome="ordinal"), ANCOVA),
     "mi, skewed, 200": (Design(200, outcome="skewed"), ANCOVA),
+    "mi, added to skewed, 200": (Design(200, outcome="skewed", added=True), ANCOVA),
     "mi, binary, 300": (Design(300, covariates=12, outcome="binary"), MARGINAL),
     "ipw, alike, 400": (Design(400, visits=2), IPW),
     "ipw, opposed, 400": (Design(400, visits=2, opposed=True), IPW),
+    "ipw, opposed, 100": (Design(100, visits=2, opposed=True), IPW),
+    "ipw, opposed steeply, 100": (Design(100, visits=2, opposed=True, slope=1.8), IPW),
+    "mmrm, cr2, 30": (Design(30), MMRM | {"variance": "cr2"}),
+    "mmrm, sandwich, 30": (Design(30), MMRM | {"variance": "sandwich"}),
+    "weighted_regression, 60": (whole(60, confounded=True), {"estimator": "weighted_regression"}),
     "weighting, normal, 60": (whole(60), WEIGHTING),
     "weighting, skewed, 200": (whole(200, outcome="skewed"), WEIGHTING),
     "weighting, binary, 300": (whole(300, covariates=5, outcome="binary"), WEIGHTING),

@@ -27,7 +27,7 @@ from pybridge.trial.trial import Trial
 
 NOTE_STEP = "estimate"  # the `step` of the notes that an analysis makes itself
 
-VarianceMethod = Literal["kr", "kr_linear", "satterthwaite", "sandwich"]
+VarianceMethod = Literal["kr", "kr_linear", "satterthwaite", "cr2", "sandwich"]
 LsWeights = Literal["equal", "proportional", "standardized"]
 Inference = Literal["jackknife", "bootstrap", "anchored", "rubin", "bayes"]
 LossWeight = Annotated[float, Meta(ge=0, le=1e9)]
@@ -44,7 +44,7 @@ class LongitudinalOptions(Document, kw_only=True):
     covariance: tuple[StructureName, ...] = ()  # in the order to try them; by default all
     covariance_by_arm: bool = False
     reml: bool = True
-    variance: VarianceMethod | None = None  # of the MMRM: by default kr; after a fallback, sandwich
+    variance: VarianceMethod | None = None  # of the MMRM: by default kr; after a fallback, cr2
     ls_weights: LsWeights | None = None
     inference: Inference | None = None
     draws: Annotated[int, Meta(ge=2, le=100_000)] | None = None  # imputations, or resamples

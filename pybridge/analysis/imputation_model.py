@@ -5,18 +5,21 @@
   arm with more dropout. polr draws no coefficients at all, so its intervals are too narrow.
 - A number after baseline is imputed by local residual draws. Matching cannot pass its donors, so
   it shrinks an effect when those with extreme scores drop out, most of all in a skewed outcome.
+- A skewed outcome is imputed on the scale on which the arms differ by a shift.
 - Clusters get a random intercept.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from pybridge.analysis.additive_scale import additive_scales
 from pybridge.analysis.context import AnalysisContext
 from pybridge.base.seeds import derive
 from pybridge.engines import get_engine
 from pybridge.engines.protocol import Engine
+from pybridge.imputation.box_cox import BoxCox
 from pybridge.imputation.chained_equations import Imputations
 from pybridge.imputation.imputers import (
     IMPUTERS,
@@ -38,6 +41,7 @@ from pybridge.trial.schema import Variable
 from pybridge.trial.trial import Trial
 
 _REGRESSIONS = (PMM, LRD, NORM, LOGREG, POLR)  # those that a two-level model stands in for
+_REACH = 3  # times the largest value: a draw that is transformed back goes no further
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,7 @@ class ImputationModel:
     imputers: list[Imputer]
     engine: Engine
     shifts: Mapping[int, float]
+    scales: Mapping[int, BoxCox] = field(default_factory=dict)  # of the transformed variables
     clusters: np.ndarray | None = None  # each person's, where they get a random intercept
 
     def impute(self, m: int, iterations: int, seed: int, monotone: bool) -> Imputations:
@@ -59,8 +64,13 @@ class ImputationModel:
                 seen, missing = ~np.isnan(trial.values[:, j]), trial.missing[:, j]
                 draw = two_level(self.clusters[seen], self.clusters[missing], imputers[j])
                 imputers[j] = IMPUTERS.resolve(draw)
-        return impute_trial(
-            trial,
+        values = trial.values.copy(order="F")
+        for j, scale in self.scales.items():
+            values[:, j] = scale.forward(values[:, j])
+        scaled = Trial.from_values(trial.schema, values)
+        scaled.absent = trial.absent
+        drawn = impute_trial(
+            scaled,
             self.engine,
             m=m,
             iterations=iterations,
@@ -69,6 +79,11 @@ class ImputationModel:
             shifts={j: delta for j, delta in self.shifts.items() if j in incomplete},
             monotone=monotone,
         )
+        cells = dict(drawn.cells)
+        for j in cells.keys() & self.scales.keys():
+            most = _REACH * np.nanmax(trial.values[:, j])
+            cells[j] = self.scales[j].inverse(cells[j]).clip(0, most)
+        return replace(drawn, data=trial.table, cells=cells)
 
     def imputed_again(self, drawn: Imputations, lost: np.ndarray, seed: int) -> Imputations:
         """Each table with its other cells kept, and the `lost` ones imputed from their past."""
@@ -101,15 +116,18 @@ def imputation_model(
             imputers[j] = PMM
         elif imputers[j] == PMM and not (matching or variable.discrete or variable.role == "time"):
             imputers[j] = LRD
+    outcome = context.endpoint.variable
+    own_draws = imputers[outcome] == LRD and inputs.missing[:, outcome].any() and not shifts
+    scales = additive_scales(context, inputs) if own_draws else {}
     if schema.cluster is None:
-        return ImputationModel(inputs, imputers, context.engine, shifts)
+        return ImputationModel(inputs, imputers, context.engine, shifts, scales)
     used = (imputers[j] for j in np.flatnonzero(inputs.missing.any(axis=0)))
     if shifts or any(imputer not in (*_REGRESSIONS, POLYREG) for imputer in used):
         context.note("the clusters are a fixed effect in this imputation, so intervals err wide")
-        return ImputationModel(inputs, imputers, context.engine, shifts)
+        return ImputationModel(inputs, imputers, context.engine, shifts, scales)
     others = imputation_inputs(inputs, set(range(len(imputers))) - {schema.cluster})
     clusters = inputs.values[:, schema.cluster]
-    return ImputationModel(others, imputers, get_engine("python"), shifts, clusters)
+    return ImputationModel(others, imputers, get_engine("python"), shifts, scales, clusters)
 
 
 def _named(variable: Variable, imputer: Imputer, wanted: Imputers) -> bool:

@@ -15,6 +15,7 @@ from pybridge.analysis.protocol import AnalysisSet, EstimatorFit
 from pybridge.analysis.sandwich import (
     Sandwich,
     WorkingModel,
+    effective_df,
     last_terms,
     robust_variances,
     sandwich,
@@ -219,8 +220,11 @@ def _glm_sandwich(
     """`working` gives each person's information and score, from their linear predictor."""
     x, beta = without_aliased(x, fit)
     information, scores = (analysis_set.case_weights * part for part in working(x @ beta))
-    contrasts = last_terms(x, len(context.arms))
-    return sandwich(analysis_set, WorkingModel(x, information, scores, contrasts))
+    model = WorkingModel(x, information, scores, last_terms(x, len(context.arms)))
+    found = sandwich(analysis_set, model)
+    if analysis_set.scores is None or found.df is not None or context.options.published:
+        return found
+    return found._replace(df=effective_df(analysis_set, model))
 
 
 def _sandwich(

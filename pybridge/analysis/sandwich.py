@@ -27,7 +27,7 @@ class WorkingModel(NamedTuple):
 
 
 class Sandwich(NamedTuple):
-    """A value per estimate. The last two are of a cluster-randomized trial only."""
+    """A value per estimate. The last is of a cluster-randomized trial only."""
 
     variances: np.ndarray
     df: np.ndarray | None = None
@@ -36,7 +36,7 @@ class Sandwich(NamedTuple):
     def estimates(
         self, labels: Sequence[str], values: np.ndarray, residual_df: float, student: bool
     ) -> list[EffectEstimate]:
-        """The estimates with these variances. Under clusters every interval is t."""
+        """The estimates with these variances. With their own df, every interval is t."""
         df = [residual_df] * len(labels) if self.df is None else self.df
         rows = zip(labels, values, self.variances, df, strict=True)
         return [EffectEstimate.of(*row, student or self.df is not None) for row in rows]
@@ -72,6 +72,14 @@ def sandwich(analysis_set: AnalysisSet, model: WorkingModel, hc2: bool = False) 
     correction, df = _bell_mccaffrey(analysis_set, model, z, contrasts)
     by_cluster = _sums(analysis_set.clusters, _of_everyone(analysis_set, influence)[0]) + correction
     return Sandwich(np.square(by_cluster).sum(axis=0), df, by_cluster)
+
+
+def effective_df(analysis_set: AnalysisSet, model: WorkingModel) -> np.ndarray:
+    """Satterthwaite's degrees of freedom of a sandwich: few, if it rests on a few large weights."""
+    z, contrasts = _whitened(model)
+    shares = np.square(z @ contrasts) * (model.weights * analysis_set.case_weights)[:, None]
+    df = shares.sum(axis=0) ** 2 / np.square(shares).sum(axis=0)
+    return df.clip(1, max(len(z) - z.shape[1], 1))
 
 
 def _whitened(model: WorkingModel) -> tuple[np.ndarray, np.ndarray]:

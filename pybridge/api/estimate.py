@@ -110,8 +110,8 @@ def estimate_effects(
         Whether each arm has a covariance of its own.
     reml : bool
         False fits by maximum likelihood.
-    variance : {"kr", "kr_linear", "satterthwaite", "sandwich"}, optional
-        Of mmrm. By default Kenward-Roger's, or the sandwich where the first structure failed.
+    variance : {"kr", "kr_linear", "satterthwaite", "cr2", "sandwich"}, optional
+        Of mmrm. By default Kenward-Roger's, or cr2 where the first structure failed.
     ls_weights : {"equal", "proportional", "standardized"}, optional
         Of the LS means. By default equal in an MMRM, and standardized after imputation.
     inference : {"jackknife", "bootstrap", "anchored", "rubin", "bayes"}, optional

@@ -62,7 +62,11 @@ class Result(ABC):
         return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
 
     def _shown(self) -> pd.DataFrame:
-        return self.summary().astype(object).map(_cell)
+        table = self.summary()
+        shown = table.astype(object).map(_cell)
+        for name in {"p", "p_margin"} & set(table.select_dtypes(float)):
+            shown[name] = shown[name].mask(table[name] < 0.0001, "<0.0001")
+        return shown
 
 
 def records(table: pd.DataFrame) -> list[dict[Any, Any]]:
@@ -78,5 +82,5 @@ def _cell(value: Any) -> str:
     if pd.isna(value):
         return ""
     if isinstance(value, float):
-        return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+        return f"{value:,.0f}".replace("inf", "∞") if abs(value) >= 1000 else f"{value:.4g}"
     return str(value)

@@ -49,8 +49,8 @@ class LongitudinalFlags:
         str | None,
         _option(
             "NAME",
-            "Of mmrm: kr, kr_linear, satterthwaite or sandwich. [default: kr; after a fallback, "
-            "sandwich]",
+            "Of mmrm: kr, kr_linear, satterthwaite, cr2 or sandwich. [default: kr; after a "
+            "fallback, cr2]",
         ),
     ] = None
     ls_weights: Annotated[

@@ -76,7 +76,7 @@ def impute_box_cox(
     for j, column in enumerate(columns):
         if not column.discrete and column.derived is None and not np.isnan(values[:, j]).all():
             as_it_is = column.kind == "date" or j in untransformed or chosen[j].outside
-            powers[j] = BoxCox() if as_it_is else _choose_power(columns, values, j)
+            powers[j] = BoxCox() if as_it_is else choose_power(columns, values, j)
             values[:, j] = powers[j].forward(values[:, j])
         if imputers is None and column.kind == "ordinal":
             chosen[j] = PMM
@@ -103,7 +103,7 @@ def impute_box_cox(
     return dataclasses.replace(drawn, data=table, cells=cells)
 
 
-def _choose_power(columns: Sequence[Column], values: np.ndarray, j: int) -> BoxCox:
+def choose_power(columns: Sequence[Column], values: np.ndarray, j: int) -> BoxCox:
     """Column j's power by profile likelihood, in a regression on the columns before it."""
     rows = np.flatnonzero(~np.isnan(values[:, j]))
     y = values[rows, j]

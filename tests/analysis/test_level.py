@@ -84,3 +84,23 @@ def test_the_engines_agree(design):
     trial, options = design.trials(0.5)(1), AnalysisOptions(m=2, iterations=2)
     ours, theirs = (analyse(trial, options, get_engine(e), 1).estimates[0] for e in ("python", "r"))
     np.testing.assert_allclose(ours[1:4], theirs[1:4], rtol=1e-6)
+
+
+@pytest.mark.parametrize("added", [False, True])
+def test_a_skewed_score_is_imputed_on_the_scale_of_its_effect(added):
+    design = Design(8000, outcome="skewed", added=added)
+    options = AnalysisOptions(adjust=("y0",), m=2)
+    assert abs(simulate(design, options, 0.5, 25)[:, 0].mean()) < 0.018
+    notes = analyse(design.trials(0.5)(1), options, get_engine("python"), 1).notes
+    assert any("log scale" in note.message for note in notes) != added
+
+
+def test_a_few_large_weights_leave_few_degrees_of_freedom():
+    design = Design(100, visits=2, opposed=True, slope=1.8)
+    assert simulate(design, AnalysisOptions(**LEVEL["IPW"]), 0, 400)[:, 1].mean() < 0.07
+
+
+def test_weighted_regression_holds_its_level_in_a_small_cohort():
+    design = Design(40, visits=1, dropout=False, confounded=True)
+    ours, published = errors(design, 600, estimator="weighted_regression")
+    assert 0.025 < ours[:, 1].mean() < 0.07 < published[:, 1].mean()

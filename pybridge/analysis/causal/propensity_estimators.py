@@ -54,7 +54,9 @@ def weighting(context: AnalysisContext, analysis_set: AnalysisSet) -> EstimatorF
 
 def weighted_regression(context: AnalysisContext, analysis_set: AnalysisSet) -> EstimatorFit:
     """Doubly robust: the arm's coefficient in an IPTW regression on the covariates too."""
-    return _each_arm(context, analysis_set, partial(_regress, context))
+    return _each_arm(
+        context, analysis_set, partial(_regress, context), not context.options.published
+    )
 
 
 def matching(context: AnalysisContext, analysis_set: AnalysisSet) -> EstimatorFit:
@@ -104,7 +106,7 @@ def _regress(
 ) -> _Comparison:
     x, weights = np.concatenate([groups.covariates.T, groups.treated[None]]).T, groups.weights
     effect, variance, df, residuals = summed_coefficients(context.engine, x, groups.y, weights, 1)
-    if people.clusters is None:
+    if context.options.published and people.clusters is None:
         return _Comparison(effect, Sandwich(np.array([variance])), df, weights)
     model = WorkingModel(x, weights, weights * residuals, last_terms(x, 1))
     return _Comparison(effect, sandwich(people, model), df, weights)

@@ -23,13 +23,11 @@ def mmrm(measures: RepeatedMeasures, weights: np.ndarray | None = None) -> Longi
     """LS means and their differences at every visit, from all the values that were observed."""
     context, options = measures.context, measures.context.options
     if not options.reml and options.variance in ("kr", "kr_linear"):
-        raise InputError("Kenward-Roger needs REML. With ML, use satterthwaite or sandwich.")
+        raise InputError("Kenward-Roger needs REML. With ML, use satterthwaite, cr2 or sandwich.")
     model = TrialModel(measures, measures.y, weights=weights)
     fit, mean, fitted = model.fit, model.likelihood.mean, model.seen.sum(axis=1)
-    # A structure that was fallen back on may be wrong, which only the sandwich allows for.
-    usual: VarianceMethod = (
-        "sandwich" if model.fell_back else "kr" if options.reml else "satterthwaite"
-    )
+    # A structure that was fallen back on may be wrong, which only a sandwich allows for.
+    usual: VarianceMethod = "cr2" if model.fell_back else "kr" if options.reml else "satterthwaite"
     tests = ContrastTests(fit, options.variance or usual)
     if unseen := int((fitted == 0).sum()):
         context.note(f"the MMRM leaves out {counted(unseen, 'person', 'people')} without follow-up")

@@ -1,6 +1,7 @@
 """Standard errors and degrees of freedom of an MMRM's contrasts.
 
-Kenward and Roger (1997), Satterthwaite (1946), and the sandwich of Liang and Zeger (1986).
+Kenward and Roger (1997), Satterthwaite (1946), the sandwich of Liang and Zeger (1986), and its
+bias-reduced form, CR2 (Bell and McCaffrey 2002).
 """
 
 import numpy as np
@@ -12,8 +13,10 @@ VARIANCE_LABELS = {
     "kr": "Kenward-Roger",
     "kr_linear": "Kenward-Roger, linear",
     "satterthwaite": "Satterthwaite",
+    "cr2": "bias-reduced sandwich",
     "sandwich": "sandwich",
 }
+_ALONE = 1e-6  # one less the leverage of a person who alone decides a term
 
 
 class ContrastTests:
@@ -23,7 +26,10 @@ class ContrastTests:
         self.fit, self.method = fit, method
         self.w = 2 * np.linalg.inv(fit.hessian)  # the covariance of θ
         if method == "sandwich":
-            self.covariance = _sandwich(fit)
+            self.covariance = _sandwich(fit, fit.at.inverses[0, fit.likelihood.pattern])
+        elif method == "cr2":
+            self.roots, self.adjusted = _leverage_adjusted(fit)
+            self.covariance = _sandwich(fit, self.roots @ self.adjusted)
         elif method == "satterthwaite":
             self.covariance = fit.phi
         else:
@@ -33,7 +39,9 @@ class ContrastTests:
         """The estimate, standard error and df of each contrast, which is the last axis."""
         fit, rows = self.fit, contrasts.reshape(-1, contrasts.shape[-1])
         errors, df = np.sqrt(_forms(rows, self.covariance)), np.full(len(rows), np.inf)
-        if self.method != "sandwich":
+        if self.method == "cr2":
+            df = np.array([self._bell_mccaffrey_df(row) for row in rows])
+        elif self.method != "sandwich":
             slopes = _forms(rows @ fit.phi, fit.p_matrices).T
             df = 2 * _forms(rows, fit.phi) ** 2 / _forms(slopes, self.w)
         shape = contrasts.shape[:-1]
@@ -48,6 +56,10 @@ class ContrastTests:
         )
         if c == 1 or self.method == "sandwich":
             return wald, float(self.each(contrasts[:1])[2][0])
+        if self.method == "cr2":  # Hotelling's T², on the contrasts' mean df
+            each = float(self.each(contrasts)[2].mean())
+            left = max(each - c + 1, _ALONE)
+            return wald * left / each, left
         spread = contrasts @ fit.phi
         if self.method == "satterthwaite":  # Fai and Cornelius (1996)
             df = self.each(np.linalg.eigh(spread @ contrasts.T)[1].T @ contrasts)[2]
@@ -62,6 +74,16 @@ class ContrastTests:
         variance = 2 / c * (1 + g * k) / ((1 - (c - g) * k) ** 2 * (1 - (c + 2 - g) * k))
         denominator = 4 + (c + 2) / (c * variance / (2 * mean**2) - 1)
         return float(wald * denominator / (mean * (denominator - 2))), float(denominator)
+
+    def _bell_mccaffrey_df(self, contrast: np.ndarray) -> float:
+        """tr(V)² / tr(V²), where V is the model's covariance of the people's influence."""
+        phi, mean = self.fit.phi, self.fit.likelihood.mean
+        whitened = _times(self.adjusted, mean.features @ mean.slopes(phi @ contrast))
+        scores = _scores(self.fit, _times(self.roots, whitened))
+        own, shared, cross = (whitened**2).sum(axis=1), _forms(scores, phi), scores.T @ scores @ phi
+        return float(
+            (own - shared).sum() ** 2 / (own @ (own - 2 * shared) + (cross * cross.T).sum())
+        )
 
 
 def _forms(rows: np.ndarray, matrices: np.ndarray) -> np.ndarray:
@@ -86,10 +108,32 @@ def _kenward_roger(fit: MixedFit, w: np.ndarray, linear: bool) -> np.ndarray:
     return phi + 2 * phi @ bias @ phi
 
 
-def _sandwich(fit: MixedFit) -> np.ndarray:
-    likelihood, mean = fit.likelihood, fit.likelihood.mean
-    residuals = np.nan_to_num(likelihood.y - mean.features @ mean.slopes(fit.beta))
-    weighted = np.einsum("ijk,ik->ij", fit.at.inverses[0, likelihood.pattern], residuals)
-    scores = (weighted[:, :, None] * mean.features[:, None]).reshape(len(weighted), -1)
-    influence = scores @ (mean.selector @ fit.phi)
+def _leverage_adjusted(fit: MixedFit) -> tuple[np.ndarray, np.ndarray]:
+    """Per person, a root L of their inverse covariance, and (I − H)^(−1/2)·L'."""
+    mean, visits, q = fit.likelihood.mean, fit.likelihood.visits, fit.likelihood.q
+    values, vectors = np.linalg.eigh(fit.at.inverses[0])
+    roots = (vectors * np.sqrt(values.clip(min=0))[:, None])[fit.likelihood.pattern]
+    spread = (mean.selector @ fit.phi @ mean.selector.T).reshape(visits, q, visits, q)
+    fitted = np.einsum("ia,jakb,ib->ijk", mean.features, spread, mean.features, optimize=True)
+    leverages, vectors = np.linalg.eigh(roots.swapaxes(1, 2) @ fitted @ roots)
+    factors = (leverages < 1 - _ALONE) / np.sqrt(np.maximum(1 - leverages, _ALONE))
+    return roots, (vectors * factors[:, None]) @ (roots @ vectors).swapaxes(1, 2)
+
+
+def _sandwich(fit: MixedFit, weights: np.ndarray) -> np.ndarray:
+    """From each person's matrix of weights on their residuals."""
+    mean = fit.likelihood.mean
+    residuals = np.nan_to_num(fit.likelihood.y - mean.features @ mean.slopes(fit.beta))
+    influence = _scores(fit, _times(weights, residuals)) @ fit.phi
     return influence.T @ influence
+
+
+def _scores(fit: MixedFit, weighted: np.ndarray) -> np.ndarray:
+    """Each person's X'w, from their w: (people, visits)."""
+    mean = fit.likelihood.mean
+    products = weighted[:, :, None] * mean.features[:, None]
+    return products.reshape(len(weighted), -1) @ mean.selector
+
+
+def _times(matrices: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    return np.einsum("ijk,ik->ij", matrices, vectors)

@@ -169,9 +169,11 @@ def test_visits_never_seen_together_are_named_and_fall_back_with_the_sandwich(si
         frame.assign(y1=frame.y1.mask(frame.id % 2 == 0), y2=frame.y2.mask(frame.id % 2 == 1))
     )
     found = mmrm(trial)
-    assert found.models()[["covariance", "variance"]].values.tolist() == [["toeph", "sandwich"]]
+    assert found.models()[["covariance", "variance"]].values.tolist() == [
+        ["toeph", "bias-reduced sandwich"]
+    ]
     assert "visits y1 and y2 are never observed together" in str(found)
-    assert figures(found) == approx(figures(mmrm(trial, covariance="toeph", variance="sandwich")))
+    assert figures(found) == approx(figures(mmrm(trial, covariance="toeph", variance="cr2")))
     assert mmrm(trial, covariance=["us", "cs"]).models().covariance[0] == "cs"
     with pytest.raises(MethodError, match=r"y1 and y2 are never observed together.*fall back"):
         mmrm(trial, covariance="us")
@@ -264,3 +266,12 @@ def test_the_command_takes_the_options(simulate, wide, run, tmp_path):
     own = mmrm(wide(frame), covariance="ar1h", by_visit="y0", change=True, reml=False, average=True)
     assert done.code == 0 and own.estimand in done.out
     assert f"{own.to_frame().estimate.iloc[-1]:.4g}" in done.out and "Satterthwaite" in done.out
+
+
+def test_cr2_of_complete_unadjusted_data_has_welchs_error_and_the_closed_form_df():
+    y, arm = np.random.default_rng(1).normal(size=(17, 3)).cumsum(axis=1), np.arange(17) < 5
+    frame = pd.DataFrame(y, columns=["y1", "y2", "y3"]).assign(arm=arm.astype(int))
+    trial = pybridge.Trial(frame, arm="arm", control=0, visits=["y1", "y2"], outcome="y3")
+    _, errors, df = figures(mmrm(trial, variance="cr2")).T
+    assert errors**2 == approx(y[arm].var(axis=0, ddof=1) / 5 + y[~arm].var(axis=0, ddof=1) / 12)
+    assert df == approx((1 / 5 + 1 / 12) ** 2 / (1 / (25 * 4) + 1 / (144 * 11)))

@@ -86,7 +86,12 @@ class LinkedModel(Result):
     def _of(cls, trial: LinkedTrial, seed: int) -> "LinkedModel":
         from pybridge.synth.linked.model import fit_linked
 
-        return cls(fit_linked(trial, seed), trial.layouts, trial.sources)
+        layouts = {
+            name: trial.layouts[name].quoting(trial.spec.filled(name)) for name in trial.layouts
+        }
+        model = cls(fit_linked(trial, seed), layouts, trial.sources)
+        model.notes += tuple(model.fitted.replica.distortion_notes(trial.tables, trial.spec))
+        return model
 
     @classmethod
     def _from_document(cls, content: dict[str, Any], path: Path) -> "LinkedModel":

@@ -89,10 +89,11 @@ class FittedLinked(Document):
 
 def fit_linked(trial: LinkedTrial, seed: int) -> FittedLinked:
     """Fit every table's model, under disclosure control."""
-    spec, tables, rng = trial.spec, trial.tables, np.random.default_rng([seed, 8])
+    spec, rng = trial.spec, np.random.default_rng([seed, 8])
+    tables = {name: _without_empty(x, spec.filled(name)) for name, x in trial.tables.items()}
     derivations, sources = Derivations.learn(tables, spec), source_tables(tables, spec)
     own = {name: sources[name] for name in spec.of_kind("people")}
-    people = trial.people[derivations.complete(own, spec)[spec.people].columns]
+    people = tables[spec.people][derivations.complete(own, spec)[spec.people].columns]
     followed = follow_up(tables, spec)
     person, values = fit_people(sources, people, spec, followed, seed)
     lives, events, times = person.lives(values, people, followed), {}, {}
@@ -104,7 +105,7 @@ def fit_linked(trial: LinkedTrial, seed: int) -> FittedLinked:
         lives = _knowing(lives, name, times[name], sources[name])
     measures = fit_measures(sources, spec, lives, rng)
     parts = [x.notes for x in (*events.values(), *times.values())]
-    notes = sum(parts, (*_empty_columns(spec), *person.notes)) + measures.notes
+    notes = sum(parts, (*_empty_columns(tables, spec), *person.notes)) + measures.notes
     replica = choose_linked_targets(tables, followed.length, spec)
     return FittedLinked(
         spec, derivations, person, events, times, measures, replica, distinct(notes)
@@ -128,7 +129,15 @@ def _of_people(tables: Tables, spec: LinkedSpec, chosen: np.ndarray, people: int
     return {name: numbered(x, number[x[spec.id].to_numpy()], spec) for name, x in tables.items()}
 
 
-def _empty_columns(spec: LinkedSpec) -> Iterator[Note]:
+def _without_empty(table: pd.DataFrame, filled: set[str]) -> pd.DataFrame:
+    """The table without the values and labels of its other columns, so that no part learns them."""
+    blank = {name: x[:0].reindex(x.index) for name, x in table.items() if name not in filled}
+    labelled = {n: x.cat.set_categories([]) for n, x in blank.items() if x.dtype == "category"}
+    return pd.DataFrame(dict(table.items()) | blank | labelled, copy=False)
+
+
+def _empty_columns(tables: Tables, spec: LinkedSpec) -> Iterator[Note]:
     for name, stated in spec.tables.items():
-        for column in stated.empty:
-            yield Note("release", f"{name}.{column}", "left empty, as the spec says")
+        for column in tables[name].columns.difference(list(spec.filled(name)), sort=False):
+            why = "says" if column in stated.empty else "does not name it"
+            yield Note("release", f"{name}.{column}", f"left empty, as the spec {why}")

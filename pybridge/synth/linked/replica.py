@@ -11,10 +11,13 @@ from msgspec.structs import replace
 
 from pybridge.base.disclosure_policy import MIN_CELL_SIZE
 from pybridge.base.documents import Document
+from pybridge.base.notes import Note
 from pybridge.privacy.disclosure_control import apply_disclosure_control
 from pybridge.privacy.suppression import is_small_cell, rare_labels
 from pybridge.synth.linked.candidates import LinkedCandidates, flat_name
 from pybridge.synth.linked.person_row import LENGTH, with_blank_level
+from pybridge.synth.replica.distortion import distortion
+from pybridge.synth.replica.regressions import fit_target
 from pybridge.synth.replica.result import Replica
 from pybridge.synth.replica.sampling import balanced_sample
 from pybridge.synth.replica.selection import MAX_STATISTICS, PEOPLE_PER_STATISTIC, select
@@ -68,6 +71,16 @@ class LinkedTargets(Document):
         """Each statistic's real value beside its value in these tables."""
         schema, values = self._encoded(tables, length, spec)
         return Replica(schema, self.targets, values, values, False)
+
+    def distortion_notes(self, real: Tables, spec: LinkedSpec) -> Iterator[Note]:
+        """A note on each primary effect that disclosure control moved. No saved model holds it."""
+        people, contrasts = len(real[spec.people]), len(self.targets.arm_sizes) - 1
+        schema, values = self._encoded(real, np.zeros(people), spec)
+        stored = {x.analysis.name: x for x in self.targets.analyses[::-1]}
+        for x in (x for x in self.comparisons if x.primary and x.name in stored):
+            before = fit_target(stored[x.name].analysis, schema, values, np.ones(people))
+            if message := distortion(before, stored[x.name], contrasts):
+                yield Note("release", f"{x.table}.{x.analysis.outcome}", message)
 
     def _encoded(
         self, tables: Tables, length: np.ndarray, spec: LinkedSpec

@@ -1,20 +1,24 @@
 """How each real table was stored, so that a synthetic one has the same shape, types and labels."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from msgspec.structs import replace
 
 from pybridge.base.disclosure_policy import MIN_CELL_SIZE
 from pybridge.base.documents import Document
 from pybridge.table import dates, number_parsing
-from pybridge.table.labels import plain
-from pybridge.table.number_parsing import TEXT, matching
-from pybridge.table.spec import FileOptions, Label
+from pybridge.table.labels import matcher, plain
+from pybridge.table.number_parsing import NOT_A_NUMBER, TEXT, matching
+from pybridge.table.spec import ColumnSpec, FileOptions, Label
 from pybridge.trial.linked.fresh_ids import FreshIds
+from pybridge.trial.linked.spec import TableSpec
 
 _ISO = {10: "%Y-%m-%d", 16: "%Y-%m-%d{}%H:%M", 19: "%Y-%m-%d{}%H:%M:%S"}  # by length
+_SPELLINGS = 100  # the commonest among the cells without a value, that are looked at
 _KEPT_ATTRS = ("labels", "file", "name", "label", "formats", "tibble", "dataset_json")
 
 
@@ -39,9 +43,15 @@ class TableLayout(Document):
     columns: tuple[ColumnLayout, ...]
     rows: int
     attrs: dict[str, Any] = {}  # noqa: RUF012  what the file's writer needs
-    typeless: bool = (
-        False  # a text file or a sheet, whose numbers and dates are spelled only when written
-    )
+    typeless: bool = False  # text or a sheet, whose numbers and dates are spelled when written
+
+    def quoting(self, names: Collection[str]) -> "TableLayout":
+        """The layout with the labels of these columns only."""
+        columns = (
+            x if (x.clean or x.name) in names else replace(x, labels=(), spellings=(), codes=())
+            for x in self.columns
+        )
+        return replace(self, columns=tuple(columns))
 
 
 def layout_of(
@@ -49,12 +59,13 @@ def layout_of(
     clean: pd.DataFrame,
     person: np.ndarray,
     ids: Mapping[str, FreshIds],
-    options: FileOptions,
+    stated: TableSpec,
+    missing_codes: tuple[Label, ...],
 ) -> TableLayout:
     """The layout of a table, from its `stored` and `clean` columns, which are in the same order."""
     attrs = {key: stored.attrs[key] for key in _KEPT_ATTRS if stored.attrs.get(key)}
     typeless, codes = bool(stored.attrs.get("typeless")), stored.attrs.get("codes", {})
-    cells = pd.DataFrame(stored, copy=False)
+    cells, options = pd.DataFrame(stored, copy=False), stated.file
     cells.attrs = {}  # pandas would copy them at every step
     columns = tuple(
         ColumnLayout(
@@ -64,10 +75,13 @@ def layout_of(
             **(
                 {"ids": ids[known]}
                 if known in ids
-                else _spelling(cells[name], clean[known], person, options, codes.get(name, {}))
+                else _spelling(cells[name], clean[known], person, options, coded)
+                | _missing(cells[name], clean[known], (*missing_codes, *own), coded)
             ),
         )
         for name, known in zip(cells, clean, strict=True)
+        for coded in [codes.get(name, {})]
+        for own in [stated.columns.get(str(known), ColumnSpec()).missing_codes]
     )
     if "separator" in stored.attrs:
         numbers = [n for n, known in zip(cells, clean, strict=True) if clean[known].dtype == float]
@@ -81,6 +95,23 @@ def layout_of(
     return TableLayout(columns, len(stored), attrs, typeless)
 
 
+def _missing(
+    stored: pd.Series, clean: pd.Series, missing: tuple[Label, ...], codes: Mapping[Label, float]
+) -> dict[str, Any]:
+    """The usual spelling of a missing value. A cell that could not be read is none."""
+    if stored.dtype.kind in "Mm":
+        return {}
+    find = matcher(missing)
+    counts = stored[clean.isna().to_numpy()].value_counts(dropna=False)
+    for cell in counts.index[counts > 0][:_SPELLINGS]:
+        if pd.isna(cell):
+            break
+        blank = re.fullmatch(f"|{NOT_A_NUMBER}", str(cell).strip())
+        if blank or find(cell) is not None or codes.get(cell) in missing:
+            return {"missing": plain(cell)}
+    return {}
+
+
 def _spelling(
     stored: pd.Series,
     clean: pd.Series,
@@ -90,15 +121,6 @@ def _spelling(
 ) -> dict[str, Any]:
     found: dict[str, Any] = {}
     absent = clean.isna().to_numpy()
-    usual = stored[absent].value_counts(dropna=False).index
-    if absent.all():  # a column that is left empty has real values, which spell no gap
-        usual = usual[usual.isna() | usual.astype(str).str.strip().isin(["", "NA", "."])]
-    usual = usual[:1]
-    if len(usual) and pd.notna(usual[0]) and stored.dtype.kind not in "Mm":
-        spelled = absent & stored.isin(usual).to_numpy()
-        # One person's unreadable remark is no spelling of a missing value.
-        if len(str(usual[0])) <= 4 or len(np.unique(person[spelled])) >= MIN_CELL_SIZE:
-            found["missing"] = plain(usual[0])
     if clean.dtype.kind == "M" and stored.dtype.kind != "M" and not absent.all():
         found["date_format"] = _date_format(stored[~absent], options)
     if clean.dtype.kind == "m" and stored.dtype.kind == "O":

@@ -1,5 +1,6 @@
 """The spec of linked tables: each table's kind, and where each of its columns comes from."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ import pandas as pd
 
 from pybridge.base.documents import Document, check_version, convert, load_toml
 from pybridge.base.errors import InputError, refuse, suggest
+from pybridge.table.expressions import quote
 from pybridge.table.spec import ColumnSpec, FileOptions, Label, column_problems
 from pybridge.trial.spec import VERSION
 
@@ -177,6 +179,11 @@ class LinkedSpec(Document):
     other_ids: tuple[str, ...] = ()  # further names or numbers of the person, in any table
     missing_codes: tuple[Label, ...] = ()
 
+    def arm_names(self) -> list[str]:
+        """The arm, and the columns of the person's row that are the same under another name."""
+        derived = self.tables[self.people].derived
+        return [self.arm, *(name for name, text in derived.items() if text == quote(self.arm))]
+
     @property
     def people(self) -> str:
         """The name of the table that has everybody."""
@@ -190,6 +197,11 @@ class LinkedSpec(Document):
     def ids(self) -> tuple[str, ...]:
         """The columns that identify a person."""
         return self.id, *self.other_ids
+
+    def filled(self, name: str) -> set[str]:
+        """The columns that get values in a synthetic table."""
+        table, arm = self.tables[name], [self.arm] * (name == self.people)
+        return {*self.ids, *arm, *table.named} - set(table.empty)
 
     def sources(self) -> pd.DataFrame:
         """A row per named column, with its `table` and its `source`, such as "derived"."""
@@ -229,7 +241,16 @@ def _contradictions(spec: LinkedSpec) -> Iterator[str]:
         for column, stated in table.columns.items():
             for problem in column_problems(stated, (*table.structure, *table.modelled)):
                 yield f"[tables.{name}.columns] {column}: {problem}"
-        yield from (f"[tables.{name}] {problem}" for problem in _link_problems(table, spec))
+        problems = (*_place_problems(table, spec), *_link_problems(table, spec))
+        yield from (f"[tables.{name}] {problem}" for problem in problems)
+
+
+def _place_problems(table: TableSpec, spec: LinkedSpec) -> Iterator[str]:
+    for column, places in Counter(table.named).items():
+        if column in (*spec.ids, table.id):
+            yield f"{column!r} is an id, which gets fresh values. Remove it from this table's keys."
+        elif places > 1:
+            yield f"{column!r} is named in {places} places. Keep the one that it should come from."
 
 
 def _link_problems(table: TableSpec, spec: LinkedSpec) -> Iterator[str]:

@@ -74,7 +74,9 @@ class LinkedTrial(Result):
         person = {name: person_numbers(table[spec.id], self.ids) for name, table in clean.items()}
         refuse([x for name in clean for x in key_problems(name, clean, person[name], spec)])
         self.layouts = {
-            name: layout_of(table, clean[name], person[name], ids, spec.tables[name].file)
+            name: layout_of(
+                table, clean[name], person[name], ids, spec.tables[name], spec.missing_codes
+            )
             for name, table in stored.items()
         }
         assigned = clean[spec.people][spec.arm].notna().to_numpy()
@@ -194,6 +196,9 @@ def _cleaned(table: pd.DataFrame, name: str, spec: LinkedSpec, log: ReadingLog) 
             columns[column] = pd.Series(np.nan, cells.index)
             if column in (*needed, *spec.ids) and column not in stated.empty:
                 log.problems.append(str(error))
+    for key in ("start", "end", "time"):
+        if (clock := getattr(stated, key, None)) and columns[clock].dtype == "category":
+            log.problems.append(f"`{key}` must be dates or numbers, and {clock!r} has labels.")
     clean = pd.DataFrame(columns, copy=False)
     clean.attrs = {"file": _place(name, table)}
     return clean
@@ -239,8 +244,9 @@ def key_problems(name: str, clean: Tables, person: np.ndarray, spec: LinkedSpec)
                 f"{spec.id} {whose(bad)} has another row{same}, in {rows(bad)}. Remove or "
                 f"correct the repeated rows.{other}"
             )
-    arms, arm = levels_of(people[spec.arm])
-    for column in (c for c in table if spec.arm in (c, stated.copied.get(c))):
+    origins = {spec.arm: spec.arm} | stated.copied
+    for column in (c for c in table if origins.get(c) in spec.arm_names()):
+        arms, arm = levels_of(people[origins[column]])
         labels, ranks = levels_of(table[column])
         find, own = matcher(arms), np.append(arm, -1)[person]
         given = np.array([-2 if (k := find(x)) is None else k for x in labels] + [-1])[ranks]
@@ -248,8 +254,8 @@ def key_problems(name: str, clean: Tables, person: np.ndarray, spec: LinkedSpec)
             k = bad.argmax()
             problems.append(
                 f"Column {column!r} has {labels[ranks[k]]!r} in {rows(bad)}, but {spec.id} "
-                f"{whose(np.arange(len(bad)) == k)} has {spec.arm} {arms[own[k]]!r} in table "
-                f"{spec.people!r}. The tables must agree on the arm: correct one."
+                f"{whose(np.arange(len(bad)) == k)} has {origins[column]} {arms[own[k]]!r} "
+                f"in table {spec.people!r}. The tables must agree on the arm: correct one."
             )
     return [f"{place}: {problem}" for problem in problems]
 

@@ -75,6 +75,7 @@ def is_standard(rows: Rows) -> bool:
 
 def _by_standard(rows: Rows) -> dict[str, Any] | None:
     held = rows.cells
+    clocks = [name for name in held if held[name].dtype != "category"]
     parameter, value = first(held, names.PARAMETER), first(held, names.VALUE)
     if value and (censored := first(held, names.CENSORED)):
         keys = {"parameter": parameter, "time": value, "event": censored, "event_value": 0}
@@ -88,13 +89,13 @@ def _by_standard(rows: Rows) -> dict[str, Any] | None:
             "parameter": parameter,
             "visit": first(held, names.VISIT),
             "timepoint": first(held, names.TIMEPOINT),
-            "time": first(held, names.TIME) or first(held, names.EVENT_START),
+            "time": first(clocks, names.TIME) or first(clocks, names.EVENT_START),
             "values": list(filter(None, (value, text))),
         }
-    term, start = first(held, names.TERM), first(held, names.EVENT_START)
+    term, start = first(held, names.TERM), first(clocks, names.EVENT_START)
     if term and (start or first(held, names.SEQUENCE)):
         terms = list(filter(None, (first(held, names.CLASS), term)))
-        end = first(held, names.EVENT_END)
+        end = first(clocks, names.EVENT_END)
         return {"kind": "events", "terms": terms, "start": start, "end": end}
     return None
 

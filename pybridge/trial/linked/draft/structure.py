@@ -8,18 +8,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pybridge.base.documents import convert
 from pybridge.base.errors import InputError, listing, located, suggest
 from pybridge.table.labels import likely_control
+from pybridge.table.number_parsing import TEXT, matching
 from pybridge.table.size_limits import check_shape
 from pybridge.trial.draft import column_types, design
 from pybridge.trial.draft.chronology import DOUBT, follow_up_probabilities
 from pybridge.trial.draft.conventions import ID, PERSON
-from pybridge.trial.draft.draft_spec import DraftSpec, fixed_within
+from pybridge.trial.draft.draft_spec import DraftSpec
 from pybridge.trial.draft.identifiers import drop_identifiers
 from pybridge.trial.draft.outcomes import times_to_event
 from pybridge.trial.draft.repeated_measures import visit_columns
 from pybridge.trial.linked.draft import conventions, follow_up, kinds
 from pybridge.trial.linked.draft.conventions import first
+from pybridge.trial.linked.spec import Events, Measures, People, Times
 from pybridge.trial.linked.trial import person_numbers
 
 
@@ -64,7 +67,10 @@ def draft_structure(
             continue
         sections[name] = keys = _other_table(plan, people, person, others)
         if name == made.get("from_table"):
-            keys["copied"] = {column: column for column in people.clean if column not in plan.ids}
+            for column in set(people.clean).intersection(_structure(keys)) - {arm, *plan.ids}:
+                del people.clean[column]
+            ids = (*plan.ids, *others)
+            keys["copied"] = {column: column for column in people.clean if column not in ids}
         clock = keys.get("end" if "event" in keys else "start") or keys.get("time")
         if clock and keys["kind"] != "people":
             clocks.append((person[person >= 0], plan.clean[clock][person >= 0]))
@@ -77,6 +83,12 @@ def draft_structure(
     codes = {code for plan in plans.values() for code in plan.keys.get("missing_codes", ())}
     found.keys |= {"other_ids": others, "missing_codes": sorted(codes), "tables": sections}
     return found
+
+
+def _structure(keys: dict[str, Any]) -> tuple[str, ...]:
+    """The columns that a kind's own keys name."""
+    kinds: Any = Measures | Events | Times | People
+    return tuple(convert(keys, kinds, "The draft").structure)
 
 
 def _spelled(table: pd.DataFrame, name: str) -> str | None:
@@ -114,8 +126,21 @@ def _cleaned(table: pd.DataFrame, id: str, arm: str, file: dict[str, Any]) -> Dr
     plan = DraftSpec({"arm": arm, "id": id, "file": file}, table.attrs.get("labels", {}))
     if (repeated := table.columns[table.columns.duplicated()]).size:
         raise InputError(f"Several columns are called {listing(repeated.unique())}. Rename one.")
-    column_types.clean_columns(plan, table.rename(columns=str), few=len(table))
+    table = table.rename(columns=str)
+    for name, cells in table.items():
+        if cells.dtype.kind == "O" and _has_partial_dates(cells):
+            plan.state(str(name), "some dates are partial", type="date", unreadable="missing")
+    column_types.clean_columns(plan, table, few=len(table))
     return plan
+
+
+def _has_partial_dates(cells: pd.Series) -> bool:
+    """Whether they are ISO 8601 dates of which some lack the day or the month, as CDISC allows."""
+    texts = pd.Series(cells.dropna().unique()).astype(TEXT).str.strip()
+    texts = texts[texts != ""]
+    whole = matching(texts, r"\d{4}-\d\d-\d\d(T.*)?")
+    partial = matching(texts, r"\d{4}(-\d\d|---\d\d)?")
+    return bool(whole.any() and partial.any() and (whole | partial).all())
 
 
 def _people_table(plans: Mapping[str, DraftSpec], given: str | None) -> tuple[str, str]:
@@ -141,7 +166,12 @@ def _people_table(plans: Mapping[str, DraftSpec], given: str | None) -> tuple[st
 def _first_rows(plan: DraftSpec) -> DraftSpec:
     """A people table of the columns that are constant within each person."""
     person = plan.person
-    kept = [n for n, x in plan.clean.items() if n == plan.arm or fixed_within(x, person)]
+    # A flag, such as that of the baseline row, has one value and is still not the person's.
+    kept = [
+        name
+        for name, cells in plan.clean.items()
+        if name == plan.arm or (cells.groupby(person).nunique(dropna=False) == 1).all()
+    ]
     clean = {n: plan.clean[n].groupby(person, observed=True).first() for n in kept}
     return DraftSpec({"arm": plan.arm, "id": plan.ids[0]}, plan.labels, clean)
 

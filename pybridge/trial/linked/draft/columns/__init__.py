@@ -94,6 +94,7 @@ def _placed(search: ColumnSearch, whole: Rows) -> LinkedSpec:
         rules |= leftovers.rules_for_text(search, text)
         rules |= leftovers.formulas(search, fixed, [x for x in names if x not in rules], rules)
         rules |= leftovers.dates_from_ages(search)
+        rules |= leftovers.dates_from_times(search, [x for x in names if x not in rules], rules)
     rules = {x: rule for x, rule in rules.items() if x not in empty}
     if values and set(values) <= {*rules, *empty}:
         rules.pop(values[0], None)

@@ -1,4 +1,4 @@
-"""The columns that no rule of the usual forms gives: free text, other formulas, dates of birth."""
+"""The columns that no rule of the usual forms gives: free text, other formulas, and dates."""
 
 import itertools
 from collections.abc import Mapping, Sequence
@@ -14,6 +14,7 @@ from pybridge.trial.linked.draft.columns import proposals
 from pybridge.trial.linked.draft.columns.keys import lookups
 from pybridge.trial.linked.draft.columns.placing import best
 from pybridge.trial.linked.draft.columns.search import ColumnSearch, Found
+from pybridge.trial.linked.spec import Times
 
 _SHARED = 1 / 3  # of a label's cells: with fewer that several people have, it is free text
 _FITTED = 1000  # rows
@@ -65,6 +66,33 @@ def formulas(
             Found("derived", text), column.name
         ):
             rules[column.name] = Found("derived", text)
+    return rules
+
+
+def dates_from_times(
+    search: ColumnSearch, drawn: Sequence[str], earlier: Mapping[str, Found]
+) -> dict[str, Found]:
+    """The date of an event, counted on from its origin by a rounded time in months or the like."""
+    rules, rows, stated = dict[str, Found](), search.rows, search.stated
+    if not isinstance(stated, Times) or rows[stated.time].kind != "number":
+        return rules
+    time, rounding = rows[stated.time].values, 0.5 * 10.0 ** -rows[stated.time].form.decimals
+    for name in search.of_kind(drawn, "date"):
+        origins = [x for x in search.near(name) if x not in earlier or earlier[x].place == "copied"]
+        fits = []
+        for origin, first_day in itertools.product(search.of_kind(origins, "date"), (0, 1)):
+            days = rows[name].values - rows[origin].values + first_day
+            known = (days > 0) & (time > 0)
+            if known.sum() < max(rows[name].known.sum() / 2, 10):
+                continue
+            fitted = round(float(np.median(days[known] / time[known])), 2)
+            for unit in (*_UNITS, fitted):
+                gaps = np.abs(days - np.round(time * unit))[known]
+                if np.mean(gaps <= rounding * unit + 0.5) > 0.95:
+                    text = f"{quote(origin)} + round({quote(stated.time)} * {unit:g})"
+                    fits.append((gaps.mean(), text + " - 1" * first_day))
+        if fits:
+            rules[name] = Found("derived", min(fits, key=lambda fit: fit[0])[1], close=False)
     return rules
 
 

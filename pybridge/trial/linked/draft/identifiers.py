@@ -1,0 +1,41 @@
+"""Identifiers, such as a sample's number, among the columns of rows that would be modelled."""
+
+from typing import Any
+
+from msgspec.structs import replace
+
+from pybridge.trial.draft.draft_spec import DraftSpec
+from pybridge.trial.draft.identifiers import drop_identifiers
+from pybridge.trial.linked.spec import LinkedSpec, Measures, People, Tables
+
+
+def without_identifiers(tables: Tables, spec: LinkedSpec) -> tuple[LinkedSpec, dict[str, str]]:
+    """The spec with those columns empty, and the reason for each.
+
+    This comes after the search for rules, so that a term's dictionary code is still looked up.
+    """
+    drafted, reasons = dict(spec.tables), dict[str, str]()
+    for name, stated in spec.tables.items():
+        table = tables[name]
+        if isinstance(stated, People) or table.empty:
+            continue
+        values = stated.values if isinstance(stated, Measures) and not stated.parameter else ()
+        names = [x for x in (*stated.modelled, *values) if x not in stated.unique]
+        plan = DraftSpec(
+            {"arm": spec.id, "id": spec.id}, {}, dict(table[[spec.id, *names]].items())
+        )
+        # Labels that vary within people, such as low-level terms, were judged by their rarity.
+        varied = (
+            table[names].select_dtypes("category").groupby(table[spec.id]).nunique() > 1
+        ).any()
+        drop_identifiers(plan, [spec.id, *varied.index[varied]])
+        found = plan.left_out
+        if values and set(values) <= set(found):
+            del found[values[0]]
+        changes: dict[str, Any] = {
+            place: tuple(x for x in getattr(stated, place) if x not in found)
+            for place in ("modelled", *["values"] * bool(values))
+        }
+        drafted[name] = replace(stated, empty=(*stated.empty, *found), **changes)
+        reasons |= {f"{name}.{column}": why for column, why in found.items()}
+    return replace(spec, tables=drafted), reasons

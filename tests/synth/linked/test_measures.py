@@ -433,3 +433,23 @@ def test_a_slowly_drifting_value_moves_between_visits_as_much_as_the_real_one(un
     drawn = fitted({"t": table}, lives, spec).draw(people_of(1500, rng), rng)["t"]
     real, ours = (x[x.week > 0].groupby("id").y.diff().std() for x in (table, drawn))
     assert ours == pytest.approx(real, rel=0.15)
+
+
+def test_a_number_and_its_text_stay_together_beside_a_test_with_labels():
+    rng, n = np.random.default_rng(0), 100
+    adsl = pd.DataFrame({"USUBJID": [f"P{k:03}" for k in range(n)], "TRT01P": ["A", "B"] * 50})
+    who, visit, test = np.indices((n, 4, 2)).reshape(3, -1)
+    alt = rng.lognormal(3, 0.5, len(who)).round().astype(int)
+    adlb = (
+        adsl[["USUBJID"]]
+        .iloc[who]
+        .assign(
+            PARAMCD=np.array(["ALT", "UPROT"])[test],
+            AVISITN=visit,
+            AVAL=np.where(test, np.nan, alt),
+            AVALC=np.where(test, rng.choice(["NEGATIVE", "TRACE"], len(who)), alt.astype(str)),
+        )
+    )
+    drawn = pybridge.fit(pybridge.init({"adsl": adsl, "adlb": adlb}).trial, seed=1).sample(seed=1)
+    rows = drawn["adlb"].query("PARAMCD == 'ALT'")
+    assert (rows.AVALC.astype(float) == rows.AVAL).all()

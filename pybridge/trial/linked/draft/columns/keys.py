@@ -114,6 +114,10 @@ def _lookup(search: ColumnSearch, column: str, key: tuple[str, ...], cost: float
     listed = usual[people >= MIN_CELL_SIZE]
     covered = counts[pair[listed]].sum() / len(rows)
     evidence = float((people - 1) @ tally.surprise[tally.cells.ranks[usual]])
+    # A result is drawn beyond the values that are listed, and its number would then be missing.
+    result = not set(key).isdisjoint(getattr(search.stated, "values", ()))
+    if result and rows[column].kind == "number" and len(usual) - len(listed) > MIN_CELL_SIZE:
+        return None
     if (
         (covered < _COVERED and not set(key) <= set(search.stated.structure))
         or len(set(tally.cells.ranks[listed])) < 2

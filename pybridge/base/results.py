@@ -64,7 +64,7 @@ class Result(ABC):
     def _shown(self) -> pd.DataFrame:
         table = self.summary()
         shown = table.astype(object).map(_cell)
-        for name in {"p", "p_margin"} & set(table.select_dtypes(float)):
+        for name in {"p", "p.value", "p_margin"} & set(table.select_dtypes(float)):
             shown[name] = shown[name].mask(table[name] < 0.0001, "<0.0001")
         return shown
 

@@ -13,7 +13,7 @@ from pybridge.base.outputs import replacing
 from pybridge.base.resources import require_memory
 from pybridge.base.results import Result
 from pybridge.base.words import counted
-from pybridge.synth.replica.result import by_group
+from pybridge.synth.replica.result import ReplicaResult
 from pybridge.synth.storage import LINKED_FORMAT, undamaged
 from pybridge.table.size_limits import check_limit
 from pybridge.trial.linked.layouts import TableLayout, restored
@@ -27,7 +27,7 @@ _BYTES_PER_CELL = 40  # at the peak, with the tables as they are written
 _TEST_PEOPLE = 20
 
 
-class LinkedReplica(Result):
+class LinkedReplica(ReplicaResult):
     """Synthetic linked tables on which the real trial's analyses come out as they did.
 
     `LinkedModel.replica` returns it. `tables` has the synthetic tables by name, and `to_frame()`
@@ -37,20 +37,9 @@ class LinkedReplica(Result):
     def __init__(self, tables: dict[str, pd.DataFrame], matched: pd.DataFrame, people: int) -> None:
         self.tables, self._matched, self._people = tables, matched, people
 
-    def to_frame(self) -> pd.DataFrame:
-        """A row per matched statistic, in order of priority."""
-        return self._matched.copy()
-
-    def summary(self) -> pd.DataFrame:
-        """Per group of statistics: their number, and the median and worst difference."""
-        return by_group(self._matched)
-
     def headline(self) -> str:
         """The replica's size, and how many statistics it matches."""
-        return (
-            f"A replica of {self._people:,} people, which matches {len(self._matched)} statistics."
-            "\nDifferences are in standard errors, from the real trial after disclosure control."
-        )
+        return self._headline(self._people)
 
 
 class LinkedModel(Result):

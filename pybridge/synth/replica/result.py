@@ -19,14 +19,29 @@ _DISPERSION = {"linear": "residual variance", "poisson": "overdispersion"}
 _COLUMNS = ["group", "statistic", "real", "replica", "difference_se"]
 
 
-def by_group(matched: pd.DataFrame) -> pd.DataFrame:
-    """Per group of matched statistics: their number, and the median and worst difference."""
-    groups = matched.assign(size=matched.difference_se.abs()).groupby("group", sort=False)
-    table = groups["size"].agg(statistics="size", median="median", worst="max").round(2)
-    return table.reset_index().rename(columns={"group": "matched"})
+class ReplicaResult(Result):
+    """What the replicas of one table and of linked tables share."""
+
+    _matched: pd.DataFrame
+
+    def to_frame(self) -> pd.DataFrame:
+        """A row per matched statistic, in order of priority."""
+        return self._matched.copy()
+
+    def summary(self) -> pd.DataFrame:
+        """Per group of statistics: their number, and the median and worst difference."""
+        groups = self._matched.difference_se.abs().groupby(self._matched.group, sort=False)
+        table = groups.agg(statistics="size", median="median", worst="max").round(2)
+        return table.reset_index().rename(columns={"group": "matched"})
+
+    def _headline(self, people: int, also: str = "") -> str:
+        return (
+            f"A replica of {people:,} people, which matches {also}{len(self._matched)} statistics."
+            "\nDifferences are in standard errors, from the real trial after disclosure control."
+        )
 
 
-class Replica(Result):
+class Replica(ReplicaResult):
     """Synthetic people on whom the real trial's analyses come out as they did.
 
     `Model.replica` returns it. `table` is the synthetic trial. `to_frame()` lists each matched
@@ -59,21 +74,9 @@ class Replica(Result):
         """The synthetic trial, in the real one's shape."""
         return decode(self._schema, self._tables[self._complete_table])
 
-    def to_frame(self) -> pd.DataFrame:
-        """A row per matched statistic, in order of priority."""
-        return self._matched.copy()
-
-    def summary(self) -> pd.DataFrame:
-        """Per group of statistics: their number, and the median and worst difference."""
-        return by_group(self._matched)
-
     def headline(self) -> str:
         """The replica's size, and how many statistics it matches."""
-        return (
-            f"A replica of {len(self._tables[0]):,} people, which matches the arms' shares and "
-            f"{len(self._matched)} statistics.\n"
-            "Differences are in standard errors, from the real trial after disclosure control."
-        )
+        return self._headline(len(self._tables[0]), "the arms' shares and ")
 
     @cached_property
     def _matched(self) -> pd.DataFrame:

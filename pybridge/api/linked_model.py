@@ -1,5 +1,6 @@
 """The model of linked tables that users hold, its file, and its replica."""
 
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -64,6 +65,7 @@ class LinkedModel(Result):
     """
 
     replicable = True
+    _file: str | None = None  # that it was loaded from, and which is blamed if a draw fails
 
     def __init__(
         self, fitted: "FittedLinked", layouts: dict[str, TableLayout], sources: tuple[Path, ...]
@@ -92,6 +94,7 @@ class LinkedModel(Result):
         model = cls(convert(content.get("fitted"), FittedLinked, damaged), layouts, (path,))
         with undamaged(str(path)):
             model.sample(_TEST_PEOPLE, seed=0)
+        model._file = str(path)
         return model
 
     @checked
@@ -140,8 +143,10 @@ class LinkedModel(Result):
         each = [x.rows * len(x.columns) / self.fitted.people for x in self.layouts.values()]
         check_limit("cells", int(people * max(each)), fewer, "The largest table")
         require_memory(people * sum(each) * _BYTES_PER_CELL, f"Drawing {people:,} people", fewer)
-        clean, matched = self.fitted.draw(people, seeds.settle(seed), replica)
-        tables = {name: restored(clean[name], x, people) for name, x in self.layouts.items()}
+        seed = seeds.settle(seed)
+        with undamaged(self._file) if self._file else nullcontext():
+            clean, matched = self.fitted.draw(people, seed, replica)
+            tables = {name: restored(clean[name], x, people) for name, x in self.layouts.items()}
         return LinkedReplica(tables, matched, people)
 
     @checked

@@ -28,7 +28,10 @@ _REFIT = Note(
     "it was fitted by release 0.1.0, whose models narrow a small trial's SD and can turn chance "
     "imbalance into an effect; fit it again",
 )
-_SIGNS_OF_DAMAGE = (ArithmeticError, LookupError, MethodError, RuntimeError, TypeError, ValueError)
+_SIGNS_OF_DAMAGE = (
+    *(ArithmeticError, AssertionError, LookupError, MethodError, NameError, RuntimeError),
+    *(StopIteration, TypeError, ValueError),
+)
 _type_info = cache(inspect.type_info)
 
 

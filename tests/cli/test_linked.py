@@ -181,3 +181,35 @@ def test_a_model_cannot_write_outside_the_folder(run, generated, plain):
     Path("model.json").write_text(json.dumps(model))
     assert run("sample", "model.json", "--out", "more").code == 2
     assert not Path("outside.csv").exists()
+
+
+@pytest.mark.parametrize(
+    ("part", "key", "value"), [("spec", "tables", {}), ("targets", "arm_sizes", [])]
+)
+def test_a_damaged_model_is_refused(run, plain, part, key, value):
+    pybridge.fit(pybridge.init({"patients": plain["patients"]}).trial, seed=1).save("model.json")
+    model = json.loads(Path("model.json").read_text())
+    (model["fitted"] | model["fitted"]["replica"])[part][key] = value
+    Path("model.json").write_text(json.dumps(model))
+    said = run("sample", "model.json", "--replica", "--out", "new")
+    assert said.code == 2
+    assert "the model is damaged" in said.err
+
+
+def test_a_loaded_model_is_not_blamed_for_a_wrong_size(plain):
+    pybridge.fit(pybridge.init({"patients": plain["patients"]}).trial, seed=1).save("model.json")
+    with pytest.raises(pybridge.InputError, match=r"^Cannot draw 0 people"):
+        pybridge.load_model("model.json").sample(0)
+
+
+def test_row_names_from_r_are_numbered_afresh(run, plain):
+    Path("real").mkdir()
+    names = ("patients", "labs", "adverse_events")
+    for name in names:
+        plain[name].set_axis(range(1, len(plain[name]) + 1)).to_csv(f"real/{name}.csv")
+    assert run("init", "real").code == 0
+    assert run("generate", "real", "--out", "new").code == 0
+    for name in names:
+        new = pd.read_csv(f"new/{name}.csv", index_col=0)
+        assert list(new) == list(plain[name])
+        assert list(new.index) == list(range(1, len(new) + 1))

@@ -29,6 +29,7 @@ _PERSONAL = r"(tele)?phone|ssn|zip(code)?|post(al)?.?code|initials|(sur|first.?|
 _PLACE = r"lat(itud\w*)?|longitud(e|ine)?|lon|lng|gps|(breiten|l(ä|ae)ngen)grad"
 _BIRTH = r"birth|brth|born|dob|bday|geb|naiss|ddn|nacim|nasc|f[öø]d|urodz|рожд|生"
 _RECORD = "its numbers look issued, not measured, so perhaps an identifier"
+ROW_NUMBERS = "it numbers the rows"
 _NEARLY_ALL = 0.95
 _MANY_SITES = 100
 _TRIAL_YEARS = 10  # that the middle 80% of a trial's dates can span
@@ -186,7 +187,7 @@ def _of_numbers(x: np.ndarray, site: bool, visit: bool) -> str:
     width = int(np.median(digits))
     unique, even = len(distinct) >= _NEARLY_ALL * len(x), np.mean(digits == width) >= 0.8
     if len(distinct) == len(x) and len(x) > 12 and np.median(np.diff(x)) == 1:
-        return "it numbers the rows"
+        return ROW_NUMBERS
     if np.mean(x % 10 == 0) > 0.5 or (site and not unique):  # issued numbers are never rounded
         return ""
     if unique and _expected_ties(np.sort(x)) > 7 + 4 * (len(x) - len(distinct)):

@@ -17,7 +17,7 @@ from pybridge.trial.draft import column_types, design
 from pybridge.trial.draft.chronology import DOUBT, follow_up_probabilities
 from pybridge.trial.draft.conventions import ID, PERSON
 from pybridge.trial.draft.draft_spec import DraftSpec
-from pybridge.trial.draft.identifiers import drop_identifiers
+from pybridge.trial.draft.identifiers import ROW_NUMBERS, drop_identifiers
 from pybridge.trial.draft.outcomes import times_to_event
 from pybridge.trial.draft.repeated_measures import visit_columns
 from pybridge.trial.linked.draft import conventions, follow_up, kinds
@@ -77,6 +77,9 @@ def draft_structure(
     sections[main] = {"kind": "people"} | made | _roles(people, others, clocks)
     for name, keys in sections.items():
         plan = plans[name]
+        if counters := [column for column, why in plan.left_out.items() if why == ROW_NUMBERS]:
+            keys["derived"] = dict.fromkeys(counters, "table_row()")  # as R's row names are
+            plan.left_out = {x: why for x, why in plan.left_out.items() if x not in counters}
         found.left_out |= {f"{name}.{column}": why for column, why in plan.left_out.items()}
         keys |= {"empty": list(plan.left_out), "columns": plan.keys.get("columns", {})}
         keys |= {"file": file} | ({} if plan.ids[0] == id else {"id": plan.ids[0]})
@@ -185,7 +188,7 @@ def _other_table(
         return {"kind": "events"}
     rows = kinds.Rows(plan, plan.person, len(people.clean[people.arm]))
     # In a trial of one period, ADaM's planned treatment is the arm under another name.
-    same = "trtp" if people.arm.casefold() == "trt01p" and not people.called("trt02p") else ""
+    same = "trtp" if people.arm.casefold() == "trt01p" and not people.called("trt02p") else None
     copied = {n: people.arm for n in plan.clean if n.casefold() in (people.arm.casefold(), same)}
     if rows.distinct() >= 0.98 * len(person) and not kinds.is_standard(rows):
         own = {n: x for n, x in plan.clean.items() if n not in (*copied, *plan.ids)}

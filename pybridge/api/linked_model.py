@@ -175,5 +175,6 @@ class LinkedModel(Result):
     def summary(self) -> pd.DataFrame:
         """For each table, how many columns have each source."""
         sources = self.to_frame()
-        counts = sources.groupby(["table", "source"], sort=False).size()
-        return counts.unstack(fill_value=0, sort=False).rename_axis(columns=None).reset_index()
+        counts = pd.crosstab(sources.table, sources.source)
+        counts = counts.loc[sources.table.unique(), sources.source.unique()]
+        return counts.rename_axis(columns=None).reset_index()

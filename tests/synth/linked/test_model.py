@@ -85,6 +85,15 @@ def test_any_number_of_people(model, people, replica):
     assert all(table.USUBJID.isin(new["adsl"].USUBJID).all() for table in new.values())
 
 
+def test_the_summary_counts_each_source_under_its_own_heading(model):
+    counts = model.summary().set_index("table")
+    assert list(counts.index) == list(model.fitted.spec.tables)
+    for name, stated in model.fitted.spec.tables.items():
+        places = stated.copied, stated.looked_up, stated.derived, stated.empty
+        found = counts.loc[name, ["copied", "looked up", "derived", "empty"]]
+        assert found.tolist() == list(map(len, places))
+
+
 def test_a_saved_model_gives_the_same_replica(model, tmp_path):
     model.save(tmp_path / "model.json")
     again = pybridge.load_model(tmp_path / "model.json").replica(seed=5).tables

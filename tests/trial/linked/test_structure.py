@@ -42,6 +42,25 @@ def test_the_kinds_are_found_under_names_that_say_nothing(seed):
     assert (events["start"], events["end"]) == (name["onset"], name["resolved"])
 
 
+@pytest.mark.parametrize("people", [1, 15])
+def test_an_endpoint_of_a_subgroup_leaves_a_table_of_times_one(people):
+    tables = simulated_trial(100, adam=False)
+    times = tables["endpoints"]
+    further = times[times.endpoint == "Death"][:people].assign(endpoint="Duration of response")
+    keys = drafted(tables | {"endpoints": pd.concat([times, further])})["tables"]["endpoints"]
+    assert [keys[x] for x in ("kind", "parameter", "time", "event")] == (
+        ["times", "endpoint", "days", "event"]
+    )
+
+
+def test_numbered_events_with_a_day_and_a_status_are_no_endpoints():
+    tables, rng = simulated_trial(100, adam=False), np.random.default_rng(1)
+    rows = tables["adverse_events"][["patient", "term"]]
+    rows = rows.assign(number=rows.groupby("patient").cumcount() + 1)
+    rows = rows.assign(days=rng.integers(1, 99, len(rows)), status=rng.integers(0, 2, len(rows)))
+    assert drafted(tables | {"falls": rows})["tables"]["falls"]["kind"] == "events"
+
+
 def test_start_stop_rows_alone_give_a_people_table():
     rng = np.random.default_rng(1)
     rows = pd.DataFrame({"id": np.repeat(np.arange(40), rng.integers(1, 4, 40))})

@@ -119,14 +119,16 @@ def _start_stop(rows: Rows) -> dict[str, Any] | None:
 
 
 def _times(rows: Rows) -> dict[str, Any] | None:
-    """A time and its flag, for each of a few endpoints that nearly everybody has once."""
+    """A time and its flag, once per endpoint. Some, as a response's duration, are a subgroup's."""
     pairs = [pair for pair in times_to_event(rows.plan) if pair[0] in rows.varying]
     present = rows.distinct()
     for time, flag in pairs[:1]:
         for name in (name for name in rows.varying if name not in (time, flag, *rows.clocks)):
-            grid = rows.cells[name].nunique() * present
-            once = rows.distinct(name) == len(rows.person) >= grid * 0.75
-            if once and not _is_visit(rows, name):
+            sizes = rows.cells[name].value_counts()
+            # A number may count each person's events, so that everybody has the first.
+            having = sizes.max() if name in rows.labels else sizes.mean()
+            once = rows.distinct(name) == len(rows.person)
+            if once and having >= present * 0.75 and not _is_visit(rows, name):
                 keys = {"time": time, "event": flag, "event_value": event_value(rows.plan, flag)}
                 return {"kind": "times", "parameter": name} | keys
     return None

@@ -73,14 +73,10 @@ class Hazards(Document):
         """Fit it to those who have it, given the times `drawn` before."""
         has = np.flatnonzero(~np.isnan(own.time))
         time, event = own.time[has], own.event[has]
-
-        def within(bound: np.ndarray) -> bool:
-            return bool(np.mean(time <= bound[has] + 1e-6) >= NEARLY_ALL)
-
         released, variable = winsorize_by_person(time, has, MOST_DECIMALS)
-        bounds = tuple(name for name, other in drawn.items() if within(other.time))
+        bounds = tuple(name for name, other in drawn.items() if _within(own, other.time))
         names, arms = tuple(lives.predictors), int(lives.arm.max()) + 1
-        model = cls(names, arms, variable.decimals, within(_limit(endpoint, lives)), bounds)
+        model = cls(names, arms, variable.decimals, _within(own, _limit(endpoint, lives)), bounds)
         schema, values, bound, tie = model._table(endpoint, drawn, lives)
         values, bound, tie, flag = values[has], bound[has], tie[has], values.shape[1] - 1
         code = np.where(time >= bound - 1e-6, REACHED, event)
@@ -239,7 +235,9 @@ def fit_times(
         notes.append(Note("release", name, "left out parameters that too few people have"))
     derived = {x for x, endpoint in stated.endpoints.items() if endpoint.time}
     drawn, hazards = Drawn(), {}
-    for x in sorted(real, key=lambda x: (x not in derived, -np.nanmean(real[x].time))):
+    # Bounds come first. Means cannot tell which they are, as a subgroup's times may all be long.
+    bounds = {x: sum(_within(real[x], other.time) for other in real.values()) for x in real}
+    for x in sorted(real, key=lambda x: (x not in derived, bounds[x], -np.nanmean(real[x].time))):
         if x not in derived:
             hazards[x] = Hazards.fit(real[x], stated.endpoints.get(x), drawn, lives)
         drawn[x] = real[x]
@@ -282,6 +280,11 @@ def _origins(
         for day in (0, 1):
             if np.sum(beyond == day) >= MIN_CELL_SIZE and np.mean(beyond <= day) >= NEARLY_ALL:
                 yield name, day
+
+
+def _within(own: Outcomes, bound: np.ndarray) -> bool:
+    """Whether nearly all who have this time also have the bound, and do not pass it."""
+    return bool(np.mean((own.time <= bound + 1e-6)[~np.isnan(own.time)]) >= NEARLY_ALL)
 
 
 def _limit(endpoint: Endpoint | None, lives: Lives) -> np.ndarray:

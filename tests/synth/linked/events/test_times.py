@@ -149,3 +149,18 @@ def test_scans_stop_at_a_modelled_time_of_progression(oncology):
     days = drawn["adtte"].query("PARAMCD == 'PFS'").set_index("USUBJID").AVAL * 30.4375
     gaps = days - 42 * drawn["adtr"].groupby("USUBJID").AVISITN.max()
     assert gaps.between(-2, 44).mean() > 0.75
+
+
+def test_a_subgroups_time_stays_within_one_that_is_shorter_on_average():
+    rng = np.random.default_rng(1)
+    people = pd.DataFrame({"id": range(200), "arm": ["a", "b"] * 100})
+    free = people[["id"]].assign(what="free", days=rng.exponential(200, 200).round() + 40, event=1)
+    response = free[free.days > 250].assign(what="response", days=lambda x: x.days - 30)
+    assert response.days.mean() > free.days.mean()
+    times = {"kind": "times", "parameter": "what", "time": "days", "event": "event"}
+    spec = {"id": "id", "arm": "arm", "tables": {"dm": {"kind": "people"}, "tte": times}}
+    trial = pybridge.LinkedTrial({"dm": people, "tte": pd.concat([free, response])}, spec)
+    drawn = pybridge.fit(trial, seed=1).sample(1000, seed=1)["tte"]
+    drawn = drawn.pivot(index="id", columns="what", values="days").dropna()
+    assert len(drawn) > 200
+    assert (drawn.response <= drawn.free).all()

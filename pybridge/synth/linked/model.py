@@ -20,6 +20,7 @@ from pybridge.synth.linked.people import PeopleModel, fit_people
 from pybridge.synth.linked.replica import LinkedTargets, choose_linked_targets
 from pybridge.trial.linked.derive import Derivations, source_tables, tables_read
 from pybridge.trial.linked.follow_up import follow_up
+from pybridge.trial.linked.quoted_labels import refuse_unknown_labels
 from pybridge.trial.linked.spec import LinkedSpec, Tables
 from pybridge.trial.linked.trial import LinkedTrial, numbered
 
@@ -90,6 +91,7 @@ class FittedLinked(Document):
 def fit_linked(trial: LinkedTrial, seed: int) -> FittedLinked:
     """Fit every table's model, under disclosure control."""
     spec, rng = trial.spec, np.random.default_rng([seed, 8])
+    refuse_unknown_labels(trial.tables, spec)
     tables = {name: _without_empty(x, spec.filled(name)) for name, x in trial.tables.items()}
     derivations, sources = Derivations.learn(tables, spec), source_tables(tables, spec)
     own = {name: sources[name] for name in spec.of_kind("people")}

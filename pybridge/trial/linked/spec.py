@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from pybridge.base.documents import Document, check_version, convert, load_toml
-from pybridge.base.errors import InputError, refuse, suggest
+from pybridge.base.errors import InputError, choose, listing, located, refuse, suggest
 from pybridge.table.expressions import quote
 from pybridge.table.spec import ColumnSpec, FileOptions, Label, column_problems
 from pybridge.trial.spec import VERSION
@@ -229,9 +229,25 @@ def as_linked_spec(spec: LinkedSpec | Mapping[str, Any] | str | Path) -> LinkedS
     check_version(content, VERSION, source)
     if "tables" not in content:
         raise InputError(f"{source} has no [tables], as linked tables need. Draft one with init.")
+    if isinstance(content["tables"], Mapping):  # the whole spec's errors would not name the table
+        for name, keys in content["tables"].items():
+            _check_keys(keys, f"{source}: [tables.{name}]")
     parsed = convert(content, LinkedSpec, source)
     refuse(list(_contradictions(parsed)), source)
     return parsed
+
+
+def _check_keys(keys: object, place: str) -> None:
+    if not isinstance(keys, Mapping):
+        return
+    kinds = {str(x.__struct_config__.tag): x for x in (People, Measures, Events, Times)}
+    if "kind" not in keys:
+        raise InputError(f"{place}: It needs a `kind`. Choose from {listing(kinds)}.")
+    with located(place):
+        kind = choose("kind", str(keys["kind"]), kinds)
+    known = ("kind", *kind.__struct_fields__)
+    refuse([f"unknown key `{x}`. {suggest(x, known)}" for x in keys if x not in known], place)
+    convert(keys, kind, place)
 
 
 def _contradictions(spec: LinkedSpec) -> Iterator[str]:

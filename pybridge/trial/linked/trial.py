@@ -14,12 +14,12 @@ from pybridge.base.results import Result
 from pybridge.base.words import counted
 from pybridge.table.cleaning import Cleaner, levels_of
 from pybridge.table.labels import code_of, likely_control, matcher
-from pybridge.table.reading_log import ReadingLog
+from pybridge.table.reading_log import CellError, ReadingLog
 from pybridge.table.size_limits import check_limit, check_shape
 from pybridge.table.spec import ColumnSpec, Label
 from pybridge.trial.linked.fresh_ids import FreshIds
 from pybridge.trial.linked.layouts import layout_of
-from pybridge.trial.linked.spec import LinkedSpec, People, Tables, as_linked_spec
+from pybridge.trial.linked.spec import LinkedSpec, People, Tables, Times, as_linked_spec
 from pybridge.trial.rows import find_columns, no_column
 
 _IF_REAL = " If they are real, change `unique` in the spec, or number the rows in a column `seq`."
@@ -178,6 +178,13 @@ def _cleaned(table: pd.DataFrame, name: str, spec: LinkedSpec, log: ReadingLog) 
             log.problems.append(no_column(column, table))
     for column in pd.Index(names)[pd.Index(names).duplicated()].unique():
         log.problems.append(f"Several columns are called {column!r}. Rename one.")
+    if not len(table) and name == spec.people:
+        log.problems.append("It has no rows, and must have one for each person. Export it again.")
+    elif not len(table) and stated.structure:
+        log.problems.append(
+            f"It has no rows, but the spec expects values in {listing(stated.structure)}. Export "
+            "it again or, if it is meant to be empty, draft the spec again with init."
+        )
     if log.problems:
         return table
     cleaner = Cleaner(table, log, stated.file, spec.missing_codes, spec.ids)
@@ -199,6 +206,9 @@ def _cleaned(table: pd.DataFrame, name: str, spec: LinkedSpec, log: ReadingLog) 
     for key in ("start", "end", "time"):
         if (clock := getattr(stated, key, None)) and columns[clock].dtype == "category":
             log.problems.append(f"`{key}` must be dates or numbers, and {clock!r} has labels.")
+    if isinstance(stated, Times) and (x := columns[stated.time]).dtype == float and x.min() < 0:
+        remedy = ", but a time to an event cannot be negative. Correct or empty the cell."
+        log.problems.append(str(CellError(x, (x < 0).to_numpy(), remedy)))
     clean = pd.DataFrame(columns, copy=False)
     clean.attrs = {"file": _place(name, table)}
     return clean

@@ -171,3 +171,19 @@ def test_a_column_that_is_left_empty_gets_none_of_its_real_values(tmp_path):
     spec = {"id": "id", "arm": "arm", "tables": {"dm": unread}}
     written_back(real, tmp_path / "out", spec)
     assert "JKL" not in (tmp_path / "out" / "dm.csv").read_text()
+
+
+@pytest.mark.parametrize(
+    ("tables", "message"),
+    [
+        (changed("adsl", lambda t: t[:0]), "^Table 'adsl': It has no rows, and must have one"),
+        (changed("adae", lambda t: t[:0]), "^Table 'adae': It has no rows, but .*'AEDECOD'"),
+        (
+            changed("adtte", lambda t: t.assign(AVAL=t.AVAL.mask(t.index == 7, -4))),
+            "^Table 'adtte': Column 'AVAL' has '-4' in row 7, but a time to an event cannot",
+        ),
+    ],
+)
+def test_a_table_without_its_rows_or_with_a_negative_time_is_refused(tables, message):
+    with pytest.raises(pybridge.InputError, match=message):
+        pybridge.LinkedTrial(tables, SPEC)

@@ -45,6 +45,11 @@ class Call:
     order: tuple[str, ...] = ()  # ties keep the table's order, and a blank comes first
     table: str | None = None  # whose rows they are, if not the formula's own
 
+    @property
+    def parts(self) -> tuple[str, ...]:
+        """The formulas within it."""
+        return tuple(filter(None, (*self.values, self.where, *self.by, *self.order)))
+
     def __str__(self) -> str:
         options = {"table": self.table and _quoted(self.table), "where": self.where}
         for option, items in (("by", self.by), ("order", self.order)):
@@ -70,6 +75,17 @@ def evaluate(text: str, rows: "Rows") -> Cells:
     return Cells(np.where(np.isfinite(numbers), numbers, np.full(len(rows), np.nan)))
 
 
+def check(text: str, rows: "Rows") -> None:
+    """Refuse a formula that quotes a label which its column lacks. The table may have no rows."""
+    outer, calls = _split(text)
+    for call in calls.values():
+        for part in call.parts:
+            check(part, rows.other(call.table) if call.table else rows)
+    if all(call.name != "paste" for call in calls.values()):  # whose labels only rows would tell
+        expression = parse(outer)
+        expression.check([replace(_read(x, calls, rows), name=x) for x in expression.names])
+
+
 def holds(condition: str | None, rows: "Rows") -> np.ndarray:
     """The rows in which a condition is true, and not just unknown."""
     if condition is None:
@@ -90,7 +106,7 @@ def _columns_read(text: str) -> Iterator[tuple[str | None, str]]:
     outer, calls = _split(text)
     yield from ((None, name) for name in column_names(outer) if name not in (*calls, _BLANK))
     for call in calls.values():
-        for part in filter(None, (*call.values, call.where, *call.by, *call.order)):
+        for part in call.parts:
             yield from ((table or call.table, name) for table, name in columns_read(part))
         if call.table:
             yield call.table, ""

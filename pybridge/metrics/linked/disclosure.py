@@ -6,6 +6,7 @@ are not, which a person's whole record would hardly show.
 
 import math
 from collections.abc import Iterator
+from typing import get_args
 
 import numpy as np
 import pandas as pd
@@ -19,7 +20,7 @@ from pybridge.metrics.linked.reading import OtherTables
 from pybridge.metrics.linked.records import person_records
 from pybridge.metrics.null_distribution import ALPHA, MARGIN, proportion_test
 from pybridge.metrics.profile import Profile
-from pybridge.metrics.score import GradedScore, grade
+from pybridge.metrics.score import Flag, GradedScore, grade
 from pybridge.table.cleaning import numbers_of
 from pybridge.table.labels import means_yes
 from pybridge.table.precision import precision
@@ -34,7 +35,21 @@ _Who = tuple[np.ndarray, np.ndarray]  # each row's person, in the real table and
 
 
 def table_disclosure(real: LinkedTrial, other: OtherTables, seed: int) -> list[GradedScore]:
-    """The scores of all tables."""
+    """The scores of all tables. People without an arm may copy, or be copied, too.
+
+    They are searched apart, as they would hide an extreme or a rare label among the randomized.
+    """
+    scores = _scores(real, other, seed)
+    if other.with_unassigned is None:
+        return scores
+    flags, worst = get_args(Flag), {(x.metric, x.variable): x for x in scores}
+    for x in _scores(real.with_unassigned(), other.with_unassigned, seed):
+        known = worst.setdefault((x.metric, x.variable), x)
+        worst[x.metric, x.variable] = max(known, x, key=lambda one: flags.index(one.flag))
+    return list(worst.values())
+
+
+def _scores(real: LinkedTrial, other: OtherTables, seed: int) -> list[GradedScore]:
     spec, rng = real.spec, np.random.default_rng(seed)
     scores = [x for c, ids in other.ids.items() for x in reused_ids(c, ids, real.id_values[c])]
     scores.append(_linked_people(real, other, seed))

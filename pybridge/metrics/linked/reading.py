@@ -15,7 +15,7 @@ from pybridge.table.cleaning import Cleaner, levels_of
 from pybridge.table.labels import matcher
 from pybridge.table.reading_log import ReadingLog
 from pybridge.table.size_limits import check_shape
-from pybridge.table.spec import ColumnSpec, ColumnType
+from pybridge.table.spec import ColumnSpec, ColumnType, Label
 from pybridge.trial.linked.spec import LinkedSpec, People, Tables
 from pybridge.trial.linked.trial import LinkedTrial, people_of, person_numbers
 from pybridge.trial.rows import find_columns
@@ -32,6 +32,7 @@ class OtherTables(NamedTuple):
     ids: dict[str, pd.Series]  # per id column, its values in all tables
     not_compared: dict[str, pd.Series]  # the columns, as "table.column", that the real ones lack
     faults: list[GradedScore]  # of its layout and its keys
+    with_unassigned: "OtherTables | None" = None  # as controls, if either side has such people
 
     def lacking(self, spec: LinkedSpec) -> list[str]:
         """The tables and columns that are missing or unreadable, less those that stay empty."""
@@ -45,6 +46,15 @@ class OtherTables(NamedTuple):
 
 def read_like(real: LinkedTrial, given: Mapping[str, pd.DataFrame]) -> OtherTables:
     """The tables, of which only the people's must be there, with its id and its arm."""
+    other, everybody = _read(real, given, None), real.with_unassigned()
+    people = real.spec.people
+    if everybody is real and len(other.whole[people]) == len(other.tables[people]):
+        return other
+    return other._replace(with_unassigned=_read(everybody, given, real.arms[0]))
+
+
+def _read(real: LinkedTrial, given: Mapping[str, pd.DataFrame], arm: Label | None) -> OtherTables:
+    """People without an arm get this one, if any."""
     spec, known = real.spec, {str(name).casefold(): table for name, table in given.items()}
     people = spec.tables[spec.people]
     source = (isinstance(people, People) and people.from_table) or spec.people
@@ -57,6 +67,8 @@ def read_like(real: LinkedTrial, given: Mapping[str, pd.DataFrame]) -> OtherTabl
     )
     if source != spec.people:
         clean[spec.people] = people_of(clean, source, spec)
+    if arm is not None:
+        clean[spec.people] = clean[spec.people].fillna({spec.arm: arm})
     for column in spec.ids:
         if held := [table[column] for table in clean.values() if column in table]:
             other.ids[column] = pd.Series(np.concatenate(held))

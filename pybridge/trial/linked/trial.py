@@ -1,5 +1,6 @@
 """Linked tables, cleaned and checked: every row has its person, and all agree on the arm."""
 
+import copy
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -56,6 +57,7 @@ class LinkedTrial(Result):
 
     how_to_make = "Get one from pybridge.read_linked, or pybridge.LinkedTrial(tables, spec)."
     sources: tuple[Path, ...] = ()  # the files that it came from, which no output may replace
+    _screened: tuple[pd.Series, Tables] | None = None  # everybody's, if some people have no arm
 
     @checked
     def __init__(
@@ -81,6 +83,7 @@ class LinkedTrial(Result):
         }
         assigned = clean[spec.people][spec.arm].notna().to_numpy()
         if not assigned.all():
+            self._screened = self.ids, {n: numbered(clean[n], person[n], spec) for n in clean}
             without = counted(int((~assigned).sum()), "person", "people")
             log.note(spec.arm, f"left out {without} without an arm, and their rows")
         self.ids = self.ids[assigned].reset_index(drop=True)
@@ -96,6 +99,16 @@ class LinkedTrial(Result):
     def people(self) -> pd.DataFrame:
         """The table that has everybody."""
         return self.tables[self.spec.people]
+
+    def with_unassigned(self) -> "LinkedTrial":
+        """The trial with those who have no arm as controls, for a search for copies of them."""
+        if self._screened is None:
+            return self
+        everybody, (ids, tables), spec = copy.copy(self), self._screened, self.spec
+        people = tables[spec.people].fillna({spec.arm: self.arms[0]})
+        everybody.ids = ids.reset_index(drop=True)
+        everybody.tables = tables | {spec.people: people}
+        return everybody
 
     def headline(self) -> str:
         people, arms = counted(len(self), "person", "people"), counted(len(self.arms), "arm")

@@ -126,6 +126,32 @@ def test_real_rows_in_the_peoples_table_alone_are_found(copied, noise):
     assert (found.flag, found.columns) == ("serious", ("patients",))
 
 
+def screened(seed):
+    """A trial whose first 20 people have no arm."""
+    tables = second(seed=seed)
+    tables["patients"].loc[:19, "treatment"] = None
+    return tables
+
+
+def test_a_second_sample_with_people_who_have_no_arm_passes():
+    result = pybridge.evaluate(pybridge.LinkedTrial(screened(0), real().spec), screened(1))
+    assert not result.verdict.disclosure.findings
+
+
+@pytest.mark.parametrize("arm", [None, "Placebo"])
+def test_copies_of_people_who_have_no_arm_are_found(arm):
+    ours, tables = screened(0), second()
+    theirs = ours["patients"].patient[:20]
+    for name in ("patients", "labs"):
+        rows = ours[name][ours[name].patient.isin(theirs)]
+        rows = reassigned(rows, theirs, range(1, 21))
+        rows = rows.assign(treatment=arm) if name == "patients" else rows
+        tables[name] = pd.concat([tables[name], rows], ignore_index=True)
+    result = pybridge.evaluate(pybridge.LinkedTrial(ours, real().spec), tables)
+    assert set(findings(result)["copied_tables"].columns) == {"patients", "labs"}
+    assert result.score("copied_histories", "labs") == pytest.approx(20 / (PEOPLE + 20))
+
+
 def test_a_further_file_in_the_folder_is_found(tmp_path):
     notes = pd.DataFrame({"doctor": [f"Dr {k}x" for k in range(PEOPLE)]})
     pybridge.write_tables(second() | {"notes": notes}, tmp_path)

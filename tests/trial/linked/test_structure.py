@@ -95,3 +95,15 @@ def test_a_second_table_of_people_needs_no_arm():
     keys = drafted({"patients": tables["patients"].drop(columns="status"), "ends": ends})
     assert keys["tables"]["ends"]["kind"] == "people"
     assert keys["tables"]["ends"]["modelled"] == ["status"]
+
+
+def test_free_text_by_visit_and_a_column_made_from_an_identifier_are_stated_as_empty():
+    tables = simulated_trial(100, adam=False)
+    labs = tables["labs"].assign(pt=lambda x: x.patient)
+    labs["barcode"] = labs.pt.astype(str) + "-" + labs.week.astype(str)
+    comments = labs[["patient", "week"]].drop_duplicates()
+    comments["text"] = [f"said {k} words" for k in range(len(comments))]
+    draft = pybridge.init({"patients": tables["patients"], "labs": labs, "comments": comments})
+    assert set(draft.left_out) == {"labs.pt", "labs.barcode", "comments.text"}
+    result = pybridge.evaluate(draft.trial, pybridge.generate(draft.trial, seed=1))
+    assert "unfilled" not in [finding.kind for finding in result.verdict.fidelity.findings]

@@ -55,10 +55,12 @@ class Rows:
             code = pd.factorize(code * (len(values) + 1) + ranks + 1)[0]
         return len(pd.unique(code))
 
-    def common_share(self, name: str) -> float:
-        """The share of rows whose label several people have."""
+    def is_free_text(self, name: str) -> bool:
+        """Whether it has labels, and few rows have one that several people have."""
+        if name not in self.labels:
+            return False
         people = pd.Series(self.person).groupby(codes_of(self.cells[name])).transform("nunique")
-        return float((people >= MIN_CELL_SIZE).sum() / self.cells[name].count())
+        return bool((people >= MIN_CELL_SIZE).sum() <= self.cells[name].count() / 3)
 
 
 def structure(rows: Rows) -> dict[str, Any]:
@@ -170,7 +172,7 @@ def _measures(rows: Rows) -> dict[str, Any] | None:
         grid.append(max(full, key=lambda n: (n in rows.labels, round(filled[n], 1), sizes[n])))
     grid.sort(key=lambda name: -held[name].nunique())
     rest = [n for n in others if n not in grid and not any(_follows(rows, n, x) for x in grid)]
-    rest = [name for name in rest if not _counts_rows(rows, name)]
+    rest = [name for name in rest if not (_counts_rows(rows, name) or rows.is_free_text(name))]
     values = [name for name in rest if held[name].dtype == float] or rest
     if grid and (value := first(values, names.PLAIN_VALUE, whole=False)):
         values = [value]
@@ -223,7 +225,7 @@ def _span(rows: Rows) -> tuple[str | None, str | None]:
 
 def _events(rows: Rows) -> dict[str, Any]:
     held = rows.cells
-    coded = [name for name in rows.labels if rows.common_share(name) > 1 / 3]
+    coded = [name for name in rows.labels if not rows.is_free_text(name)]
     named = [name for name in coded if first([name], names.PLAIN_TERM, whole=False)]
     named = [name for name in named if not first([name], ("verbatim|text|reported",), False)]
     terms = sorted(named or coded, key=lambda name: held[name].nunique())[-1:]

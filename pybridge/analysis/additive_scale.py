@@ -25,7 +25,7 @@ _LEAST_GAIN = 1.0  # in the chi-square statistic, that a power needs over no tra
 def additive_scales(context: AnalysisContext, inputs: Trial) -> dict[int, BoxCox]:
     """One transformation for the outcome's measure at baseline and at each visit, or none."""
     schema, values, j = inputs.schema, inputs.values, context.endpoint.variable
-    variables, visits = schema.variables, series_of(replace(context, notes=[]))
+    variables, visits = schema.variables, series_of(context.muted())
     baseline = schema.having("baseline")
     before = [k for k in baseline if variables[k].column == variables[j].column]
     series = [

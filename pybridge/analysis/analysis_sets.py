@@ -9,7 +9,7 @@ from pybridge.analysis.context import AnalysisContext
 from pybridge.analysis.protocol import AnalysisSet
 from pybridge.base.errors import MethodError
 from pybridge.base.words import counted
-from pybridge.table.design import MOST_LEVELS, design, main_effects
+from pybridge.table.design import design, main_effects
 from pybridge.trial.trial import Trial
 
 
@@ -55,6 +55,4 @@ def analysis_sets(
         yield AnalysisSet(
             rows, values, arm, outcome, design(terms, values), terms, clusters=clusters
         )
-    for variable in (schema.variables[j] for j in context.covariates):
-        if len(variable.levels) > MOST_LEVELS:
-            context.note(f"only its {MOST_LEVELS} commonest levels are told apart", variable.name)
+    context.note_pooled_levels()

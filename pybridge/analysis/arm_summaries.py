@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -24,7 +23,7 @@ _Measurement = tuple[str, str, list[np.ndarray], Callable[..., Statistics]]
 
 def arm_summaries(context: AnalysisContext) -> pd.DataFrame:
     """A row per variable and arm, of the values that the estimand leaves. Nothing is imputed."""
-    context = under_estimand(replace(context, notes=[]))
+    context = under_estimand(context.muted())
     schema, rows = context.trial.schema, []
     for name, taken, columns, summarize in _measurements(context):
         for arm in (schema.control, *context.arms):

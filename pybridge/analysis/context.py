@@ -22,6 +22,7 @@ from pybridge.base.documents import Document
 from pybridge.base.errors import MethodError
 from pybridge.base.notes import Note
 from pybridge.engines.protocol import Engine
+from pybridge.table.design import MOST_LEVELS
 from pybridge.trial.schema import Schema
 from pybridge.trial.trial import Trial
 
@@ -186,6 +187,21 @@ class AnalysisContext:
     def having(self, **options: Any) -> "AnalysisContext":
         """The context with some options changed. It adds to the same notes."""
         return replace(self, options=msgspec.structs.replace(self.options, **options))
+
+    def muted(self) -> "AnalysisContext":
+        """The context for a second look at the trial, whose notes would repeat or mislead."""
+        return replace(self, notes=[])
+
+    def check_varies(self, y: np.ndarray) -> None:
+        """Refuse an outcome that is the same for everyone who is analysed."""
+        if (y == y[0]).all():
+            raise MethodError(f"{self.endpoint.name!r} does not vary among the people analysed.")
+
+    def note_pooled_levels(self) -> None:
+        """Name the covariates that have more levels than a design takes."""
+        for variable in (self.trial.schema.variables[j] for j in self.covariates):
+            if len(variable.levels) > MOST_LEVELS:
+                self.note(f"only its {MOST_LEVELS} commonest levels are told apart", variable.name)
 
     def note(self, message: str, column: str = "", kind: str = "") -> None:
         """Record a decision or a warning for the result."""

@@ -73,10 +73,8 @@ def _unadjusted(
 ) -> dict[int, EffectEstimate]:
     estimator = estimators_by_measure(endpoint.kind)[measure]
     options = AnalysisOptions(estimator, outcome=endpoint.name, adjust=False)
-    context, reason = (
-        AnalysisContext(trial, options, engine, 0),
-        "nobody in the arm has the outcome",
-    )
+    context = AnalysisContext(trial, options, engine, 0)
+    reason = "nobody in the arm has the outcome"
     try:
         estimates = fit_and_pool(context, complete_cases(context)).estimates
         found = dict(zip(context.arms, estimates, strict=True))

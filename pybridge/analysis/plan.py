@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import msgspec
@@ -110,7 +110,7 @@ def _subgroup_contexts(
     thinnest = context
     for own in levels.values():
         with suppress(MethodError):  # a level without two arms will say so
-            thinned = _with_default_adjustment(replace(own, notes=[]))
+            thinned = _with_default_adjustment(own.muted())
             thinnest = min(thinnest, thinned, key=lambda one: len(one.covariates))
     if thinnest is not context:
         kept = listing(context.trial.schema.names[j] for j in thinnest.covariates) or "nothing"

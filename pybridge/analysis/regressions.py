@@ -33,8 +33,7 @@ _MOST_CUTS = 200
 def linear(context: AnalysisContext, analysis_set: AnalysisSet) -> EstimatorFit:
     """ANCOVA: differences in means. With a binary outcome the variance is always the sandwich."""
     x, (y,) = arm_design(context, analysis_set), analysis_set.outcome
-    if np.ptp(y) == 0:
-        raise MethodError(f"{context.endpoint.name!r} does not vary among the people analysed.")
+    context.check_varies(y)
     fit = checked_fit(context, context.engine.glm(x, y, "gaussian", analysis_set.weights))
     if fit.deviance <= 1e-20 * len(y) * y.var():
         raise MethodError(f"The model fits {context.endpoint.name!r} exactly. {_FEWER}")

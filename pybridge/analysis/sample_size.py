@@ -77,13 +77,8 @@ def textbook(
         errors = np.sqrt([pooled * (1 - pooled) * allocation, (variances / pair).sum()])
         numerator = (errors[[bool(effect.margin) * 1, 1]] @ [z_alpha, z_power]) ** 2
         rows = people_for(numerator, means[1] - means[0], Measure.RISK_DIFFERENCE)
-        return Textbook(
-            "Blackwelder's" if effect.margin else "the chi-square test's",
-            rows,
-            np.nan,
-            np.nan,
-            *rates,
-        )
+        formula = "Blackwelder's" if effect.margin else "the chi-square test's"
+        return Textbook(formula, rows, np.nan, np.nan, *rates)
     if endpoint.kind == "count":
         means = np.maximum(means, 1e-12)
         numerator = squared * (variances / means**2 / pair).sum()

@@ -31,8 +31,7 @@ def standardized(
 ) -> EstimatorFit:
     """Each arm's standardized risk against control's, and the risks themselves."""
     x, (y,) = arm_design(context, analysis_set), analysis_set.outcome
-    if np.ptp(y) == 0:
-        raise MethodError(f"{context.endpoint.name!r} does not vary among the people analysed.")
+    context.check_varies(y)
     fit = checked_fit(context, context.engine.glm(x, y, "binomial", analysis_set.weights))
     note_sparse(context, analysis_set, x.shape[1] - 1)
     x, beta = without_aliased(x, fit)

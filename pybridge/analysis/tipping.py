@@ -1,33 +1,20 @@
 """Tipping-point analysis by delta adjustment: how far from MAR a conclusion holds."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import cache
 from itertools import chain, product
 
 import numpy as np
 
-from pybridge.analysis.analyse import fit_and_pool
-from pybridge.analysis.analysis_sets import outcome_of
 from pybridge.analysis.context import AnalysisContext
+from pybridge.analysis.delta_adjustment import shifted_effects
 from pybridge.analysis.estimates import EffectEstimate
-from pybridge.analysis.estimators import choose_estimator, measure_of
-from pybridge.analysis.imputations import imputation_model_inputs, imputations
 from pybridge.analysis.longitudinal.events import under_estimand
-from pybridge.analysis.longitudinal.inference import impute_and_analyse
-from pybridge.analysis.longitudinal.methods import IMPUTATIONS, MMRM, is_linear
-from pybridge.analysis.longitudinal.model import RepeatedMeasures
-from pybridge.analysis.margins import margin_of
-from pybridge.analysis.missing_data import completed_sets
-from pybridge.analysis.protocol import AnalysisSet
+from pybridge.analysis.longitudinal.methods import IMPUTATIONS
 from pybridge.base.errors import InputError, MethodError, choose, listing
 from pybridge.base.progress import progress
-from pybridge.base.seeds import derive
-from pybridge.imputation.imputers import LOGREG, NORM, choose_imputers
-from pybridge.missingness.trial_imputation import impute_trial
-from pybridge.trial.trial import Trial
 
-_TABLES = 50  # imputations, by default
 _RANGE = 2.5  # of the default grid at most, in observed standard deviations or in log odds
 _STEPS, _PILOT_STEPS = 10, 5  # on each side of 0
 # A pilot finds the tipping points. The grid then reaches half as far again, but never less than
@@ -136,7 +123,7 @@ def _curve(
     level = context.endpoint.levels[0] if per_arm and binary else 1
     odds_of = str(variable.levels[level]) if binary else None
     given = None if deltas is None else _checked_grid(deltas, per_arm)
-    effects, variance = _shifted_effects(context, method, j, per_arm)
+    effects, variance = shifted_effects(context, method, j, per_arm)
 
     @cache
     def at(in_control: float, elsewhere: float) -> tuple[EffectEstimate, ...]:
@@ -172,34 +159,6 @@ def _curve(
     return over(_even_grid(reach, _STEPS), whole=True)
 
 
-def _shifted_effects(
-    context: AnalysisContext, method: str, j: int, per_arm: bool
-) -> tuple[Callable[[float, float], tuple[EffectEstimate, ...]], str]:
-    """The effects as a function of δ in control and elsewhere, and the name of their variance."""
-    if method in IMPUTATIONS and is_linear(context, choose_estimator(context)[0]):
-        found = impute_and_analyse(RepeatedMeasures(context), method)
-        measure, margin, linear = measure_of(context), margin_of(context), found.shifted
-        assert linear is not None
-        if (choose_estimator(context)[0], method) == (MMRM, "mar"):
-            context.note(
-                "the MMRM imputes nothing, so its tipping point is that of imputation under mar, "
-                "with that method's variance. Compare its p-value at δ = 0 with the MMRM's: if it "
-                "is larger, as it can be in a small trial, the conclusion tips sooner"
-            )
-        return (
-            lambda *point: tuple(
-                e._replace(measure=measure, margin=margin) for e in linear(*point)
-            ),
-            found.variance,
-        )
-    context = context.having(m=context.options.m or _TABLES)
-    if method in IMPUTATIONS:
-        sets = _score_shifter(context, j, list(IMPUTATIONS[method].analysis_sets(context)))
-    else:
-        sets = (_outcome_shifter if per_arm else _column_shifter)(context, j)
-    return lambda *point: fit_and_pool(context, sets(*point)).estimates, "Rubin's rules"
-
-
 def _check(context: AnalysisContext, j: int) -> None:
     trial = context.trial
     variable = trial.schema.variables[j]
@@ -233,68 +192,3 @@ def _checked_grid(deltas: Sequence[float], per_arm: bool) -> np.ndarray:
     if not 1 < len(grid) <= most or not np.isfinite(grid).all():
         raise InputError(f"δ takes from 2 to {most} finite values here, 0 included.")
     return grid
-
-
-Shifter = Callable[[float, float], Iterator[AnalysisSet]]
-
-
-def _column_shifter(context: AnalysisContext, j: int) -> Shifter:
-    """δ enters every round of the chained equations, as in mice's mnar.norm and mnar.logreg."""
-    schema = context.trial.schema
-    chosen = choose_imputers(schema.variables, context.options.imputers)
-    chosen[j] = LOGREG if schema.variables[j].discrete else NORM
-    imputers = dict(zip(schema.names, chosen, strict=True))
-    if context.options.imputers is None:  # the other columns keep the analysis's own defaults
-        imputers = {schema.names[j]: chosen[j]}
-    return lambda delta, _: completed_sets(context, imputations(context, imputers, {j: delta}))
-
-
-def _outcome_shifter(context: AnalysisContext, j: int) -> Shifter:
-    """δ is applied once, after imputing at random.
-
-    Within the iterations it would reach the person's other missing values, come back, and grow.
-    """
-    trial, seen = context.trial, imputation_model_inputs(context)
-    drawn = imputations(context, None)
-    sets = list(completed_sets(context, drawn))
-    if len(trial.schema.variables[j].levels) != 2:
-        return _score_shifter(context, j, sets)
-    rows, control = sets[0].rows, sets[0].arm == trial.schema.control
-
-    @cache
-    def outcomes(delta: float) -> list[np.ndarray]:
-        (event,) = context.endpoint.levels
-        shifts, redrawn = {j: delta if event else -delta}, []
-        for i in range(drawn.m):
-            table = np.where(seen.missing, drawn.table(i), seen.values)
-            table[:, j] = seen.values[:, j]
-            alone, seed = Trial.from_values(seen.schema, table), derive(context.seed, i)
-            alone.absent = seen.absent
-            again = impute_trial(alone, context.engine, m=1, iterations=1, seed=seed, shifts=shifts)
-            redrawn.append((again.table(0)[rows, j] == event)[None].astype(float))
-        return redrawn
-
-    def shifted(in_control: float, elsewhere: float) -> Iterator[AnalysisSet]:
-        for analysis_set, *both in zip(
-            sets, outcomes(in_control), outcomes(elsewhere), strict=True
-        ):
-            yield replace(analysis_set, outcome=np.where(control, *both))
-
-    return shifted
-
-
-def _score_shifter(context: AnalysisContext, j: int, sets: Sequence[AnalysisSet]) -> Shifter:
-    """δ is added to a number's imputed values, and the endpoint is then derived from them."""
-    trial, rows, variable = context.trial, sets[0].rows, context.trial.schema.variables[j]
-    imputed, control = trial.missing[rows, j], sets[0].arm == trial.schema.control
-
-    def shifted(in_control: float, elsewhere: float) -> Iterator[AnalysisSet]:
-        shifts = imputed * np.where(control, in_control, elsewhere)
-        for analysis_set in sets:
-            values = analysis_set.values.copy(order="F")
-            values[:, j] += shifts
-            if variable.discrete and context.endpoint.kind != "ordinal":
-                values[:, j] = values[:, j].round().clip(0, len(variable.levels) - 1)
-            yield replace(analysis_set, values=values, outcome=outcome_of(context, values, rows))
-
-    return shifted

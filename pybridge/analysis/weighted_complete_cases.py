@@ -101,7 +101,7 @@ def _by_arm(
     schema = trial.schema
     if model.regression is None:
         return model
-    rows = model.at_risk(trial.missing) & ~trial.absent[:, model.variable]
+    rows = model.risk_set(trial)
     values, ones = trial.values[rows], np.ones(rows.sum())
     predictors = [k for k in history if schema.variables[k].derived is None]
     effects = main_effects(schema.variables, values, predictors)
@@ -138,7 +138,7 @@ def _constant(cells: np.ndarray) -> bool:
 def _scores(trial: Trial, model: ResponseModel) -> np.ndarray:
     """Each person's contribution to a response model's score function."""
     assert model.regression is not None
-    at_risk = model.at_risk(trial.missing) & ~trial.absent[:, model.variable]
+    at_risk = model.risk_set(trial)
     residuals = at_risk * (~trial.missing[:, model.variable] - model.probability(trial.values))
     x = design(model.regression.terms, trial.values)
     x[:, 1:] -= x[at_risk, 1:].mean(axis=0)

@@ -1,7 +1,6 @@
 """What an analysis estimates and assumes, and where it tips, in words."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator
-from dataclasses import replace
 
 import numpy as np
 
@@ -22,6 +21,8 @@ from pybridge.trial.rows import derivation_column
 from pybridge.trial.spec import several
 
 ALL_OBSERVED = "had everyone been observed"
+# The estimators whose model assumes something even without covariates.
+_ASSUME_UNADJUSTED = ("cox", "msm", "mmrm", "negative_binomial", "proportional_odds")
 Namer = Callable[[int], str]  # what a variable is called
 
 
@@ -76,7 +77,7 @@ def restrictions(context: AnalysisContext) -> Iterator[str]:
     """Whom the effect is among, where that is not everybody."""
     if choose_estimator(context)[0] == "matching":
         yield "among the treated who have a match"
-    if under_estimand(replace(context, notes=[])).trial.absent[:, context.outcomes].any():
+    if under_estimand(context.muted()).trial.absent[:, context.outcomes].any():
         yield "among those for whom the outcome exists"
 
 
@@ -97,7 +98,7 @@ def unobserved(context: AnalysisContext, methods: Collection[str]) -> str:
 
 def _strategies(context: AnalysisContext) -> str:
     """The strategy for each intercurrent event that somebody has."""
-    table = strategies(replace(context, notes=[]))
+    table = strategies(context.muted())
     parts = [
         f"{strategy.replace('_', ' ')} for {listing(rows.reason.unique())}"
         for strategy, rows in table[table.people > 0].groupby("strategy", sort=False)
@@ -108,13 +109,7 @@ def _strategies(context: AnalysisContext) -> str:
 def assumptions(context: AnalysisContext, methods: Iterable[str]) -> list[str]:
     """What must hold, for the model and then for each missing-data method."""
     trial, (name, estimator), lines = context.trial, choose_estimator(context), []
-    if context.covariates or name in (
-        "cox",
-        "msm",
-        "mmrm",
-        "negative_binomial",
-        "proportional_odds",
-    ):
+    if context.covariates or name in _ASSUME_UNADJUSTED:
         lines.append(f"{estimator.label}: {estimator.assumes}.")
     if (j := trial.schema.cluster) is not None:
         count = len(np.unique(trial.values[:, j]))
@@ -131,7 +126,7 @@ def assumptions(context: AnalysisContext, methods: Iterable[str]) -> list[str]:
 
 def has_missing_values(context: AnalysisContext) -> bool:
     """Whether a method has anything to assume: of the model's variables, or of earlier visits."""
-    context = under_estimand(replace(context, notes=[]))
+    context = under_estimand(context.muted())
     visits = series_of(context) if choose_estimator(context)[0] == "mmrm" else []
     return bool(context.trial.missing[:, [*context.model_variables, *visits]].any())
 

@@ -1,7 +1,6 @@
 """The longitudinal part of `estimate_effects`: its options, and its result's tables."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from typing import Any, get_args
 
 import pandas as pd
@@ -127,7 +126,7 @@ class LongitudinalTables:
             Per reason and arm: the `people` with such an event, the `strategy`, and what the spec
             states for the method by_reason: `impute`, `reference`, `delta` and `accumulate`.
         """
-        return tables.strategies(replace(self._context, notes=[]))
+        return tables.strategies(self._context.muted())
 
     def disposition(self) -> pd.DataFrame:
         """The people by arm, visit and reason.
@@ -147,7 +146,7 @@ class LongitudinalTables:
         >>> int(result.disposition().missing.sum()), int(result.strategies().people.sum())
         (797, 797)
         """
-        return tables.disposition(replace(self._context, notes=[]))
+        return tables.disposition(self._context.muted())
 
     @property
     def _longitudinal(self) -> dict[str, LongitudinalResult]:

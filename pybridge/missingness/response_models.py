@@ -40,6 +40,10 @@ class ResponseModel(Document):
         """The people whom the model is about: those whose monotone parents are all observed."""
         return ~missing[:, list(self.monotone_parents)].any(axis=1)
 
+    def risk_set(self, trial: Trial) -> np.ndarray:
+        """The people whom it is fitted to: those at risk, for whom the value can exist."""
+        return self.at_risk(trial.missing) & ~trial.absent[:, self.variable]
+
     def probability(self, values: np.ndarray) -> np.ndarray:
         """Each person's probability of being observed, given that they are at risk."""
         if self.regression is None:
@@ -82,7 +86,7 @@ def fit_response_model(
     seen = ~np.isnan(trial.values[:, j])
     implies = missing[missing[:, j]].any(axis=0) & ~missing[seen].any(axis=0)
     model = ResponseModel(j, tuple(k for k in history if implies[k]))
-    rows = model.at_risk(missing) & ~trial.absent[:, j]
+    rows = model.risk_set(trial)
     if seen[rows].all():
         return model
     y = seen[rows].astype(float)
@@ -204,7 +208,7 @@ def _telling(
     Most of those who miss it must have the variable, so what dropout takes with it is never one.
     """
     j = model.variable
-    rows, lacking = model.at_risk(trial.missing) & ~trial.absent[:, j], trial.missing[:, j]
+    rows, lacking = model.risk_set(trial), trial.missing[:, j]
     if model.regression is None or (rows & lacking).sum() < _FEWEST_MISSING:
         return []
     unknown, known = (

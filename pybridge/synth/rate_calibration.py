@@ -62,7 +62,7 @@ def calibrate_response_models(
         j = model.variable
         forced = forced_response(schema, response_models, j, values)
         if model.regression is not None:
-            counted = model.at_risk(trial.missing) & ~trial.absent[:, j]
+            counted = model.risk_set(trial)
             counted &= ~forced_response(schema, response_models, j, trial.values)[0]
             y = np.where(counted, ~trial.missing[:, j], np.nan)
             at_risk = 1.0 * (

@@ -205,8 +205,7 @@ def propensity_groups(
             "The arms do not overlap: the covariates all but determine who is treated. Leave out "
             "a column that restates the arm, or keep the people who could have had either."
         )
-    if (y == y[0]).all():
-        raise MethodError(f"{context.endpoint.name!r} does not vary among the people analysed.")
+    context.check_varies(y)
     logits = fitted if logits is None else logits[rows]
     weights = inverse_probabilities(logits, treated)
     if response_weights is not None:

@@ -23,7 +23,7 @@ from pybridge.base.errors import InputError, MethodError, listing
 from pybridge.base.matrices import not_aliased
 from pybridge.base.resources import require_memory
 from pybridge.base.words import counted
-from pybridge.table.design import MOST_LEVELS, design, main_effects
+from pybridge.table.design import design, main_effects
 
 _ALIASED = 1e-9  # a term's residual sum of squares, as a share of its own
 _MOST_UNSTRUCTURED = 1000  # covariance parameters, as of 44 visits
@@ -67,10 +67,7 @@ class RepeatedMeasures:
         cells = self._filled(cells, self.owners)
         self.centres = cells.mean(axis=0)
         self.covariates = cells - self.centres
-        for variable in (schema.variables[j] for j in context.covariates):
-            if len(variable.levels) > MOST_LEVELS:
-                message = f"only its {MOST_LEVELS} commonest levels are told apart"
-                context.note(message, variable.name)
+        context.note_pooled_levels()
 
     def _usable(self, j: int, primary: bool) -> bool:
         """Whether everybody can have a visit, and each arm has a value there."""

@@ -1,7 +1,5 @@
 """The estimand's five attributes (ICH E9(R1)), and the strategy for each intercurrent event."""
 
-from dataclasses import replace
-
 import pandas as pd
 
 from pybridge.analysis import wording
@@ -24,7 +22,7 @@ _OBSERVED = {
 
 def estimand_blocks(view: EstimateView) -> list[Block]:
     """The table of attributes and, if the spec states strategies, that of the reasons."""
-    context = replace(view.context, notes=[])
+    context = view.context.muted()
     stated = context.trial.schema.estimand != NO_ESTIMAND
     events = strategies(context) if stated else pd.DataFrame()
     names = list(view.variables.values())
@@ -64,7 +62,7 @@ def _population(view: EstimateView) -> str:
 
 
 def _variable(view: EstimateView, names: list[str]) -> str:
-    context, schema = replace(view.context, notes=[]), view.context.trial.schema
+    context, schema = view.context.muted(), view.context.trial.schema
     text = wording.outcome(context, lambda j: names[j])
     if context.endpoint.kind == "time_to_event":
         j = schema.times_to_event[context.endpoint.variable]

@@ -1,7 +1,6 @@
 """Who was observed, by arm, visit and reason; and the outcome in each arm, before any model."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import pandas as pd
 
@@ -24,7 +23,7 @@ _STATES = {
 
 def disposition_blocks(view: EstimateView) -> list[Block]:
     """Everybody once per visit, with a column per arm. A lone visit without events has none."""
-    table = disposition(replace(view.context, notes=[]))
+    table = disposition(view.context.muted())
     if table.visit.nunique() == 1 and view.context.trial.schema.estimand == NO_ESTIMAND:
         return []
     sizes = table[table.visit == table.visit[0]].groupby("arm", sort=False).people.sum()

@@ -1,7 +1,6 @@
 """An MMRM, or an imputation from one, visit by visit: LS-mean profiles, differences and the fit."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -62,7 +61,7 @@ def visit_blocks(view: EstimateView, results: Mapping[str, LongitudinalResult]) 
 
 def _times(view: EstimateView) -> dict[str, float]:
     """Each visit's place on an axis: its time if that is known, and else its rank."""
-    schema, variables = view.context.trial.schema, series_of(replace(view.context, notes=[]))
+    schema, variables = view.context.trial.schema, series_of(view.context.muted())
     places: list[object] = [schema.visit_of(j) for j in variables]
     if long := schema.layout.long:
         places = [long.schedule[schema.variables[j].slot or 0] for j in variables]

@@ -207,7 +207,7 @@ def test_the_words_place_a_tipping_point_within_its_step(trial_of):
     def shifted(deltas):
         return estimate_effects(trial_of("linear"), tipping="y", deltas=deltas, **QUICK)
 
-    near = float(re.search(r"between δ = 0 and 3, near ([\d.]+)\.", str(shifted([3])))[1])
+    near = float(re.search(r"between δ = 0 and 3,\s+near ([\d.]+)\.", str(shifted([3])))[1])
     grid = shifted([near - 0.2, near + 0.2]).tipping().query("delta_control == 0")
     assert (grid.p < 0.05).tolist() == [True, True, False]
 

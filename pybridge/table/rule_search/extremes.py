@@ -54,12 +54,13 @@ def _cover(x: np.ndarray, y: np.ndarray) -> list[int]:
     x, y = x[~np.isnan(y)], y[~np.isnan(y)]
     above, ranked = count(x > y[:, None]), np.sort(y)
     equal = (x == y[:, None]) & (above <= allowed_slips(len(y)))  # chance allows no more
-    for k in np.flatnonzero(equal.any(axis=0) & (above > 0)).tolist():
-        by_chance = np.searchsorted(ranked, np.sort(x[~np.isnan(x[:, k]), k])).sum() / len(y)
-        equal[:, k] &= above[k] <= allowed_slips(by_chance)
-    chosen, left = list[int](), np.ones(len(y), bool)
-    while (gains := equal[left].sum(axis=0)).max() > 0:
+    slipping = np.flatnonzero(equal.any(axis=0) & (above > 0))
+    below = np.searchsorted(ranked, x[:, slipping]) * ~np.isnan(x[:, slipping])
+    equal[:, slipping] &= above[slipping] <= allowed_slips(below.sum(axis=0) / len(y))
+    chosen, left, gains = list[int](), np.ones(len(y), bool), count(equal)
+    while gains.max() > 0:
         chosen.append(int(gains.argmax()))
+        gains -= count(equal[left & equal[:, chosen[-1]]])
         left &= ~equal[:, chosen[-1]]
     for k in chosen[:]:  # a row that only one column explains may be a slip
         others = equal[:, [m for m in chosen if m != k]].any(axis=1)

@@ -12,7 +12,7 @@ _MIN_HEAP = 8  # people who must share a value, unless it is a spike, for it to 
 _LARGE_HEAP = 16  # people, from which a heap is kept even if its neighbours are as common
 
 
-class Cells(NamedTuple):
+class MarginCells(NamedTuple):
     """A distribution as ascending intervals with weights. A `point` cell is a point mass."""
 
     lower: np.ndarray
@@ -23,7 +23,7 @@ class Cells(NamedTuple):
     meet: np.ndarray  # per pair of neighbours, whether one begins where the other ends
 
     @classmethod
-    def exact(cls, values: np.ndarray, weights: np.ndarray) -> "Cells":
+    def exact(cls, values: np.ndarray, weights: np.ndarray) -> "MarginCells":
         """Every distinct value as a cell of its own."""
         point = np.ones(len(values), dtype=bool)
         return cls(values, values, values, weights, point, ~point[1:])
@@ -36,7 +36,7 @@ def microaggregate(
     own: np.ndarray,
     replaced: tuple[float, float] = (-np.inf, np.inf),
     step: float | None = None,
-) -> Cells:
+) -> MarginCells:
     """Microaggregate a distribution into cells of about four people, and never of one or two.
 
     `values` are distinct and sorted. One that many people have as their `own`, not by imputation,
@@ -94,7 +94,7 @@ def microaggregate(
         edges[adjacent & side] = halfway[adjacent & side]
     if len(means) > 1:  # an outer cell reaches as far as keeps its mean
         lower[0], upper[-1] = 2 * means[0] - upper[0], 2 * means[-1] - lower[-1]
-    return Cells(lower, upper, means, totals, point, meet)
+    return MarginCells(lower, upper, means, totals, point, meet)
 
 
 def _after_empty_stretch(values: np.ndarray, people: np.ndarray, size: float) -> np.ndarray:

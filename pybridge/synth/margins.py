@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from pybridge.base.documents import Document, VariableIndex
-from pybridge.privacy.microaggregation import Cells, microaggregate
+from pybridge.privacy.microaggregation import MarginCells, microaggregate
 from pybridge.privacy.tails import Range
 from pybridge.table.cases import Cases
 from pybridge.trial.schema import Variable
@@ -33,12 +33,12 @@ class QuantileCurve(Document):
 
 def cells_of(
     cases: Cases, j: int, replaced: Range | None = None, step: float | None = None
-) -> Cells:
+) -> MarginCells:
     """Variable j's empirical distribution, microaggregated if its `replaced` ends are given."""
     values, which = np.unique(cases.values[:, j], return_inverse=True)
     weights = np.bincount(which, cases.fit_weights)
     if replaced is None:
-        return Cells.exact(values, weights)
+        return MarginCells.exact(values, weights)
     people = np.bincount(which, cases.frequencies)
     own = np.bincount(which, cases.frequencies * ~cases.imputed[:, j])
     return microaggregate(values, weights, people, own, replaced, step)

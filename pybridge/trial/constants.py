@@ -8,12 +8,12 @@ from pybridge.base.disclosure_policy import MIN_CELL_SIZE
 from pybridge.base.errors import InputError
 from pybridge.table.column import Column
 from pybridge.table.encoding import encode_column
-from pybridge.trial.people import People
+from pybridge.trial.people import PeopleRows
 from pybridge.trial.rows import derivation_column
 from pybridge.trial.schema import Constant
 
 
-def read_constant(people: People, name: str) -> Constant:
+def read_constant(people: PeopleRows, name: str) -> Constant:
     """A column that is the same in every row, or in every row of each visit, or empty."""
     spec, table = people.spec, people.table
     visits = people.row_at.T if spec.long else np.arange(len(table))[None]

@@ -15,7 +15,7 @@ from pybridge.table.spec import ColumnSpec
 from pybridge.table.stated_rules import computed_column
 from pybridge.trial.constants import read_constant
 from pybridge.trial.intercurrent import with_arm_labels
-from pybridge.trial.people import People
+from pybridge.trial.people import PeopleRows
 from pybridge.trial.protocol import with_protocol
 from pybridge.trial.rules import VisitNames, with_stated_rules
 from pybridge.trial.schema import Layout, Role, Schema, Variable
@@ -26,10 +26,12 @@ Encoded = tuple[Variable, np.ndarray]
 _TIME_ORDER: list[Role] = ["baseline", "arm", "cluster", "visit", "outcome", "event", "time"]
 
 
-def encode(table: pd.DataFrame, spec: Spec, log: ReadingLog) -> tuple[Schema, np.ndarray, People]:
+def encode(
+    table: pd.DataFrame, spec: Spec, log: ReadingLog
+) -> tuple[Schema, np.ndarray, PeopleRows]:
     """The schema, the values and the people of a table. Every problem is raised at once."""
     refuse(list(contradictions(spec)), "spec")
-    people = People(table, spec, log, real=True)
+    people = PeopleRows(table, spec, log, real=True)
     count = len(spec.modelled) + len(spec.measured) * max(len(people.schedule) - 1, 0)
     check_limit("variables", count, "Name fewer columns or visits.", "The spec")
     check_limit("visits", 0 if spec.long else len(spec.visits), "Name fewer.", "The spec")
@@ -81,7 +83,7 @@ def _needed(spec: Spec) -> set[str]:
     return {name for name in names if isinstance(name, str)}
 
 
-def _variables(people: People, name: str, needed: bool) -> list[Encoded]:
+def _variables(people: PeopleRows, name: str, needed: bool) -> list[Encoded]:
     """The variables of one column: one, or one per visit. An empty one has none, unless needed."""
     spec = people.spec
     role = _role(spec, name)
@@ -110,7 +112,7 @@ def _variables(people: People, name: str, needed: bool) -> list[Encoded]:
     return [(replace(variable, visit=_visit(spec, name)), people.once(name, values))]
 
 
-def _computed(people: People, name: str, parts: list[Encoded]) -> list[Encoded]:
+def _computed(people: PeopleRows, name: str, parts: list[Encoded]) -> list[Encoded]:
     """The variables of a derived column that the table lacks, from its formula."""
     spec, variables = people.spec, [variable for variable, _ in parts]
     names, text = VisitNames(variables, people.schedule), spec.derived[name]
@@ -170,7 +172,9 @@ def _stated(spec: Spec, name: str, role: Role) -> ColumnSpec:
     return stated
 
 
-def _per_visit(people: People, column: Variable, by_slot: dict[int, np.ndarray]) -> list[Encoded]:
+def _per_visit(
+    people: PeopleRows, column: Variable, by_slot: dict[int, np.ndarray]
+) -> list[Encoded]:
     """A repeated column at each visit that measured it. At the last, it may be the outcome."""
     spec = people.spec
     parts: list[Encoded] = []
@@ -201,7 +205,7 @@ def _positioned(variables: list[Variable]) -> tuple[Variable, ...]:
     return tuple(replace(v, position=rank[at]) for v, at in zip(variables, places, strict=True))
 
 
-def _layout(people: People) -> Layout:
+def _layout(people: PeopleRows) -> Layout:
     spec = people.spec
     columns = tuple(name for name in people.table.columns if name in spec.named)
     columns += tuple(name for name in spec.derived if name not in columns)
@@ -214,7 +218,7 @@ def _layout(people: People) -> Layout:
     return replace(layout, long=long, visit_codes=tuple(codes))
 
 
-def _with_empty_rows(schema: Schema, values: np.ndarray, people: People) -> Layout:
+def _with_empty_rows(schema: Schema, values: np.ndarray, people: PeopleRows) -> Layout:
     """The layout, which keeps a row for a missed visit if the table does so for most of them."""
     seen, possible = schema.attendance(values)
     has_row = people.row_at >= 0

@@ -8,7 +8,7 @@ from pybridge.table.encoding import encode_as, spec_of
 from pybridge.table.reading_log import ReadingLog
 from pybridge.table.rules import fill_derived
 from pybridge.trial.estimand import NO_ESTIMAND
-from pybridge.trial.people import People
+from pybridge.trial.people import PeopleRows
 from pybridge.trial.schema import Schema
 from pybridge.trial.spec import UNPLANNED, Spec
 
@@ -21,7 +21,7 @@ def encode_like(
     Nothing is inferred and no bound is checked. `spec` gives the missing codes and the filter.
     """
     spec = spec_like(schema, spec)
-    people = People(table, spec, log, real=False)
+    people = PeopleRows(table, spec, log, real=False)
     variables = list(schema.variables)
     values = np.empty((len(people), len(variables)), order="F")
     for name in (name for name in spec.modelled if name in people.table):

@@ -16,7 +16,7 @@ from pybridge.table.labels import code_of, matcher
 from pybridge.table.reading_log import CellError
 from pybridge.table.spec import Label
 from pybridge.trial.estimand import DROPOUT, EstimandSpec, EventColumns, Handling, ReasonHandling
-from pybridge.trial.people import People
+from pybridge.trial.people import PeopleRows
 from pybridge.trial.schema import Schema
 from pybridge.trial.spec import several
 
@@ -58,7 +58,7 @@ def with_arm_labels(estimand: EstimandSpec, schema: Schema) -> EstimandSpec:
     return respelt(estimand)
 
 
-def read_events(people: People, schema: Schema) -> IntercurrentEvents | None:
+def read_events(people: PeopleRows, schema: Schema) -> IntercurrentEvents | None:
     """The events of a real table, or None if it has no column of them."""
     estimand, columns, reasons = schema.estimand, {}, []
     if not estimand.events or estimand.columns[0] not in people.table:
@@ -94,7 +94,7 @@ class _EventColumn:
     person: np.ndarray  # the same per person
 
 
-def _by_person(people: People, cells: pd.Series, ranks: np.ndarray) -> np.ndarray:
+def _by_person(people: PeopleRows, cells: pd.Series, ranks: np.ndarray) -> np.ndarray:
     """A person's value, which in a long table may stand in one of their rows or in all."""
     person = np.full(len(people), -1)
     person[people.person[ranks >= 0][::-1]] = ranks[ranks >= 0][::-1]
@@ -109,7 +109,7 @@ def _by_person(people: People, cells: pd.Series, ranks: np.ndarray) -> np.ndarra
 
 
 def _one_event(
-    event: EventColumns, columns: dict[str, _EventColumn], people: People, schema: Schema
+    event: EventColumns, columns: dict[str, _EventColumn], people: PeopleRows, schema: Schema
 ) -> tuple[np.ndarray, tuple[list[Label], np.ndarray]]:
     """Each person's first affected visit; and the reasons, with each person's rank among them."""
     if event.visit is None:
@@ -129,7 +129,7 @@ def _one_event(
     return first, (why.levels, why.person)
 
 
-def _visits(column: _EventColumn, people: People, schema: Schema) -> np.ndarray:
+def _visits(column: _EventColumn, people: PeopleRows, schema: Schema) -> np.ndarray:
     """The visit that each level of a column names, and last that of an empty cell."""
     spec, long = people.spec, schema.layout.long
     labels: list[Label]
@@ -165,7 +165,7 @@ def _visit_numbers(names: list[str]) -> list[int]:
     return numbers if leading and numbers == sorted(set(numbers)) else []
 
 
-def _check_reasons(estimand: EstimandSpec, found: dict[str, bool], people: People) -> None:
+def _check_reasons(estimand: EstimandSpec, found: dict[str, bool], people: PeopleRows) -> None:
     """A reason that nobody has is a misspelling if another is left without a strategy."""
     unused = [name for name in estimand.reasons if not found[name] and name != DROPOUT]
     unstated = [name for name in found if name not in estimand.reasons]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from pybridge.trial.people import People
+from pybridge.trial.people import PeopleRows
 
 
 @dataclass(frozen=True)
@@ -16,7 +16,7 @@ class RowOrigin:
     rows: np.ndarray  # (people,), or of a long table (people, visits) with -1 for no row
 
     @classmethod
-    def of(cls, frame: pd.DataFrame, people: People) -> "RowOrigin":
+    def of(cls, frame: pd.DataFrame, people: PeopleRows) -> "RowOrigin":
         """The origin of the people that were gathered from `uniquely_indexed(frame)`."""
         rows = uniquely_indexed(frame).index.get_indexer(people.table.index)
         if people.spec.long:

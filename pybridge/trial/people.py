@@ -13,7 +13,7 @@ from pybridge.trial.schedule import place_rows
 from pybridge.trial.spec import Spec
 
 
-class People:
+class PeopleRows:
     """The people who have an arm, and the row of each at each visit.
 
     The `real` table must have all that its spec names. Another may lack the filter's columns.

@@ -13,7 +13,7 @@ from pybridge.metrics.score import ALL, GradedScore
 from pybridge.table.reading_log import ReadingLog
 from pybridge.trial.align import align
 from pybridge.trial.encode_like import spec_like
-from pybridge.trial.people import People
+from pybridge.trial.people import PeopleRows
 from pybridge.trial.rows import find_columns
 from pybridge.trial.trial import Trial
 
@@ -60,7 +60,7 @@ def _with_unassigned(real: Trial, table: pd.DataFrame) -> Trial:
 
 def _left_out(real: Trial, table: pd.DataFrame) -> pd.Series:
     """Per row, whether it has no arm or fails the spec's filter."""
-    kept = People(table, spec_like(real.schema, real.spec), ReadingLog(), real=False).table
+    kept = PeopleRows(table, spec_like(real.schema, real.spec), ReadingLog(), real=False).table
     return pd.Series(~table.index.isin(kept.index), table.index)
 
 

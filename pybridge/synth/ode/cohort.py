@@ -14,7 +14,7 @@ from pybridge.regression.forward_selection import PEOPLE_PER_WEIGHT_TERM
 from pybridge.table.reading_log import ReadingLog
 from pybridge.trial.align import align
 from pybridge.trial.encode_like import encode_like, spec_like
-from pybridge.trial.people import People
+from pybridge.trial.people import PeopleRows
 from pybridge.trial.regressor import trial_regressor
 from pybridge.trial.rows import find_columns
 from pybridge.trial.trial import Trial
@@ -45,7 +45,7 @@ def read_cohort(table: pd.DataFrame, trial: Trial) -> Trial:
         log.note("", "the cohort's follow-up is not used: it is predicted from baseline alone")
     values[:, later] = np.nan
     cohort = Trial.from_values(theirs, values, tuple(log.notes))
-    cohort.ids = People(table, replace(spec, id=ids), log, real=False).ids
+    cohort.ids = PeopleRows(table, replace(spec, id=ids), log, real=False).ids
     log.raise_problems()
     return cohort
 

@@ -5,7 +5,7 @@ from scipy.special import ndtri
 
 from pybridge.base.disclosure_policy import MIN_CELL_SIZE
 from pybridge.base.documents import Document
-from pybridge.privacy.microaggregation import Cells, microaggregate
+from pybridge.privacy.microaggregation import MarginCells, microaggregate
 from pybridge.privacy.winsorizing import winsorize_by_person
 from pybridge.synth.margins import QuantileCurve
 from pybridge.synth.stages.transformation.quantile_map import quantile_map
@@ -85,7 +85,7 @@ def fit_levels(codes: np.ndarray) -> Scale:
     return _discrete(codes)[0]
 
 
-def _cells(values: np.ndarray, person: np.ndarray) -> Cells:
+def _cells(values: np.ndarray, person: np.ndarray) -> MarginCells:
     """Microaggregation, in which a person's rows between two heaps count as one person together."""
     distinct, which = np.unique(values, return_inverse=True)
     own = people_in(which, person) * 1.0

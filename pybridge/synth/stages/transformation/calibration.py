@@ -15,7 +15,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from pybridge.base.matrices import solve_scaled, weighted_gram
-from pybridge.privacy.microaggregation import Cells
+from pybridge.privacy.microaggregation import MarginCells
 from pybridge.privacy.tails import Range
 from pybridge.regression.regressor import Regression
 from pybridge.synth.margins import QuantileCurve, tie_shares
@@ -46,7 +46,7 @@ class ConditionalSimulation:
     variable: Variable
     arm: int
     strata: list[np.ndarray]  # the rows of each T
-    cells: list[Cells]  # the margin of each
+    cells: list[MarginCells]  # the margin of each
     bounds: Range
     reach: Range
 

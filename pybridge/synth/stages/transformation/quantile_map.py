@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pybridge.privacy.microaggregation import Cells
+from pybridge.privacy.microaggregation import MarginCells
 from pybridge.privacy.tails import Range
 from pybridge.synth.margins import QuantileCurve
 
@@ -11,7 +11,7 @@ _SWEEPS = 2
 
 
 def quantile_map(
-    latent: np.ndarray, weights: np.ndarray, cells: Cells, bounds: Range, reach: Range
+    latent: np.ndarray, weights: np.ndarray, cells: MarginCells, bounds: Range, reach: Range
 ) -> QuantileCurve:
     """The map under which these sorted draws have each cell's share and mean.
 

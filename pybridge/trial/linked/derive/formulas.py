@@ -35,7 +35,7 @@ _BLANK = "(blank)"
 
 
 @dataclass(frozen=True)
-class Call:
+class Aggregate:
     """A function over the rows of a person that meet `where` and agree in `by`."""
 
     name: str
@@ -129,13 +129,13 @@ def ends(group: np.ndarray, index: np.ndarray, last: bool) -> np.ndarray:
     return index[(np.diff(own, append=-1) if last else np.diff(own, prepend=-1)) != 0]
 
 
-def _read(name: str, calls: dict[str, Call], rows: "Rows") -> Cells:
+def _read(name: str, calls: dict[str, Aggregate], rows: "Rows") -> Cells:
     if name in calls:
         return _grouped(calls[name], rows)
     return Cells(np.full(len(rows), np.nan)) if name == _BLANK else rows[name]
 
 
-def _grouped(call: Call, rows: "Rows") -> Cells:
+def _grouped(call: Aggregate, rows: "Rows") -> Cells:
     if call.name == "paste":
         return _pasted([evaluate(text, rows) for text in call.values])
     source = rows.other(call.table) if call.table else rows
@@ -192,9 +192,9 @@ def _pasted(parts: Sequence[Cells]) -> Cells:
 
 
 @functools.lru_cache(maxsize=4096)
-def _split(text: str) -> tuple[str, dict[str, Call]]:
+def _split(text: str) -> tuple[str, dict[str, Aggregate]]:
     """A plain expression, in which each function over rows has become a column's name."""
-    outer, calls, done, waiting = "", dict[str, Call](), 0, 0
+    outer, calls, done, waiting = "", dict[str, Aggregate](), 0, 0
     tokens = list(_nested(text))
     for k, (token, depth) in enumerate(tokens):
         waiting += 0 if depth else {"if": 1, "else": -1}.get(token["name"], 0)
@@ -224,7 +224,7 @@ def _items(text: str) -> tuple[str, ...]:
     return tuple(item for start, end in spans if (item := text[start + 1 : end].strip()))
 
 
-def _call(name: str, arguments: str) -> Call:
+def _call(name: str, arguments: str) -> Aggregate:
     items = _items(arguments)
     options = {found[1]: found[2].strip() for found in map(_OPTION.match, items) if found}
     values = tuple(item for item in items if not _OPTION.match(item))
@@ -240,7 +240,7 @@ def _call(name: str, arguments: str) -> Call:
         for text in (options.get("by", ""), options.get("order", ""))
     )
     table = options["table"].strip("`'\"") if "table" in options else None
-    return Call(name, values, options.get("where"), by, order, table)
+    return Aggregate(name, values, options.get("where"), by, order, table)
 
 
 def _quoted(table: str) -> str:

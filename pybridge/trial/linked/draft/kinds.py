@@ -20,7 +20,7 @@ NEARLY_ALL = 0.9
 _STRAYS = 0.02  # the share of rows that may break a pattern
 
 
-class Rows:
+class SortedColumns:
     """A table's columns, sorted by what they could be."""
 
     def __init__(self, plan: DraftSpec, person: np.ndarray, people: int) -> None:
@@ -63,19 +63,19 @@ class Rows:
         return bool((people >= MIN_CELL_SIZE).sum() <= self.cells[name].count() / 3)
 
 
-def structure(rows: Rows) -> dict[str, Any]:
+def structure(rows: SortedColumns) -> dict[str, Any]:
     """The table's `kind`, the columns that this kind names, and its key."""
     keys = _by_standard(rows) or _start_stop(rows) or _times(rows) or _measures(rows)
     keys = {key: value for key, value in (keys or _events(rows)).items() if value not in (None, [])}
     return keys | _unique(rows, keys)
 
 
-def is_standard(rows: Rows) -> bool:
+def is_standard(rows: SortedColumns) -> bool:
     """Whether CDISC's names say that it has records, even if nobody has two."""
     return _by_standard(rows) is not None
 
 
-def _by_standard(rows: Rows) -> dict[str, Any] | None:
+def _by_standard(rows: SortedColumns) -> dict[str, Any] | None:
     held = rows.cells
     clocks = [name for name in held if held[name].dtype != "category"]
     parameter, value = first(held, names.PARAMETER), first(held, names.VALUE)
@@ -102,7 +102,7 @@ def _by_standard(rows: Rows) -> dict[str, Any] | None:
     return None
 
 
-def _start_stop(rows: Rows) -> dict[str, Any] | None:
+def _start_stop(rows: SortedColumns) -> dict[str, Any] | None:
     """Intervals of which each begins where the person's last one stopped, with a flag."""
     held = rows.cells
     times = [n for n in rows.varying if held[n].dtype != "category" and held[n].nunique() > 2]
@@ -120,7 +120,7 @@ def _start_stop(rows: Rows) -> dict[str, Any] | None:
     return None
 
 
-def _times(rows: Rows) -> dict[str, Any] | None:
+def _times(rows: SortedColumns) -> dict[str, Any] | None:
     """A time and its flag, once per endpoint. Some, as a response's duration, are a subgroup's."""
     pairs = [pair for pair in times_to_event(rows.plan) if pair[0] in rows.varying]
     present = rows.distinct()
@@ -136,7 +136,7 @@ def _times(rows: Rows) -> dict[str, Any] | None:
     return None
 
 
-def _is_visit(rows: Rows, name: str) -> bool:
+def _is_visit(rows: SortedColumns, name: str) -> bool:
     cells = rows.cells[name]
     if cells.dtype.kind in "Mm":
         return False
@@ -149,7 +149,7 @@ def _is_visit(rows: Rows, name: str) -> bool:
     return name in rows.clocks and rows.distinct(name) > cells.nunique() * rows.distinct() / 3
 
 
-def _measures(rows: Rows) -> dict[str, Any] | None:
+def _measures(rows: SortedColumns) -> dict[str, Any] | None:
     """Rows that a schedule gives, in contrast to those that happen."""
     held, count = rows.cells, len(rows.person)
     visits = [name for name in rows.varying if _is_visit(rows, name)]
@@ -190,18 +190,18 @@ def _measures(rows: Rows) -> dict[str, Any] | None:
     return {"kind": "measures"} | keys | {"values": values}
 
 
-def _names_occasions(rows: Rows, name: str, time: str) -> bool:
+def _names_occasions(rows: SortedColumns, name: str, time: str) -> bool:
     """Whether a person has one of its few values at each time, and another at the next."""
     occasions, both = rows.distinct(name), rows.distinct(name, time)
     shared = occasions > rows.cells[name].nunique() * rows.distinct() / 3
     return shared and min(occasions, rows.distinct(time)) >= (1 - _STRAYS) * both
 
 
-def _follows(rows: Rows, name: str, key: str) -> bool:
+def _follows(rows: SortedColumns, name: str, key: str) -> bool:
     return fixed_within(rows.cells[name], pd.factorize(rows.cells[key])[0] + 1)
 
 
-def _counts_rows(rows: Rows, name: str) -> bool:
+def _counts_rows(rows: SortedColumns, name: str) -> bool:
     """Whether it numbers the table's rows, or each person's."""
     cells = rows.cells[name]
     if cells.dtype != float:
@@ -210,7 +210,7 @@ def _counts_rows(rows: Rows, name: str) -> bool:
     return bool((steps == 1).mean() > NEARLY_ALL)
 
 
-def _span(rows: Rows) -> tuple[str | None, str | None]:
+def _span(rows: SortedColumns) -> tuple[str | None, str | None]:
     """The clocks at which a record starts and, if one is nearly always later, ends."""
     held = rows.cells
     clocks = sorted(rows.clocks, key=lambda n: (held[n].dtype.kind != "M", -held[n].count()))
@@ -223,7 +223,7 @@ def _span(rows: Rows) -> tuple[str | None, str | None]:
     return next(iter(clocks), None), None
 
 
-def _events(rows: Rows) -> dict[str, Any]:
+def _events(rows: SortedColumns) -> dict[str, Any]:
     held = rows.cells
     coded = [name for name in rows.labels if not rows.is_free_text(name)]
     named = [name for name in coded if first([name], names.PLAIN_TERM, whole=False)]
@@ -241,7 +241,7 @@ def _events(rows: Rows) -> dict[str, Any]:
     return {"kind": "events", "terms": terms, "start": start, "end": end}
 
 
-def _unique(rows: Rows, keys: dict[str, Any]) -> dict[str, list[str]]:
+def _unique(rows: SortedColumns, keys: dict[str, Any]) -> dict[str, list[str]]:
     """The columns that tell a person's rows apart. A few rows that they do not are mistakes."""
     count, sequence = len(rows.person), first(rows.varying, names.SEQUENCE)
     if keys["kind"] == "times" or "event" in keys:

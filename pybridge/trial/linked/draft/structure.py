@@ -27,7 +27,7 @@ from pybridge.trial.linked.trial import person_numbers
 
 
 @dataclass
-class Structure:
+class DraftStructure:
     """A spec's keys so far, and why tables and columns were left out."""
 
     keys: dict[str, Any]
@@ -36,10 +36,10 @@ class Structure:
 
 def draft_structure(
     tables: Mapping[str, pd.DataFrame], arm: str | None, id: str | None, file: dict[str, Any]
-) -> Structure:
+) -> DraftStructure:
     """Guess what is not given. Every column of a people table is in `baseline` or `modelled`."""
     id = _shared_id(tables, id)
-    found = Structure({"id": id})
+    found = DraftStructure({"id": id})
     plans: dict[str, DraftSpec] = {}
     for name, table in tables.items():
         if own := _spelled(table, id) or first(map(str, table), (f"{ID}|{PERSON}",)):
@@ -186,7 +186,7 @@ def _other_table(
         plan.clean.pop(name, None)
     if not len(person):
         return {"kind": "events"}
-    rows = kinds.Rows(plan, plan.person, len(people.clean[people.arm]))
+    rows = kinds.SortedColumns(plan, plan.person, len(people.clean[people.arm]))
     # In a trial of one period, ADaM's planned treatment is the arm under another name.
     same = "trtp" if people.arm.casefold() == "trt01p" and not people.called("trt02p") else None
     copied = {n: people.arm for n in plan.clean if n.casefold() in (people.arm.casefold(), same)}

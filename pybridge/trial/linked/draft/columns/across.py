@@ -8,7 +8,7 @@ import numpy as np
 from pybridge.base.disclosure_policy import MIN_CELL_SIZE
 from pybridge.table.expressions import quote
 from pybridge.trial.linked.derive.cells import groups, people_in
-from pybridge.trial.linked.derive.formulas import Call
+from pybridge.trial.linked.derive.formulas import Aggregate
 from pybridge.trial.linked.draft.columns.conditions import CHOICE, FEW, conjunction
 from pybridge.trial.linked.draft.columns.proposals import before_start, probe
 from pybridge.trial.linked.draft.columns.search import ColumnSearch, Found
@@ -25,7 +25,7 @@ def across(
     """
     cells, tally = people.rows[column], people.tally(column)
     counts = [
-        Call("rows", where=where, table=search.name)
+        Aggregate("rows", where=where, table=search.name)
         for search, names in others.items()
         for where in _subsets(search, names)
     ]
@@ -83,7 +83,7 @@ def _has_rows(people: ColumnSearch, column: str, counts: Sequence[str]) -> Itera
 
 def _values(
     people: ColumnSearch, column: str, search: ColumnSearch, names: Sequence[str]
-) -> Iterator[Call]:
+) -> Iterator[Aggregate]:
     """The series and visits of a table in which people have the value of their column."""
     cells, rows = people.rows[column], search.rows
     if cells.kind != "number":
@@ -96,7 +96,7 @@ def _values(
             continue
         for where in _each_parameter(search):
             yield from (
-                Call(f, (quote(name),), where, table=search.name) for f in ("total", "average")
+                Aggregate(f, (quote(name),), where, table=search.name) for f in ("total", "average")
             )
         hits = theirs[~mine.differ(part[name], cells.form)]
         keys = [x for x in (*search.series, search.visit) if x]
@@ -110,7 +110,7 @@ def _values(
                     f"{quote(x)} == {search.tally(x).literal(k)}" for x, k in ranks.items() if k
                 ]
                 x, time = (quote(name),), search.chronology
-                yield Call("first", x, " and ".join(tests) or None, (), time, search.name)
+                yield Aggregate("first", x, " and ".join(tests) or None, (), time, search.name)
                 for before in before_start(search)[:1] if search.visit else ():
                     where = " and ".join([*tests[:-1], before, f"not is_missing({x[0]})"])
-                    yield Call("last", x, where, (), time, search.name)
+                    yield Aggregate("last", x, where, (), time, search.name)

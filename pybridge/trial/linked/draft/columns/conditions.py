@@ -14,7 +14,7 @@ from pybridge.table.expressions import quote
 from pybridge.table.rule_search.formula_text import threshold_text
 from pybridge.table.rule_search.significance import allowed_slips
 from pybridge.trial.linked.derive.cells import groups
-from pybridge.trial.linked.derive.formulas import Call, ends, evaluate
+from pybridge.trial.linked.derive.formulas import Aggregate, ends, evaluate
 from pybridge.trial.linked.draft.columns.search import LOOSE, ColumnSearch, Found
 from pybridge.trial.linked.draft.conventions import FIRST_OCCURRENCE, first
 from pybridge.trial.linked.spec import People
@@ -149,7 +149,7 @@ def _outermost(
     for way in (way for way in ways if errors(way, tightest) < 1.5 * count):
         where = conjunction(search, conditions, partial(errors, way))
         name = "is_last" if way[2] else "is_first"
-        call = Call(name, (), where.text, tuple(map(quote, way[0])), way[1])
+        call = Aggregate(name, (), where.text, tuple(map(quote, way[0])), way[1])
         found.append((str(call), replace(where, cost=where.cost + CHOICE)))
     return found
 

@@ -10,7 +10,7 @@ import numpy as np
 from pybridge.table.expressions import literal, parse, quote
 from pybridge.table.rule_search.formula_text import durations
 from pybridge.trial.linked.derive.cells import Cells, groups
-from pybridge.trial.linked.derive.formulas import Call, evaluate
+from pybridge.trial.linked.derive.formulas import Aggregate, evaluate
 from pybridge.trial.linked.draft import conventions
 from pybridge.trial.linked.draft.columns.conditions import FEW, picking
 from pybridge.trial.linked.draft.columns.search import ColumnSearch, Found
@@ -159,30 +159,32 @@ def _from_series(search: ColumnSearch, column: str, by: tuple[str, ...]) -> Iter
         if fixed and np.isin(group[rows], group[peers][hit]).mean() >= _MATCHED:
             texts += map(str, _picks(search, near, name, quoted))
         if name in search.stated.structure and name not in (*by, search.visit):
-            previous = str(Call("previous", (x,), None, quoted, time))
+            previous = str(Aggregate("previous", (x,), None, quoted, time))
             texts += [] if fixed else [previous] + [f"{x} - {previous}"] * (not cells.levels)
             if source[name].kind == "number":
                 sums = ("total", "average") if fixed else ("running_total",)
-                texts += [str(Call(f, (x,), None, quoted, () if fixed else time)) for f in sums]
+                texts += [
+                    str(Aggregate(f, (x,), None, quoted, () if fixed else time)) for f in sums
+                ]
         yield from (text for text in texts if matches(cells, rows, evaluate(text, source)[at]))
 
 
 def _picks(
     search: ColumnSearch, inputs: Sequence[str], name: str, by: tuple[str, ...]
-) -> Iterator[Call]:
+) -> Iterator[Aggregate]:
     """The usual ways to pick one value of a series."""
     x, time = (quote(name),), search.chronology
     for flag in search.own(inputs):
         tally = search.tally(flag)
         if tally.distinct == 2 or flag == search.visit:
             for rank in [rank for rank in tally.common if rank][:FEW]:
-                yield Call("first", x, f"{quote(flag)} == {tally.literal(rank)}", by)
+                yield Aggregate("first", x, f"{quote(flag)} == {tally.literal(rank)}", by)
     held = f"not is_missing({x[0]})"
     for where in (None, held, *(f"{test} and {held}" for test in before_start(search))):
-        yield Call("last", x, where, by, time)
-        yield Call("first", x, where, by, time)
+        yield Aggregate("last", x, where, by, time)
+        yield Aggregate("first", x, where, by, time)
     if not search.rows[name].levels:
-        yield from (Call(end, x, held, by, x) for end in ("first", "last"))
+        yield from (Aggregate(end, x, held, by, x) for end in ("first", "last"))
 
 
 def before_start(search: ColumnSearch) -> list[str]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from pybridge.table.expressions import quote
 from pybridge.trial.draft.design import named_like_id
-from pybridge.trial.linked.derive.formulas import Call, evaluate
+from pybridge.trial.linked.derive.formulas import Aggregate, evaluate
 from pybridge.trial.linked.draft import conventions
 from pybridge.trial.linked.draft.columns.search import ColumnSearch, Found
 
@@ -45,11 +45,13 @@ def numberings(search: ColumnSearch, column: str, inputs: Sequence[str]) -> Iter
     stored = tuple(quote(x) for x in stated.order if x in inputs)
     series, time = tuple(map(quote, search.series)), search.chronology
     orders = dict.fromkeys([stored, (*time, *series), (*series, *time)])
-    calls = [Call("table_row", order=(quote(search.spec.id), *stored))]
+    calls = [Aggregate("table_row", order=(quote(search.spec.id), *stored))]
     if not search.single:
-        calls += [Call("row_number", order=order) for order in orders]
+        calls += [Aggregate("row_number", order=order) for order in orders]
         terms = [(quote(term),) for term in getattr(stated, "terms", ())]
-        calls += [Call("row_number", by=by, order=time) for by in filter(None, [series, *terms])]
+        calls += [
+            Aggregate("row_number", by=by, order=time) for by in filter(None, [series, *terms])
+        ]
     least = int(cells.values.min())
     common = search.tally(column).common[:1] == [1]
     shift = f" {'+' if least > 1 else '-'} {abs(least - 1)}" * (least != 1 and common)

@@ -9,7 +9,7 @@ import numpy as np
 from pybridge.table.expressions import literal, quote
 from pybridge.table.rule_search.cuts import cut_text, intervals
 from pybridge.table.rule_search.significance import allowed_slips
-from pybridge.trial.linked.derive.formulas import Call, evaluate
+from pybridge.trial.linked.derive.formulas import Aggregate, evaluate
 from pybridge.trial.linked.draft.columns.conditions import FEW
 from pybridge.trial.linked.draft.columns.proposals import Proposals, tested
 from pybridge.trial.linked.draft.columns.search import LOOSE, ColumnSearch
@@ -97,7 +97,7 @@ def ranges(search: ColumnSearch, column: str, inputs: Sequence[str]) -> Proposal
         if y in search.stated.structure or not rows[x].differ(rows[y])[told].any()
     ):
         by = tuple(map(quote, filter(None, (search.visit or search.time, name))))
-        twin = Call("first", (text,), f"not is_missing({steps[0][1]})", by)
+        twin = Aggregate("first", (text,), f"not is_missing({steps[0][1]})", by)
         for other in (
             _cut(search, column, name, rest),
             name not in search.stated.structure and twin,

@@ -8,9 +8,9 @@ import pandas as pd
 from pybridge.base.documents import Document
 from pybridge.synth.linked.events.attributes import Attribute, Records
 from pybridge.trial.linked.derive.cells import Cells
+from pybridge.trial.linked.endpoints import NEARLY_ALL
 
 OPEN, TIMED, AT_LIMIT, AT_NEXT = range(4)
-_NEARLY_ALL = 0.98
 
 
 class Ends(Document):
@@ -38,11 +38,11 @@ class Ends(Document):
         Those that a link has `moved` to end at some date keep their duration, without a limit.
         """
         time, following = rows.time.to_numpy(), _following(rows)
-        in_window = bool(np.mean(~(end > window[records.person])) >= _NEARLY_ALL)
+        in_window = bool(np.mean(~(end > window[records.person])) >= NEARLY_ALL)
         limit = np.where(moved, np.inf, (window if in_window else follow_up)[records.person])
         pauses, apart = (following - end)[np.isfinite(following - end)], None
         for least in (0.0, 1.0):
-            if len(pauses) and np.mean(pauses >= least) >= _NEARLY_ALL:
+            if len(pauses) and np.mean(pauses >= least) >= NEARLY_ALL:
                 apart = least
         meets = following - end == (np.nan if apart is None else apart)
         manner = np.select([np.isnan(end), end >= limit, meets], [OPEN, AT_LIMIT, AT_NEXT], TIMED)

@@ -24,6 +24,7 @@ from pybridge.synth.linked.events.rates import Rate
 from pybridge.synth.linked.events.trees import choose
 from pybridge.synth.linked.lives import Lives
 from pybridge.trial.linked.derive.cells import Cells
+from pybridge.trial.linked.endpoints import NEARLY_ALL
 from pybridge.trial.linked.links import elapsed
 from pybridge.trial.linked.spec import Events
 
@@ -100,9 +101,12 @@ class IntervalsModel(Document, tag="start-stop"):
         np.fmin.at(entry, person, start)
         np.fmax.at(length, person, stop)
         everybody, known = _people(lives), np.isfinite(lives.follow_up + length)
+        early = lives.follow_up - length
+        if np.sum(early[known] >= 0) >= NEARLY_ALL * known.sum():  # then the others are mistakes
+            early = early.clip(0)
         spans = (
             Attribute.of_numbers("(entry)", entry, everybody),
-            Attribute.of_numbers("(early)", (lives.follow_up - length).clip(0), everybody, known),
+            Attribute.of_numbers("(early)", early, everybody, known),
             Attribute.of_numbers("(length)", length, everybody, ~known & ~np.isnan(length)),
         )
         inner = np.diff(person, append=-1) == 0

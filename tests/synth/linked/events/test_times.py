@@ -106,6 +106,24 @@ def test_start_stop_rows_tile_follow_up_and_keep_the_rate_ratio_and_the_frailty(
     np.testing.assert_allclose(drawn["std"], real["std"], rtol=0.15)
 
 
+def test_start_stop_rows_that_really_pass_the_stated_end_are_not_cut_there():
+    rng, n = np.random.default_rng(0), 200
+    days = rng.integers(200, 400, n)
+    rows = pd.DataFrame({"id": np.r_[:n, :n], "stop": np.r_[rng.integers(1, days), days]})
+    rows = rows.sort_values(["id", "stop"], ignore_index=True)
+    rows["start"] = rows.groupby("id").stop.shift(fill_value=0)
+    rows["status"] = 1 * (rows.start == 0)
+    people = pd.DataFrame({"id": range(n), "arm": np.arange(n) % 2, "months": days // 30})
+    spells = {"kind": "events", "start": "start", "end": "stop", "event": "status"}
+    kinds = {"people": {"kind": "people", "end": "months"}, "spells": spells}
+    spec = {"id": "id", "arm": "arm", "tables": kinds}
+    drawn = pybridge.generate(
+        pybridge.LinkedTrial({"people": people, "spells": rows}, spec), seed=1
+    )
+    assert drawn["spells"].groupby("id").stop.max().mean() == pytest.approx(days.mean(), rel=0.03)
+    assert drawn["spells"].status.sum() == pytest.approx(n, rel=0.1)
+
+
 def test_a_rare_parameter_is_not_named(replayed, oncology):
     frames = {name: x for name, x in oncology(90).items() if name in ("adsl", "adtte")}
     rare = frames["adtte"].iloc[:2].assign(PARAMCD="Aardvark")

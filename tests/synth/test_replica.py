@@ -247,3 +247,18 @@ def test_outliers_that_sway_the_effect_are_reported_but_not_saved(tmp_path):
     assert "sway the effect" in str(model)
     assert "sway" not in (tmp_path / "model.json").read_text()
     assert "sway" not in str(pybridge.fit(Trial(*simulated("number", 100)), seed=1))
+
+
+def test_a_replica_of_many_endpoints_keeps_the_share_who_lack_them():
+    """Outliers put some variances out of the pool's reach, which must not change who is seen."""
+    rng, people = np.random.default_rng(3), 200
+    names = [f"y{k}" for k in range(24)]
+    frame = pd.DataFrame(rng.normal(size=(people, 24)).round(2), columns=names)
+    frame.iloc[:4, :3] = rng.lognormal(4, 1, (4, 3)).round(2)
+    frame.loc[rng.random(people) < 0.25] = np.nan
+    model = pybridge.fit(
+        Trial(frame.assign(arm=np.arange(people) % 2), arm="arm", visits=[names]), seed=1
+    )
+    for seed in range(3):
+        share = model.replica(seed=seed).table.y0.isna().mean()
+        assert share == pytest.approx(frame.y0.isna().mean(), abs=0.011)

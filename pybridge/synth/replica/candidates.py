@@ -52,6 +52,11 @@ class Candidates:
         plans = [PlannedAnalyses(trial, endpoint) for endpoint in endpoints(schema)]
         primary = [analysis for plan in plans for analysis in plan.primary]
         yield from self._effects("effect", primary)
+        if len(plans) > 1:
+            # Many endpoints could use up the limit. A statistic that is out of the pool's reach
+            # would then be met by choosing people who lack its variable.
+            shares = (self._share_missing(plan.endpoint.variable) for plan in plans)
+            yield from self._by_arm("effect", shares)
         yield from self._dispersions("effect", primary)
         if len(plans) == 1:
             yield from self._other_estimates(plans[0])

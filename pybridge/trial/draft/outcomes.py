@@ -48,7 +48,8 @@ def _stem(name: str) -> set[str]:
 
 
 def _duration(cells: pd.Series) -> bool:
-    positive = cells.dtype == float and cells.min() >= 0 and (cells > 0).mean() > 0.8
+    """A few negative ones are slips, which reading the draft will name."""
+    positive = cells.dtype == float and (cells < 0).mean() <= 0.02 and (cells > 0).mean() > 0.8
     return bool(positive and cells.nunique() > 7)
 
 

@@ -107,3 +107,23 @@ def test_free_text_by_visit_and_a_column_made_from_an_identifier_are_stated_as_e
     assert set(draft.left_out) == {"labs.pt", "labs.barcode", "comments.text"}
     result = pybridge.evaluate(draft.trial, pybridge.generate(draft.trial, seed=1))
     assert "unfilled" not in [finding.kind for finding in result.verdict.fidelity.findings]
+
+
+@pytest.mark.parametrize(("adam", "people"), [(True, "adsl"), (False, "patients")])
+def test_no_other_table_stands_in_for_an_empty_table_of_people(adam, people):
+    tables = simulated_trial(60, adam=adam)
+    if not adam:
+        arms = tables[people].set_index("patient").treatment
+        tables["labs"]["treatment"] = tables["labs"].patient.map(arms)
+    with pytest.raises(pybridge.InputError, match=f"'{people}' has no rows"):
+        pybridge.init(tables | {people: tables[people][:0]})
+
+
+def test_one_negative_time_is_named_and_does_not_change_the_kind_of_table():
+    rng = np.random.default_rng(0)
+    people = pd.DataFrame({"id": range(100), "arm": np.arange(100) % 2})
+    times = pd.DataFrame({"id": np.arange(200) // 2, "endpoint": ["death", "relapse"] * 100})
+    times = times.assign(time=rng.integers(1, 900, 200), status=rng.integers(2, size=200))
+    times.loc[5, "time"] = -12
+    with pytest.raises(pybridge.InputError, match=r"'-12' in row 5.*cannot be negative"):
+        pybridge.init({"people": people, "times": times})

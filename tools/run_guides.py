@@ -35,7 +35,9 @@ MARK = "--- the last block ---"
 def followed(page, folder):
     """The page's text, with what its steps give today. Its pictures are left in the folder."""
     text, printed, script, changes, pictures = page.read_text(encoding="utf-8"), "", "", [], {}
-    for step in STEP.finditer(text):
+    # A reference page goes on to examples on files that only its reader has.
+    end = text.rindex("<!-- ") if page.parent.name == "reference" else len(text)
+    for step in (step for step in STEP.finditer(text) if step.start() <= end):
         action, words, block = step["action"], (step["words"] or "").split(), step["block"]
         if action in EDITS:
             edit(folder / words[0], action, block)
@@ -47,7 +49,8 @@ def followed(page, folder):
         elif action == "picture":
             pictures[page.parent / step["picture"]] = picture(folder, *words)
         elif step["language"] == "sh" and "pybridge " in block:
-            printed = run(["bash", "-ec", block], folder)
+            fetching = r"(?m)^pybridge data .*(?=\npybridge)"  # only what follows is shown
+            printed = run(["bash", "-ec", re.sub(fetching, r"\g<0> >/dev/null", block)], folder)
         elif step["language"] == "python":  # earlier blocks run again, for their names
             (folder / "steps.py").write_text(f"{script}print({MARK!r})\n{block}", encoding="utf-8")
             printed, script = run(["python", "steps.py"], folder).split(MARK)[1], script + block

@@ -262,3 +262,24 @@ def test_a_replica_of_many_endpoints_keeps_the_share_who_lack_them():
     for seed in range(3):
         share = model.replica(seed=seed).table.y0.isna().mean()
         assert share == pytest.approx(frame.y0.isna().mean(), abs=0.011)
+
+
+def test_the_effect_adjusted_for_a_rating_is_that_of_estimate():
+    """The rating acts through one middle level, and a few people lack another covariate."""
+    rng, people = np.random.default_rng(2), 240
+    arm, x = np.arange(people) % 2, rng.normal(size=people).round(2)
+    stage = np.where(rng.random(people) < 0.2 * arm, 2, rng.integers(1, 5, people))
+    y = (2 * (stage == 2) + x + rng.normal(size=people)).round(2)
+    frame = pd.DataFrame({"x": np.r_[np.nan, x[1:]], "stage": stage, "arm": arm, "y": y})
+    spec = {"arm": "arm", "baseline": ["x", "stage"], "outcome": "y"}
+    spec["columns"] = {"stage": {"type": "ordinal"}}
+    model = pybridge.fit(Trial(frame, **spec), seed=1)
+
+    def effect(table):
+        found = pybridge.estimate_effects(Trial(table, **spec), missing="complete_cases")
+        return found.to_frame().iloc[0]
+
+    real = effect(frame)
+    for seed in range(4):
+        found = effect(model.replica(seed=seed).table).estimate
+        assert found == pytest.approx(real.estimate, abs=0.1 * real.standard_error)

@@ -68,6 +68,8 @@ class Candidates:
             yield from self._by_arm("effect", [self._share_missing(plan.endpoint.variable)])
             if any(self.analyses[k].separated for k, _ in self._fit(plan.primary[:1])):
                 yield from self._by_arm("effect", self._endpoint_mean(plan.endpoint.variable))
+        # These have the same people as the adjusted analysis, and so cannot be differenced with it.
+        yield from self._effects("effect", [x for plan in plans for x in plan.with_categories()])
 
         subgroups = [analysis for plan in plans for analysis in plan.subgroups()]
         yield from self._effects("planned analysis", subgroups)

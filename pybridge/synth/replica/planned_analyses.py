@@ -59,6 +59,12 @@ class PlannedAnalyses:
             "adjusted for the strongest baseline", self._forward_selected(max(max_terms // 2, 1))
         )
 
+    def with_categories(self) -> Iterator[MatchedRegression]:
+        """The adjusted analysis as `estimate` has it, if a rating is among its covariates."""
+        if any(self.trial.schema.variables[k].kind == "ordinal" for k in self._covariates):
+            name = self.primary[1].name.removeprefix(f"{self.endpoint.name}, ")
+            yield self._adjusted(f"{name}, with ratings as categories", self._covariates, False)
+
     def variants(self) -> Iterator[MatchedRegression]:
         """Other common adjustments, and the primary analyses of the complete table."""
         schema, j = self.trial.schema, self.endpoint.variable
@@ -67,10 +73,6 @@ class PlannedAnalyses:
             if covariates:
                 names = " and ".join(schema.names[k] for k in covariates)
                 yield self._adjusted(f"adjusted for {names}", covariates)
-        adjusted = self.primary[1]
-        used = sorted({k for column in adjusted.columns for k in column.variables} - {schema.arm})
-        if any(schema.variables[k].kind == "ordinal" for k in used):
-            yield self._adjusted(f"{adjusted.name}, with ratings as categories", used, False)
         for analysis in self.primary[:2]:
             if self.trial.missing[
                 :, [j, *(k for c in analysis.columns for k in c.variables)]
@@ -80,8 +82,7 @@ class PlannedAnalyses:
     def by_other_estimators(self) -> Iterator[AnalysisOptions]:
         """The spec's estimator, and the MMRM of an outcome that some people lack."""
         trial, schema, name = self.trial, self.trial.schema, self.endpoint.name
-        used = sorted({k for x in self.primary[1].columns for k in x.variables} - {schema.arm})
-        stated = AnalysisOptions(outcome=name).as_planned(schema)
+        stated, used = AnalysisOptions(outcome=name).as_planned(schema), self._covariates
         if stated.names_estimator and stated.estimator in (None, *ESTIMATORS.bundled):
             yield named_analysis(trial, stated, used)
         if trial.missing[:, self.endpoint.variable].sum() >= MIN_CELL_SIZE:
@@ -146,6 +147,12 @@ class PlannedAnalyses:
             if variable.kind == "count" and plain:
                 found.append(replace(found[-1], name=f"{text}, Poisson", family="poisson"))
         return found
+
+    @cached_property
+    def _covariates(self) -> list[int]:
+        """Those of the primary adjusted analysis."""
+        used = {k for column in self.primary[1].columns for k in column.variables}
+        return sorted(used - {self.trial.schema.arm})
 
     @cached_property
     def _baseline(self) -> list[int]:

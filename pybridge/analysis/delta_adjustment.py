@@ -39,8 +39,8 @@ def shifted_effects(
         if (choose_estimator(context)[0], method) == (MMRM, "mar"):
             context.note(
                 "the MMRM imputes nothing, so its tipping point is that of imputation under mar, "
-                "with that method's variance. Compare its p-value at δ = 0 with the MMRM's: if it "
-                "is larger, as it can be in a small trial, the conclusion tips sooner"
+                "with that method's variance. In a small trial its p-value at δ = 0 can differ "
+                "from the MMRM's: if it is larger the conclusion tips sooner, and if smaller later"
             )
         return (
             lambda *point: tuple(

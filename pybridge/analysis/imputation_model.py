@@ -41,6 +41,10 @@ from pybridge.trial.schema import Variable
 from pybridge.trial.trial import Trial
 
 _REGRESSIONS = (PMM, LRD, NORM, LOGREG, POLR)  # those that a two-level model stands in for
+_AS_MICE = (
+    "imputed by mice's pmm, as imputers or iterations were given. That can shrink an effect; leave "
+    "both out for local residual draws"
+)
 _REACH = 3  # times the largest value: a draw that is transformed back goes no further
 
 
@@ -114,8 +118,11 @@ def imputation_model(
             continue
         if imputers[j] in (LOGREG, POLR):
             imputers[j] = PMM
-        elif imputers[j] == PMM and not (matching or variable.discrete or variable.role == "time"):
-            imputers[j] = LRD
+        elif imputers[j] == PMM and not (variable.discrete or variable.role == "time"):
+            if not matching:
+                imputers[j] = LRD
+            elif inputs.missing[:, j].any():
+                context.note(_AS_MICE, variable.name)
     outcome = context.endpoint.variable
     own_draws = imputers[outcome] == LRD and inputs.missing[:, outcome].any() and not shifts
     scales = additive_scales(context, inputs) if own_draws else {}

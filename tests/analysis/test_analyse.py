@@ -265,3 +265,12 @@ def test_command(run, masked, tmp_path, column):
     assert len(content["tipping"]) == (27 if column == "cens" else 9)
     assert "odds ratio" in content["estimand"] and page.read_text().count("<svg") == 2
     assert run("estimate", data, "--tipping", column, "--deltas", "1:0:1").code == 2
+
+
+def test_a_note_says_when_stated_iterations_bring_back_matching(trial_of):
+    def noted(**options):
+        found = estimate_effects(trial_of("linear"), m=3, seed=1, **options)
+        return {note.column for note in found.notes if "mice's pmm" in note.message}
+
+    assert noted(iterations=2) == {"y"}
+    assert noted() == noted(imputers="pmm") == set()

@@ -18,7 +18,7 @@ from pybridge.privacy.tails import ranges
 from pybridge.privacy.winsorizing import replace_extremes
 from pybridge.table.column_types import count_like
 from pybridge.table.dependencies import Dependencies, forgetting, refresh
-from pybridge.table.grid import common_grid, on_grid
+from pybridge.table.grid import common_grid, heaped_share, on_grid
 from pybridge.table.precision import significant_digits
 from pybridge.table.rules import linear_form
 from pybridge.trial.schema import Variable
@@ -137,6 +137,7 @@ def _round_to_common_precision(
                 variables[j], decimals=decimals, step=step, digits=digits, limits=limits or ()
             )
             values[:, j] = on_grid(values[:, j], variables[j])
+            variables[j] = replace(variables[j], heaped=heaped_share(values[:, j], variables[j]))
     for j, variable in enumerate(variables):
         if linear := linear_form(variables, j):
             parents = [variables[k] for k in linear[1]]

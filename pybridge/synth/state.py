@@ -10,7 +10,7 @@ from pybridge.synth.clusters import Clusters, SharedNoise
 from pybridge.synth.margins import QuantileCurve
 from pybridge.table.constraints import Inequality, extent
 from pybridge.table.dependencies import Dependencies, settle
-from pybridge.table.grid import on_grid, unit
+from pybridge.table.grid import on_grid, unit, with_heaping
 from pybridge.trial.schema import Schema, Variable
 
 _STRIDES = np.sqrt([k for k in range(2, 230) if all(k % d for d in range(2, k))]) % 1
@@ -121,6 +121,7 @@ class SimulationState:
 
     def put(self, j: int, cells: np.ndarray, rows: np.ndarray | None = None) -> None:
         """Write variable j, at its precision, in these rows or wherever it can exist."""
+        cells = with_heaping(cells, self.schema.variables[j])
         cells = self._admissible(j, cells) if self._limited else cells
         cells = on_grid(cells, self.schema.variables[j])
         self.write(j, cells, self.possible(j) if rows is None else rows)

@@ -55,6 +55,7 @@ class Column(Document):
     limits: tuple[DetectionLimit, ...] = ()  # on each side, the outermost first
     notation: Notation | None = None  # of dates without separators, and of times of day
     digits: int = 0  # of a released number: its significant digits, if it is rounded to those
+    heaped: float = 0.0  # of a released number with decimals: the share that is rounded to whole
 
     @property
     def discrete(self) -> bool:

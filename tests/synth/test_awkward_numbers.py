@@ -71,3 +71,20 @@ def test_a_rating_that_another_nearly_fixes_has_no_impossible_combination(tmp_pa
     made = modelled(table, tmp_path, columns=ordinal, find_rules=False)[[*table]].astype(int)
     assert ((made.visits == 5) == (made.first_missed == 5)).all()
     assert (made.first_missed > made.visits).mean() < 0.01
+
+
+@pytest.mark.parametrize("share", [0, 0.3, 0.7])
+def test_the_share_that_was_recorded_in_whole_numbers_is_kept(tmp_path, share):
+    rng = np.random.default_rng(0)
+    exact, coarse = rng.gamma(4, 10, N), rng.random(N) < share
+    recorded = np.where(coarse, exact.round(), exact.round(1))
+    table = pd.DataFrame({"enzyme": recorded, "floored": np.maximum(recorded[::-1], 25.4)})
+    made = modelled(table, tmp_path, columns={"floored": {"min": 25.4}}, find_rules=False)
+    for x in (
+        lambda t: t.enzyme % 1 == 0,
+        lambda t: t.floored % 1 == 0,
+        lambda t: t.floored == 25.4,
+    ):
+        assert x(made).mean() == pytest.approx(x(table).mean(), abs=0.04)
+    assert made.floored.min() == 25.4
+    assert made.enzyme.std() == pytest.approx(table.enzyme.std(), rel=0.04)

@@ -12,13 +12,14 @@ from msgspec.structs import replace
 from pybridge.base.disclosure_policy import MIN_CELL_SIZE, MIN_TRIAL_SIZE
 from pybridge.base.errors import MethodError, listing
 from pybridge.base.notes import Note
+from pybridge.privacy.digit_preference import heaped_share
 from pybridge.privacy.rule_text import without_lost_labels
 from pybridge.privacy.suppression import count_levels, merge_rare_labels
 from pybridge.privacy.tails import ranges
 from pybridge.privacy.winsorizing import replace_extremes
 from pybridge.table.column_types import count_like
 from pybridge.table.dependencies import Dependencies, forgetting, refresh
-from pybridge.table.grid import common_grid, heaped_share, on_grid
+from pybridge.table.grid import common_grid, on_grid
 from pybridge.table.precision import significant_digits
 from pybridge.table.rules import linear_form
 from pybridge.trial.schema import Variable

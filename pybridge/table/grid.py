@@ -3,12 +3,10 @@
 import numpy as np
 
 from pybridge.table.column import Column
-from pybridge.table.design import SPIKE
 from pybridge.table.precision import digit_units
 
 _MIN_DISTINCT = 12  # different values that must keep to a grid before it is taken for one
 _MAX_OFF_GRID = 0.05  # the share of values that may lie off it; two always may
-_LEAST_SD = 3  # from which rounding to whole numbers adds under 1% to a variance
 _STEPS = (500, 250, 200, 100, 50, 25, 20, 10, 5, 2)
 
 
@@ -27,25 +25,6 @@ def on_grid(cells: np.ndarray, column: Column) -> np.ndarray:
     if column.limits:
         rounded = column.censor(np.where(column.censored(cells), cells, rounded))
     return rounded
-
-
-def heaped_share(cells: np.ndarray, column: Column) -> float:
-    """Digit preference: the share of values recorded as whole numbers, beyond chance.
-
-    It is given to the nearest twentieth, and is 0 unless four standard errors above chance. Point
-    masses, the floor and the ceiling have no say.
-    """
-    values, counts = np.unique(cells[~np.isnan(cells)], return_counts=True)
-    spread = counts < SPIKE * counts.sum()
-    spread[:1] = spread[-1:] = False
-    values, counts, chance = values[spread], counts[spread], unit(column)
-    if chance >= 1 or column.digits or len(values) < _MIN_DISTINCT:
-        return 0.0
-    quartiles = np.quantile(np.repeat(values, counts), [0.25, 0.75])
-    excess = counts[values % 1 == 0].sum() / counts.sum() - chance
-    if np.ptp(quartiles) < 1.35 * _LEAST_SD or excess < 4 * np.sqrt(chance / counts.sum()) + 0.05:
-        return 0.0
-    return min(round(20 * excess / (1 - chance)) / 20, 0.95)
 
 
 def with_heaping(cells: np.ndarray, column: Column) -> np.ndarray:

@@ -196,7 +196,8 @@ def counterfactual(
 
     model = model or cast(Model, fit(trial, "neural_ode", seed=seed, network=network))
     learned = trained_network(model.fitted)
-    runner = NetworkRunner(learned)
+    runner, coding = NetworkRunner(learned), learned.coding  # the first one only served the checks
+    wanted = quantities(coding, trial, columns)
     others = (
         bootstrap_networks(learned, coding.tensors(protected()), refits, seed) if refits else []
     )

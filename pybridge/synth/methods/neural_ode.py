@@ -27,7 +27,8 @@ def neural_ode(data: TrainingData, seed: int) -> GenerationPlan:
     ode_baseline, ode_visits = fit_ode_stages(network, trial, regressor, seed)
 
     known, order = follow_up_order(schema)
-    left = {*known, *order} - {*coding.variables} - ({schema.arm} if schema.randomized else set())
+    left = {*known, *order} - {*ode_baseline.variables, *ode_visits.variables}
+    left -= {schema.arm} if schema.randomized else set()
     screened, screening = screen_predictors(data, left)
     known, order = follow_up_order(screened.trial.schema)
     cases, imputing = completed_cases(screened, seed) if left else (data.everyone, ())

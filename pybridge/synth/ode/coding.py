@@ -77,10 +77,12 @@ class ChannelCoding(Document):
     times: tuple[float, ...]
     arms: int
     control: int
+    # Learned, so that they can be predicted, but drawn by the ordinary stages, which keep rules.
+    undrawn: tuple[VariableIndex, ...] = ()
 
     @property
     def variables(self) -> list[int]:
-        """Every variable that the network generates."""
+        """Every variable that the network learns."""
         return sorted(j for channel in self.static + self.repeated for j in channel.variables)
 
     def scaled(self, times: Sequence[float] | np.ndarray) -> np.ndarray:
@@ -155,14 +157,16 @@ def learn_coding(trial: Trial) -> tuple[ChannelCoding, list[Note]]:
 
     A column that is derived, kept to some people or bound to others by a rule is left
     to the ordinary stages, as an outcome is unless it is the last value of a repeated column.
+    A repeated one is still learned, unless the spec states its formula or who has it.
     """
     schema = trial.schema
-    free = [
+    learned = [
         j
         for j, v in enumerate(schema.variables)
-        if (v.role == "baseline" or v.visit is not None)
-        and (v.derived, v.arms, v.when) == (None, None, None)
+        if (v.role == "baseline" or v.visit is not None) and v.arms is None
+        if all(rule is None or rule.found for rule in (v.derived, v.when))
     ]
+    free = [j for j in learned if not (schema.variables[j].derived or schema.variables[j].when)]
     order = [*baseline_order(schema), schema.arm, *follow_up_order(schema)[1]]
     bound = conditional_variables(schema, order)
     bound |= {*schema.having("baseline")} - {*baseline_order(schema)}
@@ -175,7 +179,7 @@ def learn_coding(trial: Trial) -> tuple[ChannelCoding, list[Note]]:
             "spec's `visits`, or use the method calibrated."
         )
     times, first, notes = _times(schema)
-    series = find_series(schema, free, baseline=first > 0)
+    series = find_series(schema, learned, baseline=first > 0)
     notes += [
         Note("network", name, f"took these {len(members)} columns as one series")
         for name, members in series.items()
@@ -189,7 +193,8 @@ def learn_coding(trial: Trial) -> tuple[ChannelCoding, list[Note]]:
 
     static = channels({schema.variables[j].name: [j] for j in free if j not in repeated})
     arms = len(schema.variables[schema.arm].levels)
-    return ChannelCoding(static, channels(series), times, arms, schema.control), notes
+    undrawn = tuple(sorted(repeated - {*free}))
+    return ChannelCoding(static, channels(series), times, arms, schema.control, undrawn), notes
 
 
 def _times(schema: Schema) -> tuple[tuple[float, ...], int, list[Note]]:

@@ -121,11 +121,14 @@ def fit_ode_stages(
         return tuple(sorted(variables)), found
 
     early = learned.only(*(name for name in learned.weights if name != "field"))
-    visits = [*decode_visits(runner, schema, state, trial.values)]
+    visits, undrawn = [*decode_visits(runner, schema, state, trial.values)], learned.coding.undrawn
+    following = (x for x in visits if x.previous and x.previous.variable not in undrawn)
     return (
         OdeBaseline(early, *transforms(decode_baseline(runner, schema, state))),
         OdeVisits(
-            learned.only("field", "visits"), *transforms(visits), *_serial_dependence(visits, trial)
+            learned.only("field", "visits"),
+            *transforms(visits),
+            *_serial_dependence(following, trial),
         ),
     )
 

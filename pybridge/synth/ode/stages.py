@@ -76,7 +76,7 @@ def _first_numbers(coding: ChannelCoding) -> list[int]:
 
 
 def _outputs(
-    channels: Sequence[Channel], features: np.ndarray, spreads: np.ndarray, wanted: Sequence[int]
+    channels: Sequence[Channel], features: np.ndarray, spreads: np.ndarray, wanted: set[int]
 ) -> Iterator[DecoderOutput]:
     for k, (channel, span) in enumerate(zip(channels, feature_slices(channels), strict=True)):
         sd, output = 0.0 if channel.levels else float(spreads[k]), None
@@ -91,7 +91,7 @@ def decode_baseline(
     runner: NetworkRunner, schema: Schema, initial: np.ndarray
 ) -> Iterator[DecoderOutput]:
     """The baseline variables of people with these initial states."""
-    coding, wanted = runner.coding, schema.having("baseline")
+    coding, wanted = runner.coding, {*schema.having("baseline")} - {*runner.coding.undrawn}
     statics, first = runner.statics(initial)[:, None], runner.at_baseline(initial)[:, None]
     yield from _outputs(coding.static, statics, runner.static_sd, wanted)
     yield from _outputs(coding.repeated, first, runner.repeated_sd, wanted)
@@ -102,7 +102,7 @@ def decode_visits(
 ) -> Iterator[DecoderOutput]:
     """The visits of people with these initial states, in the arms that `values` gives them."""
     features = runner.over_time(initial, values[:, schema.arm].astype(int))
-    wanted = schema.having("visit", "outcome")
+    wanted = {*schema.having("visit", "outcome")} - {*runner.coding.undrawn}
     return _outputs(runner.coding.repeated, features, runner.repeated_sd, wanted)
 
 

@@ -100,6 +100,6 @@ def caveats(
             not schema.randomized
         ),
         f"not predicted: {listing(sorted(others))}; the network takes the columns in `visits` that "
-        "do not follow from others and exist in every arm": others,
+        "have no formula in the spec and exist for everybody": others,
     }
     return [Note("counterfactual", "", message) for message, holds in messages.items() if holds]

@@ -171,3 +171,27 @@ def test_a_model_of_other_types_or_another_control_is_refused(patients, trial, m
     for change in ({"control": 1}, {"columns": {"item": ColumnSpec("continuous")}}):
         with pytest.raises(InputError, match="other columns, types"):
             counterfactual(pybridge.Trial(patients.table, replace(spec, **change)), model)
+
+
+def test_columns_that_found_rules_bind_are_predicted_as_themselves_and_keep_the_rules():
+    rng, people = np.random.default_rng(0), 200
+    table = pd.DataFrame({"id": np.arange(3 * people) // 3, "week": np.tile([0, 4, 8], people)})
+    table["arm"] = table.id % 2
+    level = np.repeat(rng.normal(100, 25, people), 3) - 2 * table.arm * table.week
+    table["low"] = (level + rng.normal(0, 3, len(table))).round()
+    table["high"] = table.low + rng.exponential(25, len(table)).round()
+    table["rate"] = rng.normal(-50, 5, len(table)).round()
+    table["total"] = table.low + table.rate
+    names = ["low", "high", "rate", "total"]
+    trial = pybridge.Trial(
+        table, id="id", arm="arm", baseline=names, visits=names, long={"time": "week"}
+    )
+    assert {"low <= high", "total = low + rate"} <= {
+        note.message.removeprefix("found ") for note in trial.with_found_rules().notes
+    }
+    found = pybridge.counterfactual(trial, network={"epochs": 60}, seed=1)
+    predicted = found.to_frame().query("factual").groupby("quantity", observed=True).estimate.mean()
+    np.testing.assert_allclose(predicted[names], table[names].mean(), atol=4)
+    drawn = found.model.sample(1000, seed=1)
+    assert (drawn.low <= drawn.high).all()
+    assert (drawn.total == drawn.low + drawn.rate).all()

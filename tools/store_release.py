@@ -64,7 +64,7 @@ KINDS = {
     "msm": """\
 m = 3
 [[grid]]
-gaps = ["both+dropout"]
+gaps = ["y", "both+dropout"]
 rates = [0.25]
 people = [400]
 methods = ["unweighted", "ipw"]

@@ -76,7 +76,7 @@ def simulated_trial(people: int = 300, seed: int = 0, adam: bool = True) -> Fram
     over = events.day + np.ceil(rng.lognormal(2, 1, len(events)))
     events = events.assign(
         onset=start[events.who] + events.day.to_numpy() * DAY,
-        resolved=start[events.who] + pd.to_timedelta(over.where(over <= end[events.who]), "D"),
+        resolved=(start[events.who] + pd.to_timedelta(over, "D")).where(over <= end[events.who]),
         description=events.term.str.lower()
         + ", noted by Dr "
         + rng.integers(1000, 9999, len(events)).astype(str),

@@ -5,6 +5,7 @@ they cannot reach a model even through its coefficients.
 """
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 from msgspec.structs import replace
@@ -123,6 +124,10 @@ def _round_to_common_precision(
 ) -> None:
     """Give each column of numbers the precision and the detection limits that many people have."""
     columns: dict[str, list[int]] = {}
+
+    def others(j: int) -> np.ndarray:
+        return values[:, [k for k in numbers if k != j and variables[k].derived is None]]
+
     for j in numbers:
         columns.setdefault(variables[j].column, []).append(j)
     for visits in columns.values():
@@ -138,7 +143,8 @@ def _round_to_common_precision(
                 variables[j], decimals=decimals, step=step, digits=digits, limits=limits or ()
             )
             values[:, j] = on_grid(values[:, j], variables[j])
-            variables[j] = replace(variables[j], heaped=heaped_share(values[:, j], variables[j]))
+            share = heaped_share(values[:, j], variables[j], partial(others, j))
+            variables[j] = replace(variables[j], heaped=share)
     for j, variable in enumerate(variables):
         if linear := linear_form(variables, j):
             parents = [variables[k] for k in linear[1]]

@@ -88,3 +88,15 @@ def test_the_share_that_was_recorded_in_whole_numbers_is_kept(tmp_path, share):
         assert x(made).mean() == pytest.approx(x(table).mean(), abs=0.04)
     assert made.floored.min() == 25.4
     assert made.enzyme.std() == pytest.approx(table.enzyme.std(), rel=0.04)
+
+
+def test_whole_numbers_are_not_imposed_where_they_would_change_an_analysis(tmp_path):
+    rng = np.random.default_rng(0)
+    exact, level, coarse = rng.lognormal(2, 1.6, N), rng.normal(130, 12, N), rng.random(N) < 0.6
+    table = pd.DataFrame({"crp": np.where(exact >= 10, exact.round(), exact.round(1))})
+    for name, x in (("first", level), ("again", level + rng.normal(0, 0.4, N))):
+        table[name] = np.where(coarse, x.round(), x.round(1))
+    made = modelled(table, tmp_path, find_rules=False)
+    assert (made.crp[made.crp < 9.5] % 1 == 0).mean() < 0.13
+    drawn, real = ((x.again - x["first"]).std() for x in (made, table))
+    assert drawn == pytest.approx(real, rel=0.05)

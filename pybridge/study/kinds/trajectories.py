@@ -38,7 +38,7 @@ from pybridge.synth.ode.quantities import quantities
 from pybridge.synth.ode.trained import NetworkRunner
 from pybridge.synth.settings import Settings
 from pybridge.synth.state import SimulationState
-from pybridge.table.dependencies import forgetting
+from pybridge.table.dependencies import forgetting, settle
 from pybridge.trial.align import align
 from pybridge.trial.trial import Trial
 
@@ -165,11 +165,13 @@ class PreparedTrajectories:
         """A posterior predictive draw for each real person. It is measured and never kept."""
         schema, rng = model.schema, np.random.default_rng(seed)
         runner = NetworkRunner(trained_network(model.fitted))
-        baseline_stage, follow_up_stage = ode_stages(model.fitted)
+        baseline_stage, chain = ode_stages(model.fitted)[0], model.fitted.baseline.chain
         state = SimulationState(schema, SimulationState.blank(schema, len(self.trial)), rng)
         baseline_stage.draw(state, runner.from_posterior(runner.coding.tensors(self.trial), rng))
+        replace(chain, stages=chain.stages[1:]).draw(state)
         state.put(schema.arm, self.trial.values[:, schema.arm])
-        follow_up_stage.draw(state)
+        model.fitted.follow_up.draw(state)
+        settle(schema.variables, state.values)
         return Trial.from_values(schema, state.values)
 
 

@@ -1,8 +1,10 @@
 """`MiceImputer` in scikit-learn's checks and pipelines."""
 
+import os
 import pickle
 import subprocess
 import sys
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -12,9 +14,11 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
-from sklearn.utils import estimator_checks
 
 from pybridge import InputError, MiceImputer
+
+with mock.patch.dict(os.environ, SCIPY_ARRAY_API="1"):  # which scikit-learn 1.6 asks for here
+    from sklearn.utils import estimator_checks
 
 
 def people(n, seed):

@@ -122,7 +122,8 @@ class Fingerprint:
             yield getattr(kind, "__struct_defaults__", None)  # msgspec keeps them apart
             for name, item in sorted(vars(kind).items()):
                 # Python itself, and pickling, add to a class under such names.
-                if isinstance(item, types.FunctionType) or not name.startswith(("__", "_abc_")):
+                method = isinstance(item, types.FunctionType) and "__annotate" not in name
+                if method or not name.startswith(("__", "_abc_")):
                     yield name, item
 
     def _object(self, value: Any) -> Any:

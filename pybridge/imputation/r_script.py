@@ -73,6 +73,11 @@ def _passed_on(prepared: PreparedTable) -> str:
     given = ["printFlag = FALSE"] + ["eps = 0"] * (not chains.as_mice)
     given += [f"donors = {chains.donors}"] * (chains.donors != 5)
     given += [f"matchtype = {chains.matchtype}"] * (chains.matchtype != 1)
+    factors = (j for j, coding in prepared.codings.items() if coding.codes is not None)
+    # From 3.17, mice would match a factor on canonical scores.
+    given += ["quantify = FALSE"] * any(
+        prepared.imputers.get(prepared.sources[j]) is PMM for j in factors
+    )
     searched = {POLYREG, POLR} & set(chains.imputers)
     return ", ".join(given + ["nnet.MaxNWts = 1e6"] * bool(searched))
 
@@ -131,6 +136,7 @@ class _Script:
         targets = [self.names[prepared.sources[k]] for k in chains.sequence]
         arguments = f"m = {self.m}, method = method, predictorMatrix = predictors, where = where"
         reordered = targets != [name for name in self.names.values() if name in targets]
+        reordered |= bool(chains.passive)  # which mice would visit last, from 3.18
         put_off = reordered and iterations == 1  # at which mice 3.16 stops, given a sequence
         arguments += f", post = post,\n  maxit = {0 if put_off else iterations}"
         if reordered:

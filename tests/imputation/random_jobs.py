@@ -74,6 +74,8 @@ def random_job(seed):
             names if chosen(0.5) else str(rng.choice(["monotone", "revmonotone", "arabic"]))
         )
         arguments += [f"visitSequence = {vector(np.atleast_1d(options['visit']).tolist())}"]
+    elif "product" in methods:  # which mice would visit last, from 3.18
+        arguments += ["visitSequence = names(data)"]
     if chosen():
         options["ignore"] = rng.random(len(frame)) < 0.2
         arguments += [f"ignore = {vector(options['ignore'])} > 0"]
@@ -84,10 +86,10 @@ def random_job(seed):
         )
         setup += ["post <- mice::make.post(data)", f"post['x0'] <- '{squeeze}'"]
         arguments += ["post = post"]
-    matching = ""
+    matching = ", quantify = FALSE"  # a factor by its codes, as before mice 3.17
     if chosen():
         options |= {"donors": int(rng.integers(1, 12)), "matchtype": int(rng.integers(3))}
-        matching = f", donors = {options['donors']}, matchtype = {options['matchtype']}"
+        matching += f", donors = {options['donors']}, matchtype = {options['matchtype']}"
     arguments += [f"m = {options['m']}, maxit = {options['iterations']}, seed = {seed}"]
     call = f"mice::mice(data, {', '.join(arguments)}, printFlag = FALSE{matching})"
     if more := 2 * chosen():

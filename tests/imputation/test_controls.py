@@ -25,6 +25,10 @@ def run(frame, options, more, **others):
     return imputed.resume(more) if more else imputed
 
 
+def mice_keeps_order():
+    return [*map(int, get_engine("r").version("mice").split(".")[:2])] >= [3, 18]
+
+
 def data(name):
     return get_engine("r").package_table("mice", name)
 
@@ -39,7 +43,11 @@ def test_random_tables_and_controls_equal_mice_or_say_that_they_differ(seed):
         # Where it cannot overimpute a cell mice empties it, and pybridge keeps the observed value.
         observed = np.tile(numbers(frame.assign(**{".imp": 0})), (options["m"], 1))
         theirs = np.where(np.isnan(theirs), observed, theirs)
-        assert differing(numbers(run(frame, options, more, plain=True).to_frame()), theirs) == 0
+        # `plain` sorts ordered levels as text, which mice stopped doing in 3.18.
+        if not (
+            any("before 3.18" in note.message for note in default.notes) and mice_keeps_order()
+        ):
+            assert differing(numbers(run(frame, options, more, plain=True).to_frame()), theirs) == 0
         said = any(DIFFERS in note.message for note in default.notes)
         assert said or differing(numbers(default.to_frame()), theirs) == 0
 

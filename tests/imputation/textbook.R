@@ -41,7 +41,7 @@ data <- mammalsleep[-1]
 predictors <- make.predictorMatrix(data)
 predictors[, "ts"] <- 0
 imp <- quietly(data, method = replace(make.method(data), "ts", "~ I(sws + ps)"),
-               predictorMatrix = predictors, seed = 7)
+               predictorMatrix = predictors, seed = 7, visitSequence = names(data))
 keep("total_of_parts", imp, with(imp, lm(sws ~ log10(bw) + odi)))
 
 data <- transform(brandsma[-(1:2)], sex = factor(sex))

@@ -8,6 +8,7 @@ import numpy as np
 
 from pybridge.analysis.context import VarianceMethod
 from pybridge.analysis.longitudinal.fitting import MixedFit
+from pybridge.base.matrices import not_aliased
 
 VARIANCE_LABELS = {
     "kr": "Kenward-Roger",
@@ -50,10 +51,10 @@ class ContrastTests:
     def jointly(self, contrasts: np.ndarray) -> tuple[float, float]:
         """The F statistic that all of these contrasts are 0, and its denominator's df."""
         fit, c = self.fit, len(contrasts)
-        values = contrasts @ fit.beta
-        wald = (
-            float(values @ np.linalg.solve(contrasts @ self.covariance @ contrasts.T, values)) / c
-        )
+        values, covariance = contrasts @ fit.beta, contrasts @ self.covariance @ contrasts.T
+        if not not_aliased(covariance, 1e-10 * covariance.diagonal()).all():
+            return np.nan, np.nan  # a sandwich from fewer people than there are contrasts
+        wald = float(values @ np.linalg.solve(covariance, values)) / c
         if c == 1 or self.method == "sandwich":
             return wald, float(self.each(contrasts[:1])[2][0])
         if self.method == "cr2":  # Hotelling's T², on the contrasts' mean df

@@ -183,6 +183,9 @@ def test_too_few_people_for_an_unstructured_covariance_fall_back(simulate, wide)
     found = mmrm(wide(simulate(9, visits=8, gaps=0, leave=0)), adjust=False)
     assert found.models().covariance[0] != "us"
     assert "the unstructured covariance failed" in str(found)
+    assert found.models()[["joint_f", "p"]].isna().all(axis=None)  # 8 contrasts, on 7 df
+    assert found.to_frame().p.notna().all()
+    assert "The fitted models" in found.page().html()
 
 
 def test_an_empty_visit_keeps_its_place_among_the_lags(simulate, long):

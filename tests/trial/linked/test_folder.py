@@ -80,12 +80,14 @@ def test_a_transport_file_keeps_its_names_labels_and_formats(tmp_path):
     forms = {"KG": "8.1", "DAY": "YYMMDD10."}
     path = tmp_path / "in" / "subjects.xpt"
     pyreadstat.write_xport(table, path, "Everybody", {"KG": "Weight"}, "ADSL", 5, forms)
+    stored = pyreadstat.read_xport(path)[1].original_variable_types
     spec = {"id": "ID", "arm": "ARM", "tables": {"subjects": {"kind": "people"}}}
     written_back(path.parent, tmp_path / "out", spec)
     path = tmp_path / "out" / path.name
     about = pyreadstat.read_xport(path)[1]
     assert about.file_label == "Everybody"
-    assert {name: about.original_variable_types[name] for name in forms} == forms
+    assert [about.original_variable_types[name] for name in forms] == [*map(stored.get, forms)]
+    assert stored["DAY"].startswith("YYMMDD10")
     with pd.read_sas(path, iterator=True) as file:  # a reader that shares no code with the writer
         assert file.member_info["set_name"] == "ADSL"
         assert (file.fields[2]["label"], file.read().DAY[0]) == (b"Weight", 20_000)

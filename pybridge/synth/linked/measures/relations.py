@@ -13,6 +13,7 @@ from pybridge.synth.linked.measures.occasions import Occasions
 from pybridge.synth.linked.measures.scales import Scale
 from pybridge.synth.linked.measures.trees import grow, grow_screened
 from pybridge.table.expressions import parse
+from pybridge.table.labels import by_code
 from pybridge.table.precision import precision
 from pybridge.table.spec import LARGEST, Label
 from pybridge.trial.linked.parameters import ParameterValues, parameter_in, parameter_name
@@ -137,7 +138,7 @@ def _comparable(observed: list[Observed]) -> np.ndarray:
     for cells, own in zip(raw, observed, strict=True):
         if labels := own.quantity.labels:
             codes = [numbers.setdefault(x, LARGEST * (1 + len(numbers))) for x in labels]
-            cells[:] = np.take([*codes, np.nan], np.nan_to_num(cells, nan=-1).astype(int))
+            cells[:] = by_code(codes, cells)
     return raw
 
 

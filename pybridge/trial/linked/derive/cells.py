@@ -9,10 +9,9 @@ import numpy as np
 import pandas as pd
 
 from pybridge.base.documents import Document
-from pybridge.table import expression_values as ops
 from pybridge.table.cleaning import numbers_of
 from pybridge.table.dates import from_seconds
-from pybridge.table.labels import as_number, matcher, plain
+from pybridge.table.labels import as_number, by_code, matcher, plain
 from pybridge.table.precision import precision, to_precision
 from pybridge.table.spec import Label
 
@@ -95,7 +94,7 @@ class Cells:
     def numbers(self) -> np.ndarray:
         """The values, with each label as the number that it spells, if any."""
         spelled = [as_number(label) for label in self.levels]
-        return ops.Labels(self.values, ()).mapped(spelled) if spelled else self.values
+        return by_code(spelled, self.values) if spelled else self.values
 
     @cached_property
     def form(self) -> Form:
@@ -124,7 +123,7 @@ class Cells:
         if own.levels == other.levels:
             return own.values
         codes = map(matcher(other.levels), own.levels)
-        return ops.Labels(own.values, ()).mapped([-1 if k is None else k for k in codes])
+        return by_code([-1 if k is None else k for k in codes], own.values)
 
     def differ(self, result: "Cells", form: Form | None = None) -> np.ndarray:
         """Where a rule's result is not these cells, beyond their rounding. Blanks must agree."""

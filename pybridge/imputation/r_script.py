@@ -164,16 +164,14 @@ class _Script:
 
     def _recoded(self, prepared: PreparedTable) -> Iterator[str]:
         """The lines that give a column the units or the levels that its models had."""
-        chains = prepared.chains
-        assert chains is not None
         for j, coding in {c.source: c for c in prepared.every_coding}.items():
-            cells, k = f"part${self.names[j]}", prepared.sources.index(j)
+            cells = f"part${self.names[j]}"
             if coding.codes is None:
                 if (coding.offset, coding.scale) != (0, 1):
                     yield f"{cells} <- {_encoded(cells, coding)}"
             elif not self.table.columns[j].discrete:
                 yield f"{cells} <- factor({cells})"
-            elif (chains.predictors[:, k] == CLUSTER).any():
+            elif _is_cluster(prepared, j):
                 yield f"{cells} <- as.integer({cells})"
             elif self._relabelled(prepared, coding):
                 labels = vector(np.array(level_labels(self.table.columns[j]))[coding.codes])
@@ -228,11 +226,7 @@ class _Script:
             return f"({code} * {literal(coding.scale)} + {literal(coding.offset)})"
         if not column.discrete:
             return f"(as.integer({code}) - 1)"
-        assert prepared.chains is not None
-        cluster = (
-            prepared.chains.predictors[:, prepared.sources.index(coding.source)] == CLUSTER
-        ).any()
-        if not (cluster or self._relabelled(prepared, coding)):
+        if not (_is_cluster(prepared, coding.source) or self._relabelled(prepared, coding)):
             return code
         labels, ordered = np.array(level_labels(column)), literal(column.kind == "ordinal")
         own = f"{vector(labels[coding.codes])}[as.integer({code})]"
@@ -274,6 +268,11 @@ class _Script:
     @staticmethod
     def _cell(column: Column, value: float) -> str:
         return literal(level_labels(column)[int(value)] if column.discrete else float(value))
+
+
+def _is_cluster(prepared: PreparedTable, j: int) -> bool:
+    assert prepared.chains is not None
+    return bool((prepared.chains.predictors[:, prepared.sources.index(j)] == CLUSTER).any())
 
 
 def _encoded(code: str, coding: ColumnCoding) -> str:

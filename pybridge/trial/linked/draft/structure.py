@@ -148,7 +148,7 @@ def _has_partial_dates(cells: pd.Series) -> bool:
 
 def _people_table(plans: Mapping[str, DraftSpec], given: str | None) -> tuple[str, str]:
     """The table with the arm that comes nearest to one row for everybody, and the arm's column."""
-    ranked, empty = [], [name for name, plan in plans.items() if not len(plan.clean[plan.ids[0]])]
+    ranked = []
     for name, plan in plans.items():
         columns = [column for column, cells in plan.clean.items() if 1 < cells.nunique() <= 12]
         arm = plan.arm if given else first(columns, conventions.ARM, whole=False)
@@ -161,9 +161,9 @@ def _people_table(plans: Mapping[str, DraftSpec], given: str | None) -> tuple[st
     if ranked:
         (single, *_), name, arm = max(ranked, key=lambda item: item[0])
         # In place of an empty table of people, another would leave some of them out.
-        if lost := first(empty, conventions.PEOPLE_TABLE) or next(
-            (x for x in empty if x == name or not single), None
-        ):
+        empty = [x for x, plan in plans.items() if not len(plan.clean[plan.ids[0]])]
+        suspects = [x for x in empty if x == name or not single]
+        if lost := first(empty, conventions.PEOPLE_TABLE) or next(iter(suspects), None):
             raise InputError(f"Table {lost!r} has no rows. Export it again, or leave it out.")
         return name, arm
     if given:
